@@ -1,0 +1,1 @@
+"""A loop compiler for NumPy code."""

@@ -1,0 +1,61 @@
+"""What library code needs and NumPy lacks. The front end knows each of these by name.
+
+The bodies here define them, and serve when library code runs as plain Python.
+"""
+
+from fractions import Fraction
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+Scalar: TypeAlias = Any
+"""A NumPy or Python number. Its type is settled when the calling code is compiled."""
+
+Array: TypeAlias = Any
+"""An array, or whatever NumPy would accept as one."""
+
+
+def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
+    """`a * b + c`, rounded once."""
+    kind = np.result_type(a, b, c).type
+    a, b, c = kind(a), kind(b), kind(c)
+    if not (np.isfinite(a) and np.isfinite(b)):
+        return a * b + c
+    if not np.isfinite(c):
+        return c
+    exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+    if exact == 0:
+        return a * b + c
+    try:
+        return kind(float(exact))
+    except OverflowError:
+        return kind(np.inf if exact > 0 else -np.inf)
+
+
+def to_bits(x: Scalar) -> Scalar:
+    """The bits of a float64 as an int64, or those of a float32 as an int32."""
+    return x.view(f"i{x.itemsize}")
+
+
+def from_bits(bits: Scalar) -> Scalar:
+    """The inverse of `to_bits`."""
+    return bits.view(f"f{bits.itemsize}")
+
+
+def make_complex(real: Array, imag: Array) -> Array:
+    """`real + 1j * imag` with no arithmetic, so infinities and signed zeros survive."""
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, np.complex64))
+    result.real, result.imag = real, imag
+    return result[()]
+
+
+def static(value: T) -> T:
+    """`value` as a compile-time constant. One that depends on an example's data is refused."""
+    return value
+
+
+def is_static(value: object) -> bool:
+    """Whether `value`, such as the length of an array, is already a compile-time constant."""
+    return True

@@ -1,0 +1,54 @@
+"""Which library function stands in for which original.
+
+Originals are named by dotted path ("numpy.linalg.solve", "builtins.sum"), so that registering one
+imports nothing. "numpy.ndarray.sort" names a method; a method with no entry of its own uses the
+NumPy function of the same name. "numpy.ufunc.outer" takes the ufunc as its first argument.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+REPLACEMENTS: dict[str, Callable[..., Any]] = {}
+"""For each original, a function with the same signature."""
+
+UFUNC_LOOPS: dict[str, dict[str, Callable[..., Any]]] = {}
+"""For each ufunc, its scalar function for each kind of input (see `elementwise`)."""
+
+SCALAR_FUNCTIONS: set[Callable[..., Any]] = set()
+"""The functions that are compiled once for each signature and then called, not traced anew."""
+
+
+def implements(*originals: str) -> Callable[[Function], Function]:
+    """Compile the decorated function wherever one of `originals` is called."""
+
+    def register(function: Function) -> Function:
+        REPLACEMENTS.update(dict.fromkeys(originals, function))
+        return function
+
+    return register
+
+
+def elementwise(*ufuncs: str, kinds: str = "f") -> Callable[[Function], Function]:
+    """Make a function of NumPy scalars the loop of `ufuncs`; with none, a shared subroutine.
+
+    The front end promotes, broadcasts and handles `out=`. It picks a loop by the kind of the first
+    input in the signature that NumPy resolves, and casts the results to that signature's outputs:
+
+    - "f": floats, which arrive as float64. "s": float32, as float32; without it "f" serves.
+    - "c": complex numbers, which arrive as complex128.
+    - "b", "i", "u": booleans, signed and unsigned integers, which arrive in their own dtype.
+
+    The function returns a scalar or a tuple of them. It must be *total*: for any input whatever it
+    ends, raises nothing and indexes in bounds. So it is compiled without checks, and calls to it
+    may be shared, hoisted or run for lanes that discard the result.
+    """
+
+    def register(function: Function) -> Function:
+        SCALAR_FUNCTIONS.add(function)
+        for ufunc in ufuncs:
+            UFUNC_LOOPS.setdefault(ufunc, {}).update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
