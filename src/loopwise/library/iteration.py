@@ -1,0 +1,81 @@
+"""The built-in functions that consume or transform any iterable, lazily where Python is lazy."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.registry import implements
+
+_MISSING = object()
+
+
+@implements("builtins.sum")
+def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
+    total = start
+    for item in iterable:
+        total = total + item
+    return total
+
+
+@implements("builtins.any")
+def any_(iterable: Iterable[Any], /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+@implements("builtins.all")
+def all_(iterable: Iterable[Any], /) -> bool:
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+@implements("builtins.map")
+def map_(function: Callable[..., Any], /, *iterables: Iterable[Any]) -> Iterator[Any]:
+    if len(iterables) == 1:
+        for item in iterables[0]:
+            yield function(item)
+    else:
+        for items in zip(*iterables):  # noqa: B905
+            yield function(*items)
+
+
+@implements("builtins.filter")
+def filter_(function: Callable[[Any], Any] | None, iterable: Iterable[Any], /) -> Iterator[Any]:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
+
+
+@implements("builtins.sorted")
+def sorted_(
+    iterable: Iterable[Any], /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False
+) -> list[Any]:
+    """A stable sort of a fixed number of items, by swaps of neighbours at constant positions."""
+    items = list(iterable)
+    if key is None and len(items) > 8 and isinstance(iterable, np.ndarray):
+        return list(np.sort(iterable)[:: -1 if reverse else 1])
+    pairs = [(item if key is None else key(item), item) for item in items]
+    for end in tuple(range(1, len(pairs))):
+        for k in tuple(range(end, 0, -1)):
+            first, second = pairs[k - 1], pairs[k]
+            swap = first[0] < second[0] if reverse else second[0] < first[0]
+            pairs[k - 1], pairs[k] = (second, first) if swap else (first, second)
+    return [pair[1] for pair in pairs]
+
+
+@implements("functools.reduce")
+def reduce(function: Callable[[Any, Any], Any], iterable: Any, /, initial: Any = _MISSING) -> Any:
+    if initial is _MISSING:
+        items = iterable if isinstance(iterable, (np.ndarray, range)) else list(iterable)
+        if len(items) == 0:
+            raise TypeError("reduce() of empty iterable with no initial value")
+        initial, iterable = items[0], items[1:]
+    result = initial
+    for item in iterable:
+        result = function(result, item)
+    return result
