@@ -1,0 +1,133 @@
+import numpy as np
+
+from tests.library.entry import Entry
+
+TITLE = "Random numbers"
+
+SEEDS = np.array([*range(40), 2**32 - 1, 2**32, 2**40 + 7, 2**63 - 1])
+WEIGHTS = np.array([0.1, 0.0, 0.6, 0.3])
+
+
+def drawing(methods, draw, **bound):
+    """An entry that also draws once more afterwards, to show that the stream is still in step."""
+
+    def call(seed):
+        rng = np.random.default_rng(seed)
+        return draw(rng), rng.integers(2**20)
+
+    names = " ".join(f"numpy.random.Generator.{method}" for method in methods.split())
+    return Entry(names, call, (SEEDS,), **bound)
+
+
+def seeded_in_every_way(seed, i):
+    return (
+        np.random.default_rng(int(seed)).random(),
+        np.random.default_rng([seed, i]).random(),
+        np.random.default_rng((7, i, seed, i, 0)).random(),
+        np.random.default_rng(np.array([i, seed])).random(),
+        np.random.default_rng([0x8C3C010CB4754C905776BDAC5EE7501, i]).random(),
+    )
+
+
+def shuffled(rng):
+    cards, table = np.arange(9), np.arange(12.0).reshape(3, 4)
+    rng.shuffle(cards)
+    rng.shuffle(table, axis=1)
+    return cards, table, rng.permutation(5), rng.permutation(table)
+
+
+ENTRIES = [
+    Entry(
+        "numpy.random.default_rng",
+        seeded_in_every_way,
+        (SEEDS, SEEDS[::-1]),
+        note="The seed is an integer or a sequence of integers, and is required.",
+    ),
+    Entry(
+        "numpy.random.default_rng",
+        lambda seed: np.random.default_rng(seed).random(),
+        (np.array([1, -1]),),
+    ),
+    drawing("random", lambda r: (r.random(), r.random((2, 3)), r.random(3, np.float32))),
+    drawing("random", lambda r: r.random(out=np.empty((2, 2)))),
+    drawing(
+        "uniform", lambda r: (r.uniform(), r.uniform(-1, 3, 4), r.uniform(-1, WEIGHTS, (2, 4)))
+    ),
+    drawing(
+        "integers",
+        lambda r: (
+            r.integers(6),
+            r.integers(-3, 3, 5, endpoint=True),
+            r.integers(4, 5),
+            r.integers(3 * 2**30, size=4),
+            r.integers(2**32),
+            r.integers(-(2**62), 2**62 + 2**61, 4),
+            r.integers([0, 5, -9], [2**40, 6, 9]),
+        ),
+    ),
+    drawing(
+        "integers",
+        lambda r: (
+            r.integers(-100, 100, 7, np.int8),
+            r.integers(0, [40_000, 3, 2**16], dtype=np.uint16),
+            r.integers(2, size=35, dtype=bool),
+            r.integers(-5, 5, dtype=np.int32),
+            r.integers(2**64, dtype=np.uint64),
+        ),
+    ),
+    drawing("integers", lambda r: r.integers(r.integers(3))),
+    drawing("uniform", lambda r: r.uniform(0.1, r.random())),
+    drawing("normal", lambda r: r.normal(0, r.random() - 0.1), rtol=3e-14),
+    drawing(
+        "standard_normal normal",
+        lambda r: (r.standard_normal(400), r.normal(), r.normal(WEIGHTS, 2.0, (2, 4))),
+        rtol=1e-14,
+        note="float64 only.",
+    ),
+    drawing(
+        "standard_exponential exponential",
+        lambda r: (
+            r.standard_exponential(400),
+            r.standard_exponential(method="inv"),
+            r.exponential(WEIGHTS),
+        ),
+        ulp=2,
+        note="float64 only.",
+    ),
+    drawing(
+        "lognormal laplace logistic gumbel",
+        lambda r: (r.lognormal(0, 0.5, 3), r.laplace(1, 2, 3), r.logistic(size=3), r.gumbel()),
+        rtol=1e-14,
+    ),
+    drawing(
+        "rayleigh pareto weibull standard_cauchy standard_t",
+        lambda r: (
+            (r.rayleigh(2), r.pareto(3), r.weibull(WEIGHTS)),
+            (r.standard_cauchy(), r.standard_t(5)),
+        ),
+        rtol=5e-14,
+    ),
+    drawing(
+        "standard_gamma gamma chisquare",
+        lambda r: (r.standard_gamma(0.4, 9), r.gamma([0, 1, 1.1, 30], 2, (5, 4)), r.chisquare(3)),
+        rtol=1e-14,
+    ),
+    drawing("beta", lambda r: r.beta([0.5, 1e-3, 2, 0.3], [0.5, 1e-3, 5, 4], (3, 4)), rtol=1e-14),
+    drawing("poisson", lambda r: (r.poisson(), r.poisson([0, 3, 10, 1e4], (8, 4)))),
+    drawing("shuffle permutation", shuffled, note="Arrays only."),
+    drawing(
+        "choice",
+        lambda r: (
+            r.choice(5),
+            r.choice([-1, 1]),
+            r.choice(WEIGHTS, (2, 3)),
+            r.choice(4, p=WEIGHTS),
+            r.choice(np.eye(4), 3, p=WEIGHTS, axis=1),
+        ),
+    ),
+    drawing(
+        "choice",
+        lambda r: (r.choice(9, 6, replace=False), r.choice(WEIGHTS, 2, False, shuffle=False)),
+        note="`replace=False` does not combine with `p`.",
+    ),
+]
