@@ -60,7 +60,7 @@ def ascontiguousarray(a: Array, dtype: DType = None) -> Array:
     return a[None] if a.ndim == 0 else a
 
 
-def _diagonal_numbers(rows: int, columns: int | None) -> Array:
+def _diagonal_numbers(rows: int, columns: int | None = None) -> Array:
     """For each element of a matrix, the diagonal that it lies on."""
     return np.arange(rows if columns is None else columns) - np.arange(rows)[:, None]
 
@@ -83,13 +83,13 @@ def tri(N: int, M: int | None = None, k: int = 0, dtype: DType = float) -> Array
 @implements("numpy.tril")
 def tril(m: Array, k: int = 0) -> Array:
     m = np.asarray(m)
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, m.dtype.type(0))
+    return np.where(_diagonal_numbers(*m.shape[-2:]) <= k, m, m.dtype.type(0))
 
 
 @implements("numpy.triu")
 def triu(m: Array, k: int = 0) -> Array:
     m = np.asarray(m)
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), m.dtype.type(0), m)
+    return np.where(_diagonal_numbers(*m.shape[-2:]) >= k, m, m.dtype.type(0))
 
 
 @implements("numpy.diag")

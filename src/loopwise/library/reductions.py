@@ -104,7 +104,7 @@ def ptp(a: Array, axis: Axes = None, out: Array = None, keepdims: bool = False) 
 
 @implements("numpy.count_nonzero")
 def count_nonzero(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return np.add.reduce(np.asarray(a).astype(bool), axis=axis, dtype=np.intp, keepdims=keepdims)
+    return np.sum(np.asarray(a).astype(bool), axis, np.intp, keepdims=keepdims)
 
 
 def _divided_sum(
@@ -115,10 +115,10 @@ def _divided_sum(
         dtype = np.float64
     count: Any
     if where is None:
-        total = np.add.reduce(a, axis=axis, dtype=dtype, keepdims=keepdims)
+        total = np.sum(a, axis, dtype, keepdims=keepdims)
         count = a.size if axis is None else product([a.shape[k] for k in many_axes(axis, a.ndim)])
     else:
-        total = np.add.reduce(a, axis=axis, dtype=dtype, keepdims=keepdims, where=where)
+        total = np.sum(a, axis, dtype, keepdims=keepdims, where=where)
         count = count_nonzero(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
     return cast(total / (count if ddof is None else np.maximum(count - ddof, 0)), total.dtype)
 
