@@ -1,0 +1,101 @@
+"""The `math` functions that give integers.
+
+They compute with Python's `int`, which is checked: a result beyond 64 bits raises `OverflowError`.
+"""
+
+import numpy as np
+
+from loopwise.library.intrinsics import Scalar
+from loopwise.library.registry import implements
+
+
+def _index(n: Scalar) -> int:
+    """`operator.index` for numbers."""
+    dtype = np.result_type(n)
+    if not (isinstance(n, int) or dtype.kind in "iu"):
+        name = f"numpy.{dtype}" if isinstance(n, np.generic) else "float"
+        raise TypeError(f"'{name}' object cannot be interpreted as an integer")
+    return int(n)
+
+
+def _counts(n: Scalar, k: Scalar) -> tuple[int, int]:
+    n, k = _index(n), _index(k)
+    if n < 0:
+        raise ValueError("n must be a non-negative integer")
+    if k < 0:
+        raise ValueError("k must be a non-negative integer")
+    return n, k
+
+
+@implements("math.floor")
+def floor(x: Scalar, /) -> int:
+    return int(x if isinstance(x, int) else np.floor(float(x)))
+
+
+@implements("math.ceil")
+def ceil(x: Scalar, /) -> int:
+    return int(x if isinstance(x, int) else np.ceil(float(x)))
+
+
+@implements("math.trunc")
+def trunc(x: Scalar, /) -> int:
+    if isinstance(x, np.generic) and x.dtype != np.float64:
+        raise TypeError(f"type numpy.{x.dtype} doesn't define __trunc__ method")
+    return int(x)
+
+
+@implements("math.gcd")
+def gcd(*integers: Scalar) -> int:
+    result = 0
+    for n in integers:
+        result = int(np.gcd(_index(n), result))
+    return abs(result)
+
+
+@implements("math.lcm")
+def lcm(*integers: Scalar) -> int:
+    result = 1
+    for n in integers:
+        result *= abs(_index(n)) // max(gcd(result, n), 1)
+    return result
+
+
+@implements("math.isqrt")
+def isqrt(n: Scalar, /) -> int:
+    n = _index(n)
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = int(np.sqrt(float(n)))  # Rounding can make this one too large, never too small.
+    return root - 1 if root * root > n else root
+
+
+@implements("math.factorial")
+def factorial(n: Scalar, /) -> int:
+    if _index(n) < 0:
+        raise ValueError("factorial() not defined for negative values")
+    return _falling_product(int(n), int(n))
+
+
+def _falling_product(n: int, count: int) -> int:
+    result = 1
+    for taken in range(count):
+        result *= n - taken
+    return result
+
+
+@implements("math.perm")
+def perm(n: Scalar, k: Scalar = None, /) -> int:
+    if k is None:
+        return factorial(n)
+    n, k = _counts(n, k)
+    return 0 if k > n else _falling_product(n, k)
+
+
+@implements("math.comb")
+def comb(n: Scalar, k: Scalar, /) -> int:
+    n, k = _counts(n, k)
+    result = int(k <= n)
+    for taken in range(min(k, n - k)):
+        whole, rest = divmod(result, taken + 1)
+        result = whole * (n - taken) + rest * (n - taken) // (taken + 1)
+    return result
