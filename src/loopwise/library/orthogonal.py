@@ -153,7 +153,7 @@ def _orthogonalize(a: Array) -> tuple[Array, Array, Array]:
                     cosine, sine, _shift = _rotation(first, second, off)
                     _rotate(w, p, q, cosine, sine)
                     _rotate(v, p, q, cosine, sine)
-        if converged:
+        if converged and not np.any(w != w):
             return w * scale, np.linalg.norm(w, axis=0) * scale, v
     raise LinAlgError("SVD did not converge")
 

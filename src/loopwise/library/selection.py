@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.errors import UnsupportedError
 from loopwise.library.axes import (
     Shape,
     along,
@@ -69,6 +70,10 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 
 @implements("numpy.put_along_axis")
 def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) -> None:
+    if axis is None and arr.ndim != 1:
+        raise UnsupportedError(
+            "`np.put_along_axis` cannot be compiled with `axis=None`.", "Use `np.put`."
+        )
     arr, axis = with_axis(arr, axis)
     arr[_subscript_along(arr, indices, axis)] = values
 
@@ -91,8 +96,8 @@ def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Array = No
     source = src.dtype if isinstance(src, (np.ndarray, np.generic)) else np.result_type(dst, src)
     if not np.can_cast(source, dst.dtype, casting):
         raise TypeError(
-            f"Cannot cast array data from {source!r} to {dst.dtype!r} "
-            f"according to the rule '{casting}'"
+            f"Cannot cast {'array data' if np.ndim(src) else 'scalar'} from {source!r} "
+            f"to {dst.dtype!r} according to the rule '{casting}'"
         )
     dst[...] = src if where is None else np.where(where, np.asarray(src, dst.dtype), dst)
 

@@ -85,6 +85,8 @@ def _quantile(name: str, whole: int, skip_nan: bool) -> Any:
         keepdims: bool = False,
     ) -> Array:
         require_defaults(f"np.{name.lower()}", method=method in METHODS)
+        if whole == 1 and np.asarray(q).dtype.kind in "iu":
+            method = "lower"  # The ends of the range are elements, and keep their dtype.
         rows, q = _sorted_rows(a, axis, keepdims), operand(q) / whole
         if not np.all((q >= 0) & (q <= 1)):
             raise ValueError(f"{name}s must be in the range [0, {whole}]")

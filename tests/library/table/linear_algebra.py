@@ -9,7 +9,7 @@ from tests.library.samples import Samples, numpy
 TITLE = "Products, polynomials and linear algebra"
 s = Samples(4)
 MODES = ("full", "same", "valid")
-CONDITIONED = "The bound is for condition numbers up to 100."
+CONDITIONED = "The bound is for well-conditioned matrices."
 SIGNS = "Each vector's sign or phase may differ from LAPACK's. Input that is not finite raises."
 
 
@@ -45,7 +45,7 @@ def rank_two(rows, columns):
 
 ENTRIES = [
     Entry(
-        numpy("dot vdot inner outer tensordot kron vecdot linalg.multi_dot"),
+        numpy("dot vdot inner outer tensordot kron vecdot matvec vecmat linalg.multi_dot"),
         lambda a, m, z, n: (
             np.dot(m[0], m[1]),
             m.dot(m.T),
@@ -59,10 +59,12 @@ ENTRIES = [
             np.tensordot(a, m, ([2], [1])),
             np.kron(m, m[0]),
             np.vecdot(z, m),
+            np.matvec(m, z),
+            np.vecmat(z, m.T),
             np.linalg.multi_dot([m, m.T, m, z]),
         ),
         (s.real(2, 3, 4), s.real(3, 4), s.complex(4), s.integer(0, 5)),
-        rtol=1e-14,
+        rtol=4e-15,
     ),
     Entry(
         numpy("cross"),
@@ -86,8 +88,9 @@ ENTRIES = [
             np.einsum("i,i", v > 0, v < 1),
         ),
         (s.real(2, 3, 3), s.real(3, 3), s.real(3)),
-        rtol=1e-14,
-        note="Subscripts are a string. Operands are contracted from the left. Diagonals are read-only.",
+        rtol=5e-15,
+        note="Subscripts are a string. Operands are contracted from the left. "
+        "Diagonals are read-only.",
     ),
     Entry(
         numpy("convolve correlate"),
@@ -200,7 +203,7 @@ ENTRIES = [
             np.linalg.matrix_power(i, abs(n)),
         ),
         (s.conditioned(3, 3), s.integer(-3, 4, 2, 2), s.integer(-3, 6)),
-        rtol=2e-14,
+        rtol=4e-15,
         note="A per-example negative power needs a matrix of floats.",
     ),
     Entry(

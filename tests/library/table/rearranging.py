@@ -129,7 +129,8 @@ ENTRIES = [
     ),
     Entry(
         numpy(
-            "atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_shapes flip fliplr flipud rot90"
+            "atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_shapes "
+            "flip fliplr flipud rot90"
         ),
         lambda m: (
             np.atleast_1d(m[0, 0]),

@@ -236,7 +236,8 @@ ENTRIES = [
     ),
     Entry(
         numpy(
-            "isclose allclose array_equal isposinf isneginf iscomplex isreal iscomplexobj isrealobj isscalar ndarray.conj"
+            "isclose allclose array_equal isposinf isneginf iscomplex isreal "
+            "iscomplexobj isrealobj isscalar ndarray.conj"
         ),
         lambda x, y, z: (
             np.isclose(x, y),

@@ -12,7 +12,8 @@ TABLE = np.linspace(-2, 2, 101)
 
 def sort_columns_in_place(m):
     m[:, 1:].sort(axis=0)
-    return m
+    m[0].partition(1)
+    return m[1:], m[0, 1]
 
 
 def runs(x):
@@ -45,7 +46,7 @@ ENTRIES = [
         ),
         (s.integer(0, 3, 3, 5), s.integer(1, 6)),
     ),
-    Entry(numpy("ndarray.sort"), sort_columns_in_place, (s.edgy(4, 3),)),
+    Entry(numpy("ndarray.sort ndarray.partition"), sort_columns_in_place, (s.edgy(4, 3),)),
     Entry(
         numpy("partition argpartition"),
         lambda x, k: (np.partition(x, k)[k], np.sort(np.argpartition(x, 2)[:2])),
