@@ -1,0 +1,114 @@
+"""The checks that the combinators make, on real values and on stand-ins alike."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from loopwise import frontend
+from loopwise.frontend import containers, mapping, promotion, shapes, values
+from loopwise.frontend.values import Array, Choice, Traced
+from loopwise.ir import Shape
+
+
+def _shape(x: Any) -> Shape:
+    return shapes.of(x) if isinstance(x, values.StandIn) else np.shape(x)
+
+
+def _subject(name: str | None) -> str:
+    return "while_loop" if name is None else f"loop {name!r}"
+
+
+def as_state(x: Any) -> tuple[Any, ...]:
+    return tuple(x) if isinstance(x, tuple | list) else (x,)
+
+
+def as_count(n: Any) -> Any:
+    dtype = getattr(n, "dtype", None)
+    if not (isinstance(n, int) or (dtype is not None and dtype.kind in "biu" and not _shape(n))):
+        raise TypeError(f"expected an integer, not {values.type_of(n).__name__}")
+    return frontend.call(int, n) if isinstance(n, Traced) else int(n)
+
+
+def index_type(dtype: Any) -> Any:
+    if np.dtype(dtype).kind not in "iu":
+        raise TypeError(f"index_dtype must be an integer type, not {np.dtype(dtype)}")
+    return np.dtype(dtype).type
+
+
+def boolean(test: Any, name: str | None) -> Any:
+    dtype = np.dtype(bool) if isinstance(test, bool) else getattr(test, "dtype", None)
+    if dtype is None or dtype.kind != "b" or _shape(test):
+        what = values.type_of(test).__name__
+        if isinstance(test, Array | np.ndarray):
+            what = f"an array of {dtype} with {len(_shape(test))} axes"
+        raise TypeError(f"the test of {_subject(name)} must give a boolean scalar, not {what}")
+    return test
+
+
+def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple[Any, ...]:
+    """What a loop's body returned, as a state like the one before."""
+    new = () if returned is None and not state else as_state(returned)
+    if len(new) != len(state):
+        raise ValueError(
+            f"the body of {_subject(name)} returns {len(new)} values, but the state has {len(state)}"
+        )
+    for position, pair in enumerate(zip(state, new, strict=True)):
+        _require_alike(
+            *pair, f"the body of {_subject(name)} changes the value at position {position}"
+        )
+    return new
+
+
+def _require_alike(old: Any, new: Any, problem: str) -> None:
+    if isinstance(old, Choice) or isinstance(new, Choice):
+        raise ValueError(f"{problem} to one whose shape or kind depends on the data")
+    before, after = containers.nest_contents(old), containers.nest_contents(new)
+    if (
+        before
+        and after
+        and isinstance(old, dict)
+        and isinstance(new, dict)
+        and old.keys() == new.keys()
+    ):
+        after = before._replace(items=tuple(new[key] for key in old))
+    if (before and before.layout.keys) != (after and after.layout.keys) or (old is None) != (
+        new is None
+    ):
+        raise ValueError(
+            f"{problem} from a {values.type_of(old).__name__} to an unlike {values.type_of(new).__name__}"
+        )
+    if before and after:
+        for pair in zip(before.items, after.items, strict=True):
+            _require_alike(*pair, problem)
+        return
+
+    def error(first: Any, second: Any) -> ValueError:
+        return ValueError(f"{problem} from shape {first} to shape {second}")
+
+    if frontend.tracing():
+        shapes.require_equal(_shape(old), _shape(new), error)
+    elif _shape(old) != _shape(new):
+        raise error(_shape(old), _shape(new))
+
+
+def scanned(xs: Any) -> tuple[Any, Any]:
+    """`xs` as a nest of arrays, and their one length."""
+    as_array = promotion.as_array if frontend.tracing() else np.asarray
+    xs = mapping.per_leaf(0, xs, lambda _, x: as_array(x), "in_axes")
+    all_shapes = [_shape(x) for x in containers.leaves(xs) if x is not None]
+    if not all_shapes or not all(all_shapes):
+        raise ValueError("scan needs arrays with at least one axis to run along")
+    length, *others = map(operator.itemgetter(0), all_shapes)
+    for other in others:
+        if frontend.tracing():
+            length = shapes.agree(length, other, _unequal)
+        elif other != length:
+            raise _unequal(length, other)
+    return xs, values.length(length)
+
+
+def _unequal(first: int, other: int) -> ValueError:
+    return ValueError(f"scan got unequal lengths: {first} and {other}")

@@ -1,0 +1,86 @@
+"""From a call to machine code: use an earlier compilation whose guards hold, or make a new one."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import threading
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from loopwise import frontend
+from loopwise.api.options import Options
+from loopwise.backends.native import Executable
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import History, Translation
+from loopwise.transforms.fastmath import relax
+
+FUNCTIONS = 256
+"""How many functions keep their compilations. The least recently compiled goes first."""
+VARIANTS = 32
+"""How many compilations each keeps."""
+
+
+@dataclass
+class _Compilations:
+    history: History = field(default_factory=History)
+    variants: list[tuple[Translation, Executable]] = field(default_factory=list)
+
+
+_cache: collections.OrderedDict[Hashable, _Compilations] = collections.OrderedDict()
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_compiling.acquire,
+        after_in_parent=_compiling.release,
+        after_in_child=_compiling.release,
+    )
+
+
+def identity(function: Any) -> Hashable:
+    """What a function has in common with the others that may share its compilations."""
+    if isinstance(function, functools.partial):
+        return identity(function.func), *(identity(x) for x in function.args if callable(x))
+    inner = getattr(function, "_traced", None) or getattr(function, "__func__", None)
+    return identity(inner) if inner else getattr(function, "__code__", type(function))
+
+
+def run(
+    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> Any:
+    """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
+    key = key, options.fastmath
+    for translation, executable in known.variants if (known := _cache.get(key)) else ():
+        if (
+            translation.fetch
+            and (arguments := translation.fetch(function, args, kwargs)) is not None
+        ):
+            break
+    else:
+        try:
+            translation, executable, arguments = _compile(key, function, args, kwargs, options)
+        except UnsupportedError as refusal:
+            shown = UnsupportedError(refusal.cause, refusal.rewrite, refusal.location)
+            raise shown from None
+    return translation.assemble(executable(arguments, options.thread_count()))
+
+
+def build(translation: Translation, options: Options) -> Executable:
+    function = relax(translation.function) if options.fastmath else translation.function
+    return Executable(function, translation.strided)
+
+
+def _compile(
+    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> tuple[Translation, Executable, list[Any]]:
+    with _compiling:
+        known = _cache[key] = _cache.pop(key, None) or _Compilations()
+        while len(_cache) > FUNCTIONS:
+            _cache.popitem(last=False)
+        translation = frontend.translate(function, args, kwargs, known.history)
+        executable = build(translation, options).load()
+        arguments, translation.arguments = translation.arguments, []
+        known.variants = [(translation, executable), *known.variants[: VARIANTS - 1]]
+        return translation, executable, arguments

@@ -1,0 +1,38 @@
+"""The keyword options that every transformation takes."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+_CHOICES = {"backend": ("native",), "strategy": ("auto", "lanes"), "errors": ("raise", "mask")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    backend: str = "native"
+    strategy: str = "auto"
+    threads: int | None = None
+    fastmath: bool = False
+    errors: str = "raise"
+
+    def __post_init__(self) -> None:
+        for name, allowed in _CHOICES.items():
+            if (given := getattr(self, name)) not in allowed:
+                raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r}")
+        if self.threads is not None:
+            if isinstance(self.threads, bool) or not hasattr(self.threads, "__index__"):
+                raise TypeError(f"threads must be an integer, not {type(self.threads).__name__}")
+            if self.threads < 1:
+                raise ValueError(f"threads must be at least 1, not {self.threads}")
+
+    @property
+    def masked(self) -> bool:
+        return self.errors == "mask"
+
+    def thread_count(self) -> int:
+        if self.threads:
+            return int(self.threads)
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""From a lowered function to LLVM IR text, for any number of lanes."""

@@ -1,0 +1,87 @@
+"""Loads and stores in lanes.
+
+A varying buffer is an array of vectors: one element for each lane, then the next. So a uniform
+position is one vector access. Any other buffer holds each element once, for all lanes.
+"""
+
+from __future__ import annotations
+
+import math
+
+from loopwise import ir
+from loopwise.backends.llvm.text import I64, VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.variance import Variance
+from loopwise.ir import Op, Region, Value
+
+STACK_BYTES = 2**16
+"""A function keeps this much of its buffers on the stack, and the rest on the heap."""
+ALIGNMENT = 64
+
+
+class Buffers:
+    def __init__(self, writer: Writer, lanes: int, variance: Variance) -> None:
+        self.w = writer
+        self.lanes = lanes
+        self.variance = variance
+        self.stack_left = STACK_BYTES
+
+    def element_bytes(self, buffer: Value) -> int:
+        return buffer.dtype.itemsize * (self.lanes if buffer in self.variance else 1)
+
+    def on_stack(self, op: Op) -> Operand | None:
+        """The buffer of an `allocate`, if it is small enough for the stack."""
+        most = math.prod(size.bounds[1] for size in op.operands)
+        size = max(most, 1) * self.element_bytes(op.results[0])
+        if size > self.stack_left or "output" in op.attrs:
+            return None
+        self.stack_left -= size
+        return self.w.stack(f"[{size} x i8]", ALIGNMENT)
+
+    def load(self, op: Op, base: Operand, position: Operand, *, mask: Operand) -> Operand:
+        w, buffer = self.w, op.operands[0]
+        address, kind, align = self._address(op, base, position)
+        if not position.kind.lanes:
+            value = w.load(kind, address, align)
+        else:
+            name = f"llvm.masked.{'gather' if address.kind.lanes else 'load'}"
+            name += f".{kind.suffix}.{address.kind.suffix}"
+            value = w.call(kind, name, address, Kind("i32").constant(align), mask, kind.constant(0))
+        return w.binary("icmp ne", value, 0) if buffer.dtype == ir.BOOL else value
+
+    def store(
+        self,
+        op: Op,
+        region: Region,
+        base: Operand,
+        position: Operand,
+        value: Operand,
+        *,
+        mask: Operand,
+    ) -> None:
+        w, buffer = self.w, op.operands[0]
+        address, kind, align = self._address(op, base, position)
+        value = w.convert("zext", w.splat(value, kind.lanes), kind)
+        if position.kind.lanes:
+            name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
+            name += f".{kind.suffix}.{address.kind.suffix}"
+            w.call(VOID, name, value, address, Kind("i32").constant(align), mask)
+            return
+        divergence = self.variance.divergence
+        if kind.lanes and buffer.region and divergence[buffer.region] is not divergence[region]:
+            value = w.select(mask, value, w.load(kind, address, align))
+        w.store(value, address, align)
+
+    def _address(self, op: Op, base: Operand, position: Operand) -> tuple[Operand, Kind, int]:
+        """One address or a vector of them, the type that is moved, and its alignment."""
+        w, buffer = self.w, op.operands[0]
+        element, align = memory_type(buffer.dtype), buffer.dtype.itemsize
+        kind = Kind(element, self.lanes if buffer in self.variance else position.kind.lanes)
+        if buffer in self.variance:
+            position = w.binary("mul", position, self.lanes)
+            if position.kind.lanes:
+                position = w.binary("add", position, w.lane_numbers(self.lanes))
+            else:
+                align = min(align * self.lanes, ALIGNMENT)
+        elif self.variance.strides.get(op.operands[1]) == 1:
+            position = w.let(I64, f"extractelement {position}, i64 0")
+        return w.offset(base, element, position), kind, align

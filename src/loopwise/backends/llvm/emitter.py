@@ -1,0 +1,230 @@
+"""One example's code, run by a gang of lanes.
+
+A uniform value is an LLVM scalar and a varying one a vector. Where lanes disagree on a branch, each
+side runs under a mask, and is skipped if the mask is empty; so some lane is always active, and
+uniform work is always work that the plain loop does too. With one lane nothing varies, and the same
+emitter writes scalar code.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from loopwise import ops
+from loopwise.backends.llvm import arithmetic
+from loopwise.backends.llvm.buffers import Buffers
+from loopwise.backends.llvm.text import I1, PTR, Kind, Module, Operand, Writer, element_type
+from loopwise.backends.llvm.variance import Variance
+from loopwise.errors import InternalError
+from loopwise.ir import Op, Region, Value
+from loopwise.ops import Callee, memory
+
+
+class Emitter:
+    """Emits regions that need nothing from the run-time system. `Kernel` adds the rest."""
+
+    def __init__(self, unit: Unit, lanes: int, variance: Variance) -> None:
+        self.unit = unit
+        self.lanes = lanes
+        """The length of a vector, or 0 for scalar code."""
+        self.variance = variance
+        self.w = Writer(unit.module)
+        self.buffers = Buffers(self.w, lanes, variance)
+        self.operands: dict[Value, Operand] = {}
+        self.mask = I1.constant(True)
+
+    def kind(self, value: Value) -> Kind:
+        if value.shape:
+            return PTR
+        return Kind(element_type(value.dtype), self.lanes if value in self.variance else 0)
+
+    def operand(self, value: Value, like: Value | None = None) -> Operand:
+        """`value`, as a vector if `like` is one."""
+        if value.region:
+            operand = self.operands[value]
+        else:
+            operand = (
+                self.unit.table(value) if value.shape else self.kind(value).constant(value.const)
+            )
+        return self.w.splat(operand, self.lanes) if like and like in self.variance else operand
+
+    def widened(self, values: Sequence[Value], like: Sequence[Value]) -> list[Operand]:
+        return [self.operand(value, other) for value, other in zip(values, like, strict=True)]
+
+    @contextlib.contextmanager
+    def masked(self, mask: Operand) -> Iterator[None]:
+        previous, self.mask = self.mask, mask
+        yield
+        self.mask = previous
+
+    def region(self, region: Region) -> None:
+        for op in region.ops:
+            self.operands.update(zip(op.results, self.op(op, region), strict=True))
+
+    def op(self, op: Op, region: Region) -> Sequence[Operand]:
+        primitive = op.primitive
+        if isinstance(primitive, ops.Elementwise):
+            operands = [self.operand(value, op.results[0]) for value in op.operands]
+            return [arithmetic.instruction(self.w, op, operands)]
+        if primitive is ops.cond:
+            return self.divergent_cond(op) if op.operands[0] in self.variance else self.cond(op)
+        if primitive is ops.while_:
+            return self.while_(op)
+        operands = [self.operand(value) for value in op.operands]
+        if primitive is memory.load:
+            return [self.buffers.load(op, *operands, mask=self.mask)]
+        if primitive is memory.store:
+            self.buffers.store(op, region, *operands, mask=self.mask)
+            return []
+        if primitive is memory.allocate and (buffer := self.buffers.on_stack(op)):
+            return [buffer]
+        if primitive is ops.call:
+            return self.call(op, operands)
+        return self.runtime_op(op, operands)
+
+    def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        raise InternalError(f"`{op.primitive}` cannot be used in a library subroutine")
+
+    def back_edge(self, op: Op) -> None:
+        """Runs at the end of each trip."""
+
+    def call(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        kinds = [self.kind(result) for result in op.results]
+        arguments = [*operands, self.mask] if kinds[0].lanes else operands
+        name = self.unit.subroutine(op.attrs["callee"], [x.kind for x in operands])
+        record = _record(kinds)
+        results = self.w.let(
+            record, f"call fastcc {record} {name}({', '.join(map(str, arguments))})"
+        )
+        return [self.w.let(kind, f"extractvalue {results}, {k}") for k, kind in enumerate(kinds)]
+
+    def cond(self, op: Op) -> Sequence[Operand]:
+        w = self.w
+        labels, join = [w.label("then"), w.label("else")], w.label("join")
+        test = self.operand(op.operands[0])
+        if _is_rare(op.regions[1]):
+            w.branch(w.binary("xor", test, 1), labels[1], labels[0], rarely=True)
+        else:
+            w.branch(test, labels[0], labels[1], rarely=_is_rare(op.regions[0]))
+        ends = []
+        for label, branch in zip(labels, op.regions, strict=True):
+            w.begin(label)
+            self.region(branch)
+            ends.append([(x, w.block) for x in self.widened(branch.results, op.results)])
+            w.jump(join)
+        w.begin(join)
+        return [w.phi(*incoming) for incoming in zip(*ends, strict=True)]
+
+    def divergent_cond(self, op: Op) -> Sequence[Operand]:
+        w, test, sides = self.w, self.operand(op.operands[0]), []
+        for branch in op.regions:
+            if branch.ops:
+                taken = test if branch is op.regions[0] else w.binary("xor", test, 1)
+                self.unless_empty(branch, w.binary("and", self.mask, taken))
+            sides.append(self.widened(branch.results, op.results))
+        return [w.select(test, a, b) for a, b in zip(*sides, strict=True)]
+
+    def unless_empty(self, branch: Region, mask: Operand) -> None:
+        """Run a branch for the lanes of `mask`. Its results are zero if there are none."""
+        w = self.w
+        label, join, skipped = w.label("branch"), w.label("join"), w.block
+        w.branch(w.any(mask), label, join, rarely=_is_rare(branch))
+        w.begin(label)
+        with self.masked(mask):
+            self.region(branch)
+        end = w.block
+        w.jump(join)
+        w.begin(join)
+        for value in dict.fromkeys(branch.results):
+            if value.region is branch:
+                result = self.operands[value]
+                self.operands[value] = w.phi((result, end), (result.kind.constant(0), skipped))
+
+    def while_(self, op: Op) -> Sequence[Operand]:
+        w, (test, body) = self.w, op.regions
+        divergent = test.results[0] in self.variance
+        head, trip, done = w.label("head"), w.label("trip"), w.label("done")
+        entering = self.widened(op.operands, test.params)
+        if divergent:  # Also carry the mask, and the results of the lanes that have left.
+            entering += [self.mask, *(self.kind(result).constant(0) for result in op.results)]
+        before = w.block
+        w.jump(head)
+
+        w.begin(head)
+        phis = [w.open_phi(operand.kind) for operand in entering]
+        self.operands.update(zip(test.params, (phi.value for phi in phis), strict=False))
+        extra = [phi.value for phi in phis[len(test.params) :]]
+        active = extra[0] if divergent else self.mask
+        with self.masked(active):
+            self.region(test)
+        proceed = self.operand(test.results[0])
+        results = self.widened(test.results[1:], op.results)
+        if divergent:
+            results = [w.select(active, *pair) for pair in zip(results, extra[1:], strict=True)]
+            active = w.binary("and", active, proceed)
+            proceed, extra = w.any(active), [active, *results]
+        w.branch(proceed, trip, done)
+
+        w.begin(trip)
+        self.operands.update(zip(body.params, map(self.operand, test.results[1:]), strict=True))
+        with self.masked(active):
+            self.region(body)
+            returning = self.widened(body.results, test.params) + extra
+            self.back_edge(op)
+        for phi, first, later in zip(phis, entering, returning, strict=True):
+            phi.close((first, before), (later, w.block))
+        w.jump(head)
+        w.begin(done)
+        return results
+
+
+def _is_rare(branch: Region) -> bool:
+    """Whether a branch fails, or calls a subroutine and so must save every register anyway."""
+    return any(op.primitive in (memory.fail, ops.call) for op in branch.ops)
+
+
+def _record(kinds: Sequence[Kind]) -> Kind:
+    return Kind(f"{{{', '.join(map(str, kinds))}}}")
+
+
+class Unit:
+    """The module being written, with the tables and subroutines that its functions share."""
+
+    def __init__(self, attributes: str) -> None:
+        self.module = Module()
+        self.attributes = attributes
+        self._tables: dict[Value, Operand] = {}
+        self._subroutines: dict[tuple[Callee | Kind, ...], str] = {}
+
+    def table(self, value: Value) -> Operand:
+        if value not in self._tables:
+            self._tables[value] = self.module.table(value.const)
+        return self._tables[value]
+
+    def subroutine(self, callee: Callee, kinds: Sequence[Kind]) -> str:
+        """The name of `callee` compiled for these arguments. If any varies, a mask follows."""
+        key = (callee, *kinds)
+        if key not in self._subroutines:
+            self._subroutines[key] = f"@subroutine{next(self.module.symbols)}"
+            self._define(self._subroutines[key], callee.function.body, kinds)
+        return self._subroutines[key]
+
+    def _define(self, name: str, body: Region, kinds: Sequence[Kind]) -> None:
+        lanes = max((kind.lanes for kind in kinds), default=0)
+        seeds = {param: None for param, kind in zip(body.params, kinds, strict=True) if kind.lanes}
+        emitter = Emitter(self, lanes, Variance(body, seeds))
+        w = emitter.w
+        params = [w.fresh(kind) for kind in kinds]
+        emitter.operands.update(zip(body.params, params, strict=True))
+        if lanes:
+            emitter.mask = w.fresh(Kind("i1", lanes))
+            params.append(emitter.mask)
+        emitter.region(body)
+        results = [w.splat(emitter.operand(result), lanes) for result in body.results]
+        record = Operand(_record([result.kind for result in results]), "poison")
+        for k, result in enumerate(results):
+            record = w.let(record.kind, f"insertvalue {record}, {result}, {k}")
+        w.do(f"ret {record}")
+        signature = f"{record.kind} {name}({', '.join(map(str, params))})"
+        w.finish(f"define internal fastcc {signature} noinline {self.attributes}")

@@ -1,0 +1,5 @@
+"""Machine code for this computer, run on SIMD lanes and all cores."""
+
+from loopwise.backends.native.executable import Executable
+
+__all__ = ["Executable"]

@@ -1,0 +1,60 @@
+"""Estimates from a lowered region: how many lanes to give it, and how much work it does."""
+
+from __future__ import annotations
+
+from loopwise import ir, ops
+from loopwise.backends.native.target import Target
+from loopwise.ir import Op, Region
+from loopwise.ops import memory
+
+MAX_LANES = 64
+"""The runtime keeps a gang's mask in one word."""
+GANG_BYTES = 2**26
+"""Fewer lanes are used where a gang's buffers would take more than this."""
+SHORT_LOOP_FUEL = 2**12
+"""A loop that is sure to do less work than this does not poll."""
+
+
+def width(body: Region, target: Target) -> int:
+    """The number of lanes for a `pfor` body. It does not depend on the number of examples.
+
+    Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
+    code and the registers needed, so only short bodies get them.
+    """
+    every = list(body.walk())
+    vectors = 4 if len(every) <= 300 else 2 if len(every) <= 1200 else 1
+    lanes = min(target.lanes * vectors, MAX_LANES)
+    example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
+    while lanes > 1 and lanes * example_bytes > GANG_BYTES:
+        lanes //= 2
+    return lanes
+
+
+def _bytes(allocation: Op) -> int:
+    count = ir.static_size(tuple(map(ops.as_dim, allocation.operands)))
+    return (count or 0) * allocation.results[0].dtype.itemsize
+
+
+def fuel(region: Region) -> int:
+    """The work in one pass through `region`, apart from loops that count their own."""
+    return sum(map(_fuel, region.ops))
+
+
+def is_long(loop: Op) -> bool:
+    return _loop_fuel(loop) is None
+
+
+def _fuel(op: Op) -> int:
+    if op.primitive is ops.while_:
+        return _loop_fuel(op) or 1
+    if op.primitive is ops.cond:
+        return 1 + sum(map(fuel, op.regions))
+    return int(op.primitive.cost(op))
+
+
+def _loop_fuel(loop: Op) -> int | None:
+    trips: int = loop.attrs.get("max_trips", SHORT_LOOP_FUEL)
+    if trips >= SHORT_LOOP_FUEL:
+        return None
+    total = trips * sum(map(fuel, loop.regions))
+    return total if total < SHORT_LOOP_FUEL else None

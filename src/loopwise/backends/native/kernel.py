@@ -1,0 +1,222 @@
+"""The functions that `runtime.ll` runs: one for each outermost `pfor`, and one for the rest.
+
+Each is `void kernel(worker, context, begin, end)`. It runs the examples in that range a gang at a
+time, and `context` holds, a word each, the values that it uses from outside.
+
+Examples are pure until they store their results, so a failed check needs no mask of its own: the
+gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from loopwise import ops
+from loopwise.backends.llvm.emitter import Emitter, Unit
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand
+from loopwise.backends.llvm.variance import Variance
+from loopwise.backends.native import gangs
+from loopwise.backends.native.target import Target
+from loopwise.ir import DType, Function, Op, Region, Value
+from loopwise.ops import Message, memory
+
+ENTRY = "loopwise_main"
+
+WORKER, CONTEXT = Operand(PTR, "%worker"), Operand(PTR, "%context")
+BEGIN, END = Operand(I64, "%begin"), Operand(I64, "%end")
+
+
+@dataclass
+class Site:
+    """A place where native code hands words to Python."""
+
+    dtypes: Sequence[DType]
+    message: Message | None = None
+    output: int | None = None
+
+
+class Program:
+    """The LLVM IR of a lowered function, and what its sites mean."""
+
+    def __init__(self, function: Function, target: Target) -> None:
+        self.target = target
+        self.unit = Unit(target.attributes)
+        self.sites: list[Site] = []
+        Kernel(self, function.body, function.body.params, lanes=1).define(f"@{ENTRY}")
+        self.text = str(self.unit.module)
+
+    def site(self, site: Site) -> Operand:
+        self.sites.append(site)
+        return I64.constant(len(self.sites) - 1)
+
+
+class Kernel(Emitter):
+    def __init__(
+        self, program: Program, body: Region, captured: Sequence[Value], lanes: int
+    ) -> None:
+        self.index = body.params[0] if body.parent else None
+        seeds = {self.index: 1} if self.index and lanes > 1 else {}
+        super().__init__(program.unit, lanes if lanes > 1 else 0, Variance(body, seeds))
+        self.program = program
+        self.body = body
+        self.captured = captured
+        self.width = lanes
+        sends = (op for op in body.walk() if isinstance(op.primitive, memory.Send))
+        outputs = (op for op in body.ops if "output" in op.attrs)
+        words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
+        self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
+        self.fuel = self.w.stack("i64")
+        self.heap: list[Operand] = []
+        self.failures: list[tuple[str, Operand, Operand, Operand]] = []
+        self.base = BEGIN
+
+    def define(self, name: str) -> None:
+        w = self.w
+        for k, value in enumerate(self.captured):
+            self.operands[value] = self.from_word(w.offset(CONTEXT, I64, k), self.kind(value))
+        w.store(w.load(I64, WORKER), self.fuel)
+        before = w.block
+        w.jump("gang")
+
+        w.begin("gang")
+        base, skip = w.open_phi(I64), w.open_phi(I64)
+        self.base = base.value
+        w.branch(self.select_lanes(skip.value), "run", "next")
+        w.begin("run")
+        self.region(self.body)
+        self.spend(gangs.fuel(self.body))
+        w.jump("next")
+        w.begin("next")
+        following = w.binary("add", self.base, self.width)
+        w.branch(w.binary("icmp slt", following, END), "gang", "exit")
+
+        bases = [(BEGIN, before), (following, "next")]
+        skips = [(I64.constant(0), before), (I64.constant(0), "next")]
+        if self.failures:
+            w.begin("failed")
+            details = [w.phi(*((row[k], row[0]) for row in self.failures)) for k in (1, 2, 3)]
+            dropped = w.call(I64, "loopwise_fail", WORKER, self.base, self.words, *details)
+            bases.append((self.base, "failed"))
+            skips.append((w.binary("or", skip.value, dropped), "failed"))
+            w.jump("gang")
+        base.close(*bases)
+        skip.close(*skips)
+
+        w.begin("exit")
+        w.store(w.load(I64, self.fuel), WORKER)
+        for slot in self.heap:
+            w.call(VOID, "free", w.load(PTR, slot))
+        w.do("ret void")
+        linkage = "internal " if self.index else ""
+        params = f"{WORKER}, {CONTEXT}, {BEGIN}, {END}"
+        w.finish(f"define {linkage}void {name}({params}) {self.unit.attributes}")
+
+    def select_lanes(self, skip: Operand) -> Operand:
+        """Set the mask and the index of the gang at `self.base`. Gives whether any lane is left."""
+        w = self.w
+        left = w.intrinsic("umin", w.binary("sub", END, self.base), I64.constant(self.width))
+        present = w.binary("lshr", I64.constant(-1), w.binary("sub", I64.constant(64), left))
+        bits = w.binary("and", present, w.binary("xor", skip, -1))
+        index = self.base
+        if self.lanes:
+            packed = w.convert("trunc", bits, Kind(f"i{self.lanes}"))
+            self.mask = w.convert("bitcast", packed, Kind("i1", self.lanes))
+            index = w.binary("add", w.splat(index, self.lanes), w.lane_numbers(self.lanes))
+        if self.index:
+            self.operands[self.index] = index
+        return w.binary("icmp ne", bits, 0)
+
+    # A word is eight bytes, with a narrower value at its start.
+
+    def from_word(self, address: Operand, kind: Kind) -> Operand:
+        stored = Kind("i8") if kind == I1 else kind
+        value = self.w.let(stored, f"load {stored}, {address}, align 8, !invariant.load !1")
+        return self.w.convert("trunc", value, kind)
+
+    def to_word(self, value: Operand) -> Operand:
+        if value.kind == PTR:
+            return value
+        integer = {"double": "i64", "float": "i32"}.get(value.kind.element, value.kind.element)
+        value = self.w.convert("bitcast", value, value.kind.of(integer))
+        return self.w.convert("zext", value, value.kind.of("i64"))
+
+    def write_words(self, address: Operand, values: Sequence[Operand], lanes: int = 0) -> None:
+        for k, value in enumerate(values):
+            word = self.to_word(self.w.splat(value, lanes))
+            self.w.store(word, self.w.offset(address, I64, k * (lanes or 1)))
+
+    # Polling
+
+    def back_edge(self, op: Op) -> None:
+        if gangs.is_long(op):
+            self.spend(sum(map(gangs.fuel, op.regions)))
+
+    def spend(self, fuel: int) -> None:
+        """Count work, and let the runtime in each time that a measure of it is done."""
+        w = self.w
+        vectors = max(self.width // self.program.target.lanes, 1)
+        left = w.binary("sub", w.load(I64, self.fuel), (fuel + 2) * vectors)
+        w.store(left, self.fuel)
+        poll, rest = w.label("poll"), w.label("rest")
+        w.branch(w.binary("icmp slt", left, 0), poll, rest, rarely=True)
+        w.begin(poll)
+        refill = w.call(I64, "loopwise_poll", WORKER, self.base, w.bits(self.mask))
+        w.store(refill, self.fuel)
+        w.branch(w.binary("icmp eq", refill, 0), "exit", rest, rarely=True)
+        w.begin(rest)
+
+    # Ops
+
+    def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        w = self.w
+        if op.primitive is ops.pfor:
+            self.launch(op, operands[0])
+            return []
+        if op.primitive is memory.allocate and "output" not in op.attrs:
+            return [self.on_heap(op, operands)]
+        self.write_words(self.words, operands, self.lanes)
+        dtypes = [value.dtype for value in op.operands]
+        message, output = op.attrs.get("message"), op.attrs.get("output")
+        site = self.program.site(Site(dtypes, message, output))
+        if op.primitive is memory.fail:
+            self.failures.append((w.block, site, I64.constant(len(operands)), w.bits(self.mask)))
+            w.jump("failed")
+            w.begin(w.label("unreached"))
+            return []
+        answer = w.call(PTR, "loopwise_send", WORKER, site, self.words)
+        w.leave_if(w.let(I1, f"icmp eq {answer}, null"), "exit")
+        return [answer] if op.results else []
+
+    def on_heap(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        """A buffer that keeps its memory from one trip and gang to the next, and grows as needed."""
+        w = self.w
+        lanes = max((size.kind.lanes for size in shape), default=0)
+        sizes = [w.splat(size, lanes) for size in shape]
+        count = functools.reduce(
+            functools.partial(w.binary, "mul"), sizes, Kind("i64", lanes).constant(1)
+        )
+        if lanes:
+            count = w.select(self.mask, count, count.kind.constant(0))
+            count = w.call(I64, f"llvm.vector.reduce.smax.{count.kind.suffix}", count)
+        slot = w.stack("{ptr, i64}")
+        w.entry.append(f"  store {{ptr, i64}} zeroinitializer, {slot}")
+        self.heap.append(slot)
+        each = I64.constant(self.buffers.element_bytes(op.results[0]))
+        buffer = w.call(PTR, "loopwise_reserve", WORKER, slot, count, each)
+        w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
+        return buffer
+
+    def launch(self, op: Op, count: Operand) -> None:
+        w, (body,) = self.w, op.regions
+        captured = body.free_values()
+        in_order = any(inner.primitive is memory.send for inner in body.walk())
+        lanes = 1 if in_order else gangs.width(body, self.program.target)
+        name = f"@pfor{next(self.unit.module.symbols)}"
+        Kernel(self.program, body, captured, lanes).define(name)
+        context = w.stack(f"[{max(len(captured), 1)} x i64]")
+        self.write_words(context, [self.operand(value) for value in captured])
+        options = I64.constant(lanes), I1.constant(not in_order), I1.constant(op.attrs["masked"])
+        kernel = Operand(PTR, name)
+        w.leave_if(w.call(I1, "loopwise_launch", WORKER, kernel, context, count, *options), "exit")

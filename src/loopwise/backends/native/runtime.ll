@@ -1,0 +1,513 @@
+; The run-time system of native code: threads, polling, failures and memory.
+;
+; A *call* is one entry from Python. A *job* is one kernel over a range of examples; the code
+; outside any pfor is a job of one example. A *worker* is one thread's part in a job.
+;
+; There is no pool. The calling thread starts each job alone, holding the GIL. Kernels count their
+; work and poll after every few tens of microseconds of it; only then is the GIL released and a
+; helper started, which starts more at its own polls. So small calls pay for no threads, and nothing
+; outlives a call: there is no state to protect from other callers or to repair after a fork.
+
+; The first five fields are set or read by `Call` in executable.py.
+%Call = type {
+  ptr,  ; 0 host: a Python callable that serves `loopwise_send`
+  i64,  ; 1 the most threads to use
+  i64,  ; 2 whether this is Python's main thread, which handles signals
+  i64,  ; 3 the site of the failure: -1 if none, -2 if memory ran out
+  ptr,  ; 4 room for the words that it sent
+  ptr,  ; 5 the thread state, while the GIL is released
+  i64,  ; 6 when signals were last handled, in nanoseconds
+  i64   ; 7 whether a Python exception is pending
+}
+%Job = type {
+  ptr,  ; 0 call
+  ptr,  ; 1 kernel
+  ptr,  ; 2 context
+  i64,  ; 3 the number of examples
+  i64,  ; 4 lanes
+  i64,  ; 5 whether failed examples are only skipped
+  i64,  ; 6 the first example that no worker has taken (atomic)
+  i64,  ; 7 the limit: examples from here up are abandoned (atomic)
+  i64,  ; 8 how many more helpers may start (atomic)
+  i64,  ; 9 how many workers are running (atomic)
+  ptr,  ; 10 a lock that the last helper releases, or null before the first starts
+  i64   ; 11 a spin lock for the failure record
+}
+%Worker = type {
+  i64,  ; 0 fuel; kernels keep it here between tiles
+  ptr,  ; 1 job
+  i64,  ; 2 whether this is the calling thread
+  i64,  ; 3 the number of polls so far
+  i64,  ; 4 the gang of the last poll
+  i64,  ; 5 the number of polls in that gang
+  i64,  ; 6 its lowest active lane, at the last milestone
+  i64   ; 7 the number of its lanes that have been scouted
+}
+
+@two_integers = private constant [3 x i8] c"LL\00"
+
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare ptr @PyLong_AsVoidPtr(ptr)
+declare void @Py_DecRef(ptr)
+declare ptr @PyThread_allocate_lock()
+declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
+declare void @PyThread_release_lock(ptr)
+declare void @PyThread_free_lock(ptr)
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_detach(ptr)
+declare i32 @timespec_get(ptr, i32)
+declare i32 @posix_memalign(ptr, i64, i64)
+declare void @free(ptr)
+declare i64 @llvm.cttz.i64(i64, i1)
+declare i64 @llvm.ctpop.i64(i64)
+declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.smax.i64(i64, i64)
+declare i64 @llvm.umul.fix.sat.i64(i64, i64, i32)
+
+; ---- Python ----
+
+define void @loopwise_enter(ptr %call, ptr %kernel, ptr %context) {
+  call i1 @run_job(ptr %call, ptr %kernel, ptr %context, i64 1, i64 1, i64 1, i1 false)
+  call void @take_gil(ptr %call)
+  ret void
+}
+
+define internal void @take_gil(ptr %call) {
+  %slot = getelementptr %Call, ptr %call, i32 0, i32 5
+  %state = load ptr, ptr %slot
+  %held = icmp eq ptr %state, null
+  br i1 %held, label %done, label %take
+take:
+  call void @PyEval_RestoreThread(ptr %state)
+  store ptr null, ptr %slot
+  br label %done
+done:
+  ret void
+}
+
+define internal void @release_gil(ptr %call) {
+  %slot = getelementptr %Call, ptr %call, i32 0, i32 5
+  %state = load ptr, ptr %slot
+  %held = icmp eq ptr %state, null
+  br i1 %held, label %release, label %done
+release:
+  %saved = call ptr @PyEval_SaveThread()
+  store ptr %saved, ptr %slot
+  br label %done
+done:
+  ret void
+}
+
+; A Python exception is pending: abandon every example. ctypes raises it when the call returns.
+define internal void @interrupt(ptr %job) {
+  %call = load ptr, ptr %job
+  %pending = getelementptr %Call, ptr %call, i32 0, i32 7
+  store i64 1, ptr %pending
+  %limit = getelementptr %Job, ptr %job, i32 0, i32 7
+  store atomic i64 0, ptr %limit monotonic, align 8
+  ret void
+}
+
+; On the calling thread: let other Python threads run, and handle signals every 40 ms.
+define internal void @attend(ptr %job) {
+  %time = alloca [2 x i64]
+  %call = load ptr, ptr %job
+  %main.at = getelementptr %Call, ptr %call, i32 0, i32 2
+  %last.at = getelementptr %Call, ptr %call, i32 0, i32 6
+  %pending.at = getelementptr %Call, ptr %call, i32 0, i32 7
+  %main = load i64, ptr %main.at
+  %last = load i64, ptr %last.at
+  %pending = load i64, ptr %pending.at
+  call i32 @timespec_get(ptr %time, i32 1)
+  %nanoseconds.at = getelementptr i64, ptr %time, i64 1
+  %seconds = load i64, ptr %time
+  %nanoseconds = load i64, ptr %nanoseconds.at
+  %whole = mul i64 %seconds, 1000000000
+  %now = add i64 %whole, %nanoseconds
+  %elapsed = sub i64 %now, %last
+  %due = icmp ugt i64 %elapsed, 40000000
+  %listening = icmp ugt i64 %main, %pending
+  %check = and i1 %due, %listening
+  br i1 %check, label %signals, label %done
+signals:
+  store i64 %now, ptr %last.at
+  call void @take_gil(ptr %call)
+  %status = call i32 @PyErr_CheckSignals()
+  %raised = icmp ne i32 %status, 0
+  br i1 %raised, label %stop, label %done
+stop:
+  call void @interrupt(ptr %job)
+  br label %done
+done:
+  call void @release_gil(ptr %call)
+  ret void
+}
+
+; Hand words to Python, from the calling thread. Gives its answer, or null if it raised.
+define ptr @loopwise_send(ptr %worker, i64 %site, ptr %words) {
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  %call = load ptr, ptr %job
+  %host = load ptr, ptr %call
+  call void @take_gil(ptr %call)
+  %object = call ptr (ptr, ptr, ...) @PyObject_CallFunction(
+      ptr %host, ptr @two_integers, i64 %site, ptr %words)
+  %raised = icmp eq ptr %object, null
+  br i1 %raised, label %stop, label %answered
+stop:
+  call void @interrupt(ptr %job)
+  ret ptr null
+answered:
+  %answer = call ptr @PyLong_AsVoidPtr(ptr %object)
+  call void @Py_DecRef(ptr %object)
+  ret ptr %answer
+}
+
+; ---- Jobs ----
+
+; Run a pfor. Gives whether it was cut short.
+define i1 @loopwise_launch(ptr %worker, ptr %kernel, ptr %context, i64 %count, i64 %lanes,
+                           i1 %parallel, i1 %masked) {
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  %call = load ptr, ptr %job
+  %most.at = getelementptr %Call, ptr %call, i32 0, i32 1
+  %most = load i64, ptr %most.at
+  %threads = select i1 %parallel, i64 %most, i64 1
+  %cut = call i1 @run_job(
+      ptr %call, ptr %kernel, ptr %context, i64 %count, i64 %lanes, i64 %threads, i1 %masked)
+  ret i1 %cut
+}
+
+define internal i1 @run_job(ptr %call, ptr %kernel, ptr %context, i64 %count, i64 %lanes,
+                            i64 %threads, i1 %masked) {
+  %job = alloca %Job
+  %skips = zext i1 %masked to i64
+  %spare = sub i64 %threads, 1
+  %j0 = insertvalue %Job zeroinitializer, ptr %call, 0
+  %j1 = insertvalue %Job %j0, ptr %kernel, 1
+  %j2 = insertvalue %Job %j1, ptr %context, 2
+  %j3 = insertvalue %Job %j2, i64 %count, 3
+  %j4 = insertvalue %Job %j3, i64 %lanes, 4
+  %j5 = insertvalue %Job %j4, i64 %skips, 5
+  %j7 = insertvalue %Job %j5, i64 %count, 7
+  %j8 = insertvalue %Job %j7, i64 %spare, 8
+  %j9 = insertvalue %Job %j8, i64 1, 9
+  store %Job %j9, ptr %job
+  call void @work(ptr %job, i64 1)
+  %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
+  %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  %lock = load ptr, ptr %lock.at
+  %running = atomicrmw sub ptr %running.at, i64 1 acq_rel
+  %last = icmp eq i64 %running, 1
+  br i1 %last, label %joined, label %wait
+wait:
+  call void @attend(ptr %job)
+  %status = call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 20000, i32 0)
+  %acquired = icmp eq i32 %status, 1
+  br i1 %acquired, label %joined, label %wait
+joined:
+  %alone = icmp eq ptr %lock, null
+  br i1 %alone, label %done, label %unlock
+unlock:
+  call void @PyThread_release_lock(ptr %lock)
+  call void @PyThread_free_lock(ptr %lock)
+  br label %done
+done:
+  %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
+  %limit = load i64, ptr %limit.at
+  %cut = icmp slt i64 %limit, %count
+  ret i1 %cut
+}
+
+; Take tiles until none is left. A tile doubles while it ends without a poll, and otherwise halves,
+; so tiles take about equally long whatever an example costs.
+define internal void @work(ptr %job, i64 %is_caller) {
+entry:
+  %worker = alloca %Worker
+  %w1 = insertvalue %Worker {i64 131072, ptr null, i64 0, i64 0, i64 -1, i64 0, i64 0, i64 0},
+      ptr %job, 1
+  %w2 = insertvalue %Worker %w1, i64 %is_caller, 2
+  store %Worker %w2, ptr %worker
+  %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %lanes.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
+  %count = load i64, ptr %count.at
+  %lanes = load i64, ptr %lanes.at
+  br label %take
+take:
+  %size = phi i64 [%lanes, %entry], [%resized, %run]
+  %begin = atomicrmw add ptr %next.at, i64 %size monotonic
+  %limit = load atomic i64, ptr %limit.at monotonic, align 8
+  %more = icmp slt i64 %begin, %limit
+  br i1 %more, label %run, label %done
+run:
+  %past = add i64 %begin, %size
+  %end = call i64 @llvm.smin.i64(i64 %past, i64 %count)
+  %polls.before = load i64, ptr %polls.at
+  call void @run_tile(ptr %worker, ptr %job, i64 %begin, i64 %end)
+  %polls = load i64, ptr %polls.at
+  %quick = icmp eq i64 %polls, %polls.before
+  %double = shl i64 %size, 1
+  %half = lshr i64 %size, 1
+  %wanted = select i1 %quick, i64 %double, i64 %half
+  %capped = call i64 @llvm.smin.i64(i64 %wanted, i64 16384)
+  %resized = call i64 @llvm.smax.i64(i64 %capped, i64 %lanes)
+  br label %take
+done:
+  ret void
+}
+
+define internal void @run_tile(ptr %worker, ptr %job, i64 %begin, i64 %end) {
+  %kernel.at = getelementptr %Job, ptr %job, i32 0, i32 1
+  %context.at = getelementptr %Job, ptr %job, i32 0, i32 2
+  %kernel = load ptr, ptr %kernel.at
+  %context = load ptr, ptr %context.at
+  call void %kernel(ptr %worker, ptr %context, i64 %begin, i64 %end)
+  ret void
+}
+
+define internal ptr @helper(ptr %job) {
+  call void @work(ptr %job, i64 0)
+  %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
+  %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  %lock = load ptr, ptr %lock.at
+  %running = atomicrmw sub ptr %running.at, i64 1 acq_rel
+  %last = icmp eq i64 %running, 1
+  br i1 %last, label %wake, label %done
+wake:
+  call void @PyThread_release_lock(ptr %lock)
+  br label %done
+done:
+  ret ptr null
+}
+
+; Start one more helper, if one is allowed and at least a poll's worth of work seems to be left.
+define internal void @recruit(ptr %job, i64 %polls) {
+entry:
+  %thread = alloca ptr
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %spare.at = getelementptr %Job, ptr %job, i32 0, i32 8
+  %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
+  %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  %seen = load atomic i64, ptr %spare.at monotonic, align 8
+  %allowed = icmp sgt i64 %seen, 0
+  br i1 %allowed, label %estimate, label %done
+estimate:
+  %count = load i64, ptr %count.at
+  %next = load atomic i64, ptr %next.at monotonic, align 8
+  %left = sub i64 %count, %next
+  %each = sdiv i64 %next, %polls
+  %worthwhile = icmp sgt i64 %left, %each
+  br i1 %worthwhile, label %claim, label %done
+claim:
+  %spare = atomicrmw sub ptr %spare.at, i64 1 monotonic
+  %claimed = icmp sgt i64 %spare, 0
+  %old = load ptr, ptr %lock.at
+  %first = icmp eq ptr %old, null
+  br i1 %claimed, label %prepare, label %done
+prepare:
+  br i1 %first, label %allocate, label %start
+allocate:
+  %lock = call ptr @PyThread_allocate_lock()
+  %none = icmp eq ptr %lock, null
+  br i1 %none, label %done, label %close
+close:
+  call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 0, i32 0)
+  store ptr %lock, ptr %lock.at
+  br label %start
+start:
+  atomicrmw add ptr %running.at, i64 1 acq_rel
+  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @helper, ptr %job)
+  %started = icmp eq i32 %error, 0
+  br i1 %started, label %detach, label %undo
+detach:
+  %handle = load ptr, ptr %thread
+  call i32 @pthread_detach(ptr %handle)
+  br label %done
+undo:
+  atomicrmw sub ptr %running.at, i64 1 acq_rel
+  br label %done
+done:
+  ret void
+}
+
+; ---- Polling ----
+
+; Gives new fuel, or 0 if the kernel must return. `active` is the mask of the gang at `base`.
+define i64 @loopwise_poll(ptr %worker, i64 %base, i64 %active) {
+entry:
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %caller.at = getelementptr %Worker, ptr %worker, i32 0, i32 2
+  %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
+  %job = load ptr, ptr %job.at
+  %caller = load i64, ptr %caller.at
+  %before = load i64, ptr %polls.at
+  %polls = add i64 %before, 1
+  store i64 %polls, ptr %polls.at
+  call void @recruit(ptr %job, i64 %polls)
+  %is_caller = icmp ne i64 %caller, 0
+  br i1 %is_caller, label %python, label %decide
+python:
+  call void @attend(ptr %job)
+  br label %decide
+decide:
+  %lane = call i64 @llvm.cttz.i64(i64 %active, i1 false)
+  call void @watch(ptr %worker, ptr %job, i64 %base, i64 %lane)
+  %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
+  %limit = load atomic i64, ptr %limit.at monotonic, align 8
+  %wanted = icmp slt i64 %base, %limit
+  %scouted.at = getelementptr %Worker, ptr %worker, i32 0, i32 7
+  %scouted = load i64, ptr %scouted.at
+  %reached = add i64 %base, %scouted
+  %unsettled = icmp sle i64 %reached, %limit
+  %proceed = and i1 %wanted, %unsettled
+  %fuel = select i1 %proceed, i64 131072, i64 0
+  ret i64 %fuel
+}
+
+; Lanes wait for the slowest of their gang, which may never finish. If a lower lane would have
+; failed further on, the plain loop would not have started the slow one. So at milestones (1,024
+; polls, then every fourfold) the lanes that have waited since the last one are *scouted*: run to
+; their end by themselves.
+define internal void @watch(ptr %worker, ptr %job, i64 %base, i64 %lane) {
+entry:
+  %scout = alloca %Worker
+  %gang.at = getelementptr %Worker, ptr %worker, i32 0, i32 4
+  %age.at = getelementptr %Worker, ptr %worker, i32 0, i32 5
+  %waiting.at = getelementptr %Worker, ptr %worker, i32 0, i32 6
+  %scouted.at = getelementptr %Worker, ptr %worker, i32 0, i32 7
+  %gang = load i64, ptr %gang.at
+  %same = icmp eq i64 %gang, %base
+  br i1 %same, label %older, label %new
+new:
+  store i64 %base, ptr %gang.at
+  store [3 x i64] zeroinitializer, ptr %age.at
+  ret void
+older:
+  %before = load i64, ptr %age.at
+  %age = add i64 %before, 1
+  store i64 %age, ptr %age.at
+  %ones = call i64 @llvm.ctpop.i64(i64 %age)
+  %power = icmp eq i64 %ones, 1
+  %even = and i64 %age, u0x5555555555555400
+  %fourfold = icmp ne i64 %even, 0
+  %milestone = and i1 %power, %fourfold
+  br i1 %milestone, label %compare, label %done
+compare:
+  %earlier = load i64, ptr %waiting.at
+  store i64 %lane, ptr %waiting.at
+  %waiting = call i64 @llvm.smin.i64(i64 %earlier, i64 %lane)
+  %scouted = load i64, ptr %scouted.at
+  %fresh = icmp sgt i64 %waiting, %scouted
+  br i1 %fresh, label %run, label %done
+run:
+  store i64 %waiting, ptr %scouted.at
+  %copy = load %Worker, ptr %worker
+  %reset = insertvalue %Worker %copy, i64 -1, 4
+  store %Worker %reset, ptr %scout
+  %begin = add i64 %base, %scouted
+  %end = add i64 %base, %waiting
+  call void @run_tile(ptr %scout, ptr %job, i64 %begin, i64 %end)
+  br label %done
+done:
+  ret void
+}
+
+; ---- Failures ----
+
+; The lanes in `failed` failed at `site`. `words` holds `count` words for each lane, interleaved.
+; Gives the lanes that the gang must do without when it starts again.
+define i64 @loopwise_fail(ptr %worker, i64 %base, ptr %words, i64 %site, i64 %count, i64 %failed) {
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  %skips.at = getelementptr %Job, ptr %job, i32 0, i32 5
+  %skips = load i64, ptr %skips.at
+  %masked = icmp ne i64 %skips, 0
+  br i1 %masked, label %skip, label %raise
+skip:
+  ret i64 %failed
+raise:
+  %lane = call i64 @llvm.cttz.i64(i64 %failed, i1 false)
+  %example = add i64 %base, %lane
+  %first = getelementptr i64, ptr %words, i64 %lane
+  call void @record(ptr %job, i64 %site, i64 %example, ptr %first, i64 %count)
+  %upwards = shl i64 -1, %lane
+  ret i64 %upwards
+}
+
+; Keep a failure if it is the lowest so far, and abandon the examples above it.
+define internal void @record(ptr %job, i64 %site, i64 %example, ptr %words, i64 %count) {
+entry:
+  %call = load ptr, ptr %job
+  %lanes.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
+  %lock.at = getelementptr %Job, ptr %job, i32 0, i32 11
+  %site.at = getelementptr %Call, ptr %call, i32 0, i32 3
+  %room.at = getelementptr %Call, ptr %call, i32 0, i32 4
+  %lanes = load i64, ptr %lanes.at
+  %room = load ptr, ptr %room.at
+  br label %lock
+lock:
+  %owner = atomicrmw xchg ptr %lock.at, i64 1 acquire
+  %busy = icmp ne i64 %owner, 0
+  br i1 %busy, label %lock, label %compare
+compare:
+  %limit = atomicrmw min ptr %limit.at, i64 %example monotonic
+  %lowest = icmp slt i64 %example, %limit
+  br i1 %lowest, label %keep, label %unlock
+keep:
+  store i64 %site, ptr %site.at
+  br label %next
+next:
+  %k = phi i64 [0, %keep], [%following, %copy]
+  %more = icmp slt i64 %k, %count
+  br i1 %more, label %copy, label %unlock
+copy:
+  %offset = mul i64 %k, %lanes
+  %from = getelementptr i64, ptr %words, i64 %offset
+  %to = getelementptr i64, ptr %room, i64 %k
+  %word = load i64, ptr %from
+  store i64 %word, ptr %to
+  %following = add i64 %k, 1
+  br label %next
+unlock:
+  store atomic i64 0, ptr %lock.at release, align 8
+  ret void
+}
+
+; ---- Memory ----
+
+; Make the {pointer, size} at `slot` hold `count` items of `each` bytes. Null if there is no room.
+define ptr @loopwise_reserve(ptr %worker, ptr %slot, i64 %count, i64 %each) {
+  %size.at = getelementptr i64, ptr %slot, i64 1
+  %old = load ptr, ptr %slot
+  %size = load i64, ptr %size.at
+  %items = call i64 @llvm.smax.i64(i64 %count, i64 1)
+  %needed = call i64 @llvm.umul.fix.sat.i64(i64 %items, i64 %each, i32 0)
+  %fits = icmp ule i64 %needed, %size
+  br i1 %fits, label %reuse, label %grow
+reuse:
+  ret ptr %old
+grow:
+  call void @free(ptr %old)
+  store i64 %needed, ptr %size.at
+  %error = call i32 @posix_memalign(ptr %slot, i64 64, i64 %needed)
+  %granted = icmp eq i32 %error, 0
+  br i1 %granted, label %done, label %exhausted
+done:
+  %new = load ptr, ptr %slot
+  ret ptr %new
+exhausted:
+  store ptr null, ptr %slot
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  call void @record(ptr %job, i64 -2, i64 -1, ptr null, i64 0)
+  ret ptr null
+}

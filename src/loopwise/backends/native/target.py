@@ -1,0 +1,97 @@
+"""A processor, and LLVM's way from IR text to loaded machine code for it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+_PASSES = (
+    "sroa",
+    "simplify_cfg",
+    "instruction_combine",
+    "new_gvn",
+    "aggressive_dce",
+    "simplify_cfg",
+)
+"""The IR arrives folded, shared, hoisted and vectorized, so LLVM's full pipeline adds only time."""
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def lanes(self) -> int:
+        """The number of float64 values in a vector register."""
+        features = self.features.split(",")
+        return 8 if "+avx512dq" in features else 4 if "+avx2" in features else 2
+
+    @property
+    def attributes(self) -> str:
+        bits = 64 * self.lanes
+        return f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+
+    def machine(self, effort: int = 2) -> Any:
+        return _machine(self, effort)
+
+    def optimized(self, text: str) -> Any:
+        module = self.parse(text)
+        passes = llvm.create_new_module_pass_manager()
+        for name in _PASSES:
+            getattr(passes, f"add_{name}_pass")()
+        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        passes.run(module, llvm.create_pass_builder(self.machine(), options))
+        return module
+
+    def parse(self, text: str) -> Any:
+        layout = f'target datalayout = "{self.machine().target_data}"'
+        header = f'{layout}\ntarget triple = "{self.triple}"\n'
+        module = llvm.parse_assembly(header + text, llvm.create_context())
+        module.verify()
+        return module
+
+
+@functools.cache
+def host() -> Target:
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+@functools.cache
+def _machine(target: Target, effort: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=effort, reloc="pic", codemodel="small"
+    )
+
+
+_libraries = itertools.count()
+
+
+@functools.cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(host().machine(), use_jit_link=True)
+
+
+def load(code: bytes, exports: list[str], imports: Mapping[str, int]) -> Any:
+    """Link an object file. The result maps each export to its address, and keeps it loaded."""
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    return library.link(_linker(), f"loopwise{next(_libraries)}")
+
+
+def python_function(name: str) -> int:
+    """The address of a function of CPython's C interface."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0

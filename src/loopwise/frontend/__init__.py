@@ -1,0 +1,24 @@
+"""Python to IR, by interpreting syntax trees.
+
+Real Python runs on whatever is known when compiling, and IR is emitted for the rest. The modules
+are as mutually recursive as the language is, so they refer to each other by module, not by name.
+"""
+
+from loopwise.frontend import builtin_functions, protocols
+from loopwise.frontend.attributes import get as attribute
+from loopwise.frontend.calls import call
+from loopwise.frontend.captures import History
+from loopwise.frontend.entry import Translation, translate
+from loopwise.frontend.state import tracing
+
+__all__ = [
+    "History",
+    "Translation",
+    "attribute",
+    "builtin_functions",
+    "call",
+    "tracing",
+    "translate",
+]
+
+protocols.install()

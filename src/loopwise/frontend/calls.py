@@ -1,0 +1,324 @@
+"""Calling anything: functions with source are interpreted, and known ones are replaced."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import (
+    attributes,
+    captures,
+    constants,
+    containers,
+    control,
+    failures,
+    frames,
+    iteration,
+    limits,
+    shapes,
+    source,
+    state,
+    statements,
+    subroutines,
+    table,
+    ufuncs,
+    values,
+)
+from loopwise.frontend.control import Test
+from loopwise.frontend.state import LimitError
+from loopwise.frontend.syntax import Syntax, syntax_of
+from loopwise.frontend.values import Choice, StandIn
+from loopwise.library import registry
+
+EAGER_SIZE = 256
+"""A library function of constants is simply called, unless an integer above this may be a size."""
+
+_PURE_MODULES = {"cmath", "math", "numpy", "scipy", "fractions", "decimal", "statistics"}
+_PURE_BUILTINS = {
+    *("ascii", "bin", "bytes", "callable", "chr", "format", "frozenset", "hex", "issubclass"),
+    *("oct", "ord", "range", "set", "slice", "max", "min", "sum", "sorted", "any", "all"),
+}
+_IMPURE_WORDS = ("random", "rvs", "save", "load", "seterr", "printoptions", "fromfile", "memmap")
+
+
+@dataclasses.dataclass(eq=False)
+class Closure(StandIn):
+    """A function that the compiled code itself defines."""
+
+    syntax: Syntax
+    enclosing: frames.Frame
+    defaults: tuple[Any, ...]
+    keyword_defaults: dict[str, Any]
+
+    kind = types.FunctionType
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call(self, *args, **kwargs)
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`function(*args, **kwargs)`, in the program being compiled."""
+    if isinstance(function, Closure):
+        return _interpret(function.syntax, function, args, kwargs)
+    if isinstance(function, Choice):
+        return control.fork(function, lambda option: call(option, *args, **kwargs))
+    if isinstance(function, types.MethodType):
+        return call(function.__func__, function.__self__, *args, **kwargs)
+    if isinstance(function, functools.partial):
+        return call(function.func, *function.args, *args, **(function.keywords | kwargs))
+    name = table.name_of(function)
+    if name in table.NATIVES or name in registry.REPLACEMENTS:
+        assert name
+        if name not in table.NATIVES and _is_pure(function) and _is_eager((args, kwargs)):
+            return call_really(function, args, kwargs)
+        return call_named(name, *args, **kwargs)
+    if isinstance(function, np.ufunc):
+        return _call_native(ufuncs.call, function.__name__, (function, *args), kwargs)
+    if isinstance(function, types.FunctionType) and not _is_pure(function):
+        return _call_python(function, args, kwargs)
+    if (
+        isinstance(function, type)
+        and (made := attributes.construct(function, args, kwargs)) is not None
+    ):
+        return made
+    if type(function).__module__.startswith("loopwise.api"):
+        return function(*args, **kwargs)
+    if method := attributes.special(function, "__call__"):
+        return call(method, *args, **kwargs)
+    if type(function).__name__ == "_lru_cache_wrapper":
+        wrapped = state.current().captures.read(function, ".__wrapped__", function.__wrapped__, "")
+        return call(wrapped, *args, **kwargs)
+    if not callable(function) or isinstance(function, StandIn):
+        failures.fail(TypeError(f"'{attributes.type_name(function)}' object is not callable"))
+    return _call_unknown(function, args, kwargs)
+
+
+def call_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Call the native or the replacement that is registered under `name`."""
+    if name in table.NATIVES:
+        return _call_native(table.NATIVES[name], name, args, kwargs)
+    return call(registry.REPLACEMENTS[name], *args, **kwargs)
+
+
+def _call_native(
+    function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    try:
+        return control.forks(function)(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise UnsupportedError(f"This call of `{name}` cannot be compiled: {error}.") from None
+        raise
+
+
+# Real calls, on constants
+
+
+def _module_of(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    if isinstance(function, np.ufunc):
+        return "numpy"
+    return getattr(function, "__module__", None) or type(owner).__module__
+
+
+def _is_pure(function: Any) -> bool:
+    """Whether the function is known to compute from its arguments alone, and to change nothing."""
+    module, name = _module_of(function), getattr(function, "__name__", "")
+    if module == "builtins":
+        owner = getattr(function, "__self__", None)
+        return name in _PURE_BUILTINS or isinstance(owner, str | bytes | int | float | range | type)
+    impure = any(word in f"{module}.{name}" for word in _IMPURE_WORDS)
+    return module.partition(".")[0] in _PURE_MODULES and not impure
+
+
+def _is_eager(arguments: Any) -> bool:
+    plain = (float, complex, str, np.inexact, np.dtype, type, types.NoneType)
+    small = (x for x in containers.leaves(arguments) if not isinstance(x, plain))
+    return all(isinstance(x, int | np.integer) and abs(x) <= EAGER_SIZE for x in small)
+
+
+def call_really(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    return constants.new(failures.attempt(function, *args, **kwargs))
+
+
+def _call_unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    module, name = _module_of(function), getattr(function, "__name__", type(function).__name__)
+    full_name = name if module == "builtins" else f"{module.replace('._core', '')}.{name}"
+    if "random" in module:
+        raise captures.shared_generator(f"The state behind `{name}`")
+    refusal = UnsupportedError(
+        f"`{full_name}` has no compiled form.",
+        "Call it outside the compiled function, or write it in Python with loops and NumPy.",
+    )
+    if not _is_pure(function) or any(
+        callable(x) and not isinstance(x, type) for x in containers.leaves((args, kwargs))
+    ):
+        raise refusal
+    try:
+        args, kwargs = shapes.static((args, kwargs))
+    except UnsupportedError:
+        raise refusal from None
+    try:
+        with np.errstate(all="ignore"):
+            return constants.new(function(*args, **kwargs))
+    except Exception as error:
+        if "read-only" in str(error):
+            raise refusal from None
+        failures.fail(error)
+
+
+# Python functions
+
+
+def _call_python(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    module = str(function.__globals__.get("__name__"))
+    if module.startswith(("loopwise.frontend", "loopwise.api")):
+        return function(*args, **kwargs)
+    if function in registry.SCALAR_FUNCTIONS and not kwargs and all(map(values.is_number, args)):
+        return subroutines.call(function, args)
+    if module == "random":
+        raise captures.shared_generator(f"The state behind `{function.__name__}`")
+    return interpret(function, args, kwargs)
+
+
+def interpret(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise UnsupportedError(
+            f"`{function.__name__}` is an async function, which cannot be compiled."
+        )
+    if definition := source.definition(function):
+        return _interpret(syntax_of(definition), function, args, kwargs)
+    # With no source, real Python runs the function, and the stand-ins' operators record it.
+    trace = state.current()
+    trace.captures.complete = False
+    return constants.new(function(*args, **kwargs))
+
+
+def _interpret(syntax: Syntax, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if syntax.is_generator:
+        enclosing_location = ir.current().location
+
+        def run(consumer: Callable[[Any], Test]) -> None:
+            builder = ir.current()
+            location, builder.location = builder.location, enclosing_location
+            _run(syntax, function, args, kwargs, consumer)
+            builder.location = location
+
+        return iteration.Stream(run)
+    return _run(syntax, function, args, kwargs, None)
+
+
+def _run(
+    syntax: Syntax,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    consumer: Callable[[Any], Test] | None,
+) -> Any:
+    trace = state.current()
+    if isinstance(function, Closure):
+        frame = frames.Frame(syntax, function.enclosing.function, function.enclosing)
+    else:
+        frame = frames.Frame(syntax, function, None)
+    if frame.depth > limits.CALL_DEPTH:
+        raise _too_deep(frame)
+    frame.consumer = consumer
+    for name, value in _bind(frame, function, args, dict(kwargs)).items():
+        frame.variables[name].value = value
+    location, trace.frame = trace.builder.location, frame
+    try:
+        statements.execute(frame, syntax.body)
+    finally:
+        trace.frame = frame.caller
+    trace.builder.location = location
+    return frame.result.value
+
+
+def _too_deep(frame: frames.Frame) -> LimitError:
+    """Name the function that recurs, and show each call once."""
+    chain, location = [], ir.current().location
+    while location:
+        chain.append(location._replace(caller=None))
+        location = location.caller
+    name = max(chain, key=chain.count).function if chain else frame.name
+    for link in dict.fromkeys(reversed(chain)):
+        location = link._replace(caller=location)
+    return LimitError(
+        f"`{name}` recurses to a depth that depends on the data, or more than "
+        f"{limits.CALL_DEPTH} calls deep.",
+        "Write the recursion as a `while` loop, with an array for a stack if it needs one.",
+        location,
+    )
+
+
+def _defaults(frame: frames.Frame, function: Any) -> dict[str, Any]:
+    if isinstance(function, Closure):
+        positional, keywords = function.defaults, function.keyword_defaults
+    elif frame.is_library:
+        positional, keywords = function.__defaults__, function.__kwdefaults__
+    else:
+        read, name = state.current().captures.read, f"A default argument of `{frame.name}`"
+        positional = read(function, ".__defaults__", function.__defaults__, name)
+        keywords = read(function, ".__kwdefaults__", function.__kwdefaults__, name)
+    named = zip(reversed(frame.syntax.positional), reversed(positional or ()), strict=False)
+    return {**dict(named), **(keywords or {})}
+
+
+def _bind(
+    frame: frames.Frame, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    spec, positional = frame.syntax.arguments, frame.syntax.positional
+    bound = dict(zip(positional, args, strict=False))
+    keyword_only = [part.arg for part in spec.kwonlyargs]
+    for name in (*positional[len(spec.posonlyargs) :], *keyword_only):
+        if name in kwargs:
+            if name in bound:
+                _misfit(frame, f"got multiple values for argument '{name}'")
+            bound[name] = kwargs.pop(name)
+    if spec.vararg:
+        bound[spec.vararg.arg] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        _misfit(frame, f"takes {len(positional)} positional arguments but {len(args)} were given")
+    if spec.kwarg:
+        bound[spec.kwarg.arg] = containers.track(kwargs)
+    elif kwargs:
+        _misfit(frame, f"got an unexpected keyword argument '{next(iter(kwargs))}'")
+    if missing := [name for name in (*positional, *keyword_only) if name not in bound]:
+        defaults = _defaults(frame, function)
+        for name in missing:
+            if name not in defaults:
+                _misfit(frame, f"missing required argument '{name}'")
+            bound[name] = defaults[name]
+    return bound
+
+
+def _misfit(frame: frames.Frame, problem: str) -> None:
+    if frame.function.__module__.startswith("loopwise.library"):
+        raise UnsupportedError(f"This call cannot be compiled: its compiled form {problem}.")
+    failures.fail(TypeError(f"{frame.name}() {problem}"))
+
+
+def bind_fields(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that a dataclass's generated `__init__` would set."""
+    given = failures.attempt(inspect.signature(kind).bind, *args, **kwargs).arguments
+    fields = {}
+    for field in dataclasses.fields(kind):
+        if field.name in given:
+            fields[field.name] = given[field.name]
+        elif field.default_factory is not dataclasses.MISSING:
+            fields[field.name] = call(field.default_factory)
+        elif field.default is not dataclasses.MISSING:
+            fields[field.name] = field.default
+    if given.keys() - fields.keys():
+        raise UnsupportedError(f"`{kind.__name__}` has an InitVar, which cannot be compiled.")
+    return fields

@@ -1,0 +1,35 @@
+"""Real values as values of the program."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.frontend import containers, values
+from loopwise.frontend.values import Array
+
+SPLAT_SIZE = 16
+"""A larger array of equal elements is not stored."""
+
+
+def array(real: Any, frozen: str | None = None) -> Array:
+    dtype = values.supported(real.dtype)
+    if real.size > SPLAT_SIZE and real.tobytes() == real.flat[0].tobytes() * real.size:
+        return Array.of(ops.fill(ir.constant(real.flat[0]), real.shape), frozen)
+    return Array.of(ir.constant(np.array(real, dtype)), frozen)
+
+
+def new(x: Any) -> Any:
+    """What real Python has just made, which the program may change."""
+    if isinstance(x, np.ndarray):
+        return array(x)
+    if containers.container(x) or not (parts := containers.nest_contents(x)):
+        return x
+    return containers.build(parts.layout, [new(item) for item in parts.items])
+
+
+def shared(x: Any) -> Any:
+    """Something from a module that never changes."""
+    return array(x, "A library's table") if isinstance(x, np.ndarray) else x

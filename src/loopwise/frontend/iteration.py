@@ -1,0 +1,352 @@
+"""Iterables. A `Sequence` has a length and an item at each position; a `Stream` pushes its items."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import types
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from loopwise import ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import (
+    attributes,
+    calls,
+    constants,
+    containers,
+    control,
+    failures,
+    limits,
+    loops,
+    operators,
+    shapes,
+    state,
+    subscripts,
+    values,
+)
+from loopwise.frontend.control import Test
+from loopwise.frontend.state import LimitError, Poison, Slot
+from loopwise.frontend.table import native
+from loopwise.frontend.values import Array, StandIn
+from loopwise.ir import INDEX, Dim, Value
+from loopwise.ops import Window, dims
+
+UNROLLED_LIST = 16
+"""A loop over a longer list of numbers stays a loop."""
+ENDLESS = 2**62
+
+SPENT = Poison(
+    "is an iterator that has been used already, and cannot be resumed in compiled code.",
+    "Make it again, or keep its items in a list.",
+)
+
+
+@dataclass
+class Sequence:
+    length: Dim
+    item: Callable[[Dim], Any]
+    unrolled: bool = False
+    """Whether its items can be had only at constant positions."""
+
+
+class Range(StandIn):
+    """A range with run-time bounds."""
+
+    kind = range
+
+    def __init__(self, start: Dim, stop: Dim, step: Dim) -> None:
+        self.bounds = start, stop, step
+        self.start, self.stop, self.step = shapes.as_tuple(self.bounds)
+        by = ops.as_value(step)
+        failures.require(ops.invert(ops.equal(by, 0)), failures.as_python(lambda: range(0, 0, 0)))
+        down = ops.less(by, 0)
+        low = ops.select(down, ops.as_value(stop), ops.as_value(start))
+        high = ops.select(down, ops.as_value(start), ops.as_value(stop))
+        span = ops.subtract(high, low)
+        if by.const is None or abs(by.const) != 1:
+            span = ops.add(ops.floor_divide(ops.subtract(span, 1), ops.absolute(by)), 1)
+        if span.known_bounds is None:  # The subtraction may wrap round.
+            span = ops.select(ops.less(low, high), ops.select(ops.less(span, 0), ENDLESS, span), 0)
+        self.length = ops.as_dim(ops.maximum(span, 0))
+
+    def item(self, position: Dim) -> Any:
+        start, stop, step = map(ops.as_value, self.bounds)
+        item = ops.add(start, ops.multiply(ops.as_value(position), step))
+        if (
+            isinstance(position, Value)
+            and item.region is position.region
+            and step.const is not None
+        ):
+            (least, most), (low, high) = start.bounds, stop.bounds
+            ends = (least, max(high - 1, least)) if step.const > 0 else (min(low + 1, most), most)
+            item.known_bounds = max(ends[0], item.bounds[0]), min(ends[1], item.bounds[1])
+        return values.number(item, weak=True)
+
+
+class Cursor(StandIn):
+    """An iterator over a sequence."""
+
+    kind = types.GeneratorType
+
+    def __init__(self, sequence: Sequence) -> None:
+        self.sequence = sequence
+        self.position = Slot(0)
+
+    def rest(self) -> Sequence:
+        start, whole = shapes.as_dim(containers.usable(self.position.value)), self.sequence
+        length = dims.subtract(whole.length, start)
+        return Sequence(length, lambda k: whole.item(dims.add(start, k)), whole.unrolled)
+
+
+class Stream(StandIn):
+    """A generator. It runs once, giving each item to a consumer that says whether to go on."""
+
+    kind = types.GeneratorType
+
+    def __init__(self, run: Callable[[Callable[[Any], Test]], None]) -> None:
+        self._run = run
+        self._unused = Slot(True)
+        self.length: Dim | None = None
+
+    def drain(self, consumer: Callable[[Any], Test]) -> None:
+        containers.usable(self._unused.value)
+        self._unused.set(SPENT)
+        self._run(consumer)
+
+
+def known_length(x: Any) -> Dim | None:
+    if isinstance(x, Cursor):
+        return x.rest().length
+    sized = isinstance(x, Range | range | list | tuple) or (isinstance(x, Array) and x.ndim)
+    return as_sequence(x).length if sized else None
+
+
+def iterator(x: Any) -> Any:
+    """`x`, or what its own `__iter__` gives."""
+    method = attributes.special(x, "__iter__")
+    return iterator(calls.call(method)) if method else x
+
+
+def as_sequence(x: Any) -> Sequence:
+    x = iterator(x)
+    if isinstance(x, Cursor):
+        rest = x.rest()
+        x.position.set(SPENT)
+        return rest
+    if isinstance(x, range):
+        ends = (max(min(end, 2**63 - 1), -(2**63)) for end in (x.start, x.stop))
+        x = Range(*ends, x.step)
+    if isinstance(x, Range):
+        return Sequence(x.length, x.item)
+    if isinstance(x, Array):
+        failures.require(x.ndim > 0, lambda: TypeError("iteration over a 0-d array"))
+        return Sequence(x.dims[0], lambda k: subscripts.element_or_view(x, Window.row(x.dims, k)))
+    if isinstance(x, Stream):
+        x = tuple(as_list(x))
+    if not isinstance(x, list | tuple):
+        if isinstance(x, StandIn):
+            failures.fail(TypeError(f"'{x.kind.__name__}' object is not iterable"))
+        x = bounded(failures.attempt(iter, x))
+    return _items_of(x)
+
+
+def _items_of(items: Any) -> Sequence:
+    count = len(items)
+
+    def item(position: Dim) -> Any:
+        if len(items) != count:
+            raise UnsupportedError(
+                "A list changes its length while a loop runs over it.", "Loop over a copy."
+            )
+        if isinstance(position, int):
+            return containers.usable(constants.shared(items[position]))
+        return subscripts.pick(items, position)
+
+    alike = count > UNROLLED_LIST and len({values.type_of(item) for item in items}) == 1
+    return Sequence(count, item, unrolled=not (alike and values.is_number(items[0])))
+
+
+def bounded(items: Iterable[Any]) -> list[Any]:
+    taken = list(itertools.islice(items, limits.UNROLLED_TRIPS + 1))
+    if len(taken) > limits.UNROLLED_TRIPS:
+        raise too_long()
+    return taken
+
+
+def too_long() -> LimitError:
+    return LimitError(
+        f"More than {limits.UNROLLED_TRIPS} items would each have to be compiled separately.",
+        "Keep them in a NumPy array, and loop over that.",
+    )
+
+
+@control.forks
+def as_list(x: Any) -> list[Any]:
+    """The items of an iterable, whose number must be known when compiling."""
+    items: list[Any] = containers.track([])
+    if isinstance(x, list | tuple):
+        items += map(constants.shared, x)
+        return items
+    if isinstance(x := iterator(x), Stream):
+
+        def append(item: Any) -> None:
+            containers.about_to_change(items)
+            items.append(item)
+
+        loops.for_each(x, append)
+        return items
+    sequence = as_sequence(x)
+    count = shapes.full_length(sequence.length)
+    if not isinstance(count, int):
+        raise UnsupportedError(
+            "The length of this list would depend on the data.",
+            "Use an array, or loop over the items without collecting them.",
+        )
+    if count > limits.UNROLLED_TRIPS:
+        raise too_long()
+    items += map(sequence.item, range(count))
+    return items
+
+
+@control.forks
+def unpack(x: Any, count: int, star: int | None) -> tuple[Any, ...]:
+    """`x` as the values for `count` targets, of which the one at `star` takes what is left over."""
+    if isinstance(x, Array) and x.ndim and star is None:
+        error = failures.as_python(lambda size: _unpack_really(range(size), count, None))
+        shapes.agree(count, x.dims[0], error, values.length(x.dims[0]))
+    elif values.is_number(x) or x is None:
+        failures.fail(TypeError(f"cannot unpack non-iterable {attributes.type_name(x)} object"))
+    items = as_list(x)
+    unpacked = failures.attempt(_unpack_really, items, count, star)
+    return tuple(containers.track(item) if k == star else item for k, item in enumerate(unpacked))
+
+
+def _unpack_really(items: Any, count: int, star: int | None) -> list[Any]:
+    if star is None and len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < (needed := count - (star is not None)):
+        expected = f"{'' if star is None else 'at least '}{needed}"
+        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
+    if star is None:
+        return list(items)
+    end = len(items) - (count - star - 1)
+    return [*items[:star], items[star:end], *items[end:]]
+
+
+# The built-ins that make iterators
+
+
+@native("builtins.range")
+def range_(*args: Any) -> Any:
+    if containers.is_concrete(args):
+        return failures.attempt(range, *args)
+    failures.attempt(range, *[1] * len(args))
+    bounds = [shapes.as_dim(argument) for argument in args]
+    return Range(*([0, *bounds, 1] if len(args) == 1 else [*bounds, 1][:3]))
+
+
+@native("builtins.iter")
+def iter_(iterable: Any, /) -> Any:
+    iterable = iterator(iterable)
+    return iterable if isinstance(iterable, Stream | Cursor) else Cursor(as_sequence(iterable))
+
+
+@native("builtins.next")
+def next_(source: Any, /, *default: Any) -> Any:
+    def exhausted() -> Any:
+        return default[0] if default else failures.fail(StopIteration())
+
+    if isinstance(source, Stream):
+        found, first = Slot(False), Slot(state.DEAD)
+
+        def take(item: Any) -> bool:
+            found.set(True)
+            first.set(item)
+            return False
+
+        source.drain(take)
+        return control.branch(operators.truth(found.value), lambda: first.value, exhausted)
+    if not isinstance(source, Cursor):
+        failures.fail(TypeError(f"'{attributes.type_name(source)}' object is not an iterator"))
+    rest = source.rest()
+
+    def advance() -> Any:
+        source.position.set(operators.binary("add", source.position.value, 1))
+        return rest.item(0)
+
+    return control.branch(ops.less(0, ops.as_value(rest.length)), advance, exhausted)
+
+
+@native("builtins.enumerate")
+def enumerate_(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable := iterator(iterable), Stream):
+        counter = Slot(start)
+
+        def numbered(item: Any) -> tuple[Any, Any]:
+            number = counter.value
+            counter.set(operators.binary("add", number, 1))
+            return number, item
+
+        return Stream(lambda consumer: iterable.drain(lambda item: consumer(numbered(item))))
+    return zip_(count(values.length(shapes.as_dim(start))), iterable)
+
+
+@native("builtins.zip")
+def zip_(*iterables: Any, strict: bool = False) -> Any:
+    parts = [as_sequence(iterable) for iterable in iterables]
+    length = parts[0].length if parts else 0
+    for part in parts[1:]:
+        if shapes.static(strict):
+            error = failures.as_python(lambda *sizes: [*zip(*map(range, sizes), strict=True)])
+            shapes.agree(
+                length, part.length, error, *shapes.as_tuple(tuple(x.length for x in parts))
+            )
+        length = dims.minimum(length, part.length)
+    unrolled = any(part.unrolled for part in parts)
+    return Cursor(Sequence(length, lambda k: tuple(part.item(k) for part in parts), unrolled))
+
+
+@native("builtins.reversed")
+def reversed_(iterable: Any, /) -> Any:
+    if isinstance(iterable, Cursor | Stream):
+        failures.fail(TypeError("'generator' object is not reversible"))
+    whole = as_sequence(iterable)
+    if isinstance(iterable, Range) and isinstance(iterable.step, int) and abs(iterable.step) == 1:
+        start, stop, step = iterable.bounds
+        return Range(dims.subtract(stop, step), dims.subtract(start, step), -iterable.step)
+    last = dims.subtract(whole.length, 1)
+    return Cursor(
+        Sequence(whole.length, lambda k: whole.item(dims.subtract(last, k)), whole.unrolled)
+    )
+
+
+@native("itertools.count")
+def count(start: Any = 0, step: Any = 1) -> Any:
+    if values.dtype_of(start) != INDEX or values.dtype_of(step) != INDEX:
+        raise UnsupportedError("`itertools.count` can be compiled only for integers.")
+
+    def item(k: Dim) -> Any:
+        return operators.binary("add", start, operators.binary("mul", values.length(k), step))
+
+    return Cursor(Sequence(ENDLESS, item))
+
+
+def rearranged(function: Callable[..., Iterator[Any]], *args: Any, **kwargs: Any) -> Any:
+    """The result of a function of `itertools` that only moves items about."""
+    listed = [shapes.static(x) if values.is_number(x) or x is None else as_list(x) for x in args]
+    items = failures.attempt(function, *listed, **shapes.static(kwargs))
+    return Cursor(_items_of(tuple(bounded(items))))
+
+
+for _name in (
+    "product",
+    "permutations",
+    "combinations",
+    "combinations_with_replacement",
+    "pairwise",
+    "chain",
+    "islice",
+):
+    native(f"itertools.{_name}")(functools.partial(rearranged, getattr(itertools, _name)))

@@ -1,0 +1,125 @@
+"""Finding the syntax tree of a function, and making sure that it is the code that was loaded."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any, TypeAlias
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+_IGNORED = {"NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "CACHE", "NOT_TAKEN"}
+"""Instructions that come and go with how the rest of a module was compiled."""
+
+
+def is_ours(function: FunctionType) -> bool:
+    return str(function.__globals__.get("__name__")).startswith("loopwise.")
+
+
+def definition(function: FunctionType) -> Definition | None:
+    """None if there is no source, or if the source has changed since it was loaded."""
+    code = function.__code__
+    for attempt in range(2):
+        if attempt:
+            linecache.checkcache(code.co_filename)
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        if found := _find(code, code.co_firstlineno, text, is_ours(function)):
+            return found
+    return None
+
+
+@functools.lru_cache(maxsize=1024)
+def _find(code: CodeType, line: int, text: str, trusted: bool) -> Definition | None:
+    candidates = [node for node in _definitions(text).get(line, ()) if _name(node) == code.co_name]
+    if trusted and len(candidates) == 1:
+        return candidates[0]
+    # pytest compiles `assert` statements in its own way, so those cannot be compared.
+    asserts = [node for found in candidates for node in ast.walk(found) if type(node) is ast.Assert]
+    skipped = {
+        number
+        for node in (asserts if _rewritten_by_pytest(code) else ())
+        for number in range(node.lineno, (node.end_lineno or node.lineno) + 1)
+    }
+    loaded = _fingerprint(code, skipped)
+    recompiled = (other for other in _compiled(text) if other.co_firstlineno == line)
+    if not candidates or not any(_fingerprint(other, skipped) == loaded for other in recompiled):
+        return None
+    # Of several lambdas on one line, take the innermost whose body holds every instruction.
+    spans = [span for span in code.co_positions() if span[2] or span[3]]
+    holders = [node for node in candidates if len(candidates) == 1 or _holds(node, spans)]
+    return holders[-1] if holders and (spans or len(candidates) == 1) else None
+
+
+def _name(node: Definition) -> str:
+    return node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
+
+
+def _holds(node: Definition, spans: list[Any]) -> bool:
+    body = node.body if isinstance(node, ast.Lambda) else node
+    first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    return all(first <= (top, left) and (end, right) <= last for top, end, left, right in spans)
+
+
+@functools.lru_cache(maxsize=128)
+def _parsed(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+@functools.lru_cache(maxsize=128)
+def _definitions(text: str) -> dict[int, list[Definition]]:
+    """By first line, which is that of the first decorator; outer ones first."""
+    found: dict[int, list[Definition]] = {}
+    for node in ast.walk(_parsed(text)):
+        if isinstance(node, ast.FunctionDef | ast.Lambda):
+            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+            found.setdefault(first, []).append(node)
+    return found
+
+
+@functools.lru_cache(maxsize=32)
+def _compiled(text: str) -> list[CodeType]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            return list(_nested(compile(_parsed(text), "<source>", "exec", flags, True)))
+    except SyntaxError:
+        return []
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _rewritten_by_pytest(code: CodeType) -> bool:
+    return any("@pytest_ar" in inner.co_names for inner in _nested(code))
+
+
+def _fingerprint(code: CodeType, skipped: set[int]) -> tuple[Any, ...]:
+    """What the instructions name and where they stand, whatever their exact encoding."""
+    marks = set()
+    for inner in _nested(code):
+        for instruction in dis.get_instructions(inner):
+            span, name, argument = instruction.positions, instruction.opname, instruction.argval
+            if not span or not span.end_col_offset or span.lineno in skipped or name in _IGNORED:
+                continue
+            if instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs:
+                argument = None
+            if skipped and (argument is None or "FAST" in name):
+                continue  # These merge with their neighbours, which may be in an `assert`.
+            text = sorted(map(repr, argument)) if isinstance(argument, frozenset) else argument
+            kind = "" if instruction.opcode in dis.hasname else name
+            marks.add((span, kind, "" if isinstance(text, CodeType) else repr(text)))
+    count = code.co_argcount + code.co_kwonlyargcount
+    return code.co_name, code.co_varnames[:count], marks

@@ -1,0 +1,160 @@
+"""`x[key]` for everything, and the methods of lists, tuples and dicts."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from loopwise import ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import (
+    attributes,
+    calls,
+    constants,
+    containers,
+    control,
+    failures,
+    indexing,
+    iteration,
+    operators,
+    promotion,
+    shapes,
+    values,
+)
+from loopwise.frontend.table import native
+from loopwise.frontend.values import Array, Scalar, StandIn, Traced
+from loopwise.ir import Dim
+from loopwise.ops import Window
+
+_READING = {"copy", "fromkeys", "get", "items", "keys", "values", "count", "index"}
+_MOVING = {"append", "extend", "update"}
+"""The methods whose arguments are all items. In the others the first is a key or a position."""
+
+
+def element_or_view(array: Array, window: Window) -> Any:
+    view = array.through(window)
+    return view if window.shape else values.number(view.read())
+
+
+@native("operator.getitem")
+@control.forks
+def get(x: Any, key: Any) -> Any:
+    if isinstance(x, Array):
+        return indexing.get(x, key)
+    if values.is_number(x) and not values.is_weak(x):
+        if isinstance(key, Traced | int):
+            failures.fail(IndexError("invalid index to scalar variable."))
+        return indexing.get(promotion.as_array(x), key)
+    if method := attributes.special(x, "__getitem__"):
+        return calls.call(method, key)
+    if isinstance(x, Scalar):
+        failures.attempt(operator.getitem, operators.sample(x), 0)
+    if (
+        isinstance(x, list | tuple | str | range | iteration.Range)
+        and isinstance(key, Traced)
+        or isinstance(x, iteration.Range)
+        and isinstance(key, int)
+    ):
+        sequence = iteration.as_sequence(x)
+        position = _position(x, key, sequence.length, "")
+        return pick(x, position) if sequence.unrolled else sequence.item(position)
+    if isinstance(x, dict) and not containers.is_concrete(key):
+        return _by_key(
+            x, key, lambda found: x[found], lambda: failures.fail(failures.defer(KeyError, key))
+        )
+    x, key = shapes.static(x) if isinstance(x, StandIn) else x, shapes.static(key, "This slice")
+    item = failures.attempt(operator.getitem, x, key)
+    return (
+        containers.track(item)
+        if isinstance(key, slice) and isinstance(x, list)
+        else constants.shared(item)
+    )
+
+
+def _position(x: Any, key: Any, length: Dim, what: str) -> Dim:
+    position, inside = indexing.wrap(ops.as_value(shapes.as_dim(key)), length)
+    name = {"str": "string", "range": "range object"}.get(values.type_of(x).__name__, "tuple")
+    name = "list" if isinstance(x, list) else name
+    failures.require(inside, lambda: IndexError(f"{name}{what} index out of range"))
+    return ops.as_dim(position)
+
+
+def pick(items: Sequence[Any], position: Dim) -> Any:
+    """The item at a position that is in range."""
+    if isinstance(position, int):
+        return constants.shared(items[position])
+    if all(map(values.is_number, items)):
+        table = promotion.as_array(list(items), values.result_type(items)).read()
+        item = ops.view(table, Window.row(table.shape, position))
+        return values.number(item, weak=all(map(values.is_weak, items)))
+
+    def among(start: int, stop: int) -> Any:
+        if stop - start == 1:
+            return constants.shared(items[start])
+        middle = (start + stop) // 2
+        below = ops.less(position, middle)
+        return control.branch(below, lambda: among(start, middle), lambda: among(middle, stop))
+
+    return among(0, len(items))
+
+
+def _by_key(mapping: dict[Any, Any], key: Any, found: Any, missing: Any) -> Any:
+    def among(keys: Sequence[Any]) -> Any:
+        if not keys:
+            return missing()
+        same = operators.truth(operators.binary("eq", key, keys[0]))
+        return control.branch(same, lambda: found(keys[0]), lambda: among(keys[1:]))
+
+    return among(list(mapping))
+
+
+@native("operator.setitem")
+@control.forks
+def set_(x: Any, key: Any, value: Any) -> None:
+    if isinstance(x, Array):
+        return indexing.set_(x, key, value)
+    if method := attributes.special(x, "__setitem__"):
+        calls.call(method, key, value)
+        return
+    if not isinstance(x, list | dict):
+        failures.fail(
+            TypeError(f"'{attributes.type_name(x)}' object does not support item assignment")
+        )
+    if isinstance(x, list) and isinstance(key, Traced):
+        position = ops.as_value(_position(x, key, len(x), " assignment"))
+        chosen = (
+            control.branch(ops.equal(position, k), lambda: value, lambda: old)
+            for k, old in enumerate(x)
+        )  # noqa: B023
+        key, value = slice(None), list(chosen)
+    elif isinstance(x, dict) and not containers.is_concrete(key):
+        error = "A dict cannot gain a key that depends on the data."
+        missing = lambda: failures.fail(UnsupportedError(error, "Use an array."))  # noqa: E731
+        _by_key(x, key, lambda found: set_(x, found, value), missing)
+        return
+    value = iteration.as_list(value) if isinstance(key, slice) else value
+    containers.about_to_change(x)
+    failures.attempt(operator.setitem, x, shapes.static(key, "This slice"), value)
+
+
+def container_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Run a method of a real list, tuple or dict, which only moves its items about."""
+    if name == "sort":
+        return set_(x, slice(None), calls.call(sorted, x, **kwargs))
+    if name == "get" and args and not containers.is_concrete(args[0]):
+        return _by_key(x, args[0], lambda found: x[found], lambda: [*args, None][1])
+    if name in ("count", "index", "remove") and not containers.is_concrete((x, args)):
+        raise UnsupportedError(
+            f"`{name}` cannot be compiled for items that depend on the data.", "Write the loop."
+        )
+    if name in ("extend", "update"):
+        args = tuple(calls.call(type(x), items) for items in args)
+    elif name not in _MOVING:
+        args = (*shapes.static(args[:1], "This key or position"), *args[1:])
+    if name not in _READING:
+        containers.about_to_change(x)
+    result = failures.attempt(getattr(x, name), *args, **kwargs)
+    if name in ("items", "keys", "values"):
+        return tuple(result)
+    return containers.track(result) if name in ("copy", "fromkeys") else result

@@ -1,0 +1,45 @@
+"""The intermediate representation: pure SSA over arrays, with structured control flow."""
+
+from loopwise.ir.builder import Builder, EscapeError, current
+from loopwise.ir.core import (
+    BOOL,
+    INDEX,
+    MAX_LENGTH,
+    Dim,
+    DType,
+    Effect,
+    Function,
+    Op,
+    Primitive,
+    Region,
+    Shape,
+    Type,
+    Value,
+    constant,
+    static_size,
+)
+from loopwise.ir.printer import show
+from loopwise.ir.verifier import verify
+
+__all__ = [
+    "BOOL",
+    "INDEX",
+    "MAX_LENGTH",
+    "Builder",
+    "DType",
+    "Dim",
+    "Effect",
+    "EscapeError",
+    "Function",
+    "Op",
+    "Primitive",
+    "Region",
+    "Shape",
+    "Type",
+    "Value",
+    "constant",
+    "current",
+    "show",
+    "static_size",
+    "verify",
+]

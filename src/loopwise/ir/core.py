@@ -1,0 +1,239 @@
+"""Types, values, ops and regions.
+
+An op applies a `Primitive` to values, and may own regions, which can use any value defined before
+the op. A dimension of a shape is an `int` or the int64 `Value` that holds it at run time, so two
+arrays are known to have equal lengths exactly when they share that value.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from loopwise.errors import InternalError, Location
+
+DType: TypeAlias = "np.dtype[Any]"
+Dim: TypeAlias = "int | Value"
+Shape: TypeAlias = "tuple[Dim, ...]"
+
+BOOL: DType = np.dtype(np.bool_)
+INDEX: DType = np.dtype(np.int64)
+MAX_LENGTH = 2**48
+"""No axis is longer, which proves that most index arithmetic cannot overflow."""
+
+
+class Type(NamedTuple):
+    dtype: DType
+    shape: Shape = ()
+
+
+def static_size(shape: Shape) -> int | None:
+    """The number of elements, if it is known at compile time."""
+    sizes = [size for size in shape if isinstance(size, int)]
+    return math.prod(sizes) if len(sizes) == len(shape) else None
+
+
+@functools.cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+
+
+class Value:
+    """A constant, the result of an op, or a parameter of a region. Equal only to itself."""
+
+    __slots__ = ("const", "dtype", "known_bounds", "op", "region", "shape")
+
+    def __init__(self, type: Type, region: Region | None, op: Op | None = None) -> None:
+        self.dtype, self.shape = type
+        self.region = region
+        self.op = op
+        self.const: Any = None
+        self.known_bounds: tuple[int, int] | None = None
+
+    @property
+    def type(self) -> Type:
+        return Type(self.dtype, self.shape)
+
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """The least and greatest value that an integer can take."""
+        return self.known_bounds or integer_range(self.dtype)
+
+    def made_by(self, primitive: Primitive) -> Op | None:
+        return self.op if self.op and self.op.primitive is primitive else None
+
+
+def constant(value: Any, dtype: DType | None = None) -> Value:
+    """A value that belongs to no region. Equal scalars are usually the same object."""
+    if type(value) is int and dtype is INDEX:
+        return _index_constant(value)
+    array = np.asarray(value, dtype)
+    if array.ndim == 0:
+        return _scalar_constant(array.dtype.str, array.tobytes())
+    result = Value(Type(array.dtype, array.shape), None)
+    result.const = array
+    if array.dtype.kind in "iu" and array.size:
+        result.known_bounds = int(array.min()), int(array.max())
+    return result
+
+
+@functools.lru_cache(maxsize=2**12)
+def _index_constant(value: int) -> Value:
+    return constant(np.int64(value))
+
+
+@functools.lru_cache(maxsize=2**14)
+def _scalar_constant(code: str, bits: bytes) -> Value:
+    result = Value(Type(np.dtype(code)), None)
+    result.const = np.frombuffer(bits, code)[0]
+    if result.dtype.kind in "biu":
+        result.known_bounds = int(result.const), int(result.const)
+    return result
+
+
+class Effect(enum.IntEnum):
+    """How freely an op can be moved. Each level forbids what the one before it does, and more."""
+
+    PURE = 0
+    """Safe anywhere that its operands exist."""
+    GUARDED = 1
+    """Safe only after the checks and branches before it, so never hoisted or speculated."""
+    READS = 2
+    """Not a function of its operands alone, so never shared with an equal op."""
+    ACTS = 3
+    """Never dead code."""
+
+
+class Primitive:
+    """What an op means. Each primitive is one instance, which holds all of its rules."""
+
+    region_names: tuple[str, ...] = ()
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __str__(self) -> str:
+        return self.name
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        """The types of the results. Raises `InternalError` if the op is malformed."""
+        raise NotImplementedError
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.PURE
+
+    def cost(self, op: Op) -> float:
+        """Roughly the number of instructions for one element."""
+        return 1
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        """The results, computed with NumPy. This is the definition that back ends must meet."""
+        raise NotImplementedError
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        """Values to use instead of adding `op`, if there are simpler ones."""
+        return None
+
+    def bounds(self, op: Op) -> tuple[int, int] | None:
+        """A range for an integer result, ignoring overflow."""
+        return None
+
+    def describe(self, op: Op, operands: Sequence[str]) -> str:
+        """What follows the name in the printed IR."""
+        return ", ".join([*operands, *(f"{key}={value}" for key, value in op.attrs.items())])
+
+    def require(self, condition: object, what: str) -> None:
+        if not condition:
+            raise InternalError(f"`{self.name}` needs {what}")
+
+
+class Op:
+    __slots__ = ("attrs", "effect", "location", "operands", "primitive", "regions", "results")
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        regions: Sequence[Region],
+        attrs: dict[str, Any],
+        location: Location | None,
+    ) -> None:
+        self.primitive = primitive
+        self.operands = tuple(operands)
+        self.regions = tuple(regions)
+        self.attrs = attrs
+        self.location = location
+        self.results: tuple[Value, ...] = ()
+        self.effect = Effect.PURE
+
+    def free_values(self) -> list[Value]:
+        """The values from outside that the op or its regions use, constants aside."""
+        used = dict.fromkeys(self.operands)
+        for region in self.regions:
+            used.update(dict.fromkeys(region.free_values()))
+        return [value for value in used if value.region]
+
+
+class Region:
+    """A list of ops that runs from `params` to `results`."""
+
+    __slots__ = ("depth", "ops", "params", "parent", "repeats", "results", "shared")
+
+    def __init__(
+        self, parent: Region | None, params: Iterable[Type] = (), *, repeats: bool = False
+    ) -> None:
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.repeats = repeats
+        self.params = [Value(type, self) for type in params]
+        self.ops: list[Op] = []
+        self.results: list[Value] = []
+        self.shared: dict[Hashable, Sequence[Value]] = {}
+        """The results of the work done here so far, by what it was. Only the builder uses this."""
+
+    def add_param(self, type: Type, bounds: tuple[int, int] | None = None) -> Value:
+        param = Value(type, self)
+        param.known_bounds = bounds
+        self.params.append(param)
+        return param
+
+    def sees(self, other: Region | None) -> bool:
+        """Whether the values of `other` (None for constants) can be used here."""
+        if other is None:
+            return True
+        region: Region | None = self
+        while region and region.depth > other.depth:
+            region = region.parent
+        return region is other
+
+    def walk(self) -> Iterator[Op]:
+        """Every op at any depth, each before those in its regions."""
+        for op in self.ops:
+            yield op
+            for region in op.regions:
+                yield from region.walk()
+
+    def free_values(self) -> list[Value]:
+        used: dict[Value, None] = dict.fromkeys(self.results)
+        for op in self.walk():
+            used.update(dict.fromkeys(op.operands))
+            for region in op.regions:
+                used.update(dict.fromkeys(region.results))
+        return [value for value in used if value.region and value.region.depth < self.depth]
+
+
+@dataclass(eq=False)
+class Function:
+    """A region that uses nothing from outside."""
+
+    name: str
+    body: Region
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,179 @@
+"""The numeric built-ins, and the methods of Python's numbers, that are loops or take many steps."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.intrinsics import Scalar, fma
+from loopwise.library.registry import elementwise, implements
+
+_MISSING = object()
+_EXACT = 2**53
+_POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])
+
+
+def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def find(*args: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
+        if len(args) == 2 and key is None:
+            return args[1] if beats(args[1], args[0]) else args[0]
+        best = _MISSING
+        for item in args[0] if len(args) == 1 else args:
+            score = item if key is None else key(item)
+            if best is _MISSING or beats(score, best[0]):  # type: ignore[index]
+                best = score, item
+        if best is not _MISSING:
+            return best[1]  # type: ignore[index]
+        if default is _MISSING:
+            raise ValueError(_EMPTY.replace("min", name))
+        return default
+
+    return find
+
+
+def _message_of_empty_min() -> str:
+    try:
+        return str(min(()))
+    except ValueError as error:
+        return str(error)
+
+
+_EMPTY = _message_of_empty_min()
+implements("builtins.min")(_extreme("min", lambda a, b: a < b))
+implements("builtins.max")(_extreme("max", lambda a, b: a > b))
+
+
+@implements("operator.contains")
+def contains(items: Iterable[Any], wanted: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item == wanted:
+            return True
+    return False
+
+
+@implements("builtins.divmod")
+def divmod_(a: Any, b: Any, /) -> tuple[Any, Any]:
+    return a // b, a % b
+
+
+@implements("builtins.pow")
+def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    if mod == 0:
+        raise ValueError("pow() 3rd argument cannot be 0")
+    size, power, exp = abs(int(mod)), int(base) % abs(int(mod)), int(exp)
+    if exp < 0:
+        power, exp = _inverse(power, size), -exp
+    result = 1 % size
+    while exp:
+        if exp & 1:
+            result = int(_multiply_modulo(result, power, size))
+        power = int(_multiply_modulo(power, power, size))
+        exp >>= 1
+    return result - size if mod < 0 and result else result
+
+
+def _inverse(a: int, modulus: int) -> int:
+    x, previous, b = 0, 1, modulus
+    while b:
+        a, b, previous, x = b, a % b, x, previous - a // b * x
+    if a != 1:
+        raise ValueError("base is not invertible for the given modulus")
+    return previous % modulus
+
+
+@elementwise()
+def _multiply_modulo(a: Scalar, b: Scalar, modulus: Scalar) -> Scalar:
+    """For `0 <= a, b < modulus`, by doubling where the product might not fit."""
+    if modulus < 2**31:
+        return a * b % modulus
+    total, term, size = np.uint64(0), np.uint64(a), np.uint64(modulus)
+    for bit in range(63):
+        if (b >> bit) & 1:
+            total = total + term - size if total + term >= size else total + term
+        term = term + term - size if term + term >= size else term + term
+    return np.int64(total)
+
+
+@implements("builtins.round")
+def round_(number: Any, ndigits: int | None = None) -> Any:
+    if isinstance(number, np.ndarray):
+        raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if ndigits is None:
+        return int(number if isinstance(number, int | np.integer) else np.rint(number))
+    if isinstance(number, np.generic):
+        return np.round(number, ndigits)
+    if isinstance(number, float):
+        return _round_float(number, ndigits)
+    if ndigits >= 0:
+        return number
+    unit = 10 ** abs(ndigits)
+    whole, rest = divmod(number, unit)
+    return (whole + (2 * rest + (whole & 1) > unit)) * unit
+
+
+def _round_float(x: float, digits: int) -> float:
+    """Python rounds the exact decimal value, so a tie is settled by what the scaling rounded off."""
+    if abs(digits) > 22:
+        raise OverflowError("compiled `round` takes at most 22 digits")
+    scale = _POWERS_OF_TEN[abs(digits)]
+    scaled = x * scale if digits >= 0 else x / scale
+    if not abs(scaled) < _EXACT:
+        return x
+    lost = fma(x, scale, -scaled) if digits >= 0 else fma(-scaled, scale, x)
+    whole = np.rint(scaled)
+    if abs(scaled - whole) == 0.5 and lost != 0:
+        whole = np.copysign(scaled + np.copysign(0.5, lost), x)
+    return float(whole / scale if digits >= 0 else whole * scale)
+
+
+@implements("builtins.int.__truediv__")
+@elementwise()
+def divide_ints(a: Scalar, b: Scalar) -> Scalar:
+    """The correctly rounded quotient, even of integers that floats cannot hold."""
+    if -_EXACT <= a <= _EXACT and -_EXACT <= b <= _EXACT:
+        return a / b
+    return _long_division(a, b)
+
+
+@elementwise()
+def _long_division(a: Scalar, b: Scalar) -> Scalar:
+    divisor = np.uint64(abs(b))
+    quotient, rest = np.uint64(abs(a)) // divisor, np.uint64(abs(a)) % divisor
+    scale = -1.0 if (a < 0) != (b < 0) else 1.0
+    while quotient < 2**55 and rest != 0:
+        rest, quotient, scale = rest << 1, quotient << 1, scale / 2
+        if rest >= divisor:
+            rest, quotient = rest - divisor, quotient | 1
+    return np.float64(quotient | np.uint64(rest != 0)) * scale
+
+
+@implements("builtins.float.is_integer", "builtins.int.is_integer")
+def is_integer(x: Scalar) -> bool:
+    return bool(math.isfinite(x) and np.floor(x) == x)
+
+
+@implements("builtins.int.bit_count")
+def bit_count(n: Scalar) -> int:
+    return int(np.bitwise_count(n))
+
+
+@implements("builtins.int.bit_length")
+def bit_length(n: Scalar) -> int:
+    bits = np.uint64(np.abs(n))
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits |= bits >> shift
+    return int(np.bitwise_count(bits))
+
+
+@implements("builtins.float.conjugate", "builtins.int.conjugate", "builtins.complex.conjugate")
+def conjugate(x: Scalar) -> Scalar:
+    return (
+        complex(x.real, -x.imag)
+        if type(x) is complex
+        else np.conjugate(x)
+        if np.iscomplexobj(x)
+        else x
+    )

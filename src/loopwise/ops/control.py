@@ -1,0 +1,256 @@
+"""Control flow, calls, and the two ops through which a program reaches Python."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from loopwise import ir
+from loopwise.errors import Location
+from loopwise.ir import BOOL, INDEX, Dim, Effect, Function, Op, Primitive, Region, Type, Value
+from loopwise.ops import elementwise
+from loopwise.ops.elementwise import as_dim, as_value, common_shape
+
+SPECULATED_COST = 24
+"""Running both branches beats testing which lanes take each, up to this many instructions."""
+
+
+class _Structured(Primitive):
+    def effect(self, op: Op) -> Effect:
+        inner = (nested.effect for region in op.regions for nested in region.ops)
+        return max([Effect.GUARDED, *inner])
+
+    def require_match(self, first: Sequence[Value], second: Sequence[Value], what: str) -> None:
+        self.require(len(first) == len(second), f"equally many {what}")
+        for a, b in zip(first, second, strict=True):
+            self.require(a.dtype == b.dtype and len(a.shape) == len(b.shape), f"like {what}")
+            common_shape(self, [a, b])
+
+
+class Cond(_Structured):
+    """Runs one of two regions, and gives its results."""
+
+    region_names = ("then", "else")
+
+    def __call__(self, test: Value, then: Region, otherwise: Region) -> Sequence[Value]:
+        """Emit the op, with only those results that a `select` outside it cannot give."""
+        builder = ir.current()
+        pairs = list(zip(then.results, otherwise.results, strict=True))
+        if test.const is not None:
+            return inline(then if test.const else otherwise)
+        if _cheap(then, otherwise):
+            pairs = list(zip(inline(then), inline(otherwise), strict=True))
+            return [elementwise.select(test, a, b) for a, b in pairs]
+        merged: dict[tuple[Value, Value], Value] = {}
+        for a, b in pairs:
+            a_outside, b_outside = a.region is not then, b.region is not otherwise
+            if a_outside and (a is b or b.made_by(elementwise.undefined)):
+                merged[a, b] = a
+            elif b_outside and a.made_by(elementwise.undefined):
+                merged[a, b] = b
+            elif a_outside and b_outside and not a.shape:
+                merged[a, b] = elementwise.select(test, a, b)
+        kept = [pair for pair in dict.fromkeys(pairs) if pair not in merged]
+        then.results, otherwise.results = [a for a, _ in kept], [b for _, b in kept]
+        merged.update(zip(kept, builder.emit(self, [test], [then, otherwise]), strict=True))
+        return [merged[pair] for pair in pairs]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        then, otherwise = op.regions
+        self.require(op.operands[0].type == Type(BOOL), "a boolean scalar test")
+        self.require_match(then.results, otherwise.results, "results in both branches")
+        pairs = zip(then.results, otherwise.results, strict=True)
+        return [Type(a.dtype, common_shape(self, [a, b])) for a, b in pairs]
+
+
+def _cheap(*regions: Region) -> bool:
+    """Whether the regions are short, safe and scalar, so that all may run."""
+    ops = [op for region in regions for op in region.ops]
+    return (
+        all(op.effect == Effect.PURE and not any(x.shape for x in op.results) for op in ops)
+        and not any(x.shape for region in regions for x in region.results)
+        and sum(op.primitive.cost(op) for op in ops) <= SPECULATED_COST
+    )
+
+
+def inline(region: Region) -> Sequence[Value]:
+    """Move the ops of a finished region without parameters into the present one, its parent."""
+    parent = ir.current().region
+    for op in region.ops:
+        for result in op.results:
+            result.region = parent
+        for nested in op.regions:
+            _reparent(nested, parent)
+    parent.ops += region.ops
+    for key, values in region.shared.items():
+        parent.shared.setdefault(key, values)
+    return region.results
+
+
+def _reparent(region: Region, parent: Region) -> None:
+    region.parent, region.depth = parent, parent.depth + 1
+    for op in region.ops:
+        for nested in op.regions:
+            _reparent(nested, region)
+
+
+class While(_Structured):
+    """A loop over a state, which starts as the operands.
+
+    `test` maps the state to a boolean and a new state. If the boolean is false, that state is the
+    result; otherwise `body` maps it to the state for the next `test`. `max_trips` is a bound that
+    is known to hold, not a limit.
+    """
+
+    region_names = ("test", "body")
+
+    def __call__(
+        self, init: Sequence[Value], test: Region, body: Region, max_trips: int | None = None
+    ) -> Sequence[Value]:
+        attrs = {} if max_trips is None else {"max_trips": max_trips}
+        return ir.current().emit(self, init, [test, body], **attrs)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        test, body = op.regions
+        self.require(test.results[0].type == Type(BOOL), "a boolean scalar test")
+        for state in (op.operands, test.results[1:], body.params, body.results):
+            self.require_match(test.params, state, "state values all round the loop")
+        return [param.type for param in test.params]
+
+
+def counted_loop(
+    count: Dim, init: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]
+) -> Sequence[Value]:
+    """The state after `state = step(i, state)` for each `i` below `count`."""
+    builder, limit = ir.current(), as_value(count)
+    types = [value.type for value in init]
+    with builder.nested([Type(INDEX), *types], repeats=True) as test:
+        test.results = [elementwise.less(test.params[0], limit), *test.params]
+    with builder.nested([Type(INDEX), *types], repeats=True) as body:
+        index, *state = body.params
+        index.known_bounds = index_bounds(count)
+        state = list(step(index, state))
+        body.results = [elementwise.add(index, 1), *state]
+    return while_([as_value(0), *init], test, body, limit.bounds[1])[1:]
+
+
+def index_bounds(count: Dim) -> tuple[int, int]:
+    return 0, max(as_value(count).bounds[1] - 1, 0)
+
+
+class Pfor(_Structured):
+    """Stacks the results of a region for each index below a count. Iterations are independent.
+
+    A failed `check` fails the whole op, with the lowest failing index. With `masked`, it only
+    leaves that iteration's results zero.
+    """
+
+    region_names = ("each",)
+
+    def __call__(self, count: Dim, body: Region, *, masked: bool = False) -> Sequence[Value]:
+        return ir.current().emit(self, [as_value(count)], [body], masked=masked)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        (count,), (body,) = op.operands, op.regions
+        self.require([x.type for x in (count, *body.params)] == [Type(INDEX)] * 2, "an int64 index")
+        return [Type(x.dtype, (as_dim(count), *x.shape)) for x in body.results]
+
+
+@dataclass(eq=False)
+class Callee:
+    """A total function of scalars, shared by all its calls."""
+
+    function: Function
+    reference: Callable[..., Sequence[Any]]
+    """The same function on NumPy values."""
+
+    @functools.cached_property
+    def cost(self) -> float:
+        return sum(op.primitive.cost(op) for op in self.function.body.walk())
+
+    def __str__(self) -> str:
+        return self.function.name
+
+
+class Call(Primitive):
+    """Applies a `Callee` to each element."""
+
+    def __call__(self, callee: Callee, operands: Sequence[Value]) -> Sequence[Value]:
+        return ir.current().emit(self, operands, callee=callee)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        body = op.attrs["callee"].function.body
+        given = [operand.dtype for operand in op.operands]
+        self.require(given == [param.dtype for param in body.params], "the callee's dtypes")
+        shape = common_shape(self, op.operands)
+        return [Type(result.dtype, shape) for result in body.results]
+
+    def cost(self, op: Op) -> float:
+        callee: Callee = op.attrs["callee"]
+        return callee.cost
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        callee: Callee = op.attrs["callee"]
+        return callee.reference(*operands)
+
+
+@dataclass(eq=False)
+class Message:
+    """What Python makes of the run-time values that a `check` or a `notify` sends it."""
+
+    summary: str
+    deliver: Callable[[Sequence[Any]], Any]
+    """Returns the exception for a `check`; acts for a `notify`."""
+    location: Location | None
+
+    def exception(self, values: Sequence[Any]) -> BaseException:
+        """The error of a failed `check`."""
+        error: BaseException = self.deliver(values)
+        example = getattr(error, "example", None)
+        if self.location:
+            where = "" if example is None else f" in example {example}"
+            error.add_note(f"Raised{where} at:\n{self.location}")
+        return error
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+class _Reporting(Primitive):
+    def infer(self, op: Op) -> Sequence[Type]:
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.ACTS
+
+
+class Check(_Reporting):
+    """Fails the example unless the first operand is true. The others go into the exception."""
+
+    def __call__(self, holds: Value, message: Message, values: Sequence[Value] = ()) -> None:
+        ir.current().emit(self, [holds, *values], message=message)
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        holds, builder = op.operands[0], ir.current()
+        key = (self, holds)
+        if holds.const or builder.recall(key) is not None:
+            return []
+        builder.remember(key, ())
+        return None
+
+
+class Notify(_Reporting):
+    """Sends values to Python, in the order of the plain loop."""
+
+    def __call__(self, message: Message, values: Sequence[Value]) -> None:
+        ir.current().emit(self, values, message=message)
+
+
+cond = Cond("cond")
+while_ = While("while")
+pfor = Pfor("pfor")
+call = Call("call")
+check = Check("check")
+notify = Notify("notify")

@@ -1,0 +1,53 @@
+"""Arithmetic on sizes and indices, which stay Python integers for as long as they are static."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+
+from loopwise.ir import Dim, Shape
+from loopwise.ops import elementwise
+from loopwise.ops.elementwise import Elementwise, as_dim, as_value
+
+
+def _lift(primitive: Elementwise, static: Callable[[int, int], int]) -> Callable[[Dim, Dim], Dim]:
+    def apply(a: Dim, b: Dim) -> Dim:
+        if isinstance(a, int) and isinstance(b, int):
+            return static(a, b)
+        return as_dim(primitive(as_value(a), as_value(b)))
+
+    return apply
+
+
+add = _lift(elementwise.add, operator.add)
+subtract = _lift(elementwise.subtract, operator.sub)
+multiply = _lift(elementwise.multiply, operator.mul)
+floor_divide = _lift(elementwise.floor_divide, lambda a, b: a // b if b else 0)
+remainder = _lift(elementwise.remainder, lambda a, b: a % b if b else 0)
+minimum = _lift(elementwise.minimum, min)
+maximum = _lift(elementwise.maximum, max)
+
+
+def product(sizes: Iterable[Dim]) -> Dim:
+    return functools.reduce(multiply, sizes, 1)
+
+
+def dot(a: Iterable[Dim], b: Iterable[Dim], start: Dim = 0) -> Dim:
+    for x, y in zip(a, b, strict=True):
+        if x != 0 and y != 0:
+            start = add(start, multiply(x, y))
+    return start
+
+
+def row_major_strides(shape: Shape) -> Shape:
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def unravel(position: Dim, shape: Shape) -> Shape:
+    """The index of the element at `position` in row-major order."""
+    index: list[Dim] = []
+    for size in shape[:0:-1]:
+        index.append(remainder(position, size))
+        position = floor_divide(position, size)
+    return (position, *reversed(index)) if shape else ()

@@ -1,0 +1,397 @@
+"""Primitives that act on each element alone.
+
+Operands have one shape, except that a scalar goes with any. There is no implicit promotion or
+broadcasting. All are total, with NumPy's results: integers wrap, and dividing one by zero gives 0.
+Complex numbers are only moved, built and taken apart; their arithmetic is in the library.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from loopwise import ir
+from loopwise.ir import BOOL, INDEX, DType, Op, Primitive, Shape, Type, Value
+
+Operand: TypeAlias = "Value | float"
+Bounds: TypeAlias = tuple[int, int]
+
+
+def common_shape(primitive: Primitive, values: Sequence[Value]) -> Shape:
+    """The one shape of the arrays among `values`, with each size static if any of them has it."""
+    shape: Shape = ()
+    for value in values:
+        if not shape:
+            shape = value.shape
+        elif value.shape and value.shape != shape:
+            pairs = list(zip(shape, value.shape, strict=True))
+            clash = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in pairs)
+            primitive.require(not clash, "operands of one shape")
+            shape = tuple(b if isinstance(b, int) else a for a, b in pairs)
+    return shape
+
+
+class Elementwise(Primitive):
+    def __init__(
+        self,
+        name: str,
+        kinds: str,
+        function: Callable[..., Any],
+        *,
+        result: Callable[..., DType] | None = None,
+        identities: Callable[..., Operand | None] | None = None,
+        bounds: Callable[..., Bounds | None] | None = None,
+        cost: float = 1,
+    ) -> None:
+        """`kinds` are the dtype kinds it takes. `result` maps their dtype to the result's."""
+        super().__init__(name)
+        self.kinds = kinds
+        self.function = function
+        self._result = result
+        self._identities = identities
+        self._bounds = bounds
+        self._cost = cost
+
+    def __call__(self, *operands: Operand, **attrs: Any) -> Value:
+        """Emit the op. Python numbers take the dtype of the other operands."""
+        return ir.current().emit(self, _values(operands), **attrs)[0]
+
+    def data(self, op: Op) -> Sequence[Value]:
+        """The operands that must share a dtype."""
+        return op.operands
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        first, *others = self.data(op)
+        dtype = first.dtype
+        if dtype.kind not in self.kinds or any(other.dtype != dtype for other in others):
+            self.require(False, f"one dtype of a kind in {self.kinds!r}")
+        if self._result:
+            dtype = self._result(dtype, **op.attrs)
+        return [Type(dtype, common_shape(self, op.operands))]
+
+    def cost(self, op: Op) -> float:
+        return self._cost
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        return [self.function(*operands, **op.attrs)]
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        simpler = self._identities(*op.operands, **op.attrs) if self._identities else None
+        if simpler is None:
+            return None
+        dtype, shape = self.infer(op)[0]
+        value = simpler if isinstance(simpler, Value) else ir.constant(simpler, dtype)
+        return [value] if value.shape == shape else None
+
+    def bounds(self, op: Op) -> Bounds | None:
+        if self._bounds and op.operands[0].dtype.kind in "biu":
+            return self._bounds(*(operand.bounds for operand in op.operands))
+        return None
+
+
+class Select(Elementwise):
+    def __call__(self, *operands: Operand, **attrs: Any) -> Value:
+        return ir.current().emit(self, [*_values(operands[:1]), *_values(operands[1:])])[0]
+
+    def data(self, op: Op) -> Sequence[Value]:
+        self.require(op.operands[0].dtype == BOOL, "a boolean first operand")
+        return op.operands[1:]
+
+
+class Undefined(Primitive):
+    """An array that no example will read, such as a variable on a path that does not bind it."""
+
+    def __call__(self, type: Type) -> Value:
+        return ir.current().emit(self, [as_value(size) for size in type.shape], dtype=type.dtype)[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.attrs["dtype"], tuple(map(as_dim, op.operands)))]
+
+    def cost(self, op: Op) -> float:
+        return 0
+
+
+def as_value(size: ir.Dim) -> Value:
+    return size if isinstance(size, Value) else ir.constant(size, INDEX)
+
+
+def as_dim(value: Value) -> ir.Dim:
+    return value if value.const is None else int(value.const)
+
+
+def _values(operands: Sequence[Operand]) -> list[Value]:
+    dtype = next((operand.dtype for operand in operands if isinstance(operand, Value)), None)
+    return [x if isinstance(x, Value) else ir.constant(x, dtype) for x in operands]
+
+
+# Identities. Those on floats keep every bit, signed zeros included.
+
+
+def _is(value: Value, number: float) -> bool:
+    return value.const is not None and not value.shape and bool(value.const == number)
+
+
+def _is_integer(value: Value) -> bool:
+    return value.dtype.kind in "biu"
+
+
+def _add(a: Value, b: Value) -> Operand | None:
+    if not _is_integer(a):
+        return None
+    return b if _is(a, 0) else a if _is(b, 0) else None
+
+
+def _subtract(a: Value, b: Value) -> Operand | None:
+    if not _is_integer(a):
+        return None
+    if _is(b, 0):
+        return a
+    (x, offset), (y, other) = _split_offset(a), _split_offset(b)
+    if x is y and a.dtype == INDEX and abs(offset - other) < ir.MAX_LENGTH:
+        return offset - other
+    if (total := a.made_by(add)) and b in total.operands:
+        return total.operands[total.operands[0] is b]
+    return None
+
+
+def _split_offset(value: Value) -> tuple[Value, int]:
+    """`value` as another plus a constant."""
+    for primitive, sign in ((add, 1), (subtract, -1)):
+        if (op := value.made_by(primitive)) and not value.shape:
+            base, offset = op.operands
+            if offset.const is not None:
+                base, more = _split_offset(base)
+                return base, more + sign * int(offset.const)
+    return value, 0
+
+
+def _multiply(a: Value, b: Value) -> Operand | None:
+    if _is_integer(a) and (_is(a, 0) or _is(b, 0)):
+        return 0
+    return b if _is(a, 1) else a if _is(b, 1) else None
+
+
+def _less(a: Value, b: Value) -> bool | None:
+    if not _is_integer(a):
+        return None
+    if a is b or a.bounds[0] >= b.bounds[1]:
+        return False
+    return True if a.bounds[1] < b.bounds[0] else None
+
+
+def _less_equal(a: Value, b: Value) -> bool | None:
+    greater = _less(b, a)
+    return None if greater is None else not greater
+
+
+def _equal(a: Value, b: Value) -> bool | None:
+    if _less(a, b) or _less(b, a):
+        return False
+    return True if a is b and _is_integer(a) else None
+
+
+def _minimum(a: Value, b: Value) -> Value | None:
+    return a if _less_equal(a, b) else b if _less_equal(b, a) else None
+
+
+def _maximum(a: Value, b: Value) -> Value | None:
+    return b if _less_equal(a, b) else a if _less_equal(b, a) else None
+
+
+def _logic(absorbing: bool) -> Callable[[Value, Value], Operand | None]:
+    """The identities of `and`, which False absorbs, or of `or`, which True does."""
+
+    def identities(a: Value, b: Value) -> Operand | None:
+        if a is b:
+            return a
+        for x, y in ((a, b), (b, a)) if a.dtype == BOOL else ():
+            if _is(x, not absorbing):
+                return y
+            if _is(x, absorbing) or _invert(x) is y:
+                return absorbing
+        return None
+
+    return identities
+
+
+def _invert(a: Value) -> Value | None:
+    return op.operands[0] if (op := a.made_by(invert)) else None
+
+
+def _select(test: Value, a: Value, b: Value) -> Operand | None:
+    if a is b or _is(test, True) or b.made_by(undefined):
+        return a
+    if _is(test, False) or a.made_by(undefined):
+        return b
+    if opposite := _invert(test):
+        return select(opposite, b, a)
+    if a.dtype == BOOL:
+        if _is(a, True) or a is test:
+            return bitwise_or(test, b)
+        if _is(b, False) or b is test:
+            return bitwise_and(test, a)
+        if _is(a, False):
+            return bitwise_and(invert(test), b)
+        if _is(b, True):
+            return bitwise_or(invert(test), a)
+    return None
+
+
+def _part(position: int) -> Callable[[Value], Value | None]:
+    return lambda z: op.operands[position] if (op := z.made_by(complex_)) else None
+
+
+# Bounds
+
+
+def corners(function: Callable[..., int]) -> Callable[..., Bounds]:
+    """The bounds of a function that is monotonic in each argument."""
+
+    def bounds(*operands: Bounds) -> Bounds:
+        results = [function(*corner) for corner in itertools.product(*operands)]
+        return min(results), max(results)
+
+    return bounds
+
+
+def _and_bounds(a: Bounds, b: Bounds) -> Bounds | None:
+    masks = [greatest for least, greatest in (a, b) if least >= 0]
+    return (0, min(masks)) if masks else None
+
+
+def _quotient_bounds(a: Bounds, b: Bounds) -> Bounds | None:
+    return corners(operator.floordiv)(a, b) if b[0] > 0 else None
+
+
+def _shift_bounds(a: Bounds, b: Bounds) -> Bounds | None:
+    return corners(operator.rshift)(a, b) if b[0] >= 0 else None
+
+
+# Reference implementations that NumPy lacks
+
+
+def _fma(a: Any, b: Any, c: Any) -> Any:
+    def one(a: Any, b: Any, c: Any) -> Any:
+        rough = a * b + c
+        if not np.isfinite(rough):
+            return rough
+        exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
+        return float(exact) if exact else rough
+
+    return np.vectorize(one, otypes=[a.dtype])(a, b, c)
+
+
+def _complex(real: Any, imag: Any) -> Any:
+    result = np.empty(np.broadcast(real, imag).shape, _complex_dtype(real.dtype))
+    result.real, result.imag = real, imag
+    return result
+
+
+def _complex_dtype(part: DType) -> DType:
+    return np.result_type(part, np.complex64)
+
+
+def _part_dtype(whole: DType) -> DType:
+    return np.dtype(f"f{whole.itemsize // 2}")
+
+
+def _comparison(name: str, identities: Callable[..., bool | None]) -> Elementwise:
+    return Elementwise(
+        name, "biuf", getattr(np, name), result=lambda _: BOOL, identities=identities
+    )
+
+
+undefined = Undefined("undefined")
+
+add = Elementwise("add", "iuf", np.add, identities=_add, bounds=corners(operator.add))
+subtract = Elementwise(
+    "subtract", "iuf", np.subtract, identities=_subtract, bounds=corners(operator.sub)
+)
+multiply = Elementwise(
+    "multiply", "iuf", np.multiply, identities=_multiply, bounds=corners(operator.mul)
+)
+divide = Elementwise(
+    "divide", "f", np.divide, identities=lambda a, b: a if _is(b, 1) else None, cost=8
+)
+floor_divide = Elementwise(
+    "floor_divide",
+    "iu",
+    np.floor_divide,
+    identities=lambda a, b: a if _is(b, 1) else None,
+    bounds=_quotient_bounds,
+    cost=30,
+)
+remainder = Elementwise(
+    "remainder",
+    "iu",
+    np.remainder,
+    bounds=lambda a, b: (min(b[0] + 1, 0), max(b[1] - 1, 0)),
+    cost=30,
+)
+negative = Elementwise("negative", "iuf", np.negative, bounds=corners(operator.neg))
+absolute = Elementwise("absolute", "if", np.absolute, bounds=lambda a: (0, max(-a[0], a[1])))
+minimum = Elementwise("minimum", "iuf", np.minimum, identities=_minimum, bounds=corners(min))
+maximum = Elementwise("maximum", "iuf", np.maximum, identities=_maximum, bounds=corners(max))
+sqrt = Elementwise("sqrt", "f", np.sqrt, cost=12)
+floor = Elementwise("floor", "f", np.floor)
+ceil = Elementwise("ceil", "f", np.ceil)
+trunc = Elementwise("trunc", "f", np.trunc)
+rint = Elementwise("rint", "f", np.rint)
+copysign = Elementwise("copysign", "f", np.copysign)
+fma = Elementwise("fma", "f", _fma)
+
+equal = _comparison("equal", _equal)
+less = _comparison("less", _less)
+less_equal = _comparison("less_equal", _less_equal)
+
+bitwise_and = Elementwise(
+    "bitwise_and", "biu", np.bitwise_and, identities=_logic(False), bounds=_and_bounds
+)
+bitwise_or = Elementwise("bitwise_or", "biu", np.bitwise_or, identities=_logic(True))
+bitwise_xor = Elementwise("bitwise_xor", "biu", np.bitwise_xor)
+invert = Elementwise("invert", "biu", np.invert, identities=_invert)
+left_shift = Elementwise("left_shift", "iu", np.left_shift)
+right_shift = Elementwise("right_shift", "iu", np.right_shift, bounds=_shift_bounds)
+
+select = Select(
+    "select",
+    "biufc",
+    np.where,
+    identities=_select,
+    bounds=lambda _, a, b: (min(a[0], b[0]), max(a[1], b[1])),
+)
+convert = Elementwise(
+    "convert",
+    "biuf",
+    lambda x, to: x.astype(to),
+    result=lambda _, to: to,
+    bounds=lambda a: a,
+)
+bitcast = Elementwise("bitcast", "iuf", lambda x, to: x.view(to), result=lambda _, to: to, cost=0)
+
+complex_ = Elementwise("complex", "f", _complex, result=_complex_dtype, cost=0)
+real = Elementwise("real", "c", np.real, result=_part_dtype, identities=_part(0), cost=0)
+imag = Elementwise("imag", "c", np.imag, result=_part_dtype, identities=_part(1), cost=0)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    """`x.astype(dtype)`, for any two dtypes."""
+    if x.dtype == dtype:
+        return x
+    if dtype.kind == "c":
+        part = _part_dtype(dtype)
+        if x.dtype.kind == "c":
+            return complex_(cast(real(x), part), cast(imag(x), part))
+        return complex_(cast(x, part), 0)
+    if x.dtype.kind == "c":
+        if dtype == BOOL:
+            return bitwise_or(cast(real(x), BOOL), cast(imag(x), BOOL))
+        return cast(real(x), dtype)
+    if dtype == BOOL:
+        return invert(equal(x, 0))
+    return convert(x, to=dtype)

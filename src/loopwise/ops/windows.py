@@ -1,0 +1,201 @@
+"""Affine views of an array, and the two primitives that read and write through one.
+
+A window covers indexing, slicing, transposing, broadcasting, diagonals and sliding windows alike.
+Nothing here checks bounds: the front end emits `check` ops first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise import ir
+from loopwise.ir import Dim, Effect, Op, Primitive, Shape, Type, Value
+from loopwise.ops import dims
+from loopwise.ops.elementwise import as_dim, as_value, common_shape, undefined
+
+
+class Window(NamedTuple):
+    """Element `index` of the view is the base's element `starts + sum(index[k] * steps[k])`."""
+
+    starts: Shape
+    shape: Shape
+    steps: tuple[Shape, ...]
+
+    @staticmethod
+    def whole(shape: Shape) -> Window:
+        axes = range(len(shape))
+        return Window(
+            (0,) * len(shape), shape, tuple(tuple(int(j == k) for j in axes) for k in axes)
+        )
+
+    @staticmethod
+    def row(shape: Shape, index: Dim, axis: int = 0) -> Window:
+        """What is left of an array when one axis is indexed."""
+        starts, _, steps = Window.whole(shape)
+        return Window(
+            (*starts[:axis], index, *starts[axis + 1 :]),
+            shape[:axis] + shape[axis + 1 :],
+            steps[:axis] + steps[axis + 1 :],
+        )
+
+    @staticmethod
+    def block(starts: Shape, shape: Shape) -> Window:
+        return Window.whole(shape)._replace(starts=starts)
+
+    @staticmethod
+    def transposed(shape: Shape, order: Sequence[int]) -> Window:
+        starts, _, steps = Window.whole(shape)
+        return Window(starts, tuple(shape[k] for k in order), tuple(steps[k] for k in order))
+
+    @staticmethod
+    def parse(rank: int, parts: Sequence[Any]) -> Window:
+        """The inverse of `parts`, for a base with `rank` axes."""
+        axes = [parts[k : k + rank + 1] for k in range(rank, len(parts), rank + 1)]
+        return Window(
+            tuple(parts[:rank]), tuple(a[0] for a in axes), tuple(tuple(a[1:]) for a in axes)
+        )
+
+    def parts(self) -> list[Dim]:
+        flat = list(self.starts)
+        for size, step in zip(self.shape, self.steps, strict=True):
+            flat += [size, *step]
+        return flat
+
+    def locate(self, index: Sequence[Dim], origin: Shape | None = None) -> Shape:
+        """The index into the base of the view's element `index`."""
+        return tuple(
+            dims.dot(index, [step[axis] for step in self.steps], start)
+            for axis, start in enumerate(self.starts if origin is None else origin)
+        )
+
+    def then(self, inner: Window) -> Window:
+        """The view `inner` of this view, as one view of the base."""
+        zero = (0,) * len(self.starts)
+        steps = tuple(self.locate(step, zero) for step in inner.steps)
+        return Window(self.locate(inner.starts), inner.shape, steps)
+
+    def is_static(self) -> bool:
+        return all(isinstance(part, int) for part in self.parts())
+
+    def numpy_index(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
+        """A static window as an advanced index into a NumPy array."""
+        grid = np.indices(np.array(self.shape, int), sparse=True)
+        index = []
+        for axis, start in enumerate(self.starts):
+            moves = (np.array(step[axis]) * g for step, g in zip(self.steps, grid, strict=True))
+            index.append(sum(moves, np.full(np.array(self.shape, int), start)))
+        if any(np.any((k < 0) | (k >= size)) for k, size in zip(index, shape, strict=True)):
+            raise IndexError("a window reaches outside its array")
+        return tuple(index)
+
+
+class _Windowed(Primitive):
+    """The operands are `arrays` arrays, and then the parts of a window onto the first."""
+
+    arrays: int
+
+    def window(self, op: Op) -> Window:
+        return Window.parse(len(op.operands[0].shape), [*map(as_dim, op.operands[self.arrays :])])
+
+    def effect(self, op: Op) -> Effect:
+        """Only a window that is known to be in bounds can run ahead of its checks."""
+        shape: Any = op.operands[0].shape
+        window: Any = self.window(op)
+        if not shape:
+            return Effect.PURE
+        if not window.is_static() or ir.static_size(shape) is None:
+            return Effect.GUARDED
+        for axis, start in enumerate(window.starts):
+            spans = [(n - 1) * step[axis] for n, step in zip(*window[1:], strict=True)]
+            first = start + sum(span for span in spans if span < 0)
+            last = start + sum(span for span in spans if span > 0)
+            if first < 0 or last >= shape[axis]:
+                return Effect.GUARDED
+        return Effect.PURE
+
+    def describe(self, op: Op, operands: Sequence[str]) -> str:
+        starts, shape, steps = Window.parse(len(op.operands[0].shape), operands[self.arrays :])
+        index = []
+        for axis, start in enumerate(starts):
+            moves = [(f"{step[axis]}*i{k}", step[axis]) for k, step in enumerate(steps)]
+            terms = [str(start), *(text.removeprefix("1*") for text, by in moves if str(by) != "0")]
+            index.append(" + ".join(term for term in terms if term != "0") or "0")
+        ranges = ", ".join(f"i{k} < {size}" for k, size in enumerate(shape))
+        place = f"{operands[0]}[{', '.join(index)}]" + (f" for {ranges}" if ranges else "")
+        return super().describe(op, [place, *operands[1 : self.arrays]])
+
+
+class View(_Windowed):
+    """The elements that a window shows."""
+
+    arrays = 1
+
+    def __call__(self, x: Value, window: Window) -> Value:
+        if window == Window.whole(x.shape):
+            return x
+        return ir.current().emit(self, [x, *map(as_value, window.parts())])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.operands[0].dtype, self.window(op).shape)]
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        x, *parts = operands
+        window = Window.parse(x.ndim, [int(part) for part in parts])
+        return [np.broadcast_to(x[window.numpy_index(x.shape)], np.array(window.shape, int))]
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        x, window = op.operands[0], self.window(op)
+        if window == Window.whole(x.shape):
+            return [x]
+        if x.made_by(undefined):
+            return [undefined(Type(x.dtype, window.shape))]
+        if outer := x.made_by(self):
+            return [self(outer.operands[0], self.window(outer).then(window))]
+        return None
+
+    def bounds(self, op: Op) -> tuple[int, int] | None:
+        return op.operands[0].known_bounds
+
+
+class Update(_Windowed):
+    """An array with the elements of a window replaced, by an array or by one scalar."""
+
+    arrays = 2
+
+    def __call__(self, x: Value, window: Window, values: Value) -> Value:
+        return ir.current().emit(self, [x, values, *map(as_value, window.parts())])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        x, values = op.operands[:2]
+        self.require(x.dtype == values.dtype, "values of the array's dtype")
+        common_shape(self, [values, Value(Type(x.dtype, self.window(op).shape), None)])
+        return [x.type]
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        x, values, *parts = operands
+        result = np.array(x)
+        result[Window.parse(x.ndim, [int(part) for part in parts]).numpy_index(x.shape)] = values
+        return [result]
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        (x, values), window = op.operands[:2], self.window(op)
+        read = values.made_by(view)
+        if 0 in window.shape or (read and read.operands[0] is x and view.window(read) == window):
+            return [x]
+        if window == Window.whole(x.shape):
+            if not values.shape:
+                return [fill(values, x.shape)]
+            if values.shape == x.shape:
+                return [values]
+        return None
+
+
+def fill(scalar: Value, shape: Shape) -> Value:
+    return view(scalar, Window((), shape, ((),) * len(shape)))
+
+
+view = View("view")
+update = Update("update")

@@ -1,0 +1,274 @@
+"""The three forms that an array takes while it is lowered, and loops over their elements."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.ir import Dim, DType, Shape, Type, Value
+from loopwise.ops import Window, dims, memory
+
+SMALL = 16
+"""Arrays of up to this many elements are kept as scalars, and loops over them are unrolled."""
+
+
+def is_small(shape: Shape) -> bool:
+    size = ir.static_size(shape)
+    return size is not None and size <= SMALL
+
+
+def part_dtype(dtype: DType) -> DType:
+    """The dtype of the one or two real scalars that make up an element."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def split(element: Value) -> list[Value]:
+    return [ops.real(element), ops.imag(element)] if element.dtype.kind == "c" else [element]
+
+
+def assemble(dtype: DType, parts: Iterator[Value]) -> Value:
+    return ops.complex_(next(parts), next(parts)) if dtype.kind == "c" else next(parts)
+
+
+def zero(dtype: DType) -> Value:
+    return ir.constant(0, dtype)
+
+
+def indices(shape: Any) -> Iterator[Shape]:
+    """Every index of a static shape, in row-major order."""
+    return itertools.product(*map(range, shape))
+
+
+def fold(
+    shape: Shape, state: Sequence[Value], step: Callable[[Shape, Sequence[Value]], Sequence[Value]]
+) -> Sequence[Value]:
+    """Thread `state` through `step` for each index of `shape`, in row-major order."""
+    if is_small(shape):
+        for index in indices(shape):
+            state = step(index, state)
+        return state
+    return ops.counted_loop(
+        shape[0],
+        state,
+        lambda i, state: fold(shape[1:], state, lambda rest, state: step((i, *rest), state)),
+    )
+
+
+def for_each(shape: Shape, action: Callable[[Shape], None]) -> None:
+    def step(index: Shape, state: Sequence[Value]) -> Sequence[Value]:
+        action(index)
+        return state
+
+    fold(shape, [], step)
+
+
+@dataclass(eq=False)
+class Array:
+    dtype: DType
+    shape: Shape
+
+    def at(self, index: Shape) -> Value:
+        """Emit the code for one element."""
+        raise NotImplementedError
+
+    @property
+    def reads(self) -> frozenset[Value]:
+        """The writable buffers that the elements depend on."""
+        return frozenset()
+
+    @property
+    def scrambles(self) -> frozenset[Value]:
+        """Those of them that are not read in step, element `k` from position `k`."""
+        return frozenset()
+
+    @property
+    def costly(self) -> bool:
+        """Whether an element should be computed only once."""
+        return False
+
+    def view(self, window: Window) -> Array:
+        def at(index: Shape) -> Value:
+            return self.at(window.locate(index))
+
+        return Lazy(self.dtype, window.shape, at, (self,), in_step=False, computes=False)
+
+    def scalars(self) -> Scalars:
+        return Scalars(self.dtype, self.shape, [self.at(index) for index in indices(self.shape)])
+
+    def copy(self) -> Stored:
+        result = Stored.allocate(self.dtype, self.shape)
+        result.write(self)
+        return result
+
+
+@dataclass(eq=False)
+class Scalars(Array):
+    """A scalar or a small array, with each element a value of its own."""
+
+    elements: list[Value]
+
+    @staticmethod
+    def of(element: Value) -> Scalars:
+        return Scalars(element.dtype, (), [element])
+
+    @staticmethod
+    def from_parts(type: Type, parts: Iterator[Value]) -> Scalars:
+        return Scalars(*type, [assemble(type.dtype, parts) for _ in indices(type.shape)])
+
+    def parts(self) -> list[Value]:
+        return [part for element in self.elements for part in split(element)]
+
+    def position(self, index: Shape) -> Dim:
+        return dims.dot(index, dims.row_major_strides(self.shape))
+
+    def at(self, index: Shape) -> Value:
+        position = self.position(index)
+        if isinstance(position, int):  # out of range only where a failed check keeps it unreached
+            inside = 0 <= position < len(self.elements)
+            return self.elements[position] if inside else zero(self.dtype)
+        result = self.elements[0] if self.elements else zero(self.dtype)
+        for k, element in enumerate(self.elements[1:], 1):
+            result = choose(ops.equal(position, k), element, result)
+        return result
+
+    def put(self, index: Shape, element: Value) -> None:
+        position = ops.as_value(self.position(index))
+        for k, old in enumerate(self.elements):
+            if position.const is None:
+                self.elements[k] = choose(ops.equal(position, k), element, old)
+            elif position.const == k:
+                self.elements[k] = element
+
+    def scalars(self) -> Scalars:
+        return Scalars(self.dtype, self.shape, list(self.elements))
+
+
+def choose(test: Value, a: Value, b: Value) -> Value:
+    pairs = zip(split(a), split(b), strict=True)
+    return assemble(a.dtype, (ops.select(test, x, y) for x, y in pairs))
+
+
+@dataclass(eq=False)
+class Lazy(Array):
+    """An array whose elements are computed where they are used."""
+
+    element: Callable[[Shape], Value]
+    sources: Sequence[Array] = ()
+    in_step: bool = True
+    """Whether each element needs only the same element of each source."""
+    computes: bool = True
+
+    def __post_init__(self) -> None:
+        self._reads = frozenset().union(*(source.reads for source in self.sources))
+        scrambled = frozenset().union(*(source.scrambles for source in self.sources))
+        self._scrambles = scrambled if self.in_step else self._reads
+        self.computes |= any(source.costly for source in self.sources)
+        self.depth: int = 1 + max((getattr(x, "depth", 0) for x in self.sources), default=0)
+
+    def at(self, index: Shape) -> Value:
+        return self.element(index)
+
+    @property
+    def reads(self) -> frozenset[Value]:
+        return self._reads
+
+    @property
+    def scrambles(self) -> frozenset[Value]:
+        return self._scrambles
+
+    @property
+    def costly(self) -> bool:
+        return self.computes
+
+
+@dataclass(eq=False)
+class Undefined(Array):
+    def at(self, index: Shape) -> Value:
+        return zero(self.dtype)
+
+
+@dataclass(eq=False)
+class Stored(Array):
+    """A strided view of a buffer. A complex element takes two adjacent positions."""
+
+    buffer: Value
+    strides: Shape
+    offset: Dim = 0
+    whole: bool = False
+    """Whether this is all of a writable buffer, in row-major order."""
+
+    @staticmethod
+    def allocate(dtype: DType, shape: Shape) -> Stored:
+        buffer = memory.allocate(part_dtype(dtype), (*shape, 2) if dtype.kind == "c" else shape)
+        return Stored(dtype, shape, buffer, dims.row_major_strides(shape), whole=True)
+
+    @staticmethod
+    def table(values: Any) -> Stored:
+        flat = np.ascontiguousarray(values).reshape(-1).view(part_dtype(values.dtype))
+        strides = dims.row_major_strides(values.shape)
+        return Stored(values.dtype, values.shape, ir.constant(flat), strides)
+
+    def _positions(self, index: Shape) -> list[Dim]:
+        position = dims.dot(index, self.strides, self.offset)
+        if self.dtype.kind != "c":
+            return [position]
+        return [dims.add(dims.multiply(position, 2), part) for part in (0, 1)]
+
+    def at(self, index: Shape) -> Value:
+        return assemble(self.dtype, (memory.load(self.buffer, k) for k in self._positions(index)))
+
+    def put(self, index: Shape, element: Value) -> None:
+        for position, part in zip(self._positions(index), split(element), strict=True):
+            memory.store(self.buffer, position, part)
+
+    def write(self, source: Array) -> None:
+        if not isinstance(source, Undefined):
+            for_each(self.shape, lambda index: self.put(index, element_of(source, index)))
+
+    def holds(self, array: Array) -> bool:
+        return isinstance(array, Stored) and array.whole and array.buffer is self.buffer
+
+    @property
+    def reads(self) -> frozenset[Value]:
+        return frozenset([self.buffer] if self.buffer.op else [])
+
+    @property
+    def scrambles(self) -> frozenset[Value]:
+        return frozenset() if self.whole else self.reads
+
+    def view(self, window: Window) -> Stored:
+        strides = tuple(dims.dot(step, self.strides) for step in window.steps)
+        offset = dims.dot(window.starts, self.strides, self.offset)
+        return Stored(self.dtype, window.shape, self.buffer, strides, offset)
+
+    def reshaped(self, shape: Shape) -> Stored | None:
+        """The same memory in another shape, if it is in row-major order."""
+        if not self.whole and self.strides != dims.row_major_strides(self.shape):
+            return None
+        return dataclasses.replace(self, shape=shape, strides=dims.row_major_strides(shape))
+
+
+def element_of(array: Array, index: Shape) -> Value:
+    """The element at `index`, where a scalar stands for an array of any shape."""
+    return array.at(index if array.shape else ())
+
+
+def write_all(moves: Sequence[tuple[Stored, Array]]) -> None:
+    """Write each array to its place as if all at once, though they may read those places."""
+    pending = {place.buffer: (place, array) for place, array in moves if not place.holds(array)}
+    while pending:
+        for buffer, (place, array) in pending.items():
+            others = (other for key, (_, other) in pending.items() if key is not buffer)
+            if buffer not in array.scrambles and not any(buffer in x.reads for x in others):
+                place.write(array)
+                del pending[buffer]
+                break
+        else:
+            buffer = next(key for key, (_, x) in pending.items() if not x.reads.isdisjoint(pending))
+            pending[buffer] = pending[buffer][0], pending[buffer][1].copy()

@@ -1,0 +1,333 @@
+"""Lowering a whole function: choosing each array's form, control flow, and the boundary."""
+
+from __future__ import annotations
+
+import weakref
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.ir import INDEX, Dim, Function, Op, Region, Type, Value
+from loopwise.ops import Callee, Window, dims, memory
+from loopwise.transforms.lower import rules
+from loopwise.transforms.lower.arrays import (
+    Array,
+    Lazy,
+    Scalars,
+    Stored,
+    indices,
+    is_small,
+    part_dtype,
+    split,
+    write_all,
+    zero,
+)
+from loopwise.transforms.lower.lifetimes import Lifetimes
+from loopwise.transforms.simplify import remove_dead_code
+
+TRIVIAL_OPS = 16
+"""A callee of up to this many ops is always inlined."""
+INLINED_OPS = 600
+"""A larger one is inlined if all its copies together come to no more than this."""
+FUSED_DEPTH = 48
+"""The longest chain of ops that is fused into one loop."""
+
+
+@dataclass
+class Lowered:
+    """A function of scalars and buffers, which returns its results through `allocate`."""
+
+    function: Function
+    outputs: list[Type]
+
+
+def lower(function: Function, strided: Collection[int] = ()) -> Lowered:
+    """Each parameter becomes its real scalars, or a buffer.
+
+    The arrays at the positions in `strided` are followed by their strides, in elements. The others
+    are in row-major order.
+    """
+    with ir.Builder().active() as builder:
+        lowering = Lowering(function.body)
+        for position, param in enumerate(function.body.params):
+            lowering.arrays[param] = lowering.parameter(param, position in strided)
+        results = lowering.region(function.body)
+        for position, result in enumerate(results):
+            _output(result, position)
+    lowered = remove_dead_code(Function(function.name, builder.root))
+    return Lowered(lowered, [result.type for result in function.body.results])
+
+
+def _output(array: Array, position: int) -> None:
+    """Hand the array's own buffer to Python if it has one, and otherwise a copy."""
+    allocation = array.buffer.op if isinstance(array, Stored) and array.whole else None
+    shape = [*array.shape, 2] if array.dtype.kind == "c" else [*array.shape]
+    reusable = allocation and [*map(ops.as_dim, allocation.operands)] == shape
+    if not allocation or not reusable or "output" in allocation.attrs:
+        allocation = array.copy().buffer.op
+        assert allocation
+    allocation.attrs["output"] = position
+    allocation.effect = allocation.primitive.effect(allocation)
+
+
+_lowered_callees: weakref.WeakKeyDictionary[Callee, Callee] = weakref.WeakKeyDictionary()
+
+
+def _lower_callee(callee: Callee) -> Callee:
+    if callee not in _lowered_callees:
+        body = callee.function.body
+        with ir.Builder().active() as builder:
+            lowering = Lowering(body, in_callee=True)
+            for param in body.params:
+                lowering.arrays[param] = lowering.parameter(param)
+            results = lowering.region(body)
+            builder.root.results = [part for x in results for part in x.scalars().parts()]
+        function = remove_dead_code(Function(callee.function.name, builder.root))
+        _lowered_callees[callee] = Callee(function, _not_evaluated)
+    return _lowered_callees[callee]
+
+
+def _not_evaluated(*operands: Any) -> NoReturn:
+    raise NotImplementedError
+
+
+def _size(callee: Callee) -> int:
+    """The number of ops on the usual path, where calls in branches are taken to be rare."""
+    body = callee.function.body
+    calls = [op.attrs["callee"] for op in body.ops if op.primitive is ops.call]
+    return sum(1 for _ in body.walk()) + sum(map(_size, calls))
+
+
+def _count_calls(region: Region, copies: int, counts: Counter[Callee]) -> None:
+    for op in region.walk():
+        if op.primitive is ops.call:
+            shape = op.results[0].shape
+            unrolled = copies * ((ir.static_size(shape) or 1) if is_small(shape) else 1)
+            counts[op.attrs["callee"]] += unrolled
+            _count_calls(op.attrs["callee"].function.body, unrolled, counts)
+
+
+class Lowering:
+    def __init__(
+        self, body: Region, calls: Counter[Callee] | None = None, *, in_callee: bool = False
+    ) -> None:
+        self.lifetimes = Lifetimes(body)
+        self.arrays: dict[Value, Array] = {}
+        self.tables: dict[Value, Array] = {}
+        self.in_callee = in_callee
+        self.in_pfor = False
+        self.calls = calls or Counter()
+        if calls is None:
+            _count_calls(body, 1, self.calls)
+
+    # Values
+
+    def array(self, value: Value) -> Array:
+        if value.region:
+            return self.arrays[value]
+        if not value.shape:
+            return Scalars.of(value)
+        if value not in self.tables:
+            table = Stored.table(value.const)
+            tiny = is_small(value.shape) and not self.lifetimes.addressed(value)
+            self.tables[value] = table.scalars() if tiny else table
+        return self.tables[value]
+
+    def dim(self, size: Dim) -> Dim:
+        return size if isinstance(size, int) else ops.as_dim(self.array(size).at(()))
+
+    def type(self, value: Value) -> Type:
+        return Type(value.dtype, tuple(map(self.dim, value.shape)))
+
+    def in_registers(self, value: Value) -> bool:
+        return not value.shape or (is_small(value.shape) and not self.lifetimes.addressed(value))
+
+    def parameter(self, param: Value, strided: bool = False) -> Array:
+        """Add the lowered form of `param` to the parameters of the present region."""
+        region, (dtype, shape) = ir.current().region, self.type(param)
+        if not shape:
+            return self.scalar_parameters(param)
+        buffer = region.add_param(memory.buffer_type(part_dtype(dtype)))
+        if strided:
+            return Stored(dtype, shape, buffer, tuple(region.add_param(Type(INDEX)) for _ in shape))
+        return Stored(dtype, shape, buffer, dims.row_major_strides(shape))
+
+    def scalar_parameters(self, param: Value) -> Scalars:
+        region, type = ir.current().region, self.type(param)
+        part = Type(part_dtype(type.dtype))
+        return Scalars.from_parts(type, iter(lambda: region.add_param(part, param.known_bounds), 0))
+
+    def settle(self, value: Value, array: Array) -> Array:
+        """Give a new array the form that suits its uses."""
+        if self.in_registers(value):
+            return array if isinstance(array, Scalars) else array.scalars()
+        if isinstance(array, Stored) and array.whole:
+            return array
+        recomputed = array.costly and not self.lifetimes.used_once(value)
+        deep = isinstance(array, Lazy) and array.depth > FUSED_DEPTH
+        victims = (self.arrays.get(other) for other in self.lifetimes.outlives[value] - {value})
+        in_the_way = array.reads and any(x and x.reads & array.reads for x in victims)
+        return (
+            array.copy()
+            if isinstance(array, Scalars) or recomputed or deep or in_the_way
+            else array
+        )
+
+    def owned(self, op: Op, array: Array) -> Stored | None:
+        """`array`, if it is a whole buffer that nothing needs after `op`."""
+        if not (isinstance(array, Stored) and array.whole):
+            return None
+        needed = any(array.buffer in self.arrays[x].reads for x in self.lifetimes.live_after[op])
+        return None if needed else array
+
+    def overwritable(
+        self, op: Op, array: Array, sources: Sequence[Array]
+    ) -> tuple[Scalars | Stored, Sequence[Array]]:
+        """Where `op` can build its result, starting from `array`; and sources safe to read then."""
+        if self.in_registers(op.results[0]):
+            return array.scalars(), sources
+        place = self.owned(op, array) or array.copy()
+        return place, [x.copy() if place.buffer in x.reads else x for x in sources]
+
+    # Ops
+
+    def region(self, region: Region) -> list[Array]:
+        builder = ir.current()
+        for op in region.ops:
+            builder.location = op.location or builder.location
+            for value, array in zip(op.results, self.op(op), strict=True):
+                self.arrays[value] = self.settle(value, array)
+        return [self.array(value) for value in region.results]
+
+    def op(self, op: Op) -> Sequence[Array]:
+        operands = [self.array(value) for value in op.operands]
+        if op.primitive is ops.cond:
+            return self.cond(op, operands[0].at(()))
+        if op.primitive is ops.while_:
+            return self.while_(op, operands)
+        if op.primitive is ops.pfor:
+            return self.pfor(op, ops.as_dim(operands[0].at(())))
+        return rules.RULES.get(op.primitive, rules.elementwise)(self, op, operands)
+
+    def call(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        callee: Callee = op.attrs["callee"]
+        body, builder = callee.function.body, ir.current()
+        key = (callee, *operands)
+        if (earlier := builder.recall(key)) is not None:
+            return earlier
+        region = op.results[0].region
+        rare = self.in_callee and region and region.parent
+        budget = 0 if rare else INLINED_OPS
+        if (
+            sum(1 for _ in body.walk()) <= TRIVIAL_OPS
+            or _size(callee) * self.calls[callee] <= budget
+        ):
+            inner = Lowering(body, self.calls, in_callee=True)
+            inner.arrays.update(zip(body.params, map(Scalars.of, operands), strict=True))
+            results = [array.at(()) for array in inner.region(body)]
+        else:
+            parts = [part for operand in operands for part in split(operand)]
+            returned = iter(ops.call(_lower_callee(callee), parts))
+            results = [Scalars.from_parts(x.type, returned).at(()) for x in body.results]
+        builder.remember(key, results)
+        return results
+
+    # Control flow. An array that crosses an edge is either scalars, or stays in one buffer.
+
+    def places(self, op: Op, candidates: Sequence[Sequence[Array]]) -> list[Stored | None]:
+        """A buffer for each result that needs one: that of a candidate, if it is free to take."""
+        here, places = ir.current().region, list[Stored | None]()
+        for result, arrays in zip(op.results, candidates, strict=True):
+            place = None
+            if not self.in_registers(result):
+                dtype, shape = self.type(result)
+                taken = {other.buffer for other in places if other}
+                owned = (x for array in arrays if (x := self.owned(op, array)))
+                free = (x for x in owned if x.buffer not in taken and here.sees(x.buffer.region))
+                place = next((x.reshaped(shape) for x in free), None)
+                place = place or Stored.allocate(dtype, shape)
+            places.append(place)
+        return places
+
+    def leave(
+        self, op: Op, arrays: Sequence[Array], places: Sequence[Stored | None]
+    ) -> list[Value]:
+        """Put arrays in their places, and give the scalars of those that have none."""
+        parts = []
+        for result, array, place in zip(op.results, arrays, places, strict=True):
+            if not place:
+                parts += [
+                    part for index in indices(result.shape) for part in split(array.at(index))
+                ]
+        write_all([(place, array) for place, array in zip(places, arrays, strict=True) if place])
+        return parts
+
+    def arrive(
+        self, op: Op, parts: Iterator[Value], places: Sequence[Stored | None]
+    ) -> list[Array]:
+        return [
+            place or Scalars.from_parts(result.type, parts)
+            for result, place in zip(op.results, places, strict=True)
+        ]
+
+    def cond(self, op: Op, test: Value) -> Sequence[Array]:
+        if test.const is not None:
+            return self.region(op.regions[0 if test.const else 1])
+        builder, branches = ir.current(), []
+        for region in op.regions:
+            with builder.nested() as lowered:
+                branches.append((lowered, self.region(region)))
+        places = self.places(op, list(zip(*(arrays for _, arrays in branches), strict=True)))
+        for lowered, arrays in branches:
+            with builder.inside(lowered):
+                lowered.results = self.leave(op, arrays, places)
+        return self.arrive(op, iter(ops.cond(test, branches[0][0], branches[1][0])), places)
+
+    def while_(self, op: Op, init: Sequence[Array]) -> Sequence[Array]:
+        places = self.places(op, [[array] for array in init])
+        entry = self.leave(op, init, places)
+        regions = []
+        for region in op.regions:
+            with ir.current().nested(repeats=True) as lowered:
+                for param, place in zip(region.params, places, strict=True):
+                    self.arrays[param] = place or self.scalar_parameters(param)
+                results = self.region(region)
+                tests = len(results) - len(places)
+                lowered.results = [test.at(()) for test in results[:tests]]
+                lowered.results += self.leave(op, results[tests:], places)
+            regions.append(lowered)
+        return self.arrive(
+            op, iter(ir.current().emit(ops.while_, entry, regions, **op.attrs)), places
+        )
+
+    def pfor(self, op: Op, count: Dim) -> Sequence[Array]:
+        """The outermost `pfor` stays one, without results. Those inside it are plain loops."""
+        (body,), nested, masked = op.regions, self.in_pfor, op.attrs["masked"]
+        if nested and masked:
+            raise UnsupportedError(
+                'errors="mask" is not supported inside another pfor or vmap.',
+                'Give errors="mask" to the outermost one.',
+                op.location,
+            )
+        stacks = [Stored.allocate(*self.type(result)) for result in op.results]
+        for stack in stacks if masked else ():
+            stack.write(Scalars.of(zero(stack.dtype)))
+
+        def iterate(index: Value, state: Sequence[Value] = ()) -> Sequence[Value]:
+            self.arrays[body.params[0]] = Scalars.of(index)
+            self.in_pfor = True
+            for stack, array in zip(stacks, self.region(body), strict=True):
+                stack.view(Window.row(stack.shape, index)).write(array)
+            self.in_pfor = nested
+            return state
+
+        if nested:
+            ops.counted_loop(count, [], iterate)
+        else:
+            with ir.current().nested(repeats=True) as lowered:
+                iterate(lowered.add_param(Type(INDEX), ops.index_bounds(count)))
+            ops.pfor(count, lowered, masked=masked)
+        return stacks

@@ -1,0 +1,210 @@
+"""How each primitive without regions becomes code for its elements."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.ir import Op, Primitive, Shape, Type, Value
+from loopwise.ops import Message, Window, memory
+from loopwise.transforms.lower.arrays import (
+    Array,
+    Lazy,
+    Scalars,
+    Stored,
+    Undefined,
+    choose,
+    element_of,
+    fold,
+    for_each,
+    is_small,
+    part_dtype,
+    split,
+    zero,
+)
+
+if TYPE_CHECKING:
+    from loopwise.transforms.lower.program import Lowering
+
+Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Array]], Sequence[Array]]"
+RULES: dict[Primitive, Rule] = {}
+
+
+def rule(primitive: Primitive) -> Callable[[Rule], Rule]:
+    return lambda function: RULES.setdefault(primitive, function)
+
+
+def elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    def element(index: Shape) -> Value:
+        elements = [element_of(operand, index) for operand in operands]
+        if op.primitive is ops.select:
+            return choose(*elements)
+        return ir.current().emit(op.primitive, elements, **op.attrs)[0]
+
+    return [Lazy(*lowering.type(op.results[0]), element, operands)]
+
+
+@rule(ops.call)
+def _call(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    def elements(index: Shape) -> Sequence[Value]:
+        return lowering.call(op, [element_of(operand, index) for operand in operands])
+
+    if not op.results[0].shape:
+        return [Scalars.of(element) for element in elements(())]
+    return [
+        Lazy(*lowering.type(result), functools.partial(lambda k, i: elements(i)[k], k), operands)
+        for k, result in enumerate(op.results)
+    ]
+
+
+@rule(ops.undefined)
+def _undefined(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    return [Undefined(*lowering.type(op.results[0]))]
+
+
+@rule(ops.iota)
+def _iota(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    dtype, shape = lowering.type(op.results[0])
+    return [Lazy(dtype, shape, lambda index: ops.as_value(index[0]), computes=False)]
+
+
+def _window(base: Array, parts: Sequence[Array]) -> Window:
+    return Window.parse(len(base.shape), [ops.as_dim(part.at(())) for part in parts])
+
+
+def _for_random_access(x: Array) -> Array:
+    """`x` in a form whose elements are cheap to read often, in any order."""
+    return x.copy() if x.costly else x
+
+
+@rule(ops.view)
+def _view(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    x, window = operands[0], _window(operands[0], operands[1:])
+    if isinstance(x, Scalars) and x.shape and not is_small(window.shape):
+        x = x.copy()
+    elif any(all(by == 0 for by in step) for step in window.steps):
+        x = _for_random_access(x)
+    return [x.view(window)]
+
+
+@rule(ops.update)
+def _update(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    window = _window(operands[0], operands[2:])
+    x, (values,) = lowering.overwritable(op, operands[0], operands[1:2])
+    for_each(window.shape, lambda index: x.put(window.locate(index), element_of(values, index)))
+    return [x]
+
+
+@rule(ops.reshape)
+def _reshape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    x, shape = operands[0], lowering.type(op.results[0]).shape
+    if is_small(shape) and ir.static_size(shape) == ir.static_size(x.shape):
+        return [Scalars(x.dtype, shape, x.scalars().elements)]
+    result = (x.reshaped(shape) if isinstance(x, Stored) else None) or x.copy().reshaped(shape)
+    assert result
+    return [result]
+
+
+def _pointed_at(indices: Sequence[Array], index: Shape) -> Shape:
+    """The element of an indexed array that element `index` of the selection comes from."""
+    rank = max(len(array.shape) for array in indices)
+    leading = (ops.as_dim(element_of(array, index[:rank])) for array in indices)
+    return (*leading, *index[rank:])
+
+
+@rule(ops.gather)
+def _gather(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    x, indices = _for_random_access(operands[0]), operands[1:]
+    dtype, shape = lowering.type(op.results[0])
+    sources = (x, *indices)
+    return [Lazy(dtype, shape, lambda i: x.at(_pointed_at(indices, i)), sources, in_step=False)]
+
+
+@rule(ops.scatter)
+def _scatter(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    x, (values, *indices) = lowering.overwritable(op, operands[0], operands[1:])
+    combine = op.attrs["combine"]
+
+    def write(index: Shape) -> None:
+        place, element = _pointed_at(indices, index), element_of(values, index)
+        x.put(place, combine(x.at(place), element) if combine else element)
+
+    selection = max((array.shape for array in indices), key=len)
+    for_each(selection + x.shape[len(indices) :], write)
+    return [x]
+
+
+@rule(ops.reduce)
+def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    (x, initial), combine = operands, op.attrs["combine"]
+    dtype, shape = lowering.type(op.results[0])
+    folded = x.shape[len(shape) :]
+    # A long running sum in float32 would be far less accurate than NumPy's pairwise one.
+    widen = combine is ops.add and dtype == np.float32 and not is_small(folded)
+    wide = np.dtype(np.float64) if widen else dtype
+
+    def element(index: Shape) -> Value:
+        def step(rest: Shape, total: Sequence[Value]) -> Sequence[Value]:
+            return [combine(total[0], ops.cast(x.at(index + rest), wide))]
+
+        return ops.cast(fold(folded, [ops.cast(initial.at(()), wide)], step)[0], dtype)
+
+    return [Lazy(dtype, shape, element, [x], in_step=False)]
+
+
+@rule(ops.matmul)
+def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    a, b = map(_for_random_access, operands)
+    dtype, shape = lowering.type(op.results[0])
+    inner = a.shape[-1] if isinstance(a.shape[-1], int) else b.shape[-2]
+
+    def element(index: Shape) -> Value:
+        *batch, row, column = index
+
+        def step(k: Shape, total: Sequence[Value]) -> Sequence[Value]:
+            x, y = a.at((*batch, row, *k)), b.at((*batch, *k, column))
+            if dtype.kind == "f":
+                return [ops.fma(x, y, total[0])]
+            return [ops.add(total[0], ops.multiply(x, y))]
+
+        return fold((inner,), [zero(dtype)], step)[0]
+
+    return [Lazy(dtype, shape, element, [a, b], in_step=False)]
+
+
+@rule(ops.check)
+def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    builder = ir.current()
+    with builder.nested() as passed:
+        pass
+    with builder.nested() as failed:
+        memory.fail(*_packed(op.attrs["message"], operands[1:]))
+    ops.cond(operands[0].at(()), passed, failed)
+    return []
+
+
+@rule(ops.notify)
+def _notify(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    memory.send(*_packed(op.attrs["message"], operands))
+    return []
+
+
+def _packed(message: Message, arrays: Sequence[Array]) -> tuple[Message, list[Value]]:
+    """The arrays as real scalars, and a message that puts them back together."""
+    types = [Type(array.dtype, array.shape) for array in arrays]
+    parts = [part for array in arrays for x in array.scalars().elements for part in split(x)]
+
+    def deliver(received: Sequence[Any]) -> Any:
+        values, start = [], 0
+        for dtype, shape in types:
+            count = (ir.static_size(shape) or 0) * (2 if dtype.kind == "c" else 1)
+            flat = np.array(received[start : start + count], part_dtype(dtype))
+            values.append(flat.view(dtype).reshape(np.array(shape, int))[()])
+            start += count
+        return message.deliver(values)
+
+    return Message(message.summary, deliver, message.location), parts

@@ -1,0 +1,70 @@
+"""Copying a function op by op, which is the skeleton of every transform."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from loopwise import ir, ops
+from loopwise.ir import Dim, Function, Op, Region, Type, Value
+
+
+class Rewriter:
+    """Emits a copy of each op through the current builder, which simplifies it."""
+
+    def __init__(self) -> None:
+        self.copies: dict[Value, Value] = {}
+
+    def value(self, value: Value) -> Value:
+        return self.copies[value] if value.region else value
+
+    def values(self, values: Iterable[Value]) -> list[Value]:
+        return [self.value(value) for value in values]
+
+    def dim(self, size: Dim) -> Dim:
+        return size if isinstance(size, int) else ops.as_dim(self.value(size))
+
+    def type(self, value: Value) -> Type:
+        return Type(value.dtype, tuple(map(self.dim, value.shape)))
+
+    def copy_param(self, param: Value) -> Value:
+        self.copies[param] = ir.current().region.add_param(self.type(param), param.known_bounds)
+        return self.copies[param]
+
+    def function(self, function: Function, fixed: Mapping[Value, Value]) -> Function:
+        """A copy in which each parameter in `fixed` is dropped for a constant or another one."""
+        with ir.Builder().active() as builder:
+            for param in function.body.params:
+                if param in fixed:
+                    self.copies[param] = self.value(fixed[param])
+                else:
+                    self.copy_param(param)
+            builder.root.results = self.inline(function.body)
+        return Function(function.name, builder.root)
+
+    def inline(self, region: Region) -> list[Value]:
+        """Copy the ops of `region`, whose parameters have copies already, and give its results."""
+        builder = ir.current()
+        for op in region.ops:
+            builder.location = op.location
+            self.copies.update(zip(op.results, self.op(op), strict=True))
+        return self.values(region.results)
+
+    def region(self, region: Region) -> Region:
+        builder = ir.current()
+        location = builder.location
+        with builder.nested(repeats=region.repeats) as copy:
+            for param in region.params:
+                self.copy_param(param)
+            copy.results = self.inline(region)
+        builder.location = location
+        return copy
+
+    def op(self, op: Op) -> Sequence[Value]:
+        operands = self.values(op.operands)
+        if op.primitive is ops.cond:
+            (test,) = operands
+            if test.const is not None:
+                return self.inline(op.regions[0 if test.const else 1])
+            return ops.cond(test, *map(self.region, op.regions))
+        regions = [self.region(region) for region in op.regions]
+        return ir.current().emit(op.primitive, operands, regions, **op.attrs)
