@@ -19,9 +19,8 @@ def simplify(function: Function, fixed: Mapping[Value, Value] | None = None) -> 
 
 def remove_dead_code(function: Function) -> Function:
     """Drop, in place, the ops, results and loop state that no result or effect depends on."""
-    marks = _Marks(function.body)
-    marks.sweep(function.body)
-    return function
+    _Marks(function.body).sweep(function.body)
+    return Function(function.name, function.body)
 
 
 class _Marks:
