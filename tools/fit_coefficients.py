@@ -1,4 +1,4 @@
-"""Write `loopwise/library/coefficients.py`: minimax polynomials and long constants.
+"""Write `loopwise/library/elementary/coefficients.py`: minimax polynomials and long constants.
 
 Each polynomial is fitted by Remez's exchange algorithm on a fixed grid, with a weight that turns
 its error into the relative error of the function that it serves. Run this with no arguments.
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import mpmath as mp
 
-TARGET = Path(__file__).parents[1] / "src/loopwise/library/coefficients.py"
+TARGET = Path(__file__).parents[1] / "src/loopwise/library/elementary/coefficients.py"
 DOUBLE, SINGLE = 53, 24
 GRID_POINTS = 600
 

@@ -1,0 +1,253 @@
+"""Joining, splitting, repeating and padding.
+
+Joins reduce to `np.concatenate` and splits to slices. The rest compute, for each position along an
+axis of the result, the position to read from; with constant arguments that table is a constant.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import (
+    Axes,
+    DType,
+    Shape,
+    as_tuple,
+    at,
+    cast,
+    deliver,
+    flat,
+    one_axis,
+    product,
+    replaced,
+    require_defaults,
+    with_axis,
+)
+from loopwise.library.arrays.shapes import with_rank
+from loopwise.library.intrinsics import Array, static
+from loopwise.library.registry import implements
+
+
+@implements("numpy.stack")
+def stack(arrays: Any, axis: int = 0, out: Array = None, *, dtype: DType = None) -> Array:
+    arrays = tuple([np.asarray(a) for a in arrays])
+    if len(arrays) == 0:
+        raise ValueError("need at least one array to stack")
+    for a in arrays[1:]:
+        if a.shape != arrays[0].shape:
+            raise ValueError("all input arrays must have the same shape")
+    axis = one_axis(axis, arrays[0].ndim + 1)
+    return deliver(cast(np.concatenate([a[at(axis, None)] for a in arrays], axis), dtype), out)
+
+
+@implements("numpy.vstack")
+def vstack(tup: Any, *, dtype: DType = None) -> Array:
+    return cast(np.concatenate([with_rank(a, 2) for a in tup]), dtype)
+
+
+@implements("numpy.hstack")
+def hstack(tup: Any, *, dtype: DType = None) -> Array:
+    arrays = [with_rank(a, 1) for a in tup]
+    return cast(np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1), dtype)
+
+
+@implements("numpy.dstack")
+def dstack(tup: Any) -> Array:
+    return np.concatenate([np.atleast_3d(a) for a in tup], 2)
+
+
+@implements("numpy.column_stack")
+def column_stack(tup: Any) -> Array:
+    arrays = [with_rank(a, 1) for a in tup]
+    return np.concatenate([a[:, None] if a.ndim == 1 else a for a in arrays], 1)
+
+
+@implements("numpy.block")
+def block(arrays: Any) -> Array:
+    def depth(nest: Any) -> int:
+        return 1 + depth(nest[0]) if isinstance(nest, list) else 0
+
+    def rank(nest: Any) -> int:
+        return max([rank(item) for item in nest]) if isinstance(nest, list) else np.ndim(nest)
+
+    def join(nest: Any, level: int) -> Array:
+        if isinstance(nest, tuple):
+            raise TypeError("Only lists can be used to arrange blocks")
+        if depth(nest) != level:
+            raise ValueError("List depths are mismatched.")
+        if level == 0:
+            return with_rank(nest, ndim)
+        return np.concatenate([join(item, level - 1) for item in nest], ndim - level)
+
+    ndim = max(depth(arrays), rank(arrays))
+    return join(arrays, depth(arrays)).copy()
+
+
+@implements("numpy.append")
+def append(arr: Array, values: Array, axis: int | None = None) -> Array:
+    if axis is None:
+        return np.concatenate((flat(arr), flat(values)))
+    return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
+
+
+def _position(index: int, axis: int, length: int, last: int) -> int:
+    """`index` counted from the front, where it may be at most `last`."""
+    if index < -length or index > last:
+        raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
+    return index + length if index < 0 else index
+
+
+@implements("numpy.insert")
+def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
+    arr, axis = with_axis(arr, axis)
+    length = arr.shape[axis]
+    values = with_rank(np.asarray(values, arr.dtype), arr.ndim)
+    before = np.arange(length)[obj] if isinstance(obj, slice) else np.asarray(obj)
+    require_defaults("np.insert", obj=before.dtype.kind in "iu")
+    if before.ndim == 0:
+        values = np.moveaxis(values, 0, axis)
+    if static(before.size) == 1:
+        start = _position(int(flat(before)[0]), axis, length, length)
+        targets = start + np.arange(values.shape[axis])
+    else:
+        before = np.where(before < 0, before + length, before)
+        targets = before + np.argsort(np.argsort(before, kind="stable"))
+    result = np.empty(replaced(arr.shape, axis, length + len(targets)), arr.dtype)
+    is_old = np.ones(result.shape[axis], bool)
+    is_old[targets] = False
+    result[at(axis, targets)] = values
+    result[at(axis, np.flatnonzero(is_old))] = arr
+    return result
+
+
+@implements("numpy.delete")
+def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
+    arr, axis = with_axis(arr, axis)
+    length = arr.shape[axis]
+    if not isinstance(obj, slice) and np.ndim(obj) == 0:
+        kept = np.arange(length - 1)
+        return arr[at(axis, kept + (kept >= _position(obj, axis, length, length - 1)))]
+    keep = np.ones(length, bool)
+    keep[list(obj) if isinstance(obj, tuple) else obj] = False
+    return arr[at(axis, np.flatnonzero(keep))]
+
+
+@implements("numpy.array_split")
+def array_split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    ary, axis = with_axis(ary, axis)
+    if np.ndim(indices_or_sections) == 0:
+        sections = int(static(indices_or_sections))
+        if sections <= 0:
+            raise ValueError("number sections must be larger than 0.")
+        each, extra = divmod(ary.shape[axis], sections)
+        cuts = [k * each + min(k, extra) for k in range(1, sections)]
+    else:
+        cuts = list(indices_or_sections)
+    edges = [None, *cuts, None]
+    return [ary[at(axis, slice(edges[k], edges[k + 1]))] for k in range(len(cuts) + 1)]
+
+
+@implements("numpy.split")
+def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    if np.ndim(indices_or_sections) == 0 and np.shape(ary)[axis] % indices_or_sections != 0:
+        raise ValueError("array split does not result in an equal division")
+    return array_split(ary, indices_or_sections, axis)
+
+
+@implements("numpy.hsplit")
+def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    return split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
+
+
+@implements("numpy.vsplit")
+def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    if np.ndim(ary) < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return split(ary, indices_or_sections, 0)
+
+
+@implements("numpy.tile")
+def tile(A: Array, reps: Shape) -> Array:
+    reps = as_tuple(reps)
+    result = with_rank(A, len(reps)).copy()
+    for axis, count in tuple(enumerate(reps, result.ndim - len(reps))):
+        length = result.shape[axis]
+        result = result[at(axis, np.arange(length * count) % length)]
+    return result
+
+
+@implements("numpy.resize")
+def resize(a: Array, new_shape: Shape) -> Array:
+    a, shape = flat(a), as_tuple(new_shape)
+    if len(a) == 0:
+        return np.zeros(shape, a.dtype)
+    return a[np.arange(product(shape)) % len(a)].reshape(shape)
+
+
+@implements("numpy.ndarray.resize")
+def resize_in_place(a: Array, *new_shape: Shape, refcheck: bool = True) -> None:
+    raise UnsupportedError("An array cannot be resized in place.", "Write `a = np.resize(a, n)`.")
+
+
+@implements("numpy.repeat")
+def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
+    a, axis = with_axis(a, axis)
+    length = a.shape[axis]
+    if np.any(np.asarray(repeats) < 0):
+        raise ValueError("repeats may not contain negative values.")
+    if np.ndim(repeats) == 0:
+        return a[at(axis, np.arange(length * repeats) // repeats)]
+    counts = np.broadcast_to(repeats, (length,))
+    return a[at(axis, np.searchsorted(np.cumsum(counts), np.arange(np.sum(counts)), "right"))]
+
+
+@implements("numpy.roll")
+def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
+    a = np.asarray(a)
+    if axis is None and a.ndim != 1:
+        return roll(flat(a), shift).reshape(a.shape)
+    shifts, axes = as_tuple(shift), as_tuple(0 if axis is None else axis)
+    for k in tuple(range(max(len(shifts), len(axes)))):
+        rolled, offset = one_axis(axes[k % len(axes)], a.ndim), shifts[k % len(shifts)]
+        length = a.shape[rolled]
+        a = a[at(rolled, (np.arange(length) - offset) % length)]
+    return a
+
+
+def _fold(positions: Array, length: int, mode: str) -> Array:
+    """The position within `length` that padding in `mode` copies to each of `positions`."""
+    if mode == "edge":
+        return np.minimum(np.maximum(positions, 0), length - 1)
+    if mode == "wrap":
+        return positions % length
+    period = 2 * length if mode == "symmetric" else max(2 * length - 2, 1)
+    positions = positions % period
+    return np.where(positions < length, positions, period - positions - (mode == "symmetric"))
+
+
+def _pairs(values: Any, ndim: int) -> list[tuple[Any, Any]]:
+    """A value for before and for after each axis."""
+    if np.ndim(values) == 0:
+        return [(values, values)] * ndim
+    table = np.broadcast_to(values, (ndim, 2))
+    return [(table[k, 0], table[k, 1]) for k in range(ndim)]
+
+
+@implements("numpy.pad")
+def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+    require_defaults("np.pad", mode=mode in ("constant", "edge", "wrap", "reflect", "symmetric"))
+    a = np.asarray(array)
+    widths, fills = _pairs(pad_width, a.ndim), _pairs(constant_values, a.ndim)
+    for axis in tuple(range(a.ndim)):
+        before, after = widths[axis]
+        if before < 0 or after < 0:
+            raise ValueError("index can't contain negative values")
+        if mode == "constant":
+            head = np.full(replaced(a.shape, axis, before), fills[axis][0], a.dtype)
+            tail = np.full(replaced(a.shape, axis, after), fills[axis][1], a.dtype)
+            a = np.concatenate((head, a, tail), axis)
+        else:
+            length = a.shape[axis]
+            a = a[at(axis, _fold(np.arange(before + length + after) - before, length, mode))]
+    return a

@@ -1,0 +1,161 @@
+"""NumPy's elementwise functions that are not ufuncs, and its comparisons of whole arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.arrays.axes import conjugated, deliver, inexact, operand
+from loopwise.library.intrinsics import Array, Scalar, make_complex, static
+from loopwise.library.registry import implements
+
+
+@implements("numpy.clip")
+def clip(
+    a: Array,
+    a_min: Array = None,
+    a_max: Array = None,
+    out: Array = None,
+    *,
+    min: Array = None,
+    max: Array = None,
+) -> Array:
+    a = np.asarray(a)
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if a.dtype.kind in "iu" and a.dtype != np.int64:
+        low, high = _representable(low, high, a.dtype)
+    if low is None:
+        return np.positive(a, out=out) if high is None else np.minimum(a, high, out=out)
+    if high is None:
+        return np.maximum(a, low, out=out)
+    return np.minimum(np.maximum(a, low), high, out=out)
+
+
+def _representable(low: Array, high: Array, dtype: Any) -> tuple[Array, Array]:
+    """The bounds, with a Python integer that can have no effect brought into `dtype`'s range."""
+    if isinstance(low, int):
+        low = max(low, np.iinfo(dtype).min)
+    if isinstance(high, int) and dtype.itemsize < 8:
+        high = min(high, np.iinfo(dtype).max)
+    return low, high
+
+
+@implements("numpy.round", "numpy.around")
+def round_(a: Array, decimals: int = 0, out: Array = None) -> Array:
+    a, decimals = np.asarray(a), static(decimals)
+    scale = 10.0 ** abs(decimals)
+    if a.dtype.kind == "c":
+        result = make_complex(round_(a.real, decimals), round_(a.imag, decimals))
+    elif a.dtype.kind in "iu":
+        result = +a if decimals >= 0 else (np.rint(a / scale) * scale).astype(a.dtype)
+    elif decimals == 0:
+        result = np.rint(a)
+    else:
+        result = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+    return deliver(result, out)
+
+
+@implements("numpy.fix")
+def fix(x: Array, out: Array = None) -> Array:
+    return np.trunc(x, out=out)
+
+
+@implements("numpy.nan_to_num")
+def nan_to_num(
+    x: Array, copy: bool = True, nan: Scalar = 0.0, posinf: Scalar = None, neginf: Scalar = None
+) -> Array:
+    x = np.array(x) if copy else np.asarray(x)
+    if x.dtype.kind in "fc":
+        largest = np.finfo(x.dtype).max
+        high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
+
+        def finite(v: Array) -> Array:
+            return np.where(
+                v != v, nan, np.where(v == np.inf, high, np.where(v == -np.inf, low, v))
+            )
+
+        x[...] = make_complex(finite(x.real), finite(x.imag)) if x.dtype.kind == "c" else finite(x)
+    return x if x.ndim else x[()]
+
+
+@implements("numpy.isclose")
+def isclose(
+    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+) -> Array:
+    a, b = operand(a), operand(b) * 1.0
+    close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | (a != a) & (b != b) if equal_nan else close
+
+
+@implements("numpy.allclose")
+def allclose(
+    a: Array, b: Array, rtol: Array = 1e-5, atol: Array = 1e-8, equal_nan: bool = False
+) -> bool:
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@implements("numpy.array_equal")
+def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> bool:
+    a, b = np.asarray(a1), np.asarray(a2)
+    if a.shape != b.shape:
+        return False
+    return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
+
+
+@implements("numpy.isposinf")
+def isposinf(x: Array, out: Array = None) -> Array:
+    return np.equal(x, np.inf, out=out)
+
+
+@implements("numpy.isneginf")
+def isneginf(x: Array, out: Array = None) -> Array:
+    return np.equal(x, -np.inf, out=out)
+
+
+@implements("numpy.iscomplex")
+def iscomplex(x: Array) -> Array:
+    return np.imag(np.asarray(x)) != 0
+
+
+@implements("numpy.isreal")
+def isreal(x: Array) -> Array:
+    return np.imag(operand(x)) == 0
+
+
+@implements("numpy.iscomplexobj")
+def iscomplexobj(x: Array) -> bool:
+    return np.asarray(x).dtype.kind == "c"
+
+
+@implements("numpy.isrealobj")
+def isrealobj(x: Array) -> bool:
+    return not iscomplexobj(x)
+
+
+@implements("numpy.isscalar")
+def isscalar(element: object) -> bool:
+    return isinstance(element, (np.generic, int, float, complex, str, bytes))
+
+
+@implements("numpy.ndarray.conj", "numpy.ndarray.conjugate")
+def conjugate(a: Array) -> Array:
+    return conjugated(a)
+
+
+@implements("numpy.angle")
+def angle(z: Array, deg: bool = False) -> Array:
+    z = np.asarray(z)
+    radians = np.arctan2(z.imag, z.real)
+    return radians * (180 / np.pi) if deg else radians
+
+
+@implements("numpy.sinc")
+def sinc(x: Array) -> Array:
+    x = np.pi * inexact(x)
+    x = np.where(x == 0, np.finfo(x.dtype).eps, x)
+    return np.sin(x) / x
+
+
+@implements("numpy.ufunc.outer")
+def outer(ufunc: np.ufunc, a: Array, b: Array, **options: Any) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    return ufunc(a[(...,) + (None,) * b.ndim], b, **options)

@@ -1,0 +1,192 @@
+"""Look-ups in sorted data, and what is built on them: interpolation, sets and histograms.
+
+A short table is searched by counting, with no gathers. A long one is bisected in a number of steps
+that depends only on its length, so lanes stay together.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.arrays.axes import cast, flat, inexact, is_short, require_defaults
+from loopwise.library.arrays.sorting import precedes
+from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.registry import implements
+
+LONGEST_COUNTED = 32
+
+
+@implements("numpy.searchsorted")
+def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
+    if side not in ("left", "right"):
+        raise ValueError(f"search side must be 'left' or 'right' (got '{side}')")
+    a, v = np.asarray(a), np.asarray(v)
+    if a.ndim != 1:
+        raise ValueError("object too deep for desired array")
+    if sorter is not None:
+        a = a[np.asarray(sorter)]
+
+    def is_passed(entry: Array, value: Array) -> Array:
+        return precedes(entry, value) if side == "left" else ~precedes(value, entry)
+
+    if is_short(len(a), LONGEST_COUNTED):
+        return np.add.reduce(is_passed(a, v[..., None]), axis=-1, dtype=np.intp)
+    position = np.full(v.shape, 0, np.intp)[()]
+    candidates = len(a) + 1
+    while candidates > 1:
+        half = candidates // 2
+        position = position + half * is_passed(a[position + (half - 1)], v)
+        candidates -= half
+    return position
+
+
+@implements("numpy.digitize")
+def digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    bins, side = np.asarray(bins), "left" if right else "right"
+    if not np.any(bins[1:] < bins[:-1]):
+        return searchsorted(bins, x, side)
+    if np.any(bins[1:] > bins[:-1]):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    return len(bins) - searchsorted(bins[::-1], x, side)
+
+
+@implements("numpy.interp")
+def interp(
+    x: Array, xp: Array, fp: Array, left: Scalar = None, right: Scalar = None, period: Scalar = None
+) -> Array:
+    x, xp, fp = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp)
+    fp = cast(fp, np.result_type(fp.dtype, np.float64))
+    if len(xp) != len(fp):
+        raise ValueError("fp and xp are not of the same length.")
+    if len(xp) == 0:
+        raise ValueError("array of sample points is empty")
+    if period is not None:
+        x, xp, fp = _one_period(x, xp, fp, abs(period))
+        left = right = None
+    start = searchsorted(xp[1:], x, "right")
+    end = np.minimum(start + 1, len(xp) - 1)
+    x0, x1, y0, y1 = xp[start], xp[end], fp[start], fp[end]
+    slope = (y1 - y0) / (x1 - x0)
+    y = slope * (x - x0) + y0
+    # An infinite sample spoils the line from one end, or, between equal ones, from both.
+    y = np.where(y == y, y, np.where((y0 == y1) & (x == x), y0, slope * (x - x1) + y1))
+    y = np.where(x == x0, y0, y)
+    y = np.where(x < xp[0], fp[0] if left is None else left, y)
+    return np.where(x > xp[-1], fp[-1] if right is None else right, y)[()]
+
+
+def _one_period(x: Array, xp: Array, fp: Array, period: Scalar) -> tuple[Array, Array, Array]:
+    """The data folded into one period, and extended by a sample at each end."""
+    if period == 0:
+        raise ValueError("period must be a non-zero value")
+    order = np.argsort(xp % period)
+    xp, fp = xp[order] % period, fp[order]
+    xp = np.concatenate((xp[-1:] - period, xp, xp[:1] + period))
+    return x % period, xp, np.concatenate((fp[-1:], fp, fp[:1]))
+
+
+@implements("numpy.unique")
+def unique(
+    ar: Array,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+) -> Any:
+    require_defaults("np.unique", axis=axis is None)
+    values = flat(ar)
+    order: Array = np.argsort(values, kind="stable") if return_index or return_inverse else None
+    values = np.sort(values) if order is None else values[order]
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    if equal_nan:
+        is_first[1:] &= values[:-1] == values[:-1]
+    starts = np.flatnonzero(is_first)
+    results: tuple[Array, ...] = (values[starts],)
+    if return_index:
+        results += (order[starts],)
+    if return_inverse:
+        inverse = np.empty(len(values), np.intp)
+        inverse[order] = np.cumsum(is_first) - 1
+        results += (inverse if np.ndim(ar) == 1 else inverse.reshape(np.shape(ar)),)
+    if return_counts:
+        results += (np.append(starts[1:], len(values))[: len(starts)] - starts,)
+    return results if len(results) > 1 else results[0]
+
+
+@implements("numpy.isin")
+def isin(
+    element: Array,
+    test_elements: Array,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Array:
+    found = np.any(np.asarray(element)[..., None] == flat(test_elements), axis=-1)
+    return np.asarray(found != invert)
+
+
+@implements("numpy.bincount")
+def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        raise ValueError("object too deep for desired array")
+    if x.dtype.kind not in "biu":
+        raise TypeError(
+            f"Cannot cast array data from {x.dtype!r} to dtype('int64') "
+            "according to the rule 'safe'"
+        )
+    if np.any(x < 0):
+        raise ValueError("'list' argument must have no negative elements")
+    if weights is not None and len(weights) != len(x):
+        raise ValueError("The weights and list don't have the same length.")
+    x = x.astype(np.intp)
+    length = max(int(np.max(x, initial=-1)) + 1, minlength)
+    counts = np.zeros(length, np.intp if weights is None else np.float64)
+    np.add.at(counts, x, 1 if weights is None else weights)
+    return counts
+
+
+@implements("numpy.histogram_bin_edges")
+def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Array = None) -> Any:
+    require_defaults("np.histogram", bins=not isinstance(bins, str))
+    if np.ndim(bins) == 1:
+        edges = np.asarray(bins)
+        if np.any(edges[:-1] > edges[1:]):
+            raise ValueError("`bins` must increase monotonically, when an array")
+        return edges
+    if bins < 1:
+        raise ValueError("`bins` must be positive, when an integer")
+    a = inexact(a)
+    if range is not None:
+        low, high = range
+    else:
+        low, high = (np.min(a), np.max(a)) if a.size else (a.dtype.type(0), a.dtype.type(1))
+    if low > high:
+        raise ValueError("max must be larger than min in range parameter.")
+    if not (np.isfinite(low) and np.isfinite(high)):
+        source = "autodetected" if range is None else "supplied"
+        raise ValueError(f"{source} range of [{low}, {high}] is not finite")
+    margin = 0.5 if low == high else 0.0
+    return np.linspace(low - margin, high + margin, bins + 1, dtype=np.result_type(low, high, a))
+
+
+@implements("numpy.histogram")
+def histogram(
+    a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
+) -> tuple[Array, Array]:
+    if weights is not None and np.shape(weights) != np.shape(a):
+        raise ValueError("weights should have the same shape as a.")
+    a, weights = flat(a), np.intp(1) if weights is None else flat(weights)
+    edges = histogram_bin_edges(a, bins, range)
+    # Slots at both ends catch what is out of range. The last bin includes its right edge.
+    slots = np.zeros(len(edges) + 1, weights.dtype)
+    np.add.at(
+        slots, np.where(a == edges[-1], len(edges) - 1, searchsorted(edges, a, "right")), weights
+    )
+    counts = slots[1:-1]
+    return counts / np.diff(edges).astype(np.float64) / np.sum(counts) if density else counts, edges

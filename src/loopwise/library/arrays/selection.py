@@ -1,0 +1,210 @@
+"""Reading and writing chosen elements, by index, by mask or by condition."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import (
+    Shape,
+    along,
+    as_tuple,
+    at,
+    axis_last,
+    deliver,
+    each_index,
+    flat,
+    operand,
+    product,
+    require_defaults,
+    with_axis,
+)
+from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.registry import implements
+
+
+def _confined(indices: Array, length: int, mode: str) -> Array:
+    """`indices` after the `mode` of `np.take`. Under "raise", indexing does the checking."""
+    indices = np.asarray(indices)
+    if indices.dtype.kind == "b":
+        indices = indices.astype(np.intp)
+    if mode == "wrap":
+        return indices % length
+    if mode == "clip":
+        return np.minimum(np.maximum(indices, 0), length - 1)
+    if mode != "raise":
+        raise ValueError(f"clipmode must be one of 'clip', 'raise', or 'wrap' (got '{mode}')")
+    return indices
+
+
+def _coordinates(indices: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """The coordinates of flat `indices`. Only the first can be negative or out of bounds."""
+    trailing: tuple[Array, ...] = ()
+    for length in shape[:0:-1]:
+        indices, trailing = indices // length, (indices % length, *trailing)
+    return (indices, *trailing)
+
+
+@implements("numpy.take")
+def take(
+    a: Array, indices: Array, axis: int | None = None, out: Array = None, mode: str = "raise"
+) -> Array:
+    a, axis = with_axis(a, axis)
+    return deliver(a[at(axis, np.asarray(_confined(indices, a.shape[axis], mode)))], out)
+
+
+def _subscript_along(a: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    if indices.ndim != a.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    return tuple(
+        [indices if k == axis else along(k, a.ndim, np.arange(a.shape[k])) for k in range(a.ndim)]
+    )
+
+
+@implements("numpy.take_along_axis")
+def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
+    arr, axis = with_axis(arr, axis)
+    return arr[_subscript_along(arr, indices, axis)]
+
+
+@implements("numpy.put_along_axis")
+def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) -> None:
+    if axis is None and arr.ndim != 1:
+        raise UnsupportedError(
+            "`np.put_along_axis` cannot be compiled with `axis=None`.", "Use `np.put`."
+        )
+    arr, axis = with_axis(arr, axis)
+    arr[_subscript_along(arr, indices, axis)] = values
+
+
+@implements("numpy.put")
+def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
+    indices = flat(_confined(ind, a.size, mode))
+    a[_coordinates(indices, a.shape)] = np.resize(v, len(indices))
+
+
+@implements("numpy.putmask")
+def putmask(a: Array, /, mask: Array, values: Array) -> None:
+    values = np.resize(values, a.shape) if np.ndim(values) else values
+    a[...] = np.where(np.reshape(mask, a.shape), np.asarray(values, a.dtype), a)
+
+
+@implements("numpy.copyto")
+def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Array = None) -> None:
+    src = operand(src)
+    source = src.dtype if isinstance(src, (np.ndarray, np.generic)) else np.result_type(dst, src)
+    if not np.can_cast(source, dst.dtype, casting):
+        raise TypeError(
+            f"Cannot cast {'array data' if np.ndim(src) else 'scalar'} from {source!r} "
+            f"to {dst.dtype!r} according to the rule '{casting}'"
+        )
+    dst[...] = src if where is None else np.where(where, np.asarray(src, dst.dtype), dst)
+
+
+@implements("numpy.ndarray.fill")
+def fill(a: Array, value: Scalar) -> None:
+    a[...] = value
+
+
+@implements("numpy.fill_diagonal")
+def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
+    require_defaults("np.fill_diagonal", wrap=not wrap)
+    if a.ndim < 2:
+        raise ValueError("array must be at least 2-d")
+    length = min(a.shape)
+    if a.ndim > 2 and max(a.shape) != length:
+        raise ValueError("All dimensions of input must be of equal length")
+    a[(np.arange(length),) * a.ndim] = np.resize(val, length) if np.ndim(val) else val
+
+
+@implements("numpy.compress")
+def compress(condition: Array, a: Array, axis: int | None = None, out: Array = None) -> Array:
+    if np.ndim(condition) != 1:
+        raise ValueError("condition must be a 1-d array")
+    return take(a, np.flatnonzero(condition), axis, out)
+
+
+@implements("numpy.ndarray.compress")
+def compress_method(a: Array, condition: Array, axis: int | None = None, out: Array = None) -> Any:
+    return compress(condition, a, axis, out)
+
+
+@implements("numpy.extract")
+def extract(condition: Array, arr: Array) -> Array:
+    return compress(flat(condition), arr)
+
+
+@implements("numpy.select")
+def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
+    if len(condlist) != len(choicelist):
+        raise ValueError("list of cases must be same length as list of conditions")
+    choices = [operand(choice) for choice in choicelist]
+    result = np.asarray(default, np.result_type(*choices, operand(default)))
+    for k in tuple(range(len(choices)))[::-1]:
+        result = np.where(condlist[k], choices[k], result)
+    return result
+
+
+@implements("numpy.choose")
+def choose(a: Array, choices: Any, out: Array = None, mode: str = "raise") -> Array:
+    a = _confined(a, len(choices), mode)
+    if np.any((a < 0) | (a >= len(choices))):
+        raise ValueError("invalid entry in choice array")
+    return deliver(select([a == k for k in range(len(choices))], choices, False)[()], out)
+
+
+@implements("numpy.nonzero")
+def nonzero(a: Array) -> tuple[Array, ...]:
+    a = np.asarray(a)
+    if a.ndim == 0:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    return _coordinates(np.flatnonzero(a), a.shape)
+
+
+@implements("numpy.argwhere")
+def argwhere(a: Array) -> Array:
+    return np.stack(nonzero(a), 1)
+
+
+@implements("numpy.unravel_index")
+def unravel_index(indices: Array, shape: Shape, order: str = "C") -> tuple[Array, ...]:
+    if order == "F":
+        return unravel_index(indices, as_tuple(shape)[::-1])[::-1]
+    indices, shape = np.asarray(indices).astype(np.intp)[()], as_tuple(shape)
+    size = product(shape)
+    outside = flat((indices < 0) | (indices >= size))
+    if np.any(outside):
+        index = flat(indices)[np.argmax(outside)]
+        raise ValueError(f"index {index} is out of bounds for array with size {size}")
+    return _coordinates(indices, shape)
+
+
+@implements("numpy.ravel_multi_index")
+def ravel_multi_index(multi_index: Any, dims: Shape, mode: Any = "raise", order: str = "C") -> Any:
+    dims = as_tuple(dims)
+    if len(multi_index) != len(dims):
+        raise ValueError(f"parameter multi_index must be a sequence of length {len(dims)}")
+    result: Array = np.intp(0)
+    for k in tuple(range(len(dims)))[:: -1 if order == "F" else 1]:
+        index = _confined(multi_index[k], dims[k], mode if isinstance(mode, str) else mode[k])
+        if np.any((index < 0) | (index >= dims[k])):
+            raise ValueError("invalid entry in coordinates array")
+        result = result * dims[k] + index.astype(np.intp)
+    return result
+
+
+@implements("numpy.apply_along_axis")
+def apply_along_axis(
+    func1d: Callable[..., Any], axis: int, arr: Array, *args: Any, **kwargs: Any
+) -> Array:
+    """The first row is peeled off the loop, to learn the shape and dtype of the result."""
+    arr, axis = with_axis(arr, axis)
+    rows = axis_last(arr, axis)
+    batch = rows.shape[:-1]
+    first = np.asarray(func1d(rows[(0,) * len(batch)], *args, **kwargs))
+    result = np.full(batch + first.shape, first)
+    for index in each_index(batch):
+        if max((0, *index)) > 0:
+            result[index] = func1d(rows[index], *args, **kwargs)
+    return np.moveaxis(result, range(len(batch), result.ndim), range(axis, axis + first.ndim))

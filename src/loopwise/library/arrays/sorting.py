@@ -1,0 +1,157 @@
+"""Stable sorting, with NaNs last.
+
+A row of short, constant length goes through Batcher's merge-exchange network (Knuth, TAOCP vol. 3,
+algorithm 5.2.2M): every lane touches the same positions, so there are no gathers. Any other row
+gets a bottom-up merge sort. Partitioning sorts, which is one of the orders that NumPy allows.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.arrays.axes import (
+    axis_last,
+    each_index,
+    flat,
+    is_short,
+    require_defaults,
+    with_axis,
+)
+from loopwise.library.intrinsics import Array
+from loopwise.library.registry import implements
+
+LONGEST_UNROLLED = 12
+LONGEST_NETWORK = 256
+
+
+def precedes(a: Array, b: Array) -> Array:
+    """Whether `a` sorts strictly before `b`."""
+    if a.dtype.kind == "c" or b.dtype.kind == "c":
+        a_nans, b_nans = _nan_class(a), _nan_class(b)
+        by_imag = ~precedes(b.real, a.real) & precedes(a.imag, b.imag)
+        return (a_nans < b_nans) | (a_nans == b_nans) & (precedes(a.real, b.real) | by_imag)
+    return ~(a >= b) & (a == a)
+
+
+def _nan_class(z: Array) -> Array:
+    return 2 * np.isnan(z.real) + np.isnan(z.imag)
+
+
+def _comparators(length: int) -> Iterator[tuple[int, int]]:
+    """The pairs of positions to put in order, one after another."""
+    top = 1
+    while 2 * top < length:
+        top *= 2
+    stride = top
+    while stride > 0:
+        limit, phase, distance = top, 0, stride
+        while distance > 0:
+            for i in range(length - distance):
+                if i & stride == phase:
+                    yield i, i + distance
+            limit, phase, distance = limit // 2, stride, limit - stride
+        stride //= 2
+
+
+_UNROLLED = tuple(tuple(_comparators(length)) for length in range(LONGEST_UNROLLED + 1))
+
+
+def _network(keys: Array, order: Array = None) -> None:
+    """Sort `keys` in place. `order` moves with them, and breaks ties."""
+    length = len(keys)
+    for i, j in _UNROLLED[length] if length <= LONGEST_UNROLLED else _comparators(length):
+        a, b = keys[i], keys[j]
+        swap = precedes(b, a)
+        if order is not None:
+            p, q = order[i], order[j]
+            swap = swap | ~precedes(a, b) & (q < p)
+            order[i], order[j] = q if swap else p, p if swap else q
+        keys[i], keys[j] = b if swap else a, a if swap else b
+
+
+def _merge_order(keys: Array) -> Array:
+    """The permutation that sorts `keys`."""
+    length = len(keys)
+    order = np.arange(length)
+    width = 1
+    while width < length:
+        runs = order.copy()
+        for start in range(0, length - width, 2 * width):
+            middle, end = start + width, min(start + 2 * width, length)
+            i, j = start, middle
+            for k in range(start, end):
+                left, right = runs[i], runs[min(j, end - 1)]
+                take_right = (i == middle) | (j < end) & precedes(keys[right], keys[left])
+                order[k] = right if take_right else left
+                i, j = i if take_right else i + 1, j + 1 if take_right else j
+        width *= 2
+    return order
+
+
+@implements("numpy.ndarray.sort")
+def sort_in_place(
+    a: Array, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> None:
+    require_defaults("sort", order=order is None)
+    rows = axis_last(*with_axis(a, int(axis)))
+    for index in each_index(rows.shape[:-1]):
+        row = rows[index]
+        if is_short(len(row), LONGEST_NETWORK):
+            _network(row)
+        else:
+            row[:] = row[_merge_order(row)]
+
+
+@implements("numpy.sort")
+def sort(
+    a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Array:
+    a, axis = with_axis(a, axis)
+    result = a.copy()
+    sort_in_place(result, axis, kind, order)
+    return result
+
+
+@implements("numpy.argsort")
+def argsort(
+    a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
+) -> Array:
+    require_defaults("argsort", order=order is None)
+    a, axis = with_axis(a, axis)
+    result = np.empty(a.shape, np.intp)
+    rows, orders = axis_last(a, axis), axis_last(result, axis)
+    for index in each_index(rows.shape[:-1]):
+        if is_short(rows.shape[-1], LONGEST_NETWORK):
+            orders[index] = np.arange(rows.shape[-1])
+            _network(rows[index].copy(), orders[index])
+        else:
+            orders[index] = _merge_order(rows[index])
+    return result
+
+
+@implements("numpy.lexsort")
+def lexsort(keys: Any, axis: int = -1) -> Array:
+    order = argsort(keys[0], axis)
+    for key in keys[1:]:
+        key = np.take_along_axis(np.asarray(key), order, axis)
+        order = np.take_along_axis(order, argsort(key, axis), axis)
+    return order
+
+
+def _partitioning(sorter: Any) -> Any:
+    def partition(
+        a: Array, kth: Array, axis: int | None = -1, kind: Any = None, order: Any = None
+    ) -> Array:
+        length = np.size(a) if axis is None else np.shape(a)[axis]
+        for k in flat(kth):
+            if length > 0 and (k < -length or k >= length):
+                raise ValueError(f"kth(={k + length if k < 0 else k}) out of bounds ({length})")
+        return sorter(a, axis, kind, order)
+
+    return partition
+
+
+implements("numpy.partition")(_partitioning(sort))
+implements("numpy.argpartition")(_partitioning(argsort))
+implements("numpy.ndarray.partition")(_partitioning(sort_in_place))

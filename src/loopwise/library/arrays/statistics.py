@@ -1,0 +1,161 @@
+"""Order statistics, by sorting, and covariances, in two passes."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.arrays.axes import (
+    ALL,
+    Axes,
+    DType,
+    cast,
+    conjugated,
+    deliver,
+    flat,
+    many_axes,
+    operand,
+    require_defaults,
+)
+from loopwise.library.intrinsics import Array, make_complex
+from loopwise.library.registry import implements
+
+METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
+
+
+def _sorted_rows(a: Array, axis: Axes, keepdims: bool) -> Array:
+    """`a` with the axes to reduce merged into a last one, and sorted along it."""
+    a = np.asarray(a)
+    axes = many_axes(axis, a.ndim)
+    kept = tuple([k for k in range(a.ndim) if k not in axes])
+    rows = flat(a) if len(kept) == 0 else np.transpose(a, kept + axes)
+    if rows.ndim > len(kept) + 1:
+        rows = rows.reshape((*rows.shape[: len(kept)], -1))
+    rows = np.sort(rows)
+    return rows[tuple([None if k in axes else ALL for k in range(a.ndim)])] if keepdims else rows
+
+
+def _last_rank(rows: Array, skip_nan: bool) -> Array:
+    """The position in each sorted row of the last element that counts."""
+    if skip_nan:
+        return np.maximum(np.count_nonzero(rows == rows, axis=-1) - 1, 0)
+    return rows.shape[-1] - 1
+
+
+def _ranked(rows: Array, rank: Array, skip_nan: bool) -> Array:
+    """The element at `rank` in each sorted row, or else the NaN that ends the row."""
+    if np.ndim(rank) == 0:
+        value = rows[..., rank]
+    else:
+        rank = rank[(None,) * max(rows.ndim - 1 - rank.ndim, 0)][..., None]
+        value = np.take_along_axis(rows[(None,) * (rank.ndim - rows.ndim)], rank, -1)[..., 0]
+    if not skip_nan and rows.dtype.kind in "fc":
+        value = np.where(rows[..., -1] == rows[..., -1], value, np.nan)
+    return value[()]
+
+
+def _median(skip_nan: bool) -> Any:
+    def median(
+        a: Array,
+        axis: Axes = None,
+        out: Array = None,
+        overwrite_input: bool = False,
+        keepdims: bool = False,
+    ) -> Array:
+        rows = _sorted_rows(a, axis, keepdims)
+        rows = rows if rows.dtype.kind in "fc" else rows.astype(np.float64)
+        if rows.shape[-1] == 0:
+            return deliver(np.full(rows.shape[:-1], np.nan, rows.dtype)[()], out)
+        last = _last_rank(rows, skip_nan)
+        low, high = _ranked(rows, last // 2, skip_nan), _ranked(rows, (last + 1) // 2, skip_nan)
+        return deliver(np.where(last % 2 == 0, low, (low + high) / 2)[()], out)
+
+    return median
+
+
+def _quantile(name: str, whole: int, skip_nan: bool) -> Any:
+    """Quantiles on a scale from 0 to `whole`."""
+
+    def quantile(
+        a: Array,
+        q: Array,
+        axis: Axes = None,
+        out: Array = None,
+        overwrite_input: bool = False,
+        method: str = "linear",
+        keepdims: bool = False,
+    ) -> Array:
+        require_defaults(f"np.{name.lower()}", method=method in METHODS)
+        if whole == 1 and np.asarray(q).dtype.kind in "iu":
+            method = "lower"  # The ends of the range are elements, and keep their dtype.
+        rows, q = _sorted_rows(a, axis, keepdims), operand(q) / whole
+        if not np.all((q >= 0) & (q <= 1)):
+            raise ValueError(f"{name}s must be in the range [0, {whole}]")
+        position = np.asarray(q)[(...,) + (None,) * (rows.ndim - 1)] * _last_rank(rows, skip_nan)
+        below, above = np.floor(position), np.ceil(position)
+        if method in ("lower", "higher", "nearest"):
+            rank = (
+                below if method == "lower" else above if method == "higher" else np.rint(position)
+            )
+            return deliver(_ranked(rows, rank.astype(np.intp), skip_nan), out)
+        low = _ranked(rows, below.astype(np.intp), skip_nan)
+        high = _ranked(
+            rows, np.minimum(below + 1, _last_rank(rows, skip_nan)).astype(np.intp), skip_nan
+        )
+        weight = position - below if method == "linear" else (above - below) / 2
+        weight, rise = cast(weight, np.result_type(rows, q)), high - low
+        return deliver(
+            np.where(weight < 0.5, low + rise * weight, high - rise * (1 - weight))[()], out
+        )
+
+    return quantile
+
+
+implements("numpy.median")(_median(skip_nan=False))
+implements("numpy.nanmedian")(_median(skip_nan=True))
+implements("numpy.quantile")(_quantile("Quantile", 1, skip_nan=False))
+implements("numpy.nanquantile")(_quantile("Quantile", 1, skip_nan=True))
+implements("numpy.percentile")(_quantile("Percentile", 100, skip_nan=False))
+implements("numpy.nanpercentile")(_quantile("Percentile", 100, skip_nan=True))
+
+
+def _variables(m: Array, rowvar: bool) -> Array:
+    """`m` as a matrix with one variable to a row."""
+    m = np.asarray(m)
+    if m.ndim > 2:
+        raise ValueError("m has more than 2 dimensions")
+    return np.atleast_2d(m if rowvar else m.T)
+
+
+@implements("numpy.cov")
+def cov(
+    m: Array,
+    y: Array = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: Array = None,
+    aweights: Array = None,
+    *,
+    dtype: DType = None,
+) -> Array:
+    require_defaults("np.cov", fweights=fweights is None, aweights=aweights is None)
+    data = _variables(m, rowvar)
+    if y is not None:
+        data = np.concatenate((data, _variables(y, rowvar)))
+    data = cast(data, np.result_type(data.dtype, np.float64) if dtype is None else dtype)
+    if ddof is None:
+        ddof = 0 if bias else 1
+    centred = data - np.mean(data, axis=1, keepdims=True)
+    return np.squeeze(centred @ conjugated(centred).T / max(data.shape[1] - ddof, 0))
+
+
+@implements("numpy.corrcoef")
+def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: DType = None) -> Array:
+    c = cov(x, y, rowvar, dtype=dtype)
+    if c.ndim == 0:
+        return c / c
+    deviation = np.sqrt(np.diagonal(c).real)
+    c = c / deviation[:, None] / deviation
+    if c.dtype.kind == "c":
+        return make_complex(np.clip(c.real, -1, 1), np.clip(c.imag, -1, 1))
+    return np.clip(c, -1, 1)

@@ -1,0 +1,1 @@
+"""Products, norms and factorizations, sized for the small matrices of one example."""

@@ -1,0 +1,171 @@
+"""Gaussian elimination with LAPACK's partial pivoting, and Cholesky's factorization.
+
+Rows are exchanged by selects, never through a per-example index, so lanes need no gathers. Every
+loop runs over `span`, which makes the same text straight-line code for a small matrix and nested
+loops for a large one. As in LAPACK, only an exactly zero pivot is singular, so rounding decides
+for a matrix that is singular but has no exact elimination.
+"""
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import SlogdetResult
+
+from loopwise.library.arrays.axes import cast, conjugated, each_index, inexact
+from loopwise.library.intrinsics import Array, Scalar, is_static
+from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span, working_copy
+from loopwise.library.registry import implements
+
+
+def _pivot_size(x: Scalar) -> Scalar:
+    return abs(x.real) + abs(x.imag) if x.dtype.kind == "c" else abs(x)
+
+
+def _exchange(a: Array, i: int, j: int, condition: Scalar) -> None:
+    a[i], a[j] = np.where(condition, a[j], a[i]), np.where(condition, a[i], a[j])
+
+
+def _eliminate(a: Array, b: Array = None) -> Scalar:
+    """Leave the factor U in the upper triangle of `a`, and do the same row operations on `b`.
+
+    Returns the sign of the permutation.
+    """
+    n, sign = len(a), 1.0
+    for k in span(0, n - 1, n):
+        pivot, largest = k, _pivot_size(a[k, k])
+        for i in span(k + 1, n, n):
+            size = _pivot_size(a[i, k])
+            if size > largest:
+                pivot, largest = i, size
+        sign = sign if pivot == k else -sign
+        for i in span(k + 1, n, n):
+            _exchange(a, k, i, pivot == i)
+            if b is not None:
+                _exchange(b, k, i, pivot == i)
+        divisor = a[k, k] if largest != 0 else a.dtype.type(1)
+        for i in span(k + 1, n, n):
+            factor = a[i, k] / divisor
+            a[i, k + 1 :] -= factor * a[k, k + 1 :]
+            if b is not None:
+                b[i] -= factor * b[k]
+    return sign
+
+
+def _solve(a: Array, b: Array) -> Array:
+    n, upper, x = len(a), working_copy(a), working_copy(b)
+    _eliminate(upper, x)
+    for step in span(0, n, n):
+        k = n - 1 - step
+        if upper[k, k] == 0:
+            raise LinAlgError("Singular matrix")
+        x[k] /= upper[k, k]
+        for i in span(0, k, n):
+            x[i] -= upper[i, k] * x[k]
+    return x
+
+
+@implements("numpy.linalg.solve")
+def solve(a: Array, b: Array) -> Array:
+    a, b = matrices(a, square=True), inexact(b)
+    dtype, core = np.result_type(a, b), b.shape[-2:]
+    if core[0] != a.shape[-1]:
+        raise ValueError(
+            f"solve: Input operand 1 has a mismatch in its core dimension 0 "
+            f"(size {core[0]} is different from {a.shape[-1]})"
+        )
+    if a.ndim == 2 and b.ndim <= 2:
+        return cast(_solve(a, cast(b, dtype)), dtype)
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = np.broadcast_to(a, batch + a.shape[-2:]), np.broadcast_to(b, batch + core)
+    x = np.empty(b.shape, dtype)
+    for index in each_index(batch):
+        x[index] = solve(a[index], b[index])
+    return x
+
+
+@implements("numpy.linalg.inv")
+def inv(a: Array) -> Array:
+    a = matrices(a, square=True)
+    return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+
+
+def _pivots(a: Array) -> tuple[Array, Array]:
+    """For each matrix, a sign and the pivots: the determinant is the product of them all."""
+    upper, signs = working_copy(a), np.empty(a.shape[:-2])
+    for index in each_index(a.shape[:-2]):
+        signs[index] = _eliminate(upper[index])
+    return signs, np.diagonal(upper, 0, -2, -1)
+
+
+def _sign_and_logarithm(signs: Array, pivots: Array) -> tuple[Array, Array]:
+    sizes = np.abs(pivots)
+    singular = np.any(sizes == 0, axis=-1)
+    phases = pivots / sizes if pivots.dtype.kind == "c" else np.where(pivots < 0, -1.0, 1.0)
+    sign = np.where(singular, 0, signs * np.prod(phases, axis=-1))
+    return sign[()], np.where(singular, -np.inf, np.sum(np.log(sizes), axis=-1))[()]
+
+
+@implements("numpy.linalg.slogdet")
+def slogdet(a: Array) -> SlogdetResult:
+    a = matrices(a, square=True)
+    sign, logarithm = _sign_and_logarithm(*_pivots(a))
+    return SlogdetResult(cast(sign, a.dtype), cast(logarithm, real_dtype(a)))
+
+
+@implements("numpy.linalg.det")
+def det(a: Array) -> Array:
+    a = matrices(a, square=True)
+    signs, pivots = _pivots(a)
+    result = signs * np.prod(pivots, axis=-1)
+    in_range = (abs(result) > 0) & (abs(result) < np.inf)
+    if not np.all(in_range):  # Perhaps only a partial product overflowed or underflowed.
+        sign, logarithm = _sign_and_logarithm(signs, pivots)
+        result = np.where(in_range, result, sign * np.exp(logarithm))[()]
+    return cast(result, a.dtype)
+
+
+def _cholesky(a: Array) -> None:
+    """Overwrite `a` with its lower factor, reading only its lower triangle."""
+    n = len(a)
+    for j in span(0, n, n):
+        for k in span(0, j, n):
+            a[j:, j] -= a[j:, k] * conjugated(a[j, k])
+            a[k, j] = 0
+        if a[j, j].real <= 0:
+            raise LinAlgError("Matrix is not positive definite")
+        root = np.sqrt(a[j, j].real)
+        a[j, j] = root
+        for i in span(j + 1, n, n):
+            a[i, j] /= root
+
+
+@implements("numpy.linalg.cholesky")
+def cholesky(a: Array, /, *, upper: bool = False) -> Array:
+    a = matrices(a, square=True)
+    lower = working_copy(adjoint(a) if upper else a)
+    for index in each_index(a.shape[:-2]):
+        _cholesky(lower[index])
+    return cast(adjoint(lower) if upper else lower, a.dtype)
+
+
+@implements("numpy.linalg.matrix_power")
+def matrix_power(a: Array, n: int) -> Array:
+    """By repeated squaring. Only a constant exponent may invert integers."""
+    a = np.asarray(a)
+    size = matrices(a, square=True).shape[-1]
+    if not isinstance(n, (int, np.integer)):
+        raise TypeError("exponent must be an integer")
+    if a.dtype.kind in "fc" or is_static(n):
+        square = inv(a) if n < 0 else a
+    elif n < 0:
+        raise ValueError("a per-example negative power needs a matrix of floats")
+    else:
+        square = a
+    result = np.full(a.shape, np.eye(size), square.dtype)
+    remaining, is_identity = abs(n), True
+    while remaining > 0:
+        if remaining % 2 == 1:
+            result, is_identity = square.copy() if is_identity else result @ square, False
+        remaining //= 2
+        if remaining > 0:
+            square = square @ square
+    return result

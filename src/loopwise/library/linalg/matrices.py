@@ -1,0 +1,47 @@
+"""What the linear algebra modules share: argument checks, working precision and loop ranges.
+
+As in NumPy, factorizations run in double precision and round their results once.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from loopwise.library.arrays.axes import DType, conjugated, inexact, is_short
+from loopwise.library.intrinsics import Array
+
+LARGEST_UNROLLED = 4
+"""A square matrix up to this size fits in registers, if every index into it is a constant."""
+
+
+def span(start: int, stop: int, size: int) -> Iterable[int]:
+    """`range(start, stop)`, as a tuple if the matrix `size` is small, so that its loop unrolls."""
+    return tuple(range(start, stop)) if is_short(size, LARGEST_UNROLLED) else range(start, stop)
+
+
+def matrices(a: Array, square: bool = False) -> Array:
+    """`a` as a matrix of floats or complex numbers, or a stack of them."""
+    a = inexact(a)
+    if a.ndim < 2:
+        raise LinAlgError(
+            f"{a.ndim}-dimensional array given. Array must be at least two-dimensional"
+        )
+    if square and a.shape[-1] != a.shape[-2]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+    return a
+
+
+def working_copy(a: Array) -> Array:
+    """A copy of `a` in double precision."""
+    return a.astype(np.complex128 if a.dtype.kind == "c" else np.float64)
+
+
+def real_dtype(a: Array) -> DType:
+    """The dtype of the real part of `a`."""
+    return np.finfo(a.dtype).dtype
+
+
+def adjoint(a: Array) -> Array:
+    """The conjugate transpose of each matrix."""
+    return conjugated(a.T if a.ndim == 2 else np.swapaxes(a, -1, -2))

@@ -1,0 +1,59 @@
+"""Vector and matrix norms. As in NumPy, squares are summed unscaled, and so may overflow."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.arrays.axes import Axes, inexact, many_axes, squared_modulus
+from loopwise.library.intrinsics import Array, static
+from loopwise.library.registry import implements
+
+
+@implements("numpy.linalg.norm")
+def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
+    x = inexact(x)
+    if ord is None:
+        return np.sqrt(np.sum(squared_modulus(x), axis, keepdims=keepdims))
+    axes = many_axes(axis, x.ndim)
+    if len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) != 2:
+        raise ValueError("Improper number of dimensions to norm.")
+    result = matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord=ord)
+    return np.expand_dims(result, axes) if keepdims else result
+
+
+@implements("numpy.linalg.vector_norm")
+def vector_norm(x: Array, /, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Array:
+    if isinstance(ord, str):
+        raise ValueError(f"Invalid norm order '{ord}' for vectors")
+    if ord == 2:
+        return norm(x, None, axis, keepdims)
+    sizes = np.abs(inexact(x))
+    if ord == 1:
+        return np.sum(sizes, axis, keepdims=keepdims)
+    if ord == np.inf:
+        return np.max(sizes, axis, keepdims=keepdims, initial=0)
+    if ord == -np.inf:
+        return np.min(sizes, axis, keepdims=keepdims)
+    if ord == 0:
+        return np.sum(sizes != 0, axis, sizes.dtype, keepdims=keepdims)
+    power = sizes.dtype.type(ord)
+    return np.sum(sizes**power, axis, keepdims=keepdims) ** (1 / power)
+
+
+@implements("numpy.linalg.matrix_norm")
+def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+    x, ord = inexact(x), static(ord)
+    if ord in (None, "fro", "f"):
+        result = norm(x, None, (-2, -1))
+    elif ord == "nuc":
+        result = np.sum(np.linalg.svdvals(x), -1)
+    elif ord in (1, -1, 2, -2, np.inf, -np.inf):
+        gains = (
+            np.linalg.svdvals(x) if abs(ord) == 2 else np.sum(abs(x), -2 if abs(ord) == 1 else -1)
+        )
+        result = np.max(gains, -1) if ord > 0 else np.min(gains, -1)
+    else:
+        raise ValueError("Invalid norm order for matrices.")
+    return np.asarray(result)[..., None, None] if keepdims else result

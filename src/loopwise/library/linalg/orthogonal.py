@@ -1,0 +1,246 @@
+"""Orthogonal factorizations and least squares.
+
+QR uses Householder reflections with LAPACK's signs. Eigenvalues come from cyclic Jacobi rotations,
+and singular values from their one-sided form (Hestenes): both visit elements in a fixed order, so
+lanes stay together. An eigenvector or singular vector is defined only up to a sign or phase, which
+may differ from LAPACK's.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+from numpy.linalg._linalg import EighResult, QRResult, SVDResult
+
+from loopwise.library.arrays.axes import (
+    cast,
+    conjugated,
+    each_index,
+    inexact,
+    require_defaults,
+    squared_modulus,
+)
+from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
+from loopwise.library.registry import implements
+
+EPSILON = 2.0**-52
+MOST_SWEEPS = 60
+"""Convergence is quadratic and takes under 15 sweeps, unless the matrix is not finite."""
+
+NEGLIGIBLE = 1e-100
+"""A product of columns below this, in a matrix scaled to 1, is taken as zero."""
+
+
+def _scale(a: Array) -> Scalar:
+    """A divisor that keeps the squares of `a` from overflowing or underflowing."""
+    largest = np.max(np.abs(a), initial=0.0)
+    return largest if largest > 0 else np.float64(1)
+
+
+def _householder(a: Array, columns: int) -> Array:
+    """Overwrite `a` with R, and return the first `columns` of Q."""
+    m, n = a.shape
+    count, rows = min(m, n), np.arange(m)
+    normals, weights = np.zeros((count, m), a.dtype), np.zeros(count, a.dtype)
+    for k in range(count):
+        head, tail = a[k, k], np.where(rows > k, a[:, k], 0)
+        if np.any(tail != 0) or head.imag != 0:
+            column = np.where(rows == k, head, tail)
+            scale = _scale(column)
+            image = -np.copysign(scale * np.linalg.norm(column / scale), head.real)
+            normal, weight = np.where(rows == k, 1, tail / (head - image)), (image - head) / image
+            a -= conjugated(weight) * normal[:, None] * (conjugated(normal) @ a)
+            a[:, k] = np.where(rows < k, a[:, k], np.where(rows == k, image, 0))
+            normals[k], weights[k] = normal, weight
+    q = np.eye(m, columns, dtype=a.dtype)
+    for k in range(count - 1, -1, -1):
+        q -= weights[k] * normals[k][:, None] * (conjugated(normals[k]) @ q)
+    return q
+
+
+@implements("numpy.linalg.qr")
+def qr(a: Array, mode: str = "reduced") -> Any:
+    require_defaults("np.linalg.qr", mode=mode in ("reduced", "complete", "r"))
+    a = matrices(a)
+    inner = a.shape[-2] if mode == "complete" else min(a.shape[-2:])
+    q, r = np.empty((*a.shape[:-1], inner), a.dtype), working_copy(a)
+    for index in each_index(a.shape[:-2]):
+        q[index] = _householder(r[index], inner)
+    r = cast(r[..., :inner, :], a.dtype)
+    return r if mode == "r" else QRResult(q, r)
+
+
+def _rotation(first: Scalar, second: Scalar, off: Scalar) -> tuple[Scalar, Scalar, Scalar]:
+    """What diagonalizes [[first, off], [conj(off), second]]: cosine, sine, diagonal shift."""
+    size = abs(off)
+    cotangent = (second - first) / (2 * size)
+    tangent = np.copysign(1 / (abs(cotangent) + np.sqrt(cotangent * cotangent + 1)), cotangent)
+    cosine = 1 / np.sqrt(tangent * tangent + 1)
+    return cosine, tangent * cosine * (off / size), tangent * size
+
+
+def _rotate(a: Array, p: int, q: int, cosine: Scalar, sine: Scalar) -> None:
+    """Mix columns `p` and `q`."""
+    x, y = a[:, p], a[:, q]
+    a[:, p], a[:, q] = cosine * x - conjugated(sine) * y, sine * x + cosine * y
+
+
+def _diagonalize(a: Array, vectors: Array) -> Array:
+    """The unsorted eigenvalues of the Hermitian `a`. Any `vectors` are rotated along with it."""
+    n, values = len(a), np.diagonal(a).real.copy()
+    for _ in range(MOST_SWEEPS):
+        converged = True
+        for p in range(n - 1):
+            for q in range(p + 1, n):
+                if not abs(a[p, q]) <= EPSILON * np.sqrt(abs(values[p])) * np.sqrt(abs(values[q])):
+                    converged = False
+                    cosine, sine, shift = _rotation(values[p], values[q], a[p, q])
+                    values[p], values[q] = values[p] - shift, values[q] + shift
+                    _rotate(a, p, q, cosine, sine)
+                    _rotate(a.T, p, q, cosine, conjugated(sine))
+                    a[p, q] = a[q, p] = 0
+                    if vectors is not None:
+                        _rotate(vectors, p, q, cosine, sine)
+        if converged:
+            return values
+    raise LinAlgError("Eigenvalues did not converge")
+
+
+def _hermitian(a: Array, triangle: str) -> Array:
+    """The matrices that one triangle of `a` stands for."""
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError("UPLO argument must be 'L' or 'U'")
+    given = np.tri(a.shape[-1], dtype=bool)
+    return working_copy(np.where(given if triangle.upper() == "L" else given.T, a, adjoint(a)))
+
+
+@implements("numpy.linalg.eigvalsh")
+def eigvalsh(a: Array, UPLO: str = "L") -> Array:
+    a = matrices(a, square=True)
+    work, values = _hermitian(a, UPLO), np.empty(a.shape[:-1], real_dtype(a))
+    for index in each_index(a.shape[:-2]):
+        values[index] = np.sort(_diagonalize(work[index], None))
+    return values
+
+
+@implements("numpy.linalg.eigh")
+def eigh(a: Array, UPLO: str = "L") -> EighResult:
+    a = matrices(a, square=True)
+    work = _hermitian(a, UPLO)
+    values, vectors = np.empty(a.shape[:-1], real_dtype(a)), np.empty(a.shape, a.dtype)
+    for index in each_index(a.shape[:-2]):
+        basis = np.eye(a.shape[-1], dtype=work.dtype)
+        unsorted = _diagonalize(work[index], basis)
+        order = np.argsort(unsorted)
+        values[index], vectors[index] = unsorted[order], basis[:, order]
+    return EighResult(values, vectors)
+
+
+def _orthogonalize(a: Array) -> tuple[Array, Array, Array]:
+    """`(w, s, v)`: `v` is unitary, and `a @ v` is `w`, with orthogonal columns of lengths `s`."""
+    w, n = working_copy(a), a.shape[1]
+    scale, v = _scale(w), np.eye(n, dtype=w.dtype)
+    w /= scale
+    for _ in range(MOST_SWEEPS):
+        converged = True
+        for p in range(n - 1):
+            for q in range(p + 1, n):
+                first, second = np.sum(squared_modulus(w[:, p])), np.sum(squared_modulus(w[:, q]))
+                off = conjugated(w[:, p]) @ w[:, q]
+                if not abs(off) <= EPSILON * np.sqrt(len(w) * first * second) + NEGLIGIBLE:
+                    converged = False
+                    cosine, sine, _shift = _rotation(first, second, off)
+                    _rotate(w, p, q, cosine, sine)
+                    _rotate(v, p, q, cosine, sine)
+        if converged and not np.any(w != w):
+            return w * scale, np.linalg.norm(w, axis=0) * scale, v
+    raise LinAlgError("SVD did not converge")
+
+
+@implements("numpy.linalg.svdvals")
+def svdvals(x: Array, /) -> Array:
+    a = matrices(x)
+    tall = a if a.shape[-2] >= a.shape[-1] else adjoint(a)
+    values = np.empty((*a.shape[:-2], tall.shape[-1]), real_dtype(a))
+    for index in each_index(a.shape[:-2]):
+        values[index] = np.sort(_orthogonalize(tall[index])[1])[::-1]
+    return values
+
+
+@implements("numpy.linalg.svd")
+def svd(
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    a = matrices(a)
+    if hermitian:
+        a = cast(_hermitian(a, "L"), a.dtype)
+    if not compute_uv:
+        return svdvals(a)
+    batch, (m, n) = a.shape[:-2], a.shape[-2:]
+    if m < n:
+        u, s, vh = svd(adjoint(a), full_matrices)
+        return SVDResult(adjoint(vh), s, adjoint(u))
+    u = np.empty((*batch, m, m if full_matrices else n), a.dtype)
+    s, vh = np.empty((*batch, n), real_dtype(a)), np.empty((*batch, n, n), a.dtype)
+    for index in each_index(batch):
+        w, lengths, v = _orthogonalize(a[index])
+        order = np.argsort(-lengths)
+        # A QR factorization normalizes the columns, and supplies those that are zero or missing.
+        r = w[:, order]
+        u[index] = _householder(r, u.shape[-1])
+        signs = np.where(np.diagonal(r).real < 0, -1.0, 1.0)
+        s[index], vh[index] = lengths[order], adjoint(v[:, order] * signs)
+    return SVDResult(u, s, vh)
+
+
+def _pseudoinverse(a: Array, rcond: Scalar) -> tuple[Array, Array, Array]:
+    """The pseudoinverse of one matrix, its rank, and its unsorted singular values."""
+    if a.shape[0] < a.shape[1]:
+        inverse, rank, s = _pseudoinverse(adjoint(a), rcond)
+        return adjoint(inverse), rank, s
+    w, s, v = _orthogonalize(a)
+    kept = s > rcond * np.max(s)
+    divisor = np.where(kept, s, np.inf)
+    return (v / divisor) @ adjoint(w / divisor), np.count_nonzero(kept), s
+
+
+@implements("numpy.linalg.pinv")
+def pinv(a: Array, rcond: Scalar = None, hermitian: bool = False, *, rtol: Scalar = 1e-15) -> Array:
+    a = matrices(a)
+    if rcond is None:
+        rcond = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
+    require_defaults("np.linalg.pinv", rcond=np.ndim(rcond) == 0)
+    source = _hermitian(a, "L") if hermitian else a
+    result = np.empty((*a.shape[:-2], a.shape[-1], a.shape[-2]), a.dtype)
+    for index in each_index(a.shape[:-2]):
+        result[index] = _pseudoinverse(source[index], rcond)[0]
+    return result
+
+
+@implements("numpy.linalg.lstsq")
+def lstsq(a: Array, b: Array, rcond: Scalar = None) -> tuple[Array, Array, Array, Array]:
+    a, b = inexact(a), inexact(b)
+    if a.ndim != 2:
+        raise LinAlgError(f"{a.ndim}-dimensional array given. Array must be two-dimensional")
+    m, n = a.shape
+    if len(b) != m:
+        raise LinAlgError("Incompatible dimensions")
+    cutoff = EPSILON * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else EPSILON / 2
+    inverse, rank, s = _pseudoinverse(a, cutoff)
+    x = inverse @ b
+    residuals = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
+    residuals = residuals[: len(residuals) if m > n and rank == n else 0]
+    x = cast(x, np.result_type(a, b))
+    return x, cast(residuals, real_dtype(x)), np.int32(rank), cast(np.sort(s)[::-1], real_dtype(x))
+
+
+@implements("numpy.linalg.matrix_rank")
+def matrix_rank(A: Array, tol: Array = None, hermitian: bool = False, *, rtol: Array = None) -> Any:
+    a = np.asarray(A)
+    if a.ndim < 2:
+        return int(np.any(a != 0))
+    s = svd(a, compute_uv=False, hermitian=hermitian)
+    if tol is None:
+        tol = s[..., 0] * (max(a.shape[-2:]) * np.finfo(s.dtype).eps if rtol is None else rtol)
+    return np.count_nonzero(s > np.asarray(tol)[..., None], axis=-1)

@@ -1,0 +1,148 @@
+"""Products of vectors, matrices and tensors. Every contraction that can be is one `@`."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import (
+    Axes,
+    conjugated,
+    deliver,
+    flat,
+    many_axes,
+    product,
+)
+from loopwise.library.arrays.shapes import with_rank
+from loopwise.library.intrinsics import Array, static
+from loopwise.library.registry import implements
+
+
+@implements("numpy.dot")
+def dot(a: Array, b: Array, out: Array = None) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        return deliver(a * b, out)
+    result = a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    return result if out is None else deliver(result, out)
+
+
+@implements("numpy.vdot")
+def vdot(a: Array, b: Array, /) -> Array:
+    return conjugated(flat(a)) @ flat(b)
+
+
+@implements("numpy.inner")
+def inner(a: Array, b: Array, /) -> Array:
+    return dot(a, np.swapaxes(b, -1, -2) if np.ndim(a) > 0 and np.ndim(b) > 1 else b)
+
+
+@implements("numpy.outer")
+def outer(a: Array, b: Array, out: Array = None) -> Array:
+    return deliver(flat(a)[:, None] * flat(b), out)
+
+
+@implements("numpy.tensordot", "numpy.linalg.tensordot")
+def tensordot(a: Array, b: Array, axes: Axes = 2) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    if not isinstance(axes, (tuple, list)):
+        axes = range(-static(axes), 0), range(static(axes))
+    summed_a, summed_b = many_axes(axes[0], a.ndim), many_axes(axes[1], b.ndim)
+    summed = tuple([a.shape[k] for k in summed_a])
+    if summed != tuple([b.shape[k] for k in summed_b]):
+        raise ValueError("shape-mismatch for sum")
+    a = np.transpose(a, (*[k for k in range(a.ndim) if k not in summed_a], *summed_a))
+    b = np.transpose(b, (*summed_b, *[k for k in range(b.ndim) if k not in summed_b]))
+    rows, columns = a.shape[: a.ndim - len(summed)], b.shape[len(summed) :]
+    left, right = (product(rows), product(summed)), (product(summed), product(columns))
+    return (a.reshape(left) @ b.reshape(right)).reshape(rows + columns)
+
+
+@implements("numpy.vecdot", "numpy.linalg.vecdot")
+def vecdot(x1: Array, x2: Array, /, out: Array = None, *, axis: int = -1) -> Array:
+    a, b = conjugated(np.moveaxis(x1, axis, -1)), np.moveaxis(x2, axis, -1)
+    return deliver((a[..., None, :] @ b[..., None])[..., 0, 0][()], out)
+
+
+@implements("numpy.matvec")
+def matvec(x1: Array, x2: Array, /, out: Array = None) -> Array:
+    return deliver((np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0], out)
+
+
+@implements("numpy.vecmat")
+def vecmat(x1: Array, x2: Array, /, out: Array = None) -> Array:
+    return deliver((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
+
+
+@implements("numpy.linalg.multi_dot")
+def multi_dot(arrays: Any, *, out: Array = None) -> Array:
+    """From the right if that end is a vector, and otherwise from the left."""
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    if len(arrays) == 2:
+        return dot(arrays[0], arrays[1], out)
+    if np.ndim(arrays[-1]) == 1:
+        return dot(arrays[0], multi_dot(arrays[1:]), out)
+    return dot(multi_dot(arrays[:-1]), arrays[-1], out)
+
+
+@implements("numpy.kron")
+def kron(a: Array, b: Array) -> Array:
+    ndim = max(np.ndim(a), np.ndim(b))
+    a, b = with_rank(a, ndim), with_rank(b, ndim)
+    blocks = a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]
+    return blocks.reshape([a.shape[k] * b.shape[k] for k in range(ndim)])
+
+
+@implements("numpy.cross", "numpy.linalg.cross")
+def cross(
+    a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Array:
+    a, b = np.asarray(a), np.asarray(b)
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    if axisa != -1 or axisb != -1:
+        a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
+    if a.shape[-1] not in (2, 3) or b.shape[-1] not in (2, 3):
+        raise ValueError("incompatible dimensions for cross product\n(dimension must be 2 or 3)")
+    if a.shape[-1] != b.shape[-1]:
+        raise UnsupportedError(
+            "`np.cross` of a 2-vector and a 3-vector cannot be compiled.", "Append a zero."
+        )
+    z = a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+    if a.shape[-1] == 2:
+        return np.asarray(z)
+    result = np.empty((*z.shape, 3), z.dtype)
+    result[..., 0] = a[..., 1] * b[..., 2] - a[..., 2] * b[..., 1]
+    result[..., 1] = a[..., 2] * b[..., 0] - a[..., 0] * b[..., 2]
+    result[..., 2] = z
+    return result if axisc == -1 else np.moveaxis(result, -1, axisc)
+
+
+def _convolution(a: Array, v: Array, mode: str, late: bool = False) -> Array:
+    """One pass over `a` for each element of `v`. `late` rounds the centre of "same" upward."""
+    if mode not in ("full", "same", "valid"):
+        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got '{mode}')")
+    if a.ndim != 1 or v.ndim != 1:
+        raise ValueError("object too deep for desired array")
+    if len(a) == 0 or len(v) == 0:
+        raise ValueError("v cannot be empty" if len(a) else "a cannot be empty")
+    full = np.zeros(len(a) + len(v) - 1, np.result_type(a, v))
+    for k in range(len(v)):
+        full[k : k + len(a)] += v[k] * a
+    shorter, longer = min(len(a), len(v)), max(len(a), len(v))
+    if mode == "same":
+        start = shorter // 2 if late else (shorter - 1) // 2
+        return full[start : start + longer]
+    return full[shorter - 1 : longer] if mode == "valid" else full
+
+
+@implements("numpy.convolve")
+def convolve(a: Array, v: Array, mode: str = "full") -> Array:
+    return _convolution(with_rank(a, 1), with_rank(v, 1), mode)
+
+
+@implements("numpy.correlate")
+def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
+    a, v = np.asarray(a), np.asarray(v)
+    return _convolution(a, conjugated(v[::-1]), mode, late=len(v) > len(a))

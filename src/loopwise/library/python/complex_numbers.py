@@ -1,0 +1,184 @@
+"""The `cmath` module, and the operators in which Python's `complex` differs from NumPy's.
+
+Values come from the NumPy loops. Python then raises where C would signal: a domain error for a new
+NaN or a pole, and a range error for any other new infinity.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from loopwise.errors import InternalError
+from loopwise.library.elementary import complex_elementary as elementary
+from loopwise.library.elementary.complex_arithmetic import (
+    absolute,
+    is_zero,
+    isfinite,
+    isinf,
+    isnan,
+    repeated_product,
+    smith_quotient,
+    subtract,
+)
+from loopwise.library.intrinsics import Scalar, make_complex
+from loopwise.library.registry import implements
+
+
+def _message(operation: Callable[[], complex]) -> str:
+    """This interpreter's words for a failure; they change between versions."""
+    try:
+        operation()
+    except ArithmeticError as error:
+        return str(error)
+    raise InternalError("a division by zero did not raise")
+
+
+ZERO_DIVISOR = _message(lambda: 1j / 0j)
+ZERO_BASE = _message(lambda: 0j**-1)
+
+
+def _quotient(a: Scalar, b: Scalar) -> complex:
+    """Python divides by Smith's denominator, where NumPy multiplies by its reciprocal."""
+    real, imag, denominator = smith_quotient(a, b)
+    return complex(make_complex(real / denominator, imag / denominator))
+
+
+@implements("builtins.complex.__truediv__")
+def divide(a: Scalar, b: Scalar, /) -> complex:
+    a, b = np.complex128(a), np.complex128(b)
+    if is_zero(b):
+        raise ZeroDivisionError(ZERO_DIVISOR)
+    return _quotient(a, b)
+
+
+@implements("builtins.complex.__pow__")
+def power(z: Scalar, exponent: Scalar, /) -> complex:
+    z, exponent = np.complex128(z), np.complex128(exponent)
+    n, twist = exponent.real, exponent.imag
+    if twist == 0 and abs(n) <= 100 and n == np.rint(n):
+        result = repeated_product(z, np.int64(abs(n)))
+        if n < 0:
+            if is_zero(result):
+                raise ZeroDivisionError(ZERO_BASE)
+            result = np.complex128(_quotient(np.complex128(1), result))
+    elif is_zero(z):
+        if twist != 0 or n < 0:
+            raise ZeroDivisionError(ZERO_BASE)
+        result = np.complex128(0)
+    else:
+        modulus, angle = absolute(z), np.arctan2(z.imag, z.real)
+        length, turn = np.power(modulus, n), angle * n
+        if twist != 0:
+            length, turn = length / np.exp(angle * twist), turn + twist * np.log(modulus)
+        result = make_complex(length * np.cos(turn), length * np.sin(turn))
+    if isinf(result):
+        raise OverflowError("complex exponentiation")
+    return complex(result)
+
+
+def _modulus(z: Scalar, overflow: str) -> float:
+    z = np.complex128(z)
+    modulus = absolute(z)
+    if modulus == np.inf and isfinite(z):
+        raise OverflowError(overflow)
+    return float(modulus)
+
+
+@implements("builtins.complex.__abs__")
+def modulus(z: Scalar, /) -> float:
+    return _modulus(z, "absolute value too large")
+
+
+def _checked(loop: Callable[[Scalar], Scalar], *, poles: bool = False) -> Callable[..., complex]:
+    """`loop` with Python's errors. With `poles`, an infinite result is not an overflow."""
+
+    def function(z: Scalar, /) -> complex:
+        z = np.complex128(z)
+        result = loop(z)
+        if not isfinite(result):
+            if (isnan(result) and not isnan(z)) or (poles and isfinite(z)):
+                raise ValueError("math domain error")
+            if isfinite(z):
+                raise OverflowError("math range error")
+        return complex(result)
+
+    return function
+
+
+implements("cmath.sqrt")(_checked(elementary.sqrt))
+implements("cmath.exp")(_checked(elementary.exp))
+implements("cmath.log10")(_checked(elementary.log10, poles=True))
+implements("cmath.sin")(_checked(elementary.sin))
+implements("cmath.cos")(_checked(elementary.cos))
+implements("cmath.tan")(_checked(elementary.tan))
+implements("cmath.sinh")(_checked(elementary.sinh))
+implements("cmath.cosh")(_checked(elementary.cosh))
+implements("cmath.tanh")(_checked(elementary.tanh))
+implements("cmath.asin")(_checked(elementary.arcsin))
+implements("cmath.acos")(_checked(elementary.arccos))
+implements("cmath.atan")(_checked(elementary.arctan, poles=True))
+implements("cmath.asinh")(_checked(elementary.arcsinh))
+implements("cmath.acosh")(_checked(elementary.arccosh))
+implements("cmath.atanh")(_checked(elementary.arctanh, poles=True))
+
+_natural_log = _checked(elementary.log, poles=True)
+
+
+@implements("cmath.log")
+def log(z: Scalar, base: Scalar = None, /) -> complex:
+    if base is None:
+        return _natural_log(z)
+    divisor = np.complex128(_natural_log(base))
+    if is_zero(divisor):
+        raise ValueError("math domain error")
+    return _quotient(elementary.log(np.complex128(z)), divisor)
+
+
+@implements("cmath.phase")
+def phase(z: Scalar, /) -> float:
+    z = np.complex128(z)
+    return float(np.arctan2(z.imag, z.real))
+
+
+@implements("cmath.polar")
+def polar(z: Scalar, /) -> tuple[float, float]:
+    return _modulus(z, "math range error"), phase(z)
+
+
+@implements("cmath.rect")
+def rect(r: Scalar, phi: Scalar, /) -> complex:
+    r, phi = np.float64(r), np.float64(phi)
+    real, imag = r * np.cos(phi), r * np.sin(phi)
+    if not np.isfinite(phi):
+        if np.isinf(phi) and abs(r) > 0:
+            raise ValueError("math domain error")
+        real, imag = (0.0, 0.0) if r == 0 else (np.inf if np.isinf(r) else np.nan, np.nan)
+    elif phi == 0:
+        imag = 0.0 if np.isnan(r) else np.copysign(0.0, r) * phi
+    return complex(make_complex(real, imag))
+
+
+@implements("cmath.isnan")
+def is_nan(z: Scalar, /) -> bool:
+    return bool(isnan(np.complex128(z)))
+
+
+@implements("cmath.isinf")
+def is_infinite(z: Scalar, /) -> bool:
+    return bool(isinf(np.complex128(z)))
+
+
+@implements("cmath.isfinite")
+def is_finite(z: Scalar, /) -> bool:
+    return bool(isfinite(np.complex128(z)))
+
+
+@implements("cmath.isclose")
+def isclose(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-9, abs_tol: Scalar = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    a, b = np.complex128(a), np.complex128(b)
+    if a == b or isinf(a) or isinf(b):
+        return bool(a == b)
+    gap = absolute(subtract(a, b))
+    return bool(gap <= rel_tol * np.maximum(absolute(a), absolute(b)) or gap <= abs_tol)

@@ -1,0 +1,1 @@
+"""`np.random.default_rng`, with NumPy's own streams."""

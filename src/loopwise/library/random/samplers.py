@@ -1,0 +1,176 @@
+"""One draw from each distribution that is not uniform, by the method that NumPy uses.
+
+Normal and exponential numbers come from ziggurats of 256 layers (Marsaglia and Tsang, J. Stat.
+Softw. 5, 2000), gamma from the same authors' squeeze (ACM TOMS 26, 2000), and Poisson from
+Hörmann's transformed rejection (Insurance Math. Econom. 12, 1993). Values agree with NumPy's to
+rounding, so about one draw in 10**14 is accepted by only one of the two, and their streams part.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.random.bits import Stream
+from loopwise.library.special import coefficients as fitted
+from loopwise.library.special.gamma import gammaln
+
+
+def _ziggurat(
+    layers: tuple[float, ...], bits: int, density: Callable[[Array], Array]
+) -> tuple[Array, Array, Array]:
+    """For each layer: the step between its positions, how many are surely inside, its floor."""
+    widths = np.array(layers)
+    inner = np.array([layers[-1], 0.0, *layers[1:-1]])
+    floors = density(np.array([0.0, *layers[1:]]))
+    return widths / 2**bits, (inner / widths * 2**bits).astype(np.int64), floors
+
+
+NORMAL_STEP, NORMAL_INSIDE, NORMAL_FLOOR = _ziggurat(
+    fitted.NORMAL_LAYERS, 52, lambda x: np.exp(-0.5 * x * x)
+)
+EXPONENTIAL_STEP, EXPONENTIAL_INSIDE, EXPONENTIAL_FLOOR = _ziggurat(
+    fitted.EXPONENTIAL_LAYERS, 53, lambda x: np.exp(-x)
+)
+NORMAL_TAIL, EXPONENTIAL_TAIL = fitted.NORMAL_LAYERS[-1], fitted.EXPONENTIAL_LAYERS[-1]
+
+
+def _height(stream: Stream, floors: Array, layer: Scalar) -> Scalar:
+    return (floors[layer - 1] - floors[layer]) * stream.uniform() + floors[layer]
+
+
+def exponential_by_inversion(stream: Stream) -> Scalar:
+    return -np.log1p(-stream.uniform())
+
+
+def exponential(stream: Stream) -> Scalar:
+    while True:
+        bits = stream.next64()
+        layer, position = np.int64((bits >> 3) & 0xFF), np.int64(bits >> 11)
+        x = position * EXPONENTIAL_STEP[layer]
+        if position < EXPONENTIAL_INSIDE[layer]:
+            return x
+        if layer == 0:
+            return EXPONENTIAL_TAIL + exponential_by_inversion(stream)
+        if _height(stream, EXPONENTIAL_FLOOR, layer) < np.exp(-x):
+            return x
+
+
+def _normal_tail(stream: Stream) -> Scalar:
+    while True:
+        excess = exponential_by_inversion(stream) * (1 / NORMAL_TAIL)
+        if 2 * exponential_by_inversion(stream) > excess * excess:
+            return NORMAL_TAIL + excess
+
+
+def normal(stream: Stream) -> Scalar:
+    while True:
+        bits = stream.next64()
+        layer, position = np.int64(bits & 0xFF), np.int64((bits >> 9) & (2**52 - 1))
+        x = (-position if bits & 0x100 else position) * NORMAL_STEP[layer]
+        if position < NORMAL_INSIDE[layer]:
+            return x
+        if layer == 0:
+            return _normal_tail(stream) * (-1.0 if position & 0x100 else 1.0)
+        if _height(stream, NORMAL_FLOOR, layer) < np.exp(-0.5 * x * x):
+            return x
+
+
+def _gamma_below_one(stream: Stream, shape: Scalar) -> Scalar:
+    while True:
+        u, slack = stream.uniform(), exponential(stream)
+        y = 0.0 if u <= 1 - shape else -np.log((1 - u) / shape)
+        x = np.power(u if u <= 1 - shape else 1 - shape + shape * y, 1 / shape)
+        if x <= slack + y:
+            return x
+
+
+def gamma(stream: Stream, shape: Scalar) -> Scalar:
+    if shape == 0:
+        return np.float64(0)
+    if shape == 1:
+        return exponential(stream)
+    if shape < 1:
+        return _gamma_below_one(stream, shape)
+    mode = shape - 1 / 3
+    slope = 1 / np.sqrt(9 * mode)
+    while True:
+        x = normal(stream)
+        root = 1 + slope * x
+        if root <= 0:
+            continue
+        cube, u = root * root * root, stream.uniform()
+        if u < 1 - 0.0331 * (x * x) * (x * x):
+            return mode * cube
+        if np.log(u) < 0.5 * x * x + mode * (1 - cube + np.log(cube)):
+            return mode * cube
+
+
+def beta(stream: Stream, a: Scalar, b: Scalar) -> Scalar:
+    """A ratio of gammas, or Jöhnk's method if neither parameter is above one."""
+    if not (a <= 1 and b <= 1):
+        first = gamma(stream, a)
+        return first / (first + gamma(stream, b))
+    if a < 3e-103 and b < 3e-103:
+        return np.float64((a + b) * stream.uniform() < a)
+    while True:
+        u, v = stream.uniform(), stream.uniform()
+        x, y = np.power(u, 1 / a), np.power(v, 1 / b)
+        if x + y <= 1 and u + v > 0:
+            if x > 0 and y > 0:
+                return x / (x + y)
+            gap = np.log(u) / a - np.log(v) / b
+            return np.exp(np.minimum(gap, 0.0) - np.log1p(np.exp(-abs(gap))))
+
+
+def student_t(stream: Stream, df: Scalar) -> Scalar:
+    return np.sqrt(df / 2) * normal(stream) / np.sqrt(gamma(stream, df / 2))
+
+
+def _positive_uniform(stream: Stream) -> Scalar:
+    while True:
+        u = stream.uniform()
+        if u > 0:
+            return u
+
+
+def laplace(stream: Stream) -> Scalar:
+    u = _positive_uniform(stream)
+    magnitude = np.log(2 - u - u if u >= 0.5 else u + u)
+    return -magnitude if u >= 0.5 else magnitude
+
+
+def logistic(stream: Stream) -> Scalar:
+    u = _positive_uniform(stream)
+    return np.log(u / (1 - u))
+
+
+def gumbel(stream: Stream) -> Scalar:
+    return -np.log(-np.log(1 - _positive_uniform(stream)))
+
+
+def _poisson_by_rejection(stream: Stream, mean: Scalar) -> Scalar:
+    b = 0.931 + 2.53 * np.sqrt(mean)
+    a = -0.059 + 0.02483 * b
+    while True:
+        u, v = stream.uniform() - 0.5, stream.uniform()
+        margin = 0.5 - abs(u)
+        k = np.floor((2 * a / margin + b) * u + mean + 0.43)
+        if margin >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
+            return np.int64(k)
+        if k < 0 or (margin < 0.013 and v > margin):
+            continue
+        height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b)
+        if np.log(height) <= -mean + k * np.log(mean) - gammaln(k + 1):
+            return np.int64(k)
+
+
+def poisson(stream: Stream, mean: Scalar) -> Scalar:
+    if mean >= 10:
+        return _poisson_by_rejection(stream, mean)
+    count = np.int64(0)
+    if mean > 0:
+        limit, product = np.exp(-mean), stream.uniform()
+        while product > limit:
+            count, product = count + 1, product * stream.uniform()
+    return count
