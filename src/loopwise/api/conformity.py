@@ -53,7 +53,7 @@ def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple
     new = () if returned is None and not state else as_state(returned)
     if len(new) != len(state):
         raise ValueError(
-            f"the body of {_subject(name)} returns {len(new)} values, but the state has {len(state)}"
+            f"the body of {_subject(name)} returns {len(new)} values for a state of {len(state)}"
         )
     for position, pair in enumerate(zip(state, new, strict=True)):
         _require_alike(
@@ -62,27 +62,25 @@ def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple
     return new
 
 
+def _parts(x: Any) -> dict[Any, Any] | None:
+    if (nest := containers.nest_contents(x)) is None:
+        return None
+    keys = nest.layout.keys
+    return dict(
+        zip(keys, nest.items, strict=True) if isinstance(keys, tuple) else enumerate(nest.items)
+    )
+
+
 def _require_alike(old: Any, new: Any, problem: str) -> None:
     if isinstance(old, Choice) or isinstance(new, Choice):
         raise ValueError(f"{problem} to one whose shape or kind depends on the data")
-    before, after = containers.nest_contents(old), containers.nest_contents(new)
-    if (
-        before
-        and after
-        and isinstance(old, dict)
-        and isinstance(new, dict)
-        and old.keys() == new.keys()
-    ):
-        after = before._replace(items=tuple(new[key] for key in old))
-    if (before and before.layout.keys) != (after and after.layout.keys) or (old is None) != (
-        new is None
-    ):
-        raise ValueError(
-            f"{problem} from a {values.type_of(old).__name__} to an unlike {values.type_of(new).__name__}"
-        )
-    if before and after:
-        for pair in zip(before.items, after.items, strict=True):
-            _require_alike(*pair, problem)
+    before, after = _parts(old), _parts(new)
+    if (before and before.keys()) != (after and after.keys()) or (old is None) != (new is None):
+        kinds = [values.type_of(x).__name__ for x in (old, new)]
+        raise ValueError(f"{problem} from a {kinds[0]} to an unlike {kinds[1]}")
+    if before is not None and after is not None:
+        for key, item in before.items():
+            _require_alike(item, after[key], problem)
         return
 
     def error(first: Any, second: Any) -> ValueError:

@@ -44,7 +44,7 @@ def identity(function: Any) -> Hashable:
     if isinstance(function, functools.partial):
         return identity(function.func), *(identity(x) for x in function.args if callable(x))
     inner = getattr(function, "_traced", None) or getattr(function, "__func__", None)
-    return identity(inner) if inner else getattr(function, "__code__", type(function))
+    return identity(inner) if inner else getattr(function, "__code__", id(type(function)))
 
 
 def run(
@@ -52,19 +52,21 @@ def run(
 ) -> Any:
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
     key = key, options.fastmath
-    for translation, executable in known.variants if (known := _cache.get(key)) else ():
-        if (
-            translation.fetch
-            and (arguments := translation.fetch(function, args, kwargs)) is not None
-        ):
-            break
-    else:
-        try:
-            translation, executable, arguments = _compile(key, function, args, kwargs, options)
-        except UnsupportedError as refusal:
-            shown = UnsupportedError(refusal.cause, refusal.rewrite, refusal.location)
-            raise shown from None
+    try:
+        variant = _find(key, function, args, kwargs) or _compile(
+            key, function, args, kwargs, options
+        )
+    except UnsupportedError as refusal:
+        raise UnsupportedError(refusal.cause, refusal.rewrite, refusal.location) from None
+    translation, executable, arguments = variant
     return translation.assemble(executable(arguments, options.thread_count()))
+
+
+def _find(key: Hashable, *call: Any) -> tuple[Translation, Executable, list[Any]] | None:
+    for translation, executable in known.variants if (known := _cache.get(key)) else ():
+        if translation.fetch and (arguments := translation.fetch(*call)) is not None:
+            return translation, executable, arguments
+    return None
 
 
 def build(translation: Translation, options: Options) -> Executable:
@@ -76,7 +78,8 @@ def _compile(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> tuple[Translation, Executable, list[Any]]:
     with _compiling:
-        known = _cache[key] = _cache.pop(key, None) or _Compilations()
+        known = _cache.setdefault(key, _Compilations())
+        _cache.move_to_end(key)
         while len(_cache) > FUNCTIONS:
             _cache.popitem(last=False)
         translation = frontend.translate(function, args, kwargs, known.history)

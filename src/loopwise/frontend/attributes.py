@@ -14,12 +14,12 @@ import numpy as np
 from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
-    arrays,
     calls,
     captures,
     constants,
     containers,
     control,
+    creation,
     failures,
     iteration,
     operators,
@@ -29,9 +29,9 @@ from loopwise.frontend import (
     subscripts,
     table,
     values,
+    views,
 )
 from loopwise.frontend.values import Array, Deferred, Scalar, StandIn, Traced
-from loopwise.library import registry
 
 _ABSENT = object()
 
@@ -41,11 +41,11 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "size": lambda x: values.length(ops.dims.product(shapes.of(x))),
     "dtype": lambda x: x.dtype,
     "itemsize": lambda x: x.dtype.itemsize,
-    "real": lambda x: arrays.real(x),
-    "imag": lambda x: arrays.imag(x),
-    "T": lambda x: arrays.transpose(x) if isinstance(x, Array) else x,
+    "real": lambda x: calls.call(np.real, x),
+    "imag": lambda x: calls.call(np.imag, x),
+    "T": lambda x: calls.call(np.transpose, x) if isinstance(x, Array) else x,
     "mT": lambda x: calls.call(np.matrix_transpose, x),
-    "flags": lambda x: types.SimpleNamespace(c_contiguous=arrays.is_contiguous(x)),
+    "flags": lambda x: types.SimpleNamespace(c_contiguous=views.is_contiguous(x)),
 }
 
 
@@ -121,7 +121,7 @@ def _of_traced(x: Traced, name: str) -> Any:
             f"builtins.{values.WEAK_TYPES.get(x.dtype.kind, int).__name__}".replace("bool", "int"),
         )
     for full_name in (f"{prefix}.{name}" for prefix in prefixes):
-        if full_name in table.NATIVES or full_name in registry.REPLACEMENTS:
+        if table.is_known(full_name):
             return functools.partial(calls.call_named, full_name, x)
     raise UnsupportedError(f"`{type_name(x)}.{name}` has no compiled form.")
 
@@ -130,7 +130,7 @@ def _of_builtin(x: Any, name: str) -> Any:
     value = failures.attempt(getattr, x, name)
     if isinstance(x, np.ufunc) and callable(value):
         full_name = f"numpy.ufunc.{name}"
-        if full_name in table.NATIVES or full_name in registry.REPLACEMENTS:
+        if table.is_known(full_name):
             return functools.partial(calls.call_named, full_name, x)
     if isinstance(value, types.BuiltinMethodType | types.MethodWrapperType):
         if isinstance(x, list | dict | tuple):
@@ -185,13 +185,9 @@ def _bound(found: Any, instance: Any, kind: type, name: str) -> Any:
 
 def _of_class(kind: type, name: str) -> Any:
     found = _lookup(kind.__mro__, name)
-    if (
-        found is _ABSENT
-        or type(kind) is not type
-        and not isinstance(found, types.FunctionType | staticmethod | classmethod)
-    ):
-        return _from_outside(kind, name, failures.attempt(getattr, kind, name), f".{name}")
-    return _bound(found, _ABSENT, kind, name)
+    if isinstance(found, staticmethod | classmethod):
+        return _bound(found, _ABSENT, kind, name)
+    return _from_outside(kind, name, failures.attempt(getattr, kind, name), f".{name}")
 
 
 def _of_instance(x: Any, name: str) -> Any:
@@ -244,7 +240,7 @@ def construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if issubclass(kind, BaseException):
         return failures.defer(kind, *args, **kwargs)
     if issubclass(kind, np.number | np.bool_) and len(args) == 1 and not kwargs:
-        return arrays.scalar_of(args[0], np.dtype(kind))
+        return creation.scalar_of(args[0], np.dtype(kind))
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return failures.attempt(kind, *args, **kwargs)
     if kind is types.SimpleNamespace:

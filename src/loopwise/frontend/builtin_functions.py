@@ -26,6 +26,7 @@ from loopwise.frontend import (
 from loopwise.frontend.table import native
 from loopwise.frontend.values import Array, Scalar, StandIn, Traced
 from loopwise.ir import INDEX
+from loopwise.library import intrinsics
 
 FLOAT, COMPLEX = np.dtype(float), np.dtype(complex)
 
@@ -208,7 +209,7 @@ native("builtins.print")(functools.partial(failures.notify, print))
 
 # Intrinsics
 
-_INTRINSICS = "loopwise.library.intrinsics"
+_INTRINSICS = intrinsics.__name__
 
 
 def _broadcast(operands: Any, dtype: Any) -> list[Any]:

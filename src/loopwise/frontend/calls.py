@@ -74,9 +74,7 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return call(function.__func__, function.__self__, *args, **kwargs)
     if isinstance(function, functools.partial):
         return call(function.func, *function.args, *args, **(function.keywords | kwargs))
-    name = table.name_of(function)
-    if name in table.NATIVES or name in registry.REPLACEMENTS:
-        assert name
+    if name := table.name_of(function):
         if name not in table.NATIVES and _is_pure(function) and _is_eager((args, kwargs)):
             return call_really(function, args, kwargs)
         return call_named(name, *args, **kwargs)
@@ -105,7 +103,7 @@ def call_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call the native or the replacement that is registered under `name`."""
     if name in table.NATIVES:
         return _call_native(table.NATIVES[name], name, args, kwargs)
-    return call(registry.REPLACEMENTS[name], *args, **kwargs)
+    return call(table.replacement(name), *args, **kwargs)
 
 
 def _call_native(
@@ -144,7 +142,7 @@ def _is_pure(function: Any) -> bool:
 def _is_eager(arguments: Any) -> bool:
     plain = (float, complex, str, np.inexact, np.dtype, type, types.NoneType)
     small = (x for x in containers.leaves(arguments) if not isinstance(x, plain))
-    return all(isinstance(x, int | np.integer) and abs(x) <= EAGER_SIZE for x in small)
+    return all(isinstance(x, int | np.integer) and abs(int(x)) <= EAGER_SIZE for x in small)
 
 
 def call_really(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:

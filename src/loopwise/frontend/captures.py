@@ -30,7 +30,7 @@ SHORT_AXIS = 32
 LONG_LIST = 64
 """A longer list of numbers is one constant, and not so many parameters."""
 
-_PLAIN = (str, bytes, range, np.dtype, frozenset)
+_PLAIN = (str, bytes, range, np.dtype, frozenset, set)
 _SHARED = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc, enum.Enum)
 
 
@@ -135,7 +135,7 @@ class Captures:
         self.guard(f"type({variable}) is {self.constant(type(x))}")
         if values.is_number(x):
             return self._number(variable, x, name, varies)
-        if isinstance(x, _PLAIN) or isinstance(x, set):
+        if isinstance(x, _PLAIN):
             self.guard(f"{variable} == {self.constant(x.copy() if isinstance(x, set) else x)}")
             return x
         if isinstance(x, np.ndarray):
@@ -374,9 +374,9 @@ def shared_generator(name: str) -> UnsupportedError:
 
 def _usable(x: Any) -> Any:
     """An array that machine code can read: aligned, in native byte order, in whole strides."""
-    if x.flags.aligned and x.dtype.isnative:
-        if x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides):
-            return x
+    whole = x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides)
+    if whole and x.flags.aligned and x.dtype.isnative:
+        return x
     return x.astype(x.dtype.newbyteorder("="), order="C")
 
 

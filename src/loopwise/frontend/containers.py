@@ -55,7 +55,7 @@ def is_plain_class(kind: type) -> bool:
     """Whether the class is written in Python, down to `object`."""
     bases = kind.__mro__[:-1]
     written = all(base.__flags__ & HEAP_TYPE and "__module__" in vars(base) for base in bases)
-    return bool(bases) and written and kind.__new__ is object.__new__
+    return bool(bases) and written and not any("__new__" in vars(base) for base in bases)
 
 
 def _attributes(instance: Any) -> dict[str, Any]:

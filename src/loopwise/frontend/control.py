@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
@@ -17,7 +17,8 @@ from loopwise.ir import INDEX, Dim, Type, Value
 from loopwise.ops.control import inline
 
 Test: TypeAlias = bool | Value
-Function = TypeVar("Function", bound=Callable[..., Any])
+P = ParamSpec("P")
+T = TypeVar("T")
 
 MAX_OPTIONS = 8
 """A variable that can be more unlike things than this in a loop is taken to grow without end."""
@@ -89,7 +90,7 @@ def fork(choice: Choice, action: Callable[[Any], Any]) -> Any:
     return among(options)
 
 
-def forks(function: Function) -> Function:
+def forks(function: Callable[P, T]) -> Callable[P, T]:
     """Call `function` once for each option of a positional argument that is a `Choice`."""
 
     @functools.wraps(function)
@@ -100,7 +101,7 @@ def forks(function: Function) -> Function:
                 return fork(argument, lambda x: forking(*before, x, *after, **kwargs))  # noqa: B023
         return function(*args, **kwargs)
 
-    return forking  # type: ignore[return-value]
+    return forking
 
 
 class ChangesKind(Exception):

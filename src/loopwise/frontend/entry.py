@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import calls, containers, failures, promotion, state, table, values
+from loopwise.frontend import calls, containers, failures, promotion, state, values
 from loopwise.frontend.captures import Captures, Fetcher, History
 from loopwise.frontend.state import LimitError, Trace, Unreachable
 from loopwise.frontend.values import Array, Scalar, StandIn
@@ -39,7 +39,6 @@ def translate(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
 ) -> Translation:
     """Translate with run-time lengths and integers; if that is refused, with constant ones."""
-    table.load_library()
     with _deep_recursion():
         captures = Captures(history)
         try:

@@ -82,7 +82,12 @@ def _array_recipe(x: Array, sent: list[Value]) -> Maker:
         )
     padded = ops.fill(ir.constant(0, x.dtype), room)
     sent += [ops.update(padded, ops.Window.whole(shape), x.read()), *map(ops.as_value, shape)]
-    return lambda got: np.asarray(next(got))[(*(slice(next(got)) for _ in shape), ...)]
+
+    def make(got: Iterator[Any]) -> Any:
+        whole = np.asarray(next(got))
+        return whole[tuple(slice(next(got)) for _ in shape)] if shape else whole
+
+    return make
 
 
 def require(holds: Test, error: Callable[..., BaseException], *details: Any) -> None:

@@ -99,7 +99,7 @@ class Frame:
     def store(self, name: str, value: Any) -> None:
         if not (slot := self._slot(name)):
             raise UnsupportedError(
-                f"`{name}` belongs to code outside the compiled function, so it cannot be assigned.",
+                f"`{name}` belongs to code outside the compiled function, and cannot be assigned.",
                 "Return the new value instead.",
             )
         slot.set(value)

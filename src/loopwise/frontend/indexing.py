@@ -1,4 +1,4 @@
-"""NumPy's indexing: basic keys give a window, and advanced ones a gather or a scatter through it."""
+"""NumPy's indexing: basic keys give a window, and advanced ones gather or scatter through it."""
 
 from __future__ import annotations
 
@@ -62,12 +62,18 @@ def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
         None if x is None else _clamp(shapes.as_dim(x)) for x in (key.start, key.stop, key.step)
     ]
     if isinstance(size, int) and not any(isinstance(part, Value) for part in parts):
-        chosen = failures.attempt(range(size).__getitem__, slice(*parts))
+        chosen = range(*failures.attempt(slice(*parts).indices, size))
         return chosen.start if chosen else 0, len(chosen), chosen.step
     start, stop, step = parts[0], parts[1], 1 if parts[2] is None else parts[2]
-    if step == 1 and not isinstance(start, Value) and not isinstance(stop, Value):
-        if (start or 0) >= 0 and (stop is None or stop < 0):  # One spelling for `[1:]` and `[:-1]`.
-            return start or 0, dims.maximum(dims.subtract(size, (start or 0) - (stop or 0)), 0), 1
+    head, tail = start or 0, stop or 0
+    if (
+        step == 1
+        and stop != 0
+        and isinstance(head, int)
+        and isinstance(tail, int)
+        and tail <= 0 <= head
+    ):
+        return head, dims.maximum(dims.subtract(size, head - tail), 0), 1  # `[1:]` is like `[:-1]`
     by, length = ops.as_value(step), ops.as_value(size)
     failures.require(ops.invert(ops.equal(by, 0)), lambda: ValueError("slice step cannot be zero"))
     down = ops.less(by, 0)

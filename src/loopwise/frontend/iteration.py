@@ -1,4 +1,4 @@
-"""Iterables. A `Sequence` has a length and an item at each position; a `Stream` pushes its items."""
+"""Iterables. A `Sequence` has a length and an item at each position; a `Stream` pushes items."""
 
 from __future__ import annotations
 
@@ -136,8 +136,7 @@ def as_sequence(x: Any) -> Sequence:
         x.position.set(SPENT)
         return rest
     if isinstance(x, range):
-        ends = (max(min(end, 2**63 - 1), -(2**63)) for end in (x.start, x.stop))
-        x = Range(*ends, x.step)
+        x = Range(x.start, max(min(x.stop, 2**63 - 1), -(2**63)), x.step)
     if isinstance(x, Range):
         return Sequence(x.length, x.item)
     if isinstance(x, Array):

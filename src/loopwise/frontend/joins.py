@@ -231,7 +231,7 @@ def _kind(x: Any) -> Hashable:
         return "memory"
     if isinstance(x, Contents | tuple | slice) or containers.container(x):
         return _contents(x).layout
-    return (type(x), x) if isinstance(x, str | int | range | Poison) else id(x)
+    return (type(x).__name__, x) if isinstance(x, str | int | range | Poison) else id(x)
 
 
 @dataclass

@@ -94,7 +94,9 @@ class _Loop:
                 with contextlib.suppress(_StaysALoop), trace.tentatively():
                     return self.unroll(cheaply=False)
             elif self.count != iteration.ENDLESS:
-                refusal.cause += f" (The loop has {self.count} trips, and at most {limits.UNROLLED_TRIPS} are unrolled.)"
+                refusal.cause += (
+                    f" Unrolling would help, but stops at {limits.UNROLLED_TRIPS} trips."
+                )
             raise
 
     def roll(self) -> None:

@@ -221,7 +221,7 @@ class _Mapped:
         self.axis = _axis(axis, self.array.ndim, "in_axes")
         self.size = self.array.sizes[self.axis]
         if not (captures := state.current().captures).all_static:
-            captures.inner_axes.discard(self.size)  # type: ignore[arg-type]
+            captures.inner_axes.discard(self.size)
 
     def example(self, index: Value) -> Any:
         row = self.array.through(Window.row(self.array.sizes, index, self.axis))
@@ -301,7 +301,8 @@ def conforming(function: Any, dtypes: Any, index: Any) -> Any:
         x = promotion.as_operand(_usual(x) if isinstance(x, Choice) else x)
         if values.result_type([x, dtype.type(0)] if values.is_weak(x) else [x]) != dtype:
             raise TypeError(
-                f"value {position} of loop_fn has dtype {values.dtype_of(x)}, but loop_fn_dtypes has {dtype}"
+                f"value {position} of loop_fn has dtype {values.dtype_of(x)}, "
+                f"but loop_fn_dtypes has {dtype}"
             )
         return values.result(promotion.as_value(x, dtype))
 

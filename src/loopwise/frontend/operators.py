@@ -44,6 +44,9 @@ UFUNCS: dict[str, np.ufunc] = {
 MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
+_REAL_NUMBERS = (int, float, complex, np.number, np.bool_)
+
+
 def real(name: str) -> Callable[..., Any]:
     function: Callable[..., Any] = getattr(operator, f"__{name}__")
     return function
@@ -62,12 +65,7 @@ def _is_numeric(x: Any) -> bool:
 
 @control.forks
 def binary(name: str, a: Any, b: Any) -> Any:
-    if (
-        not isinstance(a, StandIn)
-        and not isinstance(b, StandIn)
-        and values.is_number(a)
-        and values.is_number(b)
-    ):
+    if isinstance(a, _REAL_NUMBERS) and isinstance(b, _REAL_NUMBERS):
         return failures.attempt(real(name), a, b)
     a, b = constants.shared(a), constants.shared(b)
     if _is_numeric(a) and _is_numeric(b):
@@ -76,9 +74,10 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return _numpy(name, a, b)
     reflected = MIRRORED.get(name, f"r{name}")
     for owner, method, other in ((a, name, b), (b, reflected, a)):
-        if (found := attributes.special(owner, f"__{method}__")) and not _is_generated(found):
-            if (result := calls.call(found, other)) is not NotImplemented:
-                return result
+        found = attributes.special(owner, f"__{method}__")
+        result = calls.call(found, other) if found and not _is_generated(found) else NotImplemented
+        if result is not NotImplemented:
+            return result
     for x, other in ((a, b), (b, a)):
         listed = isinstance(other, list | tuple | range | iteration.Range)
         repeats = name == "mul" and not isinstance(x, Array)

@@ -41,9 +41,9 @@ def _no_source() -> UnsupportedError:
         frame = frame.f_back
     location = frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
     return UnsupportedError(
-        f"The source of `{location.function if location else '?'}` is not available, or has changed "
-        "since it was loaded. Without it, `while`, `if`, `range` and `math` cannot be compiled for "
-        "values that depend on the data.",
+        f"The source of `{location.function if location else '?'}` is not available, or has "
+        "changed since it was loaded. Without it, `while`, `if`, `range` and `math` cannot be "
+        "compiled for values that depend on the data.",
         "Define the function in a file or a notebook, reload it if the file has changed, or use "
         "lw.while_loop, lw.cond and NumPy's functions.",
         location,

@@ -50,15 +50,11 @@ def get(x: Any, key: Any) -> Any:
         return calls.call(method, key)
     if isinstance(x, Scalar):
         failures.attempt(operator.getitem, operators.sample(x), 0)
-    if (
-        isinstance(x, list | tuple | str | range | iteration.Range)
-        and isinstance(key, Traced)
-        or isinstance(x, iteration.Range)
-        and isinstance(key, int)
-    ):
+    if isinstance(x, list | tuple | str) and isinstance(key, Traced):
+        return pick(x, _position(x, key, len(x), ""))
+    if values.type_of(x) is range and isinstance(key, Traced | int):
         sequence = iteration.as_sequence(x)
-        position = _position(x, key, sequence.length, "")
-        return pick(x, position) if sequence.unrolled else sequence.item(position)
+        return sequence.item(_position(x, key, sequence.length, ""))
     if isinstance(x, dict) and not containers.is_concrete(key):
         return _by_key(
             x, key, lambda found: x[found], lambda: failures.fail(failures.defer(KeyError, key))
@@ -123,19 +119,23 @@ def set_(x: Any, key: Any, value: Any) -> None:
         )
     if isinstance(x, list) and isinstance(key, Traced):
         position = ops.as_value(_position(x, key, len(x), " assignment"))
-        chosen = (
-            control.branch(ops.equal(position, k), lambda: value, lambda: old)
-            for k, old in enumerate(x)
-        )  # noqa: B023
-        key, value = slice(None), list(chosen)
+        key, value = (
+            slice(None),
+            [_either(ops.equal(position, k), value, x[k]) for k in range(len(x))],
+        )
     elif isinstance(x, dict) and not containers.is_concrete(key):
-        error = "A dict cannot gain a key that depends on the data."
-        missing = lambda: failures.fail(UnsupportedError(error, "Use an array."))  # noqa: E731
-        _by_key(x, key, lambda found: set_(x, found, value), missing)
+        error = UnsupportedError(
+            "A dict cannot gain a key that depends on the data.", "Use an array."
+        )
+        _by_key(x, key, lambda found: set_(x, found, value), lambda: failures.fail(error))
         return
     value = iteration.as_list(value) if isinstance(key, slice) else value
     containers.about_to_change(x)
     failures.attempt(operator.setitem, x, shapes.static(key, "This slice"), value)
+
+
+def _either(test: control.Test, a: Any, b: Any) -> Any:
+    return control.branch(test, lambda: a, lambda: b)
 
 
 def container_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:

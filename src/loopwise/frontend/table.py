@@ -13,15 +13,22 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from loopwise import library
+from loopwise.ir import DType
 from loopwise.library import registry
 
+T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NATIVES: dict[str, Callable[..., Any]] = {}
-_ROOTS = ("builtins", "cmath", "copy", "dataclasses", "functools", "itertools", "math", "operator")
-_MODULES = ("numpy.random", "numpy.polynomial", "scipy.special")
-"""Those that the user may or may not have imported."""
+
+_REPLACED_MODULES = {"builtins", "cmath", "math", "numpy", "scipy", "_functools", "_operator"}
+_OPTIONAL_MODULES = ("numpy.random", "numpy.polynomial", "scipy.special")
+"""Slow to import. The user cannot be calling a function of one that is not imported."""
+_FIRST = ("elementary", "python", "arrays")
+_unloaded = [f"{library.__name__}.{name}" for name in _FIRST] + [library.__name__]
 
 
 def native(*originals: str) -> Callable[[Function], Function]:
@@ -32,41 +39,76 @@ def native(*originals: str) -> Callable[[Function], Function]:
     return register
 
 
-@functools.cache
+def _load_more() -> bool:
+    """Import one more part of the library, the most used first. False if all is loaded."""
+    if not _unloaded:
+        return False
+    package = importlib.import_module(_unloaded.pop(0))
+    for module in pkgutil.walk_packages(getattr(package, "__path__", []), f"{package.__name__}."):
+        importlib.import_module(module.name)
+    return True
+
+
+def _search(find: Callable[[], T | None]) -> T | None:
+    while (found := find()) is None and _load_more():
+        pass
+    return found
+
+
+def is_known(name: str) -> bool:
+    """Whether there is a native or a replacement of this name."""
+    return name in NATIVES or replacement(name) is not None
+
+
+def replacement(name: str) -> Callable[..., Any] | None:
+    return _search(lambda: registry.REPLACEMENTS.get(name))
+
+
 def load_library() -> None:
-    for module in pkgutil.iter_modules(library.__path__):
-        importlib.import_module(f"{library.__name__}.{module.name}")
-    for name in _ROOTS:
-        importlib.import_module(name)
+    _search(lambda: None)
 
 
 def name_of(function: Any) -> str | None:
-    """The dotted name under which `function` is known, if it is."""
-    return _names(tuple(name in sys.modules for name in _MODULES)).get(id(function))
+    """The dotted name of the native or the replacement for `function`, if it has one."""
+    imported = tuple(name in sys.modules for name in _OPTIONAL_MODULES)
+
+    def find() -> str | None:
+        return _names(imported, len(registry.REPLACEMENTS)).get(id(function))
+
+    if isinstance(function, np.ufunc):
+        return _search(find) if function.signature else None
+    if isinstance(function, type) and issubclass(function, np.generic | BaseException):
+        return None
+    module = getattr(function, "__module__", None)
+    return _search(find) if str(module).partition(".")[0] in _REPLACED_MODULES else find()
 
 
-@functools.cache
-def _names(imported: tuple[bool, ...]) -> dict[int, str]:
-    load_library()
-    found: dict[int, str] = {}
-    absent = tuple(name for name, present in zip(_MODULES, imported, strict=True) if not present)
-    for name in (*NATIVES, *registry.REPLACEMENTS, *registry.UFUNC_LOOPS):
-        if not name.startswith(absent):
-            root, *parts = name.split(".")
-            target = functools.reduce(
-                lambda x, part: getattr(x, part, None), parts, sys.modules[root]
-            )
-            if target is not None:
-                found.setdefault(id(target), name)
+@functools.lru_cache(maxsize=1)
+def _names(imported: tuple[bool, ...], registered: int) -> dict[int, str]:
+    """By the identity of the original. The arguments only tell when this is out of date."""
+    originals = ((_original(name), name) for name in (*registry.REPLACEMENTS, *NATIVES))
+    return {id(original): name for original, name in originals if original is not None}
+
+
+def _original(name: str) -> Any:
+    if any(name.startswith(module) and module not in sys.modules for module in _OPTIONAL_MODULES):
+        return None
+    root, *parts = name.split(".")
+    found: Any = importlib.import_module(root)
+    for part in parts:
+        found = getattr(found, part, None)
     return found
 
 
 @functools.cache
-def loops_of(ufunc: Any) -> dict[str, Callable[..., Any]]:
-    """The library's loops for a ufunc, under any of its names."""
-    loops = {}
-    for name, by_kind in registry.UFUNC_LOOPS.items():
-        module, _, last = name.rpartition(".")
-        if getattr(sys.modules.get(module), last, None) is ufunc:
-            loops.update(by_kind)
-    return loops
+def loop_of(ufunc: np.ufunc, dtype: DType) -> tuple[Callable[..., Any], str] | None:
+    """The library's loop for a ufunc, under any of its names, and the kind that it is for."""
+
+    def find() -> tuple[Callable[..., Any], str] | None:
+        for name, loops in registry.UFUNC_LOOPS.items():
+            for kind in "sf" if dtype == np.float32 else dtype.kind:
+                if kind in loops and _original(name) is ufunc:
+                    return loops[kind], kind
+        return None
+
+    return _search(find)

@@ -76,7 +76,7 @@ _PRIMITIVES: dict[np.ufunc, dict[str, Rule]] = {
     np.left_shift: {"iu": ops.left_shift},
     np.right_shift: {"iu": ops.right_shift},
 }
-_BITWISE = {
+_BITWISE: dict[np.ufunc, np.ufunc] = {
     np.logical_and: np.bitwise_and,
     np.logical_or: np.bitwise_or,
     np.logical_xor: np.bitwise_xor,
@@ -174,8 +174,8 @@ def _exact_comparison(
             if values.fits(x, other.dtype):
                 inputs = [other.dtype.type(x) if j == k else y for j, y in enumerate(inputs)]
                 break
-            answer = ufunc(*(np.sign(float(x)) if j == k else 0 for j in range(2)))
-            return [other], lambda _: [ir.constant(answer)]
+            answer = ufunc(*((1 if x > 0 else -1) if j == k else 0 for j in range(2)))
+            return [other], functools.partial(_always, ir.constant(answer))
     operands = [promotion.as_value(x) for x in inputs]
     common = np.result_type(*(x.dtype for x in operands))
 
@@ -189,6 +189,10 @@ def _exact_comparison(
     return operands, compute
 
 
+def _always(answer: Value, operands: Sequence[Value]) -> Sequence[Value]:
+    return [answer]
+
+
 def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
     dtype = operands[0].dtype
     if rule := _primitive(ufunc, dtype):
@@ -198,22 +202,18 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
         if dtype.kind == "i":
             holds = every(ops.less_equal(0, exponent))
             failures.require(holds, failures.as_python(lambda: np.power(1, -1)))
-        if exponent.const is not None and not exponent.shape:
-            if (rule := _CONSTANT_POWERS.get(exponent.const.item())) and (
-                dtype.kind == "f" or exponent.const > 0
-            ):
-                return [rule(base)]
-    loops = table.loops_of(ufunc)
-    if dtype == np.float32 and "s" in loops:
-        return subroutines.apply(loops["s"], operands)
-    if dtype.kind not in loops:
+        power = exponent.const if exponent.const is not None and not exponent.shape else 0
+        if power in _CONSTANT_POWERS and (dtype.kind == "f" or power > 0):
+            return [_CONSTANT_POWERS[power](base)]
+    if not (found := table.loop_of(ufunc, dtype)):
         raise UnsupportedError(
             f"`{ufunc.__name__}` has no compiled form for {dtype}.",
             "Call it outside the compiled function, or write it in Python with loops and NumPy.",
         )
-    widest = {"f": np.dtype(float), "c": np.dtype(complex)}
+    loop, kind = found
+    widest = {} if kind == "s" else {"f": np.dtype(float), "c": np.dtype(complex)}
     return subroutines.apply(
-        loops[dtype.kind], [ops.cast(x, widest.get(x.dtype.kind, x.dtype)) for x in operands]
+        loop, [ops.cast(x, widest.get(x.dtype.kind, x.dtype)) for x in operands]
     )
 
 
@@ -262,9 +262,9 @@ def reduce(
     neutral = _identity(ufunc, dtype)
     if where is not True:
         mask = promotion.as_value(promotion.as_operand(where), BOOL)
-        if (neutral or start) is None:
+        if (filler := neutral or start) is None:
             raise UnsupportedError(f"`{ufunc.__name__}.reduce` cannot be compiled with `where`.")
-        x = ops.select(shapes.stretch(mask, shape), x, neutral or start)
+        x = ops.select(shapes.stretch(mask, shape), x, filler)
     x = ops.view(x, Window.transposed(shape, kept + folded))
     combine = _primitive(_BITWISE.get(ufunc, ufunc), dtype)
     if start and isinstance(combine, ops.Elementwise) and neutral:

@@ -238,8 +238,8 @@ class Array(Traced):
             dtype = np.dtype(f"f{dtype.itemsize // 2}")
         else:
             sizes = step.shape
-        if isinstance(step, Window) and steps and isinstance(steps[-1], Window):
-            steps, step = steps[:-1], steps[-1].then(step)
+        if isinstance(step, Window) and steps and isinstance(last := steps[-1], Window):
+            steps, step = steps[:-1], last.then(step)
         return Array(self.cell, dtype, sizes, (*steps, step), read_only or self.read_only)
 
     def read(self, *, as_is: bool = False) -> Value:

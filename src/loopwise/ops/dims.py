@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from collections.abc import Callable, Iterable
 
@@ -30,7 +29,10 @@ maximum = _lift(elementwise.maximum, max)
 
 
 def product(sizes: Iterable[Dim]) -> Dim:
-    return functools.reduce(multiply, sizes, 1)
+    total: Dim = 1
+    for size in sizes:
+        total = multiply(total, size)
+    return total
 
 
 def dot(a: Iterable[Dim], b: Iterable[Dim], start: Dim = 0) -> Dim:
@@ -42,12 +44,3 @@ def dot(a: Iterable[Dim], b: Iterable[Dim], start: Dim = 0) -> Dim:
 
 def row_major_strides(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def unravel(position: Dim, shape: Shape) -> Shape:
-    """The index of the element at `position` in row-major order."""
-    index: list[Dim] = []
-    for size in shape[:0:-1]:
-        index.append(remainder(position, size))
-        position = floor_divide(position, size)
-    return (position, *reversed(index)) if shape else ()

@@ -82,11 +82,12 @@ class Window(NamedTuple):
 
     def numpy_index(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
         """A static window as an advanced index into a NumPy array."""
-        grid = np.indices(np.array(self.shape, int), sparse=True)
+        static: Any = self
+        grid = np.indices(static.shape, sparse=True)
         index = []
-        for axis, start in enumerate(self.starts):
-            moves = (np.array(step[axis]) * g for step, g in zip(self.steps, grid, strict=True))
-            index.append(sum(moves, np.full(np.array(self.shape, int), start)))
+        for axis, start in enumerate(static.starts):
+            moves = (step[axis] * line for step, line in zip(static.steps, grid, strict=True))
+            index.append(sum(moves, np.full(static.shape, start)))
         if any(np.any((k < 0) | (k >= size)) for k, size in zip(index, shape, strict=True)):
             raise IndexError("a window reaches outside its array")
         return tuple(index)

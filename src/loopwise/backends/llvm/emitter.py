@@ -195,7 +195,7 @@ class Unit:
         self.module = Module()
         self.attributes = attributes
         self._tables: dict[Value, Operand] = {}
-        self._subroutines: dict[tuple[Callee | Kind, ...], str] = {}
+        self._subroutines: dict[tuple[Callee, tuple[Kind, ...]], str] = {}
 
     def table(self, value: Value) -> Operand:
         if value not in self._tables:
@@ -204,7 +204,7 @@ class Unit:
 
     def subroutine(self, callee: Callee, kinds: Sequence[Kind]) -> str:
         """The name of `callee` compiled for these arguments. If any varies, a mask follows."""
-        key = (callee, *kinds)
+        key = callee, tuple(kinds)
         if key not in self._subroutines:
             self._subroutines[key] = f"@subroutine{next(self.module.symbols)}"
             self._define(self._subroutines[key], callee.function.body, kinds)

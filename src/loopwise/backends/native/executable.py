@@ -121,7 +121,7 @@ class Executable:
     def _failure(self, call: Call, words: bytes) -> BaseException:
         if call.site == OUT_OF_MEMORY:
             return MemoryError("there is not enough memory for the arrays of the compiled function")
-        site = self.program.sites[call.site]
+        site = self.program.sites[int(call.site)]
         assert site.message
         return site.message.exception(_decode(site, words))
 

@@ -69,7 +69,8 @@ class Kernel(Emitter):
         self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
         self.fuel = self.w.stack("i64")
         self.heap: list[Operand] = []
-        self.failures: list[tuple[str, Operand, Operand, Operand]] = []
+        self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
+        """For each block that fails: its site, its number of words, and its lanes."""
         self.base = BEGIN
 
     def define(self, name: str) -> None:
@@ -96,7 +97,8 @@ class Kernel(Emitter):
         skips = [(I64.constant(0), before), (I64.constant(0), "next")]
         if self.failures:
             w.begin("failed")
-            details = [w.phi(*((row[k], row[0]) for row in self.failures)) for k in (1, 2, 3)]
+            columns = zip(*self.failures.values(), strict=True)
+            details = [w.phi(*zip(column, self.failures, strict=True)) for column in columns]
             dropped = w.call(I64, "loopwise_fail", WORKER, self.base, self.words, *details)
             bases.append((self.base, "failed"))
             skips.append((w.binary("or", skip.value, dropped), "failed"))
@@ -181,7 +183,7 @@ class Kernel(Emitter):
         message, output = op.attrs.get("message"), op.attrs.get("output")
         site = self.program.site(Site(dtypes, message, output))
         if op.primitive is memory.fail:
-            self.failures.append((w.block, site, I64.constant(len(operands)), w.bits(self.mask)))
+            self.failures[w.block] = site, I64.constant(len(operands)), w.bits(self.mask)
             w.jump("failed")
             w.begin(w.label("unreached"))
             return []
@@ -190,7 +192,7 @@ class Kernel(Emitter):
         return [answer] if op.results else []
 
     def on_heap(self, op: Op, shape: Sequence[Operand]) -> Operand:
-        """A buffer that keeps its memory from one trip and gang to the next, and grows as needed."""
+        """A buffer that keeps its memory from trip to trip and gang to gang, and can grow."""
         w = self.w
         lanes = max((size.kind.lanes for size in shape), default=0)
         sizes = [w.splat(size, lanes) for size in shape]
