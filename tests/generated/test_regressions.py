@@ -1,0 +1,52 @@
+"""Generated programs that once went wrong, shrunk."""
+
+import numpy as np
+
+from tests.oracle import assert_same
+
+COUNTS = np.arange(37) % 11
+
+
+def floats(*shape, seed=0):
+    return np.random.default_rng(seed).integers(-20, 20, (len(COUNTS), *shape)) / 4
+
+
+def test_a_slice_of_varying_length_is_copied_into_a_small_array():
+    def copy(n, a, b):
+        a[1 : n % 6 : -1] = np.rint(b[18:11:-3])[1 : n % 6 : -1]
+        return a
+
+    assert_same(copy, COUNTS, floats(3), floats(24))
+
+
+def test_a_small_array_is_shifted_by_a_varying_length_in_a_loop():
+    def shift(n, a):
+        for _ in range(n % 6):
+            count = n % 4
+            a[1 : count + 1] = a[:count]
+        return a
+
+    assert_same(shift, COUNTS, floats(4))
+
+
+def test_a_write_goes_through_a_name_that_may_be_a_view():
+    def write(n, a, b):
+        if n % 2:
+            b = a[::-1]
+        b[0] = 7
+        return a, b
+
+    assert_same(write, COUNTS, floats(4), floats(4, seed=1))
+
+
+def test_a_closure_is_defined_inside_a_loop():
+    def total(n, x):
+        for i in range(n):
+
+            def add(y):
+                return y + i
+
+            x = add(x)
+        return x
+
+    assert_same(total, COUNTS, floats())
