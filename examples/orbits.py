@@ -5,6 +5,7 @@ the Open Exoplanet Catalogue's table. Every body passes its periastron on day 0.
 """
 
 import argparse
+import csv
 import sys
 import time
 
@@ -51,17 +52,20 @@ over_bodies_and_days = lw.vmap(over_days, in_axes=(0, 0, None))
 
 def read_catalogue(path):
     try:
-        table = pd.read_csv(path, dtype=str, skipinitialspace=True, index_col=False)
+        with open(path, encoding="utf-8-sig", newline="") as file:
+            table = pd.read_csv(
+                file, sep=None, engine="python", dtype=str, skipinitialspace=True, index_col=False
+            )
     except OSError as error:
         sys.exit(f"cannot read {path}: {error.strerror or error}")
-    except ValueError as error:
-        sys.exit(f"cannot read {path} as comma-separated UTF-8 text: {str(error).strip()}")
+    except (ValueError, csv.Error) as error:
+        sys.exit(f"cannot read {path} as a CSV file in UTF-8: {str(error).strip()}")
     table.columns = table.columns.str.strip().str.lower()
     for column in COLUMNS:
         if (count := list(table.columns).count(column)) != 1:
             sys.exit(
                 f"{path} has {count or 'no'} columns called {column!r}. "
-                f"Its first line must name {', '.join(COLUMNS)}, with commas between them."
+                f"Its first line must name {', '.join(COLUMNS)}."
             )
     return table.dropna(how="all")[COLUMNS]
 
@@ -134,4 +138,5 @@ def main():
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")
     main()

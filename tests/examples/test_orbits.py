@@ -37,9 +37,11 @@ def test_built_in_table(run):
     assert output.count("solutions/s") == 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
-def test_each_skipped_row_is_reported_once(run, tmp_path, encoding):
-    (path := tmp_path / "planets.csv").write_text(CATALOGUE, encoding)
+@pytest.mark.parametrize(
+    ("separator", "encoding"), [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-8")]
+)
+def test_each_skipped_row_is_reported_once(run, tmp_path, separator, encoding):
+    (path := tmp_path / "planets.csv").write_text(CATALOGUE.replace(",", separator), encoding)
     assert run(path).splitlines()[:6] == [
         "skipped 2 with no eccentricity: Unknown d, (unnamed)",
         "skipped 1 with an eccentricity that is not a number: Vague g",
@@ -60,9 +62,9 @@ def test_mean_distance_is_the_known_time_average(run, tmp_path):
     ("text", "message"),
     [
         (None, "cannot read .*planets.csv: No such file"),
-        ("", "cannot read .*planets.csv as comma-separated"),
+        ("", "cannot read .*planets.csv as a CSV file"),
         ("name,period\nb,1\n", "no columns called 'eccentricity'"),
-        ("name;period;eccentricity\nb;1;0\n", "with commas between them"),
+        ("Planets,,\nname,period,eccentricity\nb,1,0\n", "first line must name"),
         ("name,period,eccentricity\n", "no row with a usable"),
         ("name,period,eccentricity\nb,1,2\n", "no row with a usable"),
     ],

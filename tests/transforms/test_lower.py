@@ -1,0 +1,79 @@
+"""What is left of arrays in a lowered function."""
+
+import numpy as np
+import pytest
+
+from loopwise.transforms.lower import lower
+from tests.ir.building import names, translate
+from tests.oracle import assert_same
+
+
+def lowered(fn, *args):
+    return lower(translate(fn, *args).function).function.body
+
+
+def loop_body(fn):
+    """The ops in the loop of `fn` that has no bound on its trips."""
+    loops = (op for op in lowered(fn, 5).walk() if op.primitive.name == "while")
+    (loop,) = (op for op in loops if op.attrs.get("max_trips", np.inf) > 1000)
+    return names(op for region in loop.regions for op in region.walk())
+
+
+def always(n):
+    counts = np.zeros(1000)
+    for j in range(n):
+        counts[j * j % 1000] += 1
+    return counts
+
+
+def sometimes(n):
+    counts = np.zeros(1000)
+    for j in range(n):
+        if j % 3:
+            counts[j * j % 1000] += 1
+    return counts
+
+
+def through_a_view_and_a_helper(n):
+    def bump(row, k):
+        row[k] += 1
+
+    counts = np.zeros((10, 100))
+    while n > 0:
+        bump(counts[n % 10], n % 100)
+        n -= 1
+    return counts
+
+
+@pytest.mark.parametrize("fn", [always, sometimes, through_a_view_and_a_helper])
+def test_one_element_write_copies_nothing(fn):
+    inside = loop_body(fn)
+    assert (inside.count("store"), inside.count("while"), inside.count("allocate")) == (1, 0, 0)
+    assert_same(fn, [0, 70, 3])
+
+
+def test_write_copies_when_the_old_contents_are_still_needed():
+    def fn(n):
+        counts, total = np.zeros(1000), 0.0
+        for j in range(n):
+            old = counts.copy()
+            counts[j % 3] += 1
+            total += old[n % 3]
+        return total
+
+    assert_same(fn, [0, 70, 3])
+
+
+def test_elementwise_work_needs_no_temporaries():
+    body = lowered(lambda x: np.sqrt(x * x + 1) - x, np.ones(1000))
+    assert names(body.walk()).count("allocate") == 1
+
+
+def test_small_arrays_become_scalars():
+    def fn(x):
+        state = np.array([x, 1.0])
+        while state[0] < 100:
+            state = state + state[::-1]
+        return state[1]
+
+    assert names(lowered(fn, 1.0).walk()).count("allocate") == 1
