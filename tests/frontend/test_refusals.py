@@ -1,0 +1,318 @@
+"""What cannot be compiled is refused with its cause, the user's line and a rewrite."""
+
+import collections
+import inspect
+import random
+import time
+import traceback
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import loopwise as lw
+from loopwise.frontend import limits
+from tests.frontend.cases import INTS, agrees
+from tests.oracle import assert_refused
+
+TABLE = np.zeros(20)
+LOG = []
+CACHE = {"last": 0}
+RNG = np.random.default_rng(0)
+NUMBERS = iter(range(100))
+calls = 0
+
+
+def growing_list(n):
+    digits = []
+    while n > 0:
+        digits.append(n % 10)  # refused
+        n //= 10
+    return sum(digits)
+
+
+def growing_array(n):
+    out = np.zeros(1)
+    while out.sum() < n:  # refused
+        out = np.append(out, 1)  # refused
+    return out
+
+
+def growing_dict(n):
+    options = {}
+    if n > 3:
+        options["limit"] = n  # refused
+    return options
+
+
+def recursion(n):
+    return 1 if n < 2 else recursion(n - 1) + recursion(n - 2)  # refused
+
+
+def c_function(n):
+    return zlib.crc32(b"", n)  # refused
+
+
+def deque(n):
+    return collections.deque([n])[0]  # refused
+
+
+def captured_write(n):
+    TABLE[n] = 1  # refused
+    return n
+
+
+def captured_write_through_a_view(n):
+    view = TABLE[2:].reshape(2, -1)
+    view += 1  # refused
+    return n
+
+
+def captured_write_through_out(n):
+    return np.add(TABLE, 1, out=TABLE)[n]  # refused
+
+
+def captured_write_on_one_path(n):
+    target = TABLE if n > 3 else np.ones(20)
+    target[0] = 1  # refused
+    return target
+
+
+def captured_list(n):
+    LOG.append(1)  # refused
+    return n
+
+
+def captured_dict(n):
+    CACHE["last"] = n  # refused
+    return n
+
+
+def captured_iterator(n):
+    return n + next(NUMBERS)  # refused
+
+
+def mutable_default(n, seen=[0]):
+    seen[0] += 1  # refused
+    return n + seen[0]
+
+
+def global_write(n):
+    global calls  # refused
+    calls += 1  # refused
+    return n
+
+
+def shared_generator(n):
+    return n + RNG.random()  # refused
+
+
+def legacy_generator(n):
+    return n + np.random.rand()  # refused
+
+
+def standard_generator(n):
+    return n + random.random()  # refused
+
+
+def unseeded_generator(n):
+    return n + np.random.default_rng().random()  # refused
+
+
+def clock(n):
+    return n + time.time()  # refused
+
+
+def handler(n):
+    try:  # refused
+        return 1 // int(n)  # refused
+    except ZeroDivisionError:
+        return 0
+
+
+def half_precision(n):
+    return np.float16(n)  # refused
+
+
+def huge_array(n):
+    return np.zeros(limits.ARRAY_BYTES)[n]  # refused
+
+
+def long_unrolled_loop(n):
+    items = []
+    for k in range(10**9):  # refused
+        items.append(n * k)  # refused
+    return items
+
+
+def digits_of_a_string(n):
+    return len(str(n))  # refused
+
+
+class Countdown:
+    def __init__(self, left):
+        self.left = left
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.left <= 0:
+            raise StopIteration
+        self.left -= 1
+        return self.left
+
+
+class Window:
+    def __getitem__(self, k):
+        return TABLE[k]
+
+
+def iterator_class(n):
+    return sum(Countdown(n))  # refused
+
+
+def sequence_class(n):
+    return n + sum(Window())  # refused
+
+
+CAUSES = {
+    growing_list: "`digits` grows",
+    growing_array: "`out`",
+    growing_dict: "`options`",
+    recursion: "`recursion`",
+    c_function: "crc32",
+    deque: "deque",
+    captured_write: "`TABLE`",
+    captured_write_through_a_view: "`TABLE`",
+    captured_write_through_out: "`TABLE`",
+    captured_write_on_one_path: "`TABLE`",
+    captured_list: "`LOG`",
+    captured_dict: "`CACHE`",
+    captured_iterator: "NUMBERS|iterator",
+    mutable_default: "seen",
+    global_write: "`calls`",
+    shared_generator: r"default_rng\(\[",
+    legacy_generator: r"default_rng\(\[",
+    standard_generator: r"default_rng\(\[",
+    unseeded_generator: "seed",
+    clock: "time",
+    handler: "try",
+    half_precision: "float16",
+    huge_array: str(limits.ARRAY_BYTES),
+    long_unrolled_loop: str(limits.UNROLLED_TRIPS),
+    digits_of_a_string: "str|text",
+    iterator_class: "Countdown|__next__",
+    sequence_class: "Window|__getitem__",
+}
+
+
+@pytest.mark.parametrize("fn", CAUSES, ids=lambda fn: fn.__name__)
+def test_refusal(fn):
+    def caller(n):
+        return fn(n)
+
+    error = assert_refused(caller, INTS, match=CAUSES[fn])
+    lines, first = inspect.getsourcelines(fn)
+    assert "# refused" in lines[error.location.line - first]
+    text = str(error)
+    assert text.index("return fn(n)") < text.index(f"in {fn.__name__}") < text.index(error.rewrite)
+    assert text.count("File") == text.count(__file__) < 6
+    assert not TABLE.any() and not LOG and CACHE == {"last": 0} and calls == 0
+
+
+def test_refusal_shows_no_compiler_frames():
+    error = assert_refused(growing_list, INTS, match="grows")
+    package = str(Path(lw.__file__).parent)
+    assert "".join(traceback.format_exception(error)).count(package) <= 1
+
+
+def test_nothing_runs_before_a_refusal(capsys):
+    assert_refused(lambda n: print("ran") or growing_list(n), INTS, match="grows")
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda n: TABLE[:n],
+        lambda n: TABLE[TABLE < n],
+        lambda n: np.ones(2) if n else np.ones(3),
+        lambda n: n if n else None,
+        lambda n: (n, n) if n else n,
+    ],
+)
+def test_result_without_a_fixed_shape(fn):
+    error = assert_refused(fn, INTS, match="data|shape|path")
+    assert inspect.getsource(fn).strip() in str(error)
+    assert error.rewrite
+
+
+def test_function_whose_only_effect_is_a_write():
+    def clear(v):
+        v[:] = 0
+
+    assert_refused(clear, np.ones((3, 2)), match="[Rr]eturn")
+
+
+def test_limit_on_calls():
+    def descend(n, depth):
+        return descend(n, depth - 1) + 1 if depth else n
+
+    allowed = limits.CALL_DEPTH - 4
+    assert lw.vmap(lambda n: descend(n, allowed))(INTS).tolist() == (INTS + allowed).tolist()
+    assert_refused(lambda n: descend(n, 500), INTS, match=str(limits.CALL_DEPTH))
+
+
+def test_limit_on_nested_loops():
+    def nest(n, depth):
+        total = 0
+        while total < n:
+            total += nest(n, depth - 1) if depth > 1 else 1
+        return total
+
+    assert lw.vmap(lambda n: nest(n, limits.LOOP_DEPTH))(np.arange(3)).tolist() == [0, 1, 2]
+    assert_refused(lambda n: nest(n, limits.LOOP_DEPTH + 1), INTS, match=str(limits.LOOP_DEPTH))
+
+
+def test_limit_on_size():
+    def expand(n):
+        return [[n * i + j for i in range(1000)] for j in range(1000)]
+
+    assert_refused(expand, INTS, match=str(limits.OPS))
+
+
+def test_limit_on_printed_arrays():
+    size = limits.REPORTED_ELEMENTS
+    assert_refused(lambda n: print(np.full(size + 1, n)), INTS, match=str(size))
+
+
+def test_limit_on_captured_values():
+    records = {k: np.zeros(1) for k in range(limits.CAPTURED_VALUES + 1)}
+    assert_refused(
+        lambda n: records[n], INTS, match=f"{limits.CAPTURED_VALUES}|{limits.UNROLLED_TRIPS}"
+    )
+
+
+@agrees(INTS[:3])
+def test_large_local_array_does_not_overflow_the_stack(n):
+    big = np.zeros(2_000_000)
+    for k in range(n):
+        big[k * 1000] += k
+    return big.sum()
+
+
+@agrees(INTS)
+def test_long_loop_with_a_constant_count_stays_a_loop(n):
+    for k in range(100 * limits.UNROLLED_TRIPS):
+        n = (n * 5 + k) % 1009
+    return n
+
+
+@agrees(INTS * 20)
+def test_many_early_returns_in_an_unrolled_loop(n):
+    for test in [lambda x, k=k: x == k for k in range(100)]:
+        if test(n):
+            return -n
+    return n

@@ -1,0 +1,214 @@
+"""Finding the source of a function, and never compiling source that was not loaded."""
+
+import functools
+import runpy
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import loopwise as lw
+from loopwise.frontend import limits
+from tests.frontend.cases import INTS
+from tests.oracle import assert_refused, assert_same
+
+HALVE = """\
+def halve(n):
+    while n > 2:
+        n //= 2
+    return n + 1
+"""
+
+
+def doubled(fn):
+    @functools.wraps(fn)
+    def wrapper(*args, **kwargs):
+        result = fn(*args, **kwargs)
+        return 2 * result if result > 0 else result
+
+    return wrapper
+
+
+@doubled
+@doubled
+def decorated(n):
+    return n if n % 2 else -n
+
+
+class Scaler:
+    __bias = 1
+
+    def __init__(self, factor):
+        self.__factor = factor
+
+    def __call__(self, n):
+        return n * self.__factor if n > 0 else self.__bias + n
+
+    @staticmethod
+    def text(n):
+        lines = """
+not indented"""
+        return n + len(lines) if n else n
+
+
+def without_source(text, name):
+    namespace = {"np": np, "lw": lw}
+    exec(text, namespace)
+    return namespace[name]
+
+
+def from_file(path, text, name):
+    path.write_text(text, encoding="utf-8")
+    return runpy.run_path(str(path))[name]
+
+
+def test_lambdas_on_one_line():
+    for fn in (lambda n: n or 1, lambda n: n or 2, (lambda k: lambda n: n or k)(3), lambda n: 4):
+        assert_same(fn, INTS)
+
+
+def test_lambda_after_non_ascii_text():
+    functions = {"αβγ": lambda θ: θ or 1, "δ": lambda θ: θ or 2}
+    for fn in functions.values():
+        assert_same(fn, INTS)
+
+
+def test_lambda_as_a_default_of_a_lambda():
+    assert_same(lambda n, f=lambda n: n or 5: f(n) or 6, INTS)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        decorated,
+        Scaler(3),
+        Scaler(3).__call__,
+        Scaler.text,
+        functools.partial(Scaler.__call__, Scaler(2)),
+        np.vectorize(decorated),
+        abs,
+        np.square,
+    ],
+)
+def test_kinds_of_callable(fn):
+    assert_same(fn, INTS)
+
+
+def test_arithmetic_without_source():
+    text = "def f(n): return np.maximum(n, 2) ** 2 + np.sum(np.ones(3) * n)"
+    assert_same(without_source(text, "f"), INTS)
+
+
+def test_combinators_without_source():
+    text = """def f(n):
+        (n,) = lw.while_loop(lambda n: n > 2, lambda n: (n // 2,), (n,))
+        return lw.cond(n > 0, lambda: n + 1, lambda: -n)"""
+    assert_same(without_source(text, "f"), INTS)
+
+
+def test_while_without_source_says_why():
+    error = assert_refused(without_source(HALVE, "halve"), INTS, match="source of `halve`")
+    assert "lw.while_loop" in error.rewrite
+
+
+def test_helper_with_source_called_from_a_function_without():
+    helper_of = without_source("make = lambda helper: lambda n: helper(n) + 1", "make")
+    assert_same(helper_of(lambda n: n * 2), INTS)
+    assert_refused(helper_of(decorated), INTS, match="source of `<lambda>`")
+
+
+def test_edited_global_is_seen_without_source():
+    fn = without_source("SCALE = 2.0\ndef f(n): return SCALE * n", "f")
+    assert_same(fn, INTS)
+    fn.__globals__["SCALE"] = 3.0
+    assert_same(fn, INTS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "rng = np.random.default_rng(0)\ndef f(n): return n + rng.random()",
+        "seen = [0]\ndef f(n):\n    seen[0] += 1\n    return n + seen[0]",
+    ],
+)
+def test_shared_state_is_refused_without_source(text):
+    assert_refused(without_source(text, "f"), INTS, match="rng|seen|source")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("+ 1", "+ 2"), ("+ 1", "- 1"), ("n > 2", "n < 2"), ("while", "if   "), ("def", "def (")],
+)
+def test_file_edited_after_import(tmp_path, old, new):
+    path = tmp_path / "edited.py"
+    halve = from_file(path, HALVE, "halve")
+    path.write_text(HALVE.replace(old, new))
+    assert_refused(halve, INTS, match="`halve`.*changed")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("if n:\n  n += 1\n else:\n  n += 2", "if n:\n  n += 1\n if 1:\n  n += 2"),
+        ("while n > 0:\n  n -= 2\n  break", "while n > 0:\n  n -= 2\n  pass "),
+        ("n = 1 if n else 2", "n = 1 if n else 2.0"),
+    ],
+)
+def test_edit_that_changes_little_but_jumps(tmp_path, old, new):
+    path, template = tmp_path / "edited.py", "def f(n):\n {}\n return n\n"
+    fn = from_file(path, template.format(old), "f")
+    path.write_text(template.format(new))
+    assert_refused(fn, INTS, match="changed")
+
+
+def test_edit_elsewhere_in_the_file(tmp_path):
+    path = tmp_path / "edited.py"
+    halve = from_file(path, HALVE, "halve")
+    path.write_text(HALVE + "other = 1\n")
+    assert_same(halve, INTS)
+
+
+def test_file_reloaded_after_an_edit(tmp_path):
+    for text in (HALVE, HALVE.replace("+ 1", "+ 20")):
+        assert_same(from_file(tmp_path / "reloaded.py", text, "halve"), INTS)
+
+
+def test_long_chain_of_branches(tmp_path):
+    def chain(length):
+        cases = "".join(f"    elif n == {k}: return {k * k}\n" for k in range(length))
+        text = f"def f(n):\n    if n < 0: return 1\n{cases}    return 0\n"
+        return from_file(tmp_path / f"chain{length}.py", text, "f")
+
+    assert_same(chain(limits.BRANCH_DEPTH // 2), INTS)
+    assert_refused(chain(limits.BRANCH_DEPTH + 1), INTS, match=str(limits.BRANCH_DEPTH))
+
+
+@pytest.mark.parametrize("flags", [[], ["-OO"]])
+def test_script(tmp_path, flags):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "from __future__ import annotations\nimport loopwise as lw\n"
+        "def f(n: Undefined):\n    'Documented.'\n    assert n < 9 or __debug__\n"
+        "    while n > 2:\n        n //= 2\n    return n\n"
+        "print(lw.vmap(f)([1, 9]))\n"
+    )
+    run = subprocess.run([sys.executable, *flags, script], capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("[1 2]\n", "")
+
+
+def test_notebook_cells(tmp_path, monkeypatch):
+    module = pytest.importorskip("IPython.core.interactiveshell")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = module.InteractiveShell()
+    shell.history_manager.end_session()
+
+    def run(cell):
+        shell.run_cell(cell, store_history=True).raise_error()
+
+    run(f"import numpy as np\n%config PlainTextFormatter.pprint = False\n{HALVE}")
+    run("def outer(n):\n    return np.abs(halve(n)) if n else n\nlast = lambda n: outer(n) or 7")
+    assert_same(shell.user_ns["last"], INTS)
+    run(HALVE.replace("+ 1", "+ 20"))
+    assert_same(shell.user_ns["last"], INTS)
