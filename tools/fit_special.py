@@ -194,4 +194,4 @@ if __name__ == "__main__":
     mp.mp.prec = 240
     bessel = [bessel_i(0), bessel_i(1), *bessel_j(0), *bessel_j(1)]
     parts = [HEADER, *error_functions(), *gamma_functions(), *bessel, *ziggurats()]
-    TARGET.write_text("\n".join(parts))
+    TARGET.write_text("\n".join(parts).replace("e+", "e"))  # As ruff formats exponents.

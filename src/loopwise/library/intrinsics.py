@@ -3,6 +3,7 @@
 The bodies here define them, and serve when library code runs as plain Python.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, TypeAlias, TypeVar
 
@@ -59,3 +60,8 @@ def static(value: T) -> T:
 def is_static(value: object) -> bool:
     """Whether `value`, such as the length of an array, is already a compile-time constant."""
     return True
+
+
+def with_rule(function: Callable[..., T], rule: Callable[..., Any], /, *args: Any) -> T:
+    """`function(*args)`, differentiated by `rule` as for `custom_jvp`, and not as it is written."""
+    return function(*args)

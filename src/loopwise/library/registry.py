@@ -20,6 +20,10 @@ SCALAR_FUNCTIONS: set[Callable[..., Any]] = set()
 """The functions that are compiled once for each signature and then called, not traced anew."""
 
 
+SLOPES: dict[str, tuple[Callable[..., Any] | None, ...]] = {}
+"""For a ufunc or a subroutine, by dotted path: a rule for each argument (see `slopes.py`)."""
+
+
 def implements(*originals: str) -> Callable[[Function], Function]:
     """Compile the decorated function wherever one of `originals` is called."""
 

@@ -3,6 +3,7 @@
 Each is one whole-array expression over `np.full` and `np.arange`. Memory order is always C.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,9 @@ def asanyarray(a: Array, dtype: DType = None) -> Array:
 @implements("numpy.ascontiguousarray")
 def ascontiguousarray(a: Array, dtype: DType = None) -> Array:
     a = np.asarray(a, dtype)
-    return a[None] if a.ndim == 0 else a
+    if a.ndim == 0:
+        return a[None]
+    return a if a.flags.c_contiguous else a.copy()
 
 
 def _diagonal_numbers(rows: int, columns: int | None = None) -> Array:
@@ -190,6 +193,13 @@ def indices(dimensions: Shape, dtype: DType = int, sparse: bool = False) -> Any:
     ramps = [np.arange(length).astype(dtype) for length in as_tuple(dimensions)]
     grids = meshgrid(*ramps, sparse=sparse, indexing="ij")
     return grids if sparse else np.stack(grids)
+
+
+@implements("numpy.fromfunction")
+def fromfunction(
+    function: Callable[..., Any], shape: Shape, *, dtype: DType = float, **kwargs: Any
+) -> Any:
+    return function(*indices(shape, dtype), **kwargs)
 
 
 @implements("numpy.vander")

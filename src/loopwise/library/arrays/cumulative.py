@@ -51,6 +51,35 @@ def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Any:
     return running
 
 
+def _cumulative(ufunc: np.ufunc) -> Any:
+    """An accumulation with the signature of `np.cumulative_sum`."""
+    identity = ufunc.identity
+
+    def cumulative(
+        x: Array,
+        /,
+        *,
+        axis: int | None = None,
+        dtype: DType = None,
+        out: Array = None,
+        include_initial: bool = False,
+    ) -> Array:
+        if axis is None and np.ndim(x) > 1:
+            raise ValueError(
+                "For arrays which have more than one dimension ``axis`` argument is required."
+            )
+        x, axis = with_axis(x, axis)
+        result = accumulate(ufunc, x, axis, dtype)
+        if include_initial:
+            first = np.full(replaced(x.shape, axis, 1), identity, result.dtype)
+            result = np.concatenate((first, result), axis)
+        return deliver(result, out)
+
+    return cumulative
+
+
+implements("numpy.cumulative_sum")(_cumulative(np.add))
+implements("numpy.cumulative_prod")(_cumulative(np.multiply))
 implements("numpy.cumsum")(_running(np.add))
 implements("numpy.cumprod")(_running(np.multiply))
 implements("numpy.nancumsum")(_running(np.add, skip_nan=True))

@@ -130,6 +130,26 @@ def isin(
     return np.asarray(found != invert)
 
 
+@implements("numpy.union1d")
+def union1d(ar1: Array, ar2: Array) -> Array:
+    return unique(np.concatenate((flat(ar1), flat(ar2))))
+
+
+@implements("numpy.intersect1d")
+def intersect1d(
+    ar1: Array, ar2: Array, assume_unique: bool = False, return_indices: bool = False
+) -> Array:
+    require_defaults("np.intersect1d", return_indices=not return_indices)
+    values, others = unique(ar1), flat(ar2)
+    return cast(values[isin(values, others)], np.result_type(values, others))
+
+
+@implements("numpy.setdiff1d")
+def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
+    values = flat(ar1) if assume_unique else unique(ar1)
+    return values[isin(values, ar2, invert=True)]
+
+
 @implements("numpy.bincount")
 def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
     x = np.asarray(x)

@@ -146,6 +146,28 @@ def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
     return result
 
 
+@implements("numpy.piecewise")
+def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
+    """Each function sees only its own elements, and is not called if it has none."""
+    x = np.asarray(x)
+    single = x.ndim > 0 and np.ndim(condlist[0]) == 0 if np.ndim(condlist) else True
+    conditions = [flat(c).astype(bool) for c in ((condlist,) if single else tuple(condlist))]
+    count = len(conditions)
+    if len(funclist) == count + 1:
+        conditions.append(~np.any(conditions, axis=0))
+    elif len(funclist) != count:
+        raise ValueError(
+            f"with {count} condition(s), either {count} or {count + 1} functions are expected"
+        )
+    result = np.zeros(x.size, x.dtype)
+    for chosen, piece in tuple(zip(conditions, funclist, strict=True)):
+        if isinstance(piece, (int, float, complex, np.generic, np.ndarray, list, tuple)):
+            result[chosen] = piece
+        elif np.any(chosen):
+            result[chosen] = piece(flat(x)[chosen], *args, **kw)
+    return result.reshape(x.shape)
+
+
 @implements("numpy.choose")
 def choose(a: Array, choices: Any, out: Array = None, mode: str = "raise") -> Array:
     a = _confined(a, len(choices), mode)

@@ -21,7 +21,7 @@ from loopwise.library.registry import implements
 @implements("numpy.ravel")
 def ravel(a: Array, order: str = "C") -> Array:
     require_defaults("np.ravel", order=order in ("C", "F"))
-    return flat(a if order == "C" else np.transpose(a))
+    return flat(np.ascontiguousarray(a if order == "C" else np.transpose(a)))
 
 
 @implements("numpy.ndarray.flatten")

@@ -1,4 +1,4 @@
-"""Stable sorting, with NaNs last.
+"""Sorting, with NaNs last. `argsort` is always stable, and `sort` is when asked.
 
 A row of short, constant length goes through Batcher's merge-exchange network (Knuth, TAOCP vol. 3,
 algorithm 5.2.2M): every lane touches the same positions, so there are no gathers. Any other row
@@ -95,10 +95,12 @@ def sort_in_place(
 ) -> None:
     require_defaults("sort", order=order is None)
     rows = axis_last(*with_axis(a, int(axis)))
+    # Only zeros of both signs and NaNs can tie and still be told apart.
+    keep_ties = (stable or kind in ("stable", "mergesort")) and rows.dtype.kind in "fc"
     for index in each_index(rows.shape[:-1]):
         row = rows[index]
         if is_short(len(row), LONGEST_NETWORK):
-            _network(row)
+            _network(row, np.arange(len(row)) if keep_ties else None)
         else:
             row[:] = row[_merge_order(row)]
 
@@ -109,7 +111,7 @@ def sort(
 ) -> Array:
     a, axis = with_axis(a, axis)
     result = a.copy()
-    sort_in_place(result, axis, kind, order)
+    sort_in_place(result, axis, kind, order, stable=stable)
     return result
 
 

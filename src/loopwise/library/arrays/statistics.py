@@ -67,7 +67,8 @@ def _median(skip_nan: bool) -> Any:
             return deliver(np.full(rows.shape[:-1], np.nan, rows.dtype)[()], out)
         last = _last_rank(rows, skip_nan)
         low, high = _ranked(rows, last // 2, skip_nan), _ranked(rows, (last + 1) // 2, skip_nan)
-        return deliver(np.where(last % 2 == 0, low, (low + high) / 2)[()], out)
+        middle = np.where(last % 2 == 0, low, (low + high) / 2)
+        return deliver(middle + 0, out)  # NumPy takes a mean, which turns -0.0 into 0.0.
 
     return median
 

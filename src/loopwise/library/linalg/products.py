@@ -7,6 +7,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import (
     Axes,
+    DType,
     conjugated,
     deliver,
     flat,
@@ -72,6 +73,16 @@ def matvec(x1: Array, x2: Array, /, out: Array = None) -> Array:
 @implements("numpy.vecmat")
 def vecmat(x1: Array, x2: Array, /, out: Array = None) -> Array:
     return deliver((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
+
+
+@implements("numpy.linalg.diagonal")
+def last_diagonal(x: Array, /, *, offset: int = 0) -> Array:
+    return np.diagonal(x, offset, -2, -1)
+
+
+@implements("numpy.linalg.trace")
+def last_trace(x: Array, /, *, offset: int = 0, dtype: DType = None) -> Array:
+    return np.trace(x, offset, -2, -1, dtype)
 
 
 @implements("numpy.linalg.multi_dot")

@@ -8,7 +8,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loopwise.errors import InternalError
 from loopwise.library.elementary import complex_elementary as elementary
 from loopwise.library.elementary.complex_arithmetic import (
     absolute,
@@ -21,20 +20,11 @@ from loopwise.library.elementary.complex_arithmetic import (
     subtract,
 )
 from loopwise.library.intrinsics import Scalar, make_complex
+from loopwise.library.python.messages import message_of
 from loopwise.library.registry import implements
 
-
-def _message(operation: Callable[[], complex]) -> str:
-    """This interpreter's words for a failure; they change between versions."""
-    try:
-        operation()
-    except ArithmeticError as error:
-        return str(error)
-    raise InternalError("a division by zero did not raise")
-
-
-ZERO_DIVISOR = _message(lambda: 1j / 0j)
-ZERO_BASE = _message(lambda: 0j**-1)
+ZERO_DIVISOR = message_of(lambda: 1j / 0j)
+ZERO_BASE = message_of(lambda: 0j**-1)
 
 
 def _quotient(a: Scalar, b: Scalar) -> complex:

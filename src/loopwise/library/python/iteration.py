@@ -1,5 +1,6 @@
 """The built-in functions that consume or transform any iterable, lazily where Python is lazy."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -8,13 +9,20 @@ import numpy as np
 from loopwise.library.registry import implements
 
 _MISSING = object()
+_COMPENSATED = sys.version_info >= (3, 12)
 
 
 @implements("builtins.sum")
 def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
-    total = start
+    """Since 3.12, Python keeps what each sum of its own floats rounds off (Neumaier 1974)."""
+    total, lost = start, 0.0
     for item in iterable:
-        total = total + item
+        before, total = total, total + item
+        if _COMPENSATED and type(item) is float and type(total) is float:
+            large, small = (before, item) if abs(before) >= abs(item) else (item, before)
+            lost += large - total + small
+    if _COMPENSATED and type(total) is float and lost != 0 and np.isfinite(lost):
+        return total + lost
     return total
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from loopwise.library import intrinsics
 from loopwise.library.intrinsics import Scalar, from_bits, to_bits
+from loopwise.library.python.messages import message_of
 from loopwise.library.registry import implements
 
 _DOMAIN_ERROR = "math domain error"
@@ -38,18 +39,9 @@ def _define_growing(name: str, ufunc: Unary) -> None:
         return result
 
 
-def _domain_message(name: str) -> str:
-    """What this Python says of `math.name(-inf)`. Since 3.14 that ends with the argument."""
-    try:
-        getattr(math, name)(-math.inf)
-    except ValueError as error:
-        return str(error)
-    return _DOMAIN_ERROR
-
-
 def _partial(name: str, ufunc: Unary, is_outside: Unary) -> Unary:
-    """A function that raises outside its domain."""
-    message, quotes_argument, _ = _domain_message(name).partition("-inf")
+    """A function that raises outside its domain. Since 3.14 the message quotes the argument."""
+    message, quotes_argument, _ = message_of(getattr(math, name), -math.inf).partition("-inf")
 
     def function(x: Scalar, /) -> float:
         x = float(x)
@@ -101,7 +93,7 @@ def log(x: Scalar, base: Scalar = None, /) -> Scalar:
 @implements("math.pow")
 def power(x: Scalar, y: Scalar, /) -> float:
     x, y = float(x), float(y)
-    result = float(np.power(x, y))
+    result = float(np.float64(x) ** np.float64(y))
     if not np.isfinite(result) and np.isfinite(x) and np.isfinite(y):
         if x == 0 or np.isnan(result):
             raise ValueError(_DOMAIN_ERROR)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar, fma
+from loopwise.library.python.messages import message_of
 from loopwise.library.registry import elementwise, implements
 
 _MISSING = object()
+_DIVMOD_BY_ZERO = message_of(divmod, 1.0, 0.0)
 _EXACT = 2**53
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])
 
 
-def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _extreme(empty: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     def find(*args: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
         if len(args) == 2 and key is None:
             return args[1] if beats(args[1], args[0]) else args[0]
@@ -26,22 +28,14 @@ def _extreme(name: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
         if best is not _MISSING:
             return best[1]  # type: ignore[index]
         if default is _MISSING:
-            raise ValueError(_EMPTY.replace("min", name))
+            raise ValueError(empty)
         return default
 
     return find
 
 
-def _message_of_empty_min() -> str:
-    try:
-        return str(min(()))
-    except ValueError as error:
-        return str(error)
-
-
-_EMPTY = _message_of_empty_min()
-implements("builtins.min")(_extreme("min", lambda a, b: a < b))
-implements("builtins.max")(_extreme("max", lambda a, b: a > b))
+implements("builtins.min")(_extreme(message_of(min, ()), lambda a, b: a < b))
+implements("builtins.max")(_extreme(message_of(max, ()), lambda a, b: a > b))
 
 
 @implements("operator.contains")
@@ -54,6 +48,8 @@ def contains(items: Iterable[Any], wanted: Any) -> bool:
 
 @implements("builtins.divmod")
 def divmod_(a: Any, b: Any, /) -> tuple[Any, Any]:
+    if (type(a), type(b)) in ((float, float), (float, int), (int, float)) and b == 0:
+        raise ZeroDivisionError(_DIVMOD_BY_ZERO)
     return a // b, a % b
 
 
@@ -115,7 +111,7 @@ def round_(number: Any, ndigits: int | None = None) -> Any:
 
 
 def _round_float(x: float, digits: int) -> float:
-    """Python rounds the exact decimal value, so a tie is settled by what the scaling rounded off."""
+    """Python rounds the exact decimal value, so what the scaling rounded off settles a tie."""
     if abs(digits) > 22:
         raise OverflowError("compiled `round` takes at most 22 digits")
     scale = _POWERS_OF_TEN[abs(digits)]
@@ -170,10 +166,6 @@ def bit_length(n: Scalar) -> int:
 
 @implements("builtins.float.conjugate", "builtins.int.conjugate", "builtins.complex.conjugate")
 def conjugate(x: Scalar) -> Scalar:
-    return (
-        complex(x.real, -x.imag)
-        if type(x) is complex
-        else np.conjugate(x)
-        if np.iscomplexobj(x)
-        else x
-    )
+    if type(x) is complex:
+        return complex(x.real, -x.imag)
+    return np.conjugate(x) if np.iscomplexobj(x) else x

@@ -1,0 +1,15 @@
+"""Python rewords its exceptions from version to version, so the library asks the running one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from loopwise.errors import InternalError
+
+
+def message_of(function: Callable[..., Any], *args: Any) -> str:
+    """What the exception from `function(*args)` says. For use at import time."""
+    try:
+        function(*args)
+    except (ArithmeticError, ValueError) as error:
+        return str(error)
+    raise InternalError(f"{function.__name__}{args} did not raise")
