@@ -11,7 +11,8 @@ from dataclasses import dataclass
 class Entry:
     """`vmap(call)(*args)` must give what the plain loop gives: dtypes, shapes, values, errors.
 
-    With neither `ulp` nor `rtol` the values are equal. NaNs and infinities always match.
+    With neither `ulp` nor `rtol` the values are equal. NaNs and infinities always match, and so do
+    the signs of zeros, except under `rtol` or `exact`.
     """
 
     names: str
@@ -26,5 +27,9 @@ class Entry:
     """Or the bound relative to the largest finite magnitude in an example's result, or to 1."""
     exact: Callable | None = None
     """An mpmath function to measure against, where the original is itself off by too much."""
+    raises: bool = False
+    """Whether some example raises. Then the class, the message and the example must match."""
+    python: tuple = (3, 11)
+    """The first version of Python that can run `call`."""
     note: str = ""
     """A limit that users should know, for the docs."""

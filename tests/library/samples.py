@@ -1,4 +1,4 @@
-"""Seeded arrays for the tables of array functions. The first axis counts the examples."""
+"""Seeded arrays for the function table. The first axis counts the examples."""
 
 import numpy as np
 
@@ -44,6 +44,24 @@ class Samples:
         """Positive definite matrices whose eigenvalues lie between 1 and 100."""
         a = self.conditioned(*shape, imaginary=imaginary)
         return a @ a.conj().mT
+
+
+def edges(dtype):
+    """The values of `dtype` at which arithmetic is most likely to go wrong."""
+    if dtype is bool:
+        return np.array([False, True])
+    if np.dtype(dtype).kind != "f":
+        limits = np.iinfo(dtype)
+        ends = np.array([limits.min, limits.min + 1, limits.max], dtype)
+        return np.concatenate([ends, np.array([-12, -2, -1, 0, 1, 3, 7, 18, 100]).astype(dtype)])
+    limits = np.finfo(dtype)
+    sizes = np.array([0, limits.smallest_subnormal, 0.1, 1, 2.5, limits.max, np.inf], dtype)
+    return np.concatenate([sizes, -sizes, [dtype(np.nan)]])
+
+
+def grid(values):
+    """Every pair of `values`, as two arrays."""
+    return tuple(axis.ravel() for axis in np.meshgrid(values, values))
 
 
 def numpy(names, prefix="numpy"):

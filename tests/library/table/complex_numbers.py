@@ -44,7 +44,7 @@ def from_cmath(name, ulp):
 
 def raising(name, *values):
     function = getattr(cmath, name)
-    return Entry(f"cmath.{name}", lambda z: function(z), (np.array([0.5j, *values]),), ulp=4)
+    return Entry(f"cmath.{name}", lambda z: function(z), (np.array([0.5j, *values]),), raises=True)
 
 
 ENTRIES = [
@@ -98,13 +98,18 @@ ENTRIES = [
     *(unary(name, 8) for name in ("tan", "tanh")),
     *(unary(f"arc{name}", 6) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")),
     Entry("numpy.expm1 numpy.log1p", lambda z: (np.expm1(z), np.log1p(z)), (ORDINARY,), rtol=1e-15),
-    Entry("numpy.power", lambda z, n: np.power(z, n), WHOLE, note="Whole exponents below 100."),
+    Entry(
+        "numpy.power",
+        lambda z, n: np.power(z, n),
+        WHOLE,
+        note="Whole exponents below 100 give the same values.",
+    ),
     Entry(
         "numpy.power numpy.float_power",
         lambda z, w: (np.power(z, w), np.float_power(z, w)),
         (ORDINARY, np.concatenate([scattered(150, -2, 0.3), CUTS[::-1]])),
         ulp=24,
-        note="For exponents up to 2; the error grows with `abs(w * log(z))`, as NumPy's does.",
+        note="The bound is for exponents up to 2, and grows with `abs(w * log(z))`.",
     ),
     Entry(
         "builtins.complex.__truediv__ builtins.complex.__pow__",
@@ -117,9 +122,15 @@ ENTRIES = [
         (scattered(100), scattered(100, -2, 0.3)),
         ulp=24,
     ),
-    Entry("builtins.complex.__truediv__", lambda z: 1 / complex(z), (np.array([1j, 0j]),)),
-    Entry("builtins.complex.__pow__", lambda z: complex(z) ** -2, (np.array([1j, 0j]),)),
-    Entry("builtins.complex.__pow__", lambda z: complex(z) ** 2, (np.array([1j, 1e200]),)),
+    Entry(
+        "builtins.complex.__truediv__", lambda z: 1 / complex(z), (np.array([1j, 0j]),), raises=True
+    ),
+    Entry(
+        "builtins.complex.__pow__", lambda z: complex(z) ** -2, (np.array([1j, 0j]),), raises=True
+    ),
+    Entry(
+        "builtins.complex.__pow__", lambda z: complex(z) ** 2, (np.array([1j, 1e200]),), raises=True
+    ),
     *(from_cmath(name, 4) for name in ("sqrt", "exp", "log", "log10", "phase", "polar")),
     *(from_cmath(name, 5) for name in ("sin", "cos", "sinh", "cosh")),
     *(from_cmath(name, 8) for name in ("tan", "tanh")),
@@ -143,5 +154,5 @@ ENTRIES = [
     raising("sin", np.inf),
     raising("log", 0),
     raising("atanh", 1),
-    Entry("cmath.rect", lambda phi: cmath.rect(2, phi), (np.array([0.0, np.inf]),)),
+    Entry("cmath.rect", lambda phi: cmath.rect(2, phi), (np.array([0.0, np.inf]),), raises=True),
 ]

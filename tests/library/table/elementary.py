@@ -4,6 +4,7 @@ import mpmath as mp
 import numpy as np
 
 from tests.library.entry import Entry
+from tests.library.samples import grid
 
 TITLE = "Elementary functions"
 
@@ -24,10 +25,6 @@ def signed(x):
 
 def joined(*parts, dtype=np.float64):
     return np.concatenate(parts).astype(dtype)
-
-
-def grid(values):
-    return tuple(axis.ravel() for axis in np.meshgrid(values, values))
 
 
 def real_cbrt(x):

@@ -3,24 +3,11 @@
 import numpy as np
 
 from tests.library.entry import Entry
+from tests.library.samples import edges, grid
 
 TITLE = "Remainders, parts of floats and integer functions"
 
 rng = np.random.default_rng(0)
-
-
-def grid(values):
-    return tuple(axis.ravel() for axis in np.meshgrid(values, values))
-
-
-def edges(dtype):
-    if np.dtype(dtype).kind != "f":
-        limits = np.iinfo(dtype)
-        ends = np.array([limits.min, limits.min + 1, limits.max], dtype)
-        return np.concatenate([ends, np.array([-12, -2, -1, 0, 1, 3, 7, 18, 100]).astype(dtype)])
-    limits = np.finfo(dtype)
-    sizes = np.array([0, limits.smallest_subnormal, 0.1, 1, 2.5, limits.max, np.inf], dtype)
-    return np.concatenate([sizes, -sizes, [dtype(np.nan)]])
 
 
 def floats(dtype):

@@ -45,6 +45,16 @@ def rank_two(rows, columns):
 
 ENTRIES = [
     Entry(
+        numpy("matmul") + " " + linalg("matmul tensordot vecdot cross trace"),
+        lambda a, m, z, i: (
+            (np.matmul(a, m.T), m @ z, z @ m.T, z @ z, i @ i, (i > 0) @ (i < 0)),
+            (np.linalg.matmul(m, m.T), np.linalg.tensordot(a, m), np.linalg.vecdot(z, m)),
+            (np.linalg.cross(m[:, 0], m[:, 1]), np.linalg.trace(a, offset=1)),
+        ),
+        (s.real(2, 3, 4), s.real(3, 4), s.complex(4), s.integer(-9, 9, 3, 3)),
+        rtol=4e-15,
+    ),
+    Entry(
         numpy("dot vdot inner outer tensordot kron vecdot matvec vecmat linalg.multi_dot"),
         lambda a, m, z, n: (
             np.dot(m[0], m[1]),
@@ -163,7 +173,10 @@ ENTRIES = [
         rtol=2e-7,
     ),
     Entry(
-        linalg("inv"), lambda a: np.linalg.inv(a), (np.array([[[0, 1], [2, 0]], [[1, 2], [2, 4]]]),)
+        linalg("inv"),
+        lambda a: np.linalg.inv(a),
+        (np.array([[[0, 1], [2, 0]], [[1, 2], [2, 4]]]),),
+        raises=True,
     ),
     *[
         Entry(
@@ -194,7 +207,9 @@ ENTRIES = [
         )
         for a in (s.definite(3, 3), s.definite(2, 6, 6, imaginary=True))
     ],
-    Entry(linalg("cholesky"), lambda d: np.linalg.cholesky(np.diag(d)), (s.real(2) + 1,)),
+    Entry(
+        linalg("cholesky"), lambda d: np.linalg.cholesky(np.diag(d)), (s.real(2) + 1,), raises=True
+    ),
     Entry(
         linalg("matrix_power"),
         lambda a, i, n: (

@@ -1,25 +1,23 @@
 """The `math` module. Its accuracy is that of the ufuncs, here seen against the C library's."""
 
 import math
-import sys
 
 import numpy as np
 
 from tests.library.entry import Entry
+from tests.library.samples import grid
 
 TITLE = "The math module"
 
 rng = np.random.default_rng(0)
 
 
-def grid(values):
-    return tuple(axis.ravel() for axis in np.meshgrid(values, values))
-
-
 def failing(name, *columns):
     """An entry whose last example raises."""
     function = getattr(math, name)
-    return Entry(f"math.{name}", lambda *args: function(*args), tuple(map(np.array, columns)))
+    return Entry(
+        f"math.{name}", lambda *args: function(*args), tuple(map(np.array, columns)), raises=True
+    )
 
 
 SIZES = np.array([0, 5e-324, 0.1, 1, 1.5, 2.5, 3, 1e22, 1.7e308])
@@ -80,6 +78,7 @@ ENTRIES = [
         ulp=2,
     ),
     Entry("math.pow", lambda x, y: math.pow(x, y), (POSITIVE[:104], UNIT), ulp=1),
+    Entry("math.pow", lambda x: math.pow(x, 0.5), (np.array([4, -0.0, -np.inf, np.nan]),)),
     Entry("math.sqrt", lambda x: math.sqrt(x), (np.append(POSITIVE, -0.0),)),
     Entry("math.sqrt", lambda n: math.sqrt(n), (np.arange(20),)),
     Entry(
@@ -158,21 +157,22 @@ ENTRIES = [
     failing("comb", [1, 1], [1, -1]),
     failing("fsum", [[1, 2], [np.inf, -np.inf]]),
     failing("fsum", [[1, 2], [1e308, 1e308]]),
+    Entry(
+        "math.sumprod",
+        lambda p, q: (math.sumprod(p, q), math.sumprod(p.tolist(), q.tolist())),
+        tuple(rng.normal(size=(2, 50, 6))),
+        ulp=1,
+        python=(3, 12),
+    ),
+    Entry(
+        "math.nextafter", lambda x, y: math.nextafter(x, y, steps=3), grid(EDGES), python=(3, 12)
+    ),
+    Entry(
+        "math.fma",
+        lambda x: math.fma(x, x, -x * x),
+        (REALS,),
+        note="Python 3.13 and later.",
+        python=(3, 13),
+    ),
+    Entry("math.fma", lambda x: math.fma(x, 0, 1), (EDGES,), raises=True, python=(3, 13)),
 ]
-
-if sys.version_info >= (3, 12):
-    ENTRIES += [
-        Entry(
-            "math.sumprod",
-            lambda p, q: (math.sumprod(p, q), math.sumprod(p.tolist(), q.tolist())),
-            tuple(rng.normal(size=(2, 50, 6))),
-            ulp=1,
-        ),
-        Entry("math.nextafter", lambda x, y: math.nextafter(x, y, steps=3), grid(EDGES)),
-    ]
-
-if sys.version_info >= (3, 13):
-    ENTRIES += [
-        Entry("math.fma", lambda x: math.fma(x, x, -x * x), (REALS,)),
-        failing("fma", [1, np.inf], [1, 0.0], [1, 1.0]),
-    ]

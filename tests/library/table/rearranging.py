@@ -44,7 +44,71 @@ def weighted_by_index(m):
     return total
 
 
+def write_through_flattenings(m):
+    m[0, ::2].ravel()[0] = 1
+    m[0].ravel()[1] = 2
+    m.T.ravel()[1] = 3
+    m.T.ravel("F")[2] = 4
+    m[:, ::2].ravel()[2] = 5
+    np.ascontiguousarray(m[:, 1])[1] = 6
+    np.ascontiguousarray(m[1:])[1, 1] = 7
+    np.ascontiguousarray(m.T)[3, 2] = 8
+    return m
+
+
 ENTRIES = [
+    Entry(
+        numpy("array asarray copy empty full arange astype ndarray.astype ndarray.copy"),
+        lambda x, n: (
+            np.array([[x[0], n], [1, 2]]),
+            np.array(x, np.float32, ndmin=2),
+            np.asarray((n, True)),
+            (np.copy(x), x.copy()),
+            np.empty((n, 2)).shape,
+            np.full((2, 3), x),
+            (np.arange(n).sum(), np.arange(n, 9, 2).sum(), np.arange(0, n, 0.5).sum()),
+            (np.astype(x, np.int16), x.astype(bool), n.astype(np.complex64)),
+        ),
+        (s.real(3) * 9, s.integer(0, 6)),
+        note="`empty` gives zeros. Casting a NaN or an out-of-range float gives any integer.",
+    ),
+    Entry(
+        numpy(
+            "reshape transpose broadcast_to diagonal real imag ndarray.reshape ndarray.transpose "
+            "ndarray.view linalg.diagonal lib.stride_tricks.sliding_window_view"
+        ),
+        lambda a, z: (
+            (np.reshape(a, (4, -1)), a.T.reshape(6, 4)),
+            (np.transpose(a), a.transpose(1, 0, 2)),
+            np.broadcast_to(a[0, :, :1], (2, 3, 2)),
+            (np.diagonal(a, 1, 1, 2), np.linalg.diagonal(a, offset=-1)),
+            (np.real(z), np.imag(z), np.imag(a)),
+            a.view(),
+            np.lib.stride_tricks.sliding_window_view(a, 2, axis=2),
+        ),
+        (s.edgy(2, 3, 4), s.complex(2)),
+    ),
+    Entry(
+        numpy("shape ndim size result_type ndarray.item ndarray.tolist"),
+        lambda m: (
+            (np.shape(m), np.ndim(m), np.size(m), np.size(m, 1), np.size(m[m > 0])),
+            np.ones(1, np.result_type(m, 1j)),
+            (m[:1, 0].item(), m.item(4), m.tolist()),
+        ),
+        (s.single(2, 3),),
+    ),
+    Entry(
+        numpy("concatenate where flatnonzero"),
+        lambda m, i: (
+            np.concatenate([m, m[:, :1]], axis=1),
+            np.concatenate((m, i), axis=None),
+            np.where(m > 0, m, i),
+            np.where(i, 1, 0.5),
+            np.flatnonzero(m > 0).sum(),
+        ),
+        (s.edgy(2, 3), s.integer(0, 2, 3)),
+    ),
+    Entry(numpy("ravel ascontiguousarray"), write_through_flattenings, (s.real(3, 4),)),
     Entry(
         numpy("zeros ones zeros_like ones_like full_like empty_like asanyarray ascontiguousarray"),
         lambda x, n: (
@@ -113,7 +177,10 @@ ENTRIES = [
         (s.real(3), s.real(2)),
     ),
     Entry(
-        numpy("ravel ndarray.flatten squeeze expand_dims swapaxes moveaxis matrix_transpose"),
+        numpy(
+            "ravel ndarray.flatten squeeze expand_dims swapaxes moveaxis matrix_transpose"
+            " linalg.matrix_transpose"
+        ),
         lambda a: (
             a.ravel(),
             np.ravel(a, "F"),
@@ -124,6 +191,7 @@ ENTRIES = [
             np.swapaxes(a, 0, -1),
             np.moveaxis(a, (0, 1), (-1, 0)),
             np.matrix_transpose(a),
+            np.linalg.matrix_transpose(a),
         ),
         (s.edgy(2, 1, 3),),
     ),
@@ -177,7 +245,7 @@ ENTRIES = [
         ),
         (s.edgy(2, 4), s.integer(-4, 4)),
     ),
-    Entry(numpy("delete"), lambda x, i: np.delete(x, i), (s.real(4), s.integer(0, 6))),
+    Entry(numpy("delete"), lambda x, i: np.delete(x, i), (s.real(4), s.integer(0, 6)), raises=True),
     Entry(
         numpy("split array_split hsplit vsplit"),
         lambda m, i: (
@@ -230,12 +298,22 @@ ENTRIES = [
         (s.edgy(3, 3), s.integer(0, 3, 3)),
     ),
     Entry(
+        numpy("piecewise fromfunction"),
+        lambda m: (
+            np.piecewise(m, [m < 0, m > 1], [lambda v: -v, 2, np.sqrt]),
+            np.piecewise(m[0], m[0] > 0, [lambda v, k: k * v], 3),
+            np.piecewise(m[0, 0], [m[0, 0] < 0, m[0, 0] >= 0], [-1, lambda v: v * v]),
+            np.fromfunction(lambda i, j: m[i, j] * (i - j), (2, 2), dtype=int),
+        ),
+        (s.edgy(2, 3),),
+    ),
+    Entry(
         numpy("ndarray.fill fill_diagonal copyto put putmask put_along_axis"),
         overwrite,
         (s.real(3, 4), s.integer(-12, 12)),
     ),
     Entry(
-        numpy("compress extract nonzero argwhere"),
+        numpy("compress ndarray.compress extract nonzero argwhere"),
         lambda m: (
             m.compress([True, False, True], axis=0),
             np.compress(m[0] > 0, m[1]).size,
@@ -256,7 +334,12 @@ ENTRIES = [
         ),
         (s.integer(0, 24, 2),),
     ),
-    Entry(numpy("unravel_index"), lambda i: np.unravel_index(i, (2, 3)), (s.integer(0, 9),)),
+    Entry(
+        numpy("unravel_index"),
+        lambda i: np.unravel_index(i, (2, 3)),
+        (s.integer(0, 9),),
+        raises=True,
+    ),
     Entry(
         numpy("apply_along_axis"),
         lambda a: (

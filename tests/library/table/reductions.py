@@ -1,8 +1,5 @@
 """Reductions, running totals, differences and statistics."""
 
-import functools
-import operator
-
 import numpy as np
 
 from tests.library.entry import Entry
@@ -69,7 +66,7 @@ ENTRIES = [
             np.count_nonzero(m),
             np.count_nonzero(m, 1),
         ),
-        (s.edgy(3, 4),),
+        (s.edgy(3, 4) + 0.0,),
     ),
     Entry(
         numpy("argmin argmax nanargmin nanargmax"),
@@ -85,8 +82,8 @@ ENTRIES = [
         ),
         (s.edgy(3, 4), s.integer(1, 5)),
     ),
-    Entry(numpy("argmax"), lambda x: np.argmax(x[x > 0]), (s.real(2),)),
-    Entry(numpy("nanargmax"), lambda x: np.nanargmax(x), (s.gappy(1),)),
+    Entry(numpy("argmax"), lambda x: np.argmax(x[x > 0]), (s.real(2),), raises=True),
+    Entry(numpy("nanargmax"), lambda x: np.nanargmax(x), (s.gappy(1),), raises=True),
     Entry(numpy("max cumsum clip"), into_outputs, (s.edgy(3, 4),)),
     Entry(
         numpy("mean var std average"),
@@ -116,6 +113,7 @@ ENTRIES = [
         numpy("average"),
         lambda x, w: np.average(x, weights=w),
         (s.integer(0, 9, 2), s.integer(0, 2, 2)),
+        raises=True,
     ),
     Entry(
         numpy("nanmean nanvar nanstd nanmedian nanquantile nanpercentile"),
@@ -159,6 +157,7 @@ ENTRIES = [
         numpy("percentile"),
         lambda x, q: np.percentile(x, q),
         (s.integer(0, 9, 5), s.integer(0, 6) * 25),
+        raises=True,
     ),
     Entry(
         numpy("cov corrcoef"),
@@ -175,7 +174,10 @@ ENTRIES = [
         note="No `fweights` or `aweights`.",
     ),
     Entry(
-        numpy("cumsum cumprod nancumsum nancumprod ufunc.accumulate ufunc.outer"),
+        numpy(
+            "cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod "
+            "ufunc.accumulate ufunc.outer"
+        ),
         lambda m, n: (
             m.cumsum(),
             np.cumsum(m, 0),
@@ -183,6 +185,8 @@ ENTRIES = [
             np.cumsum(m[0, :n])[-1],
             np.nancumsum(m),
             np.nancumprod(m, 1),
+            np.cumulative_sum(m, axis=1, include_initial=True),
+            np.cumulative_prod(m[0]),
             np.maximum.accumulate(m),
             np.subtract.outer(m[0], m[1]),
         ),
@@ -237,7 +241,7 @@ ENTRIES = [
     Entry(
         numpy(
             "isclose allclose array_equal isposinf isneginf iscomplex isreal "
-            "iscomplexobj isrealobj isscalar ndarray.conj"
+            "iscomplexobj isrealobj isscalar ndarray.conj ndarray.conjugate"
         ),
         lambda x, y, z: (
             np.isclose(x, y),
@@ -256,6 +260,7 @@ ENTRIES = [
             np.isscalar(x[0]),
             np.isscalar(x),
             z.conj(),
+            x.conjugate(),
         ),
         (s.edgy(6), s.edgy(6), s.complex(2)),
     ),
@@ -264,31 +269,5 @@ ENTRIES = [
         lambda z, x: (np.angle(z), np.angle(z[0], deg=True), np.angle(x), np.sinc(x)),
         (s.complex(3), s.edgy(4)),
         ulp=4,
-    ),
-    Entry(
-        numpy("sum any all map filter", "builtins") + " functools.reduce",
-        lambda x: (
-            sum(x),
-            sum((v * v for v in x), 1),
-            any(v > 1 for v in x),
-            all(x),
-            sum(map(abs, x)),
-            sum(map(lambda a, b: a * b, x, x[::-1])),
-            sum(filter(lambda v: v > 0, x), np.float64(0)),
-            functools.reduce(lambda a, b: a - b, x),
-            functools.reduce(operator.mul, x, 2.0),
-        ),
-        (s.edgy(5),),
-    ),
-    Entry(
-        "builtins.sorted",
-        lambda x, i: (
-            sorted(x),
-            sorted((x[0], x[1], x[2]), reverse=True),
-            sorted(i, key=abs),
-            sorted(range(4), key=lambda k: i[k], reverse=True),
-        ),
-        (s.real(10), s.integer(-2, 3, 4)),
-        note="The number of items is fixed. Where NaNs end up may differ.",
     ),
 ]

@@ -27,9 +27,9 @@ ENTRIES = [
     *[
         Entry(
             numpy("sort argsort"),
-            lambda x: (np.sort(x), np.argsort(x, kind="stable")),
+            lambda x: (np.sort(x + 0.0), np.sort(x, stable=True), np.argsort(x, kind="stable")),
             (s.edgy(length),),
-            note="Always stable, so ties may be in another order than NumPy's default gives.",
+            note="Unless a stable sort is asked for, ties may be in another order than NumPy's.",
         )
         for length in (1, 7, 50, 300)
     ],
@@ -46,7 +46,7 @@ ENTRIES = [
         ),
         (s.integer(0, 3, 3, 5), s.integer(1, 6)),
     ),
-    Entry(numpy("ndarray.sort ndarray.partition"), sort_columns_in_place, (s.edgy(4, 3),)),
+    Entry(numpy("ndarray.sort ndarray.partition"), sort_columns_in_place, (s.edgy(4, 3) + 0.0,)),
     Entry(
         numpy("partition argpartition"),
         lambda x, k: (np.partition(x, k)[k], np.sort(np.argpartition(x, 2)[:2])),
@@ -81,6 +81,15 @@ ENTRIES = [
     ),
     Entry(numpy("unique"), runs, (np.round(s.edgy(8)),), note="No `axis`."),
     Entry(
+        numpy("union1d intersect1d setdiff1d"),
+        lambda a, b: [
+            (len(x), np.append(x, np.zeros(9, x.dtype))[np.arange(9)])
+            for x in (np.union1d(a, b), np.intersect1d(a, b), np.setdiff1d(a, b))
+        ],
+        (s.integer(0, 7, 5), s.integer(0, 7, 2, 2)),
+        note="No `return_indices`.",
+    ),
+    Entry(
         numpy("isin bincount"),
         lambda i, w: (
             np.isin(i, [1, 3]),
@@ -91,7 +100,7 @@ ENTRIES = [
         ),
         (s.integer(0, 5, 7), s.real(7)),
     ),
-    Entry(numpy("bincount"), lambda i: np.bincount(i)[0], (s.integer(-1, 9, 3),)),
+    Entry(numpy("bincount"), lambda i: np.bincount(i)[0], (s.integer(-1, 9, 3),), raises=True),
     Entry(
         numpy("histogram histogram_bin_edges"),
         lambda x, y: (

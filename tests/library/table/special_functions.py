@@ -47,7 +47,7 @@ LINE = join(between(-3, 3), between(-37, 37), decades(-20, 0), EDGES)
 UNIT = join(between(0, 1), decades(-300, 0), 1 - decades(-16, 0), EDGES)
 POSITIVE = join(between(0, 3), between(3, 12), decades(-10, 2.2), np.arange(1, 30))
 NEGATIVE = join(between(-12, 0), between(-160, -12))
-POLES = join(EDGES, [-2.0, -170.0, 172.0])
+POLES = join(EDGES, [-2.0, -170.0, 200.0])
 WEIGHTS = pairs(decades(-3, 3), decades(-3, 3), [0.0, -0.5, 1.0, np.inf, np.nan])
 SHAPES = decades(-3, 3)
 NEAR_SHAPES = (
@@ -57,6 +57,7 @@ NEAR_SHAPES = (
 LIMITS = pairs([], [], [0.0, -1.0, 2.0, np.inf, np.nan])
 SCORES = rng.normal(0, 8, (40, 3, 4))
 SCORES[0], SCORES[1, 0], SCORES[2, 1, 1], SCORES[3, 2, 2] = -np.inf, 900.0, np.inf, np.nan
+NEGATIVES = "The second bound is for negative arguments."
 TAILS = "The error grows with the logarithm of a tiny result, as SciPy's does."
 
 ENTRIES = [
@@ -73,16 +74,17 @@ ENTRIES = [
     ufunc("gamma", join(POSITIVE, NEGATIVE), ulp=8, exact=mpmath.gamma),
     ufunc("rgamma", join(POSITIVE, NEGATIVE), ulp=8, exact=mpmath.rgamma),
     ufunc("gammaln", join(POSITIVE, decades(2, 300)), ulp=8, exact=mpmath.loggamma),
-    ufunc("gammaln", NEGATIVE, rtol=3e-15, note="For negative arguments."),
+    ufunc("gammaln", NEGATIVE, rtol=3e-15, note=NEGATIVES),
     ufunc("loggamma", join(decades(0.5, 300), POLES), ulp=6, note="For real arguments only."),
     ufunc("digamma", join(POSITIVE, decades(2, 300)), ulp=5, exact=mpmath.digamma),
-    ufunc("psi", NEGATIVE, rtol=4e-15, exact=mpmath.digamma, note="For negative arguments."),
+    ufunc("digamma", NEGATIVE, rtol=4e-15, exact=mpmath.digamma, note=NEGATIVES),
+    ufunc("psi", POSITIVE, ulp=5, exact=mpmath.digamma, note="Another name for `digamma`."),
     ufunc("gammasgn", join(NEGATIVE, POLES)),
     Entry(
         "scipy.special.gamma scipy.special.rgamma scipy.special.gammaln scipy.special.digamma",
         lambda x: (special.gamma(x), special.rgamma(x), special.gammaln(x), special.digamma(x)),
         (POLES,),
-        rtol=1e-15,
+        ulp=4,
     ),
     Entry("math.gamma", lambda n: math.gamma(n), (np.arange(1, 24),)),
     Entry("math.gamma", lambda x: math.gamma(x), (join(POSITIVE, NEGATIVE, [np.inf]),), ulp=12),
@@ -92,9 +94,9 @@ ENTRIES = [
         (join(POSITIVE, NEGATIVE, [np.inf, -np.inf, np.nan]),),
         rtol=4e-15,
     ),
-    Entry("math.gamma", lambda x: math.gamma(x), (np.array([3.0, -2.0]),)),
-    Entry("math.gamma", lambda x: math.gamma(x), (np.array([3.0, 172.0]),)),
-    Entry("math.lgamma", lambda x: math.lgamma(x), (np.array([2.0, 0.0]),)),
+    Entry("math.gamma", lambda x: math.gamma(x), (np.array([3.0, -2.0]),), raises=True),
+    Entry("math.gamma", lambda x: math.gamma(x), (np.array([3.0, 172.0]),), raises=True),
+    Entry("math.lgamma", lambda x: math.lgamma(x), (np.array([2.0, 0.0]),), raises=True),
     ufunc("beta", *pairs(decades(-3, 1.2), decades(-3, 1.2), [0, -3, -0.5, 2, np.nan]), ulp=16),
     ufunc(
         "betaln",
@@ -109,7 +111,7 @@ ENTRIES = [
         "scipy.special.gammainc scipy.special.gammaincc",
         lambda a, x: (special.gammainc(a, x), special.gammaincc(a, x)),
         LIMITS,
-        rtol=1e-15,
+        ulp=8,
     ),
     ufunc(
         "betainc",
