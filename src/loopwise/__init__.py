@@ -1,18 +1,36 @@
 """A loop compiler for NumPy code: plain Python loops on SIMD lanes and all cores."""
 
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
+from loopwise.api.derivatives import (
+    custom_jvp,
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+)
 from loopwise.api.transformations import for_loop, jit, pfor, vmap
 from loopwise.errors import UnsupportedError
 
 __all__ = [
     "UnsupportedError",
     "cond",
+    "custom_jvp",
     "for_each_index",
     "for_loop",
+    "grad",
+    "hessian",
+    "jacobian",
     "jit",
+    "jvp",
     "pfor",
     "scan",
+    "stop_gradient",
     "switch",
+    "value_and_grad",
+    "vjp",
     "vmap",
     "while_loop",
 ]

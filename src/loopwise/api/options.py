@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 _CHOICES = {"backend": ("native",), "strategy": ("auto", "lanes"), "errors": ("raise", "mask")}
 
@@ -25,6 +26,13 @@ class Options:
                 raise TypeError(f"threads must be an integer, not {type(self.threads).__name__}")
             if self.threads < 1:
                 raise ValueError(f"threads must be at least 1, not {self.threads}")
+
+    @staticmethod
+    def for_one_call(given: dict[str, Any]) -> Options:
+        options = Options(**given)
+        if options.masked:
+            raise ValueError('errors="mask" is an option of pfor and vmap, which have examples')
+        return options
 
     @property
     def masked(self) -> bool:

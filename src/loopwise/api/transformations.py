@@ -53,10 +53,9 @@ def _as_array(axis: Any, x: Any) -> Any:
 
 def jit(fn: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile `fn`. It gets private copies of its arguments, so the caller's never change."""
-    settings = Options(**options)
-    if settings.masked:
-        raise ValueError('errors="mask" is an option of pfor and vmap, which have examples to mask')
-    return Compiled(fn, functools.partial(mapping.call_on_copies, fn), settings)
+    return Compiled(
+        fn, functools.partial(mapping.call_on_copies, fn), Options.for_one_call(options)
+    )
 
 
 def vmap(

@@ -4,9 +4,9 @@ Real Python runs on whatever is known when compiling, and IR is emitted for the 
 are as mutually recursive as the language is, so they refer to each other by module, not by name.
 """
 
-from loopwise.frontend import builtin_functions, protocols
+from loopwise.frontend import builtin_functions, differentiation, protocols
 from loopwise.frontend.attributes import get as attribute
-from loopwise.frontend.calls import call
+from loopwise.frontend.calls import call, positional
 from loopwise.frontend.captures import History
 from loopwise.frontend.entry import Translation, translate
 from loopwise.frontend.state import tracing
@@ -17,6 +17,8 @@ __all__ = [
     "attribute",
     "builtin_functions",
     "call",
+    "differentiation",
+    "positional",
     "tracing",
     "translate",
 ]

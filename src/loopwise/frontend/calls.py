@@ -300,6 +300,24 @@ def _bind(
     return bound
 
 
+def positional(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """The arguments of a call, all by position, with the defaults filled in."""
+    if isinstance(function, Closure):
+        frame = frames.Frame(function.syntax, function.enclosing.function, function.enclosing)
+    elif isinstance(function, types.FunctionType) and (definition := source.definition(function)):
+        frame = frames.Frame(syntax_of(definition), function, None)
+    else:
+        frame = None
+    if frame is None or frame.syntax.arguments.vararg or frame.syntax.arguments.kwonlyargs:
+        if kwargs:
+            raise TypeError(
+                f"the arguments {[*kwargs]} of a custom_jvp function must be positional"
+            )
+        return tuple(args)
+    bound = _bind(frame, function, args, dict(kwargs))
+    return tuple(bound[name] for name in frame.syntax.positional)
+
+
 def _misfit(frame: frames.Frame, problem: str) -> None:
     if frame.function.__module__.startswith("loopwise.library"):
         raise UnsupportedError(f"This call cannot be compiled: its compiled form {problem}.")

@@ -270,7 +270,7 @@ class Captures:
             return None
         try:
             present = self.present_value(value)
-        except (IndexError, ValueError):
+        except (IndexError, NotImplementedError, ValueError):
             return None
         self._fix_parameters(sources)
         return present

@@ -50,7 +50,7 @@ def _usual(choice: Choice) -> Any:
     options = choice.possible()
     sound = [pair for pair in options if pair[1] is not None and not values.is_number(pair[1])]
     sound = sound or [pair for pair in options if pair[1] is not None]
-    kinds = " or ".join(_describe(option) for _, option in options)
+    kinds = " or ".join(describe(option) for _, option in options)
     cause = f"The result is {kinds}, depending on the data, so results cannot be stacked."
     rewrite = "Return the same structure and shapes on every path, with np.nan or a flag for a gap."
     if len(sound) != 1:
@@ -59,7 +59,7 @@ def _usual(choice: Choice) -> Any:
     return sound[0][1]
 
 
-def _describe(x: Any) -> str:
+def describe(x: Any) -> str:
     if isinstance(x, Array):
         return (
             f"an array of shape {tuple(size if isinstance(size, int) else '?' for size in x.dims)}"
@@ -69,17 +69,17 @@ def _describe(x: Any) -> str:
     return "None" if x is None else f"a {attributes.type_name(x)}"
 
 
-def _flatten(x: Any, outer: Region, leaves: list[Value]) -> Any:
+def flatten(x: Any, outer: Region, leaves: list[Value]) -> Any:
     """One example's result, with a marker for each value that this appends to `leaves`."""
     x = containers.usable(_usual(x) if isinstance(x, Choice) else x, "The result")
     if parts := containers.nest_contents(x):
-        return parts.layout.build([_flatten(item, outer, leaves) for item in parts.items])
+        return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
     if x is None:
         return None
     x = constants.shared(x)
     if not isinstance(x, Array) and not values.is_number(x):
         raise UnsupportedError(
-            f"The result holds {_describe(x)}, which cannot be stacked.",
+            f"The result holds {describe(x)}, which cannot be stacked.",
             "Return numbers and arrays, in tuples, lists, dicts or dataclasses.",
         )
     value = promotion.as_value(x)
@@ -111,7 +111,7 @@ def _example(index: Value, run: Callable[[], Any], leaves: list[Value], outer: R
     try:
         result = run()
         trace.builder.location = trace.returned_at
-        return _flatten(result, outer, leaves)
+        return flatten(result, outer, leaves)
     finally:
         trace.examples.pop()
 
@@ -159,7 +159,7 @@ def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
             return calls.call(function, Scalar(index, weak=True))
 
         skeleton = (
-            _example(index, run, leaves, outer) if are_examples else _flatten(run(), outer, leaves)
+            _example(index, run, leaves, outer) if are_examples else flatten(run(), outer, leaves)
         )
         filled = []
         for k, leaf in enumerate(leaves):
@@ -191,7 +191,7 @@ def per_leaf(axes: Any, nest: Any, function: Callable[[Any, Any], Any], option: 
     elif parts and not isinstance(nest, dict) and len(prefix.items) == len(parts.items):
         each = list(prefix.items)
     else:
-        raise ValueError(f"{option} has {_describe(axes)} where the values have {_describe(nest)}")
+        raise ValueError(f"{option} has {describe(axes)} where the values have {describe(nest)}")
     pairs = zip(each, parts.items, strict=True)
     return parts.layout.build([per_leaf(axis, item, function, option) for axis, item in pairs])
 
@@ -216,7 +216,7 @@ def _unequal(first: int, other: int) -> ValueError:
 class _Mapped:
     def __init__(self, axis: Any, x: Any) -> None:
         if not (isinstance(x, Array | list | range) or values.is_number(x)):
-            raise TypeError(f"vmap cannot map over {_describe(x)}; give None for it in in_axes")
+            raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
         self.array = promotion.as_array(x)
         self.axis = _axis(axis, self.array.ndim, "in_axes")
         self.size = self.array.sizes[self.axis]
@@ -283,12 +283,21 @@ def vmap(
     )
 
 
+def in_order_of(model: Any, nest: Any) -> Any:
+    """`nest`, with the entries of its dicts in the order of those of `model`."""
+    if isinstance(model, dict) and isinstance(nest, dict):
+        if model.keys() != nest.keys():
+            raise ValueError(f"expected a dict with the keys {[*model]}, not {[*nest]}")
+        return {key: in_order_of(item, nest[key]) for key, item in model.items()}
+    first, second = containers.nest_contents(model), containers.nest_contents(nest)
+    if not first or not second or len(first.items) != len(second.items):
+        return nest
+    return second.layout.build([*map(in_order_of, first.items, second.items)])
+
+
 def conforming(function: Any, dtypes: Any, index: Any) -> Any:
     """`function(index)`, checked against a nest of dtypes and packed like it."""
-    result = calls.call(function, index)
-    both = [x for x in (dtypes, result) if isinstance(x, dict)]
-    if len(both) == 2 and dtypes.keys() == result.keys():
-        result = {key: result[key] for key in dtypes}
+    result = in_order_of(dtypes, calls.call(function, index))
     leaves = [x for x in containers.leaves(result) if x is not None]
     if len(leaves) != (count := len(list(containers.leaves(dtypes)))):
         raise ValueError(

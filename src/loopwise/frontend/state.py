@@ -163,6 +163,8 @@ class Trace:
         self.containers: dict[int, Container] = {}
         self.examples: list[Value] = []
         """The indices of the `pfor` and `for_loop` calls around the present point."""
+        self.levels: list[object] = []
+        """The differentiations around the present point, outermost first."""
         self.nominal: dict[Value, int] = {}
         """For the length of a slice like `x[i:i + 3]`, what it is unless `x` ends first."""
         self.too_big_to_unroll: set[object] = set()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise import ops
-from loopwise.frontend import calls, promotion, state, values
+from loopwise.frontend import calls, promotion, state, table, values
 from loopwise.frontend.captures import Captures, History
 from loopwise.frontend.values import Scalar
 from loopwise.ir import DType, Function, Type, Value
@@ -52,4 +52,7 @@ def _trace(function: Any, dtypes: tuple[DType, ...]) -> _Traced:
         return made if isinstance(made, tuple) else [made]
 
     callee = Callee(remove_dead_code(Function(function.__name__, body)), reference)
+    if rules := table.slopes_of(function):
+        signature = (*dtypes, *(result.dtype for result in body.results))
+        callee.rule = lambda k: (rule := rules[k]) and _trace(rule, signature).callee
     return _Traced(callee, tuple(map(values.is_weak, results)), isinstance(returned, tuple))

@@ -10,7 +10,7 @@ import functools
 import importlib
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -112,3 +112,11 @@ def loop_of(ufunc: np.ufunc, dtype: DType) -> tuple[Callable[..., Any], str] | N
         return None
 
     return _search(find)
+
+
+def slopes_of(function: Callable[..., Any]) -> Sequence[Callable[..., Any] | None] | None:
+    """The derivative rules for a scalar function of the library: its own, or its ufunc's."""
+    importlib.import_module(f"{library.__name__}.slopes")
+    names = (name for name, loops in registry.UFUNC_LOOPS.items() if function in loops.values())
+    keys = (f"{function.__module__}.{function.__name__}", *names)
+    return next((registry.SLOPES[key] for key in keys if key in registry.SLOPES), None)

@@ -128,7 +128,7 @@ def broadcast_to(array: Any, shape: Any) -> Array:
     return a.through(shapes.stretching(a.dims, shape), read_only=True)
 
 
-@native("numpy.diagonal", "numpy.linalg.diagonal")
+@native("numpy.diagonal")
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     a, offset = promotion.as_array(a), shapes.as_dim(offset)
     failures.attempt(np.diagonal, np.empty((0,) * a.ndim), 0, *shapes.static((axis1, axis2)))

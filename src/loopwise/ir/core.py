@@ -12,11 +12,11 @@ import functools
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from loopwise.errors import InternalError, Location
+from loopwise.errors import InternalError, Location, UnsupportedError
 
 DType: TypeAlias = "np.dtype[Any]"
 Dim: TypeAlias = "int | Value"
@@ -106,8 +106,27 @@ class Effect(enum.IntEnum):
     """Safe only after the checks and branches before it, so never hoisted or speculated."""
     READS = 2
     """Not a function of its operands alone, so never shared with an equal op."""
-    ACTS = 3
+    WRITES = 3
+    """Changes the buffer or tape that is its first operand, so is dead code only if that is."""
+    ACTS = 4
     """Never dead code."""
+
+
+class Sweep(Protocol):
+    """The backward sweep of reverse mode, as a primitive's `transpose` sees it."""
+
+    def is_linear(self, value: Value) -> bool: ...
+
+    def primal(self, value: Value) -> Value:
+        """What a value that is not linear was in the forward sweep."""
+
+    def shape(self, value: Value) -> Shape: ...
+
+    def add(self, value: Value, cotangent: Value) -> None:
+        """Add to the cotangent of `value`, if it is linear."""
+
+    def take(self, value: Value) -> Value:
+        """Remove the cotangent of `value` so far, to change it and add it back."""
 
 
 class Primitive:
@@ -143,6 +162,28 @@ class Primitive:
     def bounds(self, op: Op) -> tuple[int, int] | None:
         """A range for an integer result, ignoring overflow."""
         return None
+
+    def differentiable(self, op: Op) -> bool:
+        """False if the derivative is zero wherever it exists."""
+        return True
+
+    def linear_in(self, op: Op) -> Sequence[int]:
+        """The operands in which the op is jointly linear. It is then its own `tangent`."""
+        return ()
+
+    def tangent(
+        self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
+    ) -> Value:
+        """Emit the result's tangent, with linear ops. Some operand's is not None, which is zero."""
+        raise InternalError(f"`{self.name}` has no derivative rule")
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        """Pass the result's cotangent back to the operands in which this op is linear."""
+        raise UnsupportedError(
+            "The rule of a custom_jvp function is not linear in its tangents.",
+            "Multiply the tangents only by what is computed from the arguments.",
+            op.location,
+        )
 
     def describe(self, op: Op, operands: Sequence[str]) -> str:
         """What follows the name in the printed IR."""

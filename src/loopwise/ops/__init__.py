@@ -1,17 +1,21 @@
 """The primitives, a family to a file. Calling one emits an op through the current builder."""
 
 from loopwise.ops import dims
-from loopwise.ops.arrays import gather, iota, matmul, reduce, reshape, scatter
+from loopwise.ops.arrays import gather, iota, matmul, reduce, reshape, scatter, sum_all, sum_rows
 from loopwise.ops.control import (
     Callee,
     Message,
+    branch,
     call,
     check,
     cond,
     counted_loop,
     index_bounds,
+    loop,
     notify,
     pfor,
+    stack,
+    when,
     while_,
 )
 from loopwise.ops.elementwise import (
@@ -47,13 +51,14 @@ from loopwise.ops.elementwise import (
     remainder,
     right_shift,
     rint,
+    scale,
     select,
     sqrt,
     subtract,
     trunc,
     undefined,
 )
-from loopwise.ops.windows import Window, fill, update, view
+from loopwise.ops.windows import Window, fill, update, view, zeros
 
 __all__ = [
     "Callee",
@@ -68,6 +73,7 @@ __all__ = [
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "branch",
     "call",
     "cast",
     "ceil",
@@ -92,6 +98,7 @@ __all__ = [
     "left_shift",
     "less",
     "less_equal",
+    "loop",
     "matmul",
     "maximum",
     "minimum",
@@ -105,13 +112,19 @@ __all__ = [
     "reshape",
     "right_shift",
     "rint",
+    "scale",
     "scatter",
     "select",
     "sqrt",
+    "stack",
     "subtract",
+    "sum_all",
+    "sum_rows",
     "trunc",
     "undefined",
     "update",
     "view",
+    "when",
     "while_",
+    "zeros",
 ]

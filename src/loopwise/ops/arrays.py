@@ -8,8 +8,28 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import INDEX, Dim, Effect, Op, Primitive, Shape, Type, Value
-from loopwise.ops.elementwise import Elementwise, as_dim, as_value, common_shape
+from loopwise.ir import INDEX, Dim, Effect, Op, Primitive, Shape, Sweep, Type, Value
+from loopwise.ops import dims
+from loopwise.ops.control import counted_loop
+from loopwise.ops.elementwise import (
+    Elementwise,
+    add,
+    as_dim,
+    as_value,
+    by_parts,
+    cast,
+    common_shape,
+    divide,
+    equal,
+    multiply,
+    negative,
+    scale,
+    select,
+    subtract,
+    total,
+    undefined,
+)
+from loopwise.ops.windows import Window, fill, update, view, zeros
 
 
 class _SizesAgree(Primitive):
@@ -56,6 +76,12 @@ class Reshape(_SizesAgree):
             return [x]
         return [self(inner.operands[0], shape)] if (inner := x.made_by(self)) else None
 
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return (0,)
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        sweep.add(op.operands[0], self(cotangent, sweep.shape(op.operands[0])))
+
 
 class Gather(Primitive):
     """`x[indices]`: int64 arrays of one shape, in bounds, index the leading axes."""
@@ -73,6 +99,13 @@ class Gather(Primitive):
 
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         return [operands[0][operands[1:]]]
+
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return (0,)
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        x, *indices = op.operands
+        sweep.add(x, scatter(sweep.take(x), [*map(sweep.primal, indices)], cotangent, add))
 
 
 class Scatter(Primitive):
@@ -100,6 +133,48 @@ class Scatter(Primitive):
             result[operands[2:]] = operands[1]
         return [result]
 
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return (0, 1) if op.attrs["combine"] in (None, add, subtract) else ()
+
+    def tangent(
+        self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
+    ) -> Value:
+        """Through the definition: one element after another."""
+        x, values, *indices = operands
+        combine, selection = op.attrs["combine"], gather(x, indices).shape
+        grid = [fill_to(index, selection) for index in indices]
+        grid += (
+            fill_to(iota(selection[k]), selection, k)
+            for k in range(len(selection))[len(selection) - len(x.shape) + len(indices) :]
+        )
+        size = dims.product(selection)
+        given = [t or zeros(like.type) for t, like in zip(tangents[:2], operands, strict=False)]
+        columns = [reshape(fill_to(y, selection), (size,)) for y in (values, given[1], *grid)]
+
+        def step(k: Value, state: list[Value]) -> Sequence[Value]:
+            value, change, *index = (view(y, Window.row(y.shape, k)) for y in columns)
+            place = Window(tuple(index), (), ())
+            old, old_change = (view(y, place) for y in state)
+            new = combine(old, value)
+            slope = combine.tangent(op, [old, value], new, [old_change, change])
+            return update(state[0], place, new), update(state[1], place, slope)
+
+        return counted_loop(size, [x, given[0]], step)[1]
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        (x, values), indices = op.operands[:2], [*map(sweep.primal, op.operands[2:])]
+        combine, received = op.attrs["combine"], gather(cotangent, indices)
+        if combine is None:  # Of several writes to one place, only the last counts.
+            shape = indices[0].shape
+            order = reshape(iota(dims.product(shape)), shape)
+            last = self(undefined(Type(INDEX, cotangent.shape[: len(indices)])), indices, order)
+            received = select(
+                fill_to(equal(gather(last, indices), order), received.shape), received, 0
+            )
+            cotangent = self(cotangent, indices, ir.constant(0, x.dtype))
+        sweep.add(values, negative(received) if combine is subtract else received)
+        sweep.add(x, cotangent)
+
 
 class Reduce(Primitive):
     """`combine` folded over the trailing `axes` axes, in any order, starting from `initial`."""
@@ -121,12 +196,47 @@ class Reduce(Primitive):
         axes = tuple(range(-op.attrs["axes"], 0))
         return [op.attrs["combine"].function.reduce(x, axes, x.dtype, initial=initial)]
 
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return (0, 1) if op.attrs["combine"] is add else ()
+
+    def tangent(
+        self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
+    ) -> Value:
+        (x, initial), axes = operands, op.attrs["axes"]
+        change, first = (t or zeros(like.type) for t, like in zip(tangents, operands, strict=True))
+        if op.attrs["combine"] is multiply:
+            size = dims.product(x.shape[len(result.shape) :])
+            rows = [reshape(y, (*result.shape, size)) for y in (x, change)]
+
+            def step(k: Value, state: list[Value]) -> Sequence[Value]:
+                factor, slope = (view(y, Window.row(y.shape, k, len(result.shape))) for y in rows)
+                return multiply(state[0], factor), add(
+                    scale(state[1], factor), scale(slope, state[0])
+                )
+
+            return counted_loop(size, [fill(y, result.shape) for y in (initial, first)], step)[1]
+        # The elements that tie for an extreme share its slope equally.
+        ties, zero = cast(equal(x, fill_to(result, x.shape)), x.dtype), ir.constant(0, x.dtype)
+        tied = cast(equal(initial, result), x.dtype)
+        moved = add(self(scale(change, ties), zero, add, axes), scale(first, tied))
+        return scale(moved, divide(1, add(self(ties, zero, add, axes), tied)))
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        sweep.add(op.operands[0], fill_to(cotangent, sweep.shape(op.operands[0])))
+        sweep.add(op.operands[1], cotangent)
+
 
 class Matmul(_SizesAgree):
-    """The product of two stacks of real matrices with the same leading axes."""
+    """The product of two stacks of real matrices with the same leading axes.
 
-    def __call__(self, a: Value, b: Value) -> Value:
-        return ir.current().emit(self, [a, b])[0]
+    With `scaled`, elements are multiplied as by `scale`.
+    """
+
+    def __call__(self, a: Value, b: Value, *, scaled: bool = False) -> Value:
+        return ir.current().emit(self, [a, b], scaled=scaled)[0]
+
+    def cost(self, op: Op) -> float:
+        return 8 * as_value(op.operands[0].shape[-1]).bounds[1]
 
     def infer(self, op: Op) -> Sequence[Type]:
         a, b = op.operands
@@ -135,7 +245,52 @@ class Matmul(_SizesAgree):
         return [Type(a.dtype, (*a.shape[:-1], b.shape[-1]))]
 
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
-        return [np.matmul(*operands)]
+        a, b = operands
+        if op.attrs["scaled"]:
+            return [scale.function(a[..., None], b[..., None, :, :]).sum(axis=-2)]
+        return [a @ b]
+
+    def tangent(
+        self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
+    ) -> Value:
+        pairs = (tangents[0], operands[1]), (operands[0], tangents[1])
+        return total([self(a, b, scaled=True) for a, b in pairs if a and b])
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        a, b = op.operands
+        if not sweep.is_linear(a):
+            sweep.add(b, self(_swapped(sweep.primal(a)), cotangent, scaled=True))
+        elif not sweep.is_linear(b):
+            sweep.add(a, self(cotangent, _swapped(sweep.primal(b)), scaled=True))
+        else:
+            super().transpose(op, cotangent, sweep)
+
+
+def _swapped(x: Value) -> Value:
+    *batch, rows, columns = range(len(x.shape))
+    return view(x, Window.transposed(x.shape, [*batch, columns, rows]))
+
+
+def fill_to(x: Value, shape: Shape, first: int = 0) -> Value:
+    """`x` repeated along new axes, so that its own are those of `shape` from `first` on."""
+    steps = tuple(
+        tuple(int(k == first + j) for j in range(len(x.shape))) for k in range(len(shape))
+    )
+    return view(x, Window((0,) * len(x.shape), shape, steps))
+
+
+def sum_all(x: Value, axes: int | None = None) -> Value:
+    """The sum over the last `axes` axes, or over all."""
+    count = len(x.shape) if axes is None else axes
+    return (
+        by_parts(lambda part: reduce(part, ir.constant(0, part.dtype), add, count), x)
+        if count
+        else x
+    )
+
+
+def sum_rows(x: Value) -> Value:
+    return sum_all(view(x, Window.transposed(x.shape, [*range(1, len(x.shape)), 0])), 1)
 
 
 iota = Iota("iota")

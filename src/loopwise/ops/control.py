@@ -120,20 +120,65 @@ class While(_Structured):
         return [param.type for param in test.params]
 
 
+def loop(
+    init: Sequence[Value],
+    test: Callable[..., Sequence[Value]],
+    body: Callable[..., Sequence[Value]],
+    max_trips: int | None = None,
+) -> Sequence[Value]:
+    """A `while` whose regions are made by two functions of the state."""
+    regions = []
+    for function in (test, body):
+        with ir.current().nested([value.type for value in init], repeats=True) as region:
+            region.results = list(function(*region.params))
+        regions.append(region)
+    return while_(init, regions[0], regions[1], max_trips)
+
+
 def counted_loop(
     count: Dim, init: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]
 ) -> Sequence[Value]:
     """The state after `state = step(i, state)` for each `i` below `count`."""
-    builder, limit = ir.current(), as_value(count)
-    types = [value.type for value in init]
-    with builder.nested([Type(INDEX), *types], repeats=True) as test:
-        test.results = [elementwise.less(test.params[0], limit), *test.params]
-    with builder.nested([Type(INDEX), *types], repeats=True) as body:
-        index, *state = body.params
+    limit = as_value(count)
+
+    def test(index: Value, *state: Value) -> Sequence[Value]:
+        return elementwise.less(index, limit), index, *state
+
+    def body(index: Value, *state: Value) -> Sequence[Value]:
         index.known_bounds = index_bounds(count)
-        state = list(step(index, state))
-        body.results = [elementwise.add(index, 1), *state]
-    return while_([as_value(0), *init], test, body, limit.bounds[1])[1:]
+        following = step(index, list(state))
+        return elementwise.add(index, 1), *following
+
+    return loop([as_value(0), *init], test, body, limit.bounds[1])[1:]
+
+
+def branch(
+    test: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
+) -> Sequence[Value]:
+    """A `cond` whose regions are made by two functions."""
+    if test.const is not None:
+        return then() if test.const else otherwise()
+    regions = []
+    for function in (then, otherwise):
+        with ir.current().nested() as region:
+            region.results = list(function())
+        regions.append(region)
+    return cond(test, *regions)
+
+
+def when(test: Value | bool, action: Callable[[], None]) -> None:
+    def act() -> Sequence[Value]:
+        action()
+        return []
+
+    branch(ir.constant(test) if isinstance(test, bool) else test, act, list)
+
+
+def stack(count: Dim, function: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
+    """A `pfor` whose region is made by a function of the index."""
+    with ir.current().nested(repeats=True) as body:
+        body.results = list(function(body.add_param(Type(INDEX), index_bounds(count))))
+    return pfor(count, body)
 
 
 def index_bounds(count: Dim) -> tuple[int, int]:
@@ -163,8 +208,11 @@ class Callee:
     """A total function of scalars, shared by all its calls."""
 
     function: Function
-    reference: Callable[..., Sequence[Any]]
-    """The same function on NumPy values."""
+    reference: Callable[..., Sequence[Any]] | None = None
+    """The same function on NumPy values, if there is one."""
+    rule: Callable[[int], Callee | None] | None = None
+    """For an operand's position: from the operands and the results, each result's slope in that
+    operand; or None if there is no such slope. With no rule, the body is differentiated."""
 
     @functools.cached_property
     def cost(self) -> float:
@@ -193,7 +241,7 @@ class Call(Primitive):
 
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         callee: Callee = op.attrs["callee"]
-        return callee.reference(*operands)
+        return callee.reference(*operands) if callee.reference else super().evaluate(op)
 
 
 @dataclass(eq=False)

@@ -7,16 +7,17 @@ Complex numbers are only moved, built and taken apart; their arithmetic is in th
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import BOOL, INDEX, DType, Op, Primitive, Shape, Type, Value
+from loopwise.ir import BOOL, INDEX, DType, Op, Primitive, Shape, Sweep, Type, Value
 
 Operand: TypeAlias = "Value | float"
 Bounds: TypeAlias = tuple[int, int]
@@ -47,8 +48,14 @@ class Elementwise(Primitive):
         identities: Callable[..., Operand | None] | None = None,
         bounds: Callable[..., Bounds | None] | None = None,
         cost: float = 1,
+        slopes: Callable[..., Sequence[Operand]] | None = None,
+        adjoint: Callable[..., Sequence[Value]] | None = None,
     ) -> None:
-        """`kinds` are the dtype kinds it takes. `result` maps their dtype to the result's."""
+        """`kinds` are the dtype kinds it takes. `result` maps their dtype to the result's.
+
+        `slopes` maps the operands and the result to the derivative in each operand. A linear op has
+        instead an `adjoint`, which maps a cotangent and the operands' dtype to their cotangents.
+        """
         super().__init__(name)
         self.kinds = kinds
         self.function = function
@@ -56,6 +63,8 @@ class Elementwise(Primitive):
         self._identities = identities
         self._bounds = bounds
         self._cost = cost
+        self._slopes = slopes
+        self._adjoint = adjoint
 
     def __call__(self, *operands: Operand, **attrs: Any) -> Value:
         """Emit the op. Python numbers take the dtype of the other operands."""
@@ -93,6 +102,39 @@ class Elementwise(Primitive):
             return self._bounds(*(operand.bounds for operand in op.operands))
         return None
 
+    def differentiable(self, op: Op) -> bool:
+        return (
+            bool(self._slopes or self._adjoint)
+            or op.results[0].dtype.kind in "iu"
+            or self is bitcast
+        )
+
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return range(len(op.operands)) if self._adjoint and not self._slopes else ()
+
+    def tangent(
+        self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
+    ) -> Value:
+        assert self._slopes
+        pairs = zip(tangents, self._slopes(*operands, result), strict=True)
+        return total([scale(tangent, slope) for tangent, slope in pairs if tangent])
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        if not self._adjoint:
+            return super().transpose(op, cotangent, sweep)
+        for pair in zip(op.operands, self._adjoint(cotangent, op.operands[0].dtype), strict=True):
+            sweep.add(*pair)
+
+
+class Product(Elementwise):
+    """Linear in either operand, while the other is fixed."""
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        linear, factor = op.operands if sweep.is_linear(op.operands[0]) else op.operands[::-1]
+        if sweep.is_linear(factor):
+            Primitive.transpose(self, op, cotangent, sweep)
+        sweep.add(linear, scale(cotangent, sweep.primal(factor)))
+
 
 class Select(Elementwise):
     def __call__(self, *operands: Operand, **attrs: Any) -> Value:
@@ -101,6 +143,17 @@ class Select(Elementwise):
     def data(self, op: Op) -> Sequence[Value]:
         self.require(op.operands[0].dtype == BOOL, "a boolean first operand")
         return op.operands[1:]
+
+    def differentiable(self, op: Op) -> bool:
+        return True
+
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return 1, 2
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        test = sweep.primal(op.operands[0])
+        sweep.add(op.operands[1], self(test, cotangent, 0))
+        sweep.add(op.operands[2], self(test, 0, cotangent))
 
 
 class Undefined(Primitive):
@@ -174,6 +227,15 @@ def _multiply(a: Value, b: Value) -> Operand | None:
     if _is_integer(a) and (_is(a, 0) or _is(b, 0)):
         return 0
     return b if _is(a, 1) else a if _is(b, 1) else None
+
+
+def _scale(a: Value, b: Value) -> Operand | None:
+    for x, factor in ((a, b), (b, a)):
+        if factor.const is not None and not factor.shape and np.isfinite(factor.const):
+            if _is(factor, 0):
+                return 0
+            return negative(x) if _is(factor, -1) else multiply(x, factor)
+    return None
 
 
 def _less(a: Value, b: Value) -> bool | None:
@@ -272,6 +334,24 @@ def _shift_bounds(a: Bounds, b: Bounds) -> Bounds | None:
     return corners(operator.rshift)(a, b) if b[0] >= 0 else None
 
 
+# Slopes
+
+
+def _sign(x: Value) -> Value:
+    return select(equal(x, 0), x, copysign(1, x))
+
+
+def _quotient_slopes(a: Value, b: Value, quotient: Value) -> Sequence[Operand]:
+    inverse = divide(1, b)
+    return inverse, negative(multiply(quotient, inverse))
+
+
+def _extremum_slopes(a: Value, b: Value, result: Value) -> Sequence[Operand]:
+    """A tie is shared equally."""
+    share = select(equal(a, b), ir.constant(0.5, a.dtype), cast(equal(a, result), a.dtype))
+    return share, subtract(1, share)
+
+
 # Reference implementations that NumPy lacks
 
 
@@ -296,8 +376,9 @@ def _complex_dtype(part: DType) -> DType:
     return np.result_type(part, np.complex64)
 
 
-def _part_dtype(whole: DType) -> DType:
-    return np.dtype(f"f{whole.itemsize // 2}")
+def part_dtype(dtype: DType) -> DType:
+    """The dtype of the one or two real numbers that make up an element."""
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def _comparison(name: str, identities: Callable[..., bool | None]) -> Elementwise:
@@ -308,15 +389,38 @@ def _comparison(name: str, identities: Callable[..., bool | None]) -> Elementwis
 
 undefined = Undefined("undefined")
 
-add = Elementwise("add", "iuf", np.add, identities=_add, bounds=corners(operator.add))
-subtract = Elementwise(
-    "subtract", "iuf", np.subtract, identities=_subtract, bounds=corners(operator.sub)
+add: Elementwise = Elementwise(
+    "add",
+    "iuf",
+    np.add,
+    identities=_add,
+    bounds=corners(operator.add),
+    slopes=lambda a, b, y: (1, 1),
+    adjoint=lambda t, _: (t, t),
 )
-multiply = Elementwise(
-    "multiply", "iuf", np.multiply, identities=_multiply, bounds=corners(operator.mul)
+subtract: Elementwise = Elementwise(
+    "subtract",
+    "iuf",
+    np.subtract,
+    identities=_subtract,
+    bounds=corners(operator.sub),
+    slopes=lambda a, b, y: (1, -1),
 )
-divide = Elementwise(
-    "divide", "f", np.divide, identities=lambda a, b: a if _is(b, 1) else None, cost=8
+multiply: Elementwise = Product(
+    "multiply",
+    "iuf",
+    np.multiply,
+    identities=_multiply,
+    bounds=corners(operator.mul),
+    slopes=lambda a, b, y: (b, a),
+)
+divide: Elementwise = Elementwise(
+    "divide",
+    "f",
+    np.divide,
+    identities=lambda a, b: a if _is(b, 1) else None,
+    cost=8,
+    slopes=_quotient_slopes,
 )
 floor_divide = Elementwise(
     "floor_divide",
@@ -333,19 +437,43 @@ remainder = Elementwise(
     bounds=lambda a, b: (min(b[0] + 1, 0), max(b[1] - 1, 0)),
     cost=30,
 )
-negative = Elementwise("negative", "iuf", np.negative, bounds=corners(operator.neg))
-absolute = Elementwise("absolute", "if", np.absolute, bounds=lambda a: (0, max(-a[0], a[1])))
-minimum = Elementwise("minimum", "iuf", np.minimum, identities=_minimum, bounds=corners(min))
-maximum = Elementwise("maximum", "iuf", np.maximum, identities=_maximum, bounds=corners(max))
-sqrt = Elementwise("sqrt", "f", np.sqrt, cost=12)
+negative: Elementwise = Elementwise(
+    "negative", "iuf", np.negative, bounds=corners(operator.neg), adjoint=lambda t, _: [negative(t)]
+)
+absolute = Elementwise(
+    "absolute",
+    "if",
+    np.absolute,
+    bounds=lambda a: (0, max(-a[0], a[1])),
+    slopes=lambda x, y: [_sign(x)],
+)
+minimum = Elementwise(
+    "minimum", "iuf", np.minimum, identities=_minimum, bounds=corners(min), slopes=_extremum_slopes
+)
+maximum = Elementwise(
+    "maximum", "iuf", np.maximum, identities=_maximum, bounds=corners(max), slopes=_extremum_slopes
+)
+sqrt = Elementwise("sqrt", "f", np.sqrt, cost=12, slopes=lambda x, y: [divide(0.5, y)])
 floor = Elementwise("floor", "f", np.floor)
 ceil = Elementwise("ceil", "f", np.ceil)
 trunc = Elementwise("trunc", "f", np.trunc)
 rint = Elementwise("rint", "f", np.rint)
-copysign = Elementwise("copysign", "f", np.copysign)
-fma = Elementwise("fma", "f", _fma)
+copysign: Elementwise = Elementwise(
+    "copysign", "f", np.copysign, slopes=lambda a, b, y: (multiply(_sign(a), copysign(1, b)), 0)
+)
+fma = Elementwise("fma", "f", _fma, slopes=lambda a, b, c, y: (b, a, 1))
+scale: Elementwise = Product(
+    "scale",
+    "f",
+    lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
+    identities=_scale,
+    cost=3,
+    slopes=lambda a, b, y: (b, a),
+)
+"""A product that is zero if either factor is, even where the other is infinite or NaN. With it, a
+value that is computed and then discarded adds nothing to a derivative."""
 
-equal = _comparison("equal", _equal)
+equal: Elementwise = _comparison("equal", _equal)
 less = _comparison("less", _less)
 less_equal = _comparison("less_equal", _less_equal)
 
@@ -358,7 +486,7 @@ invert = Elementwise("invert", "biu", np.invert, identities=_invert)
 left_shift = Elementwise("left_shift", "iu", np.left_shift)
 right_shift = Elementwise("right_shift", "iu", np.right_shift, bounds=_shift_bounds)
 
-select = Select(
+select: Elementwise = Select(
     "select",
     "biufc",
     np.where,
@@ -371,12 +499,33 @@ convert = Elementwise(
     lambda x, to: x.astype(to),
     result=lambda _, to: to,
     bounds=lambda a: a,
+    adjoint=lambda t, dtype: [cast(t, dtype)],
 )
-bitcast = Elementwise("bitcast", "iuf", lambda x, to: x.view(to), result=lambda _, to: to, cost=0)
+bitcast: Elementwise = Elementwise(
+    "bitcast", "iuf", lambda x, to: x.view(to), result=lambda _, to: to, cost=0
+)
 
-complex_ = Elementwise("complex", "f", _complex, result=_complex_dtype, cost=0)
-real = Elementwise("real", "c", np.real, result=_part_dtype, identities=_part(0), cost=0)
-imag = Elementwise("imag", "c", np.imag, result=_part_dtype, identities=_part(1), cost=0)
+complex_: Elementwise = Elementwise(
+    "complex", "f", _complex, result=_complex_dtype, cost=0, adjoint=lambda t, _: (real(t), imag(t))
+)
+real: Elementwise = Elementwise(
+    "real",
+    "c",
+    np.real,
+    result=part_dtype,
+    identities=_part(0),
+    cost=0,
+    adjoint=lambda t, _: [complex_(t, 0)],
+)
+imag: Elementwise = Elementwise(
+    "imag",
+    "c",
+    np.imag,
+    result=part_dtype,
+    identities=_part(1),
+    cost=0,
+    adjoint=lambda t, _: [complex_(0, t)],
+)
 
 
 def cast(x: Value, dtype: DType) -> Value:
@@ -384,7 +533,7 @@ def cast(x: Value, dtype: DType) -> Value:
     if x.dtype == dtype:
         return x
     if dtype.kind == "c":
-        part = _part_dtype(dtype)
+        part = part_dtype(dtype)
         if x.dtype.kind == "c":
             return complex_(cast(real(x), part), cast(imag(x), part))
         return complex_(cast(x, part), 0)
@@ -395,3 +544,21 @@ def cast(x: Value, dtype: DType) -> Value:
     if dtype == BOOL:
         return invert(equal(x, 0))
     return convert(x, to=dtype)
+
+
+def split(x: Value) -> list[Value]:
+    return [real(x), imag(x)] if x.dtype.kind == "c" else [x]
+
+
+def assemble(dtype: DType, parts: Iterator[Value]) -> Value:
+    """The inverse of `split`."""
+    return complex_(next(parts), next(parts)) if dtype.kind == "c" else next(parts)
+
+
+def by_parts(function: Callable[..., Value], *operands: Value) -> Value:
+    """A function of reals, applied to real and imaginary parts alike."""
+    return assemble(operands[0].dtype, map(function, *map(split, operands)))
+
+
+def total(terms: Sequence[Value]) -> Value:
+    return functools.reduce(functools.partial(by_parts, add), terms)

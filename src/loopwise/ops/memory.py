@@ -60,7 +60,7 @@ class Store(Primitive):
         return []
 
     def effect(self, op: Op) -> Effect:
-        return Effect.ACTS
+        return Effect.WRITES
 
 
 class Send(Primitive):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import Dim, Effect, Op, Primitive, Shape, Type, Value
+from loopwise.ir import Dim, Effect, Op, Primitive, Shape, Sweep, Type, Value
 from loopwise.ops import dims
 from loopwise.ops.elementwise import as_dim, as_value, common_shape, undefined
 
@@ -101,6 +101,13 @@ class _Windowed(Primitive):
     def window(self, op: Op) -> Window:
         return Window.parse(len(op.operands[0].shape), [*map(as_dim, op.operands[self.arrays :])])
 
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return range(self.arrays)
+
+    def swept_window(self, op: Op, sweep: Sweep) -> Window:
+        parts = [as_dim(sweep.primal(part)) for part in op.operands[self.arrays :]]
+        return Window.parse(len(op.operands[0].shape), parts)
+
     def effect(self, op: Op) -> Effect:
         """Only a window that is known to be in bounds can run ahead of its checks."""
         shape: Any = op.operands[0].shape
@@ -160,14 +167,24 @@ class View(_Windowed):
     def bounds(self, op: Op) -> tuple[int, int] | None:
         return op.operands[0].known_bounds
 
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        x, window = op.operands[0], self.swept_window(op, sweep)
+        if not x.shape or window == Window.whole(sweep.shape(x)):
+            sweep.add(x, cotangent)
+        else:
+            sweep.add(x, update(sweep.take(x), window, cotangent, add=True))
+
 
 class Update(_Windowed):
-    """An array with the elements of a window replaced, by an array or by one scalar."""
+    """An array with the elements of a window replaced, by an array or by one scalar.
+
+    With `add` they are added to instead, once for each time that the window shows them.
+    """
 
     arrays = 2
 
-    def __call__(self, x: Value, window: Window, values: Value) -> Value:
-        return ir.current().emit(self, [x, values, *map(as_value, window.parts())])[0]
+    def __call__(self, x: Value, window: Window, values: Value, *, add: bool = False) -> Value:
+        return ir.current().emit(self, [x, values, *map(as_value, window.parts())], add=add)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         x, values = op.operands[:2]
@@ -178,11 +195,17 @@ class Update(_Windowed):
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         x, values, *parts = operands
         result = np.array(x)
-        result[Window.parse(x.ndim, [int(part) for part in parts]).numpy_index(x.shape)] = values
+        index = Window.parse(x.ndim, [int(part) for part in parts]).numpy_index(x.shape)
+        if op.attrs["add"]:
+            np.add.at(result, index, values)
+        else:
+            result[index] = values
         return [result]
 
     def simplify(self, op: Op) -> Sequence[Value] | None:
         (x, values), window = op.operands[:2], self.window(op)
+        if op.attrs["add"]:
+            return None
         read = values.made_by(view)
         if 0 in window.shape or (read and read.operands[0] is x and view.window(read) == window):
             return [x]
@@ -193,9 +216,24 @@ class Update(_Windowed):
                 return [values]
         return None
 
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        (x, values), window = op.operands[:2], self.swept_window(op, sweep)
+        if sweep.is_linear(values):
+            sweep.add(values, view(cotangent, window))
+        if sweep.is_linear(x):
+            zero = ir.constant(0, x.dtype)
+            sweep.add(x, cotangent if op.attrs["add"] else self(cotangent, window, zero))
+
+    def describe(self, op: Op, operands: Sequence[str]) -> str:
+        return super().describe(op, operands).removesuffix(", add=False")
+
 
 def fill(scalar: Value, shape: Shape) -> Value:
     return view(scalar, Window((), shape, ((),) * len(shape)))
+
+
+def zeros(type: Type) -> Value:
+    return fill(ir.constant(0, type.dtype), type.shape)
 
 
 view = View("view")

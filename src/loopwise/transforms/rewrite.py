@@ -15,7 +15,8 @@ class Rewriter:
         self.copies: dict[Value, Value] = {}
 
     def value(self, value: Value) -> Value:
-        return self.copies[value] if value.region else value
+        """The copy. Constants, and values from outside what is being copied, stand for themselves."""
+        return self.copies.get(value, value)
 
     def values(self, values: Iterable[Value]) -> list[Value]:
         return [self.value(value) for value in values]

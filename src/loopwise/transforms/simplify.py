@@ -18,9 +18,13 @@ def simplify(function: Function, fixed: Mapping[Value, Value] | None = None) -> 
 
 
 def remove_dead_code(function: Function) -> Function:
-    """Drop, in place, the ops, results and loop state that no result or effect depends on."""
-    _Marks(function.body).sweep(function.body)
+    prune(function.body)
     return Function(function.name, function.body)
+
+
+def prune(region: Region) -> None:
+    """Drop, in place, the ops, results and loop state that no result or effect depends on."""
+    _Marks(region).sweep(region)
 
 
 class _Marks:
@@ -28,17 +32,24 @@ class _Marks:
         self.values: set[Value] = set()
         self.ops: set[Op] = set()
         self.pending = list(body.results)
+        self.owners: dict[Op, Op] = {}
+        """For each nested op, the op whose region it is in."""
+        self.writers: dict[Value, list[Op]] = {}
         self.slots: dict[Value, tuple[Op, int]] = {}
         """For the values that a `while` carries, the loop and the position in its state."""
         for op in body.walk():
-            if op.primitive is ops.while_:
-                for region in op.regions:
+            for region in op.regions:
+                self.owners.update(dict.fromkeys(region.ops, op))
+                if op.primitive is ops.while_:
                     self.slots.update((param, (op, k)) for k, param in enumerate(region.params))
-            if op.effect == Effect.ACTS:
+            if op.effect == Effect.WRITES and not op.regions:
+                self.writers.setdefault(op.operands[0], []).append(op)
+            elif op.effect == Effect.ACTS and not op.regions:
                 self.keep(op)
+                self.pending += op.results
         while self.pending:
             value = self.pending.pop()
-            if value not in self.values:
+            if value not in self.values and value.region and value.region.depth >= body.depth:
                 self.values.add(value)
                 self.trace(value)
 
@@ -46,10 +57,14 @@ class _Marks:
         if op not in self.ops:
             self.ops.add(op)
             self.pending += op.regions[0].results[:1] if op.primitive is ops.while_ else op.operands
+            if op in self.owners:
+                self.keep(self.owners[op])
 
     def trace(self, value: Value) -> None:
         """Mark what a live value is computed from."""
         self.pending += (size for size in value.shape if isinstance(size, Value))
+        for writer in self.writers.get(value, ()):
+            self.keep(writer)
         if value in self.slots:
             loop, k = self.slots[value]
             self.pending.append(loop.results[k])

@@ -14,11 +14,11 @@ from collections.abc import Iterator, Sequence
 from loopwise import ops
 from loopwise.backends.llvm import arithmetic
 from loopwise.backends.llvm.buffers import Buffers
-from loopwise.backends.llvm.text import I1, PTR, Kind, Module, Operand, Writer, element_type
+from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Module, Operand, Writer, element_type
 from loopwise.backends.llvm.variance import Variance
 from loopwise.errors import InternalError
 from loopwise.ir import Op, Region, Value
-from loopwise.ops import Callee, memory
+from loopwise.ops import Callee, derivatives, memory
 
 
 class Emitter:
@@ -79,9 +79,18 @@ class Emitter:
             return []
         if primitive is memory.allocate and (buffer := self.buffers.on_stack(op)):
             return [buffer]
+        if primitive is derivatives.upper_bound:
+            return [self.greatest(operands[0])]
         if primitive is ops.call:
             return self.call(op, operands)
         return self.runtime_op(op, operands)
+
+    def greatest(self, count: Operand) -> Operand:
+        """Of the active lanes' counts."""
+        if not count.kind.lanes:
+            return count
+        count = self.w.select(self.mask, count, count.kind.constant(0))
+        return self.w.call(I64, f"llvm.vector.reduce.smax.{count.kind.suffix}", count)
 
     def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         raise InternalError(f"`{op.primitive}` cannot be used in a library subroutine")

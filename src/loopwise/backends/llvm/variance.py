@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 
 from loopwise import ops
 from loopwise.ir import INDEX, Op, Region, Value
-from loopwise.ops import memory
+from loopwise.ops import derivatives, memory
 
 
 class Variance:
@@ -57,7 +57,9 @@ class Variance:
                     self._spread(op.operands, [buffer])
                     if self.divergence[buffer.region] is not same_lanes:
                         self.varying.add(buffer)
-            elif op.primitive is not memory.allocate:
+            elif op.primitive is derivatives.push:
+                self._spread(op.operands[1:], op.operands[:1])
+            elif op.primitive not in (memory.allocate, derivatives.upper_bound):
                 self._spread(op.operands, op.results)
 
     def _loop(self, op: Op, same_lanes: Region) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import importlib.resources
+import os
+import pathlib
 import re
 import struct
 import threading
@@ -19,7 +22,7 @@ from loopwise.backends.native.target import Target
 from loopwise.ir import Function
 from loopwise.transforms.lower import lower
 
-NO_FAILURE, OUT_OF_MEMORY = -1, -2
+NO_FAILURE, OUT_OF_MEMORY, TAPE_FULL = -1, -2, -3
 
 _CODES = {"b1": "?7x", "f4": "f4x", "f8": "d", "u8": "Q"}
 """How `struct` packs a scalar into a word. Any other integer fits an int64."""
@@ -34,6 +37,7 @@ class Call(ctypes.Structure):
         ("on_main_thread", ctypes.c_int64),
         ("site", ctypes.c_int64),
         ("words", ctypes.POINTER(ctypes.c_uint64)),
+        ("tape_allowance", ctypes.c_int64),
         ("private", ctypes.c_int64 * 3),
     )
 
@@ -53,6 +57,16 @@ class Runtime:
 
 
 runtime = functools.cache(Runtime)
+
+
+@functools.cache
+def tape_allowance() -> int:
+    """Half of the memory: the system would sooner kill the process than refuse it more."""
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            memory = min(memory, int(pathlib.Path("/sys/fs/cgroup", name).read_text()))
+    return memory // 2
 
 
 class Executable:
@@ -99,7 +113,7 @@ class Executable:
 
         words = (ctypes.c_uint64 * self.word_count)()
         on_main_thread = threading.current_thread() is threading.main_thread()
-        call = Call(host, threads, on_main_thread, NO_FAILURE, words)
+        call = Call(host, threads, on_main_thread, NO_FAILURE, words, tape_allowance())
         runtime().enter(call, self.library[ENTRY], self.layout.pack(*self._words(arguments)))
         if call.site != NO_FAILURE:
             raise self._failure(call, bytes(words))
@@ -121,6 +135,11 @@ class Executable:
     def _failure(self, call: Call, words: bytes) -> BaseException:
         if call.site == OUT_OF_MEMORY:
             return MemoryError("there is not enough memory for the arrays of the compiled function")
+        if call.site == TAPE_FULL:
+            return MemoryError(
+                "the tape of a reverse-mode derivative has outgrown the memory; pass "
+                "checkpoints=1000 to grad or value_and_grad to recompute instead of storing"
+            )
         site = self.program.sites[int(call.site)]
         assert site.message
         return site.message.exception(_decode(site, words))

@@ -1,7 +1,8 @@
 """The functions that `runtime.ll` runs: one for each outermost `pfor`, and one for the rest.
 
 Each is `void kernel(worker, context, begin, end)`. It runs the examples in that range a gang at a
-time, and `context` holds, a word each, the values that it uses from outside.
+time, and `context` holds, a word each, the values that it uses from outside. The word before its
+code is the number of heap slots that it needs.
 
 Examples are pure until they store their results, so a failed check needs no mask of its own: the
 gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
@@ -9,18 +10,17 @@ gang stops, the runtime notes the failure, and the gang starts again without the
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loopwise import ops
 from loopwise.backends.llvm.emitter import Emitter, Unit
-from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand
+from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
 from loopwise.backends.llvm.variance import Variance
 from loopwise.backends.native import gangs
 from loopwise.backends.native.target import Target
 from loopwise.ir import DType, Function, Op, Region, Value
-from loopwise.ops import Message, memory
+from loopwise.ops import Message, derivatives, memory
 
 ENTRY = "loopwise_main"
 
@@ -68,7 +68,10 @@ class Kernel(Emitter):
         words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
         self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
         self.fuel = self.w.stack("i64")
-        self.heap: list[Operand] = []
+        self.slots = self.w.load(PTR, self.w.offset(WORKER, I64, 8))
+        self.slot_count = 0
+        self.tops: dict[Value, Operand] = {}
+        """For each tape, where its height in bytes is kept."""
         self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
         """For each block that fails: its site, its number of words, and its lanes."""
         self.base = BEGIN
@@ -108,12 +111,11 @@ class Kernel(Emitter):
 
         w.begin("exit")
         w.store(w.load(I64, self.fuel), WORKER)
-        for slot in self.heap:
-            w.call(VOID, "free", w.load(PTR, slot))
         w.do("ret void")
         linkage = "internal " if self.index else ""
         params = f"{WORKER}, {CONTEXT}, {BEGIN}, {END}"
-        w.finish(f"define {linkage}void {name}({params}) {self.unit.attributes}")
+        prefix = f"prefix i64 {self.slot_count}"
+        w.finish(f"define {linkage}void {name}({params}) {self.unit.attributes} {prefix}")
 
     def select_lanes(self, skip: Operand) -> Operand:
         """Set the mask and the index of the gang at `self.base`. Gives whether any lane is left."""
@@ -176,6 +178,8 @@ class Kernel(Emitter):
         if op.primitive is ops.pfor:
             self.launch(op, operands[0])
             return []
+        if op.primitive in (derivatives.tape, derivatives.push, derivatives.pop):
+            return self.on_tape(op, operands)
         if op.primitive is memory.allocate and "output" not in op.attrs:
             return [self.on_heap(op, operands)]
         self.write_words(self.words, operands, self.lanes)
@@ -191,24 +195,49 @@ class Kernel(Emitter):
         w.leave_if(w.let(I1, f"icmp eq {answer}, null"), "exit")
         return [answer] if op.results else []
 
+    def new_slot(self) -> Operand:
+        """The address of a `%Slot` of the worker's, which keeps its memory from gang to gang."""
+        self.slot_count += 1
+        return self.w.offset(self.slots, "{ptr, i64, i64}", self.slot_count - 1)
+
     def on_heap(self, op: Op, shape: Sequence[Operand]) -> Operand:
-        """A buffer that keeps its memory from trip to trip and gang to gang, and can grow."""
-        w = self.w
-        lanes = max((size.kind.lanes for size in shape), default=0)
-        sizes = [w.splat(size, lanes) for size in shape]
-        count = functools.reduce(
-            functools.partial(w.binary, "mul"), sizes, Kind("i64", lanes).constant(1)
-        )
-        if lanes:
-            count = w.select(self.mask, count, count.kind.constant(0))
-            count = w.call(I64, f"llvm.vector.reduce.smax.{count.kind.suffix}", count)
-        slot = w.stack("{ptr, i64}")
-        w.entry.append(f"  store {{ptr, i64}} zeroinitializer, {slot}")
-        self.heap.append(slot)
+        w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
+        count = Kind("i64", lanes).constant(1)
+        for size in shape:
+            count = w.binary("mul", count, w.splat(size, lanes))
         each = I64.constant(self.buffers.element_bytes(op.results[0]))
-        buffer = w.call(PTR, "loopwise_reserve", WORKER, slot, count, each)
+        buffer = w.call(
+            PTR, "loopwise_reserve", WORKER, self.new_slot(), self.greatest(count), each
+        )
         w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
         return buffer
+
+    def on_tape(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        """A tape holds whole vectors, pushed for active and inactive lanes alike."""
+        w = self.w
+        if op.primitive is derivatives.tape:
+            self.tops[op.results[0]] = top = w.stack("i64")
+            w.store(I64.constant(0), top)
+            return [self.new_slot()]
+        tape, slot = op.operands[0], operands[0]
+        kind = Kind(memory_type(tape.dtype), self.lanes if tape in self.variance else 0)
+        top, size = w.load(I64, self.tops[tape]), self.buffers.element_bytes(tape)
+        if op.primitive is derivatives.pop:
+            top = w.binary("sub", top, size)
+            w.store(top, self.tops[tape])
+            value = w.load(kind, w.offset(w.load(PTR, slot), "i8", top), 1)
+            return [w.convert("trunc", value, self.kind(op.results[0]))]
+        grow, room = w.label("grow"), w.label("room")
+        w.branch(
+            w.binary("icmp eq", top, w.load(I64, w.offset(slot, I64, 1))), grow, room, rarely=True
+        )
+        w.begin(grow)
+        w.branch(w.call(I1, "loopwise_grow", WORKER, slot), room, "exit")
+        w.begin(room)
+        value = w.convert("zext", w.splat(operands[1], kind.lanes), kind)
+        w.store(value, w.offset(w.load(PTR, slot), "i8", top), 1)
+        w.store(w.binary("add", top, size), self.tops[tape])
+        return []
 
     def launch(self, op: Op, count: Operand) -> None:
         w, (body,) = self.w, op.regions

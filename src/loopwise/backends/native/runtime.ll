@@ -8,16 +8,17 @@
 ; helper started, which starts more at its own polls. So small calls pay for no threads, and nothing
 ; outlives a call: there is no state to protect from other callers or to repair after a fork.
 
-; The first five fields are set or read by `Call` in executable.py.
+; The first six fields are set or read by `Call` in executable.py.
 %Call = type {
   ptr,  ; 0 host: a Python callable that serves `loopwise_send`
   i64,  ; 1 the most threads to use
   i64,  ; 2 whether this is Python's main thread, which handles signals
-  i64,  ; 3 the site of the failure: -1 if none, -2 if memory ran out
+  i64,  ; 3 the site of the failure: -1 if none, -2 if memory ran out, -3 if it did for a tape
   ptr,  ; 4 room for the words that it sent
-  ptr,  ; 5 the thread state, while the GIL is released
-  i64,  ; 6 when signals were last handled, in nanoseconds
-  i64   ; 7 whether a Python exception is pending
+  i64,  ; 5 how many more bytes tapes may take (atomic)
+  ptr,  ; 6 the thread state, while the GIL is released
+  i64,  ; 7 when signals were last handled, in nanoseconds
+  i64   ; 8 whether a Python exception is pending
 }
 %Job = type {
   ptr,  ; 0 call
@@ -41,7 +42,13 @@
   i64,  ; 4 the gang of the last poll
   i64,  ; 5 the number of polls in that gang
   i64,  ; 6 its lowest active lane, at the last milestone
-  i64   ; 7 the number of its lanes that have been scouted
+  i64,  ; 7 the number of its lanes that have been scouted
+  ptr   ; 8 the kernel's slots
+}
+%Slot = type {
+  ptr,  ; 0 memory from the heap, for a buffer or a tape
+  i64,  ; 1 its size
+  i64   ; 2 how much of that counts against the allowance for tapes
 }
 
 @two_integers = private constant [3 x i8] c"LL\00"
@@ -60,6 +67,8 @@ declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_detach(ptr)
 declare i32 @timespec_get(ptr, i32)
 declare i32 @posix_memalign(ptr, i64, i64)
+declare ptr @calloc(i64, i64)
+declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
 declare i64 @llvm.cttz.i64(i64, i1)
 declare i64 @llvm.ctpop.i64(i64)
@@ -76,7 +85,7 @@ define void @loopwise_enter(ptr %call, ptr %kernel, ptr %context) {
 }
 
 define internal void @take_gil(ptr %call) {
-  %slot = getelementptr %Call, ptr %call, i32 0, i32 5
+  %slot = getelementptr %Call, ptr %call, i32 0, i32 6
   %state = load ptr, ptr %slot
   %held = icmp eq ptr %state, null
   br i1 %held, label %done, label %take
@@ -89,7 +98,7 @@ done:
 }
 
 define internal void @release_gil(ptr %call) {
-  %slot = getelementptr %Call, ptr %call, i32 0, i32 5
+  %slot = getelementptr %Call, ptr %call, i32 0, i32 6
   %state = load ptr, ptr %slot
   %held = icmp eq ptr %state, null
   br i1 %held, label %release, label %done
@@ -104,7 +113,7 @@ done:
 ; A Python exception is pending: abandon every example. ctypes raises it when the call returns.
 define internal void @interrupt(ptr %job) {
   %call = load ptr, ptr %job
-  %pending = getelementptr %Call, ptr %call, i32 0, i32 7
+  %pending = getelementptr %Call, ptr %call, i32 0, i32 8
   store i64 1, ptr %pending
   %limit = getelementptr %Job, ptr %job, i32 0, i32 7
   store atomic i64 0, ptr %limit monotonic, align 8
@@ -116,8 +125,8 @@ define internal void @attend(ptr %job) {
   %time = alloca [2 x i64]
   %call = load ptr, ptr %job
   %main.at = getelementptr %Call, ptr %call, i32 0, i32 2
-  %last.at = getelementptr %Call, ptr %call, i32 0, i32 6
-  %pending.at = getelementptr %Call, ptr %call, i32 0, i32 7
+  %last.at = getelementptr %Call, ptr %call, i32 0, i32 7
+  %pending.at = getelementptr %Call, ptr %call, i32 0, i32 8
   %main = load i64, ptr %main.at
   %last = load i64, ptr %last.at
   %pending = load i64, ptr %pending.at
@@ -228,10 +237,12 @@ done:
 define internal void @work(ptr %job, i64 %is_caller) {
 entry:
   %worker = alloca %Worker
-  %w1 = insertvalue %Worker {i64 131072, ptr null, i64 0, i64 0, i64 -1, i64 0, i64 0, i64 0},
+  %w1 = insertvalue %Worker {i64 131072, ptr null, i64 0, i64 0, i64 -1, i64 0, i64 0, i64 0,
+                             ptr null},
       ptr %job, 1
   %w2 = insertvalue %Worker %w1, i64 %is_caller, 2
   store %Worker %w2, ptr %worker
+  call void @open_slots(ptr %worker)
   %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
   %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
   %lanes.at = getelementptr %Job, ptr %job, i32 0, i32 4
@@ -260,6 +271,7 @@ run:
   %resized = call i64 @llvm.smax.i64(i64 %capped, i64 %lanes)
   br label %take
 done:
+  call void @close_slots(ptr %worker)
   ret void
 }
 
@@ -414,7 +426,9 @@ run:
   store %Worker %reset, ptr %scout
   %begin = add i64 %base, %scouted
   %end = add i64 %base, %waiting
+  call void @open_slots(ptr %scout)
   call void @run_tile(ptr %scout, ptr %job, i64 %begin, i64 %end)
+  call void @close_slots(ptr %scout)
   br label %done
 done:
   ret void
@@ -484,7 +498,86 @@ unlock:
 
 ; ---- Memory ----
 
-; Make the {pointer, size} at `slot` hold `count` items of `each` bytes. Null if there is no room.
+define internal i64 @slot_count(ptr %worker) {
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  %kernel.at = getelementptr %Job, ptr %job, i32 0, i32 1
+  %kernel = load ptr, ptr %kernel.at
+  %count.at = getelementptr i64, ptr %kernel, i64 -1
+  %count = load i64, ptr %count.at, align 1
+  ret i64 %count
+}
+
+define internal void @open_slots(ptr %worker) {
+  %count = call i64 @slot_count(ptr %worker)
+  %slots = call ptr @calloc(i64 %count, i64 24)
+  %slots.at = getelementptr %Worker, ptr %worker, i32 0, i32 8
+  store ptr %slots, ptr %slots.at
+  ret void
+}
+
+define internal void @close_slots(ptr %worker) {
+entry:
+  %count = call i64 @slot_count(ptr %worker)
+  %allowance = call ptr @allowance(ptr %worker)
+  %slots.at = getelementptr %Worker, ptr %worker, i32 0, i32 8
+  %slots = load ptr, ptr %slots.at
+  br label %next
+next:
+  %k = phi i64 [0, %entry], [%following, %close]
+  %more = icmp slt i64 %k, %count
+  br i1 %more, label %close, label %done
+close:
+  %slot.at = getelementptr %Slot, ptr %slots, i64 %k
+  %slot = load %Slot, ptr %slot.at
+  %memory = extractvalue %Slot %slot, 0
+  %counted = extractvalue %Slot %slot, 2
+  call void @free(ptr %memory)
+  atomicrmw add ptr %allowance, i64 %counted monotonic
+  %following = add i64 %k, 1
+  br label %next
+done:
+  call void @free(ptr %slots)
+  ret void
+}
+
+define internal ptr @allowance(ptr %worker) {
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  %call = load ptr, ptr %job
+  %allowance = getelementptr %Call, ptr %call, i32 0, i32 5
+  ret ptr %allowance
+}
+
+; Make room on a full tape. Its size stays a multiple of any vector's. False if there is no room.
+define i1 @loopwise_grow(ptr %worker, ptr %slot) {
+  %size.at = getelementptr %Slot, ptr %slot, i32 0, i32 1
+  %counted.at = getelementptr %Slot, ptr %slot, i32 0, i32 2
+  %old = load ptr, ptr %slot
+  %size = load i64, ptr %size.at
+  %more = call i64 @llvm.smax.i64(i64 %size, i64 4096)
+  %larger = add i64 %size, %more
+  store i64 %larger, ptr %counted.at
+  %allowance = call ptr @allowance(ptr %worker)
+  %left = atomicrmw sub ptr %allowance, i64 %more monotonic
+  %allowed = icmp sle i64 %more, %left
+  br i1 %allowed, label %grow, label %exhausted
+grow:
+  %new = call ptr @realloc(ptr %old, i64 %larger)
+  %refused = icmp eq ptr %new, null
+  br i1 %refused, label %exhausted, label %done
+done:
+  store ptr %new, ptr %slot
+  store i64 %larger, ptr %size.at
+  ret i1 true
+exhausted:
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  call void @record(ptr %job, i64 -3, i64 -1, ptr null, i64 0)
+  ret i1 false
+}
+
+; Make `slot` hold `count` items of `each` bytes. Null if there is no room.
 define ptr @loopwise_reserve(ptr %worker, ptr %slot, i64 %count, i64 %each) {
   %size.at = getelementptr i64, ptr %slot, i64 1
   %old = load ptr, ptr %slot

@@ -12,7 +12,8 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Shape, Type, Value
-from loopwise.ops import Window, dims, memory
+from loopwise.ops import Window, derivatives, dims, memory
+from loopwise.ops.elementwise import assemble, by_parts, part_dtype, split
 
 SMALL = 16
 """Arrays of up to this many elements are kept as scalars, and loops over them are unrolled."""
@@ -21,19 +22,6 @@ SMALL = 16
 def is_small(shape: Shape) -> bool:
     size = ir.static_size(shape)
     return size is not None and size <= SMALL
-
-
-def part_dtype(dtype: DType) -> DType:
-    """The dtype of the one or two real scalars that make up an element."""
-    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
-
-
-def split(element: Value) -> list[Value]:
-    return [ops.real(element), ops.imag(element)] if element.dtype.kind == "c" else [element]
-
-
-def assemble(dtype: DType, parts: Iterator[Value]) -> Value:
-    return ops.complex_(next(parts), next(parts)) if dtype.kind == "c" else next(parts)
 
 
 def zero(dtype: DType) -> Value:
@@ -150,8 +138,7 @@ class Scalars(Array):
 
 
 def choose(test: Value, a: Value, b: Value) -> Value:
-    pairs = zip(split(a), split(b), strict=True)
-    return assemble(a.dtype, (ops.select(test, x, y) for x, y in pairs))
+    return by_parts(lambda x, y: ops.select(test, x, y), a, b)
 
 
 @dataclass(eq=False)
@@ -252,6 +239,44 @@ class Stored(Array):
         if not self.whole and self.strides != dims.row_major_strides(self.shape):
             return None
         return dataclasses.replace(self, shape=shape, strides=dims.row_major_strides(shape))
+
+
+@dataclass(eq=False)
+class Stack(Array):
+    """A tape, which holds real scalars."""
+
+    tape: Value
+
+    def push(self, array: Array) -> None:
+        def push_element(index: Shape) -> None:
+            for part in split(array.at(index)):
+                derivatives.push(self.tape, part)
+
+        for_each(array.shape, push_element)
+
+    def pop(self, shape: Shape) -> Array:
+        if is_small(shape):
+            return Scalars(self.dtype, shape, [self._pop_element() for _ in indices(shape)][::-1])
+        result = Stored.allocate(self.dtype, shape)
+        self._pop_into(result, ())
+        return result
+
+    def _pop_element(self) -> Value:
+        parts = [derivatives.pop(self.tape) for _ in range(1 + (self.dtype.kind == "c"))]
+        return assemble(self.dtype, reversed(parts))
+
+    def _pop_into(self, result: Stored, index: Shape) -> None:
+        if len(index) == len(result.shape):
+            return result.put(index, self._pop_element())
+        size = result.shape[len(index)]
+        most = derivatives.upper_bound(size)
+
+        def pop_row(count: Shape) -> None:
+            k = dims.subtract(dims.subtract(most, 1), count[0])
+            inside = True if most == size else ops.less(ops.as_value(k), ops.as_value(size))
+            ops.when(inside, lambda: self._pop_into(result, (*index, k)))
+
+        for_each((most,), pop_row)
 
 
 def element_of(array: Array, index: Shape) -> Value:

@@ -6,22 +6,21 @@ import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.ir import INDEX, Dim, Function, Op, Region, Type, Value
 from loopwise.ops import Callee, Window, dims, memory
+from loopwise.ops.elementwise import part_dtype, split
 from loopwise.transforms.lower import rules
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
     Scalars,
+    Stack,
     Stored,
     indices,
     is_small,
-    part_dtype,
-    split,
     write_all,
     zero,
 )
@@ -86,12 +85,8 @@ def _lower_callee(callee: Callee) -> Callee:
             results = lowering.region(body)
             builder.root.results = [part for x in results for part in x.scalars().parts()]
         function = remove_dead_code(Function(callee.function.name, builder.root))
-        _lowered_callees[callee] = Callee(function, _not_evaluated)
+        _lowered_callees[callee] = Callee(function)
     return _lowered_callees[callee]
-
-
-def _not_evaluated(*operands: Any) -> NoReturn:
-    raise NotImplementedError
 
 
 def _size(callee: Callee) -> int:
@@ -162,6 +157,8 @@ class Lowering:
 
     def settle(self, value: Value, array: Array) -> Array:
         """Give a new array the form that suits its uses."""
+        if isinstance(array, Stack):
+            return array
         if self.in_registers(value):
             return array if isinstance(array, Scalars) else array.scalars()
         if isinstance(array, Stored) and array.whole:

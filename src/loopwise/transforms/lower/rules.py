@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
 from loopwise.ir import Op, Primitive, Shape, Type, Value
-from loopwise.ops import Message, Window, memory
+from loopwise.ops import Message, Window, derivatives, memory
+from loopwise.ops.elementwise import by_parts, part_dtype, split
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
     Scalars,
+    Stack,
     Stored,
     Undefined,
     choose,
@@ -22,8 +25,6 @@ from loopwise.transforms.lower.arrays import (
     fold,
     for_each,
     is_small,
-    part_dtype,
-    split,
     zero,
 )
 
@@ -43,9 +44,17 @@ def elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequen
         elements = [element_of(operand, index) for operand in operands]
         if op.primitive is ops.select:
             return choose(*elements)
+        if op.primitive is ops.scale:
+            return _scaled(ops.multiply(*elements), *elements)
         return ir.current().emit(op.primitive, elements, **op.attrs)[0]
 
     return [Lazy(*lowering.type(op.results[0]), element, operands)]
+
+
+def _scaled(product: Value, a: Value, b: Value, otherwise: Value | float = 0) -> Value:
+    """`product`, unless one of its factors is zero."""
+    nonzero = ops.bitwise_and(ops.invert(ops.equal(a, 0)), ops.invert(ops.equal(b, 0)))
+    return ops.select(nonzero, product, otherwise)
 
 
 @rule(ops.call)
@@ -95,7 +104,12 @@ def _view(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
 def _update(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     window = _window(operands[0], operands[2:])
     x, (values,) = lowering.overwritable(op, operands[0], operands[1:2])
-    for_each(window.shape, lambda index: x.put(window.locate(index), element_of(values, index)))
+
+    def write(index: Shape) -> None:
+        place, element = window.locate(index), element_of(values, index)
+        x.put(place, by_parts(ops.add, x.at(place), element) if op.attrs["add"] else element)
+
+    for_each(window.shape, write)
     return [x]
 
 
@@ -131,7 +145,7 @@ def _scatter(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
 
     def write(index: Shape) -> None:
         place, element = _pointed_at(indices, index), element_of(values, index)
-        x.put(place, combine(x.at(place), element) if combine else element)
+        x.put(place, by_parts(combine, x.at(place), element) if combine else element)
 
     selection = max((array.shape for array in indices), key=len)
     for_each(selection + x.shape[len(indices) :], write)
@@ -168,7 +182,8 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
         def step(k: Shape, total: Sequence[Value]) -> Sequence[Value]:
             x, y = a.at((*batch, row, *k)), b.at((*batch, *k, column))
             if dtype.kind == "f":
-                return [ops.fma(x, y, total[0])]
+                more = ops.fma(x, y, total[0])
+                return [_scaled(more, x, y, total[0]) if op.attrs["scaled"] else more]
             return [ops.add(total[0], ops.multiply(x, y))]
 
         return fold((inner,), [zero(dtype)], step)[0]
@@ -176,14 +191,46 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
     return [Lazy(dtype, shape, element, [a, b], in_step=False)]
 
 
+@rule(derivatives.tape)
+def _tape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    dtype, shape = op.results[0].type
+    return [Stack(dtype, shape, derivatives.tape(part_dtype(dtype)))]
+
+
+@rule(derivatives.push)
+def _push(lowering: Lowering, op: Op, operands: Sequence[Any]) -> Sequence[Array]:
+    operands[0].push(operands[1])
+    return []
+
+
+@rule(derivatives.pop)
+def _pop(lowering: Lowering, op: Op, operands: Sequence[Any]) -> Sequence[Array]:
+    return [operands[0].pop(lowering.type(op.results[0]).shape)]
+
+
+@rule(derivatives.upper_bound)
+def _upper_bound(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    return [Scalars.of(ops.as_value(derivatives.upper_bound(ops.as_dim(operands[0].at(())))))]
+
+
+@rule(derivatives.stop_gradient)
+def _stop_gradient(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    return operands
+
+
+@rule(derivatives.missing)
+def _missing(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    raise UnsupportedError(
+        f"{op.attrs['what']} has no derivative.",
+        "Give it one with lw.custom_jvp, or hold it constant with lw.stop_gradient.",
+        ir.current().location,
+    )
+
+
 @rule(ops.check)
 def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    builder = ir.current()
-    with builder.nested() as passed:
-        pass
-    with builder.nested() as failed:
-        memory.fail(*_packed(op.attrs["message"], operands[1:]))
-    ops.cond(operands[0].at(()), passed, failed)
+    failed = ops.invert(operands[0].at(()))
+    ops.when(failed, lambda: memory.fail(*_packed(op.attrs["message"], operands[1:])))
     return []
 
 

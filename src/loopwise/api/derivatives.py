@@ -1,0 +1,163 @@
+"""`grad` and its family."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import frontend
+from loopwise.api.options import Options
+from loopwise.api.transformations import Compiled
+from loopwise.frontend import constants, containers, differentiation, shapes
+
+ArgNums = int | Sequence[int]
+
+
+def _argnums(argnums: Any) -> int | tuple[int, ...]:
+    argnums = shapes.static(argnums) if frontend.tracing() else argnums
+    try:
+        if isinstance(argnums, tuple | list | range):
+            return tuple(map(operator.index, argnums))
+        return operator.index(argnums)
+    except TypeError:
+        raise TypeError(f"argnums must be an integer or a tuple of them, not {argnums!r}") from None
+
+
+def _gradient(
+    fn: Any,
+    argnums: ArgNums,
+    has_aux: bool,
+    checkpoints: Any,
+    with_value: bool,
+    options: dict[str, Any],
+) -> Compiled:
+    checkpoints = shapes.static(checkpoints) if frontend.tracing() else checkpoints
+    if checkpoints is not None:
+        if not isinstance(checkpoints, int | np.integer):
+            raise TypeError(f"checkpoints must be an integer or None, not {checkpoints!r}")
+        if checkpoints < 1:
+            raise ValueError(f"checkpoints must be at least 1, not {checkpoints}")
+        checkpoints = int(checkpoints)
+    arguments = _argnums(argnums), bool(has_aux), checkpoints, with_value
+    traced = functools.partial(differentiation.value_and_grad, fn, *arguments)
+    return Compiled(fn, traced, Options.for_one_call(options))
+
+
+def grad(
+    fn: Callable[..., Any],
+    argnums: ArgNums = 0,
+    has_aux: bool = False,
+    checkpoints: int | None = None,
+    **options: Any,
+) -> Callable[..., Any]:
+    """The gradient of a scalar function, nested like the argument or arguments at `argnums`.
+
+    With `has_aux`, `fn` returns `(scalar, anything)` and the result is `(gradient, anything)`. With
+    `checkpoints=c`, each loop keeps at most `c` states and recomputes the others.
+    """
+    return _gradient(fn, argnums, has_aux, checkpoints, False, options)
+
+
+def value_and_grad(
+    fn: Callable[..., Any],
+    argnums: ArgNums = 0,
+    has_aux: bool = False,
+    checkpoints: int | None = None,
+    **options: Any,
+) -> Callable[..., Any]:
+    """As `grad`, but the result is `(what fn returns, gradient)`."""
+    return _gradient(fn, argnums, has_aux, checkpoints, True, options)
+
+
+def jacobian(
+    fn: Callable[..., Any], argnums: ArgNums = 0, mode: str = "auto", **options: Any
+) -> Callable[..., Any]:
+    """The derivatives of every result. Each block has the result's axes, then the argument's.
+
+    `mode` is "forward" (a pass for each input), "reverse" (for each output), or the cheaper.
+    """
+    if mode not in ("auto", "forward", "reverse"):
+        raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
+    traced = functools.partial(differentiation.jacobian, fn, _argnums(argnums), mode)
+    return Compiled(fn, traced, Options.for_one_call(options))
+
+
+def hessian(fn: Callable[..., Any], argnums: ArgNums = 0, **options: Any) -> Callable[..., Any]:
+    """The Jacobian of the Jacobian."""
+    return jacobian(jacobian(fn, argnums), argnums, "forward", **options)
+
+
+def jvp(
+    fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> Any:
+    """`fn(*primals)`, and its derivative in the direction `tangents`."""
+    traced = functools.partial(differentiation.jvp, fn, has_aux=bool(has_aux))
+    return Compiled(fn, traced, Options())(primals, tangents)
+
+
+def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+    """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
+    if frontend.tracing():
+        return differentiation.vjp(fn, bool(has_aux), *constants.new(primals))
+    primals = containers.map_leaves(
+        lambda x: np.array(x) if isinstance(x, np.ndarray) else x, primals
+    )
+    result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
+    pullback = Compiled(fn, functools.partial(_pulled_back, fn, bool(has_aux)), Options())
+    return result, functools.partial(pullback, primals), *aux
+
+
+def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
+    result, _, *aux = differentiation.vjp(fn, has_aux, *primals)
+    return result, *aux
+
+
+def _pulled_back(fn: Any, has_aux: bool, primals: Sequence[Any], cotangents: Any) -> Any:
+    return differentiation.vjp(fn, has_aux, *primals)[1](cotangents)
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, as a constant for every derivative."""
+    return differentiation.stop_gradient(x) if frontend.tracing() else x
+
+
+class custom_jvp:
+    """A function with a derivative rule of its own, which serves both modes and every order.
+
+    The arguments at `nondiff_argnums` get no tangents, and are passed to the rule first.
+    """
+
+    def __init__(self, fn: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        if not frontend.tracing():
+            functools.update_wrapper(self, fn, updated=())
+        self._function = fn
+        self._rule: Callable[..., Any] | None = None
+        self._fixed = tuple(sorted(nondiff_argnums))
+
+    def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """Set `rule(primals, tangents)`. It gives the result, and a tangent linear in `tangents`."""
+        self._rule = rule
+        return rule
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not frontend.tracing():
+            return self._function(*args, **kwargs)
+        function, rule, fixed = (
+            frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed")
+        )
+        args, fixed = (
+            frontend.positional(function, constants.new(args), constants.new(kwargs)),
+            shapes.static(fixed),
+        )
+        free = [k for k in range(len(args)) if k not in fixed]
+
+        def of_free(*chosen: Any) -> Any:
+            given = dict(zip(free, chosen, strict=True))
+            return frontend.call(function, *(given.get(k, x) for k, x in enumerate(args)))
+
+        bound = rule and functools.partial(frontend.call, rule, *(args[k] for k in fixed))
+        return differentiation.with_rule(of_free, bound, *(args[k] for k in free))

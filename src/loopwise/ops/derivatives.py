@@ -1,0 +1,127 @@
+"""The primitives that exist for differentiation: tapes, and markers that redirect derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from loopwise import ir
+from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
+from loopwise.ops.elementwise import as_dim, as_value
+
+
+class Tape(Primitive):
+    """An empty stack that grows as needed. Each example has its own.
+
+    Lanes push and pop together, whenever any of them does. So the pops must mirror the pushes, gang
+    by gang: under the same tests, and in loops that count down from an `upper_bound`.
+    """
+
+    def __call__(self, dtype: DType) -> Value:
+        return ir.current().emit(self, [], dtype=dtype)[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.attrs["dtype"], (ir.MAX_LENGTH,))]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+
+class Push(Primitive):
+    def __call__(self, tape: Value, value: Value) -> None:
+        ir.current().emit(self, [tape, value])
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        self.require(op.operands[0].dtype == op.operands[1].dtype, "a value of the tape's dtype")
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
+
+
+class Pop(Primitive):
+    def __call__(self, tape: Value, shape: Shape = ()) -> Value:
+        return ir.current().emit(self, [tape, *map(as_value, shape)])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.operands[0].dtype, tuple(map(as_dim, op.operands[1:])))]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
+
+
+class UpperBound(Primitive):
+    """An integer no less than the operand. In lanes it is the greatest of them, so it is uniform."""
+
+    def __call__(self, count: Dim) -> Dim:
+        return count if isinstance(count, int) else ir.current().emit(self, [count])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(INDEX)]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        return None if op.operands[0].const is None else op.operands
+
+    def bounds(self, op: Op) -> tuple[int, int] | None:
+        return op.operands[0].bounds
+
+
+class StopGradient(Primitive):
+    def __call__(self, x: Value) -> Value:
+        return ir.current().emit(self, [x])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [op.operands[0].type]
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        return operands
+
+    def differentiable(self, op: Op) -> bool:
+        return False
+
+
+class _Redirection(Primitive):
+    """One end of a custom rule. It concerns one `level` of differentiation, which removes it."""
+
+    def __call__(self, operands: Sequence[Value], level: object) -> Sequence[Value]:
+        return ir.current().emit(self, operands, level=level) if operands else []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+
+class Detach(_Redirection):
+    """Gives its operands with no tangents, and then zeros that have their tangents."""
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [operand.type for operand in op.operands] * 2
+
+
+class Attach(_Redirection):
+    """Gives the first half of its operands, with the tangents of the second half."""
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [operand.type for operand in op.operands[: len(op.operands) // 2]]
+
+
+class Missing(Primitive):
+    """A slope that does not exist. It is an error unless it turns out to be dead code."""
+
+    def __call__(self, dtype: DType, what: str) -> Value:
+        return ir.current().emit(self, [], dtype=dtype, what=what)[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.attrs["dtype"])]
+
+
+tape = Tape("tape")
+push = Push("push")
+pop = Pop("pop")
+upper_bound = UpperBound("upper_bound")
+stop_gradient = StopGradient("stop_gradient")
+detach = Detach("detach")
+attach = Attach("attach")
+missing = Missing("missing")

@@ -1,0 +1,114 @@
+"""The transpose of a loop in bounded memory, by binomial checkpointing (Griewank 1992).
+
+The forward sweep tapes nothing and only counts the trips. Each trip is then undone from a state
+that is recomputed from the nearest of at most `c` kept ones. With `t` recomputations of each trip,
+that reaches `binomial(c + t, t)` trips: 167 million for `c = 1000` and `t = 3`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Dim, Op, Type, Value
+from loopwise.ops import Window, derivatives, dims
+
+if TYPE_CHECKING:
+    from loopwise.transforms.differentiate.reverse import Transposer
+
+FLOAT = np.dtype(float)
+
+
+def applies(loop: Op, checkpoints: int | None) -> bool:
+    """A short loop needs none. One that uses the tapes of an inner gradient cannot run twice."""
+    if checkpoints is None or loop.attrs.get("max_trips", checkpoints + 1) <= checkpoints:
+        return False
+    return not any(x.made_by(derivatives.tape) for x in loop.free_values())
+
+
+def _stride(length: Value, free: Value) -> Value:
+    """How far into a stretch of `length` trips to put the next of `free` more checkpoints."""
+    wanted, slots = ops.cast(length, FLOAT), ops.cast(free, FLOAT)
+
+    def grow(repeats: Value, reach: Value) -> Sequence[Value]:
+        repeats = ops.add(repeats, 1)
+        return repeats, ops.rint(
+            ops.divide(ops.multiply(reach, ops.add(ops.add(slots, 1), repeats)), repeats)
+        )
+
+    start = [ir.constant(1.0), ops.add(slots, 2)]
+    repeats, reach = ops.loop(start, lambda t, reach: (ops.less(reach, wanted), t, reach), grow)
+    beyond = ops.divide(ops.multiply(reach, ops.add(slots, 1)), ops.add(ops.add(slots, 1), repeats))
+    return ops.maximum(ops.subtract(length, ops.cast(ops.rint(beyond), INDEX)), 1)
+
+
+def transpose_loop(outer: Transposer, op: Op) -> None:
+    """The states here are those after a test. A step runs the body, and then the next test."""
+    (test, body), slots, shared = op.regions, outer.slots(op), outer.accumulated(op)
+    kept = [k for k, x in enumerate(op.results) if not outer.is_linear(x)]
+    environment, trips = outer.outer_values(op), outer.primal(outer.trips[op])
+    room = dims.minimum(outer.settings.checkpoints or 1, dims.maximum(trips, 1))
+
+    def run_test(inner: Transposer, state: Sequence[Value]) -> list[Value]:
+        inner.copies.update(zip((test.params[k] for k in kept), state, strict=True))
+        results = inner.sweep(test)
+        return [results[k + 1] for k in kept]
+
+    def step(inner: Transposer, state: Sequence[Value]) -> list[Value]:
+        inner.copies.update(zip((body.params[k] for k in kept), state, strict=True))
+        results = inner.sweep(body)
+        return run_test(inner, [results[k] for k in kept])
+
+    def save(stores: Sequence[Value], depth: Dim, items: Sequence[Value]) -> list[Value]:
+        pairs = zip(stores, items, strict=True)
+        return [ops.update(store, Window.row(store.shape, depth), x) for store, x in pairs]
+
+    def restore(stores: Sequence[Value], depth: Dim) -> list[Value]:
+        return [ops.view(store, Window.row(store.shape, depth)) for store in stores]
+
+    entry = outer.again(environment)
+    first = [ops.as_value(0), *run_test(entry, [outer.primal(op.operands[k]) for k in kept])]
+    stores = save([ops.undefined(Type(x.dtype, (room, *x.shape))) for x in first], 0, first)
+    count = len(stores)
+
+    def undo_step(end: Value, depth: Value, *rest: Value) -> Sequence[Value]:
+        """Undo trip `end - 1`. The checkpoints up to `depth` hold a trip's number and its state."""
+        last = ops.subtract(end, 1)
+
+        def advance(depth: Value, *rest: Value) -> Sequence[Value]:
+            (position, *state), stores = rest[:count], rest[count:]
+            free = ops.subtract(ops.subtract(ops.as_value(room), 1), depth)
+            left, can_keep = ops.subtract(last, position), ops.less(0, free)
+            (stride,) = ops.branch(
+                can_keep,
+                lambda: [ops.minimum(_stride(ops.add(left, 1), free), left)],
+                lambda: [left],
+            )
+            state = [
+                *ops.counted_loop(stride, state, lambda _, x: step(outer.again(environment), x))
+            ]
+            reached, deeper = [ops.add(position, stride), *state], ops.add(depth, 1)
+            depth, *stores = ops.branch(
+                ops.less(reached[0], last),
+                lambda: [deeper, *save(stores, deeper, reached)],
+                lambda: [depth, *stores],
+            )
+            return depth, *reached, *stores
+
+        start = [depth, *restore(rest[:count], depth), *rest[:count]]
+        depth, *found = ops.loop(start, lambda *x: (ops.less(x[1], last), *x), advance)
+        state, stores, inner = found[1:count], found[count:], outer.again(environment)
+        step(inner, state)
+        cotangents = inner.through(body, op, shared, inner.through(test, op, shared, rest[count:]))
+        spent = ops.equal(restore(stores[:1], depth)[0], last)
+        return last, ops.subtract(depth, ops.cast(spent, INDEX)), *stores, *cotangents
+
+    cotangents = outer.take_all([*(op.results[k] for k in slots), *shared])
+    start = [trips, ops.as_value(0), *stores, *cotangents]
+    found = ops.loop(start, lambda *x: (ops.less(0, x[0]), *x), undo_step)[2 + count :]
+    outer.add_all(
+        [*(op.operands[k] for k in slots), *shared], entry.through(test, op, shared, found)
+    )

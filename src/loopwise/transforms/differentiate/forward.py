@@ -1,0 +1,221 @@
+"""Forward mode: each op is followed by its tangent, in as many directions as are asked for."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.ir import Function, Op, Region, Value
+from loopwise.ops import Callee, derivatives
+from loopwise.ops.elementwise import assemble, part_dtype, split, total
+from loopwise.transforms.differentiate.activity import active_values, has_tangent
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import remove_dead_code
+
+Tangent = Value | None
+"""None is zero."""
+
+
+def push_forward(
+    region: Region,
+    inputs: Sequence[Value],
+    directions: Sequence[Sequence[Tangent]],
+    level: object = None,
+    quiet: bool = False,
+) -> tuple[list[Value], list[list[Tangent]]]:
+    """The results of `region` on `inputs`, and their tangents for each direction.
+
+    With `quiet`, the region has been run on these inputs before, so it need not check or print.
+    """
+    forward = _Forward(level, quiet)
+    forward.copies.update(zip(region.params, inputs, strict=True))
+    for direction in directions:
+        seeds = {x: t for x, t in zip(region.params, direction, strict=True) if t}
+        forward.directions.append(_Direction(active_values(region, seeds, level), seeds))
+    location = ir.current().location
+    results = forward.inline(region)
+    ir.current().location = location
+    return results, [[d.tangents.get(x) for x in region.results] for d in forward.directions]
+
+
+@dataclass
+class _Direction:
+    active: set[Value]
+    tangents: dict[Value, Value]
+
+    def carries(self, value: Value) -> bool:
+        return value in self.active and has_tangent(value)
+
+
+class _Forward(Rewriter):
+    def __init__(self, level: object, quiet: bool) -> None:
+        super().__init__()
+        self.level = level
+        self.quiet = quiet
+        self.directions: list[_Direction] = []
+
+    def tangent(self, direction: _Direction, value: Value) -> Value:
+        return direction.tangents.get(value) or ops.zeros(self.type(value))
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.regions:
+            return self.structured(op)
+        if self.quiet and op.primitive in (ops.check, ops.notify):
+            return []
+        if op.primitive in (derivatives.detach, derivatives.attach):
+            return self.redirection(op)
+        results = super().op(op)
+        for direction in self.directions:
+            if op.primitive is derivatives.push and direction.carries(op.operands[0]):
+                derivatives.push(*(self.tangent(direction, x) for x in op.operands))
+            elif any(map(direction.carries, op.results)):
+                self.differentiate(op, results, direction)
+        return results
+
+    def differentiate(self, op: Op, results: Sequence[Value], direction: _Direction) -> None:
+        primitive, operands = op.primitive, self.values(op.operands)
+        given = [direction.tangents.get(x) for x in op.operands]
+        found: Sequence[Tangent]
+        if primitive in (derivatives.tape, derivatives.pop):
+            found = ir.current().emit(primitive, [*filter(None, given), *operands[1:]], **op.attrs)
+        elif primitive is ops.bitcast:
+            unknown = derivatives.missing(results[0].dtype, "A float made from another's bits")
+            found = [ops.scale(self.any_tangent(direction, results[0]), unknown)]
+        elif not any(given):
+            return
+        elif primitive is ops.call:
+            found = _call_tangents(op.attrs["callee"], operands, results, given)
+        elif positions := primitive.linear_in(op):
+            for k in positions:
+                operands[k] = self.tangent(direction, op.operands[k])
+            found = ir.current().emit(primitive, operands, **op.attrs)
+        else:
+            found = [primitive.tangent(op, operands, results[0], given)]
+        for old, new, tangent in zip(op.results, results, found, strict=True):
+            if tangent:
+                direction.tangents[old] = tangent if tangent.shape else ops.fill(tangent, new.shape)
+
+    def any_tangent(self, direction: _Direction, like: Value) -> Value:
+        """Something linear in the inputs' tangents, to keep a missing slope from being dropped."""
+        seed = next(iter(direction.tangents.values()))
+        return ops.cast(ops.sum_all(split(seed)[0]), like.dtype)
+
+    def redirection(self, op: Op) -> Sequence[Value]:
+        operands = self.values(op.operands)
+        detaches, ours = op.primitive is derivatives.detach, op.attrs["level"] is self.level
+        if not ours and not any(x in d.active for d in self.directions for x in op.operands):
+            return super().op(op)
+        # Another level's rule that is applied to our tangents is dropped, leaving the plain code.
+        half = len(operands) if detaches else len(operands) // 2
+        sources = op.operands[-half:] if ours else op.operands[:half]
+        targets = op.results[-half:] if ours else op.results[:half]
+        for direction in self.directions:
+            if ours and not detaches and any(map(direction.carries, op.operands[:half])):
+                raise UnsupportedError(
+                    "A custom_jvp function uses a value that is being differentiated but is not "
+                    "one of its arguments, so its rule cannot account for it.",
+                    "Pass that value as an argument.",
+                    op.location,
+                )
+            for source, target in zip(sources, targets, strict=True):
+                if source in direction.tangents:
+                    direction.tangents[target] = direction.tangents[source]
+        return [*operands, *(ops.zeros(x.type) for x in operands)] if detaches else operands[:half]
+
+    def structured(self, op: Op) -> Sequence[Value]:
+        """The same op, with a tangent appended for each result that has one."""
+        builder, loops = ir.current(), op.primitive is ops.while_
+        if op.primitive is ops.cond and self.value(op.operands[0]).const is not None:
+            taken = op.regions[0 if self.value(op.operands[0]).const else 1]
+            results = self.inline(taken)
+            for direction in self.directions:
+                pairs = zip(op.results, taken.results, strict=True)
+                direction.tangents.update(
+                    (y, self.tangent(direction, x)) for y, x in pairs if direction.carries(y)
+                )
+            return results
+        slots = [(d, k) for d in self.directions for k, x in enumerate(op.results) if d.carries(x)]
+        operands = self.values(op.operands)
+        operands += [self.tangent(d, op.operands[k]) for d, k in slots if loops]
+        regions = []
+        for region in op.regions:
+            with builder.nested(repeats=region.repeats) as copy:
+                for param in region.params:
+                    self.copy_param(param)
+                for direction, k in slots if loops else ():
+                    direction.tangents[region.params[k]] = copy.add_param(copy.params[k].type)
+                copy.results = self.inline(region)
+                copy.results += [
+                    self.tangent(d, region.results[k - len(op.results)]) for d, k in slots
+                ]
+            regions.append(copy)
+        builder.location = op.location
+        if op.primitive is ops.cond:
+            found = ops.cond(operands[0], *regions)
+        else:
+            found = builder.emit(op.primitive, operands, regions, **op.attrs)
+        for (direction, k), tangent in zip(slots, found[len(op.results) :], strict=True):
+            direction.tangents[op.results[k]] = tangent
+        return found[: len(op.results)]
+
+
+# Calls. Complex numbers count as pairs of reals, so that slopes are real.
+
+
+def _call_tangents(
+    callee: Callee, operands: Sequence[Value], results: Sequence[Value], given: Sequence[Tangent]
+) -> list[Tangent]:
+    terms: list[list[Value]] = [
+        [] for result in results if has_tangent(result) for _ in split(result)
+    ]
+    for position, tangent in enumerate(given):
+        for part, amount in enumerate(split(tangent) if tangent else ()):
+            slopes = ops.call(_slopes(callee, position, part), [*operands, *results])
+            for sums, slope in zip(terms, slopes, strict=True):
+                sums.append(ops.scale(ops.cast(amount, slope.dtype), slope))
+    parts = (total(sums) for sums in terms)
+    return [assemble(result.dtype, parts) if has_tangent(result) else None for result in results]
+
+
+_known_slopes: weakref.WeakKeyDictionary[Callee, dict[tuple[int, int], Callee]]
+_known_slopes = weakref.WeakKeyDictionary()
+
+
+def _slopes(callee: Callee, position: int, part: int) -> Callee:
+    """From a callee's operands and results, the slope of each real result in one real operand."""
+    known = _known_slopes.setdefault(callee, {})
+    if (position, part) not in known:
+        body = callee.function.body
+        with ir.Builder().active() as builder:
+            params = [builder.root.add_param(x.type) for x in (*body.params, *body.results)]
+            operands = params[: len(body.params)]
+            if callee.rule:
+                slopes = _by_rule(callee.rule(position), params, part, callee, position)
+            else:
+                unit = ir.constant(1j if part else 1, operands[position].dtype)
+                direction = [unit if k == position else None for k in range(len(operands))]
+                _, (slopes,) = push_forward(body, operands, [direction])
+            pairs = zip(slopes, body.results, strict=True)
+            filled = (slope or ops.zeros(x.type) for slope, x in pairs if has_tangent(x))
+            builder.root.results = [x for slope in filled for x in split(slope)]
+        function = remove_dead_code(Function(f"{callee}_slope{position}", builder.root))
+        known[position, part] = Callee(function)
+    return known[position, part]
+
+
+def _by_rule(
+    rule: Callee | None, params: Sequence[Value], part: int, callee: Callee, position: int
+) -> list[Tangent]:
+    """A rule for complex numbers gives the complex derivative, so a step of `1j` turns it."""
+    results = callee.function.body.results
+    if rule is None:
+        what = f"`{callee}`, in its argument number {position + 1},"
+        unknown = (derivatives.missing(part_dtype(x.dtype), what) for x in results)
+        return [ops.cast(slope, x.dtype) for slope, x in zip(unknown, results, strict=True)]
+    slopes = [
+        ops.cast(slope, x.dtype) for slope, x in zip(ops.call(rule, params), results, strict=True)
+    ]
+    return [ops.complex_(ops.negative(ops.imag(x)), ops.real(x)) if part else x for x in slopes]

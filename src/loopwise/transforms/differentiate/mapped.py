@@ -1,0 +1,171 @@
+"""The transpose of a `pfor`.
+
+Each example is run again just before it is transposed, so its tapes stay small and in cache. An
+array that examples read a row of gets their cotangents stacked. For anything else they are summed:
+example `i` adds to the partial sum `i % count`, in order, and the partial sums are added in order,
+so the bits do not depend on lanes or threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Dim, Op, Region, Type, Value
+from loopwise.ops import Window, dims
+
+if TYPE_CHECKING:
+    from loopwise.transforms.differentiate.reverse import Transposer
+
+SUMMED_TABLE = 1024
+"""A table of up to this size that is indexed by the data is summed, not stacked and scattered."""
+PARTIAL_SUMS = 32, 1024
+PARTIAL_ELEMENTS = 2**20
+"""There are fewer partial sums, within those bounds, where they would hold more than this."""
+
+
+class _Row(NamedTuple):
+    array: Value
+    axis: int
+    position: Value
+
+
+Rows: TypeAlias = dict[Op, list[_Row]]
+
+
+def single_out_rows(region: Region, linear: set[Value]) -> Rows:
+    """Make each row of a linear array that a `pfor` reads a linear parameter of its body.
+
+    The array becomes an operand. Such a `pfor` can be transposed, but no longer run.
+    """
+    found: Rows = {}
+    for op in (op for op in region.walk() if op.primitive is ops.pfor):
+        (body,), params = op.regions, dict[_Row, Value]()
+        reads = (x for x in body.walk() if x.primitive is ops.view and x.operands[0] in linear)
+        for read, row in ((read, row) for read in reads if (row := _row(read, body))):
+            if row not in params:
+                params[row] = body.add_param(
+                    Type(row.array.dtype, _without(row.array.shape, row.axis))
+                )
+            starts, shape, steps = ops.view.window(read)
+            steps = tuple(_without(step, row.axis) for step in steps)
+            within = Window(_without(starts, row.axis), shape, steps)
+            read.operands = (params[row], *map(ops.as_value, within.parts()))
+        op.operands += tuple(row.array for row in params)
+        linear.update(params.values())
+        found[op] = list(params)
+    return found
+
+
+def _without(parts: ir.Shape, axis: int) -> ir.Shape:
+    return parts[:axis] + parts[axis + 1 :]
+
+
+def _row(read: Op, body: Region) -> _Row | None:
+    array, window = read.operands[0], ops.view.window(read)
+    if array.region is None or array.region.depth >= body.depth:
+        return None
+    small = (ir.static_size(array.shape) or SUMMED_TABLE + 1) <= SUMMED_TABLE
+    for axis, start in enumerate(window.starts):
+        if not isinstance(start, Value) or any(step[axis] != 0 for step in window.steps):
+            continue
+        if start is body.params[0] or (start.region is body and not small):
+            return _Row(array, axis, start)
+    return None
+
+
+def transpose_pfor(outer: Transposer, op: Op) -> None:
+    (body,), count = op.regions, outer.size(ops.as_dim(op.operands[0]))
+    rows = outer.rows[op]
+    shared = [x for x in body.free_values() if outer.is_linear(x)]
+    seeds = {k: outer.take(op.results[k]) for k in outer.slots(op)}
+    environment = outer.outer_values(op)
+    survived = outer.primal(op.results[-1]) if op.attrs["masked"] else None
+
+    def example(index: Value, sums: Sequence[Value], for_rows: bool) -> Sequence[Value]:
+        """The rows' cotangents and positions, or else the new partial sums."""
+
+        def run() -> Sequence[Value]:
+            inner = outer.again(environment | {body.params[0]: index}, parallel=False)
+            inner.sweep(body)
+            inner.add_all(shared if sums else (), sums)
+            for k, stack in seeds.items():
+                inner.add(body.results[k], ops.view(stack, Window.row(stack.shape, index)))
+            inner.transpose(body)
+            if not for_rows:
+                return inner.take_all(shared)
+            return [*inner.take_all(body.params[1:]), *(inner.value(row.position) for row in rows)]
+
+        if survived is None:
+            return run()
+        blanks = [Type(x.dtype, outer.shape(x)) for x in body.params[1:]] + [Type(INDEX)] * len(
+            rows
+        )
+        ok = ops.view(survived, Window.row(survived.shape, index))
+        return ops.branch(ok, run, lambda: [*map(ops.zeros, blanks)] if for_rows else sums)
+
+    if rows:
+        stacks = ops.stack(count, lambda index: example(index, [], for_rows=True))
+        for row, stack, positions in zip(rows, stacks, stacks[len(rows) :], strict=False):
+            _add_rows(outer, row, stack, None if row.position is body.params[0] else positions)
+    if not shared:
+        return
+    if not outer.settings.parallel:
+        sums = outer.take_all(shared)
+        outer.add_all(
+            shared, ops.counted_loop(count, sums, lambda i, sums: example(i, sums, False))
+        )
+        return
+    types = [Type(x.dtype, outer.shape(x)) for x in shared]
+    parts = dims.minimum(count, _partial_sums(types))
+
+    def partial_sum(first: Value) -> Sequence[Value]:
+        share = dims.add(dims.floor_divide(dims.subtract(dims.subtract(count, first), 1), parts), 1)
+        return ops.counted_loop(
+            share,
+            [ops.zeros(type) for type in types],
+            lambda k, sums: example(ops.as_value(dims.dot([k], [parts], first)), sums, False),
+        )
+
+    outer.add_all(shared, map(ops.sum_rows, ops.stack(parts, partial_sum)))
+
+
+def _partial_sums(types: Sequence[Type]) -> Dim:
+    size = dims.dot([dims.product(type.shape) for type in types], [1] * len(types), 1)
+    return dims.minimum(
+        dims.maximum(dims.floor_divide(PARTIAL_ELEMENTS, size), PARTIAL_SUMS[0]), PARTIAL_SUMS[1]
+    )
+
+
+def _add_rows(outer: Transposer, row: _Row, stack: Value, positions: Value | None) -> None:
+    """Add stacked cotangents to an array's: at `positions`, or if None, one after another.
+
+    A position may be out of range where the row was not read. Its cotangent is then zero.
+    """
+    shape = outer.shape(row.array)
+    count, length = stack.shape[0], shape[row.axis]
+    order = [*range(1, row.axis + 1), 0, *range(row.axis + 1, len(shape))]
+    if positions is None:
+        window = Window.transposed(stack.shape, order)
+        if count == length:
+            return outer.add(row.array, ops.view(stack, window))
+        sizes = (*shape[: row.axis], dims.minimum(count, length), *shape[row.axis + 1 :])
+        block = ops.view(stack, window._replace(shape=sizes))
+        return outer.add(
+            row.array, ops.update(outer.take(row.array), Window.whole(sizes), block, add=True)
+        )
+
+    def add(index: Value, total: list[Value]) -> Sequence[Value]:
+        position = ops.view(positions, Window.row(positions.shape, index))
+        inside = ops.bitwise_and(
+            ops.less_equal(0, position), ops.less(position, ops.as_value(length))
+        )
+
+        def write() -> Sequence[Value]:
+            values = ops.view(stack, Window.row(stack.shape, index))
+            return [ops.update(total[0], Window.row(shape, position, row.axis), values, add=True)]
+
+        return ops.branch(inside, write, lambda: total)
+
+    outer.add(row.array, ops.counted_loop(count, [outer.take(row.array)], add)[0])

@@ -1,0 +1,297 @@
+"""Reverse mode, as the transpose of a region that is linear in some of its values.
+
+A forward sweep copies the ops that are not linear. A backward sweep then transposes the linear
+ones, last first. When it needs a value from inside a loop or a branch of the forward sweep, it
+recomputes the value if that is nearly free, and otherwise gives it a tape. So only slopes and
+indices are ever taped, and a one-element write tapes at most its index.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Dim, Effect, Op, Region, Shape, Type, Value
+from loopwise.ops import derivatives, dims
+from loopwise.ops.elementwise import total
+from loopwise.transforms.differentiate import checkpoints, mapped
+from loopwise.transforms.rewrite import Rewriter
+
+RECOMPUTED_DEPTH = 6
+RECOMPUTED_COST = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    checkpoints: int | None = None
+    parallel: bool = True
+    """Whether a `pfor` here would be the outermost, and so run on lanes and threads."""
+    quiet: bool = False
+    """Whether the code has run before on these inputs, so that it need not check or print."""
+
+
+@dataclass
+class _Scope:
+    """A nested region's two counterparts."""
+
+    forward: Region
+    backward: Region | None = None
+    known: dict[Value, Value] = field(default_factory=dict)
+    """Its values, as the backward region has them."""
+
+
+class Transposer(Rewriter):
+    def __init__(self, linear: set[Value], rows: mapped.Rows, settings: Settings) -> None:
+        super().__init__()
+        self.linear = linear
+        self.rows = rows
+        self.settings = settings
+        self.home = ir.current().region
+        self.scopes: dict[Region | None, _Scope] = {}
+        self.trips: dict[Op, Value] = {}
+        self.cotangents: dict[Value, Value] = {}
+        self.tapes: dict[Value, Value] = {}
+
+    def again(self, environment: dict[Value, Value], *, parallel: bool = True) -> Transposer:
+        """A transposer to run some regions anew where the builder stands, given their outer values."""
+        settings = Settings(
+            self.settings.checkpoints, self.settings.parallel and parallel, quiet=True
+        )
+        other = Transposer(self.linear, self.rows, settings)
+        other.copies = dict(environment)
+        return other
+
+    def outer_values(self, op: Op) -> dict[Value, Value]:
+        """What the regions of `op` need from outside to run again here."""
+        needed = [x for x in op.free_values() if x not in self.linear]
+        types = (x.shape for x in (*op.free_values(), *op.results))
+        needed += [size for shape in types for size in shape if isinstance(size, Value)]
+        return {x: self.primal(x) for x in needed}
+
+    def accumulated(self, op: Op) -> list[Value]:
+        """The linear values from outside that the regions of `op` use, tapes aside."""
+        inside = (x for region in op.regions for x in region.free_values())
+        extra = op.operands[1:] if op.primitive is ops.pfor else ()
+        used = dict.fromkeys((*inside, *extra))
+        return [x for x in used if x in self.linear and not x.made_by(derivatives.tape)]
+
+    # The forward sweep
+
+    def sweep(self, region: Region) -> list[Value]:
+        """Copy what is not linear. Gives the results, of which the linear ones mean nothing."""
+        builder = ir.current()
+        for op in region.ops:
+            builder.location = op.location
+            if op.regions:
+                self.sweep_structured(op)
+            elif self.settings.quiet and op.primitive in (ops.check, ops.notify):
+                continue
+            elif not self.is_linear_op(op):
+                self.copies.update(zip(op.results, self.op(op), strict=True))
+        return self.values(region.results)
+
+    def is_linear_op(self, op: Op) -> bool:
+        return any(x in self.linear for x in (op.results or op.operands[:1]))
+
+    def sweep_structured(self, op: Op) -> None:
+        builder, loops = ir.current(), op.primitive is ops.while_
+        kept = [k for k, x in enumerate(op.results) if x not in self.linear]
+        operands = self.values([op.operands[k] for k in kept] if loops else op.operands[:1])
+        regions = []
+        for region in op.regions:
+            with builder.nested(repeats=region.repeats) as copy:
+                for param in region.params:
+                    if param not in self.linear:
+                        self.copy_param(param)
+                self.scopes[region] = _Scope(copy)
+                results, extra = self.sweep(region), len(region.results) - len(op.results)
+                copy.results = results[:extra] + [results[extra + k] for k in kept]
+                if loops:
+                    trips = copy.add_param(Type(INDEX), ops.index_bounds(2**62))
+                    copy.results.append(trips if extra else ops.add(trips, 1))
+            regions.append(copy)
+        builder.location = op.location
+        found = builder.emit(
+            op.primitive, operands + [ops.as_value(0)] * loops, regions, **op.attrs
+        )
+        self.copies.update(zip((op.results[k] for k in kept), found, strict=False))
+        if loops:
+            self.trips[op] = Value(Type(INDEX), op.regions[0].parent)
+            self.copies[self.trips[op]] = found[-1]
+
+    # What the backward sweep needs from the forward one
+
+    def primal(self, value: Value) -> Value:
+        scope, copy = self.scopes.get(value.region), self.value(value)
+        if scope is None or self.home.sees(copy.region):
+            return copy
+        if value not in scope.known:
+            assert scope.backward
+            with ir.current().inside(scope.backward):
+                if (op := value.op) and self.is_free(value, scope, RECOMPUTED_DEPTH):
+                    operands = [self.primal(x) for x in op.operands]
+                    scope.known[value] = ir.current().emit(op.primitive, operands, **op.attrs)[0]
+                else:
+                    scope.known[value] = derivatives.pop(
+                        self.record(copy, scope), self.shape(value)
+                    )
+        return scope.known[value]
+
+    def is_free(self, value: Value, within: _Scope, depth: int) -> bool:
+        """Whether `value` can be had in the backward region with a few ops and no new tape there."""
+        scope = self.scopes.get(value.region)
+        if scope is None or value in scope.known or self.home.sees(self.value(value).region):
+            return True
+        if scope is not within and not value.shape:
+            return True
+        op = value.op
+        if not (op and depth and len(op.results) == 1) or op.regions or op.effect > Effect.GUARDED:
+            return False
+        cheap = op.primitive.cost(op) <= RECOMPUTED_COST
+        return cheap and all(self.is_free(x, within, depth - 1) for x in op.operands)
+
+    def record(self, copy: Value, scope: _Scope) -> Value:
+        builder = ir.current()
+        with builder.inside(self.home):
+            tape = derivatives.tape(copy.dtype)
+            self.home.ops.insert(0, self.home.ops.pop())
+        with builder.inside(scope.forward):
+            derivatives.push(tape, copy)
+        return tape
+
+    def size(self, size: Dim) -> Dim:
+        return size if isinstance(size, int) else ops.as_dim(self.primal(size))
+
+    def shape(self, value: Value) -> Shape:
+        return tuple(map(self.size, value.shape))
+
+    # Cotangents. An array's is an accumulator, which is taken, changed in place, and put back.
+
+    def is_linear(self, value: Value) -> bool:
+        return value in self.linear
+
+    def add(self, value: Value, cotangent: Value) -> None:
+        if value in self.linear:
+            if cotangent.shape and not value.shape:
+                cotangent = ops.sum_all(cotangent)
+            elif value.shape and not cotangent.shape:
+                cotangent = ops.fill(cotangent, self.shape(value))
+            earlier = self.cotangents.get(value)
+            self.cotangents[value] = total([earlier, cotangent]) if earlier else cotangent
+
+    def take(self, value: Value) -> Value:
+        return self.cotangents.pop(value, None) or ops.zeros(Type(value.dtype, self.shape(value)))
+
+    def add_all(self, values: Iterable[Value], cotangents: Iterable[Value]) -> None:
+        for value, cotangent in zip(values, cotangents, strict=True):
+            self.add(value, cotangent)
+
+    def take_all(self, values: Iterable[Value]) -> list[Value]:
+        return [self.take(value) for value in values]
+
+    # The backward sweep
+
+    def transpose(self, region: Region) -> None:
+        builder = ir.current()
+        if region in self.scopes:
+            self.scopes[region].backward = builder.region
+        for op in region.ops:
+            if op.primitive is derivatives.tape and self.is_linear_op(op):
+                self.tapes[op.results[0]] = derivatives.tape(op.results[0].dtype)
+        for op in reversed(region.ops):
+            builder.location = op.location
+            if op.regions:
+                if any(x in self.linear for x in (*op.results, *op.free_values())):
+                    self.transpose_structured(op)
+            elif not self.is_linear_op(op) or op.primitive is derivatives.tape:
+                continue
+            elif op.primitive is derivatives.pop:
+                derivatives.push(self.tapes[op.operands[0]], self.take(op.results[0]))
+            elif op.primitive is derivatives.push:
+                tape, value = op.operands
+                self.add(value, derivatives.pop(self.tapes[tape], self.shape(value)))
+            elif op.results[0] in self.cotangents:
+                op.primitive.transpose(op, self.take(op.results[0]), self)
+
+    def transpose_structured(self, op: Op) -> None:
+        if op.primitive is ops.cond:
+            self.transpose_cond(op)
+        elif op.primitive is ops.pfor:
+            mapped.transpose_pfor(self, op)
+        elif checkpoints.applies(op, self.settings.checkpoints):
+            checkpoints.transpose_loop(self, op)
+        else:
+            self.transpose_loop(op)
+
+    def slots(self, op: Op) -> list[int]:
+        """The positions of the linear results, counted from the end."""
+        return [k - len(op.results) for k, x in enumerate(op.results) if x in self.linear]
+
+    def through(
+        self, region: Region, op: Op, outer: Sequence[Value], state: Sequence[Value]
+    ) -> list[Value]:
+        """Transpose one region of `op`.
+
+        `state` holds the cotangents of its linear results and then of the values `outer`. Gives
+        those of its linear parameters, and of `outer` again.
+        """
+        slots = self.slots(op)
+        self.add_all(outer, state[len(slots) :])
+        self.add_all((region.results[k] for k in slots), state[: len(slots)])
+        self.transpose(region)
+        return self.take_all([*(x for x in region.params if x in self.linear), *outer])
+
+    def transpose_cond(self, op: Op) -> None:
+        outer, (then, otherwise) = self.accumulated(op), op.regions
+        state = self.take_all([*(op.results[k] for k in self.slots(op)), *outer])
+        found = ops.branch(
+            self.primal(op.operands[0]),
+            lambda: self.through(then, op, outer, state),
+            lambda: self.through(otherwise, op, outer, state),
+        )
+        self.add_all(outer, found)
+
+    def transpose_loop(self, op: Op) -> None:
+        """Count down from the most trips of any lane, with each joining in at its own last trip."""
+        outer, slots, (test, body) = self.accumulated(op), self.slots(op), op.regions
+        trips = self.primal(self.trips[op])
+
+        def undo(
+            region: Region, ran: Value, trip: Value, state: Sequence[Value]
+        ) -> Sequence[Value]:
+            def run() -> list[Value]:
+                self.scopes[region].known.update(_counters(op, region, trip))
+                return self.through(region, op, outer, state)
+
+            return ops.branch(ran, run, lambda: state)
+
+        def undo_test(trip: Value, *state: Value) -> Sequence[Value]:
+            return ops.less(0, trip), trip, *undo(test, ops.less_equal(trip, trips), trip, state)
+
+        def undo_body(following: Value, *state: Value) -> Sequence[Value]:
+            trip = ops.subtract(following, 1)
+            return trip, *undo(body, ops.less(trip, trips), trip, state)
+
+        state = self.take_all([*(op.results[k] for k in slots), *outer])
+        last = ops.as_value(derivatives.upper_bound(trips))
+        _, *found = ops.loop([last, *state], undo_test, undo_body, op.attrs.get("max_trips"))
+        self.add_all([*(op.operands[k] for k in slots), *outer], found)
+
+
+def _counters(loop: Op, region: Region, trip: Value) -> dict[Value, Value]:
+    """The parameters of one of a loop's regions that only count its trips, on trip `trip`."""
+    test, body = loop.regions
+    found = {}
+    for k, start in enumerate(loop.operands):
+        step = body.results[k].made_by(ops.add)
+        counts = step and step.operands[0] is body.params[k] and step.operands[1].const is not None
+        if (
+            step
+            and counts
+            and start.type == Type(INDEX)
+            and start.const is not None
+            and test.results[k + 1] is test.params[k]
+        ):
+            found[region.params[k]] = ops.as_value(dims.dot([trip], [step.operands[1]], start))
+    return found
