@@ -6,6 +6,7 @@ program to fail in each way is shrunk and printed.
 
 import argparse
 import collections
+import contextlib
 import multiprocessing
 import re
 import signal
@@ -80,7 +81,7 @@ def main():
 
     lw.vmap(lambda x: x + 1)([1.0])  # The children inherit what the first compilation sets up.
     statuses, kinds = collections.Counter(), collections.Counter()
-    try:
+    with contextlib.suppress(KeyboardInterrupt):
         for seed in range(options.start, options.start + options.count):
             program = generate(seed, options.smooth)
             verdict = judge_in_child(program, options.timeout)
@@ -90,10 +91,9 @@ def main():
                 print(f"seed {seed} {verdict.status}: {verdict.kind}", flush=True)
                 if kinds[verdict.kind] == 1 and (options.refusals or verdict.status == "failed"):
                     report(program, verdict, options)
-    finally:
-        for kind, count in kinds.most_common():
-            print(f"{count:6} {kind}")
-        print(", ".join(f"{statuses[s]} {s}" for s in ("passed", "refused", "failed")))
+    for kind, count in kinds.most_common():
+        print(f"{count:6} {kind}")
+    print(", ".join(f"{statuses[s]} {s}" for s in ("passed", "refused", "failed")))
     return 1 if statuses["failed"] else 0
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tests.oracle import assert_same
+import loopwise as lw
+from tests.oracle import assert_close, assert_same
 
 COUNTS = np.arange(37) % 11
 
@@ -50,3 +51,15 @@ def test_a_closure_is_defined_inside_a_loop():
         return x
 
     assert_same(total, COUNTS, floats())
+
+
+def test_jit_updates_a_slice_of_either_argument():
+    def update(n, a, b):
+        if n:
+            b = a
+        b[1:] += 1
+        return b
+
+    for n in np.arange(2):
+        expected = update(n, np.ones(6), np.zeros(6))
+        assert_close(lw.jit(update)(n, np.ones(6), np.zeros(6)), expected)
