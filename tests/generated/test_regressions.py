@@ -63,3 +63,14 @@ def test_jit_updates_a_slice_of_either_argument():
     for n in np.arange(2):
         expected = update(n, np.ones(6), np.zeros(6))
         assert_close(lw.jit(update)(n, np.ones(6), np.zeros(6)), expected)
+
+
+def test_a_mask_selects_from_a_name_that_may_be_a_view():
+    def update(n, a):
+        b = a[::-1]
+        for _ in range(n):
+            a, b = b, a
+        b[np.arange(24) % 3 == n % 3] += 1
+        return a, b[: n % 5].sum()
+
+    assert_same(update, COUNTS, floats(24))
