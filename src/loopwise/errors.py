@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 from typing import NamedTuple
 
@@ -15,11 +16,23 @@ class Location(NamedTuple):
     caller: Location | None = None
 
     def __str__(self) -> str:
-        """The call chain, outermost first, as in a traceback."""
-        text = f'  File "{self.file}", line {self.line}, in {self.function}'
-        if source := linecache.getline(self.file, self.line).strip():
-            text += f"\n    {source}"
-        return f"{self.caller}\n{text}" if self.caller else text
+        """The call chain, outermost first, as in a traceback. A recursive call is shown once."""
+        entries, location = [], self
+        while True:
+            text = f'  File "{location.file}", line {location.line}, in {location.function}'
+            source = linecache.getline(location.file, location.line).strip()
+            entries.append(f"{text}\n    {source}" if source else text)
+            if location.caller is None:
+                return "\n".join(dict.fromkeys(reversed(entries)))
+            location = location.caller
+
+
+def calling_line() -> Location | None:
+    """The line of the user's code that is running now."""
+    frame = inspect.currentframe()
+    while frame and str(frame.f_globals.get("__name__")).startswith(("loopwise", "numpy")):
+        frame = frame.f_back
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
 class UnsupportedError(Exception):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.frontend.cases import INTS, MATRICES, VECTORS, agrees, fails_alike
-from tests.oracle import assert_same
+from tests.oracle import assert_refused, assert_same
 
 
 @pytest.mark.parametrize(
@@ -52,11 +52,14 @@ def test_views_share_and_copies_do_not(derive):
     assert_same(write_both, MATRICES)
 
 
-@agrees(MATRICES)
-def test_ravel_of_a_result_in_fortran_order_is_a_copy(m):
-    doubled = m.T * 2
-    doubled.ravel()[0] = 99
-    return doubled
+def test_write_that_depends_on_the_memory_order_of_a_result_is_refused():
+    def write_to_ravel(m):
+        doubled = m.T * 2
+        doubled.ravel()[0] = 99
+        return doubled
+
+    assert_refused(write_to_ravel, MATRICES, match="may be the same object")
+    assert_same(lambda m: (m.T * 2).ravel(), MATRICES)
 
 
 @agrees(MATRICES)

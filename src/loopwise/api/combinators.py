@@ -43,6 +43,7 @@ def while_loop(
     loop also ends after `max_iterations` trips. `name` identifies it in errors.
     """
     state, trips = conformity.as_state(init), 0
+    max_iterations = None if max_iterations is None else conformity.as_count(max_iterations)
     while (max_iterations is None or trips < max_iterations) and conformity.boolean(
         cond(*state), name
     ):
@@ -110,7 +111,7 @@ def scan(fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple
 
     def step(k: int) -> Any:
         nonlocal carry
-        following, y = fn(carry, _map_leaves(lambda x: x[k], xs))
+        following, y = fn(carry, _map_leaves(lambda x: conformity.row(x, k), xs))
         (carry,) = conformity.next_state((carry,), (following,), "scan")
         return y
 
@@ -130,6 +131,8 @@ def _stack(function: Callable[[int], Any], length: Any) -> Any:
         containers.map_leaves(lambda y: y if y is None else np.array(y), function(k))
         for k in range(length)
     ]
-    columns = zip(*map(containers.leaves, rows), strict=True)
+    columns = zip(
+        *(containers.leaves(containers.in_order_of(rows[0], row)) for row in rows), strict=True
+    )
     stacks = (None if column[0] is None else np.stack(column) for column in columns)
     return containers.map_leaves(lambda _: next(stacks), rows[0])

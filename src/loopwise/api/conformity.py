@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend
-from loopwise.frontend import containers, mapping, promotion, shapes, values
+from loopwise.frontend import (
+    constants,
+    containers,
+    control,
+    mapping,
+    promotion,
+    shapes,
+    subscripts,
+    values,
+)
 from loopwise.frontend.values import Array, Choice, Traced
 from loopwise.ir import Shape
+from loopwise.ops import Window
 
 
 def _shape(x: Any) -> Shape:
@@ -59,7 +69,19 @@ def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple
         _require_alike(
             *pair, f"the body of {_subject(name)} changes the value at position {position}"
         )
-    return new
+    return tuple(_in_order_of(state, new))
+
+
+def _in_order_of(model: Any, nest: Any) -> Any:
+    ordered = containers.in_order_of(model, nest)
+    return constants.new(ordered) if frontend.tracing() else ordered
+
+
+def row(x: Any, position: Any) -> Any:
+    """`x[position]`, for a position that is known to be in range."""
+    if not isinstance(x, Array):
+        return x[position]
+    return subscripts.element_or_view(x, Window.row(x.dims, shapes.as_dim(position)))
 
 
 def _parts(x: Any) -> dict[Any, Any] | None:
@@ -72,6 +94,7 @@ def _parts(x: Any) -> dict[Any, Any] | None:
 
 
 def _require_alike(old: Any, new: Any, problem: str) -> None:
+    old, new = control.by_value(old), control.by_value(new)
     if isinstance(old, Choice) or isinstance(new, Choice):
         raise ValueError(f"{problem} to one whose shape or kind depends on the data")
     before, after = _parts(old), _parts(new)

@@ -11,8 +11,9 @@ import numpy as np
 
 from loopwise import frontend
 from loopwise.api.options import Options
-from loopwise.api.transformations import Compiled
-from loopwise.frontend import constants, containers, differentiation, shapes
+from loopwise.api.pullback import Pullback
+from loopwise.api.transformations import Compiled, as_array
+from loopwise.frontend import constants, containers, custom_rules, differentiation, shapes
 
 ArgNums = int | Sequence[int]
 
@@ -103,12 +104,9 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
     if frontend.tracing():
         return differentiation.vjp(fn, bool(has_aux), *constants.new(primals))
-    primals = containers.map_leaves(
-        lambda x: np.array(x) if isinstance(x, np.ndarray) else x, primals
-    )
+    primals = containers.map_leaves(functools.partial(as_array, None), primals)
     result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
-    pullback = Compiled(fn, functools.partial(_pulled_back, fn, bool(has_aux)), Options())
-    return result, functools.partial(pullback, primals), *aux
+    return result, Pullback(fn, bool(has_aux), primals, result), *aux
 
 
 def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
@@ -116,13 +114,9 @@ def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
     return result, *aux
 
 
-def _pulled_back(fn: Any, has_aux: bool, primals: Sequence[Any], cotangents: Any) -> Any:
-    return differentiation.vjp(fn, has_aux, *primals)[1](cotangents)
-
-
 def stop_gradient(x: Any) -> Any:
     """`x`, as a constant for every derivative."""
-    return differentiation.stop_gradient(x) if frontend.tracing() else x
+    return custom_rules.stop_gradient(x) if frontend.tracing() else x
 
 
 class custom_jvp:
@@ -139,7 +133,7 @@ class custom_jvp:
         self._fixed = tuple(sorted(nondiff_argnums))
 
     def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
-        """Set `rule(primals, tangents)`. It gives the result, and a tangent linear in `tangents`."""
+        """Set `rule(primals, tangents)`, which gives the result and its tangent."""
         self._rule = rule
         return rule
 
@@ -160,4 +154,4 @@ class custom_jvp:
             return frontend.call(function, *(given.get(k, x) for k, x in enumerate(args)))
 
         bound = rule and functools.partial(frontend.call, rule, *(args[k] for k in fixed))
-        return differentiation.with_rule(of_free, bound, *(args[k] for k in free))
+        return custom_rules.with_rule(of_free, bound, *(args[k] for k in free))

@@ -13,9 +13,9 @@ from typing import Any
 from loopwise import frontend
 from loopwise.api.options import Options
 from loopwise.backends.native import Executable
-from loopwise.errors import UnsupportedError
 from loopwise.frontend import History, Translation
 from loopwise.transforms.fastmath import relax
+from loopwise.transforms.masking import unmask_nested
 
 FUNCTIONS = 256
 """How many functions keep their compilations. The least recently compiled goes first."""
@@ -51,15 +51,16 @@ def run(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Any:
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
-    key = key, options.fastmath
-    try:
-        variant = _find(key, function, args, kwargs) or _compile(
-            key, function, args, kwargs, options
-        )
-    except UnsupportedError as refusal:
-        raise UnsupportedError(refusal.cause, refusal.rewrite, refusal.location) from None
-    translation, executable, arguments = variant
+    translation, executable, arguments = prepare(key, function, args, kwargs, options)
     return translation.assemble(executable(arguments, options.thread_count()))
+
+
+def prepare(
+    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> tuple[Translation, Executable, list[Any]]:
+    """The code for a call, and the arguments for that code."""
+    key = key, options.fastmath
+    return _find(key, function, args, kwargs) or _compile(key, function, args, kwargs, options)
 
 
 def _find(key: Hashable, *call: Any) -> tuple[Translation, Executable, list[Any]] | None:
@@ -70,7 +71,8 @@ def _find(key: Hashable, *call: Any) -> tuple[Translation, Executable, list[Any]
 
 
 def build(translation: Translation, options: Options) -> Executable:
-    function = relax(translation.function) if options.fastmath else translation.function
+    function = unmask_nested(translation.function)
+    function = relax(function) if options.fastmath else function
     return Executable(function, translation.strided)
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from dataclasses import dataclass
 from typing import Any
+
+from loopwise import frontend
+from loopwise.frontend import shapes
 
 _CHOICES = {"backend": ("native",), "strategy": ("auto", "lanes"), "errors": ("raise", "mask")}
 
@@ -21,6 +25,8 @@ class Options:
         for name, allowed in _CHOICES.items():
             if (given := getattr(self, name)) not in allowed:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r}")
+        if not isinstance(self.fastmath, bool):
+            raise TypeError(f"fastmath must be True or False, not {self.fastmath!r}")
         if self.threads is not None:
             if isinstance(self.threads, bool) or not hasattr(self.threads, "__index__"):
                 raise TypeError(f"threads must be an integer, not {type(self.threads).__name__}")
@@ -28,8 +34,15 @@ class Options:
                 raise ValueError(f"threads must be at least 1, not {self.threads}")
 
     @staticmethod
+    def parse(given: dict[str, Any]) -> Options:
+        known = [field.name for field in dataclasses.fields(Options)]
+        for name in given.keys() - known:
+            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
+        return Options(**(shapes.static(given) if frontend.tracing() else given))
+
+    @staticmethod
     def for_one_call(given: dict[str, Any]) -> Options:
-        options = Options(**given)
+        options = Options.parse(given)
         if options.masked:
             raise ValueError('errors="mask" is an option of pfor and vmap, which have examples')
         return options

@@ -4,7 +4,7 @@ Real Python runs on whatever is known when compiling, and IR is emitted for the 
 are as mutually recursive as the language is, so they refer to each other by module, not by name.
 """
 
-from loopwise.frontend import builtin_functions, differentiation, protocols
+from loopwise.frontend import builtin_functions, custom_rules, protocols
 from loopwise.frontend.attributes import get as attribute
 from loopwise.frontend.calls import call, positional
 from loopwise.frontend.captures import History
@@ -17,7 +17,7 @@ __all__ = [
     "attribute",
     "builtin_functions",
     "call",
-    "differentiation",
+    "custom_rules",
     "positional",
     "tracing",
     "translate",

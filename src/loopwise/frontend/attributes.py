@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 import types
 from collections.abc import Callable, Sequence
@@ -24,6 +25,7 @@ from loopwise.frontend import (
     iteration,
     operators,
     promotion,
+    rows,
     shapes,
     state,
     subscripts,
@@ -45,6 +47,7 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "imag": lambda x: calls.call(np.imag, x),
     "T": lambda x: calls.call(np.transpose, x) if isinstance(x, Array) else x,
     "mT": lambda x: calls.call(np.matrix_transpose, x),
+    "flat": lambda x: views.Flat(x),
     "flags": lambda x: types.SimpleNamespace(c_contiguous=views.is_contiguous(x)),
 }
 
@@ -62,6 +65,10 @@ def type_name(x: Any) -> str:
     return f"numpy.{kind.__name__}" if kind.__module__ == "numpy" else kind.__name__
 
 
+def a_type_name(x: Any) -> str:
+    return f"{'an' if type_name(x)[0] in 'aeiou' else 'a'} {type_name(x)}"
+
+
 def _missing(x: Any, name: str) -> Any:
     failures.fail(AttributeError(f"'{type_name(x)}' object has no attribute '{name}'"))
 
@@ -75,6 +82,8 @@ def get(x: Any, name: str) -> Any:
         return _from_outside(x, name, value)
     if isinstance(x, Traced):
         return _of_traced(x, name)
+    if isinstance(x, rows.Rows) and name in ("index", "count"):
+        return functools.partial(calls.call_named, f"builtins.list.{name}", x)
     if isinstance(x, Super):
         order = type(x.instance).__mro__
         found = _lookup(order[order.index(x.after) + 1 :], name)
@@ -128,6 +137,8 @@ def _of_traced(x: Traced, name: str) -> Any:
 
 def _of_builtin(x: Any, name: str) -> Any:
     value = failures.attempt(getattr, x, name)
+    if type(x).__module__.startswith("loopwise.api") and not state.current().captures.is_outside(x):
+        return value
     if isinstance(x, np.ufunc) and callable(value):
         full_name = f"numpy.ufunc.{name}"
         if table.is_known(full_name):
@@ -176,10 +187,10 @@ def _bound(found: Any, instance: Any, kind: type, name: str) -> Any:
     if isinstance(found, property | functools.cached_property):
         getter = _member(kind, name, found, "fget" if isinstance(found, property) else "func")
         return calls.call(getter, instance)
-    if isinstance(found, types.FunctionType) or _is_users(type(found)):
-        if not callable(found):
-            raise UnsupportedError(f"`{name}` is a descriptor, which cannot be compiled.")
+    if isinstance(found, types.FunctionType) or hasattr(found, "__wrapped__"):
         return types.MethodType(_member(kind, name, found), instance)
+    if isinstance(type(found).__get__, types.FunctionType) and not isinstance(instance, enum.Enum):
+        raise UnsupportedError(f"`{name}` is a descriptor, which cannot be compiled.")
     return _of_builtin(instance, name)
 
 
@@ -223,6 +234,8 @@ def special(x: Any, name: str) -> Any:
 def set_(x: Any, name: str, value: Any) -> None:
     if isinstance(x, Array) and name in ("real", "imag"):
         return subscripts.set_(get(x, name), ..., value)
+    if isinstance(x, Array) and name == "flat":
+        return subscripts.set_(views.Flat(x), slice(None), value)
     if not containers.is_instance(x):
         raise UnsupportedError(f"The attribute `{name}` of a {type_name(x)} cannot be assigned.")
     found = _lookup(type(x).__mro__, name)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import ops
+from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
     attributes,
     calls,
@@ -19,9 +20,11 @@ from loopwise.frontend import (
     iteration,
     operators,
     promotion,
+    rows,
     shapes,
     state,
     values,
+    views,
 )
 from loopwise.frontend.table import native
 from loopwise.frontend.values import Array, Scalar, StandIn, Traced
@@ -93,9 +96,14 @@ def len_(x: Any, /) -> Any:
     if isinstance(x, Array):
         failures.require(x.ndim > 0, lambda: TypeError("len() of unsized object"))
         return values.length(x.dims[0])
-    if isinstance(x, iteration.Range):
-        return values.length(x.length)
+    if isinstance(x, iteration.Range | rows.Rows | views.Flat):
+        return values.length(iteration.as_sequence(x).length)
     if isinstance(x, StandIn):
+        if hasattr(x.kind, "__len__"):
+            raise UnsupportedError(
+                "A string made from run-time values has no length until then.",
+                "Compute with numbers instead.",
+            )
         failures.fail(TypeError(f"object of type '{attributes.type_name(x)}' has no len()"))
     method = attributes.special(x, "__len__")
     return calls.call(method) if method else failures.attempt(len, x)
@@ -103,7 +111,7 @@ def len_(x: Any, /) -> Any:
 
 @native("builtins.list")
 def list_(iterable: Any = (), /) -> Any:
-    return iteration.as_list(iterable)
+    return iterable if isinstance(iterable, rows.Rows) else iteration.as_list(iterable)
 
 
 @native("builtins.tuple")
@@ -166,8 +174,12 @@ def wraps(wrapped: Any) -> Any:
 
 
 @native("operator.itemgetter")
-def itemgetter(key: Any) -> Any:
-    return lambda x: calls.call(operator.getitem, x, key)
+def itemgetter(*keys: Any) -> Any:
+    def get(x: Any) -> Any:
+        items = tuple(calls.call(operator.getitem, x, key) for key in keys)
+        return items if len(keys) > 1 else items[0]
+
+    return get
 
 
 # Types
@@ -181,6 +193,11 @@ def type_(x: Any, /) -> type:
 @native("builtins.isinstance")
 def isinstance_(x: Any, kinds: Any, /) -> Any:
     return failures.attempt(issubclass, values.type_of(x), kinds)
+
+
+@native("builtins.callable")
+def callable_(x: Any, /) -> bool:
+    return any("__call__" in vars(base) for base in values.type_of(x).__mro__)
 
 
 @native("builtins.hasattr")
@@ -236,6 +253,11 @@ def _reinterpret(kind: str, x: Any) -> Any:
 
 native(f"{_INTRINSICS}.to_bits")(functools.partial(_reinterpret, "i"))
 native(f"{_INTRINSICS}.from_bits")(functools.partial(_reinterpret, "f"))
+
+
+@native(f"{_INTRINSICS}.writable")
+def writable(view: Array) -> Array:
+    return Array(view.cell, view.dtype, view.sizes, view.steps)
 
 
 @native(f"{_INTRINSICS}.static")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import copy
 import dataclasses
 import functools
 import inspect
@@ -25,6 +27,7 @@ from loopwise.frontend import (
     limits,
     shapes,
     source,
+    sourceless,
     state,
     statements,
     subroutines,
@@ -45,6 +48,10 @@ _PURE_MODULES = {"cmath", "math", "numpy", "scipy", "fractions", "decimal", "sta
 _PURE_BUILTINS = {
     *("ascii", "bin", "bytes", "callable", "chr", "format", "frozenset", "hex", "issubclass"),
     *("oct", "ord", "range", "set", "slice", "max", "min", "sum", "sorted", "any", "all"),
+}
+_READERS = {
+    *(f"builtins.{name}" for name in ("all", "any", "len", "max", "min", "sum")),
+    *(f"numpy.{name}" for name in ("array", "asarray", "max", "mean", "min", "prod", "sum")),
 }
 _IMPURE_WORDS = ("random", "rvs", "save", "load", "seterr", "printoptions", "fromfile", "memmap")
 
@@ -87,16 +94,28 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         and (made := attributes.construct(function, args, kwargs)) is not None
     ):
         return made
-    if type(function).__module__.startswith("loopwise.api"):
+    if (function if isinstance(function, type) else type(function)).__module__.startswith(
+        "loopwise.api"
+    ):
         return function(*args, **kwargs)
     if method := attributes.special(function, "__call__"):
         return call(method, *args, **kwargs)
+    if isinstance(function, np.vectorize) and not (function.excluded or function.signature):
+        inner, dtypes = (attributes.get(function, name) for name in ("pyfunc", "otypes"))
+        return call_named("numpy.vectorize.__call__", inner, dtypes and dtypes[0], *args, **kwargs)
     if type(function).__name__ == "_lru_cache_wrapper":
+        if containers.is_concrete((args, kwargs)):
+            return call_really(function, args, kwargs)
         wrapped = state.current().captures.read(function, ".__wrapped__", function.__wrapped__, "")
         return call(wrapped, *args, **kwargs)
     if not callable(function) or isinstance(function, StandIn):
         failures.fail(TypeError(f"'{attributes.type_name(function)}' object is not callable"))
     return _call_unknown(function, args, kwargs)
+
+
+def only_reads(function: Any) -> bool:
+    """Whether `function` takes a list of numbers as it would an array, and keeps no hold on it."""
+    return table.name_of(function) in _READERS
 
 
 def call_named(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -196,10 +215,7 @@ def interpret(function: types.FunctionType, args: Sequence[Any], kwargs: dict[st
         )
     if definition := source.definition(function):
         return _interpret(syntax_of(definition), function, args, kwargs)
-    # With no source, real Python runs the function, and the stand-ins' operators record it.
-    trace = state.current()
-    trace.captures.complete = False
-    return constants.new(function(*args, **kwargs))
+    return sourceless.call(function, args, kwargs)
 
 
 def _interpret(syntax: Syntax, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -239,23 +255,20 @@ def _run(
     finally:
         trace.frame = frame.caller
     trace.builder.location = location
-    return frame.result.value
+    return containers.usable(frame.result.value, "The result")
 
 
 def _too_deep(frame: frames.Frame) -> LimitError:
-    """Name the function that recurs, and show each call once."""
+    """Name the function that recurs."""
     chain, location = [], ir.current().location
     while location:
         chain.append(location._replace(caller=None))
         location = location.caller
     name = max(chain, key=chain.count).function if chain else frame.name
-    for link in dict.fromkeys(reversed(chain)):
-        location = link._replace(caller=location)
     return LimitError(
         f"`{name}` recurses to a depth that depends on the data, or more than "
         f"{limits.CALL_DEPTH} calls deep.",
         "Write the recursion as a `while` loop, with an array for a stack if it needs one.",
-        location,
     )
 
 
@@ -275,27 +288,39 @@ def _defaults(frame: frames.Frame, function: Any) -> dict[str, Any]:
 def _bind(
     frame: frames.Frame, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> dict[str, Any]:
-    spec, positional = frame.syntax.arguments, frame.syntax.positional
+    spec, positional, given = frame.syntax.arguments, frame.syntax.positional, dict(kwargs)
     bound = dict(zip(positional, args, strict=False))
     keyword_only = [part.arg for part in spec.kwonlyargs]
     for name in (*positional[len(spec.posonlyargs) :], *keyword_only):
         if name in kwargs:
             if name in bound:
-                _misfit(frame, f"got multiple values for argument '{name}'")
+                _misfit(frame, function, args, given, f"got multiple values for argument '{name}'")
             bound[name] = kwargs.pop(name)
     if spec.vararg:
         bound[spec.vararg.arg] = tuple(args[len(positional) :])
     elif len(args) > len(positional):
-        _misfit(frame, f"takes {len(positional)} positional arguments but {len(args)} were given")
+        _misfit(
+            frame,
+            function,
+            args,
+            given,
+            f"takes {len(positional)} positional arguments but {len(args)} were given",
+        )
     if spec.kwarg:
         bound[spec.kwarg.arg] = containers.track(kwargs)
     elif kwargs:
-        _misfit(frame, f"got an unexpected keyword argument '{next(iter(kwargs))}'")
+        _misfit(
+            frame,
+            function,
+            args,
+            given,
+            f"got an unexpected keyword argument '{next(iter(kwargs))}'",
+        )
     if missing := [name for name in (*positional, *keyword_only) if name not in bound]:
         defaults = _defaults(frame, function)
         for name in missing:
             if name not in defaults:
-                _misfit(frame, f"missing required argument '{name}'")
+                _misfit(frame, function, args, given, f"missing required argument '{name}'")
             bound[name] = defaults[name]
     return bound
 
@@ -318,10 +343,21 @@ def positional(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tu
     return tuple(bound[name] for name in frame.syntax.positional)
 
 
-def _misfit(frame: frames.Frame, problem: str) -> None:
+def _misfit(
+    frame: frames.Frame, function: Any, args: Sequence[Any], kwargs: dict[str, Any], problem: str
+) -> None:
+    """Fail as Python does, by calling an empty function with the same name and parameters."""
     if frame.function.__module__.startswith("loopwise.library"):
         raise UnsupportedError(f"This call cannot be compiled: its compiled form {problem}.")
-    failures.fail(TypeError(f"{frame.name}() {problem}"))
+    spec, nothing = copy.copy(frame.syntax.arguments), ast.Constant(None)
+    spec.defaults = [nothing for _ in spec.defaults]
+    spec.kw_defaults = [default and nothing for default in spec.kw_defaults]
+    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(spec, nothing)))
+    stub = eval(compile(tree, "<signature>", "eval"))
+    stub.__qualname__ = frame.function.__qualname__
+    if isinstance(function, Closure):
+        stub.__qualname__ += f".<locals>.{frame.name}"
+    failures.attempt(stub, *args, **kwargs)
 
 
 def bind_fields(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -105,6 +105,12 @@ class Captures:
         """Bring in `value`, which is `access` (such as ".scale") applied to the outside `owner`."""
         return self.bring(self.variable(owner), access, value, name, varies=varies)
 
+    def identical(self, a: Any, b: Any) -> bool:
+        """Whether two outside objects, or the cells of two outside arrays, are one; guarded."""
+        (first, x, _), (second, y, _) = self.origins[id(a)], self.origins[id(b)]
+        self.guard(f"({first} is {second}) is {x is y}")
+        return x is y
+
     def variable(self, owner: Any) -> str:
         if id(owner) not in self.origins:
             self.origins[id(owner)] = self.constant(owner), owner, owner
@@ -147,7 +153,8 @@ class Captures:
         self.origins.setdefault(id(x), (variable, x, x))
 
         def part(access: str, item: Any) -> Any:
-            return self.bring(variable, access, item, name, varies=varies, private=private)
+            inner = f"The argument {access[1:-1]}" if name == "The arguments" else name
+            return self.bring(variable, access, item, inner, varies=varies, private=private)
 
         if isinstance(x, types.FunctionType):
             self.guard(f"{variable}.__code__ is {self.constant(x.__code__)}")
@@ -197,7 +204,8 @@ class Captures:
     def _number(self, variable: str, x: Any, name: str, varies: bool) -> Any:
         dtype = values.supported(x.dtype, name) if isinstance(x, np.generic) else values.dtype_of(x)
         if dtype.kind in "biu":
-            steady = not varies and self.history.is_steady(self.paths[variable], int(x))
+            flag = dtype.kind == "b"
+            steady = not varies and (flag or self.history.is_steady(self.paths[variable], int(x)))
             if steady or self.all_static or not -(2**63) <= int(x) < 2**63:
                 self.guard(f"{variable} == {self.constant(x)}")
                 return x
@@ -228,6 +236,8 @@ class Captures:
             self.strided.add(param)
         array = Array.of(param, None if private else name)
         array.cell.birth = -1
+        if not private:
+            self.origins[id(array.cell)] = variable, x, array.cell
         return array
 
     # Making run-time values constant
@@ -354,8 +364,12 @@ def _is_trusted(x: Any) -> bool:
     return type(x).__name__ == "_ArrayFunctionDispatcher" or isinstance(x, np.finfo | np.iinfo)
 
 
+def is_generator(x: Any) -> bool:
+    return type(x).__module__.startswith(("numpy.random", "random"))
+
+
 def _refuse_if_opaque(x: Any, name: str) -> None:
-    if isinstance(x, np.random.Generator | np.random.RandomState) or type(x).__module__ == "random":
+    if is_generator(x):
         raise shared_generator(name)
     if hasattr(type(x), "__array__") and not callable(x):
         raise UnsupportedError(

@@ -6,15 +6,17 @@ They are the real Python objects, with stand-ins among their items.
 from __future__ import annotations
 
 import dataclasses
+import operator
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, ItemsView, Iterator, KeysView, Sequence, ValuesView
 from typing import Any, NamedTuple
 
 from loopwise.frontend import state
 from loopwise.frontend.state import Poison
-from loopwise.frontend.values import STALE, Mutable, StandIn
+from loopwise.frontend.values import STALE, Array, Mutable, StandIn
 
 HEAP_TYPE = 1 << 9
+DICT_VIEWS = (KeysView, ValuesView, ItemsView)
 
 
 class Layout(NamedTuple):
@@ -104,10 +106,25 @@ def leaves(nest: Any) -> Iterator[Any]:
             yield from leaves(item)
 
 
+def in_order_of(model: Any, nest: Any) -> Any:
+    """`nest`, with the entries of its dicts in the order of the same ones in `model`."""
+    if isinstance(model, dict) and isinstance(nest, dict):
+        if model.keys() != nest.keys():
+            return nest
+        return {key: in_order_of(item, nest[key]) for key, item in model.items()}
+    first, second = nest_contents(model), nest_contents(nest)
+    if not first or not second or len(first.items) != len(second.items):
+        return nest
+    items = [*map(in_order_of, first.items, second.items)]
+    return nest if all(map(operator.is_, items, second.items)) else second.layout.build(items)
+
+
 def is_concrete(x: Any) -> bool:
     """Whether `x` holds no stand-ins, so that real Python can work on it."""
     if isinstance(x, StandIn):
         return False
+    if isinstance(x, DICT_VIEWS):
+        return all(map(is_concrete, x))
     parts = contents(x) if isinstance(x, tuple | list | dict | slice) else None
     return parts is None or all(map(is_concrete, parts.items))
 
@@ -152,6 +169,14 @@ def build(layout: Layout, items: Sequence[Any]) -> Any:
     """A new container of the program's."""
     made = layout.build(items)
     return made if isinstance(made, tuple | slice) else track(made)
+
+
+def copied(nest: Any) -> Any:
+    """A nest with arrays and containers of its own."""
+    if isinstance(nest := usable(nest), Array):
+        return Array.of(nest.read(as_is=True))
+    parts = nest_contents(nest)
+    return nest if parts is None else build(parts.layout, [*map(copied, parts.items)])
 
 
 def about_to_change(x: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import limits, state
+from loopwise.frontend import containers, limits, state
 from loopwise.frontend.containers import Container
 from loopwise.frontend.joins import Either, Join
 from loopwise.frontend.state import DEAD, LimitError, Path, Slot, Unreachable
@@ -46,7 +46,10 @@ def branch(test: Test, then: Callable[[], Any], otherwise: Callable[[], Any]) ->
         return then() if test else otherwise()
     trace = state.current()
     if trace.builder.region.depth > limits.BRANCH_DEPTH:
-        raise LimitError(f"Branches are nested more than {limits.BRANCH_DEPTH} deep.")
+        raise LimitError(
+            f"Branches are nested more than {limits.BRANCH_DEPTH} deep.",
+            "Use a loop over a table of the cases.",
+        )
     outcome, since, location = Slot(DEAD), state.now(), trace.builder.location
 
     def take(holds: bool, action: Callable[[], Any]) -> Path:
@@ -73,7 +76,7 @@ def branch(test: Test, then: Callable[[], Any], otherwise: Callable[[], Any]) ->
         path.region.results = join.parts(path)
     join.arrive(ops.cond(test, first.region, second.region))
     trace.path.sites.update(first.sites | second.sites)
-    return outcome.value
+    return containers.usable(outcome.value)
 
 
 def fork(choice: Choice, action: Callable[[Any], Any]) -> Any:
@@ -88,6 +91,13 @@ def fork(choice: Choice, action: Callable[[Any], Any]) -> Any:
     if not (options := choice.possible()):
         raise Unreachable
     return among(options)
+
+
+def by_value(x: Any) -> Any:
+    """For reading only: if `x` is a choice among like arrays or containers, one copy instead."""
+    if not isinstance(x, Choice):
+        return x
+    return fork(x, lambda y: containers.copied(containers.in_order_of(x.options[0][1], y)))
 
 
 def forks(function: Callable[P, T]) -> Callable[P, T]:
@@ -122,8 +132,13 @@ def loop(
     """
     trace = state.current()
     if trace.loop_depth >= limits.LOOP_DEPTH:
-        raise LimitError(f"Loops are nested more than {limits.LOOP_DEPTH} deep.")
+        raise LimitError(
+            f"Loops are nested more than {limits.LOOP_DEPTH} deep.",
+            "Merge loops, or keep their counters in an array.",
+        )
     since, location = state.now(), trace.builder.location
+    long = isinstance(count, int) and count > limits.UNROLLED_TRIPS
+    where = "inside a loop whose trip count " + ("is too large" if long else "depends on the data")
     entry = Path(trace.builder.region, trace.path)
     ends, join = [entry], Join([], since)
 
@@ -141,7 +156,7 @@ def loop(
             path.region.results = [*stop, *path.region.params]
             return path
         ends.append(path)
-        wider = _join(ends, since, "inside a loop whose trip count depends on the data")
+        wider = _join(ends, since, where)
         if wider != join:
             join = wider
             _check_growth(join, allow_choices)

@@ -74,14 +74,17 @@ def array(
 ) -> Array:
     made = asarray(object, dtype, order)
     if made is object and copy:
-        made = Array.of(made.read())
+        made = values.computed_from(made.read(), [] if order == "C" else [made])
     missing = shapes.static(ndmin) - made.ndim
     return subscripts.get(made, (None,) * missing) if missing > 0 else made
 
 
-@native("numpy.copy", "numpy.ndarray.copy")
-def copy(a: Any, order: Any = None) -> Any:
+@native("numpy.ndarray.copy")
+def copy(a: Any, order: Any = "C") -> Any:
     return a if isinstance(a, Scalar) else array(a, order=order)
+
+
+native("numpy.copy")(array)
 
 
 @native("numpy.astype", "numpy.ndarray.astype")
@@ -90,7 +93,7 @@ def astype(a: Traced, dtype: Any, *, copy: bool = True) -> Any:
     if not copy and a.dtype == dtype:
         return a
     value = promotion.as_value(a, dtype)
-    return Array.of(value) if isinstance(a, Array) else values.number(value)
+    return values.computed_from(value, [a]) if isinstance(a, Array) else values.number(value)
 
 
 def scalar_of(x: Any, dtype: DType) -> Any:

@@ -1,9 +1,10 @@
-"""`grad` and its family, inside a compilation: trace the function into a region, and transform it."""
+"""`grad` and its family, in a compilation: trace the function into a region, and transform it."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.frontend import (
     attributes,
-    calls,
     constants,
     containers,
+    control,
     mapping,
     promotion,
     shapes,
@@ -22,60 +23,75 @@ from loopwise.frontend import (
 )
 from loopwise.frontend.joins import Join
 from loopwise.frontend.state import DEAD, Slot, Unreachable
-from loopwise.frontend.table import native
-from loopwise.frontend.values import Array, Choice
+from loopwise.frontend.values import Array
 from loopwise.ir import Dim, Shape, Value
-from loopwise.library import intrinsics
-from loopwise.ops import Window, derivatives, dims
+from loopwise.ops import Window, dims
 from loopwise.transforms.differentiate import Settings, pull_back, push_forward
+from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
 
 FORWARD_INPUTS = 2
 """`grad` of a loop uses forward mode, which needs no tape, for up to this many numbers."""
 
 
-def _is_numeric(x: Any) -> bool:
+def is_numeric(x: Any) -> bool:
     return isinstance(x, Array) or values.is_number(x)
 
 
-def _leaves(nest: Any) -> list[Any]:
-    return [constants.shared(x) for x in containers.leaves(nest) if x is not None]
+def leaves_of(nest: Any) -> list[Any]:
+    return [constants.shared(control.by_value(x)) for x in containers.leaves(nest) if x is not None]
 
 
-def _like(nest: Any, parts: Iterator[Any]) -> Any:
+def like(nest: Any, parts: Iterator[Any]) -> Any:
     """`nest`, with its leaves replaced."""
     return constants.new(containers.map_leaves(lambda x: None if x is None else next(parts), nest))
 
 
-def _standing_for(x: Any, value: Value) -> Any:
+def standing_for(x: Any, value: Value) -> Any:
     return Array.of(value) if isinstance(x, Array) else values.number(value, values.is_weak(x))
 
 
-def _value(x: Any) -> Value:
+def value_of(x: Any) -> Value:
     return x.read(as_is=True) if isinstance(x, Array) else promotion.as_value(x)
 
 
-def _matching(given: Any, wanted: Sequence[Value], what: str) -> list[Value]:
-    """The leaves of `given`, as values of the types of `wanted`."""
-    leaves = _leaves(given)
+def _keys(nest: Any) -> list[Any]:
+    parts = containers.nest_contents(nest)
+    inner = (key for item in (parts.items if parts else ()) for key in _keys(item))
+    return [*(nest if isinstance(nest, dict) else ()), *inner]
+
+
+def leaves_like(given: Any, model: Any, what: str) -> list[Any]:
+    """The leaves of `given`, in the order of those of `model`."""
+    given = containers.in_order_of(model, given)
+    if _keys(given) != _keys(model):
+        raise ValueError(f"the {what}s have the keys {_keys(given)}, not {_keys(model)}")
+    leaves, wanted = (
+        [x for x in containers.leaves(nest) if x is not None] for nest in (given, model)
+    )
     if len(leaves) != len(wanted):
         raise ValueError(
             f"expected {len(wanted)} {what}s, one for each value, but got {len(leaves)}"
         )
+    return leaves
 
-    def error(expected: Shape, got: Shape) -> ValueError:
-        return ValueError(f"a {what} has shape {got}, but its value has shape {expected}")
 
-    found = [promotion.as_value(x, like.dtype) for x, like in zip(leaves, wanted, strict=True)]
-    pairs = zip(found, wanted, strict=True)
-    return [
-        ops.view(x, Window.whole(shapes.require_equal(like.shape, x.shape, error)))
-        for x, like in pairs
-    ]
+def misshapen(what: str, expected: Shape, got: Shape) -> ValueError:
+    return ValueError(f"a {what} has shape {got}, but its value has shape {expected}")
+
+
+def matching(given: Any, model: Any, wanted: Sequence[Value], what: str) -> list[Value]:
+    """The leaves of `given`, which is nested like `model`, as values of the types of `wanted`."""
+    found = []
+    for leaf, twin in zip(leaves_of(leaves_like(given, model, what)), wanted, strict=True):
+        x = promotion.as_value(leaf, twin.dtype)
+        shape = shapes.require_equal(twin.shape, x.shape, functools.partial(misshapen, what))
+        found.append(ops.view(x, Window.whole(shape)))
+    return found
 
 
 class _Function:
-    """A call of `function`, traced as a region whose parameters are the arguments at `positions`."""
+    """A call of `function`, traced as a region of the arguments at `positions`."""
 
     def __init__(
         self,
@@ -87,18 +103,17 @@ class _Function:
     ) -> None:
         trace = state.current()
         self.arguments = tuple(args[k] for k in positions)
-        leaves = _leaves(self.arguments)
+        leaves = leaves_of(self.arguments)
         for x in leaves:
-            if not _is_numeric(x) or values.dtype_of(x).kind not in "fc":
+            if not is_numeric(x) or values.dtype_of(x).kind not in "fc":
                 what = (
-                    f"an array of {x.dtype}"
-                    if isinstance(x, Array)
-                    else f"a {attributes.type_name(x)}"
+                    f"an array of {x.dtype}" if isinstance(x, Array) else attributes.a_type_name(x)
                 )
                 raise TypeError(
-                    f"derivatives are taken with respect to floats, not {what}; convert it, or leave it out of argnums"
+                    f"derivatives are taken with respect to floats, not {what}; "
+                    "convert it, or leave it out of argnums"
                 )
-        self.inputs = [_value(x) for x in leaves]
+        self.inputs = [value_of(x) for x in leaves]
         self.aux, since, outer = Slot(DEAD), state.now(), trace.builder.region
         path, location = trace.new_path(), trace.builder.location
         self.region = path.region
@@ -107,7 +122,7 @@ class _Function:
         try:
             with path.open():
                 params = (self.region.add_param(x.type) for x in self.inputs)
-                fresh = _like(self.arguments, map(_standing_for, leaves, params))
+                fresh = like(self.arguments, map(standing_for, leaves, params))
                 args = [
                     dict(zip(positions, fresh, strict=True)).get(k, x) for k, x in enumerate(args)
                 ]
@@ -129,18 +144,18 @@ class _Function:
         prune(self.region)
 
     def finish(self, results: Sequence[Value]) -> Any:
-        """Take on the call's effects, from the region's results. Gives what the function returned."""
+        """Take on the call's effects from the region's results, and give what it returned."""
         self.join.arrive(results[len(self.outputs) :])
         return self.like_result(map(values.result, results))
 
     def like_result(self, leaves: Iterator[Any]) -> Any:
-        return _like(self.skeleton, leaves)
+        return like(self.skeleton, leaves)
 
     def require_real(self) -> None:
         for x in (*self.inputs, *self.outputs):
             if x.dtype.kind == "c":
                 raise TypeError(
-                    "only jvp takes complex arguments and results; use their real and imaginary parts"
+                    "only jvp takes complex arguments and results; use real and imaginary parts"
                 )
             if x.dtype.kind != "f":
                 raise TypeError(
@@ -183,10 +198,10 @@ def _positions(argnums: Any, count: int) -> list[int]:
     return [k % count for k in chosen]
 
 
-def _unit(like: Value, shape: Shape, position: Dim) -> Value:
+def _unit(x: Value, shape: Shape, position: Dim) -> Value:
     """The array that is 1 at one position, in row-major order, and 0 elsewhere."""
     flat = ops.equal(ops.iota(dims.product(shape)), ops.as_value(position))
-    return ops.reshape(ops.cast(flat, like.dtype), shape)
+    return ops.reshape(ops.cast(flat, x.dtype), shape)
 
 
 def value_and_grad(
@@ -217,7 +232,7 @@ def value_and_grad(
             [ir.constant(1, traced.outputs[0].dtype)], Settings(checkpoints)
         )
     value = traced.finish(results)
-    gradient = _like(traced.arguments, map(values.result, gradients))
+    gradient = like(traced.arguments, map(values.result, gradients))
     gradient = gradient[0] if isinstance(argnums, int) else gradient
     if with_value:
         return (value, traced.aux.value) if has_aux else value, gradient
@@ -252,8 +267,7 @@ def jvp(function: Any, primals: Any, tangents: Any, has_aux: bool = False) -> An
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes the arguments and their tangents as two tuples")
     traced = _Function(function, primals, {}, range(len(primals)), has_aux)
-    tangents = mapping.in_order_of(tuple(primals), tuple(tangents))
-    results, (found,) = traced.forward([_matching(tangents, traced.inputs, "tangent")])
+    results, (found,) = traced.forward([matching(tangents, primals, traced.inputs, "tangent")])
     pair = traced.finish(results), traced.like_result(map(values.result, found))
     return (*pair, traced.aux.value) if has_aux else pair
 
@@ -265,13 +279,45 @@ def vjp(function: Any, has_aux: bool, /, *primals: Any) -> Any:
 
     def pullback(cotangents: Any) -> Any:
         """Runs the function again, so that no tape has to outlive the call that made it."""
-        cotangents = mapping.in_order_of(traced.skeleton, constants.new(cotangents))
         _, found = traced.reverse(
-            _matching(cotangents, traced.outputs, "cotangent"), Settings(quiet=True)
+            matching(constants.new(cotangents), traced.skeleton, traced.outputs, "cotangent"),
+            Settings(quiet=True),
         )
-        return _like(traced.arguments, map(values.result, found))
+        return like(traced.arguments, map(values.result, found))
 
     return (result, pullback, traced.aux.value) if has_aux else (result, pullback)
+
+
+def pull_back_flat(
+    function: Any, has_aux: bool, primals: Sequence[Any], flat: Sequence[Array]
+) -> Any:
+    """The leaves of a pullback's result, from the cotangents' leaves in one dimension each."""
+    traced = _Function(function, primals, {}, range(len(primals)), has_aux)
+    pairs = zip(flat, traced.outputs, strict=True)
+    seeds = [ops.reshape(x.read(as_is=True), output.shape) for x, output in pairs]
+    return [Array.of(x) for x in traced.reverse(seeds, Settings(quiet=True))[1]]
+
+
+def pull_back_stored(
+    owner: Any,
+    function: ir.Function,
+    positions: Sequence[int],
+    cotangents: Any,
+    arguments: Sequence[Any],
+    result: Any,
+    primals: Any,
+) -> Any:
+    """Inline a `pull_back_flat` that was translated earlier, and that `owner` holds."""
+    captures, inliner = state.current().captures, Rewriter()
+    captures.guard(
+        f"{captures.variable(owner)}._translation.function is {captures.constant(function)}"
+    )
+    operands = [value_of(x) for x in arguments]
+    seeds = matching(cotangents, result, [value_of(x) for x in leaves_of(result)], "cotangent")
+    for position, seed in zip(positions, seeds, strict=True):
+        operands[position] = ops.reshape(seed, operands[position].shape)
+    inliner.copies.update(zip(function.body.params, operands, strict=True))
+    return like(primals, map(values.result, inliner.inline(function.body)))
 
 
 def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -289,6 +335,8 @@ def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: An
 
     def slopes(k: int, seed: Value, parallel: bool) -> Sequence[Value]:
         seeds = [seed if j == k else None for j in range(len(sources))]
+        results: Sequence[Value]
+        found: Sequence[Value]
         if is_forward:
             results, (found,) = traced.forward([seeds], quiet=not once)
         else:
@@ -311,7 +359,7 @@ def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: An
     by_output = (
         [[row[k] for row in table] for k in range(len(traced.outputs))] if is_forward else table
     )
-    nests = (_like(traced.arguments, iter(row)) for row in by_output)
+    nests = (like(traced.arguments, iter(row)) for row in by_output)
     return traced.like_result(nest[0] if isinstance(argnums, int) else nest for nest in nests)
 
 
@@ -325,55 +373,3 @@ def _count(arrays: Sequence[Value]) -> int:
         return int(captures.present_value(length)) if captures.sources(length) else length.bounds[1]
 
     return sum(int(np.prod([size(length) for length in x.shape], dtype=float)) for x in arrays)
-
-
-def stop_gradient(nest: Any) -> Any:
-    def stop(x: Any) -> Any:
-        if isinstance(x, Choice):
-            return Choice([(flag, stop_gradient(option)) for flag, option in x.possible()])
-        return _standing_for(x, derivatives.stop_gradient(_value(x))) if _is_numeric(x) else x
-
-    return constants.new(containers.map_leaves(stop, nest))
-
-
-@native(f"{intrinsics.__name__}.with_rule")
-def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> Any:
-    """`function(*args)`, differentiated by `rule(args, tangents)`, which gives result and tangent.
-
-    The rule runs here and now, on tangents that are zeros until the innermost differentiation comes
-    to them. While it runs, that one is set aside, so a call of `function` in it serves the next.
-    """
-    levels = state.current().levels
-    if not levels:
-        return calls.call(function, *args)
-    if rule is None:
-        raise TypeError("a custom_jvp function is differentiated before defjvp has given it a rule")
-    leaves = _leaves(args)
-    floats = [_is_numeric(x) and values.dtype_of(x).kind in "fc" for x in leaves]
-    level = levels.pop()
-    try:
-        detached = derivatives.detach(
-            [_value(x) for x, ok in zip(leaves, floats, strict=True) if ok], level
-        )
-        parts = iter(detached)
-        pairs = list(zip(leaves, floats, strict=True))
-        primals = _like(args, (_standing_for(x, next(parts)) if ok else x for x, ok in pairs))
-        tangents = _like(
-            args, (values.result(next(parts)) if ok else _no_tangent(x) for x, ok in pairs)
-        )
-        returned = calls.call(rule, primals, tangents)
-    finally:
-        levels.append(level)
-    if not isinstance(returned, tuple | list) or len(returned) != 2:
-        raise TypeError("the rule of a custom_jvp function must return its result and the tangent")
-    results = _leaves(returned[0])
-    outputs = [_value(x) for x in results]
-    slopes = _matching(mapping.in_order_of(*returned), outputs, "tangent")
-    attached = derivatives.attach([*outputs, *slopes], level)
-    return _like(returned[0], map(_standing_for, results, attached))
-
-
-def _no_tangent(x: Any) -> Any:
-    return (
-        values.result(ops.zeros(ir.Type(np.dtype(float), shapes.of(x)))) if _is_numeric(x) else None
-    )

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import calls, containers, failures, promotion, state, values
+from loopwise.frontend import calls, containers, control, failures, promotion, rows, state, values
 from loopwise.frontend.captures import Captures, Fetcher, History
-from loopwise.frontend.state import LimitError, Trace, Unreachable
+from loopwise.frontend.state import AliasError, LimitError, Trace, Unreachable
 from loopwise.frontend.values import Array, Scalar, StandIn
 from loopwise.ir import EscapeError, Function, Value
 from loopwise.transforms.simplify import simplify
@@ -38,17 +38,25 @@ class Translation:
 def translate(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
 ) -> Translation:
-    """Translate with run-time lengths and integers; if that is refused, with constant ones."""
+    """Translate in the way that gives the best code. If that is refused, try more literal ways:
+    joins that keep the identity of arrays, and then constants for all lengths and integers.
+    """
+    refusals: list[UnsupportedError] = []
+    all_static = by_identity = False
     with _deep_recursion():
-        captures = Captures(history)
-        try:
-            return _translate(function, args, kwargs, captures)
-        except UnsupportedError as refusal:
-            too_large = isinstance(refusal, LimitError) and "recurses" not in refusal.cause
-            if not too_large and captures.has_free_integers():
-                with contextlib.suppress(UnsupportedError):
-                    return _translate(function, args, kwargs, Captures(history, all_static=True))
-            raise
+        while True:
+            captures = Captures(history, all_static=all_static)
+            try:
+                return _translate(function, args, kwargs, Trace(captures, by_identity=by_identity))
+            except UnsupportedError as refusal:
+                if isinstance(refusal, AliasError) and not by_identity:
+                    by_identity = True
+                    continue
+                refusals.append(refusal)
+                final = isinstance(refusal, LimitError) and refusal.final
+                if final or all_static or not captures.has_free_integers():
+                    raise refusals[0] from None
+                all_static = True
 
 
 @contextlib.contextmanager
@@ -62,13 +70,14 @@ def _deep_recursion() -> Iterator[None]:
 
 
 def _translate(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], captures: Captures
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], trace: Trace
 ) -> Translation:
     results: list[Value] = []
-    with Trace(captures).active() as trace, _blaming(trace):
+    captures = trace.captures
+    with trace.active(), _blaming(trace):
         function = captures.bring("function", "", function, "The function", varies=False)
-        args = captures.bring("args", "", args, "An argument", varies=True, private=True)
-        kwargs = captures.bring("kwargs", "", kwargs, "An argument", varies=True, private=True)
+        args = captures.bring("args", "", args, "The arguments", varies=True, private=True)
+        kwargs = captures.bring("kwargs", "", kwargs, "The arguments", varies=True, private=True)
         make = failures.recipe(None, results)
         with contextlib.suppress(Unreachable):
             result = containers.map_leaves(_returned, calls.call(function, *args, **kwargs))
@@ -87,7 +96,9 @@ def _translate(
 
 def _returned(x: Any) -> Any:
     """Results are NumPy's scalars, as stacked results are NumPy's arrays."""
-    x = containers.usable(x, "The result")
+    x = containers.usable(control.by_value(x), "The result")
+    if isinstance(x, rows.Rows):
+        return values.Deferred(list, (x.array,), {})
     if values.is_number(x):
         return values.number(promotion.as_value(x))
     if isinstance(x, StandIn) and not isinstance(

@@ -16,6 +16,7 @@ from loopwise.frontend import (
     failures,
     iteration,
     operators,
+    rows,
     shapes,
     subscripts,
     syntax,
@@ -238,7 +239,11 @@ def _formatted(value: Any, conversion: str, spec: str) -> str:
 
 @_handles(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> Any:
-    function, args, kwargs = evaluate(frame, node.func), _items(frame, node.args), {}
+    function, kwargs = evaluate(frame, node.func), {}
+    if node.args and isinstance(first := node.args[0], ast.ListComp) and calls.only_reads(function):
+        args = [_comprehension(frame, first, only_read=True), *_items(frame, node.args[1:])]
+    else:
+        args = _items(frame, node.args)
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
         for name, item in (
@@ -264,10 +269,12 @@ def closure(frame: Frame, node: ast.Lambda | ast.FunctionDef) -> Any:
 
 
 @_handles(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
-def _comprehension(frame: Frame, node: syntax.Comprehension) -> Any:
+def _comprehension(frame: Frame, node: syntax.Comprehension, only_read: bool = False) -> Any:
     iterable = evaluate(frame, node.generators[0].iter)
     items = calls.call(calls.Closure(syntax.syntax_of(node), frame, (), {}), iterable)
-    if len(node.generators) == 1 and not node.generators[0].ifs:
-        items.length = iteration.known_length(iterable)
-    collect = {ast.ListComp: list, ast.SetComp: set, ast.DictComp: dict}.get(type(node))
+    most = iteration.known_length(iterable) if len(node.generators) == 1 else None
+    items.length = None if node.generators[0].ifs else most
+    if isinstance(node, ast.ListComp):
+        return rows.comprehension(items, most, only_read)
+    collect = {ast.SetComp: set, ast.DictComp: dict}.get(type(node))
     return calls.call(collect, items) if collect else items

@@ -44,7 +44,7 @@ def recipe(x: Any, sent: list[Value], *, bounded: bool = True) -> Maker:
     if isinstance(x, Array):
         return _array_recipe(x, sent) if bounded else _result_recipe(x, sent)
     if isinstance(x, Deferred):
-        function, make = x.function, recipe((x.args, x.kwargs), sent)
+        function, make = x.function, recipe((x.args, x.kwargs), sent, bounded=bounded)
         return lambda got: (lambda args, kwargs: function(*args, **kwargs))(*make(got))
     if isinstance(x, Choice):
         options = [(Scalar(flag), option) for flag, option in x.possible()]

@@ -116,7 +116,7 @@ class Frame:
                     failures.require(ops.invert(flag), lambda: self._unbound(name))
             if not (options := value.possible()):
                 raise state.Unreachable
-            value = options[0][1] if len(options) == 1 else value
+            value = options[0][1] if len(options) == 1 else Choice(options, slot.name)
         return containers.usable(value, slot.name)
 
     def _unbound(self, name: str) -> NameError:

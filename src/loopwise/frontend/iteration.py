@@ -21,10 +21,12 @@ from loopwise.frontend import (
     limits,
     loops,
     operators,
+    rows,
     shapes,
     state,
     subscripts,
     values,
+    views,
 )
 from loopwise.frontend.control import Test
 from loopwise.frontend.state import LimitError, Poison, Slot
@@ -110,21 +112,39 @@ class Stream(StandIn):
         self._unused = Slot(True)
         self.length: Dim | None = None
 
+    def is_short(self) -> bool:
+        return isinstance(self.length, int) and self.length <= UNROLLED_LIST
+
     def drain(self, consumer: Callable[[Any], Test]) -> None:
-        containers.usable(self._unused.value)
-        self._unused.set(SPENT)
-        self._run(consumer)
+        if containers.usable(self._unused.value) is False:
+            return
+        if self._unused.value is not True:
+            raise SPENT.refusal("This")
+        exhausted = True
+
+        def consume(item: Any) -> Test:
+            nonlocal exhausted
+            wanted = consumer(item)
+            exhausted &= control.decided(wanted) is True
+            return wanted
+
+        self._run(consume)
+        self._unused.set(False if exhausted else SPENT)
 
 
 def known_length(x: Any) -> Dim | None:
     if isinstance(x, Cursor):
         return x.rest().length
-    sized = isinstance(x, Range | range | list | tuple) or (isinstance(x, Array) and x.ndim)
+    sized = isinstance(x, Range | range | list | tuple | rows.Rows) or (
+        isinstance(x, Array) and x.ndim
+    )
     return as_sequence(x).length if sized else None
 
 
 def iterator(x: Any) -> Any:
     """`x`, or what its own `__iter__` gives."""
+    if attributes.special(x, "__next__"):
+        raise _not_iterable(x)
     method = attributes.special(x, "__iter__")
     return iterator(calls.call(method)) if method else x
 
@@ -142,29 +162,46 @@ def as_sequence(x: Any) -> Sequence:
     if isinstance(x, Array):
         failures.require(x.ndim > 0, lambda: TypeError("iteration over a 0-d array"))
         return Sequence(x.dims[0], lambda k: subscripts.element_or_view(x, Window.row(x.dims, k)))
+    if isinstance(x, rows.Rows):
+        return Sequence(x.array.dims[0], x.item)
+    if isinstance(x, views.Flat):
+        return as_sequence(x.read())
     if isinstance(x, Stream):
         x = tuple(as_list(x))
-    if not isinstance(x, list | tuple):
-        if isinstance(x, StandIn):
-            failures.fail(TypeError(f"'{x.kind.__name__}' object is not iterable"))
-        x = bounded(failures.attempt(iter, x))
-    return _items_of(x)
+    if isinstance(x, values.Scalar):
+        failures.fail(TypeError(f"'{attributes.type_name(x)}' object is not iterable"))
+    spends = isinstance(x, Iterator) and state.current().captures.is_outside(x)
+    if spends or isinstance(x, StandIn) or attributes.special(x, "__getitem__"):
+        raise _not_iterable(x)
+    live = isinstance(x, (list, tuple, dict, *containers.DICT_VIEWS))
+    return _items_of(x if live else bounded(failures.attempt(iter, x)))
+
+
+def _not_iterable(x: Any) -> UnsupportedError:
+    return UnsupportedError(
+        f"Iteration over this {attributes.type_name(x)} cannot be compiled.",
+        "Loop over an array, a range or a list, or write a generator function.",
+    )
 
 
 def _items_of(items: Any) -> Sequence:
     count = len(items)
 
+    def listed() -> Any:
+        return items if isinstance(items, list | tuple) else list(items)
+
     def item(position: Dim) -> Any:
         if len(items) != count:
             raise UnsupportedError(
-                "A list changes its length while a loop runs over it.", "Loop over a copy."
+                f"A {type(items).__name__} changes its length while a loop runs over it.",
+                "Loop over a copy.",
             )
         if isinstance(position, int):
-            return containers.usable(constants.shared(items[position]))
-        return subscripts.pick(items, position)
+            return containers.usable(constants.shared(listed()[position]))
+        return subscripts.pick(listed(), position)
 
     alike = count > UNROLLED_LIST and len({values.type_of(item) for item in items}) == 1
-    return Sequence(count, item, unrolled=not (alike and values.is_number(items[0])))
+    return Sequence(count, item, unrolled=not (alike and values.is_number(listed()[0])))
 
 
 def bounded(items: Iterable[Any]) -> list[Any]:
@@ -197,6 +234,8 @@ def as_list(x: Any) -> list[Any]:
         loops.for_each(x, append)
         return items
     sequence = as_sequence(x)
+    if isinstance(x, Cursor):
+        x.position.set(values.length(x.sequence.length))
     count = shapes.full_length(sequence.length)
     if not isinstance(count, int):
         raise UnsupportedError(
@@ -267,6 +306,8 @@ def next_(source: Any, /, *default: Any) -> Any:
 
         source.drain(take)
         return control.branch(operators.truth(found.value), lambda: first.value, exhausted)
+    if isinstance(source, Iterator):
+        raise _not_iterable(source)
     if not isinstance(source, Cursor):
         failures.fail(TypeError(f"'{attributes.type_name(source)}' object is not an iterator"))
     rest = source.rest()
@@ -292,8 +333,52 @@ def enumerate_(iterable: Any, start: Any = 0) -> Any:
     return zip_(count(values.length(shapes.as_dim(start))), iterable)
 
 
+def _in_groups(whole: Sequence, size: int) -> Cursor:
+    """`zip(it, it)`."""
+
+    def group(k: Dim) -> tuple[Any, ...]:
+        return tuple(whole.item(dims.dot([k], [size], j)) for j in range(size))
+
+    return Cursor(Sequence(dims.floor_divide(whole.length, size), group, whole.unrolled))
+
+
+def _driven(iterables: tuple[Any, ...], position: int) -> Stream:
+    """A zip in which the generator at `position` sets the pace."""
+    others = [as_sequence(x) for k, x in enumerate(iterables) if k != position]
+    length = functools.reduce(
+        ops.minimum, [ops.as_value(x.length) for x in others], ops.as_value(ENDLESS)
+    )
+    done = Slot(0)
+
+    def run(consumer: Callable[[Any], Test]) -> None:
+        def consume(item: Any) -> Test:
+            k = shapes.as_dim(done.value)
+            done.set(values.length(dims.add(k, 1)))
+            row = [other.item(k) for other in others]
+            wanted = consumer((*row[:position], item, *row[position:]))
+            return ops.bitwise_and(
+                control.as_flag(wanted), ops.less(ops.as_value(dims.add(k, 1)), length)
+            )
+
+        control.branch(
+            ops.less(0, length), lambda: iterables[position].drain(consume), lambda: None
+        )
+
+    return Stream(run)
+
+
 @native("builtins.zip")
 def zip_(*iterables: Any, strict: bool = False) -> Any:
+    iterables = tuple(map(iterator, iterables))
+    if (
+        not strict
+        and len(iterables) > 1
+        and all(x is iterables[0] and isinstance(x, Cursor) for x in iterables)
+    ):
+        return _in_groups(as_sequence(iterables[0]), len(iterables))
+    streams = [k for k, x in enumerate(iterables) if isinstance(x, Stream) and not x.is_short()]
+    if len(streams) == 1 and not strict:
+        return _driven(iterables, streams[0])
     parts = [as_sequence(iterable) for iterable in iterables]
     length = parts[0].length if parts else 0
     for part in parts[1:]:
@@ -345,7 +430,5 @@ for _name in (
     "combinations",
     "combinations_with_replacement",
     "pairwise",
-    "chain",
-    "islice",
 ):
     native(f"itertools.{_name}")(functools.partial(rearranged, getattr(itertools, _name)))

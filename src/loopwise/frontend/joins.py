@@ -7,10 +7,11 @@ is not carried at all. Numbers promote, and unlike things become a `Choice`.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,12 @@ Place: TypeAlias = tuple[Hashable, ...]
 VARYING_LENGTH = Poison(
     "has a length that is computed inside a branch or a loop, and is used after it.",
     "Keep the full array and the length in two variables, and slice where they are used.",
+)
+
+
+MADE_IN_A_LOOP = Poison(
+    "is a function, an iterator or a string that one trip of a loop makes and another uses.",
+    "Make it before the loop, or in the trip that uses it.",
 )
 
 
@@ -160,6 +167,7 @@ class Nest(Form):
 @dataclass
 class Either(Form):
     options: dict[Hashable, Form]
+    since: int = field(compare=False)
 
     def types(self) -> list[Type]:
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
@@ -168,11 +176,11 @@ class Either(Form):
         return max(len(self.options), *(form.breadth() for form in self.options.values()))
 
     def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        given = {_kind(option): (flag, option) for flag, option in _options(x)}
-        parts = []
+        options, parts = _options(x), []
         for kind, form in self.options.items():
-            flag, option = given.get(kind, (ir.constant(False), DEAD))
-            parts += [flag, *form.flatten_or_skip(option, (*place, kind), copied)]
+            alike = [pair for pair in options if _kind(pair[1], self.since) == kind]
+            flag = functools.reduce(ops.bitwise_or, (flag for flag, _ in alike), ir.constant(False))
+            parts += [flag, *_flatten_one_of(form, alike, (*place, kind), copied)]
         return parts
 
     def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
@@ -182,7 +190,7 @@ class Either(Form):
 
 @dataclass
 class Only(Form):
-    """A value that may be a `Choice` with one option left."""
+    """A value that may be a `Choice`, but only among things of one kind."""
 
     form: Form
 
@@ -193,10 +201,31 @@ class Only(Form):
         return self.form.breadth()
 
     def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        return self.form.flatten(_options(x)[0][1], place, copied)
+        return _flatten_one_of(self.form, _options(x), place, copied)
 
     def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
         return self.form.build(parts, place, copies)
+
+
+def _flatten_one_of(
+    form: Form, options: Sequence[tuple[Value, Any]], place: Place, copied: dict[Place, Any]
+) -> list[Value]:
+    """Flatten whichever option is flagged."""
+    if len(options) < 2:
+        return form.flatten_or_skip(options[0][1] if options else DEAD, place, copied)
+    (flag, first), *rest = options
+    # The options are chosen between by identity, which their joined contents no longer have.
+    for position, (_, option) in enumerate(options):
+        if isinstance(option, Array) or containers.container(option):
+            copied[(*place, _Overlap(position))] = option
+    then = functools.partial(form.flatten, first, place, {})
+    return [*ops.branch(flag, then, lambda: _flatten_one_of(form, rest, place, {}))]
+
+
+class _Overlap(NamedTuple):
+    """Ends a place whose copy may be, among other things, this option of a choice."""
+
+    position: int
 
 
 def _options(x: Any) -> list[tuple[Value, Any]]:
@@ -216,13 +245,24 @@ def _contents(x: Any) -> Contents:
 def _identical(a: Any, b: Any) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
+    if isinstance(a, Array):
+        return a.cell is b.cell and a.steps == b.steps and a.read_only == b.read_only
     if isinstance(a, Scalar):
         return a.value is b.value and a.weak == b.weak
     return isinstance(a, int | float | complex | str | range | np.generic) and repr(a) == repr(b)
 
 
-def _kind(x: Any) -> Hashable:
+def _kind(x: Any, since: int) -> Hashable:
     """Values of one kind join into one value, and values of different kinds into a choice."""
+    if (
+        current().by_identity
+        and (slot := x.cell if isinstance(x, Array) else containers.container(x))
+        and slot.birth < since
+    ):
+        if not isinstance(x, Array) or not x.steps:
+            return id(slot)
+        *steps, last = x.steps
+        return id(slot), *steps, (x.dims, last.steps) if isinstance(last, Window) else last
     if isinstance(x, Array):
         return x.dims or "number"
     if values.is_number(x) and not (isinstance(x, int) and not values.fits(x, INDEX)):
@@ -251,6 +291,9 @@ class Join:
     def __init__(self, paths: Sequence[Path], since: int) -> None:
         """Things born at `since` or later belong to one of the paths."""
         self.since = since
+        self.repeats = any(
+            path.region.repeats and path.region is not ir.current().region for path in paths
+        )
         self.region = ir.current().region
         slots = dict.fromkeys(slot for path in paths for slot in path.after)
         seen: dict[Slot, list[_Seen]] = {slot: [] for slot in slots}
@@ -284,9 +327,10 @@ class Join:
         for slot, form in self.forms.items():
             slot.set(form.build(parts, (slot,), copies))
         for ((place, other), whole), flag in zip(self.links.items(), parts, strict=True):
-            a = _mutable(copies[place])
-            b = other if isinstance(other, Mutable) else _mutable(copies[other])
-            a.links[b] = b.links[a] = Link(flag, whole)
+            a = _copy_at(place, copies)
+            b = other if isinstance(other, Mutable) else _copy_at(other, copies)
+            if a and b and a is not b:
+                a.links[b] = b.links[a] = Link(flag, whole and b not in a.links)
 
     def has_choices(self) -> bool:
         choices = (form for form in self.forms.values() if isinstance(form, Either))
@@ -306,7 +350,7 @@ class Join:
         slot = containers.container(x)
         if slot and slot.stale:
             x, slot = values.STALE, None
-        kind, outer, items = _kind(x), True, []
+        kind, outer, items = _kind(x, self.since), True, []
         if isinstance(x, Scalar | Value):
             outer = self._is_outer([x if isinstance(x, Value) else x.value])
         elif isinstance(x, Array):
@@ -315,7 +359,11 @@ class Join:
             if not self._is_outer(x.dims):
                 return self._observe(VARYING_LENGTH, within)
             outer = x.cell.birth < self.since and self._is_outer(_step_parts(x.steps))
-        elif isinstance(kind, Layout) and id(x) not in within:
+        elif self.repeats and isinstance(x, values.StandIn) and x.birth > self.since:
+            return self._observe(MADE_IN_A_LOOP, within)
+        elif id(x) in within:
+            return self._observe(values.STALE, ())
+        elif isinstance(kind, Layout):
             items = [self._observe(item, (*within, id(x))) for item in _contents(x).items]
             whole = all(seen.outer for item in items for seen in item)
             choices = any(isinstance(item, Choice) for item in _contents(x).items)
@@ -330,7 +378,7 @@ class Join:
             by_kind.setdefault(seen.kind, []).append(seen)
         forms = {kind: self._form_of_kind(alike) for kind, alike in by_kind.items()}
         if len(forms) > 1:
-            return Either(forms)
+            return Either(forms, self.since)
         form = next(iter(forms.values()), Same(DEAD))
         return form if isinstance(form, Same) else Only(form)
 
@@ -341,7 +389,7 @@ class Join:
             return Same(first)
         if kind == "number":
             weak = all(map(values.is_weak, all_values))
-            return Number(values.result_type(all_values), weak)
+            return Number(_common_dtype(all_values), weak)
         if kind == "memory":
             settle = current().captures.settle
             dtype = np.result_type(*(value.dtype for value in all_values))
@@ -380,23 +428,45 @@ class Join:
                 aliases = {source: Link(ir.constant(True), True), **source.live_links()}
                 others = itertools.takewhile(lambda pair: pair[0] != place, copied.items())  # noqa: B023
                 partners: list[tuple[Any, Mutable, bool]] = [
-                    *((other, _mutable(y), _is_whole(y)) for other, y in others),
+                    *(
+                        (at, _mutable(y), _is_whole(y) and not isinstance(at[-1], _Overlap))
+                        for at, y in others
+                    ),
                     *((old, old, True) for old in aliases if old.birth < self.since),
                 ]
                 for partner, target, whole in partners:
                     if link := aliases.get(target):
                         flags[place, partner] = link.flag
-                        whole &= link.whole and _is_whole(x)
+                        whole &= link.whole and _is_whole(x) and not isinstance(place[-1], _Overlap)
                         self.links[place, partner] = whole and self.links.get(
                             (place, partner), True
                         )
         return parts, flags
 
 
+def _common_dtype(numbers: Sequence[Any]) -> DType:
+    """NumPy's promotion, but wide enough for the Python ints, which a cast would not check."""
+    dtype = values.result_type(numbers)
+    for x in numbers if dtype.kind in "iu" else ():
+        ends = x.value.bounds if isinstance(x, Scalar) else (int(x),) if values.is_weak(x) else ()
+        if values.is_weak(x) and not all(values.fits(end, dtype) for end in ends):
+            return (
+                dtype
+                if dtype == np.uint64 and isinstance(x, Scalar)
+                else np.result_type(dtype, INDEX)
+            )
+    return dtype
+
+
 def _mutable(x: Any) -> Mutable:
     slot = x.cell if isinstance(x, Array) else containers.container(x)
     assert slot
     return slot
+
+
+def _copy_at(place: Place, copies: dict[Place, Any]) -> Mutable | None:
+    copy = copies.get(place[:-1] if isinstance(place[-1], _Overlap) else place)
+    return None if copy is None else _mutable(copy)
 
 
 def _is_whole(x: Any) -> bool:

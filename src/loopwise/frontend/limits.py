@@ -3,9 +3,9 @@
 UNROLLED_TRIPS = 1024
 """The trips of a loop that must be unrolled, such as one that appends to a list."""
 CALL_DEPTH = 64
-LOOP_DEPTH = 12
+LOOP_DEPTH = 10
 BRANCH_DEPTH = 200
-STATEMENTS = 200_000
+STATEMENTS = 60_000
 """Statements interpreted for one compilation, counting each unrolled trip and each call."""
 OPS = 60_000
 ARRAY_BYTES = 2**30

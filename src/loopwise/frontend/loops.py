@@ -16,7 +16,7 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import control, iteration, limits, shapes, state
 from loopwise.frontend.control import ChangesKind, Test
-from loopwise.frontend.state import LimitError
+from loopwise.frontend.state import AliasError, LimitError
 from loopwise.ir import Dim, Op
 from loopwise.ops import dims
 
@@ -88,15 +88,16 @@ class _Loop:
         except UnsupportedError as refusal:
             refusal.location = refusal.location or trace.builder.location
             self.count = None if self.count is None else shapes.pinned(self.count)
-            if isinstance(refusal, LimitError) or isinstance(self.count, ir.Value):
+            hopeless = isinstance(refusal, LimitError) or (
+                isinstance(refusal, AliasError) and not trace.by_identity
+            )
+            if hopeless or isinstance(self.count, ir.Value):
                 raise
             if (self.count or 0) <= limits.UNROLLED_TRIPS:
                 with contextlib.suppress(_StaysALoop), trace.tentatively():
                     return self.unroll(cheaply=False)
             elif self.count != iteration.ENDLESS:
-                refusal.cause += (
-                    f" Unrolling would help, but stops at {limits.UNROLLED_TRIPS} trips."
-                )
+                refusal.cause += f" At most {limits.UNROLLED_TRIPS} trips are unrolled."
             raise
 
     def roll(self) -> None:

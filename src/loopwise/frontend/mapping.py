@@ -16,7 +16,9 @@ from loopwise.frontend import (
     containers,
     control,
     failures,
+    iteration,
     promotion,
+    rows,
     shapes,
     state,
     values,
@@ -47,7 +49,9 @@ def _count(iters: Any) -> Dim:
 
 def _usual(choice: Choice) -> Any:
     """The one option that can be stacked. A stray None or 0 in its place fails its example."""
-    options = choice.possible()
+    if not isinstance(merged := control.by_value(choice), Choice):
+        return merged
+    options = merged.possible()
     sound = [pair for pair in options if pair[1] is not None and not values.is_number(pair[1])]
     sound = sound or [pair for pair in options if pair[1] is not None]
     kinds = " or ".join(describe(option) for _, option in options)
@@ -66,12 +70,13 @@ def describe(x: Any) -> str:
         )
     if isinstance(x, tuple | list):
         return f"a {type(x).__name__} of {len(x)}"
-    return "None" if x is None else f"a {attributes.type_name(x)}"
+    return "None" if x is None else attributes.a_type_name(x)
 
 
 def flatten(x: Any, outer: Region, leaves: list[Value]) -> Any:
     """One example's result, with a marker for each value that this appends to `leaves`."""
     x = containers.usable(_usual(x) if isinstance(x, Choice) else x, "The result")
+    x = iteration.as_list(x) if isinstance(x, rows.Rows) else x
     if parts := containers.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
     if x is None:
@@ -138,6 +143,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> Any:
             path.sites.get(slot),
         )
     trace.builder.location = location
+    masked &= path.reaches_end  # If all examples fail, there are no results to mask.
     if masked:
         path.region.results.append(ir.constant(True))
     stacks = iter(ops.pfor(count, path.region, masked=masked))
@@ -205,7 +211,8 @@ def _axis(axis: Any, rank: int, option: str) -> int:
     if not isinstance(axis, int | np.integer):
         raise TypeError(f"{option} must hold integers or None, not {type(axis).__name__}")
     if not -rank <= axis < rank:
-        raise ValueError(f"{option} names axis {axis} of a value with {rank} axes")
+        hint = "; give None to share a value" if option == "in_axes" and not rank else ""
+        raise ValueError(f"{option} names axis {axis} of a value with {rank} axes{hint}")
     return int(axis) % rank
 
 
@@ -215,7 +222,7 @@ def _unequal(first: int, other: int) -> ValueError:
 
 class _Mapped:
     def __init__(self, axis: Any, x: Any) -> None:
-        if not (isinstance(x, Array | list | range) or values.is_number(x)):
+        if not (values.type_of(x) in (np.ndarray, list, range) or values.is_number(x)):
             raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
         self.array = promotion.as_array(x)
         self.axis = _axis(axis, self.array.ndim, "in_axes")
@@ -228,20 +235,10 @@ class _Mapped:
         return values.result(row.read(as_is=True))
 
 
-def private(nest: Any, cells: list[tuple[Array, Value]]) -> Any:
-    """A copy of the arguments that a function may change. `cells` notes its arrays' contents."""
-    if isinstance(nest, Array):
-        copy = Array.of(nest.read(as_is=True))
-        cells.append((copy, copy.cell.value))
-        return copy
-    if (parts := containers.nest_contents(nest)) is None:
-        return nest
-    return containers.build(parts.layout, [private(item, cells) for item in parts.items])
-
-
 def call_on_copies(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    cells: list[tuple[Array, Value]] = []
-    args, kwargs = private((args, kwargs), cells)
+    """Call `function` on arguments that it may change."""
+    args, kwargs = containers.copied((args, kwargs))
+    cells = [(x, x.cell.value) for x in containers.leaves((args, kwargs)) if isinstance(x, Array)]
     result = calls.call(function, *args, **kwargs)
     if result is None and any(array.cell.value is not before for array, before in cells):
         raise UnsupportedError(
@@ -256,7 +253,7 @@ def vmap(
     function: Any, in_axes: Any, out_axes: Any, masked: bool, /, *args: Any, **kwargs: Any
 ) -> Any:
     def mark(axis: Any, x: Any) -> Any:
-        return x if axis is None else _Mapped(axis, x)
+        return x if axis is None else _Mapped(axis, control.by_value(x))
 
     marked = per_leaf((in_axes, 0), (args, kwargs), mark, "in_axes")
     mapped: Sequence[_Mapped] = [x for x in containers.leaves(marked) if isinstance(x, _Mapped)]
@@ -278,28 +275,18 @@ def vmap(
         return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack
 
     results = _map(count, run, masked)
+    if results is None:
+        return (None, None) if masked else None
     return constants.new(
         per_leaf((out_axes, 0) if masked else out_axes, results, place, "out_axes")
     )
 
 
-def in_order_of(model: Any, nest: Any) -> Any:
-    """`nest`, with the entries of its dicts in the order of those of `model`."""
-    if isinstance(model, dict) and isinstance(nest, dict):
-        if model.keys() != nest.keys():
-            raise ValueError(f"expected a dict with the keys {[*model]}, not {[*nest]}")
-        return {key: in_order_of(item, nest[key]) for key, item in model.items()}
-    first, second = containers.nest_contents(model), containers.nest_contents(nest)
-    if not first or not second or len(first.items) != len(second.items):
-        return nest
-    return second.layout.build([*map(in_order_of, first.items, second.items)])
-
-
 def conforming(function: Any, dtypes: Any, index: Any) -> Any:
     """`function(index)`, checked against a nest of dtypes and packed like it."""
-    result = in_order_of(dtypes, calls.call(function, index))
+    result = containers.in_order_of(dtypes, calls.call(function, index))
     leaves = [x for x in containers.leaves(result) if x is not None]
-    if len(leaves) != (count := len(list(containers.leaves(dtypes)))):
+    if len(leaves) != (count := sum(dtype is not None for dtype in containers.leaves(dtypes))):
         raise ValueError(
             f"loop_fn returns {len(leaves)} values, but loop_fn_dtypes has {count} dtypes"
         )
@@ -315,4 +302,4 @@ def conforming(function: Any, dtypes: Any, index: Any) -> Any:
             )
         return values.result(promotion.as_value(x, dtype))
 
-    return containers.map_leaves(conform, dtypes)
+    return containers.map_leaves(lambda dtype: None if dtype is None else conform(dtype), dtypes)

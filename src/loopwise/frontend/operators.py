@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -22,7 +23,9 @@ from loopwise.frontend import (
     linear,
     promotion,
     python_numbers,
+    rows,
     shapes,
+    state,
     subscripts,
     ufuncs,
     values,
@@ -69,6 +72,10 @@ def binary(name: str, a: Any, b: Any) -> Any:
         return failures.attempt(real(name), a, b)
     a, b = constants.shared(a), constants.shared(b)
     if _is_numeric(a) and _is_numeric(b):
+        if values.type_of(a) is complex and values.type_of(b) is np.float64:
+            b = calls.call(
+                float, b
+            )  # It is a float, so the complex takes it before NumPy is asked.
         if values.is_weak(a) and values.is_weak(b):
             return python_numbers.binary(name, a, b)
         return _numpy(name, a, b)
@@ -79,7 +86,9 @@ def binary(name: str, a: Any, b: Any) -> Any:
         if result is not NotImplemented:
             return result
     for x, other in ((a, b), (b, a)):
-        listed = isinstance(other, list | tuple | range | iteration.Range)
+        listed = issubclass(values.type_of(other), list | tuple | range)
+        if other is None and isinstance(x, Array) and name in ("eq", "ne"):
+            return calls.call(np.full, shapes.as_tuple(x.dims), name == "ne")
         repeats = name == "mul" and not isinstance(x, Array)
         if listed and _is_numeric(x) and not values.is_weak(x) and not repeats:
             return _numpy(name, promotion.as_operand(a), promotion.as_operand(b))
@@ -87,7 +96,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
 
 
 def _is_generated(method: Any) -> bool:
-    return bool(method.__func__.__code__.co_filename == "<string>")
+    return bool(inspect.unwrap(method.__func__).__code__.co_filename == "<string>")
 
 
 def _numpy(name: str, a: Any, b: Any) -> Any:
@@ -104,7 +113,7 @@ def _other(name: str, a: Any, b: Any) -> Any:
     """An operator on containers, strings, or unlike things."""
     if values.type_of(a) is str and not containers.is_concrete((a, b)) and name in ("add", "mod"):
         return text(real(name), a, b)
-    if name in MIRRORED and not containers.is_concrete((a, b)):
+    if name in MIRRORED and not containers.is_concrete([*containers.leaves((a, b))]):
         return _compare_containers(name, a, b)
     if name == "mul":
         a, b = (
@@ -192,8 +201,8 @@ def truth(x: Any) -> Test:
             shapes.agree(1, size, error, values.length(size))
             x = subscripts.get(x, (0,) * len(shapes.of(x)))
         return control.decided(promotion.as_value(x, BOOL))
-    if isinstance(x, iteration.Range):
-        return control.decided(ops.less(0, ops.as_value(x.length)))
+    if isinstance(x, iteration.Range | rows.Rows):
+        return control.decided(ops.less(0, ops.as_value(iteration.as_sequence(x).length)))
     if values.type_of(x) is str and isinstance(x, StandIn):
         raise UnsupportedError("A string made from run-time values cannot be tested.")
     method = attributes.special(x, "__bool__") or attributes.special(x, "__len__")
@@ -235,10 +244,16 @@ def identical(a: Any, b: Any) -> Test:
             if x.dtype != BOOL:
                 raise UnsupportedError("`is` on numbers cannot be compiled.", "Use `==`.")
             return truth(binary("eq", x, other))
+    captures, owners = (
+        state.current().captures,
+        [x.cell if isinstance(x, Array) and not x.steps else x for x in (a, b)],
+    )
+    if a is not b and all(map(captures.is_outside, owners)):
+        return captures.identical(*owners)
     first, second = (x.cell if isinstance(x, Array) else containers.container(x) for x in (a, b))
     if first and second and (link := first.live_links().get(second)):
         if not link.whole:
-            raise UnsupportedError("Whether these two are the same object depends on the data.")
+            raise values.STALE.refusal("This")
         return control.decided(link.flag) if not a.steps and not b.steps else False
     return a is b
 

@@ -9,7 +9,17 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import constants, containers, control, failures, iteration, shapes, values
+from loopwise.frontend import (
+    constants,
+    containers,
+    control,
+    failures,
+    iteration,
+    rows,
+    shapes,
+    values,
+    views,
+)
 from loopwise.frontend.values import Array, Choice, Scalar, Traced
 from loopwise.ir import INDEX, DType, Type, Value
 from loopwise.ir.core import integer_range
@@ -64,9 +74,17 @@ def as_operand(x: Any) -> Any:
     return x if isinstance(x, Array) or values.is_number(x) else as_array(x)
 
 
-@control.forks
 def as_array(x: Any, dtype: DType | None = None) -> Array:
     """`np.asarray(x, dtype)`."""
+    if isinstance(x, Choice):
+        name, x = x.name, control.fork(x, lambda y: containers.copied(as_array(y, dtype)))
+        if isinstance(x, Choice):
+            raise UnsupportedError(
+                f"The shape of {name} depends on the path that an example takes.",
+                "Allocate the largest size first and keep a count of the part in use.",
+            )
+    if isinstance(x, rows.Rows | views.Flat):
+        return as_array(containers.copied(x.array) if isinstance(x, rows.Rows) else x.read(), dtype)
     if isinstance(x, Array):
         return x if dtype is None or dtype == x.dtype else Array.of(as_value(x, dtype))
     if containers.is_concrete(x):
@@ -82,18 +100,14 @@ def as_array(x: Any, dtype: DType | None = None) -> Array:
 
 
 def _stack(items: Sequence[Any], dtype: DType | None) -> Array:
-    for k, item in enumerate(items):
-        if isinstance(item, Choice):
-            before, after = items[:k], items[k + 1 :]
-            stacked: Array = control.fork(item, lambda x: _stack([*before, x, *after], dtype))  # noqa: B023
-            return stacked
-    rows = [item if values.is_number(item) else as_array(item, dtype) for item in items]
-    dtype = np.result_type(*map(values.dtype_of, rows)) if dtype is None else dtype
-    shape = shapes.of(rows[0])
-    for row in rows[1:]:
+    items = [containers.usable(control.by_value(item)) for item in items]
+    parts = [item if values.is_number(item) else as_array(item, dtype) for item in items]
+    dtype = np.result_type(*map(values.dtype_of, parts)) if dtype is None else dtype
+    shape = shapes.of(parts[0])
+    for row in parts[1:]:
         shape = shapes.require_equal(shape, shapes.of(row), _ragged)
-    result = ops.undefined(Type(values.supported(dtype), (len(rows), *shape)))
-    for k, row in enumerate(rows):
+    result = ops.undefined(Type(values.supported(dtype), (len(parts), *shape)))
+    for k, row in enumerate(parts):
         result = ops.update(result, Window.row(result.shape, k), as_element(row, dtype))
     return Array.of(result)
 

@@ -7,11 +7,10 @@ That is how a function without source is compiled. Whatever needs a real value t
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
-from loopwise.errors import Location, UnsupportedError
+from loopwise.errors import UnsupportedError, calling_line
 from loopwise.frontend import (
     attributes,
     builtin_functions,
@@ -20,6 +19,7 @@ from loopwise.frontend import (
     iteration,
     operators,
     shapes,
+    sourceless,
     subscripts,
 )
 from loopwise.frontend.values import Traced
@@ -30,24 +30,9 @@ def _known(convert: Callable[[Any], Any]) -> Callable[[Traced], Any]:
         try:
             return convert(shapes.static(x))
         except UnsupportedError:
-            raise _no_source() from None
+            raise sourceless.refusal(calling_line()) from None
 
     return method
-
-
-def _no_source() -> UnsupportedError:
-    frame = inspect.currentframe()
-    while frame and str(frame.f_globals.get("__name__")).startswith(("loopwise", "numpy")):
-        frame = frame.f_back
-    location = frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
-    return UnsupportedError(
-        f"The source of `{location.function if location else '?'}` is not available, or has "
-        "changed since it was loaded. Without it, `while`, `if`, `range` and `math` cannot be "
-        "compiled for values that depend on the data.",
-        "Define the function in a file or a notebook, reload it if the file has changed, or use "
-        "lw.while_loop, lw.cond and NumPy's functions.",
-        location,
-    )
 
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:

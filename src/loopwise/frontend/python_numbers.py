@@ -45,6 +45,13 @@ def binary(name: str, a: Any, b: Any) -> Any:
     if "f" in kinds or (name == "pow" and _may_be_negative(b)):
         x, y = (promotion.as_value(operand, FLOAT) for operand in (a, b))
         return values.number(_float(name, x, y, require), weak=True)
+    if isinstance(b, int) and b > GREATEST and name in ("mod", "and", "floordiv"):
+        x = promotion.as_value(
+            a, INDEX
+        )  # As for `% 2**64`: the result fits if `a` is not negative.
+        require(ops.less_equal(0, x))
+        mask = {"mod": GREATEST, "and": b & GREATEST, "floordiv": 0}[name]
+        return values.number(ops.bitwise_and(x, mask), weak=True)
     dtype = BOOL if kinds == {"b"} and name in ("and", "or", "xor") else INDEX
     x, y = (promotion.as_value(operand, dtype) for operand in (a, b))
     return values.number(_int(name, x, y, require), weak=True)

@@ -65,8 +65,7 @@ def _holds(node: Definition, spans: list[Any]) -> bool:
     return all(first <= (top, left) and (end, right) <= last for top, end, left, right in spans)
 
 
-@functools.lru_cache(maxsize=128)
-def _parsed(text: str) -> ast.Module:
+def _parse(text: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
@@ -78,11 +77,23 @@ def _parsed(text: str) -> ast.Module:
 def _definitions(text: str) -> dict[int, list[Definition]]:
     """By first line, which is that of the first decorator; outer ones first."""
     found: dict[int, list[Definition]] = {}
-    for node in ast.walk(_parsed(text)):
+    tree = _parse(text)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ClassDef):
+            _mangle(node)
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
             found.setdefault(first, []).append(node)
     return found
+
+
+def _mangle(owner: ast.ClassDef) -> None:
+    """Spell private names, like `self.__x`, as Python does inside a class."""
+    for node in ast.walk(owner):
+        for field in ("attr", "id", "arg"):
+            name = getattr(node, field, None)
+            if isinstance(name, str) and name.startswith("__") and not name.endswith("__"):
+                setattr(node, field, f"_{owner.name.lstrip('_')}{name}")
 
 
 @functools.lru_cache(maxsize=32)
@@ -90,7 +101,7 @@ def _compiled(text: str) -> list[CodeType]:
     try:
         with warnings.catch_warnings(action="ignore"):
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            return list(_nested(compile(_parsed(text), "<source>", "exec", flags, True)))
+            return list(_nested(compile(_parse(text), "<source>", "exec", flags, True)))
     except SyntaxError:
         return []
 
@@ -110,12 +121,14 @@ def _fingerprint(code: CodeType, skipped: set[int]) -> tuple[Any, ...]:
     """What the instructions name and where they stand, whatever their exact encoding."""
     marks = set()
     for inner in _nested(code):
-        for instruction in dis.get_instructions(inner):
+        instructions = list(dis.get_instructions(inner))
+        spans = {x.offset: x.positions and x.positions.lineno for x in instructions}
+        for instruction in instructions:
             span, name, argument = instruction.positions, instruction.opname, instruction.argval
             if not span or not span.end_col_offset or span.lineno in skipped or name in _IGNORED:
                 continue
             if instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs:
-                argument = None
+                argument = None if skipped else spans.get(argument)
             if skipped and (argument is None or "FAST" in name):
                 continue  # These merge with their neighbours, which may be in an `assert`.
             text = sorted(map(repr, argument)) if isinstance(argument, frozenset) else argument

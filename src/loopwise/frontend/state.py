@@ -49,7 +49,14 @@ class Unreachable(BaseException):
 
 
 class LimitError(UnsupportedError):
-    """A refusal that no other way of compiling the same code would avoid."""
+    """A refusal that unrolling the loops around it would not avoid."""
+
+    final = False
+    """Whether it came so late that no other way should be tried at all."""
+
+
+class AliasError(UnsupportedError):
+    """A refusal that joins which keep the identity of arrays and containers may avoid."""
 
 
 @dataclass(frozen=True)
@@ -68,9 +75,10 @@ class Poison:
 
     cause: str
     rewrite: str
+    error: type[UnsupportedError] = UnsupportedError
 
     def refusal(self, name: str) -> UnsupportedError:
-        return UnsupportedError(f"{name} {self.cause}", self.rewrite)
+        return self.error(f"{name} {self.cause}", self.rewrite)
 
 
 class Slot:
@@ -153,11 +161,16 @@ class Path:
 class Trace:
     """One compilation."""
 
-    def __init__(self, captures: Captures, *, checked: bool = True) -> None:
+    def __init__(
+        self, captures: Captures, *, checked: bool = True, by_identity: bool = False
+    ) -> None:
         self.builder = ir.Builder()
         self.captures = captures
         self.checked = checked
         """False for a library subroutine, which promises never to fail."""
+        self.by_identity = by_identity
+        """Whether joins make a choice between existing arrays, and do not copy their contents."""
+        self.sourceless: list[Location] = []
         self.path = Path(self.builder.root, None)
         self.frame: Frame | None = None
         self.containers: dict[int, Container] = {}

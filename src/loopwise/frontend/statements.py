@@ -51,11 +51,7 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
     for k, statement in enumerate(block):
         trace.statements += 1
         if trace.statements > limits.STATEMENTS or trace.builder.emitted > limits.OPS:
-            raise LimitError(
-                f"The function is too large: past {limits.STATEMENTS} statements or {limits.OPS} "
-                "operations, with its calls inlined and its loops unrolled where they must be.",
-                "Keep long series of values in arrays, not lists, so that loops can stay loops.",
-            )
+            raise _too_large()
         frame.at(statement)
         if not (handler := _HANDLERS.get(type(statement))):
             raise expressions.unsupported_syntax(statement)
@@ -64,6 +60,16 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
             if rest := block[k + 1 :]:
                 _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
             return
+
+
+def _too_large() -> LimitError:
+    refusal = LimitError(
+        f"The function is too large: past {limits.STATEMENTS} statements or {limits.OPS} "
+        "operations, with its calls inlined and its loops unrolled where they must be.",
+        "Keep long series of values in arrays, not lists, so that loops can stay loops.",
+    )
+    refusal.final = True
+    return refusal
 
 
 def _unless(frame: Frame, jumped: Test, live: Names, block: Sequence[ast.stmt]) -> None:
@@ -126,7 +132,9 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     read, write = _place(frame, node.target)
     name = expressions.OPERATORS[type(node.op)]
-    write(operators.in_place(name, read(), expressions.evaluate(frame, node.value)))
+    write(
+        operators.in_place(name, containers.usable(read()), expressions.evaluate(frame, node.value))
+    )
 
 
 @_handles(ast.Delete)
@@ -353,16 +361,24 @@ def _try(frame: Frame, node: ast.Try) -> None:
         'Test for the condition with `if`, or pass errors="mask" to skip the examples that fail.',
         trace.builder.location,
     )
-    if node.finalbody:
-        raise refusal
     try:
         execute(frame, node.body)
     except Unreachable:
-        raise refusal from None
-    if trace.checks != checks:
+        if node.handlers:
+            raise refusal from None
+        raise
+    if node.handlers and trace.checks != checks:
         raise refusal
     if node.orelse:
         _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[node], node.orelse)
+    if node.finalbody:
+        flags = [(flag, flag.test) for flag in (frame.skipping, frame.broke, frame.returned)]
+        frame.resume()
+        execute(frame, node.finalbody)
+        if frame.skipping.test is not False:
+            raise UnsupportedError("A jump out of `finally` cannot be compiled.", "Move it after.")
+        for flag, test in flags:
+            flag.assign(test)
 
 
 @_handles(ast.With)

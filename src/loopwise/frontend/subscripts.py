@@ -6,6 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
@@ -19,8 +21,10 @@ from loopwise.frontend import (
     iteration,
     operators,
     promotion,
+    rows,
     shapes,
     values,
+    views,
 )
 from loopwise.frontend.table import native
 from loopwise.frontend.values import Array, Scalar, StandIn, Traced
@@ -46,6 +50,18 @@ def get(x: Any, key: Any) -> Any:
         if isinstance(key, Traced | int):
             failures.fail(IndexError("invalid index to scalar variable."))
         return indexing.get(promotion.as_array(x), key)
+    if isinstance(x, views.Flat):
+        return get(x.read(), key)
+    if x is np.r_ or x is np.c_:
+        return _joined(key if isinstance(key, tuple) else (key,), by_columns=x is np.c_)
+    computed = isinstance(key, slice) and not containers.is_concrete(key)
+    if computed and isinstance(x, list | tuple) and x and all(map(values.is_number, x)):
+        key = slice(*map(_pinned, (key.start, key.stop, key.step)))
+        x = x if containers.is_concrete(key) else rows.Rows.of(x)
+    if isinstance(x, rows.Rows):
+        if isinstance(key, slice):
+            return rows.Rows(get(x.array, key), x.weak)
+        return x.item(_position(x, key, x.array.dims[0], ""))
     if method := attributes.special(x, "__getitem__"):
         return calls.call(method, key)
     if isinstance(x, Scalar):
@@ -68,10 +84,41 @@ def get(x: Any, key: Any) -> Any:
     )
 
 
+def _pinned(bound: Any) -> Any:
+    return None if bound is None else values.length(shapes.pinned(shapes.as_dim(bound)))
+
+
+def _joined(items: Sequence[Any], by_columns: bool) -> Any:
+    """`np.r_` and `np.c_`."""
+    parts = []
+    for item in items:
+        if isinstance(item, str):
+            raise UnsupportedError(
+                "`np.r_` cannot be compiled with a string.", "Use np.concatenate."
+            )
+        if isinstance(item, slice):
+            start, step = (
+                0 if item.start is None else item.start,
+                1 if item.step is None else item.step,
+            )
+            if isinstance(step, complex):
+                item = calls.call(np.linspace, start, item.stop, int(abs(step)))
+            else:
+                item = calls.call(np.arange, start, item.stop, step)
+        parts.append(promotion.as_operand(item))
+    dtype = values.result_type(parts)
+    arrays = [promotion.as_array(part, dtype) for part in parts]
+    return (
+        calls.call(np.column_stack, arrays)
+        if by_columns
+        else calls.call(np.concatenate, [calls.call(np.atleast_1d, x) for x in arrays])
+    )
+
+
 def _position(x: Any, key: Any, length: Dim, what: str) -> Dim:
     position, inside = indexing.wrap(ops.as_value(shapes.as_dim(key)), length)
     name = {"str": "string", "range": "range object"}.get(values.type_of(x).__name__, "tuple")
-    name = "list" if isinstance(x, list) else name
+    name = "list" if issubclass(values.type_of(x), list) else name
     failures.require(inside, lambda: IndexError(f"{name}{what} index out of range"))
     return ops.as_dim(position)
 
@@ -110,6 +157,12 @@ def _by_key(mapping: dict[Any, Any], key: Any, found: Any, missing: Any) -> Any:
 def set_(x: Any, key: Any, value: Any) -> None:
     if isinstance(x, Array):
         return indexing.set_(x, key, value)
+    if isinstance(x, views.Flat):
+        return x.write(key, value)
+    if isinstance(x, rows.Rows):
+        raise UnsupportedError(
+            "A list whose length is not fixed cannot be changed.", "Use an array."
+        )
     if method := attributes.special(x, "__setitem__"):
         calls.call(method, key, value)
         return
@@ -145,6 +198,8 @@ def container_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name == "get" and args and not containers.is_concrete(args[0]):
         return _by_key(x, args[0], lambda found: x[found], lambda: [*args, None][1])
     if name in ("count", "index", "remove") and not containers.is_concrete((x, args)):
+        if name != "remove":
+            return calls.call_named(f"builtins.list.{name}", x, *args)
         raise UnsupportedError(
             f"`{name}` cannot be compiled for items that depend on the data.", "Write the loop."
         )
@@ -155,6 +210,4 @@ def container_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name not in _READING:
         containers.about_to_change(x)
     result = failures.attempt(getattr(x, name), *args, **kwargs)
-    if name in ("items", "keys", "values"):
-        return tuple(result)
     return containers.track(result) if name in ("copy", "fromkeys") else result

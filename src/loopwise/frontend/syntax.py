@@ -46,6 +46,8 @@ class Syntax:
         shared = _reads(part for part in own if isinstance(part, _DEFERRED))
         if any(type(part) is ast.Name and part.id == "super" for part in own):
             shared |= set(self.positional[:1])
+        if any(type(part) is ast.Try and part.finalbody for part in own):
+            shared |= self.locals
         self.mortal = [name for name in sorted(self.locals) if name not in shared]
         """The locals that only this function's own statements can read."""
 
@@ -150,6 +152,8 @@ class Liveness:
             return _reads([node])
         if isinstance(node, ast.Assign):
             return live - _assigned(node.targets) | _reads([node])
+        if isinstance(node, ast.FunctionDef):
+            return live - {node.name} | _reads([node])
         if isinstance(node, ast.AnnAssign) and node.value:
             return live - _assigned([node.target]) | _reads([node])
         if isinstance(node, ast.For | ast.While):
@@ -159,7 +163,7 @@ class Liveness:
         elif isinstance(node, ast.With):
             blocks, reads = [node.body], _reads(node.items)
         elif isinstance(node, ast.Try):
-            blocks, reads = [node.body + node.orelse], NOTHING
+            blocks, reads = [node.body + node.orelse, node.finalbody], NOTHING
         elif isinstance(node, ast.Match):
             blocks, reads = [*(case.body for case in node.cases), []], _reads([node])
         else:

@@ -148,7 +148,8 @@ def call(
     for value, kind, place in zip(computed, dtypes[ufunc.nin :], outs, strict=True):
         value = ops.cast(value, values.supported(kind, f"The result of `{ufunc.__name__}`"))
         if place is None:
-            results.append(values.result(value if value.shape else ops.fill(value, shape)))
+            value = value if value.shape else ops.fill(value, shape)
+            results.append(values.computed_from(value, inputs) if shape else values.number(value))
             continue
         value = shapes.stretch(ops.cast(value, place.dtype), place.dims)
         if mask:

@@ -8,14 +8,14 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import state
-from loopwise.frontend.state import Poison, Slot
+from loopwise.frontend.state import AliasError, Poison, Slot
 from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops import Window
@@ -37,6 +37,13 @@ def supported(dtype: DType, what: str = "A value") -> DType:
 
 class StandIn:
     """Something of the front end's own that takes the place of an object of class `kind`."""
+
+    birth: int
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        made = super().__new__(cls)
+        made.birth = state.now()
+        return made
 
     @property
     def kind(self) -> type:
@@ -121,7 +128,8 @@ class Link(NamedTuple):
 
 STALE = Poison(
     "may be the same object as another that has since been changed; which depends on the data.",
-    "Make a copy where the two names part: b = a.copy()",
+    "Index the one array with a computed position, or copy where the two part: b = a.copy()",
+    AliasError,
 )
 
 
@@ -163,6 +171,9 @@ class Mutable(Slot):
 
 class Cell(Mutable):
     """The memory of an array: one IR value, which each write replaces."""
+
+    permuted = False
+    """Whether NumPy, which keeps the order of its inputs, may not have this in row-major order."""
 
     def visible(self) -> bool:
         return isinstance(self.value, Value) and ir.current().region.sees(self.value.region)
@@ -232,6 +243,11 @@ class Array(Traced):
     def ndim(self) -> int:
         return len(self.sizes)
 
+    def is_permuted(self) -> bool:
+        windows = (step for step in self.steps if isinstance(step, Window))
+        orders = ([k for step in x.steps for k, by in enumerate(step) if by != 0] for x in windows)
+        return self.ndim > 1 and (self.cell.permuted or any(x != sorted(x) for x in orders))
+
     def through(self, step: Step, *, read_only: bool = False) -> Array:
         steps, dtype, sizes = self.steps, self.dtype, self.sizes
         if isinstance(step, Part):
@@ -279,6 +295,13 @@ def _write(x: Value, steps: Sequence[Step], values: Value) -> Value:
     )
 
 
+def computed_from(value: Value, operands: Sequence[Any]) -> Array:
+    """A new array, which NumPy lays out in memory like `operands`."""
+    array = Array.of(value)
+    array.cell.permuted = any(isinstance(x, Array) and x.is_permuted() for x in operands)
+    return array
+
+
 def result(value: Value) -> Any:
     """What a NumPy function gives: a new array, or a scalar where there are no axes."""
     return Array.of(value) if value.shape else number(value)
@@ -289,6 +312,7 @@ class Choice(StandIn):
     """One of several unlike things, such as None or a number. Exactly one flag is true."""
 
     options: list[tuple[Value, Any]]
+    name: str = "this array"
 
     def possible(self) -> list[tuple[Value, Any]]:
         path = state.current().path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from loopwise.frontend import (
     values,
 )
 from loopwise.frontend.table import native
-from loopwise.frontend.values import Array, Part, Reshaped, Scalar, Traced
+from loopwise.frontend.values import Array, Link, Part, Reshaped, Scalar, StandIn, Traced
 from loopwise.ir import BOOL, Dim, Shape
 from loopwise.ops import Window, dims
 
@@ -84,6 +85,10 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Array:
     new: Any = tuple(map(state.current().captures.settle, sizes))
     if window := _with_unit_axes(source.dims, new):
         return source.through(window)
+    if source.cell.permuted:  # NumPy may give a view or a copy, so neither must matter.
+        made = Array.of(ops.reshape(source.read(), new))
+        made.cell.links[source.cell] = source.cell.links[made.cell] = Link(ir.constant(True), False)
+        return made
     static = ir.static_size(new + source.dims) is not None
     if is_contiguous(source) or (static and _view_as(_twin(source), new) is not None):
         return source.through(Reshaped(new))
@@ -248,3 +253,31 @@ def view(a: Traced, dtype: Any = None) -> Any:
             "View the elements one at a time.",
         )
     return values.number(ops.bitcast(a.read(), to=dtype))
+
+
+@dataclass
+class Flat(StandIn):
+    """`array.flat`."""
+
+    array: Array
+
+    kind = np.flatiter
+
+    def read(self) -> Array:
+        return Array.of(reshape(self.array, -1).read())
+
+    def write(self, key: Any, value: Any) -> None:
+        flat = self.read()
+        subscripts.set_(flat, key, value)
+        subscripts.set_(self.array, ..., reshape(flat, shapes.as_tuple(self.array.dims)))
+
+
+@native("numpy.ix_")
+def ix_(*sequences: Any) -> tuple[Array, ...]:
+    arrays = [promotion.as_array(sequence) for sequence in sequences]
+    failures.require(
+        all(x.ndim == 1 for x in arrays), lambda: ValueError("Cross index must be 1 dimensional")
+    )
+    indices = (calls.call(np.flatnonzero, x) if x.dtype == BOOL else x for x in arrays)
+    axes = range(len(arrays))
+    return tuple(reshape(x, [-1 if j == k else 1 for j in axes]) for k, x in enumerate(indices))

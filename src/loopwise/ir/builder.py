@@ -76,11 +76,11 @@ class Builder:
     def tentatively(self) -> Iterator[None]:
         """Take back what was added to the present region if an exception passes through."""
         region = self.region
-        count, shared = len(region.ops), len(region.shared)
+        ops, shared = list(region.ops), len(region.shared)
         try:
             yield
         except Exception:
-            del region.ops[count:]
+            region.ops = ops
             while len(region.shared) > shared:
                 region.shared.popitem()
             raise

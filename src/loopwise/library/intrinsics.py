@@ -52,6 +52,11 @@ def make_complex(real: Array, imag: Array) -> Array:
     return result[()]
 
 
+def writable(view: Array) -> Array:
+    """A view that NumPy makes read-only out of caution, such as a diagonal, to write through."""
+    return np.lib.stride_tricks.as_strided(view)
+
+
 def static(value: T) -> T:
     """`value` as a compile-time constant. One that depends on an example's data is refused."""
     return value

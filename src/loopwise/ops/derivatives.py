@@ -51,7 +51,7 @@ class Pop(Primitive):
 
 
 class UpperBound(Primitive):
-    """An integer no less than the operand. In lanes it is the greatest of them, so it is uniform."""
+    """An integer no less than the operand. In lanes, their greatest, which is uniform."""
 
     def __call__(self, count: Dim) -> Dim:
         return count if isinstance(count, int) else ir.current().emit(self, [count])[0]

@@ -15,7 +15,7 @@ class Rewriter:
         self.copies: dict[Value, Value] = {}
 
     def value(self, value: Value) -> Value:
-        """The copy. Constants, and values from outside what is being copied, stand for themselves."""
+        """The copy. Constants and values from outside stand for themselves."""
         return self.copies.get(value, value)
 
     def values(self, values: Iterable[Value]) -> list[Value]:

@@ -15,7 +15,6 @@ _PASSES = (
     "sroa",
     "simplify_cfg",
     "instruction_combine",
-    "new_gvn",
     "aggressive_dce",
     "simplify_cfg",
 )

@@ -10,7 +10,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import ALL, DType, cast, deliver
-from loopwise.library.intrinsics import Array, is_static
+from loopwise.library.intrinsics import Array, writable, is_static
 from loopwise.library.registry import implements
 
 LETTERS = tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
@@ -62,7 +62,7 @@ def _reduce(a: Array, labels: str, needed: str) -> tuple[Array, str]:
             if a.shape[i] != a.shape[j]:
                 raise ValueError(f"dimensions for collapsing index '{label}' don't match")
             a, labels = (
-                np.diagonal(a, 0, i, j),
+                writable(np.diagonal(a, 0, i, j)),
                 labels[:i] + labels[i + 1 : j] + labels[j + 1 :] + label,
             )
     summed = tuple([labels.index(label) for label in _without(labels, needed)])

@@ -17,8 +17,8 @@ def has_tangent(value: Value) -> bool:
 def active_values(region: Region, seeds: Iterable[Value], level: object = None) -> set[Value]:
     """All that depends on `seeds` other than through a test or a rounding.
 
-    This includes the integers made from a float's bits. They have no tangent, but must not be turned
-    back into a float in silence.
+    This includes the integers made from a float's bits. They have no tangent, but must not be
+    turned back into a float in silence.
     """
 
     def flow(op: Op) -> Iterable[tuple[Iterable[Value], Iterable[Value]]]:

@@ -49,7 +49,7 @@ def transpose_loop(outer: Transposer, op: Op) -> None:
     """The states here are those after a test. A step runs the body, and then the next test."""
     (test, body), slots, shared = op.regions, outer.slots(op), outer.accumulated(op)
     kept = [k for k, x in enumerate(op.results) if not outer.is_linear(x)]
-    environment, trips = outer.outer_values(op), outer.primal(outer.trips[op])
+    environment, trips = outer.outer_values(op), outer.primal(outer.course[op])
     room = dims.minimum(outer.settings.checkpoints or 1, dims.maximum(trips, 1))
 
     def run_test(inner: Transposer, state: Sequence[Value]) -> list[Value]:
@@ -79,7 +79,7 @@ def transpose_loop(outer: Transposer, op: Op) -> None:
         last = ops.subtract(end, 1)
 
         def advance(depth: Value, *rest: Value) -> Sequence[Value]:
-            (position, *state), stores = rest[:count], rest[count:]
+            (position, *state), stores = rest[:count], list(rest[count:])
             free = ops.subtract(ops.subtract(ops.as_value(room), 1), depth)
             left, can_keep = ops.subtract(last, position), ops.less(0, free)
             (stride,) = ops.branch(

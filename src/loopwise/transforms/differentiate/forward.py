@@ -41,6 +41,11 @@ def push_forward(
     return results, [[d.tangents.get(x) for x in region.results] for d in forward.directions]
 
 
+def is_silenced(op: Op, masking: bool) -> bool:
+    """Whether a quiet run drops `op`. In a masked `pfor`, checks decide the result, and stay."""
+    return op.primitive is ops.notify or (op.primitive is ops.check and not masking)
+
+
 @dataclass
 class _Direction:
     active: set[Value]
@@ -55,6 +60,7 @@ class _Forward(Rewriter):
         super().__init__()
         self.level = level
         self.quiet = quiet
+        self.masking = False
         self.directions: list[_Direction] = []
 
     def tangent(self, direction: _Direction, value: Value) -> Value:
@@ -62,8 +68,10 @@ class _Forward(Rewriter):
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.regions:
-            return self.structured(op)
-        if self.quiet and op.primitive in (ops.check, ops.notify):
+            masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
+            results, self.masking = self.structured(op), masking
+            return results
+        if self.quiet and is_silenced(op, self.masking):
             return []
         if op.primitive in (derivatives.detach, derivatives.attach):
             return self.redirection(op)

@@ -81,7 +81,7 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
     shared = [x for x in body.free_values() if outer.is_linear(x)]
     seeds = {k: outer.take(op.results[k]) for k in outer.slots(op)}
     environment = outer.outer_values(op)
-    survived = outer.primal(op.results[-1]) if op.attrs["masked"] else None
+    survived = outer.primal(outer.course[op]) if op.attrs["masked"] else None
 
     def example(index: Value, sums: Sequence[Value], for_rows: bool) -> Sequence[Value]:
         """The rows' cotangents and positions, or else the new partial sums."""

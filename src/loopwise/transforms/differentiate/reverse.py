@@ -16,6 +16,7 @@ from loopwise.ir import INDEX, Dim, Effect, Op, Region, Shape, Type, Value
 from loopwise.ops import derivatives, dims
 from loopwise.ops.elementwise import total
 from loopwise.transforms.differentiate import checkpoints, mapped
+from loopwise.transforms.differentiate.forward import is_silenced
 from loopwise.transforms.rewrite import Rewriter
 
 RECOMPUTED_DEPTH = 6
@@ -46,15 +47,17 @@ class Transposer(Rewriter):
         super().__init__()
         self.linear = linear
         self.rows = rows
+        self.masking = False
         self.settings = settings
         self.home = ir.current().region
         self.scopes: dict[Region | None, _Scope] = {}
-        self.trips: dict[Op, Value] = {}
+        self.course: dict[Op, Value] = {}
+        """For a loop, its number of trips. For a masked `pfor`, which examples got through."""
         self.cotangents: dict[Value, Value] = {}
         self.tapes: dict[Value, Value] = {}
 
     def again(self, environment: dict[Value, Value], *, parallel: bool = True) -> Transposer:
-        """A transposer to run some regions anew where the builder stands, given their outer values."""
+        """A transposer to run regions anew where the builder stands, given their outer values."""
         settings = Settings(
             self.settings.checkpoints, self.settings.parallel and parallel, quiet=True
         )
@@ -84,8 +87,10 @@ class Transposer(Rewriter):
         for op in region.ops:
             builder.location = op.location
             if op.regions:
+                masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
                 self.sweep_structured(op)
-            elif self.settings.quiet and op.primitive in (ops.check, ops.notify):
+                self.masking = masking
+            elif self.settings.quiet and is_silenced(op, self.masking):
                 continue
             elif not self.is_linear_op(op):
                 self.copies.update(zip(op.results, self.op(op), strict=True))
@@ -110,15 +115,18 @@ class Transposer(Rewriter):
                 if loops:
                     trips = copy.add_param(Type(INDEX), ops.index_bounds(2**62))
                     copy.results.append(trips if extra else ops.add(trips, 1))
+                elif op.attrs.get("masked"):
+                    copy.results.append(ir.constant(True))
             regions.append(copy)
         builder.location = op.location
         found = builder.emit(
             op.primitive, operands + [ops.as_value(0)] * loops, regions, **op.attrs
         )
         self.copies.update(zip((op.results[k] for k in kept), found, strict=False))
-        if loops:
-            self.trips[op] = Value(Type(INDEX), op.regions[0].parent)
-            self.copies[self.trips[op]] = found[-1]
+        if loops or op.attrs.get("masked"):
+            shape = () if loops else (ops.as_dim(op.operands[0]),)
+            self.course[op] = Value(Type(found[-1].dtype, shape), op.regions[0].parent)
+            self.copies[self.course[op]] = found[-1]
 
     # What the backward sweep needs from the forward one
 
@@ -139,7 +147,7 @@ class Transposer(Rewriter):
         return scope.known[value]
 
     def is_free(self, value: Value, within: _Scope, depth: int) -> bool:
-        """Whether `value` can be had in the backward region with a few ops and no new tape there."""
+        """Whether `value` can be had in the backward region with a few ops and no new tape."""
         scope = self.scopes.get(value.region)
         if scope is None or value in scope.known or self.home.sees(self.value(value).region):
             return True
@@ -255,7 +263,7 @@ class Transposer(Rewriter):
     def transpose_loop(self, op: Op) -> None:
         """Count down from the most trips of any lane, with each joining in at its own last trip."""
         outer, slots, (test, body) = self.accumulated(op), self.slots(op), op.regions
-        trips = self.primal(self.trips[op])
+        trips = self.primal(self.course[op])
 
         def undo(
             region: Region, ran: Value, trip: Value, state: Sequence[Value]

@@ -8,8 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from loopwise import ir, ops
-from loopwise.errors import UnsupportedError
-from loopwise.ir import INDEX, Dim, Function, Op, Region, Type, Value
+from loopwise.ir import INDEX, Dim, Function, Op, Region, Shape, Type, Value
 from loopwise.ops import Callee, Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
 from loopwise.transforms.lower import rules
@@ -181,10 +180,10 @@ class Lowering:
         return None if needed else array
 
     def overwritable(
-        self, op: Op, array: Array, sources: Sequence[Array]
+        self, op: Op, array: Array, sources: Sequence[Array], written: Shape
     ) -> tuple[Scalars | Stored, Sequence[Array]]:
         """Where `op` can build its result, starting from `array`; and sources safe to read then."""
-        if self.in_registers(op.results[0]):
+        if self.in_registers(op.results[0]) and is_small(written):
             return array.scalars(), sources
         place = self.owned(op, array) or array.copy()
         return place, [x.copy() if place.buffer in x.reads else x for x in sources]
@@ -303,12 +302,6 @@ class Lowering:
     def pfor(self, op: Op, count: Dim) -> Sequence[Array]:
         """The outermost `pfor` stays one, without results. Those inside it are plain loops."""
         (body,), nested, masked = op.regions, self.in_pfor, op.attrs["masked"]
-        if nested and masked:
-            raise UnsupportedError(
-                'errors="mask" is not supported inside another pfor or vmap.',
-                'Give errors="mask" to the outermost one.',
-                op.location,
-            )
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))

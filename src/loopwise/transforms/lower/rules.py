@@ -103,7 +103,7 @@ def _view(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
 @rule(ops.update)
 def _update(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     window = _window(operands[0], operands[2:])
-    x, (values,) = lowering.overwritable(op, operands[0], operands[1:2])
+    x, (values,) = lowering.overwritable(op, operands[0], operands[1:2], window.shape)
 
     def write(index: Shape) -> None:
         place, element = window.locate(index), element_of(values, index)
@@ -140,15 +140,16 @@ def _gather(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
 @rule(ops.scatter)
 def _scatter(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    x, (values, *indices) = lowering.overwritable(op, operands[0], operands[1:])
+    selection = max((array.shape for array in operands[2:]), key=len)
+    written = selection + operands[0].shape[len(operands) - 2 :]
+    x, (values, *indices) = lowering.overwritable(op, operands[0], operands[1:], written)
     combine = op.attrs["combine"]
 
     def write(index: Shape) -> None:
         place, element = _pointed_at(indices, index), element_of(values, index)
         x.put(place, by_parts(combine, x.at(place), element) if combine else element)
 
-    selection = max((array.shape for array in indices), key=len)
-    for_each(selection + x.shape[len(indices) :], write)
+    for_each(written, write)
     return [x]
 
 

@@ -1,0 +1,84 @@
+"""`errors="mask"` on a `pfor` inside another, where the runtime cannot skip a failed example.
+
+Each check becomes a branch around the rest of its region, and each region yields whether it got to
+its end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from loopwise import ir, ops
+from loopwise.ir import BOOL, Function, Op, Region, Type, Value
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import remove_dead_code
+
+
+def unmask_nested(function: Function) -> Function:
+    outer = (op.regions[0] for op in function.body.walk() if op.primitive is ops.pfor)
+    nested = {op for body in outer for op in body.walk() if op.attrs.get("masked")}
+    return remove_dead_code(_Unmasker(nested).function(function, {})) if nested else function
+
+
+def _can_fail(op: Op) -> bool:
+    inner = (nested for region in op.regions for nested in region.ops)
+    return op.primitive is ops.check or (not op.attrs.get("masked") and any(map(_can_fail, inner)))
+
+
+class _Unmasker(Rewriter):
+    def __init__(self, nested: set[Op]) -> None:
+        super().__init__()
+        self.nested = nested
+
+    def op(self, op: Op) -> Sequence[Value]:
+        return self.stack(op)[:-1] if op in self.nested else super().op(op)
+
+    def stack(self, op: Op) -> Sequence[Value]:
+        (body,) = op.regions
+
+        def each(index: Value) -> Sequence[Value]:
+            self.copies[body.params[0]] = index
+            return self.attempt(body, body.ops)
+
+        return ops.stack(ops.as_dim(self.value(op.operands[0])), each)
+
+    def attempt(self, region: Region, rest: Sequence[Op]) -> Sequence[Value]:
+        """The results of `region` and True, or zeros and False if a check in `rest` fails."""
+        for position, op in enumerate(rest):
+            ir.current().location = op.location
+            if _can_fail(op):
+                *results, passed = self.flagged(op)
+                self.copies.update(zip(op.results, results, strict=True))
+                return self.provided(passed, region, rest[position + 1 :])
+            self.copies.update(zip(op.results, self.op(op), strict=True))
+        return [*self.values(region.results), ir.constant(True)]
+
+    def provided(self, passed: Value, region: Region, rest: Sequence[Op]) -> Sequence[Value]:
+        types = [*map(self.type, region.results), Type(BOOL)]
+        return ops.branch(
+            passed, lambda: self.attempt(region, rest), lambda: [*map(ops.zeros, types)]
+        )
+
+    def flagged(self, op: Op) -> Sequence[Value]:
+        """The op's results, and whether it passed its checks."""
+        operands = self.values(op.operands)
+        if op.primitive is ops.check:
+            return operands[:1]
+        if op.primitive is ops.pfor:
+            *stacks, passed = self.stack(op)
+            return [*stacks, ops.reduce(passed, ir.constant(True), ops.bitwise_and, 1)]
+        first, second = op.regions
+        if op.primitive is ops.cond:
+            return ops.branch(
+                operands[0],
+                lambda: self.attempt(first, first.ops),
+                lambda: self.attempt(second, second.ops),
+            )
+
+        def step(region: Region, state: Sequence[Value]) -> Sequence[Value]:
+            self.copies.update(zip(region.params, state, strict=False))
+            return self.provided(state[-1], region, region.ops)
+
+        return ops.loop(
+            [*operands, ir.constant(True)], lambda *x: step(first, x), lambda *x: step(second, x)
+        )
