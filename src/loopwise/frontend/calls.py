@@ -49,6 +49,7 @@ _PURE_BUILTINS = {
     *("ascii", "bin", "bytes", "callable", "chr", "format", "frozenset", "hex", "issubclass"),
     *("oct", "ord", "range", "set", "slice", "max", "min", "sum", "sorted", "any", "all"),
 }
+_IMMUTABLE = (str, bytes, int, float, complex, range, frozenset, type)
 _READERS = {
     *(f"builtins.{name}" for name in ("all", "any", "len", "max", "min", "sum")),
     *(f"numpy.{name}" for name in ("array", "asarray", "max", "mean", "min", "prod", "sum")),
@@ -153,7 +154,7 @@ def _is_pure(function: Any) -> bool:
     module, name = _module_of(function), getattr(function, "__name__", "")
     if module == "builtins":
         owner = getattr(function, "__self__", None)
-        return name in _PURE_BUILTINS or isinstance(owner, str | bytes | int | float | range | type)
+        return name in _PURE_BUILTINS or isinstance(owner, _IMMUTABLE)
     impure = any(word in f"{module}.{name}" for word in _IMPURE_WORDS)
     return module.partition(".")[0] in _PURE_MODULES and not impure
 

@@ -84,6 +84,9 @@ def matching(given: Any, model: Any, wanted: Sequence[Value], what: str) -> list
     """The leaves of `given`, which is nested like `model`, as values of the types of `wanted`."""
     found = []
     for leaf, twin in zip(leaves_of(leaves_like(given, model, what)), wanted, strict=True):
+        leaf = promotion.as_operand(leaf)
+        if values.dtype_of(leaf).kind == "c" and twin.dtype.kind != "c":
+            raise TypeError(f"a {what} is complex, but its value is real")
         x = promotion.as_value(leaf, twin.dtype)
         shape = shapes.require_equal(twin.shape, x.shape, functools.partial(misshapen, what))
         found.append(ops.view(x, Window.whole(shape)))

@@ -116,7 +116,11 @@ class Frame:
                     failures.require(ops.invert(flag), lambda: self._unbound(name))
             if not (options := value.possible()):
                 raise state.Unreachable
-            value = options[0][1] if len(options) == 1 else Choice(options, slot.name)
+            value = (
+                options[0][1]
+                if len(options) == 1
+                else Choice(options, value.name if self.is_library else slot.name)
+            )
         return containers.usable(value, slot.name)
 
     def _unbound(self, name: str) -> NameError:
