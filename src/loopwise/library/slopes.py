@@ -25,15 +25,14 @@ def _power_in_base(x: Scalar, p: Scalar, y: Scalar) -> Scalar:
     """A division saves a second power, unless `y` or the quotient is out of range."""
     lowered = y / x
     if not (abs(y) >= SMALLEST_NORMAL) & np.isfinite(lowered):
-        lowered = 0.0 if p == 0 else np.power(x, p - 1)
+        if p == 0 or (np.isinf(p) and y == 0):
+            return 0.0
+        lowered = np.power(x, p - 1)
     return p * lowered
 
 
 def _power_in_exponent(x: Scalar, p: Scalar, y: Scalar) -> Scalar:
     return 0.0 if x == 0 or y == 0 else y * np.log(x)
-
-
-POWER = (_power_in_base, _power_in_exponent)
 
 
 def _tanh(x: Scalar, y: Scalar) -> Scalar:
@@ -98,7 +97,11 @@ SLOPES.update(
         "numpy.logaddexp2": (lambda a, b, y: _share(a, b, LN2), lambda a, b, y: _share(b, a, LN2)),
         f"{__name__}._logistic": (lambda x, y: y * _logistic(-x),),
         # Powers and roots
-        "numpy.power": POWER,
+        "numpy.power": (_power_in_base, _power_in_exponent),
+        "loopwise.library.python.complex_numbers._power": (
+            lambda z, p, y, divisor: (_power_in_base(z, p, y), 0),
+            lambda z, p, y, divisor: (_power_in_exponent(z, p, y), 0),
+        ),
         "numpy.sqrt": (lambda x, y: 0.5 / y,),
         "numpy.cbrt": (lambda x, y: 1 / (3 * y * y),),
         "numpy.hypot": (lambda a, b, y: _direction(a, y), lambda a, b, y: _direction(b, y)),
@@ -139,6 +142,11 @@ SLOPES.update(
         "numpy.frexp": (lambda x, fraction, n: (np.ldexp(1.0, -n), 0),),
         "numpy.ldexp": (lambda x, n, y: np.ldexp(1.0, n), None),
         "numpy.nextafter": (lambda x, toward, y: 1.0, lambda x, toward, y: 0.0),
+        "loopwise.library.python.math_floats._step_toward": (
+            lambda x, toward, steps, y: 1.0,
+            lambda x, toward, steps, y: 0.0,
+            None,
+        ),
         "numpy.spacing": (lambda x, y: 0.0,),
     }
 )

@@ -1,12 +1,15 @@
 """NumPy's elementwise functions that are not ufuncs, and its comparisons of whole arrays."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from loopwise.library.arrays.axes import conjugated, deliver, inexact, operand
-from loopwise.library.intrinsics import Array, Scalar, make_complex, static
+from loopwise.library.intrinsics import Array, Scalar, make_complex, static, with_rule
 from loopwise.library.registry import implements
+
+SINC_SLOPE_SERIES = tuple((-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
 
 
 @implements("numpy.clip")
@@ -150,9 +153,21 @@ def angle(z: Array, deg: bool = False) -> Array:
 
 @implements("numpy.sinc")
 def sinc(x: Array) -> Array:
-    x = np.pi * inexact(x)
-    x = np.where(x == 0, np.finfo(x.dtype).eps, x)
-    return np.sin(x) / x
+    return _sine_over_angle(np.pi * inexact(x))
+
+
+def _sine_over_angle(x: Array) -> Array:
+    def ratio(x: Array) -> Array:
+        x = np.where(x == 0, np.finfo(x.dtype).eps, x)
+        return np.sin(x) / x
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        x, y, series = primals[0], _sine_over_angle(*primals), 0.0
+        for term in SINC_SLOPE_SERIES:
+            series = series * x * x + term
+        return y, np.where(abs(x) < 1, series * x, (np.cos(x) - y) / x) * tangents[0]
+
+    return with_rule(ratio, rule, x)
 
 
 @implements("numpy.ufunc.outer")

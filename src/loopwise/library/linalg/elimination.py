@@ -6,12 +6,14 @@ loops for a large one. As in LAPACK, only an exactly zero pivot is singular, so 
 for a matrix that is singular but has no exact elimination.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
 from loopwise.library.arrays.axes import cast, conjugated, each_index, inexact
-from loopwise.library.intrinsics import Array, Scalar, is_static
+from loopwise.library.intrinsics import Array, Scalar, is_static, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span, working_copy
 from loopwise.library.registry import implements
 
@@ -111,6 +113,26 @@ def slogdet(a: Array) -> SlogdetResult:
     return SlogdetResult(cast(sign, a.dtype), cast(logarithm, real_dtype(a)))
 
 
+def _adjugate(a: Array) -> Array:
+    """By Faddeev and LeVerrier's recurrence, which needs no pivot but suits only small matrices."""
+    identity = np.eye(a.shape[-1], dtype=a.dtype)
+    result = np.full(a.shape, identity)
+    for k in range(1, a.shape[-1]):
+        product = a @ result
+        result = np.asarray(np.trace(product, 0, -2, -1) / k)[..., None, None] * identity - product
+    return result
+
+
+def _singular_det(a: Array) -> Array:
+    """Zero, with the derivative that elimination loses at a zero pivot."""
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        cofactors = np.swapaxes(_adjugate(*primals), -1, -2)
+        return _singular_det(*primals), np.sum(cofactors * tangents[0], axis=(-2, -1))
+
+    return with_rule(lambda a: np.zeros(a.shape[:-2], a.dtype), rule, a)
+
+
 @implements("numpy.linalg.det")
 def det(a: Array) -> Array:
     a = matrices(a, square=True)
@@ -119,7 +141,8 @@ def det(a: Array) -> Array:
     in_range = (abs(result) > 0) & (abs(result) < np.inf)
     if not np.all(in_range):  # Perhaps only a partial product overflowed or underflowed.
         sign, logarithm = _sign_and_logarithm(signs, pivots)
-        result = np.where(in_range, result, sign * np.exp(logarithm))[()]
+        extreme = np.where(sign == 0, _singular_det(working_copy(a)), sign * np.exp(logarithm))
+        result = np.where(in_range, result, extreme)[()]
     return cast(result, a.dtype)
 
 

@@ -4,6 +4,9 @@ QR uses Householder reflections with LAPACK's signs. Eigenvalues come from cycli
 and singular values from their one-sided form (Hestenes): both visit elements in a fixed order, so
 lanes stay together. An eigenvector or singular vector is defined only up to a sign or phase, which
 may differ from LAPACK's.
+
+The iterations stop at once on a diagonal matrix, which says nothing about its neighbours, so they
+are differentiated by perturbation theory. Where values repeat, their vectors have no derivative.
 """
 
 from typing import Any
@@ -20,7 +23,7 @@ from loopwise.library.arrays.axes import (
     require_defaults,
     squared_modulus,
 )
-from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.intrinsics import Array, Scalar, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
 from loopwise.library.registry import implements
 
@@ -39,13 +42,19 @@ def _scale(a: Array) -> Scalar:
 
 
 def _householder(a: Array, columns: int) -> Array:
-    """Overwrite `a` with R, and return the first `columns` of Q."""
+    """Overwrite `a` with R, and return the first `columns` of Q.
+
+    LAPACK skips a column that is already reduced. Here it is reflected and then negated, which
+    comes to the same and has the right derivative.
+    """
     m, n = a.shape
     count, rows = min(m, n), np.arange(m)
     normals, weights = np.zeros((count, m), a.dtype), np.zeros(count, a.dtype)
+    signs = np.ones(columns)
     for k in range(count):
         head, tail = a[k, k], np.where(rows > k, a[:, k], 0)
-        if np.any(tail != 0) or head.imag != 0:
+        is_reduced = np.all(tail == 0) and head.imag == 0
+        if not is_reduced or ((k < m - 1 or a.dtype.kind == "c") and 0 < abs(head) < np.inf):
             column = np.where(rows == k, head, tail)
             scale = _scale(column)
             image = -np.copysign(scale * np.linalg.norm(column / scale), head.real)
@@ -53,7 +62,9 @@ def _householder(a: Array, columns: int) -> Array:
             a -= conjugated(weight) * normal[:, None] * (conjugated(normal) @ a)
             a[:, k] = np.where(rows < k, a[:, k], np.where(rows == k, image, 0))
             normals[k], weights[k] = normal, weight
-    q = np.eye(m, columns, dtype=a.dtype)
+            if is_reduced:
+                a[k], signs[k] = 0 - a[k], -1
+    q = np.where(np.eye(m, columns, dtype=bool), signs, 0).astype(a.dtype)
     for k in range(count - 1, -1, -1):
         q -= weights[k] * normals[k][:, None] * (conjugated(normals[k]) @ q)
     return q
@@ -107,12 +118,40 @@ def _diagonalize(a: Array, vectors: Array) -> Array:
     raise LinAlgError("Eigenvalues did not converge")
 
 
+def _off_diagonal_ratio(coupling: Array, values: Array) -> Array:
+    """How fast each eigenvector turns toward each other one."""
+    diagonal = np.eye(len(values), dtype=bool)
+    return np.where(diagonal, 0, coupling) / np.where(diagonal, 1, values - values[:, None])
+
+
+def _eigenpairs(a: Array) -> tuple[Array, Array]:
+    """The unsorted eigenvalues and the eigenvectors of one Hermitian matrix."""
+
+    def solve(a: Array) -> tuple[Array, Array]:
+        vectors = np.eye(len(a), dtype=a.dtype)
+        return _diagonalize(a.copy(), vectors), vectors
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        values, vectors = _eigenpairs(*primals)
+        coupling = adjoint(vectors) @ tangents[0] @ vectors
+        turn = _off_diagonal_ratio(coupling, values)
+        return (values, vectors), (np.diagonal(coupling).real, vectors @ turn)
+
+    return with_rule(solve, rule, a)
+
+
+def _eigenvalues_rule(primals: Any, tangents: Any) -> Any:
+    values, vectors = _eigenpairs(*primals)
+    return values, np.sum(conjugated(vectors) * (tangents[0] @ vectors), axis=0).real
+
+
 def _hermitian(a: Array, triangle: str) -> Array:
     """The matrices that one triangle of `a` stands for."""
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
     given = np.tri(a.shape[-1], dtype=bool)
-    return working_copy(np.where(given if triangle.upper() == "L" else given.T, a, adjoint(a)))
+    full = np.where(given if triangle.upper() == "L" else given.T, a, adjoint(a))
+    return working_copy(np.where(given & given.T, a.real, full) if a.dtype.kind == "c" else full)
 
 
 @implements("numpy.linalg.eigvalsh")
@@ -120,7 +159,8 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     a = matrices(a, square=True)
     work, values = _hermitian(a, UPLO), np.empty(a.shape[:-1], real_dtype(a))
     for index in each_index(a.shape[:-2]):
-        values[index] = np.sort(_diagonalize(work[index], None))
+        unsorted = with_rule(lambda a: _diagonalize(a.copy(), None), _eigenvalues_rule, work[index])
+        values[index] = np.sort(unsorted)
     return values
 
 
@@ -130,8 +170,7 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
     work = _hermitian(a, UPLO)
     values, vectors = np.empty(a.shape[:-1], real_dtype(a)), np.empty(a.shape, a.dtype)
     for index in each_index(a.shape[:-2]):
-        basis = np.eye(a.shape[-1], dtype=work.dtype)
-        unsorted = _diagonalize(work[index], basis)
+        unsorted, basis = _eigenpairs(work[index])
         order = np.argsort(unsorted)
         values[index], vectors[index] = unsorted[order], basis[:, order]
     return EighResult(values, vectors)
@@ -139,7 +178,21 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
 
 def _orthogonalize(a: Array) -> tuple[Array, Array, Array]:
     """`(w, s, v)`: `v` is unitary, and `a @ v` is `w`, with orthogonal columns of lengths `s`."""
-    w, n = working_copy(a), a.shape[1]
+    return with_rule(_rotate_columns, _orthogonalize_rule, working_copy(a))
+
+
+def _orthogonalize_rule(primals: Any, tangents: Any) -> Any:
+    w, s, v = _orthogonalize(*primals)
+    divisor, moved = np.where(s == 0, 1, s), tangents[0] @ v
+    coupling = adjoint(w / divisor) @ moved
+    sums = s + s[:, None]
+    weighted = coupling * (s[:, None] / np.where(sums == 0, 1, sums))
+    turn = _off_diagonal_ratio(weighted + adjoint(weighted), s)
+    return (w, s, v), (moved + w @ turn, np.diagonal(coupling).real, v @ turn)
+
+
+def _rotate_columns(a: Array) -> tuple[Array, Array, Array]:
+    w, n = a.copy(), a.shape[1]
     scale, v = _scale(w), np.eye(n, dtype=w.dtype)
     w /= scale
     for _ in range(MOST_SWEEPS):
@@ -202,7 +255,22 @@ def _pseudoinverse(a: Array, rcond: Scalar) -> tuple[Array, Array, Array]:
     w, s, v = _orthogonalize(a)
     kept = s > rcond * np.max(s)
     divisor = np.where(kept, s, np.inf)
-    return (v / divisor) @ adjoint(w / divisor), np.count_nonzero(kept), s
+    inverse = _as_pseudoinverse(working_copy(a), (v / divisor) @ adjoint(w / divisor))
+    return inverse, np.count_nonzero(kept), s
+
+
+def _as_pseudoinverse(a: Array, inverse: Array) -> Array:
+    """`inverse`, with the derivative at constant rank (Golub and Pereyra 1973).
+
+    Unlike that of the factors, it exists where singular values repeat.
+    """
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        a, p, da = primals[0], _as_pseudoinverse(*primals), tangents[0]
+        left, right = p @ adjoint(da @ p), adjoint(p @ da) @ p
+        return p, left - (left @ a + p @ da) @ p + right - p @ (a @ right)
+
+    return with_rule(lambda a, inverse: inverse, rule, a, inverse)
 
 
 @implements("numpy.linalg.pinv")

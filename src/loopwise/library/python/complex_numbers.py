@@ -21,7 +21,7 @@ from loopwise.library.elementary.complex_arithmetic import (
 )
 from loopwise.library.intrinsics import Scalar, make_complex
 from loopwise.library.python.messages import message_of
-from loopwise.library.registry import implements
+from loopwise.library.registry import elementwise, implements
 
 ZERO_DIVISOR = message_of(lambda: 1j / 0j)
 ZERO_BASE = message_of(lambda: 0j**-1)
@@ -41,26 +41,29 @@ def divide(a: Scalar, b: Scalar, /) -> complex:
     return _quotient(a, b)
 
 
-@implements("builtins.complex.__pow__")
-def power(z: Scalar, exponent: Scalar, /) -> complex:
-    z, exponent = np.complex128(z), np.complex128(exponent)
+@elementwise()
+def _power(z: Scalar, exponent: Scalar) -> tuple[Scalar, Scalar]:
+    """`z ** exponent`, and what 1 was divided by on the way to it."""
     n, twist = exponent.real, exponent.imag
     if twist == 0 and abs(n) <= 100 and n == np.rint(n):
         result = repeated_product(z, np.int64(abs(n)))
         if n < 0:
-            if is_zero(result):
-                raise ZeroDivisionError(ZERO_BASE)
-            result = np.complex128(_quotient(np.complex128(1), result))
-    elif is_zero(z):
-        if twist != 0 or n < 0:
-            raise ZeroDivisionError(ZERO_BASE)
-        result = np.complex128(0)
-    else:
-        modulus, angle = absolute(z), np.arctan2(z.imag, z.real)
-        length, turn = np.power(modulus, n), angle * n
-        if twist != 0:
-            length, turn = length / np.exp(angle * twist), turn + twist * np.log(modulus)
-        result = make_complex(length * np.cos(turn), length * np.sin(turn))
+            return np.complex128(_quotient(np.complex128(1), result)), result
+        return result, np.complex128(1)
+    if is_zero(z):
+        return np.complex128(0), np.complex128(0 if twist != 0 or n < 0 else 1)
+    modulus, angle = absolute(z), np.arctan2(z.imag, z.real)
+    length, turn = np.power(modulus, n), angle * n
+    if twist != 0:
+        length, turn = length / np.exp(angle * twist), turn + twist * np.log(modulus)
+    return make_complex(length * np.cos(turn), length * np.sin(turn)), np.complex128(1)
+
+
+@implements("builtins.complex.__pow__")
+def power(z: Scalar, exponent: Scalar, /) -> complex:
+    result, divisor = _power(np.complex128(z), np.complex128(exponent))
+    if is_zero(divisor):
+        raise ZeroDivisionError(ZERO_BASE)
     if isinf(result):
         raise OverflowError("complex exponentiation")
     return complex(result)
@@ -143,7 +146,7 @@ def rect(r: Scalar, phi: Scalar, /) -> complex:
         if np.isinf(phi) and abs(r) > 0:
             raise ValueError("math domain error")
         real, imag = (0.0, 0.0) if r == 0 else (np.inf if np.isinf(r) else np.nan, np.nan)
-    elif phi == 0:
+    elif phi == 0 and not np.isfinite(r):
         imag = 0.0 if np.isnan(r) else np.copysign(0.0, r) * phi
     return complex(make_complex(real, imag))
 

@@ -12,7 +12,7 @@ import numpy as np
 from loopwise.library import intrinsics
 from loopwise.library.intrinsics import Scalar, from_bits, to_bits
 from loopwise.library.python.messages import message_of
-from loopwise.library.registry import implements
+from loopwise.library.registry import elementwise, implements
 
 _DOMAIN_ERROR = "math domain error"
 _RANGE_ERROR = "math range error"
@@ -123,13 +123,14 @@ def fmod(x: Scalar, y: Scalar, /) -> float:
 @implements("math.remainder")
 def remainder(x: Scalar, y: Scalar, /) -> float:
     """The distance to the nearest multiple of `y`; of two, the even one."""
-    size, step = abs(float(x)), abs(float(y))
+    sign = copysign(1.0, x)
+    size, step = sign * float(x), abs(float(y))
     rest = fmod(size, 2.0 * step)
     odd = rest >= step
     below = rest - step if odd else rest
     above = step - below
     nearest = -above if above < below or (above == below and odd) else below
-    return copysign(1.0, x) * nearest
+    return sign * nearest
 
 
 @implements("math.modf")
@@ -167,17 +168,22 @@ def nextafter(x: Scalar, y: Scalar, /, *, steps: Scalar = None) -> float:
         return float(np.nextafter(x, y))
     if steps < 0:
         raise ValueError("steps must be a non-negative integer")
+    return float(_step_toward(x, y, np.int64(steps)))
+
+
+@elementwise()
+def _step_toward(x: Scalar, y: Scalar, steps: Scalar) -> Scalar:
     if steps == 0:
-        return float(x)
+        return x
     if np.isnan(x) or np.isnan(y):
-        return math.nan
+        return x + y
     # Floats of one sign are in the order of their bits. Count in the direction away from zero.
     start, goal = to_bits(abs(x)), to_bits(abs(y))
     goal = goal if np.signbit(x) == np.signbit(y) else -goal
     end = start + min(steps, goal - start) if goal > start else max(start - steps, goal)
     if end == goal:
-        return float(y)
-    return copysign(from_bits(abs(end)), x if end >= 0 else y)
+        return y
+    return np.copysign(from_bits(abs(end)), x if end >= 0 else y)
 
 
 @implements("math.isclose")

@@ -121,7 +121,7 @@ def _round_float(x: float, digits: int) -> float:
     lost = fma(x, scale, -scaled) if digits >= 0 else fma(-scaled, scale, x)
     whole = np.rint(scaled)
     if abs(scaled - whole) == 0.5 and lost != 0:
-        whole = np.copysign(scaled + np.copysign(0.5, lost), x)
+        whole = np.copysign(np.ceil(scaled) if lost > 0 else np.floor(scaled), x)
     return float(whole / scale if digits >= 0 else whole * scale)
 
 

@@ -99,7 +99,12 @@ def math_erf(x: Scalar, /) -> float:
 
 @implements("math.erfc")
 def math_erfc(x: Scalar, /) -> float:
-    size = np.minimum(abs(np.float64(x)), 28.0)
+    return float(_accurate_erfc(np.float64(x)))
+
+
+@elementwise()
+def _accurate_erfc(x: Scalar) -> Scalar:
+    size = np.minimum(abs(x), 28.0)
     square, scaled = size * size, _erfcx_positive(size)
     tail = fma(scaled, fma(-size, size, square), scaled) * np.exp(-square)
-    return float(2 - tail if x < 0 else tail)
+    return 2 - tail if x < 0 else tail

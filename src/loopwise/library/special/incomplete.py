@@ -38,7 +38,7 @@ def _deviance(a: Scalar, x: Scalar) -> Scalar:
     return x - a - a * np.log(x / a)
 
 
-def _poisson_term(a: Scalar, x: Scalar) -> Scalar:
+def poisson_term(a: Scalar, x: Scalar) -> Scalar:
     """`x**a exp(-x) / gamma(a + 1)`."""
     if a >= LARGE:
         return np.exp(-_deviance(a, x) - stirling_remainder(a)) / np.sqrt(math.tau * a)
@@ -102,7 +102,7 @@ def _incomplete_gamma(a: Scalar, x: Scalar) -> tuple[Scalar, Scalar]:
         is_lower, part = np.False_, _upper_series(a, x)
     else:
         is_lower |= x < 1
-        part = _poisson_term(a, x) * (_lower_series(a, x) if is_lower else _upper_fraction(a, x))
+        part = poisson_term(a, x) * (_lower_series(a, x) if is_lower else _upper_fraction(a, x))
     return (part, 1 - part) if is_lower else (1 - part, part)
 
 

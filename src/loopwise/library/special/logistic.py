@@ -87,10 +87,12 @@ def logsumexp(
             "Write it out: peak = a.real.max(); peak + np.log(np.exp(a - peak).sum())",
         )
     a, weights = np.asarray(a, dtype), np.asarray(1 if b is None else b, dtype)
-    a = np.atleast_1d(a if b is None else np.where(weights == 0, -np.inf, a))
-    peak = np.max(a, axis=axis, keepdims=True, initial=-np.inf)
+    counted = np.atleast_1d(a if b is None else np.where(weights == 0, -np.inf, a))
+    peak = np.max(counted, axis=axis, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, 0)
-    terms, leads = weights * np.exp(a - peak), a == peak
+    terms, leads = np.exp(a - peak), counted == peak
+    if b is not None:  # A weight of zero cancels an infinite term, but has a slope in a finite one.
+        terms = weights * np.where(np.isfinite(terms) | (weights != 0), terms, 0)
     leading = np.sum(np.where(leads, terms, 0), axis=axis, keepdims=keepdims)
     rest = np.sum(np.where(leads, 0, terms), axis=axis, keepdims=keepdims)
     sign = np.sign(leading + rest)

@@ -1,6 +1,7 @@
 """The derivatives of the special functions, in the form that `library/slopes.py` describes.
 
-The incomplete gamma functions and `trigamma` are differentiated as they are written.
+The slopes of the incomplete gamma and beta functions in their parameters come from differentiating
+a series or a continued fraction term by term. They are NaN for parameters beyond about 1e8.
 """
 
 import math
@@ -24,11 +25,13 @@ from loopwise.library.special.gamma import (
     rgamma,
     trigamma,
 )
-from loopwise.library.special.incomplete import MAX_BETA_STEPS, betainc
+from loopwise.library.special.incomplete import betainc, poisson_term
 from loopwise.library.special.logistic import expit
 
 ERF_AT_ZERO = 2 / math.sqrt(math.pi)
 """The slope of `erf` there."""
+
+MOST_TERMS = 100_000
 
 EXPREL_SERIES = tuple((k + 1) / math.factorial(k + 2) for k in range(20, -1, -1))
 I_LARGE_SLOPES = tuple(
@@ -37,6 +40,10 @@ I_LARGE_SLOPES = tuple(
 
 
 # Error functions
+
+
+def _erfc(x: Scalar, y: Scalar) -> Scalar:
+    return -ERF_AT_ZERO * np.exp(-x * x)
 
 
 def _erfcx(x: Scalar, y: Scalar) -> Scalar:
@@ -91,7 +98,53 @@ def _beta(a: Scalar, b: Scalar, y: Scalar) -> Scalar:
     return y * _betaln(a, b)
 
 
+def _gamma_density(a: Scalar, x: Scalar, lower: Scalar, upper: Scalar) -> tuple[Scalar, Scalar]:
+    if np.isnan(lower) or np.isinf(a) or np.isinf(x):
+        density = 0.0 * lower
+    elif a >= LARGE and x > 0:
+        density = poisson_term(a, x) * (a / x)
+    else:
+        density = np.power(np.minimum(x, 2000.0), a - 1) * np.exp(-x) * rgamma(a)
+    return density, -density
+
+
+def _log_lower_series(a: Scalar, x: Scalar) -> Scalar:
+    """The slope in `a` of the logarithm of the sum of `x**k / ((a + 1) ... (a + k))`."""
+    total = term = np.float64(1)
+    slope = harmonic = np.float64(0)
+    for k in range(1, MOST_TERMS):
+        term, harmonic = term * x / (a + k), harmonic + 1 / (a + k)
+        total, slope = total + term, slope - term * harmonic
+        if not term > 2.0**-60 * total:
+            return slope / total
+    return np.float64(np.nan)
+
+
+def _log_upper_fraction(a: Scalar, x: Scalar) -> Scalar:
+    """The slope in `a` of the logarithm of Legendre's continued fraction, for `x >= a + 1`."""
+    k = np.rint(np.minimum(20 + 100 / x + 12 * np.cbrt(a), MOST_TERMS))
+    tail = slope = np.float64(0 if k < MOST_TERMS else np.nan)
+    while k > 0:
+        inverse = 1 / (x - a + 2 * k + 1 + tail)
+        tail = k * (a - k) * inverse
+        slope = (k + tail * (1 - slope)) * inverse
+        k -= 1
+    return (1 - slope) / (x - a + 1 + tail)
+
+
+def _gamma_in_shape(a: Scalar, x: Scalar, lower: Scalar, upper: Scalar) -> tuple[Scalar, Scalar]:
+    if not (a >= 0 and lower > 0 and x < np.inf):
+        slope = 0.0 * lower
+    elif x < a + 1:
+        slope = lower * (np.log(x) - digamma(a + 1) + _log_lower_series(a, x))
+    else:
+        slope = -upper * (np.log(x) - digamma(a) + _log_upper_fraction(a, x))
+    return slope, -slope
+
+
 def _beta_density(a: Scalar, b: Scalar, x: Scalar, y: Scalar) -> Scalar:
+    if np.isnan(y) or np.isinf(a + b):
+        return 0.0 * y
     if x == 0 or x == 1:
         ends = np.power(x, a - 1) * np.power(1 - x, b - 1)
         return ends / np.maximum(beta(a, b), 2.0**-1022)
@@ -104,8 +157,8 @@ def _log_beta_fraction(a: Scalar, b: Scalar, x: Scalar, da: Scalar, db: Scalar) 
     For a whole `b` the fraction ends early but its slope does not. So this sums a generous number
     of terms from the far end, and does not test for convergence.
     """
-    m = np.rint(np.minimum(100 + 3 * np.sqrt(a + b), MAX_BETA_STEPS))
-    tail = slope = np.float64(0)
+    m = np.rint(np.minimum(100 + 3 * np.sqrt(a + b), MOST_TERMS))
+    tail = slope = np.float64(0 if m < MOST_TERMS else np.nan)
     while m >= 0:
         middle, after = a + 2 * m, a + 2 * m + 1
         even_per_b = (m + 1) * x / (after * (after + 1))
@@ -123,7 +176,7 @@ def _log_beta_fraction(a: Scalar, b: Scalar, x: Scalar, da: Scalar, db: Scalar) 
 
 def _betainc_in_shape(a: Scalar, b: Scalar, x: Scalar, y: Scalar, da: float, db: float) -> Scalar:
     """The slope along `(da, db)`, from that of the logarithm of the smaller tail."""
-    if x == 0 or x == 1 or np.isnan(y):
+    if x == 0 or x == 1 or np.isnan(y) or np.isinf(a + b):
         return 0.0 * y
     log, log_complement = np.log(x), np.log1p(-x)
     if x * (a + b + 2) > a + 1:
@@ -177,7 +230,8 @@ def _ratio(x: Scalar, y: Scalar) -> Scalar:
 SLOPES.update(
     {
         "scipy.special.erf": (lambda x, y: ERF_AT_ZERO * np.exp(-x * x),),
-        "scipy.special.erfc": (lambda x, y: -ERF_AT_ZERO * np.exp(-x * x),),
+        "scipy.special.erfc": (_erfc,),
+        "loopwise.library.special.erf._accurate_erfc": (_erfc,),
         "scipy.special.erfcx": (_erfcx,),
         "scipy.special.ndtr": (lambda x, y: _normal_density(x),),
         "scipy.special.log_ndtr": (_log_ndtr,),
@@ -190,6 +244,7 @@ SLOPES.update(
         "scipy.special.digamma": (lambda x, y: trigamma(x),),
         "scipy.special.beta": (_beta, lambda a, b, y: _beta(b, a, y)),
         "scipy.special.betaln": (lambda a, b, y: _betaln(a, b), lambda a, b, y: _betaln(b, a)),
+        "loopwise.library.special.incomplete._incomplete_gamma": (_gamma_in_shape, _gamma_density),
         "scipy.special.betainc": (
             lambda a, b, x, y: _betainc_in_shape(a, b, x, y, 1.0, 0.0),
             lambda a, b, x, y: _betainc_in_shape(a, b, x, y, 0.0, 1.0),
