@@ -126,29 +126,31 @@ class Emitter:
         return [w.phi(*incoming) for incoming in zip(*ends, strict=True)]
 
     def divergent_cond(self, op: Op) -> Sequence[Operand]:
-        w, test, sides = self.w, self.operand(op.operands[0]), []
-        for branch in op.regions:
-            if branch.ops:
-                taken = test if branch is op.regions[0] else w.binary("xor", test, 1)
-                self.unless_empty(branch, w.binary("and", self.mask, taken))
-            sides.append(self.widened(branch.results, op.results))
-        return [w.select(test, a, b) for a, b in zip(*sides, strict=True)]
+        """Each side blends its results into those so far, so a skipped side costs nothing."""
+        w, test = self.w, self.operand(op.operands[0])
+        results: list[Operand] = []
+        for branch in sorted(op.regions, key=lambda branch: bool(branch.ops)):
+            taken = test if branch is op.regions[0] else w.binary("xor", test, 1)
+            if not branch.ops:
+                results = self.blend(taken, self.widened(branch.results, op.results), results)
+                continue
+            mask = w.binary("and", self.mask, taken)
+            label, join, skipped = w.label("branch"), w.label("join"), w.block
+            w.branch(w.any(mask), label, join, rarely=_is_rare(branch))
+            w.begin(label)
+            with self.masked(mask):
+                self.region(branch)
+            blended = self.blend(taken, self.widened(branch.results, op.results), results)
+            end = w.block
+            w.jump(join)
+            w.begin(join)
+            earlier = results or [x.kind.constant(0) for x in blended]
+            results = [w.phi((x, end), (y, skipped)) for x, y in zip(blended, earlier, strict=True)]
+        return results
 
-    def unless_empty(self, branch: Region, mask: Operand) -> None:
-        """Run a branch for the lanes of `mask`. Its results are zero if there are none."""
-        w = self.w
-        label, join, skipped = w.label("branch"), w.label("join"), w.block
-        w.branch(w.any(mask), label, join, rarely=_is_rare(branch))
-        w.begin(label)
-        with self.masked(mask):
-            self.region(branch)
-        end = w.block
-        w.jump(join)
-        w.begin(join)
-        for value in dict.fromkeys(branch.results):
-            if value.region is branch:
-                result = self.operands[value]
-                self.operands[value] = w.phi((result, end), (result.kind.constant(0), skipped))
+    def blend(self, mask: Operand, new: list[Operand], old: Sequence[Operand]) -> list[Operand]:
+        return [self.w.select(mask, *pair) for pair in zip(new, old, strict=True)] if old else new
+
 
     def while_(self, op: Op) -> Sequence[Operand]:
         w, (test, body) = self.w, op.regions
@@ -170,7 +172,7 @@ class Emitter:
         proceed = self.operand(test.results[0])
         results = self.widened(test.results[1:], op.results)
         if divergent:
-            results = [w.select(active, *pair) for pair in zip(results, extra[1:], strict=True)]
+            results = self.blend(active, results, extra[1:])
             active = w.binary("and", active, proceed)
             proceed, extra = w.any(active), [active, *results]
         w.branch(proceed, trip, done)

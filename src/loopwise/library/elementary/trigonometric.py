@@ -39,6 +39,7 @@ def _digit(position: Scalar) -> Scalar:
     return (word >> (-position & 31)) & _DIGIT_MASK
 
 
+@elementwise()
 def _reduce_huge(x: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     """`_reduce` by long multiplication of the two digits of the significand with `2/pi`.
 
