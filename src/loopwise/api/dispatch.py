@@ -5,17 +5,14 @@ from __future__ import annotations
 import collections
 import functools
 import os
-import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from loopwise import frontend
 from loopwise.api.options import Options
-from loopwise.backends.native import Executable
+from loopwise.api.pipeline import Runner, build, compiling
 from loopwise.frontend import History, Translation
-from loopwise.transforms.fastmath import relax
-from loopwise.transforms.masking import unmask_nested
 
 FUNCTIONS = 256
 """How many functions keep their compilations. The least recently compiled goes first."""
@@ -26,16 +23,15 @@ VARIANTS = 32
 @dataclass
 class _Compilations:
     history: History = field(default_factory=History)
-    variants: list[tuple[Translation, Executable]] = field(default_factory=list)
+    variants: list[tuple[Translation, Runner]] = field(default_factory=list)
 
 
 _cache: collections.OrderedDict[Hashable, _Compilations] = collections.OrderedDict()
-_compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_compiling.acquire,
-        after_in_parent=_compiling.release,
-        after_in_child=_compiling.release,
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling.release,
     )
 
 
@@ -57,35 +53,29 @@ def run(
 
 def prepare(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
-) -> tuple[Translation, Executable, list[Any]]:
+) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
-    key = key, options.fastmath
+    key = key, options.backend, options.strategy, options.fastmath
     return _find(key, function, args, kwargs) or _compile(key, function, args, kwargs, options)
 
 
-def _find(key: Hashable, *call: Any) -> tuple[Translation, Executable, list[Any]] | None:
+def _find(key: Hashable, *call: Any) -> tuple[Translation, Runner, list[Any]] | None:
     for translation, executable in known.variants if (known := _cache.get(key)) else ():
         if translation.fetch and (arguments := translation.fetch(*call)) is not None:
             return translation, executable, arguments
     return None
 
 
-def build(translation: Translation, options: Options) -> Executable:
-    function = unmask_nested(translation.function)
-    function = relax(function) if options.fastmath else function
-    return Executable(function, translation.strided)
-
-
 def _compile(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
-) -> tuple[Translation, Executable, list[Any]]:
-    with _compiling:
+) -> tuple[Translation, Runner, list[Any]]:
+    with compiling:
         known = _cache.setdefault(key, _Compilations())
         _cache.move_to_end(key)
         while len(_cache) > FUNCTIONS:
             _cache.popitem(last=False)
         translation = frontend.translate(function, args, kwargs, known.history)
-        executable = build(translation, options).load()
+        executable = build(translation, options)
         arguments, translation.arguments = translation.arguments, []
         known.variants = [(translation, executable), *known.variants[: VARIANTS - 1]]
         return translation, executable, arguments

@@ -10,7 +10,11 @@ from typing import Any
 from loopwise import frontend
 from loopwise.frontend import shapes
 
-_CHOICES = {"backend": ("native",), "strategy": ("auto", "lanes"), "errors": ("raise", "mask")}
+_CHOICES = {
+    "backend": ("native", "numpy"),
+    "strategy": ("auto", "lanes", "batch"),
+    "errors": ("raise", "mask"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)

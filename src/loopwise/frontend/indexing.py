@@ -17,7 +17,6 @@ from loopwise.frontend import (
     shapes,
     state,
     subscripts,
-    ufuncs,
     values,
 )
 from loopwise.frontend.table import native
@@ -50,7 +49,7 @@ def _checked(index: Value, axis: int, size: Dim) -> Value:
         failures.require(False, _out_of_bounds, Scalar(culprit), axis, values.length(size))
 
     if index.shape:
-        control.branch(ufuncs.every(inside), lambda: None, fail)
+        control.branch(ops.all_true(inside), lambda: None, fail)
     else:
         failures.require(inside, _out_of_bounds, Scalar(index), axis, values.length(size))
     return position
@@ -106,28 +105,7 @@ def _clamp(bound: Dim) -> Dim:
 
 @native("numpy.flatnonzero")
 def flatnonzero(a: Any) -> Array:
-    return Array.of(_true_positions(promotion.as_value(promotion.as_array(a), BOOL)))
-
-
-def _true_positions(mask: Value) -> Value:
-    size, builder = dims.product(mask.shape), ir.current()
-    if mask.const is not None:
-        return ir.constant(np.flatnonzero(mask.const))
-    if earlier := builder.recall((flatnonzero, mask)):
-        return earlier[0]
-    flat = ops.reshape(mask, (size,))
-
-    def step(k: Value, found: list[Value]) -> Sequence[Value]:
-        positions, count = found
-        taken = ops.cast(ops.view(flat, Window.row(flat.shape, k)), INDEX)
-        return ops.update(positions, Window.row(flat.shape, count), k), ops.add(count, taken)
-
-    zero = ops.as_value(0)
-    positions, _ = ops.counted_loop(size, [ops.fill(zero, (size,)), zero], step)
-    total = ops.reduce(ops.cast(flat, INDEX), zero, ops.add, 1)
-    result = ops.view(positions, Window.whole((dims.minimum(dims.maximum(total, 0), size),)))
-    builder.remember((flatnonzero, mask), [result])
-    return result
+    return Array.of(ops.true_positions(promotion.as_value(promotion.as_array(a), BOOL)))
 
 
 @dataclass
@@ -213,7 +191,7 @@ def _parse(shape: Shape, items: Sequence[Any]) -> _Key:
         elif item.dtype == BOOL:
             for j, size in zip(taken, item.shape, strict=True):
                 shapes.agree(shape[j], size, _mask_mismatch, j, *shapes.as_tuple((shape[j], size)))
-            key.indices += _unravel(_true_positions(item), item.shape or (1,))
+            key.indices += _unravel(ops.true_positions(item), item.shape or (1,))
             key.indexed += [(shape[j], units[j]) for j in taken] or [(1, (0,) * rank)]
         elif item.shape:
             key.indices.append(_checked(item, axis, shape[axis]))

@@ -31,9 +31,14 @@ def call(function: Callable[..., Any], args: Sequence[Any]) -> Any:
     return results if is_tuple else results[0]
 
 
-def apply(function: Callable[..., Any], operands: Sequence[Value]) -> Sequence[Value]:
-    """Call one on each element."""
-    return ops.call(_trace(function, tuple(x.dtype for x in operands)).callee, operands)
+def apply(
+    function: Callable[..., Any], ufunc: np.ufunc, operands: Sequence[Value]
+) -> Sequence[Value]:
+    """Call a loop of `ufunc` on each element."""
+    callee = _trace(function, tuple(x.dtype for x in operands)).callee
+    if operands[0].dtype.kind == "f":  # NumPy's complex arrays round differently from its scalars.
+        callee.original = callee.original or ufunc
+    return ops.call(callee, operands)
 
 
 @functools.cache

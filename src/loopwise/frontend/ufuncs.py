@@ -24,7 +24,6 @@ from loopwise.frontend import (
 from loopwise.frontend.table import native
 from loopwise.frontend.values import Array
 from loopwise.ir import BOOL, DType, Value
-from loopwise.ir.core import integer_range
 from loopwise.library import ufunc_methods
 from loopwise.ops import Window
 
@@ -201,7 +200,7 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
     if ufunc is np.power and dtype.kind != "c":
         base, exponent = operands
         if dtype.kind == "i":
-            holds = every(ops.less_equal(0, exponent))
+            holds = ops.all_true(ops.less_equal(0, exponent))
             failures.require(holds, failures.as_python(lambda: np.power(1, -1)))
         power = exponent.const if exponent.const is not None and not exponent.shape else 0
         if power in _CONSTANT_POWERS and (dtype.kind == "f" or power > 0):
@@ -214,15 +213,7 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
     loop, kind = found
     widest = {} if kind == "s" else {"f": np.dtype(float), "c": np.dtype(complex)}
     return subroutines.apply(
-        loop, [ops.cast(x, widest.get(x.dtype.kind, x.dtype)) for x in operands]
-    )
-
-
-def every(flags: Value) -> Value:
-    return (
-        ops.reduce(flags, ir.constant(True), ops.bitwise_and, len(flags.shape))
-        if flags.shape
-        else flags
+        loop, ufunc, [ops.cast(x, widest.get(x.dtype.kind, x.dtype)) for x in operands]
     )
 
 
@@ -295,8 +286,7 @@ def reduce(
 
 def _identity(ufunc: np.ufunc, dtype: DType) -> Value | None:
     if ufunc in (np.minimum, np.maximum) and dtype.kind != "c":
-        ends = (-np.inf, np.inf) if dtype.kind == "f" else integer_range(dtype)
-        return ir.constant(ends[ufunc is np.minimum], dtype)
+        return ops.reduce.identity(ops.minimum if ufunc is np.minimum else ops.maximum, dtype)
     return None if ufunc.identity is None else ir.constant(np.array(ufunc.identity).astype(dtype))
 
 

@@ -83,7 +83,7 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Array:
         sizes[k] = dims.floor_divide(size, dims.product(sizes[:k] + sizes[k + 1 :]))
     shapes.agree(size, dims.product(sizes), _cannot_reshape, values.length(size), details)
     new: Any = tuple(map(state.current().captures.settle, sizes))
-    if window := _with_unit_axes(source.dims, new):
+    if window := Window.with_unit_axes(source.dims, new):
         return source.through(window)
     if source.cell.permuted:  # NumPy may give a view or a copy, so neither must matter.
         made = Array.of(ops.reshape(source.read(), new))
@@ -93,17 +93,6 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Array:
     if is_contiguous(source) or (static and _view_as(_twin(source), new) is not None):
         return source.through(Reshaped(new))
     return Array.of(ops.reshape(source.read(), new))
-
-
-def _with_unit_axes(old: Shape, new: Shape) -> Window | None:
-    """The reshaping as a window, if it only adds and drops axes of length 1."""
-    kept = [
-        (size, step) for size, step in zip(old, Window.whole(old).steps, strict=True) if size != 1
-    ]
-    if [size for size, _ in kept] != [size for size in new if size != 1]:
-        return None
-    zero = (0,) * len(old)
-    return Window(zero, new, tuple(zero if size == 1 else kept.pop(0)[1] for size in new))
 
 
 @native("numpy.ndarray.reshape")

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import INDEX, Dim, Effect, Op, Primitive, Shape, Sweep, Type, Value
+from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Shape, Sweep, Type, Value
+from loopwise.ir.core import integer_range
 from loopwise.ops import dims
 from loopwise.ops.control import counted_loop
 from loopwise.ops.elementwise import (
@@ -16,11 +17,14 @@ from loopwise.ops.elementwise import (
     add,
     as_dim,
     as_value,
+    bitwise_and,
     by_parts,
     cast,
     common_shape,
     divide,
     equal,
+    maximum,
+    minimum,
     multiply,
     negative,
     scale,
@@ -56,6 +60,22 @@ class Iota(Primitive):
 
     def bounds(self, op: Op) -> tuple[int, int] | None:
         return 0, max(op.operands[0].bounds[1] - 1, 0)
+
+
+class Sift(Primitive):
+    """The positions at which a vector is true, followed by anything, in a vector as long."""
+
+    def __call__(self, flags: Value) -> Value:
+        return ir.current().emit(self, [flags])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(INDEX, op.operands[0].shape)]
+
+    def cost(self, op: Op) -> float:
+        return 4
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        return [np.argsort(~operands[0], kind="stable")]
 
 
 class Reshape(_SizesAgree):
@@ -112,9 +132,16 @@ class Scatter(Primitive):
     """An array after `x[indices] = values`, in order, or after `combine.at(x, indices, values)`."""
 
     def __call__(
-        self, x: Value, indices: Sequence[Value], values: Value, combine: Elementwise | None = None
+        self,
+        x: Value,
+        indices: Sequence[Value],
+        values: Value,
+        combine: Elementwise | None = None,
+        *,
+        distinct: bool = False,
     ) -> Value:
-        return ir.current().emit(self, [x, values, *indices], combine=combine)[0]
+        """`distinct` promises that no two indices are the same."""
+        return ir.current().emit(self, [x, values, *indices], combine=combine, distinct=distinct)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         x, values, *indices = op.operands
@@ -182,6 +209,12 @@ class Reduce(Primitive):
     def __call__(self, x: Value, initial: Value, combine: Elementwise, axes: int) -> Value:
         return ir.current().emit(self, [x, initial], combine=combine, axes=axes)[0]
 
+    def identity(self, combine: Elementwise, dtype: DType) -> Value:
+        if combine not in (minimum, maximum):
+            return ir.constant(np.array(getattr(combine.function, "identity", 0)).astype(dtype))
+        ends = (-np.inf, np.inf) if dtype.kind == "f" else integer_range(dtype)
+        return ir.constant(ends[combine is minimum], dtype)
+
     def infer(self, op: Op) -> Sequence[Type]:
         x, initial = op.operands
         self.require(initial.type == Type(x.dtype), "a scalar of the array's dtype to start from")
@@ -246,9 +279,10 @@ class Matmul(_SizesAgree):
 
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         a, b = operands
-        if op.attrs["scaled"]:
+        product = a @ b
+        if op.attrs["scaled"] and np.isnan(product).any():
             return [scale.function(a[..., None], b[..., None, :, :]).sum(axis=-2)]
-        return [a @ b]
+        return [product]
 
     def tangent(
         self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
@@ -259,14 +293,14 @@ class Matmul(_SizesAgree):
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
         a, b = op.operands
         if not sweep.is_linear(a):
-            sweep.add(b, self(_swapped(sweep.primal(a)), cotangent, scaled=True))
+            sweep.add(b, self(swapped(sweep.primal(a)), cotangent, scaled=True))
         elif not sweep.is_linear(b):
-            sweep.add(a, self(cotangent, _swapped(sweep.primal(b)), scaled=True))
+            sweep.add(a, self(cotangent, swapped(sweep.primal(b)), scaled=True))
         else:
             super().transpose(op, cotangent, sweep)
 
 
-def _swapped(x: Value) -> Value:
+def swapped(x: Value) -> Value:
     *batch, rows, columns = range(len(x.shape))
     return view(x, Window.transposed(x.shape, [*batch, columns, rows]))
 
@@ -277,6 +311,21 @@ def fill_to(x: Value, shape: Shape, first: int = 0) -> Value:
         tuple(int(k == first + j) for j in range(len(x.shape))) for k in range(len(shape))
     )
     return view(x, Window((0,) * len(x.shape), shape, steps))
+
+
+def true_positions(mask: Value) -> Value:
+    """`np.flatnonzero(mask)`."""
+    if mask.const is not None:
+        return ir.constant(np.flatnonzero(mask.const))
+    size = dims.product(mask.shape)
+    flat = reshape(mask, (size,))
+    count = reduce(cast(flat, INDEX), as_value(0), add, 1)
+    return view(sift(flat), Window.whole((dims.minimum(dims.maximum(count, 0), size),)))
+
+
+def all_true(flags: Value) -> Value:
+    rank = len(flags.shape)
+    return reduce(flags, ir.constant(True), bitwise_and, rank) if rank else flags
 
 
 def sum_all(x: Value, axes: int | None = None) -> Value:
@@ -294,6 +343,7 @@ def sum_rows(x: Value) -> Value:
 
 
 iota = Iota("iota")
+sift = Sift("sift")
 reshape = Reshape("reshape")
 gather = Gather("gather")
 scatter = Scatter("scatter")

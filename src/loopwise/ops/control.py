@@ -17,7 +17,7 @@ SPECULATED_COST = 24
 """Running both branches beats testing which lanes take each, up to this many instructions."""
 
 
-class _Structured(Primitive):
+class Structured(Primitive):
     def effect(self, op: Op) -> Effect:
         inner = (nested.effect for region in op.regions for nested in region.ops)
         return max([Effect.GUARDED, *inner])
@@ -29,7 +29,7 @@ class _Structured(Primitive):
             common_shape(self, [a, b])
 
 
-class Cond(_Structured):
+class Cond(Structured):
     """Runs one of two regions, and gives its results."""
 
     region_names = ("then", "else")
@@ -96,7 +96,7 @@ def _reparent(region: Region, parent: Region) -> None:
             _reparent(nested, region)
 
 
-class While(_Structured):
+class While(Structured):
     """A loop over a state, which starts as the operands.
 
     `test` maps the state to a boolean and a new state. If the boolean is false, that state is the
@@ -185,7 +185,7 @@ def index_bounds(count: Dim) -> tuple[int, int]:
     return 0, max(as_value(count).bounds[1] - 1, 0)
 
 
-class Pfor(_Structured):
+class Pfor(Structured):
     """Stacks the results of a region for each index below a count. Iterations are independent.
 
     A failed `check` fails the whole op, with the lowest failing index. With `masked`, it only
@@ -203,13 +203,40 @@ class Pfor(_Structured):
         return [Type(x.dtype, (as_dim(count), *x.shape)) for x in body.results]
 
 
+class Chunked(Structured):
+    """Cuts a total into chunks of at most some size, and joins a region's results for them.
+
+    The region takes a chunk's first index and its length, which its results have as their leading
+    axis. Chunks are independent.
+    """
+
+    region_names = ("each",)
+
+    def __call__(
+        self, total: Dim, size: Dim, function: Callable[[Value, Value], Sequence[Value]]
+    ) -> Sequence[Value]:
+        with ir.current().nested(repeats=True) as body:
+            first = body.add_param(Type(INDEX), index_bounds(total))
+            body.results = list(
+                function(first, body.add_param(Type(INDEX), (1, as_value(size).bounds[1])))
+            )
+        return ir.current().emit(self, [as_value(total), as_value(size)], [body])
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [
+            Type(x.dtype, (as_dim(op.operands[0]), *x.shape[1:])) for x in op.regions[0].results
+        ]
+
+
 @dataclass(eq=False)
 class Callee:
     """A total function of scalars, shared by all its calls."""
 
     function: Function
     reference: Callable[..., Sequence[Any]] | None = None
-    """The same function on NumPy values, if there is one."""
+    """The same function on NumPy values, for folding constants."""
+    original: Callable[..., Any] | None = None
+    """The ufunc that it stands in for."""
     rule: Callable[[int], Callee | None] | None = None
     """For an operand's position: from the operands and the results, each result's slope in that
     operand; or None if there is no such slope. With no rule, the body is differentiated."""
@@ -299,6 +326,7 @@ class Notify(_Reporting):
 cond = Cond("cond")
 while_ = While("while")
 pfor = Pfor("pfor")
+chunked = Chunked("chunked")
 call = Call("call")
 check = Check("check")
 notify = Notify("notify")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopwise import ir
+from loopwise.errors import Location, UnsupportedError
 from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
 from loopwise.ops.elementwise import as_dim, as_value
 
@@ -115,6 +116,13 @@ class Missing(Primitive):
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(op.attrs["dtype"])]
+
+    def refusal(self, op: Op, location: Location | None) -> UnsupportedError:
+        return UnsupportedError(
+            f"{op.attrs['what']} has no derivative.",
+            "Give it one with lw.custom_jvp, or hold it constant with lw.stop_gradient.",
+            location,
+        )
 
 
 tape = Tape("tape")

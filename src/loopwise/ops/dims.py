@@ -42,5 +42,14 @@ def dot(a: Iterable[Dim], b: Iterable[Dim], start: Dim = 0) -> Dim:
     return start
 
 
+def unravel(position: Dim, shape: Shape) -> Shape:
+    """The index of the element at `position` in row-major order."""
+    index: list[Dim] = []
+    for size in shape[:0:-1]:
+        index.append(remainder(position, size))
+        position = floor_divide(position, size)
+    return (position, *reversed(index)) if shape else ()
+
+
 def row_major_strides(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -356,14 +356,23 @@ def _extremum_slopes(a: Value, b: Value, result: Value) -> Sequence[Operand]:
 
 
 def _fma(a: Any, b: Any, c: Any) -> Any:
-    def one(a: Any, b: Any, c: Any) -> Any:
-        rough = a * b + c
-        if not np.isfinite(rough):
-            return rough
-        exact = Fraction(float(a)) * Fraction(float(b)) + Fraction(float(c))
-        return float(exact) if exact else rough
-
-    return np.vectorize(one, otypes=[a.dtype])(a, b, c)
+    """Dekker's exact product, then Knuth's exact sum; fractions where those would overflow."""
+    if a.dtype == np.float32:
+        return (np.float64(a) * np.float64(b) + np.float64(c)).astype(np.float32)
+    a, b, c = np.broadcast_arrays(a, b, c)
+    product = a * b
+    rough = product + c
+    a_high, b_high = ((wide := x * (2.0**27 + 1)) - (wide - x) for x in (a, b))
+    a_low, b_low = a - a_high, b - b_high
+    lost = ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    share = rough - product
+    lost = lost + ((product - (rough - share)) + (c - share))
+    result = np.where((lost != 0) & np.isfinite(lost), rough + lost, rough)
+    extreme = ~np.isfinite(lost) | ((abs(product) < 1e-290) & (a != 0) & (b != 0))
+    for index in map(tuple, np.argwhere(extreme & np.isfinite(rough))):
+        exact = Fraction(a[index]) * Fraction(b[index]) + Fraction(c[index])
+        result[index] = float(exact) if exact else rough[index]
+    return result[()]
 
 
 def _complex(real: Any, imag: Any) -> Any:

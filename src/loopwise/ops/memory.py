@@ -7,10 +7,11 @@ until its region ends.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from loopwise import ir
-from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
-from loopwise.ops.control import Message
+from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Region, Shape, Type, Value
+from loopwise.ops.control import Message, Structured
 from loopwise.ops.elementwise import as_value
 
 
@@ -76,6 +77,51 @@ class Send(Primitive):
         return Effect.ACTS
 
 
+class Launch(Structured):
+    """A lowered `pfor`: runs a region, which stores its own results, for each index below a count.
+
+    With a second count, it does so for that many rows, and the region also takes the row. Without
+    `lanes`, the indices are shared among threads only.
+    """
+
+    region_names = ("each",)
+
+    def __call__(
+        self, counts: Sequence[Dim], body: Region, *, lanes: bool = True, masked: bool = False
+    ) -> None:
+        ir.current().emit(self, [*map(as_value, counts)], [body], lanes=lanes, masked=masked)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        self.require(len(op.operands) == len(op.regions[0].params), "an index for each count")
+        return []
+
+
+class Matrix(NamedTuple):
+    buffer: Value
+    offset: Dim
+    spacing: Dim
+    """From one row to the next; or if `transposed`, from one column to the next."""
+    transposed: bool
+
+
+class Gemm(Primitive):
+    """`c = a @ b` by BLAS, for the sizes (rows, inner, columns)."""
+
+    def __call__(self, c: Matrix, a: Matrix, b: Matrix, sizes: Shape) -> None:
+        parts = [as_value(part) for x in (c, a, b) for part in (x.buffer, x.offset, x.spacing)]
+        ir.current().emit(
+            self, [*parts, *map(as_value, sizes)], transposed=(a.transposed, b.transposed)
+        )
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
+
+
+launch = Launch("launch")
+gemm = Gemm("gemm")
 allocate = Allocate("allocate")
 load = Load("load")
 store = Store("store")

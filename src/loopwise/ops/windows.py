@@ -6,6 +6,7 @@ Nothing here checks bounds: the front end emits `check` ops first.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -51,6 +52,19 @@ class Window(NamedTuple):
         return Window(starts, tuple(shape[k] for k in order), tuple(steps[k] for k in order))
 
     @staticmethod
+    def with_unit_axes(old: Shape, new: Shape) -> Window | None:
+        """The reshaping as a window, if it only adds and drops axes of length 1."""
+        kept = [
+            (size, step)
+            for size, step in zip(old, Window.whole(old).steps, strict=True)
+            if size != 1
+        ]
+        if [size for size, _ in kept] != [size for size in new if size != 1]:
+            return None
+        zero = (0,) * len(old)
+        return Window(zero, new, tuple(zero if size == 1 else kept.pop(0)[1] for size in new))
+
+    @staticmethod
     def parse(rank: int, parts: Sequence[Any]) -> Window:
         """The inverse of `parts`, for a base with `rank` axes."""
         axes = [parts[k : k + rank + 1] for k in range(rank, len(parts), rank + 1)]
@@ -77,20 +91,36 @@ class Window(NamedTuple):
         steps = tuple(self.locate(step, zero) for step in inner.steps)
         return Window(self.locate(inner.starts), inner.shape, steps)
 
-    def is_static(self) -> bool:
-        return all(isinstance(part, int) for part in self.parts())
+    def is_injective(self) -> bool:
+        """Whether it is plain that no element is shown twice."""
+        steps = [step for size, step in zip(self.shape, self.steps, strict=True) if size != 1]
+        moved = [[k for k, by in enumerate(step) if by != 0] for step in steps]
+        axes = [k for some in moved for k in some]
+        static = all(isinstance(by, int) for step in steps for by in step)
+        return static and all(moved) and len(set(axes)) == len(axes)
 
-    def numpy_index(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
-        """A static window as an advanced index into a NumPy array."""
+    def is_within(self, shape: Shape) -> bool:
+        """Whether the window is known to show only elements of an array of this shape."""
+        if not all(isinstance(part, int) for part in (*self.parts(), *shape)):
+            return False
         static: Any = self
-        grid = np.indices(static.shape, sparse=True)
-        index = []
-        for axis, start in enumerate(static.starts):
-            moves = (step[axis] * line for step, line in zip(static.steps, grid, strict=True))
-            index.append(sum(moves, np.full(static.shape, start)))
-        if any(np.any((k < 0) | (k >= size)) for k, size in zip(index, shape, strict=True)):
+        for axis, start in enumerate(() if 0 in self.shape else static.starts):
+            spans = [(n - 1) * step[axis] for n, step in zip(*static[1:], strict=True)]
+            first = start + sum(span for span in spans if span < 0)
+            last = start + sum(span for span in spans if span > 0)
+            if first < 0 or last >= shape[axis]:
+                return False
+        return True
+
+    def of_numpy(self, x: Any) -> Any:
+        """A static window onto a NumPy array, as a view of it."""
+        if not self.is_within(x.shape):
             raise IndexError("a window reaches outside its array")
-        return tuple(index)
+        static: Any = self
+        index: Any = *(slice(start, None) for start in static.starts), ...
+        corner = np.asarray(x)[index]
+        strides = [sum(map(operator.mul, step, corner.strides)) for step in static.steps]
+        return np.lib.stride_tricks.as_strided(corner, static.shape, strides)
 
 
 class _Windowed(Primitive):
@@ -110,19 +140,8 @@ class _Windowed(Primitive):
 
     def effect(self, op: Op) -> Effect:
         """Only a window that is known to be in bounds can run ahead of its checks."""
-        shape: Any = op.operands[0].shape
-        window: Any = self.window(op)
-        if not shape:
-            return Effect.PURE
-        if not window.is_static() or ir.static_size(shape) is None:
-            return Effect.GUARDED
-        for axis, start in enumerate(window.starts):
-            spans = [(n - 1) * step[axis] for n, step in zip(*window[1:], strict=True)]
-            first = start + sum(span for span in spans if span < 0)
-            last = start + sum(span for span in spans if span > 0)
-            if first < 0 or last >= shape[axis]:
-                return Effect.GUARDED
-        return Effect.PURE
+        shape = op.operands[0].shape
+        return Effect.PURE if not shape or self.window(op).is_within(shape) else Effect.GUARDED
 
     def describe(self, op: Op, operands: Sequence[str]) -> str:
         starts, shape, steps = Window.parse(len(op.operands[0].shape), operands[self.arrays :])
@@ -151,8 +170,7 @@ class View(_Windowed):
 
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         x, *parts = operands
-        window = Window.parse(x.ndim, [int(part) for part in parts])
-        return [np.broadcast_to(x[window.numpy_index(x.shape)], np.array(window.shape, int))]
+        return [Window.parse(x.ndim, [int(part) for part in parts]).of_numpy(x)[()]]
 
     def simplify(self, op: Op) -> Sequence[Value] | None:
         x, window = op.operands[0], self.window(op)
@@ -194,13 +212,17 @@ class Update(_Windowed):
 
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         x, values, *parts = operands
-        result = np.array(x)
-        index = Window.parse(x.ndim, [int(part) for part in parts]).numpy_index(x.shape)
+        result, window = np.array(x, order="C"), Window.parse(x.ndim, [int(part) for part in parts])
         if op.attrs["add"]:
-            np.add.at(result, index, values)
+            positions = window.of_numpy(np.arange(result.size).reshape(result.shape))
+            np.add.at(
+                result.reshape(-1),
+                positions.ravel(),
+                np.broadcast_to(values, positions.shape).ravel(),
+            )
         else:
-            result[index] = values
-        return [result]
+            window.of_numpy(result)[...] = values
+        return [result[()]]
 
     def simplify(self, op: Op) -> Sequence[Value] | None:
         (x, values), window = op.operands[:2], self.window(op)

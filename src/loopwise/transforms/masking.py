@@ -1,4 +1,4 @@
-"""`errors="mask"` on a `pfor` inside another, where the runtime cannot skip a failed example.
+"""`errors="mask"` as plain control flow, for where no runtime can skip a failed example.
 
 Each check becomes a branch around the rest of its region, and each region yields whether it got to
 its end.
@@ -6,7 +6,7 @@ its end.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
 from loopwise.ir import BOOL, Function, Op, Region, Type, Value
@@ -14,10 +14,12 @@ from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
 
 
-def unmask_nested(function: Function) -> Function:
-    outer = (op.regions[0] for op in function.body.walk() if op.primitive is ops.pfor)
-    nested = {op for body in outer for op in body.walk() if op.attrs.get("masked")}
-    return remove_dead_code(_Unmasker(nested).function(function, {})) if nested else function
+def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
+    """Rewrite the masked `pfor` ops that are inside another, or that are `wanted`."""
+    every = [op for op in function.body.walk() if op.primitive is ops.pfor]
+    nested = {inner for op in every for inner in op.regions[0].walk()}
+    chosen = {op for op in every if op.attrs["masked"] and (op in nested or wanted(op))}
+    return remove_dead_code(_Unmasker(chosen).function(function, {})) if chosen else function
 
 
 def _can_fail(op: Op) -> bool:
@@ -26,12 +28,12 @@ def _can_fail(op: Op) -> bool:
 
 
 class _Unmasker(Rewriter):
-    def __init__(self, nested: set[Op]) -> None:
+    def __init__(self, chosen: set[Op]) -> None:
         super().__init__()
-        self.nested = nested
+        self.chosen = chosen
 
     def op(self, op: Op) -> Sequence[Value]:
-        return self.stack(op)[:-1] if op in self.nested else super().op(op)
+        return self.stack(op)[:-1] if op in self.chosen else super().op(op)
 
     def stack(self, op: Op) -> Sequence[Value]:
         (body,) = op.regions
@@ -66,7 +68,7 @@ class _Unmasker(Rewriter):
             return operands[:1]
         if op.primitive is ops.pfor:
             *stacks, passed = self.stack(op)
-            return [*stacks, ops.reduce(passed, ir.constant(True), ops.bitwise_and, 1)]
+            return [*stacks, ops.all_true(passed)]
         first, second = op.regions
         if op.primitive is ops.cond:
             return ops.branch(

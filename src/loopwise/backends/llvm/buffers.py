@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 
 from loopwise import ir
-from loopwise.backends.llvm.text import I64, VOID, Kind, Operand, Writer, memory_type
-from loopwise.backends.llvm.variance import Variance
+from loopwise.backends.llvm.text import VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
+from loopwise.transforms.variance import Variance
 
 STACK_BYTES = 2**16
 """A function keeps this much of its buffers on the stack, and the rest on the heap."""
@@ -24,6 +24,8 @@ class Buffers:
         self.lanes = lanes
         self.variance = variance
         self.stack_left = STACK_BYTES
+        self.firsts: dict[Value, Operand] = {}
+        """For each value with a stride, what it is in lane 0."""
 
     def element_bytes(self, buffer: Value) -> int:
         return buffer.dtype.itemsize * (self.lanes if buffer in self.variance else 1)
@@ -83,5 +85,5 @@ class Buffers:
             else:
                 align = min(align * self.lanes, ALIGNMENT)
         elif self.variance.strides.get(op.operands[1]) == 1:
-            position = w.let(I64, f"extractelement {position}, i64 0")
+            position = self.firsts[op.operands[1]]
         return w.offset(base, element, position), kind, align

@@ -15,10 +15,10 @@ from loopwise import ops
 from loopwise.backends.llvm import arithmetic
 from loopwise.backends.llvm.buffers import Buffers
 from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Module, Operand, Writer, element_type
-from loopwise.backends.llvm.variance import Variance
 from loopwise.errors import InternalError
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import Callee, derivatives, memory
+from loopwise.transforms.variance import Variance
 
 
 class Emitter:
@@ -66,6 +66,9 @@ class Emitter:
         primitive = op.primitive
         if isinstance(primitive, ops.Elementwise):
             operands = [self.operand(value, op.results[0]) for value in op.operands]
+            if op.results[0] in self.variance.strides:
+                firsts = [self.buffers.firsts.get(x) or self.operand(x) for x in op.operands]
+                self.buffers.firsts[op.results[0]] = arithmetic.instruction(self.w, op, firsts)
             return [arithmetic.instruction(self.w, op, operands)]
         if primitive is ops.cond:
             return self.divergent_cond(op) if op.operands[0] in self.variance else self.cond(op)
@@ -150,7 +153,6 @@ class Emitter:
 
     def blend(self, mask: Operand, new: list[Operand], old: Sequence[Operand]) -> list[Operand]:
         return [self.w.select(mask, *pair) for pair in zip(new, old, strict=True)] if old else new
-
 
     def while_(self, op: Op) -> Sequence[Operand]:
         w, (test, body) = self.w, op.regions

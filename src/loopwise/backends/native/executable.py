@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.backends.native import blas
 from loopwise.backends.native import target as targets
 from loopwise.backends.native.kernel import ENTRY, Program, Site
 from loopwise.backends.native.target import Target
@@ -93,7 +94,8 @@ class Executable:
 
     def load(self) -> Executable:
         code = self.target.machine().emit_object(self.target.optimized(self.program.text))
-        self.library = targets.load(code, [ENTRY], runtime().symbols)
+        routines = {f"loopwise_{name}": blas.address(name) for name in self.program.blas}
+        self.library = targets.load(code, [ENTRY], runtime().symbols | routines)
         return self
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> list[Any]:
@@ -114,7 +116,8 @@ class Executable:
         words = (ctypes.c_uint64 * self.word_count)()
         on_main_thread = threading.current_thread() is threading.main_thread()
         call = Call(host, threads, on_main_thread, NO_FAILURE, words, tape_allowance())
-        runtime().enter(call, self.library[ENTRY], self.layout.pack(*self._words(arguments)))
+        with blas.single_threaded() if self.program.blas else contextlib.nullcontext():
+            runtime().enter(call, self.library[ENTRY], self.layout.pack(*self._words(arguments)))
         if call.site != NO_FAILURE:
             raise self._failure(call, bytes(words))
         return outputs

@@ -15,17 +15,19 @@ SHORT_LOOP_FUEL = 2**12
 """A loop that is sure to do less work than this does not poll."""
 
 
-def width(body: Region, target: Target) -> int:
-    """The number of lanes for a `pfor` body. It does not depend on the number of examples.
+def width(launch: Op, target: Target) -> int:
+    """The number of lanes for a body. It does not depend on the number of examples.
 
     Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
     code and the registers needed, so only short bodies get them.
     """
-    every = list(body.walk())
+    every = list(launch.regions[0].walk())
     vectors = 4 if len(every) <= 300 else 2 if len(every) <= 1200 else 1
-    lanes = min(target.lanes * vectors, MAX_LANES)
+    floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
+    lanes = min(target.lanes * vectors * (2 if floats == {4} else 1), MAX_LANES)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
-    while lanes > 1 and lanes * example_bytes > GANG_BYTES:
+    row = launch.operands[0].bounds[1] if len(launch.operands) == 2 else MAX_LANES
+    while lanes > 1 and (lanes * example_bytes > GANG_BYTES or lanes >= 2 * row):
         lanes //= 2
     return lanes
 

@@ -1,8 +1,8 @@
-"""The functions that `runtime.ll` runs: one for each outermost `pfor`, and one for the rest.
+"""The functions that `runtime.ll` runs: one for each `launch`, and one for the rest.
 
-Each is `void kernel(worker, context, begin, end)`. It runs the examples in that range a gang at a
-time, and `context` holds, a word each, the values that it uses from outside. The word before its
-code is the number of heap slots that it needs.
+Each is `i1 kernel(worker, context, begin, end)`, and gives whether it was cut short. It runs the
+indices in that range a gang at a time. `context` holds, a word each, the values that it uses from
+outside. The word before its code is the number of heap slots that it needs.
 
 Examples are pure until they store their results, so a failed check needs no mask of its own: the
 gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
@@ -13,14 +13,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from loopwise import ops
 from loopwise.backends.llvm.emitter import Emitter, Unit
-from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
-from loopwise.backends.llvm.variance import Variance
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer, memory_type
 from loopwise.backends.native import gangs
 from loopwise.backends.native.target import Target
 from loopwise.ir import DType, Function, Op, Region, Value
 from loopwise.ops import Message, derivatives, memory
+from loopwise.transforms.variance import Variance
 
 ENTRY = "loopwise_main"
 
@@ -44,6 +43,7 @@ class Program:
         self.target = target
         self.unit = Unit(target.attributes)
         self.sites: list[Site] = []
+        self.blas: set[str] = set()
         Kernel(self, function.body, function.body.params, lanes=1).define(f"@{ENTRY}")
         self.text = str(self.unit.module)
 
@@ -54,14 +54,21 @@ class Program:
 
 class Kernel(Emitter):
     def __init__(
-        self, program: Program, body: Region, captured: Sequence[Value], lanes: int
+        self,
+        program: Program,
+        body: Region,
+        captured: Sequence[Value],
+        lanes: int,
+        host: Kernel | None = None,
     ) -> None:
+        """A kernel with a `host` is called by that one directly, as part of one of its examples."""
         self.index = body.params[0] if body.parent else None
         seeds = {self.index: 1} if self.index and lanes > 1 else {}
         super().__init__(program.unit, lanes if lanes > 1 else 0, Variance(body, seeds))
         self.program = program
         self.body = body
         self.captured = captured
+        self.host = host
         self.width = lanes
         sends = (op for op in body.walk() if isinstance(op.primitive, memory.Send))
         outputs = (op for op in body.ops if "output" in op.attrs)
@@ -82,7 +89,7 @@ class Kernel(Emitter):
             self.operands[value] = self.from_word(w.offset(CONTEXT, I64, k), self.kind(value))
         w.store(w.load(I64, WORKER), self.fuel)
         before = w.block
-        w.jump("gang")
+        w.branch(w.binary("icmp slt", BEGIN, END), "gang", "done")
 
         w.begin("gang")
         base, skip = w.open_phi(I64), w.open_phi(I64)
@@ -94,7 +101,7 @@ class Kernel(Emitter):
         w.jump("next")
         w.begin("next")
         following = w.binary("add", self.base, self.width)
-        w.branch(w.binary("icmp slt", following, END), "gang", "exit")
+        w.branch(w.binary("icmp slt", following, END), "gang", "done")
 
         bases = [(BEGIN, before), (following, "next")]
         skips = [(I64.constant(0), before), (I64.constant(0), "next")]
@@ -109,27 +116,36 @@ class Kernel(Emitter):
         base.close(*bases)
         skip.close(*skips)
 
-        w.begin("exit")
-        w.store(w.load(I64, self.fuel), WORKER)
-        w.do("ret void")
+        for label, cut_short in (("done", False), ("exit", True)):
+            w.begin(label)
+            w.store(w.load(I64, self.fuel), WORKER)
+            w.do(f"ret {I1.constant(cut_short)}")
         linkage = "internal " if self.index else ""
         params = f"{WORKER}, {CONTEXT}, {BEGIN}, {END}"
         prefix = f"prefix i64 {self.slot_count}"
-        w.finish(f"define {linkage}void {name}({params}) {self.unit.attributes} {prefix}")
+        w.finish(f"define {linkage}i1 {name}({params}) {self.unit.attributes} {prefix}")
+
+    def padded(self, length: Operand, w: Writer) -> Operand:
+        """A row's length, in whole gangs."""
+        return w.binary("and", w.binary("add", length, self.width - 1), -self.width)
 
     def select_lanes(self, skip: Operand) -> Operand:
-        """Set the mask and the index of the gang at `self.base`. Gives whether any lane is left."""
-        w = self.w
-        left = w.intrinsic("umin", w.binary("sub", END, self.base), I64.constant(self.width))
+        """Set the mask and indices of the gang at `self.base`. Gives whether any lane is left."""
+        w, index, end = self.w, self.base, END
+        if self.index and len(self.body.params) == 2:
+            end = self.operand(self.captured[-1])
+            self.operands[self.body.params[1]] = w.binary("udiv", index, self.padded(end, w))
+            index = w.binary("urem", index, self.padded(end, w))
+        left = w.intrinsic("umin", w.binary("sub", end, index), I64.constant(self.width))
         present = w.binary("lshr", I64.constant(-1), w.binary("sub", I64.constant(64), left))
         bits = w.binary("and", present, w.binary("xor", skip, -1))
-        index = self.base
-        if self.lanes:
+        if self.index:
+            self.operands[self.index] = self.buffers.firsts[self.index] = index
+        if self.index and self.lanes:
             packed = w.convert("trunc", bits, Kind(f"i{self.lanes}"))
             self.mask = w.convert("bitcast", packed, Kind("i1", self.lanes))
-            index = w.binary("add", w.splat(index, self.lanes), w.lane_numbers(self.lanes))
-        if self.index:
-            self.operands[self.index] = index
+            numbers = w.lane_numbers(self.lanes)
+            self.operands[self.index] = w.binary("add", w.splat(index, self.lanes), numbers)
         return w.binary("icmp ne", bits, 0)
 
     # A word is eight bytes, with a narrower value at its start.
@@ -157,16 +173,18 @@ class Kernel(Emitter):
         if gangs.is_long(op):
             self.spend(sum(map(gangs.fuel, op.regions)))
 
-    def spend(self, fuel: int) -> None:
+    def spend(self, fuel: int | Operand) -> None:
         """Count work, and let the runtime in each time that a measure of it is done."""
         w = self.w
         vectors = max(self.width // self.program.target.lanes, 1)
-        left = w.binary("sub", w.load(I64, self.fuel), (fuel + 2) * vectors)
+        cost = fuel if isinstance(fuel, Operand) else (fuel + 2) * vectors
+        left = w.binary("sub", w.load(I64, self.fuel), cost)
         w.store(left, self.fuel)
         poll, rest = w.label("poll"), w.label("rest")
         w.branch(w.binary("icmp slt", left, 0), poll, rest, rarely=True)
         w.begin(poll)
-        refill = w.call(I64, "loopwise_poll", WORKER, self.base, w.bits(self.mask))
+        place = map(I64.constant, (0, 1)) if self.host else (self.base, w.bits(self.mask))
+        refill = w.call(I64, "loopwise_poll", WORKER, *place)
         w.store(refill, self.fuel)
         w.branch(w.binary("icmp eq", refill, 0), "exit", rest, rarely=True)
         w.begin(rest)
@@ -175,8 +193,8 @@ class Kernel(Emitter):
 
     def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         w = self.w
-        if op.primitive is ops.pfor:
-            self.launch(op, operands[0])
+        if op.primitive in (memory.launch, memory.gemm):
+            (self.launch if op.regions else self.gemm)(op, operands)
             return []
         if op.primitive in (derivatives.tape, derivatives.push, derivatives.pop):
             return self.on_tape(op, operands)
@@ -197,8 +215,9 @@ class Kernel(Emitter):
 
     def new_slot(self) -> Operand:
         """The address of a `%Slot` of the worker's, which keeps its memory from gang to gang."""
-        self.slot_count += 1
-        return self.w.offset(self.slots, "{ptr, i64, i64}", self.slot_count - 1)
+        owner = self.host or self
+        owner.slot_count += 1
+        return self.w.offset(self.slots, "{ptr, i64, i64}", owner.slot_count - 1)
 
     def on_heap(self, op: Op, shape: Sequence[Operand]) -> Operand:
         w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
@@ -239,15 +258,67 @@ class Kernel(Emitter):
         w.store(w.binary("add", top, size), self.tops[tape])
         return []
 
-    def launch(self, op: Op, count: Operand) -> None:
+    def launch(self, op: Op, counts: Sequence[Operand]) -> None:
         w, (body,) = self.w, op.regions
-        captured = body.free_values()
+        captured = [*body.free_values(), *op.operands[: len(counts) - 1]]
         in_order = any(inner.primitive is memory.send for inner in body.walk())
-        lanes = 1 if in_order else gangs.width(body, self.program.target)
-        name = f"@pfor{next(self.unit.module.symbols)}"
-        Kernel(self.program, body, captured, lanes).define(name)
+        lanes = gangs.width(op, self.program.target) if op.attrs["lanes"] and not in_order else 1
+        name, nested = f"@pfor{next(self.unit.module.symbols)}", self.index is not None
+        kernel = Kernel(self.program, body, captured, lanes, self if nested else None)
+        kernel.define(name)
         context = w.stack(f"[{max(len(captured), 1)} x i64]")
         self.write_words(context, [self.operand(value) for value in captured])
-        options = I64.constant(lanes), I1.constant(not in_order), I1.constant(op.attrs["masked"])
-        kernel = Operand(PTR, name)
-        w.leave_if(w.call(I1, "loopwise_launch", WORKER, kernel, context, count, *options), "exit")
+        count = (
+            counts[0]
+            if len(counts) == 1
+            else w.binary("mul", kernel.padded(counts[0], w), counts[1])
+        )
+        if nested:  # The threads are in use, so this worker does it all.
+            w.store(w.load(I64, self.fuel), WORKER)
+            cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {I64.constant(0)}, {count})")
+            w.store(w.load(I64, WORKER), self.fuel)
+        else:
+            options = (
+                I64.constant(lanes),
+                I1.constant(not in_order),
+                I1.constant(op.attrs["masked"]),
+            )
+            cut = w.call(
+                I1, "loopwise_launch", WORKER, Operand(PTR, name), context, count, *options
+            )
+        w.leave_if(cut, "exit")
+
+    def gemm(self, op: Op, operands: Sequence[Operand]) -> None:
+        """BLAS is column-major, so it is asked for the transpose: `b.T @ a.T`."""
+        w, element = self.w, Kind(memory_type(op.operands[0].dtype))
+
+        def reference(value: Operand) -> Operand:
+            w.store(value, slot := w.stack(str(value.kind)), 1)
+            return slot
+
+        def integer(value: Operand) -> Operand:
+            return reference(w.convert("trunc", value, Kind("i32")))
+
+        c, a, b = (
+            [w.offset(x, element, k), integer(by)]
+            for x, k, by in (operands[j : j + 3] for j in (0, 3, 6))
+        )
+        flags = [
+            reference(Kind("i8").constant(ord("NT"[x]))) for x in reversed(op.attrs["transposed"])
+        ]
+        rows, inner, columns = operands[9:]
+        one, zero = (reference(element.constant(x)) for x in (1.0, 0.0))
+        name = f"{'s' if element.element == 'float' else 'd'}gemm"
+        self.program.blas.add(name)
+        w.call(
+            VOID,
+            f"loopwise_{name}",
+            *flags,
+            *map(integer, (columns, rows, inner)),
+            one,
+            *b,
+            *a,
+            zero,
+            *c,
+        )
+        self.spend(w.binary("lshr", w.binary("mul", w.binary("mul", rows, inner), columns), 3))

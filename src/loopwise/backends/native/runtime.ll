@@ -280,7 +280,7 @@ define internal void @run_tile(ptr %worker, ptr %job, i64 %begin, i64 %end) {
   %context.at = getelementptr %Job, ptr %job, i32 0, i32 2
   %kernel = load ptr, ptr %kernel.at
   %context = load ptr, ptr %context.at
-  call void %kernel(ptr %worker, ptr %context, i64 %begin, i64 %end)
+  call i1 %kernel(ptr %worker, ptr %context, i64 %begin, i64 %end)
   ret void
 }
 

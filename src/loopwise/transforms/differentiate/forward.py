@@ -226,4 +226,7 @@ def _by_rule(
     slopes = [
         ops.cast(slope, x.dtype) for slope, x in zip(ops.call(rule, params), results, strict=True)
     ]
-    return [ops.complex_(ops.negative(ops.imag(x)), ops.real(x)) if part else x for x in slopes]
+    return [
+        ops.complex_(ops.negative(ops.imag(x)), ops.real(x)) if part and x.dtype.kind == "c" else x
+        for x in slopes
+    ]

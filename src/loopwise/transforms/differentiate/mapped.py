@@ -11,6 +11,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+import numpy as np
+
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, dims
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
 SUMMED_TABLE = 1024
 """A table of up to this size that is indexed by the data is summed, not stacked and scattered."""
+WIDENED_SIZE = 64
 PARTIAL_SUMS = 32, 1024
 PARTIAL_ELEMENTS = 2**20
 """There are fewer partial sums, within those bounds, where they would hold more than this."""
@@ -122,13 +125,29 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
 
     def partial_sum(first: Value) -> Sequence[Value]:
         share = dims.add(dims.floor_divide(dims.subtract(dims.subtract(count, first), 1), parts), 1)
-        return ops.counted_loop(
-            share,
-            [ops.zeros(type) for type in types],
-            lambda k, sums: example(ops.as_value(dims.dot([k], [parts], first)), sums, False),
-        )
 
-    outer.add_all(shared, map(ops.sum_rows, ops.stack(parts, partial_sum)))
+        def step(k: Value, sums: list[Value]) -> Sequence[Value]:
+            """A small float32 sum is kept in float64, so that long ones do not drift."""
+            starts = [
+                x if x.dtype == type.dtype else ops.zeros(type)
+                for x, type in zip(sums, types, strict=True)
+            ]
+            found = example(ops.as_value(dims.dot([k], [parts], first)), starts, for_rows=False)
+            pairs = zip(sums, found, strict=True)
+            return [
+                new if new.dtype == x.dtype else ops.add(x, ops.cast(new, x.dtype))
+                for x, new in pairs
+            ]
+
+        return ops.counted_loop(share, [ops.zeros(_widened(type)) for type in types], step)
+
+    for x, stack in zip(shared, ops.stack(parts, partial_sum), strict=True):
+        outer.add(x, ops.cast(ops.sum_rows(stack), x.dtype))
+
+
+def _widened(type: Type) -> Type:
+    small = (ir.static_size(type.shape) or WIDENED_SIZE + 1) <= WIDENED_SIZE
+    return Type(np.dtype(float), type.shape) if small and type.dtype == np.float32 else type
 
 
 def _partial_sums(types: Sequence[Type]) -> Dim:

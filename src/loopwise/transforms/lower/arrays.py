@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,46 +13,11 @@ from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Shape, Type, Value
 from loopwise.ops import Window, derivatives, dims, memory
 from loopwise.ops.elementwise import assemble, by_parts, part_dtype, split
-
-SMALL = 16
-"""Arrays of up to this many elements are kept as scalars, and loops over them are unrolled."""
-
-
-def is_small(shape: Shape) -> bool:
-    size = ir.static_size(shape)
-    return size is not None and size <= SMALL
+from loopwise.transforms.lower.loops import for_all, for_each, indices, is_small
 
 
 def zero(dtype: DType) -> Value:
     return ir.constant(0, dtype)
-
-
-def indices(shape: Any) -> Iterator[Shape]:
-    """Every index of a static shape, in row-major order."""
-    return itertools.product(*map(range, shape))
-
-
-def fold(
-    shape: Shape, state: Sequence[Value], step: Callable[[Shape, Sequence[Value]], Sequence[Value]]
-) -> Sequence[Value]:
-    """Thread `state` through `step` for each index of `shape`, in row-major order."""
-    if is_small(shape):
-        for index in indices(shape):
-            state = step(index, state)
-        return state
-    return ops.counted_loop(
-        shape[0],
-        state,
-        lambda i, state: fold(shape[1:], state, lambda rest, state: step((i, *rest), state)),
-    )
-
-
-def for_each(shape: Shape, action: Callable[[Shape], None]) -> None:
-    def step(index: Shape, state: Sequence[Value]) -> Sequence[Value]:
-        action(index)
-        return state
-
-    fold(shape, [], step)
 
 
 @dataclass(eq=False)
@@ -216,7 +180,7 @@ class Stored(Array):
 
     def write(self, source: Array) -> None:
         if not isinstance(source, Undefined):
-            for_each(self.shape, lambda index: self.put(index, element_of(source, index)))
+            for_all(self.shape, lambda index: self.put(index, element_of(source, index)))
 
     def holds(self, array: Array) -> bool:
         return isinstance(array, Stored) and array.whole and array.buffer is self.buffer

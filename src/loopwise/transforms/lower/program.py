@@ -11,19 +11,18 @@ from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Op, Region, Shape, Type, Value
 from loopwise.ops import Callee, Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
-from loopwise.transforms.lower import rules
+from loopwise.transforms.lower import loops, rules
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
     Scalars,
     Stack,
     Stored,
-    indices,
-    is_small,
     write_all,
     zero,
 )
 from loopwise.transforms.lower.lifetimes import Lifetimes
+from loopwise.transforms.lower.loops import Level, indices, is_small
 from loopwise.transforms.simplify import remove_dead_code
 
 TRIVIAL_OPS = 16
@@ -77,7 +76,7 @@ _lowered_callees: weakref.WeakKeyDictionary[Callee, Callee] = weakref.WeakKeyDic
 def _lower_callee(callee: Callee) -> Callee:
     if callee not in _lowered_callees:
         body = callee.function.body
-        with ir.Builder().active() as builder:
+        with ir.Builder().active() as builder, loops.running_on(Level.LANES):
             lowering = Lowering(body, in_callee=True)
             for param in body.params:
                 lowering.arrays[param] = lowering.parameter(param)
@@ -112,7 +111,6 @@ class Lowering:
         self.arrays: dict[Value, Array] = {}
         self.tables: dict[Value, Array] = {}
         self.in_callee = in_callee
-        self.in_pfor = False
         self.calls = calls or Counter()
         if calls is None:
             _count_calls(body, 1, self.calls)
@@ -206,6 +204,8 @@ class Lowering:
             return self.while_(op, operands)
         if op.primitive is ops.pfor:
             return self.pfor(op, ops.as_dim(operands[0].at(())))
+        if op.primitive is ops.chunked:
+            return self.chunked(op, *(ops.as_dim(x.at(())) for x in operands))
         return rules.RULES.get(op.primitive, rules.elementwise)(self, op, operands)
 
     def call(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
@@ -300,24 +300,37 @@ class Lowering:
         )
 
     def pfor(self, op: Op, count: Dim) -> Sequence[Array]:
-        """The outermost `pfor` stays one, without results. Those inside it are plain loops."""
-        (body,), nested, masked = op.regions, self.in_pfor, op.attrs["masked"]
+        """The outermost `pfor` is launched. Those inside it are plain loops."""
+        (body,), masked = op.regions, op.attrs["masked"]
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))
 
         def iterate(index: Value, state: Sequence[Value] = ()) -> Sequence[Value]:
             self.arrays[body.params[0]] = Scalars.of(index)
-            self.in_pfor = True
             for stack, array in zip(stacks, self.region(body), strict=True):
                 stack.view(Window.row(stack.shape, index)).write(array)
-            self.in_pfor = nested
             return state
 
-        if nested:
-            ops.counted_loop(count, [], iterate)
-        else:
-            with ir.current().nested(repeats=True) as lowered:
+        if loops.is_outermost():
+            with ir.current().nested(repeats=True) as lowered, loops.running_on(Level.LANES):
                 iterate(lowered.add_param(Type(INDEX), ops.index_bounds(count)))
-            ops.pfor(count, lowered, masked=masked)
+            memory.launch([count], lowered, masked=masked)
+        else:
+            ops.counted_loop(count, [], iterate)
+        return stacks
+
+    def chunked(self, op: Op, total: Dim, size: Dim) -> Sequence[Array]:
+        (body,), stacks = op.regions, [Stored.allocate(*self.type(x)) for x in op.results]
+
+        def chunk(number: Dim) -> None:
+            first = dims.multiply(number, size)
+            count = dims.maximum(dims.minimum(dims.subtract(total, first), size), 1)
+            for param, value in zip(body.params, (first, count), strict=True):
+                self.arrays[param] = Scalars.of(ops.as_value(value))
+            for stack, array in zip(stacks, self.region(body), strict=True):
+                rest = stack.shape[1:]
+                stack.view(Window.block((first, *[0] * len(rest)), (count, *rest))).write(array)
+
+        loops.in_threads(dims.floor_divide(dims.add(total, dims.subtract(size, 1)), size), chunk)
         return stacks

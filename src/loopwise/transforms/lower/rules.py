@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.errors import UnsupportedError
 from loopwise.ir import Op, Primitive, Shape, Type, Value
 from loopwise.ops import Message, Window, derivatives, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
+from loopwise.transforms.lower import large, loops
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
@@ -22,11 +22,9 @@ from loopwise.transforms.lower.arrays import (
     Undefined,
     choose,
     element_of,
-    fold,
-    for_each,
-    is_small,
     zero,
 )
+from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
@@ -81,6 +79,18 @@ def _iota(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
     return [Lazy(dtype, shape, lambda index: ops.as_value(index[0]), computes=False)]
 
 
+@rule(ops.sift)
+def _sift(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    result = Stored.allocate(*lowering.type(op.results[0]))
+
+    def step(index: Shape, count: Sequence[Value]) -> Sequence[Value]:
+        result.put((count[0],), ops.as_value(index[0]))
+        return [ops.add(count[0], ops.cast(operands[0].at(index), ir.INDEX))]
+
+    fold(result.shape, [ops.as_value(0)], step)
+    return [result]
+
+
 def _window(base: Array, parts: Sequence[Array]) -> Window:
     return Window.parse(len(base.shape), [ops.as_dim(part.at(())) for part in parts])
 
@@ -95,7 +105,9 @@ def _view(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
     x, window = operands[0], _window(operands[0], operands[1:])
     if isinstance(x, Scalars) and x.shape and not is_small(window.shape):
         x = x.copy()
-    elif any(all(by == 0 for by in step) for step in window.steps):
+    elif any(
+        size != 1 and all(by == 0 for by in step) for size, step in zip(*window[1:], strict=True)
+    ):
         x = _for_random_access(x)
     return [x.view(window)]
 
@@ -109,7 +121,8 @@ def _update(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
         place, element = window.locate(index), element_of(values, index)
         x.put(place, by_parts(ops.add, x.at(place), element) if op.attrs["add"] else element)
 
-    for_each(window.shape, write)
+    distinct = not op.attrs["add"] or window.is_injective()
+    (for_all if distinct and isinstance(x, Stored) else for_each)(window.shape, write)
     return [x]
 
 
@@ -118,6 +131,8 @@ def _reshape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
     x, shape = operands[0], lowering.type(op.results[0]).shape
     if is_small(shape) and ir.static_size(shape) == ir.static_size(x.shape):
         return [Scalars(x.dtype, shape, x.scalars().elements)]
+    if window := Window.with_unit_axes(x.shape, shape):
+        return [x.reshaped(shape) or x.view(window) if isinstance(x, Stored) else x.view(window)]
     result = (x.reshaped(shape) if isinstance(x, Stored) else None) or x.copy().reshaped(shape)
     assert result
     return [result]
@@ -149,7 +164,12 @@ def _scatter(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
         place, element = _pointed_at(indices, index), element_of(values, index)
         x.put(place, by_parts(combine, x.at(place), element) if combine else element)
 
-    for_each(written, write)
+    if loops.in_lanes() or isinstance(x, Scalars):
+        for_each(written, write)
+    elif op.attrs["distinct"]:
+        for_all(written, write)
+    else:
+        for_each(selection, lambda i: for_all(written[len(i) :], lambda rest: write(i + rest)))
     return [x]
 
 
@@ -168,6 +188,10 @@ def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
         return ops.cast(fold(folded, [ops.cast(initial.at(()), wide)], step)[0], dtype)
 
+    if not shape:
+        return [
+            Scalars.of(ops.cast(large.reduced(x, ops.cast(initial.at(()), wide), combine), dtype))
+        ]
     return [Lazy(dtype, shape, element, [x], in_step=False)]
 
 
@@ -189,7 +213,13 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
         return fold((inner,), [zero(dtype)], step)[0]
 
-    return [Lazy(dtype, shape, element, [a, b], in_step=False)]
+    by_loops = Lazy(dtype, shape, element, [a, b], in_step=False)
+    if not large.suits_blas(dtype, shape[-2], inner, shape[-1]):
+        return [by_loops]
+    result = large.product(a, b, shape, inner)
+    if op.attrs["scaled"]:
+        large.redo_nans(result, by_loops)
+    return [result]
 
 
 @rule(derivatives.tape)
@@ -221,11 +251,7 @@ def _stop_gradient(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Seq
 
 @rule(derivatives.missing)
 def _missing(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    raise UnsupportedError(
-        f"{op.attrs['what']} has no derivative.",
-        "Give it one with lw.custom_jvp, or hold it constant with lw.stop_gradient.",
-        ir.current().location,
-    )
+    raise derivatives.missing.refusal(op, ir.current().location)
 
 
 @rule(ops.check)

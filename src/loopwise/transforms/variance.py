@@ -1,4 +1,4 @@
-"""Which values of a lowered region are *uniform* across the lanes, and which are *varying*.
+"""Which values of a `pfor` body are *uniform* across its lanes or batch, and which are *varying*.
 
 A value varies if it is computed from one that does, or if lanes can reach it by different paths.
 Lanes that have left a loop keep a copy of their results while the state runs on without them, so a
@@ -51,6 +51,9 @@ class Variance:
                         self._spread([test, value], [result])
             elif op.primitive is ops.while_:
                 self._loop(op, same_lanes)
+            elif op.regions:
+                self._region(op.regions[0], same_lanes)
+                self._spread(op.free_values(), op.results)
             elif op.primitive is memory.store:
                 buffer = op.operands[0]
                 if buffer.region and self.is_private(buffer):
@@ -68,9 +71,11 @@ class Variance:
         for param, *sources in zip(test.params, op.operands, body.results, strict=True):
             self._spread(sources, [param])
         self._region(test, test if proceed in self else same_lanes)
-        for value, param, result in zip(forwarded, body.params, op.results, strict=True):
-            self._spread([value], [param])
-            self._spread([value, proceed], [result])
+        for value, before, param, result in zip(
+            forwarded, test.params, body.params, op.results, strict=True
+        ):
+            self._spread([value, before], [param, before])
+            self._spread([param, proceed], [result])
         self._region(body, body if proceed in self else same_lanes)
 
     def _stride(self, op: Op) -> int | None:

@@ -1,0 +1,119 @@
+"""The IR run by NumPy alone, each op by its primitive's own definition: a second opinion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import ops
+from loopwise.ir import Function, Op, Region, Value
+from loopwise.ops import Callee, derivatives
+from loopwise.transforms.batch import batch_callee
+
+
+class Interpreter:
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        _refuse_missing_slopes(function.body)
+
+    def __call__(self, arguments: Sequence[Any], threads: int = 1) -> list[Any]:
+        params = self.function.body.params
+        given = [np.asarray(x, param.dtype)[()] for x, param in zip(arguments, params, strict=True)]
+        with np.errstate(all="ignore"):
+            return [np.array(x, order="C") for x in _Run().region(self.function.body, given)]
+
+
+def _refuse_missing_slopes(region: Region) -> None:
+    for op in region.walk():
+        if op.primitive is derivatives.missing:
+            raise derivatives.missing.refusal(op, op.location)
+        if op.primitive is ops.call:
+            for inner in op.attrs["callee"].function.body.walk():
+                if inner.primitive is derivatives.missing:
+                    raise derivatives.missing.refusal(inner, op.location)
+
+
+class _Run:
+    def __init__(self) -> None:
+        self.values: dict[Value, Any] = {}
+
+    def get(self, value: Value) -> Any:
+        return self.values[value] if value.region else value.const
+
+    def region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
+        self.values.update(zip(region.params, arguments, strict=True))
+        for op in region.ops:
+            results = self.op(op, [self.get(x) for x in op.operands])
+            self.values.update(zip(op.results, results, strict=True))
+        return [self.get(x) for x in region.results]
+
+    def shape(self, value: Value) -> tuple[int, ...]:
+        return tuple(size if isinstance(size, int) else int(self.get(size)) for size in value.shape)
+
+    def op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        primitive = op.primitive
+        if primitive is ops.cond:
+            return self.region(op.regions[0 if operands[0] else 1])
+        if primitive is ops.while_:
+            while (tested := self.region(op.regions[0], operands))[0]:
+                operands = self.region(op.regions[1], tested[1:])
+            return tested[1:]
+        if primitive is ops.pfor:
+            return self.pfor(op, operands[0])
+        if primitive is ops.chunked:
+            return self.chunked(op, *operands)
+        if primitive is ops.call:
+            return _call(op.attrs["callee"], operands)
+        if primitive is ops.check:
+            if not operands[0]:
+                raise op.attrs["message"].exception([np.asarray(x)[()] for x in operands[1:]])
+        elif primitive is ops.notify:
+            op.attrs["message"].deliver([np.asarray(x)[()] for x in operands])
+        elif primitive is derivatives.tape:
+            return [[]]
+        elif primitive is derivatives.push:
+            operands[0].append(operands[1])
+        elif primitive is derivatives.pop:
+            return [operands[0].pop()]
+        elif primitive is derivatives.upper_bound:
+            return operands
+        elif primitive is ops.undefined:
+            return [np.zeros(operands, op.results[0].dtype)]
+        else:
+            return primitive.evaluate(op, *operands)
+        return []
+
+    def chunked(self, op: Op, total: int, size: int) -> Sequence[Any]:
+        stacks = [np.empty(self.shape(x), x.dtype) for x in op.results]
+        for first in np.arange(0, total, size):
+            parts = self.region(op.regions[0], [first, min(total - first, size)])
+            for stack, part in zip(stacks, parts, strict=True):
+                stack[first : first + size] = part
+        return stacks
+
+    def pfor(self, op: Op, count: int) -> Sequence[Any]:
+        stacks = [np.zeros(self.shape(x), x.dtype) for x in op.results]
+        for index in range(count):
+            for stack, row in zip(
+                stacks, self.region(op.regions[0], [np.int64(index)]), strict=True
+            ):
+                stack[index] = row
+        return stacks
+
+
+def _call(callee: Callee, operands: Sequence[Any]) -> Sequence[Any]:
+    results = callee.function.body.results
+    if callee.original:
+        found = callee.original(*operands)
+        pairs = zip(found if isinstance(found, tuple) else [found], results, strict=True)
+        return [np.asarray(x).astype(result.dtype, copy=False)[()] for x, result in pairs]
+    shape = np.broadcast_shapes(*map(np.shape, operands))
+    if not shape:
+        return _Run().region(callee.function.body, operands)
+    if 0 in shape:
+        return [np.zeros(shape, result.dtype) for result in results]
+    vectors = [np.broadcast_to(x, shape).reshape(-1) for x in operands]
+    found = _Run().region(batch_callee(callee).body, [np.int64(len(vectors[0])), *vectors])
+    return [np.reshape(x, shape) for x in found]

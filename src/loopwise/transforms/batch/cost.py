@@ -1,0 +1,43 @@
+"""Whether a `pfor` runs faster as a batch than in lanes. The number of examples plays no part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from loopwise import ir, ops
+from loopwise.ir import Dim, Op, Value
+from loopwise.transforms.variance import Variance
+
+SHARED_MATRIX = 512
+"""Products with a shared matrix of this many elements belong in BLAS."""
+LARGE_ARRAY = 4096
+"""A gang of arrays this large falls out of cache, and each is long enough to fill lanes alone."""
+MODEST_LENGTH = 256
+
+
+def likely_size(shape: Sequence[Dim]) -> int:
+    """The number of elements, taking a run-time length to be modest."""
+    sizes = (min(x.bounds[1], MODEST_LENGTH) if isinstance(x, Value) else x for x in shape)
+    return ir.static_size(tuple(sizes)) or 1
+
+
+def prefers_batch(pfor: Op) -> bool:
+    """Lanes win unless an example does whole-array work on large arrays."""
+    (body,) = pfor.regions
+    variance = Variance(body, {body.params[0]: None})
+    for op in body.walk():
+        if any(size in variance for x in op.results for size in x.shape if isinstance(size, Value)):
+            return False
+        shared = [likely_size(x.shape) for x in op.operands if x not in variance]
+        if op.primitive is ops.matmul and len(shared) == 1 and shared[0] >= SHARED_MATRIX:
+            return True
+        computes = op.primitive in (ops.call, ops.matmul) or isinstance(
+            op.primitive, ops.Elementwise
+        )
+        if (
+            computes
+            and op.results[0] in variance
+            and likely_size(op.results[0].shape) >= LARGE_ARRAY
+        ):
+            return True
+    return False

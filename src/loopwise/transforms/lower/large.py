@@ -1,0 +1,119 @@
+"""Matrix products and reductions of large arrays, outside lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.ir import Dim, DType, Shape, Value
+from loopwise.ops import dims, memory
+from loopwise.transforms.lower.arrays import Array, Lazy, Stored
+from loopwise.transforms.lower.loops import fold, for_each, in_lanes, in_threads, is_large
+
+BLAS_WORK = 2048
+"""The multiply-adds from which a call of BLAS pays."""
+TASK_WORK = 2**26
+"""A larger product is cut into blocks of rows, for threads and for Ctrl-C."""
+PARTIALS = 16, 64
+"""The partial results of a long reduction: so many blocks, each so many lanes wide."""
+
+
+def suits_blas(dtype: DType, rows: Dim, inner: Dim, columns: Dim) -> bool:
+    most = [ops.as_value(size).bounds[1] for size in (rows, inner, columns)]
+    return (
+        not in_lanes()
+        and dtype.kind == "f"
+        and most[1] > 2
+        and np.prod(most, dtype=float) >= BLAS_WORK
+    )
+
+
+def _for_blas(x: Array) -> tuple[Stored, bool]:
+    """`x` with its rows or else its columns contiguous, and whether it is the columns."""
+    if isinstance(x, Stored):
+        for transposed in (False, True):
+            (near, length), (far, count) = [*zip(x.strides[-2:], x.shape[-2:], strict=True)][
+                :: 1 if transposed else -1
+            ]
+            apart = far == length or (
+                isinstance(far, int) and isinstance(length, int) and length <= far < 2**31
+            )
+            if (near == 1 or length == 1) and (apart or count == 1):
+                return x, transposed
+    return x.copy(), False
+
+
+def product(a: Array, b: Array, shape: Shape, inner: Dim) -> Stored:
+    (left, by_columns), (right, right_by_columns) = _for_blas(a), _for_blas(b)
+    result, (rows, columns) = Stored.allocate(a.dtype, shape), shape[-2:]
+    per_row = dims.maximum(dims.multiply(inner, columns), 1)
+    height = dims.maximum(dims.floor_divide(TASK_WORK, per_row), 32)
+    blocks = dims.floor_divide(dims.add(rows, dims.subtract(height, 1)), height)
+
+    def matrix(x: Stored, index: Shape, transposed: bool = False) -> memory.Matrix:
+        far, length = (-1, -2) if transposed else (-2, -1)
+        spacing = dims.maximum(x.shape[length] if x.shape[far] == 1 else x.strides[far], 1)
+        return memory.Matrix(x.buffer, dims.dot(index, x.strides, x.offset), spacing, transposed)
+
+    def task(number: Dim) -> None:
+        *batch, block = dims.unravel(number, (*shape[:-2], blocks))
+        top = dims.multiply(block, height)
+        memory.gemm(
+            matrix(result, (*batch, top, 0)),
+            matrix(left, (*batch, top, 0), by_columns),
+            matrix(right, (*batch, 0, 0), right_by_columns),
+            (dims.minimum(dims.subtract(rows, top), height), inner, columns),
+        )
+
+    in_threads(dims.product((*shape[:-2], blocks)), task)
+    return result
+
+
+def redo_nans(result: Stored, exact: Array) -> None:
+    """BLAS makes NaN of zero times infinity. If there is any NaN, compute `exact` instead."""
+
+    def is_nan(index: Shape) -> Value:
+        return ops.invert(ops.equal(element := result.at(index), element))
+
+    flags = Lazy(ir.BOOL, result.shape, is_nan, [result])
+    found = reduced(flags, ir.constant(False), ops.bitwise_or)
+    ops.when(found, lambda: for_each(result.shape, lambda i: result.put(i, exact.at(i))))
+
+
+def reduced(x: Array, initial: Value, combine: Callable[[Value, Value], Value]) -> Value:
+    """All of `x` folded into `initial`, which also gives the dtype. The order is fixed."""
+
+    def fold_over(
+        source: Array, shape: Shape, start: Value, locate: Callable[[Shape], Shape]
+    ) -> Value:
+        def step(index: Shape, total: Sequence[Value]) -> Sequence[Value]:
+            return [combine(total[0], ops.cast(source.at(locate(index)), initial.dtype))]
+
+        return fold(shape, [start], step)[0]
+
+    if in_lanes() or not is_large(x.shape):
+        return fold_over(x, x.shape, initial, lambda index: index)
+    assert isinstance(combine, ops.Elementwise)
+    neutral = ops.reduce.identity(combine, initial.dtype)
+    if len(x.shape) > 1:
+
+        def column(index: Shape) -> Value:
+            return fold_over(x, x.shape[:-1], neutral, lambda rest: (*rest, *index))
+
+        return reduced(Lazy(initial.dtype, x.shape[-1:], column, [x]).copy(), initial, combine)
+    (blocks, width), (length,) = PARTIALS, x.shape
+    depth = dims.floor_divide(length, blocks * width)
+
+    def partial(index: Shape) -> Value:
+        first = dims.dot(index, (dims.multiply(depth, width), 1))
+        return fold_over(x, (depth,), neutral, lambda k: (dims.dot(k, [width], first),))
+
+    def bulk() -> Sequence[Value]:
+        partials = Lazy(initial.dtype, PARTIALS, partial, [x]).copy()
+        return [fold_over(partials, PARTIALS, initial, lambda index: index)]
+
+    (total,) = ops.branch(ops.less(0, ops.as_value(depth)), bulk, lambda: [initial])
+    done = dims.multiply(depth, blocks * width)
+    return fold_over(x, (dims.subtract(length, done),), total, lambda k: (dims.add(done, k[0]),))

@@ -1,0 +1,111 @@
+"""Loops over the elements of a shape: unrolled, in order, or on lanes and threads."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import enum
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Dim, Shape, Type, Value
+from loopwise.ops import dims, memory
+
+SMALL = 16
+"""Arrays of up to this many elements are kept as scalars, and loops over them are unrolled."""
+LARGE = 128
+"""Outside lanes, work on an array that may have this many elements runs on lanes itself."""
+NARROW = 8
+"""Lanes do not run along an axis that is shorter than this."""
+
+
+class Level(enum.Enum):
+    """What the code being lowered runs on."""
+
+    CALLER = enum.auto()
+    THREADS = enum.auto()
+    LANES = enum.auto()
+
+
+_level = contextvars.ContextVar("level", default=Level.CALLER)
+
+
+@contextlib.contextmanager
+def running_on(level: Level) -> Iterator[None]:
+    token = _level.set(level)
+    try:
+        yield
+    finally:
+        _level.reset(token)
+
+
+def is_outermost() -> bool:
+    return _level.get() is Level.CALLER
+
+
+def in_lanes() -> bool:
+    return _level.get() is Level.LANES
+
+
+def is_small(shape: Shape) -> bool:
+    size = ir.static_size(shape)
+    return size is not None and size <= SMALL
+
+
+def indices(shape: Any) -> Iterator[Shape]:
+    """Every index of a static shape, in row-major order."""
+    return itertools.product(*map(range, shape))
+
+
+def fold(
+    shape: Shape, state: Sequence[Value], step: Callable[[Shape, Sequence[Value]], Sequence[Value]]
+) -> Sequence[Value]:
+    """Thread `state` through `step` for each index of `shape`, in row-major order."""
+    if is_small(shape):
+        for index in indices(shape):
+            state = step(index, state)
+        return state
+    return ops.counted_loop(
+        shape[0],
+        state,
+        lambda i, state: fold(shape[1:], state, lambda rest, state: step((i, *rest), state)),
+    )
+
+
+def for_each(shape: Shape, action: Callable[[Shape], None]) -> None:
+    def step(index: Shape, state: Sequence[Value]) -> Sequence[Value]:
+        action(index)
+        return state
+
+    fold(shape, [], step)
+
+
+def is_large(shape: Shape) -> bool:
+    return math.prod(ops.as_value(size).bounds[1] for size in shape) >= LARGE
+
+
+def in_threads(count: Dim, task: Callable[[Dim], None]) -> None:
+    """Run independent tasks, on all threads unless those are in use."""
+    if count == 1 or not is_outermost():
+        return for_each((count,), lambda index: task(index[0]))
+    with ir.current().nested(repeats=True) as body, running_on(Level.THREADS):
+        task(body.add_param(Type(INDEX), ops.index_bounds(count)))
+    memory.launch([count], body, lanes=False)
+
+
+def for_all(shape: Shape, action: Callable[[Shape], None]) -> None:
+    """As `for_each`, for actions that are independent."""
+    axis = len(shape) - 1
+    while axis > 0 and ops.as_value(shape[axis]).bounds[1] < NARROW:
+        axis -= 1
+    if in_lanes() or not is_large(shape):
+        return for_each(shape, action)
+    counts = shape[axis], dims.product(shape[:axis])
+    with ir.current().nested(repeats=True) as body, running_on(Level.LANES):
+        column, row = (body.add_param(Type(INDEX), ops.index_bounds(count)) for count in counts)
+        index = (*dims.unravel(row, shape[:axis]), column)
+        for_each(shape[axis + 1 :], lambda rest: action((*index, *rest)))
+    memory.launch(counts, body)
