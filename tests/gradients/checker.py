@@ -41,7 +41,9 @@ def real_parts(nest):
     if nest is None:
         return []
     x = np.asarray(nest)
-    return [x.real, x.imag] if x.dtype.kind == "c" else [x] if x.dtype.kind == "f" else []
+    if x.dtype.kind == "c":  # One array, since rounding in either part scales with the larger.
+        return [np.stack([x.real, x.imag])]
+    return [x] if x.dtype.kind == "f" else []
 
 
 def on_line(fn, point, direction, t):
@@ -130,6 +132,14 @@ def differences(values, dtype):
 
 
 def compiled_modes(fn, order):
+    def first_order(slope, t):
+        return [slope(t)]
+
+    def second_order(slope, t):
+        return [*lw.jvp(slope, (t,), (np.float64(1),)), lw.jacobian(slope, mode="reverse")(t)]
+
+    from_slope = first_order if order == 1 else second_order
+
     def modes(point, direction, weights):
         def parts(t):
             return on_line(fn, point, direction, t)
@@ -137,13 +147,9 @@ def compiled_modes(fn, order):
         def combination(t):
             return sum(np.sum(w * part) for w, part in zip(weights, parts(t), strict=True))
 
-        zero, one = np.float64(0), np.float64(1)
-        slope = lw.jacobian(combination, mode="reverse")
-        forward = lw.jvp(parts, (zero,), (one,))[1]
-        if order == 1:
-            return forward, slope(zero)
-        reverse, mixed = lw.jvp(slope, (zero,), (one,))
-        return forward, reverse, mixed, lw.jacobian(slope, mode="reverse")(zero)
+        t = np.float64(0)
+        forward = lw.jvp(parts, (t,), (np.float64(1),))[1]
+        return forward, *from_slope(lw.jacobian(combination, mode="reverse"), t)
 
     return modes
 

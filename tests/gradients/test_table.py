@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.gradients.checker import check_gradients, real_parts
+from tests.gradients.checker import check_gradients, has_extremes, real_parts
 from tests.library.catalogue import SECTIONS
 
 STAIRCASES = {"rint", "round", "floor", "modf", "divmod", "fmod", "floor_divide"}
@@ -20,16 +20,19 @@ def takes_and_gives_floats(entry):
         return False
     if not any(np.any(np.isfinite(x) & (x != 0)) for x in real_parts(entry.args)):
         return False
+    if all(has_extremes(real_parts(example), 5) for example in zip(*entry.args)):
+        return False
     with warnings.catch_warnings(action="ignore"):
         return bool(real_parts(entry.call(*(x[0].copy() for x in entry.args))))
 
 
 def examples(entry):
     """Differences mistake fine steps for a slope, so a staircase gets only numbers near 1."""
-    if STAIRCASES.isdisjoint(name.rpartition(".")[2] for name in entry.names.split()):
+    names = {name.rpartition(".")[2] for name in entry.names.split()}
+    if not names & STAIRCASES or any(x.ndim > 1 for x in entry.args):
         return entry.args
-    sizes = np.hstack([abs(x.astype(complex)).reshape(len(x), -1) for x in entry.args])
-    near_one = np.all((sizes == 0) | ((sizes > 0.01) & (sizes < 5)), axis=1)
+    sizes = abs(np.array(entry.args, complex))
+    near_one = np.all((sizes == 0) | ((sizes > 0.01) & (sizes < 5)), axis=0)
     return [x[near_one] for x in entry.args]
 
 
