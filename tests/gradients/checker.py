@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 import loopwise as lw
-from tests.oracle import OPTIONS
 
 STEP = 2.0**-10
 COARSE = 1.618033988749895
@@ -154,7 +153,7 @@ def compiled_modes(fn, order):
     return modes
 
 
-def check_gradients(fn, *args, order=2, split_ties=False):
+def check_gradients(fn, *args, order=2, split_ties=False, **options):
     """Check `fn` on each row of `args`, and return how many elements of its results were judged."""
     rng, args = np.random.default_rng(0), [np.asarray(x) for x in args]
     is_single = any(x.dtype in (np.float32, np.complex64) for x in args)
@@ -187,13 +186,12 @@ def check_gradients(fn, *args, order=2, split_ties=False):
         ("forward over reverse", "second"),
         ("reverse over reverse", "second"),
     ]
-    for options in OPTIONS:
-        forward, *rest = lw.vmap(compiled_modes(fn, order), **options)(args, directions, weights)
-        for k, (actual, part) in enumerate(zip(forward, expected, strict=True)):
-            smooth = part.weight != 0
-            actual, unit = np.where(smooth, actual, 0), 1 / np.where(smooth, part.weight, 1)
-            compare(f"forward, in part {k},", "first", actual, part.first, unit)
-        for actual, (mode, which) in zip(rest, scalar_modes):
-            wanted = by_example(w * getattr(part, which) for w, part in zip(weights, expected))
-            compare(mode, which, actual, wanted, np.sqrt(terms))
+    forward, *rest = lw.vmap(compiled_modes(fn, order), **options)(args, directions, weights)
+    for k, (actual, part) in enumerate(zip(forward, expected, strict=True)):
+        smooth = part.weight != 0
+        actual, unit = np.where(smooth, actual, 0), 1 / np.where(smooth, part.weight, 1)
+        compare(f"forward, in part {k},", "first", actual, part.first, unit)
+    for actual, (mode, which) in zip(rest, scalar_modes):
+        wanted = by_example(w * getattr(part, which) for w, part in zip(weights, expected))
+        compare(mode, which, actual, wanted, np.sqrt(terms))
     return judged
