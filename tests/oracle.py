@@ -7,7 +7,11 @@ import pytest
 
 import loopwise as lw
 
-OPTIONS = [{}]
+OPTIONS = [
+    {"backend": backend, "strategy": strategy}
+    for backend in ("native", "numpy")
+    for strategy in ("lanes", "batch")
+]
 """Each way to run a `vmap`. Every comparison is made for all of them."""
 
 

@@ -28,15 +28,15 @@ def reductions(row):
 def test_batch_size_position_and_threads(fn, fastmath):
     rng = np.random.default_rng(1)
     rows = rng.normal(size=(5000, 40))
-    bits = lw.vmap(fn, threads=1, fastmath=fastmath)(rows).view(np.int64)
+    bits = lw.vmap(fn, threads=1, fastmath=fastmath, strategy="lanes")(rows).view(np.int64)
     for threads, size in [(1, 1), (2, 3), (2, 33), (3, 1025), (2, 5000), (200, 4999)]:
         chosen = rng.permutation(5000)[:size]
-        result = lw.vmap(fn, threads=threads, fastmath=fastmath)(rows[chosen])
+        result = lw.vmap(fn, threads=threads, fastmath=fastmath, strategy="lanes")(rows[chosen])
         assert_close(result.view(np.int64), bits[chosen])
 
 
 def test_memory_layout_does_not_change_the_bits():
-    mapped = lw.vmap(reductions)
+    mapped = lw.vmap(reductions, strategy="lanes")
     assert_close(mapped(np.asfortranarray(WEIGHTS)), mapped(WEIGHTS))
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import loopwise as lw
 from loopwise import frontend
-from tests.oracle import assert_close, assert_same
+from tests.oracle import OPTIONS, assert_close, assert_same
 
 XS = np.linspace(-1, 2, 9)
 SCALE = 2.0
@@ -72,7 +72,7 @@ def test_new_captured_float_or_array_in_a_fresh_lambda(compilations):
     for scale in [2.0, 0.0, -0.0, 1.0, np.inf, np.nan]:
         table = np.full(3, scale)
         assert_same(lambda x: (1 / (x * scale), table[1]), XS)
-    assert len(compilations) == 1
+    assert len(compilations) == len(OPTIONS)
 
 
 def test_threads_do_not_recompile(compilations):
@@ -84,7 +84,7 @@ def test_threads_do_not_recompile(compilations):
 def test_alternating_dtypes_compile_once_each(compilations):
     for dtype in [float, int] * 3:
         assert_same(lambda x: x * 3, XS.astype(dtype))
-    assert len(compilations) == 2
+    assert len(compilations) == 2 * len(OPTIONS)
 
 
 def watcher(fn):

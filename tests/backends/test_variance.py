@@ -1,5 +1,5 @@
 from loopwise import ops
-from loopwise.backends.llvm.variance import Variance
+from loopwise.transforms.variance import Variance
 from loopwise.ops import memory
 from tests.ir.building import FLOAT, INT, build
 

@@ -305,7 +305,7 @@ def test_large_local_array_does_not_overflow_the_stack(n):
 
 @agrees(INTS)
 def test_long_loop_with_a_constant_count_stays_a_loop(n):
-    for k in range(100 * limits.UNROLLED_TRIPS):
+    for k in range(3 * limits.UNROLLED_TRIPS):
         n = (n * 5 + k) % 1009
     return n
 

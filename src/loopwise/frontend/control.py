@@ -10,9 +10,9 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import containers, limits, state
 from loopwise.frontend.containers import Container
-from loopwise.frontend.joins import Either, Join
+from loopwise.frontend.joins import Copy, Either, Join
 from loopwise.frontend.state import DEAD, LimitError, Path, Slot, Unreachable
-from loopwise.frontend.values import Array, Choice
+from loopwise.frontend.values import Choice
 from loopwise.ir import INDEX, Dim, Type, Value
 from loopwise.ops.control import inline
 
@@ -218,13 +218,15 @@ def _name_of(target: object) -> str | None:
 
 
 def _check_growth(join: Join, allow_choices: bool) -> None:
-    if not allow_choices and join.has_choices():
-        raise ChangesKind
     for slot, form in join.forms.items():
-        if form.breadth() > MAX_OPTIONS:
-            what = "shape" if isinstance(slot.value, Array) else "length or kind"
+        kinds = form.options if isinstance(form, Either) else {}
+        shapes = sum(isinstance(option, Copy) for option in kinds.values())
+        if form.breadth() > MAX_OPTIONS or (shapes > 1 and not state.current().by_identity):
+            what = "shape" if shapes else "length or kind"
             raise UnsupportedError(
-                f"{slot.name} changes its {what} on every trip of a loop whose trip count "
+                f"{slot.name} changes its {what} inside a loop whose trip count "
                 "depends on the data.",
                 "Allocate the largest size first and keep a count of the part in use.",
             )
+    if not allow_choices and join.has_choices():
+        raise ChangesKind

@@ -27,7 +27,7 @@ from loopwise.frontend import (
     views,
 )
 from loopwise.frontend.table import native
-from loopwise.frontend.values import Array, Scalar, StandIn, Traced
+from loopwise.frontend.values import Array, Choice, Scalar, StandIn, Traced
 from loopwise.ir import Dim
 from loopwise.ops import Window
 
@@ -42,8 +42,15 @@ def element_or_view(array: Array, window: Window) -> Any:
 
 
 @native("operator.getitem")
-@control.forks
 def get(x: Any, key: Any) -> Any:
+    options = [option for _, option in x.possible()] if isinstance(x, Choice) else []
+    if all(isinstance(y, Array) for y in options) and len({y.dims for y in options}) == 1:
+        indexing.get(options[0], key)  # So that every option shares the lengths that this computes.
+    return _get(x, key)
+
+
+@control.forks
+def _get(x: Any, key: Any) -> Any:
     if isinstance(x, Array):
         return indexing.get(x, key)
     if values.is_number(x) and not values.is_weak(x):

@@ -63,7 +63,7 @@ class Iota(Primitive):
 
 
 class Sift(Primitive):
-    """The positions at which a vector is true, followed by anything, in a vector as long."""
+    """Along the last axis: the positions that are true, followed by anything."""
 
     def __call__(self, flags: Value) -> Value:
         return ir.current().emit(self, [flags])[0]

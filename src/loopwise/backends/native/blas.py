@@ -6,12 +6,38 @@ import contextlib
 import ctypes
 import functools
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+from loopwise.backends.llvm.text import VOID, Kind, Operand, Writer, memory_type
+from loopwise.ir import Op
 
 _lock = threading.Lock()
 _users = 0
 _limit: Any = None
+
+
+def emit_gemm(w: Writer, op: Op, operands: Sequence[Operand]) -> str:
+    """Gives the routine's name. BLAS is column-major, so it is asked for `b.T @ a.T`."""
+    element = Kind(memory_type(op.operands[0].dtype))
+
+    def reference(value: Operand) -> Operand:
+        w.store(value, slot := w.stack(str(value.kind)), 1)
+        return slot
+
+    def integer(value: Operand) -> Operand:
+        return reference(w.convert("trunc", value, Kind("i32")))
+
+    def matrix(buffer: Operand, offset: Operand, spacing: Operand) -> list[Operand]:
+        return [w.offset(buffer, element, offset), integer(spacing)]
+
+    c, a, b = (matrix(*operands[k : k + 3]) for k in (0, 3, 6))
+    flags = [reference(Kind("i8").constant(ord("NT"[x]))) for x in op.attrs["transposed"][::-1]]
+    rows, inner, columns = map(integer, operands[9:])
+    one, zero = (reference(element.constant(x)) for x in (1.0, 0.0))
+    name = "sgemm" if element.element == "float" else "dgemm"
+    w.call(VOID, f"loopwise_{name}", *flags, columns, rows, inner, one, *b, *a, zero, *c)
+    return name
 
 
 def address(name: str) -> int:

@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from loopwise.backends.llvm.emitter import Emitter, Unit
-from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer, memory_type
-from loopwise.backends.native import gangs
+from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, Writer
+from loopwise.backends.native import blas, gangs
+from loopwise.backends.native.heap import WORKER, Heap
 from loopwise.backends.native.target import Target
 from loopwise.ir import DType, Function, Op, Region, Value
 from loopwise.ops import Message, derivatives, memory
@@ -23,7 +24,7 @@ from loopwise.transforms.variance import Variance
 
 ENTRY = "loopwise_main"
 
-WORKER, CONTEXT = Operand(PTR, "%worker"), Operand(PTR, "%context")
+CONTEXT = Operand(PTR, "%context")
 BEGIN, END = Operand(I64, "%begin"), Operand(I64, "%end")
 
 
@@ -75,10 +76,7 @@ class Kernel(Emitter):
         words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
         self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
         self.fuel = self.w.stack("i64")
-        self.slots = self.w.load(PTR, self.w.offset(WORKER, I64, 8))
-        self.slot_count = 0
-        self.tops: dict[Value, Operand] = {}
-        """For each tape, where its height in bytes is kept."""
+        self.heap: Heap = Heap(self, host.heap if host else None)
         self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
         """For each block that fails: its site, its number of words, and its lanes."""
         self.base = BEGIN
@@ -122,7 +120,7 @@ class Kernel(Emitter):
             w.do(f"ret {I1.constant(cut_short)}")
         linkage = "internal " if self.index else ""
         params = f"{WORKER}, {CONTEXT}, {BEGIN}, {END}"
-        prefix = f"prefix i64 {self.slot_count}"
+        prefix = f"prefix i64 {0 if self.host else next(self.heap.numbers)}"
         w.finish(f"define {linkage}i1 {name}({params}) {self.unit.attributes} {prefix}")
 
     def padded(self, length: Operand, w: Writer) -> Operand:
@@ -193,13 +191,27 @@ class Kernel(Emitter):
 
     def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         w = self.w
-        if op.primitive in (memory.launch, memory.gemm):
-            (self.launch if op.regions else self.gemm)(op, operands)
-            return []
-        if op.primitive in (derivatives.tape, derivatives.push, derivatives.pop):
-            return self.on_tape(op, operands)
-        if op.primitive is memory.allocate and "output" not in op.attrs:
-            return [self.on_heap(op, operands)]
+        if op.primitive is memory.launch:
+            self.launch(op, operands)
+        elif op.primitive is memory.gemm:
+            self.program.blas.add(blas.emit_gemm(w, op, operands))
+            rows, inner, columns = operands[-3:]
+            self.spend(w.binary("lshr", w.binary("mul", w.binary("mul", rows, inner), columns), 3))
+        elif op.primitive is derivatives.push:
+            self.heap.push(op.operands[0], *operands)
+        elif op.primitive is derivatives.pop:
+            return [self.heap.pop(op.operands[0], operands[0], self.kind(op.results[0]))]
+        elif op.primitive is derivatives.tape:
+            return [self.heap.tape(op.results[0])]
+        elif op.primitive is memory.allocate and "output" not in op.attrs:
+            return [self.heap.buffer(op, operands)]
+        else:
+            return self.to_python(op, operands)
+        return []
+
+    def to_python(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        """A failure, a message, or the request for an output."""
+        w = self.w
         self.write_words(self.words, operands, self.lanes)
         dtypes = [value.dtype for value in op.operands]
         message, output = op.attrs.get("message"), op.attrs.get("output")
@@ -212,51 +224,6 @@ class Kernel(Emitter):
         answer = w.call(PTR, "loopwise_send", WORKER, site, self.words)
         w.leave_if(w.let(I1, f"icmp eq {answer}, null"), "exit")
         return [answer] if op.results else []
-
-    def new_slot(self) -> Operand:
-        """The address of a `%Slot` of the worker's, which keeps its memory from gang to gang."""
-        owner = self.host or self
-        owner.slot_count += 1
-        return self.w.offset(self.slots, "{ptr, i64, i64}", owner.slot_count - 1)
-
-    def on_heap(self, op: Op, shape: Sequence[Operand]) -> Operand:
-        w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
-        count = Kind("i64", lanes).constant(1)
-        for size in shape:
-            count = w.binary("mul", count, w.splat(size, lanes))
-        each = I64.constant(self.buffers.element_bytes(op.results[0]))
-        buffer = w.call(
-            PTR, "loopwise_reserve", WORKER, self.new_slot(), self.greatest(count), each
-        )
-        w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
-        return buffer
-
-    def on_tape(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
-        """A tape holds whole vectors, pushed for active and inactive lanes alike."""
-        w = self.w
-        if op.primitive is derivatives.tape:
-            self.tops[op.results[0]] = top = w.stack("i64")
-            w.store(I64.constant(0), top)
-            return [self.new_slot()]
-        tape, slot = op.operands[0], operands[0]
-        kind = Kind(memory_type(tape.dtype), self.lanes if tape in self.variance else 0)
-        top, size = w.load(I64, self.tops[tape]), self.buffers.element_bytes(tape)
-        if op.primitive is derivatives.pop:
-            top = w.binary("sub", top, size)
-            w.store(top, self.tops[tape])
-            value = w.load(kind, w.offset(w.load(PTR, slot), "i8", top), 1)
-            return [w.convert("trunc", value, self.kind(op.results[0]))]
-        grow, room = w.label("grow"), w.label("room")
-        w.branch(
-            w.binary("icmp eq", top, w.load(I64, w.offset(slot, I64, 1))), grow, room, rarely=True
-        )
-        w.begin(grow)
-        w.branch(w.call(I1, "loopwise_grow", WORKER, slot), room, "exit")
-        w.begin(room)
-        value = w.convert("zext", w.splat(operands[1], kind.lanes), kind)
-        w.store(value, w.offset(w.load(PTR, slot), "i8", top), 1)
-        w.store(w.binary("add", top, size), self.tops[tape])
-        return []
 
     def launch(self, op: Op, counts: Sequence[Operand]) -> None:
         w, (body,) = self.w, op.regions
@@ -287,38 +254,3 @@ class Kernel(Emitter):
                 I1, "loopwise_launch", WORKER, Operand(PTR, name), context, count, *options
             )
         w.leave_if(cut, "exit")
-
-    def gemm(self, op: Op, operands: Sequence[Operand]) -> None:
-        """BLAS is column-major, so it is asked for the transpose: `b.T @ a.T`."""
-        w, element = self.w, Kind(memory_type(op.operands[0].dtype))
-
-        def reference(value: Operand) -> Operand:
-            w.store(value, slot := w.stack(str(value.kind)), 1)
-            return slot
-
-        def integer(value: Operand) -> Operand:
-            return reference(w.convert("trunc", value, Kind("i32")))
-
-        c, a, b = (
-            [w.offset(x, element, k), integer(by)]
-            for x, k, by in (operands[j : j + 3] for j in (0, 3, 6))
-        )
-        flags = [
-            reference(Kind("i8").constant(ord("NT"[x]))) for x in reversed(op.attrs["transposed"])
-        ]
-        rows, inner, columns = operands[9:]
-        one, zero = (reference(element.constant(x)) for x in (1.0, 0.0))
-        name = f"{'s' if element.element == 'float' else 'd'}gemm"
-        self.program.blas.add(name)
-        w.call(
-            VOID,
-            f"loopwise_{name}",
-            *flags,
-            *map(integer, (columns, rows, inner)),
-            one,
-            *b,
-            *a,
-            zero,
-            *c,
-        )
-        self.spend(w.binary("lshr", w.binary("mul", w.binary("mul", rows, inner), columns), 3))

@@ -62,6 +62,8 @@ class _Forward(Rewriter):
         self.quiet = quiet
         self.masking = False
         self.directions: list[_Direction] = []
+        self.factors: dict[Value, tuple[Value, Value]] = {}
+        """Scalar tangents, each as an earlier one times a slope."""
 
     def tangent(self, direction: _Direction, value: Value) -> Value:
         return direction.tangents.get(value) or ops.zeros(self.type(value))
@@ -87,6 +89,8 @@ class _Forward(Rewriter):
         primitive, operands = op.primitive, self.values(op.operands)
         given = [direction.tangents.get(x) for x in op.operands]
         found: Sequence[Tangent]
+        if base := self.common_base(op, given):
+            given = [t and self.factors.get(t, (t, ir.constant(1, t.dtype)))[1] for t in given]
         if primitive in (derivatives.tape, derivatives.pop):
             found = ir.current().emit(primitive, [*filter(None, given), *operands[1:]], **op.attrs)
         elif primitive is ops.bitcast:
@@ -98,13 +102,34 @@ class _Forward(Rewriter):
             found = _call_tangents(op.attrs["callee"], operands, results, given)
         elif positions := primitive.linear_in(op):
             for k in positions:
-                operands[k] = self.tangent(direction, op.operands[k])
+                operands[k] = given[k] or ops.zeros(operands[k].type)
             found = ir.current().emit(primitive, operands, **op.attrs)
         else:
             found = [primitive.tangent(op, operands, results[0], given)]
         for old, new, tangent in zip(op.results, results, found, strict=True):
+            if tangent and base:
+                slope, tangent = tangent, ops.scale(base, tangent)
+                self.factors.setdefault(tangent, (base, slope))
             if tangent:
                 direction.tangents[old] = tangent if tangent.shape else ops.fill(tangent, new.shape)
+
+    def common_base(self, op: Op, given: Sequence[Tangent]) -> Value | None:
+        """The one tangent that all those of a scalar op's operands are multiples of, if any.
+
+        The rule then runs on the factors. A chain of ops so collapses to one slope, which is off
+        the tangent's critical path and is all that reverse mode has to tape.
+        """
+        bases = {self.factors.get(t, (t, t))[0] for t in given if t}
+        by_slopes = op.primitive is ops.call or isinstance(op.primitive, ops.Elementwise)
+        if len(bases) != 1 or not by_slopes or op.primitive in (ops.select, ops.bitcast):
+            return None
+        (base,) = bases
+        alike = all(x.type == base.type for x in (*op.operands, *op.results))
+        return (
+            base
+            if alike and base.dtype.kind == "f" and not base.shape and base.const is None
+            else None
+        )
 
     def any_tangent(self, direction: _Direction, like: Value) -> Value:
         """Something linear in the inputs' tangents, to keep a missing slope from being dropped."""

@@ -83,11 +83,14 @@ def _iota(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
 def _sift(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     result = Stored.allocate(*lowering.type(op.results[0]))
 
-    def step(index: Shape, count: Sequence[Value]) -> Sequence[Value]:
-        result.put((count[0],), ops.as_value(index[0]))
-        return [ops.add(count[0], ops.cast(operands[0].at(index), ir.INDEX))]
+    def sift_row(row: Shape) -> None:
+        def step(k: Shape, count: Sequence[Value]) -> Sequence[Value]:
+            result.put((*row, count[0]), ops.as_value(k[0]))
+            return [ops.add(count[0], ops.cast(operands[0].at(row + k), ir.INDEX))]
 
-    fold(result.shape, [ops.as_value(0)], step)
+        fold(result.shape[-1:], [ops.as_value(0)], step)
+
+    for_each(result.shape[:-1], sift_row)
     return [result]
 
 

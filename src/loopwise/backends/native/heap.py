@@ -1,0 +1,74 @@
+"""Memory from the heap: buffers that are large or of run-time size, and tapes.
+
+Each has a `%Slot` of the worker's (see `runtime.ll`), which keeps its memory from gang to gang.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from loopwise.backends.llvm.emitter import Emitter
+from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
+from loopwise.ir import Op, Value
+
+WORKER = Operand(PTR, "%worker")
+_SLOT = "{ptr, i64, i64}"
+_SLOTS_FIELD = 8
+
+
+class Heap:
+    """When memory runs out, the code goes to the kernel's block `exit`."""
+
+    def __init__(self, emitter: Emitter, shared_with: Heap | None) -> None:
+        self.emitter = emitter
+        self.w = emitter.w
+        self.slots = self.w.load(PTR, self.w.offset(WORKER, I64, _SLOTS_FIELD))
+        self.numbers: Iterator[int] = shared_with.numbers if shared_with else itertools.count()
+        self.heights: dict[Value, Operand] = {}
+        """For each tape, where its height in bytes is kept."""
+
+    def _new_slot(self) -> Operand:
+        return self.w.offset(self.slots, _SLOT, next(self.numbers))
+
+    def buffer(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
+        count = Kind("i64", lanes).constant(1)
+        for size in shape:
+            count = w.binary("mul", count, w.splat(size, lanes))
+        count = self.emitter.greatest(count)
+        each = I64.constant(self.emitter.buffers.element_bytes(op.results[0]))
+        buffer = w.call(PTR, "loopwise_reserve", WORKER, self._new_slot(), count, each)
+        w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
+        return buffer
+
+    # A tape holds whole vectors, pushed for active and inactive lanes alike.
+
+    def tape(self, tape: Value) -> Operand:
+        self.heights[tape] = self.w.stack("i64")
+        self.w.store(I64.constant(0), self.heights[tape])
+        return self._new_slot()
+
+    def _entry(self, tape: Value) -> tuple[Kind, int]:
+        lanes = self.emitter.lanes if tape in self.emitter.variance else 0
+        return Kind(memory_type(tape.dtype), lanes), self.emitter.buffers.element_bytes(tape)
+
+    def push(self, tape: Value, slot: Operand, value: Operand) -> None:
+        w, (kind, size) = self.w, self._entry(tape)
+        height, grow, room = w.load(I64, self.heights[tape]), w.label("grow"), w.label("room")
+        full = w.binary("icmp eq", height, w.load(I64, w.offset(slot, I64, 1)))
+        w.branch(full, grow, room, rarely=True)
+        w.begin(grow)
+        w.branch(w.call(I1, "loopwise_grow", WORKER, slot), room, "exit")
+        w.begin(room)
+        value = w.convert("zext", w.splat(value, kind.lanes), kind)
+        w.store(value, w.offset(w.load(PTR, slot), "i8", height), 1)
+        w.store(w.binary("add", height, size), self.heights[tape])
+
+    def pop(self, tape: Value, slot: Operand, result: Kind) -> Operand:
+        w, (kind, size) = self.w, self._entry(tape)
+        height = w.binary("sub", w.load(I64, self.heights[tape]), size)
+        w.store(height, self.heights[tape])
+        return w.convert(
+            "trunc", w.load(kind, w.offset(w.load(PTR, slot), "i8", height), 1), result
+        )
