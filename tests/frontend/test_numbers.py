@@ -250,3 +250,17 @@ def test_python_complex_over_a_numpy_float(x):
 @agrees(VECTORS)
 def test_sum_of_python_floats_rounds_as_this_python_does(v):
     return sum(float(x) * 0.1 for x in v), sum([0.1 * x for x in v])
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64, np.int32, np.uint32])
+def test_integer_division_at_every_magnitude(dtype):
+    rng, limits = np.random.default_rng(7), np.iinfo(dtype)
+    a, b = rng.integers(limits.min, limits.max, (2, 200_000), dtype, endpoint=True)
+    a, b = (x >> rng.integers(0, limits.bits, len(x)).astype(dtype) for x in (a, b))
+    edges = np.array([limits.min, limits.min + 1, limits.max - 1, limits.max, 0, 1, 2, 3], dtype)
+    with np.errstate(all="ignore"):
+        a = np.concatenate([a, a // b * b, a // b * b - 1, np.repeat(edges, len(edges))])
+        b = np.concatenate([b, b, b, np.tile(edges, len(edges))])
+        expected = a // b, a % b, a // 7
+    for got, wanted in zip(lw.vmap(lambda x, y: (x // y, x % y, x // 7))(a, b), expected):
+        np.testing.assert_array_equal(got, wanted, strict=True)

@@ -24,6 +24,7 @@ from loopwise.frontend import (
     failures,
     frames,
     iteration,
+    lapack,
     limits,
     shapes,
     source,
@@ -85,6 +86,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if name := table.name_of(function):
         if name not in table.NATIVES and _is_pure(function) and _is_eager((args, kwargs)):
             return call_really(function, args, kwargs)
+        if lapack.applies(name, args, kwargs):
+            return lapack.call(function, args, kwargs)
         return call_named(name, *args, **kwargs)
     if isinstance(function, np.ufunc):
         return _call_native(ufuncs.call, function.__name__, (function, *args), kwargs)

@@ -122,6 +122,7 @@ class _Function:
         self.region = path.region
         self.outputs: list[Value] = []
         trace.levels.append(self)
+        trace.differentiations += 1
         try:
             with path.open():
                 params = (self.region.add_param(x.type) for x in self.inputs)
@@ -138,6 +139,7 @@ class _Function:
                 self.skeleton = mapping.flatten(result, outer, self.outputs)
         finally:
             trace.levels.pop()
+            trace.differentiations -= 1
         trace.builder.location = location
         self.join = Join([path] if path.reaches_end else [], since)
         if not path.reaches_end:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import ast
 import builtins
+import copy
+import functools
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
@@ -113,7 +115,9 @@ class Frame:
         if isinstance(value, Choice):
             for flag, option in value.possible():
                 if option is UNBOUND:
-                    failures.require(ops.invert(flag), lambda: self._unbound(name))
+                    failures.require(
+                        ops.invert(flag), functools.partial(copy.copy, self._unbound(name))
+                    )
             if not (options := value.possible()):
                 raise state.Unreachable
             value = (

@@ -178,6 +178,8 @@ class Trace:
         """The indices of the `pfor` and `for_loop` calls around the present point."""
         self.levels: list[object] = []
         """The differentiations around the present point, outermost first."""
+        self.differentiations = 0
+        """How many there are, counting any that a custom rule has set aside."""
         self.nominal: dict[Value, int] = {}
         """For the length of a slice like `x[i:i + 3]`, what it is unless `x` ends first."""
         self.too_big_to_unroll: set[object] = set()

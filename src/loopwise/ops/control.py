@@ -1,4 +1,4 @@
-"""Control flow, calls, and the two ops through which a program reaches Python."""
+"""Control flow, calls, and the ops through which a program reaches Python."""
 
 from __future__ import annotations
 
@@ -277,7 +277,7 @@ class Message:
 
     summary: str
     deliver: Callable[[Sequence[Any]], Any]
-    """Returns the exception for a `check`; acts for a `notify`."""
+    """Returns the exception for a `check`; acts for a `notify`; computes for a `foreign`."""
     location: Location | None
 
     def exception(self, values: Sequence[Any]) -> BaseException:
@@ -323,6 +323,22 @@ class Notify(_Reporting):
         ir.current().emit(self, values, message=message)
 
 
+class Foreign(_Reporting):
+    """Sends arrays of static shape to Python, which answers with arrays of the given types."""
+
+    def __call__(
+        self, message: Message, values: Sequence[Value], types: Sequence[Type]
+    ) -> Sequence[Value]:
+        return ir.current().emit(self, values, message=message, types=tuple(types))
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return list(op.attrs["types"])
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        return list(op.attrs["message"].deliver(operands))
+
+
+foreign = Foreign("foreign")
 cond = Cond("cond")
 while_ = While("while")
 pfor = Pfor("pfor")

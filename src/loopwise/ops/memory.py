@@ -65,7 +65,7 @@ class Store(Primitive):
 
 
 class Send(Primitive):
-    """A lowered `notify`, or a lowered `check` that has failed. The operands are real scalars."""
+    """A lowered `notify`, `foreign` or failed `check`. It takes real scalars and buffers."""
 
     def __call__(self, message: Message, values: Sequence[Value]) -> None:
         ir.current().emit(self, values, message=message)

@@ -55,6 +55,26 @@ def _shift(name: str) -> Emit:
     return emit
 
 
+def _unsigned_quotient(w: Writer, a: Operand, b: Operand) -> Operand:
+    """No vector unit divides integers, so vectors go through floats.
+
+    An estimate that is low by a part in 2**50 leaves a quotient below 2**16 to find, and a second
+    estimate then leaves at most one.
+    """
+    if not a.kind.lanes:
+        return w.binary("udiv", a, b)
+    real = a.kind.of("double")
+    divisor = w.convert("uitofp", b, real)
+    if a.kind.element != "i64":
+        return w.convert("fptoui", w.binary("fdiv", w.convert("uitofp", a, real), divisor), a.kind)
+    inverse = w.binary("fdiv", real.constant(1 - 2.0**-50), divisor)
+    quotient = a.kind.constant(0)
+    for _ in range(2):
+        more = w.convert("fptoui", w.binary("fmul", w.convert("uitofp", a, real), inverse), a.kind)
+        quotient, a = w.binary("add", quotient, more), w.binary("sub", a, w.binary("mul", more, b))
+    return w.binary("add", quotient, w.convert("zext", w.binary("icmp uge", a, b), a.kind))
+
+
 def _divmod(w: Writer, op: Op, a: Operand, b: Operand) -> tuple[Operand, Operand]:
     """Python's quotient and remainder, and zeros for a zero divisor."""
     zero, one = a.kind.constant(0), a.kind.constant(1)
@@ -69,10 +89,10 @@ def _divmod(w: Writer, op: Op, a: Operand, b: Operand) -> tuple[Operand, Operand
         unit = w.intrinsic("umax", unit, one)
         negative = w.binary("icmp slt", w.binary("xor", a, b), 0)
         size = w.select(negative, w.binary("add", size, w.binary("sub", unit, one)), size)
-        quotient = w.binary("udiv", size, unit)
+        quotient = _unsigned_quotient(w, size, unit)
         quotient = w.select(negative, w.binary("sub", zero, quotient), quotient)
     else:
-        quotient = w.binary("udiv", a, w.intrinsic("umax", b, one))
+        quotient = _unsigned_quotient(w, a, w.intrinsic("umax", b, one))
     remainder = w.binary("sub", a, w.binary("mul", quotient, b))
     return w.select(by_zero, zero, quotient), w.select(by_zero, zero, remainder)
 

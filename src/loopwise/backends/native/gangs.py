@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from loopwise import ir, ops
 from loopwise.backends.native.target import Target
-from loopwise.ir import Op, Region
+from loopwise.ir import Op, Region, Value
 from loopwise.ops import memory
 
 MAX_LANES = 64
 """The runtime keeps a gang's mask in one word."""
+LIVE_VALUES = 10
+"""With more than this, four vectors for each no longer come close to fitting the registers."""
 GANG_BYTES = 2**26
 """Fewer lanes are used where a gang's buffers would take more than this."""
 SHORT_LOOP_FUEL = 2**12
@@ -22,7 +26,8 @@ def width(launch: Op, target: Target) -> int:
     code and the registers needed, so only short bodies get them.
     """
     every = list(launch.regions[0].walk())
-    vectors = 4 if len(every) <= 300 else 2 if len(every) <= 1200 else 1
+    few_live = _pressure(launch.regions[0], set()) <= LIVE_VALUES
+    vectors = 4 if len(every) <= 300 and few_live else 2 if len(every) <= 1200 else 1
     floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
     lanes = min(target.lanes * vectors * (2 if floats == {4} else 1), MAX_LANES)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
@@ -30,6 +35,22 @@ def width(launch: Op, target: Target) -> int:
     while lanes > 1 and (lanes * example_bytes > GANG_BYTES or lanes >= 2 * row):
         lanes //= 2
     return lanes
+
+
+def _pressure(region: Region, live_out: set[Value]) -> int:
+    """The most floats that are live at once."""
+
+    def floats(values: Iterable[Value]) -> set[Value]:
+        return {x for x in values if x.region and x.dtype.kind == "f" and not x.shape}
+
+    live, most = live_out | floats(region.results), 0
+    for op in reversed(region.ops):
+        live -= set(op.results)
+        if op.primitive is ops.while_:
+            live |= floats(x for nested in op.regions for x in nested.free_values())
+        most = max(most, len(live), *(_pressure(nested, live) for nested in op.regions))
+        live |= floats(op.free_values())
+    return most
 
 
 def _bytes(allocation: Op) -> int:

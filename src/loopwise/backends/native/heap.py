@@ -25,11 +25,17 @@ class Heap:
         self.w = emitter.w
         self.slots = self.w.load(PTR, self.w.offset(WORKER, I64, _SLOTS_FIELD))
         self.numbers: Iterator[int] = shared_with.numbers if shared_with else itertools.count()
+        self.taken: dict[Value, int] = {}
+        self.free: list[int] = []
         self.heights: dict[Value, Operand] = {}
         """For each tape, where its height in bytes is kept."""
 
-    def _new_slot(self) -> Operand:
-        return self.w.offset(self.slots, _SLOT, next(self.numbers))
+    def _slot(self, number: int) -> Operand:
+        return self.w.offset(self.slots, _SLOT, number)
+
+    def release(self, buffer: Value) -> None:
+        if buffer in self.taken:
+            self.free.append(self.taken.pop(buffer))
 
     def buffer(self, op: Op, shape: Sequence[Operand]) -> Operand:
         w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
@@ -38,7 +44,8 @@ class Heap:
             count = w.binary("mul", count, w.splat(size, lanes))
         count = self.emitter.greatest(count)
         each = I64.constant(self.emitter.buffers.element_bytes(op.results[0]))
-        buffer = w.call(PTR, "loopwise_reserve", WORKER, self._new_slot(), count, each)
+        number = self.taken[op.results[0]] = self.free.pop() if self.free else next(self.numbers)
+        buffer = w.call(PTR, "loopwise_reserve", WORKER, self._slot(number), count, each)
         w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
         return buffer
 
@@ -47,7 +54,7 @@ class Heap:
     def tape(self, tape: Value) -> Operand:
         self.heights[tape] = self.w.stack("i64")
         self.w.store(I64.constant(0), self.heights[tape])
-        return self._new_slot()
+        return self._slot(next(self.numbers))
 
     def _entry(self, tape: Value) -> tuple[Kind, int]:
         lanes = self.emitter.lanes if tape in self.emitter.variance else 0

@@ -18,7 +18,7 @@ from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, Writer
 from loopwise.backends.native import blas, gangs
 from loopwise.backends.native.heap import WORKER, Heap
 from loopwise.backends.native.target import Target
-from loopwise.ir import DType, Function, Op, Region, Value
+from loopwise.ir import INDEX, DType, Function, Op, Region, Value
 from loopwise.ops import Message, derivatives, memory
 from loopwise.transforms.variance import Variance
 
@@ -165,6 +165,19 @@ class Kernel(Emitter):
             word = self.to_word(self.w.splat(value, lanes))
             self.w.store(word, self.w.offset(address, I64, k * (lanes or 1)))
 
+    def region(self, region: Region) -> None:
+        """As for any emitter, but a buffer's memory serves another after its last use."""
+        last_uses = {
+            x: op for op in region.ops for x in op.free_values() if x.shape and x.region is region
+        }
+        ending: dict[Op, list[Value]] = {}
+        for buffer, op in last_uses.items():
+            ending.setdefault(op, []).append(buffer)
+        for op in region.ops:
+            self.operands.update(zip(op.results, self.op(op, region), strict=True))
+            for buffer in ending.get(op, ()):
+                self.heap.release(buffer)
+
     # Polling
 
     def back_edge(self, op: Op) -> None:
@@ -213,7 +226,7 @@ class Kernel(Emitter):
         """A failure, a message, or the request for an output."""
         w = self.w
         self.write_words(self.words, operands, self.lanes)
-        dtypes = [value.dtype for value in op.operands]
+        dtypes = [INDEX if value.shape else value.dtype for value in op.operands]
         message, output = op.attrs.get("message"), op.attrs.get("output")
         site = self.program.site(Site(dtypes, message, output))
         if op.primitive is memory.fail:

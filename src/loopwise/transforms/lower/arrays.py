@@ -13,7 +13,7 @@ from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Shape, Type, Value
 from loopwise.ops import Window, derivatives, dims, memory
 from loopwise.ops.elementwise import assemble, by_parts, part_dtype, split
-from loopwise.transforms.lower.loops import for_all, for_each, indices, is_small
+from loopwise.transforms.lower.loops import for_all, for_each, indices, is_small, most_elements
 
 
 def zero(dtype: DType) -> Value:
@@ -114,13 +114,17 @@ class Lazy(Array):
     in_step: bool = True
     """Whether each element needs only the same element of each source."""
     computes: bool = True
+    inner: Shape = ()
+    """The shape of a loop that each element runs."""
 
     def __post_init__(self) -> None:
         self._reads = frozenset().union(*(source.reads for source in self.sources))
         scrambled = frozenset().union(*(source.scrambles for source in self.sources))
         self._scrambles = scrambled if self.in_step else self._reads
         self.computes |= any(source.costly for source in self.sources)
-        self.depth: int = 1 + max((getattr(x, "depth", 0) for x in self.sources), default=0)
+        lazy = [source for source in self.sources if isinstance(source, Lazy)]
+        self.inner = max([self.inner, *(source.inner for source in lazy)], key=most_elements)
+        self.depth: int = 1 + max((source.depth for source in lazy), default=0)
 
     def at(self, index: Shape) -> Value:
         return self.element(index)
@@ -180,7 +184,8 @@ class Stored(Array):
 
     def write(self, source: Array) -> None:
         if not isinstance(source, Undefined):
-            for_all(self.shape, lambda index: self.put(index, element_of(source, index)))
+            inner = source.inner if isinstance(source, Lazy) else ()
+            for_all(self.shape, lambda index: self.put(index, element_of(source, index)), inner)
 
     def holds(self, array: Array) -> bool:
         return isinstance(array, Stored) and array.whole and array.buffer is self.buffer
@@ -200,7 +205,8 @@ class Stored(Array):
 
     def reshaped(self, shape: Shape) -> Stored | None:
         """The same memory in another shape, if it is in row-major order."""
-        if not self.whole and self.strides != dims.row_major_strides(self.shape):
+        axes = zip(self.shape, self.strides, dims.row_major_strides(self.shape), strict=True)
+        if not self.whole and any(size != 1 and got != wanted for size, got, wanted in axes):
             return None
         return dataclasses.replace(self, shape=shape, strides=dims.row_major_strides(shape))
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ops import dims, memory
 from loopwise.transforms.lower.arrays import Array, Lazy, Stored
-from loopwise.transforms.lower.loops import fold, for_each, in_lanes, in_threads, is_large
+from loopwise.transforms.lower.loops import (
+    fold,
+    in_lanes,
+    in_threads,
+    is_large,
+    most_elements,
+)
 
 BLAS_WORK = 2048
 """The multiply-adds from which a call of BLAS pays."""
@@ -21,13 +25,8 @@ PARTIALS = 16, 64
 
 
 def suits_blas(dtype: DType, rows: Dim, inner: Dim, columns: Dim) -> bool:
-    most = [ops.as_value(size).bounds[1] for size in (rows, inner, columns)]
-    return (
-        not in_lanes()
-        and dtype.kind == "f"
-        and most[1] > 2
-        and np.prod(most, dtype=float) >= BLAS_WORK
-    )
+    worthwhile = most_elements((inner,)) > 2 and most_elements((rows, inner, columns)) >= BLAS_WORK
+    return not in_lanes() and dtype.kind == "f" and worthwhile
 
 
 def _for_blas(x: Array) -> tuple[Stored, bool]:
@@ -79,7 +78,7 @@ def redo_nans(result: Stored, exact: Array) -> None:
 
     flags = Lazy(ir.BOOL, result.shape, is_nan, [result])
     found = reduced(flags, ir.constant(False), ops.bitwise_or)
-    ops.when(found, lambda: for_each(result.shape, lambda i: result.put(i, exact.at(i))))
+    ops.when(found, lambda: result.write(exact))
 
 
 def reduced(x: Array, initial: Value, combine: Callable[[Value, Value], Value]) -> Value:
@@ -102,7 +101,8 @@ def reduced(x: Array, initial: Value, combine: Callable[[Value, Value], Value]) 
         def column(index: Shape) -> Value:
             return fold_over(x, x.shape[:-1], neutral, lambda rest: (*rest, *index))
 
-        return reduced(Lazy(initial.dtype, x.shape[-1:], column, [x]).copy(), initial, combine)
+        columns = Lazy(initial.dtype, x.shape[-1:], column, [x], inner=x.shape[:-1])
+        return reduced(columns.copy(), initial, combine)
     (blocks, width), (length,) = PARTIALS, x.shape
     depth = dims.floor_divide(length, blocks * width)
 

@@ -83,8 +83,12 @@ def for_each(shape: Shape, action: Callable[[Shape], None]) -> None:
     fold(shape, [], step)
 
 
+def most_elements(shape: Shape) -> int:
+    return math.prod(ops.as_value(size).bounds[1] for size in shape)
+
+
 def is_large(shape: Shape) -> bool:
-    return math.prod(ops.as_value(size).bounds[1] for size in shape) >= LARGE
+    return most_elements(shape) >= LARGE
 
 
 def in_threads(count: Dim, task: Callable[[Dim], None]) -> None:
@@ -96,12 +100,12 @@ def in_threads(count: Dim, task: Callable[[Dim], None]) -> None:
     memory.launch([count], body, lanes=False)
 
 
-def for_all(shape: Shape, action: Callable[[Shape], None]) -> None:
-    """As `for_each`, for actions that are independent."""
+def for_all(shape: Shape, action: Callable[[Shape], None], inner: Shape = ()) -> None:
+    """As `for_each`, for independent actions, which may each loop over the shape `inner`."""
     axis = len(shape) - 1
     while axis > 0 and ops.as_value(shape[axis]).bounds[1] < NARROW:
         axis -= 1
-    if in_lanes() or not is_large(shape):
+    if in_lanes() or is_small(shape) or not is_large(shape + inner):
         return for_each(shape, action)
     counts = shape[axis], dims.product(shape[:axis])
     with ir.current().nested(repeats=True) as body, running_on(Level.LANES):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -195,7 +196,7 @@ def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
         return [
             Scalars.of(ops.cast(large.reduced(x, ops.cast(initial.at(()), wide), combine), dtype))
         ]
-    return [Lazy(dtype, shape, element, [x], in_step=False)]
+    return [Lazy(dtype, shape, element, [x], in_step=False, inner=folded)]
 
 
 @rule(ops.matmul)
@@ -216,7 +217,7 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
         return fold((inner,), [zero(dtype)], step)[0]
 
-    by_loops = Lazy(dtype, shape, element, [a, b], in_step=False)
+    by_loops = Lazy(dtype, shape, element, [a, b], in_step=False, inner=(inner,))
     if not large.suits_blas(dtype, shape[-2], inner, shape[-1]):
         return [by_loops]
     result = large.product(a, b, shape, inner)
@@ -268,6 +269,30 @@ def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Ar
 def _notify(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     memory.send(*_packed(op.attrs["message"], operands))
     return []
+
+
+@rule(ops.foreign)
+def _foreign(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    inputs = [x if isinstance(x, Stored) and x.whole else x.copy() for x in operands]
+    outputs = [Stored.allocate(*result.type) for result in op.results]
+    message, types = op.attrs["message"], [x.type for x in (*op.operands, *op.results)]
+
+    def deliver(addresses: Sequence[Any]) -> None:
+        arrays = [*map(_array_at, addresses, types)]
+        results = message.deliver(arrays[: len(inputs)])
+        for place, result in zip(arrays[len(inputs) :], results, strict=True):
+            place[...] = result
+
+    memory.send(
+        Message(message.summary, deliver, message.location), [x.buffer for x in inputs + outputs]
+    )
+    return outputs
+
+
+def _array_at(address: Any, type: Type) -> Any:
+    size = (ir.static_size(type.shape) or 0) * type.dtype.itemsize
+    contents: Any = (ctypes.c_char * size).from_address(int(address))
+    return np.frombuffer(contents, type.dtype).reshape(np.array(type.shape, int))
 
 
 def _packed(message: Message, arrays: Sequence[Array]) -> tuple[Message, list[Value]]:
