@@ -16,6 +16,7 @@ from loopwise.ir import Function, Op
 from loopwise.transforms.batch import BatchFailure, batch, prefers_batch
 from loopwise.transforms.fastmath import relax
 from loopwise.transforms.masking import unmask
+from loopwise.transforms.nesting import merge_nests
 
 Runner: TypeAlias = Callable[[Sequence[Any], int], list[Any]]
 """From the arguments and the most threads to use, the results."""
@@ -34,6 +35,7 @@ def build(translation: Translation, options: Options) -> Runner:
 
     def load(function: Function) -> Runner:
         with compiling:
+            function = merge_nests(function)
             return (
                 Executable(function, translation.strided).load()
                 if native

@@ -14,12 +14,15 @@ from loopwise.transforms.variance import Variance
 
 
 class BatchFailure(Exception):
-    """Some example of a batch failed a check."""
+    """Some example of a batch failed a check, or may be kept from doing so."""
 
 
 class Unbatchable(Exception):
     """The body has to stay in its `pfor`."""
 
+
+PATIENCE = 4096
+"""Trips without an example finishing, beyond 16 times those before the last one did."""
 
 _FAILURE = Message("some example fails", lambda _: BatchFailure(), None)
 
@@ -27,7 +30,15 @@ _FAILURE = Message("some example fails", lambda _: BatchFailure(), None)
 class Batch:
     """Emits ops for `count` examples, of which there is at least one."""
 
-    def __init__(self, variance: Variance, count: Dim, outer: Callable[[Value], Operand]) -> None:
+    def __init__(
+        self,
+        variance: Variance,
+        count: Dim,
+        outer: Callable[[Value], Operand],
+        whole: Dim | None = None,
+    ) -> None:
+        """`whole` is the number of examples in the chunk, if any of them can fail."""
+        self.whole = whole
         self.variance = variance
         self.count = count
         self.outer = outer
@@ -56,10 +67,10 @@ class Batch:
             found = self.get(value)
             return found.among(rows) if isinstance(found, Varying) else found
 
-        return Batch(variance or self.variance, rows.shape[0], outer)
+        return Batch(variance or self.variance, rows.shape[0], outer, self.whole)
 
     def nested(self) -> Batch:
-        return Batch(self.variance, self.count, self.get)
+        return Batch(self.variance, self.count, self.get, self.whole)
 
     def bind(self, values: Sequence[Value], found: Sequence[Value]) -> None:
         for value, x in zip(values, found, strict=True):
@@ -232,11 +243,14 @@ class Batch:
         """Every example's state keeps its row. Each trip reads and writes those still running.
 
         The loop carries their number, their rows, a stack for each result, and the uniform state.
+        It also counts its trips: an example that would fail later must not wait for ever on one
+        that the plain loop would not have started, so the batch is given up when patience ends.
         """
         (test, body), slots = op.regions, range(len(op.results))
         shared = [k for k in slots if test.params[k] not in self.variance]
 
         def step(region: Region, running: Value, rows: Value, *rest: Value) -> Sequence[Value]:
+            rest, trips, patience = rest[:-2], *rest[-2:]
             stacks, uniform = (
                 list(rest[: len(slots)]),
                 dict(zip(shared, rest[len(slots) :], strict=True)),
@@ -257,9 +271,17 @@ class Batch:
                     )
             state = [*stacks, *(inner.uniform(results[k]) for k in shared)]
             if region is body:
-                return running, rows, *state
+                return running, rows, *state, ops.add(trips, 1), patience
             left = ops.gather(present, [ops.true_positions(inner.stacked(test.results[0]))])
-            running = ops.as_value(left.shape[0])
+            dropped, running = (
+                ops.less(ops.as_value(left.shape[0]), running),
+                ops.as_value(left.shape[0]),
+            )
+            patience = ops.select(dropped, ops.add(ops.multiply(trips, 16), PATIENCE), patience)
+            if self.whole is not None and "max_trips" not in op.attrs:
+                nobody_waits = ops.less_equal(ops.as_value(self.whole), running)
+                ops.check(ops.bitwise_or(nobody_waits, ops.less(trips, patience)), _FAILURE)
+            state += [trips, patience]
             return (
                 ops.less(0, running),
                 running,
@@ -269,6 +291,7 @@ class Batch:
 
         start = [ops.as_value(self.count), ops.iota(self.count), *map(self.stacked, op.operands)]
         start += (self.uniform(op.operands[k]) for k in shared)
+        start += map(ops.as_value, (0, PATIENCE))
         return ops.loop(start, lambda *x: step(test, *x), lambda *x: step(body, *x))[
             2 : 2 + len(slots)
         ]

@@ -12,6 +12,8 @@ SHARED_MATRIX = 512
 """Products with a shared matrix of this many elements belong in BLAS."""
 LARGE_ARRAY = 4096
 """A gang of arrays this large falls out of cache, and each is long enough to fill lanes alone."""
+STREAMED_ARRAY = 128
+"""With no loop to repay it, moving arrays this large into lanes costs more than the work."""
 MODEST_LENGTH = 256
 
 
@@ -25,6 +27,7 @@ def prefers_batch(pfor: Op) -> bool:
     """Lanes win unless an example does whole-array work on large arrays."""
     (body,) = pfor.regions
     variance = Variance(body, {body.params[0]: None})
+    large = LARGE_ARRAY if any(op.primitive is ops.while_ for op in body.walk()) else STREAMED_ARRAY
     for op in body.walk():
         if any(size in variance for x in op.results for size in x.shape if isinstance(size, Value)):
             return False
@@ -34,10 +37,6 @@ def prefers_batch(pfor: Op) -> bool:
         computes = op.primitive in (ops.call, ops.matmul) or isinstance(
             op.primitive, ops.Elementwise
         )
-        if (
-            computes
-            and op.results[0] in variance
-            and likely_size(op.results[0].shape) >= LARGE_ARRAY
-        ):
+        if computes and op.results[0] in variance and likely_size(op.results[0].shape) >= large:
             return True
     return False

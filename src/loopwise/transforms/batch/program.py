@@ -84,7 +84,8 @@ class _Batcher(Rewriter):
         variance = Variance(body, {body.params[0]: None})
 
         def chunk(first: Value, count: Value) -> Sequence[Value]:
-            examples = Batch(variance, count, self.value)
+            can_fail = any(inner.primitive is ops.check for inner in body.walk())
+            examples = Batch(variance, count, self.value, count if can_fail else None)
             examples.known[body.params[0]] = Varying(ops.add(ops.iota(count), first), start=first)
             return [*map(examples.run(body).stacked, body.results)]
 

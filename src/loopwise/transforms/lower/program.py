@@ -58,14 +58,20 @@ def lower(function: Function, strided: Collection[int] = ()) -> Lowered:
     return Lowered(lowered, [result.type for result in function.body.results])
 
 
+def _precedes(shape: Sequence[Dim], allocation: Op) -> bool:
+    """Whether the sizes are known where a buffer is allocated, perhaps in another shape."""
+    earlier = ir.current().root.ops[: ir.current().root.ops.index(allocation)]
+    return all(isinstance(size, int) or size.op is None or size.op in earlier for size in shape)
+
+
 def _output(array: Array, position: int) -> None:
     """Hand the array's own buffer to Python if it has one, and otherwise a copy."""
     allocation = array.buffer.op if isinstance(array, Stored) and array.whole else None
     shape = [*array.shape, 2] if array.dtype.kind == "c" else [*array.shape]
-    reusable = allocation and [*map(ops.as_dim, allocation.operands)] == shape
-    if not allocation or not reusable or "output" in allocation.attrs:
+    if not allocation or "output" in allocation.attrs or not _precedes(shape, allocation):
         allocation = array.copy().buffer.op
         assert allocation
+    allocation.operands = tuple(map(ops.as_value, shape))
     allocation.attrs["output"] = position
     allocation.effect = allocation.primitive.effect(allocation)
 
