@@ -32,6 +32,16 @@ class Allocate(Primitive):
         return Effect.ACTS if "output" in op.attrs else Effect.READS
 
 
+class Within(Primitive):
+    """The rest of a buffer from a position on, as a buffer."""
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [op.operands[0].type]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.ACTS
+
+
 class Load(Primitive):
     def __call__(self, buffer: Value, position: Dim) -> Value:
         return ir.current().emit(self, [buffer, as_value(position)])[0]
@@ -56,7 +66,7 @@ class Store(Primitive):
 
     def infer(self, op: Op) -> Sequence[Type]:
         buffer, _, value = op.operands
-        self.require(buffer.made_by(allocate), "a writable buffer")
+        self.require(buffer.op, "a writable buffer")
         self.require(value.type == Type(buffer.dtype), "a scalar of the buffer's dtype")
         return []
 
@@ -123,6 +133,7 @@ class Gemm(Primitive):
 launch = Launch("launch")
 gemm = Gemm("gemm")
 allocate = Allocate("allocate")
+within = Within("within")
 load = Load("load")
 store = Store("store")
 send = Send("send")

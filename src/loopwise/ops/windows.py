@@ -15,7 +15,7 @@ import numpy as np
 from loopwise import ir
 from loopwise.ir import Dim, Effect, Op, Primitive, Shape, Sweep, Type, Value
 from loopwise.ops import dims
-from loopwise.ops.elementwise import as_dim, as_value, common_shape, undefined
+from loopwise.ops.elementwise import as_dim, as_value, common_shape, total, undefined
 
 
 class Window(NamedTuple):
@@ -90,6 +90,25 @@ class Window(NamedTuple):
         zero = (0,) * len(self.starts)
         steps = tuple(self.locate(step, zero) for step in inner.steps)
         return Window(self.locate(inner.starts), inner.shape, steps)
+
+    def inverse(self, base: Shape) -> Window | None:
+        """The base as a window onto this one, if this only permutes axes and adds or drops 1s."""
+        units, own = Window.whole(base).steps, Window.whole(self.shape).steps
+        moving = {
+            (step, size): own[k]
+            for k, (size, step) in enumerate(zip(*self[1:], strict=True))
+            if size != 1
+        }
+        wanted = [pair for pair in zip(units, base, strict=True) if pair[1] != 1]
+        exact = len(wanted) == sum(size != 1 for size in self.shape) and all(
+            pair in moving for pair in wanted
+        )
+        if not exact or any(start != 0 for start in self.starts):
+            return None
+        zero = (0,) * len(self.shape)
+        return Window(
+            zero, base, tuple(moving.get(pair, zero) for pair in zip(units, base, strict=True))
+        )
 
     def is_injective(self) -> bool:
         """Whether it is plain that no element is shown twice."""
@@ -187,10 +206,9 @@ class View(_Windowed):
 
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
         x, window = op.operands[0], self.swept_window(op, sweep)
-        if not x.shape or window == Window.whole(sweep.shape(x)):
-            sweep.add(x, cotangent)
-        else:
-            sweep.add(x, update(sweep.take(x), window, cotangent, add=True))
+        if x.shape:
+            cotangent = update(sweep.take(x), window, cotangent, add=True)
+        sweep.add(x, cotangent)
 
 
 class Update(_Windowed):
@@ -225,18 +243,15 @@ class Update(_Windowed):
         return [result[()]]
 
     def simplify(self, op: Op) -> Sequence[Value] | None:
-        (x, values), window = op.operands[:2], self.window(op)
-        if op.attrs["add"]:
-            return None
+        (x, values), window, adds = op.operands[:2], self.window(op), op.attrs["add"]
         read = values.made_by(view)
-        if 0 in window.shape or (read and read.operands[0] is x and view.window(read) == window):
+        unchanged = not adds and read and read.operands[0] is x and view.window(read) == window
+        if 0 in window.shape or unchanged:
             return [x]
-        if window == Window.whole(x.shape):
-            if not values.shape:
-                return [fill(values, x.shape)]
-            if values.shape == x.shape:
-                return [values]
-        return None
+        if (inverse := window.inverse(x.shape)) is None:
+            return None
+        whole = view(values, inverse) if values.shape else fill(values, x.shape)
+        return [total([x, whole]) if adds and not _is_zeros(x) else whole]
 
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
         (x, values), window = op.operands[:2], self.swept_window(op, sweep)
@@ -248,6 +263,11 @@ class Update(_Windowed):
 
     def describe(self, op: Op, operands: Sequence[str]) -> str:
         return super().describe(op, operands).removesuffix(", add=False")
+
+
+def _is_zeros(x: Value) -> bool:
+    source = op.operands[0] if (op := x.made_by(view)) else x
+    return source.const is not None and not source.const.any()
 
 
 def fill(scalar: Value, shape: Shape) -> Value:

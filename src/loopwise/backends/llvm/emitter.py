@@ -14,7 +14,17 @@ from collections.abc import Iterator, Sequence
 from loopwise import ops
 from loopwise.backends.llvm import arithmetic
 from loopwise.backends.llvm.buffers import Buffers
-from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Module, Operand, Writer, element_type
+from loopwise.backends.llvm.text import (
+    I1,
+    I64,
+    PTR,
+    Kind,
+    Module,
+    Operand,
+    Writer,
+    element_type,
+    memory_type,
+)
 from loopwise.errors import InternalError
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import Callee, derivatives, memory
@@ -82,6 +92,8 @@ class Emitter:
             return []
         if primitive is memory.allocate and (buffer := self.buffers.on_stack(op)):
             return [buffer]
+        if primitive is memory.within:
+            return [self.w.offset(operands[0], memory_type(op.results[0].dtype), operands[1])]
         if primitive is derivatives.upper_bound:
             return [self.greatest(operands[0])]
         if primitive is ops.call:

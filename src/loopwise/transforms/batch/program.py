@@ -16,10 +16,9 @@ from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.variance import Variance
 
-CHUNK_BYTES = 2**18, 2**24
-CHUNK_EXAMPLES = 128, 2**14
-"""A chunk's largest array should stay in cache. It may grow to the upper bound on bytes to have
-the lower bound on examples, which keeps BLAS efficient."""
+CHUNKS = ((2**18, 2**14), (2**21, 512), (2**24, 32))
+"""Bytes that a chunk's largest array may take, each to reach so many examples. Small chunks stay in
+cache, but BLAS needs many rows to repay packing a shared matrix."""
 
 
 def batch(function: Function, chosen: Callable[[Op], bool], threads: int) -> Function:
@@ -95,8 +94,7 @@ class _Batcher(Rewriter):
 
 def _chunk(body: Region) -> int:
     size = _largest(body)
-    fewest = max(min(CHUNK_EXAMPLES[0], CHUNK_BYTES[1] // size), 1)
-    return min(max(CHUNK_BYTES[0] // size, fewest), CHUNK_EXAMPLES[1])
+    return max(1, *(min(room // size, examples) for room, examples in CHUNKS))
 
 
 def _largest(region: Region) -> int:

@@ -13,13 +13,14 @@ from loopwise.transforms.lower.loops import (
     in_lanes,
     in_threads,
     is_large,
+    is_outermost,
     most_elements,
 )
 
 BLAS_WORK = 2048
 """The multiply-adds from which a call of BLAS pays."""
-TASK_WORK = 2**26
-"""A larger product is cut into blocks of rows, for threads and for Ctrl-C."""
+SHARED_WORK, POLLED_WORK = 2**26, 2**29
+"""A larger product is cut into blocks of rows: to share among threads, or to notice Ctrl-C."""
 PARTIALS = 16, 64
 """The partial results of a long reduction: so many blocks, each so many lanes wide."""
 
@@ -48,7 +49,9 @@ def product(a: Array, b: Array, shape: Shape, inner: Dim) -> Stored:
     (left, by_columns), (right, right_by_columns) = _for_blas(a), _for_blas(b)
     result, (rows, columns) = Stored.allocate(a.dtype, shape), shape[-2:]
     per_row = dims.maximum(dims.multiply(inner, columns), 1)
-    height = dims.maximum(dims.floor_divide(TASK_WORK, per_row), 32)
+    height = dims.maximum(
+        dims.floor_divide(SHARED_WORK if is_outermost() else POLLED_WORK, per_row), 32
+    )
     blocks = dims.floor_divide(dims.add(rows, dims.subtract(height, 1)), height)
 
     def matrix(x: Stored, index: Shape, transposed: bool = False) -> memory.Matrix:

@@ -76,6 +76,26 @@ def _output(array: Array, position: int) -> None:
     allocation.effect = allocation.primitive.effect(allocation)
 
 
+def _build_in(place: Stored, array: Array) -> bool:
+    """If `array` fills a buffer allocated just now, let `place` be that buffer, and save a copy."""
+    if not isinstance(array, Stored) or array.offset != 0 or array.dtype.kind == "c":
+        return False
+    allocation = array.buffer.made_by(memory.allocate)
+    if (
+        not allocation
+        or array.buffer.region is not ir.current().region
+        or not array.reshaped(array.shape)
+    ):
+        return False
+    sizes = [*map(ops.as_dim, allocation.operands)]
+    if [x for x in sizes if x != 1] != [x for x in place.shape if x != 1]:
+        return False
+    allocation.primitive, allocation.attrs = memory.within, {}
+    allocation.operands = place.buffer, ops.as_value(place.offset)
+    allocation.effect = memory.within.effect(allocation)
+    return True
+
+
 _lowered_callees: weakref.WeakKeyDictionary[Callee, Callee] = weakref.WeakKeyDictionary()
 
 
@@ -334,9 +354,12 @@ class Lowering:
             count = dims.maximum(dims.minimum(dims.subtract(total, first), size), 1)
             for param, value in zip(body.params, (first, count), strict=True):
                 self.arrays[param] = Scalars.of(ops.as_value(value))
-            for stack, array in zip(stacks, self.region(body), strict=True):
-                rest = stack.shape[1:]
-                stack.view(Window.block((first, *[0] * len(rest)), (count, *rest))).write(array)
+            shapes = ((count, *stack.shape[1:]) for stack in stacks)
+            windows = (Window.block((first, *[0] * len(x[1:])), x) for x in shapes)
+            places = [stack.view(window) for stack, window in zip(stacks, windows, strict=True)]
+            for place, array in zip(places, self.region(body), strict=True):
+                if not _build_in(place, array):
+                    place.write(array)
 
         loops.in_threads(dims.floor_divide(dims.add(total, dims.subtract(size, 1)), size), chunk)
         return stacks
