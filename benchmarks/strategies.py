@@ -61,9 +61,8 @@ def main():
         first, (auto, lanes, batch) = measure(mapped, args)
         ratios.append(auto / min(lanes, batch))
         compiles.append(first - auto)
-        print(
-            f"{name:24}{lanes * 1e3:10.2f}{batch * 1e3:10.2f}{auto * 1e3:10.2f}{ratios[-1]:10.2f}{compiles[-1]:10.2f}"
-        )
+        figures = lanes * 1e3, batch * 1e3, auto * 1e3, ratios[-1], compiles[-1]
+        print(f"{name:24}" + "".join(f"{figure:10.2f}" for figure in figures))
     print(f"worst auto/best: {max(ratios):.2f}")
     print(f"compile time: median {statistics.median(compiles):.2f} s, most {max(compiles):.2f} s")
 

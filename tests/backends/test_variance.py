@@ -1,6 +1,6 @@
 from loopwise import ops
-from loopwise.transforms.variance import Variance
 from loopwise.ops import memory
+from loopwise.transforms.variance import Variance
 from tests.ir.building import FLOAT, INT, build
 
 

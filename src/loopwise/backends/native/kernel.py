@@ -207,9 +207,9 @@ class Kernel(Emitter):
         if op.primitive is memory.launch:
             self.launch(op, operands)
         elif op.primitive is memory.gemm:
-            self.program.blas.add(blas.emit_gemm(w, op, operands))
-            rows, inner, columns = operands[-3:]
+            rows, inner, columns = operands[-3:]  # Paid beforehand, so that helpers start now.
             self.spend(w.binary("lshr", w.binary("mul", w.binary("mul", rows, inner), columns), 3))
+            self.program.blas.add(blas.emit_gemm(w, op, operands))
         elif op.primitive is derivatives.push:
             self.heap.push(op.operands[0], *operands)
         elif op.primitive is derivatives.pop:

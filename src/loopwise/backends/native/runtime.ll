@@ -315,7 +315,8 @@ estimate:
   %count = load i64, ptr %count.at
   %next = load atomic i64, ptr %next.at monotonic, align 8
   %left = sub i64 %count, %next
-  %each = sdiv i64 %next, %polls
+  %taken = sub i64 %next, 1
+  %each = sdiv i64 %taken, %polls
   %worthwhile = icmp sgt i64 %left, %each
   br i1 %worthwhile, label %claim, label %done
 claim:

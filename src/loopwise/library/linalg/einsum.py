@@ -10,7 +10,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import ALL, DType, cast, deliver
-from loopwise.library.intrinsics import Array, writable, is_static
+from loopwise.library.intrinsics import Array, is_static, writable
 from loopwise.library.registry import implements
 
 LETTERS = tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")

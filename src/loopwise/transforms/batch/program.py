@@ -16,7 +16,7 @@ from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.variance import Variance
 
-CHUNKS = ((2**18, 2**14), (2**21, 512), (2**24, 32))
+CHUNKS = ((2**18, 2**14), (2**19, 512), (2**24, 4))
 """Bytes that a chunk's largest array may take, each to reach so many examples. Small chunks stay in
 cache, but BLAS needs many rows to repay packing a shared matrix."""
 
