@@ -242,3 +242,11 @@ def test_arguments_and_captures_are_not_kept_alive():
     references = call()
     gc.collect()
     assert [reference() is None for reference in references] == [True] * 3
+
+
+def test_replaced_objects_that_are_called_when_compiling_are_seen():
+    for factor in (2.0, 3.0):
+        line = np.poly1d([factor, 0])
+        cached = functools.cache(lambda n, factor=factor: n * factor)
+        assert_close(lw.vmap(lambda x: x + cached(2))(XS), XS + 2 * factor)
+        assert_close(lw.vmap(lambda x: x + line(2))(XS), XS + 2 * factor)

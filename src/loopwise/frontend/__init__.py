@@ -6,9 +6,10 @@ are as mutually recursive as the language is, so they refer to each other by mod
 
 from loopwise.frontend import builtin_functions, custom_rules, protocols
 from loopwise.frontend.attributes import get as attribute
-from loopwise.frontend.calls import call, positional
-from loopwise.frontend.captures import History
+from loopwise.frontend.binding import positional
+from loopwise.frontend.calls import call
 from loopwise.frontend.entry import Translation, translate
+from loopwise.frontend.inputs import History
 from loopwise.frontend.state import tracing
 
 __all__ = [

@@ -15,6 +15,7 @@ import numpy as np
 from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
+    binding,
     calls,
     captures,
     constants,
@@ -264,7 +265,7 @@ def construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     initializer = _lookup(kind.__mro__, "__init__")
     generated = getattr(getattr(initializer, "__code__", None), "co_filename", "") == "<string>"
     if dataclasses.is_dataclass(kind) and generated:
-        for name, value in calls.bind_fields(kind, args, kwargs).items():
+        for name, value in binding.dataclass_fields(kind, args, kwargs).items():
             object.__setattr__(instance, name, value)
         if finish := special(instance, "__post_init__"):
             calls.call(finish)

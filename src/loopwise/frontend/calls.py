@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import copy
 import dataclasses
 import functools
 import inspect
@@ -17,6 +15,7 @@ from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
     attributes,
+    binding,
     captures,
     constants,
     containers,
@@ -93,15 +92,11 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_native(ufuncs.call, function.__name__, (function, *args), kwargs)
     if isinstance(function, types.FunctionType) and not _is_pure(function):
         return _call_python(function, args, kwargs)
-    if (
-        isinstance(function, type)
-        and (made := attributes.construct(function, args, kwargs)) is not None
-    ):
-        return made
-    if (function if isinstance(function, type) else type(function)).__module__.startswith(
-        "loopwise.api"
-    ):
+    kind = function if isinstance(function, type) else type(function)
+    if kind.__module__.startswith("loopwise.api"):
         return function(*args, **kwargs)
+    if kind is function and (made := attributes.construct(kind, args, kwargs)) is not None:
+        return made
     if method := attributes.special(function, "__call__"):
         return call(method, *args, **kwargs)
     if isinstance(function, np.vectorize) and not (function.excluded or function.signature):
@@ -251,7 +246,7 @@ def _run(
     if frame.depth > limits.CALL_DEPTH:
         raise _too_deep(frame)
     frame.consumer = consumer
-    for name, value in _bind(frame, function, args, dict(kwargs)).items():
+    for name, value in binding.bind(frame, function, args, kwargs).items():
         frame.variables[name].value = value
     location, trace.frame = trace.builder.location, frame
     try:
@@ -274,107 +269,3 @@ def _too_deep(frame: frames.Frame) -> LimitError:
         f"{limits.CALL_DEPTH} calls deep.",
         "Write the recursion as a `while` loop, with an array for a stack if it needs one.",
     )
-
-
-def _defaults(frame: frames.Frame, function: Any) -> dict[str, Any]:
-    if isinstance(function, Closure):
-        positional, keywords = function.defaults, function.keyword_defaults
-    elif frame.is_library:
-        positional, keywords = function.__defaults__, function.__kwdefaults__
-    else:
-        read, name = state.current().captures.read, f"A default argument of `{frame.name}`"
-        positional = read(function, ".__defaults__", function.__defaults__, name)
-        keywords = read(function, ".__kwdefaults__", function.__kwdefaults__, name)
-    named = zip(reversed(frame.syntax.positional), reversed(positional or ()), strict=False)
-    return {**dict(named), **(keywords or {})}
-
-
-def _bind(
-    frame: frames.Frame, function: Any, args: Sequence[Any], kwargs: dict[str, Any]
-) -> dict[str, Any]:
-    spec, positional, given = frame.syntax.arguments, frame.syntax.positional, dict(kwargs)
-    bound = dict(zip(positional, args, strict=False))
-    keyword_only = [part.arg for part in spec.kwonlyargs]
-    for name in (*positional[len(spec.posonlyargs) :], *keyword_only):
-        if name in kwargs:
-            if name in bound:
-                _misfit(frame, function, args, given, f"got multiple values for argument '{name}'")
-            bound[name] = kwargs.pop(name)
-    if spec.vararg:
-        bound[spec.vararg.arg] = tuple(args[len(positional) :])
-    elif len(args) > len(positional):
-        _misfit(
-            frame,
-            function,
-            args,
-            given,
-            f"takes {len(positional)} positional arguments but {len(args)} were given",
-        )
-    if spec.kwarg:
-        bound[spec.kwarg.arg] = containers.track(kwargs)
-    elif kwargs:
-        _misfit(
-            frame,
-            function,
-            args,
-            given,
-            f"got an unexpected keyword argument '{next(iter(kwargs))}'",
-        )
-    if missing := [name for name in (*positional, *keyword_only) if name not in bound]:
-        defaults = _defaults(frame, function)
-        for name in missing:
-            if name not in defaults:
-                _misfit(frame, function, args, given, f"missing required argument '{name}'")
-            bound[name] = defaults[name]
-    return bound
-
-
-def positional(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """The arguments of a call, all by position, with the defaults filled in."""
-    if isinstance(function, Closure):
-        frame = frames.Frame(function.syntax, function.enclosing.function, function.enclosing)
-    elif isinstance(function, types.FunctionType) and (definition := source.definition(function)):
-        frame = frames.Frame(syntax_of(definition), function, None)
-    else:
-        frame = None
-    if frame is None or frame.syntax.arguments.vararg or frame.syntax.arguments.kwonlyargs:
-        if kwargs:
-            raise TypeError(
-                f"the arguments {[*kwargs]} of a custom_jvp function must be positional"
-            )
-        return tuple(args)
-    bound = _bind(frame, function, args, dict(kwargs))
-    return tuple(bound[name] for name in frame.syntax.positional)
-
-
-def _misfit(
-    frame: frames.Frame, function: Any, args: Sequence[Any], kwargs: dict[str, Any], problem: str
-) -> None:
-    """Fail as Python does, by calling an empty function with the same name and parameters."""
-    if frame.function.__module__.startswith("loopwise.library"):
-        raise UnsupportedError(f"This call cannot be compiled: its compiled form {problem}.")
-    spec, nothing = copy.copy(frame.syntax.arguments), ast.Constant(None)
-    spec.defaults = [nothing for _ in spec.defaults]
-    spec.kw_defaults = [default and nothing for default in spec.kw_defaults]
-    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(spec, nothing)))
-    stub = eval(compile(tree, "<signature>", "eval"))
-    stub.__qualname__ = frame.function.__qualname__
-    if isinstance(function, Closure):
-        stub.__qualname__ += f".<locals>.{frame.name}"
-    failures.attempt(stub, *args, **kwargs)
-
-
-def bind_fields(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The attributes that a dataclass's generated `__init__` would set."""
-    given = failures.attempt(inspect.signature(kind).bind, *args, **kwargs).arguments
-    fields = {}
-    for field in dataclasses.fields(kind):
-        if field.name in given:
-            fields[field.name] = given[field.name]
-        elif field.default_factory is not dataclasses.MISSING:
-            fields[field.name] = call(field.default_factory)
-        elif field.default is not dataclasses.MISSING:
-            fields[field.name] = field.default
-    if given.keys() - fields.keys():
-        raise UnsupportedError(f"`{kind.__name__}` has an InitVar, which cannot be compiled.")
-    return fields

@@ -2,31 +2,28 @@
 
 Each outside value is reached by an access path from the call, such as
 `function.__globals__["TABLE"]`. Numbers and arrays become parameters of the compiled code, and all
-else is guarded. The paths and guards are written out as one Python function, the *fetcher*, which
-gives the arguments for the compiled code, or None if that code does not apply.
+else is guarded.
 """
 
 from __future__ import annotations
 
 import enum
 import functools
+import io
 import types
-from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import containers, limits, state, values
+from loopwise.frontend import containers, limits, values
+from loopwise.frontend.inputs import History, Inputs
 from loopwise.frontend.state import LimitError
 from loopwise.frontend.values import Array, Scalar
-from loopwise.ir import INDEX, Dim, Shape, Type, Value
+from loopwise.ir import INDEX, Type, Value
 
-Fetcher: TypeAlias = Callable[[Any, tuple[Any, ...], dict[str, Any]], list[Any] | None]
-
-SHORT_AXIS = 32
-"""An input this short, used whole inside a loop, is worth compiling for its exact length."""
 LONG_LIST = 64
 """A longer list of numbers is one constant, and not so many parameters."""
 
@@ -34,69 +31,16 @@ _PLAIN = (str, bytes, range, np.dtype, frozenset, set)
 _SHARED = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc, enum.Enum)
 
 
-class History:
-    """The values that earlier compilations of one function assumed, only for speed."""
-
-    def __init__(self) -> None:
-        self._assumed: dict[str, int | None] = {}
-
-    def is_steady(self, path: str, value: int) -> bool:
-        """Whether `path` has always had this value. Once it has not, it is never assumed again."""
-        if self._assumed.setdefault(path, value) != value:
-            self._assumed[path] = None
-        return self._assumed[path] is not None
-
-
-class Captures:
+class Captures(Inputs):
     def __init__(self, history: History, *, all_static: bool = False) -> None:
-        """With `all_static`, every length, integer and bool from outside is a guarded constant."""
-        self.history = history
-        self.all_static = all_static
-        self.lines: list[str] = []
-        self.constants: dict[str, Any] = {"np": np, "same_bits": _same_bits, "usable": _usable}
-        self.paths: dict[str, str] = {}
-        """The full access path of each variable of the fetcher."""
+        super().__init__(history, all_static=all_static)
+        self.constants["usable"] = _usable
         self.seen: dict[str, Any] = {}
         self.origins: dict[int, tuple[str, Any, Any]] = {}
         """For an outside object: its variable, the object, and what stands for it."""
-        self.inputs: dict[Value, tuple[str, Any]] = {}
-        """For each parameter: the expression that gives it, and its value in this call."""
-        self.fixed: dict[Value, Value] = {}
-        """The parameters that guards have made constant, or equal to another."""
         self.strided: set[Value] = set()
-        self.inner_axes: set[Value] = set()
         self.complete = True
-        """False once code has run whose reads could not be seen."""
-        self._sources: dict[Value, frozenset[Value] | None] = {}
-
-    # Writing the fetcher
-
-    def constant(self, value: Any) -> str:
-        name = f"k{len(self.constants)}"
-        self.constants[name] = value
-        return name
-
-    def guard(self, condition: str) -> None:
-        self.lines.append(f"if not ({condition}): return None")
-
-    def fetcher(self) -> Fetcher:
-        given = (text for param, (text, _) in self.inputs.items() if param not in self.fixed)
-        body = "".join(
-            f"        {line}\n" for line in (*self.lines, f"return [{', '.join(given)}]")
-        )
-        missing = (
-            "    except (AttributeError, LookupError, TypeError, ValueError):\n        return None"
-        )
-        scope = dict(self.constants)
-        exec(f"def fetch(function, args, kwargs):\n    try:\n{body}{missing}", scope)
-        fetch: Fetcher = scope["fetch"]
-        return fetch
-
-    def arguments(self) -> list[Any]:
-        """What the fetcher would give for the present call."""
-        return [value for param, (_, value) in self.inputs.items() if param not in self.fixed]
-
-    # Bringing values in
+        """False once something has been read that cannot be guarded."""
 
     def is_outside(self, x: Any) -> bool:
         return id(x) in self.origins
@@ -170,9 +114,22 @@ class Captures:
                 assert born
                 born.birth = -1
             if self.origins[id(x)][0] == variable:
-                self.origins[id(x)] = variable, x, copy
+                del self.origins[id(x)]
+                if not private:
+                    self.origins[id(x)] = variable, x, copy
             return copy
+        elif not containers.is_plain_class(type(x)) or is_trusted_module(type(x).__module__):
+            self._opaque(variable, x)
         return x
+
+    def _opaque(self, variable: str, x: Any) -> None:
+        """An object whose insides cannot be guarded, unless it is one of ours."""
+        if not type(x).__module__.startswith("loopwise."):
+            self.guard(f"{variable} is {self.constant(x)}")
+            steady = hasattr(x, "__wrapped__") or isinstance(x, np.vectorize | io.IOBase)
+            self.complete &= (
+                steady or x is np.r_ or x is np.c_ or x is Ellipsis or type(x) is object
+            )
 
     def _items(
         self, variable: str, x: Any, parts: containers.Contents, part: Callable[[str, Any], Any]
@@ -196,11 +153,6 @@ class Captures:
     def item_access(self, key: Any) -> str:
         return f"[{key!r}]" if type(key) in (str, int) else f"[{self.constant(key)}]"
 
-    def _parameter(self, type: Type, text: str, value: Any) -> Value:
-        param = state.current().builder.root.add_param(type)
-        self.inputs[param] = text, value
-        return param
-
     def _number(self, variable: str, x: Any, name: str, varies: bool) -> Any:
         dtype = values.supported(x.dtype, name) if isinstance(x, np.generic) else values.dtype_of(x)
         if dtype.kind in "biu":
@@ -211,7 +163,7 @@ class Captures:
                 return x
             if isinstance(x, int):
                 self.guard(f"{-(2**63)} <= {variable} < {2**63}")
-        return Scalar(self._parameter(Type(dtype), variable, x), values.is_weak(x))
+        return Scalar(self.parameter(Type(dtype), variable, x), values.is_weak(x))
 
     def _array(self, variable: str, x: Any, name: str, private: bool) -> Array:
         if type(x) not in (np.ndarray, np.memmap):
@@ -224,13 +176,13 @@ class Captures:
         self.lines.append(f"{variable} = usable({variable})")
         x = _usable(x)
         if not x.ndim:
-            return Array.of(self._parameter(Type(dtype), f"{variable}[()]", x[()]), name)
+            return Array.of(self.parameter(Type(dtype), f"{variable}[()]", x[()]), name)
         shape = []
         for axis, size in enumerate(x.shape):
-            shape.append(self._parameter(Type(INDEX), f"{variable}.shape[{axis}]", size))
+            shape.append(self.parameter(Type(INDEX), f"{variable}.shape[{axis}]", size))
             shape[-1].known_bounds = 0, ir.MAX_LENGTH
         self.inner_axes.update(shape if self.all_static else shape[1:])
-        param = self._parameter(Type(dtype, tuple(shape)), variable, x)
+        param = self.parameter(Type(dtype, tuple(shape)), variable, x)
         self.guard(f"{variable}.flags.c_contiguous is {x.flags.c_contiguous}")
         if not x.flags.c_contiguous:
             self.strided.add(param)
@@ -239,115 +191,6 @@ class Captures:
         if not private:
             self.origins[id(array.cell)] = variable, x, array.cell
         return array
-
-    # Making run-time values constant
-
-    def sources(self, value: Value) -> frozenset[Value] | None:
-        """The parameters that `value` is a plain function of; None if it is not one."""
-        if value.region is None:
-            return frozenset()
-        if value in self.inputs:
-            return frozenset([value])
-        if value not in self._sources:
-            op, found = value.op, None
-            if op and not op.regions and op.primitive is not ops.undefined:
-                each = [self.sources(operand) for operand in op.operands]
-                found = None if None in each else frozenset().union(*filter(None, each))
-            self._sources[value] = found
-        return self._sources[value]
-
-    def present_value(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
-        """In this call, for a value that has `sources`."""
-        known = {} if known is None else known
-        if value.region is None:
-            return value.const
-        if value in self.inputs:
-            return np.asarray(self.inputs[value][1], value.dtype)[()]
-        if value not in known:
-            op = value.op
-            assert op
-            with np.errstate(all="ignore"):
-                results = op.primitive.evaluate(
-                    op, *(self.present_value(x, known) for x in op.operands)
-                )
-            for result, computed in zip(op.results, results, strict=True):
-                known[result] = np.asarray(computed, result.dtype)[()]
-        return known[value]
-
-    def fix(self, value: Value) -> Any:
-        """The value in this call, guarded so that it holds in the others; or None."""
-        if (sources := self.sources(value)) is None:
-            return None
-        try:
-            present = self.present_value(value)
-        except (IndexError, NotImplementedError, ValueError):
-            return None
-        self._fix_parameters(sources)
-        return present
-
-    def _fix_parameters(self, params: Iterable[Value]) -> None:
-        for param in sorted(params, key=lambda param: self.inputs[param][0]):
-            while param in self.fixed and self.fixed[param].region:
-                param = self.fixed[param]
-            if param not in self.fixed:
-                text, present = self.inputs[param]
-                if param.dtype.kind in "biu" and not param.shape:
-                    self.guard(f"{text} == {int(present)}")
-                else:
-                    self.guard(f"same_bits({text}, {self.constant(np.array(present))})")
-                self.fixed[param] = ir.constant(np.array(present), param.dtype)
-                self._fix_parameters(size for size in param.shape if isinstance(size, Value))
-
-    def settle(self, size: Dim) -> Dim:
-        """An integer, as a Python int if guards or earlier checks have made it one."""
-        if isinstance(size, int):
-            return size
-        while size in self.fixed:
-            size = self.fixed[size]
-        if size.const is not None:
-            return int(size.const)
-        if (fact := state.current().path.fact(size)) is not None:
-            return fact
-        sources = self.sources(size)
-        if sources and all(self._is_settled(source) for source in sources):
-            return size if (present := self.fix(size)) is None else int(present)
-        return size
-
-    def pin(self, size: Dim) -> Dim:
-        """An integer as a constant, if it depends only on the call's lengths and shared values."""
-        size = self.settle(size)
-        return (
-            size if isinstance(size, int) or (present := self.fix(size)) is None else int(present)
-        )
-
-    def _is_settled(self, param: Value) -> bool:
-        while param in self.fixed:
-            param = self.fixed[param]
-        return param.region is None or param in self.inner_axes
-
-    def fix_if_short(self, shape: Shape) -> None:
-        for size in shape:
-            if isinstance(size, Value) and state.current().in_loop():
-                for source in self.sources(size) or ():
-                    text, present = self.inputs[source]
-                    variable, _, access = text.replace("[()]", "").partition(".")
-                    short = source.type == Type(INDEX) and present <= SHORT_AXIS
-                    if short and self.history.is_steady(self.paths[variable] + access, present):
-                        self._fix_parameters([source])
-
-    def has_free_integers(self) -> bool:
-        free = (param for param in self.inputs if param not in self.fixed and not param.shape)
-        return any(param.dtype.kind in "biu" for param in free)
-
-    def equate(self, a: Value, b: Value) -> bool:
-        """If two lengths are parameters and equal in this call, guard that they stay so."""
-        if a not in self.inputs or b not in self.inputs or self.inputs[a][1] != self.inputs[b][1]:
-            return False
-        order = list(self.inputs)
-        first, second = sorted((a, b), key=order.index)
-        self.guard(f"{self.inputs[first][0]} == {self.inputs[second][0]}")
-        self.fixed[second] = first
-        return True
 
 
 def is_trusted_module(name: object) -> bool:
@@ -365,7 +208,7 @@ def _is_trusted(x: Any) -> bool:
 
 
 def is_generator(x: Any) -> bool:
-    return type(x).__module__.startswith(("numpy.random", "random"))
+    return f"{type(x).__module__}.".startswith(("numpy.random.", "random."))
 
 
 def _refuse_if_opaque(x: Any, name: str) -> None:
@@ -392,8 +235,3 @@ def _usable(x: Any) -> Any:
     if whole and x.flags.aligned and x.dtype.isnative:
         return x
     return x.astype(x.dtype.newbyteorder("="), order="C")
-
-
-def _same_bits(x: Any, expected: Any) -> bool:
-    x = np.asarray(x)
-    return bool(x.shape == expected.shape and x.tobytes() == expected.tobytes())

@@ -10,7 +10,8 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import containers, limits, state
 from loopwise.frontend.containers import Container
-from loopwise.frontend.joins import Copy, Either, Join
+from loopwise.frontend.forms import Copy, Either
+from loopwise.frontend.joins import Join
 from loopwise.frontend.state import DEAD, LimitError, Path, Slot, Unreachable
 from loopwise.frontend.values import Choice
 from loopwise.ir import INDEX, Dim, Type, Value

@@ -12,7 +12,8 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import calls, containers, control, failures, promotion, rows, state, values
-from loopwise.frontend.captures import Captures, Fetcher, History
+from loopwise.frontend.captures import Captures
+from loopwise.frontend.inputs import Fetcher, History
 from loopwise.frontend.state import AliasError, LimitError, Trace, Unreachable
 from loopwise.frontend.values import Array, Scalar, StandIn
 from loopwise.ir import EscapeError, Function, Value

@@ -10,7 +10,8 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.frontend import calls, promotion, state, table, values
-from loopwise.frontend.captures import Captures, History
+from loopwise.frontend.captures import Captures
+from loopwise.frontend.inputs import History
 from loopwise.frontend.values import Scalar
 from loopwise.ir import DType, Function, Type, Value
 from loopwise.ops import Callee
