@@ -9,7 +9,7 @@ demo: .venv/installed-examples
 	$(BIN)/python examples/orbits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check

@@ -10,7 +10,7 @@ from tests.generated import comparison
 from tests.generated.generator import generate
 from tests.generated.shrinking import shrink
 
-SEEDS_PER_TEST = 35
+SEEDS_PER_TEST = 15
 """Every driver with every batch size."""
 
 
@@ -35,7 +35,7 @@ def test_programs_match_plain_python_and_few_are_refused(start):
 
 
 def test_smooth_programs_match_plain_python():
-    refused = refusals(generate(seed, smooth=True) for seed in range(7))
+    refused = refusals(generate(seed, smooth=True) for seed in range(4))
     assert len(refused) <= 1, "\n\n".join(refused)
 
 

@@ -61,9 +61,13 @@ def errors(entry, actual, expected):
     return np.hypot.reduce(abs(gaps))
 
 
+LANES, SECOND_OPINION = OPTIONS[0], OPTIONS[-1]
+
+
 def assert_within_bound(entry):
     columns = plain_loop(entry.call, *entry.args)
-    for options in OPTIONS:
+    # The NumPy back end calls the originals, which bounds against mpmath do not describe.
+    for options in [LANES] if entry.exact else [LANES, SECOND_OPINION]:
         results = leaves(lw.vmap(entry.call, **options)(*entry.args))
         for k, (actual, expected) in enumerate(zip(results, columns, strict=True)):
             assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), f"result {k}"

@@ -10,7 +10,7 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import containers, limits, state
 from loopwise.frontend.containers import Container
-from loopwise.frontend.forms import Copy, Either
+from loopwise.frontend.forms import Either
 from loopwise.frontend.joins import Join
 from loopwise.frontend.state import DEAD, LimitError, Path, Slot, Unreachable
 from loopwise.frontend.values import Choice
@@ -220,8 +220,7 @@ def _name_of(target: object) -> str | None:
 
 def _check_growth(join: Join, allow_choices: bool) -> None:
     for slot, form in join.forms.items():
-        kinds = form.options if isinstance(form, Either) else {}
-        shapes = sum(isinstance(option, Copy) for option in kinds.values())
+        shapes = form.array_count() if isinstance(form, Either) else 0
         if form.breadth() > MAX_OPTIONS or (shapes > 1 and not state.current().by_identity):
             what = "shape" if shapes else "length or kind"
             raise UnsupportedError(

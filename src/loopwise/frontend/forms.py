@@ -160,6 +160,13 @@ class Either(Form):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Either) and [*self.options.items()] == [*other.options.items()]
 
+    def array_count(self) -> int:
+        forms = self.options.values()
+        return sum(
+            isinstance(x.value, Array) if isinstance(x, Same) else isinstance(x, Copy)
+            for x in forms
+        )
+
     def types(self) -> list[Type]:
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
 

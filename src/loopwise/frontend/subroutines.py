@@ -37,7 +37,8 @@ def apply(
 ) -> Sequence[Value]:
     """Call a loop of `ufunc` on each element."""
     callee = _trace(function, tuple(x.dtype for x in operands)).callee
-    if operands[0].dtype.kind == "f":  # NumPy's complex arrays round differently from its scalars.
+    # For complex numbers and for powers, NumPy's arrays give other results than its scalars.
+    if operands[0].dtype.kind == "f" and ufunc is not np.power:
         callee.original = callee.original or ufunc
     return ops.call(callee, operands)
 

@@ -1,6 +1,7 @@
 """The built-in functions and methods of numbers. `int` and `float` make the numbers Python's."""
 
 import functools
+import itertools
 import operator
 
 import numpy as np
@@ -11,6 +12,7 @@ from tests.library.samples import Samples, edges, grid, numpy
 TITLE = "Python's built-in functions"
 s = Samples(6)
 WHOLE = np.array([-(2**62), -1250, -35, -1, 0, 1, 6, 25, 1350, 2**53 + 1, 2**63 - 1])
+ROWS = np.random.default_rng(6).integers(-9, 9, (40, 5))
 DECIMALS = np.concatenate([np.arange(-2005, 3000, 30) / 1000, s.real() * 1e4, [0.5, 2.5, -0.0]])
 
 
@@ -117,4 +119,26 @@ ENTRIES = [
         note="The number of items is fixed. Where NaNs end up may differ.",
     ),
     Entry(builtins("int.is_integer"), lambda n: int(n).is_integer(), (WHOLE,), python=(3, 12)),
+    Entry(
+        numpy("accumulate chain dropwhile islice starmap takewhile", "itertools"),
+        lambda v: (
+            list(itertools.accumulate(itertools.chain(v, [1]))),
+            sum(itertools.takewhile(lambda n: n > -5, v)),
+            sum(itertools.dropwhile(lambda n: n > 0, v)),
+            list(itertools.islice(itertools.starmap(operator.mul, zip(v, v[1:])), 1, 4, 2)),
+        ),
+        (ROWS,),
+    ),
+    Entry(
+        builtins("list.count list.index tuple.count tuple.index"),
+        lambda v: (list(v).index(v[3]), list(v).count(1), tuple(v).index(v[2]), tuple(v).count(0)),
+        (ROWS,),
+    ),
+    Entry(
+        numpy("ix_ vectorize.__call__"),
+        lambda v: np.vectorize(lambda n: n if n > 0 else n * n)(
+            np.outer(v, v)[np.ix_([0, 2], [1])]
+        ),
+        (ROWS,),
+    ),
 ]

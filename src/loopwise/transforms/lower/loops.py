@@ -64,6 +64,8 @@ def fold(
     shape: Shape, state: Sequence[Value], step: Callable[[Shape, Sequence[Value]], Sequence[Value]]
 ) -> Sequence[Value]:
     """Thread `state` through `step` for each index of `shape`, in row-major order."""
+    if 0 in shape:
+        return state
     if is_small(shape):
         for index in indices(shape):
             state = step(index, state)
