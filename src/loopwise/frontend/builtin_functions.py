@@ -168,6 +168,12 @@ def partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return functools.partial(calls.call, function, *args, **kwargs)
 
 
+@native("numpy.vectorize")
+def vectorize(pyfunc: Any, otypes: Any = None) -> Any:
+    dtype = otypes and otypes[0]
+    return functools.partial(calls.call_named, "numpy.vectorize.__call__", pyfunc, dtype)
+
+
 @native("functools.wraps")
 def wraps(wrapped: Any) -> Any:
     return lambda wrapper: wrapper

@@ -125,7 +125,7 @@ ENTRIES = [
             list(itertools.accumulate(itertools.chain(v, [1]))),
             sum(itertools.takewhile(lambda n: n > -5, v)),
             sum(itertools.dropwhile(lambda n: n > 0, v)),
-            list(itertools.islice(itertools.starmap(operator.mul, zip(v, v[1:])), 1, 4, 2)),
+            list(itertools.islice(itertools.starmap(operator.mul, enumerate(v)), 1, 4, 2)),
         ),
         (ROWS,),
     ),
@@ -135,7 +135,7 @@ ENTRIES = [
         (ROWS,),
     ),
     Entry(
-        numpy("ix_ vectorize.__call__"),
+        numpy("ix_ vectorize vectorize.__call__"),
         lambda v: np.vectorize(lambda n: n if n > 0 else n * n)(
             np.outer(v, v)[np.ix_([0, 2], [1])]
         ),

@@ -18,7 +18,7 @@ from loopwise.transforms.variance import Variance
 
 CHUNKS = ((2**18, 2**14), (2**19, 512), (2**24, 4))
 """Bytes that a chunk's largest array may take, each to reach so many examples. Small chunks stay in
-cache, but BLAS needs many rows to repay packing a shared matrix."""
+cache, but BLAS repays packing a shared matrix only for a chunk that is larger than the matrix."""
 
 
 def batch(function: Function, chosen: Callable[[Op], bool], threads: int) -> Function:
@@ -94,7 +94,9 @@ class _Batcher(Rewriter):
 
 def _chunk(body: Region) -> int:
     size = _largest(body)
-    return max(1, *(min(room // size, examples) for room, examples in CHUNKS))
+    factors = (x for op in body.walk() if op.primitive is ops.matmul for x in op.operands)
+    matrix = max((x.dtype.itemsize * likely_size(x.shape) for x in factors), default=0)
+    return max(1, 2 * matrix // size, *(min(room // size, examples) for room, examples in CHUNKS))
 
 
 def _largest(region: Region) -> int:

@@ -179,6 +179,8 @@ class Stored(Array):
         return assemble(self.dtype, (memory.load(self.buffer, k) for k in self._positions(index)))
 
     def put(self, index: Shape, element: Value) -> None:
+        if 0 in self.shape:  # Never reached, and its strides may not tell lanes apart.
+            return
         for position, part in zip(self._positions(index), split(element), strict=True):
             memory.store(self.buffer, position, part)
 
