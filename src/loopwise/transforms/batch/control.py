@@ -97,36 +97,33 @@ class Batch:
         return self
 
     def op(self, op: Op) -> None:
-        primitive, operands = op.primitive, [self.get(x) for x in op.operands]
-        if op.regions:
-            handler = {"cond": self.cond, "while": self.while_, "pfor": self.pfor}[primitive.name]
-            self.bind(op.results, handler(op))
-        elif primitive is ops.check:
-            holds = operands[0]
-            ops.check(ops.all_true(holds.value) if isinstance(holds, Varying) else holds, _FAILURE)
-        elif primitive is derivatives.tape:
+        if op.primitive is derivatives.tape:
             self.known[op.results[0]] = derivatives.tape(op.results[0].dtype)
-        elif primitive is derivatives.push and op.operands[0] in self.variance:
-            derivatives.push(self.uniform(op.operands[0]), self.stacked(op.operands[1]))
-        elif primitive is derivatives.pop and op.operands[0] in self.variance:
-            self.bind(
-                op.results,
-                [derivatives.pop(self.uniform(op.operands[0]), self.type(op.results[0]).shape)],
-            )
-        elif not any(isinstance(x, Varying) for x in operands):
-            self.bind(
-                op.results,
-                ir.current().emit(primitive, [*map(self.uniform, op.operands)], **op.attrs),
-            )
-        elif primitive is derivatives.upper_bound:
-            self.bind(
-                op.results,
-                [ops.reduce(self.stacked(op.operands[0]), ops.as_value(0), ops.maximum, 1)],
-            )
         else:
-            self.bind(
-                op.results, rules.RULES.get(primitive, rules.elementwise)(op, operands, self.count)
+            self.bind(op.results, self.emit(op))
+
+    def emit(self, op: Op) -> Sequence[Value]:
+        primitive, operands = op.primitive, [self.get(x) for x in op.operands]
+        first = op.operands[0] if op.operands else None
+        if op.regions:
+            return {"cond": self.cond, "while": self.while_, "pfor": self.pfor}[primitive.name](op)
+        if first and primitive is ops.check:
+            holds = (
+                ops.all_true(self.stacked(first)) if first in self.variance else self.uniform(first)
             )
+            ops.check(holds, _FAILURE)
+            return []
+        if first and first in self.variance:
+            if primitive is derivatives.push:
+                derivatives.push(self.uniform(first), self.stacked(op.operands[1]))
+                return []
+            if primitive is derivatives.pop:
+                return [derivatives.pop(self.uniform(first), self.type(op.results[0]).shape)]
+            if primitive is derivatives.upper_bound:
+                return [ops.reduce(self.stacked(first), ops.as_value(0), ops.maximum, 1)]
+        if any(isinstance(x, Varying) for x in operands):
+            return rules.RULES.get(primitive, rules.elementwise)(op, operands, self.count)
+        return ir.current().emit(primitive, [*map(self.uniform, op.operands)], **op.attrs)
 
     # Arrays whose shape differs by example
 
@@ -146,16 +143,10 @@ class Batch:
             return None
         ragged, end = set[Value](), start + 1
         for position, op in enumerate(region.ops[start:], start):
-            if not ragged.isdisjoint(op.free_values()):
+            if position == start or not ragged.isdisjoint(op.free_values()):
                 end = position + 1
-                ragged.update(
-                    x
-                    for earlier in region.ops[start:end]
-                    for x in earlier.results
-                    if self.is_ragged(x)
-                )
-            elif position == start:
-                ragged.update(filter(self.is_ragged, op.results))
+                made = (x for earlier in region.ops[start:end] for x in earlier.results)
+                ragged.update(filter(self.is_ragged, made))
         return end
 
     def one_by_one(self, region: Region, start: int, end: int) -> None:
@@ -174,12 +165,7 @@ class Batch:
             for value in needed:
                 found = self.get(value)
                 if isinstance(found, Varying):
-                    row = (
-                        ops.view(found.rows, Window.row(found.rows.shape, index))
-                        if found.rows
-                        else index
-                    )
-                    found = ops.view(found.array, Window.row(found.array.shape, row))
+                    found = found.example(index)
                 rewriter.copies[value] = found
             return rewriter.inline(part)
 
@@ -220,7 +206,7 @@ class Batch:
     def while_(self, op: Op) -> Sequence[Value]:
         test, body = op.regions
         if test.results[0] in self.variance:
-            return self.shrinking_loop(op)
+            return _ShrinkingLoop(self, op).emit()
 
         def step(region: Region, state: Sequence[Value]) -> Sequence[Value]:
             inner = self.nested()
@@ -238,63 +224,6 @@ class Batch:
             lambda *x: step(test, x),
             lambda *x: step(body, x),
         )
-
-    def shrinking_loop(self, op: Op) -> Sequence[Value]:
-        """Every example's state keeps its row. Each trip reads and writes those still running.
-
-        The loop carries their number, their rows, a stack for each result, and the uniform state.
-        It also counts its trips: an example that would fail later must not wait for ever on one
-        that the plain loop would not have started, so the batch is given up when patience ends.
-        """
-        (test, body), slots = op.regions, range(len(op.results))
-        shared = [k for k in slots if test.params[k] not in self.variance]
-
-        def step(region: Region, running: Value, rows: Value, *rest: Value) -> Sequence[Value]:
-            rest, trips, patience = rest[:-2], *rest[-2:]
-            stacks, uniform = (
-                list(rest[: len(slots)]),
-                dict(zip(shared, rest[len(slots) :], strict=True)),
-            )
-            running.known_bounds = 0, ops.as_value(self.count).bounds[1]
-            present = ops.view(rows, Window.whole((running,)))
-            inner = self.among(present)
-            inner.known = {
-                region.params[k]: uniform.get(k) or Varying(stacks[k], present) for k in slots
-            }
-            inner.run(region)
-            results = region.results[region is test :]
-            for k in slots:
-                saves = region is test if k in uniform else results[k] is not region.params[k]
-                if saves:
-                    stacks[k] = ops.scatter(
-                        stacks[k], [present], inner.stacked(results[k]), distinct=True
-                    )
-            state = [*stacks, *(inner.uniform(results[k]) for k in shared)]
-            if region is body:
-                return running, rows, *state, ops.add(trips, 1), patience
-            left = ops.gather(present, [ops.true_positions(inner.stacked(test.results[0]))])
-            dropped, running = (
-                ops.less(ops.as_value(left.shape[0]), running),
-                ops.as_value(left.shape[0]),
-            )
-            patience = ops.select(dropped, ops.add(ops.multiply(trips, 16), PATIENCE), patience)
-            if self.whole is not None and "max_trips" not in op.attrs:
-                nobody_waits = ops.less_equal(ops.as_value(self.whole), running)
-                ops.check(ops.bitwise_or(nobody_waits, ops.less(trips, patience)), _FAILURE)
-            state += [trips, patience]
-            return (
-                ops.less(0, running),
-                running,
-                ops.update(rows, Window.whole(left.shape), left),
-                *state,
-            )
-
-        start = [ops.as_value(self.count), ops.iota(self.count), *map(self.stacked, op.operands)]
-        start += (self.uniform(op.operands[k]) for k in shared)
-        start += map(ops.as_value, (0, PATIENCE))
-        return ops.loop(start, lambda *x: step(test, *x), lambda *x: step(body, *x))[
-            2 : 2 + len(slots)
-        ]
 
     def pfor(self, op: Op) -> Sequence[Value]:
         """Each pair of an example and an inner index is an example of one larger batch."""
@@ -320,6 +249,72 @@ class Batch:
             ops.less(0, ops.as_value(size)), run, lambda: [*map(ops.undefined, types)]
         )
         return found if seeds else [ops.view(x, Window.row(x.shape, 0)) for x in found]
+
+
+class _ShrinkingLoop:
+    """A divergent loop. Each example's state keeps its row, and a trip touches the running ones.
+
+    The loop carries their number and rows, a count of trips with its limit, a stack for each
+    result, and the uniform state. The limit is for an example that has left and would fail later:
+    it must not wait for ever on one that the plain loop would never have started.
+    """
+
+    def __init__(self, batch: Batch, loop: Op) -> None:
+        self.batch = batch
+        self.loop = loop
+        self.slots = range(len(loop.results))
+        self.shared = [k for k in self.slots if loop.regions[0].params[k] not in batch.variance]
+
+    def emit(self) -> Sequence[Value]:
+        batch, operands = self.batch, self.loop.operands
+        progress = (
+            ops.as_value(batch.count),
+            ops.iota(batch.count),
+            *map(ops.as_value, (0, PATIENCE)),
+        )
+        state = [*map(batch.stacked, operands), *(batch.uniform(operands[k]) for k in self.shared)]
+        return ops.loop([*progress, *state], self.test, self.body)[len(progress) :][
+            : len(self.slots)
+        ]
+
+    def test(
+        self, running: Value, rows: Value, trips: Value, limit: Value, *state: Value
+    ) -> Sequence[Value]:
+        test = self.loop.regions[0]
+        inner, present, following = self.step(test, running, rows, state)
+        staying = ops.gather(present, [ops.true_positions(inner.stacked(test.results[0]))])
+        left = ops.as_value(staying.shape[0])
+        limit = ops.select(
+            ops.less(left, running), ops.add(ops.multiply(trips, 16), PATIENCE), limit
+        )
+        if self.batch.whole is not None and "max_trips" not in self.loop.attrs:
+            nobody_waits = ops.less_equal(ops.as_value(self.batch.whole), left)
+            ops.check(ops.bitwise_or(nobody_waits, ops.less(trips, limit)), _FAILURE)
+        rows = ops.update(rows, Window.whole(staying.shape), staying)
+        return ops.less(0, left), left, rows, trips, limit, *following
+
+    def body(
+        self, running: Value, rows: Value, trips: Value, limit: Value, *state: Value
+    ) -> Sequence[Value]:
+        _, _, following = self.step(self.loop.regions[1], running, rows, state)
+        return running, rows, ops.add(trips, 1), limit, *following
+
+    def step(
+        self, region: Region, running: Value, rows: Value, state: Sequence[Value]
+    ) -> tuple[Batch, Value, list[Value]]:
+        """Run a region on the running examples. Gives their batch and rows, and the new state."""
+        stacks, is_test = list(state[: len(self.slots)]), region is self.loop.regions[0]
+        uniform = dict(zip(self.shared, state[len(self.slots) :], strict=True))
+        running.known_bounds = 0, ops.as_value(self.batch.count).bounds[1]
+        present = ops.view(rows, Window.whole((running,)))
+        inner, results = self.batch.among(present), region.results[is_test:]
+        for k, param in enumerate(region.params):
+            inner.known[param] = uniform.get(k) or Varying(stacks[k], present)
+        inner.run(region)
+        for k, result in enumerate(results):
+            if is_test if k in uniform else result is not region.params[k]:
+                stacks[k] = ops.scatter(stacks[k], [present], inner.stacked(result), distinct=True)
+        return inner, present, [*stacks, *(inner.uniform(results[k]) for k in self.shared)]
 
 
 class _Anonymous(Rewriter):

@@ -25,6 +25,10 @@ class Varying:
     def value(self) -> Value:
         return self.array if self.rows is None else ops.gather(self.array, [self.rows])
 
+    def example(self, index: Value) -> Value:
+        row = ops.view(self.rows, Window.row(self.rows.shape, index)) if self.rows else index
+        return ops.view(self.array, Window.row(self.array.shape, row))
+
     def among(self, rows: Value) -> Varying:
         return Varying(self.array, rows if self.rows is None else ops.gather(self.rows, [rows]))
 

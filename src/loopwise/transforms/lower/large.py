@@ -33,15 +33,14 @@ def suits_blas(dtype: DType, rows: Dim, inner: Dim, columns: Dim) -> bool:
 def _for_blas(x: Array) -> tuple[Stored, bool]:
     """`x` with its rows or else its columns contiguous, and whether it is the columns."""
     if isinstance(x, Stored):
-        for transposed in (False, True):
-            (near, length), (far, count) = [*zip(x.strides[-2:], x.shape[-2:], strict=True)][
-                :: 1 if transposed else -1
-            ]
-            apart = far == length or (
-                isinstance(far, int) and isinstance(length, int) and length <= far < 2**31
+        for along, across in ((-1, -2), (-2, -1)):
+            length, spacing = x.shape[along], x.strides[across]
+            wider = (
+                isinstance(length, int) and isinstance(spacing, int) and length < spacing < 2**31
             )
-            if (near == 1 or length == 1) and (apart or count == 1):
-                return x, transposed
+            apart = spacing == length or wider or x.shape[across] == 1
+            if apart and (x.strides[along] == 1 or length == 1):
+                return x, along == -2
     return x.copy(), False
 
 
