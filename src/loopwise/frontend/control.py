@@ -220,9 +220,9 @@ def _name_of(target: object) -> str | None:
 
 def _check_growth(join: Join, allow_choices: bool) -> None:
     for slot, form in join.forms.items():
-        shapes = form.array_count() if isinstance(form, Either) else 0
-        if form.breadth() > MAX_OPTIONS or (shapes > 1 and not state.current().by_identity):
-            what = "shape" if shapes else "length or kind"
+        sizes = form.array_sizes() if isinstance(form, Either) else []
+        if form.breadth() > MAX_OPTIONS or any(size > sizes[0] for size in sizes):
+            what = "shape" if sizes else "length or kind"
             raise UnsupportedError(
                 f"{slot.name} changes its {what} inside a loop whose trip count "
                 "depends on the data.",

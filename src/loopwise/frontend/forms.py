@@ -160,12 +160,16 @@ class Either(Form):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Either) and [*self.options.items()] == [*other.options.items()]
 
-    def array_count(self) -> int:
-        forms = self.options.values()
-        return sum(
-            isinstance(x.value, Array) if isinstance(x, Same) else isinstance(x, Copy)
-            for x in forms
+    def array_sizes(self) -> list[int]:
+        """Of the options that are arrays, in the order in which they were met."""
+        copies = (
+            form.type.shape if isinstance(form, Copy) else form for form in self.options.values()
         )
+        shapes = (
+            x.value.dims if isinstance(x, Same) and isinstance(x.value, Array) else x
+            for x in copies
+        )
+        return [ir.static_size(shape) or 0 for shape in shapes if isinstance(shape, tuple)]
 
     def types(self) -> list[Type]:
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
