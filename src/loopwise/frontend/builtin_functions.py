@@ -30,6 +30,7 @@ from loopwise.frontend.table import native
 from loopwise.frontend.values import Array, Scalar, StandIn, Traced
 from loopwise.ir import INDEX
 from loopwise.library import intrinsics
+from loopwise.ops.elementwise import part_dtype
 
 FLOAT, COMPLEX = np.dtype(float), np.dtype(complex)
 
@@ -249,7 +250,7 @@ def fma(*operands: Any) -> Any:
 @native(f"{_INTRINSICS}.make_complex")
 def make_complex(*parts: Any) -> Any:
     whole = values.result_type([*parts, np.complex64(0)])
-    return values.result(ops.complex_(*_broadcast(parts, np.dtype(f"f{whole.itemsize // 2}"))))
+    return values.result(ops.complex_(*_broadcast(parts, part_dtype(whole))))
 
 
 def _reinterpret(kind: str, x: Any) -> Any:

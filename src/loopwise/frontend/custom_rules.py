@@ -25,7 +25,7 @@ def stop_gradient(nest: Any) -> Any:
             return Choice([(flag, stop_gradient(option)) for flag, option in x.possible()])
         return (
             nests.standing_for(x, derivatives.stop_gradient(nests.value_of(x)))
-            if nests.is_numeric(x)
+            if values.is_numeric(x)
             else x
         )
 
@@ -45,7 +45,7 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
     if rule is None:
         raise TypeError("a custom_jvp function is differentiated before defjvp has given it a rule")
     leaves = nests.leaves_of(args)
-    floats = [nests.is_numeric(x) and values.dtype_of(x).kind in "fc" for x in leaves]
+    floats = [values.is_numeric(x) and values.dtype_of(x).kind in "fc" for x in leaves]
     level = levels.pop()
     try:
         detached = derivatives.detach(
@@ -75,7 +75,7 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
 def _no_tangent(x: Any) -> Any:
     return (
         values.result(ops.zeros(ir.Type(np.dtype(float), shapes.of(x))))
-        if nests.is_numeric(x)
+        if values.is_numeric(x)
         else None
     )
 

@@ -34,10 +34,6 @@ FORWARD_INPUTS = 2
 """`grad` of a loop uses forward mode, which needs no tape, for up to this many numbers."""
 
 
-def is_numeric(x: Any) -> bool:
-    return isinstance(x, Array) or values.is_number(x)
-
-
 def leaves_of(nest: Any) -> list[Any]:
     return [constants.shared(control.by_value(x)) for x in containers.leaves(nest) if x is not None]
 
@@ -108,7 +104,7 @@ class _Function:
         self.arguments = tuple(args[k] for k in positions)
         leaves = leaves_of(self.arguments)
         for x in leaves:
-            if not is_numeric(x) or values.dtype_of(x).kind not in "fc":
+            if not values.is_numeric(x) or values.dtype_of(x).kind not in "fc":
                 what = (
                     f"an array of {x.dtype}" if isinstance(x, Array) else attributes.a_type_name(x)
                 )

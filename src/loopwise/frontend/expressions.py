@@ -23,7 +23,6 @@ from loopwise.frontend import (
 )
 from loopwise.frontend.control import Test
 from loopwise.frontend.frames import Frame
-from loopwise.frontend.values import number
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -74,10 +73,6 @@ def condition(frame: Frame, node: ast.expr) -> Test:
     return chain(node.values)
 
 
-def _boolean(test: Test) -> Any:
-    return number(control.as_flag(test), weak=True)
-
-
 @_handles(ast.Constant)
 def _constant(frame: Frame, node: ast.Constant) -> Any:
     return node.value
@@ -125,7 +120,7 @@ def _binary(frame: Frame, node: ast.BinOp) -> Any:
 @_handles(ast.UnaryOp)
 def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
     if isinstance(node.op, ast.Not):
-        return _boolean(condition(frame, node))
+        return operators.boolean(condition(frame, node))
     return operators.unary(OPERATORS[type(node.op)], evaluate(frame, node.operand))
 
 
@@ -154,7 +149,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Any:
         else:
             is_identity = isinstance(op, ast.Is | ast.IsNot)
             test = (operators.identical if is_identity else operators.member)(left, right)
-            result = _boolean(
+            result = operators.boolean(
                 operators.negation(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
             )
         if k + 1 == len(node.ops):

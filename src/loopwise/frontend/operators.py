@@ -62,16 +62,12 @@ def sample(x: Any) -> Any:
     return x
 
 
-def _is_numeric(x: Any) -> bool:
-    return isinstance(x, Array) or values.is_number(x)
-
-
 @control.forks
 def binary(name: str, a: Any, b: Any) -> Any:
     if isinstance(a, _REAL_NUMBERS) and isinstance(b, _REAL_NUMBERS):
         return failures.attempt(real(name), a, b)
     a, b = constants.shared(a), constants.shared(b)
-    if _is_numeric(a) and _is_numeric(b):
+    if values.is_numeric(a) and values.is_numeric(b):
         if values.type_of(a) is complex and values.type_of(b) is np.float64:
             b = calls.call(
                 float, b
@@ -90,7 +86,7 @@ def binary(name: str, a: Any, b: Any) -> Any:
         if other is None and isinstance(x, Array) and name in ("eq", "ne"):
             return calls.call(np.full, shapes.as_tuple(x.dims), name == "ne")
         repeats = name == "mul" and not isinstance(x, Array)
-        if listed and _is_numeric(x) and not values.is_weak(x) and not repeats:
+        if listed and values.is_numeric(x) and not values.is_weak(x) and not repeats:
             return _numpy(name, promotion.as_operand(a), promotion.as_operand(b))
     return _other(name, a, b)
 
@@ -193,7 +189,7 @@ def truth(x: Any) -> Test:
     if type(x) is bool:
         return x
     if isinstance(x, Choice):
-        return truth(control.fork(x, lambda option: _boolean(truth(option))))
+        return truth(control.fork(x, lambda option: boolean(truth(option))))
     if isinstance(x, Traced):
         if shapes.of(x):
             error = failures.as_python(lambda size: bool(np.zeros(min(size, 2))))
@@ -209,7 +205,7 @@ def truth(x: Any) -> Test:
     return truth(calls.call(method)) if method else failures.attempt(bool, x)
 
 
-def _boolean(test: Test) -> Any:
+def boolean(test: Test) -> Any:
     return values.number(control.as_flag(test), weak=True)
 
 
@@ -219,12 +215,12 @@ def negation(test: Test) -> Test:
 
 def both(first: Test, second: Callable[[], Test]) -> Test:
     """`first and second()`."""
-    return truth(control.branch(first, lambda: _boolean(second()), lambda: False))
+    return truth(control.branch(first, lambda: boolean(second()), lambda: False))
 
 
 def either(first: Test, second: Callable[[], Test]) -> Test:
     """`first or second()`."""
-    return truth(control.branch(first, lambda: True, lambda: _boolean(second())))
+    return truth(control.branch(first, lambda: True, lambda: boolean(second())))
 
 
 def any_of(tests: Iterable[Test]) -> Test:
@@ -261,7 +257,7 @@ def identical(a: Any, b: Any) -> Test:
 def member(x: Any, collection: Any) -> Test:
     """`x in collection`."""
     if isinstance(x, Choice) or isinstance(collection, Choice):
-        return truth(control.forks(lambda *args: _boolean(member(*args)))(x, collection))
+        return truth(control.forks(lambda *args: boolean(member(*args)))(x, collection))
     if method := attributes.special(collection, "__contains__"):
         return truth(calls.call(method, x))
     if containers.is_concrete(x) and (
@@ -277,4 +273,4 @@ for _name in UFUNCS:
     _function = unary if UFUNCS[_name].nin == 1 else binary
     native(f"operator.__{_name}__")(functools.partial(_function, _name))
 native("builtins.abs")(functools.partial(unary, "abs"))
-native("operator.not_")(lambda x: _boolean(negation(truth(x))))
+native("operator.not_")(lambda x: boolean(negation(truth(x))))

@@ -19,6 +19,7 @@ from loopwise.frontend.state import AliasError, Poison, Slot
 from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops import Window
+from loopwise.ops.elementwise import part_dtype
 
 WEAK_DTYPES: dict[type, DType] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
 WEAK_TYPES = {dtype.kind: kind for kind, dtype in WEAK_DTYPES.items()}
@@ -93,6 +94,10 @@ def length(size: Dim) -> Any:
 
 def is_number(x: object) -> bool:
     return isinstance(x, Scalar | int | float | complex | np.number | np.bool_)
+
+
+def is_numeric(x: Any) -> bool:
+    return isinstance(x, Array) or is_number(x)
 
 
 def is_weak(x: Any) -> bool:
@@ -251,7 +256,7 @@ class Array(Traced):
     def through(self, step: Step, *, read_only: bool = False) -> Array:
         steps, dtype, sizes = self.steps, self.dtype, self.sizes
         if isinstance(step, Part):
-            dtype = np.dtype(f"f{dtype.itemsize // 2}")
+            dtype = part_dtype(dtype)
         else:
             sizes = step.shape
         if isinstance(step, Window) and steps and isinstance(last := steps[-1], Window):
