@@ -1,5 +1,8 @@
 """A loop compiler for NumPy code: plain Python loops on SIMD lanes and all cores."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
 from loopwise.api.derivatives import (
     custom_jvp,
@@ -34,3 +37,13 @@ __all__ = [
     "vmap",
     "while_loop",
 ]
+
+if TYPE_CHECKING:
+    from loopwise import graph as graph
+else:
+
+    def __getattr__(name):
+        """`loopwise.graph` is imported when it is first used."""
+        if name == "graph":
+            return importlib.import_module("loopwise.graph")
+        raise AttributeError(f"module 'loopwise' has no attribute {name!r}")

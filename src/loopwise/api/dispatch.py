@@ -47,15 +47,15 @@ def run(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Any:
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
-    translation, executable, arguments = prepare(key, function, args, kwargs, options)
-    return translation.assemble(executable(arguments, options.thread_count()))
+    translation, runner, arguments = prepare(key, function, args, kwargs, options)
+    return translation.assemble(runner(arguments, options))
 
 
 def prepare(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
-    key = key, options.backend, options.strategy, options.fastmath
+    key = key, options.backend, options.strategy, options.fastmath, options.executor is None
     return _find(key, function, args, kwargs) or _compile(key, function, args, kwargs, options)
 
 
@@ -75,7 +75,19 @@ def _compile(
         while len(_cache) > FUNCTIONS:
             _cache.popitem(last=False)
         translation = frontend.translate(function, args, kwargs, known.history)
-        executable = build(translation, options)
+        executable = _runner(translation, options)
         arguments, translation.arguments = translation.arguments, []
-        known.variants = [(translation, executable), *known.variants[: VARIANTS - 1]]
+        if translation.fetch:
+            known.variants = [(translation, executable), *known.variants[: VARIANTS - 1]]
         return translation, executable, arguments
+
+
+def _runner(translation: Translation, options: Options) -> Runner:
+    function = translation.function
+    if (symbol := translation.symbol) is not None:
+        return lambda arguments, _: symbol.apply(function, arguments)
+    if options.executor is not None or translation.executor is not None:
+        from loopwise.api import sharding
+
+        return sharding.build(translation, options)
+    return build(function, translation.strided, options)

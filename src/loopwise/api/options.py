@@ -24,6 +24,8 @@ class Options:
     threads: int | None = None
     fastmath: bool = False
     errors: str = "raise"
+    progress: bool = False
+    executor: Any = None
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():

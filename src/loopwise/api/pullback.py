@@ -46,7 +46,7 @@ class Pullback:
             if np.shape(x) != model.shape:
                 raise differentiation.misshapen("cotangent", model.shape, np.shape(x))
             arguments[position] = np.array(x, model.dtype).reshape(-1)
-        found = iter(self._executable(arguments, Options().thread_count()))
+        found = iter(self._executable(arguments, Options()))
         return containers.map_leaves(lambda x: x if x is None else next(found)[()], self._primals)
 
 

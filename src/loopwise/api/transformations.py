@@ -14,7 +14,7 @@ from loopwise import frontend
 from loopwise.api import dispatch
 from loopwise.api.options import Options
 from loopwise.errors import UnsupportedError, calling_line
-from loopwise.frontend import containers, mapping
+from loopwise.frontend import containers, mapping, state
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,12 +48,15 @@ class Compiled:
             functools.update_wrapper(self, fn, updated=())
         self._traced = traced
         self._options = options
+        self._executor = options.executor
         self._axes = axes
         self._key = dispatch.identity(traced)
 
     @_boundary
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
+            trace = state.current()
+            trace.executor = trace.executor or frontend.attribute(self, "_executor")
             return frontend.call(frontend.attribute(self, "_traced"), *args, **kwargs)
         if kwargs or not all(type(x) is np.ndarray for x in args):
             axes = self._axes, None if self._axes is None else 0
@@ -66,7 +69,7 @@ class Compiled:
 
 def as_array(axis: Any, x: Any) -> Any:
     """Array-likes, and lists of numbers that are mapped, as arrays."""
-    if isinstance(x, np.ndarray | np.generic) or callable(x):
+    if isinstance(x, np.ndarray | np.generic | frontend.Symbolic) or callable(x):
         return x
     if (
         hasattr(x, "__array__")

@@ -11,9 +11,12 @@ from loopwise.frontend.calls import call
 from loopwise.frontend.entry import Translation, translate
 from loopwise.frontend.inputs import History
 from loopwise.frontend.state import tracing
+from loopwise.frontend.symbolic import Length, Symbolic
 
 __all__ = [
     "History",
+    "Length",
+    "Symbolic",
     "Translation",
     "attribute",
     "builtin_functions",

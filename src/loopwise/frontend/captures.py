@@ -21,6 +21,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import containers, limits, values
 from loopwise.frontend.inputs import History, Inputs
 from loopwise.frontend.state import LimitError
+from loopwise.frontend.symbolic import Length, Symbolic
 from loopwise.frontend.values import Array, Scalar
 from loopwise.ir import INDEX, Type, Value
 
@@ -39,6 +40,7 @@ class Captures(Inputs):
         self.origins: dict[int, tuple[str, Any, Any]] = {}
         """For an outside object: its variable, the object, and what stands for it."""
         self.strided: set[Value] = set()
+        self.symbols: list[Symbolic] = []
         self.complete = True
         """False once something has been read that cannot be guarded."""
 
@@ -79,7 +81,9 @@ class Captures(Inputs):
         return self.seen[path]
 
     def _convert(self, variable: str, x: Any, name: str, varies: bool, private: bool) -> Any:
-        if x is None or isinstance(x, _SHARED) or _is_trusted(x):
+        if isinstance(x, Symbolic):
+            return self.symbol(x, None if private else name)
+        if x is None or isinstance(x, _SHARED) or _is_trusted(x) or _is_executor(x):
             self.guard(f"{variable} is {self.constant(x)}")
             return x
         self.guard(f"type({variable}) is {self.constant(type(x))}")
@@ -165,6 +169,28 @@ class Captures(Inputs):
                 self.guard(f"{-(2**63)} <= {variable} < {2**63}")
         return Scalar(self.parameter(Type(dtype), variable, x), values.is_weak(x))
 
+    def symbol(self, x: Symbolic, owner: str | None) -> Any:
+        dtype, sizes = values.supported(x.dtype, repr(x)), x.shape
+        if sizes is None:
+            raise UnsupportedError(f"The number of axes of {x!r} is not known.", "Give it a shape.")
+        self.complete = False
+        self.symbols.append(x)
+        shape = tuple(
+            self._length("", Length(x, axis)) if size is None else size
+            for axis, size in enumerate(sizes)
+        )
+        param = self.parameter(Type(dtype, shape), "", x)
+        if not shape:
+            return Scalar(param)
+        array = Array.of(param, owner)
+        array.cell.birth = -1
+        return array
+
+    def _length(self, text: str, size: int | Length) -> Value:
+        param = self.parameter(Type(INDEX), text, size)
+        param.known_bounds = 0, ir.MAX_LENGTH
+        return param
+
     def _array(self, variable: str, x: Any, name: str, private: bool) -> Array:
         if type(x) not in (np.ndarray, np.memmap):
             raise UnsupportedError(
@@ -177,10 +203,7 @@ class Captures(Inputs):
         x = _usable(x)
         if not x.ndim:
             return Array.of(self.parameter(Type(dtype), f"{variable}[()]", x[()]), name)
-        shape = []
-        for axis, size in enumerate(x.shape):
-            shape.append(self.parameter(Type(INDEX), f"{variable}.shape[{axis}]", size))
-            shape[-1].known_bounds = 0, ir.MAX_LENGTH
+        shape = [self._length(f"{variable}.shape[{k}]", size) for k, size in enumerate(x.shape)]
         self.inner_axes.update(shape if self.all_static else shape[1:])
         param = self.parameter(Type(dtype, tuple(shape)), variable, x)
         self.guard(f"{variable}.flags.c_contiguous is {x.flags.c_contiguous}")
@@ -205,6 +228,10 @@ def _is_trusted(x: Any) -> bool:
     if isinstance(x, types.FunctionType):
         return is_trusted_module(x.__globals__.get("__name__"))
     return type(x).__name__ == "_ArrayFunctionDispatcher" or isinstance(x, np.finfo | np.iinfo)
+
+
+def _is_executor(x: Any) -> bool:
+    return hasattr(type(x), "submit") and hasattr(type(x), "shutdown")
 
 
 def is_generator(x: Any) -> bool:

@@ -15,6 +15,7 @@ from loopwise.frontend import calls, containers, control, failures, promotion, r
 from loopwise.frontend.captures import Captures
 from loopwise.frontend.inputs import Fetcher, History
 from loopwise.frontend.state import AliasError, LimitError, Trace, Unreachable
+from loopwise.frontend.symbolic import Symbolic
 from loopwise.frontend.values import Array, Scalar, StandIn
 from loopwise.ir import EscapeError, Function, Value
 from loopwise.transforms.simplify import simplify
@@ -34,6 +35,10 @@ class Translation:
     """The arguments for another call, if this translation fits it. None if that cannot be told."""
     assemble: Callable[[Sequence[Any]], Any]
     """The call's result, from the function's."""
+    symbol: Symbolic | None
+    """One of the symbolic arrays among the arguments, if there are any."""
+    executor: Any
+    """The executor that a transformation inside the function was given, if any."""
 
 
 def translate(
@@ -92,6 +97,8 @@ def _translate(
         captures.arguments(),
         captures.fetcher() if captures.complete else None,
         lambda outputs: make(iter(outputs)),
+        next(iter(captures.symbols), None),
+        trace.executor,
     )
 
 

@@ -40,7 +40,7 @@ def recipe(x: Any, sent: list[Value], *, bounded: bool = True) -> Maker:
     """How to make the real `x` from the run-time values of what this appends to `sent`."""
     if isinstance(x, Scalar):
         sent.append(x.value)
-        return (lambda got: next(got).item()) if x.weak else (lambda got: next(got)[()])
+        return (lambda got: next(got).item()) if x.weak else (lambda got: _scalar(next(got)))
     if isinstance(x, Array):
         return _array_recipe(x, sent) if bounded else _result_recipe(x, sent)
     if isinstance(x, Deferred):
@@ -67,7 +67,15 @@ def _result_recipe(x: Array, sent: list[Value]) -> Maker:
             sent.append(whole)
             return lambda got: next(got).transpose(order)
     sent.append(x.read(as_is=True))
-    return lambda got: np.asarray(next(got))
+    return lambda got: _array(next(got))
+
+
+def _scalar(x: Any) -> Any:
+    return x[()] if isinstance(x, np.ndarray) else x
+
+
+def _array(x: Any) -> Any:
+    return np.asarray(x) if isinstance(x, np.generic) else x
 
 
 def _array_recipe(x: Array, sent: list[Value]) -> Maker:

@@ -13,6 +13,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.frontend import state
+from loopwise.frontend.symbolic import Length, Symbolic
 from loopwise.ir import INDEX, Dim, Shape, Type, Value
 
 Fetcher: TypeAlias = Callable[[Any, tuple[Any, ...], dict[str, Any]], list[Any] | None]
@@ -86,7 +87,7 @@ class Inputs:
         if value.region is None:
             return frozenset()
         if value in self.inputs:
-            return frozenset([value])
+            return frozenset([value]) if self._is_present(value) else None
         if value not in self._sources:
             op, found = value.op, None
             if op and not op.regions and op.primitive is not ops.undefined:
@@ -94,6 +95,9 @@ class Inputs:
                 found = None if None in each else frozenset().union(*filter(None, each))
             self._sources[value] = found
         return self._sources[value]
+
+    def _is_present(self, param: Value) -> bool:
+        return param in self.inputs and not isinstance(self.inputs[param][1], Symbolic | Length)
 
     def present_value(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
         """In this call, for a value that has `sources`."""
@@ -175,12 +179,12 @@ class Inputs:
                         self._fix_parameters([source])
 
     def has_free_integers(self) -> bool:
-        free = (param for param in self.inputs if param not in self.fixed and not param.shape)
-        return any(param.dtype.kind in "biu" for param in free)
+        free = (x for x in filter(self._is_present, self.inputs) if x not in self.fixed)
+        return any(param.dtype.kind in "biu" and not param.shape for param in free)
 
     def equate(self, a: Value, b: Value) -> bool:
         """If two lengths are parameters and equal in this call, guard that they stay so."""
-        if a not in self.inputs or b not in self.inputs or self.inputs[a][1] != self.inputs[b][1]:
+        if not all(map(self._is_present, (a, b))) or self.inputs[a][1] != self.inputs[b][1]:
             return False
         order = list(self.inputs)
         first, second = sorted((a, b), key=order.index)

@@ -188,6 +188,7 @@ class Trace:
         self.statements = 0
         self.loop_depth = 0
         self.checks = 0
+        self.executor: Any = None
 
     @contextlib.contextmanager
     def active(self) -> Iterator[Trace]:

@@ -1,0 +1,1 @@
+"""Loops as Switch/Merge dataflow graphs: build, run, differentiate and exchange them."""
