@@ -1,1 +1,18 @@
-"""What each kind of node computes, a family to a file. Names and attributes are TensorFlow's."""
+"""What each kind of node computes, a family to a file. Names and attributes are TensorFlow's.
+
+Every function here runs as it stands on arrays and NumPy scalars, and also compiles. None changes
+its inputs, though a result may be a view of one.
+"""
+
+from loopwise.graph.operations import (  # noqa: F401
+    activations,
+    containers,
+    control,
+    elementwise,
+    indexing,
+    linalg,
+    reductions,
+    shapes,
+    slicing,
+    values,
+)

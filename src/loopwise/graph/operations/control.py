@@ -3,8 +3,8 @@
 from loopwise.graph.operations.registry import declare
 
 declare("Placeholder PlaceholderV2", "-> dtype")
-declare("Switch", "T bool -> T T")
-declare("Merge", "N*T -> T int32")
+declare("Switch", "T bool -> output_false:T output_true:T")
+declare("Merge", "N*T -> output:T value_index:int32")
 declare("Enter Exit NextIteration", "T -> T")
 declare("LoopCond", "bool -> bool")
 declare("ControlTrigger", "->")

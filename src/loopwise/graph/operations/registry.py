@@ -6,6 +6,7 @@ does a user's. It takes the node's inputs in order, and attributes as keyword-on
 A signature such as "N*T Tidx -> T" lists the inputs and the outputs. Each is the name of the
 attribute that holds its dtype, or a dtype in lower case. "N*T" is as many as the attribute `N`
 says, and "T..." is one for each dtype in the attribute `T`; the function sees either as one list.
+Where there are several outputs each has a name, as in "values:T", by which function bodies know it.
 """
 
 from __future__ import annotations
@@ -39,11 +40,13 @@ class Port(NamedTuple):
     dtype: str
     count_attribute: str | None
     mixed: bool
+    name: str
 
     @staticmethod
     def parse(text: str) -> Port:
-        count, _, dtype = text.removesuffix("...").rpartition("*")
-        return Port(dtype, count or None, text.endswith("..."))
+        name, _, kind = text.rpartition(":")
+        count, _, dtype = kind.removesuffix("...").rpartition("*")
+        return Port(dtype, count or None, kind.endswith("..."), name)
 
     @property
     def is_list(self) -> bool:
@@ -70,13 +73,22 @@ class Operation:
     function: Callable[..., Any] | None
     """None for the nodes that the engines handle themselves, such as `Switch`."""
     defaults: Mapping[str, Any]
-    """For the attributes in the signature that a file may leave out."""
+    """For attributes that a file may leave out: those of the signature, and those for `**rest`."""
     stateful: bool
     """Whether it does more than compute its outputs from its inputs."""
 
     def output_dtypes(self, attrs: Mapping[str, Any]) -> list[ElementType]:
         attrs = {**self.defaults, **attrs}
         return [dtype for port in self.outputs for dtype in port.dtypes(attrs)]
+
+    def output_index(self, name: str, attrs: Mapping[str, Any]) -> int:
+        """Where among a node's outputs the port of this name starts."""
+        index = 0
+        for port in self.outputs:
+            if port.name == name or len(self.outputs) == 1:
+                return index
+            index += len(port.dtypes({**self.defaults, **attrs}))
+        raise ValueError(f"{self.name} has no output named {name!r}")
 
     def grouped(self, inputs: Sequence[Any]) -> list[Any]:
         """A node's inputs, with those of a list port in a list."""
@@ -104,8 +116,12 @@ class Operation:
     @functools.cached_property
     def _keywords(self) -> frozenset[str]:
         assert self.function
+        if not getattr(self.function, "__module__", "").startswith("loopwise"):
+            return frozenset()
         parameters = inspect.signature(self.function).parameters.values()
-        return frozenset(x.name for x in parameters if x.kind is x.KEYWORD_ONLY)
+        named = frozenset(x.name for x in parameters if x.kind is x.KEYWORD_ONLY)
+        takes_rest = any(x.kind is x.VAR_KEYWORD for x in parameters)
+        return named | frozenset(self.defaults if takes_rest else ())
 
     def options(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes that the function takes."""

@@ -1,0 +1,96 @@
+"""Reading and checking the inputs and attributes that hold sizes, axes and indices."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.library.intrinsics import Array, static
+
+Integers = tuple[int, ...]
+
+
+def integers(x: Array) -> Integers:
+    """The elements of `x`. Compiled, they may be known only at run time."""
+    return tuple(x.ravel().tolist())
+
+
+def constants(x: Array) -> Integers:
+    """The elements of `x`, which a compilation must know."""
+    return static(integers(x))
+
+
+def pairs(x: Array, count: int) -> list[tuple[int, int]]:
+    """Amounts to add or remove before and after each of `count` axes."""
+    if x.shape != (count, 2):
+        raise ValueError(f"expected two amounts for each of {count} axes, not shape {x.shape}")
+    if np.any(x < 0):
+        raise ValueError(f"the amounts {x} must not be negative")
+    return [(before, after) for before, after in x.tolist()]
+
+
+def axis_of(axis: Array, rank: int) -> int:
+    """An axis, counted from the first."""
+    index = static(int(axis.item() if isinstance(axis, np.ndarray) else axis))
+    if not -rank <= index < rank:
+        raise ValueError(f"axis {index} is out of bounds for an array of dimension {rank}")
+    return index % rank
+
+
+def along(axis: int, key: Any) -> tuple[Any, ...]:
+    """The subscript that applies `key` to one axis."""
+    return (slice(None),) * axis + (key,)
+
+
+def within(indices: Array, size: int) -> Array:
+    """`indices`, checked. A negative one does not count from the end."""
+    if indices.ndim == 0:
+        if not 0 <= int(indices) < size:
+            raise IndexError(f"index {indices} is not in [0, {size})")
+    elif indices.size and (int(indices.min()) < 0 or int(indices.max()) >= size):
+        low, high = indices.min(), indices.max()
+        raise IndexError(f"index {low if low < 0 else high} is not in [0, {size})")
+    return indices
+
+
+def one_of(name: str, value: Any, *supported: Any) -> None:
+    """Refuse any other value of an attribute."""
+    if value not in supported:
+        raise UnsupportedError(f"The attribute {name}={value!r} is not supported.")
+
+
+def fits(shape: Integers, partial: tuple[int | None, ...] | None) -> bool:
+    """Whether `shape` agrees with what is known of it."""
+    if partial is None:
+        return True
+    return len(shape) == len(partial) and all(
+        known is None or known == size for size, known in zip(shape, partial, strict=True)
+    )
+
+
+def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The identities of the maximum and the minimum."""
+    if dtype.kind == "f":
+        return dtype.type(-np.inf), dtype.type(np.inf)
+    return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+
+
+def channel_axis(x: Array, data_format: str) -> int:
+    one_of("data_format", data_format, "NHWC", "NDHWC", "NCHW", "NCDHW")
+    return 1 if data_format[1] == "C" else int(x.ndim - 1)
+
+
+def per_channel(vector: Array, x: Array, data_format: str) -> Array:
+    """`vector`, shaped to broadcast along the channels of `x`."""
+    axis = channel_axis(x, data_format)
+    if vector.shape != (x.shape[axis],):
+        raise ValueError(f"shape {vector.shape} does not match the channels of shape {x.shape}")
+    return vector.reshape(vector.shape + (1,) * (x.ndim - 1 - axis))
+
+
+def other_axes(x: Array, data_format: str) -> Integers:
+    """All but the axis of the channels."""
+    return tuple(axis for axis in range(x.ndim) if axis != channel_axis(x, data_format))
+
+
+INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)

@@ -1,0 +1,247 @@
+"""Arithmetic, comparisons, casts and functions of single elements."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.graph.operations.arguments import FLOAT32, one_of
+from loopwise.graph.operations.registry import declare, operation
+from loopwise.library.intrinsics import Array, make_complex
+
+UNARY, BINARY = "T -> T", "T T -> T"
+COMPLEX64 = np.dtype(np.complex64)
+
+
+def _declare_all(signature: str, **functions: Callable[..., Any]) -> None:
+    for name, function in functions.items():
+        declare(name, signature, function)
+
+
+_declare_all(UNARY, Neg=operator.neg, Abs=abs, Sign=np.sign, Square=np.square, Sqrt=np.sqrt)
+_declare_all(UNARY, Exp=np.exp, Expm1=np.expm1, Log=np.log, Log1p=np.log1p)
+_declare_all(UNARY, Sin=np.sin, Cos=np.cos, Tan=np.tan, Sinh=np.sinh, Cosh=np.cosh, Tanh=np.tanh)
+_declare_all(UNARY, Asin=np.arcsin, Acos=np.arccos, Atan=np.arctan)
+_declare_all(UNARY, Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
+_declare_all(UNARY, Floor=np.floor, Ceil=np.ceil, Rint=np.rint, Round=np.round)
+_declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Invert=operator.invert)
+_declare_all(BINARY, Add=operator.add, AddV2=operator.add, Sub=operator.sub, Mul=operator.mul)
+_declare_all(BINARY, Pow=np.power, Maximum=np.maximum, Minimum=np.minimum, Atan2=np.arctan2)
+_declare_all(BINARY, BitwiseAnd=operator.and_, BitwiseOr=operator.or_, BitwiseXor=operator.xor)
+_declare_all(BINARY, NextAfter=np.nextafter)
+_declare_all("T -> bool", IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
+_declare_all("T T -> bool", Less=operator.lt, LessEqual=operator.le)
+_declare_all("T T -> bool", Greater=operator.gt, GreaterEqual=operator.ge)
+_declare_all("bool bool -> bool", LogicalAnd=operator.and_, LogicalOr=operator.or_)
+_declare_all("bool -> bool", LogicalNot=operator.invert)
+
+
+@operation("AddN", "N*T -> T")
+def add_n(terms: list[Array]) -> Array:
+    total = terms[0]
+    for term in terms[1:]:
+        if isinstance(term, (np.ndarray, np.generic)) and term.shape != total.shape:
+            raise ValueError(f"cannot add shapes {total.shape} and {term.shape}")
+        total = total + term
+    return total
+
+
+@operation("Rsqrt", UNARY)
+def rsqrt(x: Array) -> Array:
+    return 1 / np.sqrt(x)
+
+
+@operation("SquaredDifference", BINARY)
+def squared_difference(x: Array, y: Array) -> Array:
+    difference = x - y
+    return difference * conjugate(difference)
+
+
+@operation("ClipByValue", "T T T -> T")
+def clip(x: Array, low: Array, high: Array) -> Array:
+    capped = np.where(x > high, high, x)
+    return np.where(capped < low, low, capped)
+
+
+# Division
+
+
+def _divisor(y: Array) -> Array:
+    if y.dtype.kind in "iu" and not (y.all() if y.ndim else y):
+        raise ZeroDivisionError("integer division by zero")
+    return y
+
+
+@operation("FloorDiv", BINARY)
+def floor_divide(x: Array, y: Array) -> Array:
+    return np.floor(x / y) if x.dtype.kind == "f" else x // _divisor(y)
+
+
+@operation("FloorMod", BINARY)
+def floor_remainder(x: Array, y: Array) -> Array:
+    return x % _divisor(y)
+
+
+@operation("Mod TruncateMod", BINARY)
+def truncated_remainder(x: Array, y: Array) -> Array:
+    return np.fmod(x, _divisor(y))
+
+
+@operation("Div RealDiv", BINARY)
+def divide(x: Array, y: Array) -> Array:
+    """As in C: a quotient of integers is rounded towards zero."""
+    return x / y if x.dtype.kind in "fc" else (x - truncated_remainder(x, y)) // y
+
+
+@operation("TruncateDiv", BINARY)
+def truncated_divide(x: Array, y: Array) -> Array:
+    return np.trunc(x / y) if x.dtype.kind == "f" else divide(x, y)
+
+
+def _unless_zero(guard: int, function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    """`function`, but zero wherever its operand number `guard` is."""
+
+    def guarded(x: Array, y: Array) -> Array:
+        return np.where((x, y)[guard] == 0, 0, function(x, y))
+
+    return guarded
+
+
+_declare_all(
+    BINARY,
+    DivNoNan=_unless_zero(1, operator.truediv),
+    MulNoNan=_unless_zero(1, operator.mul),
+    Xdivy=_unless_zero(0, operator.truediv),
+    Xlogy=_unless_zero(0, lambda x, y: x * np.log(y)),
+    Xlog1py=_unless_zero(0, lambda x, y: x * np.log1p(y)),
+)
+
+# Comparisons and choices
+
+
+def _incompatible(x: Array, y: Array) -> bool:
+    sizes = zip(np.shape(x)[::-1], np.shape(y)[::-1], strict=False)
+    return any(a != b and a != 1 and b != 1 for a, b in sizes)
+
+
+@operation("Equal", "T T -> bool")
+def equal(x: Array, y: Array, *, incompatible_shape_error: bool = True) -> Array:
+    return x == y if incompatible_shape_error or not _incompatible(x, y) else np.False_
+
+
+@operation("NotEqual", "T T -> bool")
+def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool = True) -> Array:
+    return x != y if incompatible_shape_error or not _incompatible(x, y) else np.True_
+
+
+@operation("ApproximateEqual", "T T -> bool")
+def approximately_equal(x: Array, y: Array, *, tolerance: float = 1e-5) -> Array:
+    return abs(x - y) < tolerance
+
+
+declare("SelectV2", "bool T T -> T", np.where)
+
+
+@operation("Select", "bool T T -> T")
+def select(condition: Array, x: Array, y: Array) -> Array:
+    """Nothing broadcasts, except that a scalar chooses the whole and a vector chooses rows."""
+    rank = condition.ndim
+    if x.shape != y.shape or condition.shape != (x.shape[:rank] if rank < 2 else x.shape):
+        raise ValueError(f"shape {condition.shape} cannot select from {x.shape} and {y.shape}")
+    return np.where(condition.reshape(condition.shape + (1,) * (x.ndim - rank)), x, y)
+
+
+# Bits and dtypes
+
+
+def _shift_count(y: Array) -> Array:
+    return np.minimum(np.maximum(y, 0), 8 * y.dtype.itemsize - 1)
+
+
+@operation("LeftShift", BINARY)
+def left_shift(x: Array, y: Array) -> Array:
+    return x << _shift_count(y)
+
+
+@operation("RightShift", BINARY)
+def right_shift(x: Array, y: Array) -> Array:
+    return x >> _shift_count(y)
+
+
+@operation("PopulationCount", "T -> uint8")
+def population_count(x: Array) -> Array:
+    return np.bitwise_count(x.astype(f"u{x.dtype.itemsize}"))
+
+
+@operation("Cast", "SrcT -> DstT")
+def cast(x: Array, *, DstT: Any, Truncate: bool = False) -> Array:
+    if x.dtype == DstT:
+        return x
+    if x.dtype.kind == "O" or not isinstance(DstT, np.dtype):
+        raise UnsupportedError("Only numbers can be cast.")
+    if Truncate and x.dtype.kind in "fc" and DstT.kind in "fc" and not np.can_cast(x.dtype, DstT):
+        one_of("Truncate", Truncate, False)
+    return (x.real if x.dtype.kind == "c" and DstT.kind != "c" else x).astype(DstT)
+
+
+@operation("Bitcast", "T -> type")
+def bitcast(x: Array, *, type: np.dtype[Any]) -> Array:
+    """A narrower dtype adds a last axis, and a wider one takes it away."""
+    if x.dtype.itemsize == type.itemsize:
+        return x.view(type)
+    if x.dtype.itemsize > type.itemsize:
+        return np.ascontiguousarray(x[..., None]).view(type)
+    return np.ascontiguousarray(x).view(type).squeeze(-1)
+
+
+# Complex numbers
+
+declare("Complex", "T T -> Tout", make_complex, T=FLOAT32, Tout=COMPLEX64)
+declare("ComplexAbs", "T -> Tout", abs, T=COMPLEX64, Tout=FLOAT32)
+declare("Real", "T -> Tout", np.real, T=COMPLEX64, Tout=FLOAT32)
+declare("Imag", "T -> Tout", np.imag, T=COMPLEX64, Tout=FLOAT32)
+declare("Angle", "T -> Tout", np.angle, T=COMPLEX64, Tout=FLOAT32)
+
+
+@operation("Conj", UNARY, T=COMPLEX64)
+def conjugate(x: Array) -> Array:
+    return np.conjugate(x) if x.dtype.kind == "c" else x
+
+
+# The steps of TensorFlow's gradients, from a function's result `y` and its cotangent
+
+_declare_all(
+    BINARY,
+    TanhGrad=lambda y, dy: dy * conjugate(1 - y * y),
+    SigmoidGrad=lambda y, dy: dy * conjugate(y * (1 - y)),
+    SqrtGrad=lambda y, dy: 0.5 * dy / conjugate(y),
+    RsqrtGrad=lambda y, dy: -0.5 * dy * conjugate(y * y * y),
+)
+declare("ReciprocalGrad InvGrad", BINARY, lambda y, dy: -dy * conjugate(y * y))
+
+# Special functions
+
+
+@functools.cache
+def _scipy_function(name: str) -> Any:
+    import scipy.special
+
+    return getattr(scipy.special, name)
+
+
+def _special(name: str) -> Callable[..., Array]:
+    def apply(*operands: Array) -> Array:
+        return _scipy_function(name)(*operands).astype(operands[0].dtype)
+
+    return apply
+
+
+_declare_all(UNARY, Erf=_special("erf"), Erfc=_special("erfc"), Erfinv=_special("erfinv"))
+_declare_all(UNARY, Ndtri=_special("ndtri"), Lgamma=_special("gammaln"), Digamma=_special("psi"))
+_declare_all(UNARY, BesselI0=_special("i0"), BesselI0e=_special("i0e"), BesselJ0=_special("j0"))
+_declare_all(UNARY, BesselI1=_special("i1"), BesselI1e=_special("i1e"), BesselJ1=_special("j1"))
+_declare_all(BINARY, Igamma=_special("gammainc"), Igammac=_special("gammaincc"))
+_declare_all("T T T -> T", Betainc=_special("betainc"))

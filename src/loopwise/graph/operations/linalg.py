@@ -1,0 +1,177 @@
+"""Products, solvers and factorizations. All but `MatMul` work on the last two axes of a batch."""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.graph.operations.arguments import constants
+from loopwise.graph.operations.elementwise import conjugate
+from loopwise.graph.operations.registry import declare, operation
+from loopwise.library.intrinsics import Array
+
+
+def _adjoint(x: Array, wanted: bool = True) -> Array:
+    return conjugate(np.matrix_transpose(x)) if wanted else x
+
+
+@operation("MatMul", "T T -> T")
+def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
+    if a.ndim != 2 or b.ndim != 2:
+        raise ValueError(f"expected two matrices, not shapes {a.shape} and {b.shape}")
+    return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
+
+
+@operation("BatchMatMul BatchMatMulV2", "T T -> T")
+def batch_matmul(a: Array, b: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
+    if a.ndim < 2 or b.ndim < 2:
+        raise ValueError(f"expected matrices, not shapes {a.shape} and {b.shape}")
+    return _adjoint(a, adj_x) @ _adjoint(b, adj_y)
+
+
+@operation("BatchMatMulV3", "Ta Tb -> Tout")
+def mixed_matmul(
+    a: Array, b: Array, *, Tout: Any, adj_x: bool = False, adj_y: bool = False
+) -> Array:
+    return batch_matmul(a.astype(Tout), b.astype(Tout), adj_x=adj_x, adj_y=adj_y)
+
+
+@operation("Einsum", "N*T -> T")
+def einsum(operands: list[Array], *, equation: str) -> Array:
+    labels = equation.partition("->")[2].replace(".", "")
+    if any(labels.count(label) > 1 for label in labels):
+        raise UnsupportedError(f"The result of the equation {equation!r} repeats a label.")
+    return np.einsum(equation, *operands, optimize=len(operands) > 1)
+
+
+declare("Cross", "T T -> T", np.cross)
+
+# Solving
+
+
+@operation("MatrixInverse", "T -> T")
+def inverse(a: Array, *, adjoint: bool = False) -> Array:
+    return np.linalg.inv(_adjoint(a, adjoint))
+
+
+@operation("MatrixSolve", "T T -> T")
+def solve(a: Array, b: Array, *, adjoint: bool = False) -> Array:
+    return np.linalg.solve(_adjoint(a, adjoint), b)
+
+
+@operation("MatrixTriangularSolve", "T T -> T")
+def triangular_solve(a: Array, b: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
+    return solve(np.tril(a) if lower else np.triu(a), b, adjoint=adjoint)
+
+
+declare("MatrixDeterminant", "T -> T", np.linalg.det)
+
+
+@operation("LogMatrixDeterminant", "T -> sign:T log_abs_determinant:T")
+def log_determinant(a: Array) -> tuple[Array, Array]:
+    sign, logarithm = np.linalg.slogdet(a)
+    return sign, logarithm.astype(a.dtype)
+
+
+# Factorizations. An output that an attribute turns off is an empty vector.
+
+declare("Cholesky", "T -> T", np.linalg.cholesky)
+
+
+@operation("Qr", "T -> q:T r:T")
+def qr(a: Array, *, full_matrices: bool = False) -> tuple[Array, Array]:
+    q, r = np.linalg.qr(a, "complete" if full_matrices else "reduced")
+    return q, r
+
+
+@operation("SelfAdjointEigV2", "T -> e:T v:T")
+def eigh(a: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
+    if not compute_v:
+        return np.linalg.eigvalsh(a).astype(a.dtype), np.zeros(0, a.dtype)
+    values, vectors = np.linalg.eigh(a)
+    return values.astype(a.dtype), vectors
+
+
+@operation("Svd", "T -> s:T u:T v:T")
+def svd(a: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Array, ...]:
+    if not compute_uv:
+        return np.linalg.svdvals(a).astype(a.dtype), np.zeros(0, a.dtype), np.zeros(0, a.dtype)
+    u, values, vh = np.linalg.svd(a, full_matrices)
+    return values.astype(a.dtype), u, _adjoint(vh)
+
+
+# Diagonals
+
+
+def _offsets(rows: int, columns: int) -> Array:
+    """For each element of a matrix, how far it is above the main diagonal."""
+    return np.arange(columns) - np.arange(rows)[:, None]
+
+
+@operation("MatrixBandPart", "T Tindex Tindex -> T")
+def band_part(x: Array, below: Array, above: Array) -> Array:
+    offsets = _offsets(x.shape[-2], x.shape[-1])
+    band = ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above))
+    return np.where(band, x, x.dtype.type(0))
+
+
+@operation("Diag", "T -> T")
+def diag(x: Array) -> Array:
+    return np.diag(x.ravel()).reshape(x.shape + x.shape)
+
+
+@operation("DiagPart", "T -> T")
+def diag_part(x: Array) -> Array:
+    half = x.shape[: x.ndim // 2]
+    if x.shape != half + half:
+        raise ValueError(f"shape {x.shape} is not one shape twice")
+    size = int(np.prod(half))
+    return np.diagonal(x.reshape((size, size))).reshape(half)
+
+
+def _one_diagonal(k: Array) -> int:
+    offsets = constants(k)
+    if offsets[0] != offsets[-1]:
+        raise UnsupportedError(f"A band of diagonals, {offsets}, is not supported: only one is.")
+    return offsets[0]
+
+
+@operation("MatrixSetDiag", "T T -> T")
+def set_diagonal(x: Array, diagonal: Array, offset: int = 0) -> Array:
+    expected = np.diagonal(x, offset, -2, -1).shape
+    if diagonal.shape != expected:
+        raise ValueError(f"expected a diagonal of shape {expected}, not {diagonal.shape}")
+    result, steps = x.copy(), np.arange(expected[-1])
+    result[..., steps + max(-offset, 0), steps + max(offset, 0)] = diagonal
+    return result
+
+
+@operation("MatrixSetDiagV2 MatrixSetDiagV3", "T T int32 -> T")
+def set_diagonal_at(x: Array, diagonal: Array, k: Array) -> Array:
+    return set_diagonal(x, diagonal, _one_diagonal(k))
+
+
+@operation("MatrixDiag", "T -> T")
+def from_diagonal(diagonal: Array) -> Array:
+    return set_diagonal(np.zeros(diagonal.shape + diagonal.shape[-1:], diagonal.dtype), diagonal)
+
+
+@operation("MatrixDiagV2 MatrixDiagV3", "T int32 int32 int32 T -> T")
+def from_diagonal_at(diagonal: Array, k: Array, rows: Array, columns: Array, rest: Array) -> Array:
+    """A size of -1 is the least possible; but if both are, the matrices are square."""
+    offset, length = _one_diagonal(k), diagonal.shape[-1]
+    height = length + max(-offset, 0) if rows < 0 else int(rows)
+    width = length + max(offset, 0) if columns < 0 else int(columns)
+    if rows < 0 and columns < 0:
+        height = width = max(height, width)
+    return set_diagonal(np.full((*diagonal.shape[:-1], height, width), rest), diagonal, offset)
+
+
+@operation("MatrixDiagPart", "T -> T")
+def main_diagonal(x: Array) -> Array:
+    return np.diagonal(x, 0, -2, -1)
+
+
+@operation("MatrixDiagPartV2 MatrixDiagPartV3", "T int32 T -> T")
+def diagonal_at(x: Array, k: Array, padding: Array) -> Array:
+    return np.diagonal(x, _one_diagonal(k), -2, -1)

@@ -1,0 +1,248 @@
+"""Asking for shapes, making arrays, and rearranging whole arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from loopwise.graph.operations.arguments import (
+    INT32,
+    along,
+    axis_of,
+    channel_axis,
+    constants,
+    integers,
+    one_of,
+    pairs,
+)
+from loopwise.graph.operations.elementwise import conjugate
+from loopwise.graph.operations.registry import operation
+from loopwise.library.intrinsics import Array
+
+
+@operation("Shape", "T -> out_type", out_type=INT32)
+def shape_of(x: Array, *, out_type: Any) -> Array:
+    return np.array(np.shape(x), out_type)
+
+
+@operation("ShapeN", "N*T -> N*out_type", out_type=INT32)
+def shapes_of(xs: list[Array], *, out_type: Any) -> list[Array]:
+    return [shape_of(x, out_type=out_type) for x in xs]
+
+
+@operation("Size", "T -> out_type", out_type=INT32)
+def size_of(x: Array, *, out_type: Any) -> Array:
+    return out_type.type(np.size(x))
+
+
+@operation("Rank", "T -> int32")
+def rank_of(x: Array) -> Array:
+    return np.int32(np.ndim(x))
+
+
+def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
+    """Two shapes that broadcast together, at one rank."""
+    rank = max(len(a), len(b))
+    x, y = (np.concatenate([np.ones(rank - len(shape), shape.dtype), shape]) for shape in (a, b))
+    if np.any((x != y) & (x != 1) & (y != 1)):
+        raise ValueError(f"shapes {a} and {b} do not broadcast together")
+    return x, y
+
+
+@operation("BroadcastArgs", "T T -> T")
+def broadcast_shapes(a: Array, b: Array) -> Array:
+    x, y = _aligned(a, b)
+    return np.where(x == 1, y, x)
+
+
+@operation("BroadcastGradientArgs", "T T -> r0:T r1:T")
+def broadcast_axes(a: Array, b: Array) -> tuple[Array, ...]:
+    """For each of two shapes, the axes over which to sum a cotangent of their broadcast."""
+    shapes = [constants(shape) for shape in _aligned(a, b)]
+    differ = shapes[0] != shapes[1]
+    return tuple(
+        np.array([axis for axis, size in enumerate(shape) if differ and size == 1], a.dtype)
+        for shape in shapes
+    )
+
+
+# Making arrays
+
+
+@operation("Fill", "index_type T -> T")
+def fill(shape: Array, value: Array) -> Array:
+    return np.full(integers(shape), value.reshape(()))
+
+
+@operation("Empty", "int32 -> dtype")
+def empty(shape: Array, *, dtype: Any) -> Array:
+    return np.zeros(integers(shape), dtype)
+
+
+@operation("ZerosLike", "T -> T")
+def zeros_like(x: Array) -> Array:
+    return x.zeros_like() if hasattr(x, "zeros_like") else np.zeros(x.shape, x.dtype)
+
+
+@operation("OnesLike", "T -> T")
+def ones_like(x: Array) -> Array:
+    return np.ones(x.shape, x.dtype)
+
+
+@operation("Range", "Tidx Tidx Tidx -> Tidx")
+def range_(start: Array, limit: Array, delta: Array) -> Array:
+    if delta == 0 or (start > limit if delta > 0 else start < limit):
+        raise ValueError(f"steps of {delta} do not lead from {start} to {limit}")
+    if start.dtype.kind != "f":
+        return np.arange(int(start), int(limit), int(delta), start.dtype)
+    return start + np.arange(math.ceil((limit - start) / delta)).astype(start.dtype) * delta
+
+
+@operation("LinSpace", "T T Tidx -> T")
+def linspace(start: Array, stop: Array, count: Array) -> Array:
+    if count < 1:
+        raise ValueError(f"cannot space {count} points")
+    return np.linspace(start, stop, int(count)).astype(start.dtype)
+
+
+@operation("OneHot", "TI int32 T T -> T")
+def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = -1) -> Array:
+    if depth < 0:
+        raise ValueError(f"the depth {depth} is negative")
+    return np.moveaxis(np.where(indices[..., None] == np.arange(int(depth)), on, off), -1, axis)
+
+
+# Rearranging
+
+
+@operation("Reshape", "T Tshape -> T")
+def reshape(x: Array, shape: Array) -> Array:
+    return x.reshape(integers(shape))
+
+
+@operation("Squeeze", "T -> T")
+def squeeze(x: Array, *, squeeze_dims: tuple[int, ...] = ()) -> Array:
+    return x.squeeze(tuple(squeeze_dims) or None)
+
+
+@operation("ExpandDims", "T Tdim -> T")
+def expand_dims(x: Array, axis: Array) -> Array:
+    return x[along(axis_of(axis, x.ndim + 1), None)]
+
+
+@operation("BroadcastTo", "T Tidx -> T")
+def broadcast_to(x: Array, shape: Array) -> Array:
+    return np.broadcast_to(x, integers(shape))
+
+
+@operation("Transpose", "T Tperm -> T")
+def transpose(x: Array, order: Array) -> Array:
+    return x.transpose(constants(order))
+
+
+@operation("ConjugateTranspose", "T Tperm -> T")
+def conjugate_transpose(x: Array, order: Array) -> Array:
+    return conjugate(transpose(x, order))
+
+
+@operation("ReverseV2", "T Tidx -> T")
+def reverse(x: Array, axes: Array) -> Array:
+    return np.flip(x, constants(axes))
+
+
+@operation("Reverse", "T bool -> T")
+def reverse_flagged(x: Array, flags: Array) -> Array:
+    return np.flip(x, tuple(axis for axis, flag in enumerate(constants(flags)) if flag))
+
+
+@operation("Roll", "T Tshift Taxis -> T")
+def roll(x: Array, shifts: Array, axes: Array) -> Array:
+    for shift, axis in zip(integers(shifts), constants(axes), strict=True):
+        x = np.roll(x, shift, axis)
+    return x
+
+
+@operation("Tile", "T Tmultiples -> T")
+def tile(x: Array, multiples: Array) -> Array:
+    if multiples.shape != (x.ndim,):
+        raise ValueError(f"cannot tile {x.ndim} axes by {multiples}")
+    return np.tile(x, integers(multiples))
+
+
+@operation("PadV2", "T Tpaddings T -> T")
+def pad(x: Array, paddings: Array, value: Array) -> Array:
+    return padded(x, pairs(paddings, x.ndim), value)
+
+
+@operation("Pad", "T Tpaddings -> T")
+def pad_with_zeros(x: Array, paddings: Array) -> Array:
+    return padded(x, pairs(paddings, x.ndim), 0)
+
+
+def padded(x: Array, amounts: list[tuple[int, int]], value: Array) -> Array:
+    axes = list(zip(x.shape, amounts, strict=True))
+    result = np.full([before + size + after for size, (before, after) in axes], value, x.dtype)
+    result[tuple(slice(before, before + size) for size, (before, _) in axes)] = x
+    return result
+
+
+@operation("MirrorPad", "T Tpaddings -> T")
+def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
+    one_of("mode", mode, "REFLECT", "SYMMETRIC")
+    edge = int(mode == "REFLECT")
+    for axis, (before, after) in enumerate(pairs(paddings, x.ndim)):
+        size = x.shape[axis]
+        if max(before, after) > max(size - edge, 0):
+            raise ValueError(f"an axis of length {size} is too short to mirror by {paddings}")
+        left = x[along(axis, slice(edge, edge + before))]
+        right = x[along(axis, slice(size - edge - after, size - edge))]
+        x = np.concatenate([np.flip(left, axis), x, np.flip(right, axis)], axis)
+    return x
+
+
+# Moving blocks of space into the batch or the channels
+
+
+@operation("SpaceToBatchND", "T Tblock_shape Tpaddings -> T")
+def space_to_batch(x: Array, block_shape: Array, paddings: Array) -> Array:
+    blocks, n = constants(block_shape), len(block_shape)
+    rest = x.shape[n + 1 :]
+    x = padded(x, [(0, 0), *pairs(paddings, n), *[(0, 0)] * len(rest)], 0)
+    counts = [x.shape[k + 1] // blocks[k] for k in range(n)]
+    split = [size for pair in zip(counts, blocks, strict=True) for size in pair]
+    x = x.reshape((len(x), *split, *rest))
+    moved = np.moveaxis(x, tuple(range(2, 2 * n + 1, 2)), tuple(range(n)))
+    return moved.reshape((len(x) * math.prod(blocks), *counts, *rest))
+
+
+@operation("BatchToSpaceND", "T Tblock_shape Tcrops -> T")
+def batch_to_space(x: Array, block_shape: Array, crops: Array) -> Array:
+    blocks, n = constants(block_shape), len(block_shape)
+    batch, rest = len(x) // math.prod(blocks), x.shape[n + 1 :]
+    sizes = [x.shape[k + 1] * blocks[k] for k in range(n)]
+    x = x.reshape((*blocks, batch, *x.shape[1:]))
+    moved = np.moveaxis(x, tuple(range(n)), tuple(range(2, 2 * n + 1, 2)))
+    x = moved.reshape((batch, *sizes, *rest))
+    for k, (before, after) in enumerate(pairs(crops, n)):
+        if before + after > sizes[k]:
+            raise ValueError(f"an axis of length {sizes[k]} is too short to crop by {crops}")
+        x = x[along(k + 1, slice(before, sizes[k] - after))]
+    return x
+
+
+@operation("SpaceToDepth", "T -> T")
+def space_to_depth(x: Array, *, block_size: int, data_format: str = "NHWC") -> Array:
+    axis, b = channel_axis(x, data_format), block_size
+    x = np.moveaxis(x, axis, -1)
+    n, height, width, depth = x.shape
+    x = x.reshape((n, height // b, b, width // b, b, depth)).swapaxes(2, 3)
+    return np.moveaxis(x.reshape((n, height // b, width // b, depth * b * b)), -1, axis)
+
+
+@operation("DepthToSpace", "T -> T")
+def depth_to_space(x: Array, *, block_size: int, data_format: str = "NHWC") -> Array:
+    axis, b = channel_axis(x, data_format), block_size
+    x = np.moveaxis(x, axis, -1)
+    n, height, width, depth = x.shape
+    x = x.reshape((n, height, width, b, b, depth // (b * b))).swapaxes(2, 3)
+    return np.moveaxis(x.reshape((n, height * b, width * b, depth // (b * b))), -1, axis)

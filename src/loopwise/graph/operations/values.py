@@ -1,0 +1,93 @@
+"""Constants, and the operations that pass values on, check them or print them."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from loopwise.api.derivatives import stop_gradient
+from loopwise.graph.operations.arguments import fits, one_of
+from loopwise.graph.operations.registry import declare, operation
+from loopwise.library.intrinsics import Array
+
+
+@operation("Const", "-> dtype")
+def constant(*, value: Array) -> Array:
+    return value
+
+
+@operation("Identity Snapshot DeepCopy GuaranteeConst", "T -> T")
+@operation("IdentityN", "T... -> T...")
+@operation("PlaceholderWithDefault", "dtype -> dtype")
+# It guards TensorFlow's hand-written gradients; the ones here are derived, to any order.
+@operation("PreventGradient", "T -> T")
+def identity(x: Array) -> Array:
+    return x
+
+
+declare("StopGradient", "T -> T", stop_gradient)
+
+
+@operation("NoOp", "->")
+def nothing() -> None:
+    return None
+
+
+@operation("EnsureShape", "T -> T")
+def ensure_shape(x: Array, *, shape: Any) -> Array:
+    if not fits(np.shape(x), shape.dims):
+        raise ValueError(f"expected shape {shape.dims}, not {np.shape(x)}")
+    return x
+
+
+@operation("CheckNumerics CheckNumericsV2", "T -> T", stateful=True)
+def check_numerics(x: Array, *, message: str) -> Array:
+    if not np.all(np.isfinite(x)):
+        raise ValueError(f"{message}: the value holds an infinity or a NaN")
+    return x
+
+
+def _text(x: Array, limit: int) -> str:
+    """A string, a number, or the first `limit` elements of an array."""
+    if isinstance(x, bytes):
+        return x.decode(errors="replace")
+    if x.ndim == 0:
+        return _text(x.item(), limit) if x.dtype.kind == "O" else f"{x}"
+    return f"{x.ravel()[:limit]}..." if 0 <= limit < x.size else f"{x}"
+
+
+def _listed(text: str, data: list[Array], limit: int) -> str:
+    for x in data:
+        text = f"{text} {_text(x, limit)}"
+    return text
+
+
+@operation("Assert", "bool T... ->", stateful=True)
+def assert_(condition: Array, data: list[Array], *, summarize: int = 3) -> None:
+    if not condition:
+        raise AssertionError(_listed("assertion failed:", data, summarize))
+
+
+@operation("Print", "T U... -> T", stateful=True)
+def print_(
+    x: Array, data: list[Array], *, message: str = "", first_n: int = -1, summarize: int = 3
+) -> Array:
+    one_of("first_n", first_n, -1)
+    print(_listed(message, data, summarize), file=sys.stderr)
+    return x
+
+
+@operation("StringFormat", "T... -> string")
+def string_format(
+    data: list[Array], *, template: str = "%s", placeholder: str = "%s", summarize: int = 3
+) -> Array:
+    text, *pieces = template.split(placeholder)
+    for x, piece in zip(data, pieces, strict=True):
+        text = f"{text}{_text(x, 2 * summarize)}{piece}"
+    return np.array(text.encode(), object)
+
+
+@operation("PrintV2", "string ->", stateful=True)
+def print_text(text: Array, *, output_stream: str = "stderr", end: str = "\n") -> None:
+    one_of("output_stream", output_stream, "stdout", "stderr")
+    print(_text(text, -1), end=end, file=sys.stdout if output_stream == "stdout" else sys.stderr)
