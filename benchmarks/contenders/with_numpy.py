@@ -1,127 +1,11 @@
-"""The batching cases: their inputs, the plain functions that loopwise gets, and NumPy by hand.
+"""NumPy, with the large examples batched and differentiated by hand."""
 
-Every function takes the shared weights first, and then one example or a batch of them.
-"""
+from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-import loopwise as lw
-
-rng = np.random.default_rng(0)
-
-
-def normal(*shape, scale=1.0):
-    return scale * rng.standard_normal(shape, np.float32)
-
-
-def convnet_inputs():
-    weights = normal(1, 5, 5, 8, scale=0.2), normal(8, 3, 3, 16, scale=0.1)
-    return (*weights, normal(400, 10, scale=0.05)), normal(128, 28, 28, 1), rng.integers(0, 10, 128)
-
-
-INPUTS = {
-    "add": lambda: (normal(1024), normal(4096, 1024)),
-    "matmul": lambda: (normal(512, 512), normal(2048, 512)),
-    "rnn": lambda: (normal(256, 128, scale=0.05), normal(256, 100, 128), rng.integers(1, 101, 256)),
-    "mlp_grad": lambda: (
-        (normal(784, 128, scale=0.03), normal(128, 10, scale=0.1)),
-        normal(128, 784),
-    ),
-    "lstm_grad": lambda: (normal(128, 256, scale=0.1), normal(64, 20, 64)),
-    "convnet_grad": convnet_inputs,
-    "jacobian": lambda: (normal(8, 64, 64, scale=0.15), normal(256, 64)),
-    "lstm_hessian": lambda: (normal(80, 256, scale=0.1), normal(16, 16)),
-}
-
-
-def add(bias, x):
-    return x + bias
-
-
-def matmul(weights, x):
-    return x @ weights
-
-
-def rnn(weights, sequence, length):
-    h = np.zeros(weights.shape[1], np.float32)
-    for t in range(length):
-        h = np.tanh(np.concatenate([sequence[t], h]) @ weights)
-    return h
-
-
-def mlp_loss(weights, x):
-    return np.sum(np.tanh(np.tanh(x @ weights[0]) @ weights[1]) ** 2)
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def lstm_loss(weights, sequence):
-    h = c = np.zeros(weights.shape[1] // 4, np.float32)
-    for x in sequence:
-        i, f, g, o = np.split(np.concatenate([x, h]) @ weights, 4)
-        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-        h = sigmoid(o) * np.tanh(c)
-    return np.sum(h**2)
-
-
-def convolve_and_pool(image, kernel):
-    windows = sliding_window_view(image, kernel.shape[1:3], axis=(0, 1))
-    features = np.tensordot(windows, kernel, 3)
-    height, width, channels = features.shape
-    return np.maximum(features.reshape(height // 2, 2, width // 2, 2, channels).max(axis=(1, 3)), 0)
-
-
-def convnet_loss(weights, image, label):
-    features = convolve_and_pool(convolve_and_pool(image, weights[0]), weights[1])
-    logits = features.reshape(-1) @ weights[2]
-    odds = np.exp(logits - logits.max())
-    return -np.log(odds[label] / odds.sum())
-
-
-def deep_net(layers, x):
-    for layer in layers:
-        x = np.tanh(x @ layer)
-    return x
-
-
-PER_EXAMPLE = {
-    "add": add,
-    "matmul": matmul,
-    "rnn": rnn,
-    "mlp_grad": lw.grad(mlp_loss),
-    "lstm_grad": lw.grad(lstm_loss),
-    "convnet_grad": lw.grad(convnet_loss),
-    "jacobian": lw.jacobian(deep_net, 1),
-}
-
-
-def hessian_by_rows(weights, sequence):
-    def row(i):
-        direction = (np.arange(sequence.size) == i).astype(np.float32).reshape(sequence.shape)
-        return lw.jvp(lw.grad(lambda s: lstm_loss(weights, s)), (sequence,), (direction,))[1]
-
-    return lw.for_loop(row, None, sequence.size).reshape(sequence.shape + sequence.shape)
-
-
-def with_vmap(case, args):
-    if case == "lstm_hessian":
-        program = lw.hessian(lstm_loss, 1)
-    else:
-        program = lw.vmap(PER_EXAMPLE[case], in_axes=(None,) + (0,) * (len(args) - 1))
-    return lambda: program(*args)
-
-
-def with_for_loop(case, args):
-    fn = PER_EXAMPLE.get(case)
-
-    def in_order(weights, *batch):
-        return lw.for_loop(lambda i: fn(weights, *[x[i] for x in batch]), None, len(batch[0]))
-
-    program = lw.jit(hessian_by_rows if case == "lstm_hessian" else in_order)
-    return lambda: program(*args)
+from benchmarks.programs import LAYERS, add, matmul, sigmoid
 
 
 def batched_rnn(weights, sequences, lengths):
@@ -216,30 +100,30 @@ def batched_convnet_grad(weights, images, labels):
     return first_pullback(d_first, to_images=False)[0], d_kernel, outer(flat, d_logits)
 
 
-def batched_jacobian(layers, x):
+def batched_jacobian(x):
     slopes = []
-    for layer in layers:
+    for layer in LAYERS:
         x = np.tanh(x @ layer)
         slopes.append(1 - x * x)
-    rows = slopes.pop()[:, :, None] * np.ascontiguousarray(layers[-1].T)
+    rows = slopes.pop()[:, :, None] * np.ascontiguousarray(LAYERS[-1].T)
     spare, width = np.empty_like(rows), x.shape[1]
-    for layer in layers[-2::-1]:
+    for layer in LAYERS[-2::-1]:
         rows *= slopes.pop()[:, None]
         np.matmul(rows.reshape(-1, width), layer.T, out=spare.reshape(-1, width))
         rows, spare = spare, rows
     return rows
 
 
-BY_HAND = {
+PROGRAMS = {
     "add": add,
     "matmul": matmul,
     "rnn": batched_rnn,
-    "mlp_grad": batched_mlp_grad,
+    "per_example_grad": batched_mlp_grad,
     "lstm_grad": batched_lstm_grad,
     "convnet_grad": batched_convnet_grad,
-    "jacobian": batched_jacobian,
+    "batch_jacobian": batched_jacobian,
 }
 
 
-def with_numpy(case, args):
-    return (lambda: BY_HAND[case](*args)) if case in BY_HAND else None
+def forms(workload, args):
+    return {"": partial(PROGRAMS[workload.name], *args)} if workload.name in PROGRAMS else {}

@@ -1,0 +1,1 @@
+"""The benchmarks. `python -m benchmarks.run --help` lists what can be measured."""
