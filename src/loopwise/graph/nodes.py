@@ -6,10 +6,16 @@ of one of these. An array of strings holds `bytes` objects.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from loopwise.errors import UnsupportedError
 from loopwise.frontend import Symbolic
 from loopwise.graph.operations.registry import OPERATIONS, ElementType
 from loopwise.ir import Function
@@ -31,7 +37,7 @@ class TensorType(NamedTuple):
 
 
 class Node:
-    __slots__ = ("attrs", "control_inputs", "graph", "inputs", "name", "op", "shapes")
+    __slots__ = ("_outputs", "attrs", "control_inputs", "graph", "inputs", "name", "op", "shapes")
 
     def __init__(self, graph: Network, name: str, op: str, attrs: dict[str, Any]) -> None:
         self.graph = graph
@@ -43,23 +49,39 @@ class Node:
         self.control_inputs: list[Node] = []
         self.shapes: Sequence[PartialShape] | None = None
         """Of the outputs, if whoever made the node knew them."""
+        self._outputs: dict[int, Output] = {}
+
+    @property
+    def dtypes(self) -> list[ElementType]:
+        """Of the outputs."""
+        if self.op not in OPERATIONS:
+            raise UnsupportedError(f"The op {self.op} of node {self.name!r} is not supported.")
+        return OPERATIONS[self.op].output_dtypes(self.attrs)
 
     @property
     def outputs(self) -> list[Output]:
-        return [Output(self, k) for k in range(len(OPERATIONS[self.op].output_dtypes(self.attrs)))]
+        return [Output(self, k) for k in range(len(self.dtypes))]
 
     def __repr__(self) -> str:
         return f"<{self.op} node {self.name!r}>"
 
 
-class Output(Symbolic):
-    """One result of a node. As `==` adds a node, use `key` to compare outputs."""
+class Output(Symbolic, NDArrayOperatorsMixin):
+    """One result of a node. It acts as an immutable array, on which NumPy's functions add nodes.
+
+    There is one object for each result. As `==` adds a node too, compare outputs with `is`.
+    """
 
     __slots__ = ("index", "node")
+    node: Node
+    index: int
 
-    def __init__(self, node: Node, index: int = 0) -> None:
-        self.node = node
-        self.index = index
+    def __new__(cls, node: Node, index: int = 0) -> Output:
+        output = node._outputs.get(index)
+        if output is None:
+            output = node._outputs[index] = object.__new__(cls)
+            output.node, output.index = node, index
+        return output
 
     @property
     def key(self) -> tuple[Node, int]:
@@ -71,18 +93,101 @@ class Output(Symbolic):
 
     @property
     def dtype(self) -> Any:
-        return OPERATIONS[self.node.op].output_dtypes(self.node.attrs)[self.index]
+        return self.node.dtypes[self.index]
 
     @property
     def shape(self) -> PartialShape:
         shapes = self.node.shapes
         return self.node.graph.infer_shape(self) if shapes is None else shapes[self.index]
 
+    @property
+    def ndim(self) -> int | None:
+        return None if (shape := self.shape) is None else len(shape)
+
     def apply(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
         return self.node.graph.add_function(function, arguments)
 
     def __repr__(self) -> str:
         return f"<output {self.name!r}>"
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        if method == "at":
+            raise TypeError(f"{ufunc.__name__}.at works in place, but graph outputs are immutable")
+        return self.node.graph.compute(function, *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.shape or function is np.ndim:
+            return getattr(self, function.__name__)
+        return self.node.graph.compute(function, *args, **kwargs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.node.graph.compute(operator.getitem, self, index)
+
+    def __getattr__(self, name: str) -> Any:
+        compute = functools.partial(Output._compute_member, self, name)
+        if name in _METHODS:
+            return lambda *args, **kwargs: compute(args, kwargs)
+        if name in _PROPERTIES:
+            return compute()
+        raise AttributeError(f"a graph output has no attribute {name!r}")
+
+    def _compute_member(self, name: str, *call: Any) -> Any:
+        return self.node.graph.compute(_member, self, name, *call)
+
+    def astype(self, dtype: Any) -> Any:
+        return self.node.graph.compute(np.astype, self, np.dtype(dtype))
+
+    def __len__(self) -> int:
+        shape = self.shape
+        if not shape or shape[0] is None:
+            raise TypeError(f"{self!r} has no fixed length: its shape is {shape}")
+        return shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        return np.equal(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return np.not_equal(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def _rebind(self, other: Any) -> Any:
+        """Python then takes `x += y` as `x = x + y`."""
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __imatmul__ = __itruediv__ = __ifloordiv__ = _rebind
+    __imod__ = __ipow__ = __ilshift__ = __irshift__ = __iand__ = __ixor__ = __ior__ = _rebind
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            f"{self!r} is neither true nor false until its graph runs. Use the graph's cond or "
+            "while_loop, or put the `if` or `while` in a function under lw.jit."
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            f"{self!r} has no elements until its graph runs. Join outputs with np.stack, and make "
+            "an array a constant of the graph to index it by one."
+        )
+
+
+_OPERANDS = (Output, int, float, complex, np.number, np.bool_, np.ndarray, list, tuple)
+_PROPERTIES = frozenset(["T", "imag", "mT", "real", "size"])
+_METHODS = frozenset(
+    {"all", "any", "argmax", "argmin", "argsort", "clip", "conj", "conjugate", "copy", "cumprod"}
+    | {"cumsum", "diagonal", "dot", "flatten", "max", "mean", "min", "nonzero", "prod", "ravel"}
+    | {"repeat", "reshape", "round", "searchsorted", "squeeze", "std", "sum", "swapaxes", "take"}
+    | {"trace", "transpose", "var"}
+)
+
+
+def _member(x: Any, name: str, args: Any = None, kwargs: Any = None) -> Any:
+    """An array's property, or the result of its method."""
+    return getattr(x, name) if args is None else getattr(x, name)(*args, **kwargs)
 
 
 class Network:
@@ -102,4 +207,8 @@ class Network:
         return None
 
     def add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        raise NotImplementedError
+
+    def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Add the nodes for a call of a NumPy function on outputs."""
         raise NotImplementedError

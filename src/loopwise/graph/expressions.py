@@ -1,0 +1,109 @@
+"""NumPy calls on outputs.
+
+A call becomes one node where a TensorFlow op has exactly its meaning, which is quick and needs no
+shapes. Any other is compiled like a user's function, and lowered to nodes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import frontend
+from loopwise.api.transformations import jit
+from loopwise.frontend import constants, containers, state
+from loopwise.graph import values
+from loopwise.graph.nodes import Output
+from loopwise.graph.wiring import Wiring, declared_shapes
+
+_BOOL = frozenset([np.dtype(bool)])
+_INTEGERS = frozenset(map(np.dtype, ["int32", "int64"]))
+_FLOATS = frozenset(map(np.dtype, ["float32", "float64"]))
+_NUMBERS = _INTEGERS | _FLOATS
+_PLAIN = _BOOL | _NUMBERS
+
+_FAMILIES = {
+    _PLAIN: "equal:Equal not_equal:NotEqual",
+    _NUMBERS: "add:AddV2 subtract:Sub multiply:Mul negative:Neg absolute:Abs square:Square "
+    "maximum:Maximum minimum:Minimum less:Less less_equal:LessEqual greater:Greater "
+    "greater_equal:GreaterEqual",
+    _FLOATS: "divide:RealDiv power:Pow sqrt:Sqrt exp:Exp log:Log sin:Sin cos:Cos tanh:Tanh "
+    "floor:Floor ceil:Ceil isnan:IsNan isfinite:IsFinite",
+    _INTEGERS: "floor_divide:FloorDiv remainder:FloorMod",
+    _BOOL: "logical_and:LogicalAnd bitwise_and:LogicalAnd logical_or:LogicalOr "
+    "bitwise_or:LogicalOr logical_not:LogicalNot invert:LogicalNot",
+}
+_OPS = {
+    (getattr(np, pair.split(":")[0]), dtype): pair.split(":")[1]
+    for dtypes, pairs in _FAMILIES.items()
+    for pair in pairs.split()
+    for dtype in dtypes
+}
+"""For a ufunc and the dtype that it computes in."""
+
+
+def compute(
+    graph: Wiring, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """`function(*args, **kwargs)`, as nodes of `graph`."""
+    if kwargs.get("out") is not None:
+        raise TypeError("graph outputs cannot be used with `out=`, nor added to an array in place")
+    if not kwargs and (output := _as_node(graph, function, args)) is not None:
+        return output
+    return jit(function)(*args, **kwargs)
+
+
+def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The same call, made by a function without source while that is being compiled."""
+
+    def capture(x: Any) -> Any:
+        return state.current().captures.symbol(x, x.name) if isinstance(x, Output) else x
+
+    args, kwargs = constants.new(containers.map_leaves(capture, (args, kwargs)))
+    return frontend.call(function, *args, **kwargs)
+
+
+def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -> Output | None:
+    if function is np.astype:
+        x, dtype = args[0], np.dtype(args[1])
+        return _cast(graph, x, dtype) if {x.dtype, dtype} <= _PLAIN else None
+    if not isinstance(function, np.ufunc):
+        return None
+    operands = [x if type(x) in (Output, int, float) else np.asarray(x) for x in args]
+    choice = _choose(function, *(getattr(x, "dtype", type(x)) for x in operands))
+    if choice is None:
+        return None
+    op, dtype = choice
+    try:
+        operands = [x if isinstance(x, Output) else np.asarray(x, dtype) for x in operands]
+    except OverflowError:
+        if op.startswith(("Less", "Greater", "Equal", "NotEqual")):
+            return None  # NumPy compares with any integer.
+        raise
+    divisor = operands[-1]
+    if op in ("FloorDiv", "FloorMod") and (isinstance(divisor, Output) or np.any(divisor <= 0)):
+        return None  # TensorFlow fails where NumPy gives 0.
+    shapes = None
+    if all(x.node.shapes is not None for x in operands if isinstance(x, Output)):
+        shapes = [functools.reduce(values.broadcast_shape, (x.shape for x in operands))]
+    inputs = [_cast(graph, x, dtype) if isinstance(x, Output) else x for x in operands]
+    return Output(graph.add(op, inputs, shapes=shapes))
+
+
+@functools.cache
+def _choose(ufunc: np.ufunc, *given: Any) -> tuple[str, np.dtype[Any]] | None:
+    """The op for operands of these dtypes or Python types, and the dtype that it takes them in."""
+    if not all(isinstance(x, type) or x in _PLAIN for x in given):
+        return None
+    dtypes = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))[: ufunc.nin]
+    op = _OPS.get((ufunc, dtypes[0]))
+    return (op, dtypes[0]) if op and len(set(dtypes)) == 1 else None
+
+
+def _cast(graph: Wiring, x: Output, dtype: np.dtype[Any]) -> Output:
+    if x.dtype == dtype:
+        return x
+    return Output(graph.add("Cast", [x], {"DstT": dtype}, shapes=declared_shapes(x)))

@@ -1,0 +1,193 @@
+"""The public face of a graph, which ties building to running, gradients, files and pictures."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loopwise import frontend
+from loopwise.api.transformations import as_array, jit
+from loopwise.frontend import containers
+from loopwise.graph import drawing, expressions, values
+from loopwise.graph.importing import PendingLoop, Subgraph
+from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
+from loopwise.graph.plan import PLACEHOLDERS
+from loopwise.graph.running import ENGINES, Run
+from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
+from loopwise.ir import Function
+
+if TYPE_CHECKING:
+    import graphviz
+
+RUNS = 32
+"""For how many sets of fetches and feeds a graph keeps its plans and compiled code."""
+
+
+class Graph(Subgraph):
+    """A dataflow graph. NumPy's functions and operators on its outputs add nodes to it."""
+
+    def __init__(self, outer: Graph | None = None) -> None:
+        super().__init__(outer)
+        self.inputs: list[str] = []
+        """For a graph made by `from_function`: the names of its arguments."""
+        self.outputs: list[str] = []
+        """For a graph made by `from_function`: the names of its results."""
+        self._run = functools.lru_cache(RUNS)(functools.partial(Run, self))
+
+    @property
+    def nodes(self) -> list[Node]:
+        """In the order that they were added."""
+        return list(self.by_name.values())
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self.by_name):,} nodes>"
+
+    def new_while(
+        self, inputs: Any, name: str | None = None, parallel_iterations: int = PARALLEL_ITERATIONS
+    ) -> PendingLoop:
+        """Start a loop whose test and body are built in graphs of their own."""
+        return PendingLoop(self, inputs, name, parallel_iterations)
+
+    def run(
+        self, fetches: Any, feeds: Mapping[Any, Any] | None = None, engine: str = "auto"
+    ) -> list[Any]:
+        """The values of `fetches`, given those of `feeds`. Both are outputs or their names.
+
+        "dataflow" passes tokens from node to node, and runs any graph. "native" compiles it.
+        "auto" compiles a graph with loops if it can.
+        """
+        if engine not in ENGINES:
+            raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}")
+        if not isinstance(feeds := {} if feeds is None else feeds, Mapping):
+            raise TypeError(f"feeds must map outputs to values, not be a {type(feeds).__name__}")
+        return self._prepare(feeds, fetches)(list(feeds.values()), engine)
+
+    def as_function(self, feeds: Any, fetches: Any) -> Callable[..., tuple[Any, ...]]:
+        """The function from `feeds` to a tuple of `fetches`, for `vmap`, `grad` and the like."""
+        return self._prepare(feeds, fetches).function
+
+    def _prepare(self, feeds: Any, fetches: Any) -> Run:
+        fed = tuple(map(self.output, as_list(feeds)))
+        if len(set(fed)) < len(fed):
+            twice = next(x for x in fed if sum(x is y for y in fed) > 1)
+            raise ValueError(f"{twice.name!r} is fed twice")
+        return self._run(tuple(map(self.output, as_list(fetches))), fed)
+
+    def gradients(
+        self, ys: Any, xs: Any, grad_ys: Any = None, shapes: Mapping[Any, Any] | None = None
+    ) -> list[Output]:
+        """Add the gradients of the sum of `ys`, weighted by `grad_ys`, for each of `xs`.
+
+        `shapes` gives the shapes of placeholders that do not have one.
+        """
+        from loopwise.graph.gradients import gradients
+
+        with self.atomically(), self.name_scope("gradients"):
+            return gradients(
+                self,
+                [self.output(y) for y in as_list(ys)],
+                [self.output(x) for x in as_list(xs)],
+                None if grad_ys is None else as_list(grad_ys),
+                {self.output(x): values.as_shape(shape) for x, shape in (shapes or {}).items()},
+            )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a TensorFlow GraphDef: as text if `path` ends in .pbtxt, and otherwise binary."""
+        from loopwise.graph import graphdef
+
+        graphdef.write(self, path)
+
+    def draw(self) -> graphviz.Digraph:
+        """A picture, which a notebook shows, and whose `render` method writes a file."""
+        return drawing.draw({node: self.loops_around(node) for node in self.by_name.values()})
+
+    def _repr_svg_(self) -> str | None:
+        """For notebooks, which show the plain `repr` if there can be no picture."""
+        try:
+            return self.draw().pipe(format="svg", encoding="utf-8")  # type: ignore[no-any-return]
+        except (ImportError, RuntimeError, ValueError):
+            return None
+
+    # What outputs ask of their graph
+
+    def infer_shape(self, output: Output) -> PartialShape:
+        if output.node.op in PLACEHOLDERS:
+            shape = output.node.attrs.get("shape")
+            return shape.dims if isinstance(shape, TensorShape) else None
+        from loopwise.graph.raising import infer_shapes
+
+        return infer_shapes(self, output)
+
+    def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if frontend.tracing():
+            return expressions.trace(function, args, kwargs)
+        return expressions.compute(self._innermost(args), function, args, kwargs)
+
+    def add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        from loopwise.graph.lowering import add_function
+
+        graph = self._innermost(arguments)
+
+        def adopt(x: Any) -> Any:
+            if isinstance(x, frontend.Length):
+                return x._replace(array=adopt(x.array))
+            return graph._adopt(x) if isinstance(x, Output) else x
+
+        with graph.atomically():
+            arguments = [adopt(x) for x in arguments]
+            with graph._beside([*arguments, *graph._dependencies]):
+                return add_function(graph, function, arguments)
+
+    def _innermost(self, operands: Iterable[Any]) -> Graph:
+        """The graph for a node with these inputs: that of a pending loop, if one is among them."""
+        graph = self
+        for x in operands:
+            if isinstance(x, Output) and isinstance(other := x.node.graph, Graph):
+                graph = other if other._is_inside(graph) else graph
+        return graph
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """Read a TensorFlow GraphDef, binary (.pb) or text (.pbtxt). No code in it is run."""
+    from loopwise.graph import graphdef
+
+    graphdef.read(path, graph := Graph())
+    return graph
+
+
+def from_function(fn: Callable[..., Any], *example_args: Any) -> Graph:
+    """The graph of `fn`, for arguments with the dtypes and shapes of the examples.
+
+    Its `inputs` and `outputs` name the leaves of the arguments and of the result, in order.
+    """
+    graph, compiled = Graph(), jit(fn)
+
+    def placeholder(name: str, example: Any) -> Any:
+        example = as_array(None, example)
+        if not isinstance(example, np.ndarray | np.generic | int | float | complex):
+            return example
+        array = np.asarray(example)
+        x = graph.placeholder(array.dtype, array.shape, name)
+        graph.inputs.append(x.name)
+        return x
+
+    pairs = zip(_parameter_names(fn, len(example_args)), example_args, strict=True)
+    args = [containers.map_leaves(functools.partial(placeholder, name), x) for name, x in pairs]
+    results = [x for x in containers.leaves(compiled(*args)) if x is not None]
+    graph.outputs = [graph.identity(x, "output").name for x in results]
+    return graph
+
+
+def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(fn).parameters.values()
+    except ValueError:
+        return ["input"] * count
+    named = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    valid = [name if name.isascii() and name[0].isalpha() else "input" for name in named]
+    return [*valid, *["input"] * count][:count]

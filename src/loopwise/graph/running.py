@@ -1,0 +1,84 @@
+"""One way of running a graph, from some feeds to some fetches, on either engine."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwise.api.transformations import jit
+from loopwise.errors import UnsupportedError
+from loopwise.graph import values
+from loopwise.graph.nodes import Network, Output
+from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.plan import PLACEHOLDERS, plan
+
+ENGINES = ("auto", "dataflow", "native")
+
+AUTO_NODES = 2_000
+"""A run that needs more nodes is compiled only on request, as that would take many seconds."""
+REFUSALS = 64
+"""How many sets of feed shapes a run remembers that it could not be compiled for."""
+
+
+class Run:
+    def __init__(self, graph: Network, fetches: Sequence[Output], feeds: Sequence[Output]) -> None:
+        self._plan = plan(graph, fetches, [x.key for x in feeds])
+        self._feeds = feeds
+        self._is_worth_compiling = (
+            bool(self._plan.root.children) and len(self._plan.nodes) <= AUTO_NODES
+        )
+        self._refused: set[tuple[tuple[int, ...], ...]] = set()
+
+    @functools.cached_property
+    def function(self) -> Callable[..., tuple[Any, ...]]:
+        from loopwise.graph.raising import as_function
+
+        return as_function(self._plan, self._feeds)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        return jit(self.function)
+
+    @functools.cached_property
+    def _executor(self) -> Any:
+        from loopwise.graph.executor import Executor
+
+        return Executor(self._plan)
+
+    def __call__(self, given: Sequence[Any], engine: str) -> list[Any]:
+        """The fetches, which share no memory with each other, the feeds or the graph."""
+        arrays = [_feed(x, value) for x, value in zip(self._feeds, given, strict=True)]
+        return [np.array(result)[()] for result in self._results(arrays, engine)]
+
+    def _results(self, arrays: Sequence[NDArray[Any]], engine: str) -> Sequence[Any]:
+        shapes = tuple(array.shape for array in arrays)
+        is_auto = engine == "auto"
+        if engine == "native" or (
+            is_auto and self._is_worth_compiling and shapes not in self._refused
+        ):
+            try:
+                return self._compiled(*(x if x.ndim else x[()] for x in arrays))  # type: ignore[no-any-return]
+            except UnsupportedError:
+                if not is_auto:
+                    raise
+                if len(self._refused) >= REFUSALS:
+                    self._refused.clear()
+                self._refused.add(shapes)
+        feeds = {x.key: array for x, array in zip(self._feeds, arrays, strict=True)}
+        return self._executor(feeds)  # type: ignore[no-any-return]
+
+
+def _feed(x: Output, value: Any) -> NDArray[Any]:
+    """A value for `x`, checked against all that the graph says of it."""
+    what = f"the feed for {x.name!r}"
+    if x.node.op not in OPERATIONS:
+        return values.as_array(value, None, what)
+    array = values.as_array(value, x.dtype, what)
+    is_declared = x.node.shapes is not None or x.node.op in PLACEHOLDERS
+    if is_declared and not values.may_equal(x.shape, array.shape):
+        raise ValueError(f"{what} must have shape {x.shape}, not {array.shape}")
+    return array

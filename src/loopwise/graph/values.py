@@ -1,0 +1,114 @@
+"""Python values as the arrays that constants and feeds hold, and partly known shapes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwise.graph.nodes import PartialShape
+from loopwise.graph.operations.registry import ElementType, Opaque
+
+
+def as_dtype(dtype: Any) -> ElementType:
+    if isinstance(dtype, Opaque):
+        return dtype
+    parsed = np.dtype(dtype)
+    if parsed.kind in "SU":
+        return Opaque.string
+    if dtype is None or parsed.kind not in "biufc":
+        raise TypeError(f"a graph holds numbers, booleans and strings, not {dtype}")
+    return parsed.newbyteorder("=")  # type: ignore[no-any-return]
+
+
+def dtype_of(array: NDArray[Any]) -> ElementType:
+    """For an array from `as_array`."""
+    return Opaque.string if array.dtype.kind == "O" else array.dtype
+
+
+def same_dtype(a: ElementType, b: ElementType) -> bool:
+    return a is b if isinstance(a, Opaque) or isinstance(b, Opaque) else a == b
+
+
+def is_literal(x: Any) -> bool:
+    """Whether `x` is Python's own, and so has no dtype of its own."""
+    if isinstance(x, list | tuple):
+        return all(map(is_literal, x))
+    return type(x) in (bool, int, float, complex, range)
+
+
+def as_array(value: Any, dtype: ElementType | None, what: str) -> NDArray[Any]:
+    """`value` as an array of `dtype`, which may share its memory.
+
+    No value changes, except that Python's own floats are rounded to a narrower float.
+    """
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU" and all(isinstance(x, str | bytes) for x in array.flat):
+        texts = [x.encode() if isinstance(x, str) else x for x in np.array(value, object).flat]
+        array = np.array(texts, object).reshape(array.shape)
+    elif array.dtype.kind not in "biufc" or np.ma.is_masked(value):
+        raise TypeError(f"{what} must be numbers of up to 64 bits, not {type(value).__name__}")
+    elif not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    given = dtype_of(array)
+    if dtype is None or same_dtype(given, dtype):
+        return array
+    problem = f"{what} must have dtype {dtype.name}"
+    if isinstance(given, Opaque) or isinstance(dtype, Opaque):
+        raise TypeError(f"{problem}, not {given.name}")
+    if array.size and _KINDS[given.kind] > _KINDS[dtype.kind]:
+        raise TypeError(f"{problem}, not {given.name}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+        if dtype.kind in "fc" and is_literal(value):
+            kept = np.array_equal(np.isfinite(converted), np.isfinite(array))
+        else:
+            back = converted if given.kind == "c" else converted.real
+            kept = np.array_equal(converted, array, equal_nan=True) and np.array_equal(
+                back.astype(given), array, equal_nan=True
+            )
+    if not kept:
+        raise TypeError(f"{problem}, which cannot hold its {given.name} values exactly")
+    return converted
+
+
+_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
+
+
+def as_shape(shape: Any) -> PartialShape:
+    if shape is None:
+        return None
+    sizes = shape if isinstance(shape, Iterable) else [shape]
+    parsed = tuple(None if size is None else operator.index(size) for size in sizes)
+    if any(size is not None and size < 0 for size in parsed):
+        raise ValueError(f"the shape {parsed} has a negative length; None is an unknown one")
+    return parsed
+
+
+def may_equal(a: PartialShape, b: PartialShape) -> bool:
+    if a is None or b is None:
+        return True
+    return len(a) == len(b) and all(m == n or None in (m, n) for m, n in zip(a, b, strict=True))
+
+
+def common_shape(a: PartialShape, b: PartialShape) -> PartialShape:
+    """What is known of an array that has one of two shapes."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(m if m == n else None for m, n in zip(a, b, strict=True))
+
+
+def broadcast_shape(a: PartialShape, b: PartialShape) -> PartialShape:
+    if a is None or b is None:
+        return None
+    if a == b or not b:
+        return a
+    sizes = []
+    for m, n in zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True):
+        if len({m, n} - {1, None}) > 1:
+            raise ValueError(f"operands could not be broadcast together with shapes {a} {b}")
+        sizes.append(n if m == 1 or (m is None and n != 1) else m)
+    return tuple(sizes)
