@@ -10,10 +10,7 @@ FILE_BYTES = (1 << 31) - 1
 """The size of a file, which is also the limit of Protocol Buffers."""
 
 CONSTANT_BYTES = (1 << 31) - 1
-"""The size of one constant, once a repeated value has been written out."""
+"""The size of all a file's constants, once their repeated values have been written out."""
 
-FILLED_BYTES = 1 << 30
-"""The memory for all those elements of a file's constants that the file does not spell out."""
-
-INLINED_NODES = 2_000_000
-"""The nodes that a file's functions add when each call is replaced by the function's body."""
+INLINED_SIZE = 2_000_000
+"""The nodes and edges that a file's functions add, when each call is replaced by its body."""

@@ -8,15 +8,17 @@ found here, in time linear in the number of edges and without recursion.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph import limits
-from loopwise.graph.foreign import Foreign
+from loopwise.graph.foreign import FUNCTIONS, Foreign
 from loopwise.graph.nodes import Network, Node, Output
-from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.operations.registry import OPERATIONS, Opaque, Operation, Port
 
 Key: TypeAlias = tuple[Node, int]
 
@@ -91,21 +93,22 @@ def is_back_edge(source: Node, node: Node) -> bool:
 
 
 def output_count(node: Node) -> int:
-    operation, count = OPERATIONS[node.op], 0
-    for port in operation.outputs:
-        if not port.is_list:
-            count += 1
-            continue
-        name = port.count_attribute or port.dtype
-        value = node.attrs.get(name, operation.defaults.get(name))
-        size = len(value) if port.mixed and isinstance(value, tuple) else value
-        if not isinstance(size, int) or not 0 <= size <= limits.OUTPUTS:
-            raise ValueError(
-                f"the attribute {name!r} of {describe(node)} must give a number of outputs up to "
-                f"{limits.OUTPUTS:,}, but is {value!r}"
-            )
-        count += size
-    return count
+    operation = OPERATIONS[node.op]
+    return sum(port_size(operation, port, node.attrs) for port in operation.outputs)
+
+
+def port_size(operation: Operation, port: Port, attrs: Mapping[str, Any]) -> int:
+    """The number of values in a port. A file's word for it is checked before it is acted on."""
+    if not port.is_list:
+        return 1
+    name = port.count_attribute or port.dtype
+    value = attrs.get(name, operation.defaults.get(name))
+    size = value if not port.mixed else len(value) if isinstance(value, tuple | list) else None
+    if not isinstance(size, int) or not 0 <= size <= limits.OUTPUTS:
+        raise ValueError(
+            f"the attribute {name!r} must give at most {limits.OUTPUTS:,} outputs, but is {value!r}"
+        )
+    return size
 
 
 def describe(node: Node) -> str:
@@ -177,11 +180,13 @@ def _check_support(nodes: Iterable[Node]) -> None:
     users: dict[str, list[str]] = {}
     for node in nodes:
         if node.op not in OPERATIONS:
-            users.setdefault(f"op {node.op}", []).append(node.name)
+            called = node.attrs[FUNCTIONS].unknown_ops if FUNCTIONS in node.attrs else None
+            for op in called or [node.op]:
+                users.setdefault(f"op {op}", []).append(node.name)
             continue
-        for name, value in node.attrs.items():
+        for value in node.attrs.values():
             for x in value if type(value) is tuple else (value,):
-                if type(x) is Foreign and not name.startswith("_"):
+                if type(x) is Foreign:
                     users.setdefault(x.description, []).append(node.name)
     if users:
         lines = [f"  {k}: {_listed(list(dict.fromkeys(x)), 3)}" for k, x in sorted(users.items())]
@@ -192,28 +197,65 @@ def _check_support(nodes: Iterable[Node]) -> None:
 
 
 def _check_edges(nodes: Sequence[Node], fetches: Sequence[Output], fed: frozenset[Key]) -> None:
-    counts = {node: output_count(node) for node in nodes}
-
-    def exists(x: Output) -> bool:
-        return 0 <= x.index < counts.get(x.node, 0) or x.key in fed
-
+    """That each input exists, and has the dtype that the node's attributes call for."""
+    produced = {node: _output_dtypes(node) for node in nodes}
     for node in nodes:
-        try:
-            OPERATIONS[node.op].grouped(node.inputs)
-        except ValueError:
-            raise ValueError(f"{describe(node)} cannot take {len(node.inputs)} inputs") from None
-        if node.op == "Merge" and not node.inputs:
-            raise ValueError(f"{describe(node)} has no inputs")
-        for slot, x in enumerate(node.inputs):
+        for slot, (x, wanted) in enumerate(zip(node.inputs, _input_dtypes(node), strict=True)):
             if x is None:
                 raise ValueError(
                     f"input {slot} of {describe(node)} is still empty: fill it with next_iteration"
                 )
-            if not exists(x):
+            if x.node not in produced and x.node.op in OPERATIONS:
+                produced[x.node] = _output_dtypes(x.node)
+            if x.node not in produced:
+                continue
+            if x.index >= len(produced[x.node]):
                 raise ValueError(f"{describe(node)} takes {x.name!r}, but there is no such output")
+            given = produced[x.node][x.index]
+            if wanted is not None and not _is_same(given, wanted):
+                raise TypeError(
+                    f"input {slot} of {describe(node)} must be {wanted}, but {x.name!r} is {given}"
+                )
     for x in fetches:
-        if not exists(x):
+        if x.key not in fed and x.index >= len(produced[x.node]):
             raise ValueError(f"cannot fetch {x.name!r}: {describe(x.node)} has no such output")
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """NumPy would take anything that a dtype is compared with as the name of one."""
+    return a is b or (isinstance(a, np.dtype) and isinstance(b, np.dtype) and a == b)
+
+
+def _output_dtypes(node: Node) -> list[Any]:
+    try:
+        output_count(node)
+        dtypes = OPERATIONS[node.op].output_dtypes(node.attrs)
+    except KeyError as error:
+        raise ValueError(f"{describe(node)} lacks the attribute {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{describe(node)}: {error}") from None
+    if not all(isinstance(x, np.dtype | Opaque | Foreign) for x in dtypes):
+        raise ValueError(f"{describe(node)} has an attribute that should be a dtype, and is not")
+    return dtypes
+
+
+def _input_dtypes(node: Node) -> list[Any]:
+    """None for an input whose dtype the node leaves open."""
+    operation = OPERATIONS[node.op]
+    try:
+        groups = operation.grouped(node.inputs)
+    except ValueError:
+        groups = []
+    if len(groups) != len(operation.inputs) or (node.inputs and not groups):
+        raise ValueError(f"{describe(node)} cannot take {len(node.inputs)} inputs")
+    if node.op == "Merge" and not node.inputs:
+        raise ValueError(f"{describe(node)} has no inputs")
+    dtypes: list[Any] = []
+    for port, group in zip(operation.inputs, groups, strict=True):
+        dtype, count = node.attrs.get(port.dtype, port.fixed), len(group) if port.is_list else 1
+        is_listed = port.mixed and isinstance(dtype, tuple) and len(dtype) == count
+        dtypes += dtype if is_listed else [None if port.mixed else dtype] * count
+    return dtypes
 
 
 def _assign_frames(plan: Plan) -> None:

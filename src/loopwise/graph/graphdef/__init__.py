@@ -1,0 +1,11 @@
+"""TensorFlow's GraphDef files, binary and text, without TensorFlow.
+
+Reading goes from bytes (`files`, `schema`) to decoded nodes (`attributes`, `tensors`, `functions`)
+to a graph with only Switch and Merge for control flow (`inlining`). Writing is direct, since nodes
+keep TensorFlow's op names and attributes. Nothing in a file is ever run as code.
+"""
+
+from loopwise.graph.graphdef.reading import read
+from loopwise.graph.graphdef.writing import write
+
+__all__ = ["read", "write"]

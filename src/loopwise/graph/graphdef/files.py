@@ -1,0 +1,108 @@
+"""GraphDef messages on disk, in the binary or the text format."""
+
+from __future__ import annotations
+
+import io
+import os
+import secrets
+import shutil
+import textwrap
+from pathlib import Path
+
+from loopwise.graph import limits
+from loopwise.graph.graphdef.schema import Message, new
+
+TEXT_SUFFIXES = frozenset({".pbtxt", ".prototxt", ".textproto", ".txt", ".txtpb"})
+
+
+def load_message(path: Path) -> Message:
+    """The suffix is only a hint, since TensorFlow writes text by default, under any name."""
+    _check_size(path.stat().st_size)
+    data = path.read_bytes()
+    if not data:
+        raise ValueError("the file is empty")
+    likely, other = (_parse_text, _parse_binary) if _is_text(path) else (_parse_binary, _parse_text)
+    try:
+        return _checked(likely(data))
+    except ValueError as error:
+        try:
+            return _checked(other(data))
+        except ValueError:
+            hint = ", but a SavedModel: freeze it first" if path.stem == "saved_model" else ""
+            raise ValueError(f"it is truncated, or not a GraphDef{hint} ({error})") from None
+
+
+def save_message(message: Message, path: Path) -> None:
+    from google.protobuf import text_format
+
+    if _is_text(path):
+        data = text_format.MessageToString(message, as_utf8=False).encode()
+    else:
+        data = message.SerializeToString(deterministic=True)
+    _check_size(len(data))
+    _replace(path, data)
+
+
+def _is_text(path: Path) -> bool:
+    return path.suffix.lower() in TEXT_SUFFIXES
+
+
+def _check_size(size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise ValueError(f"the file takes {size:,} bytes, and the limit is {limits.FILE_BYTES:,}")
+
+
+def _parse_binary(data: bytes) -> Message:
+    message = new("GraphDef")
+    from google.protobuf.message import DecodeError
+
+    try:
+        message.ParseFromString(data)
+    except DecodeError as error:
+        raise ValueError(str(error)) from None
+    return message
+
+
+def _parse_text(data: bytes) -> Message:
+    message = new("GraphDef")
+    from google.protobuf import text_format
+
+    try:
+        return text_format.ParseLines(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), message)
+    except text_format.ParseError as error:
+        place, _, rest = str(error).partition(" : ")  # The rest may quote a very long line.
+        raise ValueError(textwrap.shorten(f"at {place}: {rest[-200:]}", 300)) from None
+    except RecursionError:
+        raise ValueError("its messages nest too deeply") from None
+
+
+def _checked(message: Message) -> Message:
+    """Many files of other kinds parse without complaint, as fields that are not known."""
+    if not message.node and not message.HasField("versions"):
+        raise ValueError("it has no nodes")
+    for k, node in enumerate(message.node):
+        if not node.name or not node.op:
+            raise ValueError(f"node {node.name or k!r} has no {'op' if node.name else 'name'}")
+    return message
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """Leave the old contents or the new, never a part. Links and permissions are kept."""
+    if path.exists() and not path.is_file():  # A pipe or a device, which must stay one.
+        path.write_bytes(data)
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+    finally:
+        if draft.exists():
+            draft.unlink()

@@ -1,0 +1,249 @@
+"""Calls, `If`, `Case` and `While`, rewritten as their bodies between Switch and Merge nodes.
+
+The calling node keeps its name and becomes an `IdentityN` of the results, which also waits for the
+side effects. Its inputs pass through another `IdentityN`, so that the call stays one node in
+effect: nothing in it starts before all its inputs are there, or if one of them is dead. A node of a
+body that would otherwise run regardless, such as a constant, waits for the body's *pivot*.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Container, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise.graph.graphdef.functions import Body, Call, Reference, Template, check_size
+from loopwise.graph.nodes import Network, Node, Output
+
+BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
+
+
+class Outcome(NamedTuple):
+    results: list[Output]
+    effects: list[Node]
+
+
+Branch = Callable[[str, list[Output], Node], Outcome]
+"""Adds nodes under a name, given the arguments and the pivot."""
+
+
+class Inliner:
+    def __init__(self, graph: Network) -> None:
+        self._graph = graph
+        self._calls: deque[tuple[Node, Template, Call]] = deque()
+        self._frames: set[str] = set()
+        self._repeats: Counter[str] = Counter()
+
+    def insert(self, name: str, template: Template) -> Node:
+        """Add a node. If it is a call, `finish` will inline it once it has its inputs."""
+        if template.call is None:
+            node = self._graph.insert(name, template.op, dict(template.attrs))
+            if node.op == "Enter":
+                self._frames.add(str(node.attrs.get("frame_name")))
+            return node
+        node = self._graph.insert(name, *_group(template.call.dtypes))
+        self._calls.append((node, template, template.call))
+        return node
+
+    def finish(self) -> None:
+        check_size(sum(body.size for _, _, call in self._calls for body in call.bodies))
+        while self._calls:
+            node, template, call = self._calls.popleft()
+            try:
+                self._inline(node, template.attrs, call)
+            except ValueError as error:
+                raise ValueError(f"{template.op} node {node.name!r}: {error}") from None
+
+    def _inline(self, node: Node, attrs: dict[str, Any], call: Call) -> None:
+        name, bodies = node.name, call.bodies
+        selector = {"if": [attrs.get("Tcond", BOOL)], "case": [INT32]}.get(call.kind, [])
+        dtypes = selector + bodies[0].argument_dtypes
+        _check_signatures(call, len(node.inputs) - len(selector))
+        op, types = _group(dtypes)
+        entry = self._add(f"{name}/inputs", op, node.inputs, node.control_inputs, **types)
+        inputs = [Output(entry, k) for k in range(len(dtypes))]
+        match call.kind:
+            case "call":
+                outcome = self._copy(bodies[0], name, inputs, entry)
+            case "while":
+                outcome = self._loop(name, bodies, inputs, attrs.get("parallel_iterations", 10))
+            case "if":
+                test = self._value(f"{name}/test", "ToBool", inputs[:1], T=dtypes[0])
+                branches = [functools.partial(self._copy, body) for body in bodies]
+                outcome = self._branch(name, test, branches, inputs[1:], dtypes[1:], call.dtypes)
+            case _:
+                outcome = self._case(bodies, 0, name, inputs, entry)
+        node.inputs = [*outcome.results]
+        node.control_inputs = outcome.effects or ([] if outcome.results else [entry])
+
+    def _copy(
+        self,
+        body: Body,
+        scope: str,
+        arguments: list[Output],
+        pivot: Node,
+        invariants: Collection[Node] = (),
+    ) -> Outcome:
+        """`invariants` are the sources of the arguments that are live even if the pivot is not."""
+
+        def find(x: Reference) -> Output:
+            return arguments[x.position] if x.node is None else Output(nodes[x.node], x.position)
+
+        nodes: dict[str, Node] = {}
+        frames: dict[str, str] = {}
+        for name, template in body.nodes.items():
+            nodes[name] = node = self.insert(self._fresh(f"{scope}/{name}"), template)
+            if node.op == "Enter" and isinstance(frame := node.attrs.get("frame_name"), str):
+                if frame not in frames:
+                    frames[frame] = self._fresh_frame(f"{scope}/{frame}")
+                node.attrs["frame_name"] = frames[frame]
+        for name, template in body.nodes.items():
+            node, inputs = nodes[name], [find(x) for x in template.inputs]
+            node.inputs = [*inputs]
+            node.control_inputs = [
+                pivot if x is None else nodes[x] for x in template.control_inputs
+            ]
+            if not node.control_inputs and all(x.node in invariants for x in inputs):
+                node.control_inputs = [pivot]
+        return Outcome([find(x) for x in body.results], [nodes[x] for x in body.effects])
+
+    def _loop(self, name: str, bodies: list[Body], inputs: list[Output], parallel: Any) -> Outcome:
+        """Variables that the body leaves unchanged enter as constants."""
+        test, body = bodies
+        dtypes = body.argument_dtypes
+        carried = [k for k in range(len(inputs)) if not body.returns_unchanged(k)] or [0]
+        frame = {"frame_name": self._fresh_frame(name), "parallel_iterations": parallel}
+        state = [
+            self._value(f"{name}/Enter", "Enter", [x], T=dtype, is_constant=True, **frame)
+            for x, dtype in zip(inputs, dtypes, strict=True)
+        ]
+        merges: dict[int, Node] = {}
+        for k in carried:
+            state[k].node.attrs["is_constant"] = False
+            merges[k] = self._add(f"{name}/Merge", "Merge", [state[k]], T=dtypes[k], N=2)
+            state[k] = Output(merges[k])
+        invariants = {x.node for k, x in enumerate(state) if k not in merges}
+
+        (tested,), effects = self._copy(test, f"{name}/cond", state, merges[carried[0]], invariants)
+        tested = self._value(f"{name}/test", "ToBool", [tested], T=test.result_dtypes[0])
+        tested = self._value(f"{name}/LoopCond", "LoopCond", [tested], effects)
+        results = list(inputs)
+        for k in carried:
+            switch = self._add(f"{name}/Switch", "Switch", [state[k], tested], T=dtypes[k])
+            results[k] = self._value(f"{name}/Exit", "Exit", [Output(switch, 0)], T=dtypes[k])
+            state[k] = self._value(f"{name}/Identity", "Identity", [Output(switch, 1)], T=dtypes[k])
+
+        pivot = state[carried[0]].node
+        updates, effects = self._copy(body, f"{name}/body", state, pivot, invariants)
+        for k, merge in merges.items():
+            x = updates[k]
+            waits = [*effects, pivot] if x.node in invariants else effects
+            merge.inputs.append(
+                self._value(f"{name}/Next", "NextIteration", [x], waits, T=dtypes[k])
+            )
+        return Outcome(results, [])
+
+    def _branch(
+        self,
+        name: str,
+        test: Output,
+        branches: Sequence[Branch],
+        inputs: list[Output],
+        dtypes: list[Any],
+        result_dtypes: list[Any],
+    ) -> Outcome:
+        """The first branch if the test is false, and the second if it is true."""
+        choice, *switches = (
+            self._add(f"{name}/Switch", "Switch", [x, test], T=dtype)
+            for x, dtype in zip([test, *inputs], [BOOL, *dtypes], strict=True)
+        )
+        pivots, outcomes = [], []
+        for side, scope in enumerate([f"{name}/else", f"{name}/then"]):
+            pivots.append(self._value(f"{scope}/pivot", "Identity", [Output(choice, side)], T=BOOL))
+            arguments = [Output(x, side) for x in switches]
+            outcomes.append(branches[side](scope, arguments, pivots[side].node))
+        results = [
+            self._value(f"{name}/Merge", "Merge", [x.results[k] for x in outcomes], T=dtype, N=2)
+            for k, dtype in enumerate(result_dtypes)
+        ]
+        if not any(x.effects for x in outcomes):
+            return Outcome(results, [])
+        done = [
+            self._value(f"{name}/done", "Identity", [pivot], x.effects, T=BOOL)
+            for pivot, x in zip(pivots, outcomes, strict=True)
+        ]
+        return Outcome(results, [self._add(f"{name}/Merge", "Merge", done, T=BOOL, N=2)])
+
+    def _case(
+        self, bodies: list[Body], first: int, name: str, inputs: list[Output], pivot: Node
+    ) -> Outcome:
+        """A binary search for the index, `inputs[0]`. One out of range ends at the last body."""
+        if len(bodies) == 1:
+            return self._copy(bodies[0], name, inputs[1:], pivot)
+
+        def compare(op: str, bound: int) -> Output:
+            value = np.array(bound, INT32)
+            constant = self._value(f"{name}/bound", "Const", [], [pivot], dtype=INT32, value=value)
+            return self._value(f"{name}/{op}", op, [inputs[0], constant], T=INT32)
+
+        half = len(bodies) // 2
+        bounds = [compare("GreaterEqual", first), compare("Less", first + half)]
+        test = self._value(f"{name}/test", "LogicalAnd", bounds)
+        branches = [
+            functools.partial(self._case, bodies[half:], first + half),
+            functools.partial(self._case, bodies[:half], first),
+        ]
+        dtypes = [INT32, *bodies[0].argument_dtypes]
+        return self._branch(name, test, branches, inputs, dtypes, bodies[0].result_dtypes)
+
+    def _add(
+        self,
+        name: str,
+        op: str,
+        inputs: Sequence[Output | None],
+        control_inputs: Sequence[Node] = (),
+        **attrs: Any,
+    ) -> Node:
+        node = self._graph.insert(self._fresh(name), op, attrs)
+        node.inputs, node.control_inputs = list(inputs), list(control_inputs)
+        return node
+
+    def _value(self, *args: Any, **attrs: Any) -> Output:
+        return Output(self._add(*args, **attrs))
+
+    def _fresh(self, name: str, taken: Container[str] | None = None) -> str:
+        result = name
+        while result in (self._graph.by_name if taken is None else taken):
+            self._repeats[name] += 1
+            result = f"{name}_{self._repeats[name]}"
+        return result
+
+    def _fresh_frame(self, name: str) -> str:
+        self._frames.add(name := self._fresh(name, self._frames))
+        return name
+
+
+def _group(dtypes: Sequence[Any]) -> tuple[str, dict[str, Any]]:
+    """The op and attributes of a node that passes on values of these dtypes together."""
+    return ("IdentityN", {"T": tuple(dtypes)}) if dtypes else ("NoOp", {})
+
+
+def _check_signatures(call: Call, given: int) -> None:
+    wanted = [len(call.dtypes)] * len(call.bodies)
+    if call.kind == "while":
+        wanted = [1, given]
+        if not given:
+            raise ValueError("the loop has no variables")
+    for body, count in zip(call.bodies, wanted, strict=True):
+        if len(body.argument_dtypes) != given:
+            raise ValueError(
+                f"the function {body.name!r} takes {len(body.argument_dtypes)} arguments, "
+                f"but is given {max(given, 0)}"
+            )
+        if len(body.results) != count:
+            raise ValueError(
+                f"the function {body.name!r} has {len(body.results)} results, but needs {count}"
+            )

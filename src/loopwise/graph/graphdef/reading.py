@@ -1,0 +1,81 @@
+"""A file's nodes into a graph, with the conventions of old files brought up to date."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from loopwise.graph.foreign import FUNCTIONS
+from loopwise.graph.graphdef.files import load_message
+from loopwise.graph.graphdef.functions import Library, Template
+from loopwise.graph.graphdef.inlining import Inliner
+from loopwise.graph.graphdef.schema import Message
+from loopwise.graph.graphdef.tensors import decode_shape
+from loopwise.graph.nodes import Network, Node, Output, TensorShape
+from loopwise.graph.operations.registry import OPERATIONS
+
+SCALAR_PLACEHOLDERS = 22
+"""Before this version of GraphDef, a placeholder's empty shape meant that it was not known."""
+
+
+def read(path: str | os.PathLike[str], graph: Network) -> None:
+    """Add the nodes of a GraphDef file to a graph, under their own names."""
+    try:
+        _add_nodes(load_message(Path(path)), graph)
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
+
+
+def _add_nodes(message: Message, graph: Network) -> None:
+    library, inliner = Library(message), Inliner(graph)
+    version = message.versions.producer or message.version
+    nodes = []
+    for definition in message.node:
+        template = library.template(definition)
+        if template.op in ("Placeholder", "PlaceholderV2", "_Arg", "_Retval"):
+            _update_boundary(template, definition, version)
+        elif template.call.unknown_ops if template.call else template.op not in OPERATIONS:
+            if functions := library.kept(template):
+                template.attrs[FUNCTIONS] = functions
+            template.call = None
+        nodes.append(node := inliner.insert(definition.name, template))
+        if node.op == "Placeholder":
+            node.shapes = [node.attrs["shape"].dims]
+    for node, definition in zip(nodes, message.node, strict=True):
+        for text in definition.input:
+            _connect(node, text)
+    inliner.finish()
+
+
+def _update_boundary(template: Template, definition: Message, version: int) -> None:
+    """Make every kind of input a `Placeholder` with a shape, and a marked result an `Identity`."""
+    attrs = template.attrs
+    if template.op == "_Retval":
+        attrs.pop("index", None)
+        template.op = "Identity"
+        return
+    shape = attrs.get("shape")
+    dims = shape.dims if isinstance(shape, TensorShape) else None
+    if template.op == "Placeholder" and dims == () and version < SCALAR_PLACEHOLDERS:
+        dims = None
+    if dims is None and "_output_shapes" in definition.attr:
+        dims = next(map(decode_shape, definition.attr["_output_shapes"].list.shape), None)
+    if (dtype := attrs.get("T" if template.op == "_Arg" else "dtype")) is None:
+        raise ValueError(f"{template.op} node {definition.name!r} has no dtype")
+    template.op, template.attrs = "Placeholder", {"dtype": dtype, "shape": TensorShape(dims)}
+
+
+def _connect(node: Node, text: str) -> None:
+    """Add the edge that `name`, `name:k` or `^name` stands for."""
+    name, colon, index = text.removeprefix("^").rpartition(":")
+    if not (colon and index.isdecimal()):
+        name, index = text.removeprefix("^"), "0"
+    source = node.graph.by_name.get(name)
+    if source is None:
+        raise ValueError(
+            f"node {node.name!r} takes {text!r}, which is not in the file: it may be truncated"
+        )
+    if text.startswith("^"):
+        node.control_inputs.append(source)
+    else:
+        node.inputs.append(Output(source, int(index)))

@@ -1,0 +1,58 @@
+"""A graph's nodes into a file. The same graph always gives the same bytes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from loopwise.graph.foreign import FUNCTIONS
+from loopwise.graph.graphdef.attributes import encode
+from loopwise.graph.graphdef.files import save_message
+from loopwise.graph.graphdef.reading import SCALAR_PLACEHOLDERS
+from loopwise.graph.graphdef.schema import Message, new
+from loopwise.graph.nodes import Network, Node
+
+# TensorFlow refuses an op in a file that is as new as the version that retired it. So files claim
+# the oldest version that has scalar placeholders, or an older one for the sake of these ops.
+_RETIRED = {"TopK": 7, "BatchNormWithGlobalNormalization": 9, "TensorArray": 16}
+
+
+def write(graph: Network, path: str | os.PathLike[str]) -> None:
+    """Save as text if the suffix is one such as `.pbtxt`, and otherwise in the binary format."""
+    message, nodes = new("GraphDef"), graph.by_name.values()
+    try:
+        for node in nodes:
+            _encode_node(node, message.node.add())
+        _add_functions(nodes, message)
+        retired = (_RETIRED[x.op] - 1 for x in nodes if x.op in _RETIRED)
+        message.versions.producer = min(retired, default=SCALAR_PLACEHOLDERS)
+        save_message(message, Path(path))
+    except ValueError as error:
+        raise ValueError(f"cannot save {os.fspath(path)!r}: {error}") from None
+
+
+def _encode_node(node: Node, message: Message) -> None:
+    message.name, message.op = node.name, node.op
+    for slot, x in enumerate(node.inputs):
+        if x is None:
+            raise ValueError(f"input {slot} of {node.op} node {node.name!r} is still empty")
+        message.input.append(x.name if x.index else x.node.name)
+    message.input.extend(f"^{x.name}" for x in node.control_inputs)
+    for name, value in node.attrs.items():
+        try:
+            if name != FUNCTIONS:
+                encode(value, message.attr[name])
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"attribute {name!r} of node {node.name!r}: {error}") from None
+
+
+def _add_functions(nodes: Iterable[Node], message: Message) -> None:
+    """The libraries that came with nodes which could not be inlined."""
+    functions: dict[str, Message] = {}
+    for encoded in dict.fromkeys(x.attrs[FUNCTIONS].encoded for x in nodes if FUNCTIONS in x.attrs):
+        for function in new("FunctionDefLibrary").FromString(encoded).function:
+            if functions.setdefault(function.signature.name, function) != function:
+                raise ValueError(f"two different functions are named {function.signature.name!r}")
+    for function in functions.values():
+        message.library.function.append(function)
