@@ -17,6 +17,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import Symbolic
+from loopwise.graph.foreign import Foreign
 from loopwise.graph.operations.registry import OPERATIONS, ElementType
 from loopwise.ir import Function
 
@@ -56,7 +57,12 @@ class Node:
         """Of the outputs."""
         if self.op not in OPERATIONS:
             raise UnsupportedError(f"The op {self.op} of node {self.name!r} is not supported.")
-        return OPERATIONS[self.op].output_dtypes(self.attrs)
+        try:
+            return OPERATIONS[self.op].output_dtypes(self.attrs)
+        except KeyError as missing:
+            raise ValueError(
+                f"{self.op} node {self.name!r} lacks the attribute {missing}"
+            ) from None
 
     @property
     def outputs(self) -> list[Output]:
@@ -93,7 +99,10 @@ class Output(Symbolic, NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> Any:
-        return self.node.dtypes[self.index]
+        dtype: object = self.node.dtypes[self.index]
+        if isinstance(dtype, Foreign):
+            raise UnsupportedError(f"{self.name!r} has {dtype}, which is not supported.")
+        return dtype
 
     @property
     def shape(self) -> PartialShape:
@@ -111,10 +120,10 @@ class Output(Symbolic, NDArrayOperatorsMixin):
         return f"<output {self.name!r}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        function = ufunc if method == "__call__" else getattr(ufunc, method)
         if method == "at":
             raise TypeError(f"{ufunc.__name__}.at works in place, but graph outputs are immutable")
-        return self.node.graph.compute(function, *args, **kwargs)
+        callee = (ufunc,) if method == "__call__" else (_call_method, ufunc, method)
+        return self.node.graph.compute(*callee, *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.shape or function is np.ndim:
@@ -125,15 +134,11 @@ class Output(Symbolic, NDArrayOperatorsMixin):
         return self.node.graph.compute(operator.getitem, self, index)
 
     def __getattr__(self, name: str) -> Any:
-        compute = functools.partial(Output._compute_member, self, name)
         if name in _METHODS:
-            return lambda *args, **kwargs: compute(args, kwargs)
+            return functools.partial(self.node.graph.compute, _call_method, self, name)
         if name in _PROPERTIES:
-            return compute()
+            return self.node.graph.compute(getattr, self, name)
         raise AttributeError(f"a graph output has no attribute {name!r}")
-
-    def _compute_member(self, name: str, *call: Any) -> Any:
-        return self.node.graph.compute(_member, self, name, *call)
 
     def astype(self, dtype: Any) -> Any:
         return self.node.graph.compute(np.astype, self, np.dtype(dtype))
@@ -185,9 +190,8 @@ _METHODS = frozenset(
 )
 
 
-def _member(x: Any, name: str, args: Any = None, kwargs: Any = None) -> Any:
-    """An array's property, or the result of its method."""
-    return getattr(x, name) if args is None else getattr(x, name)(*args, **kwargs)
+def _call_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(x, name)(*args, **kwargs)
 
 
 class Network:

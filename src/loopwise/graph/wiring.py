@@ -22,6 +22,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.graph import limits, values
 from loopwise.graph.nodes import Network, Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS, ElementType, Operation
+from loopwise.graph.plan import output_count
 
 PARALLEL_ITERATIONS = 10
 
@@ -67,11 +68,11 @@ class Wiring(Network):
         super().__init__()
         self._top = self._open = Context(None)
         self._scope = ""
-        self._dependencies: tuple[Node, ...] = ()
+        self._dependencies: tuple[Output | Node, ...] = ()
         self._reserved: dict[str, None] = {}
         """The names of scopes and frames."""
-        self._suffixes: dict[str, int] = {}
-        """For a name: the number below which all its numbered forms are taken."""
+        self._suffixes: dict[tuple[str, bool], int] = {}
+        """For a node's or a scope's name: the number below which all its numbered forms are taken."""
         self._contexts: dict[Node, Context] = {}
         self._frames: dict[tuple[Context, str], Frame] = {}
         self._brought: dict[tuple[Context, Output], Output] = {}
@@ -87,19 +88,19 @@ class Wiring(Network):
             self._reserved[frame] = None
         return super().insert(name, op, attrs)
 
-    def _unique(self, name: str) -> str:
+    def _unique(self, name: str, *, is_scope: bool = False) -> str:
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, not {type(name).__name__}")
         if not name or ":" in name or name[0] == "^":
             raise ValueError(f"{name!r} cannot be a name: it is empty, has ':' or starts with '^'")
         unique = name = self._scope + name
-        while unique in self.by_name or unique in self._reserved:
-            suffix = self._suffixes[name] = self._suffixes.get(name, 0) + 1
+        while unique in (self._reserved if is_scope else self.by_name):
+            suffix = self._suffixes[name, is_scope] = self._suffixes.get((name, is_scope), 0) + 1
             unique = f"{name}_{suffix}"
         return unique
 
     def _reserve(self, name: str) -> str:
-        self._reserved[unique := self._unique(name)] = None
+        self._reserved[unique := self._unique(name, is_scope=True)] = None
         return unique
 
     @contextlib.contextmanager
@@ -120,7 +121,7 @@ class Wiring(Network):
         if isinstance(x, str) and x not in self.by_name and ":" in x:
             x, _, index = x.rpartition(":")
         node = self.node(x)
-        if not index.isdecimal() or (node.op in OPERATIONS and int(index) >= len(node.dtypes)):
+        if not index.isdecimal() or (node.op in OPERATIONS and int(index) >= output_count(node)):
             raise ValueError(f"node {node.name!r} has no output {index}")
         return Output(node, int(index))
 
@@ -256,11 +257,15 @@ class Wiring(Network):
     def control_dependencies(self, nodes: Iterable[Output | Node | str]) -> Iterator[None]:
         """Make new nodes wait for `nodes`, and be dead if one of those is."""
         outer = self._dependencies
-        self._dependencies = (*outer, *map(self.node, as_list(nodes)))
+        self._dependencies = (*outer, *map(self._awaited, as_list(nodes)))
         try:
             yield
         finally:
             self._dependencies = outer
+
+    def _awaited(self, x: Output | Node | str) -> Output | Node:
+        is_output = isinstance(x, Output) or (isinstance(x, str) and ":" in x)
+        return self.output(x) if is_output else self.node(x)
 
     def _bring(self, x: Output, here: Context) -> Output:
         """`x`, for use in a context that its own encloses."""
@@ -323,7 +328,7 @@ class Wiring(Network):
             raise UnsupportedError(f"The op {op} is not supported.")
         operation, attrs = OPERATIONS[op], dict(attrs or {})
         inputs = [self._adopt(x) if isinstance(x, Output) else x for x in inputs]
-        after = [self._adopt(x) if isinstance(x, Output) else self.node(x) for x in control_inputs]
+        after = [self._awaited(x) for x in control_inputs]
         here = self._deepest([*inputs, *after, *self._dependencies])
         if not all(isinstance(x, Output) for x in inputs):
             inputs = _with_arrays(operation, inputs, attrs)
