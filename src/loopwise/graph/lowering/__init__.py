@@ -1,0 +1,53 @@
+"""From an IR function to nodes that both our engines and TensorFlow can run.
+
+The function is rewritten, as IR, until each op stands for one node. So the builder folds and shares
+on the way, and what a peephole bypasses is dead code. Only then is anything added to the graph.
+
+A graph cannot call Python, so printing is refused, and a failed check is a failed `Assert` that
+quotes the source line. In a batch it is any failing example's, not the lowest one's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir
+from loopwise.frontend import Length
+from loopwise.graph.building import Builder
+from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, windows
+from loopwise.graph.lowering.emitter import emit
+from loopwise.graph.lowering.instructions import expand, forget_lengths
+from loopwise.graph.nodes import Output
+from loopwise.ir import Function
+from loopwise.transforms.masking import unmask
+from loopwise.transforms.simplify import simplify
+
+__all__ = ["add_function"]
+
+
+def add_function(graph: Builder, function: Function, arguments: Sequence[Any]) -> list[Output]:
+    """Add nodes for the results. Arguments are numbers, arrays, outputs and their `Length`s.
+
+    The caller sees to it that the outputs are this graph's, and undoes a failure.
+    """
+    inputs, constants = [], {}
+    for param, x in zip(function.body.params, arguments, strict=True):
+        if isinstance(x, Output | Length):
+            inputs.append(x)
+        else:
+            constants[param] = ir.constant(np.array(x, param.dtype, order="C"))
+    return emit(graph, _lower(simplify(function, constants)), inputs)
+
+
+def _lower(function: Function) -> Function:
+    function = unmask(function, lambda _: True)
+    function = batching.batch_all(function)
+    function = expand(function, calls.RULES)
+    function = expand(function, windows.PATTERNS)
+    function = loops.straighten(function)
+    function = expand(function, windows.RULES | arrays.RULES)
+    function = expand(function, arithmetic.RULES)
+    return forget_lengths(function)
