@@ -18,7 +18,8 @@ def sigmoid(x: Array) -> Array:
 
 @operation("Relu", UNARY)
 def relu(x: Array) -> Array:
-    return np.where(x <= 0, 0, x)
+    # The factor makes the slope at zero TensorFlow's 0, and is much quicker than `np.where`.
+    return np.maximum(x, 0) * (x > 0)
 
 
 @operation("ReluGrad", BINARY)

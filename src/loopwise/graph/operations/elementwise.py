@@ -105,7 +105,9 @@ def _unless_zero(guard: int, function: Callable[[Array, Array], Array]) -> Calla
     """`function`, but zero wherever its operand number `guard` is."""
 
     def guarded(x: Array, y: Array) -> Array:
-        return np.where((x, y)[guard] == 0, 0, function(x, y))
+        result = function(x, y)
+        # A result that is zero already is kept, and so is its slope.
+        return np.where(((x, y)[guard] == 0) & (result != 0), 0, result)
 
     return guarded
 
@@ -185,6 +187,12 @@ def cast(x: Array, *, DstT: Any, Truncate: bool = False) -> Array:
     if Truncate and x.dtype.kind in "fc" and DstT.kind in "fc" and not np.can_cast(x.dtype, DstT):
         one_of("Truncate", Truncate, False)
     return (x.real if x.dtype.kind == "c" and DstT.kind != "c" else x).astype(DstT)
+
+
+@operation("ToBool", "T -> bool")
+def to_bool(x: Array) -> Array:
+    """A scalar is true unless it is zero or empty text; any other array, if it has elements."""
+    return np.bool_(bool(x) if isinstance(x, bytes) or x.ndim == 0 else x.size > 0)
 
 
 @operation("Bitcast", "T -> type")

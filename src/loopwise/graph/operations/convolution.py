@@ -1,0 +1,219 @@
+"""Convolution and pooling in two or three dimensions, and the steps of their gradients.
+
+A convolution is one matrix product for each group of channels, with a row for each patch. A
+depthwise convolution is the case of one channel to a group.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from loopwise.graph.operations.arguments import Integers, constants, extremes, integers
+from loopwise.graph.operations.registry import operation
+from loopwise.graph.operations.sliding import (
+    Axis,
+    channels_last,
+    fold,
+    in_format,
+    is_channels_first,
+    patch_shape,
+    slide,
+    spatial,
+    unfold,
+)
+from loopwise.library.intrinsics import Array
+
+# The attributes that `slide` takes. Each function passes them on as `**window`.
+PLANE: dict[str, Any] = {"strides": (), "padding": "", "data_format": "NHWC"}
+VOLUME: dict[str, Any] = PLANE | {"data_format": "NDHWC"}
+PADDED_PLANE = PLANE | {"explicit_paddings": ()}
+DILATED_PLANE = PADDED_PLANE | {"dilations": (1, 1, 1, 1)}
+DILATED_VOLUME = VOLUME | {"dilations": (1, 1, 1, 1, 1)}
+
+
+def _shape_channels_last(shape: Array, data_format: str) -> Integers:
+    sizes = integers(shape)
+    if len(sizes) != len(data_format):
+        raise ValueError(f"shape {sizes} does not have the axes {data_format}")
+    return (sizes[0], *sizes[2:], sizes[1]) if is_channels_first(data_format) else sizes
+
+
+def _cotangent(dy: Array, axes: list[Axis], data_format: str) -> Array:
+    dy = channels_last(dy, data_format)
+    positions = patch_shape(axes)[: len(axes)]
+    if dy.shape[1:-1] != positions:
+        raise ValueError(f"the window has {positions} positions, not {dy.shape[1:-1]}")
+    return dy
+
+
+# Convolution
+
+
+def _group_count(channels: int, filters: Integers) -> int:
+    inputs, outputs = filters[-2:]
+    if inputs == 0 or channels == 0 or channels % inputs or outputs % (channels // inputs):
+        raise ValueError(f"filters of shape {filters} do not fit {channels} channels")
+    return channels // inputs
+
+
+def _matrices(x: Array, row_axes: int, groups: int) -> Array:
+    """A matrix for each group of the last axis. Its rows run over the first `row_axes` axes."""
+    rows, middle = math.prod(x.shape[:row_axes]), math.prod(x.shape[row_axes:-1])
+    width = x.shape[-1] // groups
+    by_group = np.moveaxis(x.reshape((*x.shape[:-1], groups, width)), -2, 0)
+    return by_group.reshape((groups, rows, middle * width))
+
+
+def _from_matrices(matrices: Array, shape: Integers) -> Array:
+    """The inverse of `_matrices`."""
+    groups = len(matrices)
+    by_group = matrices.reshape((groups, *shape[:-1], shape[-1] // groups))
+    return np.moveaxis(by_group, 0, -2).reshape(shape)
+
+
+@operation("Conv2D", "T T -> T", **DILATED_PLANE)
+@operation("Conv3D", "T T -> T", **DILATED_VOLUME)
+def convolve(x: Array, filters: Array, **window: Any) -> Array:
+    x = channels_last(x, window["data_format"])
+    groups, n = _group_count(x.shape[-1], filters.shape), x.ndim - 1
+    patches = unfold(x, slide(x.shape[1:-1], filters.shape[:-2], **window))
+    products = _matrices(patches, n, groups) @ _matrices(filters, n, groups)
+    result = _from_matrices(products, patches.shape[:n] + filters.shape[-1:])
+    return in_format(result, window["data_format"])
+
+
+@operation("Conv2DBackpropInput", "int32 T T -> T", **DILATED_PLANE)
+@operation("Conv3DBackpropInputV2", "Tshape T T -> T", **DILATED_VOLUME)
+def convolve_transposed(shape: Array, filters: Array, dy: Array, **window: Any) -> Array:
+    """`shape` is that of the result, or only its spatial part."""
+    data_format, n = window["data_format"], dy.ndim - 1
+    if len(shape) == n - 1:
+        sizes = (len(dy), *integers(shape), filters.shape[-2])
+    else:
+        sizes = _shape_channels_last(shape, data_format)
+    groups, axes = (
+        _group_count(sizes[-1], filters.shape),
+        slide(sizes[1:-1], filters.shape[:-2], **window),
+    )
+    rows = _matrices(_cotangent(dy, axes, data_format), n, groups)
+    products = rows @ _matrices(filters, n, groups).swapaxes(1, 2)
+    patches = _from_matrices(products, (sizes[0], *patch_shape(axes), sizes[-1]))
+    return in_format(fold(patches, axes), data_format)
+
+
+@operation("Conv2DBackpropFilter", "T int32 T -> T", **DILATED_PLANE)
+@operation("Conv3DBackpropFilterV2", "T int32 T -> T", **DILATED_VOLUME)
+def filter_gradient(x: Array, shape: Array, dy: Array, **window: Any) -> Array:
+    x, sizes = channels_last(x, window["data_format"]), constants(shape)
+    groups, n = _group_count(x.shape[-1], sizes), x.ndim - 1
+    axes = slide(x.shape[1:-1], sizes[:-2], **window)
+    rows = _matrices(_cotangent(dy, axes, window["data_format"]), n, groups)
+    return _from_matrices(_matrices(unfold(x, axes), n, groups).swapaxes(1, 2) @ rows, sizes)
+
+
+def _grouped(shape: Integers) -> Integers:
+    """The shape of depthwise filters as ordinary ones."""
+    return (*shape[:-2], 1, shape[-2] * shape[-1])
+
+
+@operation("DepthwiseConv2dNative", "T T -> T", **DILATED_PLANE)
+def convolve_depthwise(x: Array, filters: Array, **window: Any) -> Array:
+    if channels_last(x, window["data_format"]).shape[-1] != filters.shape[-2]:
+        raise ValueError(f"filters of shape {filters.shape} do not fit shape {x.shape}")
+    return convolve(x, filters.reshape(_grouped(filters.shape)), **window)
+
+
+@operation("DepthwiseConv2dNativeBackpropInput", "int32 T T -> T", **DILATED_PLANE)
+def depthwise_transposed(shape: Array, filters: Array, dy: Array, **window: Any) -> Array:
+    return convolve_transposed(shape, filters.reshape(_grouped(filters.shape)), dy, **window)
+
+
+@operation("DepthwiseConv2dNativeBackpropFilter", "T int32 T -> T", **DILATED_PLANE)
+def depthwise_filter_gradient(x: Array, shape: Array, dy: Array, **window: Any) -> Array:
+    sizes = constants(shape)
+    return filter_gradient(x, np.array(_grouped(sizes)), dy, **window).reshape(sizes)
+
+
+@operation("ExtractImagePatches", "T -> T")
+def image_patches(
+    x: Array, *, ksizes: Integers, strides: Integers, rates: Integers, padding: str
+) -> Array:
+    axes = _pool(
+        x.shape, ksizes, PLANE | {"strides": strides, "padding": padding, "dilations": rates}
+    )
+    patches = unfold(x, axes)
+    return patches.reshape((*patches.shape[:3], math.prod(patches.shape[3:])))
+
+
+# Pooling
+
+
+def _pool(shape: Integers, ksize: Integers, window: dict[str, Any]) -> list[Axis]:
+    return slide(shape[1:-1], spatial("ksize", ksize, window["data_format"]), **window)
+
+
+def _tap_axes(axes: list[Axis]) -> Integers:
+    return tuple(range(len(axes) + 1, 2 * len(axes) + 1))
+
+
+def _tap_counts(axes: list[Axis], dtype: Any) -> Array:
+    """For each position, how many taps are not in the padding."""
+    inside = np.ones((1, *[axis.size for axis in axes], 1), dtype)
+    return unfold(inside, axes).sum(_tap_axes(axes))
+
+
+@operation("MaxPool", "T -> T", **PADDED_PLANE)
+@operation("MaxPool3D", "T -> T", **VOLUME)
+def max_pool(x: Array, *, ksize: Integers, **window: Any) -> Array:
+    x = channels_last(x, window["data_format"])
+    axes = _pool(x.shape, ksize, window)
+    pooled = unfold(x, axes, extremes(x.dtype)[0]).max(_tap_axes(axes))
+    return in_format(pooled, window["data_format"])
+
+
+@operation("MaxPoolV2", "T int32 int32 -> T")
+def max_pool_by_inputs(
+    x: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"
+) -> Array:
+    return max_pool(
+        x,
+        ksize=constants(ksize),
+        strides=constants(strides),
+        padding=padding,
+        data_format=data_format,
+    )
+
+
+@operation("MaxPoolGrad", "T T T -> T", **PADDED_PLANE)
+@operation("MaxPool3DGrad", "TInput TInput T -> T", **VOLUME)
+def max_pool_gradient(x: Array, y: Array, dy: Array, *, ksize: Integers, **window: Any) -> Array:
+    """All goes to the first of equal maxima."""
+    x = channels_last(x, window["data_format"])
+    axes = _pool(x.shape, ksize, window)
+    dy, taps = _cotangent(dy, axes, window["data_format"]), math.prod(ksize)
+    patches = unfold(x, axes, extremes(x.dtype)[0])
+    first = patches.reshape((*dy.shape[:-1], taps, dy.shape[-1])).argmax(-2)
+    shares = np.where(np.arange(taps)[:, None] == first[..., None, :], dy[..., None, :], 0)
+    return in_format(fold(shares.reshape(patches.shape), axes), window["data_format"])
+
+
+@operation("AvgPool", "T -> T", **PLANE)
+@operation("AvgPool3D", "T -> T", **VOLUME)
+def average_pool(x: Array, *, ksize: Integers, **window: Any) -> Array:
+    x = channels_last(x, window["data_format"])
+    axes = _pool(x.shape, ksize, window)
+    pooled = unfold(x, axes).sum(_tap_axes(axes)) / _tap_counts(axes, x.dtype)
+    return in_format(pooled, window["data_format"])
+
+
+@operation("AvgPoolGrad", "int32 T -> T", **PLANE)
+@operation("AvgPool3DGrad", "int32 T -> T", **VOLUME)
+def average_pool_gradient(shape: Array, dy: Array, *, ksize: Integers, **window: Any) -> Array:
+    sizes = _shape_channels_last(shape, window["data_format"])
+    axes = _pool(sizes, ksize, window)
+    share = _cotangent(dy, axes, window["data_format"]) / _tap_counts(axes, dy.dtype)
+    shares = np.broadcast_to(
+        np.expand_dims(share, _tap_axes(axes)), (sizes[0], *patch_shape(axes), sizes[-1])
+    )
+    return in_format(fold(shares, axes), window["data_format"])
