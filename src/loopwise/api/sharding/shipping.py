@@ -1,0 +1,104 @@
+"""The IR as bytes, for another process to compile.
+
+Each value, op, region and callee is pickled by itself and named by a number in the others, so the
+depth of the pickle does not grow with the program. Nothing of the user's goes along: a primitive
+travels as its name, and a message stays behind and travels as a number.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from loopwise import ir, ops
+from loopwise.ir import Function, Op, Primitive, Region, Value
+from loopwise.ops import Callee, Message
+
+_NODES = Value, Op, Region, Callee
+
+
+class Packed(NamedTuple):
+    code: bytes
+    messages: list[Message]
+    """In the order of their numbers."""
+
+
+def pack(function: Function) -> Packed:
+    """Equal programs give equal bytes."""
+    stream = io.BytesIO()
+    packer = _Packer(stream)
+    packer.dump(function)
+    for node in packer.nodes:  # Which grows meanwhile.
+        packer.dump(_fields(node))
+    return Packed(stream.getvalue(), packer.messages)
+
+
+def unpack(code: bytes, message: Callable[[int], Message]) -> Function:
+    """`message` gives what stands in for the message with a number."""
+    unpacker = _Unpacker(io.BytesIO(code), functools.cache(message))
+    function: Function = unpacker.load()
+    for node in unpacker.nodes:
+        for name, value in unpacker.load().items():
+            setattr(node, name, value)
+    return function
+
+
+def _fields(node: Any) -> dict[str, Any]:
+    """All but what only tracing, building and differentiating need."""
+    if isinstance(node, Callee):
+        return {"function": node.function, "original": node.original}
+    fields = {name: getattr(node, name) for name in node.__slots__}
+    return fields | {"shared": {}} if isinstance(node, Region) else fields
+
+
+@functools.cache
+def _primitives() -> dict[str, Primitive]:
+    families = [x for name, x in [*sys.modules.items()] if name.startswith(f"{ops.__name__}.")]
+    members = (x for family in families for x in vars(family).values())
+    return {x.name: x for x in members if isinstance(x, Primitive)}
+
+
+class _Packer(pickle.Pickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream, pickle.HIGHEST_PROTOCOL)
+        self.nodes: list[Any] = []
+        self.messages: list[Message] = []
+        self.numbers: dict[Any, int] = {}
+
+    def number(self, x: Any, table: list[Any]) -> int:
+        if x not in self.numbers:
+            self.numbers[x] = len(table)
+            table.append(x)
+        return self.numbers[x]
+
+    def persistent_id(self, x: Any) -> tuple[type, Any] | None:
+        if isinstance(x, Primitive):
+            return Primitive, x.name
+        if isinstance(x, Message):
+            return Message, self.number(x, self.messages)
+        if isinstance(x, Value) and x.const is not None and not x.shape:
+            return object, x.const
+        return (type(x), self.number(x, self.nodes)) if isinstance(x, _NODES) else None
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO, message: Callable[[int], Message]) -> None:
+        super().__init__(stream)
+        self.message = message
+        self.nodes: list[Any] = []
+
+    def persistent_load(self, reference: tuple[type, Any]) -> Any:
+        kind, key = reference
+        if kind is Primitive:
+            return _primitives()[key]
+        if kind is Message:
+            return self.message(key)
+        if kind is object:
+            return ir.constant(key)
+        if key == len(self.nodes):
+            self.nodes.append(object.__new__(kind))
+        return self.nodes[key]

@@ -1,0 +1,152 @@
+"""What runs on a worker: a shipped function, compiled on its first arrival in each process."""
+
+from __future__ import annotations
+
+import collections
+import contextvars
+import dataclasses
+import hashlib
+import os
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise.api import pipeline
+from loopwise.api.options import Options
+from loopwise.api.sharding import shipping
+from loopwise.ops import Message
+
+PROGRAMS = 64
+"""How many compiled functions a process keeps. The least recently used goes first."""
+STORED_BYTES = 2**28
+"""How much shared data a pool's process keeps, unless the latest shard needs more."""
+
+
+class Parcel:
+    """Data that many tasks need. It is known by its digest, so that it need be sent only once."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = np.array(contents, order="C")
+        digest = hashlib.sha256(f"{self.contents.dtype}{self.contents.shape}".encode())
+        digest.update(self.contents.reshape(-1).view(np.uint8))
+        self.digest = digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Task:
+    program: str
+    """The digest of the function's code."""
+    options: Options
+    arguments: Sequence[Any]
+    """Numbers, arrays, and the digests of shared arrays."""
+    stop_file: str | None = None
+    """The task is abandoned once this exists."""
+
+
+class Sent(NamedTuple):
+    """What a `check` or a `notify` sent."""
+
+    message: int
+    values: Sequence[Any]
+
+
+class Report(NamedTuple):
+    results: list[Any]
+    prints: list[Sent]
+    failure: Sent | None = None
+
+
+class Missing(NamedTuple):
+    """The answer of a process that lacks some parcels."""
+
+    digests: list[str]
+
+
+class _Failed(Exception):
+    pass
+
+
+class _Abandoned(Exception):
+    pass
+
+
+_runners: collections.OrderedDict[Hashable, pipeline.Runner] = collections.OrderedDict()
+_stored: collections.OrderedDict[str, Any] = collections.OrderedDict()
+_log: contextvars.ContextVar[list[Sent]] = contextvars.ContextVar("log")
+
+
+def options_for_tasks(options: Options) -> Options:
+    """An executor runs as many tasks at once as it has cores for, so each gets one thread."""
+    return dataclasses.replace(options, executor=None, progress=False, threads=options.threads or 1)
+
+
+def run(task: Task, parcels: Mapping[str, Any]) -> Report:
+    runner = _runner(task, parcels[task.program])
+    arguments = [_readable(parcels[x] if isinstance(x, str) else x) for x in task.arguments]
+    log: list[Sent] = []
+    token = _log.set(log)
+    try:
+        return Report(runner(arguments, task.options), log)
+    except _Failed:
+        return Report([], log[:-1], log[-1])
+    except _Abandoned:
+        return Report([], [])
+    finally:
+        _log.reset(token)
+
+
+def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> Report | Missing:
+    """`run`, with the parcels that came now or that this process kept from earlier tasks."""
+    with pipeline.compiling:
+        _stored.update(sent)
+        if missing := [digest for digest in digests if digest not in _stored]:
+            return Missing(missing)
+        for digest in digests:
+            _stored.move_to_end(digest)
+        parcels = {digest: _stored[digest] for digest in digests}
+        while len(_stored) > len(parcels) and (
+            len(_stored) > 4 * PROGRAMS or sum(x.nbytes for x in _stored.values()) > STORED_BYTES
+        ):
+            _stored.popitem(last=False)
+    return run(task, parcels)
+
+
+def _runner(task: Task, code: Any) -> pipeline.Runner:
+    options = task.options
+    key = task.program, options.backend, options.strategy, options.fastmath
+    with pipeline.compiling:
+        if key not in _runners:
+            _runners[key] = pipeline.build(shipping.unpack(code.tobytes(), _logging), (), options)
+        _runners.move_to_end(key)
+        if len(_runners) > PROGRAMS:
+            _runners.popitem(last=False)
+        return _runners[key]
+
+
+def _logging(number: int) -> Message:
+    """A message that notes what it is sent. A `check` raises what it gives; a `notify` goes on."""
+
+    def deliver(values: Sequence[Any]) -> BaseException:
+        _log.get().append(Sent(number, values))
+        return _Failed()
+
+    return Message(f"message {number}", deliver, None)
+
+
+def _readable(x: Any) -> Any:
+    """As machine code takes it. An array that came over a network may be unaligned."""
+    return np.require(x, requirements="CAE") if np.ndim(x) else np.asarray(x)[()]
+
+
+def _cancellation(task: Task) -> Callable[[], bool]:
+    """A test of whether the task is no longer wanted. Neither Dask nor a pool stops a running one."""
+    distributed, state = sys.modules.get("distributed"), None
+    if distributed and (key := getattr(distributed.worker.thread_state, "key", None)):
+        state = distributed.get_worker().state.tasks.get(key)
+    return lambda: bool(
+        (state and state.state == "cancelled")
+        or (task.stop_file and os.path.exists(task.stop_file))
+    )
