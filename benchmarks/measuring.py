@@ -1,8 +1,8 @@
 """One contender on one workload, measured in a fresh process.
 
-A contender is a module in `contenders/`. Its `forms(workload, args, **options)` returns, by name,
-each way in which it can run the workload, as a call without arguments. The fastest one counts.
-Memory is read from /proc, so it is missing on systems other than Linux.
+A contender is a module in `contenders/`. Its `forms(workload, args, **options)` returns each way in
+which it can run the workload, as a call without arguments, by a name that is empty if there is only
+one. The fastest form counts. Memory is read from /proc, so only Linux gives it.
 """
 
 import functools
@@ -102,7 +102,7 @@ def measure_form(contender, workload, options, index, budget):
         args = workload.arguments()
         call = module.forms(workload, args, **options)[form]
     if not checking.agrees(workload, args, call()):
-        sys.exit(f"the result of the form {form!r} differs from plain Python's")
+        sys.exit(f"{form or 'the result'} differs from plain Python")
     return Measurement(seconds, first_call, megabytes, form), len(forms)
 
 

@@ -37,7 +37,7 @@ def parse(argv):
         parser.add_argument(flag, nargs="+", choices=choices, metavar="NAME", help=hint)
     parser.add_argument("--scale", type=positive, default=1, help="multiplies every size")
     parser.add_argument(
-        "--seconds", type=positive, default=0.5, help="for the warm calls of each measurement"
+        "--seconds", type=positive, default=0.3, help="for the warm calls of each measurement"
     )
     parser.add_argument(
         "--chart", type=Path, help="an .svg or .png file (default: the docs' own, after a full run)"

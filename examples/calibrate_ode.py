@@ -4,9 +4,11 @@ Each site starts from its own populations, so the solver takes different steps a
 are synthetic: SciPy's own solver makes them from known rates, and noise is added.
 """
 
+import argparse
 import sys
 
 import numpy as np
+from matplotlib.figure import Figure
 from scipy import integrate, optimize
 
 import loopwise as lw
@@ -58,11 +60,34 @@ def survey():
     return starts, rng.lognormal(np.log(paths), NOISE)
 
 
+def plot(rates, starts, counts, path):
+    """The counts at the first three sites, and the fitted model there."""
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    panels = figure.subplots(1, 3, sharey=True)
+    for site, axes in enumerate(panels):
+        model = np.vstack([starts[site], simulate(rates, starts[site])])
+        for k, species in enumerate(["prey", "predators"]):
+            axes.plot([0, *TIMES], model[:, k], f"C{k}", label=f"{species}, fitted")
+            axes.plot(TIMES, counts[site, :, k], f"C{k}o", label=f"{species}, counted")
+        axes.set(title=f"Site {site + 1}", xlabel="Time")
+    panels[0].set_ylabel("Population")
+    figure.legend(handles=panels[0].lines, loc="outside right center")
+    try:
+        figure.savefig(path)
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot write {path}: {error}")
+
+
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", metavar="FILE", help="draw the fit, in a .png or .svg file")
+    options = parser.parse_args()
+
+    starts, counts = survey()
     fit = optimize.minimize(
         lw.value_and_grad(misfit),
         np.log(np.full(len(RATES), 0.5)),
-        args=survey(),
+        args=(starts, counts),
         jac=True,
         method="L-BFGS-B",
     )
@@ -72,6 +97,8 @@ def main():
     print(f"scatter about the model: {np.sqrt(fit.fun):.3f} (the noise was {NOISE})")
     for (name, true), fitted in zip(RATES.items(), np.exp(fit.x), strict=True):
         print(f"{name:11} fitted {fitted:.3f}, true {true:.3f}")
+    if options.plot:
+        plot(np.exp(fit.x), starts, counts, options.plot)
 
 
 if __name__ == "__main__":

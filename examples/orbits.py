@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 import loopwise as lw
 
@@ -99,10 +100,30 @@ def plain_loop(periods, eccentricities, days):
     return [eccentric_anomaly(*row) for row in zip(periods, eccentricities, days, strict=True)]
 
 
+def plot(eccentricities, path):
+    """Orbits from the roundest to the most eccentric, each with its body at equal steps of time."""
+    shown = np.unique(np.quantile(eccentricities, [0, 0.75, 0.85, 1], method="nearest"))
+    anomalies = over_bodies_and_days(np.ones(len(shown)), shown, np.linspace(0, 1, 49))
+    figure = Figure(figsize=(8.5, 5), layout="compressed")
+    axes, turn = figure.subplots(), np.linspace(0, 2 * np.pi, 200)
+    for e, steps in zip(shown, anomalies, strict=True):
+        (line,) = axes.plot(np.cos(turn) - e, np.sqrt(1 - e * e) * np.sin(turn), linewidth=0.6)
+        x, y = np.cos(steps) - e, np.sqrt(1 - e * e) * np.sin(steps)
+        axes.plot(x, y, ".", color=line.get_color(), label=f"{e:.3f}")
+    axes.plot(0, 0, "k*")
+    axes.set(aspect="equal", xlabel="Semi-major axes", title="Positions at equal steps of time")
+    figure.legend(title="Eccentricity", loc="outside right center")
+    try:
+        figure.savefig(path)
+    except (OSError, ValueError) as error:
+        sys.exit(f"cannot write {path}: {error}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("catalogue", nargs="?", help="default: some bodies of the solar system")
     parser.add_argument("--epochs", type=int, default=10_000, help="default: %(default)s")
+    parser.add_argument("--plot", metavar="FILE", help="draw some orbits, in a .png or .svg file")
     options = parser.parse_args()
     if options.epochs < 1:
         parser.error("--epochs must be at least 1")
@@ -135,6 +156,8 @@ def main():
     print(f"plain loop: {plain_speed:13,.0f} solutions/s")
     print(f"loopwise:   {speed:13,.0f} solutions/s, {speed / plain_speed:,.0f} times as fast")
     print(f"all {anomalies.size:,} took {seconds:.3f} s ({first_call:.3f} s with compilation)")
+    if options.plot:
+        plot(eccentricities, options.plot)
 
 
 if __name__ == "__main__":

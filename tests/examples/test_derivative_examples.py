@@ -31,8 +31,10 @@ def run(monkeypatch, capsys):
     return run
 
 
-def test_calibration_recovers_the_rates(run):
-    rates = re.findall(r"fitted (\S+), true (\S+)", run("calibrate_ode.py"))
+def test_calibration_recovers_the_rates(run, tmp_path):
+    output = run("calibrate_ode.py", "--plot", tmp_path / "fit.svg")
+    assert "predators, counted" in (tmp_path / "fit.svg").read_text()
+    rates = re.findall(r"fitted (\S+), true (\S+)", output)
     assert len(rates) == 4
     np.testing.assert_allclose(*np.array(rates, float).T, rtol=0.02)
 

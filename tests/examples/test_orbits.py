@@ -30,8 +30,9 @@ def run(monkeypatch, capsys):
     return run
 
 
-def test_built_in_table(run):
-    output = run()
+def test_built_in_table(run, tmp_path):
+    output = run("--plot", tmp_path / "orbits.svg")
+    assert "0.967" in (tmp_path / "orbits.svg").read_text()
     assert "13 of 13 bodies" in output
     assert "a sample of 650 matches the plain loop" in output
     assert output.count("solutions/s") == 2
