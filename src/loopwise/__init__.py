@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from loopwise.api.checking import check
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
 from loopwise.api.derivatives import (
     custom_jvp,
@@ -19,6 +20,7 @@ from loopwise.errors import UnsupportedError
 
 __all__ = [
     "UnsupportedError",
+    "check",
     "cond",
     "custom_jvp",
     "for_each_index",

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopwise import frontend
-from loopwise.api import conformity
-from loopwise.api.transformations import jit
+from loopwise.api import conformity, plain
+from loopwise.api.compiled import Compiled
+from loopwise.api.options import Options
 from loopwise.frontend import calls, constants, containers, mapping
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -107,7 +108,8 @@ def scan(fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple
     carry = init
     xs, length = conformity.scanned(xs)
     if not frontend.tracing() and length == 0:  # Only compiling `fn` can tell the shapes of `y`.
-        return jit(functools.partial(scan, fn))(init, xs)  # type: ignore[no-any-return]
+        traced = functools.partial(mapping.call_on_copies, scan, fn)
+        return Compiled(fn, traced, Options())(init, xs)  # type: ignore[no-any-return]
 
     def step(k: int) -> Any:
         nonlocal carry
@@ -127,12 +129,4 @@ def _map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
 def _stack(function: Callable[[int], Any], length: Any) -> Any:
     if frontend.tracing():
         return mapping.in_order(function, length, are_examples=False)
-    rows = [
-        containers.map_leaves(lambda y: y if y is None else np.array(y), function(k))
-        for k in range(length)
-    ]
-    columns = zip(
-        *(containers.leaves(containers.in_order_of(rows[0], row)) for row in rows), strict=True
-    )
-    stacks = (None if column[0] is None else np.stack(column) for column in columns)
-    return containers.map_leaves(lambda _: next(stacks), rows[0])
+    return plain.stack(map(function, range(length)))

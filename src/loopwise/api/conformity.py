@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
 import numpy as np
 
 from loopwise import frontend
+from loopwise.api import arguments
 from loopwise.frontend import (
     constants,
     containers,
@@ -117,7 +119,8 @@ def _require_alike(old: Any, new: Any, problem: str) -> None:
 
 def scanned(xs: Any) -> tuple[Any, Any]:
     """`xs` as a nest of arrays, and their one length."""
-    as_array = promotion.as_array if frontend.tracing() else np.asarray
+    plain = functools.partial(arguments.as_array, name="An input of scan")
+    as_array: Any = promotion.as_array if frontend.tracing() else plain
     xs = mapping.per_leaf(0, xs, lambda _, x: as_array(x), "in_axes")
     all_shapes = [_shape(x) for x in containers.leaves(xs) if x is not None]
     if not all_shapes or not all(all_shapes):

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend
+from loopwise.api import arguments, parameters
+from loopwise.api.compiled import Compiled, Origin, transformation
 from loopwise.api.options import Options
+from loopwise.api.pickling import Portable
 from loopwise.api.pullback import Pullback
-from loopwise.api.transformations import Compiled, as_array
 from loopwise.frontend import constants, containers, custom_rules, differentiation, shapes
 
 ArgNums = int | Sequence[int]
@@ -43,11 +45,17 @@ def _gradient(
         if checkpoints < 1:
             raise ValueError(f"checkpoints must be at least 1, not {checkpoints}")
         checkpoints = int(checkpoints)
-    arguments = _argnums(argnums), bool(has_aux), checkpoints, with_value
-    traced = functools.partial(differentiation.value_and_grad, fn, *arguments)
-    return Compiled(fn, traced, Options.for_one_call(options))
+    argnums, has_aux = _argnums(argnums), bool(has_aux)
+    settings = has_aux, checkpoints, with_value
+    traced = functools.partial(
+        parameters.derivative, differentiation.value_and_grad, fn, argnums, settings
+    )
+    given = {"argnums": argnums, "has_aux": has_aux, "checkpoints": checkpoints}
+    origin = Origin(value_and_grad if with_value else grad, given)
+    return Compiled(fn, traced, Options.for_one_call(options), origin)
 
 
+@transformation
 def grad(
     fn: Callable[..., Any],
     argnums: ArgNums = 0,
@@ -63,6 +71,7 @@ def grad(
     return _gradient(fn, argnums, has_aux, checkpoints, False, options)
 
 
+@transformation
 def value_and_grad(
     fn: Callable[..., Any],
     argnums: ArgNums = 0,
@@ -74,6 +83,7 @@ def value_and_grad(
     return _gradient(fn, argnums, has_aux, checkpoints, True, options)
 
 
+@transformation
 def jacobian(
     fn: Callable[..., Any], argnums: ArgNums = 0, mode: str = "auto", **options: Any
 ) -> Callable[..., Any]:
@@ -83,10 +93,15 @@ def jacobian(
     """
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
-    traced = functools.partial(differentiation.jacobian, fn, _argnums(argnums), mode)
-    return Compiled(fn, traced, Options.for_one_call(options))
+    argnums = _argnums(argnums)
+    traced = functools.partial(
+        parameters.derivative, differentiation.jacobian, fn, argnums, (mode,)
+    )
+    origin = Origin(jacobian, {"argnums": argnums, "mode": mode})
+    return Compiled(fn, traced, Options.for_one_call(options), origin)
 
 
+@transformation
 def hessian(fn: Callable[..., Any], argnums: ArgNums = 0, **options: Any) -> Callable[..., Any]:
     """The Jacobian of the Jacobian."""
     return jacobian(jacobian(fn, argnums), argnums, "forward", **options)
@@ -104,7 +119,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
     if frontend.tracing():
         return differentiation.vjp(fn, bool(has_aux), *constants.new(primals))
-    primals = containers.map_leaves(functools.partial(as_array, None), primals)
+    primals = containers.map_leaves(functools.partial(arguments.convert, "native", None), primals)
     result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
     return result, Pullback(fn, bool(has_aux), primals, result), *aux
 
@@ -119,7 +134,7 @@ def stop_gradient(x: Any) -> Any:
     return custom_rules.stop_gradient(x) if frontend.tracing() else x
 
 
-class custom_jvp:
+class custom_jvp(Portable):
     """A function with a derivative rule of its own, which serves both modes and every order.
 
     The arguments at `nondiff_argnums` get no tangents, and are passed to the rule first.
@@ -131,6 +146,9 @@ class custom_jvp:
         self._function = fn
         self._rule: Callable[..., Any] | None = None
         self._fixed = tuple(sorted(nondiff_argnums))
+
+    def __repr__(self) -> str:
+        return f"<loopwise custom_jvp({getattr(self, '__qualname__', self._function)})>"
 
     def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
         """Set `rule(primals, tangents)`, which gives the result and its tangent."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from dataclasses import dataclass
 from typing import Any
 
 from loopwise import frontend
+from loopwise.api.threads import default_count
 from loopwise.frontend import shapes
 
 _CHOICES = {
@@ -31,8 +31,9 @@ class Options:
         for name, allowed in _CHOICES.items():
             if (given := getattr(self, name)) not in allowed:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r}")
-        if not isinstance(self.fastmath, bool):
-            raise TypeError(f"fastmath must be True or False, not {self.fastmath!r}")
+        for name in ("fastmath", "progress"):
+            if not isinstance(given := getattr(self, name), bool):
+                raise TypeError(f"{name} must be True or False, not {given!r}")
         if self.threads is not None:
             if isinstance(self.threads, bool) or not hasattr(self.threads, "__index__"):
                 raise TypeError(f"threads must be an integer, not {type(self.threads).__name__}")
@@ -58,8 +59,4 @@ class Options:
         return self.errors == "mask"
 
     def thread_count(self) -> int:
-        if self.threads:
-            return int(self.threads)
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return int(self.threads or default_count())

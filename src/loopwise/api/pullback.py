@@ -10,6 +10,7 @@ import numpy as np
 
 from loopwise import frontend
 from loopwise.api import dispatch
+from loopwise.api.arguments import as_array
 from loopwise.api.options import Options
 from loopwise.frontend import containers, differentiation
 
@@ -43,8 +44,9 @@ class Pullback:
         given = differentiation.leaves_like(cotangents, self._result, "cotangent")
         models = differentiation.leaves_like(self._result, self._result, "result")
         for position, x, model in zip(self._positions, given, models, strict=True):
-            if np.shape(x) != model.shape:
-                raise differentiation.misshapen("cotangent", model.shape, np.shape(x))
+            x = as_array(x, "A cotangent")
+            if x.shape != model.shape:
+                raise differentiation.misshapen("cotangent", model.shape, x.shape)
             arguments[position] = np.array(x, model.dtype).reshape(-1)
         found = iter(self._executable(arguments, Options()))
         return containers.map_leaves(lambda x: x if x is None else next(found)[()], self._primals)

@@ -192,11 +192,7 @@ class Captures(Inputs):
         return param
 
     def _array(self, variable: str, x: Any, name: str, private: bool) -> Array:
-        if type(x) not in (np.ndarray, np.memmap):
-            raise UnsupportedError(
-                f"{name} is a {type(x).__name__}, whose operations differ from an ndarray's.",
-                "Pass np.asarray(...) of it, and its mask, if it has one, as a second array.",
-            )
+        require_plain_array(x, name)
         dtype = values.supported(x.dtype.newbyteorder("="), name)
         self.guard(f"{variable}.dtype == {self.constant(x.dtype)} and {variable}.ndim == {x.ndim}")
         self.lines.append(f"{variable} = usable({variable})")
@@ -236,6 +232,17 @@ def _is_executor(x: Any) -> bool:
 
 def is_generator(x: Any) -> bool:
     return f"{type(x).__module__}.".startswith(("numpy.random.", "random."))
+
+
+def require_plain_array(x: Any, name: str) -> None:
+    """A subclass of ndarray has a meaning of its own, which its elements alone do not have."""
+    if type(x) not in (np.ndarray, np.memmap):
+        rewrite = "Pass np.asarray(...) of it, if that is what you mean."
+        if hasattr(x, "mask"):
+            rewrite = "Pass its .filled(...), or its .data and np.ma.getmaskarray(...) separately."
+        raise UnsupportedError(
+            f"{name} is a {type(x).__name__}, whose operations differ from an ndarray's.", rewrite
+        )
 
 
 def _refuse_if_opaque(x: Any, name: str) -> None:

@@ -1,0 +1,90 @@
+"""Comparing one example's compiled outcome with its plain one.
+
+Integers, flags and exceptions must be equal. Floats may differ in the second half of their digits,
+since functions such as `sin` round differently, and sums are reordered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise.api.checking.report import Difference
+from loopwise.frontend import containers
+
+
+class Masked(Exception):
+    """An example whose `ok` is false, under `errors="mask"`."""
+
+
+def compare(compiled: Any, expected: Any, nudged: Callable[[], Sequence[Any]]) -> None:
+    """`nudged()` gives plain results for inputs that differ from the real ones in the last bits."""
+    if isinstance(compiled, Exception) or isinstance(expected, Exception):
+        masked = isinstance(compiled, Masked) and isinstance(expected, Exception)
+        if not masked and (type(compiled), str(compiled)) != (type(expected), str(expected)):
+            raise Difference("what it raises", compiled, expected)
+        return
+    if _outline(compiled) != _outline(containers.in_order_of(compiled, expected)):
+        raise Difference("the form of its result", compiled, expected)
+    for k, (x, y) in enumerate(zip(_leaves(compiled), _leaves(expected, compiled), strict=True)):
+        if _agree(x, y):
+            continue
+        others = [_leaves(z, compiled)[k] for z in nudged() if _outline(z) == _outline(expected)]
+        noise = np.max([_distance(z, y) for z in (y, *others)]) if _is_inexact(x) else 0
+        is_rounding = noise and np.max(_distance(x, y)) <= 16 * noise
+        if not (is_rounding and noise <= _tolerance(x)):  # Such as a residual that is all noise.
+            difference = Difference("its value", compiled, expected)
+            if is_rounding:
+                difference.add_note("A change in the inputs' last bits moves Python's as much.")
+            raise difference
+
+
+def _leaves(nest: Any, model: Any = None) -> list[Any]:
+    return [x for x in containers.leaves(containers.in_order_of(model, nest)) if x is not None]
+
+
+def _outline(nest: Any) -> Any:
+    if parts := containers.nest_contents(nest):
+        return parts.layout, [*map(_outline, parts.items)]
+    return None if nest is None else np.shape(nest)
+
+
+def _is_inexact(x: Any) -> bool:
+    return np.asarray(x).dtype.kind in "fc"
+
+
+def _tolerance(x: Any) -> float:
+    return float(np.finfo(np.result_type(x)).eps ** 0.5)
+
+
+def _distance(x: Any, y: Any) -> Any:
+    """Zero between two NaNs or like infinities, and NaN between one and a number."""
+    x, y = np.asarray(x, complex), np.asarray(y, complex)
+    return np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.abs(x - y))
+
+
+def _agree(x: Any, y: Any) -> bool:
+    if not _is_inexact(x):
+        return bool(np.array_equal(x, y))
+    sizes = np.abs(np.asarray(y, complex))
+    scale = sizes.max(initial=np.finfo(np.result_type(x)).tiny, where=np.isfinite(sizes))
+    return bool(np.all(_distance(x, y) <= _tolerance(x) * scale))
+
+
+def other_dtype(compiled: Any, results: Sequence[Any], all_of_them: bool) -> Difference | None:
+    """Whether the plain `results` would stack to other dtypes than one `compiled` result has.
+
+    An example that was not run may widen them, so then only a narrower compiled dtype differs.
+    """
+    columns = zip(*(_leaves(result, compiled) for result in results), strict=True)
+    for x, column in zip(_leaves(compiled), columns, strict=True):
+        dtype = np.asarray(x).dtype
+        if dtype.kind not in "biufc":
+            continue
+        stacked = np.result_type(*{np.asarray(y).dtype for y in column})
+        joined = np.result_type(*column, *([] if all_of_them else [dtype]))
+        if dtype not in (stacked, joined):
+            return Difference("its dtype", dtype, stacked)
+    return None
