@@ -93,6 +93,11 @@ def test_outputs_are_keys_and_unlike_other_objects():
         (lambda x: np.add.at(x, 0, 1), TypeError, "immutable"),
         (lambda x: x.sort(), AttributeError, "sort"),
         (lambda x: x + np.ones(2), ValueError, "broadcast"),
+        (lambda x: x[0, 3], IndexError, "out of bounds"),
+        (lambda x: x.sum(axis=2), np.exceptions.AxisError, "axis 2"),
+        (lambda x: x[0] @ np.ones(2), ValueError, "mismatch"),
+        (lambda x: np.fill_diagonal(x, 0), (TypeError, lw.UnsupportedError), "fill_diagonal"),
+        (lambda x: x + np.ma.masked_less([1, 2, 3], 2), lw.UnsupportedError, "MaskedArray"),
         (lambda x: x & x, TypeError, "bitwise_and"),
     ],
 )

@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, ops
+from loopwise.api import arguments
 from loopwise.api.transformations import jit
-from loopwise.frontend import constants, containers, state
+from loopwise.frontend import constants, containers
+from loopwise.frontend.table import native
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
 from loopwise.graph.wiring import Wiring, declared_shapes
+from loopwise.ir import Function
 
 _BOOL = frozenset([np.dtype(bool)])
 _INTEGERS = frozenset(map(np.dtype, ["int32", "int64"]))
@@ -45,25 +48,48 @@ _OPS = {
 """For a ufunc and the dtype that it computes in."""
 
 
-def compute(
-    graph: Wiring, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
-    """`function(*args, **kwargs)`, as nodes of `graph`."""
-    if kwargs.get("out") is not None:
+class Call:
+    """Not a nest, so the front end takes the numbers in it as constants and not as parameters."""
+
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+
+
+def compute(graph: Wiring, call: Call) -> Any:
+    """The result of `call`, from new nodes of `graph`."""
+    if call.kwargs.get("out") is not None:
         raise TypeError("graph outputs cannot be used with `out=`, nor added to an array in place")
-    if not kwargs and (output := _as_node(graph, function, args)) is not None:
+    if frontend.tracing():  # A function without source has captured an output.
+        return trace(call)
+    if not call.kwargs and (output := _as_node(graph, call.function, call.args)) is not None:
         return output
-    return jit(function)(*args, **kwargs)
+    if (result := jit(trace)(call)) is None:
+        raise TypeError(f"{call.function.__name__} works in place, but graph outputs are immutable")
+    return result
 
 
-def trace(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """The same call, made by a function without source while that is being compiled."""
+@native("loopwise.graph.expressions.trace")
+def trace(call: Call) -> Any:
+    def convert(x: Any) -> Any:
+        if isinstance(x := arguments.convert("native", None, x), np.ndarray):
+            return arguments.as_array(x, "An operand")
+        return x
 
-    def capture(x: Any) -> Any:
-        return state.current().captures.symbol(x, x.name) if isinstance(x, Output) else x
+    args, kwargs = constants.new(containers.map_leaves(convert, (call.args, call.kwargs)))
+    return frontend.call(call.function, *args, **kwargs)
 
-    args, kwargs = constants.new(containers.map_leaves(capture, (args, kwargs)))
-    return frontend.call(function, *args, **kwargs)
+
+def raise_certain_failure(function: Function) -> None:
+    """Raise now what a function would raise whatever its arguments, such as for unlike shapes.
+
+    It has no results then, so nothing could be fetched that would fail in its place.
+    """
+    last = function.body.ops[-1] if function.body.ops else None
+    if last and last.primitive is ops.check and last.operands[0].const is not None:
+        message, details = last.attrs["message"], [x.const for x in last.operands[1:]]
+        if any(x is None for x in details):
+            raise ValueError(f"this fails whatever the graph is fed:\n{message.location}")
+        raise message.deliver(details)
 
 
 def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -> Output | None:
@@ -72,7 +98,9 @@ def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -
         return _cast(graph, x, dtype) if {x.dtype, dtype} <= _PLAIN else None
     if not isinstance(function, np.ufunc):
         return None
-    operands = [x if type(x) in (Output, int, float) else np.asarray(x) for x in args]
+    operands = [
+        x if type(x) in (Output, int, float) else arguments.as_array(x, "An operand") for x in args
+    ]
     choice = _choose(function, *(getattr(x, "dtype", type(x)) for x in operands))
     if choice is None:
         return None

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loopwise import frontend
-from loopwise.api.transformations import as_array, jit
+from loopwise.api.arguments import convert
+from loopwise.api.transformations import jit
 from loopwise.frontend import containers
-from loopwise.graph import drawing, expressions, values
+from loopwise.graph import drawing, expressions, graphdef, lowering, values
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.plan import PLACEHOLDERS
@@ -98,8 +99,6 @@ class Graph(Subgraph):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a TensorFlow GraphDef: as text if `path` ends in .pbtxt, and otherwise binary."""
-        from loopwise.graph import graphdef
-
         graphdef.write(self, path)
 
     def draw(self) -> graphviz.Digraph:
@@ -124,13 +123,10 @@ class Graph(Subgraph):
         return infer_shapes(self, output)
 
     def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if frontend.tracing():
-            return expressions.trace(function, args, kwargs)
-        return expressions.compute(self._innermost(args), function, args, kwargs)
+        return expressions.compute(self._innermost(args), expressions.Call(function, args, kwargs))
 
     def add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
-        from loopwise.graph.lowering import add_function
-
+        expressions.raise_certain_failure(function)
         graph = self._innermost(arguments)
 
         def adopt(x: Any) -> Any:
@@ -141,7 +137,7 @@ class Graph(Subgraph):
         with graph.atomically():
             arguments = [adopt(x) for x in arguments]
             with graph._beside([*arguments, *graph._dependencies]):
-                return add_function(graph, function, arguments)
+                return lowering.add_function(graph, function, arguments)
 
     def _innermost(self, operands: Iterable[Any]) -> Graph:
         """The graph for a node with these inputs: that of a pending loop, if one is among them."""
@@ -154,8 +150,6 @@ class Graph(Subgraph):
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Read a TensorFlow GraphDef, binary (.pb) or text (.pbtxt). No code in it is run."""
-    from loopwise.graph import graphdef
-
     graphdef.read(path, graph := Graph())
     return graph
 
@@ -168,7 +162,7 @@ def from_function(fn: Callable[..., Any], *example_args: Any) -> Graph:
     graph, compiled = Graph(), jit(fn)
 
     def placeholder(name: str, example: Any) -> Any:
-        example = as_array(None, example)
+        example = convert("native", None, example)
         if not isinstance(example, np.ndarray | np.generic | int | float | complex):
             return example
         array = np.asarray(example)

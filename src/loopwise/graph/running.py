@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from loopwise.api.transformations import jit
 from loopwise.errors import UnsupportedError
 from loopwise.graph import values
+from loopwise.graph.executor import Executor
 from loopwise.graph.nodes import Network, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import PLACEHOLDERS, plan
@@ -44,9 +45,7 @@ class Run:
         return jit(self.function)
 
     @functools.cached_property
-    def _executor(self) -> Any:
-        from loopwise.graph.executor import Executor
-
+    def _executor(self) -> Executor:
         return Executor(self._plan)
 
     def __call__(self, given: Sequence[Any], engine: str) -> list[Any]:
@@ -69,7 +68,7 @@ class Run:
                     self._refused.clear()
                 self._refused.add(shapes)
         feeds = {x.key: array for x, array in zip(self._feeds, arrays, strict=True)}
-        return self._executor(feeds)  # type: ignore[no-any-return]
+        return self._executor(feeds)
 
 
 def _feed(x: Output, value: Any) -> NDArray[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from loopwise.api import arguments
 from loopwise.graph.nodes import PartialShape
 from loopwise.graph.operations.registry import ElementType, Opaque
 
@@ -45,11 +46,11 @@ def as_array(value: Any, dtype: ElementType | None, what: str) -> NDArray[Any]:
 
     No value changes, except that Python's own floats are rounded to a narrower float.
     """
-    array = np.asarray(value)
+    array = arguments.as_array(value, what)
     if array.dtype.kind in "OSU" and all(isinstance(x, str | bytes) for x in array.flat):
         texts = [x.encode() if isinstance(x, str) else x for x in np.array(value, object).flat]
         array = np.array(texts, object).reshape(array.shape)
-    elif array.dtype.kind not in "biufc" or np.ma.is_masked(value):
+    elif array.dtype.kind not in "biufc":
         raise TypeError(f"{what} must be numbers of up to 64 bits, not {type(value).__name__}")
     elif not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))

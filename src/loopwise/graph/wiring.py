@@ -72,7 +72,7 @@ class Wiring(Network):
         self._reserved: dict[str, None] = {}
         """The names of scopes and frames."""
         self._suffixes: dict[tuple[str, bool], int] = {}
-        """For a node's or a scope's name: the number below which all its numbered forms are taken."""
+        """For a node's or scope's name: the number up to which its numbered forms are taken."""
         self._contexts: dict[Node, Context] = {}
         self._frames: dict[tuple[Context, str], Frame] = {}
         self._brought: dict[tuple[Context, Output], Output] = {}
