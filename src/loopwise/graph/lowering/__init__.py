@@ -21,7 +21,7 @@ from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, 
 from loopwise.graph.lowering.emitter import emit
 from loopwise.graph.lowering.instructions import expand, forget_lengths
 from loopwise.graph.nodes import Output
-from loopwise.ir import Function
+from loopwise.ir import Function, Region
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.simplify import simplify
 
@@ -42,7 +42,7 @@ def add_function(graph: Builder, function: Function, arguments: Sequence[Any]) -
     return emit(graph, _lower(simplify(function, constants)), inputs)
 
 
-def _lower(function: Function) -> Function:
+def _lower(function: Function) -> Region:
     function = unmask(function, lambda _: True)
     function = batching.batch_all(function)
     function = expand(function, calls.RULES)

@@ -23,15 +23,15 @@ from loopwise.graph.building import Builder
 from loopwise.graph.lowering.instructions import INT32, Form, instruction
 from loopwise.graph.nodes import Node, Output, PartialShape
 from loopwise.graph.values import common_shape
-from loopwise.ir import INDEX, Effect, Function, Op, Region, Value
+from loopwise.ir import INDEX, Effect, Op, Region, Value
 from loopwise.ops import Message, derivatives
 
 REPEATED_SIZE = 8
 """A constant of up to this many elements is repeated in each loop and branch that uses it."""
 
 
-def emit(graph: Builder, function: Function, inputs: Sequence[Output | Length]) -> list[Output]:
-    body, emitter = function.body, _Emitter(graph, collections.ChainMap())
+def emit(graph: Builder, body: Region, inputs: Sequence[Output | Length]) -> list[Output]:
+    emitter = _Emitter(graph, collections.ChainMap())
     regions = [body, *(region for op in body.walk() for region in op.regions)]
     used = dict.fromkeys(x for op in body.walk() for x in op.operands)
     used.update(dict.fromkeys(x for region in regions for x in region.results))

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, DType, Effect, Function, Op, Primitive, Shape, Type, Value
+from loopwise.ir import INDEX, Dim, DType, Effect, Function, Op, Primitive, Region, Shape, Type, Value
 from loopwise.ops.elementwise import common_shape
 from loopwise.transforms.rewrite import Rewriter
-from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.simplify import prune, remove_dead_code
 
 INT32: DType = np.dtype(np.int32)
 LIST = Type(np.dtype(object))
@@ -46,6 +46,7 @@ class Instruction(Primitive):
         name: str,
         inputs: Sequence[Value],
         type: Type,
+        /,
         *,
         output: int = 0,
         effect: Effect = Effect.GUARDED,
@@ -150,8 +151,11 @@ class _Expander(Rewriter):
         return super().op(op)
 
 
-def forget_lengths(function: Function) -> Function:
-    """Drop, in place, the run-time lengths that only types need. Arrays in a graph know theirs."""
+def forget_lengths(function: Function) -> Region:
+    """Drop, in place, the run-time lengths that only types need: a graph's arrays know their own.
+
+    What is left is no longer well-typed IR, and only serves for emitting.
+    """
     values = list(function.body.params)
     for op in function.body.walk():
         values += (*op.results, *(param for region in op.regions for param in region.params))
@@ -159,4 +163,5 @@ def forget_lengths(function: Function) -> Function:
             op.operands = op.operands[: op.attrs["form"].inputs]
     for x in values:
         x.shape = tuple(size if isinstance(size, int) else _UNKNOWN_LENGTH for size in x.shape)
-    return remove_dead_code(function)
+    prune(function.body)
+    return function.body
