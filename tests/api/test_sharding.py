@@ -11,7 +11,7 @@ import pytest
 
 import loopwise as lw
 from loopwise import ir, ops
-from loopwise.api import pipeline
+from loopwise.api import pipeline, progress
 from loopwise.api.sharding import job, shipping, worker
 from tests.api.isolated import PATIENCE, isolated
 from tests.api.sharded import (
@@ -206,20 +206,28 @@ def test_prints_come_in_order_and_end_at_a_failure(processes, capsys):
     assert capsys.readouterr().out.splitlines() == [f"example {i:03}" for i in range(251)]
 
 
+def test_progress_counts_the_examples_of_all_shards(pool, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "DELAY", 0)
+    lw.vmap(spin, executor=pool)(-MEANS)
+    assert not capsys.readouterr().err
+    lw.vmap(spin, executor=pool, progress=True)(-MEANS)
+    assert "100%" in capsys.readouterr().err
+
+
 @isolated
 def test_ctrl_c_stops_the_shards_too():
     class Interrupting(concurrent.futures.ThreadPoolExecutor):
-        def submit(self, function, task, digests, sent):
-            if sent and timer.ident is None:
+        def submit(self, *call):
+            if timer.ident is None:
                 timer.start()
-            return super().submit(function, task, digests, sent)
+            return super().submit(*call)
 
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with Interrupting(2) as pool:
         with pytest.raises(KeyboardInterrupt) as raised:
             lw.vmap(spin, executor=pool)(np.ones(1000))
-        assert "from example 0 was still running" in raised.value.__notes__[0]
+        assert "from example 0 was still running" in str(raised.value)
         assert_identical(lw.vmap(spin, executor=pool)(-np.ones(1000)), -np.ones(1000))
 
 

@@ -8,9 +8,7 @@ shard like any other, and keep their bits.
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
-import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +16,7 @@ from typing import Any
 from loopwise import ops
 from loopwise.api import pipeline
 from loopwise.api.options import Options
+from loopwise.api.progress import Bar
 from loopwise.api.sharding import executors, worker
 from loopwise.api.sharding.callback import callback
 from loopwise.api.sharding.job import Call, Job, Program
@@ -39,11 +38,15 @@ def build(translation: Translation, options: Options) -> pipeline.Runner:
 
     def run(arguments: Sequence[Any], options: Options) -> list[Any]:
         workers = executors.connect(nested if options.executor is None else options.executor)
-        with contextlib.ExitStack() as stack:
-            progress = lambda *_: None
-            call = Call(workers, worker.options_for_tasks(options), progress)
-            stack.callback(_call.reset, _call.set(call))
-            return run_locally(arguments, dataclasses.replace(options, progress=False))
+        with Bar() as bar:
+            call = Call(
+                workers, worker.options_for_tasks(options), bar if options.progress else None
+            )
+            token = _call.set(call)
+            try:
+                return run_locally(arguments, options)
+            finally:
+                _call.reset(token)
 
     return run
 

@@ -164,12 +164,13 @@ class Cluster(Workers):
         return self._send("shard", worker.run, shard.task, parcels, **hint)
 
     def _send(self, kind: str, *call: Any, **placement: Any) -> Any:
+        """Tasks start in the order sent, or an endless one could hold up a failure below it."""
         import dask
 
         key = f"loopwise-{kind}-{self.name}", next(self.numbers)
         deliberate = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
         with _configuring, dask.config.set(deliberate):
-            return self.client.submit(*call, key=key, **placement)
+            return self.client.submit(*call, key=key, fifo_timeout="0 ms", **placement)
 
     def _cancel(self, shard: Shard, future: Any) -> None:
         if not future.done():

@@ -7,16 +7,18 @@ time, which bounds the memory that their rows take.
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopwise.api.options import Options
+from loopwise.api.progress import Bar
 from loopwise.api.sharding import shipping
 from loopwise.api.sharding.executors import Shard, Workers
 from loopwise.api.sharding.outline import Cut, Outline
 from loopwise.api.sharding.worker import Parcel, Report, Task
+from loopwise.backends.progress import INTERVAL
 
 SHARES = 4, 32
 """A shard is this fraction of a slot's part of what is left, but no less than that of the whole."""
@@ -26,7 +28,6 @@ SHARD_BYTES = 2**26
 """The most that the rows and results of a shard take, unless one iteration needs more."""
 SMALL_BYTES = 2**12
 """A shared array up to this size goes with every shard."""
-WAIT = 0.05
 
 
 class Program:
@@ -43,7 +44,7 @@ class Call(NamedTuple):
 
     workers: Workers
     options: Options
-    progress: Callable[[int, int], None]
+    bar: Bar | None
 
 
 def shard_ranges(count: int, slots: int, row_bytes: int) -> Iterator[range]:
@@ -83,14 +84,15 @@ class Job:
                         break
                     self.open.append(self.shard(iterations))
                     workers.start(self.open[-1])
-                if (ended := workers.collect(WAIT)) and not self.receive(*ended):
+                if (ended := workers.collect(INTERVAL)) and not self.receive(*ended):
                     ranges = iter(())
                 self.settle()
-                self.call.progress(self.done, self.count)
+                if self.call.bar:
+                    self.call.bar.report(self.done, self.count)
         except KeyboardInterrupt as interrupt:
             if self.open:
                 first = self.open[0].iterations.start
-                interrupt.add_note(f"The shard from example {first} was still running.")
+                interrupt.args = (f"the shard from example {first} was still running",)
             raise
         finally:
             for shard in reversed(self.open):

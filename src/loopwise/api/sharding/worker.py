@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
+import concurrent.futures
 import contextvars
 import dataclasses
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,11 +18,12 @@ import numpy as np
 from loopwise.api import pipeline
 from loopwise.api.options import Options
 from loopwise.api.sharding import shipping
+from loopwise.backends import progress
 from loopwise.ops import Message
 
 PROGRAMS = 64
 """How many compiled functions a process keeps. The least recently used goes first."""
-STORED_BYTES = 2**28
+STORED_PARCELS, STORED_BYTES = 256, 2**28
 """How much shared data a pool's process keeps, unless the latest shard needs more."""
 
 
@@ -69,10 +71,6 @@ class _Failed(Exception):
     pass
 
 
-class _Abandoned(Exception):
-    pass
-
-
 _runners: collections.OrderedDict[Hashable, pipeline.Runner] = collections.OrderedDict()
 _stored: collections.OrderedDict[str, Any] = collections.OrderedDict()
 _log: contextvars.ContextVar[list[Sent]] = contextvars.ContextVar("log")
@@ -89,11 +87,10 @@ def run(task: Task, parcels: Mapping[str, Any]) -> Report:
     log: list[Sent] = []
     token = _log.set(log)
     try:
-        return Report(runner(arguments, task.options), log)
+        with progress.listening(_watchman(task)):
+            return Report(runner(arguments, task.options), log)
     except _Failed:
         return Report([], log[:-1], log[-1])
-    except _Abandoned:
-        return Report([], [])
     finally:
         _log.reset(token)
 
@@ -108,7 +105,7 @@ def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> 
             _stored.move_to_end(digest)
         parcels = {digest: _stored[digest] for digest in digests}
         while len(_stored) > len(parcels) and (
-            len(_stored) > 4 * PROGRAMS or sum(x.nbytes for x in _stored.values()) > STORED_BYTES
+            len(_stored) > STORED_PARCELS or sum(x.nbytes for x in _stored.values()) > STORED_BYTES
         ):
             _stored.popitem(last=False)
     return run(task, parcels)
@@ -141,12 +138,16 @@ def _readable(x: Any) -> Any:
     return np.require(x, requirements="CAE") if np.ndim(x) else np.asarray(x)[()]
 
 
-def _cancellation(task: Task) -> Callable[[], bool]:
-    """A test of whether the task is no longer wanted. Neither Dask nor a pool stops a running one."""
-    distributed, state = sys.modules.get("distributed"), None
-    if distributed and (key := getattr(distributed.worker.thread_state, "key", None)):
-        state = distributed.get_worker().state.tasks.get(key)
-    return lambda: bool(
-        (state and state.state == "cancelled")
-        or (task.stop_file and os.path.exists(task.stop_file))
-    )
+def _watchman(task: Task) -> progress.Listener:
+    """Ends the task once it is not wanted. Neither Dask nor a pool stops one that is running."""
+    distributed: Any = sys.modules.get("distributed")
+    key = distributed and getattr(distributed.worker.thread_state, "key", None)
+    on_dask = key and distributed.get_worker().state.tasks.get(key)
+
+    def watch(done: int, total: int) -> None:
+        if on_dask and on_dask.state == "cancelled":
+            raise distributed.Reschedule  # Not an error, in case Dask comes to want it again.
+        if task.stop_file and os.path.exists(task.stop_file):
+            raise concurrent.futures.CancelledError
+
+    return watch
