@@ -12,6 +12,8 @@ from typing import Any
 from loopwise import frontend
 from loopwise.api.options import Options
 from loopwise.api.pipeline import Runner, build, compiling
+from loopwise.api.progress import Bar
+from loopwise.backends.progress import listening
 from loopwise.frontend import History, Translation
 
 FUNCTIONS = 256
@@ -48,7 +50,10 @@ def run(
 ) -> Any:
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
     translation, runner, arguments = prepare(key, function, args, kwargs, options)
-    return translation.assemble(runner(arguments, options))
+    if not options.progress or options.executor or translation.executor:
+        return translation.assemble(runner(arguments, options))
+    with Bar() as bar, listening(bar.report):
+        return translation.assemble(runner(arguments, options))
 
 
 def prepare(

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import ops
+from loopwise.backends import progress
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import Callee, derivatives
 from loopwise.transforms.batch import batch_callee
@@ -38,6 +40,22 @@ def _refuse_missing_slopes(region: Region) -> None:
 class _Run:
     def __init__(self) -> None:
         self.values: dict[Value, Any] = {}
+        self.listener = progress.listener.get()
+        self.due = 0.0
+        self.job: list[tuple[int, int]] = []
+        """For each `pfor` or `chunked` that is running, the present index and the count."""
+
+    def counting(self, total: int, step: int = 1) -> Iterator[Any]:
+        for index in map(np.int64, range(0, total, step)):
+            self.job.append((int(index), int(total)))
+            self.report()
+            yield index
+            self.job.pop()
+
+    def report(self) -> None:
+        if self.listener and (now := time.monotonic()) > self.due:
+            self.due = now + progress.INTERVAL
+            self.listener(*(self.job[0] if self.job else (0, 1)))
 
     def get(self, value: Value) -> Any:
         return self.values[value] if value.region else value.const
@@ -59,6 +77,7 @@ class _Run:
         if primitive is ops.while_:
             while (tested := self.region(op.regions[0], operands))[0]:
                 operands = self.region(op.regions[1], tested[1:])
+                self.report()
             return tested[1:]
         if primitive is ops.pfor:
             return self.pfor(op, operands[0])
@@ -87,7 +106,7 @@ class _Run:
 
     def chunked(self, op: Op, total: int, size: int) -> Sequence[Any]:
         stacks = [np.empty(self.shape(x), x.dtype) for x in op.results]
-        for first in np.arange(0, total, size):
+        for first in self.counting(total, size):
             parts = self.region(op.regions[0], [first, min(total - first, size)])
             for stack, part in zip(stacks, parts, strict=True):
                 stack[first : first + size] = part
@@ -95,10 +114,8 @@ class _Run:
 
     def pfor(self, op: Op, count: int) -> Sequence[Any]:
         stacks = [np.zeros(self.shape(x), x.dtype) for x in op.results]
-        for index in range(count):
-            for stack, row in zip(
-                stacks, self.region(op.regions[0], [np.int64(index)]), strict=True
-            ):
+        for index in self.counting(count):
+            for stack, row in zip(stacks, self.region(op.regions[0], [index]), strict=True):
                 stack[index] = row
         return stacks
 

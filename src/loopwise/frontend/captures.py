@@ -248,9 +248,10 @@ def require_plain_array(x: Any, name: str) -> None:
 def _refuse_if_opaque(x: Any, name: str) -> None:
     if is_generator(x):
         raise shared_generator(name)
-    if hasattr(type(x), "__array__") and not callable(x):
+    if (hasattr(type(x), "__array__") or hasattr(type(x), "__dlpack__")) and not callable(x):
+        why = "is indexed by label" if hasattr(type(x), "iloc") else "is not a NumPy array"
         raise UnsupportedError(
-            f"{name} is a {type(x).__name__}, which cannot be used inside a compiled function.",
+            f"{name} is a {type(x).__name__}, which {why}, so compiled code cannot read it.",
             "Take np.asarray(...) of it outside the function, or pass it as an argument.",
         )
 

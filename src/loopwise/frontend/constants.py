@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.frontend import containers, values
+from loopwise.frontend import containers, state, values
+from loopwise.frontend.symbolic import Symbolic
 from loopwise.frontend.values import Array
 
 SPLAT_SIZE = 16
@@ -25,6 +26,8 @@ def new(x: Any) -> Any:
     """What real Python has just made, which the program may change."""
     if isinstance(x, np.ndarray):
         return array(x)
+    if isinstance(x, Symbolic):
+        return state.current().captures.symbol(x, repr(x))
     if containers.container(x) or not (parts := containers.nest_contents(x)):
         return x
     return containers.build(parts.layout, [new(item) for item in parts.items])

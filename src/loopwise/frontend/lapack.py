@@ -27,6 +27,8 @@ def applies(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
     trace = state.current()
     if name not in _NAMES or trace.examples or trace.differentiations or not args:
         return False
+    if trace.captures.symbols:  # They are computed where Python cannot be called.
+        return False
     arrays = [x for x in args if isinstance(x, Array)]
     options = [x for x in args if not isinstance(x, Array)]
     if (

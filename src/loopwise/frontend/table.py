@@ -73,7 +73,7 @@ def name_of(function: Any) -> str | None:
     imported = tuple(name in sys.modules for name in _OPTIONAL_MODULES)
 
     def find() -> str | None:
-        return _names(imported, len(registry.REPLACEMENTS)).get(id(function))
+        return _names(imported, len(registry.REPLACEMENTS) + len(NATIVES)).get(id(function))
 
     if isinstance(function, np.ufunc):
         return _search(find) if function.signature else None

@@ -43,7 +43,9 @@ class _Marks:
                 if op.primitive is ops.while_:
                     self.slots.update((param, (op, k)) for k, param in enumerate(region.params))
             if op.effect == Effect.WRITES and not op.regions:
-                self.writers.setdefault(op.operands[0], []).append(op)
+                self.writers.setdefault(target := op.operands[0], []).append(op)
+                if target.region and target.region.depth < body.depth:
+                    self.keep(op)
             elif op.effect == Effect.ACTS and not op.regions:
                 self.keep(op)
                 self.pending += op.results

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 
 from loopwise import ops
 from loopwise.ir import INDEX, Op, Region, Value
-from loopwise.ops import derivatives, memory
+from loopwise.ops import derivatives, gangs, memory
 
 
 class Variance:
@@ -60,8 +60,10 @@ class Variance:
                     self._spread(op.operands, [buffer])
                     if self.divergence[buffer.region] is not same_lanes:
                         self.varying.add(buffer)
-            elif op.primitive is derivatives.push:
+            elif op.primitive in (derivatives.push, gangs.stow):
                 self._spread(op.operands[1:], op.operands[:1])
+            elif op.primitive is gangs.shelf and op.attrs["varying"]:
+                self.varying.update(op.results)
             elif op.primitive not in (memory.allocate, derivatives.upper_bound):
                 self._spread(op.operands, op.results)
 

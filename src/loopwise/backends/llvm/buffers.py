@@ -7,9 +7,10 @@ position is one vector access. Any other buffer holds each element once, for all
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from loopwise import ir
-from loopwise.backends.llvm.text import VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I1, NOTHING, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
 from loopwise.transforms.variance import Variance
 
@@ -26,6 +27,8 @@ class Buffers:
         self.stack_left = STACK_BYTES
         self.firsts: dict[Value, Operand] = {}
         """For each value with a stride, what it is in lane 0."""
+        self.consecutive = I1.constant(True)
+        """Whether the gang's examples are. If not, strides do not hold."""
 
     def element_bytes(self, buffer: Value) -> int:
         return buffer.dtype.itemsize * (self.lanes if buffer in self.variance else 1)
@@ -40,15 +43,17 @@ class Buffers:
         return self.w.stack(f"[{size} x i8]", ALIGNMENT)
 
     def load(self, op: Op, base: Operand, position: Operand, *, mask: Operand) -> Operand:
-        w, buffer = self.w, op.operands[0]
-        address, kind, align = self._address(op, base, position)
-        if not position.kind.lanes:
-            value = w.load(kind, address, align)
-        else:
+        w = self.w
+
+        def read(address: Operand, kind: Kind, align: int) -> Operand:
+            if not position.kind.lanes:
+                return w.load(kind, address, align)
             name = f"llvm.masked.{'gather' if address.kind.lanes else 'load'}"
             name += f".{kind.suffix}.{address.kind.suffix}"
-            value = w.call(kind, name, address, Kind("i32").constant(align), mask, kind.constant(0))
-        return w.binary("icmp ne", value, 0) if buffer.dtype == ir.BOOL else value
+            return w.call(kind, name, address, Kind("i32").constant(align), mask, kind.constant(0))
+
+        value = self._access(op, base, position, read)
+        return w.binary("icmp ne", value, 0) if op.operands[0].dtype == ir.BOOL else value
 
     def store(
         self,
@@ -60,30 +65,43 @@ class Buffers:
         *,
         mask: Operand,
     ) -> None:
-        w, buffer = self.w, op.operands[0]
-        address, kind, align = self._address(op, base, position)
-        value = w.convert("zext", w.splat(value, kind.lanes), kind)
-        if position.kind.lanes:
-            name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
-            name += f".{kind.suffix}.{address.kind.suffix}"
-            w.call(VOID, name, value, address, Kind("i32").constant(align), mask)
-            return
-        divergence = self.variance.divergence
-        if kind.lanes and buffer.region and divergence[buffer.region] is not divergence[region]:
-            value = w.select(mask, value, w.load(kind, address, align))
-        w.store(value, address, align)
+        w, home, divergence = self.w, op.operands[0].region, self.variance.divergence
 
-    def _address(self, op: Op, base: Operand, position: Operand) -> tuple[Operand, Kind, int]:
-        """One address or a vector of them, the type that is moved, and its alignment."""
+        def write(address: Operand, kind: Kind, align: int) -> Operand:
+            new = w.convert("zext", w.splat(value, kind.lanes), kind)
+            if position.kind.lanes:
+                name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
+                name += f".{kind.suffix}.{address.kind.suffix}"
+                return w.call(VOID, name, new, address, Kind("i32").constant(align), mask)
+            if kind.lanes and home and divergence[home] is not divergence[region]:
+                new = w.select(mask, new, w.load(kind, address, align))
+            w.store(new, address, align)
+            return NOTHING
+
+        self._access(op, base, position, write)
+
+    def _access(
+        self,
+        op: Op,
+        base: Operand,
+        position: Operand,
+        move: Callable[[Operand, Kind, int], Operand],
+    ) -> Operand:
+        """Call `move` with one address or a vector of them, the type moved, and its alignment."""
         w, buffer = self.w, op.operands[0]
         element, align = memory_type(buffer.dtype), buffer.dtype.itemsize
         kind = Kind(element, self.lanes if buffer in self.variance else position.kind.lanes)
+
+        def at(position: Operand, align: int = align) -> Operand:
+            return move(w.offset(base, element, position), kind, align)
+
         if buffer in self.variance:
             position = w.binary("mul", position, self.lanes)
             if position.kind.lanes:
-                position = w.binary("add", position, w.lane_numbers(self.lanes))
-            else:
-                align = min(align * self.lanes, ALIGNMENT)
-        elif self.variance.strides.get(op.operands[1]) == 1:
-            position = self.firsts[op.operands[1]]
-        return w.offset(base, element, position), kind, align
+                return at(w.binary("add", position, w.lane_numbers(self.lanes)))
+            return at(position, min(align * self.lanes, ALIGNMENT))
+        if self.variance.strides.get(op.operands[1]) != 1:
+            return at(position)
+        return w.either(
+            self.consecutive, lambda: at(self.firsts[op.operands[1]]), lambda: at(position)
+        )

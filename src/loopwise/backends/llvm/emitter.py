@@ -28,6 +28,7 @@ from loopwise.backends.llvm.text import (
 from loopwise.errors import InternalError
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import Callee, derivatives, memory
+from loopwise.transforms.compact.work import is_rare
 from loopwise.transforms.variance import Variance
 
 
@@ -43,6 +44,8 @@ class Emitter:
         self.buffers = Buffers(self.w, lanes, variance)
         self.operands: dict[Value, Operand] = {}
         self.mask = I1.constant(True)
+        self.escapes: list[tuple[str, list[str]]] = []
+        """For each construct that has a mask: where to go if it is emptied, and who went there."""
 
     def kind(self, value: Value) -> Kind:
         if value.shape:
@@ -68,9 +71,37 @@ class Emitter:
         yield
         self.mask = previous
 
+    @contextlib.contextmanager
+    def diverged(self, mask: Operand, escape: str) -> Iterator[list[str]]:
+        """Under a mask of its own. Gives the blocks from which `unwind` jumped to `escape`."""
+        self.escapes.append((escape, []))
+        with self.masked(mask):
+            yield self.escapes[-1][1]
+        self.escapes.pop()
+
+    def unwind(self, test: Operand | None = None) -> None:
+        """Skip to where other lanes go on, since no lane here is active (if `test` holds)."""
+        label, sources = self.escapes[-1]
+        sources.append(self.w.block)
+        self.w.leave_if(test or I1.constant(True), label)
+
+    def narrow(self, remaining: Operand) -> None:
+        self.mask = self.w.binary("and", self.mask, remaining)
+        self.unwind(self.w.binary("xor", self.w.any(self.mask), 1))
+
     def region(self, region: Region) -> None:
+        last_uses = {
+            x: op for op in region.ops for x in op.free_values() if x.shape and x.region is region
+        }
+        ending: dict[Op, list[Value]] = {}
+        for buffer, op in last_uses.items():
+            ending.setdefault(op, []).append(buffer)
         for op in region.ops:
             self.operands.update(zip(op.results, self.op(op, region), strict=True))
+            self.after(op, ending.get(op, ()))
+
+    def after(self, op: Op, ended: Sequence[Value]) -> None:
+        """Runs after each op, with the buffers that it was the last to use."""
 
     def op(self, op: Op, region: Region) -> Sequence[Operand]:
         primitive = op.primitive
@@ -127,14 +158,15 @@ class Emitter:
         w = self.w
         labels, join = [w.label("then"), w.label("else")], w.label("join")
         test = self.operand(op.operands[0])
-        if _is_rare(op.regions[1]):
+        if is_rare(op.regions[1]):
             w.branch(w.binary("xor", test, 1), labels[1], labels[0], rarely=True)
         else:
-            w.branch(test, labels[0], labels[1], rarely=_is_rare(op.regions[0]))
+            w.branch(test, labels[0], labels[1], rarely=is_rare(op.regions[0]))
         ends = []
         for label, branch in zip(labels, op.regions, strict=True):
             w.begin(label)
-            self.region(branch)
+            with self.masked(self.mask):
+                self.region(branch)
             ends.append([(x, w.block) for x in self.widened(branch.results, op.results)])
             w.jump(join)
         w.begin(join)
@@ -151,16 +183,19 @@ class Emitter:
                 continue
             mask = w.binary("and", self.mask, taken)
             label, join, skipped = w.label("branch"), w.label("join"), w.block
-            w.branch(w.any(mask), label, join, rarely=_is_rare(branch))
+            w.branch(w.any(mask), label, join, rarely=is_rare(branch))
             w.begin(label)
-            with self.masked(mask):
+            with self.diverged(mask, join) as emptied:
                 self.region(branch)
             blended = self.blend(taken, self.widened(branch.results, op.results), results)
             end = w.block
             w.jump(join)
             w.begin(join)
             earlier = results or [x.kind.constant(0) for x in blended]
-            results = [w.phi((x, end), (y, skipped)) for x, y in zip(blended, earlier, strict=True)]
+            results = [
+                w.phi((x, end), *((y, block) for block in (skipped, *emptied)))
+                for x, y in zip(blended, earlier, strict=True)
+            ]
         return results
 
     def blend(self, mask: Operand, new: list[Operand], old: Sequence[Operand]) -> list[Operand]:
@@ -188,25 +223,21 @@ class Emitter:
         if divergent:
             results = self.blend(active, results, extra[1:])
             active = w.binary("and", active, proceed)
-            proceed, extra = w.any(active), [active, *results]
+            proceed = w.any(active)
         w.branch(proceed, trip, done)
 
         w.begin(trip)
         self.operands.update(zip(body.params, map(self.operand, test.results[1:]), strict=True))
-        with self.masked(active):
+        with self.diverged(active, done):
             self.region(body)
-            returning = self.widened(body.results, test.params) + extra
+            returning = self.widened(body.results, test.params)
+            returning += [self.mask, *results] if divergent else []
             self.back_edge(op)
         for phi, first, later in zip(phis, entering, returning, strict=True):
             phi.close((first, before), (later, w.block))
         w.jump(head)
         w.begin(done)
         return results
-
-
-def _is_rare(branch: Region) -> bool:
-    """Whether a branch fails, or calls a subroutine and so must save every register anyway."""
-    return any(op.primitive in (memory.fail, ops.call) for op in branch.ops)
 
 
 def _record(kinds: Sequence[Kind]) -> Kind:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,10 @@ class Kind(NamedTuple):
 
     def of(self, element: str) -> Kind:
         return Kind(element, self.lanes)
+
+    @property
+    def as_integer(self) -> Kind:
+        return self.of({"double": "i64", "float": "i32"}.get(self.element, self.element))
 
     @property
     def suffix(self) -> str:
@@ -67,6 +71,7 @@ class Operand(NamedTuple):
 
 
 I1, I64, PTR, VOID = Kind("i1"), Kind("i64"), Kind("ptr"), Kind("void")
+NOTHING = Operand(VOID, "")
 
 
 class Module:
@@ -141,6 +146,21 @@ class Writer:
         self.branch(test, label, rest, rarely=True)
         self.begin(rest)
 
+    def either(
+        self, test: Operand, yes: Callable[[], Operand], no: Callable[[], Operand]
+    ) -> Operand:
+        """The result of the code that one function or the other writes."""
+        if test.number is not None:
+            return yes() if test.number else no()
+        labels, join, ends = [self.label("yes"), self.label("no")], self.label("join"), []
+        self.branch(test, *labels)
+        for label, write in zip(labels, (yes, no), strict=True):
+            self.begin(label)
+            ends.append((write(), self.block))
+            self.jump(join)
+        self.begin(join)
+        return NOTHING if ends[0][0].kind == VOID else self.phi(*ends)
+
     def phi(self, *incoming: tuple[Operand, str]) -> Operand:
         kind = incoming[0][0].kind
         return self.let(kind, _phi(kind, incoming))
@@ -181,7 +201,7 @@ class Writer:
         if kind != VOID:
             return self.let(kind, instruction)
         self.do(instruction)
-        return Operand(VOID, "")
+        return NOTHING
 
     def intrinsic(self, name: str, *arguments: Operand) -> Operand:
         kind = arguments[0].kind
@@ -207,8 +227,44 @@ class Writer:
         packed = self.convert("bitcast", mask, Kind(f"i{mask.kind.lanes or 1}"))
         return self.convert("zext", packed, I64)
 
+    def mask(self, bits: Operand, lanes: int) -> Operand:
+        packed = self.convert("trunc", bits, Kind(f"i{lanes or 1}"))
+        return self.convert("bitcast", packed, Kind("i1", lanes))
+
+    def lowest_bits(self, count: Operand) -> Operand:
+        """An i64 with that many bits set, from 1 to 64."""
+        return self.binary("lshr", I64.constant(-1), self.binary("sub", I64.constant(64), count))
+
+    def shuffle(self, vector: Operand, picks: Iterable[int]) -> Operand:
+        numbers = [f"i32 {k}" for k in picks]
+        kind = Kind(vector.kind.element, len(numbers))
+        order = f"{kind.of('i32')} <{', '.join(numbers)}>"
+        return self.let(kind, f"shufflevector {vector}, {vector.kind} poison, {order}")
+
     def any(self, mask: Operand) -> Operand:
         return self.call(I1, f"llvm.vector.reduce.or.{mask.kind.suffix}", mask)
+
+    # A word is eight bytes, with a narrower value at its start.
+
+    def to_word(self, value: Operand) -> Operand:
+        if value.kind == PTR:
+            return value
+        value = self.convert("bitcast", value, value.kind.as_integer)
+        return self.convert("zext", value, value.kind.of("i64"))
+
+    def from_word(self, word: Operand, kind: Kind) -> Operand:
+        return self.convert("bitcast", self.convert("trunc", word, kind.as_integer), kind)
+
+    def read_word(self, address: Operand, kind: Kind) -> Operand:
+        """From memory that does not change."""
+        stored = Kind("i8") if kind == I1 else kind
+        value = self.let(stored, f"load {stored}, {address}, align 8, !invariant.load !1")
+        return self.convert("trunc", value, kind)
+
+    def write_words(self, address: Operand, values: Sequence[Operand], lanes: int = 0) -> None:
+        for k, value in enumerate(values):
+            word = self.to_word(self.splat(value, lanes))
+            self.store(word, self.offset(address, I64, k * (lanes or 1)))
 
 
 class OpenPhi(NamedTuple):

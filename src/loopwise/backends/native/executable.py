@@ -9,24 +9,23 @@ import importlib.resources
 import os
 import pathlib
 import re
-import struct
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from loopwise.backends import progress
+from loopwise.backends.llvm.sites import Site, word_layout
 from loopwise.backends.native import blas
 from loopwise.backends.native import target as targets
-from loopwise.backends.native.kernel import ENTRY, Program, Site
+from loopwise.backends.native.kernel import ENTRY, Program
 from loopwise.backends.native.target import Target
 from loopwise.ir import Function
 from loopwise.transforms.lower import lower
 
-NO_FAILURE, OUT_OF_MEMORY, TAPE_FULL = -1, -2, -3
-
-_CODES = {"b1": "?7x", "f4": "f4x", "f8": "d", "u8": "Q"}
-"""How `struct` packs a scalar into a word. Any other integer fits an int64."""
+NO_SITE, OUT_OF_MEMORY, TAPE_FULL = -1, -2, -3
+WANTS_SIGNALS, WANTS_PROGRESS = 1, 2
 
 
 class Call(ctypes.Structure):
@@ -35,10 +34,12 @@ class Call(ctypes.Structure):
     _fields_ = (
         ("host", ctypes.py_object),
         ("threads", ctypes.c_int64),
-        ("on_main_thread", ctypes.c_int64),
+        ("wants", ctypes.c_int64),
         ("site", ctypes.c_int64),
         ("words", ctypes.POINTER(ctypes.c_uint64)),
         ("tape_allowance", ctypes.c_int64),
+        ("interrupted_site", ctypes.c_int64),
+        ("interrupted_example", ctypes.c_int64),
         ("private", ctypes.c_int64 * 3),
     )
 
@@ -50,8 +51,7 @@ class Runtime:
         text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text()
         names = re.findall(r"^define \w+ @(loopwise_\w+)", text, re.MULTILINE)
         python = {name: targets.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
-        host = targets.host()
-        self.library = targets.load(host.machine(0).emit_object(host.parse(text)), names, python)
+        self.library = targets.load(targets.host().object_code(text, effort=0), names, python)
         self.symbols = {name: self.library[name] for name in names}
         signature = ctypes.PYFUNCTYPE(None, ctypes.POINTER(Call), ctypes.c_void_p, ctypes.c_char_p)
         self.enter = signature(self.symbols["loopwise_enter"])
@@ -77,80 +77,82 @@ class Executable:
         self, function: Function, strided: Collection[int] = (), target: Target | None = None
     ) -> None:
         self.target = target or targets.host()
-        self.strided = strided
         self.lowered = lower(function, strided)
         self.program = Program(self.lowered.function, self.target)
-        self.word_count = max((len(site.dtypes) for site in self.program.sites), default=0)
-        codes = (
-            "Q" if param.shape else _CODES.get(param.dtype.str[1:], "q")
-            for param in self.lowered.function.body.params
-        )
-        self.layout = struct.Struct("=" + "".join(codes))
+        self.words = ctypes.c_uint64 * self.program.sites.most_words
+        self.layout = word_layout(self.lowered.function.body.params)
         self.library: Any = None
 
     @property
     def assembly(self) -> str:
-        return str(self.target.machine().emit_assembly(self.target.optimized(self.program.text)))
+        return self.target.assembly(self.program.text)
 
-    def load(self) -> Executable:
-        code = self.target.machine().emit_object(self.target.optimized(self.program.text))
+    def load(self, symbols: Mapping[str, int] = {}) -> Executable:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.program.blas}
-        self.library = targets.load(code, [ENTRY], runtime().symbols | routines)
+        code = self.target.object_code(self.program.text)
+        self.library = targets.load(code, [ENTRY], {**runtime().symbols, **routines, **symbols})
         return self
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> list[Any]:
         """Run on scalars and aligned arrays of the parameters' types. The results are arrays."""
         outputs: list[Any] = [None] * len(self.lowered.outputs)
+        sites, listener = self.program.sites, progress.listener.get()
 
         def host(number: int, address: int) -> int:
-            site = self.program.sites[number]
-            values = _decode(site, ctypes.string_at(address, 8 * len(site.dtypes)))
+            if number == NO_SITE:
+                assert listener
+                listener(*(ctypes.c_int64 * 2).from_address(address))
+                return 1
+            site = sites[number]
             if site.output is None:
                 assert site.message
-                site.message.deliver(values)
+                site.message.deliver(site.decode(ctypes.string_at(address, 8 * len(site.dtypes))))
                 return 1
             dtype, shape = self.lowered.outputs[site.output]
-            outputs[site.output] = result = np.empty(values[: len(shape)], dtype)
+            sizes = (ctypes.c_int64 * len(shape)).from_address(address)[:]
+            outputs[site.output] = result = np.empty(sizes, dtype)
             return _address(result) or 1
 
-        words = (ctypes.c_uint64 * self.word_count)()
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        call = Call(host, threads, on_main_thread, NO_FAILURE, words, tape_allowance())
-        with blas.single_threaded() if self.program.blas else contextlib.nullcontext():
-            runtime().enter(call, self.library[ENTRY], self.layout.pack(*self._words(arguments)))
-        if call.site != NO_FAILURE:
-            raise self._failure(call, bytes(words))
+        on_main_thread = threading.get_ident() == threading.main_thread().ident
+        wants = WANTS_PROGRESS if listener else WANTS_SIGNALS * on_main_thread
+        words = self.words()
+        call = Call(host, threads, wants, NO_SITE, words, tape_allowance(), NO_SITE)
+        context = self.layout.pack(*self.lowered.flatten(arguments, _address))
+        try:
+            if self.program.blas:
+                with blas.single_threaded():
+                    runtime().enter(call, self.library[ENTRY], context)
+            else:
+                runtime().enter(call, self.library[ENTRY], context)
+        except KeyboardInterrupt as interruption:
+            if call.interrupted_site != NO_SITE:
+                _explain(interruption, sites[call.interrupted_site], call.interrupted_example)
+            raise
+        if call.site != NO_SITE:
+            raise self._failure(call.site, bytes(words))
         return outputs
 
-    def _words(self, arguments: Sequence[Any]) -> list[Any]:
-        words: list[Any] = []
-        for position, argument in enumerate(arguments):
-            if isinstance(argument, np.ndarray):
-                words.append(_address(argument))
-                if position in self.strided:
-                    words += (stride // argument.itemsize for stride in argument.strides)
-            elif isinstance(argument, complex | np.complexfloating):
-                words += (argument.real, argument.imag)
-            else:
-                words.append(argument)
-        return words
-
-    def _failure(self, call: Call, words: bytes) -> BaseException:
-        if call.site == OUT_OF_MEMORY:
+    def _failure(self, site: int, words: bytes) -> BaseException:
+        if site == OUT_OF_MEMORY:
             return MemoryError("there is not enough memory for the arrays of the compiled function")
-        if call.site == TAPE_FULL:
+        if site == TAPE_FULL:
             return MemoryError(
                 "the tape of a reverse-mode derivative has outgrown the memory; pass "
                 "checkpoints=1000 to grad or value_and_grad to recompute instead of storing"
             )
-        site = self.program.sites[int(call.site)]
-        assert site.message
-        return site.message.exception(_decode(site, words))
+        return self.program.sites[site].failure(words)
+
+
+def _explain(interruption: KeyboardInterrupt, site: Site, example: int) -> None:
+    who = f"example {example}" if site.of_examples else "the compiled function"
+    where = f", in the loop at:\n{site.location}" if site.location else ""
+    interruption.args = interruption.args or (f"{who} was still running{where}",)
+    vars(interruption)["example"] = example if site.of_examples else None
+
+
+_DATA_FIELD = object.__basicsize__
+"""In NumPy's C interface, the pointer to an array's data follows the object's header."""
 
 
 def _address(array: Any) -> int:
-    return int(array.__array_interface__["data"][0])
-
-
-def _decode(site: Site, words: bytes) -> list[Any]:
-    return [np.frombuffer(words, dtype, 1, 8 * k)[0] for k, dtype in enumerate(site.dtypes)]
+    return ctypes.c_size_t.from_address(id(array) + _DATA_FIELD).value

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 
 from loopwise.backends.llvm.emitter import Emitter
 from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
+from loopwise.backends.native import worker
+from loopwise.backends.native.worker import WORKER
 from loopwise.ir import Op, Value
 
-WORKER = Operand(PTR, "%worker")
 _SLOT = "{ptr, i64, i64}"
-_SLOTS_FIELD = 8
 
 
 class Heap:
@@ -23,7 +23,7 @@ class Heap:
     def __init__(self, emitter: Emitter, shared_with: Heap | None) -> None:
         self.emitter = emitter
         self.w = emitter.w
-        self.slots = self.w.load(PTR, self.w.offset(WORKER, I64, _SLOTS_FIELD))
+        self.slots = self.w.load(PTR, worker.field(self.w, worker.SLOTS))
         self.numbers: Iterator[int] = shared_with.numbers if shared_with else itertools.count()
         self.taken: dict[Value, int] = {}
         self.free: list[int] = []
@@ -45,6 +45,14 @@ class Heap:
         count = self.emitter.greatest(count)
         each = I64.constant(self.emitter.buffers.element_bytes(op.results[0]))
         number = self.taken[op.results[0]] = self.free.pop() if self.free else next(self.numbers)
+        return self._reserve(number, count, each)
+
+    def lasting(self, size: int) -> Operand:
+        """That many bytes, which keep their contents from tile to tile."""
+        return self._reserve(next(self.numbers), I64.constant(size), I64.constant(1))
+
+    def _reserve(self, number: int, count: Operand, each: Operand) -> Operand:
+        w = self.w
         buffer = w.call(PTR, "loopwise_reserve", WORKER, self._slot(number), count, each)
         w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
         return buffer

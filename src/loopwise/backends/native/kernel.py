@@ -1,8 +1,9 @@
 """The functions that `runtime.ll` runs: one for each `launch`, and one for the rest.
 
-Each is `i1 kernel(worker, context, begin, end)`, and gives whether it was cut short. It runs the
-indices in that range a gang at a time. `context` holds, a word each, the values that it uses from
-outside. The word before its code is the number of heap slots that it needs.
+Each is `i1 kernel(worker, context, tile)`, and gives whether it was cut short. It runs the tile's
+examples a gang at a time; for an empty tile, it finishes those that wait in its queues. `context`
+holds, a word each, the values that it uses from outside. The word before its code is the number of
+heap slots that it needs.
 
 Examples are pure until they store their results, so a failed check needs no mask of its own: the
 gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
@@ -11,30 +12,26 @@ gang stops, the runtime notes the failure, and the gang starts again without the
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from loopwise.backends.llvm.emitter import Emitter, Unit
-from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, Writer
-from loopwise.backends.native import blas, gangs
-from loopwise.backends.native.heap import WORKER, Heap
+from loopwise.backends.llvm.sites import Site, Sites
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer
+from loopwise.backends.native import blas, estimates, statistics, worker
+from loopwise.backends.native.heap import Heap
+from loopwise.backends.native.queues import Queues
 from loopwise.backends.native.target import Target
-from loopwise.ir import INDEX, DType, Function, Op, Region, Value
-from loopwise.ops import Message, derivatives, memory
+from loopwise.backends.native.worker import WORKER
+from loopwise.errors import Location
+from loopwise.ir import Function, Op, Region, Value
+from loopwise.ops import derivatives, gangs, memory
+from loopwise.transforms.compact import compact
 from loopwise.transforms.variance import Variance
 
 ENTRY = "loopwise_main"
 
-CONTEXT = Operand(PTR, "%context")
-BEGIN, END = Operand(I64, "%begin"), Operand(I64, "%end")
-
-
-@dataclass
-class Site:
-    """A place where native code hands words to Python."""
-
-    dtypes: Sequence[DType]
-    message: Message | None = None
-    output: int | None = None
+CONTEXT, TILE = Operand(PTR, "%context"), Operand(PTR, "%tile")
+NEXT, END, CEILING = range(3)
+"""The words of a tile. Examples from the ceiling up are abandoned."""
 
 
 class Program:
@@ -43,14 +40,10 @@ class Program:
     def __init__(self, function: Function, target: Target) -> None:
         self.target = target
         self.unit = Unit(target.attributes)
-        self.sites: list[Site] = []
+        self.sites = Sites()
         self.blas: set[str] = set()
         Kernel(self, function.body, function.body.params, lanes=1).define(f"@{ENTRY}")
         self.text = str(self.unit.module)
-
-    def site(self, site: Site) -> Operand:
-        self.sites.append(site)
-        return I64.constant(len(self.sites) - 1)
 
 
 class Kernel(Emitter):
@@ -61,6 +54,8 @@ class Kernel(Emitter):
         captured: Sequence[Value],
         lanes: int,
         host: Kernel | None = None,
+        *,
+        of_examples: bool = False,
     ) -> None:
         """A kernel with a `host` is called by that one directly, as part of one of its examples."""
         self.index = body.params[0] if body.parent else None
@@ -71,120 +66,165 @@ class Kernel(Emitter):
         self.captured = captured
         self.host = host
         self.width = lanes
+        self.of_examples = of_examples
         sends = (op for op in body.walk() if isinstance(op.primitive, memory.Send))
         outputs = (op for op in body.ops if "output" in op.attrs)
         words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
         self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
-        self.fuel = self.w.stack("i64")
+        self.fuel, self.first, self.present = (self.w.stack("i64") for _ in range(3))
         self.heap: Heap = Heap(self, host.heap if host else None)
+        self.queues: Queues | None = None
         self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
         """For each block that fails: its site, its number of words, and its lanes."""
-        self.base = BEGIN
+        self.examples = I64.constant(0)
+
+    def tile(self, word: int) -> Operand:
+        return self.w.load(I64, self.w.offset(TILE, I64, word))
 
     def define(self, name: str) -> None:
         w = self.w
         for k, value in enumerate(self.captured):
-            self.operands[value] = self.from_word(w.offset(CONTEXT, I64, k), self.kind(value))
+            self.operands[value] = w.read_word(w.offset(CONTEXT, I64, k), self.kind(value))
         w.store(w.load(I64, WORKER), self.fuel)
-        before = w.block
-        w.branch(w.binary("icmp slt", BEGIN, END), "gang", "done")
-
-        w.begin("gang")
-        base, skip = w.open_phi(I64), w.open_phi(I64)
-        self.base = base.value
-        w.branch(self.select_lanes(skip.value), "run", "next")
-        w.begin("run")
-        self.region(self.body)
-        self.spend(gangs.fuel(self.body))
-        w.jump("next")
-        w.begin("next")
-        following = w.binary("add", self.base, self.width)
-        w.branch(w.binary("icmp slt", following, END), "gang", "done")
-
-        bases = [(BEGIN, before), (following, "next")]
-        skips = [(I64.constant(0), before), (I64.constant(0), "next")]
-        if self.failures:
-            w.begin("failed")
-            columns = zip(*self.failures.values(), strict=True)
-            details = [w.phi(*zip(column, self.failures, strict=True)) for column in columns]
-            dropped = w.call(I64, "loopwise_fail", WORKER, self.base, self.words, *details)
-            bases.append((self.base, "failed"))
-            skips.append((w.binary("or", skip.value, dropped), "failed"))
-            w.jump("gang")
-        base.close(*bases)
-        skip.close(*skips)
-
+        if any(op.primitive is gangs.arrive for op in self.body.walk()):
+            self.queues = Queues(self, w.binary("icmp sge", self.tile(NEXT), self.tile(END)))
+        w.jump("choose")
+        self.choose_gang()
+        self.run_gang()
+        self.restart_gang()
         for label, cut_short in (("done", False), ("exit", True)):
             w.begin(label)
             w.store(w.load(I64, self.fuel), WORKER)
             w.do(f"ret {I1.constant(cut_short)}")
         linkage = "internal " if self.index else ""
-        params = f"{WORKER}, {CONTEXT}, {BEGIN}, {END}"
         prefix = f"prefix i64 {0 if self.host else next(self.heap.numbers)}"
+        params = f"{WORKER}, {CONTEXT}, {TILE}"
         w.finish(f"define {linkage}i1 {name}({params}) {self.unit.attributes} {prefix}")
+
+    # Gangs
+
+    def choose_gang(self) -> None:
+        """Lanes that wait if they fill a gang, or else the tile's next examples."""
+        w = self.w
+        w.begin("choose")
+        if self.queues:
+            least = w.select(self.queues.draining, I64.constant(1), I64.constant(self.width))
+            self.queues.resume(least)
+        first, end = self.tile(NEXT), self.tile(END)
+        w.branch(w.binary("icmp slt", first, end), "fresh", "done")
+        w.begin("fresh")
+        w.store(w.binary("add", first, self.width), TILE)
+        w.store(first, self.first)
+        if not self.host:
+            w.store(I64.constant(0), worker.field(w, worker.AGE))
+        if self.queues:
+            self.queues.begin(self.counting_from(first), consecutive=True)
+        if self.has_rows:
+            end = self.operand(self.captured[-1])
+            first = w.binary("urem", first, self.padded(end, w))
+        left = w.intrinsic("umin", w.binary("sub", end, first), I64.constant(self.width))
+        w.store(w.lowest_bits(left), self.present)
+        w.jump("gang")
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.index) and len(self.body.params) == 2
 
     def padded(self, length: Operand, w: Writer) -> Operand:
         """A row's length, in whole gangs."""
         return w.binary("and", w.binary("add", length, self.width - 1), -self.width)
 
-    def select_lanes(self, skip: Operand) -> Operand:
-        """Set the mask and indices of the gang at `self.base`. Gives whether any lane is left."""
-        w, index, end = self.w, self.base, END
-        if self.index and len(self.body.params) == 2:
-            end = self.operand(self.captured[-1])
-            self.operands[self.body.params[1]] = w.binary("udiv", index, self.padded(end, w))
-            index = w.binary("urem", index, self.padded(end, w))
-        left = w.intrinsic("umin", w.binary("sub", end, index), I64.constant(self.width))
-        present = w.binary("lshr", I64.constant(-1), w.binary("sub", I64.constant(64), left))
-        bits = w.binary("and", present, w.binary("xor", skip, -1))
+    def counting_from(self, first: Operand) -> Operand:
+        w = self.w
+        if not self.lanes:
+            return first
+        return w.binary("add", w.splat(first, self.lanes), w.lane_numbers(self.lanes))
+
+    def gang_examples(self) -> Operand:
+        if self.queues:
+            return self.w.load(Kind("i64", self.lanes), self.queues.examples, 64)
+        return self.counting_from(self.w.load(I64, self.first))
+
+    def present_lanes(self) -> Operand:
+        return self.w.mask(self.w.load(I64, self.present), self.lanes)
+
+    def run_gang(self) -> None:
+        w = self.w
+        w.begin("gang")
+        self.examples, first = self.gang_examples(), w.load(I64, self.first)
+        if self.lanes:
+            self.mask = self.present_lanes()
+        if self.queues:
+            self.buffers.consecutive = w.load(I1, self.queues.consecutive, 1)
+        if self.has_rows:
+            length = self.padded(self.operand(self.captured[-1]), w)
+            self.operands[self.body.params[1]] = w.binary("udiv", first, length)
+            first = w.binary("urem", first, length)
         if self.index:
-            self.operands[self.index] = self.buffers.firsts[self.index] = index
-        if self.index and self.lanes:
-            packed = w.convert("trunc", bits, Kind(f"i{self.lanes}"))
-            self.mask = w.convert("bitcast", packed, Kind("i1", self.lanes))
-            numbers = w.lane_numbers(self.lanes)
-            self.operands[self.index] = w.binary("add", w.splat(index, self.lanes), numbers)
-        return w.binary("icmp ne", bits, 0)
+            self.operands[self.index] = (
+                self.counting_from(first) if self.has_rows else self.examples
+            )
+            self.buffers.firsts[self.index] = first
+        self.spend(estimates.fuel(self.body))
+        with self.diverged(self.mask, "choose"):
+            self.region(self.body)
+        w.jump("choose")
 
-    # A word is eight bytes, with a narrower value at its start.
+    def restart_gang(self) -> None:
+        """From the top, without the lanes that failed and those above the ceiling."""
+        w = self.w
+        if self.failures:
+            w.begin("failed")
+            columns = zip(*self.failures.values(), strict=True)
+            site, count, failed = (w.phi(*zip(x, self.failures, strict=True)) for x in columns)
+            example = self.lowest(failed)
+            same = w.binary("icmp eq", self.examples, w.splat(example, self.lanes))
+            lane = w.intrinsic("cttz", w.bits(w.binary("and", failed, same)), I1.constant(False))
+            words = w.offset(self.words, I64, lane)
+            w.call(VOID, "loopwise_fail", WORKER, site, example, words, count)
+            self.drop(failed)
+            w.jump("restart")
+        w.begin("restart")
+        if self.queues:
+            w.store(I64.constant(0), self.queues.sought)
+        w.jump("admit")
+        w.begin("admit")
+        ceiling = w.splat(self.tile(CEILING), self.lanes)
+        left = self.drop(w.binary("icmp sge", self.gang_examples(), ceiling))
+        w.branch(w.binary("icmp ne", left, 0), "gang", "choose")
 
-    def from_word(self, address: Operand, kind: Kind) -> Operand:
-        stored = Kind("i8") if kind == I1 else kind
-        value = self.w.let(stored, f"load {stored}, {address}, align 8, !invariant.load !1")
-        return self.w.convert("trunc", value, kind)
+    def drop(self, lanes: Operand) -> Operand:
+        """Take lanes out of the gang. Gives the bits of those that are left."""
+        w = self.w
+        left = w.binary("and", w.load(I64, self.present), w.binary("xor", w.bits(lanes), -1))
+        w.store(left, self.present)
+        return left
 
-    def to_word(self, value: Operand) -> Operand:
-        if value.kind == PTR:
-            return value
-        integer = {"double": "i64", "float": "i32"}.get(value.kind.element, value.kind.element)
-        value = self.w.convert("bitcast", value, value.kind.of(integer))
-        return self.w.convert("zext", value, value.kind.of("i64"))
+    def dismiss(self) -> None:
+        """The active lanes leave the gang, and any others go on."""
+        self.drop(self.mask)
+        self.unwind()
 
-    def write_words(self, address: Operand, values: Sequence[Operand], lanes: int = 0) -> None:
-        for k, value in enumerate(values):
-            word = self.to_word(self.w.splat(value, lanes))
-            self.w.store(word, self.w.offset(address, I64, k * (lanes or 1)))
+    def lowest(self, mask: Operand) -> Operand:
+        """The lowest example in these lanes."""
+        if not self.lanes:
+            return self.examples
+        examples = self.w.select(mask, self.examples, self.examples.kind.constant(-1))
+        return self.w.call(I64, f"llvm.vector.reduce.umin.{examples.kind.suffix}", examples)
 
-    def region(self, region: Region) -> None:
-        """As for any emitter, but a buffer's memory serves another after its last use."""
-        last_uses = {
-            x: op for op in region.ops for x in op.free_values() if x.shape and x.region is region
-        }
-        ending: dict[Op, list[Value]] = {}
-        for buffer, op in last_uses.items():
-            ending.setdefault(op, []).append(buffer)
-        for op in region.ops:
-            self.operands.update(zip(op.results, self.op(op, region), strict=True))
-            for buffer in ending.get(op, ()):
-                self.heap.release(buffer)
+    def after(self, op: Op, ended: Sequence[Value]) -> None:
+        for buffer in ended:
+            self.heap.release(buffer)
+        if self.queues and any(x.primitive is gangs.arrive for y in op.regions for x in y.walk()):
+            self.narrow(self.present_lanes())
 
     # Polling
 
     def back_edge(self, op: Op) -> None:
-        if gangs.is_long(op):
-            self.spend(sum(map(gangs.fuel, op.regions)))
+        if estimates.is_long(op):
+            self.spend(sum(map(estimates.fuel, op.regions)), op.location)
 
-    def spend(self, fuel: int | Operand) -> None:
+    def spend(self, fuel: int | Operand, loop: Location | None = None) -> None:
         """Count work, and let the runtime in each time that a measure of it is done."""
         w = self.w
         vectors = max(self.width // self.program.target.lanes, 1)
@@ -194,10 +234,14 @@ class Kernel(Emitter):
         poll, rest = w.label("poll"), w.label("rest")
         w.branch(w.binary("icmp slt", left, 0), poll, rest, rarely=True)
         w.begin(poll)
-        place = map(I64.constant, (0, 1)) if self.host else (self.base, w.bits(self.mask))
-        refill = w.call(I64, "loopwise_poll", WORKER, *place)
+        zero, site = I64.constant(0), self.program.sites.add(Site(loop, self.of_examples))
+        unsettled = zero if self.host or self.queues else w.load(I64, self.first)
+        running = zero if self.host else self.lowest(self.mask)
+        refill = w.call(I64, "loopwise_poll", WORKER, site, unsettled, running)
         w.store(refill, self.fuel)
-        w.branch(w.binary("icmp eq", refill, 0), "exit", rest, rarely=True)
+        w.branch(
+            w.binary("icmp eq", refill, 0), "exit" if self.host else "restart", rest, rarely=True
+        )
         w.begin(rest)
 
     # Ops
@@ -218,19 +262,22 @@ class Kernel(Emitter):
             return [self.heap.tape(op.results[0])]
         elif op.primitive is memory.allocate and "output" not in op.attrs:
             return [self.heap.buffer(op, operands)]
-        else:
+        elif op.primitive is memory.allocate or isinstance(op.primitive, memory.Send):
             return self.to_python(op, operands)
+        elif op.primitive is gangs.observe:
+            statistics.emit_observation(self, op.attrs["series"], operands[0])
+        else:
+            assert self.queues
+            return self.queues.op(op, operands)
         return []
 
     def to_python(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         """A failure, a message, or the request for an output."""
         w = self.w
-        self.write_words(self.words, operands, self.lanes)
-        dtypes = [INDEX if value.shape else value.dtype for value in op.operands]
-        message, output = op.attrs.get("message"), op.attrs.get("output")
-        site = self.program.site(Site(dtypes, message, output))
+        w.write_words(self.words, operands, self.lanes)
+        site = self.program.sites.add(Site.of(op))
         if op.primitive is memory.fail:
-            self.failures[w.block] = site, I64.constant(len(operands)), w.bits(self.mask)
+            self.failures[w.block] = site, I64.constant(len(operands)), self.mask
             w.jump("failed")
             w.begin(w.label("unreached"))
             return []
@@ -239,30 +286,29 @@ class Kernel(Emitter):
         return [answer] if op.results else []
 
     def launch(self, op: Op, counts: Sequence[Operand]) -> None:
-        w, (body,) = self.w, op.regions
+        w, (body,), target = self.w, op.regions, self.program.target
         captured = [*body.free_values(), *op.operands[: len(counts) - 1]]
         in_order = any(inner.primitive is memory.send for inner in body.walk())
-        lanes = gangs.width(op, self.program.target) if op.attrs["lanes"] and not in_order else 1
-        name, nested = f"@pfor{next(self.unit.module.symbols)}", self.index is not None
-        kernel = Kernel(self.program, body, captured, lanes, self if nested else None)
+        lanes = estimates.width(op, target) if op.attrs["lanes"] and not in_order else 1
+        of_examples = op.attrs["lanes"] and len(counts) == 1
+        if of_examples and lanes > 1:
+            body = compact(body, lanes, target.move_cost)
+        name, host = f"@pfor{next(self.unit.module.symbols)}", self if self.index else None
+        kernel = Kernel(self.program, body, captured, lanes, host, of_examples=of_examples)
         kernel.define(name)
         context = w.stack(f"[{max(len(captured), 1)} x i64]")
-        self.write_words(context, [self.operand(value) for value in captured])
-        count = (
-            counts[0]
-            if len(counts) == 1
-            else w.binary("mul", kernel.padded(counts[0], w), counts[1])
-        )
-        if nested:  # The threads are in use, so this worker does it all.
+        w.write_words(context, [self.operand(value) for value in captured])
+        count = counts[0]
+        if kernel.has_rows:
+            count = w.binary("mul", kernel.padded(count, w), counts[1])
+        if host:  # The threads are in use, so this worker does it all.
+            tile = w.stack("[3 x i64]")
+            w.write_words(tile, [I64.constant(0), count, count])
             w.store(w.load(I64, self.fuel), WORKER)
-            cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {I64.constant(0)}, {count})")
+            cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {tile})")
             w.store(w.load(I64, WORKER), self.fuel)
         else:
-            options = (
-                I64.constant(lanes),
-                I1.constant(not in_order),
-                I1.constant(op.attrs["masked"]),
-            )
+            options = I64.constant(lanes), *map(I1.constant, (not in_order, op.attrs["masked"]))
             cut = w.call(
                 I1, "loopwise_launch", WORKER, Operand(PTR, name), context, count, *options
             )

@@ -8,17 +8,19 @@
 ; helper started, which starts more at its own polls. So small calls pay for no threads, and nothing
 ; outlives a call: there is no state to protect from other callers or to repair after a fork.
 
-; The first six fields are set or read by `Call` in executable.py.
+; The first eight fields are set or read by `Call` in executable.py.
 %Call = type {
-  ptr,  ; 0 host: a Python callable that serves `loopwise_send`
+  ptr,  ; 0 host: a Python callable that serves `loopwise_send`, and hears of progress at site -1
   i64,  ; 1 the most threads to use
-  i64,  ; 2 whether this is Python's main thread, which handles signals
+  i64,  ; 2 what Python wants: 1 to handle signals, 2 to hear of progress too, or 0
   i64,  ; 3 the site of the failure: -1 if none, -2 if memory ran out, -3 if it did for a tape
   ptr,  ; 4 room for the words that it sent
   i64,  ; 5 how many more bytes tapes may take (atomic)
-  ptr,  ; 6 the thread state, while the GIL is released
-  i64,  ; 7 when signals were last handled, in nanoseconds
-  i64   ; 8 whether a Python exception is pending
+  i64,  ; 6 after an interruption: the site of a poll that was still running, or -1 (atomic)
+  i64,  ; 7 and the example that was running there
+  ptr,  ; 8 the thread state, while the GIL is released
+  i64,  ; 9 when Python was last attended to, in nanoseconds
+  i64   ; 10 whether a Python exception is pending (atomic)
 }
 %Job = type {
   ptr,  ; 0 call
@@ -34,16 +36,21 @@
   ptr,  ; 10 a lock that the last helper releases, or null before the first starts
   i64   ; 11 a spin lock for the failure record
 }
+; Kernels use some of these fields too: see worker.py. Fields 4 to 6 are the tile.
 %Worker = type {
   i64,  ; 0 fuel; kernels keep it here between tiles
   ptr,  ; 1 job
   i64,  ; 2 whether this is the calling thread
-  i64,  ; 3 the number of polls so far
-  i64,  ; 4 the gang of the last poll
-  i64,  ; 5 the number of polls in that gang
-  i64,  ; 6 its lowest active lane, at the last milestone
-  i64,  ; 7 the number of its lanes that have been scouted
-  ptr   ; 8 the kernel's slots
+  i64,  ; 3 the number of polls in this tile
+  i64,  ; 4 the tile's first example that has not started
+  i64,  ; 5 its end
+  i64,  ; 6 the ceiling: the job's limit, as last seen
+  i64,  ; 7 the age: the number of polls since new examples last started
+  ptr,  ; 8 the kernel's slots
+  i64,  ; 9 the examples below this one need no scouting
+  i64,  ; 10 for a scout, the number of polls that it has left; otherwise negative
+  i64,  ; 11 the number of polls so far
+  [8 x i64]  ; 12 the number of lanes in each queue
 }
 %Slot = type {
   ptr,  ; 0 memory from the heap, for a buffer or a tape
@@ -70,7 +77,6 @@ declare i32 @posix_memalign(ptr, i64, i64)
 declare ptr @calloc(i64, i64)
 declare ptr @realloc(ptr, i64)
 declare void @free(ptr)
-declare i64 @llvm.cttz.i64(i64, i1)
 declare i64 @llvm.ctpop.i64(i64)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
@@ -85,7 +91,7 @@ define void @loopwise_enter(ptr %call, ptr %kernel, ptr %context) {
 }
 
 define internal void @take_gil(ptr %call) {
-  %slot = getelementptr %Call, ptr %call, i32 0, i32 6
+  %slot = getelementptr %Call, ptr %call, i32 0, i32 8
   %state = load ptr, ptr %slot
   %held = icmp eq ptr %state, null
   br i1 %held, label %done, label %take
@@ -98,7 +104,7 @@ done:
 }
 
 define internal void @release_gil(ptr %call) {
-  %slot = getelementptr %Call, ptr %call, i32 0, i32 6
+  %slot = getelementptr %Call, ptr %call, i32 0, i32 8
   %state = load ptr, ptr %slot
   %held = icmp eq ptr %state, null
   br i1 %held, label %release, label %done
@@ -113,21 +119,21 @@ done:
 ; A Python exception is pending: abandon every example. ctypes raises it when the call returns.
 define internal void @interrupt(ptr %job) {
   %call = load ptr, ptr %job
-  %pending = getelementptr %Call, ptr %call, i32 0, i32 8
-  store i64 1, ptr %pending
+  %pending = getelementptr %Call, ptr %call, i32 0, i32 10
+  store atomic i64 1, ptr %pending monotonic, align 8
   %limit = getelementptr %Job, ptr %job, i32 0, i32 7
   store atomic i64 0, ptr %limit monotonic, align 8
   ret void
 }
 
-; On the calling thread: let other Python threads run, and handle signals every 40 ms.
+; On the calling thread: let other Python threads run, and attend to Python every 40 ms.
 define internal void @attend(ptr %job) {
   %time = alloca [2 x i64]
   %call = load ptr, ptr %job
-  %main.at = getelementptr %Call, ptr %call, i32 0, i32 2
-  %last.at = getelementptr %Call, ptr %call, i32 0, i32 7
-  %pending.at = getelementptr %Call, ptr %call, i32 0, i32 8
-  %main = load i64, ptr %main.at
+  %wants.at = getelementptr %Call, ptr %call, i32 0, i32 2
+  %last.at = getelementptr %Call, ptr %call, i32 0, i32 9
+  %pending.at = getelementptr %Call, ptr %call, i32 0, i32 10
+  %wants = load i64, ptr %wants.at
   %last = load i64, ptr %last.at
   %pending = load i64, ptr %pending.at
   call i32 @timespec_get(ptr %time, i32 1)
@@ -138,7 +144,9 @@ define internal void @attend(ptr %job) {
   %now = add i64 %whole, %nanoseconds
   %elapsed = sub i64 %now, %last
   %due = icmp ugt i64 %elapsed, 40000000
-  %listening = icmp ugt i64 %main, %pending
+  %wanted = icmp ne i64 %wants, 0
+  %calm = icmp eq i64 %pending, 0
+  %listening = and i1 %wanted, %calm
   %check = and i1 %due, %listening
   br i1 %check, label %signals, label %done
 signals:
@@ -146,7 +154,21 @@ signals:
   call void @take_gil(ptr %call)
   %status = call i32 @PyErr_CheckSignals()
   %raised = icmp ne i32 %status, 0
-  br i1 %raised, label %stop, label %done
+  br i1 %raised, label %stop, label %quiet
+quiet:
+  %watched = icmp eq i64 %wants, 2
+  br i1 %watched, label %report, label %done
+report:
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
+  %count = load i64, ptr %count.at
+  %next = load atomic i64, ptr %next.at monotonic, align 8
+  %taken = call i64 @llvm.smin.i64(i64 %next, i64 %count)
+  %half = insertvalue [2 x i64] poison, i64 %taken, 0
+  %both = insertvalue [2 x i64] %half, i64 %count, 1
+  store [2 x i64] %both, ptr %time
+  call ptr @send(ptr %job, i64 -1, ptr %time)
+  br label %done
 stop:
   call void @interrupt(ptr %job)
   br label %done
@@ -159,6 +181,11 @@ done:
 define ptr @loopwise_send(ptr %worker, i64 %site, ptr %words) {
   %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
   %job = load ptr, ptr %job.at
+  %answer = call ptr @send(ptr %job, i64 %site, ptr %words)
+  ret ptr %answer
+}
+
+define internal ptr @send(ptr %job, i64 %site, ptr %words) {
   %call = load ptr, ptr %job
   %host = load ptr, ptr %call
   call void @take_gil(ptr %call)
@@ -194,6 +221,7 @@ define i1 @loopwise_launch(ptr %worker, ptr %kernel, ptr %context, i64 %count, i
 define internal i1 @run_job(ptr %call, ptr %kernel, ptr %context, i64 %count, i64 %lanes,
                             i64 %threads, i1 %masked) {
   %job = alloca %Job
+  %worker = alloca %Worker
   %skips = zext i1 %masked to i64
   %spare = sub i64 %threads, 1
   %j0 = insertvalue %Job zeroinitializer, ptr %call, 0
@@ -206,7 +234,8 @@ define internal i1 @run_job(ptr %call, ptr %kernel, ptr %context, i64 %count, i6
   %j8 = insertvalue %Job %j7, i64 %spare, 8
   %j9 = insertvalue %Job %j8, i64 1, 9
   store %Job %j9, ptr %job
-  call void @work(ptr %job, i64 1)
+  call void @prepare(ptr %worker, ptr %job, i64 1, i64 0, i64 0)
+  call void @work(ptr %worker, ptr %job)
   %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
   %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
   %lock = load ptr, ptr %lock.at
@@ -232,24 +261,31 @@ done:
   ret i1 %cut
 }
 
-; Take tiles until none is left. A tile doubles while it ends without a poll, and otherwise halves,
-; so tiles take about equally long whatever an example costs.
-define internal void @work(ptr %job, i64 %is_caller) {
-entry:
-  %worker = alloca %Worker
-  %w1 = insertvalue %Worker {i64 131072, ptr null, i64 0, i64 0, i64 -1, i64 0, i64 0, i64 0,
-                             ptr null},
-      ptr %job, 1
+define internal void @prepare(ptr %worker, ptr %job, i64 %is_caller, i64 %begin, i64 %end) {
+  %w0 = insertvalue %Worker zeroinitializer, i64 131072, 0
+  %w1 = insertvalue %Worker %w0, ptr %job, 1
   %w2 = insertvalue %Worker %w1, i64 %is_caller, 2
-  store %Worker %w2, ptr %worker
+  %w4 = insertvalue %Worker %w2, i64 %begin, 4
+  %w5 = insertvalue %Worker %w4, i64 %end, 5
+  %w10 = insertvalue %Worker %w5, i64 -1, 10
+  store %Worker %w10, ptr %worker
   call void @open_slots(ptr %worker)
+  ret void
+}
+
+; Run the worker's own tile, and take more until none is left. A tile doubles while it ends without
+; a poll, and otherwise halves, so tiles take about equally long whatever an example costs.
+define internal void @work(ptr %worker, ptr %job) {
+entry:
   %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
-  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %begin.at = getelementptr %Worker, ptr %worker, i32 0, i32 4
+  %end.at = getelementptr %Worker, ptr %worker, i32 0, i32 5
   %lanes.at = getelementptr %Job, ptr %job, i32 0, i32 4
   %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
   %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
-  %count = load i64, ptr %count.at
+  %spare.at = getelementptr %Job, ptr %job, i32 0, i32 8
   %lanes = load i64, ptr %lanes.at
+  call void @run_tile(ptr %worker, ptr %job)
   br label %take
 take:
   %size = phi i64 [%lanes, %entry], [%resized, %run]
@@ -258,12 +294,12 @@ take:
   %more = icmp slt i64 %begin, %limit
   br i1 %more, label %run, label %done
 run:
-  %past = add i64 %begin, %size
-  %end = call i64 @llvm.smin.i64(i64 %past, i64 %count)
-  %polls.before = load i64, ptr %polls.at
-  call void @run_tile(ptr %worker, ptr %job, i64 %begin, i64 %end)
+  %end = add i64 %begin, %size
+  store i64 %begin, ptr %begin.at
+  store i64 %end, ptr %end.at
+  call void @run_tile(ptr %worker, ptr %job)
   %polls = load i64, ptr %polls.at
-  %quick = icmp eq i64 %polls, %polls.before
+  %quick = icmp eq i64 %polls, 0
   %double = shl i64 %size, 1
   %half = lshr i64 %size, 1
   %wanted = select i1 %quick, i64 %double, i64 %half
@@ -271,21 +307,55 @@ run:
   %resized = call i64 @llvm.smax.i64(i64 %capped, i64 %lanes)
   br label %take
 done:
-  call void @close_slots(ptr %worker)
+  call void @finish(ptr %worker, ptr %job)
+  atomicrmw add ptr %spare.at, i64 1 monotonic
   ret void
 }
 
-define internal void @run_tile(ptr %worker, ptr %job, i64 %begin, i64 %end) {
+define internal void @run_tile(ptr %worker, ptr %job) {
+  %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
+  %tile = getelementptr %Worker, ptr %worker, i32 0, i32 4
   %kernel.at = getelementptr %Job, ptr %job, i32 0, i32 1
   %context.at = getelementptr %Job, ptr %job, i32 0, i32 2
   %kernel = load ptr, ptr %kernel.at
   %context = load ptr, ptr %context.at
-  call i1 %kernel(ptr %worker, ptr %context, i64 %begin, i64 %end)
+  store i64 0, ptr %polls.at
+  call i64 @lower_ceiling(ptr %worker, ptr %job)
+  call i1 %kernel(ptr %worker, ptr %context, ptr %tile)
   ret void
 }
 
-define internal ptr @helper(ptr %job) {
-  call void @work(ptr %job, i64 0)
+; An empty tile drains the queues.
+define internal void @finish(ptr %worker, ptr %job) {
+  %tile = getelementptr %Worker, ptr %worker, i32 0, i32 4
+  store [2 x i64] zeroinitializer, ptr %tile
+  call void @run_tile(ptr %worker, ptr %job)
+  call void @close_slots(ptr %worker)
+  ret void
+}
+
+; Cut the tile off at the job's limit, or altogether if this is a scout whose time is up.
+define internal i64 @lower_ceiling(ptr %worker, ptr %job) {
+  %end.at = getelementptr %Worker, ptr %worker, i32 0, i32 5
+  %ceiling.at = getelementptr %Worker, ptr %worker, i32 0, i32 6
+  %budget.at = getelementptr %Worker, ptr %worker, i32 0, i32 10
+  %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
+  %end = load i64, ptr %end.at
+  %budget = load i64, ptr %budget.at
+  %limit = load atomic i64, ptr %limit.at monotonic, align 8
+  %spent = icmp eq i64 %budget, 0
+  %ceiling = select i1 %spent, i64 0, i64 %limit
+  %lowered = call i64 @llvm.smin.i64(i64 %end, i64 %ceiling)
+  store i64 %lowered, ptr %end.at
+  store i64 %ceiling, ptr %ceiling.at
+  ret i64 %ceiling
+}
+
+define internal ptr @helper(ptr %worker) {
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %job = load ptr, ptr %job.at
+  call void @work(ptr %worker, ptr %job)
+  call void @free(ptr %worker)
   %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
   %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
   %lock = load ptr, ptr %lock.at
@@ -299,137 +369,193 @@ done:
   ret ptr null
 }
 
-; Start one more helper, if one is allowed and at least a poll's worth of work seems to be left.
-define internal void @recruit(ptr %job, i64 %polls) {
+; Start one more helper if one is allowed, and at least a poll's worth of work seems to be left. If
+; only this worker has any, because its tile has turned out slow, the helper takes half of that.
+define internal void @recruit(ptr %worker, ptr %job) {
 entry:
-  %thread = alloca ptr
-  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
-  %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
   %spare.at = getelementptr %Job, ptr %job, i32 0, i32 8
-  %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
-  %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
-  %seen = load atomic i64, ptr %spare.at monotonic, align 8
-  %allowed = icmp sgt i64 %seen, 0
+  %spare = load atomic i64, ptr %spare.at monotonic, align 8
+  %allowed = icmp sgt i64 %spare, 0
   br i1 %allowed, label %estimate, label %done
 estimate:
+  %state = load %Worker, ptr %worker
+  %count.at = getelementptr %Job, ptr %job, i32 0, i32 3
+  %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
   %count = load i64, ptr %count.at
   %next = load atomic i64, ptr %next.at monotonic, align 8
+  %polls = extractvalue %Worker %state, 11
   %left = sub i64 %count, %next
   %taken = sub i64 %next, 1
   %each = sdiv i64 %taken, %polls
   %worthwhile = icmp sgt i64 %left, %each
-  br i1 %worthwhile, label %claim, label %done
-claim:
-  %spare = atomicrmw sub ptr %spare.at, i64 1 monotonic
-  %claimed = icmp sgt i64 %spare, 0
-  %old = load ptr, ptr %lock.at
-  %first = icmp eq ptr %old, null
-  br i1 %claimed, label %prepare, label %done
-prepare:
-  br i1 %first, label %allocate, label %start
-allocate:
-  %lock = call ptr @PyThread_allocate_lock()
-  %none = icmp eq ptr %lock, null
-  br i1 %none, label %done, label %close
-close:
-  call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 0, i32 0)
-  store ptr %lock, ptr %lock.at
-  br label %start
-start:
-  atomicrmw add ptr %running.at, i64 1 acq_rel
-  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @helper, ptr %job)
-  %started = icmp eq i32 %error, 0
-  br i1 %started, label %detach, label %undo
-detach:
-  %handle = load ptr, ptr %thread
-  call i32 @pthread_detach(ptr %handle)
+  br i1 %worthwhile, label %join, label %inspect
+join:
+  call i1 @start_helper(ptr %job, i64 0, i64 0)
   br label %done
-undo:
-  atomicrmw sub ptr %running.at, i64 1 acq_rel
+inspect:
+  %spent = extractvalue %Worker %state, 3
+  %begin = extractvalue %Worker %state, 4
+  %end = extractvalue %Worker %state, 5
+  %slow = icmp uge i64 %spent, 4
+  %unstarted = icmp slt i64 %begin, %end
+  %divisible = and i1 %slow, %unstarted
+  br i1 %divisible, label %divide, label %done
+divide:
+  %lanes.at = getelementptr %Job, ptr %job, i32 0, i32 4
+  %lanes = load i64, ptr %lanes.at
+  %sum = add i64 %begin, %end
+  %halfway = lshr i64 %sum, 1
+  %whole_gangs = sub i64 0, %lanes
+  %middle = and i64 %halfway, %whole_gangs
+  %started = call i1 @start_helper(ptr %job, i64 %middle, i64 %end)
+  %kept = select i1 %started, i64 %middle, i64 %end
+  %end.at = getelementptr %Worker, ptr %worker, i32 0, i32 5
+  store i64 %kept, ptr %end.at
   br label %done
 done:
   ret void
 }
 
+define internal i1 @start_helper(ptr %job, i64 %begin, i64 %end) {
+entry:
+  %thread = alloca ptr
+  %spare.at = getelementptr %Job, ptr %job, i32 0, i32 8
+  %running.at = getelementptr %Job, ptr %job, i32 0, i32 9
+  %lock.at = getelementptr %Job, ptr %job, i32 0, i32 10
+  %spare = atomicrmw sub ptr %spare.at, i64 1 monotonic
+  %claimed = icmp sgt i64 %spare, 0
+  %old = load ptr, ptr %lock.at
+  %first = icmp eq ptr %old, null
+  br i1 %claimed, label %claimed_one, label %unclaim
+claimed_one:
+  br i1 %first, label %allocate, label %furnish
+allocate:
+  %lock = call ptr @PyThread_allocate_lock()
+  %none = icmp eq ptr %lock, null
+  br i1 %none, label %unclaim, label %close
+close:
+  call i32 @PyThread_acquire_lock_timed(ptr %lock, i64 0, i32 0)
+  store ptr %lock, ptr %lock.at
+  br label %furnish
+furnish:
+  %size = ptrtoint ptr getelementptr (%Worker, ptr null, i64 2) to i64  ; Clear of the next one.
+  %worker = call ptr @calloc(i64 1, i64 %size)
+  %homeless = icmp eq ptr %worker, null
+  br i1 %homeless, label %unclaim, label %start
+start:
+  call void @prepare(ptr %worker, ptr %job, i64 0, i64 %begin, i64 %end)
+  atomicrmw add ptr %running.at, i64 1 acq_rel
+  %error = call i32 @pthread_create(ptr %thread, ptr null, ptr @helper, ptr %worker)
+  %started = icmp eq i32 %error, 0
+  br i1 %started, label %detach, label %undo
+detach:
+  %handle = load ptr, ptr %thread
+  call i32 @pthread_detach(ptr %handle)
+  ret i1 true
+undo:  ; The claim stands, so that a system without threads to give is not asked again and again.
+  atomicrmw sub ptr %running.at, i64 1 acq_rel
+  call void @close_slots(ptr %worker)
+  call void @free(ptr %worker)
+  ret i1 false
+unclaim:
+  atomicrmw add ptr %spare.at, i64 1 monotonic
+  ret i1 false
+}
+
 ; ---- Polling ----
 
-; Gives new fuel, or 0 if the kernel must return. `active` is the mask of the gang at `base`.
-define i64 @loopwise_poll(ptr %worker, i64 %base, i64 %active) {
+; `running` is the lowest example in the active lanes, and none below `unsettled` is held up by
+; them. Gives new fuel, or 0 if the active lanes are abandoned.
+define i64 @loopwise_poll(ptr %worker, i64 %site, i64 %unsettled, i64 %running) {
 entry:
-  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
-  %caller.at = getelementptr %Worker, ptr %worker, i32 0, i32 2
-  %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
-  %job = load ptr, ptr %job.at
-  %caller = load i64, ptr %caller.at
-  %before = load i64, ptr %polls.at
-  %polls = add i64 %before, 1
-  store i64 %polls, ptr %polls.at
-  call void @recruit(ptr %job, i64 %polls)
+  %state = load %Worker, ptr %worker
+  %job = extractvalue %Worker %state, 1
+  %budget = extractvalue %Worker %state, 10
+  call void @count(ptr %worker, i64 3, i64 1)
+  call void @count(ptr %worker, i64 7, i64 1)
+  call void @count(ptr %worker, i64 11, i64 1)
+  %is_scout = icmp sge i64 %budget, 0
+  br i1 %is_scout, label %charge, label %share
+charge:
+  %any_left = icmp ne i64 %budget, 0
+  %charged = sext i1 %any_left to i64
+  call void @count(ptr %worker, i64 10, i64 %charged)
+  br label %listen
+share:
+  call void @recruit(ptr %worker, ptr %job)
+  br label %listen
+listen:
+  %caller = extractvalue %Worker %state, 2
   %is_caller = icmp ne i64 %caller, 0
   br i1 %is_caller, label %python, label %decide
 python:
   call void @attend(ptr %job)
   br label %decide
 decide:
-  %lane = call i64 @llvm.cttz.i64(i64 %active, i1 false)
-  call void @watch(ptr %worker, ptr %job, i64 %base, i64 %lane)
-  %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
-  %limit = load atomic i64, ptr %limit.at monotonic, align 8
-  %wanted = icmp slt i64 %base, %limit
-  %scouted.at = getelementptr %Worker, ptr %worker, i32 0, i32 7
-  %scouted = load i64, ptr %scouted.at
-  %reached = add i64 %base, %scouted
-  %unsettled = icmp sle i64 %reached, %limit
-  %proceed = and i1 %wanted, %unsettled
-  %fuel = select i1 %proceed, i64 131072, i64 0
-  ret i64 %fuel
+  call void @watch(ptr %worker, ptr %job, i64 %unsettled, i64 %running)
+  %ceiling = call i64 @lower_ceiling(ptr %worker, ptr %job)
+  %wanted = icmp slt i64 %running, %ceiling
+  br i1 %wanted, label %refuel, label %abandon
+refuel:
+  ret i64 131072
+abandon:
+  %call = load ptr, ptr %job
+  %site.at = getelementptr %Call, ptr %call, i32 0, i32 6
+  %pending.at = getelementptr %Call, ptr %call, i32 0, i32 10
+  %pending = load atomic i64, ptr %pending.at monotonic, align 8
+  %interrupted = icmp ne i64 %pending, 0
+  br i1 %interrupted, label %claim, label %done
+claim:
+  %exchange = cmpxchg ptr %site.at, i64 -1, i64 %site monotonic monotonic
+  %first = extractvalue {i64, i1} %exchange, 1
+  br i1 %first, label %note, label %done
+note:
+  %example.at = getelementptr %Call, ptr %call, i32 0, i32 7
+  store i64 %running, ptr %example.at
+  br label %done
+done:
+  ret i64 0
 }
 
-; Lanes wait for the slowest of their gang, which may never finish. If a lower lane would have
-; failed further on, the plain loop would not have started the slow one. So at milestones (1,024
-; polls, then every fourfold) the lanes that have waited since the last one are *scouted*: run to
-; their end by themselves.
-define internal void @watch(ptr %worker, ptr %job, i64 %base, i64 %lane) {
+define internal void @count(ptr %worker, i64 %field, i64 %amount) {
+  %at = getelementptr i64, ptr %worker, i64 %field
+  %before = load i64, ptr %at
+  %after = add i64 %before, %amount
+  store i64 %after, ptr %at
+  ret void
+}
+
+; Examples wait, in their gang or in a queue, for running ones that may never finish. If a lower one
+; would have failed further on, the plain loop would not have started those. So each time that its
+; age doubles from 1,024, a worker spends a 64th of it on a *scout*, which runs the lower examples
+; again by themselves.
+define internal void @watch(ptr %worker, ptr %job, i64 %unsettled, i64 %running) {
 entry:
   %scout = alloca %Worker
-  %gang.at = getelementptr %Worker, ptr %worker, i32 0, i32 4
-  %age.at = getelementptr %Worker, ptr %worker, i32 0, i32 5
-  %waiting.at = getelementptr %Worker, ptr %worker, i32 0, i32 6
-  %scouted.at = getelementptr %Worker, ptr %worker, i32 0, i32 7
-  %gang = load i64, ptr %gang.at
-  %same = icmp eq i64 %gang, %base
-  br i1 %same, label %older, label %new
-new:
-  store i64 %base, ptr %gang.at
-  store [3 x i64] zeroinitializer, ptr %age.at
-  ret void
-older:
-  %before = load i64, ptr %age.at
-  %age = add i64 %before, 1
-  store i64 %age, ptr %age.at
+  %state = load %Worker, ptr %worker
+  %age = extractvalue %Worker %state, 7
+  %scouted = extractvalue %Worker %state, 9
+  %begin = call i64 @llvm.smax.i64(i64 %unsettled, i64 %scouted)
   %ones = call i64 @llvm.ctpop.i64(i64 %age)
-  %power = icmp eq i64 %ones, 1
-  %even = and i64 %age, u0x5555555555555400
-  %fourfold = icmp ne i64 %even, 0
-  %milestone = and i1 %power, %fourfold
-  br i1 %milestone, label %compare, label %done
-compare:
-  %earlier = load i64, ptr %waiting.at
-  store i64 %lane, ptr %waiting.at
-  %waiting = call i64 @llvm.smin.i64(i64 %earlier, i64 %lane)
-  %scouted = load i64, ptr %scouted.at
-  %fresh = icmp sgt i64 %waiting, %scouted
-  br i1 %fresh, label %run, label %done
+  %doubled = icmp eq i64 %ones, 1
+  %old = icmp uge i64 %age, 1024
+  %milestone = and i1 %doubled, %old
+  %waiting = icmp slt i64 %begin, %running
+  %due = and i1 %milestone, %waiting
+  br i1 %due, label %run, label %done
 run:
-  store i64 %waiting, ptr %scouted.at
-  %copy = load %Worker, ptr %worker
-  %reset = insertvalue %Worker %copy, i64 -1, 4
-  store %Worker %reset, ptr %scout
-  %begin = add i64 %base, %scouted
-  %end = add i64 %base, %waiting
-  call void @open_slots(ptr %scout)
-  call void @run_tile(ptr %scout, ptr %job, i64 %begin, i64 %end)
-  call void @close_slots(ptr %scout)
+  %is_caller = extractvalue %Worker %state, 2
+  %budget = lshr i64 %age, 6
+  %budget.at = getelementptr %Worker, ptr %scout, i32 0, i32 10
+  call void @prepare(ptr %scout, ptr %job, i64 %is_caller, i64 %begin, i64 %running)
+  store i64 %budget, ptr %budget.at
+  call void @run_tile(ptr %scout, ptr %job)
+  call void @finish(ptr %scout, ptr %job)
+  %left = load i64, ptr %budget.at
+  %completed = icmp ne i64 %left, 0
+  %reached = select i1 %completed, i64 %running, i64 %scouted
+  %scouted.at = getelementptr %Worker, ptr %worker, i32 0, i32 9
+  store i64 %reached, ptr %scouted.at
   br label %done
 done:
   ret void
@@ -437,24 +563,20 @@ done:
 
 ; ---- Failures ----
 
-; The lanes in `failed` failed at `site`. `words` holds `count` words for each lane, interleaved.
-; Gives the lanes that the gang must do without when it starts again.
-define i64 @loopwise_fail(ptr %worker, i64 %base, ptr %words, i64 %site, i64 %count, i64 %failed) {
+; `example` failed at `site`. `words` holds `count` words for it, one in each vector of them.
+define void @loopwise_fail(ptr %worker, i64 %site, i64 %example, ptr %words, i64 %count) {
   %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
   %job = load ptr, ptr %job.at
   %skips.at = getelementptr %Job, ptr %job, i32 0, i32 5
   %skips = load i64, ptr %skips.at
   %masked = icmp ne i64 %skips, 0
-  br i1 %masked, label %skip, label %raise
-skip:
-  ret i64 %failed
+  br i1 %masked, label %done, label %raise
 raise:
-  %lane = call i64 @llvm.cttz.i64(i64 %failed, i1 false)
-  %example = add i64 %base, %lane
-  %first = getelementptr i64, ptr %words, i64 %lane
-  call void @record(ptr %job, i64 %site, i64 %example, ptr %first, i64 %count)
-  %upwards = shl i64 -1, %lane
-  ret i64 %upwards
+  call void @record(ptr %job, i64 %site, i64 %example, ptr %words, i64 %count)
+  call i64 @lower_ceiling(ptr %worker, ptr %job)
+  br label %done
+done:
+  ret void
 }
 
 ; Keep a failure if it is the lowest so far, and abandon the examples above it.

@@ -9,7 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import llvmlite
 import llvmlite.binding as llvm
+
+from loopwise.backends.native import cache
+from loopwise.version import __version__
 
 _PASSES = (
     "sroa",
@@ -34,12 +38,27 @@ class Target:
         return 8 if "+avx512dq" in features else 4 if "+avx2" in features else 2
 
     @property
+    def move_cost(self) -> float:
+        """The instructions to pack one vector's active lanes into a queue, and load them again."""
+        return 4 if self.lanes == 8 else 3 * self.lanes
+
+    @property
     def attributes(self) -> str:
         bits = 64 * self.lanes
         return f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
 
     def machine(self, effort: int = 2) -> Any:
         return _machine(self, effort)
+
+    def object_code(self, text: str, effort: int = 2) -> bytes:
+        def make() -> bytes:
+            return bytes(self.machine(effort).emit_object(self.optimized(text)))
+
+        versions = __version__, llvmlite.__version__, llvm.llvm_version_info
+        return cache.cached(f"{self} {versions} {_PASSES} {effort}\n{text}", make)
+
+    def assembly(self, text: str) -> str:
+        return str(self.machine().emit_assembly(self.optimized(text)))
 
     def optimized(self, text: str) -> Any:
         module = self.parse(text)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Op, Region, Shape, Type, Value
@@ -39,6 +42,21 @@ class Lowered:
 
     function: Function
     outputs: list[Type]
+    strided: Collection[int]
+
+    def flatten(self, arguments: Sequence[Any], buffer: Callable[[Any], Any]) -> list[Any]:
+        """The arguments of the lowered function, where `buffer` gives that for an array."""
+        flat: list[Any] = []
+        for position, argument in enumerate(arguments):
+            if getattr(argument, "ndim", 0):
+                flat.append(buffer(argument))
+                if position in self.strided:
+                    flat += (stride // argument.itemsize for stride in argument.strides)
+            elif isinstance(argument, complex | np.complexfloating):
+                flat += (argument.real, argument.imag)
+            else:
+                flat.append(argument)
+        return flat
 
 
 def lower(function: Function, strided: Collection[int] = ()) -> Lowered:
@@ -55,7 +73,7 @@ def lower(function: Function, strided: Collection[int] = ()) -> Lowered:
         for position, result in enumerate(results):
             _output(result, position)
     lowered = remove_dead_code(Function(function.name, builder.root))
-    return Lowered(lowered, [result.type for result in function.body.results])
+    return Lowered(lowered, [result.type for result in function.body.results], strided)
 
 
 def _precedes(shape: Sequence[Dim], allocation: Op) -> bool:

@@ -1,0 +1,81 @@
+"""Machine code on disk, so that a later process need not run LLVM again.
+
+An entry is named by a digest of the LLVM IR, the processor and the versions, and starts with a
+digest of its name and code. It appears whole, by renaming. Whatever goes wrong here costs only a
+compilation. Since entries are run, a folder that another user can write to is not used.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+VARIABLE = "LOOPWISE_CACHE_DIR"
+"""Names the folder. If it is set but empty, there is no cache."""
+MOST_BYTES = 2**28
+"""Past this, the entries that were used longest ago are removed."""
+_SUFFIX = ".loopwise"
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def cached(key: str, make: Callable[[], bytes]) -> bytes:
+    folder = _folder()
+    if folder is None:
+        return make()
+    path = folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    with contextlib.suppress(OSError):
+        entry = path.read_bytes()
+        if entry[:_DIGEST_BYTES] == _seal(path, code := entry[_DIGEST_BYTES:]):
+            with contextlib.suppress(OSError):
+                path.touch()
+            return code
+    code = make()
+    with contextlib.suppress(OSError):
+        _write(path, _seal(path, code) + code)
+        if path.name.startswith("00"):  # One write in 256.
+            _trim(folder)
+    return code
+
+
+def _seal(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()
+
+
+def _folder() -> Path | None:
+    name = os.environ.get(VARIABLE)
+    if name is None:
+        import platformdirs
+
+        name = platformdirs.user_cache_dir("loopwise")
+    if not os.path.isabs(name) and not os.environ.get(VARIABLE):
+        return None
+    try:
+        (folder := Path(name)).mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return None
+    shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return folder if status.st_uid == os.geteuid() and not shared else None
+
+
+def _write(path: Path, entry: bytes) -> None:
+    descriptor, draft = tempfile.mkstemp(_SUFFIX, "draft", path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(entry)
+        os.replace(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _trim(folder: Path) -> None:
+    entries = sorted((-(s := x.stat()).st_mtime, s.st_size, x) for x in folder.glob(f"*{_SUFFIX}"))
+    total = 0
+    for _, size, path in entries:
+        if (total := total + size) > MOST_BYTES:
+            path.unlink(missing_ok=True)

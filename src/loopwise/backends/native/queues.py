@@ -1,0 +1,112 @@
+"""The queues in which a worker's lanes wait at stops, from one gang and tile to the next.
+
+A queue is a table of words with a column for each waiting lane. Row 0 holds the examples' indices,
+and the shelves take the others. Lanes are appended by compressing them, and resumed from the end.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand
+from loopwise.backends.native import worker
+from loopwise.ir import Op, Value
+from loopwise.ops import gangs
+
+if TYPE_CHECKING:
+    from loopwise.backends.native.kernel import Kernel
+
+
+class Queues:
+    def __init__(self, kernel: Kernel, draining: Operand) -> None:
+        """`draining` is whether the worker has no more examples to start."""
+        self.kernel = kernel
+        self.w = w = kernel.w
+        self.draining = draining
+        self.lanes = kernel.lanes
+        self.stops = [op.attrs["stop"] for op in kernel.body.walk() if op.primitive is gangs.arrive]
+        self.rows: dict[Value, int] = {}
+        self.height = 1
+        for op in kernel.body.ops:
+            if op.primitive is gangs.shelf:
+                self.rows[op.results[0]] = self.height
+                self.height += op.attrs["size"]
+        self.row = f"[{3 * self.lanes} x i64]"
+        """Two gangs may wait, and a vector store may reach past the last of them."""
+        self.tables = kernel.heap.lasting(len(self.stops) * self.height * 3 * self.lanes * 8)
+        self.sought, self.resumed = w.stack("i64"), w.stack("ptr")
+        self.examples = w.stack(str(Kind("i64", self.lanes)), 64)
+        self.consecutive = w.stack("i1")
+
+    def _length(self, stop: int) -> Operand:
+        return worker.field(self.w, worker.QUEUE_LENGTHS + stop - 1)
+
+    def _column(self, stop: int, column: Operand) -> Operand:
+        table = self.w.offset(self.tables, self.row, (stop - 1) * self.height)
+        return self.w.offset(table, I64, column)
+
+    # Starting a gang
+
+    def begin(self, examples: Operand, *, consecutive: bool, stop: int = 0) -> None:
+        self.w.store(examples, self.examples, 64)
+        self.w.store(I1.constant(consecutive), self.consecutive, 1)
+        self.w.store(I64.constant(stop), self.sought)
+
+    def resume(self, least: Operand) -> None:
+        """Start a gang from the first queue that holds `least` lanes, if there is one."""
+        w = self.w
+        for stop in self.stops:
+            length, take, rest = w.load(I64, self._length(stop)), w.label("take"), w.label("rest")
+            w.branch(w.binary("icmp uge", length, least), take, rest)
+            w.begin(take)
+            count = w.intrinsic("umin", length, I64.constant(self.lanes))
+            left = w.binary("sub", length, count)
+            w.store(left, self._length(stop))
+            w.store(column := self._column(stop, left), self.resumed)
+            self.begin(w.load(Kind("i64", self.lanes), column), consecutive=False, stop=stop)
+            w.store(w.lowest_bits(count), self.kernel.present)
+            w.jump("admit")
+            w.begin(rest)
+
+    # Ops
+
+    def op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        w, kernel, primitive = self.w, self.kernel, op.primitive
+        if primitive is gangs.shelf:
+            return [I64.constant(self.rows[op.results[0]])]
+        if primitive is gangs.sought:
+            return [w.load(I64, self.sought)]
+        if primitive is gangs.fetch:
+            kind, row = kernel.kind(op.results[0]), w.binary("add", *operands)
+            words = w.load(kind.of("i64"), w.offset(w.load(PTR, self.resumed), self.row, row))
+            return [w.from_word(words, kind)]
+        active = w.intrinsic("ctpop", w.bits(kernel.mask))
+        if primitive is gangs.arrive:
+            w.store(I64.constant(0), self.sought)
+            return [w.binary("sub", I64.constant(self.lanes), active)]
+        stop = op.attrs["stop"]
+        length = w.load(I64, self._length(stop))
+        if primitive is gangs.may_wait:
+            company = w.binary("icmp uge", length, w.convert("zext", self.draining, I64))
+            return [w.binary("and", company, w.binary("icmp ule", length, self.lanes))]
+        if primitive is gangs.stow:
+            row = w.binary("add", *operands[:2])
+            self._append(w.offset(self._column(stop, length), self.row, row), operands[2])
+        else:
+            self._append(self._column(stop, length), kernel.examples)
+            w.store(w.binary("add", length, active), self._length(stop))
+            kernel.dismiss()
+        return []
+
+    def _append(self, address: Operand, value: Operand) -> None:
+        """Store the active lanes side by side, a hardware vector at a time."""
+        w, width = self.w, min(self.kernel.program.target.lanes, self.lanes)
+        words = w.to_word(w.splat(value, self.lanes))
+        for first in range(0, self.lanes, width):
+            part, mask = (
+                w.shuffle(x, range(first, first + width)) for x in (words, self.kernel.mask)
+            )
+            rest = part.kind.constant(0)
+            w.store(w.intrinsic("experimental.vector.compress", part, mask, rest), address)
+            address = w.offset(address, I64, w.intrinsic("ctpop", w.bits(mask)))

@@ -1,0 +1,60 @@
+"""The lowered primitives that concern a gang of lanes as a whole.
+
+At a *stop*, a gang may leave its active lanes in that stop's queue, with their values on *shelves*.
+A later gang takes them up again: it starts at the top, and skips all code until it is at the stop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from loopwise import ir
+from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Type, Value
+
+MAX_STOPS = 8
+"""In one kernel. They are numbered from 1, in program order."""
+
+
+class _GangOp(Primitive):
+    def __init__(self, name: str, effect: Effect, *results: Type) -> None:
+        super().__init__(name)
+        self._effect = effect
+        self._results = results
+
+    def __call__(self, *operands: Value, **attrs: Any) -> Sequence[Value]:
+        return ir.current().emit(self, operands, **attrs)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return self._results
+
+    def effect(self, op: Op) -> Effect:
+        return self._effect
+
+
+class _Shelf(_GangOp):
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.attrs["dtype"], (op.attrs["size"],))]
+
+
+class _Fetch(_GangOp):
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.operands[0].dtype)]
+
+
+sought = _GangOp("sought", Effect.READS, Type(INDEX))
+"""The stop that the gang is skipping to, or 0."""
+arrive = _GangOp("arrive", Effect.ACTS, Type(INDEX))
+"""Marks a stop, and ends the skipping. Gives the number of lanes that are not active."""
+may_wait = _GangOp("may_wait", Effect.READS, Type(BOOL))
+"""Whether the queue of `stop` has room, and others may still come to fill a gang."""
+wait = _GangOp("wait", Effect.ACTS)
+"""The active lanes leave the gang for the queue of `stop`."""
+shelf = _Shelf("shelf", Effect.READS)
+"""Room for `size` elements of `dtype` for each waiting lane. With `varying`, they always vary."""
+stow = _GangOp("stow", Effect.WRITES)
+"""Takes a shelf, a position and a value, for the lanes that are about to wait at `stop`."""
+fetch = _Fetch("fetch", Effect.READS)
+"""Takes a shelf and a position, and gives what the gang's lanes had stowed there."""
+observe = _GangOp("observe", Effect.ACTS)
+"""Adds each active lane's integer to the statistics of `series`, for `explain`."""

@@ -1,0 +1,160 @@
+"""Where gangs stop, and how many wasted lanes they put up with first.
+
+A divergent loop gets a stop at the start of its body. The lanes that it lets go are a thin gang, so
+the loops around it get one too, and so does any heavy code that follows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from loopwise import ops
+from loopwise.ir import Op, Region, Value
+from loopwise.ops import derivatives, gangs, memory
+from loopwise.transforms.compact.work import trip_work, work
+from loopwise.transforms.variance import Variance
+
+MOVED_ELEMENTS = 4096
+"""The most that one lane takes into a queue."""
+REGROUPING = 48
+"""The work of stopping and resuming, apart from moving values."""
+HEAVY = 4
+"""Code is worth a stop if it takes this many times the work of one."""
+SLOWDOWN = 1.125, 3
+"""Packed lanes differ in their counters. A trip may grow by this factor and this work for that."""
+
+
+class Place(NamedTuple):
+    """Just before the op at `position`."""
+
+    region: Region
+    position: int
+
+
+Path: TypeAlias = tuple[Place, ...]
+"""The ops that enclose a place, outermost first, and then that place."""
+
+
+@dataclass
+class Stop:
+    place: Place
+    live: list[Value]
+    """All that a lane needs to go on from here."""
+    patience: int
+    """The lanes that may be idle: summed over the trips so far, if this starts a loop's body."""
+
+
+def place_stops(body: Region, lanes: int, move_cost: float) -> list[Stop]:
+    planner = _Planner(body, lanes, move_cost)
+    stops: dict[Place, Stop] = {}
+    for path in _loop_starts(body, ()):
+        more = stops | {stop.place: stop for stop in planner.stops_for(path)}
+        if len(more) <= gangs.MAX_STOPS:
+            stops = more
+    return list(stops.values())
+
+
+def _loop_starts(region: Region, around: Path) -> Iterator[Path]:
+    for position, op in enumerate(region.ops):
+        path = (*around, Place(region, position))
+        if op.primitive is ops.while_:
+            yield *path, Place(op.regions[1], 0)
+        for nested in op.regions[op.primitive is ops.while_ :]:
+            yield from _loop_starts(nested, path)
+
+
+def _enclosing(path: Path) -> list[Op]:
+    return [region.ops[position] for region, position in path[:-1]]
+
+
+def elements(value: Value) -> int:
+    """The size of a scalar or a buffer. Very large if the buffer cannot be moved."""
+    if not value.shape:
+        return 1
+    allocation = value.made_by(memory.allocate)
+    if not allocation or any(size.const is None for size in allocation.operands):
+        return MOVED_ELEMENTS + 1
+    return math.prod(int(size.const) for size in allocation.operands)
+
+
+def crossing(place: Place) -> list[Value]:
+    """The results of the ops before a place that the rest of its region uses."""
+    region, position = place
+    later = {x for op in region.ops[position:] for x in op.free_values()} | {*region.results}
+    return [x for op in region.ops[:position] for x in op.results if x in later]
+
+
+def _live(path: Path) -> list[Value] | None:
+    """The values from before the end of `path` that are used after it, if all of them can move."""
+    defined: list[Value] = []
+    used: set[Value] = set()
+    for depth, place in enumerate(path):
+        region, position = place
+        if any(op.primitive is derivatives.upper_bound for op in region.ops[:position]):
+            return None
+        params, encloses = region.params if depth else [], depth < len(path) - 1
+        defined += [*params, *crossing(place)]
+        used.update(params, region.results)
+        used.update(x for op in region.ops[position + encloses :] for x in op.free_values())
+    for op in _enclosing(path):
+        loops = op.primitive is ops.while_
+        used.update(*(x.free_values() for x in op.regions) if loops else [op.operands])
+    return (
+        [x for x in defined if x in used] if sum(map(elements, defined)) <= MOVED_ELEMENTS else None
+    )
+
+
+class _Planner:
+    def __init__(self, body: Region, lanes: int, move_cost: float) -> None:
+        self.body = body
+        self.lanes = lanes
+        self.move_cost = move_cost
+        self.variance = Variance(body, {body.params[0]: 1})
+
+    def moving(self, live: list[Value]) -> float:
+        return REGROUPING + self.move_cost * sum(map(elements, live))
+
+    def stops_for(self, path: Path) -> list[Stop]:
+        """All the stops that it takes to compact one loop. None if that cannot be, or pay."""
+        loops = [op for op in _enclosing(path) if op.primitive is ops.while_]
+        if loops[-1].regions[0].results[0] not in self.variance or not self.can_mix(loops):
+            return []
+        stops, thin = [], 0.0
+        for depth, (region, position) in enumerate(path[:-1]):
+            op, following = region.ops[position], Place(region, position + 1)
+            rest, live = (
+                work(region.ops[position + 1 :], self.variance),
+                _live((*path[:depth], following)),
+            )
+            if rest > HEAVY * self.moving(live or []):
+                if live is None:
+                    return []
+                idle = max(self.moving(live) / rest, 1 / 16) * self.lanes
+                stops.append(Stop(following, live, int(idle)))
+                thin = self.moving(live)
+            else:
+                thin += rest
+            if op.primitive is ops.while_:
+                start = Place(op.regions[1], 0)
+                live, trip = _live((*path[: depth + 1], start)), trip_work(op, self.variance)
+                if live is None or work([op], self.variance) < HEAVY * self.moving(live):
+                    return []
+                stops.append(Stop(start, live, int(self.lanes * (self.moving(live) + thin) / trip)))
+                thin = self.moving(live)
+        return stops
+
+    def can_mix(self, loops: list[Op]) -> bool:
+        """Whether lanes at different trips of these loops still run well together."""
+        carried = {param: None for loop in loops for param in loop.regions[0].params}
+        mixed, (factor, allowance) = (
+            Variance(self.body, {self.body.params[0]: 1} | carried),
+            SLOWDOWN,
+        )
+        return all(
+            loop.regions[0].results[0] in mixed
+            and trip_work(loop, mixed) <= factor * trip_work(loop, self.variance) + allowance
+            for loop in loops
+        )

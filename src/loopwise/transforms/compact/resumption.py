@@ -1,0 +1,190 @@
+"""Rewriting a body so that a gang can leave it at each stop, and another enter it there.
+
+Control flow stays structured. The code before a stop, in each region around it, becomes one side of
+a uniform branch, whose other side fetches the same values from their shelves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Effect, Op, Region, Type, Value
+from loopwise.ops import gangs, memory
+from loopwise.transforms.compact.placement import Place, Stop, crossing, elements
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import prune
+
+
+def make_resumable(body: Region, stops: Sequence[Stop]) -> Region:
+    """A copy, in the same parent."""
+    rewriter = _Resumer(body, stops)
+    with ir.Builder().active() as builder:
+        with builder.inside(Region(body.parent)) as copy:
+            rewriter.copy_param(body.params[0])
+            rewriter.make_shelves()
+            rewriter.inline(body)
+        prune(copy)
+    return copy
+
+
+class _Resumer(Rewriter):
+    def __init__(self, body: Region, stops: Sequence[Stop]) -> None:
+        super().__init__()
+        self.stops = {stop.place: stop for stop in stops}
+        self.numbers: dict[Place, int] = {}
+        self.firsts: dict[Op, int] = {}
+        """For each op that has stops inside, the lowest of their numbers."""
+        self.shelves: dict[Value, Value] = {}
+        self.idle: dict[Region, Value] = {}
+        """For a loop's body, the lane-trips that the gang has wasted in the loop."""
+        self.number(body)
+
+    def number(self, region: Region) -> None:
+        for position, op in enumerate([*region.ops, None]):
+            if Place(region, position) in self.stops:
+                self.numbers[Place(region, position)] = len(self.numbers) + 1
+            before = len(self.numbers)
+            for nested in op.regions if op else ():
+                self.number(nested)
+            if op and len(self.numbers) > before:
+                self.firsts[op] = before + 1
+
+    def make_shelves(self) -> None:
+        for value in dict.fromkeys(x for stop in self.stops.values() for x in stop.live):
+            carried = bool(value.shape) or value.op is None
+            (self.shelves[value],) = gangs.shelf(
+                dtype=value.dtype, size=elements(value), varying=carried
+            )
+
+    def fetch(self, value: Value) -> Value:
+        """Anything will do for a value that no stop needs."""
+        if value not in self.shelves:
+            return ir.constant(0, value.dtype)
+        return gangs.fetch(self.shelves[value], ops.as_value(0))[0]
+
+    def inline(self, region: Region) -> list[Value]:
+        self.up_to(region, len(region.ops), stopping=True)
+        return self.values(region.results)
+
+    def up_to(self, region: Region, end: int, *, stopping: bool) -> None:
+        """Copy the ops before `end`; and with `stopping`, any stop just after them."""
+        for start in range(end, -1, -1):
+            place = Place(region, start)
+            if start < end and region.ops[start] in self.firsts:
+                self.enter(region, start, region.ops[start])
+                start += 1
+                break
+            if place in self.stops and (stopping or start < end):
+                self.skippable(place, self.numbers[place], stopping=False)
+                self.stop(place)
+                break
+        for op in region.ops[start:end]:
+            ir.current().location = op.location
+            if not (op.results and op.results[0] in self.copies and op.results[0].shape):
+                self.copies.update(zip(op.results, self.op(op), strict=True))
+
+    def enter(self, region: Region, position: int, op: Op) -> None:
+        """Copy an op that has stops inside, and all before it."""
+        place, first = Place(region, position), self.firsts[op]
+        if op.primitive is ops.cond:
+            self.skippable(place, first, stopping=True)
+            results = self.op(op)
+        else:
+            init = self.skippable(place, first, op, stopping=True)
+            ir.current().location = op.location
+            results = self.loop(op, init)
+        self.copies.update(zip(op.results, results, strict=True))
+
+    def skippable(
+        self, place: Place, first: int, loop: Op | None = None, *, stopping: bool
+    ) -> Sequence[Value]:
+        """Copy the code before `place`, for a gang that seeks no stop from `first` on.
+
+        Gives the state with which to enter `loop`.
+        """
+        region, kept = place.region, crossing(place)
+        buffers, scalars = [x for x in kept if x.shape], [x for x in kept if not x.shape]
+        init, state = (loop.operands, loop.regions[1].params) if loop else ((), ())
+        for buffer in buffers:
+            if buffer not in self.copies and buffer.op:
+                (self.copies[buffer],) = self.op(buffer.op)
+
+        def skip() -> Sequence[Value]:
+            for buffer in filter(self.shelves.__contains__, buffers):
+                self.refill(buffer)
+            return [*map(self.fetch, (*scalars, *state)), ops.as_value(0)]
+
+        def run() -> Sequence[Value]:
+            self.up_to(region, place.position, stopping=stopping)
+            return [*self.values((*scalars, *init)), self.idle.get(region, ops.as_value(0))]
+
+        *found, idle = ops.branch(_seeks(first), skip, run)
+        if place.position:
+            self.idle[region] = idle
+        for value, copy in zip(scalars, found, strict=False):
+            self.copies[value], copy.known_bounds = copy, copy.known_bounds or value.known_bounds
+        return found[len(scalars) :]
+
+    def refill(self, buffer: Value) -> None:
+        shelf, copy = self.shelves[buffer], self.value(buffer)
+        _each_element(buffer, lambda k: memory.store(copy, k, *gangs.fetch(shelf, k)))
+
+    def loop(self, op: Op, init: Sequence[Value]) -> Sequence[Value]:
+        """The loop, which also carries a count of idle lanes. A gang that seeks skips its test."""
+        test, body = op.regions
+        repeatable = test.results[1:] == test.params and all(
+            inner.effect <= Effect.GUARDED for inner in test.ops
+        )
+        regions = []
+        for region in op.regions:
+            with ir.current().nested(repeats=True) as copy:
+                state = [self.copy_param(param) for param in region.params]
+                self.idle[region] = copy.add_param(Type(INDEX))
+                if region is body or repeatable:
+                    results: Sequence[Value] = self.inline(region)
+                else:
+                    skipped = [ir.constant(True), *state]
+                    results = ops.branch(_seeks(1), skipped.copy, lambda: self.inline(test))
+                copy.results = [*results, self.idle[region]]
+            regions.append(copy)
+        ir.current().location = op.location
+        return ir.current().emit(ops.while_, [*init, ops.as_value(0)], regions, **op.attrs)[:-1]
+
+    def stop(self, place: Place) -> None:
+        stop, number = self.stops[place], self.numbers[place]
+        (idle,) = gangs.arrive(stop=number)
+        if not place.position:
+            idle = self.idle[place.region] = ops.add(self.idle[place.region], idle)
+
+        def wait() -> None:
+            for value in stop.live:
+                self.stow(value, number)
+            gangs.wait(stop=number)
+
+        impatient = ops.less(stop.patience, idle)
+        ops.when(impatient, lambda: ops.when(*gangs.may_wait(stop=number), wait))
+
+    def stow(self, value: Value, stop: int) -> None:
+        shelf, copy = self.shelves[value], self.value(value)
+        _each_element(
+            value,
+            lambda k: gangs.stow(
+                shelf, k, memory.load(copy, k) if value.shape else copy, stop=stop
+            ),
+        )
+
+
+def _seeks(first: int) -> Value:
+    return ops.less_equal(first, *gangs.sought())
+
+
+def _each_element(value: Value, action: Callable[[Value], object]) -> None:
+    def step(position: Value, state: list[Value]) -> Sequence[Value]:
+        action(position)
+        return state
+
+    if value.shape:
+        ops.counted_loop(elements(value), [], step)
+    else:
+        action(ops.as_value(0))
