@@ -1,0 +1,169 @@
+"""Gradient nodes: raise a part of the graph, differentiate it like any function, and lower that.
+
+The part is cut off at each `x` where it can be, so the new nodes read `x` itself. Where another `x`
+lies behind it, or it may be dead, a zero is added to it instead, and the gradient is that of the
+zero. The new nodes run again whatever lies between the `xs` and the `ys`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir
+from loopwise.api.derivatives import grad
+from loopwise.graph import values
+from loopwise.graph.nodes import Output, PartialShape, TensorShape
+from loopwise.graph.raising.conditions import ALWAYS
+from loopwise.graph.raising.excerpts import Excerpt
+from loopwise.graph.raising.function import INPUTS, examine, is_large
+from loopwise.graph.wiring import Wiring
+from loopwise.ir import Value
+from loopwise.transforms.differentiate.activity import active_values
+
+Shapes = Mapping[Output, PartialShape]
+
+
+def gradients(
+    graph: Wiring,
+    ys: Sequence[Output],
+    xs: Sequence[Output],
+    grad_ys: Sequence[Any] | None,
+    shapes: Shapes,
+) -> list[Output | None]:
+    """For each of `xs`: None if it holds no floats, or if no `y` changes with it."""
+    if grad_ys is not None and len(grad_ys) != len(ys):
+        raise ValueError(f"there are {len(ys)} ys, but {len(grad_ys)} grad_ys")
+    seeds = [None] * len(ys) if grad_ys is None else grad_ys
+    terms = [(y, seed) for y, seed in zip(ys, seeds, strict=True) if _is_inexact(y)]
+    ys, variables = [y for y, _ in terms], [*filter(_is_inexact, dict.fromkeys(xs))]
+    is_outside = _boundary(graph, [*ys, *variables])
+    whole = Excerpt(ys, is_outside)
+    if not (variables := [x for x in variables if x in whole]):
+        return [None] * len(xs)
+
+    cut = {x for x in variables if _can_cut(x, variables, is_outside, shapes)}
+    part = Excerpt(ys, lambda x: x in cut or is_outside(x))
+    shifted = [x for x in variables if x not in cut]
+    arguments = [*_with_shapes(graph, part.inputs, shapes), *_zeros(shifted, is_outside, shapes)]
+    program, inputs = part.program(shifted), [*part.inputs, *shifted]
+    positions = {x: k for k, x in enumerate(inputs) if x in cut or k >= len(part.inputs)}
+
+    def connected(given: Sequence[Value], results: Sequence[Value]) -> list[Output]:
+        reach = functools.partial(active_values, ir.current().root)
+        return [x for x, k in positions.items() if not reach([given[k]]).isdisjoint(results)]
+
+    if (wanted := examine(program, arguments, connected)) is None:
+        raise ValueError("the ys cannot be differentiated, since computing them always fails")
+    if not wanted:
+        return [None] * len(xs)
+    weights = [_weight(y, seed) for y, seed in terms]
+    total = functools.partial(_weighted_sum, program.as_callable())
+    found = grad(total, [1 + positions[x] for x in wanted])(weights, *arguments)
+    outputs = (x if isinstance(x, Output) else graph.constant(x) for x in found)
+    return list(map(dict(zip(wanted, outputs, strict=True)).get, xs))
+
+
+def _weighted_sum(function: Callable[..., Any], weights: Sequence[Any], *arguments: Any) -> Any:
+    total = 0.0
+    for y, weight in zip(function(*arguments), weights, strict=True):
+        total = total + np.sum(y * np.broadcast_to(weight, np.shape(y)))
+    return total
+
+
+def _is_inexact(x: Output) -> bool:
+    return isinstance(x.dtype, np.dtype) and x.dtype.kind in "fc"
+
+
+def _shape(x: Output, shapes: Shapes) -> PartialShape:
+    return shapes[x] if x in shapes else x.shape  # noqa: SIM401
+
+
+def _is_complete(shape: PartialShape) -> bool:
+    return shape is not None and None not in shape
+
+
+def _boundary(graph: Wiring, outputs: Sequence[Output]) -> Callable[[Output], bool]:
+    """A test for what is read and not computed again: large constants, which are not to be copied,
+    and if the outputs are inside a loop, the values that a trip starts from.
+    """
+
+    def loops_around(x: Output) -> tuple[str, ...]:
+        return graph.loops_around(x.node)[: -1 if x.node.op == "Exit" else None]
+
+    home = loops_around(outputs[0]) if outputs else ()
+    for x in (x for x in outputs if loops_around(x) != home):
+        raise ValueError(f"{outputs[0].name!r} and {x.name!r} are not inside the same loops")
+
+    def is_outside(x: Output) -> bool:
+        node = x.node
+        if is_large(node) and not node.control_inputs:
+            return True
+        if not home or loops_around(x) != home:
+            return False
+        feeding = {"NextIteration" if y is None else y.node.op for y in node.inputs}
+        return node.op == "Enter" or not feeding.isdisjoint({"NextIteration", "LoopCond"})
+
+    return is_outside
+
+
+def _can_cut(
+    x: Output, variables: Sequence[Output], is_outside: Callable[[Output], bool], shapes: Shapes
+) -> bool:
+    if x.node.op in INPUTS or is_outside(x):
+        return True
+    behind = Excerpt([x], is_outside)
+    if any(other is not x and other in behind for other in variables):
+        return False
+    switched = any(node.op == "Switch" for node in behind.nodes())
+    if switched and behind.program().structure.conditions != [ALWAYS]:
+        return False
+    return _is_complete(_shape(x, shapes))
+
+
+def _with_shapes(graph: Wiring, inputs: Sequence[Output], shapes: Shapes) -> list[Output]:
+    """`inputs`, each checked at run time against the shape that it is given, if any."""
+    for x, shape in shapes.items():
+        if not values.may_equal(shape, x.shape):
+            raise ValueError(f"{x.name!r} has shape {x.shape}, and cannot be given {shape}")
+    unknown = [x.name for x in inputs if not _is_complete(_shape(x, shapes))]
+    if unknown:
+        raise ValueError(
+            f"gradients need the shape of {', '.join(map(repr, unknown))}: "
+            f"give it with shapes={{{unknown[0]!r}: ...}}"
+        )
+
+    def checked(x: Output) -> Output:
+        attrs = {"shape": TensorShape(shapes[x])}
+        return Output(graph.add("EnsureShape", [x], attrs, shapes=[shapes[x]]))
+
+    return [checked(x) if x in shapes else x for x in inputs]
+
+
+def _zeros(
+    shifted: Sequence[Output], is_outside: Callable[[Output], bool], shapes: Shapes
+) -> list[Any]:
+    """Negative ones, since adding those changes nothing, not even the sign of a zero."""
+    zeros = []
+    for x in shifted:
+        (shape,) = Excerpt([x], lambda y: y is not x and is_outside(y)).shapes(shapes)  # noqa: B023
+        if shape is None or None in shape:
+            raise ValueError(f"the shape of {x.name!r} depends on the data")
+        zeros.append(np.full(shape, -0.0, x.dtype)[()])  # type: ignore[arg-type]
+    return zeros
+
+
+def _weight(y: Output, seed: Any) -> Any:
+    what = f"the value in grad_ys for {y.name!r}"
+    if not isinstance(seed, Output):
+        seed = values.as_array(1 if seed is None else seed, y.dtype, what)[()]
+    elif seed.node.graph is not y.node.graph:
+        raise ValueError(f"{what} belongs to another graph")
+    elif not values.same_dtype(seed.dtype, y.dtype):
+        raise TypeError(f"{what} must have dtype {y.dtype}, not {seed.dtype}")
+    if seed.shape != () and not values.may_equal(seed.shape, y.shape):
+        raise ValueError(f"{what} must have shape {y.shape}, not {seed.shape}")
+    return seed

@@ -1,0 +1,10 @@
+"""From a Switch/Merge graph to the IR.
+
+`structure` recovers branches and loops from the edges, once. `tracer` then walks them for each
+compilation, and has the front end compile each node's own Python function.
+"""
+
+from loopwise.graph.raising.excerpts import infer_shapes
+from loopwise.graph.raising.function import as_function
+
+__all__ = ["as_function", "infer_shapes"]

@@ -1,0 +1,106 @@
+"""Room for the containers that grow: stacks, lists and tensor arrays of dynamic size.
+
+An array in the IR cannot grow, so the program first runs without them, only to count. That pass is
+traced like any other, except that a container which has no room yet stores nothing, and gives an
+`unknown` when read. All that the counts do not need is then dropped, which often leaves just a
+constant. A count that needs an `unknown` is left to another pass, when the containers that were
+counted in this one work. One whose own elements decide how far it grows is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import failures, state
+from loopwise.frontend.state import Slot
+from loopwise.graph.nodes import Node
+from loopwise.graph.raising.steps import refusal
+from loopwise.ir import Dim, DType, Effect, Op, Primitive, Region, Type, Value
+from loopwise.ir.dataflow import edges, reachable
+from loopwise.ops import dims
+from loopwise.ops.control import inline
+from loopwise.transforms.simplify import prune
+
+T = TypeVar("T")
+
+
+class _Unknown(Primitive):
+    def __call__(self, dtype: DType) -> Value:
+        return ir.current().emit(self, [], dtype=dtype)[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.attrs["dtype"])]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+
+unknown = _Unknown("unknown")
+
+
+class Capacities:
+    """For one pass. A container is known by the node that makes it."""
+
+    def __init__(self, rooms: dict[Node, Dim]) -> None:
+        self.rooms = rooms
+        self.peaks: dict[Node, Slot] = {}
+        """The greatest size so far of each container that is being counted."""
+        self._birth = state.now()
+
+    def count(self, origin: Node, size: Value) -> None:
+        peak = self.peaks.setdefault(origin, Slot(ops.as_value(0), birth=self._birth))
+        peak.set(ops.maximum(peak.value, size))
+
+
+def with_room(run: Callable[[Capacities], T]) -> T:
+    """Trace `run` until it has room for everything. Gives what the last pass returns."""
+    trace, rooms = state.current(), dict[Node, Dim]()
+    while True:
+        capacities, results = Capacities(rooms), []
+        with trace.new_path().open() as path:
+            results.append(run(capacities))
+        if not capacities.peaks:
+            inline(path.region)
+            if not results:
+                raise state.Unreachable
+            trace.path.facts.update(path.facts)
+            return results[0]
+        peaks = {node: path.after.get(slot, slot.value) for node, slot in capacities.peaks.items()}
+        tainted = _forget_unknowns(path.region)
+        counted = {node: peak for node, peak in peaks.items() if peak not in tainted}
+        path.region.results = list(counted.values())
+        prune(path.region)
+        if not counted or any(op.primitive is unknown for op in path.region.walk()):
+            raise refusal(next(iter(peaks)), "How far it grows depends on its own elements.")
+        inline(path.region)
+        if not results:
+            failures.fail(UnsupportedError("The graph fails on these feeds, whatever it stores."))
+        rooms.update((node, dims.maximum(ops.as_dim(peak), 0)) for node, peak in counted.items())
+
+
+def _forget_unknowns(region: Region) -> set[Value]:
+    """Drop what prints, and the checks that need an `unknown`. Gives all that needs one."""
+
+    def deciding(op: Op) -> Sequence[Value]:
+        return op.regions[0].results[:1] if op.primitive is ops.while_ else op.operands
+
+    def flow(op: Op) -> Iterable[tuple[Iterable[Value], Iterable[Value]]]:
+        return [(deciding(op), op.results), *(edges(op) if op.regions else ())]
+
+    def sweep(region: Region, is_decided: bool) -> None:
+        kept = []
+        for op in region.ops:
+            is_known = is_decided and tainted.isdisjoint(deciding(op))
+            for nested in op.regions:
+                sweep(nested, is_known)
+            if op.primitive is not ops.notify and (is_known or op.primitive is not ops.check):
+                kept.append(op)
+        region.ops = kept
+
+    seeds = [op.results[0] for op in region.walk() if op.primitive is unknown]
+    tainted = reachable(region, seeds, flow)
+    sweep(region, True)
+    return tainted

@@ -1,0 +1,92 @@
+"""A part of a graph as a graph of its own, and the shapes that follow from tracing one.
+
+With placeholders where it was cut off, a part can be raised even if it lies inside a loop, or in a
+graph that is still being built.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from loopwise.errors import UnsupportedError
+from loopwise.graph.nodes import Network, Node, Output, PartialShape
+from loopwise.graph.plan import plan
+from loopwise.graph.raising.function import (
+    INPUTS,
+    Program,
+    declared_shape,
+    examine,
+    known_lengths,
+)
+
+
+class Excerpt:
+    def __init__(self, outputs: Sequence[Output], is_cut: Callable[[Output], bool]) -> None:
+        """What `outputs` depend on, back to the graph's inputs and to the outputs that are cut."""
+        self._is_cut = lambda x: x.node.op in INPUTS or is_cut(x)
+        self._network = Network()
+        self._copies: dict[Node, Node] = {}
+        self._placeholders: dict[Output, Output] = {}
+        self._pending: list[Node] = []
+        self._fetches = [*map(self._copy, outputs)]
+        while self._pending:
+            node = self._pending.pop()
+            copy = self._copies[node]
+            copy.inputs = [None if x is None else self._copy(x) for x in node.inputs]
+            sources = (x for x in node.control_inputs if not self._is_cut(Output(x)))
+            copy.control_inputs = [self._copy(Output(x)).node for x in sources]
+
+    def _copy(self, x: Output) -> Output:
+        if self._is_cut(x):
+            if x not in self._placeholders:
+                node = self._network.insert(x.name, "Placeholder", {"dtype": x.dtype})
+                self._placeholders[x] = Output(node)
+            return self._placeholders[x]
+        if x.node not in self._copies:
+            self._copies[x.node] = self._network.insert(x.node.name, x.node.op, x.node.attrs)
+            self._pending.append(x.node)
+        return Output(self._copies[x.node], x.index)
+
+    @property
+    def inputs(self) -> list[Output]:
+        """Where it was cut off."""
+        return list(self._placeholders)
+
+    def __contains__(self, x: Output) -> bool:
+        return x in self._placeholders or (x.node in self._copies and not self._is_cut(x))
+
+    def nodes(self) -> Iterator[Node]:
+        return iter(self._copies)
+
+    def program(self, shifted: Sequence[Output] = ()) -> Program:
+        """From the `inputs`, and amounts to add to the outputs `shifted`, to the outputs."""
+        feeds = list(self._placeholders.values())
+        planned = plan(self._network, self._fetches, [x.key for x in feeds])
+        return Program(planned, feeds, [*map(self._copy, shifted)])
+
+    def shapes(self, given: Mapping[Output, PartialShape]) -> list[PartialShape]:
+        """Of the outputs, as far as they follow from those of the `inputs` and those `given`."""
+        for x, placeholder in self._placeholders.items():
+            placeholder.node.shapes = [given[x] if x in given else _stated_shape(x)]
+        found = examine(
+            self.program(),
+            list(self._placeholders.values()),
+            lambda _, results: list[PartialShape](map(known_lengths, results)),
+        )
+        return found or [None] * len(self._fetches)
+
+
+def _stated_shape(x: Output) -> PartialShape:
+    return declared_shape(x.node) if x.node.shapes is None else x.node.shapes[x.index]
+
+
+def infer_shapes(graph: Network, output: Output) -> PartialShape:
+    """What follows from the shapes that are stated, and from the values of constants."""
+
+    def is_stated(x: Output) -> bool:
+        return x.node.shapes is not None and x.node.op != "Const"
+
+    try:
+        return Excerpt([output], is_stated).shapes({})[0]
+    except (UnsupportedError, ValueError):
+        return None

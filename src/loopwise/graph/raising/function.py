@@ -1,0 +1,157 @@
+"""A planned graph as a function that the front end can call, specialized to its feeds' shapes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from loopwise import frontend, ops
+from loopwise.api.options import Options
+from loopwise.api.pipeline import compiling
+from loopwise.api.transformations import Compiled
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import constants, failures, promotion, shapes, state, values
+from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
+from loopwise.graph.operations.registry import OPERATIONS, Opaque
+from loopwise.graph.plan import PLACEHOLDERS, Plan
+from loopwise.graph.raising import structure
+from loopwise.graph.raising.capacity import Capacities, with_room
+from loopwise.graph.raising.steps import refusal
+from loopwise.graph.raising.storage import native, value_of
+from loopwise.graph.raising.tracer import Tracer, blaming
+from loopwise.ir import Value
+from loopwise.ops import Window
+
+T = TypeVar("T")
+
+EMBEDDED_SIZE = 256
+"""A larger constant is not written into the code, but given to it like an argument."""
+
+INPUTS = PLACEHOLDERS | {"PlaceholderWithDefault"}
+_KINDS = "biufc"
+
+
+class Program:
+    """Its arguments are the feeds, and then an amount to add to each of the outputs `shifted`."""
+
+    def __init__(self, plan: Plan, feeds: Sequence[Output], shifted: Sequence[Output] = ()) -> None:
+        self.inputs = [*feeds, *shifted]
+        self.variables = [structure.fed(x.key) for x in feeds]
+        self.variables += (structure.offset(x.key) for x in shifted)
+        self.fetches = plan.fetches
+        self.structure = structure.recover(plan, {x.key for x in shifted})
+        self.arrays = {node.name: node.attrs["value"] for node in plan.nodes if is_large(node)}
+        self.identity = object()
+        """What compiled code is guarded by, so that it does not keep the graph alive."""
+
+    def constant(self, node: Node) -> Any:
+        value = node.attrs["value"]
+        if node.name in self.arrays:
+            captures = state.current().captures
+            access = f".arrays[{captures.constant(node.name)}]"
+            return values.result(
+                _pinned(value_of(captures.read(self, access, value, "A constant")))
+            )
+        return value[()] if value.dtype.kind == "O" else constants.array(value)
+
+    def as_callable(self) -> Callable[..., Any]:
+        return functools.partial(trace, self)
+
+
+def is_large(node: Node) -> bool:
+    value = node.attrs.get("value") if node.op == "Const" else None
+    return isinstance(value, np.ndarray) and value.size > EMBEDDED_SIZE and value.dtype.kind != "O"
+
+
+@native
+def trace(program: Program, /, *args: Any) -> tuple[Any, ...]:
+    """The fetches, for one argument for each feed."""
+    frontend.attribute(program, "identity")
+    if len(args) != len(program.inputs):
+        names = ", ".join(x.name for x in program.inputs)
+        raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
+    given = dict(zip(program.variables, map(_argument, program.inputs, args), strict=True))
+
+    def run(capacities: Capacities) -> list[Any]:
+        tracer = Tracer(given, program.constant, capacities)
+        tracer.run(program.structure.actions)
+        return tracer.get_all(program.structure.results)
+
+    results = with_room(run)
+    for fetch, result in zip(program.fetches, results, strict=True):
+        if not isinstance(result, Value):
+            raise refusal(fetch.node, "It is fetched, but is not an array of numbers.")
+    return tuple(map(values.result, results))
+
+
+def _pinned(x: Value) -> Value:
+    return ops.view(x, Window.whole(tuple(map(shapes.pinned, x.shape))))
+
+
+def _argument(feed: Output, x: Any) -> Value:
+    """`x` in the feed's dtype. Floats may be rounded, but integers must fit."""
+    node, what = feed.node, f"the feed for {feed.name!r}"
+    with blaming(node):
+        x = promotion.as_operand(x)
+        given = values.dtype_of(x)
+        dtype = feed.dtype if node.op in OPERATIONS else given
+        if isinstance(dtype, Opaque):
+            raise UnsupportedError(f"It is fed, and has dtype {dtype.name}.")
+        is_narrowed = {given.kind, dtype.kind} <= set("iu") and not np.can_cast(given, dtype)
+        if _KINDS.index(given.kind) > _KINDS.index(dtype.kind) and not is_narrowed:
+            raise TypeError(f"{what} must have dtype {dtype}, not {given}")
+        original = _pinned(value_of(x))
+        value = ops.cast(original, values.supported(dtype))
+        if is_narrowed:
+            same_sign = ops.equal(ops.less(value, 0), ops.less(original, 0))
+            kept = ops.all_true(
+                ops.bitwise_and(same_sign, ops.equal(ops.cast(value, given), original))
+            )
+            problem = (
+                f"{what} must have dtype {dtype}, which cannot hold its {given} values exactly"
+            )
+            failures.require(kept, lambda: TypeError(problem))
+        declared = node.shapes[feed.index] if node.shapes else declared_shape(node)
+        if declared is not None:
+            shape = known_lengths(value)
+            pairs = zip(declared, shape, strict=False)
+            if len(declared) != len(shape) or any(m != n and None not in (m, n) for m, n in pairs):
+                raise ValueError(f"{what} must have shape {declared}, not {shape}")
+        return value
+
+
+def declared_shape(node: Node) -> PartialShape:
+    shape = node.attrs.get("shape") if node.op in INPUTS else None
+    return shape.dims if isinstance(shape, TensorShape) else None
+
+
+def known_lengths(x: Value) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in x.shape)
+
+
+def as_function(plan: Plan, feeds: Sequence[Output]) -> Callable[..., tuple[Any, ...]]:
+    """The function from `feeds` to the plan's fetches. It compiles on its first call."""
+    traced = Program(plan, feeds).as_callable()
+    return Compiled(traced, traced, Options())
+
+
+def examine(program: Program, arguments: Sequence[Any], look: Callable[..., T]) -> T | None:
+    """`look` of the IR values of the arguments and of the results; None if every run fails."""
+    seen: list[T] = []
+
+    def note(given: Sequence[Value], results: Sequence[Value]) -> None:
+        seen.append(look(given, results))
+
+    with compiling:
+        traced = functools.partial(_examine, program, note)
+        frontend.translate(traced, tuple(arguments), {}, frontend.History())
+    return seen[-1] if seen else None
+
+
+@native
+def _examine(program: Program, look: Callable[..., None], /, *args: Any) -> None:
+    given = [*map(value_of, args)]
+    look(given, [*map(value_of, trace(program, *map(values.result, given)))])

@@ -1,0 +1,340 @@
+"""Tensor arrays, lists and stacks in the IR: a size, and an array with a row for each element.
+
+A write updates one row, which lowering does in place. The array is made only when it is needed,
+since the shape of an element is often not known before the first write. Until then the elements are
+zeros, or copies of one constant; so a shape that a loop pushes is still a constant when it is
+popped. All elements must have one shape.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import control, creation, failures, promotion, shapes, table, values
+from loopwise.frontend.state import DEAD, Poison, Slot
+from loopwise.graph.nodes import Node, PartialShape
+from loopwise.graph.plan import describe
+from loopwise.graph.raising.capacity import Capacities, unknown
+from loopwise.graph.raising.steps import ADVICE
+from loopwise.ir import INDEX, Dim, DType, Shape, Value
+from loopwise.ops import Window, dims
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+REPEATED_SIZE = 32
+"""The largest constant that is not stored while it is all that has been pushed."""
+
+
+def native(function: Function) -> Function:
+    """Have the front end call `function` as it stands, on its stand-ins."""
+    table.native(f"{function.__module__}.{function.__qualname__}")(function)
+    return function
+
+
+def value_of(x: Any, dtype: DType | None = None) -> Value:
+    return promotion.as_value(promotion.as_operand(x), dtype)
+
+
+def is_same(a: Value | None, b: Value | None) -> bool:
+    if a is b or a is None or b is None or a.const is None or b.const is None:
+        return a is b
+    return a.type == b.type and bool(a.const.tobytes() == b.const.tobytes())
+
+
+def refit(x: Value, shape: Shape, what: str) -> Value:
+    """`x`, which must have this shape. Lengths that are both computed are compared at run time."""
+
+    def differ(*both: Any) -> UnsupportedError:
+        first, second = (tuple(n if isinstance(n, int) else None for n in x) for x in both)
+        cause = f"{what} has shape {first} at one time and {second} at another."
+        return UnsupportedError(cause, ADVICE)
+
+    if x.shape == shape:
+        return x
+    wanted, given = (tuple(map(shapes.pinned, sizes)) for sizes in (shape, x.shape))
+    pairs = (pair for pair in zip(wanted, given, strict=False) if pair[0] != pair[1])
+    if len(wanted) != len(given) or any(isinstance(n, int) for pair in pairs for n in pair):
+        raise differ(wanted, given)
+    shapes.require_equal(wanted, given, differ)
+    return ops.view(x, Window.whole(shape))
+
+
+class Repeated(NamedTuple):
+    """Elements that are all one constant; or if that is None, no elements at all."""
+
+    element: Value | None
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A container at one time."""
+
+    origin: Node
+    dtype: DType
+    declared: PartialShape
+    growable: bool
+    room: Dim
+    size: Value
+    rows: Value | Repeated | None
+    """None if all elements are zeros."""
+
+    @property
+    def element_shape(self) -> Shape | None:
+        if isinstance(self.rows, Value):
+            return self.rows.shape[1:]
+        return self.rows.element.shape if self.rows and self.rows.element else None
+
+    def stored(self, element_shape: Shape) -> Contents:
+        """With an array for the rows. `element_shape` serves if there is no element yet."""
+        if isinstance(self.rows, Value):
+            return self
+        element = (self.rows and self.rows.element) or ir.constant(0, self.dtype)
+        shape = (self.room, *(element.shape or element_shape))
+        creation.new_shape(shapes.as_tuple(shape), self.dtype)
+        return dataclasses.replace(self, rows=ops.fill_to(element, shape, 1))
+
+
+class Storage:
+    """The compiled counterpart of `operations.storage.Storage`."""
+
+    def __init__(self, capacities: Capacities, slot: Slot, primal: Storage | None = None) -> None:
+        self.slot = slot
+        self._capacities = capacities
+        self._primal = primal
+        """For a gradient, the tensor array that gives it its size and the shape of its elements."""
+        self._gradients: dict[str, Storage] = {}
+
+    @property
+    def contents(self) -> Contents:
+        own = self.slot.value
+        if isinstance(own, Poison):
+            raise UnsupportedError(own.cause)
+        if self._primal:
+            return dataclasses.replace(self._primal.contents, rows=own.rows)
+        assert isinstance(own, Contents)
+        return own
+
+    @property
+    def size(self) -> Any:
+        return values.length(ops.as_dim(self.contents.size))
+
+    @property
+    def dtype(self) -> DType:
+        return self.contents.dtype
+
+    @property
+    def shape(self) -> PartialShape:
+        return self.contents.declared
+
+    @property
+    def growable(self) -> bool:
+        return self.contents.growable
+
+    # Reading
+
+    @native
+    def read(self, index: Any, shape: Any) -> Any:
+        def row(rows: Value) -> Value:
+            return ops.view(rows, Window.row(rows.shape, shapes.as_dim(index)))
+
+        return self._elements((), shape, row)
+
+    @native
+    def gather(self, indices: Any, shape: Any) -> Any:
+        positions = value_of(indices, INDEX)
+        return self._elements(positions.shape, shape, lambda rows: ops.gather(rows, [positions]))
+
+    def _elements(self, leading: Shape, hint: Any, select: Callable[[Value], Value]) -> Any:
+        rows, shape = self.contents.rows, (*leading, *self._known_shape(hint))
+        if not isinstance(rows, Value):
+            element = (rows and rows.element) or ir.constant(0, self.dtype)
+            return values.result(ops.fill_to(element, shape, len(leading)))
+        return values.result(ops.fill(unknown(self.dtype), shape) if self._counts else select(rows))
+
+    def _known_shape(self, hint: Any) -> Shape:
+        for storage in filter(None, (self, self._primal)):
+            if (written := storage.contents.element_shape) is not None:
+                return written
+        partial = [shape for shape in (self.shape, _partial(hint)) if shape is not None]
+        sizes = [[n for n in axis if n is not None] for axis in zip(*partial, strict=False)]
+        if not partial or not all(sizes):
+            failures.fail(ValueError("the shape of an element that was never written is not known"))
+        return tuple(axis[0] for axis in sizes)
+
+    # Writing
+
+    @native
+    def write(self, index: Any, value: Any) -> None:
+        position, element, before = (
+            ops.as_value(shapes.as_dim(index)),
+            value_of(value),
+            self.contents,
+        )
+        self._check(element.dtype, element.shape)
+        is_push = before.growable and is_same(position, before.size)
+        if is_push:
+            self._grow(ops.add(position, 1))
+        else:
+            self._include(position)
+        if is_push and _repeats(before.rows, element):
+            return self._change(rows=Repeated(element))
+        rows = self._rows(element.shape)
+        element = refit(element, rows.shape[1:], "An element")
+        if not self._counts:
+            row = Window.row(rows.shape, ops.as_dim(position))
+            self._change(rows=ops.update(rows, row, element, add=self._primal is not None))
+
+    @native
+    def scatter(self, indices: Any, elements: Any) -> None:
+        positions, given = value_of(indices, INDEX), value_of(elements)
+        self._check(given.dtype, given.shape[1:])
+        count = positions.made_by(ops.iota)
+        if count:
+            self._include(ops.subtract(count.operands[0], 1), count.operands[0])
+        elif positions.bounds[1] >= self.contents.size.bounds[0]:
+            self._include(ops.reduce(positions, ops.as_value(-1), ops.maximum, 1))
+        rows = self._rows(given.shape[1:])
+        given = refit(given, (positions.shape[0], *rows.shape[1:]), "An element")
+        if not self._counts:
+            self._change(rows=ops.scatter(rows, [positions], given, self._primal and ops.add))
+
+    @native
+    def resize(self, size: Any) -> None:
+        new, old = ops.as_value(shapes.as_dim(size)), self.contents.size
+        if not is_same(new, ops.subtract(old, 1)):
+            self._extend(new)
+        self._change(size=new)
+
+    def _check(self, dtype: DType, shape: Shape) -> None:
+        if dtype != self.dtype:
+            failures.fail(TypeError(f"expected an element of dtype {self.dtype}, not {dtype}"))
+        if (declared := self.shape) is not None:
+            wanted = [*(m if n is None else n for n, m in zip(declared, shape, strict=False))]
+            shapes.require_equal(
+                (*wanted, *[0] * (len(declared) - len(wanted))),
+                shape,
+                lambda _, got: ValueError(f"expected an element of shape {declared}, not {got}"),
+            )
+
+    def _change(self, **parts: Any) -> None:
+        self.slot.set(dataclasses.replace(self.slot.value, **parts))
+
+    def _rows(self, element_shape: Shape) -> Value:
+        rows = self.contents.stored(element_shape).rows
+        assert isinstance(rows, Value)
+        if rows is not self.contents.rows:
+            self._change(rows=rows)
+        return rows
+
+    # Growing
+
+    @property
+    def _counts(self) -> bool:
+        return self.contents.origin in self._capacities.peaks
+
+    def _include(self, position: Value, size: Value | None = None) -> None:
+        """Grow, unless it is known that there is an element at `position`, or this `size`."""
+        old = self.contents.size
+        is_there = is_same(size, old) or control.decided(ops.less(position, old)) is True
+        if self.growable and not is_there and not self._primal:
+            self._extend(ops.add(position, 1))
+
+    def _extend(self, least: Value) -> None:
+        """Add zeros up to a size. The rows past the present size may hold what was popped."""
+        before = self.contents
+        self._grow(size := ops.maximum(before.size, least))
+        if isinstance(before.rows, Repeated) and before.rows.element is None:
+            self._change(rows=None)
+        elif (shape := before.element_shape) is not None:
+            rows = self._rows(shape)
+            if not self._counts:
+                starts = (ops.as_dim(before.size), *[0] * len(shape))
+                added = Window.block(starts, (dims.subtract(size, before.size), *shape))
+                self._change(rows=ops.update(rows, added, ir.constant(0, self.dtype)))
+
+    def _grow(self, size: Value) -> None:
+        origin, room = self.contents.origin, ops.as_value(self.contents.room)
+        if origin in self._capacities.rooms:
+            failures.require(ops.less_equal(size, room), _overflow)
+        else:
+            self._capacities.count(origin, ops.maximum(size, room))
+        self._change(size=size)
+
+    # Making others
+
+    @native
+    def copy(self) -> Storage:
+        return Storage(self._capacities, Slot(self.contents))
+
+    @native
+    def zeros_like(self) -> Storage:
+        zeros = dataclasses.replace(self.contents, rows=None)
+        shape = self.contents.element_shape
+        return Storage(self._capacities, Slot(zeros if shape is None else zeros.stored(shape)))
+
+    @native
+    def gradient(self, source: str) -> Storage:
+        if source not in self._gradients:
+            zeros = dataclasses.replace(self.contents, rows=None, size=ops.as_value(0))
+            slot = Slot(zeros, self.slot.name, self.slot.birth)
+            self._gradients[source] = Storage(self._capacities, slot, self)
+        return self._gradients[source]
+
+    @native
+    def __add__(self, other: Storage) -> Storage:
+        size = shapes.agree(*(ops.as_dim(x.contents.size) for x in (self, other)), _unequal)
+        if other.contents.element_shape is None:
+            return self.copy()
+        indices = values.result(ops.iota(dims.maximum(size, 0)))
+        total = Storage(self._capacities, Slot(self.contents), self)
+        total.scatter(indices, other.gather(indices, None))
+        return total.copy()
+
+
+@native
+def create(
+    capacities: Capacities,
+    origin: Node,
+    birth: int,
+    size: Any,
+    dtype: Any,
+    shape: Any,
+    growable: bool,
+) -> Storage:
+    """A container whose changes are seen by the branches and loops that start after `birth`."""
+    if not isinstance(dtype, np.dtype):
+        raise UnsupportedError(f"Its elements have dtype {dtype.name}.")
+    count = shapes.as_dim(size)
+    room = capacities.rooms.get(origin, count)
+    room = room if count in (0, room) else dims.maximum(room, count)
+    rows = Repeated(None) if count == 0 else None
+    slot = Slot(DEAD, f"The {describe(origin)}", birth)
+    slot.set(Contents(origin, dtype, _partial(shape), growable, room, ops.as_value(count), rows))
+    return Storage(capacities, slot)
+
+
+def _partial(shape: Any) -> PartialShape:
+    """The lengths that are constants."""
+    if not isinstance(shape, tuple):
+        return None
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
+def _repeats(rows: Value | Repeated | None, x: Value) -> bool:
+    is_small = x.const is not None and x.dtype.kind in "biu" and x.const.size <= REPEATED_SIZE
+    return is_small and isinstance(rows, Repeated) and is_same(rows.element or x, x)
+
+
+def _unequal(first: int, second: int) -> ValueError:
+    return ValueError(f"cannot add lists of {first} and {second} elements")
+
+
+def _overflow() -> UnsupportedError:
+    return UnsupportedError("A container has grown past the size that was counted for it.")
