@@ -1,7 +1,7 @@
 """What each kind of node computes, a family to a file. Names and attributes are TensorFlow's.
 
-Every function here runs as it stands on arrays and NumPy scalars, and also compiles. None changes
-its inputs, though a result may be a view of one.
+A function here runs as it stands on arrays and NumPy scalars, and on numbers it also compiles,
+unless it says otherwise. None changes an array that it is given, though it may return a view of it.
 """
 
 from loopwise.graph.operations import (  # noqa: F401
@@ -14,6 +14,7 @@ from loopwise.graph.operations import (  # noqa: F401
     indexing,
     linalg,
     normalization,
+    random,
     reductions,
     shapes,
     slicing,

@@ -8,6 +8,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.library.intrinsics import Array, static
 
 Integers = tuple[int, ...]
+INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
 
 
 def integers(x: Array) -> Integers:
@@ -68,6 +69,10 @@ def fits(shape: Integers, partial: tuple[int | None, ...] | None) -> bool:
     )
 
 
+def broadcastable(a: Integers, b: Integers) -> bool:
+    return all(x == y or x == 1 or y == 1 for x, y in zip(a[::-1], b[::-1], strict=False))
+
+
 def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     """The identities of the maximum and the minimum."""
     if dtype.kind == "f":
@@ -75,9 +80,13 @@ def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
 
 
-def channel_axis(x: Array, data_format: str) -> int:
+def is_channels_first(data_format: str) -> bool:
     one_of("data_format", data_format, "NHWC", "NDHWC", "NCHW", "NCDHW")
-    return 1 if data_format[1] == "C" else int(x.ndim - 1)
+    return data_format[1] == "C"
+
+
+def channel_axis(x: Array, data_format: str) -> int:
+    return 1 if is_channels_first(data_format) else int(x.ndim - 1)
 
 
 def per_channel(vector: Array, x: Array, data_format: str) -> Array:
@@ -91,6 +100,3 @@ def per_channel(vector: Array, x: Array, data_format: str) -> Array:
 def other_axes(x: Array, data_format: str) -> Integers:
     """All but the axis of the channels."""
     return tuple(axis for axis in range(x.ndim) if axis != channel_axis(x, data_format))
-
-
-INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)

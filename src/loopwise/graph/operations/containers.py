@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.graph.operations.arguments import integers, within
-from loopwise.graph.operations.registry import Function, declare, operation
+from loopwise.graph.operations.registry import Function, Opaque, declare, operation
 from loopwise.graph.operations.slicing import pieces
 from loopwise.graph.operations.storage import PartialShape, Storage
 from loopwise.library.intrinsics import Array
@@ -317,3 +317,31 @@ def list_resized(items: Storage, size: Array) -> Storage:
     result = items.copy()
     result.resize(_count(size))
     return result
+
+
+# Optionals, which carry the values of a branch to its gradient. Each is a list of its components.
+
+
+@operation("OptionalNone", "-> variant")
+def optional_none(*, storage: Maker = Storage) -> Storage:
+    return storage(0, Opaque.variant, None, True)
+
+
+@operation("OptionalFromValue", "Toutput_types... -> variant")
+def optional_of(components: list[Array], *, storage: Maker = Storage) -> Storage:
+    optional = optional_none(storage=storage)
+    for index, component in enumerate(components):
+        optional.write(index, component)
+    return optional
+
+
+@operation("OptionalHasValue", "variant -> bool")
+def has_value(optional: Storage) -> Array:
+    return np.bool_(optional.size > 0)
+
+
+@operation("OptionalGetValue", "variant -> output_types...")
+def optional_value(optional: Storage, *, output_types: tuple[Any, ...]) -> list[Array]:
+    if optional.size != len(output_types):
+        raise ValueError(f"the optional has {optional.size} components, not {len(output_types)}")
+    return [optional.read(index, None) for index in range(len(output_types))]

@@ -9,14 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import Integers, constants, extremes, integers
+from loopwise.graph.operations.arguments import (
+    Integers,
+    constants,
+    extremes,
+    integers,
+    is_channels_first,
+)
 from loopwise.graph.operations.registry import operation
 from loopwise.graph.operations.sliding import (
     Axis,
     channels_last,
     fold,
     in_format,
-    is_channels_first,
     patch_shape,
     slide,
     spatial,

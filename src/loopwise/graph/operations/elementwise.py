@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph.operations.arguments import FLOAT32, one_of
+from loopwise.graph.operations.arguments import FLOAT32, broadcastable, one_of
 from loopwise.graph.operations.registry import declare, operation
-from loopwise.library.intrinsics import Array, make_complex
+from loopwise.library.intrinsics import Array, from_bits, make_complex, to_bits
 
 UNARY, BINARY = "T -> T", "T T -> T"
 COMPLEX64 = np.dtype(np.complex64)
@@ -124,19 +124,14 @@ _declare_all(
 # Comparisons and choices
 
 
-def _incompatible(x: Array, y: Array) -> bool:
-    sizes = zip(np.shape(x)[::-1], np.shape(y)[::-1], strict=False)
-    return any(a != b and a != 1 and b != 1 for a, b in sizes)
-
-
 @operation("Equal", "T T -> bool")
 def equal(x: Array, y: Array, *, incompatible_shape_error: bool = True) -> Array:
-    return x == y if incompatible_shape_error or not _incompatible(x, y) else np.False_
+    return x == y if incompatible_shape_error or broadcastable(x.shape, y.shape) else np.False_
 
 
 @operation("NotEqual", "T T -> bool")
 def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool = True) -> Array:
-    return x != y if incompatible_shape_error or not _incompatible(x, y) else np.True_
+    return x != y if incompatible_shape_error or broadcastable(x.shape, y.shape) else np.True_
 
 
 @operation("ApproximateEqual", "T T -> bool")
@@ -197,7 +192,10 @@ def to_bool(x: Array) -> Array:
 
 @operation("Bitcast", "T -> type")
 def bitcast(x: Array, *, type: np.dtype[Any]) -> Array:
-    """A narrower dtype adds a last axis, and a wider one takes it away."""
+    """A narrower dtype adds a last axis, and a wider one takes it away; neither compiles."""
+    if x.dtype.itemsize == type.itemsize and x.dtype.kind in "iuf" and type.kind in "iuf":
+        bits = to_bits(x) if x.dtype.kind == "f" else x.astype(f"i{type.itemsize}")
+        return from_bits(bits) if type.kind == "f" else bits.astype(type)
     if x.dtype.itemsize == type.itemsize:
         return x.view(type)
     if x.dtype.itemsize > type.itemsize:
@@ -223,8 +221,8 @@ def conjugate(x: Array) -> Array:
 
 _declare_all(
     BINARY,
-    TanhGrad=lambda y, dy: dy * conjugate(1 - y * y),
-    SigmoidGrad=lambda y, dy: dy * conjugate(y * (1 - y)),
+    TanhGrad=lambda y, dy: dy * (1 - y * y),
+    SigmoidGrad=lambda y, dy: dy * y * (1 - y),
     SqrtGrad=lambda y, dy: 0.5 * dy / conjugate(y),
     RsqrtGrad=lambda y, dy: -0.5 * dy * conjugate(y * y * y),
 )

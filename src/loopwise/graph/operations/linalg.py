@@ -73,7 +73,8 @@ def log_determinant(a: Array) -> tuple[Array, Array]:
     return sign, logarithm.astype(a.dtype)
 
 
-# Factorizations. An output that an attribute turns off is an empty vector.
+# Factorizations. An output that an attribute turns off is zero. Cholesky's raises where
+# TensorFlow's gives NaNs.
 
 declare("Cholesky", "T -> T", np.linalg.cholesky)
 
@@ -87,7 +88,7 @@ def qr(a: Array, *, full_matrices: bool = False) -> tuple[Array, Array]:
 @operation("SelfAdjointEigV2", "T -> e:T v:T")
 def eigh(a: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
     if not compute_v:
-        return np.linalg.eigvalsh(a).astype(a.dtype), np.zeros(0, a.dtype)
+        return np.linalg.eigvalsh(a).astype(a.dtype), a.dtype.type(0)
     values, vectors = np.linalg.eigh(a)
     return values.astype(a.dtype), vectors
 
@@ -95,7 +96,7 @@ def eigh(a: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
 @operation("Svd", "T -> s:T u:T v:T")
 def svd(a: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Array, ...]:
     if not compute_uv:
-        return np.linalg.svdvals(a).astype(a.dtype), np.zeros(0, a.dtype), np.zeros(0, a.dtype)
+        return np.linalg.svdvals(a).astype(a.dtype), a.dtype.type(0), a.dtype.type(0)
     u, values, vh = np.linalg.svd(a, full_matrices)
     return values.astype(a.dtype), u, _adjoint(vh)
 

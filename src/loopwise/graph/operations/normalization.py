@@ -1,6 +1,6 @@
 """Batch normalization with its gradient, and local response normalization.
 
-The outputs that TensorFlow reserves for its own gradients hold what they do on its CPU.
+Of the outputs that TensorFlow reserves for itself, two hold the statistics and the rest are zero.
 """
 
 from typing import Any
@@ -15,7 +15,10 @@ from loopwise.library.intrinsics import Array
 SHARED: dict[str, Any] = {"epsilon": 1e-4, "data_format": "NHWC", "is_training": True}
 FORWARD = SHARED | {"exponential_avg_factor": 1.0}
 STATISTICS = "y:T batch_mean:{0} batch_variance:{0} reserve_space_1:{0} reserve_space_2:{0}"
-GRADIENTS = "x_backprop:T scale_backprop:{0} offset_backprop:{0} reserve_space_{1}:{0} reserve_space_{2}:{0}"
+GRADIENTS = (
+    "x_backprop:T scale_backprop:{0} offset_backprop:{0} "
+    "reserve_space_{1}:{0} reserve_space_{2}:{0}"
+)
 
 
 @operation("FusedBatchNorm", f"T T T T T -> {STATISTICS.format('T')}", **FORWARD)
@@ -77,7 +80,7 @@ def batch_norm_gradient(
     dscale, doffset = (dy * normalized).sum(axes), dy.sum(axes)
     if is_training:
         dy = dy - (spread(doffset) + normalized * spread(dscale)) / (x.size // len(scale))
-    unused = np.zeros(0, scale.dtype)
+    unused = scale.dtype.type(0)
     return (dy * spread(scale * precision)).astype(x.dtype), dscale, doffset, unused, unused
 
 

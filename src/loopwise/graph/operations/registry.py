@@ -81,15 +81,6 @@ class Operation:
         attrs = {**self.defaults, **attrs}
         return [dtype for port in self.outputs for dtype in port.dtypes(attrs)]
 
-    def output_index(self, name: str, attrs: Mapping[str, Any]) -> int:
-        """Where among a node's outputs the port of this name starts."""
-        index = 0
-        for port in self.outputs:
-            if port.name == name or len(self.outputs) == 1:
-                return index
-            index += len(port.dtypes({**self.defaults, **attrs}))
-        raise ValueError(f"{self.name} has no output named {name!r}")
-
     def grouped(self, inputs: Sequence[Any]) -> list[Any]:
         """A node's inputs, with those of a list port in a list."""
         spare, groups, rest = len(inputs) - len(self.inputs), list[Any](), iter(inputs)

@@ -7,8 +7,10 @@ import numpy as np
 
 from loopwise.graph.operations.arguments import (
     INT32,
+    Integers,
     along,
     axis_of,
+    broadcastable,
     channel_axis,
     constants,
     integers,
@@ -40,29 +42,27 @@ def rank_of(x: Array) -> Array:
     return np.int32(np.ndim(x))
 
 
-def _aligned(a: Array, b: Array) -> tuple[Array, Array]:
+def _aligned(a: Integers, b: Integers) -> tuple[Integers, Integers]:
     """Two shapes that broadcast together, at one rank."""
-    rank = max(len(a), len(b))
-    x, y = (np.concatenate([np.ones(rank - len(shape), shape.dtype), shape]) for shape in (a, b))
-    if np.any((x != y) & (x != 1) & (y != 1)):
+    first, second = (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
+    if not broadcastable(a, b):
         raise ValueError(f"shapes {a} and {b} do not broadcast together")
-    return x, y
+    return first, second
 
 
 @operation("BroadcastArgs", "T T -> T")
 def broadcast_shapes(a: Array, b: Array) -> Array:
-    x, y = _aligned(a, b)
-    return np.where(x == 1, y, x)
+    first, second = _aligned(integers(a), integers(b))
+    return np.array([y if x == 1 else x for x, y in zip(first, second, strict=True)], a.dtype)
 
 
 @operation("BroadcastGradientArgs", "T T -> r0:T r1:T")
 def broadcast_axes(a: Array, b: Array) -> tuple[Array, ...]:
     """For each of two shapes, the axes over which to sum a cotangent of their broadcast."""
-    shapes = [constants(shape) for shape in _aligned(a, b)]
-    differ = shapes[0] != shapes[1]
+    first, second = constants(a), constants(b)
     return tuple(
-        np.array([axis for axis, size in enumerate(shape) if differ and size == 1], a.dtype)
-        for shape in shapes
+        np.array([k for k, size in enumerate(shape) if size == 1 and first != second], a.dtype)
+        for shape in _aligned(first, second)
     )
 
 

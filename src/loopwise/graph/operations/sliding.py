@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph.operations.arguments import Integers, one_of
+from loopwise.graph.operations.arguments import Integers, is_channels_first, one_of
 from loopwise.graph.operations.shapes import padded
 from loopwise.library.intrinsics import Array, static
 
@@ -31,11 +31,6 @@ class Axis(NamedTuple):
     @property
     def positions(self) -> int:
         return (self.before + self.size + self.after - self.span) // self.stride + 1
-
-
-def is_channels_first(data_format: str) -> bool:
-    one_of("data_format", data_format, "NHWC", "NDHWC", "NCHW", "NCDHW")
-    return data_format[1] == "C"
 
 
 def channels_last(x: Array, data_format: str) -> Array:

@@ -48,7 +48,7 @@ def check_numerics(x: Array, *, message: str) -> Array:
 
 
 def _text(x: Array, limit: int) -> str:
-    """A string, a number, or the first `limit` elements of an array."""
+    """A string, a number, or the first `limit` elements of an array, as NumPy shows them."""
     if isinstance(x, bytes):
         return x.decode(errors="replace")
     if x.ndim == 0:
