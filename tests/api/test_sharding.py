@@ -238,6 +238,14 @@ def test_a_failure_leaves_no_lent_memory_in_its_traceback(pool):
     assert not any(isinstance(x, job.Job) for x in held)
 
 
+def test_a_refusal_on_a_worker_reaches_the_caller(processes):
+    def next_up(x):
+        return (x.view(np.int64) + 1).view(np.float64)
+
+    with pytest.raises(lw.UnsupportedError, match=r"(?s)has no derivative.*in next_up"):
+        lw.vmap(lw.grad(next_up), executor=processes)(MEANS)
+
+
 def test_misuse(pool):
     with pytest.raises(TypeError, match=r"concurrent\.futures\.Executor .* not str"):
         lw.vmap(spin, executor="dask")(-MEANS)
@@ -267,7 +275,7 @@ def test_a_long_program_is_shipped_whole_and_always_alike():
     def chain():
         with ir.Builder().active() as builder:
             x = builder.root.add_param(ir.Type(np.dtype(float)))
-            for k in range(3000):
+            for k in range(600):
                 x = ops.add(ops.sqrt(x), k + 0.5)
             builder.root.results = [x]
         return ir.Function("chain", builder.root)

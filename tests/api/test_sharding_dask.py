@@ -68,6 +68,7 @@ def test_endless_shards_above_a_failure_are_stopped(client):
     assert raised.value.example == 1500
     for worker in client.nthreads():
         assert client.submit(abs, -1, workers=worker, pure=False).result(PATIENCE) == 1
+    assert not [key for key in client.cluster.scheduler.tasks.copy() if "loopwise" in str(key)]
 
 
 def test_dask_arrays_are_computed_on_the_cluster_and_raise_the_functions_own_error(client):

@@ -11,6 +11,7 @@ that prints is refused.
 from __future__ import annotations
 
 import collections
+import importlib
 import itertools
 import math
 import operator
@@ -110,19 +111,18 @@ class _Batch:
         return _Block(x, int(axis) % x.ndim, self)
 
     def results(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
-        import dask.array as da
         from dask.highlevelgraph import HighLevelGraph
 
         _refuse_prints(function)
         name = f"vmap-{uuid.uuid4().hex}"
         firsts = sorted({0} | self.edges - {self.count})
         sizes = tuple(b - a for a, b in itertools.pairwise([*firsts, self.count or 0]))
-        arrays = {k: _blocks(x, sizes) for k, x in enumerate(arguments) if _is_array(x)}
-        keys = [itertools.cycle(_keys(array)) for array in arrays.values()]
+        arrays = [_blocks(x, sizes) for x in arguments if _is_array(x)]
+        keys = [itertools.cycle(_keys(array)) for array in arrays]
         layer: dict[Any, Any] = {f"code-{name}": _Kernel(function, arguments, self.options)}
         for k, (first, size) in enumerate(zip(firsts, sizes, strict=True)):
             layer[name, k] = _run_block, f"code-{name}", first, size, *map(next, keys)
-        graph = HighLevelGraph.from_collections(name, layer, [*arrays.values()])
+        graph = HighLevelGraph.from_collections(name, layer, arrays)
 
         count = next(op for op in function.body.ops if op.primitive is ops.pfor).operands[0]
         given = dict(zip(function.body.params, arguments, strict=True))
@@ -131,29 +131,31 @@ class _Batch:
             own = f"result-{position}-{name}"
             chunks = [sizes if n is count else (int(_present(n, given)),) for n in value.shape]
             indices = itertools.product(*(range(len(axis)) for axis in chunks))
-            picks = {
+            picks: dict[Any, Any] = {
                 (own, *index): (operator.getitem, (name, k), position)
                 for k, index in enumerate(indices)
             }
             whole = HighLevelGraph(
                 {**graph.layers, own: picks}, {**graph.dependencies, own: {name}}
             )
-            return da.Array(whole, own, chunks, meta=np.empty((0,) * len(chunks), value.dtype))
+            return _da().Array(whole, own, chunks, meta=np.empty((0,) * len(chunks), value.dtype))
 
         return [*itertools.starmap(result, enumerate(function.body.results))]
 
 
-def _dask_array(x: Any) -> Any:
-    import dask.array as da
+def _da() -> Any:
+    return importlib.import_module("dask.array")
 
-    array = da.asarray(x) if hasattr(type(x), "ndim") else x
-    if not isinstance(array, da.Array):
+
+def _dask_array(x: Any) -> Any:
+    array = _da().asarray(x) if hasattr(type(x), "ndim") else x
+    if not isinstance(array, _da().Array):
         raise TypeError(f"vmap takes Dask arrays, not a {type(x).__name__}")
     if any(map(math.isnan, array.shape)):
         raise ValueError(
             "vmap needs the sizes of a Dask array's chunks; call .compute_chunk_sizes() on it"
         )
-    _require_plain(da.utils.meta_from_array(array))
+    _require_plain(_da().utils.meta_from_array(array))
     return array
 
 
@@ -183,13 +185,11 @@ def _is_array(argument: Any) -> bool:
 
 def _blocks(argument: Any, sizes: tuple[int, ...]) -> Any:
     """A Dask array that is cut along the examples' axis, if it has one, and no other."""
-    import dask.array as da
-
     array, axis = (
         (argument.array, argument.axis) if isinstance(argument, _Block) else (argument, None)
     )
     chunks = tuple(sizes if k == axis else (n,) for k, n in enumerate(array.shape))
-    return array.rechunk(chunks) if is_dask(array) else da.from_array(array, chunks, name=False)
+    return array.rechunk(chunks) if is_dask(array) else _da().from_array(array, chunks, name=False)
 
 
 def _keys(array: Any) -> list[Any]:

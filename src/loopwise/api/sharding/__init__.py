@@ -8,6 +8,7 @@ shard like any other, and keep their bits.
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 from collections.abc import Sequence
@@ -38,7 +39,7 @@ def build(translation: Translation, options: Options) -> pipeline.Runner:
 
     def run(arguments: Sequence[Any], options: Options) -> list[Any]:
         workers = executors.connect(nested if options.executor is None else options.executor)
-        with Bar() as bar:
+        with contextlib.closing(workers), Bar() as bar:
             call = Call(
                 workers, worker.options_for_tasks(options), bar if options.progress else None
             )

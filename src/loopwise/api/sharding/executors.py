@@ -56,6 +56,10 @@ class Workers(abc.ABC):
     @abc.abstractmethod
     def _cancel(self, shard: Shard, future: Any) -> None: ...
 
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Let go of what was sent, which a traceback would otherwise keep."""
+
     def start(self, shard: Shard) -> None:
         finished = self._finished
         shard.future = self._submit(shard)
@@ -107,6 +111,9 @@ class Pool(Workers):
     def backlog(self) -> int:
         return self.size
 
+    def close(self) -> None:
+        """Each process bounds what it keeps."""
+
     def _submit(self, shard: Shard) -> Any:
         stop_file = os.path.join(tempfile.gettempdir(), f"loopwise-stop-{uuid.uuid4().hex}")
         shard.task = dataclasses.replace(shard.task, stop_file=stop_file)
@@ -151,6 +158,9 @@ class Cluster(Workers):
     def backlog(self) -> int:
         return 2 * max(len(self.places), 1)
 
+    def close(self) -> None:
+        self.parcels = {}
+
     def _submit(self, shard: Shard) -> Any:
         if any(x.digest not in self.parcels for x in shard.parcels):
             self.parcels = {
@@ -173,7 +183,7 @@ class Cluster(Workers):
             return self.client.submit(*call, key=key, fifo_timeout="0 ms", **placement)
 
     def _cancel(self, shard: Shard, future: Any) -> None:
-        if not future.done():
+        if not future.cancelled():
             future.cancel()
 
 

@@ -33,7 +33,7 @@ class Parcel:
     def __init__(self, contents: Any) -> None:
         self.contents = np.array(contents, order="C")
         digest = hashlib.sha256(f"{self.contents.dtype}{self.contents.shape}".encode())
-        digest.update(self.contents.reshape(-1).view(np.uint8))
+        digest.update(self.contents.reshape(-1).view(np.uint8).data)
         self.digest = digest.hexdigest()
 
 
@@ -135,7 +135,7 @@ def _logging(number: int) -> Message:
 
 def _readable(x: Any) -> Any:
     """As machine code takes it. An array that came over a network may be unaligned."""
-    return np.require(x, requirements="CAE") if np.ndim(x) else np.asarray(x)[()]
+    return np.require(np.asarray(x), requirements=["C", "A"]) if np.ndim(x) else np.asarray(x)[()]
 
 
 def _watchman(task: Task) -> progress.Listener:
