@@ -66,6 +66,10 @@ def swap(g, n, x):
     return g.while_loop(lambda i, a, b: i < n, lambda i, a, b: (i + 1, b, a), [0, x, -1.0])
 
 
+def doubled_in_branch(g, n, x):
+    return [g.cond(n > 3, lambda: n + n, lambda: n)]
+
+
 def never(g, n, x):
     return g.while_loop(lambda y: False, lambda y: y + 1, [x])
 
@@ -84,6 +88,7 @@ PROGRAMS = [
     loop_in_branch,
     loop_in_test,
     swap,
+    doubled_in_branch,
     never,
     nests_from_branches,
 ]

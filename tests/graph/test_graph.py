@@ -99,8 +99,8 @@ def test_unknown_engine():
 
 
 def test_auto_compiles_loops_once_and_only_if_it_can(monkeypatch):
-    compiled = []
-    monkeypatch.setattr(running, "jit", lambda f: compiled.append(f) or lw.jit(f))
+    compiled, as_function = [], running.as_function
+    monkeypatch.setattr(running, "as_function", lambda *x: compiled.append(x) or as_function(*x))
     g = Graph()
     x = g.placeholder(float)
     assert g.run(x + 1, {x: 1}) == [2] and not compiled
@@ -128,6 +128,14 @@ def test_from_function_flattens_nests():
     assert (x.tolist(), count, constant) == ([0.75, 1.25], 3, 1.5)
 
 
+@pytest.mark.parametrize("factor", [2.0, 2, True, np.float64(2)], ids=repr)
+def test_from_function_promotes_as_the_examples_do(factor):
+    x = np.ones(2, np.float32)
+    g = from_function(np.multiply, x, factor)
+    (got,) = g.run(g.outputs, dict(zip(g.inputs, [x, factor], strict=True)))
+    np.testing.assert_array_equal(got, x * factor, strict=True)
+
+
 def test_from_function_without_arguments():
     g = from_function(lambda: np.arange(3))
     assert g.run(g.outputs)[0].tolist() == [0, 1, 2]
@@ -140,3 +148,13 @@ def test_a_built_loop_can_be_batched_and_differentiated():
     function = g.as_function([x], [y])
     assert lw.vmap(function)(np.array([3.0, 20.0]))[0].tolist() == [3**5, 20**2]
     assert g.run(g.gradients(y, x), {x: 3.0}) == [5 * 3**4]
+
+
+def test_a_loaded_graph_can_be_built_on(tmp_path):
+    pytest.importorskip("google.protobuf")
+    from_function(lambda x: x * 2, np.ones(2)).save(tmp_path / "double.pb")
+    g = lw.graph.load(tmp_path / "double.pb")
+    doubled = g.output("output") + 1
+    assert doubled.shape == (2,)
+    total = g.while_loop(lambda s: s < 20, lambda s: s + np.sum(doubled * s), [1.0])
+    assert g.run(total, {"x": [1, 2]}, "dataflow") == [81]

@@ -21,7 +21,7 @@ from loopwise.frontend import containers
 from loopwise.graph import values
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import ElementType, Opaque
-from loopwise.graph.wiring import PARALLEL_ITERATIONS, Wiring, as_list, declared_shapes
+from loopwise.graph.wiring import PARALLEL_ITERATIONS, Wiring, as_list
 
 _INFERRED: Any = object()
 
@@ -49,7 +49,8 @@ class Builder(Wiring):
     def _forward(self, op: str, data: Any, name: str | None, **attrs: Any) -> Output:
         with self.atomically():
             x = self._operand(data, f"the input of {op}")
-            return Output(self.add(op, [x], attrs, name=name, shapes=declared_shapes(x)))
+            shapes = self.shapes_for_node([x]) if op == "Identity" else [x.shape]
+            return Output(self.add(op, [x], attrs, name=name, shapes=shapes))
 
     def identity(self, data: Any, name: str | None = None) -> Output:
         """`data` again, from a node that can have a name and control dependencies."""
@@ -60,7 +61,7 @@ class Builder(Wiring):
         with self.atomically():
             x = self._operand(data, "the input of Switch")
             inputs = [x, self._predicate(pred, "the predicate of Switch")]
-            node = self.add("Switch", inputs, name=name, shapes=declared_shapes(x, 2))
+            node = self.add("Switch", inputs, name=name, shapes=[x.shape] * 2)
         return Output(node, 0), Output(node, 1)
 
     def merge(

@@ -17,9 +17,10 @@ from loopwise.api import arguments
 from loopwise.api.transformations import jit
 from loopwise.frontend import constants, containers
 from loopwise.frontend.table import native
+from loopwise.frontend.values import StandIn
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
-from loopwise.graph.wiring import Wiring, declared_shapes
+from loopwise.graph.wiring import Wiring
 from loopwise.ir import Function
 
 _BOOL = frozenset([np.dtype(bool)])
@@ -71,9 +72,9 @@ def compute(graph: Wiring, call: Call) -> Any:
 @native("loopwise.graph.expressions.trace")
 def trace(call: Call) -> Any:
     def convert(x: Any) -> Any:
-        if isinstance(x := arguments.convert("native", None, x), np.ndarray):
-            return arguments.as_array(x, "An operand")
-        return x
+        if isinstance(x, Output | StandIn | np.generic | type) or not hasattr(x, "__array__"):
+            return x
+        return arguments.as_array(x, "An operand")
 
     args, kwargs = constants.new(containers.map_leaves(convert, (call.args, call.kwargs)))
     return frontend.call(call.function, *args, **kwargs)
@@ -101,7 +102,8 @@ def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -
     operands = [
         x if type(x) in (Output, int, float) else arguments.as_array(x, "An operand") for x in args
     ]
-    choice = _choose(function, *(getattr(x, "dtype", type(x)) for x in operands))
+    dtypes: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
+    choice = _choose(function, *dtypes)
     if choice is None:
         return None
     op, dtype = choice
@@ -114,14 +116,14 @@ def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -
     divisor = operands[-1]
     if op in ("FloorDiv", "FloorMod") and (isinstance(divisor, Output) or np.any(divisor <= 0)):
         return None  # TensorFlow fails where NumPy gives 0.
-    shapes = None
-    if all(x.node.shapes is not None for x in operands if isinstance(x, Output)):
-        shapes = [functools.reduce(values.broadcast_shape, (x.shape for x in operands))]
+    operands = [graph.output(x) if isinstance(x, Output) else x for x in operands]
+    if shapes := graph.shapes_for_node(operands):
+        shapes = [functools.reduce(values.broadcast_shape, shapes)]
     inputs = [_cast(graph, x, dtype) if isinstance(x, Output) else x for x in operands]
     return Output(graph.add(op, inputs, shapes=shapes))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None, typed=True)
 def _choose(ufunc: np.ufunc, *given: Any) -> tuple[str, np.dtype[Any]] | None:
     """The op for operands of these dtypes or Python types, and the dtype that it takes them in."""
     if not all(isinstance(x, type) or x in _PLAIN for x in given):
@@ -134,4 +136,4 @@ def _choose(ufunc: np.ufunc, *given: Any) -> tuple[str, np.dtype[Any]] | None:
 def _cast(graph: Wiring, x: Output, dtype: np.dtype[Any]) -> Output:
     if x.dtype == dtype:
         return x
-    return Output(graph.add("Cast", [x], {"DstT": dtype}, shapes=declared_shapes(x)))
+    return Output(graph.add("Cast", [x], {"DstT": dtype}, shapes=graph.shapes_for_node([x])))

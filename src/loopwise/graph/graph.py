@@ -13,11 +13,12 @@ import numpy as np
 from loopwise import frontend
 from loopwise.api.arguments import convert
 from loopwise.api.transformations import jit
-from loopwise.frontend import containers
-from loopwise.graph import drawing, expressions, graphdef, lowering, values
+from loopwise.frontend import constants, containers
+from loopwise.frontend.table import native
+from loopwise.graph import drawing, expressions, graphdef, lowering, raising, values
+from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
-from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
-from loopwise.graph.plan import PLACEHOLDERS
+from loopwise.graph.nodes import Node, Output, PartialShape
 from loopwise.graph.running import ENGINES, Run
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
 from loopwise.ir import Function
@@ -32,12 +33,13 @@ RUNS = 32
 class Graph(Subgraph):
     """A dataflow graph. NumPy's functions and operators on its outputs add nodes to it."""
 
-    def __init__(self, outer: Graph | None = None) -> None:
-        super().__init__(outer)
+    def __init__(self) -> None:
+        super().__init__()
         self.inputs: list[str] = []
         """For a graph made by `from_function`: the names of its arguments."""
         self.outputs: list[str] = []
         """For a graph made by `from_function`: the names of its results."""
+        self._inferred: dict[Output, PartialShape] = {}
         self._run = functools.lru_cache(RUNS)(functools.partial(Run, self))
 
     @property
@@ -81,13 +83,12 @@ class Graph(Subgraph):
 
     def gradients(
         self, ys: Any, xs: Any, grad_ys: Any = None, shapes: Mapping[Any, Any] | None = None
-    ) -> list[Output]:
+    ) -> list[Output | None]:
         """Add the gradients of the sum of `ys`, weighted by `grad_ys`, for each of `xs`.
 
-        `shapes` gives the shapes of placeholders that do not have one.
+        One is None if no `y` changes with that `x`. `shapes` gives the shapes of placeholders
+        that do not have one.
         """
-        from loopwise.graph.gradients import gradients
-
         with self.atomically(), self.name_scope("gradients"):
             return gradients(
                 self,
@@ -115,12 +116,9 @@ class Graph(Subgraph):
     # What outputs ask of their graph
 
     def infer_shape(self, output: Output) -> PartialShape:
-        if output.node.op in PLACEHOLDERS:
-            shape = output.node.attrs.get("shape")
-            return shape.dims if isinstance(shape, TensorShape) else None
-        from loopwise.graph.raising import infer_shapes
-
-        return infer_shapes(self, output)
+        if output not in self._inferred:
+            self._inferred[output] = raising.infer_shapes(self, output)
+        return self._inferred[output]
 
     def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return expressions.compute(self._innermost(args), expressions.Call(function, args, kwargs))
@@ -172,9 +170,22 @@ def from_function(fn: Callable[..., Any], *example_args: Any) -> Graph:
 
     pairs = zip(_parameter_names(fn, len(example_args)), example_args, strict=True)
     args = [containers.map_leaves(functools.partial(placeholder, name), x) for name, x in pairs]
-    results = [x for x in containers.leaves(compiled(*args)) if x is not None]
+    kinds = [type(x) for x in containers.leaves(example_args)]
+    returned = jit(_call_with_kinds)(compiled, args, kinds)
+    results = [x for x in containers.leaves(returned) if x is not None]
     graph.outputs = [graph.identity(x, "output").name for x in results]
     return graph
+
+
+@native("loopwise.graph.graph._call_with_kinds")
+def _call_with_kinds(fn: Any, args: Sequence[Any], kinds: Sequence[type]) -> Any:
+    """An argument whose example is one of Python's own numbers must promote like one."""
+    rest = iter(kinds)
+
+    def restore(x: Any) -> Any:
+        return frontend.call(kind, x) if (kind := next(rest)) in (bool, int, float, complex) else x
+
+    return frontend.call(fn, *constants.new(containers.map_leaves(restore, args)))
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:

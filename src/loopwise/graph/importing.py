@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -62,8 +63,11 @@ class Importer(Builder):
             if node.op in PLACEHOLDERS:
                 mapped[Output(node)] = Output(copy)
 
+        @functools.cache
         def edge(x: Output) -> Output:
-            return self._gated(mapped[x], here) if x in mapped else Output(copies[x.node], x.index)
+            if x in mapped:
+                return self._past_switch(self._gated(mapped[x], here))
+            return Output(copies[x.node], x.index)
 
         waits = [self._signal(x, here) for x in self._dependencies]
         pivot = [here.pivot] if isinstance(here, Gate) else []
@@ -88,25 +92,23 @@ def _optional(items: Any) -> list[Any]:
 class Subgraph(Importer):
     """A graph that may use the outputs of the one that it will be copied into."""
 
-    def __init__(self, outer: Importer | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._outer = outer
+        self._outer: Subgraph | None = None
         self._captures: dict[Output, Output] = {}
         """For each outer output, the placeholder that stands for it."""
+        self._tables.append(self._captures)
 
     def _is_inside(self, graph: object) -> bool:
         outer = self._outer
-        return outer is graph or (isinstance(outer, Subgraph) and outer._is_inside(graph))
+        return outer is not None and (outer is graph or outer._is_inside(graph))
 
     def _adopt(self, x: Output) -> Output:
-        if self._outer is None or not self._is_inside(x.node.graph):
+        if not self._is_inside(x.node.graph):
             return super()._adopt(x)
         if x not in self._captures:
             self._captures[x] = self.placeholder(x.dtype, x.shape, "outer")
         return self._captures[x]
-
-    def _tables(self) -> list[dict[Any, Any]]:
-        return [*super()._tables(), self._captures]
 
 
 class PendingLoop:
@@ -120,7 +122,8 @@ class PendingLoop:
         if not self._inputs:
             raise ValueError(f"{self._loop} needs at least one loop variable among its inputs")
         types = [self._type(x, f"input {k} of {self._loop}") for k, x in enumerate(self._inputs)]
-        self.cond_graph, self.body_graph = type(graph)(graph), type(graph)(graph)
+        self.cond_graph, self.body_graph = type(graph)(), type(graph)()
+        self.cond_graph._outer = self.body_graph._outer = graph
         self.cond_inputs = [self.cond_graph.placeholder(*pair, "input") for pair in types]
         self.body_inputs = [self.body_graph.placeholder(*pair, "input") for pair in types]
         self.cond_output: Any = None

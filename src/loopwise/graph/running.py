@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwise.api.transformations import jit
 from loopwise.errors import UnsupportedError
 from loopwise.graph import values
 from loopwise.graph.executor import Executor
 from loopwise.graph.nodes import Network, Output
 from loopwise.graph.operations.registry import OPERATIONS
-from loopwise.graph.plan import PLACEHOLDERS, plan
+from loopwise.graph.plan import plan
+from loopwise.graph.raising import as_function
 
 ENGINES = ("auto", "dataflow", "native")
 
@@ -36,13 +36,7 @@ class Run:
 
     @functools.cached_property
     def function(self) -> Callable[..., tuple[Any, ...]]:
-        from loopwise.graph.raising import as_function
-
         return as_function(self._plan, self._feeds)
-
-    @functools.cached_property
-    def _compiled(self) -> Callable[..., Any]:
-        return jit(self.function)
 
     @functools.cached_property
     def _executor(self) -> Executor:
@@ -60,7 +54,7 @@ class Run:
             is_auto and self._is_worth_compiling and shapes not in self._refused
         ):
             try:
-                return self._compiled(*(x if x.ndim else x[()] for x in arrays))  # type: ignore[no-any-return]
+                return self.function(*(x if x.ndim else x[()] for x in arrays))
             except UnsupportedError:
                 if not is_auto:
                     raise
@@ -77,7 +71,6 @@ def _feed(x: Output, value: Any) -> NDArray[Any]:
     if x.node.op not in OPERATIONS:
         return values.as_array(value, None, what)
     array = values.as_array(value, x.dtype, what)
-    is_declared = x.node.shapes is not None or x.node.op in PLACEHOLDERS
-    if is_declared and not values.may_equal(x.shape, array.shape):
+    if x.node.shapes is not None and not values.may_equal(x.shape, array.shape):
         raise ValueError(f"{what} must have shape {x.shape}, not {array.shape}")
     return array

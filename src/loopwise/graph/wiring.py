@@ -1,4 +1,4 @@
-"""Adding one node: its name, its place among loops and branches, and undoing it.
+"""Adding one node: its place among loops and branches, and the edges that this takes.
 
 Each node's outputs live in a *context*. A `Frame` is the inside of a loop. A `Gate` is the test or
 the body of a loop, or a branch, while it is being built: what is in it may run only when its
@@ -6,8 +6,7 @@ the body of a loop, or a branch, while it is being built: what is in it may run 
 from further out are brought in, by a constant `Enter` or a `Switch`, and a node with no input from
 the gate itself waits for the pivot.
 
-Nodes that were loaded or copied get their context from their edges, when it is first needed. All
-the tables here only grow, so undoing is cutting them back.
+Nodes that were loaded or copied get their context from their edges, when it is first needed.
 """
 
 from __future__ import annotations
@@ -20,9 +19,9 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph import limits, values
-from loopwise.graph.nodes import Network, Node, Output, PartialShape, TensorShape
+from loopwise.graph.naming import Namespace
+from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS, ElementType, Operation
-from loopwise.graph.plan import output_count
 
 PARALLEL_ITERATIONS = 10
 
@@ -63,116 +62,15 @@ class Gate(Context):
         self.is_open = True
 
 
-class Wiring(Network):
+class Wiring(Namespace):
     def __init__(self) -> None:
         super().__init__()
         self._top = self._open = Context(None)
-        self._scope = ""
         self._dependencies: tuple[Output | Node, ...] = ()
-        self._reserved: dict[str, None] = {}
-        """The names of scopes and frames."""
-        self._suffixes: dict[tuple[str, bool], int] = {}
-        """For a node's or scope's name: the number up to which its numbered forms are taken."""
         self._contexts: dict[Node, Context] = {}
         self._frames: dict[tuple[Context, str], Frame] = {}
         self._brought: dict[tuple[Context, Output], Output] = {}
-        self._back_edges: dict[tuple[Node, int], None] = {}
-
-    # Names
-
-    def insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
-        scope = name
-        while (scope := scope.rpartition("/")[0]) and scope not in self._reserved:
-            self._reserved[scope] = None
-        if op == "Enter" and isinstance(frame := attrs.get("frame_name"), str):
-            self._reserved[frame] = None
-        return super().insert(name, op, attrs)
-
-    def _unique(self, name: str, *, is_scope: bool = False) -> str:
-        if not isinstance(name, str):
-            raise TypeError(f"a name must be a string, not {type(name).__name__}")
-        if not name or ":" in name or name[0] == "^":
-            raise ValueError(f"{name!r} cannot be a name: it is empty, has ':' or starts with '^'")
-        unique = name = self._scope + name
-        while unique in (self._reserved if is_scope else self.by_name):
-            suffix = self._suffixes[name, is_scope] = self._suffixes.get((name, is_scope), 0) + 1
-            unique = f"{name}_{suffix}"
-        return unique
-
-    def _reserve(self, name: str) -> str:
-        self._reserved[unique := self._unique(name, is_scope=True)] = None
-        return unique
-
-    @contextlib.contextmanager
-    def name_scope(self, name: str) -> Iterator[str]:
-        """Start the names of new nodes with `name/`, numbered if that has been used."""
-        outer, scope = self._scope, self._reserve(name)
-        self._scope = f"{scope}/"
-        try:
-            yield scope
-        finally:
-            self._scope = outer
-
-    def output(self, x: Output | Node | str) -> Output:
-        """The output named "node:index". A node, or its name, stands for its first output."""
-        if isinstance(x, Output):
-            return self._adopt(x)
-        index = "0"
-        if isinstance(x, str) and x not in self.by_name and ":" in x:
-            x, _, index = x.rpartition(":")
-        node = self.node(x)
-        if not index.isdecimal() or (node.op in OPERATIONS and int(index) >= output_count(node)):
-            raise ValueError(f"node {node.name!r} has no output {index}")
-        return Output(node, int(index))
-
-    def node(self, x: Output | Node | str) -> Node:
-        """The node of a name, or of an output."""
-        if isinstance(x, str):
-            if x not in self.by_name:
-                raise ValueError(f"the graph has no node named {x!r}")
-            return self.by_name[x]
-        if isinstance(x, Output):
-            return self._adopt(x).node
-        if not isinstance(x, Node):
-            raise TypeError(f"expected an output, a node or a name, not {type(x).__name__}")
-        if x.graph is not self:
-            raise ValueError(f"node {x.name!r} is from another graph")
-        if self.by_name.get(x.name) is not x:
-            raise ValueError(f"node {x.name!r} is from a build that failed, and has been removed")
-        return x
-
-    def _adopt(self, x: Output) -> Output:
-        """What stands for `x` in this graph."""
-        self.node(x.node)
-        return x
-
-    # Undoing
-
-    @contextlib.contextmanager
-    def atomically(self) -> Iterator[None]:
-        """If the block raises, leave the graph as it was."""
-        sizes = [(table, len(table)) for table in self._tables()]
-        edges = len(self._back_edges)
-        try:
-            yield
-        except BaseException:
-            for merge, slot in list(self._back_edges)[edges:]:
-                merge.inputs[slot] = None
-            for table, size in sizes:
-                while len(table) > size:
-                    table.popitem()
-            self._suffixes.clear()
-            raise
-
-    def _tables(self) -> list[dict[Any, Any]]:
-        return [
-            self.by_name,
-            self._reserved,
-            self._contexts,
-            self._frames,
-            self._brought,
-            self._back_edges,
-        ]
+        self._tables += self._contexts, self._frames, self._brought
 
     # Contexts
 
@@ -213,6 +111,15 @@ class Wiring(Network):
         source = next(iter(node.inputs), None) if node.op == "Exit" else None
         path = self._context(node if source is None else source.node).path
         return tuple(str(x.attrs["frame_name"]) for x in path if isinstance(x, Frame))
+
+    def shapes_for_node(self, operands: Sequence[Any]) -> list[PartialShape] | None:
+        """The shapes of a new node's operands, or None if they would have to be inferred and that
+        can be put off, as it can outside loops and branches.
+        """
+        is_costly = any(isinstance(x, Output) and x.node.shapes is None for x in operands)
+        if is_costly and self._deepest(operands) is self._top:
+            return None
+        return [x.shape for x in operands]
 
     def _deepest(self, operands: Iterable[Any]) -> Context:
         """Where a node with these inputs and control inputs goes."""
@@ -284,7 +191,7 @@ class Wiring(Network):
 
     def _route(self, op: str, inputs: list[Output], attrs: dict[str, Any], here: Context) -> Node:
         """A node that passes on its first input, which is already in `here`."""
-        shapes = declared_shapes(inputs[0], 2 if op == "Switch" else 1)
+        shapes = [inputs[0].shape] * (2 if op == "Switch" else 1)
         return self._link(op, inputs, {"T": inputs[0].dtype, **attrs}, None, shapes, [], here)
 
     def _is_gated(self, x: Output, here: Context) -> bool:
@@ -295,14 +202,16 @@ class Wiring(Network):
         x = self._bring(x, here)
         return x if self._is_gated(x, here) else Output(self._route("Identity", [x], {}, here))
 
+    def _past_switch(self, x: Output) -> Output:
+        """`x`, from a node that is live just when `x` is. A `Switch` is live on either side."""
+        if x.node.op != "Switch":
+            return x
+        return Output(self._route("Identity", [x], {}, self._context(x.node)))
+
     def _signal(self, x: Output | Node, here: Context) -> Node:
-        """A node in the frame of `here` that follows `x`: control edges cannot cross frames, and
-        one from a `Switch` is live whichever side is taken.
-        """
-        node = x.node if isinstance(x, Output) else x
+        """A node in the frame of `here` that follows `x`: control edges cannot cross frames."""
+        node = self._past_switch(x).node if isinstance(x, Output) else x
         home = self._context(node)
-        if isinstance(x, Output) and node.op == "Switch":
-            node = self._route("Identity", [x], {}, home)
         if home.frame is here.frame:
             return node
         attrs = {"dtype": np.dtype(bool), "value": np.array(True)}
@@ -359,6 +268,9 @@ class Wiring(Network):
             bring(x if isinstance(x, Output) else self._constant(x, None, here), here)
             for x in inputs
         ]
+        if len(edges) > 1 and len(set(edges)) == 1:
+            # TensorFlow's optimizer turns `x + x` into a product that waits for the node of `x`.
+            edges = [self._past_switch(edges[0])] * len(edges)
         controls = [self._signal(x, here) for x in (*after, *self._dependencies)]
         return self._link(op, edges, attrs, name, shapes, controls, here)
 
@@ -403,11 +315,6 @@ def as_list(x: Any) -> list[Any]:
     """Several things from a collection of them, or from just one."""
     one = isinstance(x, Output | str | bytes | np.ndarray) or not isinstance(x, Iterable)
     return [x] if one else list(x)
-
-
-def declared_shapes(x: Output, count: int = 1) -> list[PartialShape] | None:
-    """For a node that passes on `x`: its shape, if that is known without inference."""
-    return None if x.node.shapes is None else [x.shape] * count
 
 
 def _literal(array: Any) -> dict[str, Any]:

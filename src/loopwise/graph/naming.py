@@ -1,0 +1,109 @@
+"""Giving nodes their names, finding them by those, and undoing a build that fails.
+
+A graph's tables only grow, so undoing is cutting them back.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from loopwise.graph.nodes import Network, Node, Output
+from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.plan import output_count
+
+
+class Namespace(Network):
+    def __init__(self) -> None:
+        super().__init__()
+        self._scope = ""
+        self._reserved: dict[str, None] = {}
+        """The names of scopes and frames."""
+        self._suffixes: dict[tuple[str, bool], int] = {}
+        """For a node's or scope's name: the number up to which its numbered forms are taken."""
+        self._back_edges: dict[tuple[Node, int], None] = {}
+        """The slots of `Merge` nodes that were filled later: the one change to an older node."""
+        self._tables: list[dict[Any, Any]] = [self.by_name, self._reserved, self._back_edges]
+
+    def insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
+        scope = name
+        while (scope := scope.rpartition("/")[0]) and scope not in self._reserved:
+            self._reserved[scope] = None
+        if op == "Enter" and isinstance(frame := attrs.get("frame_name"), str):
+            self._reserved[frame] = None
+        return super().insert(name, op, attrs)
+
+    def _unique(self, name: str, *, is_scope: bool = False) -> str:
+        if not isinstance(name, str):
+            raise TypeError(f"a name must be a string, not {type(name).__name__}")
+        if not name or ":" in name or name[0] == "^":
+            raise ValueError(f"{name!r} cannot be a name: it is empty, has ':' or starts with '^'")
+        unique = name = self._scope + name
+        while unique in (self._reserved if is_scope else self.by_name):
+            suffix = self._suffixes[name, is_scope] = self._suffixes.get((name, is_scope), 0) + 1
+            unique = f"{name}_{suffix}"
+        return unique
+
+    def _reserve(self, name: str) -> str:
+        self._reserved[unique := self._unique(name, is_scope=True)] = None
+        return unique
+
+    @contextlib.contextmanager
+    def name_scope(self, name: str) -> Iterator[str]:
+        """Start the names of new nodes with `name/`, numbered if that has been used."""
+        outer, scope = self._scope, self._reserve(name)
+        self._scope = f"{scope}/"
+        try:
+            yield scope
+        finally:
+            self._scope = outer
+
+    def output(self, x: Output | Node | str) -> Output:
+        """The output named "node:index". A node, or its name, stands for its first output."""
+        if isinstance(x, Output):
+            return self._adopt(x)
+        index = "0"
+        if isinstance(x, str) and x not in self.by_name and ":" in x:
+            x, _, index = x.rpartition(":")
+        node = self.node(x)
+        if not index.isdecimal() or (node.op in OPERATIONS and int(index) >= output_count(node)):
+            raise ValueError(f"node {node.name!r} has no output {index}")
+        return Output(node, int(index))
+
+    def node(self, x: Output | Node | str) -> Node:
+        """The node of a name, or of an output."""
+        if isinstance(x, str):
+            if x not in self.by_name:
+                raise ValueError(f"the graph has no node named {x!r}")
+            return self.by_name[x]
+        if isinstance(x, Output):
+            return self._adopt(x).node
+        if not isinstance(x, Node):
+            raise TypeError(f"expected an output, a node or a name, not {type(x).__name__}")
+        if x.graph is not self:
+            raise ValueError(f"node {x.name!r} is from another graph")
+        if self.by_name.get(x.name) is not x:
+            raise ValueError(f"node {x.name!r} is from a build that failed, and has been removed")
+        return x
+
+    def _adopt(self, x: Output) -> Output:
+        """What stands for `x` in this graph."""
+        self.node(x.node)
+        return x
+
+    @contextlib.contextmanager
+    def atomically(self) -> Iterator[None]:
+        """If the block raises, leave the graph as it was."""
+        sizes = [(table, len(table)) for table in self._tables]
+        edges = len(self._back_edges)
+        try:
+            yield
+        except BaseException:
+            for merge, slot in list(self._back_edges)[edges:]:
+                merge.inputs[slot] = None
+            for table, size in sizes:
+                while len(table) > size:
+                    table.popitem()
+            self._suffixes.clear()
+            raise
