@@ -187,9 +187,7 @@ class Run:
                 continue
             kind, start, edges = step.kind, step.start, step.edges[0]
             if kind == COMPUTE:
-                inputs = values[start : step.stop]
-                for slot in range(start, step.stop):
-                    values[slot] = EMPTY
+                inputs, values[start : step.stop] = values[start : step.stop], step.blanks
                 if step.seconds > EXPENSIVE_SECONDS:
                     self._postponed.append(Task(step, iteration, inputs))
                     iteration.busy += 1
@@ -341,7 +339,7 @@ class Run:
 
 def _take(step: Step, iteration: Iteration) -> list[Any]:
     inputs = iteration.values[step.start : step.stop]
-    iteration.values[step.start : step.stop] = [EMPTY] * len(inputs)
+    iteration.values[step.start : step.stop] = step.blanks
     return inputs
 
 

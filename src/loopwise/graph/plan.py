@@ -16,6 +16,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph import limits
+from loopwise.graph.collector import collection_paused
 from loopwise.graph.foreign import FUNCTIONS, Foreign
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS, Opaque, Operation, Port
@@ -66,6 +67,7 @@ class Plan:
         return frame.parent if node.op == "Exit" and frame.parent else frame
 
 
+@collection_paused()
 def plan(graph: Network, fetches: Sequence[Output], fed: Collection[Key]) -> Plan:
     fed = frozenset(fed)
     for node in [x.node for x in fetches] + [node for node, _ in fed]:

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from loopwise.graph.collector import collection_paused
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count
@@ -48,6 +49,8 @@ class Step:
     start: int
     stop: int
     """With `start`, the slots of its inputs."""
+    blanks: list[Any]
+    """What those slots are left as."""
     edges: list[list[Edge]]
     """For each output. The first also has the control edges; for a Switch, both do."""
     untaken: tuple[list[Edge], ...] = ()
@@ -78,8 +81,8 @@ class Layout:
 
     def add(self, node: Node, kind: int, inputs: int, outputs: int, waits: int) -> Step:
         edges: list[list[Edge]] = [[] for _ in range(max(outputs, 1))]
-        step = Step(node, kind, len(self.pending), self.slots, self.slots + inputs, edges)
-        self.slots += inputs
+        start, self.slots = self.slots, self.slots + inputs
+        step = Step(node, kind, len(self.pending), start, self.slots, [EMPTY] * inputs, edges)
         self.pending.append(waits)
         return step
 
@@ -87,6 +90,7 @@ class Layout:
 class Program:
     """The steps of all frames. Each lies in the frame that its inputs come from."""
 
+    @collection_paused()
     def __init__(self, plan: Plan) -> None:
         self.root = Layout(plan.root)
         self.sources: list[Step] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from loopwise.graph.collector import collection_paused
 from loopwise.graph.foreign import FUNCTIONS
 from loopwise.graph.graphdef.files import load_message
 from loopwise.graph.graphdef.functions import Library, Template
@@ -26,6 +27,7 @@ def read(path: str | os.PathLike[str], graph: Network) -> None:
         raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
 
 
+@collection_paused()
 def _add_nodes(message: Message, graph: Network) -> None:
     library, inliner = Library(message), Inliner(graph)
     version = message.versions.producer or message.version

@@ -83,7 +83,8 @@ def decode_tensor(tensor: Message) -> NDArray[Any]:
         listed = getattr(tensor, field)[:]
         if dtype.kind == "c" and len(listed) % 2:
             raise ValueError("a complex tensor ends in half a number")
-        values = np.array(listed, object if dtype.hasobject else None).astype(listed_as).view(dtype)
+        stored = np.int32 if field in ("int_val", "half_val") else listed_as
+        values = np.array(listed, stored).astype(listed_as, copy=False).view(dtype)
     if len(values) > size > 0:
         raise ValueError(f"a tensor of shape {dims} has {len(values)} values")
     if len(values) == 0:

@@ -12,10 +12,9 @@ from loopwise.graph.graphdef.files import save_message
 from loopwise.graph.graphdef.reading import SCALAR_PLACEHOLDERS
 from loopwise.graph.graphdef.schema import Message, new
 from loopwise.graph.nodes import Network, Node
+from loopwise.graph.operations.registry import OPERATIONS
 
-# TensorFlow refuses an op in a file that is as new as the version that retired it. So files claim
-# the oldest version that has scalar placeholders, or an older one for the sake of these ops.
-_RETIRED = {"TopK": 7, "BatchNormWithGlobalNormalization": 9, "TensorArray": 16}
+_RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization", "TensorArray", "TopK"})
 
 
 def write(graph: Network, path: str | os.PathLike[str]) -> None:
@@ -25,8 +24,7 @@ def write(graph: Network, path: str | os.PathLike[str]) -> None:
         for node in nodes:
             _encode_node(node, message.node.add())
         _add_functions(nodes, message)
-        retired = (_RETIRED[x.op] - 1 for x in nodes if x.op in _RETIRED)
-        message.versions.producer = min(retired, default=SCALAR_PLACEHOLDERS)
+        _set_version(message)
         save_message(message, Path(path))
     except ValueError as error:
         raise ValueError(f"cannot save {os.fspath(path)!r}: {error}") from None
@@ -45,6 +43,19 @@ def _encode_node(node: Node, message: Message) -> None:
                 encode(value, message.attr[name])
         except (TypeError, ValueError) as error:
             raise ValueError(f"attribute {name!r} of node {node.name!r}: {error}") from None
+
+
+def _set_version(message: Message) -> None:
+    """TensorFlow refuses an op in a file that is as new as the version that retired it.
+
+    So a file claims the first version that has scalar placeholders, unless it may hold an op that
+    is older still. Its placeholders then need their shapes noted a second time.
+    """
+    is_old = any(x.op in _RETIRED_EARLY or x.op not in OPERATIONS for x in message.node)
+    message.versions.producer = 1 if is_old else SCALAR_PLACEHOLDERS
+    for node in message.node if is_old else ():
+        if node.op == "Placeholder" and "shape" in node.attr:
+            node.attr["_output_shapes"].list.shape.append(node.attr["shape"].shape)
 
 
 def _add_functions(nodes: Iterable[Node], message: Message) -> None:

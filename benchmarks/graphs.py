@@ -1,0 +1,96 @@
+"""Dataflow graphs: a long scalar loop beside TensorFlow's executor, and the cost of large files.
+
+TensorFlow runs the very file that loopwise saved. Every result is checked against plain Python.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import loopwise as lw
+from benchmarks.timing import best_seconds, table, timed
+
+
+def step(i, x):
+    return i + 1, x * 0.999 + 1.0
+
+
+def scalar_loop():
+    graph = lw.graph.Graph()
+    trips = graph.placeholder(np.int64, name="trips")
+    start = [graph.constant(np.int64(0)), graph.constant(np.float64(0))]
+    return graph, graph.while_loop(lambda i, x: i < trips, step, start)[1].name
+
+
+def tensorflow_session(path):
+    import tensorflow as tf
+
+    message = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+    with tf.Graph().as_default() as graph:
+        tf.import_graph_def(message, name="")
+    return tf.compat.v1.Session(graph=graph)
+
+
+def compare_engines(trips, folder):
+    graph, result = scalar_loop()
+    graph.save(folder / "loop.pb")
+    session, feeds = tensorflow_session(folder / "loop.pb"), {"trips:0": trips}
+    calls = {
+        "TensorFlow": lambda: session.run([result], feeds),
+        "dataflow": lambda: graph.run([result], feeds, engine="dataflow"),
+        "native": lambda: graph.run([result], feeds, engine="native"),
+    }
+    state = 0, 0.0
+    for _ in range(trips):
+        state = step(*state)
+    seconds = {}
+    for name, call in calls.items():
+        np.testing.assert_allclose(call(), [state[1]], rtol=1e-12)
+        seconds[name] = best_seconds(call, budget=3)
+    peer = seconds["TensorFlow"]
+    rows = [(name, x * 1e3, x / peer, peer / x) for name, x in seconds.items()]
+    print(table((f"{trips:,} trips", "ms", "times slower", "times faster"), rows))
+
+
+def save_chain(nodes, path):
+    """A chain of additions, each with a constant of its own. Returns the last node's name."""
+    graph = lw.graph.Graph()
+    total = graph.placeholder(np.float64, name="x")
+    for k in range(nodes // 2):
+        total = graph.add("AddV2", [total, graph.constant(np.float64(k))]).outputs[0]
+    graph.save(path)
+    return total.name
+
+
+def load_and_run(nodes, path, result):
+    graph, loading = timed(lambda: lw.graph.load(path))
+    (total,), running = timed(lambda: graph.run([result], {"x:0": 0.5}, engine="dataflow"))
+    np.testing.assert_equal(total, 0.5 + sum(range(nodes // 2)))
+    return loading, running
+
+
+def measure_scaling(sizes, folder):
+    rows = []
+    for nodes in sizes:
+        path = folder / f"chain{nodes}.pb"
+        result = save_chain(nodes, path)
+        loading, running = min((load_and_run(nodes, path, result) for _ in range(3)), key=sum)
+        rows.append((f"{nodes:,}", loading * 1e3, running * 1e3, (loading + running) / nodes * 1e6))
+    print(table(("Nodes", "load, ms", "first run, ms", "both, µs a node"), rows))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trips", type=int, default=100_000)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[10_000, 100_000])
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        measure_scaling(flags.nodes, Path(folder))
+        print()
+        compare_engines(flags.trips, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

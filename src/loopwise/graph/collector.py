@@ -1,0 +1,17 @@
+"""Holding back the garbage collector while a large graph is built up."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def collection_paused() -> Iterator[None]:
+    """Otherwise it scans the growing graph again and again, and time grows faster than size."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
