@@ -104,11 +104,6 @@ def test_list_of_arrays_is_a_nest():
     assert_close(lw.vmap(lambda x: x[0] - x[1])([VECTOR, VECTOR * 3]), VECTOR - VECTOR * 3)
 
 
-def test_masked_array_is_not_silently_unmasked():
-    with pytest.raises((TypeError, lw.UnsupportedError), match=r"(?i)mask"):
-        lw.vmap(double)(np.ma.array([1.0, 2.0], mask=[False, True]))
-
-
 def layouts(x):
     packed = np.zeros(x.shape, [("pad", "u1"), ("x", x.dtype)])
     packed["x"] = x

@@ -167,6 +167,17 @@ def test_no_false_alarms_at_kinks_jumps_and_changes_of_trip_count():
     assert lw.check(lw.vmap(lw.grad(bisect)), XS[:3]).undecided == 3
 
 
+def test_inputs_close_by_may_never_end():
+    def countdown(x):
+        total = 0.0
+        while x != 0:
+            total, x = total + x, x - 1
+        return total
+
+    report = lw.check(countdown, [0.0, 3.0])
+    assert (report.examples, report.undecided) == (2, 2)
+
+
 def test_function_without_a_derivative_says_so():
     report = lw.check(lw.custom_jvp(root), XS)
     assert report.examples == 12 and "defjvp" in str(report)

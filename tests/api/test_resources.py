@@ -1,17 +1,20 @@
 """Threads, processes and memory."""
 
 import concurrent.futures
+import gc
 import multiprocessing
 import signal
 import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import loopwise as lw
+from loopwise.api import dispatch
 from tests.api.isolated import PATIENCE, isolated
 from tests.oracle import assert_close, assert_same
 
@@ -73,6 +76,22 @@ def test_calls_and_compilations_from_many_threads():
 
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(24)))
+
+
+def test_racing_first_calls_compile_once(monkeypatch):
+    def first_call(k):
+        barrier.wait()
+        return mapped(np.full(100, float(k)))
+
+    translations, translate = [], dispatch.frontend.translate
+    monkeypatch.setattr(
+        dispatch.frontend, "translate", lambda *call: translations.append(1) or translate(*call)
+    )
+    barrier, mapped = threading.Barrier(6), lw.vmap(lambda x: x + 1)
+    with concurrent.futures.ThreadPoolExecutor(6) as pool:
+        for k, result in enumerate(pool.map(first_call, range(6))):
+            assert_close(result, np.full(100, k + 1.0))
+    assert len(translations) == 1
 
 
 @posix
@@ -178,3 +197,27 @@ def test_calls_do_not_leak_even_when_they_fail():
     before = peak_megabytes()
     calls(200)
     assert peak_megabytes() - before < 20
+
+
+def test_calls_and_compilations_leave_no_objects_behind(monkeypatch):
+    def objects_after(labels):
+        for label in labels:
+            mapped(np.ones(3), str(label))
+        gc.collect()
+        return len(gc.get_objects())
+
+    monkeypatch.setattr(dispatch, "VARIANTS", 2)
+    mapped = lw.vmap(lambda x, label: x + len(label), (0, None))
+    before = objects_after(range(4))
+    assert objects_after([*range(4, 14), *[0] * 2000]) - before < 50
+
+
+def test_compilations_keep_no_arrays_alive():
+    def call():
+        xs, table = np.arange(3), np.ones(100)
+        lw.vmap(lambda k: table[k])(xs)
+        return weakref.ref(xs), weakref.ref(table)
+
+    references = call()
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]

@@ -6,6 +6,7 @@ value, a unit) is refused and never dropped. Labels are dropped: arguments go by
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -14,15 +15,15 @@ from numpy.typing import NDArray
 
 from loopwise import frontend
 from loopwise.api import lazy
+from loopwise.backends.cuda import device
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import captures, containers
 
 READY = frozenset({np.ndarray, float, int, bool, np.float64, np.int64, str, type(None)})
 """The commonest types that need no conversion."""
 
-_HOST_DEVICES = {1, 3, 11}
-"""DLPack's codes for main memory, plain or pinned."""
-_CUDA_DEVICES = {2, 13}
+_CPU, _CUDA, _CUDA_PINNED, _ROCM_PINNED, _CUDA_MANAGED = 1, 2, 3, 11, 13
+"""DLPack's codes for kinds of memory."""
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 
 
@@ -42,7 +43,7 @@ def convert(backend: str, axis: Any, x: Any) -> Any:
     if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):
         return np.stack([convert(backend, axis, column) for _, column in x.items()], axis=1)
     if _is_on_device(x, backend):
-        return x
+        return device.adopt(x)
     if any(hasattr(type(x), name) or name in getattr(x, "__dict__", ()) for name in _PROTOCOLS):
         _require_bare(x)
         return np.asanyarray(x)  # It may be a masked array, for the front end to refuse.
@@ -71,17 +72,16 @@ def _is_from(package: str, x: Any, *classes: str) -> bool:
 
 def _is_on_device(x: Any, backend: str) -> bool:
     """Whether `x` is in a GPU's memory. If so, `backend` must be able to read it there."""
-    if hasattr(type(x), "__dlpack_device__") and not hasattr(x, "null_count"):
+    device = _CUDA if hasattr(x, "__cuda_array_interface__") else _CPU
+    with contextlib.suppress(AttributeError, TypeError):  # Arrow will not say, if there are nulls.
         device = int(x.__dlpack_device__()[0])
-        if device in _HOST_DEVICES:
-            return False
-        if device not in _CUDA_DEVICES:
-            raise TypeError(
-                f"an argument ({type(x).__name__}) is on a device of DLPack type {device}, "
-                "which no back end can read; copy it to main memory"
-            )
-    elif not hasattr(x, "__cuda_array_interface__"):
+    if device in (_CPU, _CUDA_PINNED, _ROCM_PINNED):
         return False
+    if device not in (_CUDA, _CUDA_MANAGED):
+        raise TypeError(
+            f"an argument ({type(x).__name__}) is on a device of DLPack type {device}, "
+            "which no back end can read; copy it to main memory"
+        )
     if backend != "cuda":
         raise TypeError(
             f"an argument ({type(x).__name__}) is on a CUDA device; "

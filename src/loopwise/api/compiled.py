@@ -9,7 +9,7 @@ import inspect
 import itertools
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 from loopwise import frontend
 from loopwise.api import arguments, dispatch, lazy, parameters
@@ -46,12 +46,12 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
 
 class Transformation(Protocol[P]):
     @overload
-    def __call__(self, fn: Function, /, *args: P.args, **kwargs: P.kwargs) -> Function: ...
-    @overload
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Function: ...
+    @overload
+    def __call__(self, **settings: Any) -> Callable[[Function], Function]: ...
 
 
-def transformation(make: Callable[Concatenate[Function, P], Function]) -> Transformation[P]:
+def transformation(make: Callable[P, Function]) -> Transformation[P]:
     """Let `make` be called with keywords and no function, to give a decorator."""
 
     @functools.wraps(make)

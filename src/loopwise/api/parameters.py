@@ -4,19 +4,19 @@ Both count the function's parameters as its `def` lists them, whether an argumen
 position or by keyword. A method is a function whose first parameter is `self` or `cls`. That is
 parameter 0, but is passed over where it could not be mapped or differentiated.
 
-All this works on real values and on stand-ins alike.
+`axes` and `argnums_of` work on real values and on stand-ins alike.
 """
 
 from __future__ import annotations
 
 import inspect
-import itertools
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from loopwise import frontend
-from loopwise.frontend import calls, containers, mapping, shapes
+from loopwise.api import plain
+from loopwise.frontend import calls, containers, mapping, shapes, values
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -39,25 +39,37 @@ def _is_method(names: Sequence[str], args: Sequence[Any]) -> bool:
     return bool(names and args) and names[0] in ("self", "cls")
 
 
+def _mapped_leaves(axes: Any, nest: Any) -> list[Any]:
+    return [x for _, x in plain.mapped(axes, nest)]
+
+
 def _is_batch(x: Any) -> bool:
     """Whether `x` is an array or a nest of them, such as a dataclass of columns."""
-    found: list[Any] = []
-    mapping.per_leaf(0, x, lambda _, leaf: found.append(leaf), "in_axes")
-    return bool(found) and all(isinstance(y, list | range) or getattr(y, "ndim", 0) for y in found)
+    leaves = _mapped_leaves(0, x)
+    return bool(leaves) and all(
+        isinstance(y, list | range) or getattr(y, "ndim", 0) for y in leaves
+    )
+
+
+def has_no_axis(x: Any) -> bool:
+    """Whether `x` holds only such things as numbers, strings and functions."""
+    return all(
+        values.is_number(y) or isinstance(y, str) or callable(y) or getattr(y, "ndim", None) == 0
+        for y in _mapped_leaves(0, x)
+    )
 
 
 def axes(fn: Any, in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """The axes of `args` and those of `kwargs`."""
-    names = names_of(fn)
+    """The axes of `args` and those of `kwargs`. A misfit is left for `per_leaf` to report."""
+    names, positional = names_of(fn), in_axes
+    by_name = {name: None if has_no_axis(x) else 0 for name, x in kwargs.items()}
     if not isinstance(in_axes, tuple | list):
         if _is_method(names, args) and not _is_batch(args[0]):
-            return (None, *[in_axes] * (len(args) - 1)), 0
-        return in_axes, 0
-    each = tuple(in_axes)
-    if not len(args) <= len(each) <= max(len(names), len(args)):
-        return in_axes, 0  # A misfit, which is reported as the user wrote it.
-    by_name = dict(zip(names, each, strict=False))
-    return each[: len(args)], {name: by_name.get(name, 0) for name in kwargs}
+            positional = None, *[in_axes] * (len(args) - 1)
+    elif len(args) < len(in_axes) <= len(names):
+        positional = tuple(in_axes[: len(args)])
+        by_name.update(pair for pair in zip(names, in_axes, strict=False) if pair[0] in kwargs)
+    return positional, by_name
 
 
 def argnums_of(fn: Any, argnums: Any, args: Sequence[Any]) -> Any:
@@ -65,7 +77,10 @@ def argnums_of(fn: Any, argnums: Any, args: Sequence[Any]) -> Any:
     return 1 if skips_self and not containers.nest_contents(args[0]) else argnums
 
 
-def by_position(
+# In a compilation
+
+
+def _by_position(
     fn: Any, argnums: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     """The same call, with the keyword arguments that `argnums` names moved to their positions."""
@@ -74,25 +89,38 @@ def by_position(
     if not late or not all(k < len(names) and names[k] in kwargs for k in late):
         return fn, args, kwargs
     moved = names[len(args) : max(late) + 1]
-    call = frontend.call if frontend.tracing() else lambda f, /, *xs, **named: f(*xs, **named)
 
     def as_written(*given: Any, **rest: Any) -> Any:
         pairs = zip(moved, given[len(args) :], strict=True)
-        named = dict(itertools.compress(pairs, (name in kwargs for name in moved)))
-        return call(fn, *given[: len(args)], **named, **rest)
+        named = {name: x for name, x in pairs if name in kwargs}
+        return frontend.call(fn, *given[: len(args)], **named, **rest)
 
     rest = {name: x for name, x in kwargs.items() if name not in moved}
     return as_written, (*args, *map(kwargs.get, moved)), rest
-
-
-# In a compilation
 
 
 def vmap(fn: Any, in_axes: Any, out_axes: Any, masked: bool, /, *args: Any, **kwargs: Any) -> Any:
     def spread(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return frontend.call(fn, *args, **kwargs)
 
-    return mapping.vmap(spread, axes(fn, in_axes, args, kwargs), out_axes, masked, args, kwargs)
+    chosen = axes(fn, in_axes, args, kwargs)
+    _require_arrays(names_of(fn), chosen[0], args)
+    return mapping.vmap(spread, chosen, out_axes, masked, args, kwargs)
+
+
+def _require_arrays(names: Sequence[str], in_axes: Any, args: tuple[Any, ...]) -> None:
+    """The commonest slip is to leave out the None for a shared argument."""
+    each = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
+    if len(each) != len(args):
+        return
+    for k, (axis, x) in enumerate(zip(each, args, strict=True)):
+        if any(map(values.is_number, _mapped_leaves(axis, x))):
+            fixed = tuple(None if has_no_axis(y) else a for a, y in zip(each, args, strict=True))
+            raise ValueError(
+                f"in_axes maps over a number, which has 0 axes, in the argument "
+                f"{f'`{names[k]}`' if k < len(names) else k}; give None to share a value"
+                + (f", as in in_axes={fixed}" if fixed[k] is None and len(args) > 1 else "")
+            )
 
 
 def derivative(
@@ -106,5 +134,5 @@ def derivative(
 ) -> Any:
     """`transform` is one of the front end's, which take their arguments in this order."""
     argnums = argnums_of(fn, shapes.static(argnums), args)
-    fn, args, kwargs = by_position(fn, argnums, args, kwargs)
+    fn, args, kwargs = _by_position(fn, argnums, args, kwargs)
     return transform(fn, argnums, *settings, *args, **kwargs)

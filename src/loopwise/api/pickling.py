@@ -12,12 +12,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import importlib
-import linecache
 import types
-from collections.abc import Iterator
 from typing import Any, Self
+
+from loopwise.api import sources
 
 _TAGS = ("_name_tag", "_state_tag")
 
@@ -36,7 +35,7 @@ class Portable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         attributes = self._attributes()
-        state = {"attributes": attributes, "cells": _cells(attributes)}
+        state = {"attributes": attributes, "sources": sources.note(attributes, (Portable, Local))}
         if _named(self.__module__, getattr(self, "__qualname__", "")) is not self:
             return object.__new__, (type(self),), types.SimpleNamespace(**state)
         vars(self._state_tag).update(state)
@@ -44,7 +43,7 @@ class Portable:
 
     def __setstate__(self, state: Any) -> None:
         if not vars(self):
-            linecache.cache.update(state.cells)
+            sources.restore(state.sources, state.attributes, (Portable, Local))
             self._restore(state.attributes)
 
     @property
@@ -59,7 +58,8 @@ class Portable:
         def tag() -> None:
             pass
 
-        tag.__module__, tag.__qualname__ = self.__module__, f"{vars(self)['__qualname__']}.{name}"
+        tag.__module__ = self.__module__
+        tag.__qualname__ = f"{getattr(self, '__qualname__', '')}.{name}"
         return vars(self).setdefault(name, tag)
 
 
@@ -87,34 +87,3 @@ class Local:
 
     def __deepcopy__(self, memo: Any) -> Any:
         return self.value
-
-
-def _cells(root: Any) -> dict[str, Any]:
-    """The notebook cells that define the functions in `root`: a receiver has no file to read."""
-    files = {function.__code__.co_filename for function in _notebook_functions(root)}
-    entries: dict[str, Any] = {file: linecache.cache.get(file, ()) for file in sorted(files)}
-    return {file: entry for file, entry in entries.items() if entry[1:2] == (None,)}
-
-
-def _notebook_functions(root: Any) -> Iterator[types.FunctionType]:
-    seen, pending = {}, [root]
-    while pending:
-        x = pending.pop()
-        imported = isinstance(x, type) and x.__module__ != "__main__"
-        if id(x) in seen or imported or isinstance(x, types.ModuleType | Portable | Local):
-            continue
-        seen[id(x)] = x
-        if not isinstance(x, types.FunctionType):
-            pending += gc.get_referents(x)
-            continue
-        pending += x.__closure__, x.__defaults__, x.__kwdefaults__
-        if x.__globals__.get("__name__") == "__main__":
-            pending += map(x.__globals__.get, _global_names(x.__code__))
-            yield x
-
-
-def _global_names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _global_names(inner)

@@ -43,10 +43,10 @@ def stack(results: Iterable[Any]) -> Any:
     return with_leaves(rows[0], (None if ys[0] is None else np.stack(ys) for ys in columns))
 
 
-def mapped(axes: Any, call: Call) -> list[tuple[Any, Any]]:
+def mapped(axes: Any, nest: Any) -> list[tuple[Any, Any]]:
     """The axis and the array, for each leaf that is mapped."""
     found: list[tuple[Any, Any]] = []
-    mapping.per_leaf(axes, call, lambda axis, x: found.append((axis, x)), "in_axes")
+    mapping.per_leaf(axes, nest, lambda axis, x: found.append((axis, x)), "in_axes")
     return [(axis, x) for axis, x in found if axis is not None]
 
 

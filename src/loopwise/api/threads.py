@@ -16,10 +16,7 @@ from pathlib import Path, PurePosixPath
 
 
 def default_count() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        cpus = len(os.sched_getaffinity(0))
-    else:
-        cpus = os.cpu_count() or 1
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cpus, _limit(os.environ.get("OMP_NUM_THREADS", "")) or cpus)
 
 

@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.api import arguments, parameters
+from loopwise.api import parameters
 from loopwise.api.compiled import Compiled, Origin, boundary, transformation
 from loopwise.api.options import Options
 from loopwise.frontend import containers, mapping
-
-as_array = functools.partial(arguments.convert, "native")
 
 
 @transformation
@@ -31,7 +29,8 @@ def vmap(
 
     `in_axes` is the axis that holds the examples, or None for a value that they share. It is one
     for all positional arguments, or a nest that matches the parameters as far as it goes. Keyword
-    arguments that it does not cover use axis 0. `out_axes` places the examples' axis in the results.
+    arguments that it does not cover use axis 0, or are shared if they hold no array. `out_axes`
+    places the examples' axis in the results in the same way.
     """
     settings = Options.parse(options)
     traced = functools.partial(parameters.vmap, fn, in_axes, out_axes, settings.masked)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -9,18 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.api import arguments, lazy, plain
-from loopwise.api.checking import oracle, slopes, values
+from loopwise.api import lazy, parameters, plain
+from loopwise.api.checking import oracle, paths, slopes, values
 from loopwise.api.checking.report import Difference, Report
 from loopwise.api.compiled import Compiled, boundary
 from loopwise.api.plain import Call
 from loopwise.api.transformations import jit, vmap
-from loopwise.frontend import containers, mapping
+from loopwise.frontend import containers
 
 SAMPLE = 200
 """About how many examples are compared. A smaller batch is compared whole."""
 SEARCH = 2000
 """If an example up to this one differs, all before it are compared too."""
+NUDGES = 32
+"""The runs that measure how far rounding alone can move a result."""
 SCANNED = 10**7
 """An argument with more elements is not searched for its extremes."""
 
@@ -36,32 +39,22 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     `inputs`, `keywords`, `compiled` and `expected`.
     """
     if isinstance(fn, types.MethodType) and isinstance(fn.__func__, Compiled):
-        fn, args = fn.__func__, (fn.__self__, *args)
-    if not isinstance(fn, Compiled):
-        fn, args, kwargs = _mapped(fn, args, kwargs)
-    call = fn._arguments(args, kwargs)
+        args, fn = (fn.__self__, *args), fn.__func__
+    compiled = fn if isinstance(fn, Compiled) else _compiled(fn, (args, kwargs))
+    call = compiled._arguments(args, kwargs)
     if any(map(lazy.is_dask, containers.leaves(call))):
         raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
-    subject = _Whole(fn, call) if fn._axes(*call) is None else _Batch(fn, call)
+    subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
     subject.check()
     return subject.report
 
 
-def _mapped(
-    fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    def axes(nest: Any) -> Any:
-        return mapping.per_leaf(0, nest, axis, "in_axes")
-
-    def axis(_: int, x: Any) -> int | None:
-        return 0 if getattr(arguments.convert("native", 0, x), "ndim", 0) else None
-
-    shared = {name: x for name, x in kwargs.items() if 0 not in containers.leaves(axes(x))}
-    if len(shared) == len(kwargs) and 0 not in containers.leaves(axes(args)):
-        return jit(fn), args, kwargs
-    fn = functools.partial(fn, **shared) if shared else fn
-    in_axes = axes(args) if None in containers.leaves(axes(args)) else 0
-    return vmap(fn, in_axes), args, {k: x for k, x in kwargs.items() if k not in shared}
+def _compiled(fn: Any, call: Call) -> Any:
+    """`fn`, mapped over the arguments that have examples."""
+    if parameters.has_no_axis(call):
+        return jit(fn)
+    shared = [parameters.has_no_axis(x) for x in call[0]]
+    return vmap(fn, tuple(None if is_shared else 0 for is_shared in shared) if any(shared) else 0)
 
 
 class _Whole:
@@ -123,8 +116,12 @@ class _Whole:
                 return x
             return slopes.like(x, x + np.spacing(x) * random.integers(-4, 5, np.shape(x)))
 
-        random = np.random.default_rng(0)
-        found = (oracle.outcome(self.fn, containers.map_leaves(nudge, call)) for _ in range(32))
+        random, found = np.random.default_rng(0), []
+        budget = paths.budget_near(functools.partial(oracle.outcome, self.fn, call))
+        for _ in range(NUDGES):
+            run = functools.partial(oracle.outcome, self.fn, containers.map_leaves(nudge, call))
+            with contextlib.suppress(TimeoutError):
+                found.append(paths.Watch(budget).run(run))
         return [x for x in found if not isinstance(x, Exception)]
 
 

@@ -122,7 +122,7 @@ class _Derivative:
         if report:
             claim = Claim(_floats(self.chosen), self._values, self._slopes)
             try:
-                claim.verify(report, _floats(returned[0] if self.has_aux else returned))
+                claim.verify(report, self._differentiated(returned))
             except Difference as difference:
                 raise _Found(difference) from None
         returned = containers.map_leaves(_as_numpy, returned)
@@ -142,8 +142,12 @@ class _Derivative:
         return tuple(args), kwargs
 
     def _values(self, point: Leaves) -> Leaves:
-        returned = _result(self.compiled.__wrapped__, self._at(point))
-        return _floats(returned[0] if self.has_aux else returned)
+        return self._differentiated(_result(self.compiled.__wrapped__, self._at(point)))
+
+    def _differentiated(self, returned: Any) -> Leaves:
+        """A path may give an integer, such as 0, where the compiled function has a float."""
+        leaves = containers.leaves(returned[0] if self.has_aux else returned)
+        return [y if is_float(y) else np.asarray(y, float) for y in leaves if y is not None]
 
     def _slopes(self, point: Leaves, direction: Leaves) -> Leaves:
         blocks = _floats(self._derivative(self._at(point)))

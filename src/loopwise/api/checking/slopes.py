@@ -53,8 +53,9 @@ class Claim:
         """`results` are the `values` at the `point`."""
         if not any(map(np.size, results)):
             return
+        budget = paths.budget_near(lambda: self.values(self.point))
         for name, direction in _directions(self.point):
-            line = _Line(self, self.point, direction, results)
+            line = _Line(self, self.point, direction, results, budget)
             if line.is_plainly_right():
                 report.derivatives += 1
             elif line.is_wrong() and any(line.shifted(t).is_wrong() for t in (3e-4, -3e-4)):
@@ -68,24 +69,23 @@ class Claim:
 
 def _directions(point: Leaves) -> Iterator[tuple[str, Leaves]]:
     """Unit steps in single numbers, or random ones of the numbers' own sizes in whole arrays."""
-    few = sum(map(np.size, point)) <= DIRECTIONS
-    random = np.random.default_rng(0)
     zeros = [np.zeros(np.shape(x)) for x in point]
-    groups = np.array_split(np.arange(len(point)), max(1, min(len(point), DIRECTIONS)))
-    for group in ([k for k in group if zeros[k].size] for group in groups):
-        if group and few:
-            for k, index in ((k, index) for k in group for index in np.ndindex(zeros[k].shape)):
-                unit = zeros[k].copy()
+    if sum(x.size for x in zeros) <= DIRECTIONS:
+        for k, zero in enumerate(zeros):
+            for index in np.ndindex(zero.shape):
+                unit = zero.copy()
                 unit[index] = 1
-                where = f"{list(index)}" if index else ""
-                yield f"by float input {k}{where}", [*zeros[:k], unit, *zeros[k + 1 :]]
-        elif group:
-            direction = list(zeros)
-            for k in group:
-                shape = zeros[k].shape
-                weights = random.uniform(0.5, 1, shape) * random.choice([-1, 1], shape)
-                direction[k] = np.asarray(weights * _size(point[k]))
-            yield f"in a random direction of float input {', '.join(map(str, group))}", direction
+                yield f"by float input {k}{list(index) or ''}", [*zeros[:k], unit, *zeros[k + 1 :]]
+        return
+    random = np.random.default_rng(0)
+    filled = [k for k, zero in enumerate(zeros) if zero.size]
+    for group in np.array_split(filled, min(len(filled), DIRECTIONS)):
+        direction = list(zeros)
+        for k in group:
+            shape = zeros[k].shape
+            weights = random.uniform(0.5, 1, shape) * random.choice([-1, 1], shape)
+            direction[k] = np.asarray(weights * _size(point[k]))
+        yield f"in a random direction of float input {', '.join(map(str, group))}", direction
 
 
 def _size(x: Any) -> Vector:
@@ -108,9 +108,19 @@ def like(model: Any, x: Any) -> Any:
 class _Line:
     """A claim along one direction. The plain function gets float64, whatever the inputs are."""
 
-    def __init__(self, claim: Claim, point: Leaves, direction: Leaves, results: Leaves) -> None:
-        self.claim, self.point, self.direction, self.results = claim, point, direction, results
-        self.claimed = _flat(claim.slopes(point, direction))
+    def __init__(
+        self, claim: Claim, point: Leaves, direction: Leaves, results: Leaves, budget: int
+    ) -> None:
+        self.claim, self.point, self.direction = claim, point, direction
+        self.results, self.budget = results, budget
+        self.raises = False
+        """Whether compiled code fails here, which makes no claim about the slope."""
+        try:
+            self.claimed = _flat(claim.slopes(point, direction))
+        except Exception as error:
+            if not hasattr(error, "example"):
+                raise
+            self.claimed, self.raises = _flat(results) * np.nan, True
         self.unit = 1 / max(
             np.max(np.abs(v) / _size(x), initial=0) for x, v in zip(point, direction, strict=True)
         )
@@ -127,7 +137,7 @@ class _Line:
 
     def shifted(self, t: float) -> _Line:
         point = list(map(like, self.point, self._moved(t)))
-        return _Line(self.claim, point, self.direction, self.results)
+        return _Line(self.claim, point, self.direction, self.results, self.budget)
 
     def shaped(self, flat: Vector) -> Any:
         parts = zip(self._split(flat), self.results, strict=True)
@@ -137,15 +147,16 @@ class _Line:
     def _split(self, flat: Vector) -> list[Vector]:
         return np.split(flat, np.cumsum([np.size(x) for x in self.results[:-1]], dtype=int))
 
-    def _at(self, t: float) -> Vector:
-        """NaNs outside the function's domain."""
+    def _at(self, t: float, on_one_path: bool = False) -> tuple[Vector, int]:
+        """The values, which are NaNs outside the function's domain, and the path to them."""
+        watch, point = paths.Watch(self.budget, on_one_path), self._moved(t)
         try:
-            found = self.claim.values(self._moved(t))
+            found = watch.run(lambda: self.claim.values(point))
             flat = _flat(found).reshape(self.claimed.shape)
         except Exception:
-            return np.full_like(self.claimed, np.nan)
+            return np.full_like(self.claimed, np.nan), watch.path
         self.rounding = _epsilon(found)
-        return flat
+        return flat, watch.path
 
     def _allowance(self, slope: Vector) -> Vector:
         sizes = np.abs(np.where(np.isfinite(slope), slope, 0))
@@ -154,7 +165,7 @@ class _Line:
 
     def is_plainly_right(self) -> bool:
         step = STEPS[1]
-        slope = (self._at(step) - self._at(-step)) / (2 * step * self.unit)
+        slope = (self._at(step)[0] - self._at(-step)[0]) / (2 * step * self.unit)
         return bool(np.all(np.abs(slope - self.claimed) <= self._allowance(slope)))
 
     def is_right(self) -> bool:
@@ -163,7 +174,7 @@ class _Line:
         return bool(np.all(np.abs(slope - self.claimed) <= allowance + np.fmin(error, allowance)))
 
     def is_wrong(self) -> bool:
-        return all(
+        return not self.raises and all(
             np.any(
                 np.isfinite(error)
                 & ~(np.abs(slope - self.claimed) <= self._allowance(slope) + 10 * error)
@@ -172,15 +183,12 @@ class _Line:
         )
 
     def _estimate(self, on_one_path: bool) -> _Estimate:
-        def at(t: float) -> tuple[Vector, object]:
-            return paths.record(lambda: self._at(t)) if on_one_path else (self._at(t), None)
-
-        middle, path = at(0)
+        middle, path = self._at(0, on_one_path)
         best = _Estimate(np.full_like(middle, np.nan), np.full_like(middle, np.inf))
         varies = np.zeros(middle.shape, bool)
         for step in STEPS:
             offsets = step * np.array([1, -1, 1 / np.e, -1 / np.e])
-            samples, taken = zip(*map(at, offsets), strict=True)
+            samples, taken = zip(*(self._at(t, on_one_path) for t in offsets), strict=True)
             sides = (np.array(samples) - middle) / (offsets[:, None] * self.unit)
             slope, error = self._from_sides(sides, np.abs(middle), step)
             flat = ~sides.any(0)  # Below the resolution of a solver, if a longer step saw a slope.
