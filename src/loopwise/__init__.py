@@ -15,6 +15,7 @@ from loopwise.api.derivatives import (
     value_and_grad,
     vjp,
 )
+from loopwise.api.explanation import explain
 from loopwise.api.transformations import for_loop, jit, pfor, vmap
 from loopwise.errors import UnsupportedError
 
@@ -23,6 +24,7 @@ __all__ = [
     "check",
     "cond",
     "custom_jvp",
+    "explain",
     "for_each_index",
     "for_loop",
     "grad",

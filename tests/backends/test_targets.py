@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import loopwise as lw
+from loopwise.backends.llvm.target import Target, host
 from loopwise.backends.native import Executable
-from loopwise.backends.native.target import Target, host
 from tests.ir.building import translate
 from tests.oracle import assert_close
 

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import loopwise as lw
 from loopwise import ops
-from loopwise.transforms.batch import batch, prefers_batch
+from loopwise.transforms.batch import batch, batch_preference
 from tests.api.isolated import isolated
 from tests.ir.building import names, translate
 from tests.oracle import assert_close, assert_same, assert_same_error, leaves, plain_loop
@@ -266,7 +266,7 @@ def test_per_example_gradients_leave_no_pfor(network):
 def test_batch_is_preferred_only_for_work_on_large_arrays(fn, length, expected):
     body = mapped_ir(fn, normal(50, length), normal(length, length)).body
     (pfor,) = (op for op in body.walk() if op.primitive is ops.pfor)
-    assert prefers_batch(pfor) is expected
+    assert batch_preference(pfor) is expected
 
 
 def ragged_result(options):

@@ -13,6 +13,7 @@ from loopwise import frontend
 from loopwise.api.options import Options
 from loopwise.api.pipeline import Runner, build, compiling
 from loopwise.api.progress import Bar
+from loopwise.backends.cuda import device
 from loopwise.backends.progress import listening
 from loopwise.frontend import History, Translation
 
@@ -91,7 +92,16 @@ def _runner(translation: Translation, options: Options) -> Runner:
     function = translation.function
     if (symbol := translation.symbol) is not None:
         return lambda arguments, _: symbol.apply(function, arguments)
-    if options.executor is not None or translation.executor is not None:
+    sharded = options.executor is not None or translation.executor is not None
+    if options.backend == "cuda":
+        if sharded:
+            raise ValueError('backend="cuda" uses the GPU of this process, and takes no executor')
+        from loopwise.api import gpu
+
+        return gpu.Offloaded(function, translation.strided, options)
+    if any(map(device.holds, translation.arguments)):
+        raise TypeError('the function reads an array that is on a GPU; pass backend="cuda"')
+    if sharded:
         from loopwise.api import sharding
 
         return sharding.build(translation, options)

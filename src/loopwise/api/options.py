@@ -11,7 +11,7 @@ from loopwise.api.threads import default_count
 from loopwise.frontend import shapes
 
 _CHOICES = {
-    "backend": ("native", "numpy"),
+    "backend": ("native", "numpy", "cuda"),
     "strategy": ("auto", "lanes", "batch"),
     "errors": ("raise", "mask"),
 }

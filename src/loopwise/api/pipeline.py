@@ -12,7 +12,7 @@ from loopwise.api.options import Options
 from loopwise.backends.native import Executable
 from loopwise.backends.numpy import Interpreter
 from loopwise.ir import Function, Op
-from loopwise.transforms.batch import BatchFailure, batch, prefers_batch
+from loopwise.transforms.batch import BatchFailure, batch, batch_preference
 from loopwise.transforms.fastmath import relax
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.nesting import merge_nests
@@ -24,30 +24,49 @@ compiling = threading.RLock()
 """Held while anything compiles: LLVM and the front end's caches are shared."""
 
 
-def build(function: Function, strided: Collection[int], options: Options) -> Runner:
-    native = options.backend == "native"
-
-    def in_batch(pfor: Op) -> bool:
-        if options.strategy == "auto":
-            return not native or prefers_batch(pfor)
+def in_batch(pfor: Op, options: Options) -> bool:
+    if options.strategy != "auto" or options.backend == "cuda":
         return options.strategy == "batch"
+    return options.backend == "numpy" or batch_preference(pfor) is not None
 
+
+class Stages:
+    """A function after the transforms that its options call for."""
+
+    def __init__(self, function: Function, options: Options) -> None:
+        chosen, native = functools.partial(in_batch, options=options), options.backend != "numpy"
+        function = unmask(function, lambda pfor: not native or chosen(pfor))
+        self._unbatched = relax(function) if options.fastmath else function
+        batched = batch(self._unbatched, chosen, Options().thread_count() if native else 1)
+        self.is_batched = batched is not self._unbatched
+        self.first = merge_nests(batched)
+        """What a call runs first. If that is batched and fails, it runs `in_lanes`."""
+
+    @property
+    def in_lanes(self) -> Function:
+        return merge_nests(self._unbatched) if self.is_batched else self.first
+
+
+def build(function: Function, strided: Collection[int], options: Options) -> Runner:
     def load(function: Function) -> Runner:
-        with compiling:
-            function = merge_nests(function)
-            loaded = Executable(function, strided).load() if native else Interpreter(function)
+        native = options.backend == "native"
+        loaded = Executable(function, strided).load() if native else Interpreter(function)
         return lambda arguments, options: loaded(arguments, options.thread_count())
 
-    function = unmask(function, lambda pfor: not native or in_batch(pfor))
-    function = relax(function) if options.fastmath else function
-    batched = batch(function, in_batch, Options().thread_count() if native else 1)
-    if batched is function:
-        return load(function)
-    in_batches, in_order = load(batched), functools.cache(lambda: load(function))
+    with compiling:
+        stages = Stages(function, options)
+        first = load(stages.first)
+    if not stages.is_batched:
+        return first
+
+    @functools.cache
+    def in_lanes() -> Runner:
+        with compiling:
+            return load(stages.in_lanes)
 
     def run(arguments: Sequence[Any], options: Options) -> list[Any]:
         with contextlib.suppress(BatchFailure):
-            return in_batches(arguments, options)
-        return in_order()(arguments, options)  # To raise the lowest failing example's own error.
+            return first(arguments, options)
+        return in_lanes()(arguments, options)  # To raise the lowest failing example's own error.
 
     return run

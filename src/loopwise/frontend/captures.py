@@ -19,7 +19,7 @@ import numpy as np
 from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import containers, limits, values
-from loopwise.frontend.inputs import History, Inputs
+from loopwise.frontend.inputs import History, Inputs, is_on_device
 from loopwise.frontend.state import LimitError
 from loopwise.frontend.symbolic import Length, Symbolic
 from loopwise.frontend.values import Array, Scalar
@@ -92,7 +92,7 @@ class Captures(Inputs):
         if isinstance(x, _PLAIN):
             self.guard(f"{variable} == {self.constant(x.copy() if isinstance(x, set) else x)}")
             return x
-        if isinstance(x, np.ndarray):
+        if isinstance(x, np.ndarray) or is_on_device(x):
             return self._array(variable, x, name, private)
         if id(x) in self.origins and not private and not isinstance(x, tuple):
             self.guard(f"{variable} is {self.origins[id(x)][0]}")
@@ -192,7 +192,8 @@ class Captures(Inputs):
         return param
 
     def _array(self, variable: str, x: Any, name: str, private: bool) -> Array:
-        require_plain_array(x, name)
+        if not is_on_device(x):
+            require_plain_array(x, name)
         dtype = values.supported(x.dtype.newbyteorder("="), name)
         self.guard(f"{variable}.dtype == {self.constant(x.dtype)} and {variable}.ndim == {x.ndim}")
         self.lines.append(f"{variable} = usable({variable})")
@@ -266,6 +267,8 @@ def shared_generator(name: str) -> UnsupportedError:
 
 def _usable(x: Any) -> Any:
     """An array that machine code can read: aligned, in native byte order, in whole strides."""
+    if type(x) is not np.ndarray and is_on_device(x):
+        return x if x.ndim else x.get()
     whole = x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides)
     if whole and x.flags.aligned and x.dtype.isnative:
         return x

@@ -59,7 +59,8 @@ def recipe(x: Any, sent: list[Value], *, bounded: bool = True) -> Maker:
 def _result_recipe(x: Array, sent: list[Value]) -> Maker:
     """A transposed result is transposed in Python, where that needs no copy."""
     whole = x.cell.get()
-    if len(x.steps) == 1 and isinstance(window := x.steps[0], ops.Window):
+    real = not state.current().captures.symbols
+    if real and len(x.steps) == 1 and isinstance(window := x.steps[0], ops.Window):
         order = [step.index(1) if 1 in step else 0 for step in window.steps]
         if sorted(order) == [*range(len(whole.shape))] and window == ops.Window.transposed(
             whole.shape, order

@@ -6,6 +6,7 @@ the compiled code, or None if that code does not apply.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -97,7 +98,10 @@ class Inputs:
         return self._sources[value]
 
     def _is_present(self, param: Value) -> bool:
-        return param in self.inputs and not isinstance(self.inputs[param][1], Symbolic | Length)
+        if param not in self.inputs:
+            return False
+        value = self.inputs[param][1]
+        return not (isinstance(value, Symbolic | Length) or is_on_device(value))
 
     def present_value(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
         """In this call, for a value that has `sources`."""
@@ -191,6 +195,11 @@ class Inputs:
         self.guard(f"{self.inputs[first][0]} == {self.inputs[second][0]}")
         self.fixed[second] = first
         return True
+
+
+def is_on_device(x: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(x, cupy.ndarray)
 
 
 def _same_bits(x: Any, expected: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,16 +72,26 @@ def _cannot_reshape(size: int, shape: tuple[int, ...]) -> ValueError:
     return ValueError(f"cannot reshape array of size {size} into shape ({text})")
 
 
+def _with_unknown_size(sizes: Sequence[Dim], total: Dim) -> list[Dim]:
+    """A negative size, perhaps known only at run time, stands for what the others leave."""
+    unknown = [ops.less(ops.as_value(size), 0) for size in sizes]
+    count = dims.dot([ops.cast(flag, ir.INDEX) for flag in unknown], [1] * len(sizes))
+    failures.require(
+        ops.less(ops.as_value(count), 2),
+        lambda: ValueError("can only specify one unknown dimension"),
+    )
+    given = [ops.as_value(dims.minimum(dims.maximum(size, 0), ir.MAX_LENGTH)) for size in sizes]
+    pairs = list(zip(unknown, given, strict=True))
+    rest = dims.floor_divide(total, dims.product(ops.as_dim(ops.select(a, 1, b)) for a, b in pairs))
+    return [ops.as_dim(ops.select(a, ops.as_value(rest), b)) for a, b in pairs]
+
+
 @native("numpy.reshape")
 def reshape(a: Any, /, shape: Any, order: Any = "C") -> Array:
     creation.require_row_major(order)
     source, sizes = promotion.as_array(a), creation.as_sizes(shape)
     size, details = dims.product(source.dims), shapes.as_tuple(tuple(sizes))
-    unknown = [k for k, part in enumerate(sizes) if isinstance(part, int) and part < 0]
-    failures.require(len(unknown) < 2, lambda: ValueError("can only specify one unknown dimension"))
-    sizes = [dims.minimum(dims.maximum(part, 0), ir.MAX_LENGTH) for part in sizes]
-    for k in unknown:
-        sizes[k] = dims.floor_divide(size, dims.product(sizes[:k] + sizes[k + 1 :]))
+    sizes = _with_unknown_size(sizes, size)
     shapes.agree(size, dims.product(sizes), _cannot_reshape, values.length(size), details)
     new: Any = tuple(map(state.current().captures.settle, sizes))
     if window := Window.with_unit_axes(source.dims, new):

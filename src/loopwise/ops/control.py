@@ -152,6 +152,16 @@ def counted_loop(
     return loop([as_value(0), *init], test, body, limit.bounds[1])[1:]
 
 
+def repeat(count: Dim, action: Callable[[Value], object]) -> None:
+    """A `counted_loop` with no state."""
+
+    def step(index: Value, state: list[Value]) -> Sequence[Value]:
+        action(index)
+        return state
+
+    counted_loop(count, [], step)
+
+
 def branch(
     test: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
 ) -> Sequence[Value]:

@@ -28,8 +28,8 @@ from loopwise.backends.llvm.text import (
 from loopwise.errors import InternalError
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import Callee, derivatives, memory
-from loopwise.transforms.compact.work import is_rare
 from loopwise.transforms.variance import Variance
+from loopwise.transforms.work import is_rare
 
 
 class Emitter:

@@ -40,6 +40,13 @@ class Site:
         assert self.message
         return self.message.exception(self.decode(words))
 
+    def explain(self, interruption: KeyboardInterrupt, example: int) -> None:
+        """Say that `example` was at this poll."""
+        who = f"example {example}" if self.of_examples else "the compiled function"
+        where = f", in the loop at:\n{self.location}" if self.location else ""
+        interruption.args = interruption.args or (f"{who} was still running{where}",)
+        vars(interruption).setdefault("example", example if self.of_examples else None)
+
 
 class Sites(list[Site]):
     def add(self, site: Site) -> Operand:

@@ -5,9 +5,10 @@ Every name is generated here, so no text of a user's ever reaches LLVM.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,6 +145,16 @@ class Writer:
         """Go to `label` in a rare case, and otherwise carry on."""
         rest = self.label("rest")
         self.branch(test, label, rest, rarely=True)
+        self.begin(rest)
+
+    @contextlib.contextmanager
+    def rarely(self, test: Operand) -> Iterator[None]:
+        """Write code that runs only if `test` holds."""
+        label, rest = self.label("rare"), self.label("rest")
+        self.branch(test, label, rest, rarely=True)
+        self.begin(label)
+        yield
+        self.jump(rest)
         self.begin(rest)
 
     def either(

@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 
 from loopwise.backends import progress
-from loopwise.backends.llvm.sites import Site, word_layout
-from loopwise.backends.native import blas
-from loopwise.backends.native import target as targets
+from loopwise.backends.llvm import target as targets
+from loopwise.backends.llvm.sites import word_layout
+from loopwise.backends.llvm.target import Target
+from loopwise.backends.native import blas, linker
 from loopwise.backends.native.kernel import ENTRY, Program
-from loopwise.backends.native.target import Target
 from loopwise.ir import Function
 from loopwise.transforms.lower import lower
 
@@ -50,8 +50,8 @@ class Runtime:
     def __init__(self) -> None:
         text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text()
         names = re.findall(r"^define \w+ @(loopwise_\w+)", text, re.MULTILINE)
-        python = {name: targets.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
-        self.library = targets.load(targets.host().object_code(text, effort=0), names, python)
+        python = {name: linker.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
+        self.library = linker.load(targets.host().object_code(text, effort=0), names, python)
         self.symbols = {name: self.library[name] for name in names}
         signature = ctypes.PYFUNCTYPE(None, ctypes.POINTER(Call), ctypes.c_void_p, ctypes.c_char_p)
         self.enter = signature(self.symbols["loopwise_enter"])
@@ -90,7 +90,7 @@ class Executable:
     def load(self, symbols: Mapping[str, int] = {}) -> Executable:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.program.blas}
         code = self.target.object_code(self.program.text)
-        self.library = targets.load(code, [ENTRY], {**runtime().symbols, **routines, **symbols})
+        self.library = linker.load(code, [ENTRY], {**runtime().symbols, **routines, **symbols})
         return self
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> list[Any]:
@@ -126,7 +126,7 @@ class Executable:
                 runtime().enter(call, self.library[ENTRY], context)
         except KeyboardInterrupt as interruption:
             if call.interrupted_site != NO_SITE:
-                _explain(interruption, sites[call.interrupted_site], call.interrupted_example)
+                sites[call.interrupted_site].explain(interruption, call.interrupted_example)
             raise
         if call.site != NO_SITE:
             raise self._failure(call.site, bytes(words))
@@ -141,13 +141,6 @@ class Executable:
                 "checkpoints=1000 to grad or value_and_grad to recompute instead of storing"
             )
         return self.program.sites[site].failure(words)
-
-
-def _explain(interruption: KeyboardInterrupt, site: Site, example: int) -> None:
-    who = f"example {example}" if site.of_examples else "the compiled function"
-    where = f", in the loop at:\n{site.location}" if site.location else ""
-    interruption.args = interruption.args or (f"{who} was still running{where}",)
-    vars(interruption)["example"] = example if site.of_examples else None
 
 
 _DATA_FIELD = object.__basicsize__

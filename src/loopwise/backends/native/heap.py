@@ -70,12 +70,9 @@ class Heap:
 
     def push(self, tape: Value, slot: Operand, value: Operand) -> None:
         w, (kind, size) = self.w, self._entry(tape)
-        height, grow, room = w.load(I64, self.heights[tape]), w.label("grow"), w.label("room")
-        full = w.binary("icmp eq", height, w.load(I64, w.offset(slot, I64, 1)))
-        w.branch(full, grow, room, rarely=True)
-        w.begin(grow)
-        w.branch(w.call(I1, "loopwise_grow", WORKER, slot), room, "exit")
-        w.begin(room)
+        height = w.load(I64, self.heights[tape])
+        with w.rarely(w.binary("icmp eq", height, w.load(I64, w.offset(slot, I64, 1)))):
+            w.leave_if(w.binary("xor", w.call(I1, "loopwise_grow", WORKER, slot), 1), "exit")
         value = w.convert("zext", w.splat(value, kind.lanes), kind)
         w.store(value, w.offset(w.load(PTR, slot), "i8", height), 1)
         w.store(w.binary("add", height, size), self.heights[tape])

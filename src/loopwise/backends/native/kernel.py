@@ -13,18 +13,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from loopwise import ops
 from loopwise.backends.llvm.emitter import Emitter, Unit
 from loopwise.backends.llvm.sites import Site, Sites
+from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer
-from loopwise.backends.native import blas, estimates, statistics, worker
+from loopwise.backends.native import blas, statistics, worker
 from loopwise.backends.native.heap import Heap
 from loopwise.backends.native.queues import Queues
-from loopwise.backends.native.target import Target
+from loopwise.backends.native.width import gang_width
 from loopwise.backends.native.worker import WORKER
 from loopwise.errors import Location
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import derivatives, gangs, memory
-from loopwise.transforms.compact import compact
+from loopwise.transforms import work
+from loopwise.transforms.compact import compact, order_by_trips
 from loopwise.transforms.variance import Variance
 
 ENTRY = "loopwise_main"
@@ -42,7 +45,10 @@ class Program:
         self.unit = Unit(target.attributes)
         self.sites = Sites()
         self.blas: set[str] = set()
-        Kernel(self, function.body, function.body.params, lanes=1).define(f"@{ENTRY}")
+        self.compacted: set[Location | None] = set()
+        """The loops that have a stop."""
+        body = order_by_trips(function).body
+        Kernel(self, body, body.params, lanes=1).define(f"@{ENTRY}")
         self.text = str(self.unit.module)
 
 
@@ -165,7 +171,7 @@ class Kernel(Emitter):
                 self.counting_from(first) if self.has_rows else self.examples
             )
             self.buffers.firsts[self.index] = first
-        self.spend(estimates.fuel(self.body))
+        self.spend(work.fuel(self.body))
         with self.diverged(self.mask, "choose"):
             self.region(self.body)
         w.jump("choose")
@@ -221,8 +227,8 @@ class Kernel(Emitter):
     # Polling
 
     def back_edge(self, op: Op) -> None:
-        if estimates.is_long(op):
-            self.spend(sum(map(estimates.fuel, op.regions)), op.location)
+        if work.is_long(op):
+            self.spend(sum(map(work.fuel, op.regions)), op.location)
 
     def spend(self, fuel: int | Operand, loop: Location | None = None) -> None:
         """Count work, and let the runtime in each time that a measure of it is done."""
@@ -231,18 +237,17 @@ class Kernel(Emitter):
         cost = fuel if isinstance(fuel, Operand) else (fuel + 2) * vectors
         left = w.binary("sub", w.load(I64, self.fuel), cost)
         w.store(left, self.fuel)
-        poll, rest = w.label("poll"), w.label("rest")
-        w.branch(w.binary("icmp slt", left, 0), poll, rest, rarely=True)
-        w.begin(poll)
+        with w.rarely(w.binary("icmp slt", left, 0)):
+            self.poll(loop)
+
+    def poll(self, loop: Location | None) -> None:
+        w = self.w
         zero, site = I64.constant(0), self.program.sites.add(Site(loop, self.of_examples))
         unsettled = zero if self.host or self.queues else w.load(I64, self.first)
         running = zero if self.host else self.lowest(self.mask)
         refill = w.call(I64, "loopwise_poll", WORKER, site, unsettled, running)
         w.store(refill, self.fuel)
-        w.branch(
-            w.binary("icmp eq", refill, 0), "exit" if self.host else "restart", rest, rarely=True
-        )
-        w.begin(rest)
+        w.leave_if(w.binary("icmp eq", refill, 0), "exit" if self.host else "restart")
 
     # Ops
 
@@ -289,10 +294,13 @@ class Kernel(Emitter):
         w, (body,), target = self.w, op.regions, self.program.target
         captured = [*body.free_values(), *op.operands[: len(counts) - 1]]
         in_order = any(inner.primitive is memory.send for inner in body.walk())
-        lanes = estimates.width(op, target) if op.attrs["lanes"] and not in_order else 1
+        lanes = gang_width(op, target) if op.attrs["lanes"] and not in_order else 1
         of_examples = op.attrs["lanes"] and len(counts) == 1
         if of_examples and lanes > 1:
             body = compact(body, lanes, target.move_cost)
+            for loop in (x for x in body.walk() if x.primitive is ops.while_):
+                if any(x.primitive is gangs.arrive for x in loop.regions[1].walk()):
+                    self.program.compacted.add(loop.location)
         name, host = f"@pfor{next(self.unit.module.symbols)}", self if self.index else None
         kernel = Kernel(self.program, body, captured, lanes, host, of_examples=of_examples)
         kernel.define(name)

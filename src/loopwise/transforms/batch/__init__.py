@@ -9,7 +9,7 @@ the caller then runs the function as it was before this transform.
 """
 
 from loopwise.transforms.batch.control import BatchFailure
-from loopwise.transforms.batch.cost import prefers_batch
+from loopwise.transforms.batch.cost import batch_preference
 from loopwise.transforms.batch.program import batch, batch_callee
 
-__all__ = ["BatchFailure", "batch", "batch_callee", "prefers_batch"]
+__all__ = ["BatchFailure", "batch", "batch_callee", "batch_preference"]

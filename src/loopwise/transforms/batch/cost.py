@@ -23,20 +23,20 @@ def likely_size(shape: Sequence[Dim]) -> int:
     return ir.static_size(tuple(sizes)) or 1
 
 
-def prefers_batch(pfor: Op) -> bool:
-    """Lanes win unless an example does whole-array work on large arrays."""
+def batch_preference(pfor: Op) -> str | None:
+    """Why a batch is faster, if it is: an example does whole-array work on large arrays."""
     (body,) = pfor.regions
     variance = Variance(body, {body.params[0]: None})
     large = LARGE_ARRAY if any(op.primitive is ops.while_ for op in body.walk()) else STREAMED_ARRAY
     for op in body.walk():
         if any(size in variance for x in op.results for size in x.shape if isinstance(size, Value)):
-            return False
+            return None
         shared = [likely_size(x.shape) for x in op.operands if x not in variance]
         if op.primitive is ops.matmul and len(shared) == 1 and shared[0] >= SHARED_MATRIX:
-            return True
+            return "its products with a shared matrix become one product for the batch"
         computes = op.primitive in (ops.call, ops.matmul) or isinstance(
             op.primitive, ops.Elementwise
         )
         if computes and op.results[0] in variance and likely_size(op.results[0].shape) >= large:
-            return True
-    return False
+            return "an example works on arrays that are large enough to fill the lanes alone"
+    return None

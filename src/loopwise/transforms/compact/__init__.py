@@ -7,11 +7,15 @@ queue that holds a whole gang's worth is resumed. Each example runs the same ops
 in whatever lane it is, so its bits cannot change.
 
 Any loop can have a stop, at any depth, unless a tape or a large buffer would have to move with it.
+For loops that fill tapes, see `ordering`.
 """
 
 from loopwise.ir import Region
+from loopwise.transforms.compact.ordering import order_by_trips
 from loopwise.transforms.compact.placement import place_stops
 from loopwise.transforms.compact.resumption import make_resumable
+
+__all__ = ["compact", "order_by_trips"]
 
 
 def compact(body: Region, lanes: int, move_cost: float) -> Region:

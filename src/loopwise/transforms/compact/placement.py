@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeAlias
 from loopwise import ops
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import derivatives, gangs, memory
-from loopwise.transforms.compact.work import trip_work, work
 from loopwise.transforms.variance import Variance
+from loopwise.transforms.work import trip_work, work
 
 MOVED_ELEMENTS = 4096
 """The most that one lane takes into a queue."""

@@ -163,7 +163,7 @@ class _Resumer(Rewriter):
             gangs.wait(stop=number)
 
         impatient = ops.less(stop.patience, idle)
-        ops.when(impatient, lambda: ops.when(*gangs.may_wait(stop=number), wait))
+        ops.when(impatient, lambda: ops.when(gangs.may_wait(stop=number)[0], wait))
 
     def stow(self, value: Value, stop: int) -> None:
         shelf, copy = self.shelves[value], self.value(value)
@@ -180,11 +180,7 @@ def _seeks(first: int) -> Value:
 
 
 def _each_element(value: Value, action: Callable[[Value], object]) -> None:
-    def step(position: Value, state: list[Value]) -> Sequence[Value]:
-        action(position)
-        return state
-
     if value.shape:
-        ops.counted_loop(elements(value), [], step)
+        ops.repeat(elements(value), action)
     else:
         action(ops.as_value(0))

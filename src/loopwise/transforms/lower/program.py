@@ -350,18 +350,17 @@ class Lowering:
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))
 
-        def iterate(index: Value, state: Sequence[Value] = ()) -> Sequence[Value]:
+        def iterate(index: Value) -> None:
             self.arrays[body.params[0]] = Scalars.of(index)
             for stack, array in zip(stacks, self.region(body), strict=True):
                 stack.view(Window.row(stack.shape, index)).write(array)
-            return state
 
         if loops.is_outermost():
             with ir.current().nested(repeats=True) as lowered, loops.running_on(Level.LANES):
                 iterate(lowered.add_param(Type(INDEX), ops.index_bounds(count)))
             memory.launch([count], lowered, masked=masked)
         else:
-            ops.counted_loop(count, [], iterate)
+            ops.repeat(count, iterate)
         return stacks
 
     def chunked(self, op: Op, total: Dim, size: Dim) -> Sequence[Array]:

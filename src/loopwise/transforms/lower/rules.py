@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import Op, Primitive, Shape, Type, Value
-from loopwise.ops import Message, Window, derivatives, memory
+from loopwise.ops import Message, Window, derivatives, gangs, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
 from loopwise.transforms.lower import large, loops
 from loopwise.transforms.lower.arrays import (
@@ -246,6 +246,12 @@ def _pop(lowering: Lowering, op: Op, operands: Sequence[Any]) -> Sequence[Array]
 @rule(derivatives.upper_bound)
 def _upper_bound(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     return [Scalars.of(ops.as_value(derivatives.upper_bound(ops.as_dim(operands[0].at(())))))]
+
+
+@rule(gangs.observe)
+def _observe(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    gangs.observe(operands[0].at(()), **op.attrs)
+    return []
 
 
 @rule(derivatives.stop_gradient)

@@ -1,11 +1,11 @@
-"""Estimates from a lowered region: how many lanes to give it, and how much work it does."""
+"""How many lanes to give a lowered region."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from loopwise import ir, ops
-from loopwise.backends.native.target import Target
+from loopwise.backends.llvm.target import Target
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import memory
 
@@ -15,11 +15,9 @@ LIVE_VALUES = 10
 """With more than this, four vectors for each no longer come close to fitting the registers."""
 GANG_BYTES = 2**26
 """Fewer lanes are used where a gang's buffers would take more than this."""
-SHORT_LOOP_FUEL = 2**12
-"""A loop that is sure to do less work than this does not poll."""
 
 
-def width(launch: Op, target: Target) -> int:
+def gang_width(launch: Op, target: Target) -> int:
     """The number of lanes for a body. It does not depend on the number of examples.
 
     Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
@@ -56,28 +54,3 @@ def _pressure(region: Region, live_out: set[Value]) -> int:
 def _bytes(allocation: Op) -> int:
     count = ir.static_size(tuple(map(ops.as_dim, allocation.operands)))
     return (count or 0) * allocation.results[0].dtype.itemsize
-
-
-def fuel(region: Region) -> int:
-    """The work in one pass through `region`, apart from loops that count their own."""
-    return sum(map(_fuel, region.ops))
-
-
-def is_long(loop: Op) -> bool:
-    return _loop_fuel(loop) is None
-
-
-def _fuel(op: Op) -> int:
-    if op.primitive is ops.while_:
-        return _loop_fuel(op) or 1
-    if op.primitive is ops.cond:
-        return 1 + sum(map(fuel, op.regions))
-    return int(op.primitive.cost(op))
-
-
-def _loop_fuel(loop: Op) -> int | None:
-    trips: int = loop.attrs.get("max_trips", SHORT_LOOP_FUEL)
-    if trips >= SHORT_LOOP_FUEL:
-        return None
-    total = trips * sum(map(fuel, loop.regions))
-    return total if total < SHORT_LOOP_FUEL else None

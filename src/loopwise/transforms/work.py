@@ -1,4 +1,7 @@
-"""An estimate of the vector instructions that lowered code takes."""
+"""Estimates of the instructions that lowered code takes.
+
+*Work* is the likely number, for choosing between ways to run it. *Fuel* is a bound, for polling.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,9 @@ from loopwise.transforms.variance import Variance
 UNIFORM = 0.125
 GATHER = 12
 LIKELY_TRIPS = 64
-"""For a loop that has no lower limit."""
+"""For a loop that has no smaller bound."""
+SHORT_LOOP_FUEL = 2**12
+"""A loop that is sure to take less than this does not poll."""
 
 
 def is_rare(branch: Region) -> bool:
@@ -44,3 +49,28 @@ def _work(op: Op, variance: Variance | None) -> float:
         apart = not variance or (position in variance and variance.strides.get(position) != 1)
         return GATHER if apart else 1
     return op.primitive.cost(op)
+
+
+def fuel(region: Region) -> int:
+    """The work in one pass through `region`, apart from loops that count their own."""
+    return sum(map(_fuel, region.ops))
+
+
+def is_long(loop: Op) -> bool:
+    return _loop_fuel(loop) is None
+
+
+def _fuel(op: Op) -> int:
+    if op.primitive is ops.while_:
+        return _loop_fuel(op) or 1
+    if op.primitive is ops.cond:
+        return 1 + sum(map(fuel, op.regions))
+    return int(op.primitive.cost(op))
+
+
+def _loop_fuel(loop: Op) -> int | None:
+    trips: int = loop.attrs.get("max_trips", SHORT_LOOP_FUEL)
+    if trips >= SHORT_LOOP_FUEL:
+        return None
+    total = trips * sum(map(fuel, loop.regions))
+    return total if total < SHORT_LOOP_FUEL else None

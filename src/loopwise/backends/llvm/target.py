@@ -1,18 +1,15 @@
-"""A processor, and LLVM's way from IR text to loaded machine code for it."""
+"""A processor, and LLVM's way from IR text to machine code for it."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from loopwise.backends.native import cache
+from loopwise.backends.llvm import cache
 from loopwise.version import __version__
 
 _PASSES = (
@@ -90,26 +87,3 @@ def _machine(target: Target, effort: int) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(
         target.cpu, target.features, opt=effort, reloc="pic", codemodel="small"
     )
-
-
-_libraries = itertools.count()
-
-
-@functools.cache
-def _linker() -> Any:
-    return llvm.create_lljit_compiler(host().machine(), use_jit_link=True)
-
-
-def load(code: bytes, exports: list[str], imports: Mapping[str, int]) -> Any:
-    """Link an object file. The result maps each export to its address, and keeps it loaded."""
-    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in imports.items():
-        library.import_symbol(name, address)
-    for name in exports:
-        library.export_symbol(name)
-    return library.link(_linker(), f"loopwise{next(_libraries)}")
-
-
-def python_function(name: str) -> int:
-    """The address of a function of CPython's C interface."""
-    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0

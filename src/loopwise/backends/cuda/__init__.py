@@ -1,0 +1,1 @@
+"""A `pfor` on an NVIDIA GPU, with one thread for each example."""

@@ -1,0 +1,101 @@
+"""All use of CuPy: memory, loading, and launching. Everything happens on the current stream."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib
+import pathlib
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+BLOCK = 128
+"""Threads to a block: few enough that a kernel may use all the registers that a thread can have."""
+MEMORY_SHARE = 0.5
+"""Of the free memory, for one chunk."""
+SPIN, NAP = 0.02, 0.001
+"""Seconds to wait for a kernel without sleeping, and then between looks at it."""
+
+
+def cupy() -> Any:
+    try:
+        module = importlib.import_module("cupy")
+    except ImportError as error:
+        raise RuntimeError(
+            f'backend="cuda" needs CuPy, which the cuda extra installs: {error}'
+        ) from None
+    try:
+        module.cuda.runtime.getDevice()
+    except module.cuda.runtime.CUDARuntimeError as error:
+        raise RuntimeError(f'backend="cuda" found no usable NVIDIA GPU: {error}') from None
+    return module
+
+
+def holds(x: Any) -> bool:
+    """Whether `x` is an array in the device's memory."""
+    return hasattr(x, "__cuda_array_interface__")
+
+
+def adopt(x: Any) -> Any:
+    """Another library's device array as CuPy's, on the same memory and ready for this stream."""
+    cp = cupy()
+    if isinstance(x, cp.ndarray):
+        return x
+    return cp.from_dlpack(x) if hasattr(x, "__dlpack__") else cp.asarray(x)
+
+
+def upload(x: Any) -> Any:
+    """`x` on the device in row-major order, without a copy if it is that already."""
+    cp = cupy()
+    if not holds(x):
+        return cp.asarray(x, order="C", blocking=True)
+    if x.device.id != (current := cp.cuda.runtime.getDevice()):
+        raise ValueError(f"an array is on GPU {x.device.id}, but GPU {current} is the current one")
+    return cp.asarray(x, order="C")
+
+
+def download(x: Any) -> Any:
+    return cupy().asnumpy(x) if holds(x) else x
+
+
+def room() -> int:
+    """The bytes that a chunk may take. What CuPy's pool holds unused is as good as free."""
+    cp = cupy()
+    free = cp.cuda.runtime.memGetInfo()[0] + cp.get_default_memory_pool().free_bytes()
+    return int(free * MEMORY_SHARE)
+
+
+@functools.cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="loopwise-")
+
+
+def load(ptx: str) -> Any:
+    """CuPy reads the file again for each device, and takes equal paths for equal modules."""
+    path = pathlib.Path(_folder().name, hashlib.sha256(ptx.encode()).hexdigest() + ".ptx")
+    if not path.exists():
+        path.write_text(ptx)
+    return cupy().RawModule(path=str(path))
+
+
+def launch(
+    kernel: Any, threads: int, arguments: Sequence[Any], waiting: Callable[[], None]
+) -> None:
+    """Run a kernel to its end, calling `waiting` meanwhile. Python handles signals all along."""
+    kernel((-(-threads // BLOCK),), (BLOCK,), tuple(arguments))
+    finished, start = cupy().cuda.get_current_stream().record(), time.monotonic()
+    while not finished.done:
+        if time.monotonic() > start + SPIN:
+            waiting()
+            time.sleep(NAP)
+
+
+def overwrite_now(words: Any, value: int) -> None:
+    """Set the words of an array that a running kernel reads, without waiting for that kernel."""
+    stream = cupy().cuda.Stream(non_blocking=True)
+    words.set(np.full(words.shape, value, words.dtype), stream=stream)
+    stream.synchronize()

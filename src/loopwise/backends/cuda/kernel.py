@@ -1,0 +1,208 @@
+"""A lowered `pfor` as a CUDA kernel. The emitter writes one example's scalar code.
+
+A kernel takes a *record*, an *arena*, and the range of iterations to run; then a word for each
+parameter of the function, and the address of each output. Threads report through the record:
+
+    LIMIT      Iterations from here up give up. A failed check lowers it, and so can the host.
+    STARVED    The lowest iteration that ran out of room in the arena.
+    RUNNING    The lowest iteration that gave up, above the number of the site where it did.
+    SITE       The site of a failed check. Its words follow the slots.
+    SLOTS      For each tape and large buffer: its offset in the arena, the bytes that each thread
+               has there, and the most that a starved thread wanted.
+
+Failing threads overwrite each other's site and words, so the host runs the lowest again by itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from loopwise.backends.llvm.emitter import Emitter, Unit
+from loopwise.backends.llvm.sites import Site, Sites
+from loopwise.backends.llvm.text import I64, PTR, Kind, Operand, memory_type
+from loopwise.errors import InternalError, UnsupportedError
+from loopwise.ir import Function, Op, Value
+from loopwise.ops import derivatives, memory
+from loopwise.transforms.lower import lower
+from loopwise.transforms.variance import Variance
+from loopwise.transforms.work import is_long
+
+LIMIT, STARVED, RUNNING, SITE, SLOTS = range(5)
+OFFSET, ROOM, WANTED = SLOT_WORDS = range(3)
+SITE_BITS = 24
+
+STACK_BYTES = 2**12
+"""The device reserves a kernel's stack for every thread that it can hold, so this is small."""
+MOST_PARAMETERS = 500
+"""CUDA passes a kernel at most 4 kB."""
+POLLED_TRIPS = 1024
+
+RECORD, ARENA = Operand(PTR, "%record"), Operand(PTR, "%arena")
+BEGIN, END = Operand(I64, "%begin"), Operand(I64, "%end")
+
+
+class Kernel(Emitter):
+    """`function` holds one `pfor`. With `masked`, a failing iteration just stores nothing."""
+
+    def __init__(self, unit: Unit, name: str, function: Function, *, masked: bool) -> None:
+        self.lowered = lower(function)
+        body = self.lowered.function.body
+        super().__init__(unit, 0, Variance(body, {}))
+        self.name = name
+        self.skips_failures = masked
+        self.sites = Sites()
+        self.buffers.stack_left = STACK_BYTES
+        self.slots: dict[Value, int] = {}
+        self.heights: dict[Value, Operand] = {}
+        """For each tape, where its number of entries is kept."""
+        self.outputs = [self.w.fresh(PTR) for _ in self.lowered.outputs]
+        self.words, self.trips = self.w.stack("ptr"), self.w.stack("i32")
+        self.iteration = self.thread = BEGIN
+        self.define(body.params)
+
+    @property
+    def first_word(self) -> int:
+        return SLOTS + len(SLOT_WORDS) * len(self.slots)
+
+    def define(self, params: Sequence[Value]) -> None:
+        w = self.w
+        if len(params) + len(self.outputs) > MOST_PARAMETERS:
+            raise UnsupportedError(
+                f"A pfor on the GPU takes and gives at most {MOST_PARAMETERS} separate values.",
+                "Put the numbers in arrays.",
+            )
+        words = [w.fresh(PTR if param.shape else I64) for param in params]
+        for param, word in zip(params, words, strict=True):
+            self.operands[param] = word if param.shape else w.from_word(word, self.kind(param))
+        block, size, within = (
+            w.convert("zext", w.call(Kind("i32"), f"llvm.nvvm.read.ptx.sreg.{name}.x"), I64)
+            for name in ("ctaid", "ntid", "tid")
+        )
+        self.thread = w.binary("add", w.binary("mul", block, size), within)
+        self.iteration = w.binary("add", BEGIN, self.thread)
+        w.store(Kind("i32").constant(0), self.trips, 4)
+        w.branch(w.binary("icmp slt", self.iteration, END), "prepare", "done")
+        w.begin("run")
+        self.region(self.lowered.function.body)
+        w.jump("done")
+        w.begin("prepare")  # Written last, when the number of slots is known.
+        w.store(self.field(self.first_word), self.words)
+        w.jump("run")
+        w.begin("done")
+        w.do("ret void")
+        signature = ", ".join(map(str, (RECORD, ARENA, BEGIN, END, *words, *self.outputs)))
+        w.finish(f"define ptx_kernel void @{self.name}({signature}) {self.unit.attributes}")
+
+    # The record
+
+    def field(self, number: int) -> Operand:
+        return self.w.offset(RECORD, I64, number)
+
+    def combine(self, how: str, number: int, value: Operand) -> None:
+        self.w.let(I64, f"atomicrmw {how} {self.field(number)}, {value} monotonic")
+
+    def quit(self) -> None:
+        self.w.jump("done")
+        self.w.begin(self.w.label("unreached"))
+
+    def fail(self, op: Op, operands: Sequence[Operand]) -> None:
+        if not self.skips_failures:
+            self.combine("min", LIMIT, self.iteration)
+            self.w.store(self.sites.add(Site.of(op)), self.field(SITE))
+            self.w.write_words(self.w.load(PTR, self.words), operands)
+        self.quit()
+
+    def back_edge(self, op: Op) -> None:
+        if not is_long(op):
+            return
+        w = self.w
+        trips = w.binary("add", w.load(Kind("i32"), self.trips, 4), 1)
+        w.store(trips, self.trips, 4)
+        with w.rarely(w.binary("icmp eq", w.binary("and", trips, POLLED_TRIPS - 1), 0)):
+            limit = w.let(I64, f"load volatile i64, {self.field(LIMIT)}, align 8")
+            with w.rarely(w.binary("icmp sge", self.iteration, limit)):
+                place = w.binary("shl", self.iteration, SITE_BITS)
+                site = self.sites.add(Site(op.location, of_examples=True))
+                self.combine("min", RUNNING, w.binary("or", place, site))
+                self.quit()
+
+    # The arena
+
+    def slot(self, value: Value, word: int) -> int:
+        return SLOTS + len(SLOT_WORDS) * self.slots.setdefault(value, len(self.slots)) + word
+
+    def setting(self, value: Value, word: int) -> Operand:
+        return self.w.read_word(self.field(self.slot(value, word)), I64)
+
+    def require_room(self, value: Value, size: Operand) -> None:
+        with self.w.rarely(self.w.binary("icmp ugt", size, self.setting(value, ROOM))):
+            self.combine("umax", self.slot(value, WANTED), size)
+            self.combine("min", STARVED, self.iteration)
+            self.quit()
+
+    def in_arena(self, value: Value, offset: Operand) -> Operand:
+        return self.w.offset(ARENA, "i8", self.w.binary("add", self.setting(value, OFFSET), offset))
+
+    def buffer(self, buffer: Value, shape: Sequence[Operand]) -> Operand:
+        w, size = self.w, I64.constant(buffer.dtype.itemsize)
+        for length in shape:
+            size = w.binary("mul", size, length)
+        self.require_room(buffer, size)
+        return self.in_arena(buffer, w.binary("mul", self.thread, self.setting(buffer, ROOM)))
+
+    def entry(self, tape: Value, height: Operand) -> Operand:
+        """The threads' entries at one height are side by side, so a warp moves them together."""
+        w = self.w
+        position = w.binary(
+            "add", w.binary("mul", height, w.binary("sub", END, BEGIN)), self.thread
+        )
+        return self.in_arena(tape, w.binary("mul", position, tape.dtype.itemsize))
+
+    def push(self, tape: Value, value: Operand) -> None:
+        w, size = self.w, tape.dtype.itemsize
+        height = w.load(I64, self.heights[tape])
+        w.store(higher := w.binary("add", height, 1), self.heights[tape])
+        self.require_room(tape, w.binary("mul", higher, size))
+        stored = w.convert("zext", value, Kind(memory_type(tape.dtype)))
+        w.store(stored, self.entry(tape, height), size)
+
+    def pop(self, tape: Value, kind: Kind) -> Operand:
+        w = self.w
+        height = w.binary("sub", w.load(I64, self.heights[tape]), 1)
+        w.store(height, self.heights[tape])
+        stored = w.load(
+            Kind(memory_type(tape.dtype)), self.entry(tape, height), tape.dtype.itemsize
+        )
+        return w.convert("trunc", stored, kind)
+
+    # Ops
+
+    def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        primitive = op.primitive
+        if primitive is memory.allocate:
+            output = op.attrs.get("output")
+            return [
+                self.buffer(op.results[0], operands) if output is None else self.outputs[output]
+            ]
+        if primitive is derivatives.tape:
+            height = self.heights[op.results[0]] = self.w.stack("i64")
+            self.w.store(I64.constant(0), height)
+            return [height]
+        if primitive is derivatives.pop:
+            return [self.pop(op.operands[0], self.kind(op.results[0]))]
+        if primitive is derivatives.push:
+            self.push(op.operands[0], operands[1])
+        elif primitive is memory.fail:
+            self.fail(op, operands)
+        elif primitive is memory.launch:
+            self.operands[op.regions[0].params[0]] = self.iteration
+            self.region(op.regions[0])
+        elif primitive is memory.send:
+            raise UnsupportedError(
+                "An example cannot print on the GPU, where examples run in no order.",
+                'Return what you want to see, or use backend="native".',
+                op.location,
+            )
+        else:
+            raise InternalError(f"`{primitive}` cannot run on the GPU")
+        return []

@@ -1,0 +1,35 @@
+"""Loading machine code into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from loopwise.backends.llvm.target import host
+
+_libraries = itertools.count()
+
+
+@functools.cache
+def _linker() -> Any:
+    return llvm.create_lljit_compiler(host().machine(), use_jit_link=True)
+
+
+def load(code: bytes, exports: list[str], imports: Mapping[str, int]) -> Any:
+    """Link an object file. The result maps each export to its address, and keeps it loaded."""
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in imports.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    return library.link(_linker(), f"loopwise{next(_libraries)}")
+
+
+def python_function(name: str) -> int:
+    """The address of a function of CPython's C interface."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0

@@ -1,0 +1,176 @@
+"""Full gangs under reverse mode, where lanes cannot move: they share their tapes.
+
+A *pilot*, the body without its derivatives, runs first and counts each example's trips. It has no
+tapes, so it can be compacted. The whole body then runs on the examples in order of their counts.
+The pilot keeps every check, so failures still come in the plain loop's order. It runs on a sample
+first, and goes on only if the sample's lanes would be poorly used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Dim, Function, Op, Region, Type, Value
+from loopwise.ops import derivatives, dims, gangs, memory
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import prune, remove_dead_code
+from loopwise.transforms.variance import Variance
+
+SAMPLE = 8, 16
+"""So many gangs of so many examples."""
+LEAST_EXAMPLES = 2048
+POOR_USE = 0.6
+"""Below this share of active lanes, what is saved pays for the pilot."""
+BLOCK = 4096
+"""Examples are sorted within blocks, so that their rows stay near each other."""
+CLASSES = 256
+"""Of trip counts: eight to each doubling."""
+
+
+def order_by_trips(lowered: Function) -> Function:
+    chosen = {op for op in lowered.body.ops if _gains(op)}
+    return remove_dead_code(_Orderer(chosen).function(lowered, {})) if chosen else lowered
+
+
+def _counts(region: Region) -> list[Value]:
+    """The trips of the reversed loops in `region` and its branches."""
+    own = [op.operands[0] for op in region.ops if op.primitive is derivatives.upper_bound]
+    branches = (x for op in region.ops if op.primitive is ops.cond for x in op.regions)
+    return own + [count for branch in branches for count in _counts(branch)]
+
+
+def _gains(op: Op) -> bool:
+    if op.primitive is not memory.launch or len(op.operands) > 1 or not op.attrs["lanes"]:
+        return False
+    (body,) = op.regions
+    if op.operands[0].bounds[1] < LEAST_EXAMPLES or not (counts := _counts(body)):
+        return False
+    if Variance(body, {body.params[0]: 1}).varying.isdisjoint(counts):
+        return False
+    with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as pilot:
+        pilot.results = [_Pilot(body, {}).trips(pilot.add_param(Type(INDEX)))]
+    prune(pilot)
+    return not any(x.primitive in (derivatives.tape, memory.send) for x in pilot.walk())
+
+
+class _Pilot(Rewriter):
+    def __init__(self, body: Region, outer: dict[Value, Value]) -> None:
+        super().__init__()
+        self.body = body
+        self.copies = dict(outer)
+
+    def trips(self, index: Value) -> Value:
+        self.copies[self.body.params[0]] = index
+        return self.counting(self.body)[-1]
+
+    def counting(self, region: Region) -> list[Value]:
+        """The results, and then the trips of the loops that are reversed here."""
+        trips = ops.as_value(0)
+        for op in region.ops:
+            ir.current().location = op.location
+            if op.primitive is ops.cond and any(map(_counts, op.regions)):
+                then, otherwise = (partial(self.counting, branch) for branch in op.regions)
+                *results, more = ops.branch(self.value(op.operands[0]), then, otherwise)
+            else:
+                results = [*self.op(op)]
+                counts = op.primitive is derivatives.upper_bound
+                more = self.value(op.operands[0]) if counts else ops.as_value(0)
+            self.copies.update(zip(op.results, results, strict=True))
+            trips = ops.add(trips, more)
+        return [*self.values(region.results), trips]
+
+    def op(self, op: Op) -> Sequence[Value]:
+        home = op.operands[0].region if op.primitive is memory.store else None
+        stores_result = home is not None and home.depth < self.body.depth
+        return [] if stores_result or op.primitive is gangs.observe else super().op(op)
+
+
+class _Orderer(Rewriter):
+    def __init__(self, chosen: set[Op]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op not in self.chosen:
+            return super().op(op)
+        (body,), count = op.regions, self.value(op.operands[0])
+        trips, order = (memory.allocate(INDEX, (count,)) for _ in range(2))
+
+        def pilot(index: Value) -> None:
+            memory.store(trips, index, _Pilot(body, self.copies).trips(index))
+
+        def phase(number: Value, examples: list[Value]) -> Sequence[Value]:
+            _launch(examples[0], pilot, **op.attrs)
+            return [ops.select(_is_poor(trips), count, 0)]
+
+        def whole(index: Value) -> None:
+            (example,) = ops.branch(
+                ops.less(0, piloted), lambda: [memory.load(order, index)], lambda: [index]
+            )
+            self.copies[body.params[0]], example.known_bounds = example, index.known_bounds
+            self.inline(body)
+
+        (piloted,) = ops.branch(
+            ops.less(count, LEAST_EXAMPLES),
+            lambda: [ops.as_value(0)],
+            lambda: ops.counted_loop(2, [ops.as_value(SAMPLE[0] * SAMPLE[1])], phase),
+        )
+        blocks = dims.floor_divide(dims.add(piloted, BLOCK - 1), BLOCK)
+        _launch(blocks, lambda block: _sort(trips, order, block, count), lanes=False)
+        _launch(count, whole, **op.attrs)
+        return []
+
+
+def _launch(count: Dim, each: Callable[[Value], None], **attrs: bool) -> None:
+    with ir.current().nested(repeats=True) as body:
+        each(body.add_param(Type(INDEX), ops.index_bounds(count)))
+    memory.launch([count], body, **attrs)
+
+
+def _is_poor(trips: Value) -> Value:
+    """Whether the sample uses its lanes poorly."""
+    zero = ir.constant(0.0)
+
+    def gang(number: Value, sums: list[Value]) -> Sequence[Value]:
+        def lane(k: Value, state: list[Value]) -> Sequence[Value]:
+            count = ops.cast(memory.load(trips, dims.dot([number], [SAMPLE[1]], k)), zero.dtype)
+            return ops.add(state[0], count), ops.maximum(state[1], count)
+
+        used, most = ops.counted_loop(SAMPLE[1], [sums[0], zero], lane)
+        return used, ops.add(sums[1], most)
+
+    used, run = ops.counted_loop(SAMPLE[0], [zero, zero], gang)
+    return ops.less(used, ops.multiply(run, POOR_USE * SAMPLE[1]))
+
+
+def _sort(trips: Value, order: Value, block: Value, count: Value) -> None:
+    """A counting sort of one block's examples, the longest first."""
+    first = dims.multiply(block, BLOCK)
+    size, places = (
+        dims.minimum(dims.subtract(count, first), BLOCK),
+        memory.allocate(INDEX, (CLASSES,)),
+    )
+
+    def advance(k: Value) -> Value:
+        """The next place for the class of example `k`, which its count's leading bits give."""
+        bits = ops.bitcast(
+            ops.cast(memory.load(trips, dims.add(first, k)), np.dtype(float)), to=INDEX
+        )
+        level = dims.subtract(ops.right_shift(bits, 49), 1023 * 8)
+        rank = dims.subtract(CLASSES - 1, dims.minimum(dims.maximum(level, 0), CLASSES - 1))
+        memory.store(places, rank, ops.add(place := memory.load(places, rank), 1))
+        return place
+
+    def accumulate(rank: Value, start: list[Value]) -> Sequence[Value]:
+        following = ops.add(start[0], memory.load(places, rank))
+        memory.store(places, rank, start[0])
+        return [following]
+
+    ops.repeat(CLASSES, lambda rank: memory.store(places, rank, ops.as_value(0)))
+    ops.repeat(size, advance)
+    ops.counted_loop(CLASSES, [ops.as_value(first)], accumulate)
+    ops.repeat(size, lambda k: memory.store(order, advance(k), ops.add(ops.as_value(first), k)))

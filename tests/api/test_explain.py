@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+import loopwise as lw
+
+
+def collatz(n):
+    steps = 0
+    while n != 1:
+        n = 3 * n + 1 if n % 2 else n // 2
+        steps += 1
+    return steps
+
+
+def test_trips_are_those_of_the_plain_loop():
+    starts = np.arange(1, 5000)
+    trips = [collatz(int(n)) for n in starts]
+    explanation = lw.explain(lw.vmap(collatz), starts)
+    (loop,) = explanation.loops
+    assert (loop.runs, loop.trips, loop.most_trips) == (len(starts), sum(trips), max(trips))
+    assert loop.location.function == "collatz" and loop.compacted and 0.6 < loop.lane_use <= 1
+    assert explanation.strategy == "lanes" and "pfor" in explanation.ir
+    assert "loopwise_main" in explanation.assembly
+    assert "while n != 1" in str(explanation) and "lane use" in str(explanation)
+
+
+def test_equal_examples_use_every_lane():
+    (loop,) = lw.explain(lw.vmap(collatz), np.full(256, 27)).loops
+    assert loop.lane_use == 1
+
+
+def test_the_strategy_has_a_reason():
+    weights, xs = np.eye(64), np.ones((3, 64))
+    batched = lw.explain(lw.vmap(lambda x: np.tanh(x @ weights)), xs)
+    assert batched.strategy == "batch" and "shared matrix" in batched.reason
+    assert "was given" in lw.explain(lw.vmap(collatz, strategy="batch"), [3]).reason
+    assert lw.explain(lw.jit(collatz), n=27).strategy == "sequential"
+    assert lw.explain(lw.vmap(collatz, backend="numpy"), [27]).loops[0][2:5] == (111, 111, None)
+
+
+def test_what_a_batch_runs_in_order_is_shown():
+    ragged = lw.vmap(lambda x: np.sort(x[x > 0]).sum(), strategy="batch")
+    assert "one example after another" in str(lw.explain(ragged, np.eye(3)))
+
+
+def test_a_plain_function_is_an_error():
+    with pytest.raises(TypeError, match="result of vmap"):
+        lw.explain(collatz, [1])
