@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from loopwise.graph import limits
 from loopwise.graph.nodes import Node
 from loopwise.graph.plan import PLACEHOLDERS, is_back_edge
 
@@ -37,8 +36,6 @@ def draw(loops: Mapping[Node, tuple[str, ...]]) -> graphviz.Digraph:
         raise ImportError("drawing a graph needs graphviz: pip install 'loopwise[viz]'") from None
     if len(loops) > NODES:
         raise ValueError(f"a picture has at most {NODES:,} nodes, but the graph has {len(loops):,}")
-    if max(map(len, loops.values()), default=0) > limits.NESTING:
-        raise ValueError(f"loops are nested more than {limits.NESTING} deep")
     font = {"fontname": "Helvetica", "fontsize": "11"}
     picture = graphviz.Digraph(
         graph_attr={**font, "ranksep": "0.3", "nodesep": "0.2", "newrank": "true"},

@@ -27,11 +27,13 @@ PARALLEL_ITERATIONS = 10
 
 
 class Context:
-    def __init__(self, parent: Context | None) -> None:
+    def __init__(self, parent: Context | None, *, is_deeper: bool = False) -> None:
         self.path: tuple[Context, ...] = (*parent.path, self) if parent else (self,)
         """From the top level down to this one."""
-        self.depth: int = parent.depth if parent else 0
+        self.depth: int = parent.depth + is_deeper if parent else 0
         """How many loops and branches it is in."""
+        if self.depth > limits.NESTING:
+            raise ValueError(f"loops and branches are nested more than {limits.NESTING} deep")
 
     @property
     def parent(self) -> Context:
@@ -47,15 +49,13 @@ class Context:
 
 class Frame(Context):
     def __init__(self, parent: Context, name: str, parallel_iterations: int) -> None:
-        super().__init__(parent)
-        self.depth += 1
+        super().__init__(parent, is_deeper=True)
         self.attrs = {"frame_name": name, "parallel_iterations": parallel_iterations}
 
 
 class Gate(Context):
     def __init__(self, parent: Context, pivot: Node, side: tuple[Output, int] | None) -> None:
-        super().__init__(parent)
-        self.depth += side is not None
+        super().__init__(parent, is_deeper=side is not None)
         self.pivot = pivot
         self.side = side
         """For a branch: the predicate, and which output of a `Switch` leads here."""
@@ -140,8 +140,6 @@ class Wiring(Namespace):
     ) -> Iterator[Gate]:
         """Open a gate. The pivot has waited for the control dependencies, so they end here."""
         outer, gate = (self._open, self._dependencies), Gate(parent, pivot, side)
-        if gate.depth > limits.NESTING:
-            raise ValueError(f"loops and branches are nested more than {limits.NESTING} deep")
         self._open, self._dependencies = gate, ()
         try:
             yield gate
