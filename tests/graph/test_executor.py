@@ -11,7 +11,7 @@ import pytest
 
 import loopwise as lw
 from loopwise.graph import executor
-from loopwise.graph.operations.registry import OPERATIONS, declare
+from loopwise.graph.operations.registry import OPERATIONS, Opaque, declare
 from loopwise.graph.plan import plan
 from tests.graph.wires import Wires, second
 
@@ -109,6 +109,13 @@ def test_an_exit_gets_one_live_token(w):
     result = w.loop(3, 1.0, lambda i, x: leaks.append(w("Exit", x, name="leak")) or x)
     with pytest.raises(ValueError, match="'leak' gets a live token in more than one iteration"):
         w.run(result, *leaks)
+
+
+def test_a_computed_string_is_an_array_like_any_other(w):
+    text = w("Const", value=np.array(b"a", object), dtype=Opaque.string)
+    twice = w("Add", text, text)
+    value, differs = w.run(twice, w("LogicalNot", w("Equal", twice, twice)))
+    assert (value.dtype, value.item(), differs.dtype, differs) == (object, b"aa", bool, False)
 
 
 def test_a_predicate_is_one_boolean(w):

@@ -334,7 +334,7 @@ class Run:
                 f"the graph stalled before the fetch {fetch.name!r} had a value: {cause} a token "
                 "that nothing can send"
             )
-        return np.array(value, object) if isinstance(value, bytes) else value
+        return value
 
 
 def _take(step: Step, iteration: Iteration) -> list[Any]:

@@ -10,7 +10,7 @@ FILE_BYTES = (1 << 31) - 1
 """The size of a file, which is also the limit of Protocol Buffers."""
 
 CONSTANT_BYTES = (1 << 31) - 1
-"""The size of all a file's constants, once their repeated values have been written out."""
+"""The size of a constant, and of all those in a file, with their repeated values written out."""
 
 INLINED_SIZE = 2_000_000
 """The nodes and edges that a file's functions add, when each call is replaced by its body."""

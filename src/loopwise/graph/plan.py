@@ -254,7 +254,8 @@ def _input_dtypes(node: Node) -> list[Any]:
         raise ValueError(f"{describe(node)} has no inputs")
     dtypes: list[Any] = []
     for port, group in zip(operation.inputs, groups, strict=True):
-        dtype, count = node.attrs.get(port.dtype, port.fixed), len(group) if port.is_list else 1
+        dtype: Any = node.attrs.get(port.dtype, port.fixed)
+        count = len(group) if port.is_list else 1
         is_listed = port.mixed and isinstance(dtype, tuple) and len(dtype) == count
         dtypes += dtype if is_listed else [None if port.mixed else dtype] * count
     return dtypes

@@ -16,7 +16,7 @@ import numpy as np
 
 from loopwise.graph.collector import collection_paused
 from loopwise.graph.nodes import Node, Output
-from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count
 
 # The kinds of step. They are plain integers, since an enum's members are slow to look up.
@@ -184,20 +184,22 @@ def _bind(step: Step) -> None:
     options = operation.options(node.attrs)
     function = functools.partial(operation.function, **options) if options else operation.function
     step.function = function
+    dtypes = node.dtypes
+    has_text = any(x is Opaque.string for x in dtypes)
     step.is_single = len(operation.outputs) == 1 and not operation.outputs[0].is_list
-    if step.is_single and not any(port.is_list for port in operation.inputs):
+    if step.is_single and not has_text and not any(port.is_list for port in operation.inputs):
         return
-    groups, count = operation.grouped(range(len(node.inputs))), output_count(node)
+    groups = operation.grouped(range(len(node.inputs)))
 
     def call(*inputs: Any) -> Any:
         result = function(
             *[inputs[x] if type(x) is int else [inputs[k] for k in x] for x in groups]
         )
-        if step.is_single:
-            return result
-        outputs = operation.flattened(result)
-        if len(outputs) != count:
-            raise ValueError(f"there are {len(outputs)} results for its {count} outputs")
-        return outputs
+        outputs = [result] if step.is_single else operation.flattened(result)
+        if len(outputs) != len(dtypes):
+            raise ValueError(f"there are {len(outputs)} results for its {len(dtypes)} outputs")
+        if has_text:  # NumPy has no scalar for a string of any length, and gives bare bytes.
+            outputs = [np.array(x, object) if isinstance(x, bytes) else x for x in outputs]
+        return outputs[0] if step.is_single else outputs
 
     step.function = call

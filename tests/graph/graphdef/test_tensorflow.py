@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.graph.graphdef import schema
+from loopwise.graph.graphdef import schema, writing
+from loopwise.graph.operations.registry import OPERATIONS
 from tests.graph.graphdef.texts import INT, X, load, node
 
 pytestmark = pytest.mark.tensorflow
@@ -160,6 +161,10 @@ def test_what_cannot_run_here_still_runs_there_after_a_save(tf, tmp_path):
 
 
 def test_a_retired_op_is_saved_in_a_version_that_has_it(tf, tmp_path):
+    from tensorflow.python.framework.op_def_registry import get
+
+    retired = {op for op in OPERATIONS if 0 < get(op).deprecation.version <= 22}
+    assert retired == writing.RETIRED_EARLY
     load(tmp_path, X, node("y", "BatchMatrixDiag", "x", T=INT)).save(tmp_path / "old.pb")
     with session(tf, tmp_path / "old.pb") as theirs:
         assert theirs.run("y:0", {"x:0": [1, 3]}).tolist() == [[1, 0], [0, 3]]

@@ -68,7 +68,7 @@ def _parse_text(data: bytes) -> Message:
     from google.protobuf import text_format
 
     try:
-        return text_format.ParseLines(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), message)
+        return text_format.Parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), message)
     except text_format.ParseError as error:
         place, _, rest = str(error).partition(" : ")  # The rest may quote a very long line.
         raise ValueError(textwrap.shorten(f"at {place}: {rest[-200:]}", 300)) from None

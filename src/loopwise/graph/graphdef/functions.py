@@ -198,10 +198,10 @@ class Library:
         dtypes: list[Any] = []
         positions = {}
         for port in ports:
+            count: Any = attrs.get(port.number_attr) if port.number_attr else 1
             if port.type_list_attr:
-                count, listed = 1, attrs.get(port.type_list_attr)
+                listed = attrs.get(port.type_list_attr)
             else:
-                count = attrs.get(port.number_attr) if port.number_attr else 1
                 fixed = self._decoder.value(type(new("AttrValue"))(type=port.type))
                 listed = (attrs.get(port.type_attr) if port.type_attr else fixed,)
             is_counted = isinstance(count, int) and 0 <= count <= limits.OUTPUTS - len(dtypes)

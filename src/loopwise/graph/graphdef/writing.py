@@ -14,7 +14,8 @@ from loopwise.graph.graphdef.schema import Message, new
 from loopwise.graph.nodes import Network, Node
 from loopwise.graph.operations.registry import OPERATIONS
 
-_RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization", "TensorArray", "TopK"})
+RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization"})
+"""The supported ops that TensorFlow retired before it had scalar placeholders."""
 
 
 def write(graph: Network, path: str | os.PathLike[str]) -> None:
@@ -51,7 +52,7 @@ def _set_version(message: Message) -> None:
     So a file claims the first version that has scalar placeholders, unless it may hold an op that
     is older still. Its placeholders then need their shapes noted a second time.
     """
-    is_old = any(x.op in _RETIRED_EARLY or x.op not in OPERATIONS for x in message.node)
+    is_old = any(x.op in RETIRED_EARLY or x.op not in OPERATIONS for x in message.node)
     message.versions.producer = 1 if is_old else SCALAR_PLACEHOLDERS
     for node in message.node if is_old else ():
         if node.op == "Placeholder" and "shape" in node.attr:
