@@ -167,6 +167,20 @@ def test_no_false_alarms_at_kinks_jumps_and_changes_of_trip_count():
     assert lw.check(lw.vmap(lw.grad(bisect)), XS[:3]).undecided == 3
 
 
+def test_no_false_alarms_on_staircases_and_in_saturation():
+    def fn(x):
+        single = np.float64(np.sin(np.float32(x))) * x
+        return np.log(1 + np.exp(x)), np.tanh(x), np.round(x, 4) + x, np.round(x, 9), single
+
+    assert lw.check(fn, np.linspace(-41, 43, 25)).examples == 25
+
+
+def test_rule_that_leaves_out_an_input():
+    solve = lw.custom_jvp(lambda a, b: bisect(a + b))
+    solve.defjvp(lambda xs, ts: (solve(*xs), ts[0] / (2 * solve(*xs))))
+    assert "float input 1" in str(difference(solve, XS, XS))
+
+
 def test_inputs_close_by_may_never_end():
     def countdown(x):
         total = 0.0

@@ -103,7 +103,7 @@ class _Whole:
         before = self.report.derivatives + self.report.undecided
         expected = oracle.outcome(self.fn, call, self.report)
         with np.errstate(all="ignore"):
-            values.compare(outcome, expected, lambda: self._nudged(call))
+            values.compare(call, outcome, expected, lambda: self._nudged(call))
         took_derivatives = self.report.derivatives + self.report.undecided > before
         if not (took_derivatives or self.report.underived or isinstance(expected, Exception)):
             ordered = containers.in_order_of(outcome, expected)

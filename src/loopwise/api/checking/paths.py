@@ -33,6 +33,7 @@ class Watch:
     def __init__(self, budget: float = math.inf, exact: bool = False) -> None:
         self.lines = 0
         self.path = -1
+        self.met_rule = False
         self._budget, self._exact = budget, exact
         self._under_rule: FrameType | None = None
 
@@ -49,8 +50,9 @@ class Watch:
 
     def _enter(self, frame: FrameType, *_: Any) -> Any:
         follows = self._exact and self._under_rule is None
-        if follows and frame.f_code is custom_jvp.__call__.__code__:
-            self._under_rule = frame  # A rule claims the slope of the result, however it is found.
+        if frame.f_code is custom_jvp.__call__.__code__:
+            # A rule claims the slope of the result, by whatever path that is found.
+            self.met_rule, self._under_rule = True, self._under_rule or frame
         elif follows and frame.f_code is stop_gradient.__code__:
             self.path = next(_unique)
         elif captures.is_trusted_module(frame.f_globals.get("__name__")):

@@ -2,8 +2,12 @@
 
 Most agree with one central difference. For the rest, each step size gives an estimate and its
 error, from a second and shorter step: a kink, a jump or noise makes that error as large as the
-disagreement that it causes. A derivative is wrong if it is well outside the best estimate, if
-that estimate stays on one path through the function, and if the same is true close by.
+disagreement that it causes. A derivative is wrong if it is well outside the best estimate, that
+estimate stays on one path through the function, no other step comes much closer, and all this is
+also true close by.
+
+The shortest steps tell the slope of a fine staircase such as `round(x, 6)`. They excuse nothing
+under a `custom_jvp` rule, which may stand for a solver of any precision.
 """
 
 from __future__ import annotations
@@ -21,7 +25,7 @@ from loopwise.api.checking.report import Difference, Report
 
 TOLERANCE = 1e-5
 """Relative to the largest slope in one array of the result."""
-STEPS = (1e-3, 1e-5, 1e-7)
+STEPS = (1e-3, 1e-5, 1e-7, 1e-10, 1e-13)
 """Relative to the size of each input."""
 DIRECTIONS = 8
 """The most for one example: along each input number if there are this few, or else at random."""
@@ -37,6 +41,8 @@ def is_float(x: Any) -> bool:
 class _Estimate(NamedTuple):
     slope: Vector
     error: Vector
+    closest: Vector
+    """How close any step comes to the compiled slope."""
 
 
 @dataclass
@@ -147,16 +153,16 @@ class _Line:
     def _split(self, flat: Vector) -> list[Vector]:
         return np.split(flat, np.cumsum([np.size(x) for x in self.results[:-1]], dtype=int))
 
-    def _at(self, t: float, on_one_path: bool = False) -> tuple[Vector, int]:
-        """The values, which are NaNs outside the function's domain, and the path to them."""
+    def _at(self, t: float, on_one_path: bool = False) -> tuple[Vector, paths.Watch]:
+        """The values, which are NaNs outside the function's domain, and how they were reached."""
         watch, point = paths.Watch(self.budget, on_one_path), self._moved(t)
         try:
             found = watch.run(lambda: self.claim.values(point))
             flat = _flat(found).reshape(self.claimed.shape)
         except Exception:
-            return np.full_like(self.claimed, np.nan), watch.path
+            return np.full_like(self.claimed, np.nan), watch
         self.rounding = _epsilon(found)
-        return flat, watch.path
+        return flat, watch
 
     def _allowance(self, slope: Vector) -> Vector:
         sizes = np.abs(np.where(np.isfinite(slope), slope, 0))
@@ -169,39 +175,43 @@ class _Line:
         return bool(np.all(np.abs(slope - self.claimed) <= self._allowance(slope)))
 
     def is_right(self) -> bool:
-        slope, error = self.estimate(False)
+        slope, error, _ = self.estimate(False)
         allowance = self._allowance(slope)
         return bool(np.all(np.abs(slope - self.claimed) <= allowance + np.fmin(error, allowance)))
 
     def is_wrong(self) -> bool:
-        return not self.raises and all(
-            np.any(
-                np.isfinite(error)
-                & ~(np.abs(slope - self.claimed) <= self._allowance(slope) + 10 * error)
-            )
-            for slope, error in map(self.estimate, (False, True))
-        )
+        def contradicts(estimate: _Estimate) -> bool:
+            slope, error, closest = estimate
+            gap = np.abs(slope - self.claimed)
+            excused = (gap <= self._allowance(slope) + 10 * error) | (10 * closest < gap)
+            return bool(np.any(np.isfinite(error) & ~excused))
+
+        return not self.raises and all(map(contradicts, map(self.estimate, (False, True))))
 
     def _estimate(self, on_one_path: bool) -> _Estimate:
-        middle, path = self._at(0, on_one_path)
-        best = _Estimate(np.full_like(middle, np.nan), np.full_like(middle, np.inf))
+        middle, here = self._at(0, on_one_path)
+        best = np.full((2, middle.size), [[np.nan], [np.inf]])
+        closest = np.full_like(middle, np.inf)
         varies = np.zeros(middle.shape, bool)
         for step in STEPS:
             offsets = step * np.array([1, -1, 1 / np.e, -1 / np.e])
-            samples, taken = zip(*(self._at(t, on_one_path) for t in offsets), strict=True)
+            samples, watches = zip(*(self._at(t, on_one_path) for t in offsets), strict=True)
             sides = (np.array(samples) - middle) / (offsets[:, None] * self.unit)
             slope, error = self._from_sides(sides, np.abs(middle), step)
-            flat = ~sides.any(0)  # Below the resolution of a solver, if a longer step saw a slope.
-            better = (error < best.error) & ~(flat & varies) & all(x == path for x in taken)
-            best = _Estimate(*np.where(better, (slope, error), best))
-            varies |= ~flat
-        return best
+            moves = sides.any(0)
+            error[varies & ~moves] = np.inf  # The step is below the function's resolution.
+            gap = np.abs(slope - self.claimed)
+            closest = np.fmin(closest, gap + error if here.met_rule else gap)
+            better = (error < best[1]) & all(watch.path == here.path for watch in watches)
+            best, varies = np.where(better, (slope, error), best), varies | moves
+        return _Estimate(best[0], best[1], closest)
 
-    def _from_sides(self, sides: Vector, size: Vector, step: float) -> _Estimate:
-        """From the one-sided differences at `step`, and at a step that is `e` times shorter."""
+    def _from_sides(self, sides: Vector, size: Vector, step: float) -> tuple[Vector, Vector]:
+        """A slope and its error, from one-sided differences at `step` and at `step / e`."""
         far, near = (sides[0] + sides[1]) / 2, (sides[2] + sides[3]) / 2
         bend, near_bend = sides[0] - sides[1], sides[2] - sides[3]
         roughness = np.abs(far - near) + np.abs(bend - np.e * near_bend)
-        noise = 4 * self.rounding * size / (step * self.unit)
+        absorbs = ~sides.any(0)  # Perhaps in a sum with 1, as `log(1 + exp(-40))` does.
+        noise = 4 * self.rounding * (size + absorbs) / (step * self.unit)
         compiled_noise = 4 * self.precision * (np.abs(bend) / step + size / self.unit)
-        return _Estimate(near, roughness + noise + compiled_noise)
+        return near, roughness + noise + compiled_noise

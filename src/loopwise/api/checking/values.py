@@ -1,7 +1,7 @@
 """Comparing one example's compiled outcome with its plain one.
 
-Integers, flags and exceptions must be equal. Floats may differ in the second half of their digits,
-since functions such as `sin` round differently, and sums are reordered.
+Integers, flags and exceptions must be equal. Floats need only agree in their first digits, since
+functions such as `sin` round differently, and sums are reordered.
 """
 
 from __future__ import annotations
@@ -14,13 +14,18 @@ import numpy as np
 from loopwise.api.checking.report import Difference
 from loopwise.frontend import containers
 
+TOLERANCE = 1e-6
+"""Relative to the largest element. It allows for a step in float32 inside the function."""
+SINGLE_TOLERANCE = 3e-4
+"""Where the result or an input has single precision."""
+
 
 class Masked(Exception):
     """An example whose `ok` is false, under `errors="mask"`."""
 
 
-def compare(compiled: Any, expected: Any, nudged: Callable[[], Sequence[Any]]) -> None:
-    """`nudged()` gives plain results for inputs that differ from the real ones in the last bits."""
+def compare(inputs: Any, compiled: Any, expected: Any, nudged: Callable[[], Sequence[Any]]) -> None:
+    """`nudged()` gives plain results for inputs that differ from `inputs` in their last bits."""
     if isinstance(compiled, Exception) or isinstance(expected, Exception):
         masked = isinstance(compiled, Masked) and isinstance(expected, Exception)
         if not masked and (type(compiled), str(compiled)) != (type(expected), str(expected)):
@@ -29,12 +34,13 @@ def compare(compiled: Any, expected: Any, nudged: Callable[[], Sequence[Any]]) -
     if _outline(compiled) != _outline(containers.in_order_of(compiled, expected)):
         raise Difference("the form of its result", compiled, expected)
     for k, (x, y) in enumerate(zip(_leaves(compiled), _leaves(expected, compiled), strict=True)):
-        if _agree(x, y):
+        tolerance = _tolerance((x, inputs))
+        if _agree(x, y, tolerance):
             continue
         others = [_leaves(z, compiled)[k] for z in nudged() if _outline(z) == _outline(expected)]
         noise = np.max([_distance(z, y) for z in (y, *others)]) if _is_inexact(x) else 0
         is_rounding = noise and np.max(_distance(x, y)) <= 16 * noise
-        if not (is_rounding and noise <= _tolerance(x)):  # Such as a residual that is all noise.
+        if not (is_rounding and noise <= tolerance):  # Such as a residual that is all noise.
             difference = Difference("its value", compiled, expected)
             if is_rounding:
                 difference.add_note("A change in the inputs' last bits moves Python's as much.")
@@ -55,8 +61,9 @@ def _is_inexact(x: Any) -> bool:
     return np.asarray(x).dtype.kind in "fc"
 
 
-def _tolerance(x: Any) -> float:
-    return float(np.finfo(np.result_type(x)).eps ** 0.5)
+def _tolerance(nest: Any) -> float:
+    dtypes = {x.dtype for x in containers.leaves(nest) if isinstance(x, np.ndarray | np.generic)}
+    return SINGLE_TOLERANCE if dtypes & {np.dtype("f"), np.dtype("F")} else TOLERANCE
 
 
 def _distance(x: Any, y: Any) -> Any:
@@ -65,12 +72,12 @@ def _distance(x: Any, y: Any) -> Any:
     return np.where((x == y) | (np.isnan(x) & np.isnan(y)), 0, np.abs(x - y))
 
 
-def _agree(x: Any, y: Any) -> bool:
+def _agree(x: Any, y: Any, tolerance: float) -> bool:
     if not _is_inexact(x):
         return bool(np.array_equal(x, y))
     sizes = np.abs(np.asarray(y, complex))
     scale = sizes.max(initial=np.finfo(np.result_type(x)).tiny, where=np.isfinite(sizes))
-    return bool(np.all(_distance(x, y) <= _tolerance(x) * scale))
+    return bool(np.all(_distance(x, y) <= tolerance * scale))
 
 
 def other_dtype(compiled: Any, results: Sequence[Any], all_of_them: bool) -> Difference | None:
