@@ -6,16 +6,20 @@ Each formula has the primitive's derivative too, as the graph may be differentia
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.graph.lowering.instructions import Rule, elementwise, instruction
-from loopwise.ir import BOOL, Op, Primitive, Value
+from loopwise.graph.lowering.instructions import Rule, elementwise, instruction, unbroadcast
+from loopwise.ir import BOOL, DType, Op, Primitive, Value
 from loopwise.ops import derivatives
 
 _DOUBLE = np.dtype(np.float64)
 _SPLITTER = 2.0**27 + 1
+_AS_WRITTEN = {"_grappler_do_not_remove": True}
+"""Without this, TensorFlow's optimizer reorders sums and products, multiplies by the reciprocal of
+a constant divisor, and takes `not a < b` for `a >= b`."""
 
 
 def _as(name: str, logical: str | None = None, *, dtype_attr: str | None = None) -> Rule:
@@ -31,8 +35,21 @@ def _as(name: str, logical: str | None = None, *, dtype_attr: str | None = None)
     return rule
 
 
-def _formula(function: Callable[..., Value]) -> Rule:
-    return lambda op: function(*op.operands)
+def _exact(name: str, *operands: Value, dtype: DType | None = None) -> Value:
+    given = operands[0].dtype
+    attrs = _AS_WRITTEN if given.kind == "f" else {}
+    return elementwise(name, operands, given if dtype is None else dtype, **attrs)
+
+
+def _divide(a: Value, b: Value) -> Value:
+    divisor = unbroadcast(b)
+    if divisor.const is not None and not np.all(abs(np.frexp(divisor.const)[0]) == 0.5):
+        b = _exact("Identity", b)
+    return _exact("RealDiv", a, b)
+
+
+def _formula(function: Callable[..., Value], *options: Any) -> Rule:
+    return lambda op: function(*options, *op.operands)
 
 
 def _invert(x: Value) -> Value:
@@ -43,7 +60,7 @@ def _invert(x: Value) -> Value:
 
 def _ordering(name: str, logical: ops.Elementwise) -> Rule:
     def compare(a: Value, b: Value) -> Value:
-        return logical(ops.invert(a), b) if a.dtype == BOOL else elementwise(name, [a, b], BOOL)
+        return logical(ops.invert(a), b) if a.dtype == BOOL else _exact(name, a, b, dtype=BOOL)
 
     return _formula(compare)
 
@@ -116,10 +133,10 @@ def _halves(x: Value) -> tuple[Value, Value]:
 
 
 RULES: dict[Primitive, Rule] = {
-    ops.add: _as("AddV2"),
-    ops.subtract: _as("Sub"),
-    ops.multiply: _as("Mul"),
-    ops.divide: _as("RealDiv"),
+    ops.add: _formula(_exact, "AddV2"),
+    ops.subtract: _formula(_exact, "Sub"),
+    ops.multiply: _formula(_exact, "Mul"),
+    ops.divide: _formula(_divide),
     ops.floor_divide: _division("FloorDiv"),
     ops.remainder: _division("FloorMod"),
     ops.negative: _formula(_negative),

@@ -27,8 +27,6 @@ _SAME_MEANING = {
     "arctanh": "Atanh",
     "cos": "Cos",
     "cosh": "Cosh",
-    "erf": "Erf",
-    "erfc": "Erfc",
     "exp": "Exp",
     "expit": "Sigmoid",
     "expm1": "Expm1",
@@ -79,12 +77,19 @@ def _cbrt(x: Value) -> Value:
     return _snapped(root, ops.add(root, step), elementwise("IsFinite", [step], BOOL))
 
 
+def _saturating(name: str, x: Value) -> Value:
+    """TensorFlow's error functions give NaN for huge arguments, long after they are constant."""
+    return _apply(name, ops.minimum(ops.maximum(x, -40), 40))
+
+
 def _hypot(x: Value, y: Value) -> Value:
     return elementwise("ComplexAbs", [ops.complex_(x, y)], x.dtype, Tout=x.dtype)
 
 
 _FORMULAS: dict[str, Callable[..., Value | Sequence[Value]]] = {
     "cbrt": _cbrt,
+    "erf": functools.partial(_saturating, "Erf"),
+    "erfc": functools.partial(_saturating, "Erfc"),
     "exp2": lambda x: _apply("Pow", ir.constant(2.0), x),
     "hypot": _hypot,
     "log10": functools.partial(_logarithm, 10.0),

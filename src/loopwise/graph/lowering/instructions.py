@@ -9,7 +9,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, DType, Effect, Function, Op, Primitive, Region, Shape, Type, Value
+from loopwise.ir import (
+    INDEX,
+    Dim,
+    DType,
+    Effect,
+    Function,
+    Op,
+    Primitive,
+    Region,
+    Shape,
+    Type,
+    Value,
+)
 from loopwise.ops.elementwise import common_shape
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
@@ -109,14 +121,14 @@ def elementwise(name: str, operands: Sequence[Value], dtype: DType, **attrs: Any
     """An instruction that acts on each element. It is left to broadcast its own operands."""
     shape = common_shape(instruction, operands)
     if len(shape) <= BROADCAST_RANK:
-        operands = [_unbroadcast(x) for x in operands]
+        operands = [unbroadcast(x) for x in operands]
     axes = range(-max(len(x.shape) for x in operands), 0)
     spanned = {k for x in operands for k in range(-len(x.shape), 0) if x.shape[k] != 1}
     type = Type(dtype, tuple(shape[k] if k in spanned else 1 for k in axes))
     return broadcast(instruction(name, operands, type, effect=Effect.PURE, **attrs), shape)
 
 
-def _unbroadcast(x: Value) -> Value:
+def unbroadcast(x: Value) -> Value:
     sources = *instruction.inputs_of(x, "BroadcastTo")[:1], *instruction.inputs_of(x, "Fill")[1:]
     return sources[0] if sources else x
 
