@@ -5,7 +5,6 @@ runs in another, with the unmarked blocks above it, unless what it needs is abse
 block holds what the block before it prints, with `...` for any text.
 """
 
-import doctest
 import importlib.util
 import re
 import subprocess
@@ -61,9 +60,10 @@ def test_code_blocks_run(page, need, tmp_path):
 
     run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    expected = "...".join(["", *(block.output for block in chosen), ""])
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assert doctest.OutputChecker().check_output(expected, f"\n{run.stdout}\n", flags), run.stdout
+    rest = run.stdout
+    for text in (text for block in chosen for text in block.output.split("...")):
+        assert text in rest
+        rest = rest[rest.index(text) + len(text) :]
 
 
 def anchors(page):
