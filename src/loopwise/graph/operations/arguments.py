@@ -8,6 +8,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.library.intrinsics import Array, static
 
 Integers = tuple[int, ...]
+PartialShape = tuple[int | None, ...] | None
 INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
 
 
@@ -60,7 +61,7 @@ def one_of(name: str, value: Any, *supported: Any) -> None:
         raise UnsupportedError(f"The attribute {name}={value!r} is not supported.")
 
 
-def fits(shape: Integers, partial: tuple[int | None, ...] | None) -> bool:
+def fits(shape: Integers, partial: PartialShape) -> bool:
     """Whether `shape` agrees with what is known of it."""
     if partial is None:
         return True

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import integers, within
+from loopwise.graph.operations.arguments import PartialShape, integers, within
 from loopwise.graph.operations.registry import Function, Opaque, declare, operation
 from loopwise.graph.operations.slicing import pieces
-from loopwise.graph.operations.storage import PartialShape, Storage
+from loopwise.graph.operations.storage import Storage
 from loopwise.library.intrinsics import Array
 
 Maker = Callable[[int, Any, PartialShape, bool], Storage]
@@ -23,7 +23,7 @@ INDEX_LIMIT = 2**31 - 1
 
 def _stated(shape: Any) -> PartialShape:
     """A shape from an attribute, which may be absent."""
-    return None if shape is None else shape.dims  # type: ignore[no-any-return]
+    return None if shape is None else shape.dims
 
 
 def _encoded(shape: Array) -> PartialShape:

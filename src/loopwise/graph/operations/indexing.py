@@ -8,7 +8,9 @@ import numpy as np
 
 from loopwise.graph.operations.arguments import INT32, along, axis_of, integers, one_of, within
 from loopwise.graph.operations.registry import declare, operation
-from loopwise.library.intrinsics import Array
+from loopwise.library.intrinsics import Array, is_static, static
+
+MOST_AXES = 32
 
 
 @operation("Gather", "Tparams Tindices -> Tparams")
@@ -22,7 +24,7 @@ def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -> Arr
     within(indices, x.shape[axis])
     if batch_dims == 0:
         return x[along(axis, indices)]
-    shared = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
+    shared = static(batch_dims + indices.ndim if batch_dims < 0 else batch_dims)
     batch, picked = indices.shape[:shared], indices.shape[shared:]
     if not 0 <= shared <= min(axis, indices.ndim) or x.shape[:shared] != batch:
         raise ValueError(f"shapes {x.shape} and {indices.shape} lack {shared} shared batch axes")
@@ -52,7 +54,6 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
 
 def _scatter(combine: np.ufunc | None) -> Callable[..., Array]:
     def scatter(x: Array, indices: Array, values: Array, *, bad_indices_policy: str = "") -> Array:
-        indices = indices[:, None] if indices.ndim == 1 and x.ndim == 1 == values.ndim else indices
         rows, positions = _rows(x, indices, bad_indices_policy)
         if values.shape != positions.shape + rows.shape[1:]:
             raise ValueError(
@@ -139,11 +140,18 @@ def partition(x: Array, parts: Array, *, num_partitions: int) -> list[Array]:
     return [rows[labels == k] for k in range(num_partitions)]
 
 
+def _highest(indices: Array) -> int:
+    """A few are taken one by one, so that constants give a constant: shapes are stitched too."""
+    if is_static(indices.size) and indices.size <= MOST_AXES:
+        return max([-1, *integers(indices)])
+    return int(indices.max(initial=-1))
+
+
 @operation("DynamicStitch ParallelDynamicStitch", "N*int32 N*T -> T")
 def stitch(indices: list[Array], data: list[Array]) -> Array:
     rows = np.concatenate([_flat_rows(x, at) for x, at in zip(data, indices, strict=True)])
     positions = np.concatenate([at.ravel() for at in indices])
-    size = int(positions.max(initial=-1)) + 1
+    size = max([_highest(at) for at in indices]) + 1
     result = np.zeros((size, *rows.shape[1:]), rows.dtype)
     result[within(positions, size)] = rows
     return result

@@ -14,6 +14,7 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -107,8 +108,9 @@ class Operation:
     @functools.cached_property
     def _keywords(self) -> frozenset[str]:
         assert self.function
-        if not getattr(self.function, "__module__", "").startswith("loopwise"):
-            return frozenset()
+        is_numpy = str(getattr(self.function, "__module__", "")).partition(".")[0] == "numpy"
+        if is_numpy or isinstance(self.function, np.ufunc | types.BuiltinFunctionType):
+            return frozenset()  # Their keywords, such as `dtype`, are not attributes.
         parameters = inspect.signature(self.function).parameters.values()
         named = frozenset(x.name for x in parameters if x.kind is x.KEYWORD_ONLY)
         takes_rest = any(x.kind is x.VAR_KEYWORD for x in parameters)

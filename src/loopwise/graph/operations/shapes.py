@@ -19,7 +19,7 @@ from loopwise.graph.operations.arguments import (
 )
 from loopwise.graph.operations.elementwise import conjugate
 from loopwise.graph.operations.registry import operation
-from loopwise.library.intrinsics import Array
+from loopwise.library.intrinsics import Array, is_static, static
 
 
 @operation("Shape", "T -> out_type", out_type=INT32)
@@ -94,7 +94,7 @@ def range_(start: Array, limit: Array, delta: Array) -> Array:
     if delta == 0 or (start > limit if delta > 0 else start < limit):
         raise ValueError(f"steps of {delta} do not lead from {start} to {limit}")
     if start.dtype.kind != "f":
-        return np.arange(int(start), int(limit), int(delta), start.dtype)
+        return np.arange(int(start), int(limit), int(delta), dtype=start.dtype)
     return start + np.arange(math.ceil((limit - start) / delta)).astype(start.dtype) * delta
 
 
@@ -109,7 +109,8 @@ def linspace(start: Array, stop: Array, count: Array) -> Array:
 def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = -1) -> Array:
     if depth < 0:
         raise ValueError(f"the depth {depth} is negative")
-    return np.moveaxis(np.where(indices[..., None] == np.arange(int(depth)), on, off), -1, axis)
+    is_on: Array = indices[..., None] == np.arange(int(depth))
+    return np.where(np.moveaxis(is_on, -1, axis), on, off)
 
 
 # Rearranging
@@ -117,7 +118,14 @@ def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = 
 
 @operation("Reshape", "T Tshape -> T")
 def reshape(x: Array, shape: Array) -> Array:
-    return x.reshape(integers(shape))
+    """Where there are lengths of 0 as well as a -1, the other lengths decide what it is."""
+    sizes = integers(shape)
+    if any(size < -1 for size in sizes):
+        raise ValueError(f"shape {shape} has a negative length")
+    if all(map(is_static, x.shape)) and x.size == 0 and 0 in static(sizes):
+        old, new = (math.prod([n for n in static(part) if n > 0]) for part in (x.shape, sizes))
+        sizes = tuple([old // new if size == -1 else size for size in sizes])
+    return x.reshape(sizes)
 
 
 @operation("Squeeze", "T -> T")

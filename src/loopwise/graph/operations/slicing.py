@@ -11,7 +11,8 @@ from loopwise.library.intrinsics import Array
 
 @operation("Pack", "N*T -> T")
 def pack(parts: list[Array], *, axis: int = 0) -> Array:
-    return np.array(parts, parts[0].dtype) if axis == 0 else np.stack(parts, axis)
+    is_quick = axis == 0 and parts[0].dtype.kind != "O"
+    return np.array(parts) if is_quick else np.stack(parts, axis)
 
 
 @operation("Unpack", "T -> num*T")

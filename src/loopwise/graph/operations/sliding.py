@@ -75,7 +75,9 @@ def slide(
         axis = Axis(*entries)
         if padding == "SAME":
             total = max(axis.span - 1 - (axis.size - 1) % axis.stride, 0)
-            axis = Axis(*entries[:4], total // 2, total - total // 2)
+            axis = Axis(
+                axis.size, axis.taps, axis.stride, axis.dilation, total // 2, (total + 1) // 2
+            )
         if axis.positions < 0:
             raise ValueError(f"a window of {axis.span} does not fit in a length of {axis.size}")
         axes.append(axis)
@@ -94,7 +96,7 @@ def unfold(x: Array, axes: list[Axis], outside: Array = 0) -> Array:
     if any(axis.before or axis.after for axis in axes):
         x = padded(x, [(0, 0), *[(axis.before, axis.after) for axis in axes], (0, 0)], outside)
     spans, spatial_axes = tuple([axis.span for axis in axes]), tuple(range(1, len(axes) + 1))
-    windows = np.lib.stride_tricks.sliding_window_view(x, spans, spatial_axes)  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(x, spans, spatial_axes)
     steps = [axis.stride for axis in axes] + [axis.dilation for axis in axes]
     key = (slice(None), *[slice(None, None, step) for step in steps])
     return np.moveaxis(windows, len(axes) + 1, -1)[key]

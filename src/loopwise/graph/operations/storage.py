@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import Integers, fits
+from loopwise.graph.operations.arguments import Integers, PartialShape, fits
 from loopwise.library.intrinsics import Array
 
 BITS = 5
 WIDTH = 1 << BITS
-
-PartialShape = tuple[int | None, ...] | None
+BLANK: tuple[Any, ...] = (None,) * WIDTH
 
 
 class Trie(NamedTuple):
@@ -39,13 +38,13 @@ class Trie(NamedTuple):
     def set(self, index: int, value: Any) -> Trie:
         root, shift = self
         while index >> shift >= WIDTH:
-            root, shift = [root] + [None] * (WIDTH - 1), shift + BITS
-        root = node = root.copy() if root else [None] * WIDTH
+            root, shift = [root, *BLANK[1:]], shift + BITS
+        root = list(root or BLANK)
+        node = root
         for level in range(shift, 0, -BITS):
             slot = (index >> level) % WIDTH
-            child = node[slot].copy() if node[slot] else [None] * WIDTH
-            node[slot] = child
-            node = child
+            node[slot] = list(node[slot] or BLANK)
+            node = node[slot]
         node[index % WIDTH] = value
         return Trie(root, shift)
 
@@ -56,7 +55,7 @@ class Trie(NamedTuple):
         if root is None or slot >= WIDTH:
             return self
         last = Trie(root[slot], shift - BITS).below(rest).root if rest else None
-        return Trie([*root[:slot], last] + [None] * (WIDTH - 1 - slot), shift)
+        return Trie([*root[:slot], last, *BLANK[slot + 1 :]], shift)
 
     def items(self, start: int = 0) -> Iterator[tuple[int, Any]]:
         for slot, child in enumerate(self.root or ()):
@@ -122,10 +121,8 @@ class Storage:
 
     def resize(self, size: int) -> None:
         with self._lock:
-            self._elements, self._originals = (
-                self._elements.below(size),
-                self._originals.below(size),
-            )
+            self._elements = self._elements.below(size)
+            self._originals = self._originals.below(size)
             self.size = size
 
     def copy(self) -> Storage:
