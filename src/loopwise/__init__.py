@@ -18,6 +18,7 @@ from loopwise.api.derivatives import (
 from loopwise.api.explanation import explain
 from loopwise.api.transformations import for_loop, jit, pfor, vmap
 from loopwise.errors import UnsupportedError
+from loopwise.version import __version__ as __version__
 
 __all__ = [
     "UnsupportedError",
@@ -51,3 +52,6 @@ else:
         if name == "graph":
             return importlib.import_module("loopwise.graph")
         raise AttributeError(f"module 'loopwise' has no attribute {name!r}")
+
+    def __dir__():
+        return [*__all__, "__version__", "graph"]

@@ -43,6 +43,17 @@ def test_what_a_batch_runs_in_order_is_shown():
     assert "one example after another" in str(lw.explain(ragged, np.eye(3)))
 
 
-def test_a_plain_function_is_an_error():
-    with pytest.raises(TypeError, match="result of vmap"):
-        lw.explain(collatz, [1])
+def test_a_plain_function_is_mapped():
+    assert lw.explain(collatz, [27, 1]).loops[0].runs == 2
+    with pytest.raises(TypeError, match="expected a function"):
+        lw.explain(3, [1])
+
+
+def test_a_reversed_loop_keeps_its_line():
+    def decay(x, n):
+        for _ in range(n):
+            x = np.sin(x)
+        return x
+
+    (loop,) = lw.explain(lw.jacobian(decay, mode="reverse"), 1.0, 5).loops
+    assert (loop.location.line, loop.runs, loop.trips) == (decay.__code__.co_firstlineno + 1, 2, 10)

@@ -266,7 +266,7 @@ def test_per_example_gradients_leave_no_pfor(network):
 def test_batch_is_preferred_only_for_work_on_large_arrays(fn, length, expected):
     body = mapped_ir(fn, normal(50, length), normal(length, length)).body
     (pfor,) = (op for op in body.walk() if op.primitive is ops.pfor)
-    assert batch_preference(pfor) is expected
+    assert bool(batch_preference(pfor)) is expected
 
 
 def ragged_result(options):

@@ -47,6 +47,14 @@ def nested(x, count):
     return total
 
 
+def first_in_its_loop(x, count):
+    for _ in range(40):
+        while x < 0.5 and count > 20:
+            x = np.sqrt(1.04 * x * x)
+        x = 3.9 * x * (1 - x)
+    return x
+
+
 def array_state(x, count):
     bins, recent = np.zeros(20), np.zeros(3)
     while count > 0:
@@ -61,6 +69,13 @@ def work_in_the_test(x, count):
     while (x := 3.9 * x * (1 - x)) < 0.97 and (count := count - 1) > 0:
         x *= 0.999
     return x, count
+
+
+def loop_in_the_test(x, count):
+    tries = 0
+    while (y := chaos(x, count + tries)) < 0.6 and tries < 9:
+        x, tries = chaos(y, count // 2), tries + 1
+    return y, tries
 
 
 def heavy_ending(x, count):
@@ -78,8 +93,10 @@ def heavy_ending(x, count):
         two_in_a_row,
         in_branches,
         nested,
+        first_in_its_loop,
         array_state,
         work_in_the_test,
+        loop_in_the_test,
         heavy_ending,
     ],
 )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import loopwise as lw
 from loopwise.transforms.lower import lower
 from tests.ir.building import names, translate
 from tests.oracle import assert_same
@@ -77,3 +78,14 @@ def test_small_arrays_become_scalars():
         return state[1]
 
     assert names(lowered(fn, 1.0).walk()).count("allocate") == 1
+
+
+def test_division_by_a_reciprocal_is_exact():
+    rng = np.random.default_rng(5)
+    b = rng.integers(1, 2**63, 6000) >> rng.integers(0, 63, 6000)
+    b = np.maximum(b, 1) * rng.choice([1, 1, 1, -1], 6000)
+    near_multiples = (rng.integers(-(2**63), 2**63, 6000) >> rng.integers(0, 64, 6000)) // b * b
+    a = near_multiples + rng.choice([-1, 0, 1], 6000) * rng.choice([b // 2, b // b])
+    got = lw.vmap(lambda a, b: (a // b, a % b, a // 1000003, a % 7))(a, b)
+    for actual, wanted in zip(got, (a // b, a % b, a // 1000003, a % 7), strict=True):
+        np.testing.assert_array_equal(actual, wanted)

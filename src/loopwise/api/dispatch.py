@@ -76,6 +76,8 @@ def _compile(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> tuple[Translation, Runner, list[Any]]:
     with compiling:
+        if found := _find(key, function, args, kwargs):  # Another thread was first.
+            return found
         known = _cache.setdefault(key, _Compilations())
         _cache.move_to_end(key)
         while len(_cache) > FUNCTIONS:

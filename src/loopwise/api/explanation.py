@@ -10,6 +10,7 @@ from loopwise import frontend, ir, ops
 from loopwise.api import pipeline
 from loopwise.api.compiled import Compiled, boundary
 from loopwise.api.options import Options
+from loopwise.api.transformations import vmap
 from loopwise.backends.cuda import device
 from loopwise.backends.native import Executable, statistics
 from loopwise.errors import Location
@@ -146,13 +147,11 @@ class _Counter(Rewriter):
 
 @boundary
 def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
-    """How `mapped(*args, **kwargs)` runs. `mapped` is what `vmap`, `jit` or `grad` returned."""
+    """How `mapped(*args, **kwargs)` runs. A function that is not compiled is mapped by `vmap`."""
     if isinstance(function := getattr(mapped, "__func__", None), Compiled):
         mapped, args = function, (mapped.__self__, *args)
     if not isinstance(mapped, Compiled):
-        raise TypeError(
-            f"explain takes the result of vmap, jit or grad, not a {type(mapped).__name__}"
-        )
+        mapped = vmap(mapped)
     args, kwargs = mapped._arguments(args, kwargs)
     with pipeline.compiling:
         translation = frontend.translate(mapped._traced, args, kwargs, frontend.History())

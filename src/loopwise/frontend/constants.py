@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.frontend import containers, state, values
+from loopwise.frontend import captures, containers, state, values
 from loopwise.frontend.symbolic import Symbolic
 from loopwise.frontend.values import Array
 
@@ -16,6 +16,7 @@ SPLAT_SIZE = 16
 
 
 def array(real: Any, frozen: str | None = None) -> Array:
+    captures.require_plain_array(real, "This value")
     dtype = values.supported(real.dtype)
     if real.size > SPLAT_SIZE and real.tobytes() == real.flat[0].tobytes() * real.size:
         return Array.of(ops.fill(ir.constant(real.flat[0]), real.shape), frozen)

@@ -103,13 +103,14 @@ class _Function:
         trace = state.current()
         self.arguments = tuple(args[k] for k in positions)
         leaves = leaves_of(self.arguments)
-        for x in leaves:
+        for position, x in ((k, x) for k in positions for x in leaves_of(args[k])):
             if not values.is_numeric(x) or values.dtype_of(x).kind not in "fc":
                 what = (
                     f"an array of {x.dtype}" if isinstance(x, Array) else attributes.a_type_name(x)
                 )
                 raise TypeError(
-                    f"derivatives are taken with respect to floats, not {what}; "
+                    f"derivatives are taken with respect to floats, not {what} "
+                    f"(in argument {position}); "
                     "convert it, or leave it out of argnums"
                 )
         self.inputs = [value_of(x) for x in leaves]

@@ -6,7 +6,6 @@ and is raised only if an example gets there.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -135,11 +134,17 @@ def fail(error: BaseException | Deferred) -> NoReturn:
 
 
 def _fresh(error: BaseException) -> BaseException:
-    """A copy to raise, so that notes and tracebacks do not pile up from call to call."""
+    """A copy to raise, so that notes and tracebacks do not pile up from call to call.
+
+    `copy.copy` would use the reducers that Dask and TensorFlow register, which lose slots.
+    """
     try:
-        return copy.copy(error)
+        reduced: Any = error.__reduce__()
+        fresh: BaseException = reduced[0](*reduced[1])
     except TypeError:
         return error
+    vars(fresh).update(*reduced[2:3])
+    return fresh
 
 
 def attempt(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopwise import ir, ops
-from loopwise.errors import UnsupportedError
+from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import control, iteration, limits, shapes, state
 from loopwise.frontend.control import ChangesKind, Test
 from loopwise.frontend.state import AliasError, LimitError
@@ -76,7 +76,7 @@ class _Loop:
 
     def run(self, site: object) -> None:
         trace = state.current()
-        key = site, self.count, trace.builder.location
+        key = site, self.count, (location := trace.builder.location)
         short = isinstance(self.count, int) and self.count <= CHEAP_TRIPS
         if self.count is None or (short and key not in trace.too_big_to_unroll):
             with contextlib.suppress(_StaysALoop), trace.tentatively():
@@ -84,7 +84,7 @@ class _Loop:
             trace.too_big_to_unroll.add(key)
         try:
             with trace.tentatively():
-                return self.roll()
+                return self.roll(location)
         except UnsupportedError as refusal:
             refusal.location = refusal.location or trace.builder.location
             self.count = None if self.count is None else shapes.pinned(self.count)
@@ -100,12 +100,14 @@ class _Loop:
                 refusal.cause += f" At most {limits.UNROLLED_TRIPS} trips are unrolled."
             raise
 
-    def roll(self) -> None:
+    def roll(self, location: Location | None) -> None:
         """If a variable changes kind, as `total = 0` does by `total + array`, peel off a trip."""
         starts = self.starts or (self.count is not None and ops.as_value(self.count).bounds[0] > 0)
+        ir.current().location = location
         with contextlib.suppress(ChangesKind), state.current().tentatively():
             return control.loop(self.test, self.body, self.count, allow_choices=not starts)
         control.branch(self.test(), lambda: self.body(0), self.skip)
+        ir.current().location = location
         rest = None if self.count is None else dims.subtract(self.count, 1)
         control.loop(self.test, lambda k: self.body(dims.add(k, 1)), rest)
 

@@ -123,6 +123,8 @@ def _other(name: str, a: Any, b: Any) -> Any:
 
 
 def _compare_containers(name: str, a: Any, b: Any) -> Any:
+    if isinstance(a, rows.Rows) or isinstance(b, rows.Rows):
+        return _compare_containers(name, *(rows.as_container(x) for x in (a, b)))
     first, second = containers.nest_contents(a), containers.nest_contents(b)
     if not first or not second or isinstance(a, list) != isinstance(b, list):
         if values.type_of(a) is str and values.type_of(b) is str:

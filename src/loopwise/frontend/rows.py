@@ -15,7 +15,16 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import iteration, loops, promotion, shapes, state, subscripts, values
+from loopwise.frontend import (
+    containers,
+    iteration,
+    loops,
+    promotion,
+    shapes,
+    state,
+    subscripts,
+    values,
+)
 from loopwise.frontend.state import DEAD, LimitError, Slot
 from loopwise.frontend.values import Array, Scalar, StandIn
 from loopwise.ir import Dim, Type, Value
@@ -26,8 +35,7 @@ from loopwise.ops import Window, dims
 class Rows(StandIn):
     array: Array
     weak: bool
-
-    kind = list
+    kind: type = list
 
     def item(self, position: Dim) -> Any:
         row = subscripts.element_or_view(self.array, Window.row(self.array.dims, position))
@@ -36,7 +44,14 @@ class Rows(StandIn):
     @staticmethod
     def of(numbers: Any) -> Rows:
         array = promotion.as_array(list(numbers), values.result_type(numbers))
-        return Rows(array, all(map(values.is_weak, numbers)))
+        return Rows(
+            array, all(map(values.is_weak, numbers)), list if isinstance(numbers, list) else tuple
+        )
+
+
+def as_container(x: Any) -> Any:
+    """Rows as a real list or tuple, which is refused unless their number is known."""
+    return containers.track(x.kind(iteration.as_list(x))) if isinstance(x, Rows) else x
 
 
 def comprehension(items: iteration.Stream, most: Dim | None, only_read: bool) -> Any:

@@ -67,7 +67,7 @@ def _get(x: Any, key: Any) -> Any:
         x = x if containers.is_concrete(key) else rows.Rows.of(x)
     if isinstance(x, rows.Rows):
         if isinstance(key, slice):
-            return rows.Rows(get(x.array, key), x.weak)
+            return rows.Rows(get(x.array, key), x.weak, x.kind)
         return x.item(_position(x, key, x.array.dims[0], ""))
     if method := attributes.special(x, "__getitem__"):
         return calls.call(method, key)
@@ -82,7 +82,10 @@ def _get(x: Any, key: Any) -> Any:
         return _by_key(
             x, key, lambda found: x[found], lambda: failures.fail(failures.defer(KeyError, key))
         )
-    x, key = shapes.static(x) if isinstance(x, StandIn) else x, shapes.static(key, "This slice")
+    what = (
+        "This slice" if isinstance(key, slice) else f"This index into {attributes.a_type_name(x)}"
+    )
+    x, key = shapes.static(x) if isinstance(x, StandIn) else x, shapes.static(key, what)
     item = failures.attempt(operator.getitem, x, key)
     return (
         containers.track(item)

@@ -60,9 +60,11 @@ class Builder:
 
     @contextlib.contextmanager
     def inside(self, region: Region) -> Iterator[Region]:
-        previous, self.region = self.region, region
+        """Afterwards the location is as it was, unless an error is to be blamed on it."""
+        previous, self.region, location = self.region, region, self.location
         try:
             yield region
+            self.location = location
         finally:
             self.region = previous
 
@@ -112,10 +114,11 @@ class Builder:
         op.results = tuple(Value(type, target, op) for type in types)
         if shareable:
             target.shared[key] = op.results
-        if len(types) == 1 and types[0].dtype.kind in "iu" and (bounds := primitive.bounds(op)):
-            least, greatest = integer_range(types[0].dtype)
-            if least <= bounds[0] and bounds[1] <= greatest:
-                op.results[0].known_bounds = bounds
+        for result, bounds in zip(op.results, primitive.result_bounds(op), strict=False):
+            if bounds and result.dtype.kind in "iu":
+                least, greatest = integer_range(result.dtype)
+                if least <= bounds[0] and bounds[1] <= greatest:
+                    result.known_bounds = bounds
         target.ops.append(op)
         self.emitted += 1
         return op.results

@@ -163,6 +163,10 @@ class Primitive:
         """A range for an integer result, ignoring overflow."""
         return None
 
+    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+        """The same for each result."""
+        return [self.bounds(op)] if op.results and op.results[0].dtype.kind in "iu" else []
+
     def differentiable(self, op: Op) -> bool:
         """False if the derivative is zero wherever it exists."""
         return True

@@ -64,6 +64,11 @@ class Cond(Structured):
         pairs = zip(then.results, otherwise.results, strict=True)
         return [Type(a.dtype, common_shape(self, [a, b])) for a, b in pairs]
 
+    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+        pairs = zip(*(region.results for region in op.regions), strict=True)
+        known = ((a.known_bounds, b.known_bounds) for a, b in pairs)
+        return [(min(a[0], b[0]), max(a[1], b[1])) if a and b else None for a, b in known]
+
 
 def _cheap(*regions: Region) -> bool:
     """Whether the regions are short, safe and scalar, so that all may run."""
@@ -118,6 +123,9 @@ class While(Structured):
         for state in (op.operands, test.results[1:], body.params, body.results):
             self.require_match(test.params, state, "state values all round the loop")
         return [param.type for param in test.params]
+
+    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+        return [x.known_bounds for x in op.regions[0].results[1:]]
 
 
 def loop(

@@ -12,7 +12,7 @@ from typing import Any
 from loopwise import ir
 from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Type, Value
 
-MAX_STOPS = 8
+MAX_STOPS = 16
 """In one kernel. They are numbered from 1, in program order."""
 
 

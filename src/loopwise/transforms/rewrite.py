@@ -51,13 +51,10 @@ class Rewriter:
         return self.values(region.results)
 
     def region(self, region: Region) -> Region:
-        builder = ir.current()
-        location = builder.location
-        with builder.nested(repeats=region.repeats) as copy:
+        with ir.current().nested(repeats=region.repeats) as copy:
             for param in region.params:
                 self.copy_param(param)
             copy.results = self.inline(region)
-        builder.location = location
         return copy
 
     def op(self, op: Op) -> Sequence[Value]:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from loopwise import ops
 from loopwise.ir import Effect, Function, Op, Region, Value
+from loopwise.transforms.induction import bound_loop_state
 from loopwise.transforms.rewrite import Rewriter
 
 T = TypeVar("T")
@@ -14,7 +15,8 @@ T = TypeVar("T")
 
 def simplify(function: Function, fixed: Mapping[Value, Value] | None = None) -> Function:
     """An optimized copy, without the parameters in `fixed` (see `Rewriter.function`)."""
-    return remove_dead_code(Rewriter().function(remove_dead_code(function), fixed or {}))
+    bound_loop_state(function := remove_dead_code(function))
+    return remove_dead_code(Rewriter().function(function, fixed or {}))
 
 
 def remove_dead_code(function: Function) -> Function:

@@ -216,19 +216,21 @@ class Emitter:
         self.operands.update(zip(test.params, (phi.value for phi in phis), strict=False))
         extra = [phi.value for phi in phis[len(test.params) :]]
         active = extra[0] if divergent else self.mask
-        with self.masked(active):
+        with self.diverged(active, done) as emptied:
             self.region(test)
+            active = self.mask
         proceed = self.operand(test.results[0])
         results = self.widened(test.results[1:], op.results)
         if divergent:
             results = self.blend(active, results, extra[1:])
             active = w.binary("and", active, proceed)
             proceed = w.any(active)
+        leaving = w.block
         w.branch(proceed, trip, done)
 
         w.begin(trip)
         self.operands.update(zip(body.params, map(self.operand, test.results[1:]), strict=True))
-        with self.diverged(active, done):
+        with self.diverged(active, done) as ends:
             self.region(body)
             returning = self.widened(body.results, test.params)
             returning += [self.mask, *results] if divergent else []
@@ -237,7 +239,12 @@ class Emitter:
             phi.close((first, before), (later, w.block))
         w.jump(head)
         w.begin(done)
-        return results
+        if not emptied:
+            return results
+        return [
+            w.phi(*((x, block) for block in (leaving, *ends)), *((y, block) for block in emptied))
+            for x, y in zip(results, extra[1:], strict=True)
+        ]
 
 
 def _record(kinds: Sequence[Kind]) -> Kind:

@@ -64,6 +64,8 @@ class Target:
             getattr(passes, f"add_{name}_pass")()
         options = llvm.create_pipeline_tuning_options(speed_level=1)
         passes.run(module, llvm.create_pass_builder(self.machine(), options))
+        llvm.newpassmanagers.NewPassManager._dispose(passes)  # `close` would leak it.
+        passes.detach()
         return module
 
     def parse(self, text: str) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -75,3 +76,15 @@ def single_threaded() -> Iterator[None]:
             _users -= 1
             if not _users:
                 _limit.restore_original_limits()
+
+
+def _after_fork() -> None:
+    """The calls that other threads were making do not go on in the child."""
+    global _users
+    if _users:
+        _limit.restore_original_limits()
+    _users = 0
+    _lock.release()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)

@@ -12,11 +12,14 @@ import llvmlite.binding as llvm
 
 from loopwise.backends.llvm.target import host
 
+LIBRARIES_PER_LINKER = 16
+"""A linker keeps a record of every library that it ever linked, and goes with the last of them."""
+
 _libraries = itertools.count()
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
     return llvm.create_lljit_compiler(host().machine(), use_jit_link=True)
 
 
@@ -27,7 +30,8 @@ def load(code: bytes, exports: list[str], imports: Mapping[str, int]) -> Any:
         library.import_symbol(name, address)
     for name in exports:
         library.export_symbol(name)
-    return library.link(_linker(), f"loopwise{next(_libraries)}")
+    number = next(_libraries)
+    return library.link(_linker(number // LIBRARIES_PER_LINKER), f"loopwise{number}")
 
 
 def python_function(name: str) -> int:

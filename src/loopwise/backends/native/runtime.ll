@@ -50,7 +50,7 @@
   i64,  ; 9 the examples below this one need no scouting
   i64,  ; 10 for a scout, the number of polls that it has left; otherwise negative
   i64,  ; 11 the number of polls so far
-  [8 x i64]  ; 12 the number of lanes in each queue
+  [16 x i64]  ; 12 the number of lanes in each queue
 }
 %Slot = type {
   ptr,  ; 0 memory from the heap, for a buffer or a tape

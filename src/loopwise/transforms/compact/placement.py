@@ -62,7 +62,7 @@ def _loop_starts(region: Region, around: Path) -> Iterator[Path]:
         path = (*around, Place(region, position))
         if op.primitive is ops.while_:
             yield *path, Place(op.regions[1], 0)
-        for nested in op.regions[op.primitive is ops.while_ :]:
+        for nested in op.regions:
             yield from _loop_starts(nested, path)
 
 

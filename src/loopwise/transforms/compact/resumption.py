@@ -56,6 +56,10 @@ class _Resumer(Rewriter):
             (self.shelves[value],) = gangs.shelf(
                 dtype=value.dtype, size=elements(value), varying=carried
             )
+        for test, body in (op.regions for op in self.firsts if op.primitive is ops.while_):
+            self.shelves.update(
+                zip(test.params, map(self.shelves.__getitem__, body.params), strict=True)
+            )
 
     def fetch(self, value: Value) -> Value:
         """Anything will do for a value that no stop needs."""
@@ -76,7 +80,8 @@ class _Resumer(Rewriter):
                 start += 1
                 break
             if place in self.stops and (stopping or start < end):
-                self.skippable(place, self.numbers[place], stopping=False)
+                if start:
+                    self.skippable(place, self.numbers[place], stopping=False)
                 self.stop(place)
                 break
         for op in region.ops[start:end]:
@@ -120,8 +125,7 @@ class _Resumer(Rewriter):
             return [*self.values((*scalars, *init)), self.idle.get(region, ops.as_value(0))]
 
         *found, idle = ops.branch(_seeks(first), skip, run)
-        if place.position:
-            self.idle[region] = idle
+        self.idle[region] = idle
         for value, copy in zip(scalars, found, strict=False):
             self.copies[value], copy.known_bounds = copy, copy.known_bounds or value.known_bounds
         return found[len(scalars) :]
@@ -131,25 +135,31 @@ class _Resumer(Rewriter):
         _each_element(buffer, lambda k: memory.store(copy, k, *gangs.fetch(shelf, k)))
 
     def loop(self, op: Op, init: Sequence[Value]) -> Sequence[Value]:
-        """The loop, which also carries a count of idle lanes. A gang that seeks skips its test."""
-        test, body = op.regions
-        repeatable = test.results[1:] == test.params and all(
-            inner.effect <= Effect.GUARDED for inner in test.ops
-        )
+        """The loop, which also carries a count of idle lanes."""
         regions = []
         for region in op.regions:
             with ir.current().nested(repeats=True) as copy:
-                state = [self.copy_param(param) for param in region.params]
+                for param in region.params:
+                    self.copy_param(param)
                 self.idle[region] = copy.add_param(Type(INDEX))
-                if region is body or repeatable:
-                    results: Sequence[Value] = self.inline(region)
-                else:
-                    skipped = [ir.constant(True), *state]
-                    results = ops.branch(_seeks(1), skipped.copy, lambda: self.inline(test))
+                results = self.test(op) if region is op.regions[0] else self.inline(region)
                 copy.results = [*results, self.idle[region]]
             regions.append(copy)
         ir.current().location = op.location
         return ir.current().emit(ops.while_, [*init, ops.as_value(0)], regions, **op.attrs)[:-1]
+
+    def test(self, loop: Op) -> Sequence[Value]:
+        """A gang that seeks a stop in the body has passed the test, and must not repeat effects."""
+        test, body = loop.regions
+        plain = all(op.effect <= Effect.GUARDED and op not in self.firsts for op in test.ops)
+        if plain and test.results[1:] == test.params:
+            return self.inline(test)
+        passed, idle = [ir.constant(True), *self.values(test.params)], self.idle[test]
+        results = ops.branch(
+            _seeks(self.numbers[Place(body, 0)]), passed.copy, lambda: self.inline(test)
+        )
+        self.idle[test] = idle
+        return results
 
     def stop(self, place: Place) -> None:
         stop, number = self.stops[place], self.numbers[place]

@@ -13,7 +13,7 @@ from loopwise import ir, ops
 from loopwise.ir import Op, Primitive, Shape, Type, Value
 from loopwise.ops import Message, Window, derivatives, gangs, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
-from loopwise.transforms.lower import large, loops
+from loopwise.transforms.lower import division, large, loops
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
@@ -45,6 +45,8 @@ def elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequen
             return choose(*elements)
         if op.primitive is ops.scale:
             return _scaled(ops.multiply(*elements), *elements)
+        if op.primitive in (ops.floor_divide, ops.remainder) and division.suits(*elements):
+            return division.by_reciprocal(op.primitive, *elements)
         return ir.current().emit(op.primitive, elements, **op.attrs)[0]
 
     return [Lazy(*lowering.type(op.results[0]), element, operands)]
