@@ -106,7 +106,8 @@ def is_numeric(case):
 
 def compiles(case):
     resizes = case.op == "Bitcast" and case.attrs["type"].itemsize != case.inputs[0].itemsize
-    return is_numeric(case) and not resizes
+    needs_constant_lengths = case.op == "Reshape" and 0 in case.inputs[1]
+    return is_numeric(case) and not resizes and not needs_constant_lengths
 
 
 @each(list(filter(compiles, CASES)))
