@@ -47,6 +47,7 @@ def gradients(
 
     cut = {x for x in variables if _can_cut(x, variables, is_outside, shapes)}
     part = Excerpt(ys, lambda x: x in cut or is_outside(x))
+    part.require_numbers()
     shifted = [x for x in variables if x not in cut]
     arguments = [*_with_shapes(graph, part.inputs, shapes), *_zeros(shifted, is_outside, shapes)]
     program, inputs = part.program(shifted), [*part.inputs, *shifted]

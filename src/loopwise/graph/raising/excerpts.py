@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Network, Node, Output, PartialShape
+from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import plan
+from loopwise.graph.raising.forms import known_lengths
 from loopwise.graph.raising.function import (
     INPUTS,
     Program,
     declared_shape,
     examine,
-    known_lengths,
 )
 
 
@@ -58,6 +59,10 @@ class Excerpt:
     def nodes(self) -> Iterator[Node]:
         return iter(self._copies)
 
+    def require_numbers(self) -> None:
+        for x in (x for x in self.inputs if isinstance(x.dtype, Opaque)):
+            raise UnsupportedError(f"{x.name!r} is needed, but has dtype {x.dtype.name}.")
+
     def program(self, shifted: Sequence[Output] = ()) -> Program:
         """From the `inputs`, and amounts to add to the outputs `shifted`, to the outputs."""
         feeds = list(self._placeholders.values())
@@ -66,12 +71,13 @@ class Excerpt:
 
     def shapes(self, given: Mapping[Output, PartialShape]) -> list[PartialShape]:
         """Of the outputs, as far as they follow from those of the `inputs` and those `given`."""
+        self.require_numbers()
         for x, placeholder in self._placeholders.items():
             placeholder.node.shapes = [given[x] if x in given else _stated_shape(x)]
         found = examine(
             self.program(),
             list(self._placeholders.values()),
-            lambda _, results: list[PartialShape](map(known_lengths, results)),
+            lambda _, results: list[PartialShape](known_lengths(x.shape) for x in results),
         )
         return found or [None] * len(self._fetches)
 
@@ -87,6 +93,13 @@ def infer_shapes(graph: Network, output: Output) -> PartialShape:
         return x.node.shapes is not None and x.node.op != "Const"
 
     try:
-        return Excerpt([output], is_stated).shapes({})[0]
+        if output.dtype is Opaque.resource or output.dtype is Opaque.variant:
+            return ()
+        part = Excerpt([output], is_stated)
+        if any(OPERATIONS[x.op].stateful for x in part.nodes() if x.op in OPERATIONS) or any(
+            isinstance(x.dtype, Opaque) for x in part.inputs
+        ):  # A container's shapes follow from everything that has been written to it.
+            part = Excerpt([output], lambda x: False)
+        return part.shapes({})[0]
     except (UnsupportedError, ValueError):
         return None

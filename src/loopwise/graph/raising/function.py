@@ -19,6 +19,7 @@ from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import PLACEHOLDERS, Plan
 from loopwise.graph.raising import structure
 from loopwise.graph.raising.capacity import Capacities, with_room
+from loopwise.graph.raising.forms import known_lengths
 from loopwise.graph.raising.steps import refusal
 from loopwise.graph.raising.storage import native, value_of
 from loopwise.graph.raising.tracer import Tracer, blaming
@@ -116,7 +117,7 @@ def _argument(feed: Output, x: Any) -> Value:
             failures.require(kept, lambda: TypeError(problem))
         declared = node.shapes[feed.index] if node.shapes else declared_shape(node)
         if declared is not None:
-            shape = known_lengths(value)
+            shape = known_lengths(value.shape)
             pairs = zip(declared, shape, strict=False)
             if len(declared) != len(shape) or any(m != n and None not in (m, n) for m, n in pairs):
                 raise ValueError(f"{what} must have shape {declared}, not {shape}")
@@ -126,10 +127,6 @@ def _argument(feed: Output, x: Any) -> Value:
 def declared_shape(node: Node) -> PartialShape:
     shape = node.attrs.get("shape") if node.op in INPUTS else None
     return shape.dims if isinstance(shape, TensorShape) else None
-
-
-def known_lengths(x: Value) -> tuple[int | None, ...]:
-    return tuple(size if isinstance(size, int) else None for size in x.shape)
 
 
 def as_function(plan: Plan, feeds: Sequence[Output]) -> Callable[..., tuple[Any, ...]]:

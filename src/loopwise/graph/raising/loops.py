@@ -16,9 +16,18 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import state
 from loopwise.frontend.state import DEAD, Path, Poison, Slot, Unreachable
-from loopwise.graph.raising.joins import Place, arrive, parts, visible, widened, with_parts
+from loopwise.graph.raising.forms import (
+    Contents,
+    Place,
+    arrive,
+    is_same,
+    map_parts,
+    parts,
+    refit,
+    visible,
+    widened,
+)
 from loopwise.graph.raising.steps import ADVICE
-from loopwise.graph.raising.storage import Contents, is_same, refit
 from loopwise.ir import Type, Value
 from loopwise.ops import Window
 
@@ -57,7 +66,7 @@ class Loop:
         def receive(given: Sequence[Value]) -> None:
             copies = dict(zip(handed, given, strict=True))
             for slot, x in tested.items():
-                slot.set(with_parts(x, {k: copies.get(v, v) for k, v in parts(x).items()}))
+                slot.set(map_parts(lambda part: copies.get(part, part), x))
 
         with trace.new_path(repeats=True).open() as second:
             receive([second.region.add_param(x.type) for x in init])
@@ -133,11 +142,11 @@ def _positions(
     handed, rest = list(test.region.params), dict(types)
     for param in handed:
         rest.pop(param, None)
-    for k, (slot, _) in enumerate(carried):
+    for k, (slot, name) in enumerate(carried):
         if handed[k].shape and handed[k] not in types and isinstance(slot.value, Contents):
-            versions = (x for x in left.values() if isinstance(x, Contents))
-            rows = (x.rows for x in versions if x.origin is slot.value.origin)
-            alike = (x for x in rows if isinstance(x, Value) and rest.get(x) == handed[k].type)
+            lists = (x for x in left.values() if isinstance(x, Contents))
+            versions = (parts(x).get(name) for x in lists if x.origin is slot.value.origin)
+            alike = (x for x in versions if x and rest.get(x) == handed[k].type)
             handed[k] = next(alike, handed[k])
             rest.pop(handed[k], None)
     return [*handed, *rest]

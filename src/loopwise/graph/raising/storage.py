@@ -10,20 +10,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
+from typing import Any, Self, TypeVar
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import control, creation, failures, promotion, shapes, table, values
+from loopwise.frontend import control, failures, promotion, shapes, table, values
 from loopwise.frontend.state import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node, PartialShape
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown
-from loopwise.graph.raising.steps import ADVICE
-from loopwise.ir import INDEX, Dim, DType, Shape, Value
+from loopwise.graph.raising.forms import EMPTY, Contents, Repeated, is_same, known_lengths, refit
+from loopwise.ir import INDEX, DType, Shape, Value
 from loopwise.ops import Window, dims
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,65 +39,6 @@ def value_of(x: Any, dtype: DType | None = None) -> Value:
     return promotion.as_value(promotion.as_operand(x), dtype)
 
 
-def is_same(a: Value | None, b: Value | None) -> bool:
-    if a is b or a is None or b is None or a.const is None or b.const is None:
-        return a is b
-    return a.type == b.type and bool(a.const.tobytes() == b.const.tobytes())
-
-
-def refit(x: Value, shape: Shape, what: str) -> Value:
-    """`x`, which must have this shape. Lengths that are both computed are compared at run time."""
-
-    def differ(*both: Any) -> UnsupportedError:
-        first, second = (tuple(n if isinstance(n, int) else None for n in x) for x in both)
-        cause = f"{what} has shape {first} at one time and {second} at another."
-        return UnsupportedError(cause, ADVICE)
-
-    if x.shape == shape:
-        return x
-    wanted, given = (tuple(map(shapes.pinned, sizes)) for sizes in (shape, x.shape))
-    pairs = (pair for pair in zip(wanted, given, strict=False) if pair[0] != pair[1])
-    if len(wanted) != len(given) or any(isinstance(n, int) for pair in pairs for n in pair):
-        raise differ(wanted, given)
-    shapes.require_equal(wanted, given, differ)
-    return ops.view(x, Window.whole(shape))
-
-
-class Repeated(NamedTuple):
-    """Elements that are all one constant; or if that is None, no elements at all."""
-
-    element: Value | None
-
-
-@dataclass(frozen=True)
-class Contents:
-    """A container at one time."""
-
-    origin: Node
-    dtype: DType
-    declared: PartialShape
-    growable: bool
-    room: Dim
-    size: Value
-    rows: Value | Repeated | None
-    """None if all elements are zeros."""
-
-    @property
-    def element_shape(self) -> Shape | None:
-        if isinstance(self.rows, Value):
-            return self.rows.shape[1:]
-        return self.rows.element.shape if self.rows and self.rows.element else None
-
-    def stored(self, element_shape: Shape) -> Contents:
-        """With an array for the rows. `element_shape` serves if there is no element yet."""
-        if isinstance(self.rows, Value):
-            return self
-        element = (self.rows and self.rows.element) or ir.constant(0, self.dtype)
-        shape = (self.room, *(element.shape or element_shape))
-        creation.new_shape(shapes.as_tuple(shape), self.dtype)
-        return dataclasses.replace(self, rows=ops.fill_to(element, shape, 1))
-
-
 class Storage:
     """The compiled counterpart of `operations.storage.Storage`."""
 
@@ -110,6 +48,10 @@ class Storage:
         self._primal = primal
         """For a gradient, the tensor array that gives it its size and the shape of its elements."""
         self._gradients: dict[str, Storage] = {}
+
+    @classmethod
+    def of(cls, contents: Contents, capacities: Capacities) -> Self:
+        return cls(capacities, Slot(contents))
 
     @property
     def contents(self) -> Contents:
@@ -126,7 +68,7 @@ class Storage:
         return values.length(ops.as_dim(self.contents.size))
 
     @property
-    def dtype(self) -> DType:
+    def dtype(self) -> Any:
         return self.contents.dtype
 
     @property
@@ -154,7 +96,7 @@ class Storage:
     def _elements(self, leading: Shape, hint: Any, select: Callable[[Value], Value]) -> Any:
         rows, shape = self.contents.rows, (*leading, *self._known_shape(hint))
         if not isinstance(rows, Value):
-            element = (rows and rows.element) or ir.constant(0, self.dtype)
+            element = self.contents.repeated or ir.constant(0, self.dtype)
             return values.result(ops.fill_to(element, shape, len(leading)))
         return values.result(ops.fill(unknown(self.dtype), shape) if self._counts else select(rows))
 
@@ -178,11 +120,7 @@ class Storage:
             self.contents,
         )
         self._check(element.dtype, element.shape)
-        is_push = before.growable and is_same(position, before.size)
-        if is_push:
-            self._grow(ops.add(position, 1))
-        else:
-            self._include(position)
+        is_push = self._make_room(position)
         if is_push and _repeats(before.rows, element):
             return self._change(rows=Repeated(element))
         rows = self._rows(element.shape)
@@ -239,6 +177,15 @@ class Storage:
     def _counts(self) -> bool:
         return self.contents.origin in self._capacities.peaks
 
+    def _make_room(self, position: Value) -> bool:
+        """For a write. Gives whether that is a push."""
+        is_push = self.growable and is_same(position, self.contents.size)
+        if is_push:
+            self._grow(ops.add(position, 1))
+        else:
+            self._include(position)
+        return is_push
+
     def _include(self, position: Value, size: Value | None = None) -> None:
         """Grow, unless it is known that there is an element at `position`, or this `size`."""
         old = self.contents.size
@@ -250,7 +197,7 @@ class Storage:
         """Add zeros up to a size. The rows past the present size may hold what was popped."""
         before = self.contents
         self._grow(size := ops.maximum(before.size, least))
-        if isinstance(before.rows, Repeated) and before.rows.element is None:
+        if before.rows == EMPTY:
             self._change(rows=None)
         elif (shape := before.element_shape) is not None:
             rows = self._rows(shape)
@@ -270,14 +217,14 @@ class Storage:
     # Making others
 
     @native
-    def copy(self) -> Storage:
-        return Storage(self._capacities, Slot(self.contents))
+    def copy(self) -> Self:
+        return self.of(self.contents, self._capacities)
 
     @native
     def zeros_like(self) -> Storage:
         zeros = dataclasses.replace(self.contents, rows=None)
         shape = self.contents.element_shape
-        return Storage(self._capacities, Slot(zeros if shape is None else zeros.stored(shape)))
+        return Storage.of(zeros if shape is None else zeros.stored(shape), self._capacities)
 
     @native
     def gradient(self, source: str) -> Storage:
@@ -298,8 +245,7 @@ class Storage:
         return total.copy()
 
 
-@native
-def create(
+def new_slot(
     capacities: Capacities,
     origin: Node,
     birth: int,
@@ -307,27 +253,22 @@ def create(
     dtype: Any,
     shape: Any,
     growable: bool,
-) -> Storage:
-    """A container whose changes are seen by the branches and loops that start after `birth`."""
-    if not isinstance(dtype, np.dtype):
-        raise UnsupportedError(f"Its elements have dtype {dtype.name}.")
+) -> Slot:
+    """For a container whose changes are seen by the branches and loops that start after `birth`."""
     count = shapes.as_dim(size)
     room = capacities.rooms.get(origin, count)
     room = room if count in (0, room) else dims.maximum(room, count)
-    rows = Repeated(None) if count == 0 else None
+    rows = EMPTY if count == 0 else None
     slot = Slot(DEAD, f"The {describe(origin)}", birth)
     slot.set(Contents(origin, dtype, _partial(shape), growable, room, ops.as_value(count), rows))
-    return Storage(capacities, slot)
+    return slot
 
 
 def _partial(shape: Any) -> PartialShape:
-    """The lengths that are constants."""
-    if not isinstance(shape, tuple):
-        return None
-    return tuple(size if isinstance(size, int) else None for size in shape)
+    return known_lengths(shape) if isinstance(shape, tuple) else None
 
 
-def _repeats(rows: Value | Repeated | None, x: Value) -> bool:
+def _repeats(rows: Any, x: Value) -> bool:
     is_small = x.const is not None and x.dtype.kind in "biu" and x.const.size <= REPEATED_SIZE
     return is_small and isinstance(rows, Repeated) and is_same(rows.element or x, x)
 

@@ -149,7 +149,7 @@ class _Recovery:
             else:
                 steps += self.node(item)
                 passed_on = [item]
-            for node in passed_on if self.shifted else ():
+            for node in passed_on if self.shifted and frame.parent is None else ():
                 steps += self.shift(node)
         return steps
 

@@ -12,17 +12,16 @@ import numpy as np
 
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import containers, failures, state, values
+from loopwise.frontend import containers, failures, state
 from loopwise.frontend.state import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import describe
-from loopwise.graph.raising import joins, steps, storage
+from loopwise.graph.raising import branches, steps, variants
 from loopwise.graph.raising.capacity import Capacities
 from loopwise.graph.raising.conditions import Condition, Variable
 from loopwise.graph.raising.loops import Loop
 from loopwise.graph.raising.steps import Action, refusal
-from loopwise.graph.raising.storage import Contents, Storage
 from loopwise.ir import BOOL, EscapeError, Type, Value
 
 FOLDED_SIZE = 256
@@ -115,7 +114,7 @@ class Tracer:
                 case steps.Branch(predicate, then, otherwise):
                     if (test := self.predicate(predicate)) is not None:
                         sides = (functools.partial(self.run, side) for side in (then, otherwise))
-                        joins.branch(test, *sides)
+                        branches.branch(test, *sides)
                 case steps.Loop():
                     self.loop(action)
 
@@ -167,23 +166,16 @@ class Tracer:
 
     def call(self, node: Node, inputs: Sequence[Any]) -> list[Any]:
         operation = OPERATIONS[node.op]
-        create = functools.partial(storage.create, self.capacities, node, self.trip_birth)
+        create = functools.partial(variants.create, self.capacities, node, self.trip_birth)
         options = operation.options({**node.attrs, "storage": create})
-        groups = operation.grouped([self.stand_in(x) for x in inputs])
+        groups = operation.grouped([variants.stand_in(x, self.capacities) for x in inputs])
         arguments = (containers.track(x) if isinstance(x, list) else x for x in groups)
         return operation.flattened(frontend.call(operation.function, *arguments, **options))
 
-    def stand_in(self, x: Any) -> Any:
-        if isinstance(x, Contents):
-            return Storage(self.capacities, Slot(x))
-        return values.result(x) if isinstance(x, Value) else x
-
 
 def _held(x: Any, dtype: Any) -> Any:
-    """An operation's result, as a variable holds it. A list is a value, and not a handle."""
-    if isinstance(x, Storage):
-        return x.contents if dtype is Opaque.variant else x
-    return x if isinstance(dtype, Opaque) else storage.value_of(x)
+    """An operation's result, as a variable holds it."""
+    return x if dtype is Opaque.resource or dtype is Opaque.string else variants.held(x)
 
 
 def _folded(node: Node, inputs: Sequence[Any], results: Sequence[Any]) -> Sequence[Any]:

@@ -1,0 +1,200 @@
+"""What a variable can hold, and how that is carried to where paths meet.
+
+It is an array (an IR value), a container as a value, or something that must be known when
+compiling: a handle or a string. Its `parts` are the IR values in it. Two things can meet once each
+is `widened` to have the other's parts.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import creation, shapes, state
+from loopwise.frontend.state import DEAD, Poison, Slot
+from loopwise.graph.nodes import Node, PartialShape
+from loopwise.graph.raising.steps import ADVICE
+from loopwise.ir import Dim, Shape, Type, Value
+from loopwise.ops import Window
+
+Place: TypeAlias = tuple[Slot, str]
+"""One of the parts of what a slot holds."""
+
+
+class Repeated(NamedTuple):
+    """Elements that are all one constant; or if that is None, no elements at all."""
+
+    element: Value | None
+
+
+EMPTY = Repeated(None)
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """A tensor array, a list or a stack at one time."""
+
+    origin: Node
+    dtype: Any
+    declared: PartialShape
+    growable: bool
+    room: Dim
+    size: Value
+    rows: Value | Repeated | Contents | Components | None
+    """None if all elements are zeros. Elements that are containers have each part stacked."""
+
+    @property
+    def element_shape(self) -> Shape | None:
+        if isinstance(self.rows, Value):
+            return self.rows.shape[1:]
+        return None if self.repeated is None else self.repeated.shape
+
+    @property
+    def repeated(self) -> Value | None:
+        return self.rows.element if isinstance(self.rows, Repeated) else None
+
+    def stored(self, element_shape: Shape) -> Contents:
+        """With an array for the rows. `element_shape` serves if there is no element yet."""
+        if isinstance(self.rows, Value):
+            return self
+        element = self.repeated or ir.constant(0, self.dtype)
+        return dataclasses.replace(
+            self, rows=self._stacked(element, element.shape or element_shape)
+        )
+
+    def inner(self) -> Any:
+        """If the elements are containers, one of their form."""
+        if not isinstance(self.rows, Contents | Components):
+            return None
+        return map_parts(lambda x: ops.undefined(Type(x.dtype, x.shape[1:])), self.rows)
+
+    def holding(self, container: Contents | Components) -> Contents:
+        """With rows that can take `container`."""
+        before = self.inner()
+        after = _blank(container, ops.zeros) if before is None else widened(before, container)
+        if after is before:
+            return self
+        old = parts(self.rows)
+        new = {name: old.get(name) or self._stacked(x, x.shape) for name, x in parts(after).items()}
+        return dataclasses.replace(self, rows=with_parts(after, new))
+
+    def _stacked(self, element: Value, shape: Shape) -> Value:
+        creation.new_shape(shapes.as_tuple((self.room, *shape)), element.dtype)
+        return ops.fill_to(element, (self.room, *shape), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """An optional. If `size` is zero at run time, the items mean nothing."""
+
+    size: Value
+    items: tuple[Value | Contents | Components, ...]
+
+
+def _members(x: Any) -> dict[str, Any]:
+    if isinstance(x, Components):
+        return {"size": x.size, **{str(k): item for k, item in enumerate(x.items)}}
+    return {"size": x.size, "rows": x.rows} if isinstance(x, Contents) else {}
+
+
+def parts(x: Any, name: str = "") -> dict[str, Value]:
+    if isinstance(x, Value):
+        return {name: x}
+    return {k: v for key, y in _members(x).items() for k, v in parts(y, f"{name}.{key}").items()}
+
+
+def with_parts(x: Any, new: Mapping[str, Value], name: str = "") -> Any:
+    members = {key: with_parts(y, new, f"{name}.{key}") for key, y in _members(x).items()}
+    if isinstance(x, Components):
+        return Components(members.pop("size"), tuple(members.values()))
+    if isinstance(x, Contents):
+        return dataclasses.replace(x, **members)
+    return new.get(name, x)
+
+
+def map_parts(function: Callable[[Value], Value], x: Any) -> Any:
+    return with_parts(x, {name: function(part) for name, part in parts(x).items()})
+
+
+def arrive(places: Iterable[Place], given: Iterable[Value]) -> None:
+    for (slot, name), part in zip(places, given, strict=True):
+        slot.set(with_parts(slot.value, {name: part}))
+
+
+def _blank(model: Any, make: Callable[[Type], Value]) -> Any:
+    """Something of the same form, made here."""
+    region = ir.current().region
+    return map_parts(lambda x: make(Type(x.dtype, visible(x.shape, region))), model)
+
+
+def widened(x: Any, other: Any) -> Any:
+    """`x`, in a form that `other` can take as well. That is `x` itself if it has such a form."""
+    for poisoned in (y for y in (x, other) if isinstance(y, Poison)):
+        raise UnsupportedError(poisoned.cause)
+    if x is DEAD or other is DEAD or x is other:
+        return x
+    if isinstance(x, Components) and isinstance(other, Components):
+        own = [*map(widened, x.items, other.items), *x.items[len(other.items) :]]
+        items = (*own, *(_blank(y, ops.undefined) for y in other.items[len(own) :]))
+        is_wide = len(items) == len(x.items) and all(map(operator.is_, items, x.items))
+        return x if is_wide else Components(x.size, items)
+    if not (isinstance(x, Contents | Value) and type(x) is type(other) and x.dtype == other.dtype):
+        raise UnsupportedError("Which container or string a value is depends on the data.")
+    return x if isinstance(x, Value) else _widened_contents(x, other)
+
+
+def _widened_contents(x: Contents, other: Contents) -> Contents:
+    if x.room != other.room:
+        raise UnsupportedError("Which of two lists of unlike sizes a value is depends on the data.")
+    if x.rows is other.rows or other.rows == EMPTY or isinstance(x.rows, Value):
+        return x
+    if isinstance(other.rows, Contents | Components):
+        return x.holding(other.inner())
+    if x.rows == EMPTY and not isinstance(other.rows, Value):
+        return dataclasses.replace(x, rows=other.rows)
+    shape = other.element_shape if x.element_shape is None else x.element_shape
+    if shape is None or (x.repeated and is_same(x.repeated, other.repeated)):
+        return x
+    return x.stored(visible(shape, ir.current().region))
+
+
+def is_same(a: Value | None, b: Value | None) -> bool:
+    if a is b or a is None or b is None or a.const is None or b.const is None:
+        return a is b
+    return a.type == b.type and bool(a.const.tobytes() == b.const.tobytes())
+
+
+def visible(shape: Shape, region: ir.Region) -> Shape:
+    """`shape`, in terms that hold in `region`."""
+    sizes = (n if isinstance(n, int) or region.sees(n.region) else shapes.pinned(n) for n in shape)
+    shape = tuple(map(state.current().captures.settle, sizes))
+    if not all(isinstance(n, int) or region.sees(n.region) for n in shape):
+        raise UnsupportedError("A shape is computed in a branch or a loop, and used outside it.")
+    return shape
+
+
+def known_lengths(shape: Iterable[Any]) -> tuple[int | None, ...]:
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
+def refit(x: Value, shape: Shape, what: str) -> Value:
+    """`x`, which must have this shape. Lengths that are both computed are compared at run time."""
+
+    def differ(*both: Any) -> UnsupportedError:
+        first, second = map(known_lengths, both)
+        cause = f"{what} has shape {first} at one time and {second} at another."
+        return UnsupportedError(cause, ADVICE)
+
+    if x.shape == shape:
+        return x
+    wanted, given = (tuple(map(shapes.pinned, sizes)) for sizes in (shape, x.shape))
+    pairs = (pair for pair in zip(wanted, given, strict=False) if pair[0] != pair[1])
+    if len(wanted) != len(given) or any(isinstance(n, int) for pair in pairs for n in pair):
+        raise differ(wanted, given)
+    shapes.require_equal(wanted, given, differ)
+    return ops.view(x, Window.whole(shape))
