@@ -182,3 +182,14 @@ def default_of(tf, value):
             return None
         case field:
             return getattr(value, field)
+
+
+def test_a_scatter_compiles_with_a_count_of_indices_that_depends_on_the_data():
+    scatter = OPERATIONS["TensorScatterMax"].function
+
+    def cap_below(x):
+        indices = np.argwhere(x < 0)
+        return scatter(x, indices, np.zeros(len(indices)))
+
+    x = np.array([[1.0, -2], [-3, 4]])
+    np.testing.assert_array_equal(lw.jit(cap_below)(x), np.maximum(x, 0))

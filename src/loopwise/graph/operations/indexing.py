@@ -37,12 +37,13 @@ def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -> Arr
 def _rows(x: Array, indices: Array, policy: str) -> tuple[Array, Array]:
     """`x` with the axes that `indices` address merged into one, and the positions along it."""
     one_of("bad_indices_policy", policy, "", "DEFAULT", "ERROR")
-    depth = indices.shape[-1]
+    depth = static(indices.shape[-1])
     if depth > x.ndim:
         raise IndexError(f"{depth} indices are too many for shape {x.shape}")
     positions = np.zeros(indices.shape[:-1], np.int64)
     for axis in range(depth):
-        positions = positions * x.shape[axis] + within(indices[..., axis], x.shape[axis])
+        positions *= x.shape[axis]
+        positions += within(indices[..., axis], x.shape[axis])
     return x.reshape((math.prod(x.shape[:depth]), *x.shape[depth:])), positions
 
 
