@@ -1,15 +1,22 @@
-# Each target sets up .venv first. PYTHON chooses the interpreter that it is made from.
+# Each target sets up its environment first. PYTHON chooses the interpreter that it is made from.
 PYTHON ?= python3
+ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint
+.PHONY: demo test test-tensorflow lint bench gpu
 .DELETE_ON_ERROR:
+.PRECIOUS: .venv-%/installed
 
 demo: .venv/installed-examples
 	$(BIN)/python examples/orbits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto --dist worksteal
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow"
+
+# TensorFlow starts threads and changes how exceptions pickle, so its tests have their own process.
+test-tensorflow: .venv/installed-test .venv/installed-tensorflow
+	$(BIN)/python -m pytest -m tensorflow
 
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check
@@ -17,9 +24,27 @@ lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.run $(FLAGS)
+
+gpu: .venv-gpu/installed
+	.venv-gpu/bin/python -c 'from loopwise.backends.cuda import device; device.cupy()'
+	.venv-gpu/bin/python -m pytest tests/backends/cuda
+ifneq ($(wildcard $(ACCEPTANCE)),)
+	.venv-gpu/bin/python $(ACCEPTANCE)/check.py values --backend cuda
+	.venv-gpu/bin/python $(ACCEPTANCE)/check.py gradients --backend cuda
+endif
+	.venv-gpu/bin/python -m benchmarks.gpu
+
 # The stem names an extra in pyproject.toml.
 .venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(BIN)/python $(INSTALL) ".[$*]"
+	@touch $@
+
+# The peers are large and pin versions, so they get environments of their own.
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python $(INSTALL) ".[$*]"
 	@touch $@
 
 $(BIN)/pip:
