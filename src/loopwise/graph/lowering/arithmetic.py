@@ -74,7 +74,7 @@ def _division(name: str) -> Rule:
 
     def divide(a: Value, b: Value) -> Value:
         by_zero = ops.equal(b, 0)
-        if by_zero.const is not None and not by_zero.const.any() or b.bounds[0] > 0:
+        if (by_zero.const is not None and not by_zero.const.any()) or b.bounds[0] > 0:
             return elementwise(name, [a, b], a.dtype)
         return ops.select(by_zero, 0, elementwise(name, [a, ops.select(by_zero, 1, b)], a.dtype))
 

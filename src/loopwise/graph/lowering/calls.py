@@ -1,7 +1,7 @@
 """The library's scalar functions: TensorFlow's op for one, a formula in such ops, or its body.
 
-The formulas are for functions whose bodies work on bits. Those would take hundreds of nodes, through
-which no gradient passes.
+The formulas are for functions whose bodies work on bits. Those would take hundreds of nodes,
+through which no gradient passes.
 """
 
 from __future__ import annotations

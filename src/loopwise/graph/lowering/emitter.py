@@ -1,9 +1,9 @@
 """Adding the nodes for a function that holds only instructions, checks, tapes, loops and branches.
 
 A graph has no order but its edges. So each `Assert` waits for the one before it, and what it guards
-waits for it, as do the results. A loop or a branch that holds one makes its first result wait, which
-then takes the `Assert`'s place outside. A tape is a TensorList, which each loop and branch that
-changes it takes in and gives back.
+waits for it, as do the results. A loop or a branch that holds one makes its first result wait,
+which then takes the `Assert`'s place outside. A tape is a TensorList, which each loop and branch
+that changes it takes in and gives back.
 """
 
 from __future__ import annotations

@@ -1,14 +1,14 @@
 """Reading and writing through windows.
 
-Most windows cut each axis of the array on its own, and then reorder, add and repeat axes: a slice, a
-`Transpose`, a `Reshape` and a `BroadcastTo`, or fewer. Any other, such as a diagonal, is a gather or
-a scatter at computed indices.
+Most windows cut each axis of the array on its own, and then reorder, add and repeat axes: a slice,
+a `Transpose`, a `Reshape` and a `BroadcastTo`, or fewer. Any other, such as a diagonal, is a gather
+or a scatter at computed indices.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loopwise import ir, ops
 from loopwise.graph.lowering.instructions import (
@@ -42,9 +42,9 @@ class _Cut(NamedTuple):
     @property
     def last(self) -> int | None:
         """The last position that it shows, if that is static."""
-        start, size = self.start, self.size
-        static = isinstance(start, int) and isinstance(size, int)
-        return start + (size - 1) * self.step if static else None  # type: ignore[operator]
+        if isinstance(self.start, int) and isinstance(self.size, int):
+            return self.start + (self.size - 1) * self.step
+        return None
 
     @property
     def is_strided(self) -> bool:
@@ -97,8 +97,8 @@ def _strided(name: str, x: Value, cuts: Sequence[_Cut], shape: Shape, *values: V
         masks["shrink_axis_mask"] |= (cut.axis is None) << k
         ends.append(end)
     bounds = vector(cut.start for cut in cuts), vector(ends), vector(cut.step for cut in cuts)
-    attrs = {"ellipsis_mask": 0, "new_axis_mask": 0, **masks}
-    return instruction(name, [x, *bounds, *values], Type(x.dtype, shape), **attrs)  # type: ignore[arg-type]
+    attrs: dict[str, Any] = {"ellipsis_mask": 0, "new_axis_mask": 0, **masks}
+    return instruction(name, [x, *bounds, *values], Type(x.dtype, shape), **attrs)
 
 
 def _cut_out(x: Value, cuts: Sequence[_Cut]) -> Value | None:
