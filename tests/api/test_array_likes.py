@@ -186,9 +186,10 @@ def test_captured_series_is_not_read_by_position():
         lw.pfor(lambda i: column[i], 3)
 
 
-def test_arrays_on_devices():
+def test_arrays_on_devices(monkeypatch):
+    monkeypatch.setattr(arguments.device, "adopt", lambda x: ("adopted", x))
     for held in (OnDevice(2), OnDevice(13), CudaArray()):
-        assert arguments.convert("cuda", 0, held) is held
+        assert arguments.convert("cuda", 0, held) == ("adopted", held)
         with pytest.raises(TypeError, match='backend="cuda"'):
             lw.vmap(times)(held, XS)
     with pytest.raises(TypeError, match="DLPack type 8"):

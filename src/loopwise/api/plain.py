@@ -20,7 +20,7 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 def on_copies(fn: Callable[..., Any], call: Call) -> Any:
     args, kwargs = containers.map_leaves(
-        lambda x: np.array(x) if type(x) in (np.ndarray, np.memmap) else x, call
+        lambda x: np.array(x, order="C") if type(x) in (np.ndarray, np.memmap) else x, call
     )
     return fn(*args, **kwargs)
 
@@ -50,7 +50,7 @@ def mapped(axes: Any, nest: Any) -> list[tuple[Any, Any]]:
     return [(axis, x) for axis, x in found if axis is not None]
 
 
-def select(axes: Any, nest: Any, examples: int | slice | Sequence[int]) -> Any:
+def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
     """Index each mapped leaf along its axis."""
 
     def take(axis: Any, x: Any) -> Any:

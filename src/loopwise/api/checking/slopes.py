@@ -27,6 +27,8 @@ TOLERANCE = 1e-5
 """Relative to the largest slope in one array of the result."""
 STEPS = (1e-3, 1e-5, 1e-7, 1e-10, 1e-13)
 """Relative to the size of each input."""
+SHIFT = 1e-4 * np.pi
+"""To a point close by. It is not round, so that it leads from one special point to no other."""
 DIRECTIONS = 8
 """The most for one example: along each input number if there are this few, or else at random."""
 
@@ -64,7 +66,7 @@ class Claim:
             line = _Line(self, self.point, direction, results, budget)
             if line.is_plainly_right():
                 report.derivatives += 1
-            elif line.is_wrong() and any(line.shifted(t).is_wrong() for t in (3e-4, -3e-4)):
+            elif line.is_wrong() and any(line.shifted(t).is_wrong() for t in (SHIFT, -SHIFT)):
                 found = (line.shaped(x) for x in (line.claimed, line.estimate(True).slope))
                 raise Difference(f"its derivative {name} (against finite differences)", *found)
             elif line.is_right():
