@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from loopwise.api.checking import check
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
 from loopwise.api.derivatives import (
     custom_jvp,
@@ -15,7 +14,6 @@ from loopwise.api.derivatives import (
     value_and_grad,
     vjp,
 )
-from loopwise.api.explanation import explain
 from loopwise.api.transformations import for_loop, jit, pfor, vmap
 from loopwise.errors import UnsupportedError
 from loopwise.version import __version__ as __version__
@@ -45,12 +43,16 @@ __all__ = [
 
 if TYPE_CHECKING:
     from loopwise import graph as graph
+    from loopwise.api.checking import check
+    from loopwise.api.explanation import explain
 else:
+    _ON_FIRST_USE = {"check": "loopwise.api.checking", "explain": "loopwise.api.explanation"}
 
     def __getattr__(name):
-        """`loopwise.graph` is imported when it is first used."""
         if name == "graph":
             return importlib.import_module("loopwise.graph")
+        if name in _ON_FIRST_USE:
+            return getattr(importlib.import_module(_ON_FIRST_USE[name]), name)
         raise AttributeError(f"module 'loopwise' has no attribute {name!r}")
 
     def __dir__():

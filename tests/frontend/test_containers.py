@@ -8,6 +8,7 @@ import types
 
 import numpy as np
 
+import loopwise as lw
 from tests.frontend.cases import FLOATS, INTS, VECTORS, agrees, fails_alike
 
 Point = collections.namedtuple("Point", "x y", defaults=[1.0])
@@ -263,3 +264,12 @@ def test_dict_views_see_later_writes(n):
     for _, amount in stocks.items():
         stocks["b"] += amount
     return list(values)
+
+
+def test_slices_of_computed_length_compare_by_their_items():
+    def same_start(b):
+        k = b + 3 if b < 0 else b
+        return (2, 3)[:k] == (2, 4)[:k], [2, 3][:k] == (2, 3)[:k]
+
+    for b in (1, 2, -2):
+        assert lw.jit(same_start)(b) == same_start(b)

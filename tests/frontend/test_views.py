@@ -210,3 +210,8 @@ def test_write_to_a_read_only_view(v):
 def test_assignment_of_the_wrong_shape(v):
     v[:2] = v[:3]
     return v
+
+
+@agrees(VECTORS, np.where(INTS % 2, -1, 3), np.full(len(INTS), 2))
+def test_an_unknown_size_that_is_computed(x, rows, columns):
+    return x.reshape(rows, columns)[2, 1]

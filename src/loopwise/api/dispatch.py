@@ -23,6 +23,10 @@ VARIANTS = 32
 """How many compilations each keeps."""
 
 
+class Keyed:
+    """An object that is compiled like a function, and so has compilations of its own."""
+
+
 @dataclass
 class _Compilations:
     history: History = field(default_factory=History)
@@ -41,7 +45,10 @@ if hasattr(os, "register_at_fork"):
 def identity(function: Any) -> Hashable:
     """What a function has in common with the others that may share its compilations."""
     if isinstance(function, functools.partial):
-        return identity(function.func), *(identity(x) for x in function.args if callable(x))
+        keyed = (x for x in function.args if callable(x) or isinstance(x, Keyed))
+        return identity(function.func), *map(identity, keyed)
+    if isinstance(function, Keyed):
+        return id(function)
     inner = getattr(function, "_traced", None) or getattr(function, "__func__", None)
     return identity(inner) if inner else getattr(function, "__code__", id(type(function)))
 

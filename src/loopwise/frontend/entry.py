@@ -105,6 +105,14 @@ def _translate(
 def _returned(x: Any) -> Any:
     """Results are NumPy's scalars, as stacked results are NumPy's arrays."""
     x = containers.usable(control.by_value(x), "The result")
+    if state.current().captures.symbols and isinstance(
+        x, values.Choice | values.Deferred | rows.Rows
+    ):
+        raise UnsupportedError(
+            "The kind or structure of the result depends on the data, which a graph's cannot.",
+            "Return numbers and arrays, with the same structure and shapes on every path.",
+            state.current().returned_at,
+        )
     if isinstance(x, rows.Rows):
         return values.Deferred(list, (x.array,), {})
     if values.is_number(x):

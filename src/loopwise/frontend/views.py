@@ -82,7 +82,12 @@ def _with_unknown_size(sizes: Sequence[Dim], total: Dim) -> list[Dim]:
     )
     given = [ops.as_value(dims.minimum(dims.maximum(size, 0), ir.MAX_LENGTH)) for size in sizes]
     pairs = list(zip(unknown, given, strict=True))
-    rest = dims.floor_divide(total, dims.product(ops.as_dim(ops.select(a, 1, b)) for a, b in pairs))
+    others = ops.as_value(dims.product(ops.as_dim(ops.select(a, 1, b)) for a, b in pairs))
+    determined = ops.bitwise_or(ops.equal(ops.as_value(count), 0), ops.less(0, others))
+    failures.require(
+        determined, _cannot_reshape, values.length(total), shapes.as_tuple(tuple(sizes))
+    )
+    rest = dims.floor_divide(total, others)
     return [ops.as_dim(ops.select(a, ops.as_value(rest), b)) for a, b in pairs]
 
 

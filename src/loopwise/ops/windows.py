@@ -17,6 +17,8 @@ from loopwise.ir import Dim, Effect, Op, Primitive, Shape, Sweep, Type, Value
 from loopwise.ops import dims
 from loopwise.ops.elementwise import as_dim, as_value, common_shape, total, undefined
 
+FORWARDED_UPDATES = 8
+
 
 class Window(NamedTuple):
     """Element `index` of the view is the base's element `starts + sum(index[k] * steps[k])`."""
@@ -199,7 +201,7 @@ class View(_Windowed):
             return [undefined(Type(x.dtype, window.shape))]
         if outer := x.made_by(self):
             return [self(outer.operands[0], self.window(outer).then(window))]
-        return None
+        return _just_written(x, window)
 
     def bounds(self, op: Op) -> tuple[int, int] | None:
         return op.operands[0].known_bounds
@@ -263,6 +265,22 @@ class Update(_Windowed):
 
     def describe(self, op: Op, operands: Sequence[str]) -> str:
         return super().describe(op, operands).removesuffix(", add=False")
+
+
+def _just_written(x: Value, window: Window) -> list[Value] | None:
+    """An element at a constant position, if one of the last few updates put it there."""
+
+    def is_element(window: Window) -> bool:
+        return not window.shape and all(isinstance(k, int) for k in window.starts)
+
+    for _ in range(FORWARDED_UPDATES if is_element(window) else 0):
+        op = x.made_by(update)
+        if not op or op.attrs["add"] or not is_element(update.window(op)):
+            break
+        if update.window(op) == window:
+            return [op.operands[1]]
+        x = op.operands[0]
+    return None
 
 
 def _is_zeros(x: Value) -> bool:

@@ -26,6 +26,7 @@ from loopwise.transforms.lower.arrays import (
 )
 from loopwise.transforms.lower.lifetimes import Lifetimes
 from loopwise.transforms.lower.loops import Level, indices, is_small
+from loopwise.transforms.peeling import peel_first_trips
 from loopwise.transforms.simplify import remove_dead_code
 
 TRIVIAL_OPS = 16
@@ -72,7 +73,7 @@ def lower(function: Function, strided: Collection[int] = ()) -> Lowered:
         results = lowering.region(function.body)
         for position, result in enumerate(results):
             _output(result, position)
-    lowered = remove_dead_code(Function(function.name, builder.root))
+    lowered = peel_first_trips(remove_dead_code(Function(function.name, builder.root)))
     return Lowered(lowered, [result.type for result in function.body.results], strided)
 
 

@@ -1,0 +1,56 @@
+"""What a long call shows: a bar while it runs, and where it was if it is interrupted."""
+
+import numpy as np
+import pytest
+
+import loopwise as lw
+from loopwise.api import progress
+from loopwise.backends.progress import listening
+
+
+def wander(x, steps):
+    while steps:
+        x = np.sqrt(x + 2)
+        steps -= 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [({}, 20_000), ({"strategy": "batch"}, 20_000), ({"backend": "numpy", "strategy": "lanes"}, 5)],
+)
+def test_a_long_job_shows_a_bar_that_ends_full(options, count, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "DELAY", 0)
+    mapped = lw.vmap(wander, (0, None), progress=True, threads=1, **options)
+    assert mapped(np.ones(count), 1 + count // 4)[0] > 1
+    assert "100%" in capsys.readouterr().err.split("\r")[-1]
+
+
+def test_a_short_job_shows_nothing(capsys):
+    assert lw.vmap(wander, progress=True)([2.0], [5]).tolist() == [2]
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_an_interruption_names_a_running_example_and_its_loop(threads):
+    reports = []
+
+    def interrupt(done, total):
+        reports.append((done, total))
+        if len(reports) > 3:
+            raise KeyboardInterrupt
+
+    steps = np.full(5000, 3)
+    steps[4321] = -1
+    with pytest.raises(KeyboardInterrupt, match="example 4321 was still running") as caught:
+        with listening(interrupt):
+            lw.vmap(wander, threads=threads)(np.ones(5000), steps)
+    assert caught.value.example == 4321 and "while steps:" in str(caught.value)
+    assert reports[-1][1] == 5000 >= reports[-1][0] > 4321
+
+
+def test_slow_examples_in_one_tile_are_all_run():
+    steps = np.zeros(200_000, int)
+    steps[150_000:150_400] = 30_000
+    results = lw.vmap(wander, threads=4)(np.ones(200_000), steps)
+    np.testing.assert_array_equal(results, np.where(steps, 2, 1))
