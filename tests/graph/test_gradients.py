@@ -88,7 +88,7 @@ def test_a_large_constant_is_not_copied(g):
 def test_unknown_shapes_must_be_given_and_are_then_checked(g):
     x, z = g.placeholder(float, [None], "x"), g.placeholder(float, None, "z")
     y = op("Mul", x * x, z)
-    with pytest.raises(ValueError, match="shape of ('x:0', 'z:0'|'z:0', 'x:0')"):
+    with pytest.raises(ValueError, match=r"shape of ('x:0', 'z:0'|'z:0', 'x:0')"):
         g.gradients(y, x)
     slopes = g.gradients(y, x, shapes={x: [2], "z:0": ()})
     np.testing.assert_array_equal(run(g, slopes, {x: [1, 2], z: 3}), [[6, 12]])

@@ -153,7 +153,7 @@ def _zeros(
         (shape,) = Excerpt([x], lambda y: y is not x and is_outside(y)).shapes(shapes)  # noqa: B023
         if shape is None or None in shape:
             raise ValueError(f"the shape of {x.name!r} depends on the data")
-        zeros.append(np.full(shape, -0.0, x.dtype)[()])  # type: ignore[arg-type]
+        zeros.append(np.full([size or 0 for size in shape], -0.0, x.dtype)[()])
     return zeros
 
 

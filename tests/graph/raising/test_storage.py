@@ -104,7 +104,7 @@ def test_a_list_whose_growth_depends_on_its_elements_is_refused():
 
     start = op("TensorListPushBack", empty_list(g), x)
     (items,) = g.while_loop(lambda items: length(items) > 0, split, [start])
-    with pytest.raises(lw.UnsupportedError, match="EmptyTensorList.*its own elements"):
+    with pytest.raises(lw.UnsupportedError, match=r"EmptyTensorList.*its own elements"):
         g.run([length(items)], {x: 9.0}, engine="native")
     assert g.run([length(items)], {x: 9.0}) == [0]
 

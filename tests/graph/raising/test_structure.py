@@ -89,7 +89,7 @@ def test_a_value_that_leaves_early_is_refused(loop):
     w, i = loop.w, loop.head(0)
     loop.back(i, loop.plus(w.switch(i, w("Less", i, loop.shared(9)))[1], 1))
     early = w("Exit", w.switch(i, w("Equal", i, loop.shared(loop.n)))[1], name="early")
-    with pytest.raises(lw.UnsupportedError, match="'early'.*while that goes on"):
+    with pytest.raises(lw.UnsupportedError, match=r"'early'.*while that goes on"):
         loop.function(early)
 
 
@@ -97,7 +97,7 @@ def test_a_value_for_only_the_first_trip_is_refused(loop):
     w, i = loop.w, loop.head(0)
     done, going = w.switch(i, w("Less", i, w.enter(loop.n), name="test"))
     loop.back(i, loop.plus(going, 1))
-    with pytest.raises(lw.UnsupportedError, match="'test'.*only some trips"):
+    with pytest.raises(lw.UnsupportedError, match=r"'test'.*only some trips"):
         loop.function(w("Exit", done))
 
 
@@ -109,7 +109,7 @@ def test_a_variable_that_stops_early_is_refused_when_it_does(loop):
     loop.back(x, w.switch(current, w("Less", index, loop.shared(3)))[1])
     function = loop.function(w("Exit", count), w("Exit", last))
     assert function(3) == (3, 1)
-    with pytest.raises(lw.UnsupportedError, match="'head1'.*has stopped"):
+    with pytest.raises(lw.UnsupportedError, match=r"'head1'.*has stopped"):
         function(4)
 
 

@@ -61,7 +61,7 @@ def _join(slot: Slot, paths: Sequence[Path]) -> tuple[Any, dict[str, list[Value]
     for k, path in enumerate(paths):
         with builder.inside(path.region):
             ends[k] = widened(ends[k], ends[1 - k])
-    model, found = ends[ends[0] is DEAD], {}
+    model, found = ends[ends[0] is DEAD], dict[str, list[Value]]()
     if isinstance(model, Contents):
         visible((model.room,), outer)
     for name, part in parts(model).items():

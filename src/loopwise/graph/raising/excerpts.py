@@ -24,7 +24,7 @@ from loopwise.graph.raising.function import (
 class Excerpt:
     def __init__(self, outputs: Sequence[Output], is_cut: Callable[[Output], bool]) -> None:
         """What `outputs` depend on, back to the graph's inputs and to the outputs that are cut."""
-        self._is_cut = lambda x: x.node.op in INPUTS or is_cut(x)
+        self._is_cut: Callable[[Output], bool] = lambda x: x.node.op in INPUTS or is_cut(x)
         self._network = Network()
         self._copies: dict[Node, Node] = {}
         self._placeholders: dict[Output, Output] = {}

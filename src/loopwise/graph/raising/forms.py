@@ -143,12 +143,12 @@ def widened(x: Any, other: Any) -> Any:
         items = (*own, *(_blank(y, ops.undefined) for y in other.items[len(own) :]))
         is_wide = len(items) == len(x.items) and all(map(operator.is_, items, x.items))
         return x if is_wide else Components(x.size, items)
-    if not (isinstance(x, Contents | Value) and type(x) is type(other) and x.dtype == other.dtype):
+    if type(x) is not type(other) or not isinstance(x, Contents | Value) or x.dtype != other.dtype:
         raise UnsupportedError("Which container or string a value is depends on the data.")
-    return x if isinstance(x, Value) else _widened_contents(x, other)
+    return _widened_contents(x, other) if isinstance(x, Contents) else x
 
 
-def _widened_contents(x: Contents, other: Contents) -> Contents:
+def _widened_contents(x: Contents, other: Any) -> Contents:
     if x.room != other.room:
         raise UnsupportedError("Which of two lists of unlike sizes a value is depends on the data.")
     if x.rows is other.rows or other.rows == EMPTY or isinstance(x.rows, Value):
@@ -183,7 +183,7 @@ def known_lengths(shape: Iterable[Any]) -> tuple[int | None, ...]:
 
 
 def refit(x: Value, shape: Shape, what: str) -> Value:
-    """`x`, which must have this shape. Lengths that are both computed are compared at run time."""
+    """`x`, which must have this shape. Its lengths that are computed are compared at run time."""
 
     def differ(*both: Any) -> UnsupportedError:
         first, second = map(known_lengths, both)
@@ -193,8 +193,8 @@ def refit(x: Value, shape: Shape, what: str) -> Value:
     if x.shape == shape:
         return x
     wanted, given = (tuple(map(shapes.pinned, sizes)) for sizes in (shape, x.shape))
-    pairs = (pair for pair in zip(wanted, given, strict=False) if pair[0] != pair[1])
-    if len(wanted) != len(given) or any(isinstance(n, int) for pair in pairs for n in pair):
+    pairs = zip(wanted, given, strict=False)
+    if len(wanted) != len(given) or any(isinstance(m, int) and m != n for m, n in pairs):
         raise differ(wanted, given)
     shapes.require_equal(wanted, given, differ)
     return ops.view(x, Window.whole(shape))

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopwise import frontend, ops
+from loopwise.api.compiled import Compiled
 from loopwise.api.options import Options
 from loopwise.api.pipeline import compiling
-from loopwise.api.transformations import Compiled
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import constants, failures, promotion, shapes, state, values
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
@@ -45,8 +45,8 @@ class Program:
         self.fetches = plan.fetches
         self.structure = structure.recover(plan, {x.key for x in shifted})
         self.arrays = {node.name: node.attrs["value"] for node in plan.nodes if is_large(node)}
-        self.identity = object()
-        """What compiled code is guarded by, so that it does not keep the graph alive."""
+        self.cache_key = object()
+        """What compiled code is found and guarded by."""
 
     def constant(self, node: Node) -> Any:
         value = node.attrs["value"]
@@ -70,7 +70,7 @@ def is_large(node: Node) -> bool:
 @native
 def trace(program: Program, /, *args: Any) -> tuple[Any, ...]:
     """The fetches, for one argument for each feed."""
-    frontend.attribute(program, "identity")
+    frontend.attribute(program, "cache_key")
     if len(args) != len(program.inputs):
         names = ", ".join(x.name for x in program.inputs)
         raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")

@@ -141,7 +141,8 @@ class Storage:
         rows = self._rows(given.shape[1:])
         given = refit(given, (positions.shape[0], *rows.shape[1:]), "An element")
         if not self._counts:
-            self._change(rows=ops.scatter(rows, [positions], given, self._primal and ops.add))
+            combine = ops.add if self._primal else None
+            self._change(rows=ops.scatter(rows, [positions], given, combine))
 
     @native
     def resize(self, size: Any) -> None:
@@ -236,7 +237,8 @@ class Storage:
 
     @native
     def __add__(self, other: Storage) -> Storage:
-        size = shapes.agree(*(ops.as_dim(x.contents.size) for x in (self, other)), _unequal)
+        mine, theirs = (ops.as_dim(x.contents.size) for x in (self, other))
+        size = shapes.agree(mine, theirs, _unequal)
         if other.contents.element_shape is None:
             return self.copy()
         indices = values.result(ops.iota(dims.maximum(size, 0)))
