@@ -24,7 +24,7 @@ def assert_like_numpy(function, *arrays, known=True):
     )
 
 
-@pytest.mark.parametrize(("ufunc", "dtype"), expressions._OPS, ids=str)
+@pytest.mark.parametrize(("ufunc", "dtype"), sorted(expressions._OPS, key=str), ids=str)
 def test_ufuncs_that_are_one_node(ufunc, dtype):
     numbers = [-7, 0, 1, 3, *([0.5, np.nan, np.inf] if dtype.kind == "f" else [])]
     x = np.array(numbers).astype(dtype)
