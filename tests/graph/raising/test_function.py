@@ -76,7 +76,9 @@ def test_arguments_are_cast_and_checked():
     function = g.as_function([x, n], [x, n])
     first, second = function([[1, 2], [3, 4]], 5)
     assert (first.dtype, second.dtype, first.sum(), second) == (np.float32, np.int8, 10, 5)
+    assert function(first, np.uint8(7))[1] == 7
     for error, message, *args in [
+        (TypeError, "cannot hold", first, np.uint8(200)),
         (TypeError, r"one argument for each feed \(x:0, n:0\), but got 1", first),
         (TypeError, "'n:0' must have dtype int8, not float64", first, 1.5),
         (TypeError, "'n:0' must have dtype int8, which cannot hold", first, 300),

@@ -124,6 +124,19 @@ def test_a_push_in_the_test_of_a_loop_is_in_place():
     assert sum(bool(x.shape) for x in loop.results) == 1
 
 
+def test_tapes_of_elements_whose_lengths_differ():
+    def prefixes(x, count):
+        total = 0.0
+        for i in range(1, count):
+            total = total + np.sum(np.sin(x[:i] * total + 1))
+        return total
+
+    gradient, x = lw.grad(prefixes, backend="numpy"), np.linspace(0.1, 1, 6)
+    g = lw.graph.from_function(gradient, x, 3)
+    (found,) = g.run(g.outputs, dict(zip(g.inputs, (x, 6))), engine="native")
+    np.testing.assert_allclose(found, gradient(x, 6), 1e-12)
+
+
 def raised(program):
     g = lw.graph.Graph()
 

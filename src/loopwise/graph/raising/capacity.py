@@ -5,6 +5,8 @@ traced like any other, except that a container which has no room yet stores noth
 `unknown` when read. All that the counts do not need is then dropped, which often leaves just a
 constant. A count that needs an `unknown` is left to another pass, when the containers that were
 counted in this one work. One whose own elements decide how far it grows is refused.
+
+Where the lengths of the elements differ, the greatest of those are counted too.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from loopwise.frontend import failures, state
 from loopwise.frontend.state import Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.raising.steps import refusal
-from loopwise.ir import Dim, DType, Effect, Op, Primitive, Region, Type, Value
+from loopwise.ir import Dim, DType, Effect, Op, Primitive, Region, Shape, Type, Value
 from loopwise.ir.dataflow import edges, reachable
 from loopwise.ops import dims
 from loopwise.ops.control import inline
@@ -44,23 +46,41 @@ unknown = _Unknown("unknown")
 class Capacities:
     """For one pass. A container is known by the node that makes it."""
 
-    def __init__(self, rooms: dict[Node, Dim]) -> None:
+    def __init__(self, rooms: dict[Node, Shape]) -> None:
         self.rooms = rooms
-        self.peaks: dict[Node, Slot] = {}
-        """The greatest size so far of each container that is being counted."""
-        self._birth = state.now()
+        """The greatest size, and if the lengths of the elements differ, the greatest of each."""
+        self.peaks: dict[Node, dict[int, Slot]] = {}
+        """The same so far, for the containers that are being counted."""
+        self.ragged: set[Node] = set()
+        self._shapes: dict[Node, Shape] = {}
+        self._region, self._birth = ir.current().region, state.now()
 
-    def count(self, origin: Node, size: Value) -> None:
-        peak = self.peaks.setdefault(origin, Slot(ops.as_value(0), birth=self._birth))
-        peak.set(ops.maximum(peak.value, size))
+    def count(self, origin: Node, size: Dim, axis: int = 0) -> None:
+        peaks = self.peaks.setdefault(origin, {})
+        peak = peaks.setdefault(axis, Slot(ops.as_value(0), birth=self._birth))
+        peak.set(ops.maximum(peak.value, ops.as_value(size)))
+
+    def measure(self, origin: Node, shape: Shape) -> None:
+        """Note the shape of an element of a container that is being counted."""
+        first = self._shapes.setdefault(origin, shape)
+        if len(shape) != len(first):
+            raise UnsupportedError(f"An element has {len(first)} axes, and another {len(shape)}.")
+        if shape != first or any(not self._region.sees(ops.as_value(n).region) for n in shape):
+            self.ragged.add(origin)
+        for axis, size in enumerate(shape, 1):
+            self.count(origin, size, axis)
+
+    def wanted(self, origin: Node) -> list[Slot]:
+        return [*self.peaks[origin].values()][: None if origin in self.ragged else 1]
 
 
 def with_room(run: Callable[[Capacities], T]) -> T:
     """Trace `run` until it has room for everything. Gives what the last pass returns."""
-    trace, rooms = state.current(), dict[Node, Dim]()
+    trace, rooms = state.current(), dict[Node, Shape]()
     while True:
-        capacities, results = Capacities(rooms), []
+        results = []
         with trace.new_path().open() as path:
+            capacities = Capacities(rooms)
             results.append(run(capacities))
         if not capacities.peaks:
             inline(path.region)
@@ -68,17 +88,21 @@ def with_room(run: Callable[[Capacities], T]) -> T:
                 raise state.Unreachable
             trace.path.facts.update(path.facts)
             return results[0]
-        peaks = {node: path.after.get(slot, slot.value) for node, slot in capacities.peaks.items()}
-        tainted = _forget_unknowns(path.region)
-        counted = {node: peak for node, peak in peaks.items() if peak not in tainted}
-        path.region.results = list(counted.values())
+        tainted, counted = _forget_unknowns(path.region), dict[Node, list[Value]]()
+        for origin in capacities.peaks:
+            peaks = [path.after.get(slot, slot.value) for slot in capacities.wanted(origin)]
+            if tainted.isdisjoint(peaks):
+                counted[origin] = peaks
+                path.region.results += peaks
         prune(path.region)
         if not counted or any(op.primitive is unknown for op in path.region.walk()):
-            raise refusal(next(iter(peaks)), "How far it grows depends on its own elements.")
+            origin = next(iter(capacities.peaks))
+            raise refusal(origin, "How far it grows depends on its own elements.")
         inline(path.region)
         if not results:
             failures.fail(UnsupportedError("The graph fails on these feeds, whatever it stores."))
-        rooms.update((node, dims.maximum(ops.as_dim(peak), 0)) for node, peak in counted.items())
+        for origin, peaks in counted.items():
+            rooms[origin] = tuple(dims.maximum(ops.as_dim(peak), 0) for peak in peaks)
 
 
 def _forget_unknowns(region: Region) -> set[Value]:

@@ -47,6 +47,8 @@ class Contents:
     size: Value
     rows: Value | Repeated | Contents | Components | None
     """None if all elements are zeros. Elements that are containers have each part stacked."""
+    lengths: Value | None = None
+    """If the rows are padded, the shape of each element."""
 
     @property
     def element_shape(self) -> Shape | None:
@@ -99,7 +101,9 @@ class Components:
 def _members(x: Any) -> dict[str, Any]:
     if isinstance(x, Components):
         return {"size": x.size, **{str(k): item for k, item in enumerate(x.items)}}
-    return {"size": x.size, "rows": x.rows} if isinstance(x, Contents) else {}
+    return {
+        name: getattr(x, name) for name in ("size", "rows", "lengths") if isinstance(x, Contents)
+    }
 
 
 def parts(x: Any, name: str = "") -> dict[str, Value]:
@@ -149,7 +153,7 @@ def widened(x: Any, other: Any) -> Any:
 
 
 def _widened_contents(x: Contents, other: Any) -> Contents:
-    if x.room != other.room:
+    if x.room != other.room or (x.lengths is None) != (other.lengths is None):
         raise UnsupportedError("Which of two lists of unlike sizes a value is depends on the data.")
     if x.rows is other.rows or other.rows == EMPTY or isinstance(x.rows, Value):
         return x

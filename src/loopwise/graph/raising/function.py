@@ -23,6 +23,7 @@ from loopwise.graph.raising.forms import known_lengths
 from loopwise.graph.raising.steps import refusal
 from loopwise.graph.raising.storage import native, value_of
 from loopwise.graph.raising.tracer import Tracer, blaming
+from loopwise.graph.values import may_equal
 from loopwise.ir import Value
 from loopwise.ops import Window
 
@@ -32,7 +33,6 @@ EMBEDDED_SIZE = 256
 """A larger constant is not written into the code, but given to it like an argument."""
 
 INPUTS = PLACEHOLDERS | {"PlaceholderWithDefault"}
-_KINDS = "biufc"
 
 
 class Program:
@@ -53,9 +53,8 @@ class Program:
         if node.name in self.arrays:
             captures = state.current().captures
             access = f".arrays[{captures.constant(node.name)}]"
-            return values.result(
-                _pinned(value_of(captures.read(self, access, value, "A constant")))
-            )
+            given = captures.read(self, access, value, "A constant")
+            return values.result(_pinned(value_of(given)))
         return value[()] if value.dtype.kind == "O" else constants.array(value)
 
     def as_callable(self) -> Callable[..., Any]:
@@ -101,27 +100,24 @@ def _argument(feed: Output, x: Any) -> Value:
         dtype = feed.dtype if node.op in OPERATIONS else given
         if isinstance(dtype, Opaque):
             raise UnsupportedError(f"It is fed, and has dtype {dtype.name}.")
-        is_narrowed = {given.kind, dtype.kind} <= set("iu") and not np.can_cast(given, dtype)
-        if _KINDS.index(given.kind) > _KINDS.index(dtype.kind) and not is_narrowed:
+        are_integers = given.kind in "iu" and dtype.kind in "iu"
+        if not (are_integers or np.can_cast(given, dtype, "same_kind")):
             raise TypeError(f"{what} must have dtype {dtype}, not {given}")
         original = _pinned(value_of(x))
         value = ops.cast(original, values.supported(dtype))
-        if is_narrowed:
-            same_sign = ops.equal(ops.less(value, 0), ops.less(original, 0))
-            kept = ops.all_true(
-                ops.bitwise_and(same_sign, ops.equal(ops.cast(value, given), original))
-            )
-            problem = (
-                f"{what} must have dtype {dtype}, which cannot hold its {given} values exactly"
-            )
-            failures.require(kept, lambda: TypeError(problem))
+        if are_integers and not np.can_cast(given, dtype):
+            problem = f"{what} must have dtype {dtype}, which cannot hold its {given} values"
+            failures.require(_are_equal(value, original), lambda: TypeError(problem))
         declared = node.shapes[feed.index] if node.shapes else declared_shape(node)
-        if declared is not None:
-            shape = known_lengths(value.shape)
-            pairs = zip(declared, shape, strict=False)
-            if len(declared) != len(shape) or any(m != n and None not in (m, n) for m, n in pairs):
-                raise ValueError(f"{what} must have shape {declared}, not {shape}")
+        if not may_equal(declared, shape := known_lengths(value.shape)):
+            raise ValueError(f"{what} must have shape {declared}, not {shape}")
         return value
+
+
+def _are_equal(a: Value, b: Value) -> Value:
+    """For integers of different dtypes."""
+    same_sign = ops.equal(ops.less(a, 0), ops.less(b, 0))
+    return ops.all_true(ops.bitwise_and(same_sign, ops.equal(ops.cast(a, b.dtype), b)))
 
 
 def declared_shape(node: Node) -> PartialShape:

@@ -3,12 +3,13 @@
 A write updates one row, which lowering does in place. The array is made only when it is needed,
 since the shape of an element is often not known before the first write. Until then the elements are
 zeros, or copies of one constant; so a shape that a loop pushes is still a constant when it is
-popped. All elements must have one shape.
+popped. Elements whose lengths differ are padded, which serves only for pushing and reading.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
@@ -20,11 +21,13 @@ from loopwise.graph.nodes import Node, PartialShape
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown
 from loopwise.graph.raising.forms import EMPTY, Contents, Repeated, is_same, known_lengths, refit
-from loopwise.ir import INDEX, DType, Shape, Value
+from loopwise.ir import INDEX, Dim, DType, Shape, Value
 from loopwise.ops import Window, dims
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+STACKS = {"EmptyTensorList", "Stack", "StackV2"}
+"""The containers that start empty, and so may be padded."""
 REPEATED_SIZE = 32
 """The largest constant that is not stored while it is all that has been pushed."""
 
@@ -86,7 +89,18 @@ class Storage:
         def row(rows: Value) -> Value:
             return ops.view(rows, Window.row(rows.shape, shapes.as_dim(index)))
 
-        return self._elements((), shape, row)
+        if not self._is_ragged:
+            return self._elements((), shape, row)
+        rows, lengths = self.contents.rows, self.contents.lengths
+        if isinstance(rows, Value) and lengths:
+            padded, sizes = row(rows), row(lengths)
+        else:
+            rank = len(self._capacities.wanted(self.contents.origin)) - 1
+            padded = ops.fill(unknown(self.dtype), (ir.MAX_LENGTH,) * rank)
+            sizes = ops.fill(unknown(INDEX), (rank,))
+        used = (dims.maximum(ops.view(sizes, Window((k,), (), ())), 0) for k in itertools.count())
+        shape = map(dims.minimum, padded.shape, used)
+        return values.result(ops.view(padded, Window.whole(tuple(shape))))
 
     @native
     def gather(self, indices: Any, shape: Any) -> Any:
@@ -94,6 +108,7 @@ class Storage:
         return self._elements(positions.shape, shape, lambda rows: ops.gather(rows, [positions]))
 
     def _elements(self, leading: Shape, hint: Any, select: Callable[[Value], Value]) -> Any:
+        self._require_alike()
         rows, shape = self.contents.rows, (*leading, *self._known_shape(hint))
         if not isinstance(rows, Value):
             element = self.contents.repeated or ir.constant(0, self.dtype)
@@ -121,6 +136,10 @@ class Storage:
         )
         self._check(element.dtype, element.shape)
         is_push = self._make_room(position)
+        if is_push and self._counts and before.origin.op in STACKS:
+            self._capacities.measure(before.origin, element.shape)
+        if is_push and self._is_ragged:
+            return self._push_padded(ops.as_dim(position), element)
         if is_push and _repeats(before.rows, element):
             return self._change(rows=Repeated(element))
         rows = self._rows(element.shape)
@@ -128,6 +147,15 @@ class Storage:
         if not self._counts:
             row = Window.row(rows.shape, ops.as_dim(position))
             self._change(rows=ops.update(rows, row, element, add=self._primal is not None))
+
+    def _push_padded(self, position: Dim, element: Value) -> None:
+        rows, lengths = self.contents.rows, self.contents.lengths
+        if isinstance(rows, Value) and lengths:
+            for axis, (size, most) in enumerate(zip(element.shape, rows.shape[1:], strict=True)):
+                failures.require(ops.less_equal(ops.as_value(size), ops.as_value(most)), _overflow)
+                lengths = ops.update(lengths, Window((position, axis), (), ()), ops.as_value(size))
+            place = Window.row(rows.shape, position)._replace(shape=element.shape)
+            self._change(rows=ops.update(rows, place, element), lengths=lengths)
 
     @native
     def scatter(self, indices: Any, elements: Any) -> None:
@@ -166,11 +194,20 @@ class Storage:
         self.slot.set(dataclasses.replace(self.slot.value, **parts))
 
     def _rows(self, element_shape: Shape) -> Value:
+        self._require_alike()
         rows = self.contents.stored(element_shape).rows
         assert isinstance(rows, Value)
         if rows is not self.contents.rows:
             self._change(rows=rows)
         return rows
+
+    @property
+    def _is_ragged(self) -> bool:
+        return self.contents.lengths is not None or self.contents.origin in self._capacities.ragged
+
+    def _require_alike(self) -> None:
+        if self._is_ragged:
+            raise UnsupportedError("The elements of its container differ in shape.")
 
     # Growing
 
@@ -223,6 +260,7 @@ class Storage:
 
     @native
     def zeros_like(self) -> Storage:
+        self._require_alike()
         zeros = dataclasses.replace(self.contents, rows=None)
         shape = self.contents.element_shape
         return Storage.of(zeros if shape is None else zeros.stored(shape), self._capacities)
@@ -258,11 +296,15 @@ def new_slot(
 ) -> Slot:
     """For a container whose changes are seen by the branches and loops that start after `birth`."""
     count = shapes.as_dim(size)
-    room = capacities.rooms.get(origin, count)
+    room, *padding = capacities.rooms.get(origin, (count,))
     room = room if count in (0, room) else dims.maximum(room, count)
     rows = EMPTY if count == 0 else None
+    contents = Contents(origin, dtype, _partial(shape), growable, room, ops.as_value(count), rows)
+    if padding:
+        lengths = ops.zeros(ir.Type(INDEX, (room, len(padding))))
+        contents = dataclasses.replace(contents.stored(tuple(padding)), lengths=lengths)
     slot = Slot(DEAD, f"The {describe(origin)}", birth)
-    slot.set(Contents(origin, dtype, _partial(shape), growable, room, ops.as_value(count), rows))
+    slot.set(contents)
     return slot
 
 
