@@ -58,6 +58,16 @@ def test_compiles_once_for_each_graph_and_shape(translations):
     assert len(translations) == 4
 
 
+def test_many_graphs_do_not_evict_each_other(translations):
+    g = lw.graph.Graph()
+    x = g.placeholder(float)
+    outputs = [op("Mul", x, float(k)) for k in range(40)]
+    functions = [lw.jit(g.as_function([x], [y]), backend="numpy") for y in outputs]
+    translations.clear()
+    assert [function(1.0)[0] for function in functions * 2] == [*range(40)] * 2
+    assert len(translations) == 40
+
+
 def test_a_scalar_loop_is_one_plain_loop_for_any_trip_count(translations):
     g = lw.graph.Graph()
     n = g.placeholder(int)

@@ -10,6 +10,7 @@ import numpy as np
 
 from loopwise import frontend, ops
 from loopwise.api.compiled import Compiled
+from loopwise.api.dispatch import Keyed
 from loopwise.api.options import Options
 from loopwise.api.pipeline import compiling
 from loopwise.errors import UnsupportedError
@@ -35,7 +36,7 @@ EMBEDDED_SIZE = 256
 INPUTS = PLACEHOLDERS | {"PlaceholderWithDefault"}
 
 
-class Program:
+class Program(Keyed):
     """Its arguments are the feeds, and then an amount to add to each of the outputs `shifted`."""
 
     def __init__(self, plan: Plan, feeds: Sequence[Output], shifted: Sequence[Output] = ()) -> None:
@@ -46,7 +47,7 @@ class Program:
         self.structure = structure.recover(plan, {x.key for x in shifted})
         self.arrays = {node.name: node.attrs["value"] for node in plan.nodes if is_large(node)}
         self.cache_key = object()
-        """What compiled code is found and guarded by."""
+        """What compiled code is guarded by."""
 
     def constant(self, node: Node) -> Any:
         value = node.attrs["value"]
