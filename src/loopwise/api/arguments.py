@@ -14,8 +14,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwise import frontend
-from loopwise.api import lazy
-from loopwise.backends.cuda import device
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import captures, containers
 
@@ -33,7 +31,7 @@ def convert(backend: str, axis: Any, x: Any) -> Any:
         type(x) in READY
         or isinstance(x, np.ndarray | np.generic | frontend.Symbolic)
         or callable(x)
-        or lazy.is_dask(x)
+        or is_dask(x)
     ):
         return x
     if isinstance(x, list | range | bytes):
@@ -43,6 +41,8 @@ def convert(backend: str, axis: Any, x: Any) -> Any:
     if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):
         return np.stack([convert(backend, axis, column) for _, column in x.items()], axis=1)
     if _is_on_device(x, backend):
+        from loopwise.backends.cuda import device
+
         return device.adopt(x)
     if any(hasattr(type(x), name) or name in getattr(x, "__dict__", ()) for name in _PROTOCOLS):
         _require_bare(x)
@@ -63,6 +63,12 @@ def as_array(x: Any, name: str) -> NDArray[Any]:
         if isinstance(part, np.ndarray):
             captures.require_plain_array(part, name)
     return np.asarray(x if containers.nest_contents(x) else parts[0])
+
+
+def is_dask(x: Any) -> bool:
+    """Whether `x` is a Dask collection, or wraps one. This does not import Dask."""
+    dask = sys.modules.get("dask")
+    return bool(dask and hasattr(type(x), "__dask_graph__") and dask.is_dask_collection(x))
 
 
 def _is_from(package: str, x: Any, *classes: str) -> bool:

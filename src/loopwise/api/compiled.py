@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 from loopwise import frontend
-from loopwise.api import arguments, dispatch, lazy, parameters
+from loopwise.api import arguments, dispatch, parameters
 from loopwise.api.options import Options
 from loopwise.api.pickling import Local, Portable
 from loopwise.errors import UnsupportedError, calling_line
@@ -102,7 +102,9 @@ class Compiled(Portable):
             return other(self, args, kwargs)
         if kwargs or not arguments.READY.issuperset(map(type, args)):
             args, kwargs = self._arguments(args, kwargs)
-            if any(map(lazy.is_dask, containers.leaves((args, kwargs)))):
+            if any(map(arguments.is_dask, containers.leaves((args, kwargs)))):
+                from loopwise.api import lazy
+
                 axes = self._axes(args, kwargs)
                 return lazy.call(self._traced, axes, args, kwargs, self._options)
         return dispatch.run(self._key, self._traced, args, kwargs, self._options)

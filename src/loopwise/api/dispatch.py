@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import os
+import types
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +14,9 @@ from loopwise import frontend
 from loopwise.api.options import Options
 from loopwise.api.pipeline import Runner, build, compiling
 from loopwise.api.progress import Bar
-from loopwise.backends.cuda import device
 from loopwise.backends.progress import listening
 from loopwise.frontend import History, Translation
+from loopwise.frontend.inputs import is_on_device
 
 FUNCTIONS = 256
 """How many functions keep their compilations. The least recently compiled goes first."""
@@ -44,13 +45,15 @@ if hasattr(os, "register_at_fork"):
 
 def identity(function: Any) -> Hashable:
     """What a function has in common with the others that may share its compilations."""
+    if type(function) is types.FunctionType:
+        return id(function.__code__)
     if isinstance(function, functools.partial):
-        keyed = (x for x in function.args if callable(x) or isinstance(x, Keyed))
-        return identity(function.func), *map(identity, keyed)
+        keyed = [identity(x) for x in function.args if callable(x) or isinstance(x, Keyed)]
+        return identity(function.func), *keyed
     if isinstance(function, Keyed):
         return id(function)
     inner = getattr(function, "_traced", None) or getattr(function, "__func__", None)
-    return identity(inner) if inner else getattr(function, "__code__", id(type(function)))
+    return identity(inner) if inner else id(type(function))
 
 
 def run(
@@ -108,7 +111,7 @@ def _runner(translation: Translation, options: Options) -> Runner:
         from loopwise.api import gpu
 
         return gpu.Offloaded(function, translation.strided, options)
-    if any(map(device.holds, translation.arguments)):
+    if any(map(is_on_device, translation.arguments)):
         raise TypeError('the function reads an array that is on a GPU; pass backend="cuda"')
     if sharded:
         from loopwise.api import sharding

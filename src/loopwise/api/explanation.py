@@ -86,7 +86,7 @@ class Explanation:
 
     @functools.cached_property
     def loops(self) -> list[Loop]:
-        """One for each source line that compiles to loops, as a call of `np.sort` does."""
+        """One for each of the source's loops that is not unrolled."""
         translation, counter = self._translation, _Counter()
         if translation.symbol is not None:
             raise TypeError("the outputs of a graph have no values to count trips with")
@@ -128,7 +128,7 @@ class _Counter(Rewriter):
         self.numbers: dict[Location, int] = {}
 
     def op(self, op: Op) -> Sequence[Value]:
-        if op.primitive is not ops.while_ or not op.location:
+        if op.primitive is not ops.while_ or not op.location or "library" in op.attrs:
             return super().op(op)
         series = 2 * self.numbers.setdefault(op.location, len(self.numbers))
         regions = [self.region(region) for region in op.regions]

@@ -15,7 +15,6 @@ import importlib
 import itertools
 import math
 import operator
-import sys
 import uuid
 import weakref
 from collections.abc import Sequence
@@ -26,6 +25,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.api import dispatch
+from loopwise.api.arguments import is_dask
 from loopwise.api.options import Options
 from loopwise.api.sharding import shipping, worker
 from loopwise.errors import Location, UnsupportedError
@@ -36,12 +36,6 @@ from loopwise.transforms.rewrite import Rewriter
 
 REMEMBERED_CALLS = 64
 """So many of the latest calls can make their errors even when their arrays have been dropped."""
-
-
-def is_dask(x: Any) -> bool:
-    """Whether `x` is a Dask collection, or wraps one. This does not import Dask."""
-    dask = sys.modules.get("dask")
-    return bool(dask and hasattr(type(x), "__dask_graph__") and dask.is_dask_collection(x))
 
 
 def call(

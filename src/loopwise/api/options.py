@@ -42,6 +42,8 @@ class Options:
 
     @staticmethod
     def parse(given: dict[str, Any]) -> Options:
+        if not given:
+            return _DEFAULTS
         known = [field.name for field in dataclasses.fields(Options)]
         for name in given.keys() - known:
             raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
@@ -60,3 +62,6 @@ class Options:
 
     def thread_count(self) -> int:
         return int(self.threads or default_count())
+
+
+_DEFAULTS = Options()

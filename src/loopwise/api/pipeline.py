@@ -9,8 +9,6 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 from loopwise.api.options import Options
-from loopwise.backends.native import Executable
-from loopwise.backends.numpy import Interpreter
 from loopwise.ir import Function, Op
 from loopwise.transforms.batch import BatchFailure, batch, batch_preference
 from loopwise.transforms.fastmath import relax
@@ -47,10 +45,22 @@ class Stages:
         return merge_nests(self._unbatched) if self.is_batched else self.first
 
 
+def _load(
+    function: Function, strided: Collection[int], backend: str
+) -> Callable[[Sequence[Any], int], list[Any]]:
+    """A back end is imported when it is first used."""
+    if backend == "numpy":
+        from loopwise.backends.numpy import Interpreter
+
+        return Interpreter(function)
+    from loopwise.backends.native import Executable
+
+    return Executable(function, strided).load()
+
+
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
     def load(function: Function) -> Runner:
-        native = options.backend == "native"
-        loaded = Executable(function, strided).load() if native else Interpreter(function)
+        loaded = _load(function, strided, options.backend)
         return lambda arguments, options: loaded(arguments, options.thread_count())
 
     with compiling:

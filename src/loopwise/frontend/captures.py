@@ -196,8 +196,11 @@ class Captures(Inputs):
             require_plain_array(x, name)
         dtype = values.supported(x.dtype.newbyteorder("="), name)
         self.guard(f"{variable}.dtype == {self.constant(x.dtype)} and {variable}.ndim == {x.ndim}")
-        self.lines.append(f"{variable} = usable({variable})")
-        x = _usable(x)
+        if type(x) is np.ndarray and x.dtype.kind != "c" and _usable(x) is x:
+            self.guard(f"{variable}.flags.aligned")
+        else:
+            self.lines.append(f"{variable} = usable({variable})")
+            x = _usable(x)
         if not x.ndim:
             return Array.of(self.parameter(Type(dtype), f"{variable}[()]", x[()]), name)
         shape = [self._length(f"{variable}.shape[{k}]", size) for k, size in enumerate(x.shape)]

@@ -184,7 +184,8 @@ def loop(
         trace.loop_depth -= 1
     init = [ops.as_value(0), *(join.parts(entry) if join.forms else ())]
     trips = None if count is None else ops.as_value(count).bounds[1]
-    join.arrive(ops.while_(init, before.region, after.region, trips)[1:])
+    library = bool(trace.frame and trace.frame.is_library)
+    join.arrive(ops.while_(init, before.region, after.region, trips, library=library)[1:])
     trace.path.sites.update(after.sites)
     if not before.reaches_end:
         raise Unreachable

@@ -63,9 +63,8 @@ class Inputs:
 
     def fetcher(self) -> Fetcher:
         given = (text for param, (text, _) in self.inputs.items() if param not in self.fixed)
-        body = "".join(
-            f"        {line}\n" for line in (*self.lines, f"return [{', '.join(given)}]")
-        )
+        lines = *dict.fromkeys(self.lines), f"return [{', '.join(given)}]"
+        body = "".join(f"        {line}\n" for line in lines)
         missing = (
             "    except (AttributeError, LookupError, TypeError, ValueError):\n        return None"
         )

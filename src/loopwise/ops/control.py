@@ -106,15 +106,22 @@ class While(Structured):
 
     `test` maps the state to a boolean and a new state. If the boolean is false, that state is the
     result; otherwise `body` maps it to the state for the next `test`. `max_trips` is a bound that
-    is known to hold, not a limit.
+    is known to hold, not a limit. `library` marks a loop that the user did not write.
     """
 
     region_names = ("test", "body")
 
     def __call__(
-        self, init: Sequence[Value], test: Region, body: Region, max_trips: int | None = None
+        self,
+        init: Sequence[Value],
+        test: Region,
+        body: Region,
+        max_trips: int | None = None,
+        *,
+        library: bool = False,
     ) -> Sequence[Value]:
         attrs = {} if max_trips is None else {"max_trips": max_trips}
+        attrs |= {"library": True} if library else {}
         return ir.current().emit(self, init, [test, body], **attrs)
 
     def infer(self, op: Op) -> Sequence[Type]:

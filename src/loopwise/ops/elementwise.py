@@ -292,6 +292,9 @@ def _select(test: Value, a: Value, b: Value) -> Operand | None:
         return b
     if opposite := _invert(test):
         return select(opposite, b, a)
+    order = test.made_by(less) or test.made_by(less_equal)
+    if order and a.dtype.kind in "iu" and order.operands in ((a, b), (b, a)):
+        return (minimum if order.operands[0] is a else maximum)(a, b)
     if a.dtype == BOOL:
         if _is(a, True) or a is test:
             return bitwise_or(test, b)

@@ -74,6 +74,30 @@ class Store(Primitive):
         return Effect.WRITES
 
 
+class LoadRun(Primitive):
+    """Adjacent elements of a buffer that lanes share, as many as a power of two."""
+
+    def __call__(self, buffer: Value, position: Dim, length: int) -> Sequence[Value]:
+        return ir.current().emit(self, [buffer, as_value(position)], length=length)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(op.operands[0].dtype)] * int(op.attrs["length"])
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+
+class StoreRun(Primitive):
+    def __call__(self, buffer: Value, position: Dim, values: Sequence[Value]) -> None:
+        ir.current().emit(self, [buffer, as_value(position), *values])
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
+
+
 class Send(Primitive):
     """A lowered `notify`, `foreign` or failed `check`. It takes real scalars and buffers."""
 
@@ -136,5 +160,7 @@ allocate = Allocate("allocate")
 within = Within("within")
 load = Load("load")
 store = Store("store")
+load_run = LoadRun("load_run")
+store_run = StoreRun("store_run")
 send = Send("send")
 fail = Send("fail")

@@ -44,6 +44,8 @@ def _work(op: Op, variance: Variance | None) -> float:
         return UNIFORM
     if op.primitive is ops.call:
         return work(op.attrs["callee"].function.body.ops, None)
+    if op.primitive in (memory.load_run, memory.store_run):
+        return GATHER + 2 * len(op.operands + op.results)
     if op.primitive in (memory.load, memory.store):
         position = op.operands[1]
         apart = not variance or (position in variance and variance.strides.get(position) != 1)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.api import lazy, parameters, plain
+from loopwise.api import parameters, plain
+from loopwise.api.arguments import is_dask
 from loopwise.api.checking import oracle, paths, slopes, values
 from loopwise.api.checking.report import Difference, Report
 from loopwise.api.compiled import Compiled, boundary
@@ -42,7 +43,7 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         args, fn = (fn.__self__, *args), fn.__func__
     compiled = fn if isinstance(fn, Compiled) else _compiled(fn, (args, kwargs))
     call = compiled._arguments(args, kwargs)
-    if any(map(lazy.is_dask, containers.leaves(call))):
+    if any(map(is_dask, containers.leaves(call))):
         raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
     subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
     subject.check()

@@ -6,10 +6,12 @@ position is one vector access. Any other buffer holds each element once, for all
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 
 from loopwise import ir
+from loopwise.backends.llvm import runs
 from loopwise.backends.llvm.text import I1, NOTHING, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
 from loopwise.transforms.variance import Variance
@@ -43,17 +45,9 @@ class Buffers:
         return self.w.stack(f"[{size} x i8]", ALIGNMENT)
 
     def load(self, op: Op, base: Operand, position: Operand, *, mask: Operand) -> Operand:
-        w = self.w
-
-        def read(address: Operand, kind: Kind, align: int) -> Operand:
-            if not position.kind.lanes:
-                return w.load(kind, address, align)
-            name = f"llvm.masked.{'gather' if address.kind.lanes else 'load'}"
-            name += f".{kind.suffix}.{address.kind.suffix}"
-            return w.call(kind, name, address, Kind("i32").constant(align), mask, kind.constant(0))
-
+        read = functools.partial(self._read, mask=mask if position.kind.lanes else None)
         value = self._access(op, base, position, read)
-        return w.binary("icmp ne", value, 0) if op.operands[0].dtype == ir.BOOL else value
+        return self.w.binary("icmp ne", value, 0) if op.operands[0].dtype == ir.BOOL else value
 
     def store(
         self,
@@ -68,17 +62,52 @@ class Buffers:
         w, home, divergence = self.w, op.operands[0].region, self.variance.divergence
 
         def write(address: Operand, kind: Kind, align: int) -> Operand:
-            new = w.convert("zext", w.splat(value, kind.lanes), kind)
-            if position.kind.lanes:
-                name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
-                name += f".{kind.suffix}.{address.kind.suffix}"
-                return w.call(VOID, name, new, address, Kind("i32").constant(align), mask)
-            if kind.lanes and home and divergence[home] is not divergence[region]:
+            new, apart = w.convert("zext", w.splat(value, kind.lanes), kind), position.kind.lanes
+            if not apart and kind.lanes and home and divergence[home] is not divergence[region]:
                 new = w.select(mask, new, w.load(kind, address, align))
-            w.store(new, address, align)
+            self._write(new, address, align, mask if apart else None)
             return NOTHING
 
         self._access(op, base, position, write)
+
+    def load_run(self, op: Op, base: Operand, position: Operand, *, mask: Operand) -> list[Operand]:
+        w, dtype, length = self.w, op.operands[0].dtype, len(op.results)
+        element, lanes = memory_type(dtype), position.kind.lanes
+        start = w.offset(base, element, position)
+        if lanes >= length:
+            return runs.load(w, start, mask, element, length, dtype.itemsize)
+        places = (w.offset(start, element, k) for k in range(length))
+        return [
+            self._read(x, Kind(element, lanes), dtype.itemsize, mask if lanes else None)
+            for x in places
+        ]
+
+    def store_run(
+        self, op: Op, base: Operand, position: Operand, *values: Operand, mask: Operand
+    ) -> None:
+        w, dtype, lanes = self.w, op.operands[0].dtype, position.kind.lanes
+        element, vectors = memory_type(dtype), [w.splat(value, lanes) for value in values]
+        start = w.offset(base, element, position)
+        if lanes >= len(vectors):
+            return runs.store(w, start, mask, vectors, dtype.itemsize)
+        for k, vector in enumerate(vectors):
+            self._write(
+                vector, w.offset(start, element, k), dtype.itemsize, mask if lanes else None
+            )
+
+    def _read(self, address: Operand, kind: Kind, align: int, mask: Operand | None) -> Operand:
+        if mask is None:
+            return self.w.load(kind, address, align)
+        name = f"llvm.masked.{'gather' if address.kind.lanes else 'load'}"
+        name += f".{kind.suffix}.{address.kind.suffix}"
+        return self.w.call(kind, name, address, Kind("i32").constant(align), mask, kind.constant(0))
+
+    def _write(self, value: Operand, address: Operand, align: int, mask: Operand | None) -> None:
+        if mask is None:
+            return self.w.store(value, address, align)
+        name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
+        name += f".{value.kind.suffix}.{address.kind.suffix}"
+        self.w.call(VOID, name, value, address, Kind("i32").constant(align), mask)
 
     def _access(
         self,

@@ -43,6 +43,8 @@ class Emitter:
         self.w = Writer(unit.module)
         self.buffers = Buffers(self.w, lanes, variance)
         self.operands: dict[Value, Operand] = {}
+        self.used: set[Value] = set()
+        """By the ops and results of the regions begun so far."""
         self.mask = I1.constant(True)
         self.escapes: list[tuple[str, list[str]]] = []
         """For each construct that has a mask: where to go if it is emptied, and who went there."""
@@ -90,12 +92,12 @@ class Emitter:
         self.unwind(self.w.binary("xor", self.w.any(self.mask), 1))
 
     def region(self, region: Region) -> None:
-        last_uses = {
-            x: op for op in region.ops for x in op.free_values() if x.shape and x.region is region
-        }
+        last_uses = {x: op for op in region.ops for x in op.free_values() if x.region is region}
+        self.used.update(last_uses, region.results)
         ending: dict[Op, list[Value]] = {}
-        for buffer, op in last_uses.items():
-            ending.setdefault(op, []).append(buffer)
+        for value, op in last_uses.items():
+            if value.shape:
+                ending.setdefault(op, []).append(value)
         for op in region.ops:
             self.operands.update(zip(op.results, self.op(op, region), strict=True))
             self.after(op, ending.get(op, ()))
@@ -120,6 +122,11 @@ class Emitter:
             return [self.buffers.load(op, *operands, mask=self.mask)]
         if primitive is memory.store:
             self.buffers.store(op, region, *operands, mask=self.mask)
+            return []
+        if primitive is memory.load_run:
+            return self.buffers.load_run(op, *operands, mask=self.mask)
+        if primitive is memory.store_run:
+            self.buffers.store_run(op, *operands, mask=self.mask)
             return []
         if primitive is memory.allocate and (buffer := self.buffers.on_stack(op)):
             return [buffer]
@@ -202,27 +209,35 @@ class Emitter:
         return [self.w.select(mask, *pair) for pair in zip(new, old, strict=True)] if old else new
 
     def while_(self, op: Op) -> Sequence[Operand]:
+        """A lane that leaves a divergent loop keeps its results in one of two ways.
+
+        State that varies anyway is frozen. Other state runs on, beside a copy for each lane.
+        """
         w, (test, body) = self.w, op.regions
         divergent = test.results[0] in self.variance
+        kept = [k for k, result in enumerate(op.results) if divergent and result in self.used]
+        frozen = [k for k in kept if test.results[k + 1] is test.params[k] in self.variance]
+        copied = [k for k in kept if k not in frozen]
         head, trip, done = w.label("head"), w.label("trip"), w.label("done")
         entering = self.widened(op.operands, test.params)
-        if divergent:  # Also carry the mask, and the results of the lanes that have left.
-            entering += [self.mask, *(self.kind(result).constant(0) for result in op.results)]
+        if divergent:
+            entering += [self.mask, *(self.kind(op.results[k]).constant(0) for k in copied)]
         before = w.block
         w.jump(head)
 
         w.begin(head)
         phis = [w.open_phi(operand.kind) for operand in entering]
-        self.operands.update(zip(test.params, (phi.value for phi in phis), strict=False))
-        extra = [phi.value for phi in phis[len(test.params) :]]
-        active = extra[0] if divergent else self.mask
-        with self.diverged(active, done) as emptied:
+        state, extra = (
+            [phi.value for phi in x] for x in (phis[: len(op.results)], phis[len(op.results) :])
+        )
+        self.operands.update(zip(test.params, state, strict=True))
+        active, *earlier = extra or [self.mask]
+        with self.diverged(active, done) as emptied_in_test:
             self.region(test)
             active = self.mask
-        proceed = self.operand(test.results[0])
-        results = self.widened(test.results[1:], op.results)
+        proceed, results = self.operand(test.results[0]), self.widened(test.results[1:], op.results)
+        copies = self.blend(active, [results[k] for k in copied], earlier)
         if divergent:
-            results = self.blend(active, results, extra[1:])
             active = w.binary("and", active, proceed)
             proceed = w.any(active)
         leaving = w.block
@@ -230,21 +245,22 @@ class Emitter:
 
         w.begin(trip)
         self.operands.update(zip(body.params, map(self.operand, test.results[1:]), strict=True))
-        with self.diverged(active, done) as ends:
+        with self.diverged(active, done) as emptied_in_body:
             self.region(body)
             returning = self.widened(body.results, test.params)
-            returning += [self.mask, *results] if divergent else []
+            for k in frozen:
+                returning[k] = w.select(self.mask, returning[k], state[k])
+            returning += [self.mask, *copies] if divergent else []
             self.back_edge(op)
         for phi, first, later in zip(phis, entering, returning, strict=True):
             phi.close((first, before), (later, w.block))
         w.jump(head)
+
         w.begin(done)
-        if not emptied:
-            return results
-        return [
-            w.phi(*((x, block) for block in (leaving, *ends)), *((y, block) for block in emptied))
-            for x, y in zip(results, extra[1:], strict=True)
-        ]
+        for k, new, old in zip(copied, copies, earlier, strict=True):
+            ends = [(new, block) for block in (leaving, *emptied_in_body)]
+            results[k] = w.phi(*ends, *((old, block) for block in emptied_in_test))
+        return results
 
 
 def _record(kinds: Sequence[Kind]) -> Kind:

@@ -41,18 +41,19 @@ class Target:
 
     @property
     def attributes(self) -> str:
-        bits = 64 * self.lanes
-        return f'nounwind "prefer-vector-width"="{bits}" "min-legal-vector-width"="{bits}"'
+        """Left to itself, LLVM may spill vectors across cache lines."""
+        widths = (f'"{name}-vector-width"="{64 * self.lanes}"' for name in ("prefer", "min-legal"))
+        return f"nounwind alignstack({8 * self.lanes}) {' '.join(widths)}"
 
-    def machine(self, effort: int = 2) -> Any:
-        return _machine(self, effort)
+    def machine(self) -> Any:
+        return _machine(self)
 
-    def object_code(self, text: str, effort: int = 2) -> bytes:
+    def object_code(self, text: str) -> bytes:
         def make() -> bytes:
-            return bytes(self.machine(effort).emit_object(self.optimized(text)))
+            return bytes(self.machine().emit_object(self.optimized(text)))
 
         versions = __version__, llvmlite.__version__, llvm.llvm_version_info
-        return cache.cached(f"{self} {versions} {_PASSES} {effort}\n{text}", make)
+        return cache.cached(f"{self} {versions} {_PASSES}\n{text}", make)
 
     def assembly(self, text: str) -> str:
         return str(self.machine().emit_assembly(self.optimized(text)))
@@ -83,9 +84,9 @@ def host() -> Target:
 
 
 @functools.cache
-def _machine(target: Target, effort: int) -> Any:
+def _machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=effort, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
     )

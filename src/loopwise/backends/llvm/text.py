@@ -202,7 +202,10 @@ class Writer:
 
     def offset(self, base: Operand, step: object, count: Operand | int) -> Operand:
         count = count if isinstance(count, Operand) else I64.constant(count)
-        return self.let(count.kind.of("ptr"), f"getelementptr {step}, {base}, {count}")
+        return self.let(
+            Kind("ptr", base.kind.lanes or count.kind.lanes),
+            f"getelementptr {step}, {base}, {count}",
+        )
 
     def call(self, kind: Kind, name: str, *arguments: Operand) -> Operand:
         """Call a function from outside the module."""
@@ -246,11 +249,14 @@ class Writer:
         """An i64 with that many bits set, from 1 to 64."""
         return self.binary("lshr", I64.constant(-1), self.binary("sub", I64.constant(64), count))
 
-    def shuffle(self, vector: Operand, picks: Iterable[int]) -> Operand:
+    def shuffle(
+        self, vector: Operand, picks: Iterable[int], second: Operand | None = None
+    ) -> Operand:
         numbers = [f"i32 {k}" for k in picks]
         kind = Kind(vector.kind.element, len(numbers))
         order = f"{kind.of('i32')} <{', '.join(numbers)}>"
-        return self.let(kind, f"shufflevector {vector}, {vector.kind} poison, {order}")
+        second = second or Operand(vector.kind, "poison")
+        return self.let(kind, f"shufflevector {vector}, {second}, {order}")
 
     def any(self, mask: Operand) -> Operand:
         return self.call(I1, f"llvm.vector.reduce.or.{mask.kind.suffix}", mask)

@@ -21,11 +21,12 @@ from loopwise.backends.llvm.sites import word_layout
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import blas, linker
 from loopwise.backends.native.kernel import ENTRY, Program
-from loopwise.ir import Function
+from loopwise.ir import DType, Function
 from loopwise.transforms.lower import lower
 
 NO_SITE, OUT_OF_MEMORY, TAPE_FULL = -1, -2, -3
-WANTS_SIGNALS, WANTS_PROGRESS = 1, 2
+WANTS_PROGRESS = 2
+"""Otherwise a call wants signals handled, which is 1, if it is on the main thread."""
 
 
 class Call(ctypes.Structure):
@@ -51,7 +52,7 @@ class Runtime:
         text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text()
         names = re.findall(r"^define \w+ @(loopwise_\w+)", text, re.MULTILINE)
         python = {name: linker.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
-        self.library = linker.load(targets.host().object_code(text, effort=0), names, python)
+        self.library = linker.load(targets.host().object_code(text), names, python)
         self.symbols = {name: self.library[name] for name in names}
         signature = ctypes.PYFUNCTYPE(None, ctypes.POINTER(Call), ctypes.c_void_p, ctypes.c_char_p)
         self.enter = signature(self.symbols["loopwise_enter"])
@@ -81,7 +82,13 @@ class Executable:
         self.program = Program(self.lowered.function, self.target)
         self.words = ctypes.c_uint64 * self.program.sites.most_words
         self.layout = word_layout(self.lowered.function.body.params)
-        self.library: Any = None
+        self.tape_allowance = tape_allowance()
+        self.requests: dict[int, tuple[int, DType, Any]] = {}
+        """For each site that asks for an output: its position, dtype, and its shape's C type."""
+        for number, site in enumerate(self.program.sites):
+            if site.output is not None:
+                dtype, shape = self.lowered.outputs[site.output]
+                self.requests[number] = site.output, dtype, ctypes.c_int64 * len(shape)
 
     @property
     def assembly(self) -> str:
@@ -91,46 +98,54 @@ class Executable:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.program.blas}
         code = self.target.object_code(self.program.text)
         self.library = linker.load(code, [ENTRY], {**runtime().symbols, **routines, **symbols})
+        self.enter, self.entry = runtime().enter, self.library[ENTRY]
         return self
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> list[Any]:
         """Run on scalars and aligned arrays of the parameters' types. The results are arrays."""
         outputs: list[Any] = [None] * len(self.lowered.outputs)
-        sites, listener = self.program.sites, progress.listener.get()
-
-        def host(number: int, address: int) -> int:
-            if number == NO_SITE:
-                assert listener
-                listener(*(ctypes.c_int64 * 2).from_address(address))
-                return 1
-            site = sites[number]
-            if site.output is None:
-                assert site.message
-                site.message.deliver(site.decode(ctypes.string_at(address, 8 * len(site.dtypes))))
-                return 1
-            dtype, shape = self.lowered.outputs[site.output]
-            sizes = (ctypes.c_int64 * len(shape)).from_address(address)[:]
-            outputs[site.output] = result = np.empty(sizes, dtype)
-            return _address(result) or 1
-
-        on_main_thread = threading.get_ident() == threading.main_thread().ident
-        wants = WANTS_PROGRESS if listener else WANTS_SIGNALS * on_main_thread
-        words = self.words()
-        call = Call(host, threads, wants, NO_SITE, words, tape_allowance(), NO_SITE)
+        listener, words = progress.listener.get(), self.words()
+        wants = (
+            WANTS_PROGRESS if listener else threading.get_ident() == threading.main_thread().ident
+        )
+        call = Call(
+            functools.partial(self._serve, outputs),
+            threads,
+            wants,
+            NO_SITE,
+            words,
+            self.tape_allowance,
+            NO_SITE,
+        )
         context = self.layout.pack(*self.lowered.flatten(arguments, _address))
         try:
             if self.program.blas:
                 with blas.single_threaded():
-                    runtime().enter(call, self.library[ENTRY], context)
+                    self.enter(call, self.entry, context)
             else:
-                runtime().enter(call, self.library[ENTRY], context)
+                self.enter(call, self.entry, context)
         except KeyboardInterrupt as interruption:
             if call.interrupted_site != NO_SITE:
-                sites[call.interrupted_site].explain(interruption, call.interrupted_example)
+                site = self.program.sites[call.interrupted_site]
+                site.explain(interruption, call.interrupted_example)
             raise
         if call.site != NO_SITE:
             raise self._failure(call.site, bytes(words))
         return outputs
+
+    def _serve(self, outputs: list[Any], number: int, address: int) -> int:
+        """Answer a site that has sent the words at `address`."""
+        if number in self.requests:
+            position, dtype, sizes = self.requests[number]
+            outputs[position] = result = np.empty(sizes.from_address(address)[:], dtype)
+            return _address(result) or 1
+        if number != NO_SITE:
+            site = self.program.sites[number]
+            assert site.message
+            site.message.deliver(site.decode(ctypes.string_at(address, 8 * len(site.dtypes))))
+        elif listener := progress.listener.get():
+            listener(*(ctypes.c_int64 * 2).from_address(address))
+        return 1
 
     def _failure(self, site: int, words: bytes) -> BaseException:
         if site == OUT_OF_MEMORY:
@@ -146,6 +161,8 @@ class Executable:
 _DATA_FIELD = object.__basicsize__
 """In NumPy's C interface, the pointer to an array's data follows the object's header."""
 
+_word_at = ctypes.c_size_t.from_address
+
 
 def _address(array: Any) -> int:
-    return ctypes.c_size_t.from_address(id(array) + _DATA_FIELD).value
+    return _word_at(id(array) + _DATA_FIELD).value

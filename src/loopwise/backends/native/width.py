@@ -11,8 +11,8 @@ from loopwise.ops import memory
 
 MAX_LANES = 64
 """The runtime keeps a gang's mask in one word."""
-LIVE_VALUES = 10
-"""With more than this, four vectors for each no longer come close to fitting the registers."""
+LIVE_VALUES = 36
+"""With more floats live than this, a gang of four vectors is slower than one of two."""
 GANG_BYTES = 2**26
 """Fewer lanes are used where a gang's buffers would take more than this."""
 
@@ -21,11 +21,11 @@ def gang_width(launch: Op, target: Target) -> int:
     """The number of lanes for a body. It does not depend on the number of examples.
 
     Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
-    code and the registers needed, so only short bodies get them.
+    code and the registers needed. Spilling costs less than waiting, until most values are spilled.
     """
     every = list(launch.regions[0].walk())
     few_live = _pressure(launch.regions[0], set()) <= LIVE_VALUES
-    vectors = 4 if len(every) <= 300 and few_live else 2 if len(every) <= 1200 else 1
+    vectors = 4 if len(every) <= 600 and few_live else 2 if len(every) <= 1200 else 1
     floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
     lanes = min(target.lanes * vectors * (2 if floats == {4} else 1), MAX_LANES)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)

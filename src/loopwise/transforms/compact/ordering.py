@@ -84,9 +84,32 @@ class _Pilot(Rewriter):
         return [*self.values(region.results), trips]
 
     def op(self, op: Op) -> Sequence[Value]:
-        home = op.operands[0].region if op.primitive is memory.store else None
+        home = op.operands[0].region if op.primitive in (memory.store, memory.store_run) else None
         stores_result = home is not None and home.depth < self.body.depth
         return [] if stores_result or op.primitive is gangs.observe else super().op(op)
+
+
+class _Reordered(Rewriter):
+    """Runs example `order[index]` if they are `sorted`. Otherwise accesses stay contiguous."""
+
+    def __init__(
+        self, body: Region, outer: dict[Value, Value], index: Value, sorted: Value, order: Value
+    ) -> None:
+        super().__init__()
+        self.original, self.index, self.sorted = body.params[0], index, sorted
+        (example,) = ops.branch(sorted, lambda: [memory.load(order, index)], lambda: [index])
+        example.known_bounds = index.known_bounds
+        self.copies = outer | {self.original: example}
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.primitive not in (memory.load, memory.store) or op.operands[1] is not self.original:
+            return super().op(op)
+        buffer, example, *rest = self.values(op.operands)
+        return ops.branch(
+            self.sorted,
+            lambda: ir.current().emit(op.primitive, [buffer, example, *rest]),
+            lambda: ir.current().emit(op.primitive, [buffer, self.index, *rest]),
+        )
 
 
 class _Orderer(Rewriter):
@@ -108,11 +131,7 @@ class _Orderer(Rewriter):
             return [ops.select(_is_poor(trips), count, 0)]
 
         def whole(index: Value) -> None:
-            (example,) = ops.branch(
-                ops.less(0, piloted), lambda: [memory.load(order, index)], lambda: [index]
-            )
-            self.copies[body.params[0]], example.known_bounds = example, index.known_bounds
-            self.inline(body)
+            _Reordered(body, self.copies, index, ops.less(0, piloted), order).inline(body)
 
         (piloted,) = ops.branch(
             ops.less(count, LEAST_EXAMPLES),

@@ -21,6 +21,8 @@ MOVED_ELEMENTS = 4096
 """The most that one lane takes into a queue."""
 REGROUPING = 48
 """The work of stopping and resuming, apart from moving values."""
+INNER_TRIPS = 2
+"""An inner loop wastes this many more trips first. Rejection and retry loops seldom get there."""
 HEAVY = 4
 """Code is worth a stop if it takes this many times the work of one."""
 SLOWDOWN = 1.125, 3
@@ -120,8 +122,11 @@ class _Planner:
     def stops_for(self, path: Path) -> list[Stop]:
         """All the stops that it takes to compact one loop. None if that cannot be, or pay."""
         loops = [op for op in _enclosing(path) if op.primitive is ops.while_]
-        if loops[-1].regions[0].results[0] not in self.variance or not self.can_mix(loops):
+        divergent = [loop.regions[0].results[0] in self.variance for loop in loops]
+        if not divergent[-1] or not self.can_mix(loops):
             return []
+        if "library" in loops[-1].attrs and not all(divergent):
+            return []  # A sampler's retries are too few to give up a uniform loop for.
         stops, thin = [], 0.0
         for depth, (region, position) in enumerate(path[:-1]):
             op, following = region.ops[position], Place(region, position + 1)
@@ -142,7 +147,8 @@ class _Planner:
                 live, trip = _live((*path[: depth + 1], start)), trip_work(op, self.variance)
                 if live is None or work([op], self.variance) < HEAVY * self.moving(live):
                     return []
-                stops.append(Stop(start, live, int(self.lanes * (self.moving(live) + thin) / trip)))
+                trips = (self.moving(live) + thin) / trip + INNER_TRIPS * (op is not loops[0])
+                stops.append(Stop(start, live, int(self.lanes * trips)))
                 thin = self.moving(live)
         return stops
 

@@ -8,13 +8,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Op, Region, Shape, Type, Value
 from loopwise.ops import Callee, Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
-from loopwise.transforms.lower import loops, rules
+from loopwise.transforms.lower import loops, rows, rules
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
@@ -43,38 +41,48 @@ class Lowered:
 
     function: Function
     outputs: list[Type]
-    strided: Collection[int]
+    buffers: list[int]
+    """The positions of the arguments that are arrays."""
+    composite: list[int]
+    """Those of the strided arrays and complex scalars, last first. They take several parameters."""
 
     def flatten(self, arguments: Sequence[Any], buffer: Callable[[Any], Any]) -> list[Any]:
         """The arguments of the lowered function, where `buffer` gives that for an array."""
-        flat: list[Any] = []
-        for position, argument in enumerate(arguments):
-            if getattr(argument, "ndim", 0):
-                flat.append(buffer(argument))
-                if position in self.strided:
-                    flat += (stride // argument.itemsize for stride in argument.strides)
-            elif isinstance(argument, complex | np.complexfloating):
-                flat += (argument.real, argument.imag)
+        flat = list(arguments)
+        for k in self.buffers:
+            flat[k] = buffer(flat[k])
+        for k in self.composite:
+            x = arguments[k]
+            if k in self.buffers:
+                flat[k + 1 : k + 1] = (stride // x.itemsize for stride in x.strides)
             else:
-                flat.append(argument)
+                flat[k : k + 1] = x.real, x.imag
         return flat
 
 
-def lower(function: Function, strided: Collection[int] = ()) -> Lowered:
+def lower(
+    function: Function, strided: Collection[int] = (), *, for_vectors: bool = True
+) -> Lowered:
     """Each parameter becomes its real scalars, or a buffer.
 
     The arrays at the positions in `strided` are followed by their strides, in elements. The others
-    are in row-major order.
+    are in row-major order. `for_vectors` is whether examples will run in a CPU's lanes.
     """
     with ir.Builder().active() as builder:
-        lowering = Lowering(function.body)
+        lowering = Lowering(function.body, for_vectors=for_vectors)
         for position, param in enumerate(function.body.params):
             lowering.arrays[param] = lowering.parameter(param, position in strided)
         results = lowering.region(function.body)
         for position, result in enumerate(results):
             _output(result, position)
     lowered = peel_first_trips(remove_dead_code(Function(function.name, builder.root)))
-    return Lowered(lowered, [result.type for result in function.body.results], strided)
+    params = list(enumerate(function.body.params))
+    return Lowered(
+        lowered,
+        [result.type for result in function.body.results],
+        [k for k, x in params if x.shape],
+        [k for k, x in params[::-1] if (k in strided if x.shape else x.dtype.kind == "c")],
+    )
 
 
 def _precedes(shape: Sequence[Dim], allocation: Op) -> bool:
@@ -150,12 +158,18 @@ def _count_calls(region: Region, copies: int, counts: Counter[Callee]) -> None:
 
 class Lowering:
     def __init__(
-        self, body: Region, calls: Counter[Callee] | None = None, *, in_callee: bool = False
+        self,
+        body: Region,
+        calls: Counter[Callee] | None = None,
+        *,
+        in_callee: bool = False,
+        for_vectors: bool = False,
     ) -> None:
         self.lifetimes = Lifetimes(body)
         self.arrays: dict[Value, Array] = {}
         self.tables: dict[Value, Array] = {}
         self.in_callee = in_callee
+        self.for_vectors = for_vectors
         self.calls = calls or Counter()
         if calls is None:
             _count_calls(body, 1, self.calls)
@@ -347,6 +361,7 @@ class Lowering:
     def pfor(self, op: Op, count: Dim) -> Sequence[Array]:
         """The outermost `pfor` is launched. Those inside it are plain loops."""
         (body,), masked = op.regions, op.attrs["masked"]
+        in_runs = self.for_vectors and loops.is_outermost()
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))
@@ -354,14 +369,21 @@ class Lowering:
         def iterate(index: Value) -> None:
             self.arrays[body.params[0]] = Scalars.of(index)
             for stack, array in zip(stacks, self.region(body), strict=True):
-                stack.view(Window.row(stack.shape, index)).write(array)
+                if in_runs:
+                    rows.write(stack, index, array)
+                else:
+                    stack.view(Window.row(stack.shape, index)).write(array)
 
-        if loops.is_outermost():
-            with ir.current().nested(repeats=True) as lowered, loops.running_on(Level.LANES):
-                iterate(lowered.add_param(Type(INDEX), ops.index_bounds(count)))
-            memory.launch([count], lowered, masked=masked)
-        else:
+        if not loops.is_outermost():
             ops.repeat(count, iterate)
+            return stacks
+        with ir.current().nested(repeats=True) as lowered, loops.running_on(Level.LANES):
+            index = lowered.add_param(Type(INDEX), ops.index_bounds(count))
+            outer = {x: self.arrays[x] for x in (rows.worth_staging(op) if in_runs else ())}
+            self.arrays.update((x, rows.staged(array, index)) for x, array in outer.items())
+            iterate(index)
+            self.arrays.update(outer)
+        memory.launch([count], lowered, masked=masked)
         return stacks
 
     def chunked(self, op: Op, total: Dim, size: Dim) -> Sequence[Array]:

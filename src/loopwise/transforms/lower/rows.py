@@ -1,0 +1,108 @@
+"""Moving an example's row between a shared array and its lane, a run of elements at a time.
+
+Element by element, each would be a gather or a scatter. A run is a plain access for each lane and a
+few shuffles, which is several times faster. So a row that is read at uniform positions is first
+copied whole, into a private buffer.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+from loopwise import ir, ops
+from loopwise.ir import Dim, Op, Value
+from loopwise.ops import dims, memory
+from loopwise.transforms.lower.arrays import Array, Stored
+from loopwise.transforms.variance import Variance
+
+STAGED_ELEMENTS = 512
+LONGEST_RUN = 8
+UNROLLED_RUNS = 2
+
+
+def worth_staging(pfor: Op) -> list[Value]:
+    """The outer arrays of which iteration `i` reads only row `i`, and the same parts as others do.
+
+    The counters of a divergent loop are taken to vary, as they will if it is compacted.
+    """
+    (body,), count = pfor.regions, ops.as_dim(pfor.operands[0])
+    index, arrays = body.params[0], [x for x in body.free_values() if x.shape[:1] == (count,)]
+    if not (arrays := [x for x in arrays if len(x.shape) > 1 or x.dtype.kind == "c"]):
+        return []
+    plain, every = Variance(body, {index: None}), list(body.walk())
+    tests = (op.regions[0] for op in every if op.primitive is ops.while_)
+    carried = (x for test in tests if test.results[0] in plain for x in test.params)
+    variance = Variance(body, dict.fromkeys([index, *carried]))
+
+    def reads_row(op: Op) -> bool:
+        if op.primitive is not ops.view:
+            return False
+        starts, shape, steps = ops.view.window(op)
+        others = (*starts[1:], *shape, *(by for step in steps for by in step))
+        uniform = not any(isinstance(x, Value) and x in variance for x in others)
+        return starts[0] is index and uniform and all(step[0] == 0 for step in steps)
+
+    yielded = {*body.results, *(x for op in every for y in op.regions for x in y.results)}
+    users = {x: [op for op in every if x in op.operands] for x in arrays if x not in yielded}
+    return [x for x in users if all(map(reads_row, users[x])) and _is_mostly_read(x, users[x])]
+
+
+def _is_mostly_read(array: Value, views: list[Op]) -> bool:
+    looped = any(x.const is None for op in views for x in op.operands[2:])
+    read = sum(ir.static_size(op.results[0].shape) or 0 for op in views)
+    return looped or 3 * read >= (ir.static_size(array.shape[1:]) or 0)
+
+
+def _width(array: Array) -> int:
+    """The real numbers in a row, or 0 if it is not to be moved in runs."""
+    width = (ir.static_size(array.shape[1:]) or 0) * (1 + (array.dtype.kind == "c"))
+    return width if width > 1 and array.dtype != ir.BOOL else 0
+
+
+def _each_run(width: int, move: Callable[[Dim, int], None]) -> None:
+    """Cover a row with runs whose length is a power of two. The last may overlap another."""
+    length = min(1 << (width.bit_length() - 1), LONGEST_RUN)
+    if (whole := width // length) > UNROLLED_RUNS:
+        ops.repeat(whole, lambda k: move(dims.multiply(k, length), length))
+    else:
+        for k in range(whole):
+            move(k * length, length)
+    if rest := width % length:
+        last = max(1 << (rest - 1).bit_length(), 2)
+        move(width - last, last)
+
+
+def _start(array: Stored, index: Value) -> Dim:
+    position = dims.dot([index], array.strides[:1], array.offset)
+    return dims.multiply(position, 1 + (array.dtype.kind == "c"))
+
+
+def staged(array: Array, index: Value) -> Array:
+    """For where only row `index` is read: an array whose every row is a private copy of that."""
+    if not isinstance(array, Stored) or not 0 < (width := _width(array)) <= STAGED_ELEMENTS:
+        return array
+    if not array.view(ops.Window.row(array.shape, 0)).reshaped(array.shape[1:]):
+        return array
+    row, start = Stored.allocate(array.dtype, array.shape[1:]), _start(array, index)
+
+    def move(first: Dim, length: int) -> None:
+        for k, element in enumerate(memory.load_run(array.buffer, dims.add(start, first), length)):
+            memory.store(row.buffer, dims.add(first, k), element)
+
+    _each_run(width, move)
+    return dataclasses.replace(row, shape=array.shape, strides=(0, *row.strides), whole=False)
+
+
+def write(stack: Stored, index: Value, array: Array) -> None:
+    """Make `array` row `index` of a whole buffer."""
+    if not (width := _width(stack)) or array.shape != stack.shape[1:]:
+        return stack.view(ops.Window.row(stack.shape, index)).write(array)
+    row = array if isinstance(array, Stored) and array.whole else array.copy()
+    start = _start(stack, index)
+
+    def move(first: Dim, length: int) -> None:
+        elements = [memory.load(row.buffer, dims.add(first, k)) for k in range(length)]
+        memory.store_run(stack.buffer, dims.add(start, first), elements)
+
+    _each_run(width, move)
