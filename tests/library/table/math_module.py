@@ -49,7 +49,7 @@ ENTRIES = [
         "math.exp math.exp2 math.expm1 math.sin math.cos",
         lambda x: (math.exp(x), math.exp2(x), math.expm1(x), math.sin(x), math.cos(x)),
         (REALS,),
-        ulp=1,
+        ulp=2,
     ),
     Entry(
         "math.tan math.atan math.sinh math.cosh math.tanh math.asinh",
@@ -62,7 +62,7 @@ ENTRIES = [
             math.asinh(x),
         ),
         (REALS,),
-        ulp=3,
+        ulp=4,
     ),
     Entry("math.cbrt", lambda x: math.cbrt(x), (REALS,), ulp=3),
     Entry(

@@ -31,6 +31,8 @@ class Buffers:
         """For each value with a stride, what it is in lane 0."""
         self.consecutive = I1.constant(True)
         """Whether the gang's examples are. If not, strides do not hold."""
+        self.prefetches = False
+        """Whether to fetch ahead for a later gang. If gangs are quick, the processor does it."""
 
     def element_bytes(self, buffer: Value) -> int:
         return buffer.dtype.itemsize * (self.lanes if buffer in self.variance else 1)
@@ -131,6 +133,14 @@ class Buffers:
             return at(position, min(align * self.lanes, ALIGNMENT))
         if self.variance.strides.get(op.operands[1]) != 1:
             return at(position)
-        return w.either(
-            self.consecutive, lambda: at(self.firsts[op.operands[1]]), lambda: at(position)
-        )
+
+        def contiguous() -> Operand:
+            first = self.firsts[op.operands[1]]
+            for ahead in (
+                range(2 * self.lanes, 3 * self.lanes, ALIGNMENT // align) if self.prefetches else ()
+            ):
+                line = w.offset(base, element, w.binary("add", first, ahead))
+                w.call(VOID, "llvm.prefetch.p0", line, *map(Kind("i32").constant, (0, 3, 1)))
+            return at(first)
+
+        return w.either(self.consecutive, contiguous, lambda: at(position))

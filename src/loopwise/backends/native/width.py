@@ -8,11 +8,14 @@ from loopwise import ir, ops
 from loopwise.backends.llvm.target import Target
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import memory
+from loopwise.transforms.work import is_long
 
 MAX_LANES = 64
 """The runtime keeps a gang's mask in one word."""
 LIVE_VALUES = 36
 """With more floats live than this, a gang of four vectors is slower than one of two."""
+CHAIN = 6
+"""A small loop with this many ops for each live float is one long chain, and gets more vectors."""
 GANG_BYTES = 2**26
 """Fewer lanes are used where a gang's buffers would take more than this."""
 
@@ -23,9 +26,11 @@ def gang_width(launch: Op, target: Target) -> int:
     Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
     code and the registers needed. Spilling costs less than waiting, until most values are spilled.
     """
-    every = list(launch.regions[0].walk())
-    few_live = _pressure(launch.regions[0], set()) <= LIVE_VALUES
-    vectors = 4 if len(every) <= 600 and few_live else 2 if len(every) <= 1200 else 1
+    every, live = list(launch.regions[0].walk()), _pressure(launch.regions[0], set())
+    vectors = 4 if len(every) <= 600 and live <= LIVE_VALUES else 2 if len(every) <= 1200 else 1
+    iterates = any(op.primitive is ops.while_ and is_long(op) for op in every)
+    if iterates and target.lanes == 8 and 0 < CHAIN * live <= len(every) <= 100:
+        vectors = 8
     floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
     lanes = min(target.lanes * vectors * (2 if floats == {4} else 1), MAX_LANES)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)

@@ -1,9 +1,11 @@
-"""Circular functions, by `x = n pi/2 + r` with `|r| <= pi/4` and `r` carried as a pair.
+"""Circular functions, by `x = n pi/2 + r` with `|r| <= pi/4`.
 
 Up to 2**40, `r` comes from subtracting three parts of `pi/2` (Cody and Waite 1980). Beyond that,
 `x` is multiplied by just those bits of `2/pi` that matter modulo 4 (Payne and Hanek 1983). No float
 is nearer than 2**-61 to a multiple of `pi/2`, which sets the precision that both need.
 """
+
+import math
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from loopwise.library.intrinsics import Scalar, fma, from_bits, to_bits
 from loopwise.library.registry import elementwise
 
 _ROUNDER = 1.5 * 2.0**52
+_PARTS = HALF_PI[0], HALF_PI[1] - math.ulp(HALF_PI[1]), HALF_PI[2] + math.ulp(HALF_PI[1])
+"""Of `pi/2`. All are positive, so that subtracting none of each keeps the sign of a zero."""
 _HUGE = 2.0**40
 _SIGN = -(2**63)
 _WORDS = np.array(TWO_OVER_PI_WORDS)
@@ -21,16 +25,16 @@ _DIGIT_MASK = 2**_DIGIT_BITS - 1
 _DIGITS = 7
 
 
-def _reduce(x: Scalar) -> tuple[Scalar, Scalar, Scalar]:
-    """`n, r, excess` such that `x = n pi/2 + r - excess`. Only two bits of `n` are meaningful.
+def _reduce(x: Scalar) -> tuple[Scalar, Scalar]:
+    """`n` and `r` such that `x = n pi/2 + r`. Only two bits of `n` are meaningful.
 
-    The low part is subtracted, not added, so that `r - excess` keeps the sign of a zero.
+    The first step is exact, and the last changes only a tiny `r`, so `r` is rounded about once.
     """
     rounded = fma(x, 1 / HALF_PI[0], _ROUNDER)
-    n = rounded - _ROUNDER
-    rough = fma(n, -HALF_PI[0], x)
-    r = rough - n * HALF_PI[1]
-    return to_bits(rounded), r, fma(n, HALF_PI[2], fma(n, HALF_PI[1], r - rough))
+    n, r = rounded - _ROUNDER, x
+    for part in _PARTS:
+        r = fma(n, -part, r)
+    return to_bits(rounded), r
 
 
 def _digit(position: Scalar) -> Scalar:
@@ -40,7 +44,7 @@ def _digit(position: Scalar) -> Scalar:
 
 
 @elementwise()
-def _reduce_huge(x: Scalar) -> tuple[Scalar, Scalar, Scalar]:
+def _reduce_huge(x: Scalar) -> tuple[Scalar, Scalar]:
     """`_reduce` by long multiplication of the two digits of the significand with `2/pi`.
 
     The product's digits are signed, so its fraction comes out between -1/2 and 1/2.
@@ -60,19 +64,18 @@ def _reduce_huge(x: Scalar) -> tuple[Scalar, Scalar, Scalar]:
         high, error = sum_pair(np.float64(column - (overflow << _DIGIT_BITS)), high)
         high, low = high * 2.0**-_DIGIT_BITS, (low + error) * 2.0**-_DIGIT_BITS
     r, r_low = product_pair(high, HALF_PI[0])
-    r, r_low = sum_pair(r, fma(low, HALF_PI[0], fma(high, HALF_PI[1], r_low)))
-    return lower * _digit(exponent) + carry, r, -r_low
+    r += fma(low, HALF_PI[0], fma(high, HALF_PI[1], r_low))
+    return lower * _digit(exponent) + carry, r
 
 
 @elementwise()
 def sincos(x: Scalar) -> tuple[Scalar, Scalar]:
-    n, r, excess = _reduce(x)
+    n, r = _reduce(x)
     if abs(x) > _HUGE:
-        n, r, excess = _reduce_huge(x)
+        n, r = _reduce_huge(x)
     z = r * r
-    cube = z * r
-    sine = r - fma(cube, polynomial(z, SIN), excess)
-    cosine = fma(r, fma(r, -0.5, fma(cube, polynomial(z, COS), excess)), 1.0)
+    sine = fma(-fma(z, r, 0.0), polynomial(z, SIN), r)  # With the 0.0, -0.0 stays negative.
+    cosine = polynomial(z, (*COS, -0.5, 1.0))
     quarter_turn, half_turn = n << 63, (n << 62) & _SIGN
     sine, cosine = (cosine, sine) if quarter_turn < 0 else (sine, cosine)
     return (

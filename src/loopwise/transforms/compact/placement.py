@@ -19,7 +19,7 @@ from loopwise.transforms.work import trip_work, work
 
 MOVED_ELEMENTS = 4096
 """The most that one lane takes into a queue."""
-REGROUPING = 48
+REGROUPING = 24
 """The work of stopping and resuming, apart from moving values."""
 INNER_TRIPS = 2
 """An inner loop wastes this many more trips first. Rejection and retry loops seldom get there."""
