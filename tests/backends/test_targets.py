@@ -34,12 +34,19 @@ def elementary(row):
     return np.sin(x * 1e3), np.cos(y * 1e200), np.exp(z), np.log(abs(x)), np.tanh(y), abs(x) ** z
 
 
+def compacted(row):
+    x, steps = row[0], 0
+    while abs(x) < 1e4 * abs(row[2]):
+        x, steps = x * (1.01 + row[1] ** 2) + 0.01 * np.sign(x), steps + 1
+    return np.float32([x, steps, row[1]])
+
+
 def compiled(fn, target):
     translation = translate(lambda rows: lw.vmap(fn)(rows), ROWS)
     return translation, Executable(translation.function, translation.strided, target)
 
 
-@pytest.mark.parametrize("fn", [divergent, elementary])
+@pytest.mark.parametrize("fn", [divergent, elementary, compacted])
 @pytest.mark.parametrize(("cpu", "features"), X86.items(), ids=X86)
 def test_every_x86_level_gives_the_same_bits(fn, cpu, features):
     if not set(features.split(",")) <= set(host().features.split(",")):

@@ -89,3 +89,27 @@ def test_division_by_a_reciprocal_is_exact():
     got = lw.vmap(lambda a, b: (a // b, a % b, a // 1000003, a % 7))(a, b)
     for actual, wanted in zip(got, (a // b, a % b, a // 1000003, a % 7), strict=True):
         np.testing.assert_array_equal(actual, wanted)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16, np.complex128])
+def test_rows_of_any_length_move_whole(dtype):
+    def rows(*arrays):
+        return [row[::-1] + row[0] for row in arrays]
+
+    arrays = [np.arange(37 * n).reshape(37, n).astype(dtype) for n in (1, 2, 3, 7, 9, 27)]
+    for got, array in zip(lw.vmap(rows)(*arrays), arrays, strict=True):
+        np.testing.assert_array_equal(got, array[:, ::-1] + array[:, :1], strict=True)
+
+
+def test_a_loop_from_a_fixed_guess_starts_outside_the_loop():
+    def solve(mean):
+        x, step = 3.0, 1.0
+        while abs(step) > 1e-9:
+            step = (x - 0.5 * np.sin(x) - mean) / (1 - 0.5 * np.cos(x))
+            x -= step
+        return x
+
+    (launch,) = lowered(lambda x: lw.vmap(solve)(x), np.ones(3)).ops[-1:]
+    before = names(launch.regions[0].ops)
+    assert "divide" in before[: before.index("while")] and "fma" not in before
+    assert_same(solve, np.linspace(0, 6, 50), rtol=1e-14)

@@ -45,7 +45,7 @@ class Kernel(Emitter):
     """`function` holds one `pfor`. With `masked`, a failing iteration just stores nothing."""
 
     def __init__(self, unit: Unit, name: str, function: Function, *, masked: bool) -> None:
-        self.lowered = lower(function, for_vectors=False)
+        self.lowered = lower(function)
         body = self.lowered.function.body
         super().__init__(unit, 0, Variance(body, {}))
         self.name = name

@@ -37,7 +37,7 @@ class Target:
     @property
     def move_cost(self) -> float:
         """The instructions to pack one vector's active lanes into a queue, and load them again."""
-        return 4 if self.lanes == 8 else 3 * self.lanes
+        return 4 if self.lanes == 8 else 5
 
     @property
     def attributes(self) -> str:

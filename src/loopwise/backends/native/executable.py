@@ -78,7 +78,7 @@ class Executable:
         self, function: Function, strided: Collection[int] = (), target: Target | None = None
     ) -> None:
         self.target = target or targets.host()
-        self.lowered = lower(function, strided)
+        self.lowered = lower(function, strided, vector_bytes=8 * self.target.lanes)
         self.program = Program(self.lowered.function, self.target)
         self.words = ctypes.c_uint64 * self.program.sites.most_words
         self.layout = word_layout(self.lowered.function.body.params)

@@ -9,13 +9,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand
 from loopwise.backends.native import worker
-from loopwise.ir import Op, Value
+from loopwise.ir import Op, Value, constant
 from loopwise.ops import gangs
 
 if TYPE_CHECKING:
     from loopwise.backends.native.kernel import Kernel
+
+_PACKINGS = constant(
+    np.argsort(~np.arange(16)[:, None] >> np.arange(8) // 2 & 1, kind="stable"),
+    np.dtype(np.int32),
+)
+"""For each mask of four words, the order of their halves that puts the chosen ones first."""
 
 
 class Queues:
@@ -102,11 +110,19 @@ class Queues:
     def _append(self, address: Operand, value: Operand) -> None:
         """Store the active lanes side by side, a hardware vector at a time."""
         w, width = self.w, min(self.kernel.program.target.lanes, self.lanes)
-        words = w.to_word(w.splat(value, self.lanes))
+        words, bits = w.to_word(w.splat(value, self.lanes)), w.bits(self.kernel.mask)
         for first in range(0, self.lanes, width):
-            part, mask = (
-                w.shuffle(x, range(first, first + width)) for x in (words, self.kernel.mask)
-            )
-            rest = part.kind.constant(0)
-            w.store(w.intrinsic("experimental.vector.compress", part, mask, rest), address)
-            address = w.offset(address, I64, w.intrinsic("ctpop", w.bits(mask)))
+            chosen = w.binary("and", w.binary("lshr", bits, first), 2**width - 1)
+            w.store(self._packed(w.shuffle(words, range(first, first + width)), chosen), address)
+            address = w.offset(address, I64, w.intrinsic("ctpop", chosen))
+
+    def _packed(self, words: Operand, chosen: Operand) -> Operand:
+        """AVX2 has no instruction for this, and LLVM's substitute goes through memory."""
+        w, lanes = self.w, words.kind.lanes
+        if not lanes == self.kernel.program.target.lanes == 4:
+            rest = words.kind.constant(0)
+            return w.intrinsic("experimental.vector.compress", words, w.mask(chosen, lanes), rest)
+        halves = Kind("i32", 8)
+        order = w.load(halves, w.offset(self.kernel.unit.table(_PACKINGS), halves, chosen), 32)
+        packed = w.call(halves, "llvm.x86.avx2.permd", w.convert("bitcast", words, halves), order)
+        return w.convert("bitcast", packed, words.kind)

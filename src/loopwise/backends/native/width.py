@@ -15,7 +15,8 @@ MAX_LANES = 64
 LIVE_VALUES = 36
 """With more floats live than this, a gang of four vectors is slower than one of two."""
 CHAIN = 6
-"""A small loop with this many ops for each live float is one long chain, and gets more vectors."""
+"""A small loop with this many ops for each live float is one long chain, and gets eight vectors.
+Under AVX2 every small loop does, to share out the handling of its masks."""
 GANG_BYTES = 2**26
 """Fewer lanes are used where a gang's buffers would take more than this."""
 
@@ -29,7 +30,8 @@ def gang_width(launch: Op, target: Target) -> int:
     every, live = list(launch.regions[0].walk()), _pressure(launch.regions[0], set())
     vectors = 4 if len(every) <= 600 and live <= LIVE_VALUES else 2 if len(every) <= 1200 else 1
     iterates = any(op.primitive is ops.while_ and is_long(op) for op in every)
-    if iterates and target.lanes == 8 and 0 < CHAIN * live <= len(every) <= 100:
+    one_chain = 0 < CHAIN * live <= len(every) <= 100
+    if iterates and (one_chain if target.lanes == 8 else target.lanes == 4 and len(every) <= 150):
         vectors = 8
     floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
     lanes = min(target.lanes * vectors * (2 if floats == {4} else 1), MAX_LANES)

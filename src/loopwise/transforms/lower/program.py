@@ -60,16 +60,14 @@ class Lowered:
         return flat
 
 
-def lower(
-    function: Function, strided: Collection[int] = (), *, for_vectors: bool = True
-) -> Lowered:
+def lower(function: Function, strided: Collection[int] = (), *, vector_bytes: int = 0) -> Lowered:
     """Each parameter becomes its real scalars, or a buffer.
 
     The arrays at the positions in `strided` are followed by their strides, in elements. The others
-    are in row-major order. `for_vectors` is whether examples will run in a CPU's lanes.
+    are in row-major order. `vector_bytes` is the size of a hardware vector, if there are lanes.
     """
     with ir.Builder().active() as builder:
-        lowering = Lowering(function.body, for_vectors=for_vectors)
+        lowering = Lowering(function.body, vector_bytes=vector_bytes)
         for position, param in enumerate(function.body.params):
             lowering.arrays[param] = lowering.parameter(param, position in strided)
         results = lowering.region(function.body)
@@ -163,13 +161,13 @@ class Lowering:
         calls: Counter[Callee] | None = None,
         *,
         in_callee: bool = False,
-        for_vectors: bool = False,
+        vector_bytes: int = 0,
     ) -> None:
         self.lifetimes = Lifetimes(body)
         self.arrays: dict[Value, Array] = {}
         self.tables: dict[Value, Array] = {}
         self.in_callee = in_callee
-        self.for_vectors = for_vectors
+        self.vector_bytes = vector_bytes
         self.calls = calls or Counter()
         if calls is None:
             _count_calls(body, 1, self.calls)
@@ -361,7 +359,7 @@ class Lowering:
     def pfor(self, op: Op, count: Dim) -> Sequence[Array]:
         """The outermost `pfor` is launched. Those inside it are plain loops."""
         (body,), masked = op.regions, op.attrs["masked"]
-        in_runs = self.for_vectors and loops.is_outermost()
+        vector_bytes = self.vector_bytes if loops.is_outermost() else 0
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))
@@ -369,18 +367,17 @@ class Lowering:
         def iterate(index: Value) -> None:
             self.arrays[body.params[0]] = Scalars.of(index)
             for stack, array in zip(stacks, self.region(body), strict=True):
-                if in_runs:
-                    rows.write(stack, index, array)
-                else:
-                    stack.view(Window.row(stack.shape, index)).write(array)
+                rows.write(stack, index, array, vector_bytes)
 
         if not loops.is_outermost():
             ops.repeat(count, iterate)
             return stacks
         with ir.current().nested(repeats=True) as lowered, loops.running_on(Level.LANES):
             index = lowered.add_param(Type(INDEX), ops.index_bounds(count))
-            outer = {x: self.arrays[x] for x in (rows.worth_staging(op) if in_runs else ())}
-            self.arrays.update((x, rows.staged(array, index)) for x, array in outer.items())
+            outer = {x: self.arrays[x] for x in rows.worth_staging(op)}
+            self.arrays.update(
+                (x, rows.staged(array, index, vector_bytes)) for x, array in outer.items()
+            )
             iterate(index)
             self.arrays.update(outer)
         memory.launch([count], lowered, masked=masked)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from loopwise import ir, ops
 from loopwise.ir import Dim, Op, Value
 from loopwise.ops import dims, memory
+from loopwise.ops.elementwise import part_dtype
 from loopwise.transforms.lower.arrays import Array, Stored
 from loopwise.transforms.variance import Variance
 
@@ -54,10 +55,13 @@ def _is_mostly_read(array: Value, views: list[Op]) -> bool:
     return looped or 3 * read >= (ir.static_size(array.shape[1:]) or 0)
 
 
-def _width(array: Array) -> int:
-    """The real numbers in a row, or 0 if it is not to be moved in runs."""
+def _width(array: Array, vector_bytes: int) -> int:
+    """The real numbers in a row. 0 if vectors are so short that gathers do as well as runs."""
     width = (ir.static_size(array.shape[1:]) or 0) * (1 + (array.dtype.kind == "c"))
-    return width if width > 1 and array.dtype != ir.BOOL else 0
+    suits = (
+        array.dtype != ir.BOOL and vector_bytes >= LONGEST_RUN * part_dtype(array.dtype).itemsize
+    )
+    return width if suits and width > 1 else 0
 
 
 def _each_run(width: int, move: Callable[[Dim, int], None]) -> None:
@@ -78,9 +82,12 @@ def _start(array: Stored, index: Value) -> Dim:
     return dims.multiply(position, 1 + (array.dtype.kind == "c"))
 
 
-def staged(array: Array, index: Value) -> Array:
+def staged(array: Array, index: Value, vector_bytes: int) -> Array:
     """For where only row `index` is read: an array whose every row is a private copy of that."""
-    if not isinstance(array, Stored) or not 0 < (width := _width(array)) <= STAGED_ELEMENTS:
+    if (
+        not isinstance(array, Stored)
+        or not 0 < (width := _width(array, vector_bytes)) <= STAGED_ELEMENTS
+    ):
         return array
     if not array.view(ops.Window.row(array.shape, 0)).reshaped(array.shape[1:]):
         return array
@@ -94,9 +101,9 @@ def staged(array: Array, index: Value) -> Array:
     return dataclasses.replace(row, shape=array.shape, strides=(0, *row.strides), whole=False)
 
 
-def write(stack: Stored, index: Value, array: Array) -> None:
+def write(stack: Stored, index: Value, array: Array, vector_bytes: int) -> None:
     """Make `array` row `index` of a whole buffer."""
-    if not (width := _width(stack)) or array.shape != stack.shape[1:]:
+    if not (width := _width(stack, vector_bytes)) or array.shape != stack.shape[1:]:
         return stack.view(ops.Window.row(stack.shape, index)).write(array)
     row = array if isinstance(array, Stored) and array.whole else array.copy()
     start = _start(stack, index)
