@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from loopwise import ir
 from loopwise.backends.llvm import runs
-from loopwise.backends.llvm.text import I1, NOTHING, VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I1, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
 from loopwise.transforms.variance import Variance
 
@@ -31,6 +31,8 @@ class Buffers:
         """For each value with a stride, what it is in lane 0."""
         self.consecutive = I1.constant(True)
         """Whether the gang's examples are. If not, strides do not hold."""
+        self.masks_are_free = False
+        """Otherwise a full gang's loads and stores have code of their own."""
         self.prefetches = False
         """Whether to fetch ahead for a later gang. If gangs are quick, the processor does it."""
 
@@ -67,8 +69,7 @@ class Buffers:
             new, apart = w.convert("zext", w.splat(value, kind.lanes), kind), position.kind.lanes
             if not apart and kind.lanes and home and divergence[home] is not divergence[region]:
                 new = w.select(mask, new, w.load(kind, address, align))
-            self._write(new, address, align, mask if apart else None)
-            return NOTHING
+            return self._write(new, address, align, mask if apart else None)
 
         self._access(op, base, position, write)
 
@@ -98,18 +99,35 @@ class Buffers:
             )
 
     def _read(self, address: Operand, kind: Kind, align: int, mask: Operand | None) -> Operand:
+        w = self.w
         if mask is None:
-            return self.w.load(kind, address, align)
+            return w.load(kind, address, align)
         name = f"llvm.masked.{'gather' if address.kind.lanes else 'load'}"
         name += f".{kind.suffix}.{address.kind.suffix}"
-        return self.w.call(kind, name, address, Kind("i32").constant(align), mask, kind.constant(0))
+        return w.either(
+            self._needs_no_mask(address, mask),
+            lambda: w.load(kind, address, align),
+            lambda: w.call(
+                kind, name, address, Kind("i32").constant(align), mask, kind.constant(0)
+            ),
+        )
 
-    def _write(self, value: Operand, address: Operand, align: int, mask: Operand | None) -> None:
+    def _write(self, value: Operand, address: Operand, align: int, mask: Operand | None) -> Operand:
+        w = self.w
         if mask is None:
-            return self.w.store(value, address, align)
+            return w.store(value, address, align)
         name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
         name += f".{value.kind.suffix}.{address.kind.suffix}"
-        self.w.call(VOID, name, value, address, Kind("i32").constant(align), mask)
+        return w.either(
+            self._needs_no_mask(address, mask),
+            lambda: w.store(value, address, align),
+            lambda: w.call(VOID, name, value, address, Kind("i32").constant(align), mask),
+        )
+
+    def _needs_no_mask(self, address: Operand, mask: Operand) -> Operand:
+        if address.kind.lanes or self.masks_are_free:
+            return I1.constant(False)
+        return self.w.call(I1, f"llvm.vector.reduce.and.{mask.kind.suffix}", mask)
 
     def _access(
         self,

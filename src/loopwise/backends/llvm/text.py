@@ -197,8 +197,9 @@ class Writer:
     def load(self, kind: Kind, address: Operand, align: int = 8) -> Operand:
         return self.let(kind, f"load {kind}, {address}, align {align}")
 
-    def store(self, value: Operand, address: Operand, align: int = 8) -> None:
+    def store(self, value: Operand, address: Operand, align: int = 8) -> Operand:
         self.do(f"store {value}, {address}, align {align}")
+        return NOTHING
 
     def offset(self, base: Operand, step: object, count: Operand | int) -> Operand:
         count = count if isinstance(count, Operand) else I64.constant(count)

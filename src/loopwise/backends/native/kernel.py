@@ -67,6 +67,7 @@ class Kernel(Emitter):
         self.index = body.params[0] if body.parent else None
         seeds = {self.index: 1} if self.index and lanes > 1 else {}
         super().__init__(program.unit, lanes if lanes > 1 else 0, Variance(body, seeds))
+        self.buffers.masks_are_free = program.target.lanes == 8
         self.program = program
         self.body = body
         self.captured = captured

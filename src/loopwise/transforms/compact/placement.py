@@ -25,6 +25,8 @@ INNER_TRIPS = 2
 """An inner loop wastes this many more trips first. Rejection and retry loops seldom get there."""
 HEAVY = 4
 """Code is worth a stop if it takes this many times the work of one."""
+LEAST_IDLE = 1 / 16
+"""The share of its lanes that a gang may lack without stopping, however heavy the code ahead."""
 SLOWDOWN = 1.125, 3
 """Packed lanes differ in their counters. A trip may grow by this factor and this work for that."""
 
@@ -104,9 +106,9 @@ def _live(path: Path) -> list[Value] | None:
     for op in _enclosing(path):
         loops = op.primitive is ops.while_
         used.update(*(x.free_values() for x in op.regions) if loops else [op.operands])
-    return (
-        [x for x in defined if x in used] if sum(map(elements, defined)) <= MOVED_ELEMENTS else None
-    )
+    if sum(map(elements, defined)) > MOVED_ELEMENTS:
+        return None
+    return [x for x in defined if x in used]
 
 
 class _Planner:
@@ -116,49 +118,46 @@ class _Planner:
         self.move_cost = move_cost
         self.variance = Variance(body, {body.params[0]: 1})
 
-    def moving(self, live: list[Value]) -> float:
-        return REGROUPING + self.move_cost * sum(map(elements, live))
+    def moving(self, live: list[Value] | None) -> float:
+        return REGROUPING + self.move_cost * sum(map(elements, live or ()))
 
     def stops_for(self, path: Path) -> list[Stop]:
-        """All the stops that it takes to compact one loop. None if that cannot be, or pay."""
+        """All the stops that it takes to compact one loop, or none if that cannot be, or pay."""
         loops = [op for op in _enclosing(path) if op.primitive is ops.while_]
-        divergent = [loop.regions[0].results[0] in self.variance for loop in loops]
-        if not divergent[-1] or not self.can_mix(loops):
+        if not self.is_worth_trying(loops):
             return []
-        if "library" in loops[-1].attrs and not all(divergent):
-            return []  # A sampler's retries are too few to give up a uniform loop for.
-        stops, thin = [], 0.0
+        stops = []
+        thin = 0.0  # The work that the lanes which are let go do before they can stop in turn.
         for depth, (region, position) in enumerate(path[:-1]):
-            op, following = region.ops[position], Place(region, position + 1)
-            rest, live = (
-                work(region.ops[position + 1 :], self.variance),
-                _live((*path[:depth], following)),
-            )
-            if rest > HEAVY * self.moving(live or []):
-                if live is None:
-                    return []
-                idle = max(self.moving(live) / rest, 1 / 16) * self.lanes
-                stops.append(Stop(following, live, int(idle)))
-                thin = self.moving(live)
-            else:
+            op, after = region.ops[position], Place(region, position + 1)
+            live = _live((*path[:depth], after))
+            rest, moving = work(region.ops[after.position :], self.variance), self.moving(live)
+            if rest <= HEAVY * moving:
                 thin += rest
+            elif live is None:
+                return []
+            else:
+                stops.append(Stop(after, live, int(self.lanes * max(moving / rest, LEAST_IDLE))))
+                thin = moving
             if op.primitive is ops.while_:
                 start = Place(op.regions[1], 0)
-                live, trip = _live((*path[: depth + 1], start)), trip_work(op, self.variance)
+                live = _live((*path[: depth + 1], start))
                 if live is None or work([op], self.variance) < HEAVY * self.moving(live):
                     return []
-                trips = (self.moving(live) + thin) / trip + INNER_TRIPS * (op is not loops[0])
+                trips = (self.moving(live) + thin) / trip_work(op, self.variance)
+                trips += 0 if op is loops[0] else INNER_TRIPS
                 stops.append(Stop(start, live, int(self.lanes * trips)))
                 thin = self.moving(live)
         return stops
 
-    def can_mix(self, loops: list[Op]) -> bool:
-        """Whether lanes at different trips of these loops still run well together."""
+    def is_worth_trying(self, loops: list[Op]) -> bool:
+        """Whether the last of these nested loops diverges, and lanes can be at any trips of all."""
+        divergent = [loop.regions[0].results[0] in self.variance for loop in loops]
+        if not divergent[-1] or ("library" in loops[-1].attrs and not all(divergent)):
+            return False  # A sampler's retries are too few to give up a uniform loop for.
         carried = {param: None for loop in loops for param in loop.regions[0].params}
-        mixed, (factor, allowance) = (
-            Variance(self.body, {self.body.params[0]: 1} | carried),
-            SLOWDOWN,
-        )
+        mixed = Variance(self.body, {self.body.params[0]: 1} | carried)
+        factor, allowance = SLOWDOWN
         return all(
             loop.regions[0].results[0] in mixed
             and trip_work(loop, mixed) <= factor * trip_work(loop, self.variance) + allowance

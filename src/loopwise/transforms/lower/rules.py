@@ -286,10 +286,11 @@ def _foreign(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
     message, types = op.attrs["message"], [x.type for x in (*op.operands, *op.results)]
 
     def deliver(addresses: Sequence[Any]) -> None:
-        arrays = [*map(_array_at, addresses, types)]
-        results = message.deliver(arrays[: len(inputs)])
-        for place, result in zip(arrays[len(inputs) :], results, strict=True):
-            place[...] = result
+        """Python gets copies, since a traceback may keep them after the buffers are gone."""
+        places = list(zip(addresses, types, strict=True))
+        results = message.deliver([_array_at(*place).copy() for place in places[: len(inputs)]])
+        for place, result in zip(places[len(inputs) :], results, strict=True):
+            _array_at(*place)[...] = result
 
     memory.send(
         Message(message.summary, deliver, message.location), [x.buffer for x in inputs + outputs]
