@@ -33,8 +33,6 @@ class Buffers:
         """Whether the gang's examples are. If not, strides do not hold."""
         self.masks_are_free = False
         """Otherwise a full gang's loads and stores have code of their own."""
-        self.prefetches = False
-        """Whether to fetch ahead for a later gang. If gangs are quick, the processor does it."""
 
     def element_bytes(self, buffer: Value) -> int:
         return buffer.dtype.itemsize * (self.lanes if buffer in self.variance else 1)
@@ -124,6 +122,12 @@ class Buffers:
             lambda: w.call(VOID, name, value, address, Kind("i32").constant(align), mask),
         )
 
+    def _prefetch(self, address: Operand, size: int) -> None:
+        """For the gang after next: the processor sees no stream in gangs that loop long."""
+        for ahead in range(2 * size, 3 * size, ALIGNMENT):
+            line = self.w.offset(address, "i8", ahead)
+            self.w.call(VOID, "llvm.prefetch.p0", line, *map(Kind("i32").constant, (0, 3, 1)))
+
     def _needs_no_mask(self, address: Operand, mask: Operand) -> Operand:
         if address.kind.lanes or self.masks_are_free:
             return I1.constant(False)
@@ -154,11 +158,8 @@ class Buffers:
 
         def contiguous() -> Operand:
             first = self.firsts[op.operands[1]]
-            for ahead in (
-                range(2 * self.lanes, 3 * self.lanes, ALIGNMENT // align) if self.prefetches else ()
-            ):
-                line = w.offset(base, element, w.binary("add", first, ahead))
-                w.call(VOID, "llvm.prefetch.p0", line, *map(Kind("i32").constant, (0, 3, 1)))
+            if self.consecutive.number is None:
+                self._prefetch(w.offset(base, element, first), self.lanes * align)
             return at(first)
 
         return w.either(self.consecutive, contiguous, lambda: at(position))

@@ -163,7 +163,6 @@ class Kernel(Emitter):
             self.mask = self.present_lanes()
         if self.queues:
             self.buffers.consecutive = w.load(I1, self.queues.consecutive, 1)
-            self.buffers.prefetches = True
         if self.has_rows:
             length = self.padded(self.operand(self.captured[-1]), w)
             self.operands[self.body.params[1]] = w.binary("udiv", first, length)
