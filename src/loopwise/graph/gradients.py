@@ -93,7 +93,7 @@ def _boundary(graph: Wiring, outputs: Sequence[Output]) -> Callable[[Output], bo
     """
 
     def loops_around(x: Output) -> tuple[str, ...]:
-        return graph.loops_around(x.node)[: -1 if x.node.op == "Exit" else None]
+        return graph._loops_around(x.node)[: -1 if x.node.op == "Exit" else None]
 
     home = loops_around(outputs[0]) if outputs else ()
     for x in (x for x in outputs if loops_around(x) != home):

@@ -74,7 +74,7 @@ def tangled(seed, size=25):
         return w("Cast", position, DstT=np.dtype(np.int64))
 
     def loop():
-        frame = f"loop{len(w.by_name)}"
+        frame = f"loop{len(w._by_name)}"
         start, amount = w("Identity", some()), w("Identity", some())
         step = w.enter(amount, frame, constant=True)
         trips = w("FloorMod", w("Identity", some(), after=[start, amount]), 3)

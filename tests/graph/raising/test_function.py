@@ -181,7 +181,7 @@ def test_shapes_are_inferred_for_nodes_that_state_none():
         (w("MatMul", x, np.ones((5, 3))), None),
         (w("Neg", anything), None),
     ]
-    assert [g.infer_shape(output) for output, _ in cases] == [shape for _, shape in cases]
+    assert [g._infer_shape(output) for output, _ in cases] == [shape for _, shape in cases]
 
 
 def test_shapes_are_inferred_inside_an_open_loop():

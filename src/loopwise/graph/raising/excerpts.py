@@ -40,11 +40,11 @@ class Excerpt:
     def _copy(self, x: Output) -> Output:
         if self._is_cut(x):
             if x not in self._placeholders:
-                node = self._network.insert(x.name, "Placeholder", {"dtype": x.dtype})
+                node = self._network._insert(x.name, "Placeholder", {"dtype": x.dtype})
                 self._placeholders[x] = Output(node)
             return self._placeholders[x]
         if x.node not in self._copies:
-            self._copies[x.node] = self._network.insert(x.node.name, x.node.op, x.node.attrs)
+            self._copies[x.node] = self._network._insert(x.node.name, x.node.op, x.node.attrs)
             self._pending.append(x.node)
         return Output(self._copies[x.node], x.index)
 
