@@ -129,7 +129,7 @@ def test_outputs_have_the_declared_dtypes():
 IRRELEVANT = {
     *("use_cudnn_on_gpu", "swap_memory", "grad_a", "grad_b", "grad_x", "grad_y"),
     *("tensor_array_name", "stack_name", "clear_after_read", "identical_element_shapes"),
-    *("validate_indices", "sorted", "init", "align", "output_shapes"),
+    *("validate_indices", "sorted", "init", "align", "output_shapes", "sparse_gradient"),
 }
 """Attributes on which no valid result depends, here."""
 IRRELEVANT_TO = {"PlaceholderWithDefault": "shape", "PreventGradient": "message"}

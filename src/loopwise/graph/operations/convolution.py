@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.graph.operations.arguments import (
+    INT64,
     Integers,
     constants,
     extremes,
@@ -97,10 +98,8 @@ def convolve_transposed(shape: Array, filters: Array, dy: Array, **window: Any) 
         sizes = (len(dy), *integers(shape), filters.shape[-2])
     else:
         sizes = _shape_channels_last(shape, data_format)
-    groups, axes = (
-        _group_count(sizes[-1], filters.shape),
-        slide(sizes[1:-1], filters.shape[:-2], **window),
-    )
+    groups = _group_count(sizes[-1], filters.shape)
+    axes = slide(sizes[1:-1], filters.shape[:-2], **window)
     rows = _matrices(_cotangent(dy, axes, data_format), n, groups)
     products = rows @ _matrices(filters, n, groups).swapaxes(1, 2)
     patches = _from_matrices(products, (sizes[0], *patch_shape(axes), sizes[-1]))
@@ -190,6 +189,34 @@ def max_pool_by_inputs(
     )
 
 
+def _first_maxima(patches: Array, axes: list[Axis]) -> Array:
+    """For each position and channel, the number of the first tap that is the greatest."""
+    taps = math.prod([axis.taps for axis in axes])
+    return patches.reshape((*patches.shape[: len(axes) + 1], taps, patches.shape[-1])).argmax(-2)
+
+
+@operation("MaxPoolWithArgmax", "T -> output:T argmax:Targmax", Targmax=INT64)
+def max_pool_with_places(
+    x: Array,
+    *,
+    ksize: Integers,
+    strides: Integers,
+    padding: str,
+    Targmax: Any,
+    include_batch_in_index: bool = False,
+) -> tuple[Array, Array]:
+    """A place is an index into the flattened image, or batch."""
+    axes = _pool(x.shape, ksize, PLANE | {"strides": strides, "padding": padding})
+    first = _first_maxima(unfold(x, axes, extremes(x.dtype)[0]), axes)
+    down, across = (np.arange(axis.positions) * axis.stride - axis.before for axis in axes)
+    rows = np.maximum(down[:, None, None] + first // axes[1].taps, 0)
+    columns = np.maximum(across[:, None] + first % axes[1].taps, 0)
+    count, height, width, depth = x.shape
+    places = (rows * width + columns) * depth + np.arange(depth)
+    in_batch = places + np.arange(count).reshape((count, 1, 1, 1)) * (height * width * depth)
+    return x.ravel()[in_batch], (in_batch if include_batch_in_index else places).astype(Targmax)
+
+
 @operation("MaxPoolGrad", "T T T -> T", **PADDED_PLANE)
 @operation("MaxPool3DGrad", "TInput TInput T -> T", **VOLUME)
 def max_pool_gradient(x: Array, y: Array, dy: Array, *, ksize: Integers, **window: Any) -> Array:
@@ -198,7 +225,7 @@ def max_pool_gradient(x: Array, y: Array, dy: Array, *, ksize: Integers, **windo
     axes = _pool(x.shape, ksize, window)
     dy, taps = _cotangent(dy, axes, window["data_format"]), math.prod(ksize)
     patches = unfold(x, axes, extremes(x.dtype)[0])
-    first = patches.reshape((*dy.shape[:-1], taps, dy.shape[-1])).argmax(-2)
+    first = _first_maxima(patches, axes)
     shares = np.where(np.arange(taps)[:, None] == first[..., None, :], dy[..., None, :], 0)
     return in_format(fold(shares.reshape(patches.shape), axes), window["data_format"])
 

@@ -24,7 +24,7 @@ def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -> Arr
     within(indices, x.shape[axis])
     if batch_dims == 0:
         return x[along(axis, indices)]
-    shared = static(batch_dims + indices.ndim if batch_dims < 0 else batch_dims)
+    shared = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     batch, picked = indices.shape[:shared], indices.shape[shared:]
     if not 0 <= shared <= min(axis, indices.ndim) or x.shape[:shared] != batch:
         raise ValueError(f"shapes {x.shape} and {indices.shape} lack {shared} shared batch axes")
@@ -70,9 +70,9 @@ def _scatter(combine: np.ufunc | None) -> Callable[..., Array]:
     return scatter
 
 
-_scatter_add = _scatter(np.add)
+_scatter_add, _scatter_update = _scatter(np.add), _scatter(None)
 declare("TensorScatterAdd", "T Tindices T -> T", _scatter_add)
-declare("TensorScatterUpdate", "T Tindices T -> T", _scatter(None))
+declare("TensorScatterUpdate", "T Tindices T -> T", _scatter_update)
 declare("TensorScatterSub", "T Tindices T -> T", _scatter(np.subtract))
 declare("TensorScatterMax", "T Tindices T -> T", _scatter(np.maximum))
 declare("TensorScatterMin", "T Tindices T -> T", _scatter(np.minimum))
@@ -84,6 +84,14 @@ def scatter_nd(
 ) -> Array:
     zeros = np.zeros(integers(shape), values.dtype)
     return _scatter_add(zeros, indices, values, bad_indices_policy=bad_indices_policy)
+
+
+@operation("SparseToDense", "Tindices Tindices T T -> T")
+def sparse_to_dense(indices: Array, shape: Array, values: Array, rest: Array) -> Array:
+    """The indices need not be in order. Those into a vector may lack their last axis."""
+    table = indices if indices.ndim == 2 else indices.reshape((indices.size, 1))
+    dense = np.full(integers(shape), rest)
+    return _scatter_update(dense, table, np.broadcast_to(values, len(table)))
 
 
 @operation("InvertPermutation", "T -> T")

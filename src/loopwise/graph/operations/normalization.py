@@ -1,4 +1,4 @@
-"""Batch normalization with its gradient, and local response normalization.
+"""Batch normalization and local response normalization, with their gradients.
 
 Of the outputs that TensorFlow reserves for itself, two hold the statistics and the rest are zero.
 """
@@ -14,6 +14,7 @@ from loopwise.library.intrinsics import Array
 
 SHARED: dict[str, Any] = {"epsilon": 1e-4, "data_format": "NHWC", "is_training": True}
 FORWARD = SHARED | {"exponential_avg_factor": 1.0}
+LOCAL: dict[str, Any] = {"depth_radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5}
 STATISTICS = "y:T batch_mean:{0} batch_variance:{0} reserve_space_1:{0} reserve_space_2:{0}"
 GRADIENTS = (
     "x_backprop:T scale_backprop:{0} offset_backprop:{0} "
@@ -99,10 +100,19 @@ def global_batch_norm(
     return (x - mean) * factor + offset
 
 
-@operation("LRN", "T -> T")
-def local_response(
-    x: Array, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
+def _nearby_sum(x: Array, radius: int) -> Array:
+    wide = padded(x, [(0, 0)] * 3 + [(radius, radius)], 0)
+    return np.lib.stride_tricks.sliding_window_view(wide, 2 * radius + 1, -1).sum(-1)
+
+
+@operation("LRN", "T -> T", **LOCAL)
+def local_response(x: Array, *, depth_radius: int, bias: float, alpha: float, beta: float) -> Array:
+    return x / (bias + alpha * _nearby_sum(x * x, depth_radius)) ** beta
+
+
+@operation("LRNGrad", "T T T -> T", **LOCAL)
+def local_response_gradient(
+    dy: Array, x: Array, y: Array, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Array:
-    squares = padded(np.square(x), [(0, 0)] * 3 + [(depth_radius, depth_radius)], 0)
-    nearby = np.lib.stride_tricks.sliding_window_view(squares, 2 * depth_radius + 1, -1)
-    return x / (bias + alpha * nearby.sum(-1)) ** beta
+    norm = bias + alpha * _nearby_sum(x * x, depth_radius)
+    return dy / norm**beta - 2 * alpha * beta * x * _nearby_sum(dy * y / norm, depth_radius)

@@ -159,12 +159,38 @@ def segment_mean(x: Array, ids: Array) -> Array:
     return divide(_by_segment(np.add, x, ids, len(sizes)), np.maximum(sizes, 1).astype(x.dtype))
 
 
+def _declare_selected_segments(name: str, power: float) -> None:
+    """Sums over some rows of a table, divided by a power of their number."""
+
+    @operation(f"SparseSegment{name}", "T Tidx Tsegmentids -> T")
+    def of_rows(x: Array, rows: Array, ids: Array) -> Array:
+        sizes = _segment_sizes(x, ids)
+        sums = _by_segment(np.add, x[within(rows, len(x))], ids, len(sizes))
+        return sums / (np.maximum(sizes, 1) ** power).astype(x.dtype)
+
+
+_declare_selected_segments("Sum", 0.0)
+_declare_selected_segments("Mean", 1.0)
+_declare_selected_segments("SqrtN", 0.5)
+
+
 @operation("Bincount", "int32 int32 T -> T")
 def bincount(x: Array, size: Array, weights: Array) -> Array:
     if np.any(x < 0):
         raise ValueError("cannot count negative numbers")
     terms = weights if weights.size else np.ones(x.shape, weights.dtype)
     return _by_segment(np.add, terms, np.where(x < size, x, -1), size)
+
+
+@operation("DenseBincount", "Tidx Tidx T -> T")
+def bincount_by_row(x: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
+    rows = np.atleast_2d(x)
+    terms = weights if weights.size and not binary_output else np.ones(x.shape, weights.dtype)
+    counts = np.zeros((len(rows), int(size)), weights.dtype)
+    for k in range(len(rows)):
+        counts[k] = bincount(rows[k], size, terms.reshape(rows.shape)[k])
+    counts = counts if x.ndim == 2 else counts[0]
+    return np.minimum(counts, 1) if binary_output else counts
 
 
 # Ranking
@@ -179,6 +205,12 @@ def top_k(x: Array, k: Array, *, index_type: Any) -> tuple[Array, Array]:
     descending = size - 1 - np.argsort(x[..., ::-1], -1, kind="stable")[..., ::-1]
     indices = descending[..., : int(k)]
     return np.take_along_axis(x, indices, -1), indices.astype(index_type)
+
+
+@operation("NthElement", "T int32 -> T")
+def nth_element(x: Array, n: Array, *, reverse: bool = False) -> Array:
+    position = int(within(n, x.shape[-1]))
+    return np.sort(x)[..., -1 - position if reverse else position]
 
 
 @operation("InTopKV2", "float32 T T -> bool")

@@ -19,7 +19,7 @@ from loopwise.graph.operations.arguments import (
 )
 from loopwise.graph.operations.elementwise import conjugate
 from loopwise.graph.operations.registry import operation
-from loopwise.library.intrinsics import Array, is_static, static
+from loopwise.library.intrinsics import Array, is_static
 
 
 @operation("Shape", "T -> out_type", out_type=INT32)
@@ -122,9 +122,10 @@ def reshape(x: Array, shape: Array) -> Array:
     sizes = integers(shape)
     if any(size < -1 for size in sizes):
         raise ValueError(f"shape {shape} has a negative length")
-    if all(map(is_static, x.shape)) and x.size == 0 and 0 in static(sizes):
-        old, new = (math.prod([n for n in static(part) if n > 0]) for part in (x.shape, sizes))
-        sizes = tuple([old // new if size == -1 else size for size in sizes])
+    if all(map(is_static, x.shape)) and x.size == 0:
+        old, new = (math.prod([max(n, 1) for n in part]) for part in (x.shape, sizes))
+        missing = old // new if 0 in sizes else 0
+        sizes = tuple([missing if size == -1 else size for size in sizes])
     return x.reshape(sizes)
 
 
@@ -206,6 +207,17 @@ def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
         right = x[along(axis, slice(size - edge - after, size - edge))]
         x = np.concatenate([np.flip(left, axis), x, np.flip(right, axis)], axis)
     return x
+
+
+@operation("MirrorPadGrad", "T Tpaddings -> T")
+def mirror_pad_gradient(dy: Array, paddings: Array, *, mode: str) -> Array:
+    for axis, amounts in enumerate(pairs(paddings, dy.ndim)):
+        rows = np.moveaxis(dy, axis, 0)
+        size = len(rows) - sum(amounts)
+        total = np.zeros((size, *rows.shape[1:]), dy.dtype)
+        np.add.at(total, mirror_pad(np.arange(size), np.array([amounts]), mode=mode), rows)
+        dy = np.moveaxis(total, 0, axis)
+    return dy
 
 
 # Moving blocks of space into the batch or the channels

@@ -23,7 +23,7 @@ from loopwise.graph.raising.forms import (
     visible,
     widened,
 )
-from loopwise.ir import Type, Value
+from loopwise.ir import Shape, Type, Value
 
 
 def branch(test: Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
@@ -68,9 +68,18 @@ def _join(slot: Slot, paths: Sequence[Path]) -> tuple[Any, dict[str, list[Value]
         given = [parts(end).get(name) for end in ends]
         if outer.sees(part.region) and all(is_same(part, x or part) for x in given):
             continue
-        type = Type(part.dtype, visible(part.shape, outer))
+        type = Type(part.dtype, _outer_shape([x for x in given if x], outer))
         found[name] = []
         for path, x in zip(paths, given, strict=True):
             with builder.inside(path.region):
                 found[name].append(refit(x, type.shape, "A value") if x else ops.undefined(type))
     return model, found
+
+
+def _outer_shape(sides: Sequence[Value], outer: ir.Region) -> Shape:
+    """For a length that one side computes, the other's may serve. `refit` compares the two."""
+    first, last = sides[0].shape, sides[-1].shape
+    if len(first) == len(last):
+        pairs = zip(first, last, strict=True)
+        first = tuple(m if outer.sees(ops.as_value(m).region) else n for m, n in pairs)
+    return visible(first, outer)

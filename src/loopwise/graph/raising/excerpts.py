@@ -13,12 +13,7 @@ from loopwise.graph.nodes import Network, Node, Output, PartialShape
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import plan
 from loopwise.graph.raising.forms import known_lengths
-from loopwise.graph.raising.function import (
-    INPUTS,
-    Program,
-    declared_shape,
-    examine,
-)
+from loopwise.graph.raising.function import INPUTS, Program, declared_shape, examine
 
 
 class Excerpt:

@@ -129,11 +129,8 @@ class Storage:
 
     @native
     def write(self, index: Any, value: Any) -> None:
-        position, element, before = (
-            ops.as_value(shapes.as_dim(index)),
-            value_of(value),
-            self.contents,
-        )
+        position, element = ops.as_value(shapes.as_dim(index)), value_of(value)
+        before = self.contents
         self._check(element.dtype, element.shape)
         is_push = self._make_room(position)
         if is_push and self._counts and before.origin.op in STACKS:
