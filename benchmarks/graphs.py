@@ -4,6 +4,8 @@ TensorFlow runs the very file that loopwise saved. Every result is checked again
 """
 
 import argparse
+import gc
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -54,31 +56,49 @@ def compare_engines(trips, folder):
     print(table((f"{trips:,} trips", "ms", "times slower", "times faster"), rows))
 
 
-def save_chain(nodes, path):
-    """A chain of additions, each with a constant of its own. Returns the last node's name."""
+def chain(graph, x, nodes):
+    """Additions in a row, each with a constant of its own."""
+    for _ in range(nodes // 2):
+        x = x + 1.0
+    return x, nodes // 2
+
+
+def fan(graph, x, nodes):
+    """Additions side by side, and one sum of them all."""
+    return graph.add("AddN", [x + 1.0 for _ in range(nodes // 2)]), nodes // 2
+
+
+def loops(graph, x, nodes):
+    """Loops of two trips in a row, of 20 nodes each."""
+    for _ in range(nodes // 20):
+        _, x = graph.while_loop(lambda i, x: i < 2, lambda i, x: (i + 1, x + 1.0), [0, x])
+    return x, nodes // 20 * 2
+
+
+def save(build, nodes, path):
+    """Returns the number of nodes, the result's name, and its value where `x` is zero."""
     graph = lw.graph.Graph()
-    total = graph.placeholder(np.float64, name="x")
-    for k in range(nodes // 2):
-        total = graph.add("AddV2", [total, graph.constant(np.float64(k))]).outputs[0]
+    result, expected = build(graph, graph.placeholder(np.float64, name="x"), nodes)
     graph.save(path)
-    return total.name
+    return len(graph.nodes), result.name, expected
 
 
-def load_and_run(nodes, path, result):
+def load_and_run(path, result, expected):
+    gc.collect()  # Or freeing the last graph would count against this one.
     graph, loading = timed(lambda: lw.graph.load(path))
-    (total,), running = timed(lambda: graph.run([result], {"x:0": 0.5}, engine="dataflow"))
-    np.testing.assert_equal(total, 0.5 + sum(range(nodes // 2)))
+    (total,), running = timed(lambda: graph.run([result], {"x": 0.0}, engine="dataflow"))
+    np.testing.assert_equal(total, expected)
     return loading, running
 
 
 def measure_scaling(sizes, folder):
-    rows = []
-    for nodes in sizes:
-        path = folder / f"chain{nodes}.pb"
-        result = save_chain(nodes, path)
-        loading, running = min((load_and_run(nodes, path, result) for _ in range(3)), key=sum)
-        rows.append((f"{nodes:,}", loading * 1e3, running * 1e3, (loading + running) / nodes * 1e6))
-    print(table(("Nodes", "load, ms", "first run, ms", "both, µs a node"), rows))
+    rows, path = [], folder / "large.pb"
+    for build, size in itertools.product([chain, fan, loops], sizes):
+        nodes, *answer = save(build, size, path)
+        loading, running = min((load_and_run(path, *answer) for _ in range(3)), key=sum)
+        each = (loading + running) / nodes
+        rows.append((f"{build.__name__}, {size:,} nodes", loading * 1e3, running * 1e3, each * 1e6))
+    print(table(("Graph", "load, ms", "first run, ms", "both, µs a node"), rows))
 
 
 def main():

@@ -7,12 +7,10 @@ from __future__ import annotations
 
 import argparse
 import collections
-import contextlib
 import os
 import sys
-import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,7 +20,9 @@ from loopwise.errors import InternalError, UnsupportedError
 from loopwise.graph import Graph, Node, Output, load
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import PLACEHOLDERS, output_count
+from loopwise.graph.replacing import replacing
 from loopwise.graph.running import ENGINES
+from loopwise.version import __version__
 
 LISTED = 40
 """The most inputs, outputs or loops that `info` lists."""
@@ -45,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="loopwise", description="A loop compiler for NumPy code.")
+    parser.add_argument("--version", action="version", version=f"loopwise {__version__}")
     graph = parser.add_subparsers(required=True).add_parser(
         "graph", help="describe, run or draw a TensorFlow GraphDef file"
     )
@@ -83,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
 def _info(graph: Graph, flags: argparse.Namespace) -> None:
     nodes = graph.nodes
     inputs = [Output(node) for node in nodes if node.op in PLACEHOLDERS]
-    loops = collections.Counter(filter(None, map(graph.loops_around, nodes)))
+    loops = collections.Counter(filter(None, map(graph._loops_around, nodes)))
     ops = sorted(collections.Counter(node.op for node in nodes).items())
     print(f"nodes: {len(nodes):,}")
     _section("inputs", [f"{x.name}  {_dtype(x)}  {_shape(x)}" for x in inputs])
@@ -128,7 +129,7 @@ def _results(graph: Graph) -> list[Output]:
         if node not in used
         and node.op not in PLACEHOLDERS
         and (node.op not in OPERATIONS or output_count(node))
-        and len(graph.loops_around(node)) <= (node.op == "Exit")
+        and len(graph._loops_around(node)) <= (node.op == "Exit")
         and not _is_pivot(node)
     ]
     return [Output(node) for node in [node for node in last if node.op != "Exit"] or last]
@@ -180,7 +181,7 @@ def _write(path: Path, results: Mapping[str, Any]) -> None:
         plain = array.astype(bytes) if array.dtype.kind == "O" else array
         np.lib.format.write_array(file, plain, allow_pickle=False)
 
-    with _replacing(path) as file:
+    with replacing(path) as file:
         if path.suffix == ".npy":
             return write(file, *results.values())
         with zipfile.ZipFile(file, "w") as archive:  # np.savez would take "file" as its keyword.
@@ -198,14 +199,5 @@ def _draw(graph: Graph, flags: argparse.Namespace) -> None:
     if kind not in ("dot", "gv", "pdf", "png", "svg"):
         raise ValueError(f"{path} must end in .svg, .png, .pdf or .dot")
     contents = picture.source.encode() if kind in ("dot", "gv") else picture.pipe(format=kind)
-    with _replacing(path) as file:
+    with replacing(path) as file:
         file.write(contents)
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        with open(partial := Path(folder, "partial"), "wb") as file:
-            yield file
-        partial.replace(path)

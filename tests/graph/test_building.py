@@ -295,7 +295,7 @@ def test_undoing_empties_a_filled_slot_and_disowns_the_nodes():
     g = Graph()
     head, _ = g.merge([g.enter(0, "loop"), None])
     before = snapshot(g)
-    with pytest.raises(KeyError), g.atomically():
+    with pytest.raises(KeyError), g._atomically():
         edge = g.next_iteration(head + 1, head)
         fail()
     assert snapshot(g) == before
@@ -323,3 +323,15 @@ def test_nesting_is_limited(kind):
     with pytest.raises(ValueError, match="nested more than 100 deep"):
         nest(1.0)
     assert g.nodes == []
+
+
+@pytest.mark.parametrize("dtype", [None, np.float32])
+def test_a_huge_constant_is_refused_before_it_is_copied(dtype):
+    with pytest.raises(ValueError, match="a constant has at most"):
+        Graph().constant(np.broadcast_to(1.0, 1 << 40), dtype)
+
+
+def test_a_loop_variable_is_not_a_nest():
+    g = Graph()
+    with pytest.raises(TypeError, match="input 1 of loop 'while' must be one output"):
+        g.while_loop(lambda i, pair: i < 3, lambda *state: state, [0, (g.constant(1), 2)])

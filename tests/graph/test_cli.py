@@ -70,7 +70,7 @@ def test_draw(capsys):
         ("run model.pb --feed feeds.npz --feed x=x.npy", "fed twice"),
         ("run model.pb --feed feeds.npz --fetch z", "no node named 'z'"),
         ("run model.pb --fetch x --fetch y -o n.npy", "just one result"),
-        ("run model.pb --feed feeds.npz --fetch x -o absent/y.npy", "absent"),
+        ("run model.pb --feed feeds.npz --fetch x -o absent/y.npy", "y.npy"),
         ("draw model.pb -o model.doc", ".svg"),
     ],
 )

@@ -137,3 +137,39 @@ def test_a_function_without_source_captures_outputs(source):
     output = lw.pfor(eval(f"lambda i: {source}", {"np": np, "x": x, "y": y}), 3)
     wanted = [eval(source, {"np": np, "x": MATRIX[0], "y": 2.5, "i": i}) for i in range(3)]
     np.testing.assert_allclose(g.run(output, {x: MATRIX[0], y: 2.5}, "dataflow")[0], wanted)
+
+
+def test_strings_are_joined_and_compared():
+    g = Graph()
+    s, pair = g.placeholder(str), g.placeholder(str, [2])
+    first, second = g.add("Unpack", [pair], {"num": 2}).outputs
+    tests = [s == "a", ~(s + s == b"aa"), ~("x" + s != "xa"), ~(first == second)]
+    *truths, each, joined = g.run([*tests, pair == s, first + second], {s: "a", pair: ["a", "b"]})
+    assert (truths, each.tolist(), joined) == ([True, False, True, True], [True, False], b"ab")
+    with pytest.raises(TypeError, match="has dtype string"):
+        np.sum(pair)
+
+
+def test_round():
+    g = Graph()
+    x = g.placeholder(float)
+    assert g.run([round(x), round(x, 1)], {x: 2.5625}) == [round(2.5625), round(2.5625, 1)]
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, n, v: lw.while_loop(lambda a: a < 100, lambda a: (a * 2,), (x,)),
+        lambda x, n, v: lw.while_loop(lambda a: a < n, lambda a: (a + 1,), (0,)),
+        lambda x, n, v: lw.for_each_index(n, lambda i, a: (a + i,), (x,)),
+        lambda x, n, v: [lw.cond(x > 1, lambda: x, lambda: -x)],
+        lambda x, n, v: [lw.switch(n, [lambda: x, lambda: -x])],
+        lambda x, n, v: lw.scan(lambda c, e: (c + e, c), 0.0, v),
+        lambda x, n, v: lw.scan(lambda c, e: (c + e * x, c), 0.0, np.ones(3)),
+    ],
+)
+def test_combinators_add_nodes(program):
+    g, given = Graph(), [np.float64(2), np.int64(3), MATRIX[0]]
+    inputs = [g.placeholder(x.dtype, x.shape) for x in given]
+    got = g.run(program(*inputs), dict(zip(inputs, given, strict=True)), "dataflow")
+    np.testing.assert_equal(got, list(program(*given)))

@@ -1,5 +1,10 @@
 """Running a graph, and making one from a function."""
 
+import copy
+import pickle
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -39,7 +44,7 @@ def test_nothing_shares_memory(engine):
     ("dtype", "value"),
     [
         ("i4", np.int64(7)),
-        ("f4", np.float64(0.5)),
+        ("f4", np.float64(0.1)),
         ("f4", 0.1),
         ("f8", 3),
         ("u1", 255),
@@ -59,9 +64,8 @@ def test_feeds_are_converted(dtype, value):
         ("i4", 2**31),
         ("u1", -1),
         ("i8", np.uint64(2**63)),
-        ("f4", np.float64(0.1)),
         ("f4", 1e300),
-        ("f8", np.int64(2**53 + 1)),
+        ("f4", np.float64(1e300)),
         ("f8", 1j),
         ("?", 2),
         ("f8", "1"),
@@ -91,6 +95,47 @@ def test_bad_runs(fetch, feeds, message, engine):
     g.identity(g.placeholder(float, [None, 2], "x"), "y")
     with pytest.raises(ValueError, match=message):
         g.run(fetch, feeds, engine)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_node_without_outputs_is_run_and_gives_none(engine):
+    g = Graph()
+    p = g.placeholder(bool)
+    g.add("Assert", [p, "refuted"], name="check")
+    true = g.switch(1.0, p)[1]
+    trigger = g.control_trigger([true])
+    assert g.run(["check", true, trigger], {p: True}, engine) == [None, 1, None]
+    assert g.run(trigger, {p: False}, engine) == [None]
+    with pytest.raises(AssertionError, match="refuted"):
+        g.run("check", {p: False}, engine)
+
+
+def test_a_dict_is_not_taken_for_its_keys():
+    g = Graph()
+    g.constant(5, name="a")
+    with pytest.raises(TypeError, match="not a dict"):
+        g.run({"a": g.constant(1)})
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_long_graph_can_be_copied_with_its_outputs(clone):
+    g = Graph()
+    x = y = g.placeholder(float)
+    for _ in range(1000):
+        y = y + 1
+    (y,) = g.while_loop(lambda y: y < 3000, lambda y: y * 2, [y])
+    count = len(g.nodes)
+    h, x, y = clone((g, x, y))
+    assert h.run(h.while_loop(lambda z: z > 3000, lambda z: z - x, [y]), {x: 24}, "dataflow") == [
+        2992
+    ]
+    assert len(g.nodes) == count
+
+
+def test_the_public_surface_is_what_the_manual_describes():
+    manual = (Path(__file__).parents[2] / "docs/graphs.md").read_text()
+    public = [name for name in dir(Graph()) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"\b[gh]\.{name}\b", manual)] == []
 
 
 def test_unknown_engine():

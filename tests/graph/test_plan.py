@@ -32,10 +32,10 @@ def test_frames_come_from_edges_and_order_ignores_back_edges(w):
     result = plan(w, [w.loop(2, 1.0, body, "outer")], [])
     inner = result.root.children["outer"].children["inner"]
     assert (inner.depth, inner.parallel_iterations) == (2, 3)
-    assert result.frames[w.by_name["head"]] is result.frames[w.by_name["out"]] is inner
-    assert result.output_frame(w.by_name["out"]) is inner.parent
+    assert result.frames[w._by_name["head"]] is result.frames[w._by_name["out"]] is inner
+    assert result.output_frame(w._by_name["out"]) is inner.parent
     place = {node: k for k, node in enumerate(result.nodes)}
-    assert len(place) == len(w.by_name)
+    assert len(place) == len(w._by_name)
     for node in result.nodes:
         for source in [x.node for x in node.inputs] + node.control_inputs:
             assert is_back_edge(source, node) or place[source] < place[node]
@@ -146,4 +146,4 @@ def test_a_loops_result_can_be_fed_but_not_its_inside(w):
     result = w.loop(3, 1.0, lambda i, x: w("Neg", x, name="inside"))
     assert w.run(w("Neg", result), **{result.node.name: 5.0}) == [-5.0]
     with pytest.raises(ValueError, match="cannot feed 'inside:0', which is inside a loop"):
-        plan(w, [result], [Output(w.by_name["inside"]).key])
+        plan(w, [result], [Output(w._by_name["inside"]).key])

@@ -15,7 +15,7 @@ class Wires(Network):
         if op in OPERATIONS:
             dtypes = [(inputs[0] if x is None else x).dtype for x in inputs]
             attrs = OPERATIONS[op].implied_attrs(dtypes) | attrs
-        node = self.insert(name or f"{op}_{len(self.by_name)}", op, attrs)
+        node = self._insert(name or f"{op}_{len(self._by_name)}", op, attrs)
         node.inputs, node.control_inputs = inputs, [x.node for x in after]
         return Output(node)
 
@@ -45,7 +45,7 @@ class Wires(Network):
         return self("Exit", result)
 
     def run(self, *fetches, **feeds):
-        values = {(self.by_name[name], 0): np.asarray(x) for name, x in feeds.items()}
+        values = {(self._by_name[name], 0): np.asarray(x) for name, x in feeds.items()}
         return Executor(plan(self, fetches, values))(values)
 
 

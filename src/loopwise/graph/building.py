@@ -36,6 +36,8 @@ class Builder(Wiring):
                 return self._adopt(x)
             except ValueError as error:
                 raise ValueError(f"{what} cannot be used: {error}") from None
+        if any(isinstance(part, Output) for part in containers.leaves(x)):
+            raise TypeError(f"{what} must be one output, not a {type(x).__name__} that holds some")
         return self.constant(values.as_array(x, dtype if values.is_literal(x) else None, what))
 
     def _predicate(self, x: Any, what: str) -> Output:
@@ -47,9 +49,9 @@ class Builder(Wiring):
         return pred
 
     def _forward(self, op: str, data: Any, name: str | None, **attrs: Any) -> Output:
-        with self.atomically():
+        with self._atomically():
             x = self._operand(data, f"the input of {op}")
-            shapes = self.shapes_for_node([x]) if op == "Identity" else [x.shape]
+            shapes = self._shapes_for_node([x]) if op == "Identity" else [x.shape]
             return Output(self.add(op, [x], attrs, name=name, shapes=shapes))
 
     def identity(self, data: Any, name: str | None = None) -> Output:
@@ -58,7 +60,7 @@ class Builder(Wiring):
 
     def switch(self, data: Any, pred: Any, name: str | None = None) -> tuple[Output, Output]:
         """`data` as `(false, true)`. The one that `pred` does not choose is dead."""
-        with self.atomically():
+        with self._atomically():
             x = self._operand(data, "the input of Switch")
             inputs = [x, self._predicate(pred, "the predicate of Switch")]
             node = self.add("Switch", inputs, name=name, shapes=[x.shape] * 2)
@@ -75,7 +77,7 @@ class Builder(Wiring):
         given = [x for x in slots if x is not None]
         if not given:
             raise ValueError("Merge needs an input that is not None")
-        with self.atomically():
+        with self._atomically():
             node = self.add("Merge", given, name=name)
             edges = [x for x in node.inputs if x is not None]
             common = functools.reduce(values.common_shape, (x.shape for x in edges))
@@ -109,7 +111,7 @@ class Builder(Wiring):
 
     def loop_cond(self, pred: Any, name: str | None = None) -> Output:
         """`pred`, marked as the test of its loop."""
-        with self.atomically():
+        with self._atomically():
             return self._forward("LoopCond", self._predicate(pred, "the input of LoopCond"), name)
 
     def next_iteration(self, value: Any, merge: Any, name: str | None = None) -> Output:
@@ -118,7 +120,7 @@ class Builder(Wiring):
         slot = next((k for k, x in enumerate(node.inputs) if x is None), None)
         if slot is None:
             raise ValueError(f"{node.name!r} is not a Merge with an empty slot for a back edge")
-        with self.atomically():
+        with self._atomically():
             x = self._like(value, Output(node), f"the next value of {node.name!r}")
             x = self._bring(x, self._deepest([x, node]))
             node.inputs[slot] = edge = self._forward("NextIteration", x, name)
@@ -163,7 +165,7 @@ class Builder(Wiring):
         Each variable keeps its dtype, and the shape that it starts with or has in
         `shape_invariants`, where None is a length that may change.
         """
-        with self.atomically(), self.name_scope("while" if name is None else name) as frame:
+        with self._atomically(), self.name_scope("while" if name is None else name) as frame:
             loop = f"loop {frame!r}"
             for role, function in ("test", cond), ("body", body):
                 if not callable(function):
@@ -226,7 +228,7 @@ class Builder(Wiring):
 
         The branches return alike nests, whose leaves have the same dtypes.
         """
-        with self.atomically(), self.name_scope("cond" if name is None else name) as scope:
+        with self._atomically(), self.name_scope("cond" if name is None else name) as scope:
             pred = self._predicate(pred, f"the predicate of {scope!r}")
             given = [self._adopt(x) for x in containers.leaves(operands) if isinstance(x, Output)]
             with self._beside([pred, *given, *self._dependencies]):

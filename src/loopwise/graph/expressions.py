@@ -20,6 +20,7 @@ from loopwise.frontend.table import native
 from loopwise.frontend.values import StandIn
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
+from loopwise.graph.operations.registry import Opaque
 from loopwise.graph.wiring import Wiring
 from loopwise.ir import Function
 
@@ -47,6 +48,7 @@ _OPS = {
     for dtype in dtypes
 }
 """For a ufunc and the dtype that it computes in."""
+_STRING_OPS: dict[Any, str] = {np.add: "Add", np.equal: "Equal", np.not_equal: "NotEqual"}
 
 
 class Call:
@@ -62,6 +64,9 @@ def compute(graph: Wiring, call: Call) -> Any:
         raise TypeError("graph outputs cannot be used with `out=`, nor added to an array in place")
     if frontend.tracing():  # A function without source has captured an output.
         return trace(call)
+    for x in containers.leaves((call.args, call.kwargs)):
+        if isinstance(x, Output) and isinstance(x.dtype, Opaque):
+            return _on_strings(graph, call, x)
     if not call.kwargs and (output := _as_node(graph, call.function, call.args)) is not None:
         return output
     if (result := jit(trace)(call)) is None:
@@ -93,6 +98,21 @@ def raise_certain_failure(function: Function) -> None:
         raise message.deliver(details)
 
 
+def _on_strings(graph: Wiring, call: Call, witness: Output) -> Output:
+    """The node for a call with an operand, `witness`, that does not hold numbers."""
+    if witness.dtype is not Opaque.string or call.kwargs or call.function not in _STRING_OPS:
+        raise TypeError(
+            f"{witness.name!r} has dtype {witness.dtype.name}. NumPy's functions need numbers, "
+            "though strings have +, == and !=. Graph.add takes any other op."
+        )
+    operands = [
+        x if isinstance(x, Output) else values.as_array(x, Opaque.string, "an operand")
+        for x in call.args
+    ]
+    shape = values.broadcast_shape(*(x.shape for x in operands))
+    return Output(graph.add(_STRING_OPS[call.function], operands, shapes=[shape]))
+
+
 def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -> Output | None:
     if function is np.astype:
         x, dtype = args[0], np.dtype(args[1])
@@ -117,7 +137,7 @@ def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -
     if op in ("FloorDiv", "FloorMod") and (isinstance(divisor, Output) or np.any(divisor <= 0)):
         return None  # TensorFlow fails where NumPy gives 0.
     operands = [graph.output(x) if isinstance(x, Output) else x for x in operands]
-    if shapes := graph.shapes_for_node(operands):
+    if shapes := graph._shapes_for_node(operands):
         shapes = [functools.reduce(values.broadcast_shape, shapes)]
     inputs = [_cast(graph, x, dtype) if isinstance(x, Output) else x for x in operands]
     return Output(graph.add(op, inputs, shapes=shapes))
@@ -136,4 +156,4 @@ def _choose(ufunc: np.ufunc, *given: Any) -> tuple[str, np.dtype[Any]] | None:
 def _cast(graph: Wiring, x: Output, dtype: np.dtype[Any]) -> Output:
     if x.dtype == dtype:
         return x
-    return Output(graph.add("Cast", [x], {"DstT": dtype}, shapes=graph.shapes_for_node([x])))
+    return Output(graph.add("Cast", [x], {"DstT": dtype}, shapes=graph._shapes_for_node([x])))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -40,15 +41,37 @@ class Graph(Subgraph):
         self.outputs: list[str] = []
         """For a graph made by `from_function`: the names of its results."""
         self._inferred: dict[Output, PartialShape] = {}
+        self._tables.append(self._inferred)
         self._run = functools.lru_cache(RUNS)(functools.partial(Run, self))
 
     @property
     def nodes(self) -> list[Node]:
         """In the order that they were added."""
-        return list(self.by_name.values())
+        return list(self._by_name.values())
 
     def __repr__(self) -> str:
-        return f"<Graph of {len(self.by_name):,} nodes>"
+        return f"<Graph of {len(self._by_name):,} nodes>"
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """With names for the edges, as pickling would otherwise recurse along every path."""
+        records = [
+            (
+                (node.name, node.op, dict(node.attrs)),
+                node.shapes,
+                [None if x is None else (x.node.name, x.index) for x in node.inputs],
+                [x.name for x in node.control_inputs],
+            )
+            for node in self.nodes
+        ]
+        return records, [*self.inputs], [*self.outputs]
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        Graph.__init__(self)
+        records, self.inputs, self.outputs = state
+        nodes = [self._insert(*record[0]) for record in records]
+        for node, (_, shapes, inputs, controls) in zip(nodes, records, strict=True):
+            node.shapes, node.control_inputs = shapes, [*map(self.node, controls)]
+            node.inputs = [None if x is None else Output(self.node(x[0]), x[1]) for x in inputs]
 
     def new_while(
         self, inputs: Any, name: str | None = None, parallel_iterations: int = PARALLEL_ITERATIONS
@@ -62,24 +85,25 @@ class Graph(Subgraph):
         """The values of `fetches`, given those of `feeds`. Both are outputs or their names.
 
         "dataflow" passes tokens from node to node, and runs any graph. "native" compiles it.
-        "auto" compiles a graph with loops if it can.
+        "auto" compiles a graph with loops if it can. A node without outputs is run, and gives None.
         """
         if engine not in ENGINES:
             raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}")
         if not isinstance(feeds := {} if feeds is None else feeds, Mapping):
             raise TypeError(f"feeds must map outputs to values, not be a {type(feeds).__name__}")
-        return self._prepare(feeds, fetches)(list(feeds.values()), engine)
+        run = self._run(tuple(map(self._target, as_list(fetches))), self._fed(feeds))
+        return run(list(feeds.values()), engine)
 
     def as_function(self, feeds: Any, fetches: Any) -> Callable[..., tuple[Any, ...]]:
         """The function from `feeds` to a tuple of `fetches`, for `vmap`, `grad` and the like."""
-        return self._prepare(feeds, fetches).function
+        outputs = tuple(map(self.output, as_list(fetches)))
+        return self._run(outputs, self._fed(as_list(feeds))).function
 
-    def _prepare(self, feeds: Any, fetches: Any) -> Run:
-        fed = tuple(map(self.output, as_list(feeds)))
-        if len(set(fed)) < len(fed):
-            twice = next(x for x in fed if sum(x is y for y in fed) > 1)
-            raise ValueError(f"{twice.name!r} is fed twice")
-        return self._run(tuple(map(self.output, as_list(fetches))), fed)
+    def _fed(self, feeds: Iterable[Any]) -> tuple[Output, ...]:
+        fed = tuple(map(self.output, feeds))
+        for x in (x for x, count in Counter(fed).items() if count > 1):
+            raise ValueError(f"{x.name!r} is fed twice")
+        return fed
 
     def gradients(
         self, ys: Any, xs: Any, grad_ys: Any = None, shapes: Mapping[Any, Any] | None = None
@@ -89,7 +113,7 @@ class Graph(Subgraph):
         One is None if no `y` changes with that `x`. `shapes` gives the shapes of placeholders
         that do not have one.
         """
-        with self.atomically(), self.name_scope("gradients"):
+        with self._atomically(), self.name_scope("gradients"):
             return gradients(
                 self,
                 [self.output(y) for y in as_list(ys)],
@@ -104,7 +128,7 @@ class Graph(Subgraph):
 
     def draw(self) -> graphviz.Digraph:
         """A picture, which a notebook shows, and whose `render` method writes a file."""
-        return drawing.draw({node: self.loops_around(node) for node in self.by_name.values()})
+        return drawing.draw({node: self._loops_around(node) for node in self._by_name.values()})
 
     def _repr_svg_(self) -> str | None:
         """For notebooks, which show the plain `repr` if there can be no picture."""
@@ -115,15 +139,15 @@ class Graph(Subgraph):
 
     # What outputs ask of their graph
 
-    def infer_shape(self, output: Output) -> PartialShape:
+    def _infer_shape(self, output: Output) -> PartialShape:
         if output not in self._inferred:
             self._inferred[output] = raising.infer_shapes(self, output)
         return self._inferred[output]
 
-    def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return expressions.compute(self._innermost(args), expressions.Call(function, args, kwargs))
 
-    def add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+    def _add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
         expressions.raise_certain_failure(function)
         graph = self._innermost(arguments)
 
@@ -132,7 +156,7 @@ class Graph(Subgraph):
                 return x._replace(array=adopt(x.array))
             return graph._adopt(x) if isinstance(x, Output) else x
 
-        with graph.atomically():
+        with graph._atomically():
             arguments = [adopt(x) for x in arguments]
             with graph._beside([*arguments, *graph._dependencies]):
                 return lowering.add_function(graph, function, arguments)

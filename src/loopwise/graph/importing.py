@@ -29,9 +29,9 @@ class Importer(Builder):
         """
         if not isinstance(other, Builder):
             raise TypeError(f"expected a graph to import, not {type(other).__name__}")
-        nodes = list(other.by_name.values())
+        nodes = list(other._by_name.values())
         wanted = [other.output(x) for x in _optional(return_outputs)]
-        with self.atomically(), self.control_dependencies(_optional(control_dependencies)):
+        with self._atomically(), self.control_dependencies(_optional(control_dependencies)):
             mapped = dict(self._replacement(other, *pair) for pair in (input_map or {}).items())
             scope = f"{prefix.removesuffix('/')}/" if prefix else ""
             with self._beside([*mapped.values(), *self._dependencies]):
@@ -58,7 +58,7 @@ class Importer(Builder):
                 if frame not in frames:
                     frames[frame] = self._reserve(f"{scope}{frame}/frame")
                 attrs["frame_name"] = frames[frame]
-            copies[node] = copy = self.insert(name, node.op, attrs)
+            copies[node] = copy = self._insert(name, node.op, attrs)
             copy.shapes = node.shapes
             if node.op in PLACEHOLDERS:
                 mapped[Output(node)] = Output(copy)

@@ -24,15 +24,15 @@ class Namespace(Network):
         """For a node's or scope's name: the number up to which its numbered forms are taken."""
         self._back_edges: dict[tuple[Node, int], None] = {}
         """The slots of `Merge` nodes that were filled later: the one change to an older node."""
-        self._tables: list[dict[Any, Any]] = [self.by_name, self._reserved, self._back_edges]
+        self._tables: list[dict[Any, Any]] = [self._by_name, self._reserved, self._back_edges]
 
-    def insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
+    def _insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
         scope = name
         while (scope := scope.rpartition("/")[0]) and scope not in self._reserved:
             self._reserved[scope] = None
         if op == "Enter" and isinstance(frame := attrs.get("frame_name"), str):
             self._reserved[frame] = None
-        return super().insert(name, op, attrs)
+        return super()._insert(name, op, attrs)
 
     def _unique(self, name: str, *, is_scope: bool = False) -> str:
         if not isinstance(name, str):
@@ -40,7 +40,7 @@ class Namespace(Network):
         if not name or ":" in name or name[0] == "^":
             raise ValueError(f"{name!r} cannot be a name: it is empty, has ':' or starts with '^'")
         unique = name = self._scope + name
-        while unique in (self._reserved if is_scope else self.by_name):
+        while unique in (self._reserved if is_scope else self._by_name):
             suffix = self._suffixes[name, is_scope] = self._suffixes.get((name, is_scope), 0) + 1
             unique = f"{name}_{suffix}"
         return unique
@@ -64,26 +64,33 @@ class Namespace(Network):
         if isinstance(x, Output):
             return self._adopt(x)
         index = "0"
-        if isinstance(x, str) and x not in self.by_name and ":" in x:
+        if isinstance(x, str) and x not in self._by_name and ":" in x:
             x, _, index = x.rpartition(":")
         node = self.node(x)
         if not index.isdecimal() or (node.op in OPERATIONS and int(index) >= output_count(node)):
             raise ValueError(f"node {node.name!r} has no output {index}")
         return Output(node, int(index))
 
+    def _target(self, x: Output | Node | str) -> Output | Node:
+        """The output that `x` stands for, or else a node that has none."""
+        node = self._by_name.get(x) if isinstance(x, str) else x
+        if isinstance(node, Node) and node.op in OPERATIONS and not output_count(node):
+            return self.node(node)
+        return self.output(x)
+
     def node(self, x: Output | Node | str) -> Node:
         """The node of a name, or of an output."""
         if isinstance(x, str):
-            if x not in self.by_name:
+            if x not in self._by_name:
                 raise ValueError(f"the graph has no node named {x!r}")
-            return self.by_name[x]
+            return self._by_name[x]
         if isinstance(x, Output):
             return self._adopt(x).node
         if not isinstance(x, Node):
             raise TypeError(f"expected an output, a node or a name, not {type(x).__name__}")
         if x.graph is not self:
             raise ValueError(f"node {x.name!r} is from another graph")
-        if self.by_name.get(x.name) is not x:
+        if self._by_name.get(x.name) is not x:
             raise ValueError(f"node {x.name!r} is from a build that failed, and has been removed")
         return x
 
@@ -93,7 +100,7 @@ class Namespace(Network):
         return x
 
     @contextlib.contextmanager
-    def atomically(self) -> Iterator[None]:
+    def _atomically(self) -> Iterator[None]:
         """If the block raises, leave the graph as it was."""
         sizes = [(table, len(table)) for table in self._tables]
         edges = len(self._back_edges)

@@ -18,7 +18,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import Symbolic
 from loopwise.graph.foreign import Foreign
-from loopwise.graph.operations.registry import OPERATIONS, ElementType
+from loopwise.graph.operations.registry import OPERATIONS, ElementType, Opaque
 from loopwise.ir import Function
 
 PartialShape: TypeAlias = "tuple[int | None, ...] | None"
@@ -71,6 +71,13 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.op} node {self.name!r}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _node_named, (self.graph, self.name)
+
+
+def _node_named(graph: Network, name: str) -> Node:
+    return graph._by_name[name]
+
 
 class Output(Symbolic, NDArrayOperatorsMixin):
     """One result of a node. It acts as an immutable array, on which NumPy's functions add nodes.
@@ -107,41 +114,47 @@ class Output(Symbolic, NDArrayOperatorsMixin):
     @property
     def shape(self) -> PartialShape:
         shapes = self.node.shapes
-        return self.node.graph.infer_shape(self) if shapes is None else shapes[self.index]
+        return self.node.graph._infer_shape(self) if shapes is None else shapes[self.index]
 
     @property
     def ndim(self) -> int | None:
         return None if (shape := self.shape) is None else len(shape)
 
     def apply(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
-        return self.node.graph.add_function(function, arguments)
+        return self.node.graph._add_function(function, arguments)
 
     def __repr__(self) -> str:
         return f"<output {self.name!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Output, self.key
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at":
             raise TypeError(f"{ufunc.__name__}.at works in place, but graph outputs are immutable")
         callee = (ufunc,) if method == "__call__" else (_call_method, ufunc, method)
-        return self.node.graph.compute(*callee, *args, **kwargs)
+        return self.node.graph._compute(*callee, *args, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function is np.shape or function is np.ndim:
             return getattr(self, function.__name__)
-        return self.node.graph.compute(function, *args, **kwargs)
+        return self.node.graph._compute(function, *args, **kwargs)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.node.graph.compute(operator.getitem, self, index)
+        return self.node.graph._compute(operator.getitem, self, index)
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
-            return functools.partial(self.node.graph.compute, _call_method, self, name)
+            return functools.partial(self.node.graph._compute, _call_method, self, name)
         if name in _PROPERTIES:
-            return self.node.graph.compute(getattr, self, name)
+            return self.node.graph._compute(getattr, self, name)
         raise AttributeError(f"a graph output has no attribute {name!r}")
 
     def astype(self, dtype: Any) -> Any:
-        return self.node.graph.compute(np.astype, self, np.dtype(dtype))
+        return self.node.graph._compute(np.astype, self, np.dtype(dtype))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return self.node.graph._compute(round, self, ndigits)
 
     def __len__(self) -> int:
         shape = self.shape
@@ -153,10 +166,15 @@ class Output(Symbolic, NDArrayOperatorsMixin):
         return map(self.__getitem__, range(len(self)))
 
     def __eq__(self, other: object) -> Any:
-        return np.equal(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        return np.equal(self, other) if self._is_comparable(other) else NotImplemented
 
     def __ne__(self, other: object) -> Any:
-        return np.not_equal(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        return np.not_equal(self, other) if self._is_comparable(other) else NotImplemented
+
+    def _is_comparable(self, other: object) -> bool:
+        if isinstance(other, str | bytes):
+            return self.dtype is Opaque.string
+        return isinstance(other, _OPERANDS)
 
     __hash__ = object.__hash__
 
@@ -195,24 +213,28 @@ def _call_method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 class Network:
-    """The nodes of a graph, in the order that they were added."""
+    """The nodes of a graph, in the order that they were added.
+
+    `Graph` is built on this in layers. A member whose name starts with an underscore is for this
+    package; any other is part of the public interface.
+    """
 
     def __init__(self) -> None:
-        self.by_name: dict[str, Node] = {}
+        self._by_name: dict[str, Node] = {}
 
-    def insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
+    def _insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
         """A node of exactly this name, without edges."""
-        if name in self.by_name:
+        if name in self._by_name:
             raise ValueError(f"there are two nodes named {name!r}")
-        self.by_name[name] = node = Node(self, name, op, attrs)
+        self._by_name[name] = node = Node(self, name, op, attrs)
         return node
 
-    def infer_shape(self, output: Output) -> PartialShape:
+    def _infer_shape(self, output: Output) -> PartialShape:
         return None
 
-    def add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+    def _add_function(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
         raise NotImplementedError
 
-    def compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Add the nodes for a call of a NumPy function on outputs."""
         raise NotImplementedError

@@ -71,7 +71,7 @@ class Plan:
 def plan(graph: Network, fetches: Sequence[Output], fed: Collection[Key]) -> Plan:
     fed = frozenset(fed)
     for node in [x.node for x in fetches] + [node for node, _ in fed]:
-        if graph.by_name.get(node.name) is not node:
+        if node.graph is not graph:
             raise ValueError(f"node {node.name!r} belongs to another graph")
     _check_feeds(fed)
     nodes = _needed([x.node for x in fetches if x.key not in fed], fed)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from loopwise.errors import UnsupportedError
 from loopwise.graph import values
 from loopwise.graph.executor import Executor
-from loopwise.graph.nodes import Network, Output
+from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
 from loopwise.graph.raising import as_function
@@ -26,9 +26,12 @@ REFUSALS = 64
 
 
 class Run:
-    def __init__(self, graph: Network, fetches: Sequence[Output], feeds: Sequence[Output]) -> None:
-        self._plan = plan(graph, fetches, [x.key for x in feeds])
-        self._feeds = feeds
+    def __init__(
+        self, graph: Network, fetches: Sequence[Output | Node], feeds: Sequence[Output]
+    ) -> None:
+        outputs = [x if isinstance(x, Output) else _completion(x) for x in fetches]
+        self._plan = plan(graph, outputs, [x.key for x in feeds])
+        self._fetches, self._feeds = fetches, feeds
         self._is_worth_compiling = (
             bool(self._plan.root.children) and len(self._plan.nodes) <= AUTO_NODES
         )
@@ -45,7 +48,8 @@ class Run:
     def __call__(self, given: Sequence[Any], engine: str) -> list[Any]:
         """The fetches, which share no memory with each other, the feeds or the graph."""
         arrays = [_feed(x, value) for x, value in zip(self._feeds, given, strict=True)]
-        return [np.array(result)[()] for result in self._results(arrays, engine)]
+        pairs = zip(self._fetches, self._results(arrays, engine), strict=True)
+        return [np.array(result)[()] if isinstance(x, Output) else None for x, result in pairs]
 
     def _results(self, arrays: Sequence[NDArray[Any]], engine: str) -> Sequence[Any]:
         shapes = tuple(array.shape for array in arrays)
@@ -63,6 +67,14 @@ class Run:
                 self._refused.add(shapes)
         feeds = {x.key: array for x, array in zip(self._feeds, arrays, strict=True)}
         return self._executor(feeds)
+
+
+def _completion(node: Node) -> Output:
+    """What is fetched for a node without outputs: a constant that waits for it, and is not kept."""
+    attrs = {"dtype": np.dtype(bool), "value": np.array(True)}
+    waiter = Node(node.graph, node.name, "Const", attrs)
+    waiter.control_inputs = [node]
+    return Output(waiter)
 
 
 def _feed(x: Output, value: Any) -> NDArray[Any]:

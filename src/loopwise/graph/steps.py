@@ -49,7 +49,7 @@ class Step:
     start: int
     stop: int
     """With `start`, the slots of its inputs."""
-    blanks: list[Any]
+    blanks: tuple[Any, ...]
     """What those slots are left as."""
     edges: list[list[Edge]]
     """For each output. The first also has the control edges; for a Switch, both do."""
@@ -82,7 +82,7 @@ class Layout:
     def add(self, node: Node, kind: int, inputs: int, outputs: int, waits: int) -> Step:
         edges: list[list[Edge]] = [[] for _ in range(max(outputs, 1))]
         start, self.slots = self.slots, self.slots + inputs
-        step = Step(node, kind, len(self.pending), start, self.slots, [EMPTY] * inputs, edges)
+        step = Step(node, kind, len(self.pending), start, self.slots, _blanks(inputs), edges)
         self.pending.append(waits)
         return step
 
@@ -149,6 +149,11 @@ class Program:
             _bind(step)
         step.ignores_dead_control = node.op == "ControlTrigger"
         return step
+
+
+@functools.lru_cache
+def _blanks(count: int) -> tuple[Any, ...]:
+    return (EMPTY,) * count
 
 
 def as_token(value: Any) -> Any:

@@ -44,7 +44,7 @@ def is_literal(x: Any) -> bool:
 def as_array(value: Any, dtype: ElementType | None, what: str) -> NDArray[Any]:
     """`value` as an array of `dtype`, which may share its memory.
 
-    No value changes, except that Python's own floats are rounded to a narrower float.
+    No value changes, except by rounding to a float.
     """
     array = arguments.as_array(value, what)
     if array.dtype.kind in "OSU" and all(isinstance(x, str | bytes) for x in array.flat):
@@ -64,15 +64,12 @@ def as_array(value: Any, dtype: ElementType | None, what: str) -> NDArray[Any]:
         raise TypeError(f"{problem}, not {given.name}")
     with np.errstate(all="ignore"):
         converted = array.astype(dtype)
-        if dtype.kind in "fc" and is_literal(value):
-            kept = np.array_equal(np.isfinite(converted), np.isfinite(array))
-        else:
-            back = converted if given.kind == "c" else converted.real
-            kept = np.array_equal(converted, array, equal_nan=True) and np.array_equal(
-                back.astype(given), array, equal_nan=True
-            )
-    if not kept:
-        raise TypeError(f"{problem}, which cannot hold its {given.name} values exactly")
+    if dtype.kind in "fc":
+        is_kept = np.array_equal(np.isfinite(converted), np.isfinite(array))
+    else:
+        is_kept = np.array_equal(converted, array)
+    if not is_kept:
+        raise TypeError(f"{problem}, which cannot hold its {given.name} values")
     return converted
 
 

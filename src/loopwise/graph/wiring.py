@@ -104,7 +104,7 @@ class Wiring(Namespace):
             self._frames[key] = Frame(*key, parallel_iterations)
         return self._frames[key]
 
-    def loops_around(self, node: Node) -> tuple[str, ...]:
+    def _loops_around(self, node: Node) -> tuple[str, ...]:
         """The names of the frames that a node is in, outermost first. Those of its own loop
         include an `Enter` or `Exit`.
         """
@@ -112,7 +112,7 @@ class Wiring(Namespace):
         path = self._context(node if source is None else source.node).path
         return tuple(str(x.attrs["frame_name"]) for x in path if isinstance(x, Frame))
 
-    def shapes_for_node(self, operands: Sequence[Any]) -> list[PartialShape] | None:
+    def _shapes_for_node(self, operands: Sequence[Any]) -> list[PartialShape] | None:
         """The shapes of a new node's operands, or None if they would have to be inferred and that
         can be put off, as it can outside loops and branches.
         """
@@ -247,7 +247,7 @@ class Wiring(Namespace):
             raise ValueError(f"{op} needs the attribute {missing}") from None
         if name is None:
             return self._place(op, inputs, attrs, name, shapes, after, here)
-        with self.atomically():
+        with self._atomically():
             return self._place(op, inputs, attrs, name, shapes, after, here)
 
     def _place(
@@ -282,7 +282,7 @@ class Wiring(Namespace):
         controls: list[Node],
         here: Context,
     ) -> Node:
-        node = self.insert(self._unique(op if name is None else name), op, attrs)
+        node = self._insert(self._unique(op if name is None else name), op, attrs)
         if isinstance(here, Gate) and not any(self._is_gated(x, here) for x in inputs):
             controls = [here.pivot, *controls]
         node.inputs, node.control_inputs = [*inputs], list(dict.fromkeys(controls))
@@ -298,8 +298,11 @@ class Wiring(Namespace):
 
     def constant(self, value: Any, dtype: Any = None, name: str | None = None) -> Output:
         """A node that holds a copy of `value`."""
-        dtype = None if dtype is None else values.as_dtype(dtype)
-        array = values.as_array(value, dtype, "a constant")
+        array = values.as_array(value, None, "a constant")
+        if dtype is not None:
+            dtype = values.as_dtype(dtype)
+            _check_size(array.size * getattr(dtype, "itemsize", 0))  # Before it is converted.
+            array = values.as_array(array, dtype, "a constant")
         return Output(self.add("Const", (), _literal(array), name=name, shapes=[array.shape]))
 
     def placeholder(self, dtype: Any, shape: Any = (), name: str | None = None) -> Output:
@@ -311,13 +314,19 @@ class Wiring(Namespace):
 
 def as_list(x: Any) -> list[Any]:
     """Several things from a collection of them, or from just one."""
+    if isinstance(x, Mapping):
+        raise TypeError(f"expected a list or a tuple, not a {type(x).__name__}")
     one = isinstance(x, Output | str | bytes | np.ndarray) or not isinstance(x, Iterable)
     return [x] if one else list(x)
 
 
-def _literal(array: Any) -> dict[str, Any]:
-    if array.nbytes > limits.CONSTANT_BYTES:
+def _check_size(size: int) -> None:
+    if size > limits.CONSTANT_BYTES:
         raise ValueError(f"a constant has at most {limits.CONSTANT_BYTES:,} bytes: feed this one")
+
+
+def _literal(array: Any) -> dict[str, Any]:
+    _check_size(array.nbytes)
     value = np.array(array, order="C")
     value.flags.writeable = False
     return {"dtype": values.dtype_of(value), "value": value}

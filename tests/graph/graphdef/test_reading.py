@@ -85,6 +85,48 @@ def test_text_as_people_save_it(tmp_path, name, newline):
     assert run(lw.graph.load(tmp_path / name), "y", x=3) == [-192]
 
 
+def test_text_in_utf_16(tmp_path):
+    (tmp_path / "wide.pbtxt").write_text(FUNCTIONAL, "utf-16")
+    assert run(lw.graph.load(tmp_path / "wide.pbtxt"), "y", x=3) == [-192]
+
+
+def lowered_case(count, port="", field="node"):
+    """y = 10 * k + x, where k is x if that is below `count`, and otherwise the last case."""
+    attrs = {"T": INT, "field": field}
+    ways = f"i: {count}"
+    pieces = [node(name, "_SwitchN", "x", "x", num_outs=ways, **attrs) for name in ("pick", "data")]
+    for k in range(count):
+        tens = f"tensor {{ dtype: DT_INT32 int_val: {10 * k} }}"
+        pieces += [
+            node(f"pivot{k}", "Identity", f"pick{port}:{k}", **attrs),
+            node(f"tens{k}", "Const", f"^pivot{k}", dtype=INT, value=tens, field=field),
+            node(f"sum{k}", "AddV2", f"tens{k}{port}:0", f"data{port}:{k}", "^data", **attrs),
+        ]
+    sums = [f"sum{k}{port}:0" for k in range(count)]
+    return [*pieces, node("merged", "Merge", *sums, N=ways, **attrs)]
+
+
+@pytest.mark.parametrize(("count", "engine"), [(1, "dataflow"), (2, "dataflow"), (5, "native")])
+@pytest.mark.parametrize("in_function", [False, True])
+def test_a_lowered_case(tmp_path, count, engine, in_function):
+    pieces = lowered_case(count)
+    if in_function:
+        body = function(
+            "f", *lowered_case(count, ":outputs", "node_def"), returns="merged:output:0"
+        )
+        pieces = [node("merged", "f", "x"), library(body)]
+    graph = load(tmp_path, X, *pieces)
+    for x in range(-1, count + 1):
+        k = x if 0 <= x < count else count - 1
+        assert graph.run("merged", {"x": x}, engine) == [10 * k + x]
+
+
+@pytest.mark.parametrize(("inputs", "count"), [("xx", 0), ("xx", 1 << 40), ("x", 2)])
+def test_a_malformed_lowered_case(tmp_path, inputs, count):
+    with pytest.raises(ValueError, match="_SwitchN"):
+        load(tmp_path, X, node("pick", "_SwitchN", *inputs, T=INT, num_outs=f"i: {count}"))
+
+
 def test_what_is_not_supported_matters_only_to_fetches_that_need_it(tmp_path):
     graph = load(
         tmp_path,

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import io
-import os
-import secrets
-import shutil
 import textwrap
 from pathlib import Path
 
 from loopwise.graph import limits
 from loopwise.graph.graphdef.schema import Message, new
+from loopwise.graph.replacing import replacing
 
 TEXT_SUFFIXES = frozenset({".pbtxt", ".prototxt", ".textproto", ".txt", ".txtpb"})
 
@@ -40,7 +39,8 @@ def save_message(message: Message, path: Path) -> None:
     else:
         data = message.SerializeToString(deterministic=True)
     _check_size(len(data))
-    _replace(path, data)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def _is_text(path: Path) -> bool:
@@ -67,8 +67,10 @@ def _parse_text(data: bytes) -> Message:
     message = new("GraphDef")
     from google.protobuf import text_format
 
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_wide else "utf-8-sig").read()
     try:
-        return text_format.Parse(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), message)
+        return text_format.Parse(text, message)
     except text_format.ParseError as error:
         place, _, rest = str(error).partition(" : ")  # The rest may quote a very long line.
         raise ValueError(textwrap.shorten(f"at {place}: {rest[-200:]}", 300)) from None
@@ -84,25 +86,3 @@ def _checked(message: Message) -> Message:
         if not node.name or not node.op:
             raise ValueError(f"node {node.name or k!r} has no {'op' if node.name else 'name'}")
     return message
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Leave the old contents or the new, never a part. Links and permissions are kept."""
-    if path.exists() and not path.is_file():  # A pipe or a device, which must stay one.
-        path.write_bytes(data)
-        return
-    target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-    finally:
-        if draft.exists():
-            draft.unlink()

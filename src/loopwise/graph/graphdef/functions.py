@@ -31,6 +31,9 @@ _CALLERS = {
     "StatefulPartitionedCall": ("call", ["f"]),
 }
 
+SWITCH_N = "_SwitchN"
+"""What TensorFlow lowers `Case` to: a Switch with `num_outs` outputs, one chosen by an index."""
+
 # These differ from the plain ops only in passing on references to variables.
 _PLAIN = {
     f"Ref{op}": op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity")
@@ -70,6 +73,12 @@ class Template:
     call: Call | None
     inputs: list[Reference] = field(default_factory=list)
     control_inputs: list[str | None] = field(default_factory=list)
+
+    @property
+    def unknown_ops(self) -> frozenset[str]:
+        if self.call:
+            return self.call.unknown_ops
+        return frozenset(() if self.op in OPERATIONS or self.op == SWITCH_N else [self.op])
 
 
 @dataclass
@@ -186,9 +195,9 @@ class Library:
             for callee in node.call.bodies if node.call else ():
                 body.size += callee.size
                 body.depth = max(body.depth, callee.depth + 1)
-                body.unknown_ops |= callee.unknown_ops
-            if not node.call and node.op not in OPERATIONS:
-                body.unknown_ops.add(node.op)
+            if node.op == SWITCH_N:
+                body.size += switch_size(node.attrs)
+            body.unknown_ops |= node.unknown_ops
         if not body.unknown_ops:  # Their outputs have names whose order only TensorFlow knows.
             _connect(body, arguments, messages, returned)
         return body
@@ -217,6 +226,14 @@ def check_size(size: int) -> None:
         raise ValueError(
             f"inlining functions would pass the limit of {limits.INLINED_SIZE:,} nodes and edges"
         )
+
+
+def switch_size(attrs: Mapping[str, Any]) -> int:
+    """The most nodes and edges that replace a `_SwitchN`."""
+    count = attrs.get("num_outs")
+    if not isinstance(count, int) or not 1 <= count <= limits.OUTPUTS or "T" not in attrs:
+        raise ValueError(f"{SWITCH_N} needs a dtype, and from 1 to {limits.OUTPUTS:,} outputs")
+    return 20 * count
 
 
 def _check_depth(name: str, depth: int) -> None:
@@ -294,6 +311,8 @@ def _port(node: Template, name: str) -> range:
     """The positions of a node's outputs of this name."""
     if node.call:
         return range(len(node.call.dtypes)) if node.call.ports is None else node.call.ports[name]
+    if node.op == SWITCH_N:
+        return range(node.attrs["num_outs"])
     operation = OPERATIONS[node.op]
     start = 0
     for port in operation.outputs:

@@ -4,6 +4,9 @@ The calling node keeps its name and becomes an `IdentityN` of the results, which
 side effects. Its inputs pass through another `IdentityN`, so that the call stays one node in
 effect: nothing in it starts before all its inputs are there, or if one of them is dead. A node of a
 body that would otherwise run regardless, such as a constant, waits for the body's *pivot*.
+
+A `_SwitchN` becomes a tree of Switch nodes. Its outputs are live one at a time, so no node can
+stand for them all: their users move to the leaves, and a `NoOp` keeps the name for control edges.
 """
 
 from __future__ import annotations
@@ -15,7 +18,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.graph.graphdef.functions import Body, Call, Reference, Template, check_size
+from loopwise.graph.graphdef.functions import (
+    SWITCH_N,
+    Body,
+    Call,
+    Reference,
+    Template,
+    check_size,
+    switch_size,
+)
 from loopwise.graph.nodes import Network, Node, Output
 
 BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
@@ -36,15 +47,16 @@ class Inliner:
         self._calls: deque[tuple[Node, Template, Call]] = deque()
         self._frames: set[str] = set()
         self._repeats: Counter[str] = Counter()
+        self._tests: dict[tuple[Output, range], Output] = {}
 
     def insert(self, name: str, template: Template) -> Node:
         """Add a node. If it is a call, `finish` will inline it once it has its inputs."""
         if template.call is None:
-            node = self._graph.insert(name, template.op, dict(template.attrs))
+            node = self._graph._insert(name, template.op, dict(template.attrs))
             if node.op == "Enter":
                 self._frames.add(str(node.attrs.get("frame_name")))
             return node
-        node = self._graph.insert(name, *_group(template.call.dtypes))
+        node = self._graph._insert(name, *_group(template.call.dtypes))
         self._calls.append((node, template, template.call))
         return node
 
@@ -56,6 +68,11 @@ class Inliner:
                 self._inline(node, template.attrs, call)
             except ValueError as error:
                 raise ValueError(f"{template.op} node {node.name!r}: {error}") from None
+        if switches := [x for x in self._graph._by_name.values() if x.op == SWITCH_N]:
+            check_size(sum(switch_size(x.attrs) for x in switches))
+            moved = {Output(x, k): y for x in switches for k, y in enumerate(self._spread(x))}
+            for node in self._graph._by_name.values():
+                node.inputs = [None if x is None else moved.get(x, x) for x in node.inputs]
 
     def _inline(self, node: Node, attrs: dict[str, Any], call: Call) -> None:
         name, bodies = node.name, call.bodies
@@ -183,21 +200,49 @@ class Inliner:
         """A binary search for the index, `inputs[0]`. One out of range ends at the last body."""
         if len(bodies) == 1:
             return self._copy(bodies[0], name, inputs[1:], pivot)
-
-        def compare(op: str, bound: int) -> Output:
-            value = np.array(bound, INT32)
-            constant = self._value(f"{name}/bound", "Const", [], [pivot], dtype=INT32, value=value)
-            return self._value(f"{name}/{op}", op, [inputs[0], constant], T=INT32)
-
         half = len(bodies) // 2
-        bounds = [compare("GreaterEqual", first), compare("Less", first + half)]
-        test = self._value(f"{name}/test", "LogicalAnd", bounds)
+        test = self._is_among(name, inputs[0], range(first, first + half))
         branches = [
             functools.partial(self._case, bodies[half:], first + half),
             functools.partial(self._case, bodies[:half], first),
         ]
         dtypes = [INT32, *bodies[0].argument_dtypes]
         return self._branch(name, test, branches, inputs, dtypes, bodies[0].result_dtypes)
+
+    def _spread(self, node: Node) -> list[Output]:
+        """Replace a `_SwitchN` by the same search as a `Case`, and return its new outputs."""
+        name, inputs, dtype = node.name, [x for x in node.inputs if x is not None], node.attrs["T"]
+        if len(inputs) != 2:
+            raise ValueError(f"{SWITCH_N} node {name!r} cannot take {len(inputs)} inputs")
+        entry = self._add(
+            f"{name}/inputs", "IdentityN", inputs, node.control_inputs, T=(dtype, INT32)
+        )
+
+        def split(x: Output, cases: range) -> list[Output]:
+            if len(cases) == 1:
+                return [x]
+            low, high = cases[: len(cases) // 2], cases[len(cases) // 2 :]
+            test = self._is_among(name, inputs[1], low)
+            switch = self._add(f"{name}/Switch", "Switch", [x, test], T=dtype)
+            return split(Output(switch, 1), low) + split(Output(switch, 0), high)
+
+        outputs = split(Output(entry), range(node.attrs["num_outs"]))
+        node.op, node.attrs, node.inputs, node.control_inputs = "NoOp", {}, [], [entry]
+        return outputs
+
+    def _is_among(self, name: str, index: Output, cases: range) -> Output:
+        """Made once, so that raising sees which Switch nodes take the same side."""
+
+        def compare(op: str, bound: int, x: Output) -> Output:
+            value = np.array(bound, INT32)
+            constant = self._value(f"{name}/bound", "Const", [], [x.node], dtype=INT32, value=value)
+            return self._value(f"{name}/{op}", op, [x, constant], T=INT32)
+
+        if (index, cases) not in self._tests:
+            x = self._value(f"{name}/index", "Identity", [index], T=INT32)
+            bounds = [compare("GreaterEqual", cases.start, x), compare("Less", cases.stop, x)]
+            self._tests[index, cases] = self._value(f"{name}/test", "LogicalAnd", bounds)
+        return self._tests[index, cases]
 
     def _add(
         self,
@@ -207,7 +252,7 @@ class Inliner:
         control_inputs: Sequence[Node] = (),
         **attrs: Any,
     ) -> Node:
-        node = self._graph.insert(self._fresh(name), op, attrs)
+        node = self._graph._insert(self._fresh(name), op, attrs)
         node.inputs, node.control_inputs = list(inputs), list(control_inputs)
         return node
 
@@ -216,7 +261,7 @@ class Inliner:
 
     def _fresh(self, name: str, taken: Container[str] | None = None) -> str:
         result = name
-        while result in (self._graph.by_name if taken is None else taken):
+        while result in (self._graph._by_name if taken is None else taken):
             self._repeats[name] += 1
             result = f"{name}_{self._repeats[name]}"
         return result

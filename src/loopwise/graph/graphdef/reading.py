@@ -13,7 +13,6 @@ from loopwise.graph.graphdef.inlining import Inliner
 from loopwise.graph.graphdef.schema import Message
 from loopwise.graph.graphdef.tensors import decode_shape
 from loopwise.graph.nodes import Network, Node, Output, TensorShape
-from loopwise.graph.operations.registry import OPERATIONS
 
 SCALAR_PLACEHOLDERS = 22
 """Before this version of GraphDef, a placeholder's empty shape meant that it was not known."""
@@ -36,7 +35,7 @@ def _add_nodes(message: Message, graph: Network) -> None:
         template = library.template(definition)
         if template.op in ("Placeholder", "PlaceholderV2", "_Arg", "_Retval"):
             _update_boundary(template, definition, version)
-        elif template.call.unknown_ops if template.call else template.op not in OPERATIONS:
+        elif template.unknown_ops:
             if functions := library.kept(template):
                 template.attrs[FUNCTIONS] = functions
             template.call = None
@@ -72,7 +71,7 @@ def _connect(node: Node, text: str) -> None:
     name, colon, index = text.removeprefix("^").rpartition(":")
     if not (colon and index.isdecimal()):
         name, index = text.removeprefix("^"), "0"
-    source = node.graph.by_name.get(name)
+    source = node.graph._by_name.get(name)
     if source is None:
         raise ValueError(
             f"node {node.name!r} takes {text!r}, which is not in the file: it may be truncated"

@@ -20,7 +20,7 @@ RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization"})
 
 def write(graph: Network, path: str | os.PathLike[str]) -> None:
     """Save as text if the suffix is one such as `.pbtxt`, and otherwise in the binary format."""
-    message, nodes = new("GraphDef"), graph.by_name.values()
+    message, nodes = new("GraphDef"), graph._by_name.values()
     try:
         for node in nodes:
             _encode_node(node, message.node.add())
