@@ -131,6 +131,23 @@ def test_reverse_mode_in_sorted_order_keeps_its_bits_and_its_errors():
     assert_close(ok, counts != 77)
 
 
+def test_the_gradient_of_a_sum_fills_its_lanes():
+    def settle(rate, x, count):
+        for _ in range(count):
+            x = x + 0.01 * (rate - x * x)
+        return x
+
+    def total(rate, starts, counts):
+        return lw.vmap(settle, (None, 0, 0))(rate, starts, counts).sum()
+
+    args = 0.5, np.tile(STARTS, 8), np.tile(20 * COUNTS, 8)
+    slopes = [lw.grad(total, threads=threads)(*args) for threads in (1, 3)]
+    each = lw.vmap(lw.grad(settle), (None, 0, 0))(*args)
+    assert slopes[0] == slopes[1] == pytest.approx(each.sum(), rel=1e-12)
+    loops = lw.explain(lw.jacobian(total, mode="reverse"), *args).loops
+    assert min(x.lane_use for x in loops if x.location.function == "settle") > 0.6
+
+
 def picky(x, count):
     while count < 0:
         x = 1 - x

@@ -170,6 +170,8 @@ class Captures(Inputs):
         return Scalar(self.parameter(Type(dtype), variable, x), values.is_weak(x))
 
     def symbol(self, x: Symbolic, owner: str | None) -> Any:
+        if not isinstance(x.dtype, np.dtype):
+            raise TypeError(f"{x!r} does not hold numbers")
         dtype, sizes = values.supported(x.dtype, repr(x)), x.shape
         if sizes is None:
             raise UnsupportedError(f"The number of axes of {x!r} is not known.", "Give it a shape.")

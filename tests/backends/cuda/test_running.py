@@ -99,6 +99,17 @@ def test_the_lowest_failure_is_raised_and_stops_endless_examples(cp):
     assert caught.value.example == 131
 
 
+def test_a_failure_that_needs_more_room_is_found_behind_an_endless_example(cp):
+    def fn(n):
+        marks = np.zeros(n)
+        marks[n // 2] = 1.0
+        assert marks.sum() < 0 or n < 50
+        return checked(n + 6.0)
+
+    with pytest.raises(AssertionError):
+        on_gpu(fn)(np.array([1000, 1]))
+
+
 def test_masked_failures(cp):
     results, ok = on_gpu(checked, errors="mask")(np.array([1.0, -1, 2]))
     assert (results.tolist(), ok.tolist()) == ([2, 0, 3], [True, False, True])

@@ -3,7 +3,7 @@
 A kernel takes a *record*, an *arena*, and the range of iterations to run; then a word for each
 parameter of the function, and the address of each output. Threads report through the record:
 
-    LIMIT      Iterations from here up give up. A failed check lowers it, and so can the host.
+    LIMIT      Iterations from here up give up. Failing or starving lowers it, and so can the host.
     STARVED    The lowest iteration that ran out of room in the arena.
     RUNNING    The lowest iteration that gave up, above the number of the site where it did.
     SITE       The site of a failed check. Its words follow the slots.
@@ -138,6 +138,7 @@ class Kernel(Emitter):
         with self.w.rarely(self.w.binary("icmp ugt", size, self.setting(value, ROOM))):
             self.combine("umax", self.slot(value, WANTED), size)
             self.combine("min", STARVED, self.iteration)
+            self.combine("min", LIMIT, self.iteration)
             self.quit()
 
     def in_arena(self, value: Value, offset: Operand) -> Operand:

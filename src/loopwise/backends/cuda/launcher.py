@@ -62,7 +62,7 @@ class Launcher:
                 )
             wave = range(done, min(done + min(most, MOST_THREADS), count))
             record = self.wave(first, wave, rooms, words, lambda done=done: report(done))  # type: ignore[misc]
-            if record[STARVED] < record[LIMIT]:
+            if record[STARVED] == record[LIMIT]:
                 wanted = self.slots(record)[:, WANTED].clip(0, 2**56)
                 rooms = np.where(wanted, np.maximum(wanted + -wanted % 8, GROWTH * rooms), rooms)
             elif (failed := int(record[LIMIT])) < wave.stop:

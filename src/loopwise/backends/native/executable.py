@@ -82,7 +82,6 @@ class Executable:
         self.program = Program(self.lowered.function, self.target)
         self.words = ctypes.c_uint64 * self.program.sites.most_words
         self.layout = word_layout(self.lowered.function.body.params)
-        self.tape_allowance = tape_allowance()
         self.requests: dict[int, tuple[int, DType, Any]] = {}
         """For each site that asks for an output: its position, dtype, and its shape's C type."""
         for number, site in enumerate(self.program.sites):
@@ -114,7 +113,7 @@ class Executable:
             wants,
             NO_SITE,
             words,
-            self.tape_allowance,
+            tape_allowance(),
             NO_SITE,
         )
         context = self.layout.pack(*self.lowered.flatten(arguments, _address))

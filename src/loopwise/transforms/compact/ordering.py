@@ -37,10 +37,17 @@ def order_by_trips(lowered: Function) -> Function:
 
 
 def _counts(region: Region) -> list[Value]:
-    """The trips of the reversed loops in `region` and its branches."""
+    """The trips of the outermost reversed loops."""
     own = [op.operands[0] for op in region.ops if op.primitive is derivatives.upper_bound]
-    branches = (x for op in region.ops if op.primitive is ops.cond for x in op.regions)
-    return own + [count for branch in branches for count in _counts(branch)]
+    return own + [count for op in region.ops for count in _inner_counts(op)]
+
+
+def _inner_counts(op: Op) -> list[Value]:
+    """Those in a branch, or in a loop that takes a whole derivative in each trip."""
+    if op.primitive is ops.while_:
+        body = op.regions[1]
+        return _counts(body) if any(x.primitive is derivatives.tape for x in body.walk()) else []
+    return [count for branch in op.regions for count in _counts(branch)]
 
 
 def _gains(op: Op) -> bool:
@@ -72,16 +79,27 @@ class _Pilot(Rewriter):
         trips = ops.as_value(0)
         for op in region.ops:
             ir.current().location = op.location
-            if op.primitive is ops.cond and any(map(_counts, op.regions)):
-                then, otherwise = (partial(self.counting, branch) for branch in op.regions)
-                *results, more = ops.branch(self.value(op.operands[0]), then, otherwise)
-            else:
-                results = [*self.op(op)]
-                counts = op.primitive is derivatives.upper_bound
-                more = self.value(op.operands[0]) if counts else ops.as_value(0)
-            self.copies.update(zip(op.results, results, strict=True))
-            trips = ops.add(trips, more)
+            if op.primitive is derivatives.upper_bound:
+                trips = ops.add(trips, self.value(op.operands[0]))
+            results = self.through(op) if (holds := _inner_counts(op)) else self.op(op)
+            self.copies.update(zip(op.results, results, strict=False))
+            trips = ops.add(trips, results[-1]) if holds else trips
         return [*self.values(region.results), trips]
+
+    def through(self, op: Op) -> Sequence[Value]:
+        """As `counting`, for a branch or a loop."""
+        first, second = op.regions
+        if op.primitive is ops.cond:
+            sides = partial(self.counting, first), partial(self.counting, second)
+            return ops.branch(self.value(op.operands[0]), *sides)
+
+        def step(region: Region, *state: Value) -> Sequence[Value]:
+            self.copies.update(zip(region.params, state, strict=False))
+            *results, trips = self.counting(region)
+            return [*results, ops.add(state[-1], trips)]
+
+        init = [*self.values(op.operands), ops.as_value(0)]
+        return ops.loop(init, partial(step, first), partial(step, second))
 
     def op(self, op: Op) -> Sequence[Value]:
         home = op.operands[0].region if op.primitive in (memory.store, memory.store_run) else None

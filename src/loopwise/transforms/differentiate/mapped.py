@@ -16,6 +16,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, dims
+from loopwise.transforms.variance import Variance
 
 if TYPE_CHECKING:
     from loopwise.transforms.differentiate.reverse import Transposer
@@ -26,6 +27,8 @@ WIDENED_SIZE = 64
 PARTIAL_SUMS = 32, 1024
 PARTIAL_ELEMENTS = 2**20
 """There are fewer partial sums, within those bounds, where they would hold more than this."""
+DIVERGENT_ELEMENTS = 2**18
+"""Where trip counts differ, there are as many as hold this, so that they can be sorted by those."""
 
 
 class _Row(NamedTuple):
@@ -121,7 +124,7 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
         )
         return
     types = [Type(x.dtype, outer.shape(x)) for x in shared]
-    parts = dims.minimum(count, _partial_sums(types))
+    parts = dims.minimum(count, _partial_sums(types, body))
 
     def partial_sum(first: Value) -> Sequence[Value]:
         share = dims.add(dims.floor_divide(dims.subtract(dims.subtract(count, first), 1), parts), 1)
@@ -150,11 +153,15 @@ def _widened(type: Type) -> Type:
     return Type(np.dtype(float), type.shape) if small and type.dtype == np.float32 else type
 
 
-def _partial_sums(types: Sequence[Type]) -> Dim:
+def _partial_sums(types: Sequence[Type], body: Region) -> Dim:
     size = dims.dot([dims.product(type.shape) for type in types], [1] * len(types), 1)
-    return dims.minimum(
-        dims.maximum(dims.floor_divide(PARTIAL_ELEMENTS, size), PARTIAL_SUMS[0]), PARTIAL_SUMS[1]
-    )
+    count = dims.floor_divide(PARTIAL_ELEMENTS, size)
+    count = dims.minimum(dims.maximum(count, PARTIAL_SUMS[0]), PARTIAL_SUMS[1])
+    variance = Variance(body, dict.fromkeys(body.params))
+    tests = (op.regions[0].results[0] for op in body.walk() if op.primitive is ops.while_)
+    if any(test in variance for test in tests):
+        return dims.maximum(count, dims.floor_divide(DIVERGENT_ELEMENTS, size))
+    return count
 
 
 def _add_rows(outer: Transposer, row: _Row, stack: Value, positions: Value | None) -> None:
