@@ -64,11 +64,11 @@ def compute(graph: Wiring, call: Call) -> Any:
         raise TypeError("graph outputs cannot be used with `out=`, nor added to an array in place")
     if frontend.tracing():  # A function without source has captured an output.
         return trace(call)
+    if not call.kwargs and (output := _as_node(graph, call.function, call.args)) is not None:
+        return output
     for x in containers.leaves((call.args, call.kwargs)):
         if isinstance(x, Output) and isinstance(x.dtype, Opaque):
             return _on_strings(graph, call, x)
-    if not call.kwargs and (output := _as_node(graph, call.function, call.args)) is not None:
-        return output
     if (result := jit(trace)(call)) is None:
         raise TypeError(f"{call.function.__name__} works in place, but graph outputs are immutable")
     return result

@@ -101,8 +101,8 @@ class Graph(Subgraph):
 
     def _fed(self, feeds: Iterable[Any]) -> tuple[Output, ...]:
         fed = tuple(map(self.output, feeds))
-        for x in (x for x, count in Counter(fed).items() if count > 1):
-            raise ValueError(f"{x.name!r} is fed twice")
+        if len(set(fed)) < len(fed):
+            raise ValueError(f"{Counter(fed).most_common(1)[0][0].name!r} is fed twice")
         return fed
 
     def gradients(

@@ -165,10 +165,10 @@ class Output(Symbolic, NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    def __eq__(self, other: object) -> Any:
+    def __eq__(self, other: Any) -> Any:
         return np.equal(self, other) if self._is_comparable(other) else NotImplemented
 
-    def __ne__(self, other: object) -> Any:
+    def __ne__(self, other: Any) -> Any:
         return np.not_equal(self, other) if self._is_comparable(other) else NotImplemented
 
     def _is_comparable(self, other: object) -> bool:
