@@ -187,7 +187,7 @@ def test_captured_series_is_not_read_by_position():
 
 
 def test_arrays_on_devices(monkeypatch):
-    monkeypatch.setattr(arguments.device, "adopt", lambda x: ("adopted", x))
+    monkeypatch.setattr("loopwise.backends.cuda.device.adopt", lambda x: ("adopted", x))
     for held in (OnDevice(2), OnDevice(13), CudaArray()):
         assert arguments.convert("cuda", 0, held) == ("adopted", held)
         with pytest.raises(TypeError, match='backend="cuda"'):

@@ -211,3 +211,27 @@ def test_misuse(fn, kind, message):
     with pytest.raises(kind, match=message) as error:
         lw.vmap(fn)(ROWS)
     assert __file__ in "".join(error.value.__notes__)
+
+
+ON_OUTPUTS = {
+    "while_loop": lambda x, n, v: lw.while_loop(lambda a: a < 100, lambda a: (a * 2,), (x,)),
+    "captured by a test": lambda x, n, v: lw.while_loop(lambda a: a < n, lambda a: (a + 2,), (0,)),
+    "for_each_index": lambda x, n, v: lw.for_each_index(n, lambda i, a: (a + i,), (x,)),
+    "captured by a body": lambda x, n, v: lw.for_each_index(500, lambda i, a: (a + x,), (0.0,)),
+    "cond": lambda x, n, v: (lw.cond(x > 1, lambda: x, lambda: -x),),
+    "switch": lambda x, n, v: (lw.switch(n, [lambda: x, lambda: -x]),),
+    "scan": lambda x, n, v: lw.scan(lambda c, e: (c + e, c), 0.0, v),
+    "captured by a scan": lambda x, n, v: lw.scan(lambda c, e: (c + e, c * x), 0.0, [1.0, 2.0]),
+    "vjp": lambda x, n, v: lw.vjp(lambda u: u * u, x)[1](1.0),
+    "cotangent": lambda x, n, v: lw.vjp(lambda u: u * u, 2.0)[1](x),
+}
+
+
+@pytest.mark.parametrize("name", ON_OUTPUTS)
+def test_on_the_outputs_of_a_graph_nodes_are_added(name):
+    graph, given = lw.graph.Graph(), (3.0, 5, ROWS[0])
+    feeds = {graph.placeholder(np.result_type(x), np.shape(x)): x for x in given}
+    found = graph.run(list(ON_OUTPUTS[name](*feeds)), feeds, engine="dataflow")
+    for got, expected in zip(found, ON_OUTPUTS[name](*given), strict=True):
+        np.testing.assert_array_equal(got, expected)
+    assert len(graph.nodes) < 100

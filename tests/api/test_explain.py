@@ -1,3 +1,5 @@
+import concurrent.futures
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,8 @@ def test_what_a_batch_runs_in_order_is_shown():
 
 def test_a_plain_function_is_mapped():
     assert lw.explain(collatz, [27, 1]).loops[0].runs == 2
+    assert lw.explain(lambda n, more: collatz(n + more), [26, 0], 1).loops[0].trips == 111
+    assert lw.explain(collatz, 27).strategy == "sequential"
     with pytest.raises(TypeError, match="expected a function"):
         lw.explain(3, [1])
 
@@ -57,3 +61,35 @@ def test_a_reversed_loop_keeps_its_line():
 
     (loop,) = lw.explain(lw.jacobian(decay, mode="reverse"), 1.0, 5).loops
     assert (loop.location.line, loop.runs, loop.trips) == (decay.__code__.co_firstlineno + 1, 2, 10)
+
+
+def test_a_failure_is_reported_with_what_ran():
+    explanation = lw.explain(lambda n: 1 // collatz(n), [27, 1])
+    assert isinstance(explanation.error, ZeroDivisionError) and explanation.error.example == 1
+    assert "Example 1 raises ZeroDivisionError" in str(explanation)
+    assert explanation.loops[0].most_trips == 111
+
+
+def test_a_call_with_an_executor_is_counted_here():
+    with concurrent.futures.ThreadPoolExecutor(1) as closed:
+        pass
+    explanation = lw.explain(lw.vmap(collatz, executor=closed), [27])
+    assert explanation.loops[0].trips == 111 and explanation.error is None
+    assert "shards" in str(explanation)
+
+
+def test_of_dask_arrays_only_the_first_block_is_computed():
+    def block(x):
+        assert not x.size or x[0] < 10
+        return x
+
+    da = pytest.importorskip("dask.array")
+    starts = da.arange(1, 100, chunks=10).map_blocks(block, meta=np.empty(0, int))
+    explanation = lw.explain(collatz, starts)
+    assert explanation.loops[0].trips == sum(map(collatz, range(1, 11)))
+    assert "first" in str(explanation)
+
+
+def test_outputs_of_a_graph_have_code_but_no_counts():
+    explanation = lw.explain(lw.vmap(collatz), lw.graph.Graph().placeholder(np.int64, [None]))
+    assert explanation.loops == [] and "while" in explanation.ir and "no values" in str(explanation)

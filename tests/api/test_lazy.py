@@ -155,3 +155,8 @@ def test_a_block_that_is_not_as_declared_is_an_error(da, change):
     xs = da.ones(8, chunks=4).map_blocks(change, meta=np.empty(0))
     with pytest.raises(ValueError, match=r"declares a block of float64 with shape \(4,\)"):
         computed(lw.vmap(abs)(xs))
+
+
+def test_the_gpu_is_refused_and_not_ignored(da):
+    with pytest.raises(ValueError, match="takes no Dask arrays"):
+        lw.vmap(np.sqrt, backend="cuda")(da.ones(3))

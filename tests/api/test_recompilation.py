@@ -11,7 +11,8 @@ import pytest
 
 import loopwise as lw
 from loopwise import frontend
-from tests.oracle import OPTIONS, assert_close, assert_same
+from loopwise.api import pipeline
+from tests.oracle import assert_close, assert_same
 
 XS = np.linspace(-1, 2, 9)
 SCALE = 2.0
@@ -72,7 +73,7 @@ def test_new_captured_float_or_array_in_a_fresh_lambda(compilations):
     for scale in [2.0, 0.0, -0.0, 1.0, np.inf, np.nan]:
         table = np.full(3, scale)
         assert_same(lambda x: (1 / (x * scale), table[1]), XS)
-    assert len(compilations) == len(OPTIONS)
+    assert len(compilations) == 1
 
 
 def test_threads_do_not_recompile(compilations):
@@ -84,7 +85,7 @@ def test_threads_do_not_recompile(compilations):
 def test_alternating_dtypes_compile_once_each(compilations):
     for dtype in [float, int] * 3:
         assert_same(lambda x: x * 3, XS.astype(dtype))
-    assert len(compilations) == 2 * len(OPTIONS)
+    assert len(compilations) == 2
 
 
 def watcher(fn):
@@ -250,3 +251,26 @@ def test_replaced_objects_that_are_called_when_compiling_are_seen():
         cached = functools.cache(lambda n, factor=factor: n * factor)
         assert_close(lw.vmap(lambda x: x + cached(2))(XS), XS + 2 * factor)
         assert_close(lw.vmap(lambda x: x + line(2))(XS), XS + 2 * factor)
+
+
+def test_without_source_equal_traces_share_their_code_but_not_their_errors(monkeypatch):
+    def failing(kind):
+        def fail():
+            raise kind("no")
+
+        return fail
+
+    built, build = [], pipeline.build
+    monkeypatch.setattr(pipeline, "build", lambda *x: built.append(1) or build(*x))
+    scope = {"lw": lw, "scale": 2.5}
+    exec("def f(x): return lw.cond(x > 5, fail, lambda: x * scale)", scope)
+    mapped = lw.vmap(scope["f"])
+    for kind in (KeyError, OSError):
+        scope["fail"] = failing(kind)
+        assert_close(mapped(XS), XS * 2.5)
+        with pytest.raises(kind) as raised:
+            mapped(XS * 3)
+        assert raised.value.example == 8 and len(raised.value.__notes__) == 1
+    assert len(built) == 1
+    scope["scale"] = 4.0
+    assert_close(mapped(XS), XS * 4)

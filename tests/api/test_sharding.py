@@ -11,8 +11,8 @@ import pytest
 
 import loopwise as lw
 from loopwise import ir, ops
-from loopwise.api import pipeline, progress
-from loopwise.api.sharding import job, shipping, worker
+from loopwise.api import pipeline, progress, shipping
+from loopwise.api.sharding import job, worker
 from tests.api.isolated import PATIENCE, isolated
 from tests.api.sharded import (
     MEANS,
@@ -281,7 +281,7 @@ def test_a_long_program_is_shipped_whole_and_always_alike():
         return ir.Function("chain", builder.root)
 
     code = shipping.pack(chain()).code
-    copy = shipping.unpack(code, [].__getitem__)
+    copy = shipping.unpack(code, pytest.fail)
     ir.verify(copy)
     assert ir.show(copy) == ir.show(chain())
     assert shipping.pack(chain()).code == code

@@ -71,6 +71,11 @@ def is_dask(x: Any) -> bool:
     return bool(dask and hasattr(type(x), "__dask_graph__") and dask.is_dask_collection(x))
 
 
+def has_symbols(nest: Any) -> bool:
+    """Whether some leaf has no value yet, as an output of a graph has not."""
+    return any(isinstance(x, frontend.Symbolic) for x in containers.leaves(nest))
+
+
 def _is_from(package: str, x: Any, *classes: str) -> bool:
     module = sys.modules.get(package)
     return any(isinstance(x, getattr(module, name, ())) for name in classes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -10,21 +11,26 @@ import numpy as np
 
 from loopwise import frontend
 from loopwise.api import conformity, plain
-from loopwise.api.compiled import Compiled
-from loopwise.api.options import Options
+from loopwise.api.transformations import jit
 from loopwise.frontend import calls, constants, containers, mapping
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _compilable(function: Function) -> Function:
-    """Interpret `function` when it is called during a compilation, even by code without source."""
+    """Interpret `function` when it is called during a compilation, even by code without source.
+
+    Otherwise Python runs it, unless it is given an output of a graph, or its callbacks give one.
+    Then it starts again compiled, which adds its nodes to that graph.
+    """
 
     @functools.wraps(function)
     def combinator(*args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
             return calls.interpret(function, constants.new(args), constants.new(kwargs))  # type: ignore[arg-type]
-        return function(*args, **kwargs)
+        with contextlib.suppress(conformity.MetSymbol):
+            return function(*conformity.known(args), **conformity.known(kwargs))
+        return jit(combinator)(*args, **kwargs)
 
     return combinator  # type: ignore[return-value]
 
@@ -108,14 +114,13 @@ def scan(fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple
     carry = init
     xs, length = conformity.scanned(xs)
     if not frontend.tracing() and length == 0:  # Only compiling `fn` can tell the shapes of `y`.
-        traced = functools.partial(mapping.call_on_copies, scan, fn)
-        return Compiled(fn, traced, Options())(init, xs)  # type: ignore[no-any-return]
+        return jit(scan)(fn, init, xs)  # type: ignore[no-any-return]
 
     def step(k: int) -> Any:
         nonlocal carry
         following, y = fn(carry, _map_leaves(lambda x: conformity.row(x, k), xs))
         (carry,) = conformity.next_state((carry,), (following,), "scan")
-        return y
+        return conformity.known(y)
 
     ys = _stack(step, length)
     return carry, ys

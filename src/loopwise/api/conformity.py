@@ -25,6 +25,17 @@ from loopwise.ir import Shape
 from loopwise.ops import Window
 
 
+class MetSymbol(BaseException):
+    """A combinator that Python is running has come to an output of a graph."""
+
+
+def known(nest: Any) -> Any:
+    """`nest`, if the combinator can go on with it."""
+    if not frontend.tracing() and arguments.has_symbols(nest):
+        raise MetSymbol
+    return nest
+
+
 def _shape(x: Any) -> Shape:
     return shapes.of(x) if isinstance(x, values.StandIn) else np.shape(x)
 
@@ -51,6 +62,7 @@ def index_type(dtype: Any) -> Any:
 
 
 def boolean(test: Any, name: str | None) -> Any:
+    test = known(test)
     dtype = np.dtype(bool) if isinstance(test, bool) else getattr(test, "dtype", None)
     if dtype is None or dtype.kind != "b" or _shape(test):
         what = values.type_of(test).__name__
@@ -62,7 +74,7 @@ def boolean(test: Any, name: str | None) -> Any:
 
 def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple[Any, ...]:
     """What a loop's body returned, as a state like the one before."""
-    new = () if returned is None and not state else as_state(returned)
+    new = () if returned is None and not state else as_state(known(returned))
     if len(new) != len(state):
         raise ValueError(
             f"the body of {_subject(name)} returns {len(new)} values for a state of {len(state)}"

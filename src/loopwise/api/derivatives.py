@@ -121,12 +121,19 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         return differentiation.vjp(fn, bool(has_aux), *constants.new(primals))
     primals = containers.map_leaves(functools.partial(arguments.convert, "native", None), primals)
     result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
+    if arguments.has_symbols(result):
+        traced = functools.partial(_pull_back, fn, bool(has_aux))
+        return result, functools.partial(Compiled(fn, traced, Options()), primals), *aux
     return result, Pullback(fn, bool(has_aux), primals, result), *aux
 
 
 def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
     result, _, *aux = differentiation.vjp(fn, has_aux, *primals)
     return result, *aux
+
+
+def _pull_back(fn: Any, has_aux: bool, primals: Sequence[Any], cotangents: Any) -> Any:
+    return frontend.call(differentiation.vjp(fn, has_aux, *primals)[1], cotangents)
 
 
 def stop_gradient(x: Any) -> Any:

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import functools
 import os
 import types
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 from loopwise import frontend
+from loopwise.api import pipeline
 from loopwise.api.options import Options
-from loopwise.api.pipeline import Runner, build, compiling
+from loopwise.api.pipeline import Runner, compiling
 from loopwise.api.progress import Bar
 from loopwise.backends.progress import listening
 from loopwise.frontend import History, Translation
 from loopwise.frontend.inputs import is_on_device
+from loopwise.ir import Function
 
 FUNCTIONS = 256
 """How many functions keep their compilations. The least recently compiled goes first."""
 VARIANTS = 32
-"""How many compilations each keeps."""
+"""How many translations each keeps."""
 
 
 class Keyed:
@@ -29,9 +32,16 @@ class Keyed:
 
 
 @dataclass
+class _Variant:
+    translation: Translation
+    runners: dict[Hashable, Runner] = field(default_factory=dict)
+    """By the `code_key` of the options, on which a translation does not depend."""
+
+
+@dataclass
 class _Compilations:
     history: History = field(default_factory=History)
-    variants: list[tuple[Translation, Runner]] = field(default_factory=list)
+    variants: list[_Variant] = field(default_factory=list)
 
 
 _cache: collections.OrderedDict[Hashable, _Compilations] = collections.OrderedDict()
@@ -61,7 +71,7 @@ def run(
 ) -> Any:
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
     translation, runner, arguments = prepare(key, function, args, kwargs, options)
-    if not options.progress or options.executor or translation.executor:
+    if not options.progress:
         return translation.assemble(runner(arguments, options))
     with Bar() as bar, listening(bar.report):
         return translation.assemble(runner(arguments, options))
@@ -71,20 +81,27 @@ def prepare(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
-    key = key, options.backend, options.strategy, options.fastmath, options.executor is None
-    return _find(key, function, args, kwargs) or _compile(key, function, args, kwargs, options)
+    call = function, args, kwargs
+    variant, arguments = _find(key, *call) or _translate(key, *call)
+    if (runner := variant.runners.get(code_key := options.code_key)) is None:
+        with compiling:
+            if (runner := variant.runners.get(code_key)) is None:
+                runner = variant.runners[code_key] = _runner(
+                    variant.translation, arguments, options
+                )
+    return variant.translation, runner, arguments
 
 
-def _find(key: Hashable, *call: Any) -> tuple[Translation, Runner, list[Any]] | None:
-    for translation, executable in known.variants if (known := _cache.get(key)) else ():
-        if translation.fetch and (arguments := translation.fetch(*call)) is not None:
-            return translation, executable, arguments
+def _find(key: Hashable, *call: Any) -> tuple[_Variant, list[Any]] | None:
+    for variant in known.variants if (known := _cache.get(key)) else ():
+        if (fetch := variant.translation.fetch) and (arguments := fetch(*call)) is not None:
+            return variant, arguments
     return None
 
 
-def _compile(
-    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
-) -> tuple[Translation, Runner, list[Any]]:
+def _translate(
+    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[_Variant, list[Any]]:
     with compiling:
         if found := _find(key, function, args, kwargs):  # Another thread was first.
             return found
@@ -93,28 +110,40 @@ def _compile(
         while len(_cache) > FUNCTIONS:
             _cache.popitem(last=False)
         translation = frontend.translate(function, args, kwargs, known.history)
-        executable = _runner(translation, options)
         arguments, translation.arguments = translation.arguments, []
+        variant = _Variant(translation)
         if translation.fetch:
-            known.variants = [(translation, executable), *known.variants[: VARIANTS - 1]]
-        return translation, executable, arguments
+            known.variants = [variant, *known.variants[: VARIANTS - 1]]
+        return variant, arguments
 
 
-def _runner(translation: Translation, options: Options) -> Runner:
-    function = translation.function
+def _runner(translation: Translation, arguments: list[Any], options: Options) -> Runner:
+    function, nested = translation.function, translation.executor
     if (symbol := translation.symbol) is not None:
         return lambda arguments, _: symbol.apply(function, arguments)
-    sharded = options.executor is not None or translation.executor is not None
+    if nested is not None and options.executor is None:
+        with_nested = functools.partial(dataclasses.replace, executor=nested)
+        sharded = _runner(translation, arguments, with_nested(options))
+        return lambda arguments, options: sharded(arguments, with_nested(options))
+    if options.backend != "cuda" and any(map(is_on_device, arguments)):
+        raise TypeError('the function reads an array that is on a GPU; pass backend="cuda"')
+    if translation.fetch:
+        return _build(function, translation.strided, options)
+    from loopwise.api import programs, shipping
+
+    code, messages = shipping.pack(function)
+    return programs.runner(
+        code, lambda k, values: messages[k].deliver(values), translation.strided, options, _build
+    )
+
+
+def _build(function: Function, strided: Collection[int], options: Options) -> Runner:
     if options.backend == "cuda":
-        if sharded:
-            raise ValueError('backend="cuda" uses the GPU of this process, and takes no executor')
         from loopwise.api import gpu
 
-        return gpu.Offloaded(function, translation.strided, options)
-    if any(map(is_on_device, translation.arguments)):
-        raise TypeError('the function reads an array that is on a GPU; pass backend="cuda"')
-    if sharded:
+        return gpu.build(function, strided, options)
+    if options.executor is not None:
         from loopwise.api import sharding
 
-        return sharding.build(translation, options)
-    return build(function, translation.strided, options)
+        return sharding.build(function, strided, options)
+    return pipeline.build(function, strided, options)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise import frontend, ir, ops
 from loopwise.api import pipeline
-from loopwise.api.compiled import Compiled, boundary
+from loopwise.api.arguments import is_dask
+from loopwise.api.compiled import boundary
 from loopwise.api.options import Options
-from loopwise.api.transformations import vmap
+from loopwise.api.transformations import as_compiled
 from loopwise.backends.cuda import device
 from loopwise.backends.native import Executable, statistics
 from loopwise.errors import Location
-from loopwise.frontend import Translation
+from loopwise.frontend import Translation, containers
 from loopwise.ir import INDEX, Op, Type, Value
 from loopwise.ops import gangs
 from loopwise.transforms.batch import batch_preference
@@ -34,10 +35,17 @@ class Loop(NamedTuple):
     compacted: bool
 
 
-class Explanation:
-    """Prints as a summary. Only that and `loops` run the function, on one thread of the CPU."""
+class _Trial(NamedTuple):
+    loops: list[Loop]
+    error: Exception | None
 
-    def __init__(self, translation: Translation, options: Options) -> None:
+
+class Explanation:
+    """Prints as a summary. Only that, `loops` and `error` run the function: once, on one thread."""
+
+    def __init__(self, translation: Translation, options: Options, *, is_block: bool) -> None:
+        """With `is_block`, the arguments are the first block of Dask arrays."""
+        self._is_block = is_block
         self._translation = translation
         self._options = options
         self._stages = pipeline.Stages(translation.function, options)
@@ -78,24 +86,34 @@ class Explanation:
             if self._options.backend == "cuda":
                 from loopwise.api import gpu
 
-                return gpu.Offloaded(
-                    translation.function, translation.strided, self._options
-                ).program.ptx
+                return gpu.ptx(translation.function, self._options)
             native = self._options.backend == "native"
             return Executable(self._function, translation.strided).assembly if native else ""
 
-    @functools.cached_property
+    @property
     def loops(self) -> list[Loop]:
         """One for each of the source's loops that is not unrolled."""
-        translation, counter = self._translation, _Counter()
+        return self._trial.loops
+
+    @property
+    def error(self) -> Exception | None:
+        """What the call raises. `loops` then counts only what ran until it stopped."""
+        return self._trial.error
+
+    @functools.cached_property
+    def _trial(self) -> _Trial:
+        translation, counter, error = self._translation, _Counter(), None
         if translation.symbol is not None:
-            raise TypeError("the outputs of a graph have no values to count trips with")
+            return _Trial([], None)
         with pipeline.compiling:
             function = counter.function(self._stages.in_lanes, {})
             table = statistics.table(2 * len(counter.numbers))
             executable = Executable(function, translation.strided)
             executable.load({statistics.SYMBOL: table.ctypes.data})
-        executable([*map(device.download, translation.arguments)], 1)
+        try:
+            executable([*map(device.download, translation.arguments)], 1)
+        except Exception as failure:
+            error = failure
         in_lanes = self._options.backend == "native" and self.strategy == "lanes"
         found = []
         for location, number in counter.numbers.items():
@@ -104,10 +122,24 @@ class Explanation:
             counts = (int(ends[name]) for name in ("count", "total", "most"))
             packed = in_lanes and location in executable.program.compacted
             found.append(Loop(location, next(counts), next(counts), next(counts), use, packed))
-        return found
+        return _Trial(found, error)
+
+    def _remarks(self) -> Iterator[str]:
+        """On how the counts were had."""
+        translation, options = self._translation, self._options
+        if translation.symbol is not None:
+            yield "The outputs of a graph have no values, so no trips are counted."
+        elif self._is_block:
+            yield "Each block of the Dask arrays is a task. The counts are those of the first."
+        elif options.executor is not None or translation.executor is not None:
+            yield "An executor runs the examples in shards. The counts are those of a local run."
+        if (error := self.error) is not None:
+            example = getattr(error, "example", None)
+            who = "The call" if example is None else f"Example {example}"
+            yield f"{who} raises {error!r}. The counts are of what ran until then."
 
     def __repr__(self) -> str:
-        lines = [f"Strategy: {self.strategy}, because {self.reason}."]
+        lines = [f"Strategy: {self.strategy}, because {self.reason}.", *self._remarks()]
         chunks = (op for op in self._function.body.walk() if op.primitive is ops.chunked)
         inner = (x for op in chunks for x in op.regions[0].walk() if x.primitive is ops.pfor)
         for location in dict.fromkeys(op.location for op in inner):
@@ -147,12 +179,12 @@ class _Counter(Rewriter):
 
 @boundary
 def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
-    """How `mapped(*args, **kwargs)` runs. A function that is not compiled is mapped by `vmap`."""
-    if isinstance(function := getattr(mapped, "__func__", None), Compiled):
-        mapped, args = function, (mapped.__self__, *args)
-    if not isinstance(mapped, Compiled):
-        mapped = vmap(mapped)
-    args, kwargs = mapped._arguments(args, kwargs)
+    """How `mapped(*args, **kwargs)` runs. A plain function is mapped over its arrays."""
+    compiled, call = as_compiled(mapped, args, kwargs)
+    if is_block := any(map(is_dask, containers.leaves(call))):
+        from loopwise.api import lazy
+
+        call = lazy.first_block(compiled._axes(*call), call, compiled._options)
     with pipeline.compiling:
-        translation = frontend.translate(mapped._traced, args, kwargs, frontend.History())
-        return Explanation(translation, mapped._options)
+        translation = frontend.translate(compiled._traced, *call, frontend.History())
+        return Explanation(translation, compiled._options, is_block=is_block)

@@ -24,10 +24,11 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.api import dispatch
+from loopwise.api import dispatch, shipping
 from loopwise.api.arguments import is_dask
 from loopwise.api.options import Options
-from loopwise.api.sharding import shipping, worker
+from loopwise.api.plain import Call
+from loopwise.api.sharding import worker
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import Length, Symbolic, containers, mapping
 from loopwise.ir import INDEX, Dim, DType, Function, Op, Type, Value
@@ -42,14 +43,7 @@ def call(
     function: Any, axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> Any:
     """`function(*args, **kwargs)`, lazily. `axes` are those of `args` and `kwargs` in a `vmap`."""
-    if axes is None:
-        raise UnsupportedError(
-            "Only vmap takes Dask arrays: any other transformation needs the whole array at once.",
-            "Call .compute() on the array, or put vmap outermost: the gradient of a sum is "
-            "lw.vmap(lw.grad(f), (None, 0))(w, xs).sum(axis=0).",
-        )
-    batch = _Batch(options)
-    args, kwargs = mapping.per_leaf(axes, (args, kwargs), batch.bring, "in_axes")
+    args, kwargs = _Batch(options).bring_all(axes, (args, kwargs))
     result = dispatch.run(dispatch.identity(function), function, args, kwargs, options)
     if not any(map(is_dask, containers.leaves(result))):
         raise UnsupportedError(
@@ -57,6 +51,18 @@ def call(
             "Return a value for each example, and compute the result.",
         )
     return result
+
+
+def first_block(axes: Any, call: Call, options: Options) -> Call:
+    """The arguments that `call`'s first task would get, computed."""
+    batch = _Batch(options)
+    stand_ins = batch.bring_all(axes, call)
+
+    def computed(x: Any) -> Any:
+        return _blocks(x, batch.sizes()).blocks.ravel()[0].compute() if type(x) is _Block else x
+
+    args, kwargs = containers.map_leaves(computed, stand_ins)
+    return args, kwargs
 
 
 class _Block(Symbolic):
@@ -85,10 +91,23 @@ class _Batch:
     """The arguments of one call, and the graph that maps a function over their blocks."""
 
     def __init__(self, options: Options) -> None:
+        if options.backend == "cuda":
+            raise ValueError('backend="cuda" takes no Dask arrays, whose blocks run on CPUs')
         self.options = worker.options_for_tasks(options)
         self.count: int | None = None
         self.edges: set[int] = set()
         """Where the blocks of any mapped argument begin and end."""
+
+    def bring_all(self, axes: Any, call: Call) -> Call:
+        if axes is None:
+            raise UnsupportedError(
+                "Only vmap takes Dask arrays: any other transformation needs the whole array at "
+                "once.",
+                "Call .compute() on the array, or put vmap outermost: the gradient of a sum is "
+                "lw.vmap(lw.grad(f), (None, 0))(w, xs).sum(axis=0).",
+            )
+        args, kwargs = mapping.per_leaf(axes, call, self.bring, "in_axes")
+        return args, kwargs
 
     def bring(self, axis: Any, x: Any) -> Any:
         """What stands for an argument. A bad axis is left for the front end to report."""
@@ -104,13 +123,19 @@ class _Batch:
         self.edges.update(itertools.accumulate(x.chunks[axis] if is_dask(x) else [self.count]))
         return _Block(x, int(axis) % x.ndim, self)
 
+    def firsts(self) -> list[int]:
+        """The first example of each block."""
+        return sorted({0} | self.edges - {self.count})
+
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(b - a for a, b in itertools.pairwise([*self.firsts(), self.count or 0]))
+
     def results(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
         from dask.highlevelgraph import HighLevelGraph
 
         _refuse_prints(function)
         name = f"vmap-{uuid.uuid4().hex}"
-        firsts = sorted({0} | self.edges - {self.count})
-        sizes = tuple(b - a for a, b in itertools.pairwise([*firsts, self.count or 0]))
+        firsts, sizes = self.firsts(), self.sizes()
         arrays = [_blocks(x, sizes) for x in arguments if _is_array(x)]
         keys = [itertools.cycle(_keys(array)) for array in arrays]
         layer: dict[Any, Any] = {f"code-{name}": _Kernel(function, arguments, self.options)}

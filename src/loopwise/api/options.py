@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,8 @@ class Options:
                 raise TypeError(f"threads must be an integer, not {type(self.threads).__name__}")
             if self.threads < 1:
                 raise ValueError(f"threads must be at least 1, not {self.threads}")
+        if self.backend == "cuda" and self.executor is not None:
+            raise ValueError('backend="cuda" uses the GPU of this process, and takes no executor')
 
     @staticmethod
     def parse(given: dict[str, Any]) -> Options:
@@ -59,6 +62,11 @@ class Options:
     @property
     def masked(self) -> bool:
         return self.errors == "mask"
+
+    @property
+    def code_key(self) -> Hashable:
+        """The same for options under which one translation gives the same code."""
+        return self.backend, self.strategy, self.fastmath, self.executor is None
 
     def thread_count(self) -> int:
         return int(self.threads or default_count())

@@ -17,6 +17,8 @@ from loopwise.transforms.nesting import merge_nests
 
 Runner: TypeAlias = Callable[[Sequence[Any], Options], list[Any]]
 """From the arguments and the call's options, the results."""
+Builder: TypeAlias = Callable[[Function, Collection[int], Options], Runner]
+"""From a function, the positions of its strided parameters, and the options."""
 
 compiling = threading.RLock()
 """Held while anything compiles: LLVM and the front end's caches are shared."""

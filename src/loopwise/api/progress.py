@@ -5,9 +5,17 @@ from __future__ import annotations
 import time
 from typing import Any
 
+from loopwise.backends.progress import listener
+
 DELAY = 0.5
 """Seconds before a bar is shown."""
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left"
+
+
+def report(done: int, total: int) -> None:
+    """Tell whoever listens to this thread's call, as a back end would."""
+    if listen := listener.get():
+        listen(done, total)
 
 
 class Bar:

@@ -10,8 +10,9 @@ import numpy as np
 
 from loopwise import frontend
 from loopwise.api import dispatch
-from loopwise.api.arguments import as_array
+from loopwise.api.arguments import as_array, has_symbols
 from loopwise.api.options import Options
+from loopwise.api.transformations import jit
 from loopwise.frontend import containers, differentiation
 
 
@@ -40,6 +41,8 @@ class Pullback:
             return differentiation.pull_back_stored(
                 self, self._translation.function, self._positions, cotangents, *parts
             )
+        if has_symbols(cotangents):
+            return jit(self)(cotangents)
         arguments = list(self._arguments)
         given = differentiation.leaves_like(cotangents, self._result, "cotangent")
         models = differentiation.leaves_like(self._result, self._result, "result")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from loopwise.api import parameters
 from loopwise.api.compiled import Compiled, Origin, boundary, transformation
 from loopwise.api.options import Options
+from loopwise.api.plain import Call
 from loopwise.frontend import containers, mapping
 
 
@@ -62,3 +64,17 @@ def for_loop(loop_fn: Callable[[int], Any], loop_fn_dtypes: Any, iters: Any) -> 
     traced = functools.partial(mapping.in_order, body, are_examples=True)
     origin = Origin(for_loop, {"loop_fn_dtypes": loop_fn_dtypes})
     return Compiled(loop_fn, traced, Options(), origin)(iters)
+
+
+def as_compiled(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Compiled, Call]:
+    """The call that `check` or `explain` is to look at, with each array-like as an array.
+
+    A plain function is mapped over the arguments that have examples.
+    """
+    if isinstance(fn, types.MethodType) and isinstance(fn.__func__, Compiled):
+        args, fn = (fn.__self__, *args), fn.__func__
+    if not isinstance(fn, Compiled):
+        axes = tuple(None if parameters.has_no_axis(x) else 0 for x in args)
+        is_one_example = parameters.has_no_axis((args, kwargs))
+        fn = jit(fn) if is_one_example else vmap(fn, axes if None in axes else 0)
+    return fn, fn._arguments(args, kwargs)

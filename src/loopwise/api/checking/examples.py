@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from loopwise.api import parameters, plain
+from loopwise.api import plain
 from loopwise.api.arguments import is_dask
 from loopwise.api.checking import oracle, paths, slopes, values
 from loopwise.api.checking.report import Difference, Report
 from loopwise.api.compiled import Compiled, boundary
 from loopwise.api.plain import Call
-from loopwise.api.transformations import jit, vmap
+from loopwise.api.transformations import as_compiled
 from loopwise.frontend import containers
 
 SAMPLE = 200
@@ -39,23 +38,12 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     The first example that differs raises an `AssertionError`, with the attributes `example`,
     `inputs`, `keywords`, `compiled` and `expected`.
     """
-    if isinstance(fn, types.MethodType) and isinstance(fn.__func__, Compiled):
-        args, fn = (fn.__self__, *args), fn.__func__
-    compiled = fn if isinstance(fn, Compiled) else _compiled(fn, (args, kwargs))
-    call = compiled._arguments(args, kwargs)
+    compiled, call = as_compiled(fn, args, kwargs)
     if any(map(is_dask, containers.leaves(call))):
         raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
     subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
     subject.check()
     return subject.report
-
-
-def _compiled(fn: Any, call: Call) -> Any:
-    """`fn`, mapped over the arguments that have examples."""
-    if parameters.has_no_axis(call):
-        return jit(fn)
-    shared = [parameters.has_no_axis(x) for x in call[0]]
-    return vmap(fn, tuple(None if is_shared else 0 for is_shared in shared) if any(shared) else 0)
 
 
 class _Whole:

@@ -1,66 +1,47 @@
-"""Running a function's `pfor` ops on an executor.
-
-Each outermost `pfor` is outlined, and replaced by a callback that runs it in shards. What is left
-is compiled as usual and runs in the calling process, so a `pfor` may stand in a loop or a branch.
-This happens after differentiation, whose sums are `pfor` ops over a fixed set of partial sums: they
-shard like any other, and keep their bits.
-"""
+"""`executor=`: each outermost `pfor` is cut into shards, which run as an executor's tasks."""
 
 from __future__ import annotations
 
 import contextlib
-import contextvars
-import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-from loopwise import ops
+import numpy as np
+
 from loopwise.api import pipeline
 from loopwise.api.options import Options
-from loopwise.api.progress import Bar
+from loopwise.api.outlining import Split, has_work_to_move
 from loopwise.api.sharding import executors, worker
-from loopwise.api.sharding.callback import callback
-from loopwise.api.sharding.job import Call, Job, Program
-from loopwise.api.sharding.outline import outline
-from loopwise.frontend import Translation
-from loopwise.ir import Op, Value
-from loopwise.transforms.rewrite import Rewriter
-from loopwise.transforms.simplify import remove_dead_code
-
-_call: contextvars.ContextVar[Call] = contextvars.ContextVar("call")
+from loopwise.api.sharding.job import Job, Program
+from loopwise.ir import DType, Function
 
 
-def build(translation: Translation, options: Options) -> pipeline.Runner:
-    function, nested = translation.function, translation.executor
-    if function.body.results and not any(op.primitive is ops.pfor for op in function.body.walk()):
+def build(function: Function, strided: Collection[int], options: Options) -> pipeline.Runner:
+    """The executor is the one in each call's own options."""
+    if not has_work_to_move(function):
         raise ValueError("executor shares out a pfor or a vmap, but the result depends on neither")
-    local = remove_dead_code(_Replacer().function(function, {}))
-    run_locally = pipeline.build(local, translation.strided, options)
+    run_at = Split(function, Program).build(strided, options)
 
     def run(arguments: Sequence[Any], options: Options) -> list[Any]:
-        workers = executors.connect(nested if options.executor is None else options.executor)
-        with contextlib.closing(workers), Bar() as bar:
-            call = Call(
-                workers, worker.options_for_tasks(options), bar if options.progress else None
-            )
-            token = _call.set(call)
-            try:
-                return run_locally(arguments, options)
-            finally:
-                _call.reset(token)
+        with contextlib.closing(executors.connect(options.executor)) as workers:
+            return run_at(_Executor(workers, worker.options_for_tasks(options)), arguments, options)
 
     return run
 
 
-class _Replacer(Rewriter):
-    def op(self, op: Op) -> Sequence[Value]:
-        if op.primitive is not ops.pfor:
-            return super().op(op)
-        outlined = outline(op)
-        inputs = self.values([op.operands[0], *outlined.inputs])
-        fill = functools.partial(_run_job, Program(outlined))
-        return callback(fill, inputs, [*map(self.type, op.results)])
+class _Executor(NamedTuple):
+    """The `Place` of one call."""
 
+    workers: executors.Workers
+    options: Options
 
-def _run_job(program: Program, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-    Job(program, _call.get(), inputs, outputs).run()
+    def run(
+        self, program: Program, count: int, inputs: Sequence[Any], outputs: Sequence[Any]
+    ) -> None:
+        Job(program, self.workers, self.options, count, inputs, outputs).run()
+
+    def allocate(self, shape: Sequence[int], dtype: DType) -> Any:
+        return np.empty(shape, dtype)
+
+    def in_main_memory(self, argument: Any) -> Any:
+        return argument

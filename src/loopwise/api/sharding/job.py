@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from loopwise.api import progress, shipping
 from loopwise.api.options import Options
-from loopwise.api.progress import Bar
-from loopwise.api.sharding import shipping
+from loopwise.api.outlining import Cut, Outline
 from loopwise.api.sharding.executors import Shard, Workers
-from loopwise.api.sharding.outline import Cut, Outline
 from loopwise.api.sharding.worker import Parcel, Report, Task
 from loopwise.backends.progress import INTERVAL
 
@@ -39,14 +38,6 @@ class Program:
         self.cuts = outline.cuts
 
 
-class Call(NamedTuple):
-    """What the `pfor` ops of one call have in common."""
-
-    workers: Workers
-    options: Options
-    bar: Bar | None
-
-
 def shard_ranges(count: int, slots: int, row_bytes: int) -> Iterator[range]:
     unit = GANG if count >= GANG * slots else -(-count // slots)
     most, first = max(SHARD_BYTES // max(row_bytes, 1), 1), 0
@@ -59,13 +50,18 @@ def shard_ranges(count: int, slots: int, row_bytes: int) -> Iterator[range]:
 
 class Job:
     def __init__(
-        self, program: Program, call: Call, inputs: Sequence[Any], outputs: Sequence[Any]
+        self,
+        program: Program,
+        workers: Workers,
+        options: Options,
+        count: int,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
     ) -> None:
-        """The first input is the number of iterations."""
-        self.program, self.call, self.outputs = program, call, outputs
-        self.count = int(inputs[0])
+        self.program, self.workers, self.options = program, workers, options
+        self.count, self.outputs = count, outputs
         self.inputs = [
-            (x if cut else _shared(x), cut) for x, cut in zip(inputs[1:], program.cuts, strict=True)
+            (x if cut else _shared(x), cut) for x, cut in zip(inputs, program.cuts, strict=True)
         ]
         self.parcels = [program.code, *(x for x, _ in self.inputs if isinstance(x, Parcel))]
         self.open: collections.deque[Shard] = collections.deque()
@@ -74,7 +70,7 @@ class Job:
         self.done = 0
 
     def run(self) -> None:
-        workers = self.call.workers
+        workers = self.workers
         moved = sum(x.nbytes for x in (*self.outputs, *(x for x, cut in self.inputs if cut)))
         ranges = shard_ranges(self.count, workers.slots(), moved // max(self.count, 1))
         try:
@@ -87,8 +83,7 @@ class Job:
                 if (ended := workers.collect(INTERVAL)) and not self.receive(*ended):
                     ranges = iter(())
                 self.settle()
-                if self.call.bar:
-                    self.call.bar.report(self.done, self.count)
+                progress.report(self.done, self.count)
         except KeyboardInterrupt as interrupt:
             if self.open:
                 first = self.open[0].iterations.start
@@ -102,7 +97,7 @@ class Job:
         arguments: list[Any] = [iterations.start, len(iterations)]
         for x, cut in self.inputs:
             arguments += self.portion(x, cut, iterations)
-        task = Task(self.program.code.digest, self.call.options, arguments)
+        task = Task(self.program.code.digest, self.options, arguments)
         return Shard(iterations, task, self.parcels)
 
     def portion(self, x: Any, cut: Cut | None, iterations: range) -> list[Any]:
@@ -117,7 +112,7 @@ class Job:
         if isinstance(report, Exception) or report.failure:
             self.ended[shard] = report
             while self.open[-1] is not shard:
-                self.call.workers.cancel(self.open[-1])
+                self.workers.cancel(self.open[-1])
                 self.ended.pop(self.open.pop(), None)
             return False
         for output, rows in zip(self.outputs, report.results, strict=True):

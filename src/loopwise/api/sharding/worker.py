@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import collections
 import concurrent.futures
-import contextvars
 import dataclasses
 import hashlib
 import os
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.api import pipeline
+from loopwise.api import pipeline, programs
 from loopwise.api.options import Options
-from loopwise.api.sharding import shipping
 from loopwise.backends import progress
-from loopwise.ops import Message
 
-PROGRAMS = 64
-"""How many compiled functions a process keeps. The least recently used goes first."""
 STORED_PARCELS, STORED_BYTES = 256, 2**28
 """How much shared data a pool's process keeps, unless the latest shard needs more."""
 
@@ -71,9 +66,7 @@ class _Failed(Exception):
     pass
 
 
-_runners: collections.OrderedDict[Hashable, pipeline.Runner] = collections.OrderedDict()
 _stored: collections.OrderedDict[str, Any] = collections.OrderedDict()
-_log: contextvars.ContextVar[list[Sent]] = contextvars.ContextVar("log")
 
 
 def options_for_tasks(options: Options) -> Options:
@@ -82,17 +75,21 @@ def options_for_tasks(options: Options) -> Options:
 
 
 def run(task: Task, parcels: Mapping[str, Any]) -> Report:
-    runner = _runner(task, parcels[task.program])
-    arguments = [_readable(parcels[x] if isinstance(x, str) else x) for x in task.arguments]
     log: list[Sent] = []
-    token = _log.set(log)
+
+    def deliver(number: int, values: Sequence[Any]) -> BaseException:
+        """A `check` raises what this gives; a `notify` goes on."""
+        log.append(Sent(number, values))
+        return _Failed()
+
+    code = parcels[task.program].tobytes()
+    runner = programs.runner(code, deliver, (), task.options, pipeline.build)
+    arguments = [_readable(parcels[x] if isinstance(x, str) else x) for x in task.arguments]
     try:
         with progress.listening(_watchman(task)):
             return Report(runner(arguments, task.options), log)
     except _Failed:
         return Report([], log[:-1], log[-1])
-    finally:
-        _log.reset(token)
 
 
 def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> Report | Missing:
@@ -109,28 +106,6 @@ def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> 
         ):
             _stored.popitem(last=False)
     return run(task, parcels)
-
-
-def _runner(task: Task, code: Any) -> pipeline.Runner:
-    options = task.options
-    key = task.program, options.backend, options.strategy, options.fastmath
-    with pipeline.compiling:
-        if key not in _runners:
-            _runners[key] = pipeline.build(shipping.unpack(code.tobytes(), _logging), (), options)
-        _runners.move_to_end(key)
-        if len(_runners) > PROGRAMS:
-            _runners.popitem(last=False)
-        return _runners[key]
-
-
-def _logging(number: int) -> Message:
-    """A message that notes what it is sent. A `check` raises what it gives; a `notify` goes on."""
-
-    def deliver(values: Sequence[Any]) -> BaseException:
-        _log.get().append(Sent(number, values))
-        return _Failed()
-
-    return Message(f"message {number}", deliver, None)
 
 
 def _readable(x: Any) -> Any:

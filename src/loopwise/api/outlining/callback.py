@@ -1,4 +1,4 @@
-"""The op that stands where a sharded `pfor` stood: Python reads arrays, and fills others, in place.
+"""The op that replaces an outlined `pfor`: Python reads arrays, and fills others, in place.
 
 Unlike `foreign`, it takes arrays of run-time shape and copies none.
 """

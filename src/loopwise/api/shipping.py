@@ -1,8 +1,8 @@
-"""The IR as bytes, for another process to compile.
+"""The IR as bytes, for another process to compile, or to tell whether it has been compiled.
 
 Each value, op, region and callee is pickled by itself and named by a number in the others, so the
 depth of the pickle does not grow with the program. Nothing of the user's goes along: a primitive
-travels as its name, and a message stays behind and travels as a number.
+travels as its name, and a message stays behind and travels as its number and location.
 """
 
 from __future__ import annotations
@@ -12,13 +12,18 @@ import io
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from loopwise import ir, ops
+from loopwise.errors import Location
 from loopwise.ir import Function, Op, Primitive, Region, Value
 from loopwise.ops import Callee, Message
 
 _NODES = Value, Op, Region, Callee
+MessageMaker: TypeAlias = Callable[[int, Location | None], Message]
+"""Gives what takes the place of the message with a number and a location."""
 
 
 class Packed(NamedTuple):
@@ -37,8 +42,7 @@ def pack(function: Function) -> Packed:
     return Packed(stream.getvalue(), packer.messages)
 
 
-def unpack(code: bytes, message: Callable[[int], Message]) -> Function:
-    """`message` gives what stands in for the message with a number."""
+def unpack(code: bytes, message: MessageMaker) -> Function:
     unpacker = _Unpacker(io.BytesIO(code), functools.cache(message))
     function: Function = unpacker.load()
     for node in unpacker.nodes:
@@ -78,15 +82,17 @@ class _Packer(pickle.Pickler):
     def persistent_id(self, x: Any) -> tuple[type, Any] | None:
         if isinstance(x, Primitive):
             return Primitive, x.name
+        if isinstance(x, np.dtype):  # Equal ones need not be one object, which pickle would show.
+            return np.dtype, x.str
         if isinstance(x, Message):
-            return Message, self.number(x, self.messages)
+            return Message, (self.number(x, self.messages), x.location)
         if isinstance(x, Value) and x.const is not None and not x.shape:
             return object, x.const
         return (type(x), self.number(x, self.nodes)) if isinstance(x, _NODES) else None
 
 
 class _Unpacker(pickle.Unpickler):
-    def __init__(self, stream: io.BytesIO, message: Callable[[int], Message]) -> None:
+    def __init__(self, stream: io.BytesIO, message: MessageMaker) -> None:
         super().__init__(stream)
         self.message = message
         self.nodes: list[Any] = []
@@ -95,8 +101,10 @@ class _Unpacker(pickle.Unpickler):
         kind, key = reference
         if kind is Primitive:
             return _primitives()[key]
+        if kind is np.dtype:
+            return np.dtype(key)
         if kind is Message:
-            return self.message(key)
+            return self.message(*key)
         if kind is object:
             return ir.constant(key)
         if key == len(self.nodes):
