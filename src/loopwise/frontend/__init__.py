@@ -4,7 +4,7 @@ Real Python runs on whatever is known when compiling, and IR is emitted for the 
 are as mutually recursive as the language is, so they refer to each other by module, not by name.
 """
 
-from loopwise.frontend import builtin_functions, custom_rules, protocols
+from loopwise.frontend import builtin_functions, custom_rules, iterators, protocols
 from loopwise.frontend.attributes import get as attribute
 from loopwise.frontend.binding import positional
 from loopwise.frontend.calls import call
@@ -22,6 +22,7 @@ __all__ = [
     "builtin_functions",
     "call",
     "custom_rules",
+    "iterators",
     "positional",
     "tracing",
     "translate",

@@ -110,8 +110,7 @@ def _is_users(kind: type) -> bool:
     """Whether the class's methods are to be interpreted."""
     if kind.__module__.startswith("loopwise."):
         return kind.__module__.startswith("loopwise.library")
-    written_in_python = kind.__flags__ & containers.HEAP_TYPE and "__module__" in vars(kind)
-    return bool(written_in_python) and not captures.is_trusted_module(kind.__module__)
+    return containers.is_written_in_python(kind) and not captures.is_trusted_module(kind.__module__)
 
 
 def _from_outside(owner: Any, name: str, value: Any, access: str | None = None) -> Any:

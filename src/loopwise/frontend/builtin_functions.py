@@ -27,12 +27,10 @@ from loopwise.frontend import (
     views,
 )
 from loopwise.frontend.table import native
-from loopwise.frontend.values import Array, Scalar, StandIn, Traced
+from loopwise.frontend.values import COMPLEX, FLOAT, Array, Scalar, StandIn, Traced
 from loopwise.ir import INDEX
 from loopwise.library import intrinsics
 from loopwise.ops.elementwise import part_dtype
-
-FLOAT, COMPLEX = np.dtype(float), np.dtype(complex)
 
 # Numbers
 
@@ -237,9 +235,7 @@ _INTRINSICS = intrinsics.__name__
 
 
 def _broadcast(operands: Any, dtype: Any) -> list[Any]:
-    parts = [promotion.as_value(x, dtype) for x in operands]
-    shape = shapes.broadcast([part.shape for part in parts])
-    return [shapes.stretch(part, shape) for part in parts]
+    return shapes.stretch_together([promotion.as_value(x, dtype) for x in operands])
 
 
 @native(f"{_INTRINSICS}.fma")

@@ -15,7 +15,7 @@ from loopwise.frontend import state
 from loopwise.frontend.state import Poison
 from loopwise.frontend.values import STALE, Array, Mutable, StandIn
 
-HEAP_TYPE = 1 << 9
+_HEAP_TYPE = 1 << 9
 DICT_VIEWS = (KeysView, ValuesView, ItemsView)
 
 
@@ -53,10 +53,14 @@ class Contents(NamedTuple):
     items: tuple[Any, ...]
 
 
+def is_written_in_python(kind: type) -> bool:
+    return bool(kind.__flags__ & _HEAP_TYPE) and "__module__" in vars(kind)
+
+
 def is_plain_class(kind: type) -> bool:
     """Whether the class is written in Python, down to `object`."""
     bases = kind.__mro__[:-1]
-    written = all(base.__flags__ & HEAP_TYPE and "__module__" in vars(base) for base in bases)
+    written = all(map(is_written_in_python, bases))
     return bool(bases) and written and not any("__new__" in vars(base) for base in bases)
 
 
@@ -155,6 +159,11 @@ class Container(Mutable):
 
 def container(x: Any) -> Container | None:
     return state.current().containers.get(id(x))
+
+
+def mutable(x: Any) -> Mutable | None:
+    """The slot for the contents of an array or a container."""
+    return x.cell if isinstance(x, Array) else container(x)
 
 
 def track(x: Any, frozen: str | None = None) -> Any:

@@ -23,11 +23,9 @@ from loopwise.frontend import (
 )
 from loopwise.frontend.state import LimitError
 from loopwise.frontend.table import native
-from loopwise.frontend.values import Array, Scalar, Traced
+from loopwise.frontend.values import FLOAT, Array, Scalar, Traced
 from loopwise.ir import BOOL, INDEX, Dim, DType, Shape, Type
 from loopwise.ops import Window, dims
-
-FLOAT = np.dtype(float)
 
 
 def as_dtype(dtype: Any) -> DType | None:

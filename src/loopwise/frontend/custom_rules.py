@@ -12,7 +12,7 @@ from loopwise import ir, ops
 from loopwise.frontend import calls, constants, containers, shapes, state, values
 from loopwise.frontend import differentiation as nests
 from loopwise.frontend.table import native
-from loopwise.frontend.values import Choice
+from loopwise.frontend.values import FLOAT, Choice
 from loopwise.ir import Op, Region, Value
 from loopwise.library import intrinsics
 from loopwise.ops import derivatives
@@ -73,11 +73,7 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
 
 
 def _no_tangent(x: Any) -> Any:
-    return (
-        values.result(ops.zeros(ir.Type(np.dtype(float), shapes.of(x))))
-        if values.is_numeric(x)
-        else None
-    )
+    return values.result(ops.zeros(ir.Type(FLOAT, shapes.of(x)))) if values.is_numeric(x) else None
 
 
 def _require_linear(

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from loopwise import ops
-from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
     attributes,
     calls,
@@ -23,6 +22,7 @@ from loopwise.frontend import (
 )
 from loopwise.frontend.control import Test
 from loopwise.frontend.frames import Frame
+from loopwise.frontend.handlers import Handlers
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -33,29 +33,12 @@ OPERATORS: dict[type, str] = {
     **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
 }
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
-_HANDLERS: dict[type, Callable[[Frame, Any], Any]] = {}
-
-
-def _handles(*kinds: type) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        _HANDLERS.update(dict.fromkeys(kinds, handler))
-        return handler
-
-    return register
+_handlers = Handlers()
+_handles = _handlers.register
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Any:
-    if not (handler := _HANDLERS.get(type(node))):
-        raise unsupported_syntax(node)
-    return handler(frame, node)
-
-
-def unsupported_syntax(node: ast.AST) -> UnsupportedError:
-    text = ast.unparse(node).partition("\n")[0]
-    return UnsupportedError(
-        f"`{text}` cannot be compiled.", "Move it outside the compiled function."
-    )
+    return _handlers.of(node)(frame, node)
 
 
 def condition(frame: Frame, node: ast.expr) -> Test:

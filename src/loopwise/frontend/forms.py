@@ -256,11 +256,7 @@ def identical(a: Any, b: Any) -> bool:
 
 def kind_of(x: Any, since: int) -> Hashable:
     """Values of one kind join into one value, and values of different kinds into a choice."""
-    if (
-        current().by_identity
-        and (slot := x.cell if isinstance(x, Array) else containers.container(x))
-        and slot.birth < since
-    ):
+    if current().by_identity and (slot := containers.mutable(x)) and slot.birth < since:
         if not isinstance(x, Array) or not x.steps:
             return id(slot)
         *steps, last = x.steps

@@ -42,8 +42,8 @@ def _checked(index: Value, axis: int, size: Dim) -> Value:
     def fail() -> None:
         culprit = index
         if index.shape:
-            flat, count = (ops.reshape(x, (dims.product(x.shape),)) for x in (index, inside))
-            order = ops.select(count, ir.MAX_LENGTH, ops.iota(flat.shape[0]))
+            flat, valid = (ops.reshape(x, (dims.product(x.shape),)) for x in (index, inside))
+            order = ops.select(valid, ir.MAX_LENGTH, ops.iota(flat.shape[0]))
             first = ops.reduce(order, ops.as_value(ir.MAX_LENGTH), ops.minimum, 1)
             culprit = ops.view(flat, Window.row(flat.shape, first))
         failures.require(False, _out_of_bounds, Scalar(culprit), axis, values.length(size))
@@ -199,20 +199,19 @@ def _parse(shape: Shape, items: Sequence[Any]) -> _Key:
         else:
             key.starts[axis] = ops.as_dim(_checked(item, axis, shape[axis]))
         axis = taken.stop
-    if key.indices:
-        common = shapes.broadcast([index.shape for index in key.indices], _unlike_indices)
-        key.indices = [shapes.stretch(index, common) for index in key.indices]
+    key.indices = shapes.stretch_together(key.indices, _unlike_indices)
     return key
 
 
 def _unlike_indices(*all_shapes: tuple[int, ...]) -> IndexError:
-    listed = "".join(str(shape).replace(" ", "") + " " for shape in all_shapes)
+    listed = " ".join(map(shapes.spelled, all_shapes))
     return IndexError(
-        f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed} "
     )
 
 
 def _unravel(positions: Value, shape: Shape) -> list[Value]:
+    """As `dims.unravel`, for an array of positions, which is not a `Dim` if it is constant."""
     indices = []
     for size in map(ops.as_value, shape[:0:-1]):
         indices.append(ops.remainder(positions, size))

@@ -225,7 +225,7 @@ def _common_dtype(numbers: Sequence[Any]) -> DType:
 
 
 def _mutable(x: Any) -> Mutable:
-    slot = x.cell if isinstance(x, Array) else containers.container(x)
+    slot = containers.mutable(x)
     assert slot
     return slot
 

@@ -69,9 +69,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
     a, b = constants.shared(a), constants.shared(b)
     if values.is_numeric(a) and values.is_numeric(b):
         if values.type_of(a) is complex and values.type_of(b) is np.float64:
-            b = calls.call(
-                float, b
-            )  # It is a float, so the complex takes it before NumPy is asked.
+            # A float64 is a float, so the complex takes it before NumPy is asked.
+            b = calls.call(float, b)
         if values.is_weak(a) and values.is_weak(b):
             return python_numbers.binary(name, a, b)
         return _numpy(name, a, b)
@@ -242,13 +241,11 @@ def identical(a: Any, b: Any) -> Test:
             if x.dtype != BOOL:
                 raise UnsupportedError("`is` on numbers cannot be compiled.", "Use `==`.")
             return truth(binary("eq", x, other))
-    captures, owners = (
-        state.current().captures,
-        [x.cell if isinstance(x, Array) and not x.steps else x for x in (a, b)],
-    )
+    captures = state.current().captures
+    owners = [x.cell if isinstance(x, Array) and not x.steps else x for x in (a, b)]
     if a is not b and all(map(captures.is_outside, owners)):
         return captures.identical(*owners)
-    first, second = (x.cell if isinstance(x, Array) else containers.container(x) for x in (a, b))
+    first, second = containers.mutable(a), containers.mutable(b)
     if first and second and (link := first.live_links().get(second)):
         if not link.whole:
             raise values.STALE.refusal("This")

@@ -20,7 +20,7 @@ from loopwise.frontend import (
     values,
     views,
 )
-from loopwise.frontend.values import Array, Choice, Scalar, Traced
+from loopwise.frontend.values import FLOAT, Array, Choice, Scalar, Traced
 from loopwise.ir import INDEX, DType, Type, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops import Window
@@ -60,7 +60,7 @@ def as_element(x: Any, dtype: DType) -> Value:
         failures.attempt(np.array, [0j], dtype)
     if dtype.kind in "iu" and (x.weak or dtype.kind == "i"):
         if value.dtype.kind == "f":
-            whole = ops.trunc(ops.cast(value, np.dtype(float)))
+            whole = ops.trunc(ops.cast(value, FLOAT))
             least, greatest = integer_range(dtype)
             inside = ops.bitwise_and(ops.less_equal(least, whole), ops.less(whole, greatest + 1.0))
             failures.require(inside, failures.as_python(lambda x: np.array([x], dtype)), x)

@@ -15,12 +15,11 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import calls, failures, operators, promotion, ufuncs, values
-from loopwise.frontend.values import Scalar, Traced
+from loopwise.frontend.values import FLOAT, Scalar, Traced
 from loopwise.ir import BOOL, INDEX, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops.elementwise import corners
 
-FLOAT = np.dtype(float)
 LEAST, GREATEST = integer_range(INDEX)
 EXACT = 2**53
 """Every int up to this size is a float too."""
@@ -46,9 +45,8 @@ def binary(name: str, a: Any, b: Any) -> Any:
         x, y = (promotion.as_value(operand, FLOAT) for operand in (a, b))
         return values.number(_float(name, x, y, require), weak=True)
     if isinstance(b, int) and b > GREATEST and name in ("mod", "and", "floordiv"):
-        x = promotion.as_value(
-            a, INDEX
-        )  # As for `% 2**64`: the result fits if `a` is not negative.
+        # As for `% 2**64`: the result fits if `a` is not negative.
+        x = promotion.as_value(a, INDEX)
         require(ops.less_equal(0, x))
         mask = {"mod": GREATEST, "and": b & GREATEST, "floordiv": 0}[name]
         return values.number(ops.bitwise_and(x, mask), weak=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import containers, control, failures, iteration, state, values
+from loopwise.frontend import attributes, containers, control, failures, iteration, state, values
 from loopwise.frontend.values import Array, Choice, Scalar, StandIn, Traced
 from loopwise.ir import INDEX, Dim, Shape, Value
 from loopwise.ops import Window
@@ -30,7 +30,7 @@ def _integer(x: Any) -> Any:
     if isinstance(x, Traced) and not of(x) and (x.dtype.kind in "iu" or x.kind is bool):
         return Scalar(ops.cast(x.read(), INDEX), weak=True)
     if isinstance(x, StandIn):
-        name = "numpy." * (x.kind.__module__ == "numpy") + x.kind.__name__
+        name = attributes.type_name(x)
         failures.fail(TypeError(f"'{name}' object cannot be interpreted as an integer"))
     return failures.attempt(operator.index, x)
 
@@ -108,9 +108,14 @@ def require_equal(a: Shape, b: Shape, error: Callable[..., BaseException]) -> Sh
     return tuple(agree(x, y, error, *details) for x, y in zip(a, b, strict=True))
 
 
+def spelled(shape: tuple[int, ...]) -> str:
+    """As in NumPy's errors."""
+    return str(shape).replace(" ", "")
+
+
 def _not_broadcastable(*all_shapes: tuple[int, ...]) -> ValueError:
-    listed = "".join(str(shape).replace(" ", "") + " " for shape in all_shapes)
-    return ValueError(f"operands could not be broadcast together with shapes {listed}")
+    listed = " ".join(map(spelled, all_shapes))
+    return ValueError(f"operands could not be broadcast together with shapes {listed} ")
 
 
 def broadcast(
@@ -151,9 +156,8 @@ def _broadcast_size(a: Dim, b: Dim, error: Callable[..., BaseException], details
 
 
 def _not_assignable(source: tuple[int, ...], target: tuple[int, ...]) -> ValueError:
-    source_text, target_text = (str(shape).replace(" ", "") for shape in (source, target))
     return ValueError(
-        f"could not broadcast input array from shape {source_text} into shape {target_text}"
+        f"could not broadcast input array from shape {spelled(source)} into shape {spelled(target)}"
     )
 
 
@@ -181,6 +185,13 @@ def stretch(value: Value, target: Shape) -> Value:
     if not value.shape or value.shape == target:
         return value
     return ops.view(value, stretching(value.shape, target))
+
+
+def stretch_together(
+    parts: Sequence[Value], error: Callable[..., BaseException] = _not_broadcastable
+) -> list[Value]:
+    shape = broadcast([part.shape for part in parts], error)
+    return [stretch(part, shape) for part in parts]
 
 
 def axis_index(axis: Any, rank: int) -> int:

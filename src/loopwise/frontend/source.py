@@ -101,26 +101,27 @@ def _compiled(text: str) -> list[CodeType]:
     try:
         with warnings.catch_warnings(action="ignore"):
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            return list(_nested(compile(_parse(text), "<source>", "exec", flags, True)))
+            return list(nested(compile(_parse(text), "<source>", "exec", flags, True)))
     except SyntaxError:
         return []
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested(code: CodeType) -> Iterator[CodeType]:
+    """`code` and that of every function in it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested(constant)
 
 
 def _rewritten_by_pytest(code: CodeType) -> bool:
-    return any("@pytest_ar" in inner.co_names for inner in _nested(code))
+    return any("@pytest_ar" in inner.co_names for inner in nested(code))
 
 
 def _fingerprint(code: CodeType, skipped: set[int]) -> tuple[Any, ...]:
     """What the instructions name and where they stand, whatever their exact encoding."""
     marks = set()
-    for inner in _nested(code):
+    for inner in nested(code):
         instructions = list(dis.get_instructions(inner))
         spans = {x.offset: x.positions and x.positions.lineno for x in instructions}
         for instruction in instructions:

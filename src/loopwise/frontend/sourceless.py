@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend import captures, constants, state
+from loopwise.frontend import captures, constants, source, state
 
 
 def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -67,11 +67,8 @@ def _changes(name: str) -> UnsupportedError:
     )
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
+def _names(code: CodeType) -> list[str]:
+    return [name for inner in source.nested(code) for name in inner.co_names]
 
 
 def _outside(function: FunctionType) -> dict[str, Any]:

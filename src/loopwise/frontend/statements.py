@@ -8,7 +8,8 @@ import contextlib
 import importlib
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,19 +32,12 @@ from loopwise.frontend import (
 )
 from loopwise.frontend.control import Test
 from loopwise.frontend.frames import Frame
+from loopwise.frontend.handlers import Handlers, unsupported_syntax
 from loopwise.frontend.state import UNBOUND, LimitError, Unreachable
 from loopwise.frontend.syntax import NOTHING, Names
 
-Handler = TypeVar("Handler", bound=Callable[..., None])
-_HANDLERS: dict[type, Callable[[Frame, Any], None]] = {}
-
-
-def _handles(*kinds: type) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
-        _HANDLERS.update(dict.fromkeys(kinds, handler))
-        return handler
-
-    return register
+_handlers = Handlers()
+_handles = _handlers.register
 
 
 def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
@@ -53,9 +47,7 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
         if trace.statements > limits.STATEMENTS or trace.builder.emitted > limits.OPS:
             raise _too_large()
         frame.at(statement)
-        if not (handler := _HANDLERS.get(type(statement))):
-            raise expressions.unsupported_syntax(statement)
-        handler(frame, statement)
+        _handlers.of(statement)(frame, statement)
         if frame.skipping.value is not False:
             if rest := block[k + 1 :]:
                 _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
@@ -108,16 +100,14 @@ def assign(frame: Frame, target: ast.expr, value: Any) -> None:
 def _place(frame: Frame, target: ast.expr) -> tuple[Callable[[], Any], Callable[[Any], None]]:
     """How to read and write a target, whose parts are evaluated once."""
     if isinstance(target, ast.Name):
-        return lambda: frame.load(target.id), lambda value: frame.store(target.id, value)
+        return partial(frame.load, target.id), partial(frame.store, target.id)
     assert isinstance(target, ast.Subscript | ast.Attribute)
     owner = expressions.evaluate(frame, target.value)
     if isinstance(target, ast.Attribute):
         name = target.attr
-        return lambda: attributes.get(owner, name), lambda value: attributes.set_(
-            owner, name, value
-        )
+        return partial(attributes.get, owner, name), partial(attributes.set_, owner, name)
     key = expressions.evaluate(frame, target.slice)
-    return lambda: subscripts.get(owner, key), lambda value: subscripts.set_(owner, key, value)
+    return partial(subscripts.get, owner, key), partial(subscripts.set_, owner, key)
 
 
 @_handles(ast.Assign, ast.AnnAssign)
@@ -149,7 +139,7 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
             )
             calls.call(attributes.get(owner, "__delitem__"), key)
         else:
-            raise expressions.unsupported_syntax(node)
+            raise unsupported_syntax(node)
 
 
 @_handles(ast.Expr)

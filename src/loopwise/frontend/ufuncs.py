@@ -22,7 +22,7 @@ from loopwise.frontend import (
     values,
 )
 from loopwise.frontend.table import native
-from loopwise.frontend.values import Array
+from loopwise.frontend.values import COMPLEX, FLOAT, Array
 from loopwise.ir import BOOL, DType, Value
 from loopwise.library import ufunc_methods
 from loopwise.ops import Window
@@ -211,15 +211,13 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
             "Call it outside the compiled function, or write it in Python with loops and NumPy.",
         )
     loop, kind = found
-    widest = {} if kind == "s" else {"f": np.dtype(float), "c": np.dtype(complex)}
+    widest = {} if kind == "s" else {"f": FLOAT, "c": COMPLEX}
     return subroutines.apply(
         loop, ufunc, [ops.cast(x, widest.get(x.dtype.kind, x.dtype)) for x in operands]
     )
 
 
 # Methods
-
-_NO_VALUE: Any = object()
 
 
 @native("numpy.ufunc.reduce")
@@ -230,12 +228,12 @@ def reduce(
     dtype: Any = None,
     out: Any = None,
     keepdims: Any = False,
-    initial: Any = _NO_VALUE,
+    initial: Any = None,
     where: Any = True,
 ) -> Any:
     array = promotion.as_array(array)
     axis, keepdims = shapes.static((axis, keepdims), "The axis")
-    has_initial = initial is not _NO_VALUE and initial is not None
+    has_initial = initial is not None
     options = {"where": np.array(True)} if where is not True and not has_initial else {}
     sample = np.ones((1,) * array.ndim, array.dtype)
     dtype = failures.attempt(ufunc.reduce, sample, axis, dtype, keepdims=True, **options).dtype
@@ -250,8 +248,8 @@ def reduce(
             ops.less(0, ops.as_value(ops.dims.product(shape[k] for k in folded))), empty
         )
 
-    start = promotion.as_element(initial, dtype) if has_initial else _identity(ufunc, dtype)
     neutral = _identity(ufunc, dtype)
+    start = promotion.as_element(initial, dtype) if has_initial else neutral
     if where is not True:
         mask = promotion.as_value(promotion.as_operand(where), BOOL)
         if (filler := neutral or start) is None:
