@@ -8,23 +8,18 @@ Rules are compiled like the functions, and so can be differentiated in turn. Hen
 rule must be right in a neighbourhood, not only at the points that take it.
 """
 
-import math
-
 import numpy as np
 
+from loopwise.library.elementary.complex_elementary import LN2, LOG2_E, LOG10_E, times_i
+from loopwise.library.elementary.floating import DOUBLE
 from loopwise.library.intrinsics import Scalar, fma, make_complex
 from loopwise.library.registry import SLOPES, elementwise
-
-LN2 = math.log(2)
-LOG2_E = math.log2(math.e)
-LOG10_E = math.log10(math.e)
-SMALLEST_NORMAL = 2.0**-1022
 
 
 def _power_in_base(x: Scalar, p: Scalar, y: Scalar) -> Scalar:
     """A division saves a second power, unless `y` or the quotient is out of range."""
     lowered = y / x
-    if not (abs(y) >= SMALLEST_NORMAL) & np.isfinite(lowered):
+    if not (abs(y) >= DOUBLE.tiny) & np.isfinite(lowered):
         if p == 0 or (np.isinf(p) and y == 0):
             return 0.0
         lowered = np.power(x, p - 1)
@@ -41,10 +36,6 @@ def _tanh(x: Scalar, y: Scalar) -> Scalar:
         decay = np.exp(-2 * x if x.real > 0 else 2 * x)
         slope = 4 * decay / np.square(1 + decay)
     return slope
-
-
-def _times_i(z: Scalar) -> Scalar:
-    return make_complex(-z.imag, z.real)
 
 
 def _root(real: Scalar, imag: Scalar) -> Scalar:
@@ -119,7 +110,7 @@ SLOPES.update(
             lambda a, b, y: _over_square_length(b, a, b),
             lambda a, b, y: _over_square_length(-a, a, b),
         ),
-        f"{_COMPLEX}.tan": (lambda z, y: _tanh(_times_i(z), _times_i(y)),),
+        f"{_COMPLEX}.tan": (lambda z, y: _tanh(times_i(z), times_i(y)),),
         f"{_COMPLEX}.arcsin": (lambda z, y: _complex_arcsin(z),),
         f"{_COMPLEX}.arccos": (lambda z, y: -_complex_arcsin(z),),
         f"{_COMPLEX}.arctan": (lambda z, y: 1 / (z + 1j) / (z - 1j),),
@@ -130,7 +121,7 @@ SLOPES.update(
         "numpy.arcsinh": (lambda x, y: 1 / np.hypot(x, 1.0),),
         "numpy.arccosh": (lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),),
         "numpy.arctanh": (lambda x, y: 1 / fma(-x, x, 1.0),),
-        f"{_COMPLEX}.arcsinh": (lambda z, y: _complex_arcsin(_times_i(z)),),
+        f"{_COMPLEX}.arcsinh": (lambda z, y: _complex_arcsin(times_i(z)),),
         f"{_COMPLEX}.arccosh": (lambda z, y: _complex_arccosh(z),),
         f"{_COMPLEX}.arctanh": (lambda z, y: 1 / (1 - z) / (1 + z),),
         # Piecewise linear functions. At a jump, the slope is that of the piece that gave the value.

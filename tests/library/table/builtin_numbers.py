@@ -116,8 +116,9 @@ ENTRIES = [
             sorted(range(4), key=lambda k: i[k], reverse=True),
         ),
         (s.real(10), s.integer(-2, 3, 4)),
-        note="The number of items is fixed. Where NaNs end up may differ.",
+        note="The number of items is fixed. The places of NaNs, and of 0.0 and -0.0, may differ.",
     ),
+    Entry(builtins("sorted"), lambda m: sorted(m)[0], (np.ones((2, 9, 2)),), raises=True),
     Entry(builtins("int.is_integer"), lambda n: int(n).is_integer(), (WHOLE,), python=(3, 12)),
     Entry(
         numpy("accumulate chain dropwhile islice starmap takewhile", "itertools"),
@@ -134,11 +135,11 @@ ENTRIES = [
         lambda v: (list(v).index(v[3]), list(v).count(1), tuple(v).index(v[2]), tuple(v).count(0)),
         (ROWS,),
     ),
+    Entry(numpy("ix_"), lambda v: np.outer(v, v)[np.ix_([0, 2], [1])], (ROWS,)),
     Entry(
-        numpy("ix_ vectorize vectorize.__call__"),
-        lambda v: np.vectorize(lambda n: n if n > 0 else n * n)(
-            np.outer(v, v)[np.ix_([0, 2], [1])]
-        ),
+        numpy("vectorize vectorize.__call__"),
+        lambda v: np.vectorize(lambda n: n if n > 0 else n * n)(np.outer(v[:2], v[2:])),
         (ROWS,),
+        note="Without `otypes`, mixed results are promoted; NumPy casts them to the first's type.",
     ),
 ]

@@ -32,6 +32,7 @@ def overwrite(m, i):
     np.fill_diagonal(diagonal, m[0, :2])
     np.copyto(copied, m[0], where=m > 0)
     np.put(put.T, [i, 5, -1], m[0, :2])
+    np.put(put, [0], [])
     np.putmask(masked, m > 0, m[0, :3])
     np.put_along_axis(along, np.argmax(m, axis=1, keepdims=True), 0.0, 1)
     return filled, diagonal, copied, put, masked, along
@@ -297,6 +298,7 @@ ENTRIES = [
         ),
         (s.edgy(3, 3), s.integer(0, 3, 3)),
     ),
+    Entry(numpy("select"), lambda x: np.select([x], [x]), (np.ones((2, 3)),), raises=True),
     Entry(
         numpy("piecewise fromfunction"),
         lambda m: (

@@ -134,6 +134,7 @@ ENTRIES = [
             special.logsumexp(a, axis=(0,), keepdims=True),
             special.logsumexp([a[0, 0], a[1, 1]]),
             special.logsumexp(a[0, 0]),
+            special.logsumexp(range(4), b=a[0] > 0),
         ),
         (SCORES,),
         rtol=1e-15,

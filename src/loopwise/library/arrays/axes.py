@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Array, is_static, static
+from loopwise.library.intrinsics import Array, Scalar, is_static, static
 from loopwise.library.registry import implements
 
 Axes: TypeAlias = Any
@@ -109,6 +109,12 @@ def inexact(a: Array) -> Array:
     """`a` as an array of floats or complex numbers."""
     a = np.asarray(a)
     return a if a.dtype.kind in "fc" else a.astype(np.float64)
+
+
+def without_nan(a: Array, value: Scalar) -> Array:
+    """`a` as an array, with `value` in place of each NaN."""
+    a = np.asarray(a)
+    return np.where(a != a, value, a) if a.dtype.kind in "fc" else a
 
 
 def conjugated(x: Array) -> Array:

@@ -20,6 +20,7 @@ from loopwise.library.arrays.axes import (
     operand,
     replaced,
     with_axis,
+    without_nan,
 )
 from loopwise.library.intrinsics import Array, Scalar, static
 from loopwise.library.registry import implements
@@ -44,9 +45,7 @@ def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Any:
 
     def running(a: Array, axis: int | None = None, dtype: DType = None, out: Array = None) -> Array:
         a, axis = with_axis(a, axis)
-        if skip_nan and a.dtype.kind in "fc":
-            a = np.where(a != a, identity, a)
-        return accumulate(ufunc, a, axis, dtype, out)
+        return accumulate(ufunc, without_nan(a, identity) if skip_nan else a, axis, dtype, out)
 
     return running
 
@@ -163,7 +162,7 @@ def _slope(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
         slope[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
     for end, inner in ((0, 1), (-1, -2)):
         slope[..., end] = chord[..., end]
-        if edge_order == 2:
+        if edge_order != 1:
             slope[..., end] += (chord[..., end] - chord[..., inner]) * h[end] / (h[end] + h[inner])
     return result
 

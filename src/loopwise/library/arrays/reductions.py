@@ -18,6 +18,7 @@ from loopwise.library.arrays.axes import (
     product,
     squared_modulus,
     with_axis,
+    without_nan,
 )
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.registry import implements
@@ -34,9 +35,9 @@ def _total(ufunc: np.ufunc, nan_as: int | None = None) -> Any:
         keepdims: bool = False,
         **options: Any,
     ) -> Array:
-        a = np.asarray(a) if nan_as is None else _without_nan(a, nan_as)
+        a = np.asarray(a) if nan_as is None else without_nan(a, nan_as)
         result = ufunc.reduce(a, axis=axis, dtype=dtype, keepdims=keepdims, **options)
-        return result if out is None else deliver(result, out)
+        return deliver(result, out)
 
     return reduce
 
@@ -48,7 +49,7 @@ def _extreme(ufunc: np.ufunc) -> Any:
         a: Array, axis: Axes = None, out: Array = None, keepdims: bool = False, **options: Any
     ) -> Array:
         result = ufunc.reduce(np.asarray(a), axis=axis, keepdims=keepdims, **options)
-        return result if out is None else deliver(result, out)
+        return deliver(result, out)
 
     return reduce
 
@@ -66,7 +67,7 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
         if nan_as is not None:
             if np.any(np.all(rows != rows, axis=-1)):
                 raise ValueError("All-NaN slice encountered")
-            rows = _without_nan(rows, nan_as)
+            rows = without_nan(rows, nan_as)
         found = (rows == ufunc.reduce(rows, axis=-1, keepdims=True)) | (rows != rows)
         result = np.minimum.reduce(np.where(found, np.arange(length), length), axis=-1)
         if keepdims:
@@ -74,11 +75,6 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
         return deliver(result, out)
 
     return locate
-
-
-def _without_nan(a: Array, value: Scalar) -> Array:
-    a = np.asarray(a)
-    return np.where(a != a, value, a) if a.dtype.kind in "fc" else a
 
 
 implements("numpy.sum")(_total(np.add))

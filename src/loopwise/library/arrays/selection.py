@@ -1,6 +1,5 @@
 """Reading and writing chosen elements, by index, by mask or by condition."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,7 @@ from loopwise.library.arrays.axes import (
     along,
     as_tuple,
     at,
-    axis_last,
     deliver,
-    each_index,
     flat,
     operand,
     product,
@@ -81,7 +78,8 @@ def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) 
 @implements("numpy.put")
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
     indices = flat(_confined(ind, a.size, mode))
-    a[_coordinates(indices, a.shape)] = np.resize(v, len(indices))
+    if np.size(v) > 0:
+        a[_coordinates(indices, a.shape)] = np.resize(v, len(indices))
 
 
 @implements("numpy.putmask")
@@ -142,30 +140,10 @@ def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
     choices = [operand(choice) for choice in choicelist]
     result = np.asarray(default, np.result_type(*choices, operand(default)))
     for k in tuple(range(len(choices)))[::-1]:
+        if np.asarray(condlist[k]).dtype.kind != "b":
+            raise TypeError(f"invalid entry {k} in condlist: should be boolean ndarray")
         result = np.where(condlist[k], choices[k], result)
     return result
-
-
-@implements("numpy.piecewise")
-def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> Array:
-    """Each function sees only its own elements, and is not called if it has none."""
-    x = np.asarray(x)
-    single = x.ndim > 0 and np.ndim(condlist[0]) == 0 if np.ndim(condlist) else True
-    conditions = [flat(c).astype(bool) for c in ((condlist,) if single else tuple(condlist))]
-    count = len(conditions)
-    if len(funclist) == count + 1:
-        conditions.append(~np.any(conditions, axis=0))
-    elif len(funclist) != count:
-        raise ValueError(
-            f"with {count} condition(s), either {count} or {count + 1} functions are expected"
-        )
-    result = np.zeros(x.size, x.dtype)
-    for chosen, piece in tuple(zip(conditions, funclist, strict=True)):
-        if isinstance(piece, (int, float, complex, np.generic, np.ndarray, list, tuple)):
-            result[chosen] = piece
-        elif np.any(chosen):
-            result[chosen] = piece(flat(x)[chosen], *args, **kw)
-    return result.reshape(x.shape)
 
 
 @implements("numpy.choose")
@@ -214,19 +192,3 @@ def ravel_multi_index(multi_index: Any, dims: Shape, mode: Any = "raise", order:
             raise ValueError("invalid entry in coordinates array")
         result = result * dims[k] + index.astype(np.intp)
     return result
-
-
-@implements("numpy.apply_along_axis")
-def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: Array, *args: Any, **kwargs: Any
-) -> Array:
-    """The first row is peeled off the loop, to learn the shape and dtype of the result."""
-    arr, axis = with_axis(arr, axis)
-    rows = axis_last(arr, axis)
-    batch = rows.shape[:-1]
-    first = np.asarray(func1d(rows[(0,) * len(batch)], *args, **kwargs))
-    result = np.full(batch + first.shape, first)
-    for index in each_index(batch):
-        if max((0, *index)) > 0:
-            result[index] = func1d(rows[index], *args, **kwargs)
-    return np.moveaxis(result, range(len(batch), result.ndim), range(axis, axis + first.ndim))

@@ -12,6 +12,7 @@ from loopwise.library.arrays.axes import (
     conjugated,
     deliver,
     flat,
+    inexact,
     many_axes,
     operand,
     require_defaults,
@@ -61,8 +62,7 @@ def _median(skip_nan: bool) -> Any:
         overwrite_input: bool = False,
         keepdims: bool = False,
     ) -> Array:
-        rows = _sorted_rows(a, axis, keepdims)
-        rows = rows if rows.dtype.kind in "fc" else rows.astype(np.float64)
+        rows = inexact(_sorted_rows(a, axis, keepdims))
         if rows.shape[-1] == 0:
             return deliver(np.full(rows.shape[:-1], np.nan, rows.dtype)[()], out)
         last = _last_rank(rows, skip_nan)
@@ -91,22 +91,22 @@ def _quantile(name: str, whole: int, skip_nan: bool) -> Any:
         rows, q = _sorted_rows(a, axis, keepdims), operand(q) / whole
         if not np.all((q >= 0) & (q <= 1)):
             raise ValueError(f"{name}s must be in the range [0, {whole}]")
-        position = np.asarray(q)[(...,) + (None,) * (rows.ndim - 1)] * _last_rank(rows, skip_nan)
+        last = _last_rank(rows, skip_nan)
+        position = np.asarray(q)[(...,) + (None,) * (rows.ndim - 1)] * last
+
+        def element(rank: Array) -> Array:
+            return _ranked(rows, rank.astype(np.intp), skip_nan)
+
         below, above = np.floor(position), np.ceil(position)
-        if method in ("lower", "higher", "nearest"):
-            rank = (
-                below if method == "lower" else above if method == "higher" else np.rint(position)
-            )
-            return deliver(_ranked(rows, rank.astype(np.intp), skip_nan), out)
-        low = _ranked(rows, below.astype(np.intp), skip_nan)
-        high = _ranked(
-            rows, np.minimum(below + 1, _last_rank(rows, skip_nan)).astype(np.intp), skip_nan
-        )
+        if method == "nearest":
+            return deliver(element(np.rint(position)), out)
+        if method in ("lower", "higher"):
+            return deliver(element(below if method == "lower" else above), out)
+        low, high = element(below), element(np.minimum(below + 1, last))
         weight = position - below if method == "linear" else (above - below) / 2
         weight, rise = cast(weight, np.result_type(rows, q)), high - low
-        return deliver(
-            np.where(weight < 0.5, low + rise * weight, high - rise * (1 - weight))[()], out
-        )
+        between = np.where(weight < 0.5, low + rise * weight, high - rise * (1 - weight))
+        return deliver(between[()], out)
 
     return quantile
 

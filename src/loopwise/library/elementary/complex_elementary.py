@@ -226,19 +226,19 @@ def arctanh(z: Scalar) -> Scalar:
     return make_complex(np.copysign(real, z.real), np.copysign(imag, z.imag))
 
 
-def _times_i(z: Scalar) -> Scalar:
+def times_i(z: Scalar) -> Scalar:
     return make_complex(-z.imag, z.real)
 
 
 def _turned(function: Callable[[Scalar], Scalar], z: Scalar) -> Scalar:
     """`function(i z) / i`."""
-    result = function(_times_i(z))
+    result = function(times_i(z))
     return make_complex(result.imag, -result.real)
 
 
 @elementwise("numpy.cos", kinds="c")
 def cos(z: Scalar) -> Scalar:
-    return cosh(_times_i(z))
+    return cosh(times_i(z))
 
 
 @elementwise("numpy.sin", kinds="c")

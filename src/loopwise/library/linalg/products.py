@@ -6,6 +6,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import (
+    ALL,
     Axes,
     DType,
     conjugated,
@@ -24,8 +25,7 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
         return deliver(a * b, out)
-    result = a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2))
-    return result if out is None else deliver(result, out)
+    return deliver(a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
 
 
 @implements("numpy.vdot")
@@ -101,7 +101,7 @@ def multi_dot(arrays: Any, *, out: Array = None) -> Array:
 def kron(a: Array, b: Array) -> Array:
     ndim = max(np.ndim(a), np.ndim(b))
     a, b = with_rank(a, ndim), with_rank(b, ndim)
-    blocks = a[(slice(None), None) * ndim] * b[(None, slice(None)) * ndim]
+    blocks = a[(ALL, None) * ndim] * b[(None, ALL) * ndim]
     return blocks.reshape([a.shape[k] * b.shape[k] for k in range(ndim)])
 
 

@@ -20,7 +20,7 @@ from loopwise.library.elementary.complex_arithmetic import (
     subtract,
 )
 from loopwise.library.intrinsics import Scalar, make_complex
-from loopwise.library.python.messages import message_of
+from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, message_of
 from loopwise.library.registry import elementwise, implements
 
 ZERO_DIVISOR = message_of(lambda: 1j / 0j)
@@ -90,9 +90,9 @@ def _checked(loop: Callable[[Scalar], Scalar], *, poles: bool = False) -> Callab
         result = loop(z)
         if not isfinite(result):
             if (isnan(result) and not isnan(z)) or (poles and isfinite(z)):
-                raise ValueError("math domain error")
+                raise ValueError(DOMAIN_ERROR)
             if isfinite(z):
-                raise OverflowError("math range error")
+                raise OverflowError(RANGE_ERROR)
         return complex(result)
 
     return function
@@ -123,7 +123,7 @@ def log(z: Scalar, base: Scalar = None, /) -> complex:
         return _natural_log(z)
     divisor = np.complex128(_natural_log(base))
     if is_zero(divisor):
-        raise ValueError("math domain error")
+        raise ValueError(DOMAIN_ERROR)
     return _quotient(elementary.log(np.complex128(z)), divisor)
 
 
@@ -135,7 +135,7 @@ def phase(z: Scalar, /) -> float:
 
 @implements("cmath.polar")
 def polar(z: Scalar, /) -> tuple[float, float]:
-    return _modulus(z, "math range error"), phase(z)
+    return _modulus(z, RANGE_ERROR), phase(z)
 
 
 @implements("cmath.rect")
@@ -144,7 +144,7 @@ def rect(r: Scalar, phi: Scalar, /) -> complex:
     real, imag = r * np.cos(phi), r * np.sin(phi)
     if not np.isfinite(phi):
         if np.isinf(phi) and abs(r) > 0:
-            raise ValueError("math domain error")
+            raise ValueError(DOMAIN_ERROR)
         real, imag = (0.0, 0.0) if r == 0 else (np.inf if np.isinf(r) else np.nan, np.nan)
     elif phi == 0 and not np.isfinite(r):
         imag = 0.0 if np.isnan(r) else np.copysign(0.0, r) * phi

@@ -1,7 +1,7 @@
-"""The built-in functions that consume or transform any iterable, lazily where Python is lazy."""
+"""The built-ins that consume, search or transform any iterable, lazily where Python is lazy."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def sorted_(
 ) -> list[Any]:
     """A stable sort of a fixed number of items, by swaps of neighbours at constant positions."""
     items = list(iterable)
-    if key is None and len(items) > 8 and isinstance(iterable, np.ndarray):
+    if key is None and len(items) > 8 and isinstance(iterable, np.ndarray) and iterable.ndim == 1:
         return list(np.sort(iterable)[:: -1 if reverse else 1])
     pairs = [(item if key is None else key(item), item) for item in items]
     for end in tuple(range(1, len(pairs))):
@@ -87,3 +87,26 @@ def reduce(function: Callable[[Any, Any], Any], iterable: Any, /, initial: Any =
     for item in iterable:
         result = function(result, item)
     return result
+
+
+@implements("operator.contains")
+def contains(items: Iterable[Any], wanted: Any) -> bool:
+    for item in items:  # noqa: SIM110
+        if item == wanted:
+            return True
+    return False
+
+
+@implements("builtins.list.index", "builtins.tuple.index")
+def index(items: Sequence[Any], wanted: Any, /) -> int:
+    for position, item in enumerate(items):
+        if item is wanted if item is None else item == wanted:
+            return position
+    if isinstance(items, tuple):
+        raise ValueError("tuple.index(x): x not in tuple")
+    raise ValueError(f"{wanted!r} is not in list")
+
+
+@implements("builtins.list.count", "builtins.tuple.count")
+def count(items: Sequence[Any], wanted: Any, /) -> int:
+    return sum(bool(item == wanted) for item in items)

@@ -1,9 +1,7 @@
-"""The parts of `itertools`, and the methods of lists, that look at their items."""
+"""The parts of `itertools` that look at their items. The front end has the rest."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-
-import numpy as np
 
 from loopwise.library.registry import implements
 
@@ -61,29 +59,3 @@ def islice(iterable: Iterable[Any], /, *bounds: Any) -> Iterator[Any]:
                 yield item
             if stop is not None and position + 1 >= stop:
                 return
-
-
-@implements("builtins.list.index", "builtins.tuple.index")
-def index(items: Sequence[Any], wanted: Any, /) -> int:
-    for position, item in enumerate(items):
-        if item is wanted if item is None else item == wanted:
-            return position
-    if isinstance(items, tuple):
-        raise ValueError("tuple.index(x): x not in tuple")
-    raise ValueError(f"{wanted!r} is not in list")
-
-
-@implements("builtins.list.count", "builtins.tuple.count")
-def count(items: Sequence[Any], wanted: Any, /) -> int:
-    return sum(bool(item == wanted) for item in items)
-
-
-@implements("numpy.vectorize.__call__")
-def vectorized(function: Callable[..., Any], dtype: Any, /, *args: Any) -> Any:
-    """NumPy hands the function Python numbers."""
-    arrays = np.broadcast_arrays(*args)
-    columns = [array.ravel() for array in arrays]
-    results = np.array(
-        [function(*[column[k].item() for column in columns]) for k in range(arrays[0].size)], dtype
-    )
-    return results.reshape(arrays[0].shape)

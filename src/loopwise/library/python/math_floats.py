@@ -11,13 +11,17 @@ import numpy as np
 
 from loopwise.library import intrinsics
 from loopwise.library.intrinsics import Scalar, from_bits, to_bits
-from loopwise.library.python.messages import message_of
+from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, message_of
 from loopwise.library.registry import elementwise, implements
 
-_DOMAIN_ERROR = "math domain error"
-_RANGE_ERROR = "math range error"
-
 Unary = Callable[[Scalar], Scalar]
+
+
+def unless_overflow(result: Scalar, x: Scalar) -> float:
+    """`result` as Python's float, which may be infinite only if the argument `x` is."""
+    if np.isinf(result) & np.isfinite(x):
+        raise OverflowError(RANGE_ERROR)
+    return float(result)
 
 
 def _define(name: str, ufunc: Unary, result_type: type = float) -> None:
@@ -33,10 +37,7 @@ def _define_growing(name: str, ufunc: Unary) -> None:
 
     @implements(f"math.{name}")
     def function(x: Scalar, /) -> float:
-        result = float(ufunc(float(x)))
-        if np.isinf(result) & np.isfinite(float(x)):
-            raise OverflowError(_RANGE_ERROR)
-        return result
+        return unless_overflow(ufunc(float(x)), float(x))
 
 
 def _partial(name: str, ufunc: Unary, is_outside: Unary) -> Unary:
@@ -96,8 +97,8 @@ def power(x: Scalar, y: Scalar, /) -> float:
     result = float(np.float64(x) ** np.float64(y))
     if not np.isfinite(result) and np.isfinite(x) and np.isfinite(y):
         if x == 0 or np.isnan(result):
-            raise ValueError(_DOMAIN_ERROR)
-        raise OverflowError(_RANGE_ERROR)
+            raise ValueError(DOMAIN_ERROR)
+        raise OverflowError(RANGE_ERROR)
     return result
 
 
@@ -116,7 +117,7 @@ def fmod(x: Scalar, y: Scalar, /) -> float:
     x, y = float(x), float(y)
     result = float(np.fmod(x, y))
     if np.isnan(result) and not (np.isnan(x) or np.isnan(y)):
-        raise ValueError(_DOMAIN_ERROR)
+        raise ValueError(DOMAIN_ERROR)
     return result
 
 
@@ -149,10 +150,7 @@ def frexp(x: Scalar, /) -> tuple[float, int]:
 def ldexp(x: Scalar, i: Scalar, /) -> float:
     if not isinstance(i, int):
         raise TypeError("Expected an int as second argument to ldexp.")
-    result = float(np.ldexp(float(x), np.int64(i)))
-    if np.isinf(result) & np.isfinite(float(x)):
-        raise OverflowError(_RANGE_ERROR)
-    return result
+    return unless_overflow(np.ldexp(float(x), np.int64(i)), float(x))
 
 
 @implements("math.ulp")

@@ -80,10 +80,6 @@ def _round_sum(parts: Array, count: int) -> Scalar:
     return beyond if error == 0 and np.sign(parts[1]) * np.sign(parts[2]) > 0 else parts[0]
 
 
-def _is_python_float(x: Scalar) -> bool:
-    return isinstance(x, float) and not isinstance(x, np.generic)
-
-
 if sys.version_info >= (3, 12):
 
     @implements("math.sumprod")
@@ -95,7 +91,7 @@ if sys.version_info >= (3, 12):
         low: Scalar = 0
         for a, b in zip(p, q, strict=True):
             product = a * b
-            if _is_python_float(product):
+            if type(product) is float:
                 total, error = _two_sum(total, product)
                 low += error + float(fma(np.float64(a), np.float64(b), -product))
             else:

@@ -1,9 +1,12 @@
-"""Python rewords its exceptions from version to version, so the library asks the running one."""
+"""The wording of Python's exceptions. What varies by version is asked of the running one."""
 
 from collections.abc import Callable
 from typing import Any
 
 from loopwise.errors import InternalError
+
+DOMAIN_ERROR = "math domain error"
+RANGE_ERROR = "math range error"
 
 
 def message_of(function: Callable[..., Any], *args: Any) -> str:

@@ -1,7 +1,7 @@
 """The numeric built-ins, and the methods of Python's numbers, that are loops or take many steps."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,14 +36,6 @@ def _extreme(empty: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]
 
 implements("builtins.min")(_extreme(message_of(min, ()), lambda a, b: a < b))
 implements("builtins.max")(_extreme(message_of(max, ()), lambda a, b: a > b))
-
-
-@implements("operator.contains")
-def contains(items: Iterable[Any], wanted: Any) -> bool:
-    for item in items:  # noqa: SIM110
-        if item == wanted:
-            return True
-    return False
 
 
 @implements("builtins.divmod")

@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import as_tuple
 from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.random import samplers as samplers
+from loopwise.library.random import samplers
 from loopwise.library.random.bits import BoundedIntegers, Stream, wrap
 from loopwise.library.registry import implements
 
@@ -43,23 +44,19 @@ def _fill(
                 f"Supplied output array has the wrong type. Expected {np.dtype(dtype)}, "
                 f"got {out.dtype}"
             )
-        if size is not None and _as_shape(size) != out.shape:
+        if size is not None and as_tuple(size) != out.shape:
             raise ValueError("size must match out.shape when used together")
         out[...] = _fill(sample, out.shape, *parameters, dtype=dtype)
         return out
     arrays = [np.asarray(parameter) for parameter in parameters if np.ndim(parameter) > 0]
     if size is None and not arrays:
         return sample(*parameters).item()
-    shape = np.broadcast_shapes(*[a.shape for a in arrays]) if size is None else _as_shape(size)
+    shape = np.broadcast_shapes(*[a.shape for a in arrays]) if size is None else as_tuple(size)
     columns = [np.broadcast_to(p, shape).reshape(-1) if np.ndim(p) else p for p in parameters]
     result = np.empty(math.prod(shape), dtype)
     for k in range(len(result)):
         result[k] = sample(*[column[k] if np.ndim(column) else column for column in columns])
     return result.reshape(shape)
-
-
-def _as_shape(size: Any) -> tuple[Scalar, ...]:
-    return tuple(size) if np.ndim(size) else (size,)
 
 
 def _real(parameter: Array) -> Array:
@@ -156,7 +153,7 @@ class Generator:
         kind = np.dtype(dtype)
         if kind.kind not in "biu":
             raise TypeError(f"Unsupported dtype {kind!r} for integers")
-        if size is None or math.prod(_as_shape(size)) != 0:
+        if size is None or math.prod(as_tuple(size)) != 0:
             _check_bounds(low, high, kind, endpoint)
         source = BoundedIntegers(self._stream, 1 if kind.kind == "b" else 8 * kind.itemsize)
         first, last = wrap(low), wrap(high if endpoint else high - 1)
@@ -272,7 +269,7 @@ class Generator:
     ) -> Array:
         is_count = np.ndim(a) == 0
         population = int(a) if is_count else np.shape(a)[axis]
-        shape = () if size is None else _as_shape(size)
+        shape = () if size is None else as_tuple(size)
         count = math.prod(shape)
         if population <= 0 and count != 0:
             demand = "must be a positive integer" if is_count else "cannot be empty"

@@ -12,6 +12,8 @@ import numpy as np
 
 from loopwise.library.elementary.floating import polynomial
 from loopwise.library.intrinsics import Scalar
+from loopwise.library.python.math_floats import unless_overflow
+from loopwise.library.python.messages import DOMAIN_ERROR
 from loopwise.library.registry import elementwise, implements
 from loopwise.library.special import coefficients as fitted
 
@@ -30,7 +32,7 @@ def is_pole(x: Scalar) -> Scalar:
     return (x <= 0) & (x == np.rint(x))
 
 
-def _is_even(n: Scalar) -> Scalar:
+def is_even(n: Scalar) -> Scalar:
     return 0.5 * n == np.rint(0.5 * n)
 
 
@@ -38,7 +40,7 @@ def _sin_pi(x: Scalar) -> Scalar:
     """`sin(pi x)`, with exact zeros."""
     nearest = np.rint(x)
     sine = np.sin(np.pi * (x - nearest))
-    return sine if _is_even(nearest) else -sine
+    return sine if is_even(nearest) else -sine
 
 
 def stirling_remainder(x: Scalar) -> Scalar:
@@ -95,7 +97,7 @@ def gammasgn(x: Scalar) -> Scalar:
         return np.copysign(1.0, x)
     if is_pole(x) or np.isnan(x):
         return np.float64(np.nan)
-    return np.float64(1 if _is_even(np.floor(x)) else -1)
+    return np.float64(1 if is_even(np.floor(x)) else -1)
 
 
 def log_gamma_near_two(t: Scalar) -> Scalar:
@@ -162,22 +164,16 @@ def trigamma(x: Scalar) -> Scalar:
 def math_gamma(x: Scalar, /) -> float:
     x = np.float64(x)
     if is_pole(x):
-        raise ValueError("math domain error")
-    return _unless_overflow(gamma(x), x)
+        raise ValueError(DOMAIN_ERROR)
+    return unless_overflow(gamma(x), x)
 
 
 @implements("math.lgamma")
 def math_lgamma(x: Scalar, /) -> float:
     x = np.float64(x)
     if is_pole(x) and x != -np.inf:
-        raise ValueError("math domain error")
-    return _unless_overflow(gammaln(np.inf if x == -np.inf else x), x)
-
-
-def _unless_overflow(result: Scalar, x: Scalar) -> float:
-    if np.isinf(result) and np.isfinite(x):
-        raise OverflowError("math range error")
-    return float(result)
+        raise ValueError(DOMAIN_ERROR)
+    return unless_overflow(gammaln(np.inf if x == -np.inf else x), x)
 
 
 def _beta_off_poles(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar, Scalar]:
@@ -186,7 +182,7 @@ def _beta_off_poles(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     if is_pole(b) and not is_pole(a):
         a, b = b, a
     if is_pole(a) and b == np.rint(b) and a + b <= 0:
-        a, sign = 1 - a - b, np.float64(1 if _is_even(b) else -1)
+        a, sign = 1 - a - b, np.float64(1 if is_even(b) else -1)
     small, large = (a, b) if a < b else (b, a)
     return small, large, sign
 

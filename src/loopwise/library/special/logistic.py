@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import operand
+from loopwise.library.elementary.floating import DOUBLE
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.registry import elementwise, implements
-
-SMALLEST_NORMAL = 2.0**-1022
 
 
 @elementwise("scipy.special.expit")
@@ -70,7 +70,7 @@ def rel_entr(x: Scalar, y: Scalar) -> Scalar:
     ratio = x / y
     if 0.5 < ratio < 2:
         return x * np.log1p((x - y) / y)
-    if SMALLEST_NORMAL < ratio < np.inf:
+    if DOUBLE.tiny < ratio < np.inf:
         return x * np.log(ratio)
     return x * (np.log(x) - np.log(y))
 
@@ -80,7 +80,7 @@ def logsumexp(
     a: Array, axis: Any = None, b: Array = None, keepdims: bool = False, return_sign: bool = False
 ) -> Array:
     """The largest terms stay out of the sum, so that a result near zero keeps its precision."""
-    dtype = np.result_type(*(_operand(x) for x in (a, b) if x is not None), 1.0)
+    dtype = np.result_type(*(operand(x) for x in (a, b) if x is not None), 1.0)
     if dtype.kind == "c":
         raise UnsupportedError(
             "`logsumexp` of complex numbers is not supported.",
@@ -104,11 +104,6 @@ def logsumexp(
     if return_sign:
         return result, sign
     return result if b is None else np.where(sign < 0, np.nan, result)[()]
-
-
-def _operand(x: Array) -> Array:
-    """`x` in a form that `np.result_type` takes, with Python numbers still weak."""
-    return np.asarray(x) if isinstance(x, (list, tuple)) else x
 
 
 @implements("scipy.special.softmax")

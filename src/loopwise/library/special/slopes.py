@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from loopwise.library.elementary.floating import polynomial
+from loopwise.library.elementary.floating import DOUBLE, polynomial
 from loopwise.library.intrinsics import Scalar
 from loopwise.library.registry import SLOPES
 from loopwise.library.special import coefficients as fitted
@@ -21,6 +21,7 @@ from loopwise.library.special.gamma import (
     betaln,
     digamma,
     gamma,
+    is_even,
     is_pole,
     rgamma,
     trigamma,
@@ -72,7 +73,7 @@ def _rgamma(x: Scalar, y: Scalar) -> Scalar:
     if x >= 0.5:
         return 0.0 if y == 0 else -y * digamma(x)
     nearest = np.rint(x)
-    sign = 1.0 if 0.5 * nearest == np.rint(0.5 * nearest) else -1.0
+    sign = 1.0 if is_even(nearest) else -1.0
     return sign * np.cos(np.pi * (x - nearest)) * gamma(1 - x) - y * digamma(1 - x)
 
 
@@ -147,7 +148,7 @@ def _beta_density(a: Scalar, b: Scalar, x: Scalar, y: Scalar) -> Scalar:
         return 0.0 * y
     if x == 0 or x == 1:
         ends = np.power(x, a - 1) * np.power(1 - x, b - 1)
-        return ends / np.maximum(beta(a, b), 2.0**-1022)
+        return ends / np.maximum(beta(a, b), DOUBLE.tiny)
     return np.exp((a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - betaln(a, b))
 
 
