@@ -19,6 +19,7 @@ from loopwise.graph import values
 from loopwise.graph.nodes import Output, PartialShape, TensorShape
 from loopwise.graph.raising.conditions import ALWAYS
 from loopwise.graph.raising.excerpts import Excerpt
+from loopwise.graph.raising.forms import proving_shapes
 from loopwise.graph.raising.function import INPUTS, examine, is_large
 from loopwise.graph.wiring import Wiring
 from loopwise.ir import Value
@@ -27,6 +28,7 @@ from loopwise.transforms.differentiate.activity import active_values
 Shapes = Mapping[Output, PartialShape]
 
 
+@proving_shapes()  # New nodes could not refuse later: they could only fail an `Assert`.
 def gradients(
     graph: Wiring,
     ys: Sequence[Output],

@@ -5,8 +5,9 @@ import pytest
 
 import loopwise as lw
 from loopwise.graph.operations.activations import relu6
-from loopwise.graph.operations.convolution import convolve
+from loopwise.graph.operations.convolution import convolve, max_pool
 from loopwise.graph.operations.elementwise import clip
+from loopwise.graph.operations.registry import OPERATIONS
 from tests.graph.operations.cases import FILTERS, IMAGES, f2, f4, f8, normal
 from tests.graph.operations.programs import call
 
@@ -62,6 +63,24 @@ def test_slopes_at_corners_are_tensorflows():
 
     slopes = lw.grad(total, backend="numpy")(np.array([-1.0, 0, 1, 6, 7]))
     assert slopes.tolist() == [0, 10, 11, 10, 0]
+
+
+def test_ties_give_their_slope_to_the_first():
+    maximum, minimum = (OPERATIONS[name].function for name in ("Maximum", "Minimum"))
+    window = {"ksize": (1, 1, 3, 1), "strides": (1, 1, 1, 1), "padding": "VALID"}
+
+    def total(x):
+        pooled = max_pool(x.reshape(1, 1, 3, 1), data_format="NHWC", **window)
+        return pooled.sum() + 10 * maximum(x[2], x[1]) + 100 * minimum(x[1], x[2])
+
+    assert lw.grad(total, backend="numpy")(np.array([0.0, 1, 1])).tolist() == [0, 101, 10]
+
+
+@pytest.mark.parametrize("name", ["SelfAdjointEigV2", "Svd"])
+def test_compiled_vectors_have_the_signs_of_plain_ones(name):
+    function, a = OPERATIONS[name].function, normal(3, 3, dtype=f8)
+    for got, wanted in zip(lw.jit(function, backend="numpy")(a), function(a), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-12)
 
 
 def test_random_draws():

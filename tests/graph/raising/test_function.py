@@ -188,3 +188,53 @@ def test_shapes_are_inferred_inside_an_open_loop():
     g = lw.graph.Graph()
     (y,) = g.while_loop(lambda v: v[0] < 9, lambda v: np.sum(op("Relu", v)) + v, [np.ones(3)])
     np.testing.assert_array_equal(g.run([y], engine="native"), [[16, 16, 16]])
+
+
+def test_a_length_that_is_computed_but_stays_the_same():
+    g = lw.graph.Graph()
+    x, gap = g.placeholder(float, [4]), g.placeholder(int)
+
+    def negate(i, v):
+        return i + 1, np.concatenate([v[:i], -v[i : i + 1], v[i + gap :]])
+
+    _, y = g.while_loop(lambda i, _: i < 2, negate, [0, x], shape_invariants=[(), (None,)])
+    function = lw.jit(g.as_function([x, gap], [y]), backend="numpy")
+    assert function(np.arange(1.0, 5), 1)[0].tolist() == [-1, -2, 3, 4]
+    with pytest.raises(lw.UnsupportedError, match=r"shape \(4,\) at one time and \(3,\)"):
+        function(np.ones(4), 2)
+    with pytest.raises(lw.UnsupportedError, match="at one time"):
+        g.gradients(y, x)
+    assert g.add("Neg", [y]).outputs[0].shape in (None, (None,))
+
+
+def test_a_length_that_only_one_side_of_a_branch_computes():
+    g = lw.graph.Graph()
+    x, k = g.placeholder(float, [3]), g.placeholder(int)
+    y = g.cond(k > 0, lambda: np.concatenate([x[k:], x[:k]]), lambda: x)
+    rolled = lw.vmap(g.as_function([x, k], [y]), (None, 0), backend="numpy")
+    assert rolled(np.arange(3.0), np.array([0, 2]))[0].tolist() == [[0, 1, 2], [2, 0, 1]]
+
+
+def test_an_empty_array_takes_lengths_that_depend_on_the_data():
+    g = lw.graph.Graph()
+    n = g.placeholder(int)
+    function = g.as_function([n], [op("Reshape", g.constant(np.zeros(0)), np.stack([n, 0 * n]))])
+    lengths = lw.vmap(lambda n: len(function(n)[0]), backend="numpy")
+    assert lengths(np.array([2, 5])).tolist() == [2, 5]
+
+
+def test_an_array_is_read_before_it_is_overwritten():
+    g = lw.graph.Graph()
+    x, k = g.placeholder(float, [50]), g.placeholder(int)
+    written = op("TensorScatterUpdate", x, g.constant([[3]]), g.constant([0.0]))
+    read = op("Gather", x, k * k + k + 1)
+    body = translated(g.as_function([x, k], [written, read]), np.ones(50), 1)
+    uses = [y.primitive for y in body.ops if y.operands and y.operands[0].shape == (50,)]
+    assert uses == [ops.view, ops.scatter]
+
+
+def test_constants_are_folded_under_a_gradient():
+    g = lw.graph.Graph()
+    x = g.placeholder(float)
+    function = g.as_function([x], [x * op("Maximum", g.constant(2.0), g.constant(3.0))])
+    assert lw.grad(lambda v: function(v)[0], backend="numpy")(1.0) == 3

@@ -163,3 +163,16 @@ def test_operations_on_containers_until_elements_differ_in_shape(program):
     assert len(results) > 2
     for a, b in zip(results, program(call)):
         np.testing.assert_allclose(a, b, 1e-6, strict=True)
+
+
+def test_concatenating_a_list_whose_size_depends_on_the_data():
+    g = lw.graph.Graph()
+    x = g.placeholder(float, [2])
+
+    def push(v, items):
+        return v / 2, op("TensorListPushBack", items, v)
+
+    _, items = g.while_loop(lambda v, _: v[0] > 1, push, [x, empty_list(g)])
+    inputs = [items, np.int32([2]), np.zeros(0, np.int64)]
+    joined = g.add("TensorListConcatV2", inputs, {"element_dtype": FLOAT}).outputs
+    agrees(g, [x], joined, [[9.0, 1.0]], [[0.0, 1.0]])

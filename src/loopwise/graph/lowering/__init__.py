@@ -4,7 +4,8 @@ The function is rewritten, as IR, until each op stands for one node. So the buil
 on the way, and what a peephole bypasses is dead code. Only then is anything added to the graph.
 
 A graph cannot call Python, so printing is refused, and a failed check is a failed `Assert` that
-quotes the source line. In a batch it is any failing example's, not the lowest one's.
+quotes the source line. In a batch it is any failing example's, not the lowest one's, and the
+examples leave a loop together: one that never does keeps the others from their later checks.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Elementwise primitives, with NumPy's results where TensorFlow's ops fail, differ or are missing.
 
-Each formula has the primitive's derivative too, as the graph may be differentiated in turn.
+Each formula has the primitive's derivative too, as the graph may be differentiated in turn. Only at
+the ties of a maximum or a minimum is it TensorFlow's.
 """
 
 from __future__ import annotations

@@ -62,9 +62,10 @@ def _concatenate(items: Storage, shape: PartialShape, lengths: Array) -> tuple[A
     def element(length: int | None) -> PartialShape:
         return None if shape is None else (length, *shape)
 
-    if items.size == 0:
-        empty = items.gather(np.arange(0), element(0))
-        return empty.reshape(empty.shape[:1] + empty.shape[2:]), np.zeros(0, np.int64)
+    if items.are_alike or items.size == 0:
+        stack = items.gather(np.arange(items.size), element(0))
+        count, length, *rest = stack.shape
+        return stack.reshape((count * length, *rest)), np.full(count, length, np.int64)
     known = integers(lengths)
     parts = [
         items.read(k, element(known[k] if k < len(known) else None)) for k in range(items.size)

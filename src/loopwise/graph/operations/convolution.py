@@ -28,7 +28,7 @@ from loopwise.graph.operations.sliding import (
     spatial,
     unfold,
 )
-from loopwise.library.intrinsics import Array
+from loopwise.library.intrinsics import Array, with_rule
 
 # The attributes that `slide` takes. Each function passes them on as `**window`.
 PLANE: dict[str, Any] = {"strides": (), "padding": "", "data_format": "NHWC"}
@@ -167,12 +167,26 @@ def _tap_counts(axes: list[Axis], dtype: Any) -> Array:
     return unfold(inside, axes).sum(_tap_axes(axes))
 
 
+def _candidates(x: Array, axes: list[Axis]) -> Array:
+    """The patches for a maximum, with all taps along the last axis but one."""
+    patches, taps = unfold(x, axes, extremes(x.dtype)[0]), math.prod([axis.taps for axis in axes])
+    return patches.reshape((*patches.shape[: len(axes) + 1], taps, patches.shape[-1]))
+
+
+def _greatest(candidates: Array) -> Array:
+    return with_rule(lambda x: x.max(-2), _slope_of_the_first, candidates)
+
+
+def _slope_of_the_first(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    first = primals[0].argmax(-2, keepdims=True)
+    return _greatest(*primals), np.take_along_axis(tangents[0], first, -2).squeeze(-2)
+
+
 @operation("MaxPool", "T -> T", **PADDED_PLANE)
 @operation("MaxPool3D", "T -> T", **VOLUME)
 def max_pool(x: Array, *, ksize: Integers, **window: Any) -> Array:
     x = channels_last(x, window["data_format"])
-    axes = _pool(x.shape, ksize, window)
-    pooled = unfold(x, axes, extremes(x.dtype)[0]).max(_tap_axes(axes))
+    pooled = _greatest(_candidates(x, _pool(x.shape, ksize, window)))
     return in_format(pooled, window["data_format"])
 
 
@@ -189,12 +203,6 @@ def max_pool_by_inputs(
     )
 
 
-def _first_maxima(patches: Array, axes: list[Axis]) -> Array:
-    """For each position and channel, the number of the first tap that is the greatest."""
-    taps = math.prod([axis.taps for axis in axes])
-    return patches.reshape((*patches.shape[: len(axes) + 1], taps, patches.shape[-1])).argmax(-2)
-
-
 @operation("MaxPoolWithArgmax", "T -> output:T argmax:Targmax", Targmax=INT64)
 def max_pool_with_places(
     x: Array,
@@ -207,7 +215,7 @@ def max_pool_with_places(
 ) -> tuple[Array, Array]:
     """A place is an index into the flattened image, or batch."""
     axes = _pool(x.shape, ksize, PLANE | {"strides": strides, "padding": padding})
-    first = _first_maxima(unfold(x, axes, extremes(x.dtype)[0]), axes)
+    first = _candidates(x, axes).argmax(-2)
     down, across = (np.arange(axis.positions) * axis.stride - axis.before for axis in axes)
     rows = np.maximum(down[:, None, None] + first // axes[1].taps, 0)
     columns = np.maximum(across[:, None] + first % axes[1].taps, 0)
@@ -224,10 +232,10 @@ def max_pool_gradient(x: Array, y: Array, dy: Array, *, ksize: Integers, **windo
     x = channels_last(x, window["data_format"])
     axes = _pool(x.shape, ksize, window)
     dy, taps = _cotangent(dy, axes, window["data_format"]), math.prod(ksize)
-    patches = unfold(x, axes, extremes(x.dtype)[0])
-    first = _first_maxima(patches, axes)
-    shares = np.where(np.arange(taps)[:, None] == first[..., None, :], dy[..., None, :], 0)
-    return in_format(fold(shares.reshape(patches.shape), axes), window["data_format"])
+    first = _candidates(x, axes).argmax(-2, keepdims=True)
+    shares = np.where(np.arange(taps)[:, None] == first, dy[..., None, :], 0)
+    patches = shares.reshape((len(x), *patch_shape(axes), x.shape[-1]))
+    return in_format(fold(patches, axes), window["data_format"])
 
 
 @operation("AvgPool", "T -> T", **PLANE)

@@ -10,7 +10,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.graph.operations.arguments import FLOAT32, broadcastable, one_of
 from loopwise.graph.operations.registry import declare, operation
-from loopwise.library.intrinsics import Array, from_bits, make_complex, to_bits
+from loopwise.library.intrinsics import Array, from_bits, make_complex, to_bits, with_rule
 
 UNARY, BINARY = "T -> T", "T T -> T"
 COMPLEX64 = np.dtype(np.complex64)
@@ -29,9 +29,8 @@ _declare_all(UNARY, Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
 _declare_all(UNARY, Floor=np.floor, Ceil=np.ceil, Rint=np.rint, Round=np.round)
 _declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Invert=operator.invert)
 _declare_all(BINARY, Add=operator.add, AddV2=operator.add, Sub=operator.sub, Mul=operator.mul)
-_declare_all(BINARY, Pow=np.power, Maximum=np.maximum, Minimum=np.minimum, Atan2=np.arctan2)
+_declare_all(BINARY, Pow=np.power, Atan2=np.arctan2, NextAfter=np.nextafter)
 _declare_all(BINARY, BitwiseAnd=operator.and_, BitwiseOr=operator.or_, BitwiseXor=operator.xor)
-_declare_all(BINARY, NextAfter=np.nextafter)
 _declare_all("T -> bool", IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
 _declare_all("T T -> bool", Less=operator.lt, LessEqual=operator.le)
 _declare_all("T T -> bool", Greater=operator.gt, GreaterEqual=operator.ge)
@@ -58,6 +57,22 @@ def rsqrt(x: Array) -> Array:
 def squared_difference(x: Array, y: Array) -> Array:
     difference = x - y
     return difference * conjugate(difference)
+
+
+def _extreme(choose: np.ufunc) -> Callable[..., Array]:
+    """Where the operands are equal, the slope is all the first one's."""
+
+    def extreme(x: Array, y: Array) -> Array:
+        return with_rule(choose, slope, x, y) if x.dtype.kind == "f" else choose(x, y)
+
+    def slope(primals: Any, tangents: Any) -> tuple[Array, Array]:
+        result = extreme(*primals)
+        return result, np.where(result == primals[0], *tangents)
+
+    return extreme
+
+
+_declare_all(BINARY, Maximum=_extreme(np.maximum), Minimum=_extreme(np.minimum))
 
 
 @operation("ClipByValue", "T T T -> T")

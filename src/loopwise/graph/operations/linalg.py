@@ -8,7 +8,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.graph.operations.arguments import constants
 from loopwise.graph.operations.elementwise import conjugate
 from loopwise.graph.operations.registry import declare, operation
-from loopwise.library.intrinsics import Array
+from loopwise.library.intrinsics import Array, static
 
 
 def _adjoint(x: Array, wanted: bool = True) -> Array:
@@ -85,12 +85,25 @@ def qr(a: Array, *, full_matrices: bool = False) -> tuple[Array, Array]:
     return q, r
 
 
+def _signs(vectors: Array) -> Array:
+    """The factors that make the largest element of each column positive.
+
+    LAPACK and compiled code choose other signs, and a gradient from one must fit a value from the
+    other. The weights decide between elements that differ only by rounding.
+    """
+    if static(vectors.shape[-2]) == 0:
+        return np.ones((*vectors.shape[:-2], 1, vectors.shape[-1]), vectors.dtype)
+    weights = np.linspace(1.01, 1, vectors.shape[-2])[:, None]
+    largest = np.take_along_axis(vectors, (abs(vectors) * weights).argmax(-2, keepdims=True), -2)
+    return conjugate(largest / abs(largest))
+
+
 @operation("SelfAdjointEigV2", "T -> e:T v:T")
 def eigh(a: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
     if not compute_v:
         return np.linalg.eigvalsh(a).astype(a.dtype), a.dtype.type(0)
     values, vectors = np.linalg.eigh(a)
-    return values.astype(a.dtype), vectors
+    return values.astype(a.dtype), vectors * _signs(vectors)
 
 
 @operation("Svd", "T -> s:T u:T v:T")
@@ -98,7 +111,10 @@ def svd(a: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tu
     if not compute_uv:
         return np.linalg.svdvals(a).astype(a.dtype), a.dtype.type(0), a.dtype.type(0)
     u, values, vh = np.linalg.svd(a, full_matrices)
-    return values.astype(a.dtype), u, _adjoint(vh)
+    v, paired = _adjoint(vh), values.shape[-1]
+    left, right = _signs(u), _signs(v)
+    right[..., :paired] = left[..., :paired]
+    return values.astype(a.dtype), u * left, v * right
 
 
 # Diagonals

@@ -72,6 +72,9 @@ class Storage:
     them on another class with the same names.
     """
 
+    are_alike = False
+    """Whether all elements are known to have one shape."""
+
     def __init__(self, size: int, dtype: Any, shape: PartialShape, growable: bool) -> None:
         self.size = size
         self.dtype = dtype

@@ -12,7 +12,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Network, Node, Output, PartialShape
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import plan
-from loopwise.graph.raising.forms import known_lengths
+from loopwise.graph.raising.forms import known_lengths, proving_shapes
 from loopwise.graph.raising.function import INPUTS, Program, declared_shape, examine
 
 
@@ -95,6 +95,7 @@ def infer_shapes(graph: Network, output: Output) -> PartialShape:
             isinstance(x.dtype, Opaque) for x in part.inputs
         ):  # A container's shapes follow from everything that has been written to it.
             part = Excerpt([output], lambda x: False)
-        return part.shapes({})[0]
+        with proving_shapes():
+            return part.shapes({})[0]
     except (UnsupportedError, ValueError):
         return None

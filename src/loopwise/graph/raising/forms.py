@@ -7,9 +7,11 @@ is `widened` to have the other's parts.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,6 +26,8 @@ from loopwise.ops import Window
 
 Place: TypeAlias = tuple[Slot, str]
 """One of the parts of what a slot holds."""
+
+_is_proving = ContextVar("is_proving", default=False)
 
 
 class Repeated(NamedTuple):
@@ -186,6 +190,16 @@ def known_lengths(shape: Iterable[Any]) -> tuple[int | None, ...]:
     return tuple(size if isinstance(size, int) else None for size in shape)
 
 
+@contextlib.contextmanager
+def proving_shapes() -> Iterator[None]:
+    """Within this, `refit` refuses at once to take a computed length for a constant one."""
+    token = _is_proving.set(True)
+    try:
+        yield
+    finally:
+        _is_proving.reset(token)
+
+
 def refit(x: Value, shape: Shape, what: str) -> Value:
     """`x`, which must have this shape. Its lengths that are computed are compared at run time."""
 
@@ -198,7 +212,8 @@ def refit(x: Value, shape: Shape, what: str) -> Value:
         return x
     wanted, given = (tuple(map(shapes.pinned, sizes)) for sizes in (shape, x.shape))
     pairs = zip(wanted, given, strict=False)
-    if len(wanted) != len(given) or any(isinstance(m, int) and m != n for m, n in pairs):
+    doubtful = [n for m, n in pairs if isinstance(m, int) and m != n]
+    if len(wanted) != len(given) or any(isinstance(n, int) or _is_proving.get() for n in doubtful):
         raise differ(wanted, given)
     shapes.require_equal(wanted, given, differ)
     return ops.view(x, Window.whole(shape))

@@ -82,6 +82,10 @@ class Storage:
     def growable(self) -> bool:
         return self.contents.growable
 
+    @property
+    def are_alike(self) -> bool:
+        return self.contents.element_shape is not None and not self._is_ragged
+
     # Reading
 
     @native

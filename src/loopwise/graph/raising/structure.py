@@ -12,10 +12,11 @@ its variables do not move together, or if a value leaves it before the last trip
 
 from __future__ import annotations
 
+import collections
 import functools
 import graphlib
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from loopwise.frontend.limits import BRANCH_DEPTH
 from loopwise.graph.nodes import Node, Output
@@ -50,6 +51,9 @@ CONTROL = -1
 """The index of the token that a node sends along its control edges."""
 
 _RELAYS = {"Enter", "Exit", "Identity", "IdentityN", "LoopCond", "NextIteration", "NoOp"}
+_WRITES = "TensorScatter", "TensorStridedSliceUpdate", "TensorListSetItem", "TensorListScatterInto"
+
+Item: TypeAlias = Node | Frame
 
 
 class Structure(NamedTuple):
@@ -104,6 +108,19 @@ def _shared(conditions: Iterable[Condition]) -> Condition:
     return frozenset.intersection(*possible) if possible else None
 
 
+def _reads_first(needs: Mapping[Item, Sequence[Item]]) -> Iterator[Item]:
+    """An order in which writes come late: one whose array is still to be read has to copy it."""
+    order, writes = graphlib.TopologicalSorter(needs), collections.deque[Item]()
+    order.prepare()
+    while order.is_active():
+        others: list[Item] = []
+        for x in order.get_ready():
+            (writes if isinstance(x, Frame) or x.op.startswith(_WRITES) else others).append(x)
+        taken = others or [writes.popleft()]
+        yield from taken
+        order.done(*taken)
+
+
 class _Recovery:
     def __init__(self, plan: Plan, shifted: Collection[Key]) -> None:
         self.plan = plan
@@ -153,11 +170,11 @@ class _Recovery:
                 steps += self.shift(node)
         return steps
 
-    def in_order(self, frame: Frame) -> list[Node | Frame]:
+    def in_order(self, frame: Frame) -> list[Item]:
         """With each inner loop as one item."""
-        needs: dict[Node | Frame, list[Node | Frame]] = {}
+        needs: dict[Item, list[Item]] = {}
 
-        def item(node: Node) -> Node | Frame:
+        def item(node: Node) -> Item:
             return node if self.plan.frames[node] is frame else self.plan.frames[node]
 
         for node in frame.nodes:
@@ -167,7 +184,7 @@ class _Recovery:
             enters = (node for node in child.nodes if node.op == "Enter")
             needs[child] = [item(source) for node in enters for source in self.sources(node)]
         try:
-            return [x for x in graphlib.TopologicalSorter(needs).static_order() if x in needs]
+            return [x for x in _reads_first(needs) if x in needs]
         except graphlib.CycleError as error:
             loop = next(x for x in error.args[1] if isinstance(x, Frame))
             raise refusal(loop.nodes[0], f"An input of {loop} depends on its results.") from None
