@@ -24,6 +24,16 @@ def scanned(tf, x):
     return tf.cond(x[0] > 0, lambda: tf.scan(lambda a, b: tf.tanh(a * b + 1), x), lambda: x * x)
 
 
+def test_a_vectorized_scan_compiles(tmp_path):
+    """It sets the elements of a list of lists."""
+    tf, rows = pytest.importorskip("tensorflow"), np.arange(6.0).reshape(2, 3)
+    mapped = tf.function(lambda x: tf.vectorized_map(lambda row: tf.scan(tf.add, row), x))
+    graph = mapped.get_concrete_function(tf.TensorSpec([None, 3], tf.float64)).graph
+    (tmp_path / "graph.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    function = lw.graph.load(tmp_path / "graph.pb").as_function(["x:0"], [graph.outputs[0].name])
+    np.testing.assert_array_equal(lw.jit(function, backend="numpy")(rows)[0], rows.cumsum(1))
+
+
 @pytest.mark.parametrize("functional", [False, True])
 @pytest.mark.parametrize("function", [nested, branching, scanned])
 def test_gradient_graphs_compile(function, functional, tmp_path, monkeypatch):

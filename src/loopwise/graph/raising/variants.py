@@ -46,8 +46,9 @@ class Shelf(Storage):
     @native
     def write(self, index: Any, value: Any) -> None:
         position, element = shapes.as_dim(index), held(value)
-        if isinstance(element, Value) or not self._make_room(ops.as_value(position)):
+        if isinstance(element, Value):
             self.refuse()
+        self._make_room(ops.as_value(position))
         contents = self.contents.holding(element)
         given, new = parts(widened(element, contents.inner())), parts(contents.rows)
         for name, rows in () if self._counts else new.items():
@@ -55,11 +56,18 @@ class Shelf(Storage):
             new[name] = ops.update(rows, Window.row(rows.shape, position), part)
         self._change(rows=with_parts(contents.rows, new))
 
+    def _include(self, position: Value, size: Value | None = None) -> None:
+        failures.require(ops.less(position, self.contents.size), _misuse)
+
     @native
     def refuse(self, *args: Any) -> NoReturn:
-        raise UnsupportedError("A list of lists can only be pushed to, read and popped.")
+        raise _misuse()
 
     gather = scatter = zeros_like = __add__ = _extend = refuse  # type: ignore[assignment]
+
+
+def _misuse() -> UnsupportedError:
+    return UnsupportedError("A list of lists can only be used one element at a time.")
 
 
 class Optional:
