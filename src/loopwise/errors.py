@@ -35,6 +35,16 @@ def calling_line() -> Location | None:
     return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
+def describe_interruption(
+    interruption: KeyboardInterrupt, loop: Location | None, example: int | None
+) -> None:
+    """Say what was running, unless that has been said."""
+    who = "the compiled function" if example is None else f"example {example}"
+    where = f", in the loop at:\n{loop}" if loop else ""
+    interruption.args = interruption.args or (f"{who} was still running{where}",)
+    vars(interruption).setdefault("example", example)
+
+
 class UnsupportedError(Exception):
     """The function cannot be compiled. The message says why, where, and what to write instead."""
 

@@ -26,6 +26,15 @@ def test_trips_are_those_of_the_plain_loop():
     assert "while n != 1" in str(explanation) and "lane use" in str(explanation)
 
 
+def test_masked_failures_do_not_count_others_twice():
+    def even(n):
+        steps = collatz(n)
+        assert steps % 2 == 0
+        return steps
+
+    assert lw.explain(lw.vmap(even, errors="mask"), np.arange(1, 301)).loops[0].runs == 300
+
+
 def test_equal_examples_use_every_lane():
     (loop,) = lw.explain(lw.vmap(collatz), np.full(256, 27)).loops
     assert loop.lane_use == 1

@@ -49,6 +49,18 @@ def test_an_interruption_names_a_running_example_and_its_loop(threads):
     assert reports[-1][1] == 5000 >= reports[-1][0] > 4321
 
 
+@pytest.mark.parametrize("options", [{"strategy": "batch"}, {"backend": "numpy"}])
+def test_an_interrupted_batch_names_its_loop(options):
+    reports = iter(range(3))
+
+    def interrupt(done, total):
+        if next(reports, None) is None:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt, match="in wander"), listening(interrupt):
+        lw.vmap(wander, (0, None), **options)(np.ones(3), -1)
+
+
 def test_slow_examples_in_one_tile_are_all_run():
     steps = np.zeros(200_000, int)
     steps[150_000:150_400] = 30_000

@@ -188,3 +188,14 @@ def test_strict_zip(n, v):
 def test_too_many_values_to_unpack(v):
     a, b = v
     return a + b
+
+
+@agrees(INTS)
+def test_an_item_of_a_range_says_nothing_of_positions_elsewhere(n):
+    items, total = iter(range(3)), 0
+    for k in range(n):
+        following = 1 + k
+        if k < 2:
+            total += range(2)[k] + range(1, 3)[k]
+        total += next(items, 100) + 1000 * (following > 3)
+    return total

@@ -212,3 +212,12 @@ def test_notebook_cells(tmp_path, monkeypatch):
     assert_same(shell.user_ns["last"], INTS)
     run(HALVE.replace("+ 1", "+ 20"))
     assert_same(shell.user_ns["last"], INTS)
+
+
+def test_without_source_an_error_is_raised_only_if_an_example_gets_to_it():
+    scope = {"lw": lw}
+    exec("def no(): raise KeyError('no')\ndef f(x): return lw.cond(x > 5, no, lambda: x)", scope)
+    assert lw.vmap(scope["f"])(np.ones(3)).tolist() == [1, 1, 1]
+    with pytest.raises(KeyError) as caught:
+        lw.vmap(scope["f"])([1.0, 9.0])
+    assert caught.value.example == 1

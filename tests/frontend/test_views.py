@@ -40,6 +40,9 @@ from tests.oracle import assert_refused, assert_same
         lambda m: +m,
         lambda m: np.diff(m, 0),
         lambda m: m[0, 0, ...],
+        lambda m: m[np.array(1)],
+        lambda m: np.take(m, 1, axis=0),
+        lambda m: np.asarray(m.T, order="C"),
     ],
 )
 def test_views_share_and_copies_do_not(derive):
@@ -215,3 +218,12 @@ def test_assignment_of_the_wrong_shape(v):
 @agrees(VECTORS, np.where(INTS % 2, -1, 3), np.full(len(INTS), 2))
 def test_an_unknown_size_that_is_computed(x, rows, columns):
     return x.reshape(rows, columns)[2, 1]
+
+
+def test_a_write_through_a_list_of_views_of_varying_length_is_refused():
+    def write(m, n):
+        rows = [m[k] for k in range(n)]
+        rows[0][0] = 9
+        return m
+
+    assert_refused(write, MATRICES, INTS % 3 + 1, match="same object")

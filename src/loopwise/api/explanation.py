@@ -19,6 +19,7 @@ from loopwise.frontend import Translation, containers
 from loopwise.ir import INDEX, Op, Type, Value
 from loopwise.ops import gangs
 from loopwise.transforms.batch import batch_preference
+from loopwise.transforms.masking import unmask
 from loopwise.transforms.rewrite import Rewriter
 
 
@@ -106,7 +107,7 @@ class Explanation:
         if translation.symbol is not None:
             return _Trial([], None)
         with pipeline.compiling:
-            function = counter.function(self._stages.in_lanes, {})
+            function = counter.function(unmask(self._stages.in_lanes, lambda _: True), {})
             table = statistics.table(2 * len(counter.numbers))
             executable = Executable(function, translation.strided)
             executable.load({statistics.SYMBOL: table.ctypes.data})

@@ -10,6 +10,7 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.backends import progress
+from loopwise.errors import describe_interruption
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import Callee, derivatives
 from loopwise.transforms.batch import batch_callee
@@ -75,10 +76,7 @@ class _Run:
         if primitive is ops.cond:
             return self.region(op.regions[0 if operands[0] else 1])
         if primitive is ops.while_:
-            while (tested := self.region(op.regions[0], operands))[0]:
-                operands = self.region(op.regions[1], tested[1:])
-                self.report()
-            return tested[1:]
+            return self.while_(op, operands)
         if primitive is ops.pfor:
             return self.pfor(op, operands[0])
         if primitive is ops.chunked:
@@ -103,6 +101,16 @@ class _Run:
         else:
             return primitive.evaluate(op, *operands)
         return []
+
+    def while_(self, op: Op, state: Sequence[Any]) -> Sequence[Any]:
+        try:
+            while (tested := self.region(op.regions[0], state))[0]:
+                state = self.region(op.regions[1], tested[1:])
+                self.report()
+        except KeyboardInterrupt as interruption:
+            describe_interruption(interruption, op.location, None)
+            raise
+        return tested[1:]
 
     def chunked(self, op: Op, total: int, size: int) -> Sequence[Any]:
         stacks = [np.empty(self.shape(x), x.dtype) for x in op.results]

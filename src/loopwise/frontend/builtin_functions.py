@@ -27,8 +27,8 @@ from loopwise.frontend import (
     views,
 )
 from loopwise.frontend.table import native
-from loopwise.frontend.values import COMPLEX, FLOAT, Array, Scalar, StandIn, Traced
-from loopwise.ir import INDEX
+from loopwise.frontend.values import COMPLEX, Array, Scalar, StandIn, Traced
+from loopwise.ir import FLOAT, INDEX
 from loopwise.library import intrinsics
 from loopwise.ops.elementwise import part_dtype
 
@@ -110,7 +110,9 @@ def len_(x: Any, /) -> Any:
 
 @native("builtins.list")
 def list_(iterable: Any = (), /) -> Any:
-    return iterable if isinstance(iterable, rows.Rows) else iteration.as_list(iterable)
+    if isinstance(iterable, rows.Rows):
+        return dataclasses.replace(iterable, kind=list)
+    return iteration.as_list(iterable)
 
 
 @native("builtins.tuple")

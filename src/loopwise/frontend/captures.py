@@ -35,7 +35,7 @@ _SHARED = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc, enum.Enu
 class Captures(Inputs):
     def __init__(self, history: History, *, all_static: bool = False) -> None:
         super().__init__(history, all_static=all_static)
-        self.constants["usable"] = _usable
+        self.constants.update(usable=_usable, types_in=_types_in)
         self.seen: dict[str, Any] = {}
         self.origins: dict[int, tuple[str, Any, Any]] = {}
         """For an outside object: its variable, the object, and what stands for it."""
@@ -142,6 +142,7 @@ class Captures(Inputs):
         if isinstance(x, tuple | list):
             if len(x) > LONG_LIST and all(map(values.is_number, containers.leaves(x))):
                 snapshot = containers.map_leaves(lambda number: number, x)
+                self.guard(f"types_in({variable}) == {self.constant(_types_in(x))}")
                 self.guard(f"{variable} == {self.constant(snapshot)}")
                 return list(parts.items)
             self.guard(f"len({variable}) == {len(x)}")
@@ -268,6 +269,14 @@ def shared_generator(name: str) -> UnsupportedError:
         "would depend on those before it.",
         "Give each example its own, inside the function: rng = np.random.default_rng([seed, i])",
     )
+
+
+def _types_in(numbers: Any) -> list[Any]:
+    """Equality alone does not tell `[1]` from `[1.0]`."""
+    kinds: list[Any] = list(map(type, numbers))
+    if list in kinds or tuple in kinds:
+        kinds += (_types_in(x) for x in numbers if isinstance(x, list | tuple))
+    return kinds
 
 
 def _usable(x: Any) -> Any:

@@ -20,11 +20,12 @@ from loopwise.frontend import (
     state,
     subscripts,
     values,
+    views,
 )
 from loopwise.frontend.state import LimitError
 from loopwise.frontend.table import native
-from loopwise.frontend.values import FLOAT, Array, Scalar, Traced
-from loopwise.ir import BOOL, INDEX, Dim, DType, Shape, Type
+from loopwise.frontend.values import Array, Scalar, Traced
+from loopwise.ir import BOOL, FLOAT, INDEX, Dim, DType, Shape, Type
 from loopwise.ops import Window, dims
 
 
@@ -63,7 +64,10 @@ def new_shape(shape: Any, dtype: DType) -> Shape:
 @native("numpy.asarray")
 def asarray(a: Any, dtype: Any = None, order: Any = None) -> Array:
     require_row_major(order)
-    return promotion.as_array(a, as_dtype(dtype))
+    made = promotion.as_array(a, as_dtype(dtype))
+    if order == "C" and (made.is_permuted() or not views.is_contiguous(made)):
+        return Array.of(made.read())
+    return made
 
 
 @native("numpy.array")
@@ -138,10 +142,10 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
         count = ops.ceil(ops.divide(ops.subtract(last, first), by))
         too_many = failures.as_python(lambda: np.arange(np.inf))
         failures.require(ops.less(count, ir.MAX_LENGTH), too_many)
-        length, by = (
-            ops.as_dim(ops.cast(ops.maximum(count, 0), INDEX)),
-            ops.subtract(ops.add(first, by), first),
-        )
+        length, second = ops.as_dim(ops.cast(ops.maximum(count, 0), INDEX)), ops.add(first, by)
+        if (whole := as_dtype(dtype)) is not None and whole.kind in "iu":
+            first, second = ops.cast(first, whole), ops.cast(second, whole)
+        by = ops.subtract(second, first)
     (length,) = new_shape(values.length(length), first.dtype)
     made = ops.add(first, ops.multiply(ops.cast(ops.iota(length), first.dtype), by))
     return Array.of(ops.cast(made, as_dtype(dtype) or first.dtype))

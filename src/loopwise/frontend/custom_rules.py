@@ -12,8 +12,8 @@ from loopwise import ir, ops
 from loopwise.frontend import calls, constants, containers, shapes, state, values
 from loopwise.frontend import differentiation as nests
 from loopwise.frontend.table import native
-from loopwise.frontend.values import FLOAT, Choice
-from loopwise.ir import Op, Region, Value
+from loopwise.frontend.values import Choice
+from loopwise.ir import FLOAT, Op, Region, Value
 from loopwise.library import intrinsics
 from loopwise.ops import derivatives
 from loopwise.transforms.differentiate.activity import active_values, has_tangent

@@ -11,6 +11,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.frontend import (
+    containers,
     control,
     failures,
     promotion,
@@ -228,7 +229,11 @@ def _with_parts(key: Any, action: Any) -> Any:
 
 
 def get(array: Array, key: Any) -> Any:
-    return _with_parts(key, functools.partial(_get, array))
+    found = _with_parts(key, functools.partial(_get, array))
+    parts = key if isinstance(key, tuple) else (key,)
+    # An index array with no axes selects as an integer does, but gives a copy.
+    copies = any(isinstance(part, Array) and not part.ndim for part in parts)
+    return containers.copied(found) if copies else found
 
 
 def _get(array: Array, items: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from loopwise import ops
+from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
     attributes,
@@ -73,11 +73,10 @@ class Range(StandIn):
     def item(self, position: Dim) -> Any:
         start, stop, step = map(ops.as_value, self.bounds)
         item = ops.add(start, ops.multiply(ops.as_value(position), step))
-        if (
-            isinstance(position, Value)
-            and item.region is position.region
-            and step.const is not None
-        ):
+        # The bounds hold only where the position is in range, so others must not see them.
+        region = ir.current().region
+        here = isinstance(position, Value) and position.region is item.region is region
+        if here and item is not position and step.const is not None:
             (least, most), (low, high) = start.bounds, stop.bounds
             ends = (least, max(high - 1, least)) if step.const > 0 else (min(low + 1, most), most)
             item.known_bounds = max(ends[0], item.bounds[0]), min(ends[1], item.bounds[1])

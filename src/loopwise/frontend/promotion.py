@@ -20,8 +20,8 @@ from loopwise.frontend import (
     values,
     views,
 )
-from loopwise.frontend.values import FLOAT, Array, Choice, Scalar, Traced
-from loopwise.ir import INDEX, DType, Type, Value
+from loopwise.frontend.values import Array, Choice, Scalar, Traced
+from loopwise.ir import FLOAT, INDEX, DType, Type, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops import Window
 

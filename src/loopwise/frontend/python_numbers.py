@@ -15,8 +15,8 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import calls, failures, operators, promotion, ufuncs, values
-from loopwise.frontend.values import FLOAT, Scalar, Traced
-from loopwise.ir import BOOL, INDEX, Value
+from loopwise.frontend.values import Scalar, Traced
+from loopwise.ir import BOOL, FLOAT, INDEX, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops.elementwise import corners
 

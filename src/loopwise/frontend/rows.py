@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import (
     containers,
@@ -26,7 +26,7 @@ from loopwise.frontend import (
     values,
 )
 from loopwise.frontend.state import DEAD, LimitError, Slot
-from loopwise.frontend.values import Array, Scalar, StandIn
+from loopwise.frontend.values import Array, Cell, Link, Scalar, StandIn
 from loopwise.ir import Dim, Type, Value
 from loopwise.ops import Window, dims
 
@@ -75,6 +75,7 @@ def comprehension(items: iteration.Stream, most: Dim | None, only_read: bool) ->
 
 def _collect(items: iteration.Stream, most: Dim) -> Rows:
     store, count, outer, weak = Slot(DEAD), Slot(0), state.current().builder.region, True
+    since, shared = state.now(), dict[Cell, None]()
     unlike = UnsupportedError(
         "A list whose length depends on the data can hold only numbers, or arrays of one shape.",
         "Allocate the largest size first and keep a count.",
@@ -84,6 +85,8 @@ def _collect(items: iteration.Stream, most: Dim) -> Rows:
         nonlocal weak
         if not isinstance(item, Array) and not values.is_number(item):
             raise unlike
+        if isinstance(item, Array) and item.cell.birth < since:
+            shared[item.cell] = None
         row, weak = promotion.as_value(item), weak and values.is_weak(item)
         array = (
             ops.undefined(Type(row.dtype, (most, *row.shape)))
@@ -107,4 +110,8 @@ def _collect(items: iteration.Stream, most: Dim) -> Rows:
         raise unlike
     length = items.length or dims.minimum(dims.maximum(shapes.as_dim(count.value), 0), most)
     filled = ops.view(store.value, Window.whole((length, *store.value.shape[1:])))
-    return Rows(Array.of(filled), weak)
+    array = Array.of(filled)
+    # The real list holds views of these, so a write to either spoils the other.
+    for cell in shared:
+        array.cell.links[cell] = cell.links[array.cell] = Link(ir.constant(True), False)
+    return Rows(array, weak)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend import captures, constants, source, state
+from loopwise.frontend import captures, constants, failures, source, state
 
 
 def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -37,6 +37,10 @@ def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) ->
     try:
         with _read_only([x for x in outside.values() if isinstance(x, np.ndarray)]):
             result = function(*args, **kwargs)
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] == "loopwise":
+            raise
+        failures.fail(error)  # Only an example that gets here raises it.
     finally:
         trace.sourceless.pop()
         changed = [name for name, old in before.items() if _restore(outside[name], old)]

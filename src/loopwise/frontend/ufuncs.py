@@ -22,8 +22,8 @@ from loopwise.frontend import (
     values,
 )
 from loopwise.frontend.table import native
-from loopwise.frontend.values import COMPLEX, FLOAT, Array
-from loopwise.ir import BOOL, DType, Value
+from loopwise.frontend.values import COMPLEX, Array
+from loopwise.ir import BOOL, FLOAT, DType, Value
 from loopwise.library import ufunc_methods
 from loopwise.ops import Window
 

@@ -21,7 +21,6 @@ from loopwise.ir.core import integer_range
 from loopwise.ops import Window
 from loopwise.ops.elementwise import part_dtype
 
-FLOAT: DType = np.dtype(float)
 COMPLEX: DType = np.dtype(complex)
 WEAK_DTYPES: dict[type, DType] = {kind: np.dtype(kind) for kind in (bool, int, float, complex)}
 WEAK_TYPES = {dtype.kind: kind for kind, dtype in WEAK_DTYPES.items()}

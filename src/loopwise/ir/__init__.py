@@ -3,6 +3,7 @@
 from loopwise.ir.builder import Builder, EscapeError, current
 from loopwise.ir.core import (
     BOOL,
+    FLOAT,
     INDEX,
     MAX_LENGTH,
     Dim,
@@ -24,6 +25,7 @@ from loopwise.ir.verifier import verify
 
 __all__ = [
     "BOOL",
+    "FLOAT",
     "INDEX",
     "MAX_LENGTH",
     "Builder",

@@ -24,6 +24,7 @@ Shape: TypeAlias = "tuple[Dim, ...]"
 
 BOOL: DType = np.dtype(np.bool_)
 INDEX: DType = np.dtype(np.int64)
+FLOAT: DType = np.dtype(np.float64)
 MAX_LENGTH = 2**48
 """No axis is longer, which proves that most index arithmetic cannot overflow."""
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopwise import ir
-from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Type, Value
+from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Region, Type, Value
 
 MAX_STOPS = 16
 """In one kernel. They are numbered from 1, in program order."""
@@ -40,6 +40,11 @@ class _Shelf(_GangOp):
 class _Fetch(_GangOp):
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(op.operands[0].dtype)]
+
+
+def stops(region: Region) -> list[int]:
+    """The numbers of those at any depth."""
+    return [op.attrs["stop"] for op in region.walk() if op.primitive is arrive]
 
 
 sought = _GangOp("sought", Effect.READS, Type(INDEX))

@@ -7,16 +7,14 @@ above its start. Inside the body, whatever the loop's test compared also holds.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 from loopwise import ops
 from loopwise.ir import INDEX, Function, Op, Value
 from loopwise.ir.core import integer_range
+from loopwise.ops.elementwise import Bounds
 
 MOST_TRIPS = 2**56
 """At a nanosecond each, this many take over two years."""
-
-Bounds: TypeAlias = tuple[int, int]
 
 
 def bound_loop_state(function: Function) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
 from loopwise.ir import BOOL, Function, Op, Region, Type, Value
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.simplify import remove_dead_code
 
 
@@ -27,13 +27,9 @@ def _can_fail(op: Op) -> bool:
     return op.primitive is ops.check or (not op.attrs.get("masked") and any(map(_can_fail, inner)))
 
 
-class _Unmasker(Rewriter):
-    def __init__(self, chosen: set[Op]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def op(self, op: Op) -> Sequence[Value]:
-        return self.stack(op)[:-1] if op in self.chosen else super().op(op)
+class _Unmasker(Replacer):
+    def replace(self, op: Op) -> Sequence[Value]:
+        return self.stack(op)[:-1]
 
     def stack(self, op: Op) -> Sequence[Value]:
         (body,) = op.regions

@@ -27,6 +27,7 @@ def _is_nest(op: Op) -> bool:
     *before, inner = body.ops
     if (
         inner.primitive is not ops.pfor
+        or inner.attrs["masked"]
         or inner.operands[0].region is body
         or [*inner.results] != body.results
     ):

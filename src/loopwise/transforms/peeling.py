@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from loopwise import ir, ops
 from loopwise.ir import Effect, Function, Op, Region, Value
 from loopwise.ops import memory
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.simplify import remove_dead_code
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.work import work
@@ -56,14 +56,8 @@ def _gains(loop: Op, variance: Variance) -> bool:
     )
 
 
-class _Peeler(Rewriter):
-    def __init__(self, chosen: set[Op]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def op(self, op: Op) -> Sequence[Value]:
-        if op not in self.chosen:
-            return super().op(op)
+class _Peeler(Replacer):
+    def replace(self, op: Op) -> Sequence[Value]:
         (test, body), init, builder = op.regions, self.values(op.operands), ir.current()
 
         def once(region: Region) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from loopwise import ir, ops
 from loopwise.ir import Dim, Function, Op, Region, Type, Value
@@ -66,3 +66,17 @@ class Rewriter:
             return ops.cond(test, *map(self.region, op.regions))
         regions = [self.region(region) for region in op.regions]
         return ir.current().emit(op.primitive, operands, regions, **op.attrs)
+
+
+class Replacer(Rewriter):
+    """Emits something else for some ops."""
+
+    def __init__(self, chosen: Collection[Op]) -> None:
+        super().__init__()
+        self.chosen = chosen
+
+    def op(self, op: Op) -> Sequence[Value]:
+        return self.replace(op) if op in self.chosen else super().op(op)
+
+    def replace(self, op: Op) -> Sequence[Value]:
+        raise NotImplementedError

@@ -194,6 +194,22 @@ def test_tapes_larger_than_the_device_run_in_waves_or_are_refused(emulator):
         on_gpu(reverse)(rates, 1000 * steps)
 
 
+def test_the_lowest_example_decides_what_happens_when_memory_is_short(emulator):
+    def marked(n):
+        assert n > 0
+        marks = np.zeros(n)
+        marks[n // 2] = 1
+        return marks[n // 3]
+
+    emulator.memory, mapped = 2**22, on_gpu(marked)
+    with pytest.raises(AssertionError):
+        mapped([100, 0, 10**7])
+    with pytest.raises(MemoryError, match="example 1 "):
+        mapped([100, 10**7])
+    assert [mapped([n]).item() for n in (200_000, 200_001)] == [0, 0]
+    assert not mapped(np.full(300, 7)).any() and emulator.launches[-1] == 300
+
+
 def test_refusals_give_the_reason():
     with pytest.raises(lw.UnsupportedError, match="cannot print"):
         lw.pfor(lambda i: print(i), 3, backend="cuda")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import hashlib
 import importlib
+import os
 import pathlib
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -31,7 +34,10 @@ def cupy() -> Any:
     try:
         module.cuda.runtime.getDevice()
     except module.cuda.runtime.CUDARuntimeError as error:
-        raise RuntimeError(f'backend="cuda" found no usable NVIDIA GPU: {error}') from None
+        raise RuntimeError(
+            f'backend="cuda" found no usable NVIDIA GPU: {error}. '
+            "If this process was forked from one that used CUDA, start it by spawning instead."
+        ) from None
     return module
 
 
@@ -70,13 +76,21 @@ def room() -> int:
 
 
 @functools.cache
-def _folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="loopwise-")
+def _folder() -> str:
+    """It goes when this process exits, and not when a forked one does."""
+    folder, owner = tempfile.mkdtemp(prefix="loopwise-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return folder
 
 
 def load(ptx: str) -> Any:
     """CuPy reads the file again for each device, and takes equal paths for equal modules."""
-    path = pathlib.Path(_folder().name, hashlib.sha256(ptx.encode()).hexdigest() + ".ptx")
+    path = pathlib.Path(_folder(), hashlib.sha256(ptx.encode()).hexdigest() + ".ptx")
     if not path.exists():
         path.write_text(ptx)
     return cupy().RawModule(path=str(path))

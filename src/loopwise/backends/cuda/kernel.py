@@ -28,7 +28,8 @@ from loopwise.transforms.variance import Variance
 from loopwise.transforms.work import is_long
 
 LIMIT, STARVED, RUNNING, SITE, SLOTS = range(5)
-OFFSET, ROOM, WANTED = SLOT_WORDS = range(3)
+OFFSET, ROOM, WANTED = range(3)
+SLOT_WORDS = 3
 SITE_BITS = 24
 
 STACK_BYTES = 2**12
@@ -62,7 +63,7 @@ class Kernel(Emitter):
 
     @property
     def first_word(self) -> int:
-        return SLOTS + len(SLOT_WORDS) * len(self.slots)
+        return SLOTS + SLOT_WORDS * len(self.slots)
 
     def define(self, params: Sequence[Value]) -> None:
         w = self.w
@@ -129,7 +130,7 @@ class Kernel(Emitter):
     # The arena
 
     def slot(self, value: Value, word: int) -> int:
-        return SLOTS + len(SLOT_WORDS) * self.slots.setdefault(value, len(self.slots)) + word
+        return SLOTS + SLOT_WORDS * self.slots.setdefault(value, len(self.slots)) + word
 
     def setting(self, value: Value, word: int) -> Operand:
         return self.w.read_word(self.field(self.slot(value, word)), I64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,7 +26,10 @@ from loopwise.backends.llvm.sites import word_layout
 
 FIRST_ROOM = 256
 """Bytes for each thread in each slot, until that is found to be too little."""
-GROWTH = 4
+GROWTHS = 4, 1.25
+"""A slot that is too small grows by the first of these factors that there is room for."""
+SMALL_WAVE = 1024
+"""After a wave of fewer threads, smaller slots are tried again."""
 MOST_THREADS = 2**30
 _NONE = np.iinfo(np.int64).max
 
@@ -52,29 +56,30 @@ class Launcher:
         """
         flat = self.kernel.lowered.flatten(arguments, _address)
         words = [*np.frombuffer(self.layout.pack(*flat), np.uint64), *map(_address, outputs)]
-        done, rooms = 0, self.rooms
+        room, least = max(device.room(), 1), np.full(len(self.rooms), FIRST_ROOM)
+        rooms = self.rooms if self.rooms.sum() * min(count, SMALL_WAVE) <= room else least
+        done, alone = 0, False
         while done < count:
-            most = device.room() // int(rooms.sum()) if len(rooms) else MOST_THREADS
-            if not most:
-                raise MemoryError(
-                    "one example's tapes and arrays have outgrown the GPU's memory; for a tape, "
-                    "pass checkpoints=1000 to grad or value_and_grad"
-                )
-            wave = range(done, min(done + min(most, MOST_THREADS), count))
-            record = self.wave(first, wave, rooms, words, lambda done=done: report(done))  # type: ignore[misc]
-            if record[STARVED] == record[LIMIT]:
-                wanted = self.slots(record)[:, WANTED].clip(0, 2**56)
-                rooms = np.where(wanted, np.maximum(wanted + -wanted % 8, GROWTH * rooms), rooms)
-            elif (failed := int(record[LIMIT])) < wave.stop:
-                record = self.wave(first, range(failed, failed + 1), rooms, words, lambda: None)
+            size = 1 if alone else min(max(room // max(int(rooms.sum()), 1), 1), MOST_THREADS)
+            wave = range(done, min(done + size, count))
+            record = self.wave(first, wave, rooms, words, functools.partial(report, done))
+            done = int(record[LIMIT])
+            if done == wave.stop:
+                self.rooms, alone = rooms, False
+                rooms = np.maximum(_whole(rooms // 2), least) if size < SMALL_WAVE else rooms
+            elif done != record[STARVED]:
+                record = self.wave(first, range(done, done + 1), rooms, words, lambda: None)
                 site = self.kernel.sites[int(record[SITE])]
                 raise site.failure(record[self.kernel.first_word :].tobytes())
-            else:
-                done = wave.stop
-        self.rooms = rooms
+            elif (grown := _grown(rooms, self.slots(record)[:, WANTED], room)) is not None:
+                rooms = grown
+            elif alone:
+                raise _too_large(first + done)
+            else:  # It may be higher iterations that wanted so much.
+                rooms, alone = least, True
 
     def slots(self, record: Any) -> Any:
-        return record[SLOTS : self.kernel.first_word].reshape(-1, len(SLOT_WORDS))
+        return record[SLOTS : self.kernel.first_word].reshape(-1, SLOT_WORDS)
 
     def wave(
         self, first: int, wave: range, rooms: Any, words: Sequence[Any], waiting: Callable[[], None]
@@ -98,6 +103,29 @@ class Launcher:
                 self.kernel.sites[site].explain(error, first + iteration)
             raise
         return device.download(shared)
+
+
+def _whole(sizes: Any) -> Any:
+    """Rounded up to words."""
+    return sizes + -sizes % 8
+
+
+def _grown(rooms: Any, wanted: Any, room: int) -> Any:
+    """Larger rooms that one thread can have, or None."""
+    for factor in GROWTHS:
+        more = np.maximum(wanted.clip(0, 2**56), (factor * rooms).astype(int))
+        if (grown := np.where(wanted, _whole(more), rooms)).sum() <= room:
+            return grown
+    return None
+
+
+def _too_large(example: int) -> MemoryError:
+    error = MemoryError(
+        f"the tapes and arrays of example {example} have outgrown the GPU's memory; for a tape, "
+        "pass checkpoints=1000 to grad or value_and_grad"
+    )
+    vars(error)["example"] = example
+    return error
 
 
 def _address(array: Any) -> np.uint64:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.backends.llvm.text import I64, Operand
-from loopwise.errors import Location
+from loopwise.errors import Location, describe_interruption
 from loopwise.ir import INDEX, DType, Op, Value
 from loopwise.ops import Message
 
@@ -40,12 +40,9 @@ class Site:
         assert self.message
         return self.message.exception(self.decode(words))
 
-    def explain(self, interruption: KeyboardInterrupt, example: int) -> None:
-        """Say that `example` was at this poll."""
-        who = f"example {example}" if self.of_examples else "the compiled function"
-        where = f", in the loop at:\n{self.location}" if self.location else ""
-        interruption.args = interruption.args or (f"{who} was still running{where}",)
-        vars(interruption).setdefault("example", example if self.of_examples else None)
+    def explain(self, interruption: KeyboardInterrupt, index: int) -> None:
+        """Say that the iteration `index` was at this poll."""
+        describe_interruption(interruption, self.location, index if self.of_examples else None)
 
 
 class Sites(list[Site]):

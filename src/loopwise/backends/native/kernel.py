@@ -7,6 +7,11 @@ heap slots that it needs.
 
 Examples are pure until they store their results, so a failed check needs no mask of its own: the
 gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
+
+    choose ──▶ fresh ──▶ gang ──▶ choose            These blocks are known by name. The kernel
+      │  └─▶ a queue ─┐   ▲ └───▶ failed ─┐         returns at `done`, or at `exit` if memory ran
+      ▼               ▼   │               ▼         out or Python raised. A poll that abandons the
+     done             admit ◀──────── restart       active lanes goes to `restart`.
 """
 
 from __future__ import annotations
@@ -79,11 +84,14 @@ class Kernel(Emitter):
         words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
         self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
         self.fuel, self.first, self.present = (self.w.stack("i64") for _ in range(3))
+        self.lasting_fuel = worker.field(self.w, worker.FUEL)
         self.heap: Heap = Heap(self, host.heap if host else None)
         self.queues: Queues | None = None
         self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
         """For each block that fails: its site, its number of words, and its lanes."""
         self.examples = I64.constant(0)
+        self.loop: Location | None = None
+        """Of the innermost loop around the code being written, for Ctrl-C to name."""
 
     def tile(self, word: int) -> Operand:
         return self.w.load(I64, self.w.offset(TILE, I64, word))
@@ -92,8 +100,8 @@ class Kernel(Emitter):
         w = self.w
         for k, value in enumerate(self.captured):
             self.operands[value] = w.read_word(w.offset(CONTEXT, I64, k), self.kind(value))
-        w.store(w.load(I64, WORKER), self.fuel)
-        if any(op.primitive is gangs.arrive for op in self.body.walk()):
+        w.store(w.load(I64, self.lasting_fuel), self.fuel)
+        if gangs.stops(self.body):
             self.queues = Queues(self, w.binary("icmp sge", self.tile(NEXT), self.tile(END)))
         w.jump("choose")
         self.choose_gang()
@@ -101,7 +109,7 @@ class Kernel(Emitter):
         self.restart_gang()
         for label, cut_short in (("done", False), ("exit", True)):
             w.begin(label)
-            w.store(w.load(I64, self.fuel), WORKER)
+            w.store(w.load(I64, self.fuel), self.lasting_fuel)
             w.do(f"ret {I1.constant(cut_short)}")
         linkage = "internal " if self.index else ""
         prefix = f"prefix i64 {0 if self.host else next(self.heap.numbers)}"
@@ -120,7 +128,7 @@ class Kernel(Emitter):
         first, end = self.tile(NEXT), self.tile(END)
         w.branch(w.binary("icmp slt", first, end), "fresh", "done")
         w.begin("fresh")
-        w.store(w.binary("add", first, self.width), TILE)
+        w.store(w.binary("add", first, self.width), w.offset(TILE, I64, NEXT))
         w.store(first, self.first)
         if not self.host:
             w.store(I64.constant(0), worker.field(w, worker.AGE))
@@ -222,16 +230,22 @@ class Kernel(Emitter):
     def after(self, op: Op, ended: Sequence[Value]) -> None:
         for buffer in ended:
             self.heap.release(buffer)
-        if self.queues and any(x.primitive is gangs.arrive for y in op.regions for x in y.walk()):
+        if self.queues and any(map(gangs.stops, op.regions)):
             self.narrow(self.present_lanes())
 
     # Polling
 
+    def while_(self, op: Op) -> Sequence[Operand]:
+        outer, self.loop = self.loop, op.location
+        results = super().while_(op)
+        self.loop = outer
+        return results
+
     def back_edge(self, op: Op) -> None:
         if work.is_long(op):
-            self.spend(sum(map(work.fuel, op.regions)), op.location)
+            self.spend(sum(map(work.fuel, op.regions)))
 
-    def spend(self, fuel: int | Operand, loop: Location | None = None) -> None:
+    def spend(self, fuel: int | Operand) -> None:
         """Count work, and let the runtime in each time that a measure of it is done."""
         w = self.w
         vectors = max(self.width // self.program.target.lanes, 1)
@@ -239,14 +253,14 @@ class Kernel(Emitter):
         left = w.binary("sub", w.load(I64, self.fuel), cost)
         w.store(left, self.fuel)
         with w.rarely(w.binary("icmp slt", left, 0)):
-            self.poll(loop)
+            self.poll()
 
-    def poll(self, loop: Location | None) -> None:
-        w = self.w
-        zero, site = I64.constant(0), self.program.sites.add(Site(loop, self.of_examples))
-        unsettled = zero if self.host or self.queues else w.load(I64, self.first)
-        running = zero if self.host else self.lowest(self.mask)
-        refill = w.call(I64, "loopwise_poll", WORKER, site, unsettled, running)
+    def poll(self) -> None:
+        w, site = self.w, self.program.sites.add(Site(self.loop, self.of_examples))
+        running = I64.constant(0) if self.host else self.lowest(self.mask)
+        waiting, count = self.queues.roll if self.queues else (self.words, self.width)
+        w.store(self.examples, waiting)
+        refill = w.call(I64, "loopwise_poll", WORKER, site, running, waiting, I64.constant(count))
         w.store(refill, self.fuel)
         w.leave_if(w.binary("icmp eq", refill, 0), "exit" if self.host else "restart")
 
@@ -297,13 +311,14 @@ class Kernel(Emitter):
         in_order = any(inner.primitive is memory.send for inner in body.walk())
         lanes = gang_width(op, target) if op.attrs["lanes"] and not in_order else 1
         of_examples = op.attrs["lanes"] and len(counts) == 1
-        if of_examples and lanes > 1:
+        host = self if self.index else None
+        if of_examples and lanes > 1 and not host:
             body = compact(body, lanes, target.move_cost)
-            for loop in (x for x in body.walk() if x.primitive is ops.while_):
-                if any(x.primitive is gangs.arrive for x in loop.regions[1].walk()):
-                    self.program.compacted.add(loop.location)
-        name, host = f"@pfor{next(self.unit.module.symbols)}", self if self.index else None
+            loops = (x for x in body.walk() if x.primitive is ops.while_)
+            self.program.compacted.update(x.location for x in loops if gangs.stops(x.regions[1]))
+        name = f"@pfor{next(self.unit.module.symbols)}"
         kernel = Kernel(self.program, body, captured, lanes, host, of_examples=of_examples)
+        kernel.loop = self.loop
         kernel.define(name)
         context = w.stack(f"[{max(len(captured), 1)} x i64]")
         w.write_words(context, [self.operand(value) for value in captured])
@@ -313,9 +328,9 @@ class Kernel(Emitter):
         if host:  # The threads are in use, so this worker does it all.
             tile = w.stack("[3 x i64]")
             w.write_words(tile, [I64.constant(0), count, count])
-            w.store(w.load(I64, self.fuel), WORKER)
+            w.store(w.load(I64, self.fuel), self.lasting_fuel)
             cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {tile})")
-            w.store(w.load(I64, WORKER), self.fuel)
+            w.store(w.load(I64, self.lasting_fuel), self.fuel)
         else:
             options = I64.constant(lanes), *map(I1.constant, (not in_order, op.attrs["masked"]))
             cut = w.call(

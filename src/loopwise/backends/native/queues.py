@@ -1,7 +1,8 @@
 """The queues in which a worker's lanes wait at stops, from one gang and tile to the next.
 
-A queue is a table of words with a column for each waiting lane. Row 0 holds the examples' indices,
-and the shelves take the others. Lanes are appended by compressing them, and resumed from the end.
+A queue is a table of words with a column for each waiting lane. The shelves take its rows. Lanes
+are appended by compressing them, and resumed from the end. The examples' indices are kept apart, on
+a *roll* that the runtime's scouts read: the running gang's, and then a row for each queue.
 """
 
 from __future__ import annotations
@@ -33,16 +34,18 @@ class Queues:
         self.w = w = kernel.w
         self.draining = draining
         self.lanes = kernel.lanes
-        self.stops = [op.attrs["stop"] for op in kernel.body.walk() if op.primitive is gangs.arrive]
+        self.stops = gangs.stops(kernel.body)
         self.rows: dict[Value, int] = {}
-        self.height = 1
+        self.height = 0
         for op in kernel.body.ops:
             if op.primitive is gangs.shelf:
                 self.rows[op.results[0]] = self.height
                 self.height += op.attrs["size"]
         self.row = f"[{3 * self.lanes} x i64]"
         """Two gangs may wait, and a vector store may reach past the last of them."""
-        self.tables = kernel.heap.lasting(len(self.stops) * self.height * 3 * self.lanes * 8)
+        listed = self.lanes + len(self.stops) * 3 * self.lanes
+        memory = kernel.heap.lasting(8 * (listed + len(self.stops) * self.height * 3 * self.lanes))
+        self.roll, self.tables = (memory, listed), w.offset(memory, I64, listed)
         self.sought, self.resumed = w.stack("i64"), w.stack("ptr")
         self.examples = w.stack(str(Kind("i64", self.lanes)), 64)
         self.consecutive = w.stack("i1")
@@ -53,6 +56,10 @@ class Queues:
     def _column(self, stop: int, column: Operand) -> Operand:
         table = self.w.offset(self.tables, self.row, (stop - 1) * self.height)
         return self.w.offset(table, I64, column)
+
+    def _listing(self, stop: int, column: Operand) -> Operand:
+        row = self.w.offset(self.roll[0], I64, self.lanes + (stop - 1) * 3 * self.lanes)
+        return self.w.offset(row, I64, column)
 
     # Starting a gang
 
@@ -71,8 +78,9 @@ class Queues:
             count = w.intrinsic("umin", length, I64.constant(self.lanes))
             left = w.binary("sub", length, count)
             w.store(left, self._length(stop))
-            w.store(column := self._column(stop, left), self.resumed)
-            self.begin(w.load(Kind("i64", self.lanes), column), consecutive=False, stop=stop)
+            w.store(self._column(stop, left), self.resumed)
+            examples = w.load(Kind("i64", self.lanes), self._listing(stop, left))
+            self.begin(examples, consecutive=False, stop=stop)
             w.store(w.lowest_bits(count), self.kernel.present)
             w.jump("admit")
             w.begin(rest)
@@ -102,7 +110,7 @@ class Queues:
             row = w.binary("add", *operands[:2])
             self._append(w.offset(self._column(stop, length), self.row, row), operands[2])
         else:
-            self._append(self._column(stop, length), kernel.examples)
+            self._append(self._listing(stop, length), kernel.examples)
             w.store(w.binary("add", length, active), self._length(stop))
             kernel.dismiss()
         return []

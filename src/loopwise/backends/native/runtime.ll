@@ -1,7 +1,8 @@
 ; The run-time system of native code: threads, polling, failures and memory.
 ;
 ; A *call* is one entry from Python. A *job* is one kernel over a range of examples; the code
-; outside any pfor is a job of one example. A *worker* is one thread's part in a job.
+; outside any pfor is a job of one example. A *worker* is one thread's part in a job. It takes
+; the examples a *tile* at a time, and keeps its queues of waiting lanes until it has no more tiles.
 ;
 ; There is no pool. The calling thread starts each job alone, holding the GIL. Kernels count their
 ; work and poll after every few tens of microseconds of it; only then is the GIL released and a
@@ -47,10 +48,9 @@
   i64,  ; 6 the ceiling: the job's limit, as last seen
   i64,  ; 7 the age: the number of polls since new examples last started
   ptr,  ; 8 the kernel's slots
-  i64,  ; 9 the examples below this one need no scouting
-  i64,  ; 10 for a scout, the number of polls that it has left; otherwise negative
-  i64,  ; 11 the number of polls so far
-  [16 x i64]  ; 12 the number of lanes in each queue
+  i64,  ; 9 for a scout, the number of polls that it has left; otherwise negative
+  i64,  ; 10 the number of polls so far
+  [16 x i64]  ; 11 the number of lanes in each queue
 }
 %Slot = type {
   ptr,  ; 0 memory from the heap, for a buffer or a tape
@@ -58,6 +58,7 @@
   i64   ; 2 how much of that counts against the allowance for tapes
 }
 
+@fuel = private constant i64 131072  ; The work from one poll to the next.
 @two_integers = private constant [3 x i8] c"LL\00"
 
 declare ptr @PyEval_SaveThread()
@@ -262,13 +263,14 @@ done:
 }
 
 define internal void @prepare(ptr %worker, ptr %job, i64 %is_caller, i64 %begin, i64 %end) {
-  %w0 = insertvalue %Worker zeroinitializer, i64 131072, 0
+  %fuel = load i64, ptr @fuel
+  %w0 = insertvalue %Worker zeroinitializer, i64 %fuel, 0
   %w1 = insertvalue %Worker %w0, ptr %job, 1
   %w2 = insertvalue %Worker %w1, i64 %is_caller, 2
   %w4 = insertvalue %Worker %w2, i64 %begin, 4
   %w5 = insertvalue %Worker %w4, i64 %end, 5
-  %w10 = insertvalue %Worker %w5, i64 -1, 10
-  store %Worker %w10, ptr %worker
+  %w9 = insertvalue %Worker %w5, i64 -1, 9
+  store %Worker %w9, ptr %worker
   call void @open_slots(ptr %worker)
   ret void
 }
@@ -338,7 +340,7 @@ define internal void @finish(ptr %worker, ptr %job) {
 define internal i64 @lower_ceiling(ptr %worker, ptr %job) {
   %end.at = getelementptr %Worker, ptr %worker, i32 0, i32 5
   %ceiling.at = getelementptr %Worker, ptr %worker, i32 0, i32 6
-  %budget.at = getelementptr %Worker, ptr %worker, i32 0, i32 10
+  %budget.at = getelementptr %Worker, ptr %worker, i32 0, i32 9
   %limit.at = getelementptr %Job, ptr %job, i32 0, i32 7
   %end = load i64, ptr %end.at
   %budget = load i64, ptr %budget.at
@@ -383,7 +385,7 @@ estimate:
   %next.at = getelementptr %Job, ptr %job, i32 0, i32 6
   %count = load i64, ptr %count.at
   %next = load atomic i64, ptr %next.at monotonic, align 8
-  %polls = extractvalue %Worker %state, 11
+  %polls = extractvalue %Worker %state, 10
   %left = sub i64 %count, %next
   %taken = sub i64 %next, 1
   %each = sdiv i64 %taken, %polls
@@ -464,40 +466,46 @@ unclaim:
 
 ; ---- Polling ----
 
-; `running` is the lowest example in the active lanes, and none below `unsettled` is held up by
-; them. Gives new fuel, or 0 if the active lanes are abandoned.
-define i64 @loopwise_poll(ptr %worker, i64 %site, i64 %unsettled, i64 %running) {
+; `running` is the lowest example in the active lanes. All that they may be holding up are among the
+; `count` words at `waiting`. Gives new fuel, or 0 if the active lanes are abandoned.
+define i64 @loopwise_poll(ptr %worker, i64 %site, i64 %running, ptr %waiting, i64 %count) {
 entry:
-  %state = load %Worker, ptr %worker
-  %job = extractvalue %Worker %state, 1
-  %budget = extractvalue %Worker %state, 10
-  call void @count(ptr %worker, i64 3, i64 1)
-  call void @count(ptr %worker, i64 7, i64 1)
-  call void @count(ptr %worker, i64 11, i64 1)
+  %job.at = getelementptr %Worker, ptr %worker, i32 0, i32 1
+  %caller.at = getelementptr %Worker, ptr %worker, i32 0, i32 2
+  %tile_polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 3
+  %age.at = getelementptr %Worker, ptr %worker, i32 0, i32 7
+  %budget.at = getelementptr %Worker, ptr %worker, i32 0, i32 9
+  %polls.at = getelementptr %Worker, ptr %worker, i32 0, i32 10
+  %job = load ptr, ptr %job.at
+  %budget = load i64, ptr %budget.at
+  call void @add_to(ptr %tile_polls.at, i64 1)
+  call void @add_to(ptr %age.at, i64 1)
+  call void @add_to(ptr %polls.at, i64 1)
   %is_scout = icmp sge i64 %budget, 0
   br i1 %is_scout, label %charge, label %share
 charge:
   %any_left = icmp ne i64 %budget, 0
   %charged = sext i1 %any_left to i64
-  call void @count(ptr %worker, i64 10, i64 %charged)
+  call void @add_to(ptr %budget.at, i64 %charged)
   br label %listen
 share:
   call void @recruit(ptr %worker, ptr %job)
   br label %listen
 listen:
-  %caller = extractvalue %Worker %state, 2
+  %caller = load i64, ptr %caller.at
   %is_caller = icmp ne i64 %caller, 0
   br i1 %is_caller, label %python, label %decide
 python:
   call void @attend(ptr %job)
   br label %decide
 decide:
-  call void @watch(ptr %worker, ptr %job, i64 %unsettled, i64 %running)
+  call void @watch(ptr %worker, ptr %job, i64 %running, ptr %waiting, i64 %count)
   %ceiling = call i64 @lower_ceiling(ptr %worker, ptr %job)
   %wanted = icmp slt i64 %running, %ceiling
   br i1 %wanted, label %refuel, label %abandon
 refuel:
-  ret i64 131072
+  %fuel = load i64, ptr @fuel
+  ret i64 %fuel
 abandon:
   %call = load ptr, ptr %job
   %site.at = getelementptr %Call, ptr %call, i32 0, i32 6
@@ -517,8 +525,7 @@ done:
   ret i64 0
 }
 
-define internal void @count(ptr %worker, i64 %field, i64 %amount) {
-  %at = getelementptr i64, ptr %worker, i64 %field
+define internal void @add_to(ptr %at, i64 %amount) {
   %before = load i64, ptr %at
   %after = add i64 %before, %amount
   store i64 %after, ptr %at
@@ -527,36 +534,48 @@ define internal void @count(ptr %worker, i64 %field, i64 %amount) {
 
 ; Examples wait, in their gang or in a queue, for running ones that may never finish. If a lower one
 ; would have failed further on, the plain loop would not have started those. So each time that its
-; age doubles from 1,024, a worker spends a 64th of it on a *scout*, which runs the lower examples
-; again by themselves.
-define internal void @watch(ptr %worker, ptr %job, i64 %unsettled, i64 %running) {
+; age doubles from 4,096, a worker spends about a 64th of it on *scouts*, which each run one of the
+; lower examples again by itself. A scout may take an equal part, or a quarter of what is unspent.
+define internal void @watch(ptr %worker, ptr %job, i64 %running, ptr %waiting, i64 %count) {
 entry:
   %scout = alloca %Worker
-  %state = load %Worker, ptr %worker
-  %age = extractvalue %Worker %state, 7
-  %scouted = extractvalue %Worker %state, 9
-  %begin = call i64 @llvm.smax.i64(i64 %unsettled, i64 %scouted)
+  %is_caller.at = getelementptr %Worker, ptr %worker, i32 0, i32 2
+  %age.at = getelementptr %Worker, ptr %worker, i32 0, i32 7
+  %budget.at = getelementptr %Worker, ptr %scout, i32 0, i32 9
+  %is_caller = load i64, ptr %is_caller.at
+  %age = load i64, ptr %age.at
   %ones = call i64 @llvm.ctpop.i64(i64 %age)
   %doubled = icmp eq i64 %ones, 1
-  %old = icmp uge i64 %age, 1024
-  %milestone = and i1 %doubled, %old
-  %waiting = icmp slt i64 %begin, %running
-  %due = and i1 %milestone, %waiting
-  br i1 %due, label %run, label %done
+  %old = icmp uge i64 %age, 4096
+  %due = and i1 %doubled, %old
+  %share = lshr i64 %age, 6
+  br i1 %due, label %next, label %done
+next:
+  %k = phi i64 [0, %entry], [%following, %consider], [%following, %run]
+  %pool = phi i64 [%share, %entry], [%pool, %consider], [%remaining, %run]
+  %following = add i64 %k, 1
+  %more = icmp ult i64 %k, %count
+  br i1 %more, label %consider, label %done
+consider:
+  %example.at = getelementptr i64, ptr %waiting, i64 %k
+  %example = load i64, ptr %example.at
+  %lower = icmp ult i64 %example, %running
+  br i1 %lower, label %run, label %next
 run:
-  %is_caller = extractvalue %Worker %state, 2
-  %budget = lshr i64 %age, 6
-  %budget.at = getelementptr %Worker, ptr %scout, i32 0, i32 10
-  call void @prepare(ptr %scout, ptr %job, i64 %is_caller, i64 %begin, i64 %running)
+  %end = add i64 %example, 1
+  %each = udiv i64 %share, %count
+  %extra = lshr i64 %pool, 2
+  %most = call i64 @llvm.smax.i64(i64 %each, i64 %extra)
+  %budget = add i64 %most, 1
+  call void @prepare(ptr %scout, ptr %job, i64 %is_caller, i64 %example, i64 %end)
   store i64 %budget, ptr %budget.at
   call void @run_tile(ptr %scout, ptr %job)
   call void @finish(ptr %scout, ptr %job)
-  %left = load i64, ptr %budget.at
-  %completed = icmp ne i64 %left, 0
-  %reached = select i1 %completed, i64 %running, i64 %scouted
-  %scouted.at = getelementptr %Worker, ptr %worker, i32 0, i32 9
-  store i64 %reached, ptr %scouted.at
-  br label %done
+  %unspent = load i64, ptr %budget.at
+  %spent = sub i64 %budget, %unspent
+  %balance = sub i64 %pool, %spent
+  %remaining = call i64 @llvm.smax.i64(i64 %balance, i64 0)
+  br label %next
 done:
   ret void
 }

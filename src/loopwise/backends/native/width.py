@@ -12,6 +12,8 @@ from loopwise.transforms.work import is_long
 
 MAX_LANES = 64
 """The runtime keeps a gang's mask in one word."""
+MOST_OPS = {8: 80, 4: 600, 2: 1200}
+"""For so many vectors to a gang."""
 LIVE_VALUES = 36
 """With more floats live than this, a gang of four vectors is slower than one of two."""
 CHAIN = 6
@@ -22,24 +24,30 @@ GANG_BYTES = 2**26
 
 
 def gang_width(launch: Op, target: Target) -> int:
-    """The number of lanes for a body. It does not depend on the number of examples.
-
-    Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
-    code and the registers needed. Spilling costs less than waiting, until most values are spilled.
-    """
-    every, live = list(launch.regions[0].walk()), _pressure(launch.regions[0], set())
-    vectors = 4 if len(every) <= 600 and live <= LIVE_VALUES else 2 if len(every) <= 1200 else 1
-    iterates = any(op.primitive is ops.while_ and is_long(op) for op in every)
-    one_chain = 0 < CHAIN * live <= len(every) <= 100
-    if iterates and (one_chain if target.lanes == 8 else target.lanes == 4 and len(every) <= 150):
-        vectors = 8
+    """The number of lanes for a body. It does not depend on the number of examples."""
+    (body,) = launch.regions
+    every = list(body.walk())
     floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
-    lanes = min(target.lanes * vectors * (2 if floats == {4} else 1), MAX_LANES)
+    lanes = min(target.lanes * _vectors(body, target) * (2 if floats == {4} else 1), MAX_LANES)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
     row = launch.operands[0].bounds[1] if len(launch.operands) == 2 else MAX_LANES
     while lanes > 1 and (lanes * example_bytes > GANG_BYTES or lanes >= 2 * row):
         lanes //= 2
     return lanes
+
+
+def _vectors(body: Region, target: Target) -> int:
+    """Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
+    code and the registers needed. Spilling costs less than waiting, until most values are spilled.
+    """
+    every, live = list(body.walk()), _pressure(body, set())
+    if len(every) <= MOST_OPS[8] and any(x.primitive is ops.while_ and is_long(x) for x in every):
+        one_chain = 0 < CHAIN * live <= len(every)
+        if target.lanes == 4 or (target.lanes == 8 and one_chain):
+            return 8
+    if len(every) <= MOST_OPS[4] and live <= LIVE_VALUES:
+        return 4
+    return 2 if len(every) <= MOST_OPS[2] else 1
 
 
 def _pressure(region: Region, live_out: set[Value]) -> int:

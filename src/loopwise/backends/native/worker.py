@@ -3,7 +3,7 @@
 from loopwise.backends.llvm.text import I64, PTR, Operand, Writer
 
 WORKER = Operand(PTR, "%worker")
-FUEL, AGE, SLOTS, QUEUE_LENGTHS = 0, 7, 8, 12
+FUEL, AGE, SLOTS, SCOUT_BUDGET, QUEUE_LENGTHS = 0, 7, 8, 9, 11
 
 
 def field(writer: Writer, number: int) -> Operand:

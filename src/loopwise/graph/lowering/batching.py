@@ -12,8 +12,7 @@ from collections.abc import Sequence
 from loopwise import ir, ops
 from loopwise.ir import Dim, Effect, Function, Op, Region, Type, Value
 from loopwise.ops.control import inline
-from loopwise.transforms.batch.control import Batch, Unbatchable
-from loopwise.transforms.batch.rules import Varying
+from loopwise.transforms.batch import Batch, Unbatchable, Varying
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
 from loopwise.transforms.variance import Variance

@@ -11,24 +11,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
-
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, Function, Op, Region, Type, Value
+from loopwise.ir import FLOAT, INDEX, Dim, Function, Op, Region, Type, Value
 from loopwise.ops import derivatives, dims, gangs, memory
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Replacer, Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
 from loopwise.transforms.variance import Variance
 
-SAMPLE = 8, 16
-"""So many gangs of so many examples."""
+SAMPLE_GANGS, SAMPLE_LANES = 8, 16
 LEAST_EXAMPLES = 2048
 POOR_USE = 0.6
 """Below this share of active lanes, what is saved pays for the pilot."""
 BLOCK = 4096
 """Examples are sorted within blocks, so that their rows stay near each other."""
 CLASSES = 256
-"""Of trip counts: eight to each doubling."""
+CLASS_BITS = 3
+"""A trip count's class is its exponent as a float, and this many bits of its fraction."""
 
 
 def order_by_trips(lowered: Function) -> Function:
@@ -108,14 +106,14 @@ class _Pilot(Rewriter):
 
 
 class _Reordered(Rewriter):
-    """Runs example `order[index]` if they are `sorted`. Otherwise accesses stay contiguous."""
+    """Runs example `order[index]` where `in_order` holds. Otherwise accesses stay contiguous."""
 
     def __init__(
-        self, body: Region, outer: dict[Value, Value], index: Value, sorted: Value, order: Value
+        self, body: Region, outer: dict[Value, Value], index: Value, in_order: Value, order: Value
     ) -> None:
         super().__init__()
-        self.original, self.index, self.sorted = body.params[0], index, sorted
-        (example,) = ops.branch(sorted, lambda: [memory.load(order, index)], lambda: [index])
+        self.original, self.index, self.in_order = body.params[0], index, in_order
+        (example,) = ops.branch(in_order, lambda: [memory.load(order, index)], lambda: [index])
         example.known_bounds = index.known_bounds
         self.copies = outer | {self.original: example}
 
@@ -124,20 +122,14 @@ class _Reordered(Rewriter):
             return super().op(op)
         buffer, example, *rest = self.values(op.operands)
         return ops.branch(
-            self.sorted,
+            self.in_order,
             lambda: ir.current().emit(op.primitive, [buffer, example, *rest]),
             lambda: ir.current().emit(op.primitive, [buffer, self.index, *rest]),
         )
 
 
-class _Orderer(Rewriter):
-    def __init__(self, chosen: set[Op]) -> None:
-        super().__init__()
-        self.chosen = chosen
-
-    def op(self, op: Op) -> Sequence[Value]:
-        if op not in self.chosen:
-            return super().op(op)
+class _Orderer(Replacer):
+    def replace(self, op: Op) -> Sequence[Value]:
         (body,), count = op.regions, self.value(op.operands[0])
         trips, order = (memory.allocate(INDEX, (count,)) for _ in range(2))
 
@@ -145,6 +137,7 @@ class _Orderer(Rewriter):
             memory.store(trips, index, _Pilot(body, self.copies).trips(index))
 
         def phase(number: Value, examples: list[Value]) -> Sequence[Value]:
+            """The sample, and then all examples or none. A loop, so that there is one pilot."""
             _launch(examples[0], pilot, **op.attrs)
             return [ops.select(_is_poor(trips), count, 0)]
 
@@ -154,7 +147,7 @@ class _Orderer(Rewriter):
         (piloted,) = ops.branch(
             ops.less(count, LEAST_EXAMPLES),
             lambda: [ops.as_value(0)],
-            lambda: ops.counted_loop(2, [ops.as_value(SAMPLE[0] * SAMPLE[1])], phase),
+            lambda: ops.counted_loop(2, [ops.as_value(SAMPLE_GANGS * SAMPLE_LANES)], phase),
         )
         blocks = dims.floor_divide(dims.add(piloted, BLOCK - 1), BLOCK)
         _launch(blocks, lambda block: _sort(trips, order, block, count), lanes=False)
@@ -174,30 +167,26 @@ def _is_poor(trips: Value) -> Value:
 
     def gang(number: Value, sums: list[Value]) -> Sequence[Value]:
         def lane(k: Value, state: list[Value]) -> Sequence[Value]:
-            count = ops.cast(memory.load(trips, dims.dot([number], [SAMPLE[1]], k)), zero.dtype)
+            count = ops.cast(memory.load(trips, dims.dot([number], [SAMPLE_LANES], k)), zero.dtype)
             return ops.add(state[0], count), ops.maximum(state[1], count)
 
-        used, most = ops.counted_loop(SAMPLE[1], [sums[0], zero], lane)
+        used, most = ops.counted_loop(SAMPLE_LANES, [sums[0], zero], lane)
         return used, ops.add(sums[1], most)
 
-    used, run = ops.counted_loop(SAMPLE[0], [zero, zero], gang)
-    return ops.less(used, ops.multiply(run, POOR_USE * SAMPLE[1]))
+    used, run = ops.counted_loop(SAMPLE_GANGS, [zero, zero], gang)
+    return ops.less(used, ops.multiply(run, POOR_USE * SAMPLE_LANES))
 
 
 def _sort(trips: Value, order: Value, block: Value, count: Value) -> None:
     """A counting sort of one block's examples, the longest first."""
     first = dims.multiply(block, BLOCK)
-    size, places = (
-        dims.minimum(dims.subtract(count, first), BLOCK),
-        memory.allocate(INDEX, (CLASSES,)),
-    )
+    size = dims.minimum(dims.subtract(count, first), BLOCK)
+    places = memory.allocate(INDEX, (CLASSES,))
 
     def advance(k: Value) -> Value:
         """The next place for the class of example `k`, which its count's leading bits give."""
-        bits = ops.bitcast(
-            ops.cast(memory.load(trips, dims.add(first, k)), np.dtype(float)), to=INDEX
-        )
-        level = dims.subtract(ops.right_shift(bits, 49), 1023 * 8)
+        bits = ops.bitcast(ops.cast(memory.load(trips, dims.add(first, k)), FLOAT), to=INDEX)
+        level = dims.subtract(ops.right_shift(bits, 52 - CLASS_BITS), 1023 << CLASS_BITS)
         rank = dims.subtract(CLASSES - 1, dims.minimum(dims.maximum(level, 0), CLASSES - 1))
         memory.store(places, rank, ops.add(place := memory.load(places, rank), 1))
         return place

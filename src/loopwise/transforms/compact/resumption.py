@@ -36,6 +36,8 @@ class _Resumer(Rewriter):
         self.firsts: dict[Op, int] = {}
         """For each op that has stops inside, the lowest of their numbers."""
         self.shelves: dict[Value, Value] = {}
+        self.allocated: set[Op] = set()
+        """The buffers that were made early, since they outlive code that a gang may skip."""
         self.idle: dict[Region, Value] = {}
         """For a loop's body, the lane-trips that the gang has wasted in the loop."""
         self.number(body)
@@ -56,6 +58,7 @@ class _Resumer(Rewriter):
             (self.shelves[value],) = gangs.shelf(
                 dtype=value.dtype, size=elements(value), varying=carried
             )
+        # A loop is entered with one state, whether the stop is in its test or in its body.
         for test, body in (op.regions for op in self.firsts if op.primitive is ops.while_):
             self.shelves.update(
                 zip(test.params, map(self.shelves.__getitem__, body.params), strict=True)
@@ -72,26 +75,26 @@ class _Resumer(Rewriter):
         return self.values(region.results)
 
     def up_to(self, region: Region, end: int, *, stopping: bool) -> None:
-        """Copy the ops before `end`; and with `stopping`, any stop just after them."""
-        for start in range(end, -1, -1):
-            place = Place(region, start)
-            if start < end and region.ops[start] in self.firsts:
-                self.enter(region, start, region.ops[start])
-                start += 1
-                break
-            if place in self.stops and (stopping or start < end):
-                if start:
-                    self.skippable(place, self.numbers[place], stopping=False)
-                self.stop(place)
-                break
-        for op in region.ops[start:end]:
+        """Copy the ops before `end`; and with `stopping`, any stop just after them.
+
+        The last stop among them, or op with stops, sees to all that is before it.
+        """
+        places = range(end + stopping)
+        stop = max((k for k in places if Place(region, k) in self.stops), default=-1)
+        holder = max((k for k in range(end) if region.ops[k] in self.firsts), default=-1)
+        if stop > holder:
+            self.stop(Place(region, stop))
+        elif holder >= 0:
+            self.enter(Place(region, holder))
+        for op in region.ops[max(stop, holder + 1) : end]:
             ir.current().location = op.location
-            if not (op.results and op.results[0] in self.copies and op.results[0].shape):
+            if op not in self.allocated:
                 self.copies.update(zip(op.results, self.op(op), strict=True))
 
-    def enter(self, region: Region, position: int, op: Op) -> None:
+    def enter(self, place: Place) -> None:
         """Copy an op that has stops inside, and all before it."""
-        place, first = Place(region, position), self.firsts[op]
+        op = place.region.ops[place.position]
+        first = self.firsts[op]
         if op.primitive is ops.cond:
             self.skippable(place, first, stopping=True)
             results = self.op(op)
@@ -112,7 +115,8 @@ class _Resumer(Rewriter):
         buffers, scalars = [x for x in kept if x.shape], [x for x in kept if not x.shape]
         init, state = (loop.operands, loop.regions[1].params) if loop else ((), ())
         for buffer in buffers:
-            if buffer not in self.copies and buffer.op:
+            if buffer.op and buffer.op not in self.allocated:
+                self.allocated.add(buffer.op)
                 (self.copies[buffer],) = self.op(buffer.op)
 
         def skip() -> Sequence[Value]:
@@ -142,13 +146,13 @@ class _Resumer(Rewriter):
                 for param in region.params:
                     self.copy_param(param)
                 self.idle[region] = copy.add_param(Type(INDEX))
-                results = self.test(op) if region is op.regions[0] else self.inline(region)
+                results = self.loop_test(op) if region is op.regions[0] else self.inline(region)
                 copy.results = [*results, self.idle[region]]
             regions.append(copy)
         ir.current().location = op.location
         return ir.current().emit(ops.while_, [*init, ops.as_value(0)], regions, **op.attrs)[:-1]
 
-    def test(self, loop: Op) -> Sequence[Value]:
+    def loop_test(self, loop: Op) -> Sequence[Value]:
         """A gang that seeks a stop in the body has passed the test, and must not repeat effects."""
         test, body = loop.regions
         plain = all(op.effect <= Effect.GUARDED and op not in self.firsts for op in test.ops)
@@ -162,7 +166,10 @@ class _Resumer(Rewriter):
         return results
 
     def stop(self, place: Place) -> None:
+        """Copy all before a stop, and add the stop."""
         stop, number = self.stops[place], self.numbers[place]
+        if place.position:
+            self.skippable(place, number, stopping=False)
         (idle,) = gangs.arrive(stop=number)
         if not place.position:
             idle = self.idle[place.region] = ops.add(self.idle[place.region], idle)

@@ -10,16 +10,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, Op, Type, Value
+from loopwise.ir import FLOAT, INDEX, Dim, Op, Type, Value
 from loopwise.ops import Window, derivatives, dims
 
 if TYPE_CHECKING:
     from loopwise.transforms.differentiate.reverse import Transposer
-
-FLOAT = np.dtype(float)
 
 
 def applies(loop: Op, checkpoints: int | None) -> bool:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, Op, Region, Type, Value
+from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.variance import Variance
 
@@ -150,7 +150,7 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
 
 def _widened(type: Type) -> Type:
     small = (ir.static_size(type.shape) or WIDENED_SIZE + 1) <= WIDENED_SIZE
-    return Type(np.dtype(float), type.shape) if small and type.dtype == np.float32 else type
+    return Type(FLOAT, type.shape) if small and type.dtype == np.float32 else type
 
 
 def _partial_sums(types: Sequence[Type], body: Region) -> Dim:

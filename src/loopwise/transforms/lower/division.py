@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Primitive, Value
+from loopwise.ir import FLOAT, INDEX, Primitive, Value
 from loopwise.transforms.lower import loops
 
 EXACT_QUOTIENT = 2.0**49
@@ -24,10 +24,9 @@ def suits(a: Value, b: Value) -> bool:
 
 
 def by_reciprocal(primitive: Primitive, a: Value, b: Value) -> Value:
-    real = np.dtype(float)
     usable = ops.bitwise_and(ops.less(0, b), ops.less_equal(b, GREATEST_DIVISOR))
-    reciprocal = ops.select(usable, ops.divide(1, ops.cast(b, real)), np.nan)
-    estimate = ops.multiply(ops.cast(a, real), reciprocal)
+    reciprocal = ops.select(usable, ops.divide(1, ops.cast(b, FLOAT)), np.nan)
+    estimate = ops.multiply(ops.cast(a, FLOAT), reciprocal)
     quotient = ops.cast(ops.rint(estimate), INDEX)
     remainder = ops.subtract(a, ops.multiply(quotient, b))
     result, step = (remainder, b) if primitive is ops.remainder else (quotient, ops.as_value(-1))

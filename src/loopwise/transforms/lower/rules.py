@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import Op, Primitive, Shape, Type, Value
+from loopwise.ir import FLOAT, Op, Primitive, Shape, Type, Value
 from loopwise.ops import Message, Window, derivatives, gangs, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
 from loopwise.transforms.lower import division, large, loops
@@ -186,7 +186,7 @@ def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
     folded = x.shape[len(shape) :]
     # A long running sum in float32 would be far less accurate than NumPy's pairwise one.
     widen = combine is ops.add and dtype == np.float32 and not is_small(folded)
-    wide = np.dtype(np.float64) if widen else dtype
+    wide = FLOAT if widen else dtype
 
     def element(index: Shape) -> Value:
         def step(rest: Shape, total: Sequence[Value]) -> Sequence[Value]:

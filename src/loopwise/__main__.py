@@ -1,0 +1,5 @@
+import sys
+
+from loopwise.cli import main
+
+sys.exit(main())
