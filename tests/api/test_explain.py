@@ -62,14 +62,23 @@ def test_a_plain_function_is_mapped():
         lw.explain(3, [1])
 
 
-def test_a_reversed_loop_keeps_its_line():
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_a_derivative_shows_the_loops_of_its_function(mode):
     def decay(x, n):
         for _ in range(n):
             x = np.sin(x)
         return x
 
-    (loop,) = lw.explain(lw.jacobian(decay, mode="reverse"), 1.0, 5).loops
-    assert (loop.location.line, loop.runs, loop.trips) == (decay.__code__.co_firstlineno + 1, 2, 10)
+    (loop,) = lw.explain(lw.jacobian(decay, mode=mode), 1.0, 5).loops
+    assert (loop.location.line, loop.runs, loop.trips) == (decay.__code__.co_firstlineno + 1, 1, 5)
+
+
+def test_a_combinator_is_a_loop_of_the_source():
+    def halvings(x):
+        return lw.while_loop(lambda x, n: x > 1, lambda x, n: (x / 2, n + 1), (x, 0))[1]
+
+    (loop,) = lw.explain(halvings, [8.0, 2.0]).loops
+    assert (loop.location.function, loop.trips) == ("halvings", 4)
 
 
 def test_a_failure_is_reported_with_what_ran():

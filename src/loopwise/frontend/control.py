@@ -184,7 +184,8 @@ def loop(
         trace.loop_depth -= 1
     init = [ops.as_value(0), *(join.parts(entry) if join.forms else ())]
     trips = None if count is None else ops.as_value(count).bounds[1]
-    library = bool(trace.frame and trace.frame.is_library)
+    module = trace.frame.function.__module__ if trace.frame else None
+    library = str(module).startswith("loopwise.library")  # A combinator's loop is the user's.
     join.arrive(ops.while_(init, before.region, after.region, trips, library=library)[1:])
     trace.path.sites.update(after.sites)
     if not before.reaches_end:

@@ -131,6 +131,9 @@ class While(Structured):
             self.require_match(test.params, state, "state values all round the loop")
         return [param.type for param in test.params]
 
+    def describe(self, op: Op, operands: Sequence[str]) -> str:
+        return super().describe(op, operands).removesuffix(", library=True")
+
     def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
         return [x.known_bounds for x in op.regions[0].results[1:]]
 
@@ -140,6 +143,8 @@ def loop(
     test: Callable[..., Sequence[Value]],
     body: Callable[..., Sequence[Value]],
     max_trips: int | None = None,
+    *,
+    library: bool = True,
 ) -> Sequence[Value]:
     """A `while` whose regions are made by two functions of the state."""
     regions = []
@@ -147,7 +152,7 @@ def loop(
         with ir.current().nested([value.type for value in init], repeats=True) as region:
             region.results = list(function(*region.params))
         regions.append(region)
-    return while_(init, regions[0], regions[1], max_trips)
+    return while_(init, regions[0], regions[1], max_trips, library=library)
 
 
 def counted_loop(

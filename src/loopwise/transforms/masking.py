@@ -78,5 +78,9 @@ class _Unmasker(Replacer):
             return self.provided(state[-1], region, region.ops)
 
         return ops.loop(
-            [*operands, ir.constant(True)], lambda *x: step(first, x), lambda *x: step(second, x)
+            [*operands, ir.constant(True)],
+            lambda *x: step(first, x),
+            lambda *x: step(second, x),
+            op.attrs.get("max_trips"),
+            library="library" in op.attrs,
         )
