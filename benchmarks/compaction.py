@@ -18,7 +18,7 @@ from loopwise.backends.native import kernel
 
 ALIKE = {"kepler": (1, 0.5), "mandelbrot": (-0.1, 0.1), "van_der_pol": (5, 1)}
 """Arguments near which all examples take about as many trips."""
-SECONDS = 1.5
+SECONDS = 4
 ONE_THREAD = Options(threads=1)
 
 
