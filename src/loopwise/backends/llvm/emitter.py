@@ -216,7 +216,8 @@ class Emitter:
         w, (test, body) = self.w, op.regions
         divergent = test.results[0] in self.variance
         kept = [k for k, result in enumerate(op.results) if divergent and result in self.used]
-        frozen = [k for k in kept if test.results[k + 1] is test.params[k] in self.variance]
+        untouched = (k for k in kept if test.results[k + 1] is test.params[k])
+        frozen = [k for k in untouched if test.params[k] in self.variance]
         copied = [k for k in kept if k not in frozen]
         head, trip, done = w.label("head"), w.label("trip"), w.label("done")
         entering = self.widened(op.operands, test.params)
@@ -227,11 +228,10 @@ class Emitter:
 
         w.begin(head)
         phis = [w.open_phi(operand.kind) for operand in entering]
-        state, extra = (
-            [phi.value for phi in x] for x in (phis[: len(op.results)], phis[len(op.results) :])
-        )
+        carried = [phi.value for phi in phis]
+        state = carried[: len(op.results)]
         self.operands.update(zip(test.params, state, strict=True))
-        active, *earlier = extra or [self.mask]
+        active, *earlier = carried[len(state) :] or [self.mask]
         with self.diverged(active, done) as emptied_in_test:
             self.region(test)
             active = self.mask
