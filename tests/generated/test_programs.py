@@ -1,6 +1,7 @@
 """Generated programs give what plain Python gives. `run.py` checks more seeds, and shrinks."""
 
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -72,3 +73,11 @@ def program(x, y):
     program = dataclasses.replace(generate(0), source=source)
     shrunk = shrink(program, lambda smaller: "//" in smaller.source)
     assert shrunk.source == "def program(x, y):\n    z = x + 1\n    y = z // 2\n    return (y,)\n"
+
+
+def test_arrays_from_an_abandoned_attempt_are_no_aliases_though_not_yet_collected():
+    gc.disable()
+    try:
+        assert refusals([generate(28)]) == []
+    finally:
+        gc.enable()

@@ -82,6 +82,10 @@ class Builder:
         try:
             yield
         except Exception:
+            nowhere = Region(None)  # Whoever still holds their results must not find them visible.
+            for op in set(region.ops).difference(ops):
+                for result in op.results:
+                    result.region = nowhere
             region.ops = ops
             while len(region.shared) > shared:
                 region.shared.popitem()

@@ -169,7 +169,7 @@ ENTRIES = [
     ),
     Entry(
         "math.fma",
-        lambda x: math.fma(x, x, -x * x),
+        lambda x: math.fma(x, 0.7, -x),
         (REALS,),
         note="Python 3.13 and later.",
         python=(3, 13),
