@@ -126,7 +126,7 @@ def isreal(x: Array) -> Array:
 
 @implements("numpy.iscomplexobj")
 def iscomplexobj(x: Array) -> bool:
-    return np.asarray(x).dtype.kind == "c"
+    return bool(np.asarray(x).dtype.kind == "c")
 
 
 @implements("numpy.isrealobj")

@@ -32,7 +32,7 @@ def _total(ufunc: np.ufunc, nan_as: int | None = None) -> Any:
         axis: Axes = None,
         dtype: DType = None,
         out: Array = None,
-        keepdims: bool = False,
+        keepdims: Any = False,
         **options: Any,
     ) -> Array:
         a = np.asarray(a) if nan_as is None else without_nan(a, nan_as)
@@ -46,7 +46,7 @@ def _extreme(ufunc: np.ufunc) -> Any:
     """A reduction with the signature of `np.max`."""
 
     def reduce(
-        a: Array, axis: Axes = None, out: Array = None, keepdims: bool = False, **options: Any
+        a: Array, axis: Axes = None, out: Array = None, keepdims: Any = False, **options: Any
     ) -> Array:
         result = ufunc.reduce(np.asarray(a), axis=axis, keepdims=keepdims, **options)
         return deliver(result, out)
@@ -58,7 +58,7 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
     """The first position of the extreme that `ufunc` finds, or of a NaN unless `nan_as` is set."""
 
     def locate(
-        a: Array, axis: int | None = None, out: Array = None, *, keepdims: bool = False
+        a: Array, axis: int | None = None, out: Array = None, *, keepdims: Any = False
     ) -> Array:
         rows, k = with_axis(a, axis)
         rows, length = axis_last(rows, k), rows.shape[k]
@@ -94,17 +94,17 @@ implements("numpy.nanargmax")(_position("argmax", np.maximum, nan_as=-np.inf))
 
 
 @implements("numpy.ptp")
-def ptp(a: Array, axis: Axes = None, out: Array = None, keepdims: bool = False) -> Array:
+def ptp(a: Array, axis: Axes = None, out: Array = None, keepdims: Any = False) -> Array:
     return deliver(np.max(a, axis, None, keepdims) - np.min(a, axis, None, keepdims), out)
 
 
 @implements("numpy.count_nonzero")
-def count_nonzero(a: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
+def count_nonzero(a: Array, axis: Axes = None, *, keepdims: Any = False) -> Array:
     return np.sum(np.asarray(a).astype(bool), axis, np.intp, keepdims=keepdims)
 
 
 def _divided_sum(
-    a: Array, axis: Axes, dtype: DType, keepdims: bool, where: Array, ddof: Scalar = None
+    a: Array, axis: Axes, dtype: DType, keepdims: Any, where: Array, ddof: Scalar = None
 ) -> Array:
     """The sum of the elements chosen by `where`, over their number less any `ddof`."""
     if dtype is None and a.dtype.kind not in "fc":
@@ -132,7 +132,7 @@ def _mean(skip_nan: bool) -> Any:
         axis: Axes = None,
         dtype: DType = None,
         out: Array = None,
-        keepdims: bool = False,
+        keepdims: Any = False,
         *,
         where: Array = None,
     ) -> Array:
@@ -149,7 +149,7 @@ def _spread(skip_nan: bool, root: bool) -> Any:
         dtype: DType = None,
         out: Array = None,
         ddof: Scalar = 0,
-        keepdims: bool = False,
+        keepdims: Any = False,
         *,
         where: Array = None,
         mean: Array = None,
@@ -183,7 +183,7 @@ def average(
     weights: Array = None,
     returned: bool = False,
     *,
-    keepdims: bool = False,
+    keepdims: Any = False,
 ) -> Any:
     a = np.asarray(a)
     if weights is None:

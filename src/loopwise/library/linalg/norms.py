@@ -10,7 +10,7 @@ from loopwise.library.registry import implements
 
 
 @implements("numpy.linalg.norm")
-def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Array:
+def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: Any = False) -> Array:
     x = inexact(x)
     if ord is None:
         return np.sqrt(np.sum(squared_modulus(x), axis, keepdims=keepdims))
@@ -24,7 +24,7 @@ def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: bool = False) -
 
 
 @implements("numpy.linalg.vector_norm")
-def vector_norm(x: Array, /, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Array:
+def vector_norm(x: Array, /, *, axis: Axes = None, keepdims: Any = False, ord: Any = 2) -> Array:
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
     if ord == 2:
@@ -43,7 +43,7 @@ def vector_norm(x: Array, /, *, axis: Axes = None, keepdims: bool = False, ord: 
 
 
 @implements("numpy.linalg.matrix_norm")
-def matrix_norm(x: Array, /, *, keepdims: bool = False, ord: Any = "fro") -> Array:
+def matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Array:
     x, ord = inexact(x), static(ord)
     if ord in (None, "fro", "f"):
         result = norm(x, None, (-2, -1))

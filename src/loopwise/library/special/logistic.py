@@ -77,7 +77,7 @@ def rel_entr(x: Scalar, y: Scalar) -> Scalar:
 
 @implements("scipy.special.logsumexp")
 def logsumexp(
-    a: Array, axis: Any = None, b: Array = None, keepdims: bool = False, return_sign: bool = False
+    a: Array, axis: Any = None, b: Array = None, keepdims: Any = False, return_sign: bool = False
 ) -> Array:
     """The largest terms stay out of the sum, so that a result near zero keeps its precision."""
     dtype = np.result_type(*(operand(x) for x in (a, b) if x is not None), 1.0)
