@@ -97,30 +97,19 @@ class Buffers:
             )
 
     def _read(self, address: Operand, kind: Kind, align: int, mask: Operand | None) -> Operand:
-        w = self.w
-        if mask is None:
-            return w.load(kind, address, align)
-        name = f"llvm.masked.{'gather' if address.kind.lanes else 'load'}"
-        name += f".{kind.suffix}.{address.kind.suffix}"
-        return w.either(
-            self._needs_no_mask(address, mask),
-            lambda: w.load(kind, address, align),
-            lambda: w.call(
-                kind, name, address, Kind("i32").constant(align), mask, kind.constant(0)
-            ),
-        )
+        def masked(mask: Operand) -> Operand:
+            name = _intrinsic("gather" if address.kind.lanes else "load", kind, address)
+            alignment = Kind("i32").constant(align)
+            return self.w.call(kind, name, address, alignment, mask, kind.constant(0))
+
+        return self._under(mask, address, lambda: self.w.load(kind, address, align), masked)
 
     def _write(self, value: Operand, address: Operand, align: int, mask: Operand | None) -> Operand:
-        w = self.w
-        if mask is None:
-            return w.store(value, address, align)
-        name = f"llvm.masked.{'scatter' if address.kind.lanes else 'store'}"
-        name += f".{value.kind.suffix}.{address.kind.suffix}"
-        return w.either(
-            self._needs_no_mask(address, mask),
-            lambda: w.store(value, address, align),
-            lambda: w.call(VOID, name, value, address, Kind("i32").constant(align), mask),
-        )
+        def masked(mask: Operand) -> Operand:
+            name = _intrinsic("scatter" if address.kind.lanes else "store", value.kind, address)
+            return self.w.call(VOID, name, value, address, Kind("i32").constant(align), mask)
+
+        return self._under(mask, address, lambda: self.w.store(value, address, align), masked)
 
     def _prefetch(self, address: Operand, size: int) -> None:
         """For the gang after next: the processor sees no stream in gangs that loop long."""
@@ -128,10 +117,20 @@ class Buffers:
             line = self.w.offset(address, "i8", ahead)
             self.w.call(VOID, "llvm.prefetch.p0", line, *map(Kind("i32").constant, (0, 3, 1)))
 
-    def _needs_no_mask(self, address: Operand, mask: Operand) -> Operand:
+    def _under(
+        self,
+        mask: Operand | None,
+        address: Operand,
+        plain: Callable[[], Operand],
+        masked: Callable[[Operand], Operand],
+    ) -> Operand:
+        """An access in the form that suits it. Where masks cost time, a full gang's is plain."""
+        if mask is None:
+            return plain()
         if address.kind.lanes or self.masks_are_free:
-            return I1.constant(False)
-        return self.w.call(I1, f"llvm.vector.reduce.and.{mask.kind.suffix}", mask)
+            return masked(mask)
+        full = self.w.call(I1, f"llvm.vector.reduce.and.{mask.kind.suffix}", mask)
+        return self.w.either(full, plain, lambda: masked(mask))
 
     def _access(
         self,
@@ -163,3 +162,7 @@ class Buffers:
             return at(first)
 
         return w.either(self.consecutive, contiguous, lambda: at(position))
+
+
+def _intrinsic(access: str, kind: Kind, address: Operand) -> str:
+    return f"llvm.masked.{access}.{kind.suffix}.{address.kind.suffix}"

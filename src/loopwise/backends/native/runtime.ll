@@ -50,7 +50,7 @@
   ptr,  ; 8 the kernel's slots
   i64,  ; 9 for a scout, the number of polls that it has left; otherwise negative
   i64,  ; 10 the number of polls so far
-  [16 x i64]  ; 11 the number of lanes in each queue
+  [16 x i64]  ; 11 the number of lanes in each queue: `MAX_STOPS` of them
 }
 %Slot = type {
   ptr,  ; 0 memory from the heap, for a buffer or a tape
