@@ -12,9 +12,9 @@ import loopwise as lw
 from benchmarks.timing import table, timed
 from benchmarks.workloads import TEN
 from loopwise import frontend
-from loopwise.api import pipeline
-from loopwise.api.options import Options
 from loopwise.backends.native import kernel
+from loopwise.driver import pipeline
+from loopwise.driver.options import Options
 
 ALIKE = {"kepler": (1, 0.5), "mandelbrot": (-0.1, 0.1), "van_der_pol": (5, 1)}
 """Arguments near which all examples take about as many trips."""

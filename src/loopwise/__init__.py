@@ -43,10 +43,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from loopwise import graph as graph
-    from loopwise.api.checking import check
-    from loopwise.api.explanation import explain
+    from loopwise.diagnostics.checking import check
+    from loopwise.diagnostics.explanation import explain
 else:
-    _ON_FIRST_USE = {"check": "loopwise.api.checking", "explain": "loopwise.api.explanation"}
+    _ON_FIRST_USE = {
+        "check": "loopwise.diagnostics.checking",
+        "explain": "loopwise.diagnostics.explanation",
+    }
 
     def __getattr__(name):
         if name == "graph":

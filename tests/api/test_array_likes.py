@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import loopwise as lw
-from loopwise.api import arguments
+from loopwise.interop import arrays
 from tests.api.test_arguments import layouts
 from tests.oracle import assert_close
 
@@ -100,7 +100,7 @@ def test_holders_in_every_place(hold):
 @pytest.mark.parametrize("hold", [Exporter, Holder, memoryview, pd.Series, data_array])
 def test_conversion_shares_memory(hold):
     held = pd.Series(XS, copy=False) if hold is pd.Series else hold(XS)
-    assert np.shares_memory(arguments.convert("native", 0, held), XS)
+    assert np.shares_memory(arrays.convert("native", 0, held), XS)
 
 
 def test_bytes_are_numbers_only_where_they_are_mapped():
@@ -189,7 +189,7 @@ def test_captured_series_is_not_read_by_position():
 def test_arrays_on_devices(monkeypatch):
     monkeypatch.setattr("loopwise.backends.cuda.device.adopt", lambda x: ("adopted", x))
     for held in (OnDevice(2), OnDevice(13), CudaArray()):
-        assert arguments.convert("cuda", 0, held) == ("adopted", held)
+        assert arrays.convert("cuda", 0, held) == ("adopted", held)
         with pytest.raises(TypeError, match='backend="cuda"'):
             lw.vmap(times)(held, XS)
     with pytest.raises(TypeError, match="DLPack type 8"):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.api import lazy, pipeline
+from loopwise.distributed import dask_arrays
+from loopwise.driver import pipeline
 from tests.api.sharded import MEANS, WEIGHTS, assert_identical, kepler, misfit
 from tests.oracle import OPTIONS, assert_close, leaves, plain_loop
 
@@ -20,7 +21,7 @@ def computed(nest):
     import dask
 
     arrays = leaves(nest)
-    assert all(map(lazy.is_dask, arrays))
+    assert all(map(dask_arrays.is_dask, arrays))
     results = dask.compute(*arrays, scheduler="threads")
     assert [(x.dtype, x.shape) for x in arrays] == [(x.dtype, x.shape) for x in results]
     return results
@@ -102,7 +103,7 @@ def test_an_error_has_its_global_index(da):
 def test_an_error_that_cannot_reach_the_caller_still_names_its_example_and_line(da):
     result = lw.vmap(reciprocal, (0, None))(da.arange(100, chunks=25), np.ones(60))
     saved = pickle.dumps(result)
-    lazy._errors.clear()
+    dask_arrays._errors.clear()
     with pytest.raises(Exception, match=r"(?s)example 60 failed.*in reciprocal"):
         computed(pickle.loads(saved)[50:75])
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.api import progress
 from loopwise.backends.progress import listening
+from loopwise.driver import progress
 
 
 def wander(x, steps):

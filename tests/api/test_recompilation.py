@@ -11,7 +11,7 @@ import pytest
 
 import loopwise as lw
 from loopwise import frontend
-from loopwise.api import pipeline
+from loopwise.driver import pipeline
 from tests.oracle import assert_close, assert_same
 
 XS = np.linspace(-1, 2, 9)

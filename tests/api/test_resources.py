@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.api import dispatch
+from loopwise.driver import dispatch
 from tests.api.isolated import PATIENCE, isolated
 from tests.oracle import assert_close, assert_same
 

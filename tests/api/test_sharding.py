@@ -11,8 +11,9 @@ import pytest
 
 import loopwise as lw
 from loopwise import ir, ops
-from loopwise.api import pipeline, progress, shipping
-from loopwise.api.sharding import job, worker
+from loopwise.distributed import job, worker
+from loopwise.driver import pipeline, progress
+from loopwise.ir import serialization
 from tests.api.isolated import PATIENCE, isolated
 from tests.api.sharded import (
     MEANS,
@@ -280,8 +281,8 @@ def test_a_long_program_is_shipped_whole_and_always_alike():
             builder.root.results = [x]
         return ir.Function("chain", builder.root)
 
-    code = shipping.pack(chain()).code
-    copy = shipping.unpack(code, pytest.fail)
+    code = serialization.pack(chain()).code
+    copy = serialization.unpack(code, pytest.fail)
     ir.verify(copy)
     assert ir.show(copy) == ir.show(chain())
-    assert shipping.pack(chain()).code == code
+    assert serialization.pack(chain()).code == code

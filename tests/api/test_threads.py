@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from loopwise.api import threads
-from loopwise.api.options import Options
+from loopwise.driver import threads
+from loopwise.driver.options import Options
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.frontend import table
+from loopwise.frontend.objects import table
 from loopwise.library import registry
 from tests.library.catalogue import SECTIONS, resolve
 from tests.library.entry import Entry

@@ -10,9 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopwise import frontend
-from loopwise.api import conformity, plain
 from loopwise.api.transformations import jit
-from loopwise.frontend import calls, constants, containers, mapping
+from loopwise.driver import plain
+from loopwise.frontend.objects import calls, constants
+from loopwise.frontend.staging import conformity, mapping
+from loopwise.frontend.trace import containers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend
-from loopwise.api import arguments, parameters
-from loopwise.api.compiled import Compiled, Origin, transformation
-from loopwise.api.options import Options
-from loopwise.api.pickling import Portable
-from loopwise.api.pullback import Pullback
-from loopwise.frontend import constants, containers, custom_rules, differentiation, shapes
+from loopwise.driver.compiled import Compiled, Origin, transformation
+from loopwise.driver.options import Options
+from loopwise.driver.pullback import Pullback
+from loopwise.frontend.numpy import shapes
+from loopwise.frontend.objects import constants
+from loopwise.frontend.staging import custom_rules, differentiation, parameters
+from loopwise.frontend.trace import containers
+from loopwise.interop import arrays
+from loopwise.interop.pickling import Portable
 
 ArgNums = int | Sequence[int]
 
@@ -119,9 +122,9 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
     if frontend.tracing():
         return differentiation.vjp(fn, bool(has_aux), *constants.new(primals))
-    primals = containers.map_leaves(functools.partial(arguments.convert, "native", None), primals)
+    primals = containers.map_leaves(functools.partial(arrays.convert, "native", None), primals)
     result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
-    if arguments.has_symbols(result):
+    if arrays.has_symbols(result):
         traced = functools.partial(_pull_back, fn, bool(has_aux))
         return result, functools.partial(Compiled(fn, traced, Options()), primals), *aux
     return result, Pullback(fn, bool(has_aux), primals, result), *aux

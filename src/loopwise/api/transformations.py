@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.api import parameters
-from loopwise.api.compiled import Compiled, Origin, boundary, transformation
-from loopwise.api.options import Options
-from loopwise.api.plain import Call
-from loopwise.frontend import containers, mapping
+from loopwise.driver.compiled import Compiled, Origin, boundary, transformation
+from loopwise.driver.options import Options
+from loopwise.driver.plain import Call
+from loopwise.frontend.staging import mapping, parameters
+from loopwise.frontend.trace import containers
 
 
 @transformation

@@ -4,14 +4,15 @@ Real Python runs on whatever is known when compiling, and IR is emitted for the 
 are as mutually recursive as the language is, so they refer to each other by module, not by name.
 """
 
-from loopwise.frontend import builtin_functions, custom_rules, iterators, protocols
-from loopwise.frontend.attributes import get as attribute
-from loopwise.frontend.binding import positional
-from loopwise.frontend.calls import call
-from loopwise.frontend.entry import Translation, translate
-from loopwise.frontend.inputs import History
-from loopwise.frontend.state import tracing
-from loopwise.frontend.symbolic import Length, Symbolic
+from loopwise.frontend.guards.inputs import History
+from loopwise.frontend.interpreter import builtin_functions, iterators, protocols
+from loopwise.frontend.interpreter.binding import positional
+from loopwise.frontend.objects.attributes import get as attribute
+from loopwise.frontend.objects.calls import call
+from loopwise.frontend.staging import custom_rules
+from loopwise.frontend.trace.state import tracing
+from loopwise.frontend.translation import Translation, translate
+from loopwise.interop.symbolic import Length, Symbolic
 
 __all__ = [
     "History",

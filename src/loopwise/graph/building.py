@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.frontend import containers
+from loopwise.frontend.trace import containers
 from loopwise.graph import values
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import ElementType, Opaque

@@ -29,7 +29,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import False_, True_
 
-from loopwise.api.threads import default_count
+from loopwise.driver.threads import default_count
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Output
 from loopwise.graph.plan import Key, Plan, describe

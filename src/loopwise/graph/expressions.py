@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend, ops
-from loopwise.api import arguments
 from loopwise.api.transformations import jit
-from loopwise.frontend import constants, containers
-from loopwise.frontend.table import native
-from loopwise.frontend.values import StandIn
+from loopwise.frontend.objects import constants
+from loopwise.frontend.objects.table import native
+from loopwise.frontend.objects.values import StandIn
+from loopwise.frontend.trace import containers
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
 from loopwise.graph.operations.registry import Opaque
 from loopwise.graph.wiring import Wiring
+from loopwise.interop import arrays
 from loopwise.ir import Function
 
 _BOOL = frozenset([np.dtype(bool)])
@@ -79,7 +80,7 @@ def trace(call: Call) -> Any:
     def convert(x: Any) -> Any:
         if isinstance(x, Output | StandIn | np.generic | type) or not hasattr(x, "__array__"):
             return x
-        return arguments.as_array(x, "An operand")
+        return arrays.as_array(x, "An operand")
 
     args, kwargs = constants.new(containers.map_leaves(convert, (call.args, call.kwargs)))
     return frontend.call(call.function, *args, **kwargs)
@@ -120,7 +121,7 @@ def _as_node(graph: Wiring, function: Callable[..., Any], args: Sequence[Any]) -
     if not isinstance(function, np.ufunc):
         return None
     operands = [
-        x if type(x) in (Output, int, float) else arguments.as_array(x, "An operand") for x in args
+        x if type(x) in (Output, int, float) else arrays.as_array(x, "An operand") for x in args
     ]
     dtypes: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
     choice = _choose(function, *dtypes)

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from loopwise import frontend
-from loopwise.api.arguments import convert
 from loopwise.api.transformations import jit
-from loopwise.frontend import constants, containers
-from loopwise.frontend.table import native
+from loopwise.frontend.objects import constants
+from loopwise.frontend.objects.table import native
+from loopwise.frontend.trace import containers
 from loopwise.graph import drawing, expressions, graphdef, lowering, raising, values
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output, PartialShape
 from loopwise.graph.running import ENGINES, Run
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
+from loopwise.interop.arrays import convert
 from loopwise.ir import Function
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwise.api import arguments
 from loopwise.graph.nodes import PartialShape
 from loopwise.graph.operations.registry import ElementType, Opaque
+from loopwise.interop import arrays
 
 
 def as_dtype(dtype: Any) -> ElementType:
@@ -46,7 +46,7 @@ def as_array(value: Any, dtype: ElementType | None, what: str) -> NDArray[Any]:
 
     No value changes, except by rounding to a float.
     """
-    array = arguments.as_array(value, what)
+    array = arrays.as_array(value, what)
     if array.dtype.kind in "OSU" and all(isinstance(x, str | bytes) for x in array.flat):
         texts = [x.encode() if isinstance(x, str) else x for x in np.array(value, object).flat]
         array = np.array(texts, object).reshape(array.shape)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.api import dispatch
 from loopwise.backends import progress
 from loopwise.backends.cuda import device
+from loopwise.driver import dispatch
 from tests.backends.cuda.emulator import Emulator
 from tests.oracle import assert_close, leaves, plain_loop
 

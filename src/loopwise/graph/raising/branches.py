@@ -11,8 +11,8 @@ from typing import Any
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import control, state
-from loopwise.frontend.state import DEAD, Path, Poison, Slot, Unreachable
+from loopwise.frontend.trace import control, state
+from loopwise.frontend.trace.state import DEAD, Path, Poison, Slot, Unreachable
 from loopwise.graph.raising.forms import (
     Contents,
     Place,

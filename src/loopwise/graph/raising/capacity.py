@@ -16,8 +16,8 @@ from typing import TypeVar
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import failures, state
-from loopwise.frontend.state import Slot
+from loopwise.frontend.trace import failures, state
+from loopwise.frontend.trace.state import Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.raising.steps import refusal
 from loopwise.ir import Dim, DType, Effect, Op, Primitive, Region, Shape, Type, Value

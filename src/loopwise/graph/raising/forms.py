@@ -17,8 +17,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import creation, shapes, state
-from loopwise.frontend.state import DEAD, Poison, Slot
+from loopwise.frontend.numpy import creation, shapes
+from loopwise.frontend.trace import state
+from loopwise.frontend.trace.state import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node, PartialShape
 from loopwise.graph.raising.steps import ADVICE
 from loopwise.ir import Dim, Shape, Type, Value

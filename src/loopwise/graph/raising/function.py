@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopwise import frontend, ops
-from loopwise.api.compiled import Compiled
-from loopwise.api.dispatch import Keyed
-from loopwise.api.options import Options
-from loopwise.api.pipeline import compiling
+from loopwise.driver.compiled import Compiled
+from loopwise.driver.dispatch import Keyed
+from loopwise.driver.options import Options
+from loopwise.driver.pipeline import compiling
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import constants, failures, promotion, shapes, state, values
+from loopwise.frontend.numpy import promotion, shapes
+from loopwise.frontend.objects import constants, values
+from loopwise.frontend.trace import failures, state
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import PLACEHOLDERS, Plan

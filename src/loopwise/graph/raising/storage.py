@@ -15,8 +15,10 @@ from typing import Any, Self, TypeVar
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import control, failures, promotion, shapes, table, values
-from loopwise.frontend.state import DEAD, Poison, Slot
+from loopwise.frontend.numpy import promotion, shapes
+from loopwise.frontend.objects import table, values
+from loopwise.frontend.trace import control, failures
+from loopwise.frontend.trace.state import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node, PartialShape
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown

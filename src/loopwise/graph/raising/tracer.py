@@ -12,8 +12,8 @@ import numpy as np
 
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import containers, failures, state
-from loopwise.frontend.state import DEAD, Poison, Slot
+from loopwise.frontend.trace import containers, failures, state
+from loopwise.frontend.trace.state import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import describe

@@ -13,7 +13,9 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import failures, shapes, values
+from loopwise.frontend.numpy import shapes
+from loopwise.frontend.objects import values
+from loopwise.frontend.trace import failures
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import Opaque
 from loopwise.graph.raising.capacity import Capacities, unknown

@@ -1,0 +1,196 @@
+"""Choosing examples, running them compiled, and finding the first that differs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise.api.transformations import as_compiled
+from loopwise.diagnostics.checking import oracle, paths, slopes, values
+from loopwise.diagnostics.checking.report import Difference, Report
+from loopwise.driver import plain
+from loopwise.driver.compiled import Compiled, boundary
+from loopwise.driver.plain import Call
+from loopwise.frontend.trace import containers
+from loopwise.interop.arrays import is_dask
+
+SAMPLE = 200
+"""About how many examples are compared. A smaller batch is compared whole."""
+SEARCH = 2000
+"""If an example up to this one differs, all before it are compared too."""
+NUDGES = 32
+"""The runs that measure how far rounding alone can move a result."""
+SCANNED = 10**7
+"""An argument with more elements is not searched for its extremes."""
+
+
+@boundary
+def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+    """Compare values, dtypes, exceptions and derivatives with plain Python, on a sample.
+
+    `fn` is a result of `vmap`, `jit`, `grad` and so on. Or it is a plain function of one example,
+    which is then mapped over the arrays among the arguments.
+
+    The first example that differs raises an `AssertionError`, with the attributes `example`,
+    `inputs`, `keywords`, `compiled` and `expected`.
+    """
+    compiled, call = as_compiled(fn, args, kwargs)
+    if any(map(is_dask, containers.leaves(call))):
+        raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
+    subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
+    subject.check()
+    return subject.report
+
+
+class _Whole:
+    """A call that has no examples."""
+
+    def __init__(self, compiled: Compiled, call: Call) -> None:
+        self.compiled, self.call = compiled, call
+        self.fn: Any = compiled._under_jit()
+        """What is run on each example."""
+        self.report = Report(compiled._expression())
+
+    def check(self) -> None:
+        try:
+            outcome = self._run(self.call)
+        except _Failure as failure:
+            outcome = failure.error
+        self._compare([(None, self.call, outcome)], all_of_them=True)
+
+    def _run(self, call: Call) -> Any:
+        """Refusals and misuse are not outcomes of an example, and are simply raised."""
+        try:
+            return self.compiled(*call[0], **call[1])
+        except Exception as error:
+            if not hasattr(error, "example"):
+                raise
+            raise _Failure(error) from None
+
+    def _compare(self, examples: Sequence[tuple[int | None, Call, Any]], all_of_them: bool) -> None:
+        results, first = [], None
+        for example, call, outcome in examples:
+            try:
+                expected = self._compare_one(call, outcome)
+            except Difference as difference:
+                raise difference.at(example, call) from None
+            self.report.examples += 1
+            if isinstance(expected, Exception):
+                self.report.failures += 1
+            else:
+                results.append(expected)
+                first = first or (example, call, outcome)
+        all_of_them &= len(results) == len(examples)
+        if first and (other := values.other_dtype(first[2], results, all_of_them)):
+            raise other.at(*first[:2])
+
+    def _compare_one(self, call: Call, outcome: Any) -> Any:
+        before = self.report.derivatives + self.report.undecided
+        expected = oracle.outcome(self.fn, call, self.report)
+        with np.errstate(all="ignore"):
+            values.compare(call, outcome, expected, lambda: self._nudged(call))
+        took_derivatives = self.report.derivatives + self.report.undecided > before
+        if not (took_derivatives or self.report.underived or isinstance(expected, Exception)):
+            ordered = containers.in_order_of(outcome, expected)
+            oracle.verify_slopes(self.fn, call, ordered, self.compiled._options, self.report)
+        return expected
+
+    def _nudged(self, call: Call) -> list[Any]:
+        def nudge(x: Any) -> Any:
+            if not slopes.is_float(x):
+                return x
+            return slopes.like(x, x + np.spacing(x) * random.integers(-4, 5, np.shape(x)))
+
+        random, found = np.random.default_rng(0), []
+        budget = paths.budget_near(functools.partial(oracle.outcome, self.fn, call))
+        for _ in range(NUDGES):
+            run = functools.partial(oracle.outcome, self.fn, containers.map_leaves(nudge, call))
+            with contextlib.suppress(TimeoutError):
+                found.append(paths.Watch(budget).run(run))
+        return [x for x in found if not isinstance(x, Exception)]
+
+
+class _Failure(Exception):
+    def __init__(self, error: Any) -> None:
+        self.error = error
+
+
+class _Batch(_Whole):
+    def __init__(self, compiled: Compiled, call: Call) -> None:
+        super().__init__(compiled, call)
+        layer = self.fn
+        self.fn, self.masked = layer.__wrapped__, layer._options.masked
+        self.axes, self.out_axes = compiled._axes(*call), layer._origin.settings["out_axes"]
+        self.mapped = plain.mapped(self.axes, call)
+        sizes = {
+            x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
+            for axis, x in self.mapped
+        }
+        if len(sizes) != 1 or (size := sizes.pop()) is None:
+            compiled(*call[0], **call[1])  # To say what is wrong.
+            raise TypeError("check needs NumPy arrays to map over")
+        self.report.total = size
+
+    def check(self) -> None:
+        """After a difference, look for an earlier one among the examples that were passed over."""
+        total, found = self.report.total, None
+        chosen = sorted({*_sample(0, total, SAMPLE), *self._extremes()})
+        while chosen:
+            try:
+                self._compare(list(self._outcomes(chosen)), all_of_them=len(chosen) == total)
+                break
+            except Difference as difference:
+                found, stop = difference, difference.example or 0
+            agreed = [k for k in chosen if k < stop]
+            if stop <= SEARCH:
+                chosen = sorted({*range(stop)} - {*agreed})
+            else:
+                chosen = _sample(agreed[-1] + 1 if agreed else chosen[0], stop, SAMPLE)
+        if found:
+            raise found
+
+    def _extremes(self) -> Iterator[int]:
+        """The examples that hold an argument's least and greatest numbers, or its first NaN."""
+        for axis, x in self.mapped:
+            if 0 < x.size <= SCANNED and x.dtype.kind in "biuf":
+                for position in (x.argmin(), x.argmax()):
+                    yield int(np.unravel_index(position, x.shape)[axis])
+
+    def _outcomes(self, chosen: list[int]) -> Iterator[tuple[int, Call, Any]]:
+        """Run as one batch, which is cut at each example that raises."""
+        while chosen:
+            try:
+                results = self._run(plain.select(self.axes, self.call, chosen))
+            except _Failure as failure:
+                error, k = failure.error, failure.error.example or 0
+            else:
+                for k, example in enumerate(chosen):
+                    yield example, self._example(example), self._result(results, k)
+                return
+            yield from self._outcomes(chosen[:k])
+            yield chosen[k], self._example(chosen[k]), error
+            chosen = chosen[k + 1 :]
+
+    def _example(self, example: int) -> Call:
+        call: Call = plain.select(self.axes, self.call, example)
+        return call
+
+    def _result(self, results: Any, k: int) -> Any:
+        if self.masked:
+            results, ok = results
+            if ok is not None and not ok[k]:
+                return values.Masked()
+        return None if results is None else plain.select(self.out_axes, results, k)
+
+
+def _sample(start: int, stop: int, size: int) -> list[int]:
+    """The first few, the last, and others at random."""
+    if stop - start <= size:
+        return list(range(start, stop))
+    head = range(start, start + size // 8)
+    random = np.random.default_rng(0).choice(stop - 1 - head.stop, size - len(head) - 1, False)
+    return [*head, *sorted(head.stop + int(k) for k in random), stop - 1]

@@ -1,0 +1,196 @@
+"""Running a function in plain Python, with every transformation in it replaced by its meaning.
+
+A derivative has no plain form. It is computed for one example at a time, and is trusted once it
+agrees with finite differences of the function below it, which is run in the same way.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise.diagnostics.checking import slopes
+from loopwise.diagnostics.checking.report import Difference, Report
+from loopwise.diagnostics.checking.slopes import Claim, Leaves, is_float
+from loopwise.driver import dispatch, plain
+from loopwise.driver.compiled import Compiled, Origin, substitute
+from loopwise.driver.options import Options
+from loopwise.driver.plain import Call
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.staging import differentiation, mapping, parameters
+from loopwise.frontend.trace import containers
+
+DERIVATIVES = ("grad", "value_and_grad", "jacobian")
+
+
+class _Found(BaseException):
+    """Carries a `Difference` through the user's code, where an exception would be a result."""
+
+
+@contextlib.contextmanager
+def _substituted(function: Any) -> Iterator[None]:
+    token = substitute.set(function)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        substitute.reset(token)
+
+
+def outcome(fn: Any, call: Call, report: Report | None = None) -> Any:
+    """The result or the exception. With a `report`, derivatives are verified and counted in it."""
+    try:
+        with _substituted(functools.partial(_meaning, report)):
+            return plain.on_copies(fn, call)
+    except _Found as found:
+        raise found.args[0] from None
+    except Exception as error:
+        return error
+
+
+def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
+    call, fn, origin = compiled._arguments(*given), compiled.__wrapped__, compiled._origin
+    if origin and origin.name in DERIVATIVES:
+        return _Derivative(compiled, origin, call).result(report)
+    if origin and origin.name == "jit":
+        return containers.map_leaves(_as_numpy, plain.on_copies(fn, call))
+    with contextlib.suppress(plain.NoResults):
+        if origin and origin.name == "vmap":
+            axes = compiled._axes(*call)
+            axis, x = plain.mapped(axes, call)[0]
+            return plain.loop(
+                lambda i: plain.on_copies(fn, plain.select(axes, call, i)),
+                x.shape[axis],
+                compiled._options.masked,
+                origin.settings["out_axes"],
+            )
+        if origin:
+            stacked = plain.loop(fn, operator.index(*call[0]), compiled._options.masked)
+            return plain.packed(origin.settings.get("loop_fn_dtypes"), stacked)
+    return _run(compiled, call)
+
+
+def _as_numpy(x: Any) -> Any:
+    return np.asarray(x)[()] if isinstance(x, int | float | complex) else x
+
+
+def _run(compiled: Compiled, call: Call) -> Any:
+    """One of many small calls, so neither on a cluster nor with a progress bar."""
+    options = dataclasses.replace(compiled._options, executor=None, progress=False)
+    return dispatch.run(compiled._key, compiled._traced, *call, options)
+
+
+def _floats(nest: Any) -> list[Any]:
+    return list(filter(is_float, containers.leaves(nest)))
+
+
+def _with_floats(nest: Any, floats: Leaves) -> Any:
+    remaining = iter(floats)
+    return containers.map_leaves(lambda x: next(remaining) if is_float(x) else x, nest)
+
+
+def _result(fn: Any, call: Call) -> Any:
+    if isinstance(found := outcome(fn, call), Exception):
+        raise found
+    return found
+
+
+class _Derivative:
+    """A call of `grad`, `value_and_grad` or `jacobian`."""
+
+    def __init__(self, compiled: Compiled, origin: Origin, call: Call) -> None:
+        self.compiled, self.call, self.name = compiled, call, origin.name
+        self.has_aux = origin.settings.get("has_aux", False)
+        args, kwargs = call
+        names = parameters.names_of(compiled.__wrapped__)
+        argnums = parameters.argnums_of(compiled.__wrapped__, origin.settings["argnums"], args)
+        self.keys = [
+            k if k < len(args) else names[k]
+            for k in ([argnums] if isinstance(argnums, int) else argnums)
+        ]
+        self.chosen = [args[k] if isinstance(k, int) else kwargs[k] for k in self.keys]
+
+    def result(self, report: Report | None) -> Any:
+        """With the plain function's own value and auxiliary data."""
+        returned = plain.on_copies(self.compiled.__wrapped__, self.call)
+        derivative = self._derivative(self.call)
+        if report:
+            claim = Claim(_floats(self.chosen), self._values, self._slopes)
+            try:
+                claim.verify(report, self._differentiated(returned))
+            except Difference as difference:
+                raise _Found(difference) from None
+        returned = containers.map_leaves(_as_numpy, returned)
+        if self.name == "value_and_grad":
+            return tuple(returned) if self.has_aux else returned, derivative
+        return (derivative, returned[1]) if self.has_aux else derivative
+
+    def _derivative(self, call: Call) -> Any:
+        found = _run(self.compiled, call)
+        return found[1] if self.name == "value_and_grad" else found[0] if self.has_aux else found
+
+    def _at(self, point: Leaves) -> Call:
+        args, kwargs = list(self.call[0]), dict(self.call[1])
+        for key, x in zip(self.keys, _with_floats(self.chosen, point), strict=True):
+            holder: Any = args if isinstance(key, int) else kwargs
+            holder[key] = x
+        return tuple(args), kwargs
+
+    def _values(self, point: Leaves) -> Leaves:
+        return self._differentiated(_result(self.compiled.__wrapped__, self._at(point)))
+
+    def _differentiated(self, returned: Any) -> Leaves:
+        """A path may give an integer, such as 0, where the compiled function has a float."""
+        leaves = containers.leaves(returned[0] if self.has_aux else returned)
+        return [y if is_float(y) else np.asarray(y, float) for y in leaves if y is not None]
+
+    def _slopes(self, point: Leaves, direction: Leaves) -> Leaves:
+        blocks = _floats(self._derivative(self._at(point)))
+        rows = (blocks[k : k + len(point)] for k in range(0, len(blocks), len(point)))
+        return [
+            sum(
+                np.where(v != 0, block * v, 0).sum(tuple(range(-v.ndim, 0)))
+                for block, v in zip(row, direction, strict=True)
+            )
+            for row in rows
+        ]
+
+
+def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Report) -> None:
+    """Compare the derivatives that `fn` would have, of its float results by its float inputs."""
+    traced = functools.partial(_push_forward, fn)
+    compiled = Compiled(fn, traced, options)
+
+    def claimed(point: Leaves, direction: Leaves) -> Leaves:
+        steps = map(slopes.like, point, direction)
+        tangents = [next(steps) if is_float(x) else None for x in containers.leaves(call)]
+        found = _run(compiled, ((_with_floats(call, point), tangents), {}))
+        pairs = zip(containers.leaves(result), containers.leaves(found), strict=True)
+        return [slope for y, slope in pairs if is_float(y)]
+
+    def values(point: Leaves) -> Leaves:
+        return _floats(_result(fn, _with_floats(call, point)))
+
+    try:
+        with np.errstate(all="ignore"):
+            Claim(_floats(call), values, claimed).verify(report, _floats(result))
+    except (UnsupportedError, TypeError) as refusal:
+        report.underived = str(refusal)
+
+
+def _push_forward(fn: Callable[..., Any], call: Call, tangents: Sequence[Any]) -> Any:
+    leaves = list(containers.leaves(call))
+
+    def of_floats(*floats: Any) -> Any:
+        merged = (x if y is None else y for x, y in zip(leaves, floats, strict=True))
+        args, kwargs = plain.with_leaves(call, merged)
+        return mapping.call_on_copies(fn, *args, **kwargs)
+
+    primals = [None if t is None else x for x, t in zip(leaves, tangents, strict=True)]
+    return differentiation.jvp(of_floats, primals, tangents)[1]

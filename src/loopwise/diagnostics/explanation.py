@@ -1,0 +1,192 @@
+"""`explain`: how a call is compiled, and how well its loops fill the lanes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from loopwise import frontend, ir, ops
+from loopwise.api.transformations import as_compiled
+from loopwise.backends.cuda import device
+from loopwise.backends.native import Executable, statistics
+from loopwise.driver import pipeline
+from loopwise.driver.compiled import boundary
+from loopwise.driver.options import Options
+from loopwise.errors import Location
+from loopwise.frontend import Translation
+from loopwise.frontend.trace import containers
+from loopwise.interop.arrays import is_dask
+from loopwise.ir import INDEX, Op, Type, Value
+from loopwise.ops import gangs
+from loopwise.transforms.batch import batch_preference
+from loopwise.transforms.masking import unmask
+from loopwise.transforms.rewrite import Rewriter
+
+
+class Loop(NamedTuple):
+    location: Location
+    runs: int
+    """How many times an example came to the loop."""
+    trips: int
+    """In all."""
+    most_trips: int
+    """In one run."""
+    lane_use: float | None
+    """The share of lanes that were active in its trips. None if the call does not run in lanes."""
+    compacted: bool
+
+
+class _Trial(NamedTuple):
+    loops: list[Loop]
+    error: Exception | None
+
+
+class Explanation:
+    """Prints as a summary. Only that, `loops` and `error` run the function: once, on one thread."""
+
+    def __init__(self, translation: Translation, options: Options, *, is_block: bool) -> None:
+        """With `is_block`, the arguments are the first block of Dask arrays."""
+        self._is_block = is_block
+        self._translation = translation
+        self._options = options
+        self._stages = pipeline.Stages(translation.function, options)
+        self._function = self._stages.first
+
+    @property
+    def strategy(self) -> str:
+        """One of "lanes" and "batch", or "sequential" for a function with no examples."""
+        every = {op.primitive for op in self._function.body.walk()}
+        return "batch" if ops.chunked in every else "lanes" if ops.pfor in every else "sequential"
+
+    @property
+    def reason(self) -> str:
+        options = self._options
+        maps = [op for op in self._translation.function.body.walk() if op.primitive is ops.pfor]
+        if self.strategy == "sequential":
+            return "there is no pfor or vmap"
+        if options.backend == "cuda":
+            return "a GPU runs one thread for each example"
+        if self.strategy == "lanes" and any(pipeline.in_batch(op, options) for op in maps):
+            return "it prints, or has an op that cannot be batched"
+        if options.strategy != "auto":
+            return f'strategy="{options.strategy}" was given'
+        if options.backend == "numpy":
+            return "NumPy is fast only on whole batches"
+        causes = filter(None, map(batch_preference, maps))
+        return next(causes, "an example does no whole-array work that a batch would do faster")
+
+    @property
+    def ir(self) -> str:
+        return ir.show(self._function)
+
+    @functools.cached_property
+    def assembly(self) -> str:
+        """For this CPU, or PTX. Empty for NumPy's back end."""
+        translation = self._translation
+        with pipeline.compiling:
+            if self._options.backend == "cuda":
+                from loopwise.driver import gpu
+
+                return gpu.ptx(translation.function, self._options)
+            native = self._options.backend == "native"
+            return Executable(self._function, translation.strided).assembly if native else ""
+
+    @property
+    def loops(self) -> list[Loop]:
+        """One for each of the source's loops that is not unrolled."""
+        return self._trial.loops
+
+    @property
+    def error(self) -> Exception | None:
+        """What the call raises. `loops` then counts only what ran until it stopped."""
+        return self._trial.error
+
+    @functools.cached_property
+    def _trial(self) -> _Trial:
+        translation, counter, error = self._translation, _Counter(), None
+        if translation.symbol is not None:
+            return _Trial([], None)
+        with pipeline.compiling:
+            function = counter.function(unmask(self._stages.in_lanes, lambda _: True), {})
+            table = statistics.table(2 * len(counter.numbers))
+            executable = Executable(function, translation.strided)
+            executable.load({statistics.SYMBOL: table.ctypes.data})
+        try:
+            executable([*map(device.download, translation.arguments)], 1)
+        except Exception as failure:
+            error = failure
+        in_lanes = self._options.backend == "native" and self.strategy == "lanes"
+        found = []
+        for location, number in counter.numbers.items():
+            ends, trips = table[2 * number : 2 * number + 2]
+            use = float(trips["count"] / trips["lanes"]) if in_lanes and trips["lanes"] else None
+            counts = (int(ends[name]) for name in ("count", "total", "most"))
+            packed = in_lanes and location in executable.program.compacted
+            found.append(Loop(location, next(counts), next(counts), next(counts), use, packed))
+        return _Trial(found, error)
+
+    def _remarks(self) -> Iterator[str]:
+        """On how the counts were had."""
+        translation, options = self._translation, self._options
+        if translation.symbol is not None:
+            yield "The outputs of a graph have no values, so no trips are counted."
+        elif self._is_block:
+            yield "Each block of the Dask arrays is a task. The counts are those of the first."
+        elif options.executor is not None or translation.executor is not None:
+            yield "An executor runs the examples in shards. The counts are those of a local run."
+        if (error := self.error) is not None:
+            example = getattr(error, "example", None)
+            who = "The call" if example is None else f"Example {example}"
+            yield f"{who} raises {error!r}. The counts are of what ran until then."
+
+    def __repr__(self) -> str:
+        lines = [f"Strategy: {self.strategy}, because {self.reason}.", *self._remarks()]
+        chunks = (op for op in self._function.body.walk() if op.primitive is ops.chunked)
+        inner = (x for op in chunks for x in op.regions[0].walk() if x.primitive is ops.pfor)
+        for location in dict.fromkeys(op.location for op in inner):
+            lines.append(f"Not batched, so run for one example after another:\n{location}")
+        for loop in self.loops:
+            mean = loop.trips / max(loop.runs, 1)
+            text = f"Loop: {loop.runs:,} runs of {mean:,.1f} trips, at most {loop.most_trips:,}"
+            text += "" if loop.lane_use is None else f"; lane use {loop.lane_use:.0%}"
+            lines.append(f"{text}{', compacted' * loop.compacted}\n{loop.location}")
+        return "\n".join(lines)
+
+
+class _Counter(Rewriter):
+    """Gives each line with a loop two series: the trips of each run, and a tick for each trip."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.numbers: dict[Location, int] = {}
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.primitive is not ops.while_ or not op.location or "library" in op.attrs:
+            return super().op(op)
+        series = 2 * self.numbers.setdefault(op.location, len(self.numbers))
+        regions = [self.region(region) for region in op.regions]
+        for region in regions:
+            with ir.current().inside(region):
+                trips = region.add_param(Type(INDEX))
+                if region is regions[1]:
+                    gangs.observe(ops.as_value(0), series=series + 1)
+                    trips = ops.add(trips, 1)
+                region.results.append(trips)
+        init = [*self.values(op.operands), ops.as_value(0)]
+        *results, trips = ir.current().emit(ops.while_, init, regions, **op.attrs)
+        gangs.observe(trips, series=series)
+        return results
+
+
+@boundary
+def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
+    """How `mapped(*args, **kwargs)` runs. A plain function is mapped over its arrays."""
+    compiled, call = as_compiled(mapped, args, kwargs)
+    if is_block := any(map(is_dask, containers.leaves(call))):
+        from loopwise.distributed import dask_arrays
+
+        call = dask_arrays.first_block(compiled._axes(*call), call, compiled._options)
+    with pipeline.compiling:
+        translation = frontend.translate(compiled._traced, *call, frontend.History())
+        return Explanation(translation, compiled._options, is_block=is_block)

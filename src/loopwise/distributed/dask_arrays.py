@@ -1,0 +1,341 @@
+"""`vmap` over Dask arrays, which gives Dask arrays and computes nothing.
+
+The function is translated once, for a block of any number of examples. Each task of the result runs
+that on one block: the mapped arguments are rechunked so that their blocks match and hold whole
+examples, and a shared argument becomes one block that all tasks use.
+
+Blocks run in any order, so the error that Dask reports is the lowest of its block, and a function
+that prints is refused.
+"""
+
+from __future__ import annotations
+
+import collections
+import importlib
+import itertools
+import math
+import operator
+import uuid
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.distributed import worker
+from loopwise.driver import dispatch
+from loopwise.driver.options import Options
+from loopwise.driver.plain import Call
+from loopwise.errors import Location, UnsupportedError
+from loopwise.frontend import Length, Symbolic
+from loopwise.frontend.staging import mapping
+from loopwise.frontend.trace import containers
+from loopwise.interop.arrays import is_dask
+from loopwise.ir import INDEX, Dim, DType, Function, Op, Type, Value, serialization
+from loopwise.ops import Message
+from loopwise.transforms.rewrite import Rewriter
+
+REMEMBERED_CALLS = 64
+"""So many of the latest calls can make their errors even when their arrays have been dropped."""
+
+
+def call(
+    function: Any, axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+) -> Any:
+    """`function(*args, **kwargs)`, lazily. `axes` are those of `args` and `kwargs` in a `vmap`."""
+    args, kwargs = _Batch(options).bring_all(axes, (args, kwargs))
+    result = dispatch.run(dispatch.identity(function), function, args, kwargs, options)
+    if not any(map(is_dask, containers.leaves(result))):
+        raise UnsupportedError(
+            "The function returns no array, so on Dask arrays it would never run.",
+            "Return a value for each example, and compute the result.",
+        )
+    return result
+
+
+def first_block(axes: Any, call: Call, options: Options) -> Call:
+    """The arguments that `call`'s first task would get, computed."""
+    batch = _Batch(options)
+    stand_ins = batch.bring_all(axes, call)
+
+    def computed(x: Any) -> Any:
+        return _blocks(x, batch.sizes()).blocks.ravel()[0].compute() if type(x) is _Block else x
+
+    args, kwargs = containers.map_leaves(computed, stand_ins)
+    return args, kwargs
+
+
+class _Block(Symbolic):
+    """Any one block of an argument. A shared argument, which has no `axis`, is one block."""
+
+    def __init__(self, array: Any, axis: int | None, batch: _Batch) -> None:
+        self.array, self.axis, self.batch = array, axis, batch
+
+    @property
+    def dtype(self) -> DType:
+        dtype: DType = self.array.dtype.newbyteorder("=")
+        return dtype
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        return tuple(None if k == self.axis else n for k, n in enumerate(self.array.shape))
+
+    def apply(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        return self.batch.results(function, arguments) if function.body.results else []
+
+    def __repr__(self) -> str:
+        return "The Dask array" if is_dask(self.array) else "The array"
+
+
+class _Batch:
+    """The arguments of one call, and the graph that maps a function over their blocks."""
+
+    def __init__(self, options: Options) -> None:
+        if options.backend == "cuda":
+            raise ValueError('backend="cuda" takes no Dask arrays, whose blocks run on CPUs')
+        self.options = worker.options_for_tasks(options)
+        self.count: int | None = None
+        self.edges: set[int] = set()
+        """Where the blocks of any mapped argument begin and end."""
+
+    def bring_all(self, axes: Any, call: Call) -> Call:
+        if axes is None:
+            raise UnsupportedError(
+                "Only vmap takes Dask arrays: any other transformation needs the whole array at "
+                "once.",
+                "Call .compute() on the array, or put vmap outermost: the gradient of a sum is "
+                "lw.vmap(lw.grad(f), (None, 0))(w, xs).sum(axis=0).",
+            )
+        args, kwargs = mapping.per_leaf(axes, call, self.bring, "in_axes")
+        return args, kwargs
+
+    def bring(self, axis: Any, x: Any) -> Any:
+        """What stands for an argument. A bad axis is left for the front end to report."""
+        if is_dask(x):
+            x = _dask_array(x)
+        elif axis is None or type(x) not in (np.ndarray, np.memmap):
+            return x
+        if not isinstance(axis, int | np.integer) or not -x.ndim <= axis < x.ndim:
+            return _Block(x, None, self)
+        if self.count not in (None, x.shape[axis]):
+            raise ValueError(f"vmap got unequal batch sizes: {self.count} and {x.shape[axis]}")
+        self.count = x.shape[axis]
+        self.edges.update(itertools.accumulate(x.chunks[axis] if is_dask(x) else [self.count]))
+        return _Block(x, int(axis) % x.ndim, self)
+
+    def firsts(self) -> list[int]:
+        """The first example of each block."""
+        return sorted({0} | self.edges - {self.count})
+
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(b - a for a, b in itertools.pairwise([*self.firsts(), self.count or 0]))
+
+    def results(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        from dask.highlevelgraph import HighLevelGraph
+
+        _refuse_prints(function)
+        name = f"vmap-{uuid.uuid4().hex}"
+        firsts, sizes = self.firsts(), self.sizes()
+        arrays = [_blocks(x, sizes) for x in arguments if _is_array(x)]
+        keys = [itertools.cycle(_keys(array)) for array in arrays]
+        layer: dict[Any, Any] = {f"code-{name}": _Kernel(function, arguments, self.options)}
+        for k, (first, size) in enumerate(zip(firsts, sizes, strict=True)):
+            layer[name, k] = _run_block, f"code-{name}", first, size, *map(next, keys)
+        graph = HighLevelGraph.from_collections(name, layer, arrays)
+
+        count = next(op for op in function.body.ops if op.primitive is ops.pfor).operands[0]
+        given = dict(zip(function.body.params, arguments, strict=True))
+
+        def result(position: int, value: Value) -> Any:
+            own = f"result-{position}-{name}"
+            chunks = [sizes if n is count else (int(_present(n, given)),) for n in value.shape]
+            indices = itertools.product(*(range(len(axis)) for axis in chunks))
+            picks: dict[Any, Any] = {
+                (own, *index): (operator.getitem, (name, k), position)
+                for k, index in enumerate(indices)
+            }
+            whole = HighLevelGraph(
+                {**graph.layers, own: picks}, {**graph.dependencies, own: {name}}
+            )
+            return _da().Array(whole, own, chunks, meta=np.empty((0,) * len(chunks), value.dtype))
+
+        return [*itertools.starmap(result, enumerate(function.body.results))]
+
+
+def _da() -> Any:
+    return importlib.import_module("dask.array")
+
+
+def _dask_array(x: Any) -> Any:
+    array = _da().asarray(x) if hasattr(type(x), "ndim") else x
+    if not isinstance(array, _da().Array):
+        raise TypeError(f"vmap takes Dask arrays, not a {type(x).__name__}")
+    if any(map(math.isnan, array.shape)):
+        raise ValueError(
+            "vmap needs the sizes of a Dask array's chunks; call .compute_chunk_sizes() on it"
+        )
+    _require_plain(_da().utils.meta_from_array(array))
+    return array
+
+
+def _require_plain(block: Any) -> None:
+    if type(block) not in (np.ndarray, np.memmap) and not np.isscalar(block):
+        raise UnsupportedError(
+            f"A Dask array's blocks are of type {type(block).__name__}, whose operations differ "
+            "from an ndarray's.",
+            "Pass an array of NumPy blocks, and its mask, if it has one, as a second array.",
+        )
+
+
+def _refuse_prints(function: Function) -> None:
+    for op in function.body.walk():
+        if op.primitive is ops.notify:
+            raise UnsupportedError(
+                "A function that prints cannot be mapped over Dask arrays, whose blocks run later, "
+                "elsewhere and in any order.",
+                "Return the values, or map over a computed slice of the array.",
+                op.location,
+            )
+
+
+def _is_array(argument: Any) -> bool:
+    return isinstance(argument, _Block | np.ndarray)
+
+
+def _blocks(argument: Any, sizes: tuple[int, ...]) -> Any:
+    """A Dask array that is cut along the examples' axis, if it has one, and no other."""
+    array, axis = (
+        (argument.array, argument.axis) if isinstance(argument, _Block) else (argument, None)
+    )
+    chunks = tuple(sizes if k == axis else (n,) for k, n in enumerate(array.shape))
+    return array.rechunk(chunks) if is_dask(array) else _da().from_array(array, chunks, name=False)
+
+
+def _keys(array: Any) -> list[Any]:
+    return [(array.name, *index) for index in np.ndindex(array.numblocks)]
+
+
+def _present(size: Dim, given: dict[Value, Any]) -> Any:
+    """A length of a result, or a value that it is computed from."""
+    if isinstance(size, int) or size.const is not None:
+        return size if isinstance(size, int) else size.const
+    if size in given and not isinstance(given[size], Symbolic | Length):
+        return np.asarray(given[size], size.dtype)[()]
+    if size.op is None or size.op.regions:
+        raise UnsupportedError(
+            "The shape of the result depends on the contents of a Dask array.",
+            "Call .compute() on the shared argument that decides it.",
+        )
+    operands = (_present(x, given) for x in size.op.operands)
+    return size.op.primitive.evaluate(size.op, *operands)[size.op.results.index(size)]
+
+
+class _Renumberer(Rewriter):
+    """Adds a last parameter, the index of a block's first example, to the examples in errors."""
+
+    def renumbered(self, function: Function) -> Function:
+        body = function.body
+        self.indices = {op.regions[0].params[0] for op in body.ops if op.primitive is ops.pfor}
+        with ir.Builder().active() as builder:
+            for param in body.params:
+                self.copy_param(param)
+            self.first = builder.root.add_param(Type(INDEX), (0, ir.MAX_LENGTH))
+            builder.root.results = self.inline(body)
+        return Function(function.name, builder.root)
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.primitive is not ops.check or op.operands[-1] not in self.indices:
+            return super().op(op)
+        holds, *details, example = self.values(op.operands)
+        ops.check(holds, op.attrs["message"], [*details, ops.add(example, self.first)])
+        return []
+
+
+@dataclass(eq=False)
+class _Errors:
+    """The messages of a kernel, which stay in the process that made it."""
+
+    messages: Sequence[Message]
+
+
+_errors: weakref.WeakValueDictionary[str, _Errors] = weakref.WeakValueDictionary()
+_recent: collections.deque[_Errors] = collections.deque(maxlen=REMEMBERED_CALLS)
+
+
+class _Kernel:
+    """The function for one block, as Dask sends it to workers."""
+
+    def __init__(self, function: Function, arguments: Sequence[Any], options: Options) -> None:
+        code, messages = serialization.pack(_Renumberer().renumbered(function))
+        self.code, self.options = worker.Parcel(np.frombuffer(code, np.uint8)), options
+        self.arguments = [_describe(x) for x in arguments]
+        self.locations = [message.location for message in messages]
+        self.token = uuid.uuid4().hex
+        self.errors = _errors[self.token] = _Errors(messages)
+        _recent.append(self.errors)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"errors": None}
+
+
+@dataclass
+class _Expected:
+    """An array argument. None stands for the number of examples."""
+
+    dtype: DType
+    shape: tuple[int | None, ...]
+
+    def check(self, block: Any, size: int) -> Any:
+        """Dask does not check what an array declares, and machine code would trust it."""
+        _require_plain(block)
+        block, shape = np.asarray(block), tuple(size if n is None else n for n in self.shape)
+        if block.shape != shape or block.dtype.newbyteorder("=") != self.dtype:
+            raise ValueError(
+                f"a Dask array declares a block of {self.dtype} with shape {shape}, "
+                f"but computes one of {block.dtype} with shape {block.shape}"
+            )
+        return block.astype(self.dtype, copy=False)
+
+
+def _describe(argument: Any) -> Any:
+    """A number as itself, an array as `_Expected`, and the number of examples as None."""
+    if _is_array(argument):
+        return _Expected(argument.dtype, argument.shape)
+    if isinstance(argument, Symbolic):
+        raise TypeError(f"Dask arrays cannot be mixed with {argument!r}")
+    return None if isinstance(argument, Length) else argument
+
+
+def _run_block(kernel: _Kernel, first: int, size: int, *blocks: Any) -> list[Any]:
+    remaining = iter(blocks)
+    arguments = [
+        x.check(next(remaining), size) if isinstance(x, _Expected) else size if x is None else x
+        for x in kernel.arguments
+    ]
+    task = worker.Task(kernel.code.digest, kernel.options, [*arguments, first])
+    report = worker.run(task, {kernel.code.digest: kernel.code.contents})
+    if report.failure:
+        raise _error(kernel.token, report.failure, kernel.locations[report.failure.message])
+    return report.results
+
+
+def _error(token: str, failure: worker.Sent, location: Location | None) -> BaseException:
+    if errors := _errors.get(token):
+        return errors.messages[failure.message].exception(failure.values)
+    return ExampleError(token, failure, location)
+
+
+class ExampleError(Exception):
+    """A failure in another process than the one that called `vmap`.
+
+    Unpickled there, it becomes the function's own exception, which therefore need not pickle.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _error, self.args
+
+    def __str__(self) -> str:
+        _, failure, location = self.args
+        return f"example {failure.values[-1]} failed at:\n{location}"

@@ -1,0 +1,128 @@
+"""What runs on a worker: a shipped function, compiled on its first arrival in each process."""
+
+from __future__ import annotations
+
+import collections
+import concurrent.futures
+import dataclasses
+import hashlib
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise.backends import progress
+from loopwise.driver import pipeline, programs
+from loopwise.driver.options import Options
+
+STORED_PARCELS, STORED_BYTES = 256, 2**28
+"""How much shared data a pool's process keeps, unless the latest shard needs more."""
+
+
+class Parcel:
+    """Data that many tasks need. It is known by its digest, so that it need be sent only once."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = np.array(contents, order="C")
+        digest = hashlib.sha256(f"{self.contents.dtype}{self.contents.shape}".encode())
+        digest.update(self.contents.reshape(-1).view(np.uint8).data)
+        self.digest = digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Task:
+    program: str
+    """The digest of the function's code."""
+    options: Options
+    arguments: Sequence[Any]
+    """Numbers, arrays, and the digests of shared arrays."""
+    stop_file: str | None = None
+    """The task is abandoned once this exists."""
+
+
+class Sent(NamedTuple):
+    """What a `check` or a `notify` sent."""
+
+    message: int
+    values: Sequence[Any]
+
+
+class Report(NamedTuple):
+    results: list[Any]
+    prints: list[Sent]
+    failure: Sent | None = None
+
+
+class Missing(NamedTuple):
+    """The answer of a process that lacks some parcels."""
+
+    digests: list[str]
+
+
+class _Failed(Exception):
+    pass
+
+
+_stored: collections.OrderedDict[str, Any] = collections.OrderedDict()
+
+
+def options_for_tasks(options: Options) -> Options:
+    """An executor runs as many tasks at once as it has cores for, so each gets one thread."""
+    return dataclasses.replace(options, executor=None, progress=False, threads=options.threads or 1)
+
+
+def run(task: Task, parcels: Mapping[str, Any]) -> Report:
+    log: list[Sent] = []
+
+    def deliver(number: int, values: Sequence[Any]) -> BaseException:
+        """A `check` raises what this gives; a `notify` goes on."""
+        log.append(Sent(number, values))
+        return _Failed()
+
+    code = parcels[task.program].tobytes()
+    runner = programs.runner(code, deliver, (), task.options, pipeline.build)
+    arguments = [_readable(parcels[x] if isinstance(x, str) else x) for x in task.arguments]
+    try:
+        with progress.listening(_watchman(task)):
+            return Report(runner(arguments, task.options), log)
+    except _Failed:
+        return Report([], log[:-1], log[-1])
+
+
+def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> Report | Missing:
+    """`run`, with the parcels that came now or that this process kept from earlier tasks."""
+    with pipeline.compiling:
+        _stored.update(sent)
+        if missing := [digest for digest in digests if digest not in _stored]:
+            return Missing(missing)
+        for digest in digests:
+            _stored.move_to_end(digest)
+        parcels = {digest: _stored[digest] for digest in digests}
+        while len(_stored) > len(parcels) and (
+            len(_stored) > STORED_PARCELS or sum(x.nbytes for x in _stored.values()) > STORED_BYTES
+        ):
+            _stored.popitem(last=False)
+    return run(task, parcels)
+
+
+def _readable(x: Any) -> Any:
+    """As machine code takes it. An array that came over a network may be unaligned."""
+    return np.require(np.asarray(x), requirements=["C", "A"]) if np.ndim(x) else np.asarray(x)[()]
+
+
+def _watchman(task: Task) -> progress.Listener:
+    """Ends the task once it is not wanted. Neither Dask nor a pool stops one that is running."""
+    distributed: Any = sys.modules.get("distributed")
+    key = distributed and getattr(distributed.worker.thread_state, "key", None)
+    on_dask = key and distributed.get_worker().state.tasks.get(key)
+
+    def watch(done: int, total: int) -> None:
+        if on_dask and on_dask.state == "cancelled":
+            raise distributed.Reschedule  # Not an error, in case Dask comes to want it again.
+        if task.stop_file and os.path.exists(task.stop_file):
+            raise concurrent.futures.CancelledError
+
+    return watch

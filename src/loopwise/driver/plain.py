@@ -1,0 +1,98 @@
+"""The plain loop, which is what `jit`, `vmap`, `pfor` and `for_loop` mean, run by Python itself.
+
+It serves `check`, and combinators outside compiled code. It never stands in for a compilation.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise.frontend.staging import mapping
+from loopwise.frontend.trace import containers
+from loopwise.interop import arrays
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+"""Positional and keyword arguments."""
+
+
+def on_copies(fn: Callable[..., Any], call: Call) -> Any:
+    args, kwargs = containers.map_leaves(
+        lambda x: np.array(x, order="C") if type(x) in (np.ndarray, np.memmap) else x, call
+    )
+    return fn(*args, **kwargs)
+
+
+def with_leaves(model: Any, leaves: Iterable[Any]) -> Any:
+    remaining = iter(leaves)
+    return containers.map_leaves(lambda _: next(remaining), model)
+
+
+def stack(results: Iterable[Any]) -> Any:
+    """One or more results, leaf by leaf. Each is copied as it arrives, since it may then change."""
+
+    def copy(y: Any) -> Any:
+        return y if y is None else arrays.as_array(y, "A result").copy()
+
+    rows = [containers.map_leaves(copy, result) for result in results]
+    columns = zip(
+        *(containers.leaves(containers.in_order_of(rows[0], row)) for row in rows), strict=True
+    )
+    return with_leaves(rows[0], (None if ys[0] is None else np.stack(ys) for ys in columns))
+
+
+def mapped(axes: Any, nest: Any) -> list[tuple[Any, Any]]:
+    """The axis and the array, for each leaf that is mapped."""
+    found: list[tuple[Any, Any]] = []
+    mapping.per_leaf(axes, nest, lambda axis, x: found.append((axis, x)), "in_axes")
+    return [(axis, x) for axis, x in found if axis is not None]
+
+
+def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
+    """Index each mapped leaf along its axis."""
+
+    def take(axis: Any, x: Any) -> Any:
+        return x if axis is None else x[(slice(None),) * (axis % x.ndim) + (examples,)]
+
+    return mapping.per_leaf(axes, nest, take, "in_axes")
+
+
+def loop(example: Callable[[int], Any], count: int, masked: bool, out_axes: Any = 0) -> Any:
+    """`example(i)` for each `i`, stacked. If none gives a result, this raises `NoResults`."""
+    if masked:
+        results = {}
+        for i in range(count):
+            with contextlib.suppress(Exception):
+                results[i] = stack([example(i)])
+        if not results:
+            raise NoResults
+        zeros = containers.map_leaves(
+            lambda y: y if y is None else np.zeros_like(y), results[min(results)]
+        )
+        stacked = stack(select(0, results.get(i, zeros), 0) for i in range(count))
+        return _placed(stacked, out_axes), np.isin(np.arange(count), list(results))
+    if not count:
+        raise NoResults
+    return _placed(stack(map(example, range(count))), out_axes)
+
+
+class NoResults(Exception):
+    """Only a compilation can tell the shapes and dtypes of the empty results."""
+
+
+def _placed(stacked: Any, out_axes: Any) -> Any:
+    if stacked is None:
+        return None
+    return mapping.per_leaf(out_axes, stacked, lambda axis, y: np.moveaxis(y, 0, axis), "out_axes")
+
+
+def packed(dtypes: Any, stacked: Any) -> Any:
+    """What `for_loop` makes of its results."""
+    if dtypes is None:
+        return stacked
+    ordered = containers.leaves(containers.in_order_of(dtypes, stacked))
+    results = (y for y in ordered if y is not None)
+    return containers.map_leaves(lambda t: t if t is None else next(results).astype(t), dtypes)

@@ -1,0 +1,65 @@
+"""The function that `vjp` returns outside compiled code."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import frontend
+from loopwise.api.transformations import jit
+from loopwise.driver import dispatch
+from loopwise.driver.options import Options
+from loopwise.frontend.staging import differentiation
+from loopwise.frontend.trace import containers
+from loopwise.interop.arrays import as_array, has_symbols
+
+
+class Pullback:
+    """From the cotangents of a function's results, a tuple of those of its arguments.
+
+    It runs the function again, on copies of all that the function read when `vjp` was called.
+    """
+
+    def __init__(self, fn: Any, has_aux: bool, primals: Sequence[Any], result: Any) -> None:
+        blanks = [np.zeros(np.size(x), x.dtype) for x in containers.leaves(result) if x is not None]
+        traced = functools.partial(differentiation.pull_back_flat, fn, has_aux)
+        self._translation, self._executable, arguments = dispatch.prepare(
+            dispatch.identity(traced), traced, (tuple(primals), tuple(blanks)), {}, Options()
+        )
+        self._positions = [[x is blank for x in arguments].index(True) for blank in blanks]
+        self._arguments = tuple(x.copy("K") if isinstance(x, np.ndarray) else x for x in arguments)
+        self._result = containers.map_leaves(_blank, result)
+        self._primals = containers.map_leaves(_blank, tuple(primals))
+
+    def __call__(self, cotangents: Any) -> Any:
+        if frontend.tracing():
+            parts = (
+                frontend.attribute(self, name) for name in ("_arguments", "_result", "_primals")
+            )
+            return differentiation.pull_back_stored(
+                self, self._translation.function, self._positions, cotangents, *parts
+            )
+        if has_symbols(cotangents):
+            return jit(self)(cotangents)
+        arguments = list(self._arguments)
+        given = differentiation.leaves_like(cotangents, self._result, "cotangent")
+        models = differentiation.leaves_like(self._result, self._result, "result")
+        for position, x, model in zip(self._positions, given, models, strict=True):
+            x = as_array(x, "A cotangent")
+            if x.shape != model.shape:
+                raise differentiation.misshapen("cotangent", model.shape, x.shape)
+            arguments[position] = np.array(x, model.dtype).reshape(-1)
+        found = iter(self._executable(arguments, Options()))
+        return containers.map_leaves(lambda x: x if x is None else next(found)[()], self._primals)
+
+
+def _blank(x: Any) -> Any:
+    """An array of the same type that takes no memory."""
+    return (
+        x
+        if x is None
+        else np.broadcast_to(np.zeros((), np.result_type(np.asarray(x))), np.shape(x))
+    )

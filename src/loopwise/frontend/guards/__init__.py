@@ -1,0 +1,1 @@
+"""What a function reads from outside, and when a compilation applies again."""

@@ -1,0 +1,249 @@
+"""Interpreting expressions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from loopwise import ops
+from loopwise.frontend.interpreter import syntax
+from loopwise.frontend.interpreter.frames import Frame
+from loopwise.frontend.interpreter.handlers import Handlers
+from loopwise.frontend.numpy import shapes
+from loopwise.frontend.objects import attributes, calls, iteration, operators, rows, subscripts
+from loopwise.frontend.trace import containers, control, failures
+from loopwise.frontend.trace.control import Test
+
+OPERATORS: dict[type, str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
+    **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.MatMult: "matmul"},
+    **{ast.LShift: "lshift", ast.RShift: "rshift"},
+    **{ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
+    **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+}
+
+_handlers = Handlers()
+_handles = _handlers.register
+
+
+def evaluate(frame: Frame, node: ast.expr) -> Any:
+    return _handlers.of(node)(frame, node)
+
+
+def condition(frame: Frame, node: ast.expr) -> Test:
+    """`bool(node)`, where the operands of `and` and `or` matter only for their truth."""
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return operators.negation(condition(frame, node.operand))
+    if not isinstance(node, ast.BoolOp):
+        return operators.truth(evaluate(frame, node))
+    combine = operators.both if isinstance(node.op, ast.And) else operators.either
+
+    def chain(parts: Sequence[ast.expr]) -> Test:
+        first = condition(frame, parts[0])
+        return combine(first, lambda: chain(parts[1:])) if parts[1:] else first
+
+    return chain(node.values)
+
+
+@_handles(ast.Constant)
+def _constant(frame: Frame, node: ast.Constant) -> Any:
+    return node.value
+
+
+@_handles(ast.Name)
+def _name(frame: Frame, node: ast.Name) -> Any:
+    return frame.load(node.id)
+
+
+@_handles(ast.NamedExpr)
+def _walrus(frame: Frame, node: ast.NamedExpr) -> Any:
+    value = evaluate(frame, node.value)
+    frame.store(node.target.id, value)
+    return value
+
+
+@_handles(ast.Attribute)
+def _attribute(frame: Frame, node: ast.Attribute) -> Any:
+    return containers.usable(attributes.get(evaluate(frame, node.value), node.attr))
+
+
+@_handles(ast.Subscript)
+def _subscript(frame: Frame, node: ast.Subscript) -> Any:
+    owner, key = evaluate(frame, node.value), evaluate(frame, node.slice)
+    frame.at(node)
+    return containers.usable(subscripts.get(owner, key))
+
+
+@_handles(ast.Slice)
+def _slice(frame: Frame, node: ast.Slice) -> Any:
+    return slice(*(part and evaluate(frame, part) for part in (node.lower, node.upper, node.step)))
+
+
+# Operators
+
+
+@_handles(ast.BinOp)
+def _binary(frame: Frame, node: ast.BinOp) -> Any:
+    left, right = evaluate(frame, node.left), evaluate(frame, node.right)
+    frame.at(node)
+    return operators.binary(OPERATORS[type(node.op)], left, right)
+
+
+@_handles(ast.UnaryOp)
+def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+    if isinstance(node.op, ast.Not):
+        return operators.boolean(condition(frame, node))
+    return operators.unary(OPERATORS[type(node.op)], evaluate(frame, node.operand))
+
+
+def _short_circuit(first: Any, rest: Callable[[], Any], stop_if: bool) -> Any:
+    test = control.as_flag(operators.truth(first))
+    return control.branch(test if stop_if else ops.invert(test), lambda: first, rest)
+
+
+@_handles(ast.BoolOp)
+def _and_or(frame: Frame, node: ast.BoolOp) -> Any:
+    def chain(parts: Sequence[ast.expr]) -> Any:
+        first = evaluate(frame, parts[0])
+        if not parts[1:]:
+            return first
+        return _short_circuit(first, lambda: chain(parts[1:]), isinstance(node.op, ast.Or))
+
+    return chain(node.values)
+
+
+@_handles(ast.Compare)
+def _compare(frame: Frame, node: ast.Compare) -> Any:
+    def chain(left: Any, k: int) -> Any:
+        op, right = node.ops[k], evaluate(frame, node.comparators[k])
+        if type(op) in OPERATORS:
+            result = operators.binary(OPERATORS[type(op)], left, right)
+        else:
+            is_identity = isinstance(op, ast.Is | ast.IsNot)
+            test = (operators.identical if is_identity else operators.member)(left, right)
+            result = operators.boolean(
+                operators.negation(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
+            )
+        if k + 1 == len(node.ops):
+            return result
+        return _short_circuit(result, lambda: chain(right, k + 1), stop_if=False)
+
+    return chain(evaluate(frame, node.left), 0)
+
+
+@_handles(ast.IfExp)
+def _conditional(frame: Frame, node: ast.IfExp) -> Any:
+    return control.branch(
+        condition(frame, node.test),
+        lambda: evaluate(frame, node.body),
+        lambda: evaluate(frame, node.orelse),
+    )
+
+
+# Displays
+
+
+def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
+    items = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items += iteration.as_list(evaluate(frame, node.value))
+        else:
+            items.append(evaluate(frame, node))
+    return items
+
+
+@_handles(ast.Tuple)
+def _tuple(frame: Frame, node: ast.Tuple) -> Any:
+    return tuple(_items(frame, node.elts))
+
+
+@_handles(ast.List)
+def _list(frame: Frame, node: ast.List) -> Any:
+    return containers.track(_items(frame, node.elts))
+
+
+@_handles(ast.Set)
+def _set(frame: Frame, node: ast.Set) -> Any:
+    return calls.call(set, _items(frame, node.elts))
+
+
+@_handles(ast.Dict)
+def _dict(frame: Frame, node: ast.Dict) -> Any:
+    result = {}
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key:
+            name = shapes.static(evaluate(frame, key), "A key of a dict")
+            result[name] = evaluate(frame, value)
+        else:
+            result.update(calls.call(dict, evaluate(frame, value)))
+    return containers.track(result)
+
+
+@_handles(ast.JoinedStr)
+def _f_string(frame: Frame, node: ast.JoinedStr) -> Any:
+    return operators.text(_joined, *(evaluate(frame, part) for part in node.values))
+
+
+@_handles(ast.FormattedValue)
+def _field(frame: Frame, node: ast.FormattedValue) -> Any:
+    value = evaluate(frame, node.value)
+    spec = evaluate(frame, node.format_spec) if node.format_spec else ""
+    return operators.text(_formatted, value, chr(max(node.conversion, 0)), spec)
+
+
+def _joined(*parts: str) -> str:
+    return "".join(parts)
+
+
+def _formatted(value: Any, conversion: str, spec: str) -> str:
+    convert = {"s": str, "r": repr, "a": ascii}.get(conversion)
+    return format(convert(value) if convert else value, spec)
+
+
+# Functions
+
+
+@_handles(ast.Call)
+def _call(frame: Frame, node: ast.Call) -> Any:
+    function, kwargs = evaluate(frame, node.func), {}
+    if node.args and isinstance(first := node.args[0], ast.ListComp) and calls.only_reads(function):
+        args = [_comprehension(frame, first, only_read=True), *_items(frame, node.args[1:])]
+    else:
+        args = _items(frame, node.args)
+    for keyword in node.keywords:
+        value = evaluate(frame, keyword.value)
+        for name, item in (
+            {keyword.arg: value} if keyword.arg else calls.call(dict, value)
+        ).items():
+            if name in kwargs:
+                failures.fail(TypeError(f"got multiple values for keyword argument '{name}'"))
+            kwargs[name] = item
+    frame.at(node)
+    if function is super and not args:
+        return attributes.Super(frame.load("__class__"), frame.load(frame.syntax.positional[0]))
+    result = calls.call(function, *args, **kwargs)
+    frame.at(node)
+    return containers.usable(result)
+
+
+@_handles(ast.Lambda)
+def closure(frame: Frame, node: ast.Lambda | ast.FunctionDef) -> Any:
+    defaults = tuple(evaluate(frame, default) for default in node.args.defaults)
+    keywords = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+    keyword_defaults = {name.arg: evaluate(frame, default) for name, default in keywords if default}
+    return calls.Closure(syntax.syntax_of(node), frame, defaults, keyword_defaults)
+
+
+@_handles(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+def _comprehension(frame: Frame, node: syntax.Comprehension, only_read: bool = False) -> Any:
+    iterable = evaluate(frame, node.generators[0].iter)
+    items = calls.call(calls.Closure(syntax.syntax_of(node), frame, (), {}), iterable)
+    most = iteration.known_length(iterable) if len(node.generators) == 1 else None
+    items.length = None if node.generators[0].ifs else most
+    if isinstance(node, ast.ListComp):
+        return rows.comprehension(items, most, only_read)
+    collect = {ast.SetComp: set, ast.DictComp: dict}.get(type(node))
+    return calls.call(collect, items) if collect else items

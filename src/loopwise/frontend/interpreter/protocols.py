@@ -1,0 +1,82 @@
+"""Operators and NumPy's protocols for stand-ins, so that real Python can run on them.
+
+That is how a function without source is compiled. Whatever needs a real value then and there, as
+`if` and `while` do, cannot work that way.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from loopwise.errors import UnsupportedError, calling_line
+from loopwise.frontend.interpreter import builtin_functions, sourceless
+from loopwise.frontend.numpy import shapes
+from loopwise.frontend.objects import attributes, calls, constants, iteration, operators, subscripts
+from loopwise.frontend.objects.values import Traced
+
+
+def _known(convert: Callable[[Any], Any]) -> Callable[[Traced], Any]:
+    def method(x: Traced) -> Any:
+        try:
+            return convert(shapes.static(x))
+        except UnsupportedError:
+            raise sourceless.refusal(calling_line()) from None
+
+    return method
+
+
+def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that takes real NumPy arrays among its arguments as constants."""
+    return lambda *args, **kwargs: function(*constants.new(args), **constants.new(kwargs))
+
+
+def _array_ufunc(self: Traced, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    return calls.call(
+        ufunc if method == "__call__" else attributes.get(ufunc, method), *args, **kwargs
+    )
+
+
+def _attribute(self: Traced, name: str) -> Any:
+    if name.startswith("_") or not hasattr(self.kind, name):
+        raise AttributeError(f"'{attributes.type_name(self)}' object has no attribute '{name}'")
+    found = attributes.get(self, name)
+    return _forward(found) if isinstance(found, functools.partial) else found
+
+
+def _methods() -> dict[str, Callable[..., Any]]:
+    methods: dict[str, Callable[..., Any]] = {
+        "getitem": subscripts.get,
+        "setitem": subscripts.set_,
+        "round": functools.partial(calls.call, round),
+        "divmod": functools.partial(calls.call, divmod),
+        "array_function": lambda _, function, types, args, kwargs: calls.call(
+            function, *args, **kwargs
+        ),
+    }
+    for name, ufunc in operators.UFUNCS.items():
+        methods[name] = functools.partial(
+            operators.unary if ufunc.nin == 1 else operators.binary, name
+        )
+        if ufunc.nin == 2 and name not in operators.MIRRORED:
+            methods[f"i{name}"] = functools.partial(operators.in_place, name)
+            methods[f"r{name}"] = functools.partial(
+                lambda name, a, b: operators.binary(name, b, a), name
+            )
+    return {name: _forward(method) for name, method in methods.items()} | {
+        "array_ufunc": lambda self, ufunc, *args, **kwargs: _forward(_array_ufunc)(
+            self, ufunc, *args, **kwargs
+        ),
+        "getattr": _attribute,
+        "iter": lambda x: iter(iteration.as_list(x)),
+        "len": lambda x: _known(int)(builtin_functions.len_(x)),
+        "array": lambda x, *_, **__: _known(lambda real: real)(x),
+        "index": _known(lambda real: real.__index__()),
+        **{kind.__name__: _known(kind) for kind in (bool, int, float, complex)},
+    }
+
+
+def install() -> None:
+    for name, method in _methods().items():
+        setattr(Traced, f"__{name}__", method)

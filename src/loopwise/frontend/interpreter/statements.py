@@ -1,0 +1,386 @@
+"""Interpreting statements."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import importlib
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from loopwise import ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
+from loopwise.frontend.interpreter import expressions, loops
+from loopwise.frontend.interpreter.frames import Frame
+from loopwise.frontend.interpreter.handlers import Handlers, unsupported_syntax
+from loopwise.frontend.interpreter.syntax import NOTHING, Names
+from loopwise.frontend.objects import attributes, calls, iteration, operators, subscripts, values
+from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.state import UNBOUND, LimitError, Unreachable
+
+_handlers = Handlers()
+_handles = _handlers.register
+
+
+def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
+    trace = state.current()
+    for k, statement in enumerate(block):
+        trace.statements += 1
+        if trace.statements > limits.STATEMENTS or trace.builder.emitted > limits.OPS:
+            raise _too_large()
+        frame.at(statement)
+        _handlers.of(statement)(frame, statement)
+        if frame.skipping.value is not False:
+            if rest := block[k + 1 :]:
+                _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
+            return
+
+
+def _too_large() -> LimitError:
+    refusal = LimitError(
+        f"The function is too large: past {limits.STATEMENTS} statements or {limits.OPS} "
+        "operations, with its calls inlined and its loops unrolled where they must be.",
+        "Keep long series of values in arrays, not lists, so that loops can stay loops.",
+    )
+    refusal.final = True
+    return refusal
+
+
+def _unless(frame: Frame, jumped: Test, live: Names, block: Sequence[ast.stmt]) -> None:
+    """Run `block` on the paths that have not jumped. `live` is what the others still need."""
+
+    def run() -> None:
+        frame.resume()
+        _branch_body(frame, block, NOTHING)
+
+    def skip() -> None:
+        frame.keep_only(live)
+
+    control.branch(jumped, skip, run)
+
+
+def _branch_body(frame: Frame, block: Sequence[ast.stmt], live_if_empty: Names) -> None:
+    execute(frame, block)
+    frame.keep_only(frame.syntax.liveness.leaving(block) if block else live_if_empty)
+
+
+# Assignment
+
+
+def assign(frame: Frame, target: ast.expr, value: Any) -> None:
+    if isinstance(target, ast.Name):
+        frame.store(target.id, value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        stars = [k for k, part in enumerate(target.elts) if isinstance(part, ast.Starred)]
+        items = iteration.unpack(value, len(target.elts), stars[0] if stars else None)
+        for part, item in zip(target.elts, items, strict=True):
+            assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
+    else:
+        _place(frame, target)[1](value)
+
+
+def _place(frame: Frame, target: ast.expr) -> tuple[Callable[[], Any], Callable[[Any], None]]:
+    """How to read and write a target, whose parts are evaluated once."""
+    if isinstance(target, ast.Name):
+        return partial(frame.load, target.id), partial(frame.store, target.id)
+    assert isinstance(target, ast.Subscript | ast.Attribute)
+    owner = expressions.evaluate(frame, target.value)
+    if isinstance(target, ast.Attribute):
+        name = target.attr
+        return partial(attributes.get, owner, name), partial(attributes.set_, owner, name)
+    key = expressions.evaluate(frame, target.slice)
+    return partial(subscripts.get, owner, key), partial(subscripts.set_, owner, key)
+
+
+@_handles(ast.Assign, ast.AnnAssign)
+def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
+    if node.value:
+        value = expressions.evaluate(frame, node.value)
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            assign(frame, target, value)
+
+
+@_handles(ast.AugAssign)
+def _augment(frame: Frame, node: ast.AugAssign) -> None:
+    read, write = _place(frame, node.target)
+    name = expressions.OPERATORS[type(node.op)]
+    write(
+        operators.in_place(name, containers.usable(read()), expressions.evaluate(frame, node.value))
+    )
+
+
+@_handles(ast.Delete)
+def _delete(frame: Frame, node: ast.Delete) -> None:
+    for target in node.targets:
+        if isinstance(target, ast.Name):
+            frame.load(target.id)
+            frame.store(target.id, UNBOUND)
+        elif isinstance(target, ast.Subscript):
+            owner, key = (
+                expressions.evaluate(frame, part) for part in (target.value, target.slice)
+            )
+            calls.call(attributes.get(owner, "__delitem__"), key)
+        else:
+            raise unsupported_syntax(node)
+
+
+@_handles(ast.Expr)
+def _expression(frame: Frame, node: ast.Expr) -> None:
+    if not isinstance(node.value, ast.Yield | ast.YieldFrom):
+        expressions.evaluate(frame, node.value)
+        return
+    consumer, wanted = frame.consumer, state.Slot(True)
+    assert consumer
+    value = expressions.evaluate(frame, node.value.value) if node.value.value else None
+
+    def give(item: Any) -> None:
+        wanted.set(values.number(control.as_flag(consumer(item)), weak=True))
+        frame.at(node)
+
+    if isinstance(node.value, ast.Yield):
+        give(value)
+    else:
+        loops.for_each(value, give, lambda: operators.truth(wanted.value))
+    control.branch(operators.truth(wanted.value), lambda: None, lambda: _leave(frame, None))
+
+
+@_handles(ast.FunctionDef)
+def _define(frame: Frame, node: ast.FunctionDef) -> None:
+    decorators = [expressions.evaluate(frame, decorator) for decorator in node.decorator_list]
+    function = expressions.closure(frame, node)
+    for decorator in reversed(decorators):
+        function = calls.call(decorator, function)
+    frame.store(node.name, function)
+
+
+@_handles(ast.Pass, ast.Global, ast.Nonlocal)
+def _nothing(frame: Frame, node: ast.stmt) -> None:
+    pass
+
+
+@_handles(ast.Import, ast.ImportFrom)
+def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+    for alias in node.names:
+        if isinstance(node, ast.ImportFrom):
+            arguments = (
+                node.module or "",
+                frame.function.__globals__,
+                None,
+                [alias.name],
+                node.level,
+            )
+            module = failures.attempt(builtins.__import__, *arguments)
+            frame.store(alias.asname or alias.name, attributes.get(module, alias.name))
+        else:
+            module = failures.attempt(importlib.import_module, alias.name)
+            top = alias.name.partition(".")[0]
+            frame.store(
+                alias.asname or top, module if alias.asname else importlib.import_module(top)
+            )
+
+
+# Branches and jumps
+
+
+@_handles(ast.If)
+def _if(frame: Frame, node: ast.If) -> None:
+    test = control.decided(expressions.condition(frame, node.test))
+    if isinstance(test, bool):
+        execute(frame, node.body if test else node.orelse)
+        return
+    live = frame.syntax.liveness.after[node]
+    control.branch(
+        test,
+        lambda: _branch_body(frame, node.body, live),
+        lambda: _branch_body(frame, node.orelse, live),
+    )
+
+
+@_handles(ast.Match)
+def _match(frame: Frame, node: ast.Match) -> None:
+    subject, live = expressions.evaluate(frame, node.subject), frame.syntax.liveness.after[node]
+
+    def matches(pattern: ast.pattern) -> Test:
+        if isinstance(pattern, ast.MatchValue):
+            return operators.truth(
+                operators.binary("eq", subject, expressions.evaluate(frame, pattern.value))
+            )
+        if isinstance(pattern, ast.MatchSingleton):
+            return operators.identical(subject, pattern.value)
+        if isinstance(pattern, ast.MatchOr):
+            return operators.any_of(map(matches, pattern.patterns))
+        if isinstance(pattern, ast.MatchAs) and not pattern.pattern:
+            if pattern.name:
+                frame.store(pattern.name, subject)
+            return True
+        raise UnsupportedError(
+            "Only values, `|`, names and `_` can be compiled as patterns.", "Use `if` and `elif`."
+        )
+
+    def try_cases(cases: Sequence[ast.match_case]) -> None:
+        if not cases:
+            frame.keep_only(live)
+            return
+        test, guard = matches(cases[0].pattern), cases[0].guard
+        if guard:
+            test = operators.both(test, lambda: expressions.condition(frame, guard))
+        control.branch(
+            test, lambda: _branch_body(frame, cases[0].body, live), lambda: try_cases(cases[1:])
+        )
+
+    try_cases(node.cases)
+
+
+@_handles(ast.Return)
+def _return(frame: Frame, node: ast.Return) -> None:
+    _leave(frame, expressions.evaluate(frame, node.value) if node.value else None)
+
+
+def _leave(frame: Frame, result: Any) -> None:
+    if not frame.is_library:
+        state.current().returned_at = state.current().builder.location
+    frame.result.set(result)
+    frame.returned.assign(True)
+    frame.skipping.assign(True)
+    if state.current().path.birth > frame.result.birth:  # Otherwise there is no join ahead.
+        frame.keep_only(NOTHING)
+
+
+@_handles(ast.Break, ast.Continue)
+def _jump(frame: Frame, node: ast.Break | ast.Continue) -> None:
+    flag = frame.broke if isinstance(node, ast.Break) else None
+    frame.jump(frame.syntax.liveness.jumping[node], flag)
+
+
+@_handles(ast.For, ast.While)
+def _loop(frame: Frame, node: ast.For | ast.While) -> None:
+    liveness = frame.syntax.liveness
+    after, endless = liveness.after[node], isinstance(node, ast.While)
+
+    def trip(item: Any = None) -> None:
+        frame.resume()
+        if isinstance(node, ast.For):
+            frame.at(node)
+            assign(frame, node.target, item)
+        _branch_body(frame, node.body, NOTHING)
+        frame.skipping.assign(False)
+        frame.at(node)
+
+    def while_test(test: ast.expr) -> Test:
+        nonlocal endless
+        holds = expressions.condition(frame, test)
+        endless &= holds is True
+        return holds
+
+    if isinstance(node, ast.For):
+        iterable = expressions.evaluate(frame, node.iter)
+        frame.keep_only(liveness.head[node])
+        loops.for_each(iterable, trip, frame.stays_in_loop, lambda: frame.keep_only(after), node)
+    else:
+        frame.keep_only(liveness.head[node])
+        loops.while_(
+            lambda: operators.both(frame.stays_in_loop(), lambda: while_test(node.test)), trip
+        )
+
+    finished = False if endless else frame.stays_in_loop()
+    if endless and frame.broke.test is False:
+        if frame.returned.test is False:
+            raise Unreachable
+        frame.returned.assign(True)
+    frame.broke.assign(False)
+    frame.skipping.assign(frame.returned.test)
+    if node.orelse:
+        _unless(frame, ops.invert(control.as_flag(finished)), after, node.orelse)
+
+
+# Exceptions
+
+
+@_handles(ast.Raise)
+def _raise(frame: Frame, node: ast.Raise) -> None:
+    if not node.exc:
+        failures.fail(RuntimeError("No active exception to reraise"))
+    _throw(expressions.evaluate(frame, node.exc), frame.is_library)
+
+
+@control.forks
+def _throw(error: Any, from_library: bool) -> None:
+    error = calls.call(error) if isinstance(error, type) else error
+    if not issubclass(values.type_of(error), BaseException):
+        failures.fail(TypeError("exceptions must derive from BaseException"))
+    if from_library and values.type_of(error) is UnsupportedError:
+        raise failures.recipe(error, [])(iter(()))
+    failures.fail(error)
+
+
+@_handles(ast.Assert)
+def _assert(frame: Frame, node: ast.Assert) -> None:
+    def fail() -> None:
+        message = [expressions.evaluate(frame, node.msg)] if node.msg else []
+        failures.fail(failures.defer(AssertionError, *message))
+
+    if __debug__:
+        control.branch(expressions.condition(frame, node.test), lambda: None, fail)
+
+
+@_handles(ast.Try)
+def _try(frame: Frame, node: ast.Try) -> None:
+    """Only a `try` that has nothing to catch."""
+    trace = state.current()
+    checks = trace.checks
+    refusal = UnsupportedError(
+        "Exceptions cannot be caught inside a compiled function.",
+        'Test for the condition with `if`, or pass errors="mask" to skip the examples that fail.',
+        trace.builder.location,
+    )
+    try:
+        execute(frame, node.body)
+    except Unreachable:
+        if node.handlers:
+            raise refusal from None
+        raise
+    if node.handlers and trace.checks != checks:
+        raise refusal
+    if node.orelse:
+        _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[node], node.orelse)
+    if node.finalbody:
+        flags = [(flag, flag.test) for flag in (frame.skipping, frame.broke, frame.returned)]
+        frame.resume()
+        execute(frame, node.finalbody)
+        if frame.skipping.test is not False:
+            raise UnsupportedError("A jump out of `finally` cannot be compiled.", "Move it after.")
+        for flag, test in flags:
+            flag.assign(test)
+
+
+@_handles(ast.With)
+def _with(frame: Frame, node: ast.With) -> None:
+    """Only the contexts that silence warnings, which compiled code does not issue."""
+    for item in node.items:
+        made = item.context_expr if isinstance(item.context_expr, ast.Call) else None
+        kind = expressions.evaluate(frame, made.func) if made else None
+        settings = (
+            [expressions.evaluate(frame, part.value) for part in made.keywords] if made else []
+        )
+        harmless = any(
+            kind is known
+            for known in (np.errstate, warnings.catch_warnings, contextlib.nullcontext)
+        )
+        if (
+            not harmless
+            or item.optional_vars
+            or not containers.is_concrete(settings)
+            or "raise" in settings
+        ):
+            raise UnsupportedError(
+                "The only `with` statements that can be compiled are those that silence warnings.",
+                "Move it outside the compiled function.",
+            )
+    execute(frame, node.body)

@@ -1,0 +1,1 @@
+"""The NumPy functions that emit IR. The library builds the rest from these."""

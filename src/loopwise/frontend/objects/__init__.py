@@ -1,0 +1,1 @@
+"""Python's object model, for real objects and for stand-ins."""

@@ -1,0 +1,1 @@
+"""The transformations, as they act inside a compilation: mapping and differentiation."""

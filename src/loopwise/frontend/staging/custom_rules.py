@@ -1,0 +1,111 @@
+"""Derivatives that the program states for itself: `custom_jvp` and `stop_gradient`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.frontend.numpy import shapes
+from loopwise.frontend.objects import calls, constants, values
+from loopwise.frontend.objects.table import native
+from loopwise.frontend.objects.values import Choice
+from loopwise.frontend.staging import differentiation as nests
+from loopwise.frontend.trace import containers, state
+from loopwise.ir import FLOAT, Op, Region, Value
+from loopwise.library import intrinsics
+from loopwise.ops import derivatives
+from loopwise.transforms.differentiate.activity import active_values, has_tangent
+
+
+def stop_gradient(nest: Any) -> Any:
+    def stop(x: Any) -> Any:
+        if isinstance(x, Choice):
+            return Choice([(flag, stop_gradient(option)) for flag, option in x.possible()])
+        return (
+            nests.standing_for(x, derivatives.stop_gradient(nests.value_of(x)))
+            if values.is_numeric(x)
+            else x
+        )
+
+    return constants.new(containers.map_leaves(stop, nest))
+
+
+@native(f"{intrinsics.__name__}.with_rule")
+def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> Any:
+    """`function(*args)`, differentiated by `rule(args, tangents)`, which gives result and tangent.
+
+    The rule runs here and now, on tangents that are zeros until the innermost differentiation comes
+    to them. While it runs, that one is set aside, so a call of `function` in it serves the next.
+    """
+    levels = state.current().levels
+    if not levels:
+        return calls.call(function, *args)
+    if rule is None:
+        raise TypeError("a custom_jvp function is differentiated before defjvp has given it a rule")
+    leaves = nests.leaves_of(args)
+    floats = [values.is_numeric(x) and values.dtype_of(x).kind in "fc" for x in leaves]
+    level = levels.pop()
+    try:
+        detached = derivatives.detach(
+            [nests.value_of(x) for x, ok in zip(leaves, floats, strict=True) if ok], level
+        )
+        parts, mark = iter(detached), len(ir.current().region.ops)
+        pairs = list(zip(leaves, floats, strict=True))
+        primals = nests.like(
+            args, (nests.standing_for(x, next(parts)) if ok else x for x, ok in pairs)
+        )
+        tangents = nests.like(
+            args, (values.result(next(parts)) if ok else _no_tangent(x) for x, ok in pairs)
+        )
+        returned = calls.call(rule, primals, tangents)
+    finally:
+        levels.append(level)
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise TypeError("the rule of a custom_jvp function must return its result and the tangent")
+    results = nests.leaves_of(returned[0])
+    outputs = [nests.value_of(x) for x in results]
+    slopes = nests.matching(returned[1], returned[0], outputs, "tangent")
+    _require_linear(ir.current().region.ops[mark:], detached[len(detached) // 2 :], slopes)
+    attached = derivatives.attach([*outputs, *slopes], level)
+    return nests.like(returned[0], map(nests.standing_for, results, attached))
+
+
+def _no_tangent(x: Any) -> Any:
+    return values.result(ops.zeros(ir.Type(FLOAT, shapes.of(x)))) if values.is_numeric(x) else None
+
+
+def _require_linear(
+    emitted: Sequence[Op], tangents: Sequence[Value], slopes: Sequence[Value]
+) -> None:
+    """A rule is only ever run on zeros, so any other use of its tangents would go unnoticed."""
+    rule = Region(None)
+    rule.ops = list(emitted)
+    moving = set(filter(has_tangent, active_values(rule, tangents)))
+    for op in rule.walk():
+        used = {k for k, x in enumerate(op.operands) if x in moving}
+        if used and not op.regions and not _is_linear(op, used):
+            raise TypeError(
+                f"the rule of a custom_jvp function must be linear in its tangents:\n{op.location}"
+            )
+    constant = (x.op.operands[0] if x.made_by(ops.view) and x.op else x for x in slopes)
+    nonzero = [x.const is None or np.any(x.const) for x in constant]
+    if tangents and any(itertools.compress((x not in moving for x in slopes), nonzero)):
+        raise TypeError(
+            "the rule of a custom_jvp function must be linear in its tangents, but ignores them"
+        )
+
+
+def _is_linear(op: Op, used: set[int]) -> bool:
+    if op.primitive in (ops.multiply, ops.scale, ops.matmul, ops.fma):
+        return not {0, 1} <= used
+    if op.primitive is ops.divide:
+        return used == {0}
+    if op.primitive is ops.call:  # The arithmetic of complex numbers is in calls.
+        return any(x.dtype.kind == "c" for x in op.operands)
+    if isinstance(op.primitive, ops.Elementwise) and op.primitive not in (ops.add, ops.subtract):
+        return used <= set(op.primitive.linear_in(op))
+    return op.primitive not in (ops.reduce, ops.scatter) or bool(op.primitive.linear_in(op))

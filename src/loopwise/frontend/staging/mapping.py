@@ -1,0 +1,294 @@
+"""`pfor`, `vmap` and the loops that stack their results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.numpy import promotion, shapes
+from loopwise.frontend.objects import attributes, calls, constants, iteration, rows, values
+from loopwise.frontend.objects.values import Array, Choice, Scalar
+from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace.state import DEAD, Slot
+from loopwise.ir import INDEX, Dim, Region, Type, Value
+from loopwise.ops import Window, dims
+
+_LEAF = object()
+
+
+def _count(iters: Any) -> Dim:
+    if (
+        not (isinstance(iters, Array) or values.is_number(iters))
+        or values.dtype_of(iters).kind not in "iu"
+        or shapes.of(iters)
+    ):
+        raise TypeError(f"iters must be an integer, not {attributes.type_name(iters)}")
+    count = shapes.as_dim(iters)
+    failures.require(
+        ops.less_equal(0, ops.as_value(count)),
+        lambda n: ValueError(f"iters must not be negative, but it is {n}"),
+        values.length(count),
+    )
+    return dims.maximum(count, 0)
+
+
+def _usual(choice: Choice) -> Any:
+    """The one option that can be stacked. A stray None or 0 in its place fails its example."""
+    if not isinstance(merged := control.by_value(choice), Choice):
+        return merged
+    options = merged.possible()
+    sound = [pair for pair in options if pair[1] is not None and not values.is_number(pair[1])]
+    sound = sound or [pair for pair in options if pair[1] is not None]
+    kinds = " or ".join(describe(option) for _, option in options)
+    cause = f"The result is {kinds}, depending on the data, so results cannot be stacked."
+    rewrite = "Return the same structure and shapes on every path, with np.nan or a flag for a gap."
+    if len(sound) != 1:
+        raise UnsupportedError(cause, rewrite)
+    failures.require(sound[0][0], lambda: UnsupportedError(cause, rewrite))
+    return sound[0][1]
+
+
+def describe(x: Any) -> str:
+    if isinstance(x, Array):
+        return (
+            f"an array of shape {tuple(size if isinstance(size, int) else '?' for size in x.dims)}"
+        )
+    if isinstance(x, tuple | list):
+        return f"a {type(x).__name__} of {len(x)}"
+    return "None" if x is None else attributes.a_type_name(x)
+
+
+def flatten(x: Any, outer: Region, leaves: list[Value]) -> Any:
+    """One example's result, with a marker for each value that this appends to `leaves`."""
+    x = containers.usable(_usual(x) if isinstance(x, Choice) else x, "The result")
+    x = iteration.as_list(x) if isinstance(x, rows.Rows) else x
+    if parts := containers.nest_contents(x):
+        return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
+    if x is None:
+        return None
+    x = constants.shared(x)
+    if not isinstance(x, Array) and not values.is_number(x):
+        raise UnsupportedError(
+            f"The result holds {describe(x)}, which cannot be stacked.",
+            "Return numbers and arrays, in tuples, lists, dicts or dataclasses.",
+        )
+    value = promotion.as_value(x)
+    shape = tuple(
+        size if _is_outer(size, outer) else shapes.full_length(size) for size in value.shape
+    )
+    if not all(_is_outer(size, outer) for size in shape):
+        raise UnsupportedError(
+            "The shape of the result depends on the example, so results cannot be stacked.",
+            "Return an array of the largest size, and the length of the part in use.",
+        )
+    leaves.append(ops.view(value, Window.whole(shape)))
+    return _LEAF
+
+
+def _is_outer(size: Dim, outer: Region) -> bool:
+    return isinstance(size, int) or outer.sees(size.region)
+
+
+def _rebuild(skeleton: Any, stacks: Iterator[Value]) -> Any:
+    return constants.new(
+        containers.map_leaves(lambda x: None if x is None else Array.of(next(stacks)), skeleton)
+    )
+
+
+def _example(index: Value, run: Callable[[], Any], leaves: list[Value], outer: Region) -> Any:
+    trace = state.current()
+    trace.examples.append(index)
+    try:
+        result = run()
+        trace.builder.location = trace.returned_at
+        return flatten(result, outer, leaves)
+    finally:
+        trace.examples.pop()
+
+
+def pfor(function: Any, iters: Any, masked: bool = False) -> Any:
+    return _map(_count(iters), lambda index: calls.call(function, Scalar(index, weak=True)), masked)
+
+
+def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> Any:
+    trace = state.current()
+    path, outer, location = (
+        trace.new_path(repeats=True),
+        trace.builder.region,
+        trace.builder.location,
+    )
+    skeleton = None
+    with path.open():
+        index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
+        skeleton = _example(index, lambda: run(index), path.region.results, outer)
+    for slot in path.after:
+        raise UnsupportedError(
+            f"One iteration of a pfor or vmap changes {slot.name}, which the others also see.",
+            "Return the value from each iteration and combine the results, or use for_loop.",
+            path.sites.get(slot),
+        )
+    trace.builder.location = location
+    masked &= path.reaches_end  # If all examples fail, there are no results to mask.
+    if masked:
+        path.region.results.append(ir.constant(True))
+    stacks = iter(ops.pfor(count, path.region, masked=masked))
+    results = _rebuild(skeleton, stacks)
+    return (results, Array.of(next(stacks))) if masked else results
+
+
+def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
+    """Stack `function(i)` for each `i` in turn. It may change what later calls see."""
+    count, trace = _count(iters), state.current()
+    stacks, outer, location = Slot(DEAD), trace.builder.region, trace.builder.location
+    skeleton = None
+
+    def trip(index: Value) -> None:
+        nonlocal skeleton
+        leaves: list[Value] = []
+
+        def run() -> Any:
+            return calls.call(function, Scalar(index, weak=True))
+
+        skeleton = (
+            _example(index, run, leaves, outer) if are_examples else flatten(run(), outer, leaves)
+        )
+        filled = []
+        for k, leaf in enumerate(leaves):
+            stack = ops.undefined(Type(leaf.dtype, (count, *leaf.shape)))
+            if stacks.value is not DEAD:
+                stack = ops.cast(stacks.value[k], np.result_type(leaf.dtype, stacks.value[k].dtype))
+            filled.append(
+                ops.update(stack, Window.row(stack.shape, index), ops.cast(leaf, stack.dtype))
+            )
+        stacks.set(tuple(filled))
+
+    control.loop(lambda: True, trip, count)
+    trace.builder.location = location
+    return _rebuild(skeleton, iter(() if stacks.value is DEAD else stacks.value))
+
+
+# vmap
+
+
+def per_leaf(axes: Any, nest: Any, function: Callable[[Any, Any], Any], option: str) -> Any:
+    """`function(axis, leaf)` for each leaf of `nest`, of which `axes` is a prefix."""
+    prefix, parts = containers.nest_contents(axes), containers.nest_contents(nest)
+    if prefix is None:
+        if parts is None or (axes is not None and option == "in_axes" and is_numeric_list(nest)):
+            return None if nest is None else function(axes, nest)
+        each = [axes] * len(parts.items)
+    elif parts and isinstance(axes, dict) and isinstance(nest, dict) and axes.keys() == nest.keys():
+        each = [axes[key] for key in nest]
+    elif parts and not isinstance(nest, dict) and len(prefix.items) == len(parts.items):
+        each = list(prefix.items)
+    else:
+        raise ValueError(f"{option} has {describe(axes)} where the values have {describe(nest)}")
+    pairs = zip(each, parts.items, strict=True)
+    return parts.layout.build([per_leaf(axis, item, function, option) for axis, item in pairs])
+
+
+def is_numeric_list(x: Any) -> bool:
+    return isinstance(x, list) and all(values.is_number(y) or is_numeric_list(y) for y in x)
+
+
+def _axis(axis: Any, rank: int, option: str) -> int:
+    axis = shapes.static(axis)
+    if not isinstance(axis, int | np.integer):
+        raise TypeError(f"{option} must hold integers or None, not {type(axis).__name__}")
+    if not -rank <= axis < rank:
+        hint = "; give None to share a value" if option == "in_axes" and not rank else ""
+        raise ValueError(f"{option} names axis {axis} of a value with {rank} axes{hint}")
+    return int(axis) % rank
+
+
+def _unequal(first: int, other: int) -> ValueError:
+    return ValueError(f"vmap got unequal batch sizes: {first} and {other}")
+
+
+class _Mapped:
+    def __init__(self, axis: Any, x: Any) -> None:
+        if not (values.type_of(x) in (np.ndarray, list, range) or values.is_number(x)):
+            raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
+        self.array = promotion.as_array(x)
+        self.axis = _axis(axis, self.array.ndim, "in_axes")
+        self.size = self.array.sizes[self.axis]
+        if not (captures := state.current().captures).all_static:
+            captures.inner_axes.discard(self.size)
+
+    def example(self, index: Value) -> Any:
+        row = self.array.through(Window.row(self.array.sizes, index, self.axis))
+        return values.result(row.read(as_is=True))
+
+
+def call_on_copies(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call `function` on arguments that it may change."""
+    args, kwargs = containers.copied((args, kwargs))
+    cells = [(x, x.cell.value) for x in containers.leaves((args, kwargs)) if isinstance(x, Array)]
+    result = calls.call(function, *args, **kwargs)
+    if result is None and any(array.cell.value is not before for array, before in cells):
+        raise UnsupportedError(
+            "The function's only effect is to write to its argument, but it gets a private copy.",
+            "Return the array.",
+            state.current().returned_at,
+        )
+    return result
+
+
+def vmap(
+    function: Any, in_axes: Any, out_axes: Any, masked: bool, /, *args: Any, **kwargs: Any
+) -> Any:
+    def mark(axis: Any, x: Any) -> Any:
+        return x if axis is None else _Mapped(axis, control.by_value(x))
+
+    marked = per_leaf((in_axes, 0), (args, kwargs), mark, "in_axes")
+    mapped: Sequence[_Mapped] = [x for x in containers.leaves(marked) if isinstance(x, _Mapped)]
+    if not mapped:
+        raise ValueError("vmap needs at least one argument to map over")
+    count = state.current().captures.settle(mapped[0].size)
+    for other in mapped[1:]:
+        count = shapes.agree(count, other.size, _unequal)
+
+    def run(index: Value) -> Any:
+        args, kwargs = containers.map_leaves(
+            lambda x: x.example(index) if isinstance(x, _Mapped) else x, marked
+        )
+        return call_on_copies(function, *args, **kwargs)
+
+    def place(axis: Any, stack: Array) -> Array:
+        order = list(range(1, stack.ndim))
+        order.insert(_axis(axis, stack.ndim, "out_axes"), 0)
+        return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack
+
+    results = _map(count, run, masked)
+    if results is None:
+        return (None, None) if masked else None
+    return constants.new(
+        per_leaf((out_axes, 0) if masked else out_axes, results, place, "out_axes")
+    )
+
+
+def conforming(function: Any, dtypes: Any, index: Any) -> Any:
+    """`function(index)`, checked against a nest of dtypes and packed like it."""
+    result = containers.in_order_of(dtypes, calls.call(function, index))
+    leaves = [x for x in containers.leaves(result) if x is not None]
+    if len(leaves) != (count := sum(dtype is not None for dtype in containers.leaves(dtypes))):
+        raise ValueError(
+            f"loop_fn returns {len(leaves)} values, but loop_fn_dtypes has {count} dtypes"
+        )
+    remaining = enumerate(leaves)
+
+    def conform(dtype: Any) -> Any:
+        position, x = next(remaining)
+        x = promotion.as_operand(_usual(x) if isinstance(x, Choice) else x)
+        if values.result_type([x, dtype.type(0)] if values.is_weak(x) else [x]) != dtype:
+            raise TypeError(
+                f"value {position} of loop_fn has dtype {values.dtype_of(x)}, "
+                f"but loop_fn_dtypes has {dtype}"
+            )
+        return values.result(promotion.as_value(x, dtype))
+
+    return containers.map_leaves(lambda dtype: None if dtype is None else conform(dtype), dtypes)

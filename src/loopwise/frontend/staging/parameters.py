@@ -1,0 +1,141 @@
+"""Which arguments of a call `in_axes` and `argnums` mean.
+
+Both count the function's parameters as its `def` lists them, whether an argument then comes by
+position or by keyword. A method is a function whose first parameter is `self` or `cls`. That is
+parameter 0, but is passed over where it could not be mapped or differentiated.
+
+`axes` and `argnums_of` work on real values and on stand-ins alike.
+"""
+
+from __future__ import annotations
+
+import inspect
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from loopwise import frontend
+from loopwise.driver import plain
+from loopwise.frontend.numpy import shapes
+from loopwise.frontend.objects import calls, values
+from loopwise.frontend.staging import mapping
+from loopwise.frontend.trace import containers
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def names_of(fn: Any) -> Sequence[str]:
+    """The parameters that can be given by position, as far as they are known."""
+    inner = inspect.unwrap(fn, stop=lambda f: isinstance(f, types.MethodType))
+    if isinstance(inner, calls.Closure):
+        return inner.syntax.positional
+    if isinstance(inner, types.FunctionType):
+        return inner.__code__.co_varnames[: inner.__code__.co_argcount]
+    try:
+        found = inspect.signature(inner).parameters.values()
+    except (TypeError, ValueError):
+        return ()
+    return [parameter.name for parameter in found if parameter.kind in _POSITIONAL]
+
+
+def _is_method(names: Sequence[str], args: Sequence[Any]) -> bool:
+    return bool(names and args) and names[0] in ("self", "cls")
+
+
+def _mapped_leaves(axes: Any, nest: Any) -> list[Any]:
+    return [x for _, x in plain.mapped(axes, nest)]
+
+
+def _is_batch(x: Any) -> bool:
+    """Whether `x` is an array or a nest of them, such as a dataclass of columns."""
+    leaves = _mapped_leaves(0, x)
+    return bool(leaves) and all(
+        isinstance(y, list | range) or getattr(y, "ndim", 0) for y in leaves
+    )
+
+
+def has_no_axis(x: Any) -> bool:
+    """Whether `x` holds only such things as numbers, strings and functions."""
+    return all(
+        values.is_number(y) or isinstance(y, str) or callable(y) or getattr(y, "ndim", None) == 0
+        for y in _mapped_leaves(0, x)
+    )
+
+
+def axes(fn: Any, in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The axes of `args` and those of `kwargs`. A misfit is left for `per_leaf` to report."""
+    names, positional = names_of(fn), in_axes
+    by_name = {name: None if has_no_axis(x) else 0 for name, x in kwargs.items()}
+    if not isinstance(in_axes, tuple | list):
+        if _is_method(names, args) and not _is_batch(args[0]):
+            positional = None, *[in_axes] * (len(args) - 1)
+    elif len(args) < len(in_axes) <= len(names):
+        positional = tuple(in_axes[: len(args)])
+        by_name.update(pair for pair in zip(names, in_axes, strict=False) if pair[0] in kwargs)
+    return positional, by_name
+
+
+def argnums_of(fn: Any, argnums: Any, args: Sequence[Any]) -> Any:
+    skips_self = argnums == 0 and _is_method(names_of(fn), args)
+    return 1 if skips_self and not containers.nest_contents(args[0]) else argnums
+
+
+# In a compilation
+
+
+def _by_position(
+    fn: Any, argnums: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """The same call, with the keyword arguments that `argnums` names moved to their positions."""
+    names = names_of(fn)
+    late = [k for k in ([argnums] if isinstance(argnums, int) else argnums) if k >= len(args)]
+    if not late or not all(k < len(names) and names[k] in kwargs for k in late):
+        return fn, args, kwargs
+    moved = names[len(args) : max(late) + 1]
+
+    def as_written(*given: Any, **rest: Any) -> Any:
+        pairs = zip(moved, given[len(args) :], strict=True)
+        named = {name: x for name, x in pairs if name in kwargs}
+        return frontend.call(fn, *given[: len(args)], **named, **rest)
+
+    rest = {name: x for name, x in kwargs.items() if name not in moved}
+    return as_written, (*args, *map(kwargs.get, moved)), rest
+
+
+def vmap(fn: Any, in_axes: Any, out_axes: Any, masked: bool, /, *args: Any, **kwargs: Any) -> Any:
+    def spread(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return frontend.call(fn, *args, **kwargs)
+
+    chosen = axes(fn, in_axes, args, kwargs)
+    _require_arrays(names_of(fn), chosen[0], args)
+    return mapping.vmap(spread, chosen, out_axes, masked, args, kwargs)
+
+
+def _require_arrays(names: Sequence[str], in_axes: Any, args: tuple[Any, ...]) -> None:
+    """The commonest slip is to leave out the None for a shared argument."""
+    each = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
+    if len(each) != len(args):
+        return
+    for k, (axis, x) in enumerate(zip(each, args, strict=True)):
+        if any(map(values.is_number, _mapped_leaves(axis, x))):
+            fixed = tuple(None if has_no_axis(y) else a for a, y in zip(each, args, strict=True))
+            raise ValueError(
+                f"in_axes maps over a number, which has 0 axes, in the argument "
+                f"{f'`{names[k]}`' if k < len(names) else k}; give None to share a value"
+                + (f", as in in_axes={fixed}" if fixed[k] is None and len(args) > 1 else "")
+            )
+
+
+def derivative(
+    transform: Callable[..., Any],
+    fn: Any,
+    argnums: Any,
+    settings: Sequence[Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """`transform` is one of the front end's, which take their arguments in this order."""
+    argnums = argnums_of(fn, shapes.static(argnums), args)
+    fn, args, kwargs = _by_position(fn, argnums, args, kwargs)
+    return transform(fn, argnums, *settings, *args, **kwargs)

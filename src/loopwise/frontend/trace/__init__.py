@@ -1,0 +1,1 @@
+"""Paths through a program: its state, branches, loops, joins and failures."""

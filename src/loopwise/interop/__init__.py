@@ -1,0 +1,1 @@
+"""Other libraries' objects at the boundary: arrays, symbols and pickles."""

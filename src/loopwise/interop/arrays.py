@@ -1,0 +1,129 @@
+"""Arrays as people hold them, as NumPy arrays.
+
+Memory is shared wherever the holder allows it. What an array cannot express (a mask, a missing
+value, a unit) is refused and never dropped. Labels are dropped: arguments go by position.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwise import frontend
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards import captures
+from loopwise.frontend.trace import containers
+
+READY = frozenset({np.ndarray, float, int, bool, np.float64, np.int64, str, type(None)})
+"""The commonest types that need no conversion."""
+
+_CPU, _CUDA, _CUDA_PINNED, _ROCM_PINNED, _CUDA_MANAGED = 1, 2, 3, 11, 13
+"""DLPack's codes for kinds of memory."""
+_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+
+
+def convert(backend: str, axis: Any, x: Any) -> Any:
+    """One leaf of a call's arguments, whose `axis` is None unless it is mapped."""
+    if (
+        type(x) in READY
+        or isinstance(x, np.ndarray | np.generic | frontend.Symbolic)
+        or callable(x)
+        or is_dask(x)
+    ):
+        return x
+    if isinstance(x, list | range | bytes):
+        return x if axis is None else np.asarray(memoryview(x) if isinstance(x, bytes) else x)
+    if _is_from("xarray", x, "DataArray", "Variable"):
+        return convert(backend, axis, x.data)
+    if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):
+        return np.stack([convert(backend, axis, column) for _, column in x.items()], axis=1)
+    if _is_on_device(x, backend):
+        from loopwise.backends.cuda import device
+
+        return device.adopt(x)
+    if any(hasattr(type(x), name) or name in getattr(x, "__dict__", ()) for name in _PROTOCOLS):
+        _require_bare(x)
+        return np.asanyarray(x)  # It may be a masked array, for the front end to refuse.
+    if hasattr(type(x), "__dlpack__"):
+        return np.from_dlpack(x)
+    try:
+        buffer = memoryview(x)
+    except TypeError:
+        return x
+    return np.asarray(buffer)
+
+
+def as_array(x: Any, name: str) -> NDArray[Any]:
+    """A number or any kind of array, for code that is not compiled. `name` is for refusals."""
+    parts = [convert("native", None, part) for part in containers.leaves(x)]
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            captures.require_plain_array(part, name)
+    return np.asarray(x if containers.nest_contents(x) else parts[0])
+
+
+def is_dask(x: Any) -> bool:
+    """Whether `x` is a Dask collection, or wraps one. This does not import Dask."""
+    dask = sys.modules.get("dask")
+    return bool(dask and hasattr(type(x), "__dask_graph__") and dask.is_dask_collection(x))
+
+
+def has_symbols(nest: Any) -> bool:
+    """Whether some leaf has no value yet, as an output of a graph has not."""
+    return any(isinstance(x, frontend.Symbolic) for x in containers.leaves(nest))
+
+
+def _is_from(package: str, x: Any, *classes: str) -> bool:
+    module = sys.modules.get(package)
+    return any(isinstance(x, getattr(module, name, ())) for name in classes)
+
+
+def _is_on_device(x: Any, backend: str) -> bool:
+    """Whether `x` is in a GPU's memory. If so, `backend` must be able to read it there."""
+    device = _CUDA if hasattr(x, "__cuda_array_interface__") else _CPU
+    with contextlib.suppress(AttributeError, TypeError):  # Arrow will not say, if there are nulls.
+        device = int(x.__dlpack_device__()[0])
+    if device in (_CPU, _CUDA_PINNED, _ROCM_PINNED):
+        return False
+    if device not in (_CUDA, _CUDA_MANAGED):
+        raise TypeError(
+            f"an argument ({type(x).__name__}) is on a device of DLPack type {device}, "
+            "which no back end can read; copy it to main memory"
+        )
+    if backend != "cuda":
+        raise TypeError(
+            f"an argument ({type(x).__name__}) is on a CUDA device; "
+            'pass backend="cuda", or copy it to main memory'
+        )
+    return True
+
+
+def _require_bare(x: Any) -> None:
+    if hasattr(type(x), "units"):
+        raise UnsupportedError(
+            f"An argument is a {type(x).__name__}, whose units would be lost.",
+            "Pass its magnitude, in the units that the function expects.",
+        )
+    if _has_missing_values(x):
+        raise UnsupportedError(
+            f"An argument is a {type(x).__name__} with missing values, which an array cannot hold.",
+            "Drop or fill them, or convert to floats with NaN in their place.",
+        )
+
+
+def _has_missing_values(x: Any) -> bool:
+    """In a column or table of pandas, Arrow or Polars. A float's NaN is a value like any other."""
+    if hasattr(type(x), "isna"):
+        dtype = getattr(x, "dtype", None)
+        marker = getattr(dtype, "na_value", None)
+        if dtype is None or marker is None or (dtype.kind == "f" and isinstance(marker, float)):
+            return False
+        return bool(x.isna().any())
+    if hasattr(type(x), "itercolumns"):
+        return any(map(_has_missing_values, x.itercolumns()))
+    count: Any = x.null_count if hasattr(type(x), "null_count") else 0
+    return bool(np.asarray(count() if callable(count) else count).any())
