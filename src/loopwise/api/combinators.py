@@ -9,12 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.api.transformations import jit
 from loopwise.driver import plain
-from loopwise.frontend.objects import calls, constants
 from loopwise.frontend.staging import conformity, mapping
-from loopwise.frontend.trace import containers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,7 +27,7 @@ def _compilable(function: Function) -> Function:
     @functools.wraps(function)
     def combinator(*args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
-            return calls.interpret(function, constants.new(args), constants.new(kwargs))  # type: ignore[arg-type]
+            return frontend.interpret(function, frontend.adopt(args), frontend.adopt(kwargs))  # type: ignore[arg-type]
         with contextlib.suppress(conformity.MetSymbol):
             return function(*conformity.known(args), **conformity.known(kwargs))
         return jit(combinator)(*args, **kwargs)
@@ -129,8 +127,8 @@ def scan(fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple
 
 
 def _map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    mapped = containers.map_leaves(lambda x: None if x is None else function(x), nest)
-    return constants.new(mapped) if frontend.tracing() else mapped
+    mapped = nests.map_leaves(lambda x: None if x is None else function(x), nest)
+    return frontend.adopt(mapped) if frontend.tracing() else mapped
 
 
 def _stack(function: Callable[[int], Any], length: Any) -> Any:

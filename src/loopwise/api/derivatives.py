@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.driver.compiled import Compiled, Origin, transformation
 from loopwise.driver.options import Options
 from loopwise.driver.pullback import Pullback
-from loopwise.frontend.numpy import shapes
-from loopwise.frontend.objects import constants
 from loopwise.frontend.staging import custom_rules, differentiation, parameters
-from loopwise.frontend.trace import containers
 from loopwise.interop import arrays
 from loopwise.interop.pickling import Portable
 
@@ -24,7 +21,7 @@ ArgNums = int | Sequence[int]
 
 
 def _argnums(argnums: Any) -> int | tuple[int, ...]:
-    argnums = shapes.static(argnums) if frontend.tracing() else argnums
+    argnums = frontend.static(argnums) if frontend.tracing() else argnums
     try:
         if isinstance(argnums, tuple | list | range):
             return tuple(map(operator.index, argnums))
@@ -41,7 +38,7 @@ def _gradient(
     with_value: bool,
     options: dict[str, Any],
 ) -> Compiled:
-    checkpoints = shapes.static(checkpoints) if frontend.tracing() else checkpoints
+    checkpoints = frontend.static(checkpoints) if frontend.tracing() else checkpoints
     if checkpoints is not None:
         if not isinstance(checkpoints, int | np.integer):
             raise TypeError(f"checkpoints must be an integer or None, not {checkpoints!r}")
@@ -121,8 +118,8 @@ def jvp(
 def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
     if frontend.tracing():
-        return differentiation.vjp(fn, bool(has_aux), *constants.new(primals))
-    primals = containers.map_leaves(functools.partial(arrays.convert, "native", None), primals)
+        return differentiation.vjp(fn, bool(has_aux), *frontend.adopt(primals))
+    primals = nests.map_leaves(functools.partial(arrays.convert, "native", None), primals)
     result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
     if arrays.has_symbols(result):
         traced = functools.partial(_pull_back, fn, bool(has_aux))
@@ -172,8 +169,8 @@ class custom_jvp(Portable):
             frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed")
         )
         args, fixed = (
-            frontend.positional(function, constants.new(args), constants.new(kwargs)),
-            shapes.static(fixed),
+            frontend.positional(function, frontend.adopt(args), frontend.adopt(kwargs)),
+            frontend.static(fixed),
         )
         free = [k for k in range(len(args)) if k not in fixed]
 

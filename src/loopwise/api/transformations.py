@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from loopwise import nests
 from loopwise.driver.compiled import Compiled, Origin, boundary, transformation
 from loopwise.driver.options import Options
 from loopwise.driver.plain import Call
 from loopwise.frontend.staging import mapping, parameters
-from loopwise.frontend.trace import containers
 
 
 @transformation
@@ -59,7 +59,7 @@ def for_loop(loop_fn: Callable[[int], Any], loop_fn_dtypes: Any, iters: Any) -> 
         body = functools.partial(
             mapping.conforming,
             loop_fn,
-            containers.map_leaves(lambda x: x if x is None else np.dtype(x), loop_fn_dtypes),
+            nests.map_leaves(lambda x: x if x is None else np.dtype(x), loop_fn_dtypes),
         )
     traced = functools.partial(mapping.in_order, body, are_examples=True)
     origin = Origin(for_loop, {"loop_fn_dtypes": loop_fn_dtypes})

@@ -11,8 +11,8 @@ import numpy as np
 from loopwise import ops
 from loopwise.backends import progress
 from loopwise.errors import describe_interruption
-from loopwise.ir import Function, Op, Region, Value
-from loopwise.ops import Callee, derivatives
+from loopwise.ir import Callee, Function, Op, Region, Value
+from loopwise.ops import derivatives
 from loopwise.transforms.batch import batch_callee
 
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from loopwise import frontend, ir, ops
+from loopwise import frontend, ir, nests, ops
 from loopwise.api.transformations import as_compiled
 from loopwise.backends.cuda import device
 from loopwise.backends.native import Executable, statistics
@@ -15,7 +15,6 @@ from loopwise.driver.compiled import boundary
 from loopwise.driver.options import Options
 from loopwise.errors import Location
 from loopwise.frontend import Translation
-from loopwise.frontend.trace import containers
 from loopwise.interop.arrays import is_dask
 from loopwise.ir import INDEX, Op, Type, Value
 from loopwise.ops import gangs
@@ -183,7 +182,7 @@ class _Counter(Rewriter):
 def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     """How `mapped(*args, **kwargs)` runs. A plain function is mapped over its arrays."""
     compiled, call = as_compiled(mapped, args, kwargs)
-    if is_block := any(map(is_dask, containers.leaves(call))):
+    if is_block := any(map(is_dask, nests.leaves(call))):
         from loopwise.distributed import dask_arrays
 
         call = dask_arrays.first_block(compiled._axes(*call), call, compiled._options)

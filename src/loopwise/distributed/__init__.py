@@ -12,8 +12,8 @@ from loopwise.distributed import executors, worker
 from loopwise.distributed.job import Job, Program
 from loopwise.driver import pipeline
 from loopwise.driver.options import Options
+from loopwise.driver.split import Split, has_work_to_move
 from loopwise.ir import DType, Function
-from loopwise.transforms.outlining import Split, has_work_to_move
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> pipeline.Runner:

@@ -23,18 +23,16 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.distributed import worker
 from loopwise.driver import dispatch
 from loopwise.driver.options import Options
 from loopwise.driver.plain import Call
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend import Length, Symbolic
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import containers
 from loopwise.interop.arrays import is_dask
-from loopwise.ir import INDEX, Dim, DType, Function, Op, Type, Value, serialization
-from loopwise.ops import Message
+from loopwise.interop.symbolic import Length, Symbolic
+from loopwise.ir import INDEX, Dim, DType, Function, Message, Op, Type, Value, serialization
 from loopwise.transforms.rewrite import Rewriter
 
 REMEMBERED_CALLS = 64
@@ -47,7 +45,7 @@ def call(
     """`function(*args, **kwargs)`, lazily. `axes` are those of `args` and `kwargs` in a `vmap`."""
     args, kwargs = _Batch(options).bring_all(axes, (args, kwargs))
     result = dispatch.run(dispatch.identity(function), function, args, kwargs, options)
-    if not any(map(is_dask, containers.leaves(result))):
+    if not any(map(is_dask, nests.leaves(result))):
         raise UnsupportedError(
             "The function returns no array, so on Dask arrays it would never run.",
             "Return a value for each example, and compute the result.",
@@ -63,7 +61,7 @@ def first_block(axes: Any, call: Call, options: Options) -> Call:
     def computed(x: Any) -> Any:
         return _blocks(x, batch.sizes()).blocks.ravel()[0].compute() if type(x) is _Block else x
 
-    args, kwargs = containers.map_leaves(computed, stand_ins)
+    args, kwargs = nests.map_leaves(computed, stand_ins)
     return args, kwargs
 
 

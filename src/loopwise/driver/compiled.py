@@ -11,12 +11,11 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.driver import dispatch
 from loopwise.driver.options import Options
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.frontend.staging import mapping, parameters
-from loopwise.frontend.trace import containers, state
 from loopwise.interop import arrays
 from loopwise.interop.pickling import Local, Portable
 
@@ -97,14 +96,14 @@ class Compiled(Portable):
     @boundary
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
-            trace = state.current()
+            trace = frontend.current()
             trace.executor = trace.executor or frontend.attribute(self, "_executor")
             return frontend.call(frontend.attribute(self, "_traced"), *args, **kwargs)
         if other := substitute.get():
             return other(self, args, kwargs)
         if kwargs or not arrays.READY.issuperset(map(type, args)):
             args, kwargs = self._arguments(args, kwargs)
-            if any(map(arrays.is_dask, containers.leaves((args, kwargs)))):
+            if any(map(arrays.is_dask, nests.leaves((args, kwargs)))):
                 from loopwise.distributed import dask_arrays
 
                 axes = self._axes(args, kwargs)

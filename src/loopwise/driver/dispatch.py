@@ -18,7 +18,7 @@ from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner, compiling
 from loopwise.driver.progress import Bar
 from loopwise.frontend import History, Translation
-from loopwise.frontend.guards.inputs import is_on_device
+from loopwise.interop.arrays import is_cupy
 from loopwise.ir import Function
 
 FUNCTIONS = 256
@@ -125,7 +125,7 @@ def _runner(translation: Translation, arguments: list[Any], options: Options) ->
         with_nested = functools.partial(dataclasses.replace, executor=nested)
         sharded = _runner(translation, arguments, with_nested(options))
         return lambda arguments, options: sharded(arguments, with_nested(options))
-    if options.backend != "cuda" and any(map(is_on_device, arguments)):
+    if options.backend != "cuda" and any(map(is_cupy, arguments)):
         raise TypeError('the function reads an array that is on a GPU; pass backend="cuda"')
     if translation.fetch:
         return _build(function, translation.strided, options)

@@ -22,9 +22,10 @@ from loopwise.backends.cuda.ptx import Program
 from loopwise.driver import pipeline
 from loopwise.driver.options import Options
 from loopwise.driver.progress import report
+from loopwise.driver.split import Split, has_work_to_move
 from loopwise.errors import UnsupportedError
 from loopwise.ir import DType, Function
-from loopwise.transforms.outlining import Cut, Outline, Split, has_work_to_move
+from loopwise.transforms.outlining import Cut, Outline
 
 
 class _Loop(NamedTuple):

@@ -9,7 +9,6 @@ from typing import Any
 
 from loopwise import frontend
 from loopwise.driver.threads import default_count
-from loopwise.frontend.numpy import shapes
 
 _CHOICES = {
     "backend": ("native", "numpy", "cuda"),
@@ -50,7 +49,7 @@ class Options:
         known = [field.name for field in dataclasses.fields(Options)]
         for name in given.keys() - known:
             raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
-        return Options(**(shapes.static(given) if frontend.tracing() else given))
+        return Options(**(frontend.static(given) if frontend.tracing() else given))
 
     @staticmethod
     def for_one_call(given: dict[str, Any]) -> Options:

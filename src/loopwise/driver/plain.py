@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from loopwise import nests
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import containers
 from loopwise.interop import arrays
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
@@ -20,7 +20,7 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 def on_copies(fn: Callable[..., Any], call: Call) -> Any:
-    args, kwargs = containers.map_leaves(
+    args, kwargs = nests.map_leaves(
         lambda x: np.array(x, order="C") if type(x) in (np.ndarray, np.memmap) else x, call
     )
     return fn(*args, **kwargs)
@@ -28,7 +28,7 @@ def on_copies(fn: Callable[..., Any], call: Call) -> Any:
 
 def with_leaves(model: Any, leaves: Iterable[Any]) -> Any:
     remaining = iter(leaves)
-    return containers.map_leaves(lambda _: next(remaining), model)
+    return nests.map_leaves(lambda _: next(remaining), model)
 
 
 def stack(results: Iterable[Any]) -> Any:
@@ -37,18 +37,9 @@ def stack(results: Iterable[Any]) -> Any:
     def copy(y: Any) -> Any:
         return y if y is None else arrays.as_array(y, "A result").copy()
 
-    rows = [containers.map_leaves(copy, result) for result in results]
-    columns = zip(
-        *(containers.leaves(containers.in_order_of(rows[0], row)) for row in rows), strict=True
-    )
+    rows = [nests.map_leaves(copy, result) for result in results]
+    columns = zip(*(nests.leaves(nests.in_order_of(rows[0], row)) for row in rows), strict=True)
     return with_leaves(rows[0], (None if ys[0] is None else np.stack(ys) for ys in columns))
-
-
-def mapped(axes: Any, nest: Any) -> list[tuple[Any, Any]]:
-    """The axis and the array, for each leaf that is mapped."""
-    found: list[tuple[Any, Any]] = []
-    mapping.per_leaf(axes, nest, lambda axis, x: found.append((axis, x)), "in_axes")
-    return [(axis, x) for axis, x in found if axis is not None]
 
 
 def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
@@ -69,7 +60,7 @@ def loop(example: Callable[[int], Any], count: int, masked: bool, out_axes: Any 
                 results[i] = stack([example(i)])
         if not results:
             raise NoResults
-        zeros = containers.map_leaves(
+        zeros = nests.map_leaves(
             lambda y: y if y is None else np.zeros_like(y), results[min(results)]
         )
         stacked = stack(select(0, results.get(i, zeros), 0) for i in range(count))
@@ -93,6 +84,6 @@ def packed(dtypes: Any, stacked: Any) -> Any:
     """What `for_loop` makes of its results."""
     if dtypes is None:
         return stacked
-    ordered = containers.leaves(containers.in_order_of(dtypes, stacked))
+    ordered = nests.leaves(nests.in_order_of(dtypes, stacked))
     results = (y for y in ordered if y is not None)
-    return containers.map_leaves(lambda t: t if t is None else next(results).astype(t), dtypes)
+    return nests.map_leaves(lambda t: t if t is None else next(results).astype(t), dtypes)

@@ -14,8 +14,7 @@ from typing import Any, TypeAlias
 from loopwise.driver import pipeline
 from loopwise.driver.options import Options
 from loopwise.errors import Location
-from loopwise.ir import serialization
-from loopwise.ops import Message
+from loopwise.ir import Message, serialization
 
 Deliver: TypeAlias = Callable[[int, Sequence[Any]], Any]
 """Does the work of the message with a number, for the values that it is sent."""

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.api.transformations import jit
 from loopwise.driver import dispatch
 from loopwise.driver.options import Options
 from loopwise.frontend.staging import differentiation
-from loopwise.frontend.trace import containers
 from loopwise.interop.arrays import as_array, has_symbols
 
 
@@ -24,15 +23,15 @@ class Pullback:
     """
 
     def __init__(self, fn: Any, has_aux: bool, primals: Sequence[Any], result: Any) -> None:
-        blanks = [np.zeros(np.size(x), x.dtype) for x in containers.leaves(result) if x is not None]
+        blanks = [np.zeros(np.size(x), x.dtype) for x in nests.leaves(result) if x is not None]
         traced = functools.partial(differentiation.pull_back_flat, fn, has_aux)
         self._translation, self._executable, arguments = dispatch.prepare(
             dispatch.identity(traced), traced, (tuple(primals), tuple(blanks)), {}, Options()
         )
         self._positions = [[x is blank for x in arguments].index(True) for blank in blanks]
         self._arguments = tuple(x.copy("K") if isinstance(x, np.ndarray) else x for x in arguments)
-        self._result = containers.map_leaves(_blank, result)
-        self._primals = containers.map_leaves(_blank, tuple(primals))
+        self._result = nests.map_leaves(_blank, result)
+        self._primals = nests.map_leaves(_blank, tuple(primals))
 
     def __call__(self, cotangents: Any) -> Any:
         if frontend.tracing():
@@ -53,7 +52,7 @@ class Pullback:
                 raise differentiation.misshapen("cotangent", model.shape, x.shape)
             arguments[position] = np.array(x, model.dtype).reshape(-1)
         found = iter(self._executable(arguments, Options()))
-        return containers.map_leaves(lambda x: x if x is None else next(found)[()], self._primals)
+        return nests.map_leaves(lambda x: x if x is None else next(found)[()], self._primals)
 
 
 def _blank(x: Any) -> Any:

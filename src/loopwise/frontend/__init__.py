@@ -1,32 +1,35 @@
-"""Python to IR, by interpreting syntax trees.
+"""Python to IR. Real Python runs on what is known when compiling, and IR is emitted for the rest.
 
-Real Python runs on whatever is known when compiling, and IR is emitted for the rest. The modules
-are as mutually recursive as the language is, so they refer to each other by module, not by name.
+These names and the transformations in `staging` are all that other packages may use.
 """
 
 from loopwise.frontend.guards.inputs import History
 from loopwise.frontend.interpreter import builtin_functions, iterators, protocols
 from loopwise.frontend.interpreter.binding import positional
+from loopwise.frontend.limits import BRANCH_DEPTH
+from loopwise.frontend.numpy.creation import new_shape
+from loopwise.frontend.numpy.promotion import as_operand, as_value
+from loopwise.frontend.numpy.shapes import agree, as_dim, as_tuple, pinned, require_equal, static
 from loopwise.frontend.objects.attributes import get as attribute
-from loopwise.frontend.objects.calls import call
+from loopwise.frontend.objects.attributes import outside_item
+from loopwise.frontend.objects.calls import call, interpret
+from loopwise.frontend.objects.constants import new as adopt
+from loopwise.frontend.objects.table import native
+from loopwise.frontend.objects.values import StandIn, dtype_of, length, result, supported
 from loopwise.frontend.staging import custom_rules
-from loopwise.frontend.trace.state import tracing
+from loopwise.frontend.trace.containers import track
+from loopwise.frontend.trace.control import decided
+from loopwise.frontend.trace.failures import attempt, fail, require
+from loopwise.frontend.trace.state import (
+    DEAD,
+    Path,
+    Poison,
+    Slot,
+    Unreachable,
+    current,
+    now,
+    tracing,
+)
 from loopwise.frontend.translation import Translation, translate
-from loopwise.interop.symbolic import Length, Symbolic
-
-__all__ = [
-    "History",
-    "Length",
-    "Symbolic",
-    "Translation",
-    "attribute",
-    "builtin_functions",
-    "call",
-    "custom_rules",
-    "iterators",
-    "positional",
-    "tracing",
-    "translate",
-]
 
 protocols.install()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise import nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Captures
 from loopwise.frontend.guards.inputs import Fetcher, History
@@ -88,7 +89,7 @@ def _translate(
         kwargs = captures.bring("kwargs", "", kwargs, "The arguments", varies=True, private=True)
         make = failures.recipe(None, results)
         with contextlib.suppress(Unreachable):
-            result = containers.map_leaves(_returned, calls.call(function, *args, **kwargs))
+            result = nests.map_leaves(_returned, calls.call(function, *args, **kwargs))
             make = failures.recipe(result, results, bounded=False)
     body = trace.builder.root
     body.results = results

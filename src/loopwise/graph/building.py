@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.frontend.trace import containers
+from loopwise import nests
 from loopwise.graph import values
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import ElementType, Opaque
@@ -36,7 +36,7 @@ class Builder(Wiring):
                 return self._adopt(x)
             except ValueError as error:
                 raise ValueError(f"{what} cannot be used: {error}") from None
-        if any(isinstance(part, Output) for part in containers.leaves(x)):
+        if any(isinstance(part, Output) for part in nests.leaves(x)):
             raise TypeError(f"{what} must be one output, not a {type(x).__name__} that holds some")
         return self.constant(values.as_array(x, dtype if values.is_literal(x) else None, what))
 
@@ -230,7 +230,7 @@ class Builder(Wiring):
         """
         with self._atomically(), self.name_scope("cond" if name is None else name) as scope:
             pred = self._predicate(pred, f"the predicate of {scope!r}")
-            given = [self._adopt(x) for x in containers.leaves(operands) if isinstance(x, Output)]
+            given = [self._adopt(x) for x in nests.leaves(operands) if isinstance(x, Output)]
             with self._beside([pred, *given, *self._dependencies]):
                 pred = self.identity(pred) if self._dependencies else self._bring(pred, self._open)
                 return self._branches(scope, pred, true_fn, false_fn, operands)
@@ -253,21 +253,21 @@ class Builder(Wiring):
                 return self._gated(self._own(self._operand(x, what), what), gate)
 
             with self._gate(self._open, pivots[side], (pred, side)) as gate:
-                return containers.map_leaves(settle, function(*operands))
+                return nests.map_leaves(settle, function(*operands))
 
         true, false = branch(1, true_fn), branch(0, false_fn)
         if _outline(true) != _outline(false):
             raise ValueError(
                 f"the branches of {scope!r} give unlike results: {true!r} and {false!r}"
             )
-        others = enumerate(containers.leaves(containers.in_order_of(true, false)))
+        others = enumerate(nests.leaves(nests.in_order_of(true, false)))
 
         def join(x: Any) -> Output | None:
             position, other = next(others)
             what = f"result {position} of {scope!r}"
             return None if x is None else self._join([other, x], pivots, what)
 
-        return containers.map_leaves(join, true)
+        return nests.map_leaves(join, true)
 
     def _join(self, results: list[Any], pivots: Sequence[Node], what: str) -> Output:
         """Merge a result of both branches. A Python number takes the other's dtype."""
@@ -285,7 +285,7 @@ class Builder(Wiring):
 
 def _outline(nest: Any) -> Any:
     """What alike nests have in common. Lists and tuples are alike."""
-    if (contents := containers.nest_contents(nest)) is None:
+    if (contents := nests.nest_contents(nest)) is None:
         return nest is None
     keys, parts = contents.layout.keys, map(_outline, contents.items)
     return dict(zip(keys, parts, strict=True) if isinstance(keys, tuple) else enumerate(parts))

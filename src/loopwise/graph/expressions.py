@@ -12,12 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend, ops
+from loopwise import frontend, nests, ops
 from loopwise.api.transformations import jit
-from loopwise.frontend.objects import constants
-from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import StandIn
-from loopwise.frontend.trace import containers
+from loopwise.frontend import StandIn, native
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
 from loopwise.graph.operations.registry import Opaque
@@ -67,7 +64,7 @@ def compute(graph: Wiring, call: Call) -> Any:
         return trace(call)
     if not call.kwargs and (output := _as_node(graph, call.function, call.args)) is not None:
         return output
-    for x in containers.leaves((call.args, call.kwargs)):
+    for x in nests.leaves((call.args, call.kwargs)):
         if isinstance(x, Output) and isinstance(x.dtype, Opaque):
             return _on_strings(graph, call, x)
     if (result := jit(trace)(call)) is None:
@@ -82,7 +79,7 @@ def trace(call: Call) -> Any:
             return x
         return arrays.as_array(x, "An operand")
 
-    args, kwargs = constants.new(containers.map_leaves(convert, (call.args, call.kwargs)))
+    args, kwargs = frontend.adopt(nests.map_leaves(convert, (call.args, call.kwargs)))
     return frontend.call(call.function, *args, **kwargs)
 
 

@@ -11,11 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.api.transformations import jit
-from loopwise.frontend.objects import constants
-from loopwise.frontend.objects.table import native
-from loopwise.frontend.trace import containers
+from loopwise.frontend import native
 from loopwise.graph import drawing, expressions, graphdef, lowering, raising, values
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
@@ -23,6 +21,7 @@ from loopwise.graph.nodes import Node, Output, PartialShape
 from loopwise.graph.running import ENGINES, Run
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
 from loopwise.interop.arrays import convert
+from loopwise.interop.symbolic import Length
 from loopwise.ir import Function
 
 if TYPE_CHECKING:
@@ -153,7 +152,7 @@ class Graph(Subgraph):
         graph = self._innermost(arguments)
 
         def adopt(x: Any) -> Any:
-            if isinstance(x, frontend.Length):
+            if isinstance(x, Length):
                 return x._replace(array=adopt(x.array))
             return graph._adopt(x) if isinstance(x, Output) else x
 
@@ -194,10 +193,10 @@ def from_function(fn: Callable[..., Any], *example_args: Any) -> Graph:
         return x
 
     pairs = zip(_parameter_names(fn, len(example_args)), example_args, strict=True)
-    args = [containers.map_leaves(functools.partial(placeholder, name), x) for name, x in pairs]
-    kinds = [type(x) for x in containers.leaves(example_args)]
+    args = [nests.map_leaves(functools.partial(placeholder, name), x) for name, x in pairs]
+    kinds = [type(x) for x in nests.leaves(example_args)]
     returned = jit(_call_with_kinds)(compiled, args, kinds)
-    results = [x for x in containers.leaves(returned) if x is not None]
+    results = [x for x in nests.leaves(returned) if x is not None]
     graph.outputs = [graph.identity(x, "output").name for x in results]
     return graph
 
@@ -210,7 +209,7 @@ def _call_with_kinds(fn: Any, args: Sequence[Any], kinds: Sequence[type]) -> Any
     def restore(x: Any) -> Any:
         return frontend.call(kind, x) if (kind := next(rest)) in (bool, int, float, complex) else x
 
-    return frontend.call(fn, *constants.new(containers.map_leaves(restore, args)))
+    return frontend.call(fn, *frontend.adopt(nests.map_leaves(restore, args)))
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import Symbolic
 from loopwise.graph.foreign import Foreign
 from loopwise.graph.operations.registry import OPERATIONS, ElementType, Opaque
+from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import Function
 
 PartialShape: TypeAlias = "tuple[int | None, ...] | None"

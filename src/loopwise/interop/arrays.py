@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwise import frontend
+from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.guards import captures
-from loopwise.frontend.trace import containers
+from loopwise.interop.symbolic import Symbolic
 
 READY = frozenset({np.ndarray, float, int, bool, np.float64, np.int64, str, type(None)})
 """The commonest types that need no conversion."""
@@ -30,7 +29,7 @@ def convert(backend: str, axis: Any, x: Any) -> Any:
     """One leaf of a call's arguments, whose `axis` is None unless it is mapped."""
     if (
         type(x) in READY
-        or isinstance(x, np.ndarray | np.generic | frontend.Symbolic)
+        or isinstance(x, np.ndarray | np.generic | Symbolic)
         or callable(x)
         or is_dask(x)
     ):
@@ -59,11 +58,27 @@ def convert(backend: str, axis: Any, x: Any) -> Any:
 
 def as_array(x: Any, name: str) -> NDArray[Any]:
     """A number or any kind of array, for code that is not compiled. `name` is for refusals."""
-    parts = [convert("native", None, part) for part in containers.leaves(x)]
+    parts = [convert("native", None, part) for part in nests.leaves(x)]
     for part in parts:
         if isinstance(part, np.ndarray):
-            captures.require_plain_array(part, name)
-    return np.asarray(x if containers.nest_contents(x) else parts[0])
+            require_plain_array(part, name)
+    return np.asarray(x if nests.nest_contents(x) else parts[0])
+
+
+def require_plain_array(x: Any, name: str) -> None:
+    """A subclass of ndarray has a meaning of its own, which its elements alone do not have."""
+    if type(x) not in (np.ndarray, np.memmap):
+        rewrite = "Pass np.asarray(...) of it, if that is what you mean."
+        if hasattr(x, "mask"):
+            rewrite = "Pass its .filled(...), or its .data and np.ma.getmaskarray(...) separately."
+        raise UnsupportedError(
+            f"{name} is a {type(x).__name__}, whose operations differ from an ndarray's.", rewrite
+        )
+
+
+def is_cupy(x: Any) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(x, cupy.ndarray)
 
 
 def is_dask(x: Any) -> bool:
@@ -74,7 +89,7 @@ def is_dask(x: Any) -> bool:
 
 def has_symbols(nest: Any) -> bool:
     """Whether some leaf has no value yet, as an output of a graph has not."""
-    return any(isinstance(x, frontend.Symbolic) for x in containers.leaves(nest))
+    return any(isinstance(x, Symbolic) for x in nests.leaves(nest))
 
 
 def _is_from(package: str, x: Any, *classes: str) -> bool:

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from loopwise.frontend.guards import captures
+from loopwise.provenance import Provenance, provenance
 
 
 class Sources(NamedTuple):
@@ -66,7 +66,7 @@ def _is_importable(x: Any) -> bool:
     if not isinstance(x, type | FunctionType):
         return False
     local = x.__module__ == "__main__" or "<" in x.__qualname__
-    return not local or captures.is_trusted_module(x.__module__)
+    return not local or provenance(x) is not Provenance.USER
 
 
 def _names(code: CodeType) -> Iterator[str]:

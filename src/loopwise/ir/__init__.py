@@ -6,10 +6,12 @@ from loopwise.ir.core import (
     FLOAT,
     INDEX,
     MAX_LENGTH,
+    Callee,
     Dim,
     DType,
     Effect,
     Function,
+    Message,
     Op,
     Primitive,
     Region,
@@ -22,28 +24,3 @@ from loopwise.ir.core import (
 )
 from loopwise.ir.printer import show
 from loopwise.ir.verifier import verify
-
-__all__ = [
-    "BOOL",
-    "FLOAT",
-    "INDEX",
-    "MAX_LENGTH",
-    "Builder",
-    "DType",
-    "Dim",
-    "Effect",
-    "EscapeError",
-    "Function",
-    "Op",
-    "Primitive",
-    "Region",
-    "Shape",
-    "Sweep",
-    "Type",
-    "Value",
-    "constant",
-    "current",
-    "show",
-    "static_size",
-    "verify",
-]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -130,6 +130,10 @@ class Sweep(Protocol):
         """Remove the cotangent of `value` so far, to change it and add it back."""
 
 
+PRIMITIVES: dict[str, Primitive] = {}
+"""Every one that has been made, by name."""
+
+
 class Primitive:
     """What an op means. Each primitive is one instance, which holds all of its rules."""
 
@@ -137,6 +141,7 @@ class Primitive:
 
     def __init__(self, name: str) -> None:
         self.name = name
+        PRIMITIVES[name] = self
 
     def __str__(self) -> str:
         return self.name
@@ -283,3 +288,46 @@ class Function:
 
     def __str__(self) -> str:
         return self.name
+
+
+@dataclass(eq=False)
+class Callee:
+    """A total function of scalars, shared by all its calls."""
+
+    function: Function
+    reference: Callable[..., Sequence[Any]] | None = None
+    """The same function on NumPy values, for folding constants."""
+    original: Callable[..., Any] | None = None
+    """The ufunc that it stands in for."""
+    rule: Callable[[int], Callee | None] | None = None
+    """For an operand's position: from the operands and the results, each result's slope in that
+    operand; or None if there is no such slope. With no rule, the body is differentiated."""
+
+    @functools.cached_property
+    def cost(self) -> float:
+        return sum(op.primitive.cost(op) for op in self.function.body.walk())
+
+    def __str__(self) -> str:
+        return self.function.name
+
+
+@dataclass(eq=False)
+class Message:
+    """What Python makes of the run-time values that a `check` or a `notify` sends it."""
+
+    summary: str
+    deliver: Callable[[Sequence[Any]], Any]
+    """Returns the exception for a `check`; acts for a `notify`; computes for a `foreign`."""
+    location: Location | None
+
+    def exception(self, values: Sequence[Any]) -> BaseException:
+        """The error of a failed `check`."""
+        error: BaseException = self.deliver(values)
+        example = getattr(error, "example", None)
+        if self.location:
+            where = "" if example is None else f" in example {example}"
+            error.add_note(f"Raised{where} at:\n{self.location}")
+        return error
+
+    def __str__(self) -> str:
+        return self.summary

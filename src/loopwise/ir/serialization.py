@@ -10,16 +10,23 @@ from __future__ import annotations
 import functools
 import io
 import pickle
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwise import ir, ops
 from loopwise.errors import Location
-from loopwise.ir import Function, Op, Primitive, Region, Value
-from loopwise.ops import Callee, Message
+from loopwise.ir.core import (
+    PRIMITIVES,
+    Callee,
+    Function,
+    Message,
+    Op,
+    Primitive,
+    Region,
+    Value,
+    constant,
+)
 
 _NODES = Value, Op, Region, Callee
 MessageMaker: TypeAlias = Callable[[int, Location | None], Message]
@@ -59,13 +66,6 @@ def _fields(node: Any) -> dict[str, Any]:
     return fields | {"shared": {}} if isinstance(node, Region) else fields
 
 
-@functools.cache
-def _primitives() -> dict[str, Primitive]:
-    families = [x for name, x in [*sys.modules.items()] if name.startswith(f"{ops.__name__}.")]
-    members = (x for family in families for x in vars(family).values())
-    return {x.name: x for x in members if isinstance(x, Primitive)}
-
-
 class _Packer(pickle.Pickler):
     def __init__(self, stream: io.BytesIO) -> None:
         super().__init__(stream, pickle.HIGHEST_PROTOCOL)
@@ -100,13 +100,13 @@ class _Unpacker(pickle.Unpickler):
     def persistent_load(self, reference: tuple[type, Any]) -> Any:
         kind, key = reference
         if kind is Primitive:
-            return _primitives()[key]
+            return PRIMITIVES[key]
         if kind is np.dtype:
             return np.dtype(key)
         if kind is Message:
             return self.message(*key)
         if kind is object:
-            return ir.constant(key)
+            return constant(key)
         if key == len(self.nodes):
             self.nodes.append(object.__new__(kind))
         return self.nodes[key]

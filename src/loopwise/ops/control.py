@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from loopwise import ir
-from loopwise.errors import Location
-from loopwise.ir import BOOL, INDEX, Dim, Effect, Function, Op, Primitive, Region, Type, Value
+from loopwise.ir import (
+    BOOL,
+    INDEX,
+    Callee,
+    Dim,
+    Effect,
+    Message,
+    Op,
+    Primitive,
+    Region,
+    Type,
+    Value,
+)
 from loopwise.ops import elementwise
 from loopwise.ops.elementwise import as_dim, as_value, common_shape
 
@@ -258,27 +267,6 @@ class Chunked(Structured):
         ]
 
 
-@dataclass(eq=False)
-class Callee:
-    """A total function of scalars, shared by all its calls."""
-
-    function: Function
-    reference: Callable[..., Sequence[Any]] | None = None
-    """The same function on NumPy values, for folding constants."""
-    original: Callable[..., Any] | None = None
-    """The ufunc that it stands in for."""
-    rule: Callable[[int], Callee | None] | None = None
-    """For an operand's position: from the operands and the results, each result's slope in that
-    operand; or None if there is no such slope. With no rule, the body is differentiated."""
-
-    @functools.cached_property
-    def cost(self) -> float:
-        return sum(op.primitive.cost(op) for op in self.function.body.walk())
-
-    def __str__(self) -> str:
-        return self.function.name
-
-
 class Call(Primitive):
     """Applies a `Callee` to each element."""
 
@@ -299,28 +287,6 @@ class Call(Primitive):
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         callee: Callee = op.attrs["callee"]
         return callee.reference(*operands) if callee.reference else super().evaluate(op)
-
-
-@dataclass(eq=False)
-class Message:
-    """What Python makes of the run-time values that a `check` or a `notify` sends it."""
-
-    summary: str
-    deliver: Callable[[Sequence[Any]], Any]
-    """Returns the exception for a `check`; acts for a `notify`; computes for a `foreign`."""
-    location: Location | None
-
-    def exception(self, values: Sequence[Any]) -> BaseException:
-        """The error of a failed `check`."""
-        error: BaseException = self.deliver(values)
-        example = getattr(error, "example", None)
-        if self.location:
-            where = "" if example is None else f" in example {example}"
-            error.add_note(f"Raised{where} at:\n{self.location}")
-        return error
-
-    def __str__(self) -> str:
-        return self.summary
 
 
 class _Reporting(Primitive):

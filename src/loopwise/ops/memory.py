@@ -10,8 +10,20 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from loopwise import ir
-from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Region, Shape, Type, Value
-from loopwise.ops.control import Message, Structured
+from loopwise.ir import (
+    INDEX,
+    Dim,
+    DType,
+    Effect,
+    Message,
+    Op,
+    Primitive,
+    Region,
+    Shape,
+    Type,
+    Value,
+)
+from loopwise.ops.control import Structured
 from loopwise.ops.elementwise import as_value
 
 

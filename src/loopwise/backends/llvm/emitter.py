@@ -26,8 +26,8 @@ from loopwise.backends.llvm.text import (
     memory_type,
 )
 from loopwise.errors import InternalError
-from loopwise.ir import Op, Region, Value
-from loopwise.ops import Callee, derivatives, memory
+from loopwise.ir import Callee, Op, Region, Value
+from loopwise.ops import derivatives, memory
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.work import is_rare
 

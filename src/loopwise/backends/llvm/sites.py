@@ -11,8 +11,7 @@ import numpy as np
 
 from loopwise.backends.llvm.text import I64, Operand
 from loopwise.errors import Location, describe_interruption
-from loopwise.ir import INDEX, DType, Op, Value
-from loopwise.ops import Message
+from loopwise.ir import INDEX, DType, Message, Op, Value
 
 _CODES = {"b1": "?7x", "f4": "f4x", "f8": "d", "u8": "Q"}
 """How `struct` packs a scalar into a word. Any other integer fits an int64."""

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from loopwise import nests
 from loopwise.api.transformations import as_compiled
 from loopwise.diagnostics.checking import oracle, paths, slopes, values
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.driver import plain
 from loopwise.driver.compiled import Compiled, boundary
 from loopwise.driver.plain import Call
-from loopwise.frontend.trace import containers
+from loopwise.frontend.staging import mapping
 from loopwise.interop.arrays import is_dask
 
 SAMPLE = 200
@@ -39,7 +40,7 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     `inputs`, `keywords`, `compiled` and `expected`.
     """
     compiled, call = as_compiled(fn, args, kwargs)
-    if any(map(is_dask, containers.leaves(call))):
+    if any(map(is_dask, nests.leaves(call))):
         raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
     subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
     subject.check()
@@ -95,7 +96,7 @@ class _Whole:
             values.compare(call, outcome, expected, lambda: self._nudged(call))
         took_derivatives = self.report.derivatives + self.report.undecided > before
         if not (took_derivatives or self.report.underived or isinstance(expected, Exception)):
-            ordered = containers.in_order_of(outcome, expected)
+            ordered = nests.in_order_of(outcome, expected)
             oracle.verify_slopes(self.fn, call, ordered, self.compiled._options, self.report)
         return expected
 
@@ -108,7 +109,7 @@ class _Whole:
         random, found = np.random.default_rng(0), []
         budget = paths.budget_near(functools.partial(oracle.outcome, self.fn, call))
         for _ in range(NUDGES):
-            run = functools.partial(oracle.outcome, self.fn, containers.map_leaves(nudge, call))
+            run = functools.partial(oracle.outcome, self.fn, nests.map_leaves(nudge, call))
             with contextlib.suppress(TimeoutError):
                 found.append(paths.Watch(budget).run(run))
         return [x for x in found if not isinstance(x, Exception)]
@@ -125,7 +126,7 @@ class _Batch(_Whole):
         layer = self.fn
         self.fn, self.masked = layer.__wrapped__, layer._options.masked
         self.axes, self.out_axes = compiled._axes(*call), layer._origin.settings["out_axes"]
-        self.mapped = plain.mapped(self.axes, call)
+        self.mapped = mapping.mapped_leaves(self.axes, call)
         sizes = {
             x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
             for axis, x in self.mapped

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise import nests
 from loopwise.diagnostics.checking import slopes
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.diagnostics.checking.slopes import Claim, Leaves, is_float
@@ -24,7 +25,6 @@ from loopwise.driver.options import Options
 from loopwise.driver.plain import Call
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.staging import differentiation, mapping, parameters
-from loopwise.frontend.trace import containers
 
 DERIVATIVES = ("grad", "value_and_grad", "jacobian")
 
@@ -59,11 +59,11 @@ def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
     if origin and origin.name in DERIVATIVES:
         return _Derivative(compiled, origin, call).result(report)
     if origin and origin.name == "jit":
-        return containers.map_leaves(_as_numpy, plain.on_copies(fn, call))
+        return nests.map_leaves(_as_numpy, plain.on_copies(fn, call))
     with contextlib.suppress(plain.NoResults):
         if origin and origin.name == "vmap":
             axes = compiled._axes(*call)
-            axis, x = plain.mapped(axes, call)[0]
+            axis, x = mapping.mapped_leaves(axes, call)[0]
             return plain.loop(
                 lambda i: plain.on_copies(fn, plain.select(axes, call, i)),
                 x.shape[axis],
@@ -87,12 +87,12 @@ def _run(compiled: Compiled, call: Call) -> Any:
 
 
 def _floats(nest: Any) -> list[Any]:
-    return list(filter(is_float, containers.leaves(nest)))
+    return list(filter(is_float, nests.leaves(nest)))
 
 
 def _with_floats(nest: Any, floats: Leaves) -> Any:
     remaining = iter(floats)
-    return containers.map_leaves(lambda x: next(remaining) if is_float(x) else x, nest)
+    return nests.map_leaves(lambda x: next(remaining) if is_float(x) else x, nest)
 
 
 def _result(fn: Any, call: Call) -> Any:
@@ -126,7 +126,7 @@ class _Derivative:
                 claim.verify(report, self._differentiated(returned))
             except Difference as difference:
                 raise _Found(difference) from None
-        returned = containers.map_leaves(_as_numpy, returned)
+        returned = nests.map_leaves(_as_numpy, returned)
         if self.name == "value_and_grad":
             return tuple(returned) if self.has_aux else returned, derivative
         return (derivative, returned[1]) if self.has_aux else derivative
@@ -147,7 +147,7 @@ class _Derivative:
 
     def _differentiated(self, returned: Any) -> Leaves:
         """A path may give an integer, such as 0, where the compiled function has a float."""
-        leaves = containers.leaves(returned[0] if self.has_aux else returned)
+        leaves = nests.leaves(returned[0] if self.has_aux else returned)
         return [y if is_float(y) else np.asarray(y, float) for y in leaves if y is not None]
 
     def _slopes(self, point: Leaves, direction: Leaves) -> Leaves:
@@ -169,9 +169,9 @@ def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Re
 
     def claimed(point: Leaves, direction: Leaves) -> Leaves:
         steps = map(slopes.like, point, direction)
-        tangents = [next(steps) if is_float(x) else None for x in containers.leaves(call)]
+        tangents = [next(steps) if is_float(x) else None for x in nests.leaves(call)]
         found = _run(compiled, ((_with_floats(call, point), tangents), {}))
-        pairs = zip(containers.leaves(result), containers.leaves(found), strict=True)
+        pairs = zip(nests.leaves(result), nests.leaves(found), strict=True)
         return [slope for y, slope in pairs if is_float(y)]
 
     def values(point: Leaves) -> Leaves:
@@ -185,7 +185,7 @@ def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Re
 
 
 def _push_forward(fn: Callable[..., Any], call: Call, tangents: Sequence[Any]) -> Any:
-    leaves = list(containers.leaves(call))
+    leaves = list(nests.leaves(call))
 
     def of_floats(*floats: Any) -> Any:
         merged = (x if y is None else y for x, y in zip(leaves, floats, strict=True))

@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any, TypeVar
 
 from loopwise.api.derivatives import custom_jvp, stop_gradient
-from loopwise.frontend.guards import captures
+from loopwise.provenance import Provenance, of_module
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Watch:
             self.met_rule, self._under_rule = True, self._under_rule or frame
         elif follows and frame.f_code is stop_gradient.__code__:
             self.path = next(_unique)
-        elif captures.is_trusted_module(frame.f_globals.get("__name__")):
+        elif of_module(str(frame.f_globals.get("__name__"))) is not Provenance.USER:
             return None
         else:
             frame.f_trace, frame.f_trace_opcodes = self._step, follows

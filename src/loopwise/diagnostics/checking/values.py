@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from loopwise import nests
 from loopwise.diagnostics.checking.report import Difference
-from loopwise.frontend.trace import containers
 
 TOLERANCE = 1e-6
 """Relative to the largest element. It allows for a step in float32 inside the function."""
@@ -31,7 +31,7 @@ def compare(inputs: Any, compiled: Any, expected: Any, nudged: Callable[[], Sequ
         if not masked and (type(compiled), str(compiled)) != (type(expected), str(expected)):
             raise Difference("what it raises", compiled, expected)
         return
-    if _outline(compiled) != _outline(containers.in_order_of(compiled, expected)):
+    if _outline(compiled) != _outline(nests.in_order_of(compiled, expected)):
         raise Difference("the form of its result", compiled, expected)
     for k, (x, y) in enumerate(zip(_leaves(compiled), _leaves(expected, compiled), strict=True)):
         tolerance = _tolerance((x, inputs))
@@ -48,11 +48,11 @@ def compare(inputs: Any, compiled: Any, expected: Any, nudged: Callable[[], Sequ
 
 
 def _leaves(nest: Any, model: Any = None) -> list[Any]:
-    return [x for x in containers.leaves(containers.in_order_of(model, nest)) if x is not None]
+    return [x for x in nests.leaves(nests.in_order_of(model, nest)) if x is not None]
 
 
 def _outline(nest: Any) -> Any:
-    if parts := containers.nest_contents(nest):
+    if parts := nests.nest_contents(nest):
         return parts.layout, [*map(_outline, parts.items)]
     return None if nest is None else np.shape(nest)
 
@@ -62,7 +62,7 @@ def _is_inexact(x: Any) -> bool:
 
 
 def _tolerance(nest: Any) -> float:
-    dtypes = {x.dtype for x in containers.leaves(nest) if isinstance(x, np.ndarray | np.generic)}
+    dtypes = {x.dtype for x in nests.leaves(nest) if isinstance(x, np.ndarray | np.generic)}
     return SINGLE_TOLERANCE if dtypes & {np.dtype("f"), np.dtype("F")} else TOLERANCE
 
 

@@ -16,14 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir
+from loopwise import ir, nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
-from loopwise.frontend.guards.inputs import History, Inputs, is_on_device
+from loopwise.frontend.guards.inputs import History, Inputs
 from loopwise.frontend.objects import values
 from loopwise.frontend.objects.values import Array, Scalar
 from loopwise.frontend.trace import containers
 from loopwise.frontend.trace.state import LimitError
+from loopwise.interop.arrays import is_cupy, require_plain_array
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import INDEX, Type, Value
 
@@ -94,7 +95,7 @@ class Captures(Inputs):
         if isinstance(x, _PLAIN):
             self.guard(f"{variable} == {self.constant(x.copy() if isinstance(x, set) else x)}")
             return x
-        if isinstance(x, np.ndarray) or is_on_device(x):
+        if isinstance(x, np.ndarray) or is_cupy(x):
             return self._array(variable, x, name, private)
         if id(x) in self.origins and not private and not isinstance(x, tuple):
             self.guard(f"{variable} is {self.origins[id(x)][0]}")
@@ -113,7 +114,7 @@ class Captures(Inputs):
         elif isinstance(x, functools.partial):
             function, args = part(".func", x.func), part(".args", x.args)
             return functools.partial(function, *args, **part(".keywords", x.keywords))
-        elif parts := containers.nest_contents(x):
+        elif parts := nests.nest_contents(x):
             copy = parts.layout.build(self._items(variable, x, parts, part))
             if not isinstance(copy, tuple | slice):
                 born = containers.container(containers.track(copy, None if private else name))
@@ -124,7 +125,7 @@ class Captures(Inputs):
                 if not private:
                     self.origins[id(x)] = variable, x, copy
             return copy
-        elif not containers.is_plain_class(type(x)) or is_trusted_module(type(x).__module__):
+        elif not nests.is_plain_class(type(x)) or is_trusted_module(type(x).__module__):
             self._opaque(variable, x)
         return x
 
@@ -138,12 +139,12 @@ class Captures(Inputs):
             )
 
     def _items(
-        self, variable: str, x: Any, parts: containers.Contents, part: Callable[[str, Any], Any]
+        self, variable: str, x: Any, parts: nests.Contents, part: Callable[[str, Any], Any]
     ) -> list[Any]:
         keys: Any = parts.layout.keys
         if isinstance(x, tuple | list):
-            if len(x) > LONG_LIST and all(map(values.is_number, containers.leaves(x))):
-                snapshot = containers.map_leaves(lambda number: number, x)
+            if len(x) > LONG_LIST and all(map(values.is_number, nests.leaves(x))):
+                snapshot = nests.map_leaves(lambda number: number, x)
                 self.guard(f"types_in({variable}) == {self.constant(_types_in(x))}")
                 self.guard(f"{variable} == {self.constant(snapshot)}")
                 return list(parts.items)
@@ -197,7 +198,7 @@ class Captures(Inputs):
         return param
 
     def _array(self, variable: str, x: Any, name: str, private: bool) -> Array:
-        if not is_on_device(x):
+        if not is_cupy(x):
             require_plain_array(x, name)
         dtype = values.supported(x.dtype.newbyteorder("="), name)
         self.guard(f"{variable}.dtype == {self.constant(x.dtype)} and {variable}.ndim == {x.ndim}")
@@ -243,17 +244,6 @@ def is_generator(x: Any) -> bool:
     return f"{type(x).__module__}.".startswith(("numpy.random.", "random."))
 
 
-def require_plain_array(x: Any, name: str) -> None:
-    """A subclass of ndarray has a meaning of its own, which its elements alone do not have."""
-    if type(x) not in (np.ndarray, np.memmap):
-        rewrite = "Pass np.asarray(...) of it, if that is what you mean."
-        if hasattr(x, "mask"):
-            rewrite = "Pass its .filled(...), or its .data and np.ma.getmaskarray(...) separately."
-        raise UnsupportedError(
-            f"{name} is a {type(x).__name__}, whose operations differ from an ndarray's.", rewrite
-        )
-
-
 def _refuse_if_opaque(x: Any, name: str) -> None:
     if is_generator(x):
         raise shared_generator(name)
@@ -283,7 +273,7 @@ def _types_in(numbers: Any) -> list[Any]:
 
 def _usable(x: Any) -> Any:
     """An array that machine code can read: aligned, in native byte order, in whole strides."""
-    if type(x) is not np.ndarray and is_on_device(x):
+    if type(x) is not np.ndarray and is_cupy(x):
         return x if x.ndim else x.get()
     whole = x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides)
     if whole and x.flags.aligned and x.dtype.isnative:

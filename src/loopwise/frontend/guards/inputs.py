@@ -6,7 +6,6 @@ the compiled code, or None if that code does not apply.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -14,6 +13,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.frontend.trace import state
+from loopwise.interop.arrays import is_cupy
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import INDEX, Dim, Shape, Type, Value
 
@@ -100,7 +100,7 @@ class Inputs:
         if param not in self.inputs:
             return False
         value = self.inputs[param][1]
-        return not (isinstance(value, Symbolic | Length) or is_on_device(value))
+        return not (isinstance(value, Symbolic | Length) or is_cupy(value))
 
     def present_value(self, value: Value, known: dict[Value, Any] | None = None) -> Any:
         """In this call, for a value that has `sources`."""
@@ -194,11 +194,6 @@ class Inputs:
         self.guard(f"{self.inputs[first][0]} == {self.inputs[second][0]}")
         self.fixed[second] = first
         return True
-
-
-def is_on_device(x: Any) -> bool:
-    cupy = sys.modules.get("cupy")
-    return cupy is not None and isinstance(x, cupy.ndarray)
 
 
 def _same_bits(x: Any, expected: Any) -> bool:

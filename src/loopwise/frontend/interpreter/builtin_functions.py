@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import promotion, shapes, views
 from loopwise.frontend.objects import (
@@ -140,15 +140,15 @@ def slice_(*args: Any) -> Any:
 def shallow_copy(x: Any) -> Any:
     if isinstance(x, Array):
         return Array.of(x.read())
-    parts = None if isinstance(x, tuple) else containers.contents(x)
-    if parts and not containers.container(x) and containers.is_instance(x):
+    parts = None if isinstance(x, tuple) else nests.contents(x)
+    if parts and not containers.container(x) and nests.is_instance(x):
         parts = parts._replace(items=tuple(attributes.get(x, name) for name in vars(x)))
     return containers.track(parts.layout.build(parts.items)) if parts else x
 
 
 @native("copy.deepcopy")
 def deep_copy(x: Any) -> Any:
-    if (parts := containers.contents(x := shallow_copy(x))) is None:
+    if (parts := nests.contents(x := shallow_copy(x))) is None:
         return x
     return containers.build(parts.layout, [deep_copy(item) for item in parts.items])
 

@@ -15,8 +15,7 @@ from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import calls, table, values
 from loopwise.frontend.objects.values import Scalar
 from loopwise.frontend.trace import state
-from loopwise.ir import DType, Function, Type, Value
-from loopwise.ops import Callee
+from loopwise.ir import Callee, DType, Function, Type, Value
 from loopwise.transforms.simplify import remove_dead_code
 
 

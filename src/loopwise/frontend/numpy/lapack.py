@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import nests, ops
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import constants, values
 from loopwise.frontend.objects.values import Array
 from loopwise.frontend.trace import containers, failures, state
-from loopwise.ir import Type
-from loopwise.ops import Message
+from loopwise.ir import Message, Type
 
 LARGE_MATRIX = 24
 """The rows and columns from which LAPACK repays a call through Python."""
@@ -59,8 +58,8 @@ def call(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     samples = [np.zeros(shape, x.dtype) for x, shape in zip(operands, all_shapes, strict=True)]
     samples[0][...] = np.eye(*all_shapes[0][-2:])
     sample = failures.attempt(run, samples)
-    types = [Type(x.dtype, x.shape) for x in containers.leaves(sample)]
+    types = [Type(x.dtype, x.shape) for x in nests.leaves(sample)]
     location = state.current().builder.location
-    routine = Message(function.__name__, lambda arrays: [*containers.leaves(run(arrays))], location)
+    routine = Message(function.__name__, lambda arrays: [*nests.leaves(run(arrays))], location)
     results = iter(ops.foreign(routine, operands, types))
-    return constants.new(containers.map_leaves(lambda _: values.result(next(results)), sample))
+    return constants.new(nests.map_leaves(lambda _: values.result(next(results)), sample))

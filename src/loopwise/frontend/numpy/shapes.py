@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import attributes, iteration, values
 from loopwise.frontend.objects.values import Array, Choice, Scalar, StandIn, Traced
-from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace import control, failures, state
 from loopwise.ir import INDEX, Dim, Shape, Value
 from loopwise.ops import Window
 
@@ -48,7 +48,7 @@ def pinned(size: Dim) -> Dim:
 
 def static(x: Any, what: str = "A value that must be known when compiling") -> Any:
     """The real value of `x`, guarded; or a refusal if it depends on an example's data."""
-    return containers.map_leaves(lambda leaf: _static_leaf(leaf, what), x)
+    return nests.map_leaves(lambda leaf: _static_leaf(leaf, what), x)
 
 
 def _static_leaf(x: Any, what: str) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards import captures
 from loopwise.frontend.interpreter import binding
@@ -104,12 +104,19 @@ def _is_users(kind: type) -> bool:
     """Whether the class's methods are to be interpreted."""
     if kind.__module__.startswith("loopwise."):
         return kind.__module__.startswith("loopwise.library")
-    return containers.is_written_in_python(kind) and not captures.is_trusted_module(kind.__module__)
+    return nests.is_written_in_python(kind) and not captures.is_trusted_module(kind.__module__)
 
 
 def _from_outside(owner: Any, name: str, value: Any, access: str | None = None) -> Any:
     access = access or f".__getattribute__({name!r})"
     return state.current().captures.read(owner, access, value, f"`{name}`")
+
+
+def outside_item(owner: object, table: str, key: object) -> Any:
+    """`owner.table[key]`, guarded, and without bringing in the table's other items."""
+    captures = state.current().captures
+    access = f".{table}[{captures.constant(key)}]"
+    return captures.read(owner, access, getattr(owner, table)[key], "A constant")
 
 
 def _of_traced(x: Traced, name: str) -> Any:
@@ -238,7 +245,7 @@ def set_(x: Any, name: str, value: Any) -> None:
         return subscripts.set_(get(x, name), ..., value)
     if isinstance(x, Array) and name == "flat":
         return subscripts.set_(views.Flat(x), slice(None), value)
-    if not containers.is_instance(x):
+    if not nests.is_instance(x):
         raise UnsupportedError(f"The attribute `{name}` of a {type_name(x)} cannot be assigned.")
     found = _lookup(type(x).__mro__, name)
     if isinstance(found, property) and found.fset:
@@ -260,7 +267,7 @@ def construct(kind: type, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return failures.attempt(kind, *args, **kwargs)
     if kind is types.SimpleNamespace:
         return containers.track(failures.attempt(kind, *args, **kwargs))
-    if not _is_users(kind) or not containers.is_plain_class(kind):
+    if not _is_users(kind) or not nests.is_plain_class(kind):
         return None
     instance = containers.track(object.__new__(kind))
     initializer = _lookup(kind.__mro__, "__init__")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir
+from loopwise import ir, nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards import captures
@@ -158,7 +158,7 @@ def _is_pure(function: Any) -> bool:
 
 def _is_eager(arguments: Any) -> bool:
     plain = (float, complex, str, np.inexact, np.dtype, type, types.NoneType)
-    small = (x for x in containers.leaves(arguments) if not isinstance(x, plain))
+    small = (x for x in nests.leaves(arguments) if not isinstance(x, plain))
     return all(isinstance(x, int | np.integer) and abs(int(x)) <= EAGER_SIZE for x in small)
 
 
@@ -176,7 +176,7 @@ def _call_unknown(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         "Call it outside the compiled function, or write it in Python with loops and NumPy.",
     )
     if not _is_pure(function) or any(
-        callable(x) and not isinstance(x, type) for x in containers.leaves((args, kwargs))
+        callable(x) and not isinstance(x, type) for x in nests.leaves((args, kwargs))
     ):
         raise refusal
     try:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
-from loopwise.frontend.guards import captures
+from loopwise import ir, nests, ops
 from loopwise.frontend.objects import values
 from loopwise.frontend.objects.values import Array
 from loopwise.frontend.trace import containers, state
+from loopwise.interop.arrays import require_plain_array
 from loopwise.interop.symbolic import Symbolic
 
 SPLAT_SIZE = 16
@@ -18,7 +18,7 @@ SPLAT_SIZE = 16
 
 
 def array(real: Any, frozen: str | None = None) -> Array:
-    captures.require_plain_array(real, "This value")
+    require_plain_array(real, "This value")
     dtype = values.supported(real.dtype)
     if real.size > SPLAT_SIZE and real.tobytes() == real.flat[0].tobytes() * real.size:
         return Array.of(ops.fill(ir.constant(real.flat[0]), real.shape), frozen)
@@ -31,7 +31,7 @@ def new(x: Any) -> Any:
         return array(x)
     if isinstance(x, Symbolic):
         return state.current().captures.symbol(x, repr(x))
-    if containers.container(x) or not (parts := containers.nest_contents(x)):
+    if containers.container(x) or not (parts := nests.nest_contents(x)):
         return x
     return containers.build(parts.layout, [new(item) for item in parts.items])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import linear, promotion, shapes, ufuncs
 from loopwise.frontend.objects import (
@@ -102,7 +102,7 @@ def _other(name: str, a: Any, b: Any) -> Any:
     """An operator on containers, strings, or unlike things."""
     if values.type_of(a) is str and not containers.is_concrete((a, b)) and name in ("add", "mod"):
         return text(real(name), a, b)
-    if name in MIRRORED and not containers.is_concrete([*containers.leaves((a, b))]):
+    if name in MIRRORED and not containers.is_concrete([*nests.leaves((a, b))]):
         return _compare_containers(name, a, b)
     if name == "mul":
         a, b = (
@@ -118,7 +118,7 @@ def _other(name: str, a: Any, b: Any) -> Any:
 def _compare_containers(name: str, a: Any, b: Any) -> Any:
     if isinstance(a, rows.Rows) or isinstance(b, rows.Rows):
         return _compare_containers(name, *(rows.as_container(x) for x in (a, b)))
-    first, second = containers.nest_contents(a), containers.nest_contents(b)
+    first, second = nests.nest_contents(a), nests.nest_contents(b)
     if not first or not second or isinstance(a, list) != isinstance(b, list):
         if values.type_of(a) is str and values.type_of(b) is str:
             raise UnsupportedError("A string made from run-time values cannot be compared.")
@@ -171,7 +171,7 @@ def unary(name: str, x: Any) -> Any:
 def text(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A string: the real one if it can be made now."""
     if containers.is_concrete((args, kwargs)) and not any(
-        map(containers.is_instance, containers.leaves(args))
+        map(nests.is_instance, nests.leaves(args))
     ):
         return failures.attempt(function, *args, **kwargs)
     return failures.defer(function, *args, **kwargs)

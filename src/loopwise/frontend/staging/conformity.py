@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.frontend.numpy import promotion, shapes
 from loopwise.frontend.objects import constants, subscripts, values
 from loopwise.frontend.objects.values import Array, Choice, Traced
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import containers, control
+from loopwise.frontend.trace import control
 from loopwise.interop import arrays
 from loopwise.ir import Shape
 from loopwise.ops import Window
@@ -81,7 +81,7 @@ def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple
 
 
 def _in_order_of(model: Any, nest: Any) -> Any:
-    ordered = containers.in_order_of(model, nest)
+    ordered = nests.in_order_of(model, nest)
     return constants.new(ordered) if frontend.tracing() else ordered
 
 
@@ -93,7 +93,7 @@ def row(x: Any, position: Any) -> Any:
 
 
 def _parts(x: Any) -> dict[Any, Any] | None:
-    if (nest := containers.nest_contents(x)) is None:
+    if (nest := nests.nest_contents(x)) is None:
         return None
     keys = nest.layout.keys
     return dict(
@@ -128,7 +128,7 @@ def scanned(xs: Any) -> tuple[Any, Any]:
     plain = functools.partial(arrays.as_array, name="An input of scan")
     as_array: Any = promotion.as_array if frontend.tracing() else plain
     xs = mapping.per_leaf(0, xs, lambda _, x: as_array(x), "in_axes")
-    all_shapes = [_shape(x) for x in containers.leaves(xs) if x is not None]
+    all_shapes = [_shape(x) for x in nests.leaves(xs) if x is not None]
     if not all_shapes or not all(all_shapes):
         raise ValueError("scan needs arrays with at least one axis to run along")
     length, *others = map(operator.itemgetter(0), all_shapes)

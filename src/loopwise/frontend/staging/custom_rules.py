@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import calls, constants, values
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.objects.values import Choice
-from loopwise.frontend.staging import differentiation as nests
-from loopwise.frontend.trace import containers, state
+from loopwise.frontend.staging import differentiation
+from loopwise.frontend.trace import state
 from loopwise.ir import FLOAT, Op, Region, Value
 from loopwise.library import intrinsics
 from loopwise.ops import derivatives
@@ -26,12 +26,12 @@ def stop_gradient(nest: Any) -> Any:
         if isinstance(x, Choice):
             return Choice([(flag, stop_gradient(option)) for flag, option in x.possible()])
         return (
-            nests.standing_for(x, derivatives.stop_gradient(nests.value_of(x)))
+            differentiation.standing_for(x, derivatives.stop_gradient(differentiation.value_of(x)))
             if values.is_numeric(x)
             else x
         )
 
-    return constants.new(containers.map_leaves(stop, nest))
+    return constants.new(nests.map_leaves(stop, nest))
 
 
 @native(f"{intrinsics.__name__}.with_rule")
@@ -46,19 +46,19 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
         return calls.call(function, *args)
     if rule is None:
         raise TypeError("a custom_jvp function is differentiated before defjvp has given it a rule")
-    leaves = nests.leaves_of(args)
+    leaves = differentiation.leaves_of(args)
     floats = [values.is_numeric(x) and values.dtype_of(x).kind in "fc" for x in leaves]
     level = levels.pop()
     try:
         detached = derivatives.detach(
-            [nests.value_of(x) for x, ok in zip(leaves, floats, strict=True) if ok], level
+            [differentiation.value_of(x) for x, ok in zip(leaves, floats, strict=True) if ok], level
         )
         parts, mark = iter(detached), len(ir.current().region.ops)
         pairs = list(zip(leaves, floats, strict=True))
-        primals = nests.like(
-            args, (nests.standing_for(x, next(parts)) if ok else x for x, ok in pairs)
+        primals = differentiation.like(
+            args, (differentiation.standing_for(x, next(parts)) if ok else x for x, ok in pairs)
         )
-        tangents = nests.like(
+        tangents = differentiation.like(
             args, (values.result(next(parts)) if ok else _no_tangent(x) for x, ok in pairs)
         )
         returned = calls.call(rule, primals, tangents)
@@ -66,12 +66,12 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
         levels.append(level)
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         raise TypeError("the rule of a custom_jvp function must return its result and the tangent")
-    results = nests.leaves_of(returned[0])
-    outputs = [nests.value_of(x) for x in results]
-    slopes = nests.matching(returned[1], returned[0], outputs, "tangent")
+    results = differentiation.leaves_of(returned[0])
+    outputs = [differentiation.value_of(x) for x in results]
+    slopes = differentiation.matching(returned[1], returned[0], outputs, "tangent")
     _require_linear(ir.current().region.ops[mark:], detached[len(detached) // 2 :], slopes)
     attached = derivatives.attach([*outputs, *slopes], level)
-    return nests.like(returned[0], map(nests.standing_for, results, attached))
+    return differentiation.like(returned[0], map(differentiation.standing_for, results, attached))
 
 
 def _no_tangent(x: Any) -> Any:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import promotion, shapes
 from loopwise.frontend.objects import attributes, constants, values
 from loopwise.frontend.objects.values import Array
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import containers, control, state
+from loopwise.frontend.trace import control, state
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
@@ -28,12 +28,12 @@ FORWARD_INPUTS = 2
 
 
 def leaves_of(nest: Any) -> list[Any]:
-    return [constants.shared(control.by_value(x)) for x in containers.leaves(nest) if x is not None]
+    return [constants.shared(control.by_value(x)) for x in nests.leaves(nest) if x is not None]
 
 
 def like(nest: Any, parts: Iterator[Any]) -> Any:
     """`nest`, with its leaves replaced."""
-    return constants.new(containers.map_leaves(lambda x: None if x is None else next(parts), nest))
+    return constants.new(nests.map_leaves(lambda x: None if x is None else next(parts), nest))
 
 
 def standing_for(x: Any, value: Value) -> Any:
@@ -45,19 +45,17 @@ def value_of(x: Any) -> Value:
 
 
 def _keys(nest: Any) -> list[Any]:
-    parts = containers.nest_contents(nest)
+    parts = nests.nest_contents(nest)
     inner = (key for item in (parts.items if parts else ()) for key in _keys(item))
     return [*(nest if isinstance(nest, dict) else ()), *inner]
 
 
 def leaves_like(given: Any, model: Any, what: str) -> list[Any]:
     """The leaves of `given`, in the order of those of `model`."""
-    given = containers.in_order_of(model, given)
+    given = nests.in_order_of(model, given)
     if _keys(given) != _keys(model):
         raise ValueError(f"the {what}s have the keys {_keys(given)}, not {_keys(model)}")
-    leaves, wanted = (
-        [x for x in containers.leaves(nest) if x is not None] for nest in (given, model)
-    )
+    leaves, wanted = ([x for x in nests.leaves(nest) if x is not None] for nest in (given, model))
     if len(leaves) != len(wanted):
         raise ValueError(
             f"expected {len(wanted)} {what}s, one for each value, but got {len(leaves)}"
@@ -211,7 +209,7 @@ def value_and_grad(
 ) -> Any:
     argnums, checkpoints = shapes.static((argnums, checkpoints))
     traced = _Function(function, args, kwargs, _positions(argnums, len(args)), has_aux)
-    if containers.nest_contents(traced.skeleton) or not traced.outputs or traced.outputs[0].shape:
+    if nests.nest_contents(traced.skeleton) or not traced.outputs or traced.outputs[0].shape:
         got = mapping.describe(traced.like_result(map(values.result, traced.outputs)))
         raise TypeError(
             f"grad needs a function with a scalar result, not {got}; sum it, or use jacobian"
@@ -354,8 +352,8 @@ def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: An
     by_output = (
         [[row[k] for row in table] for k in range(len(traced.outputs))] if is_forward else table
     )
-    nests = (like(traced.arguments, iter(row)) for row in by_output)
-    return traced.like_result(nest[0] if isinstance(argnums, int) else nest for nest in nests)
+    rows = (like(traced.arguments, iter(row)) for row in by_output)
+    return traced.like_result(nest[0] if isinstance(argnums, int) else nest for nest in rows)
 
 
 def _count(arrays: Sequence[Value]) -> int:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import promotion, shapes
 from loopwise.frontend.objects import attributes, calls, constants, iteration, rows, values
@@ -66,7 +66,7 @@ def flatten(x: Any, outer: Region, leaves: list[Value]) -> Any:
     """One example's result, with a marker for each value that this appends to `leaves`."""
     x = containers.usable(_usual(x) if isinstance(x, Choice) else x, "The result")
     x = iteration.as_list(x) if isinstance(x, rows.Rows) else x
-    if parts := containers.nest_contents(x):
+    if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
     if x is None:
         return None
@@ -95,7 +95,7 @@ def _is_outer(size: Dim, outer: Region) -> bool:
 
 def _rebuild(skeleton: Any, stacks: Iterator[Value]) -> Any:
     return constants.new(
-        containers.map_leaves(lambda x: None if x is None else Array.of(next(stacks)), skeleton)
+        nests.map_leaves(lambda x: None if x is None else Array.of(next(stacks)), skeleton)
     )
 
 
@@ -176,7 +176,7 @@ def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
 
 def per_leaf(axes: Any, nest: Any, function: Callable[[Any, Any], Any], option: str) -> Any:
     """`function(axis, leaf)` for each leaf of `nest`, of which `axes` is a prefix."""
-    prefix, parts = containers.nest_contents(axes), containers.nest_contents(nest)
+    prefix, parts = nests.nest_contents(axes), nests.nest_contents(nest)
     if prefix is None:
         if parts is None or (axes is not None and option == "in_axes" and is_numeric_list(nest)):
             return None if nest is None else function(axes, nest)
@@ -189,6 +189,13 @@ def per_leaf(axes: Any, nest: Any, function: Callable[[Any, Any], Any], option: 
         raise ValueError(f"{option} has {describe(axes)} where the values have {describe(nest)}")
     pairs = zip(each, parts.items, strict=True)
     return parts.layout.build([per_leaf(axis, item, function, option) for axis, item in pairs])
+
+
+def mapped_leaves(axes: Any, nest: Any) -> list[tuple[Any, Any]]:
+    """The axis and the array, for each leaf that is mapped."""
+    found: list[tuple[Any, Any]] = []
+    per_leaf(axes, nest, lambda axis, x: found.append((axis, x)), "in_axes")
+    return [(axis, x) for axis, x in found if axis is not None]
 
 
 def is_numeric_list(x: Any) -> bool:
@@ -227,7 +234,7 @@ class _Mapped:
 def call_on_copies(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` on arguments that it may change."""
     args, kwargs = containers.copied((args, kwargs))
-    cells = [(x, x.cell.value) for x in containers.leaves((args, kwargs)) if isinstance(x, Array)]
+    cells = [(x, x.cell.value) for x in nests.leaves((args, kwargs)) if isinstance(x, Array)]
     result = calls.call(function, *args, **kwargs)
     if result is None and any(array.cell.value is not before for array, before in cells):
         raise UnsupportedError(
@@ -245,7 +252,7 @@ def vmap(
         return x if axis is None else _Mapped(axis, control.by_value(x))
 
     marked = per_leaf((in_axes, 0), (args, kwargs), mark, "in_axes")
-    mapped: Sequence[_Mapped] = [x for x in containers.leaves(marked) if isinstance(x, _Mapped)]
+    mapped: Sequence[_Mapped] = [x for x in nests.leaves(marked) if isinstance(x, _Mapped)]
     if not mapped:
         raise ValueError("vmap needs at least one argument to map over")
     count = state.current().captures.settle(mapped[0].size)
@@ -253,7 +260,7 @@ def vmap(
         count = shapes.agree(count, other.size, _unequal)
 
     def run(index: Value) -> Any:
-        args, kwargs = containers.map_leaves(
+        args, kwargs = nests.map_leaves(
             lambda x: x.example(index) if isinstance(x, _Mapped) else x, marked
         )
         return call_on_copies(function, *args, **kwargs)
@@ -273,9 +280,9 @@ def vmap(
 
 def conforming(function: Any, dtypes: Any, index: Any) -> Any:
     """`function(index)`, checked against a nest of dtypes and packed like it."""
-    result = containers.in_order_of(dtypes, calls.call(function, index))
-    leaves = [x for x in containers.leaves(result) if x is not None]
-    if len(leaves) != (count := sum(dtype is not None for dtype in containers.leaves(dtypes))):
+    result = nests.in_order_of(dtypes, calls.call(function, index))
+    leaves = [x for x in nests.leaves(result) if x is not None]
+    if len(leaves) != (count := sum(dtype is not None for dtype in nests.leaves(dtypes))):
         raise ValueError(
             f"loop_fn returns {len(leaves)} values, but loop_fn_dtypes has {count} dtypes"
         )
@@ -291,4 +298,4 @@ def conforming(function: Any, dtypes: Any, index: Any) -> Any:
             )
         return values.result(promotion.as_value(x, dtype))
 
-    return containers.map_leaves(lambda dtype: None if dtype is None else conform(dtype), dtypes)
+    return nests.map_leaves(lambda dtype: None if dtype is None else conform(dtype), dtypes)

@@ -14,12 +14,10 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from loopwise import frontend
-from loopwise.driver import plain
+from loopwise import frontend, nests
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import calls, values
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import containers
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -43,7 +41,7 @@ def _is_method(names: Sequence[str], args: Sequence[Any]) -> bool:
 
 
 def _mapped_leaves(axes: Any, nest: Any) -> list[Any]:
-    return [x for _, x in plain.mapped(axes, nest)]
+    return [x for _, x in mapping.mapped_leaves(axes, nest)]
 
 
 def _is_batch(x: Any) -> bool:
@@ -77,7 +75,7 @@ def axes(fn: Any, in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
 
 def argnums_of(fn: Any, argnums: Any, args: Sequence[Any]) -> Any:
     skips_self = argnums == 0 and _is_method(names_of(fn), args)
-    return 1 if skips_self and not containers.nest_contents(args[0]) else argnums
+    return 1 if skips_self and not nests.nest_contents(args[0]) else argnums
 
 
 # In a compilation

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.objects.values import Choice
@@ -99,7 +99,7 @@ def by_value(x: Any) -> Any:
     """For reading only: if `x` is a choice among like arrays or containers, one copy instead."""
     if not isinstance(x, Choice):
         return x
-    return fork(x, lambda y: containers.copied(containers.in_order_of(x.options[0][1], y)))
+    return fork(x, lambda y: containers.copied(nests.in_order_of(x.options[0][1], y)))
 
 
 def forks(function: Callable[P, T]) -> Callable[P, T]:

@@ -11,15 +11,14 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.objects.values import Array, Choice, Deferred, Scalar
 from loopwise.frontend.trace import containers, control, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.state import Unreachable
-from loopwise.ir import Value
-from loopwise.ops import Message
+from loopwise.ir import Message, Value
 
 T = TypeVar("T")
 Maker = Callable[[Iterator[Any]], Any]
@@ -27,7 +26,7 @@ Maker = Callable[[Iterator[Any]], Any]
 
 def defer(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Deferred:
     """The call, to be made on the values that the arguments have now."""
-    return Deferred(function, *containers.map_leaves(_snapshot, (args, kwargs)))
+    return Deferred(function, *nests.map_leaves(_snapshot, (args, kwargs)))
 
 
 def _snapshot(x: Any) -> Any:
@@ -50,7 +49,7 @@ def recipe(x: Any, sent: list[Value], *, bounded: bool = True) -> Maker:
         options = [(Scalar(flag), option) for flag, option in x.possible()]
         make = recipe(options, sent, bounded=bounded)
         return lambda got: next(option for flag, option in make(got) if flag)
-    if parts := containers.contents(x) if containers.container(x) else containers.nest_contents(x):
+    if parts := nests.contents(x) if containers.container(x) else nests.nest_contents(x):
         layout, makers = parts.layout, [recipe(item, sent, bounded=bounded) for item in parts.items]
         return lambda got: layout.build([make(got) for make in makers])
     return lambda got: x

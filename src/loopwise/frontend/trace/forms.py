@@ -14,13 +14,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.frontend.objects import values
 from loopwise.frontend.objects.values import Array, Cell, Choice, Scalar, Step
 from loopwise.frontend.trace import containers
-from loopwise.frontend.trace.containers import Contents, Layout
 from loopwise.frontend.trace.state import DEAD, Poison, current
 from loopwise.ir import BOOL, INDEX, DType, Type, Value
+from loopwise.nests import Contents, Layout
 from loopwise.ops import Window
 
 Place: TypeAlias = tuple[Hashable, ...]
@@ -240,7 +240,7 @@ def _options(x: Any) -> list[tuple[Value, Any]]:
 
 
 def contents_of(x: Any) -> Contents:
-    parts = x if isinstance(x, Contents) else containers.contents(x)
+    parts = x if isinstance(x, Contents) else nests.contents(x)
     assert parts
     return parts
 

@@ -13,7 +13,6 @@ from loopwise import ir
 from loopwise.frontend.objects import values
 from loopwise.frontend.objects.values import Array, Choice, Link, Mutable, Scalar
 from loopwise.frontend.trace import containers
-from loopwise.frontend.trace.containers import Contents, Layout
 from loopwise.frontend.trace.forms import (
     Copy,
     Either,
@@ -32,6 +31,7 @@ from loopwise.frontend.trace.forms import (
 )
 from loopwise.frontend.trace.state import DEAD, UNBOUND, Path, Poison, Slot, current
 from loopwise.ir import BOOL, INDEX, DType, Shape, Type, Value
+from loopwise.nests import Contents, Layout
 from loopwise.ops import Window
 
 VARYING_LENGTH = Poison(

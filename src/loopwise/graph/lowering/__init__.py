@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.frontend import Length
 from loopwise.graph.building import Builder
 from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, windows
 from loopwise.graph.lowering.emitter import emit
 from loopwise.graph.lowering.instructions import expand, forget_lengths
 from loopwise.graph.nodes import Output
+from loopwise.interop.symbolic import Length
 from loopwise.ir import Function, Region
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.simplify import simplify

@@ -13,8 +13,8 @@ from collections.abc import Callable, Sequence
 from loopwise import ir, ops
 from loopwise.graph.lowering.batching import Speculator, in_batch
 from loopwise.graph.lowering.instructions import Rule, elementwise
-from loopwise.ir import BOOL, INDEX, Op, Primitive, Region, Type, Value
-from loopwise.ops import Callee, Window, derivatives, dims
+from loopwise.ir import BOOL, INDEX, Callee, Op, Primitive, Region, Type, Value
+from loopwise.ops import Window, derivatives, dims
 from loopwise.transforms.simplify import remove_dead_code
 
 _SAME_MEANING = {

@@ -18,13 +18,13 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import InternalError, UnsupportedError, calling_line
-from loopwise.frontend import Length
 from loopwise.graph.building import Builder
 from loopwise.graph.lowering.instructions import INT32, Form, instruction
 from loopwise.graph.nodes import Node, Output, PartialShape
 from loopwise.graph.values import common_shape
-from loopwise.ir import INDEX, Effect, Op, Region, Value
-from loopwise.ops import Message, derivatives
+from loopwise.interop.symbolic import Length
+from loopwise.ir import INDEX, Effect, Message, Op, Region, Value
+from loopwise.ops import derivatives
 
 REPEATED_SIZE = 8
 """A constant of up to this many elements is repeated in each loop and branch that uses it."""

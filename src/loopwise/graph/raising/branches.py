@@ -9,10 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from loopwise import ir, ops
+from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.trace import control, state
-from loopwise.frontend.trace.state import DEAD, Path, Poison, Slot, Unreachable
+from loopwise.frontend import DEAD, Path, Poison, Slot, Unreachable
 from loopwise.graph.raising.forms import (
     Contents,
     Place,
@@ -28,9 +27,9 @@ from loopwise.ir import Shape, Type, Value
 
 def branch(test: Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
     """Afterwards, a slot that only one side has set holds anything if the other was taken."""
-    if isinstance(decided := control.decided(test), bool):
+    if isinstance(decided := frontend.decided(test), bool):
         return then() if decided else otherwise()
-    trace, paths = state.current(), list[Path]()
+    trace, paths = frontend.current(), list[Path]()
     for holds, action in ((True, then), (False, otherwise)):
         with trace.new_path().open() as path:
             path.assume(test, holds)

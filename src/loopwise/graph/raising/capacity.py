@@ -14,10 +14,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from loopwise import ir, ops
+from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.trace import failures, state
-from loopwise.frontend.trace.state import Slot
+from loopwise.frontend import Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.raising.steps import refusal
 from loopwise.ir import Dim, DType, Effect, Op, Primitive, Region, Shape, Type, Value
@@ -53,7 +52,7 @@ class Capacities:
         """The same so far, for the containers that are being counted."""
         self.ragged: set[Node] = set()
         self._shapes: dict[Node, Shape] = {}
-        self._region, self._birth = ir.current().region, state.now()
+        self._region, self._birth = ir.current().region, frontend.now()
 
     def count(self, origin: Node, size: Dim, axis: int = 0) -> None:
         peaks = self.peaks.setdefault(origin, {})
@@ -76,7 +75,7 @@ class Capacities:
 
 def with_room(run: Callable[[Capacities], T]) -> T:
     """Trace `run` until it has room for everything. Gives what the last pass returns."""
-    trace, rooms = state.current(), dict[Node, Shape]()
+    trace, rooms = frontend.current(), dict[Node, Shape]()
     while True:
         results = []
         with trace.new_path().open() as path:
@@ -85,7 +84,7 @@ def with_room(run: Callable[[Capacities], T]) -> T:
         if not capacities.peaks:
             inline(path.region)
             if not results:
-                raise state.Unreachable
+                raise frontend.Unreachable
             trace.path.facts.update(path.facts)
             return results[0]
         tainted, counted = _forget_unknowns(path.region), dict[Node, list[Value]]()
@@ -100,7 +99,7 @@ def with_room(run: Callable[[Capacities], T]) -> T:
             raise refusal(origin, "How far it grows depends on its own elements.")
         inline(path.region)
         if not results:
-            failures.fail(UnsupportedError("The graph fails on these feeds, whatever it stores."))
+            frontend.fail(UnsupportedError("The graph fails on these feeds, whatever it stores."))
         for origin, peaks in counted.items():
             rooms[origin] = tuple(dims.maximum(ops.as_dim(peak), 0) for peak in peaks)
 

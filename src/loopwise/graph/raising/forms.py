@@ -15,11 +15,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from loopwise import ir, ops
+from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import creation, shapes
-from loopwise.frontend.trace import state
-from loopwise.frontend.trace.state import DEAD, Poison, Slot
+from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node, PartialShape
 from loopwise.graph.raising.steps import ADVICE
 from loopwise.ir import Dim, Shape, Type, Value
@@ -91,7 +89,7 @@ class Contents:
         return dataclasses.replace(self, rows=with_parts(after, new))
 
     def _stacked(self, element: Value, shape: Shape) -> Value:
-        creation.new_shape(shapes.as_tuple((self.room, *shape)), element.dtype)
+        frontend.new_shape(frontend.as_tuple((self.room, *shape)), element.dtype)
         return ops.fill_to(element, (self.room, *shape), 1)
 
 
@@ -180,8 +178,10 @@ def is_same(a: Value | None, b: Value | None) -> bool:
 
 def visible(shape: Shape, region: ir.Region) -> Shape:
     """`shape`, in terms that hold in `region`."""
-    sizes = (n if isinstance(n, int) or region.sees(n.region) else shapes.pinned(n) for n in shape)
-    shape = tuple(map(state.current().captures.settle, sizes))
+    sizes = (
+        n if isinstance(n, int) or region.sees(n.region) else frontend.pinned(n) for n in shape
+    )
+    shape = tuple(map(frontend.current().captures.settle, sizes))
     if not all(isinstance(n, int) or region.sees(n.region) for n in shape):
         raise UnsupportedError("A shape is computed in a branch or a loop, and used outside it.")
     return shape
@@ -211,10 +211,10 @@ def refit(x: Value, shape: Shape, what: str) -> Value:
 
     if x.shape == shape:
         return x
-    wanted, given = (tuple(map(shapes.pinned, sizes)) for sizes in (shape, x.shape))
+    wanted, given = (tuple(map(frontend.pinned, sizes)) for sizes in (shape, x.shape))
     pairs = zip(wanted, given, strict=False)
     doubtful = [n for m, n in pairs if isinstance(m, int) and m != n]
     if len(wanted) != len(given) or any(isinstance(n, int) or _is_proving.get() for n in doubtful):
         raise differ(wanted, given)
-    shapes.require_equal(wanted, given, differ)
+    frontend.require_equal(wanted, given, differ)
     return ops.view(x, Window.whole(shape))

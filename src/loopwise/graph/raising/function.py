@@ -14,9 +14,6 @@ from loopwise.driver.dispatch import Keyed
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import compiling
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import constants, values
-from loopwise.frontend.trace import failures, state
 from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import PLACEHOLDERS, Plan
@@ -54,11 +51,9 @@ class Program(Keyed):
     def constant(self, node: Node) -> Any:
         value = node.attrs["value"]
         if node.name in self.arrays:
-            captures = state.current().captures
-            access = f".arrays[{captures.constant(node.name)}]"
-            given = captures.read(self, access, value, "A constant")
-            return values.result(_pinned(value_of(given)))
-        return value[()] if value.dtype.kind == "O" else constants.array(value)
+            given = frontend.outside_item(self, "arrays", node.name)
+            return frontend.result(_pinned(value_of(given)))
+        return value[()] if value.dtype.kind == "O" else frontend.adopt(value)
 
     def as_callable(self) -> Callable[..., Any]:
         return functools.partial(trace, self)
@@ -87,19 +82,19 @@ def trace(program: Program, /, *args: Any) -> tuple[Any, ...]:
     for fetch, result in zip(program.fetches, results, strict=True):
         if not isinstance(result, Value):
             raise refusal(fetch.node, "It is fetched, but is not an array of numbers.")
-    return tuple(map(values.result, results))
+    return tuple(map(frontend.result, results))
 
 
 def _pinned(x: Value) -> Value:
-    return ops.view(x, Window.whole(tuple(map(shapes.pinned, x.shape))))
+    return ops.view(x, Window.whole(tuple(map(frontend.pinned, x.shape))))
 
 
 def _argument(feed: Output, x: Any) -> Value:
     """`x` in the feed's dtype. Floats may be rounded, but integers must fit."""
     node, what = feed.node, f"the feed for {feed.name!r}"
     with blaming(node):
-        x = promotion.as_operand(x)
-        given = values.dtype_of(x)
+        x = frontend.as_operand(x)
+        given = frontend.dtype_of(x)
         dtype = feed.dtype if node.op in OPERATIONS else given
         if isinstance(dtype, Opaque):
             raise UnsupportedError(f"It is fed, and has dtype {dtype.name}.")
@@ -107,10 +102,10 @@ def _argument(feed: Output, x: Any) -> Value:
         if not (are_integers or np.can_cast(given, dtype, "same_kind")):
             raise TypeError(f"{what} must have dtype {dtype}, not {given}")
         original = _pinned(value_of(x))
-        value = ops.cast(original, values.supported(dtype))
+        value = ops.cast(original, frontend.supported(dtype))
         if are_integers and not np.can_cast(given, dtype):
             problem = f"{what} must have dtype {dtype}, which cannot hold its {given} values"
-            failures.require(_are_equal(value, original), lambda: TypeError(problem))
+            frontend.require(_are_equal(value, original), lambda: TypeError(problem))
         declared = node.shapes[feed.index] if node.shapes else declared_shape(node)
         if not may_equal(declared, shape := known_lengths(value.shape)):
             raise ValueError(f"{what} must have shape {declared}, not {shape}")
@@ -150,4 +145,4 @@ def examine(program: Program, arguments: Sequence[Any], look: Callable[..., T]) 
 @native
 def _examine(program: Program, look: Callable[..., None], /, *args: Any) -> None:
     given = [*map(value_of, args)]
-    look(given, [*map(value_of, trace(program, *map(values.result, given)))])
+    look(given, [*map(value_of, trace(program, *map(frontend.result, given)))])

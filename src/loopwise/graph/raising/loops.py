@@ -12,10 +12,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from loopwise import ir, ops
+from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.trace import state
-from loopwise.frontend.trace.state import DEAD, Path, Poison, Slot, Unreachable
+from loopwise.frontend import DEAD, Path, Poison, Slot, Unreachable
 from loopwise.graph.raising.forms import (
     Contents,
     Place,
@@ -45,14 +44,14 @@ class Loop:
         self.changing: dict[Place, None] = {}
 
     def trace(self, test: Callable[[], Value], body: Callable[[], None]) -> None:
-        trace = state.current()
+        trace = frontend.current()
         work = trace.builder.emitted, trace.statements
         while not self._attempt(test, body):
             trace.builder.emitted, trace.statements = work
 
     def _attempt(self, test: Callable[[], Value], body: Callable[[], None]) -> bool:
         """Emit the loop, unless more changes in it than was known."""
-        trace, outer = state.current(), ir.current().region
+        trace, outer = frontend.current(), ir.current().region
         entry = {place: parts(place[0].value).get(place[1]) for place in self.changing}
         carried = {place: x for place, x in entry.items() if x and outer.sees(x.region)}
         proceeds = ir.constant(False)

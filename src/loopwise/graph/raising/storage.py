@@ -13,12 +13,9 @@ import itertools
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from loopwise import ir, ops
+from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import table, values
-from loopwise.frontend.trace import control, failures
-from loopwise.frontend.trace.state import DEAD, Poison, Slot
+from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node, PartialShape
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown
@@ -36,12 +33,12 @@ REPEATED_SIZE = 32
 
 def native(function: Function) -> Function:
     """Have the front end call `function` as it stands, on its stand-ins."""
-    table.native(f"{function.__module__}.{function.__qualname__}")(function)
+    frontend.native(f"{function.__module__}.{function.__qualname__}")(function)
     return function
 
 
 def value_of(x: Any, dtype: DType | None = None) -> Value:
-    return promotion.as_value(promotion.as_operand(x), dtype)
+    return frontend.as_value(frontend.as_operand(x), dtype)
 
 
 class Storage:
@@ -70,7 +67,7 @@ class Storage:
 
     @property
     def size(self) -> Any:
-        return values.length(ops.as_dim(self.contents.size))
+        return frontend.length(ops.as_dim(self.contents.size))
 
     @property
     def dtype(self) -> Any:
@@ -93,7 +90,7 @@ class Storage:
     @native
     def read(self, index: Any, shape: Any) -> Any:
         def row(rows: Value) -> Value:
-            return ops.view(rows, Window.row(rows.shape, shapes.as_dim(index)))
+            return ops.view(rows, Window.row(rows.shape, frontend.as_dim(index)))
 
         if not self._is_ragged:
             return self._elements((), shape, row)
@@ -106,7 +103,7 @@ class Storage:
             sizes = ops.fill(unknown(INDEX), (rank,))
         used = (dims.maximum(ops.view(sizes, Window((k,), (), ())), 0) for k in itertools.count())
         shape = map(dims.minimum, padded.shape, used)
-        return values.result(ops.view(padded, Window.whole(tuple(shape))))
+        return frontend.result(ops.view(padded, Window.whole(tuple(shape))))
 
     @native
     def gather(self, indices: Any, shape: Any) -> Any:
@@ -118,8 +115,10 @@ class Storage:
         rows, shape = self.contents.rows, (*leading, *self._known_shape(hint))
         if not isinstance(rows, Value):
             element = self.contents.repeated or ir.constant(0, self.dtype)
-            return values.result(ops.fill_to(element, shape, len(leading)))
-        return values.result(ops.fill(unknown(self.dtype), shape) if self._counts else select(rows))
+            return frontend.result(ops.fill_to(element, shape, len(leading)))
+        return frontend.result(
+            ops.fill(unknown(self.dtype), shape) if self._counts else select(rows)
+        )
 
     def _known_shape(self, hint: Any) -> Shape:
         for storage in filter(None, (self, self._primal)):
@@ -128,14 +127,14 @@ class Storage:
         partial = [shape for shape in (self.shape, _partial(hint)) if shape is not None]
         sizes = [[n for n in axis if n is not None] for axis in zip(*partial, strict=False)]
         if not partial or not all(sizes):
-            failures.fail(ValueError("the shape of an element that was never written is not known"))
+            frontend.fail(ValueError("the shape of an element that was never written is not known"))
         return tuple(axis[0] for axis in sizes)
 
     # Writing
 
     @native
     def write(self, index: Any, value: Any) -> None:
-        position, element = ops.as_value(shapes.as_dim(index)), value_of(value)
+        position, element = ops.as_value(frontend.as_dim(index)), value_of(value)
         before = self.contents
         self._check(element.dtype, element.shape)
         is_push = self._make_room(position)
@@ -155,7 +154,7 @@ class Storage:
         rows, lengths = self.contents.rows, self.contents.lengths
         if isinstance(rows, Value) and lengths:
             for axis, (size, most) in enumerate(zip(element.shape, rows.shape[1:], strict=True)):
-                failures.require(ops.less_equal(ops.as_value(size), ops.as_value(most)), _overflow)
+                frontend.require(ops.less_equal(ops.as_value(size), ops.as_value(most)), _overflow)
                 lengths = ops.update(lengths, Window((position, axis), (), ()), ops.as_value(size))
             place = Window.row(rows.shape, position)._replace(shape=element.shape)
             self._change(rows=ops.update(rows, place, element), lengths=lengths)
@@ -177,17 +176,17 @@ class Storage:
 
     @native
     def resize(self, size: Any) -> None:
-        new, old = ops.as_value(shapes.as_dim(size)), self.contents.size
+        new, old = ops.as_value(frontend.as_dim(size)), self.contents.size
         if not is_same(new, ops.subtract(old, 1)):
             self._extend(new)
         self._change(size=new)
 
     def _check(self, dtype: DType, shape: Shape) -> None:
         if dtype != self.dtype:
-            failures.fail(TypeError(f"expected an element of dtype {self.dtype}, not {dtype}"))
+            frontend.fail(TypeError(f"expected an element of dtype {self.dtype}, not {dtype}"))
         if (declared := self.shape) is not None:
             wanted = [*(m if n is None else n for n, m in zip(declared, shape, strict=False))]
-            shapes.require_equal(
+            frontend.require_equal(
                 (*wanted, *[0] * (len(declared) - len(wanted))),
                 shape,
                 lambda _, got: ValueError(f"expected an element of shape {declared}, not {got}"),
@@ -230,7 +229,7 @@ class Storage:
     def _include(self, position: Value, size: Value | None = None) -> None:
         """Grow, unless it is known that there is an element at `position`, or this `size`."""
         old = self.contents.size
-        is_there = is_same(size, old) or control.decided(ops.less(position, old)) is True
+        is_there = is_same(size, old) or frontend.decided(ops.less(position, old)) is True
         if self.growable and not is_there and not self._primal:
             self._extend(ops.add(position, 1))
 
@@ -250,7 +249,7 @@ class Storage:
     def _grow(self, size: Value) -> None:
         origin, room = self.contents.origin, ops.as_value(self.contents.room)
         if origin in self._capacities.rooms:
-            failures.require(ops.less_equal(size, room), _overflow)
+            frontend.require(ops.less_equal(size, room), _overflow)
         else:
             self._capacities.count(origin, ops.maximum(size, room))
         self._change(size=size)
@@ -279,10 +278,10 @@ class Storage:
     @native
     def __add__(self, other: Storage) -> Storage:
         mine, theirs = (ops.as_dim(x.contents.size) for x in (self, other))
-        size = shapes.agree(mine, theirs, _unequal)
+        size = frontend.agree(mine, theirs, _unequal)
         if other.contents.element_shape is None:
             return self.copy()
-        indices = values.result(ops.iota(dims.maximum(size, 0)))
+        indices = frontend.result(ops.iota(dims.maximum(size, 0)))
         total = Storage(self._capacities, Slot(self.contents), self)
         total.scatter(indices, other.gather(indices, None))
         return total.copy()
@@ -298,7 +297,7 @@ def new_slot(
     growable: bool,
 ) -> Slot:
     """For a container whose changes are seen by the branches and loops that start after `birth`."""
-    count = shapes.as_dim(size)
+    count = frontend.as_dim(size)
     room, *padding = capacities.rooms.get(origin, (count,))
     room = room if count in (0, room) else dims.maximum(room, count)
     rows = EMPTY if count == 0 else None

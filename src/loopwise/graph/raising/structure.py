@@ -18,7 +18,7 @@ import graphlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from loopwise.frontend.limits import BRANCH_DEPTH
+from loopwise.frontend import BRANCH_DEPTH
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.plan import Frame, Key, Plan, describe, is_back_edge, output_count
 from loopwise.graph.raising.conditions import (

@@ -12,8 +12,7 @@ import numpy as np
 
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.trace import containers, failures, state
-from loopwise.frontend.trace.state import DEAD, Poison, Slot
+from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS, Opaque
 from loopwise.graph.plan import describe
@@ -69,7 +68,7 @@ class Tracer:
     ) -> None:
         self.constant = constant
         self.capacities = capacities
-        self.birth = self.trip_birth = state.now()
+        self.birth = self.trip_birth = frontend.now()
         """When this pass began, and when the innermost test or body of a loop did."""
         self.slots: dict[Variable, Slot] = {}
         self.variables: set[Slot] = set()
@@ -93,7 +92,7 @@ class Tracer:
         """Their values. If one was never set, then constant predicates keep every run from here."""
         found = [*map(self.get, variables)]
         if any(x is DEAD for x in found):
-            raise state.Unreachable
+            raise frontend.Unreachable
         return found
 
     def run(self, actions: Sequence[Action]) -> None:
@@ -110,7 +109,7 @@ class Tracer:
                 case steps.AnyOf(target, cases):
                     self.slot(target).set(functools.reduce(ops.bitwise_or, map(self.holds, cases)))
                 case steps.Require(condition, error):
-                    failures.require(self.holds(condition), error)
+                    frontend.require(self.holds(condition), error)
                 case steps.Branch(predicate, then, otherwise):
                     if (test := self.predicate(predicate)) is not None:
                         sides = (functools.partial(self.run, side) for side in (then, otherwise))
@@ -124,7 +123,7 @@ class Tracer:
             return None
         if not isinstance(x, Value) or x.type != Type(BOOL):
             problem = f"a Switch needs one boolean as its predicate, but {describe(variable[0])}"
-            failures.fail(ValueError(f"{problem} gives something else"))
+            frontend.fail(ValueError(f"{problem} gives something else"))
         return x
 
     def holds(self, condition: Condition) -> Value:
@@ -141,12 +140,12 @@ class Tracer:
         outer_birth = self.trip_birth
 
         def test() -> Value:
-            self.trip_birth = state.now()
+            self.trip_birth = frontend.now()
             self.run(loop.test)
             return self.holds(loop.proceeds)
 
         def body() -> None:
-            self.trip_birth = state.now()
+            self.trip_birth = frontend.now()
             self.run(loop.body)
 
         if id(loop) not in self.loops:
@@ -169,7 +168,7 @@ class Tracer:
         create = functools.partial(variants.create, self.capacities, node, self.trip_birth)
         options = operation.options({**node.attrs, "storage": create})
         groups = operation.grouped([variants.stand_in(x, self.capacities) for x in inputs])
-        arguments = (containers.track(x) if isinstance(x, list) else x for x in groups)
+        arguments = (frontend.track(x) if isinstance(x, list) else x for x in groups)
         return operation.flattened(frontend.call(operation.function, *arguments, **options))
 
 
@@ -187,7 +186,7 @@ def _folded(node: Node, inputs: Sequence[Any], results: Sequence[Any]) -> Sequen
         return results
     assert operation.function
     arguments = operation.grouped([x.const for x in inputs])
-    found = failures.attempt(operation.function, *arguments, **operation.options(node.attrs))
+    found = frontend.attempt(operation.function, *arguments, **operation.options(node.attrs))
     return [ir.constant(np.array(x)) for x in operation.flattened(found)]
 
 

@@ -11,11 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import frontend, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import shapes
-from loopwise.frontend.objects import values
-from loopwise.frontend.trace import failures
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import Opaque
 from loopwise.graph.raising.capacity import Capacities, unknown
@@ -39,15 +36,15 @@ class Shelf(Storage):
         def row(rows: Value) -> Value:
             if self._counts:
                 return ops.fill(unknown(rows.dtype), rows.shape[1:])
-            return ops.view(rows, Window.row(rows.shape, shapes.as_dim(index)))
+            return ops.view(rows, Window.row(rows.shape, frontend.as_dim(index)))
 
         if self.contents.inner() is None:
-            failures.fail(ValueError("an element of dtype variant was never written"))
+            frontend.fail(ValueError("an element of dtype variant was never written"))
         return stand_in(map_parts(row, self.contents.rows), self._capacities)
 
     @native
     def write(self, index: Any, value: Any) -> None:
-        position, element = shapes.as_dim(index), held(value)
+        position, element = frontend.as_dim(index), held(value)
         if isinstance(element, Value):
             self.refuse()
         self._make_room(ops.as_value(position))
@@ -59,7 +56,7 @@ class Shelf(Storage):
         self._change(rows=with_parts(contents.rows, new))
 
     def _include(self, position: Value, size: Value | None = None) -> None:
-        failures.require(ops.less(position, self.contents.size), _misuse)
+        frontend.require(ops.less(position, self.contents.size), _misuse)
 
     @native
     def refuse(self, *args: Any) -> NoReturn:
@@ -81,7 +78,7 @@ class Optional:
 
     @property
     def size(self) -> Any:
-        return values.length(ops.as_dim(self.components.size))
+        return frontend.length(ops.as_dim(self.components.size))
 
     @native
     def read(self, index: int, shape: Any) -> Any:
@@ -141,4 +138,4 @@ def stand_in(x: Any, capacities: Capacities) -> Any:
         return (Shelf if x.dtype is Opaque.variant else Storage).of(x, capacities)
     if isinstance(x, Components):
         return Optional(capacities, x)
-    return values.result(x) if isinstance(x, Value) else x
+    return frontend.result(x) if isinstance(x, Value) else x

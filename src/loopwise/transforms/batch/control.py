@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Op, Region, Type, Value
-from loopwise.ops import Message, Window, derivatives, dims
+from loopwise.ir import Dim, Message, Op, Region, Type, Value
+from loopwise.ops import Window, derivatives, dims
 from loopwise.transforms.batch import rules
 from loopwise.transforms.batch.rules import Operand, Varying, stacked
 from loopwise.transforms.rewrite import Rewriter

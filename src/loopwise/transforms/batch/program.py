@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Function, Op, Region, Type, Value
-from loopwise.ops import Callee, derivatives, dims
+from loopwise.ir import INDEX, Callee, Function, Op, Region, Type, Value
+from loopwise.ops import derivatives, dims
 from loopwise.transforms.batch.control import Batch, Unbatchable
 from loopwise.transforms.batch.cost import likely_size
 from loopwise.transforms.batch.rules import Varying

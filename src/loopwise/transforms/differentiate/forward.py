@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.ir import Function, Op, Region, Value
-from loopwise.ops import Callee, derivatives
+from loopwise.ir import Callee, Function, Op, Region, Value
+from loopwise.ops import derivatives
 from loopwise.ops.elementwise import assemble, part_dtype, split, total
 from loopwise.transforms.differentiate.activity import active_values, has_tangent
 from loopwise.transforms.rewrite import Rewriter

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, Function, Op, Region, Shape, Type, Value
-from loopwise.ops import Callee, Window, dims, memory
+from loopwise.ir import INDEX, Callee, Dim, Function, Op, Region, Shape, Type, Value
+from loopwise.ops import Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
 from loopwise.transforms.lower import loops, rows, rules
 from loopwise.transforms.lower.arrays import (

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import FLOAT, Op, Primitive, Shape, Type, Value
-from loopwise.ops import Message, Window, derivatives, gangs, memory
+from loopwise.ir import FLOAT, Message, Op, Primitive, Shape, Type, Value
+from loopwise.ops import Window, derivatives, gangs, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
 from loopwise.transforms.lower import division, large, loops
 from loopwise.transforms.lower.arrays import (

@@ -7,6 +7,5 @@ other, and keep their bits.
 """
 
 from loopwise.transforms.outlining.outline import Cut, Outline
-from loopwise.transforms.outlining.split import Place, Split, has_work_to_move
 
-__all__ = ["Cut", "Outline", "Place", "Split", "has_work_to_move"]
+__all__ = ["Cut", "Outline"]

@@ -14,8 +14,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import Effect, Op, Primitive, Type, Value
-from loopwise.ops import Message, memory
+from loopwise.ir import Effect, Message, Op, Primitive, Type, Value
+from loopwise.ops import memory
 from loopwise.transforms.lower import rules
 from loopwise.transforms.lower.arrays import Array, Stored
 from loopwise.transforms.lower.program import Lowering

@@ -1,0 +1,117 @@
+"""Taking apart and rebuilding the containers in which arguments and results are nested."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import types
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from loopwise.provenance import Provenance, provenance
+
+_HEAP_TYPE = 1 << 9
+
+
+class Layout(NamedTuple):
+    """A container without its items: its class, and its length, keys or attribute names."""
+
+    kind: type
+    keys: Hashable
+
+    def build(self, items: Sequence[Any]) -> Any:
+        if issubclass(self.kind, tuple):
+            return tuple.__new__(self.kind, items)
+        if self.kind is slice:
+            return slice(*items)
+        built = self.kind.__new__(self.kind)
+        self.fill(built, items)
+        return built
+
+    def fill(self, container: Any, items: Sequence[Any]) -> None:
+        keys: Any = self.keys
+        if isinstance(container, list):
+            container[:] = items
+        elif isinstance(container, dict):
+            container.clear()
+            container.update(zip(keys, items, strict=True))
+        else:
+            for name in _attributes(container).keys() - set(keys):
+                object.__delattr__(container, name)
+            for name, item in zip(keys, items, strict=True):
+                object.__setattr__(container, name, item)
+
+
+class Contents(NamedTuple):
+    layout: Layout
+    items: tuple[Any, ...]
+
+
+def is_written_in_python(kind: type) -> bool:
+    return bool(kind.__flags__ & _HEAP_TYPE) and "__module__" in vars(kind)
+
+
+def is_plain_class(kind: type) -> bool:
+    """Whether the class is written in Python, down to `object`."""
+    bases = kind.__mro__[:-1]
+    written = all(map(is_written_in_python, bases))
+    return bool(bases) and written and not any("__new__" in vars(base) for base in bases)
+
+
+def _attributes(instance: Any) -> dict[str, Any]:
+    found = dict(getattr(instance, "__dict__", {}))
+    for base in type(instance).__mro__:
+        for name, member in vars(base).items():
+            slot = isinstance(member, types.MemberDescriptorType) and name != "__dict__"
+            if slot and hasattr(instance, name):
+                found[name] = getattr(instance, name)
+    return found
+
+
+def contents(x: Any) -> Contents | None:
+    """The items of a container, or the attributes of an instance of a plain class."""
+    if isinstance(x, tuple | list):
+        return Contents(Layout(type(x), len(x)), tuple(x))
+    if isinstance(x, slice):
+        return Contents(Layout(slice, 3), (x.start, x.stop, x.step))
+    items = x if isinstance(x, dict) else _attributes(x) if is_instance(x) else None
+    return None if items is None else Contents(Layout(type(x), tuple(items)), tuple(items.values()))
+
+
+def is_instance(x: Any) -> bool:
+    kind = type(x)
+    plain = is_plain_class(kind) and provenance(kind) is not Provenance.COMPILER
+    return plain or kind is types.SimpleNamespace
+
+
+def nest_contents(x: Any) -> Contents | None:
+    """As `contents`, for what arguments and results may be nested in."""
+    is_nest = isinstance(x, tuple | list | dict | slice | types.SimpleNamespace)
+    return contents(x) if is_nest or dataclasses.is_dataclass(type(x)) else None
+
+
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    if (parts := nest_contents(nest)) is None:
+        return function(nest)
+    return parts.layout.build([map_leaves(function, item) for item in parts.items])
+
+
+def leaves(nest: Any) -> Iterator[Any]:
+    if (parts := nest_contents(nest)) is None:
+        yield nest
+    else:
+        for item in parts.items:
+            yield from leaves(item)
+
+
+def in_order_of(model: Any, nest: Any) -> Any:
+    """`nest`, with the entries of its dicts in the order of the same ones in `model`."""
+    if isinstance(model, dict) and isinstance(nest, dict):
+        if model.keys() != nest.keys():
+            return nest
+        return {key: in_order_of(item, nest[key]) for key, item in model.items()}
+    first, second = nest_contents(model), nest_contents(nest)
+    if not first or not second or len(first.items) != len(second.items):
+        return nest
+    items = [*map(in_order_of, first.items, second.items)]
+    return nest if all(map(operator.is_, items, second.items)) else second.layout.build(items)
