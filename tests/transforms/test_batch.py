@@ -11,8 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 import loopwise as lw
 from loopwise import ops
 from loopwise.transforms.batch import batch, batch_preference
-from tests.api.isolated import isolated
 from tests.ir.building import names, translate
+from tests.isolated import isolated
 from tests.oracle import assert_close, assert_same, assert_same_error, leaves, plain_loop
 
 BATCHED = [{"backend": backend, "strategy": "batch"} for backend in ("native", "numpy")]

@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize
 
 import loopwise as lw
-from tests.gradients.differences import MODES, assert_near, differences, uniform
+from tests.transforms.differentiate.differences import MODES, assert_near, differences, uniform
 
 Pair = namedtuple("Pair", "left right")
 X = np.array([0.5, -1.0, 2.0])

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.api.isolated import PATIENCE
-from tests.api.sharded import (
+from tests.distributed.sharded import (
     MEANS,
     WEIGHTS,
     Unpicklable,
@@ -20,6 +19,7 @@ from tests.api.sharded import (
     loss,
     roles,
 )
+from tests.isolated import PATIENCE
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,13 @@ import pytest
 
 import loopwise as lw
 from loopwise.backends.native import executable
-from tests.gradients.differences import assert_near, differences, each, reverse_grad, uniform
+from tests.transforms.differentiate.differences import (
+    assert_near,
+    differences,
+    each,
+    reverse_grad,
+    uniform,
+)
 
 COUNTS = [1, 2, 3, 10]
 

@@ -8,7 +8,7 @@ import pytest
 import loopwise as lw
 from loopwise.distributed import dask_arrays
 from loopwise.driver import pipeline
-from tests.api.sharded import MEANS, WEIGHTS, assert_identical, kepler, misfit
+from tests.distributed.sharded import MEANS, WEIGHTS, assert_identical, kepler, misfit
 from tests.oracle import OPTIONS, assert_close, leaves, plain_loop
 
 

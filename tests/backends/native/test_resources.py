@@ -15,7 +15,7 @@ import pytest
 
 import loopwise as lw
 from loopwise.driver import dispatch
-from tests.api.isolated import PATIENCE, isolated
+from tests.isolated import PATIENCE, isolated
 from tests.oracle import assert_close, assert_same
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")

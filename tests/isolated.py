@@ -12,7 +12,7 @@ PATIENCE = 120
 def command(function):
     """The command that calls a module-level function."""
     program = (
-        f"import runpy, sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); "
+        f"import runpy, sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r}); "
         f"f = runpy.run_path({function.__code__.co_filename!r})[{function.__name__!r}]; "
         "getattr(f, '__wrapped__', f)()"
     )

@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.gradients.checker import check_gradients, has_extremes, real_parts
 from tests.library.catalogue import SECTIONS
+from tests.transforms.differentiate.checker import check_gradients, has_extremes, real_parts
 
 STAIRCASES = {"rint", "round", "floor", "modf", "divmod", "fmod", "floor_divide"}
 FIRST_ORDER = {"linear_algebra", "rearranging", "reductions", "sorting"}

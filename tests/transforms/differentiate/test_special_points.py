@@ -9,7 +9,7 @@ import pytest
 from scipy import special
 
 import loopwise as lw
-from tests.gradients.checker import check_gradients
+from tests.transforms.differentiate.checker import check_gradients
 
 DIAGONAL = np.diag([3.0, -1.0, 2.0])
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.api.isolated import PATIENCE, command, isolated
+from tests.isolated import PATIENCE, command, isolated
 from tests.oracle import assert_same
 
 SOUND, ENDLESS, BEFORE, INSIDE, AFTER = range(5)

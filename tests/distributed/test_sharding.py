@@ -14,8 +14,7 @@ from loopwise import ir, ops
 from loopwise.distributed import job, worker
 from loopwise.driver import pipeline, progress
 from loopwise.ir import serialization
-from tests.api.isolated import PATIENCE, isolated
-from tests.api.sharded import (
+from tests.distributed.sharded import (
     MEANS,
     WEIGHTS,
     Unpicklable,
@@ -26,6 +25,7 @@ from tests.api.sharded import (
     roles,
     spin,
 )
+from tests.isolated import PATIENCE, isolated
 from tests.oracle import OPTIONS, assert_close, plain_loop
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.generated.generator import generate
-from tests.gradients.checker import check_gradients
+from tests.transforms.differentiate.checker import check_gradients
 
 EXAMPLES = 21
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.gradients.differences import MODES, assert_near, reverse_grad, uniform
+from tests.transforms.differentiate.differences import MODES, assert_near, reverse_grad, uniform
 
 
 @lw.custom_jvp

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.gradients.differences import MODES, assert_near
+from tests.transforms.differentiate.differences import MODES, assert_near
 
 X = np.array([-1.0, 0.0, 4.0, -np.inf, np.nan, 1.0, -0.0])
 POSITIVE = X > 0

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.gradients.differences import (
+from tests.transforms.differentiate.differences import (
     MODES,
     assert_both_modes,
     assert_in_lanes,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.gradients.checker import check_gradients
+from tests.transforms.differentiate.checker import check_gradients
 
 POINTS = np.linspace(-2, 2, 9)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.gradients.differences import (
+from tests.transforms.differentiate.differences import (
     assert_near,
     differences,
     each,
