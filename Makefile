@@ -1,10 +1,11 @@
 # Each target sets up its environment first. PYTHON chooses the interpreter that it is made from.
 PYTHON ?= python3
+CLANG ?= clang
 ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test test-tensorflow lint bench gpu
+.PHONY: demo test test-tensorflow lint runtime bench gpu
 .DELETE_ON_ERROR:
 .PRECIOUS: .venv-%/installed
 
@@ -23,6 +24,10 @@ lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Run this after editing the runtime's C, and commit what it generates.
+runtime:
+	$(PYTHON) -m tools.build_runtime $(CLANG)
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.run $(FLAGS)

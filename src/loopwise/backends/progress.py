@@ -11,7 +11,7 @@ Listener: TypeAlias = Callable[[int, int], None]
 """Takes how many parts of the present job have started, and their number."""
 
 INTERVAL = 0.04
-"""Seconds between reports. `runtime.ll` has the same."""
+"""Seconds between reports, and between the times that native code looks for signals."""
 
 listener = contextvars.ContextVar[Listener | None]("listener", default=None)
 

@@ -2,6 +2,7 @@
 
 At a *stop*, a gang may leave its active lanes in that stop's queue, with their values on *shelves*.
 A later gang takes them up again: it starts at the top, and skips all code until it is at the stop.
+The stops of a kernel are numbered from 1, in program order.
 """
 
 from __future__ import annotations
@@ -11,9 +12,6 @@ from typing import Any
 
 from loopwise import ir
 from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Region, Type, Value
-
-MAX_STOPS = 16
-"""In one kernel. They are numbered from 1, in program order."""
 
 
 class _GangOp(Primitive):

@@ -1,20 +1,20 @@
 """Memory from the heap: buffers that are large or of run-time size, and tapes.
 
-Each has a `%Slot` of the worker's (see `runtime.ll`), which keeps its memory from gang to gang.
+Each has a `Slot` of the worker's, which keeps its memory from gang to gang.
 """
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
 from loopwise.backends.llvm.emitter import Emitter
 from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
-from loopwise.backends.native import worker
-from loopwise.backends.native.worker import WORKER
+from loopwise.backends.native.runtime.layout import Slot, Worker
+from loopwise.backends.native.worker import WORKER, field
 from loopwise.ir import Op, Value
-
-_SLOT = "{ptr, i64, i64}"
 
 
 class Heap:
@@ -23,7 +23,7 @@ class Heap:
     def __init__(self, emitter: Emitter, shared_with: Heap | None) -> None:
         self.emitter = emitter
         self.w = emitter.w
-        self.slots = self.w.load(PTR, worker.field(self.w, worker.SLOTS))
+        self.slots = field(self.w, WORKER, Worker.slots)
         self.numbers: Iterator[int] = shared_with.numbers if shared_with else itertools.count()
         self.taken: dict[Value, int] = {}
         self.free: list[int] = []
@@ -31,7 +31,7 @@ class Heap:
         """For each tape, where its height in bytes is kept."""
 
     def _slot(self, number: int) -> Operand:
-        return self.w.offset(self.slots, _SLOT, number)
+        return self.w.offset(self.slots, "i8", number * ctypes.sizeof(Slot))
 
     def release(self, buffer: Value) -> None:
         if buffer in self.taken:
@@ -39,13 +39,19 @@ class Heap:
 
     def buffer(self, op: Op, shape: Sequence[Operand]) -> Operand:
         w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
-        count = Kind("i64", lanes).constant(1)
-        for size in shape:
-            count = w.binary("mul", count, w.splat(size, lanes))
-        count = self.emitter.greatest(count)
+        sizes = [w.splat(size, lanes) for size in shape] or [I64.constant(1)]
+        count = self.emitter.greatest(functools.reduce(self._saturating_product, sizes))
         each = I64.constant(self.emitter.buffers.element_bytes(op.results[0]))
         number = self.taken[op.results[0]] = self.free.pop() if self.free else next(self.numbers)
         return self._reserve(number, count, each)
+
+    def _saturating_product(self, a: Operand, b: Operand) -> Operand:
+        """A count that wrapped around would reserve too little, where this one fails."""
+        return self.w.intrinsic("smul.fix.sat", a, b, Kind("i32").constant(0))
+
+    def counter(self) -> Operand:
+        """The address of a word that starts as zero, and keeps its value from tile to tile."""
+        return field(self.w, self._slot(next(self.numbers)), Slot.length)
 
     def lasting(self, size: int) -> Operand:
         """That many bytes, which keep their contents from tile to tile."""
@@ -68,19 +74,21 @@ class Heap:
         lanes = self.emitter.lanes if tape in self.emitter.variance else 0
         return Kind(memory_type(tape.dtype), lanes), self.emitter.buffers.element_bytes(tape)
 
+    def _address(self, slot: Operand, height: Operand) -> Operand:
+        return self.w.offset(self.w.load(PTR, field(self.w, slot, Slot.memory)), "i8", height)
+
     def push(self, tape: Value, slot: Operand, value: Operand) -> None:
         w, (kind, size) = self.w, self._entry(tape)
         height = w.load(I64, self.heights[tape])
-        with w.rarely(w.binary("icmp eq", height, w.load(I64, w.offset(slot, I64, 1)))):
+        capacity = w.load(I64, field(w, slot, Slot.capacity))
+        with w.rarely(w.binary("icmp eq", height, capacity)):
             w.leave_if(w.binary("xor", w.call(I1, "loopwise_grow", WORKER, slot), 1), "exit")
         value = w.convert("zext", w.splat(value, kind.lanes), kind)
-        w.store(value, w.offset(w.load(PTR, slot), "i8", height), 1)
+        w.store(value, self._address(slot, height), 1)
         w.store(w.binary("add", height, size), self.heights[tape])
 
     def pop(self, tape: Value, slot: Operand, result: Kind) -> Operand:
         w, (kind, size) = self.w, self._entry(tape)
         height = w.binary("sub", w.load(I64, self.heights[tape]), size)
         w.store(height, self.heights[tape])
-        return w.convert(
-            "trunc", w.load(kind, w.offset(w.load(PTR, slot), "i8", height), 1), result
-        )
+        return w.convert("trunc", w.load(kind, self._address(slot, height), 1), result)

@@ -1,4 +1,4 @@
-"""The functions that `runtime.ll` runs: one for each `launch`, and one for the rest.
+"""The functions that the runtime runs: one for each `launch`, and one for the rest.
 
 Each is `i1 kernel(worker, context, tile)`, and gives whether it was cut short. It runs the tile's
 examples a gang at a time; for an empty tile, it finishes those that wait in its queues. `context`
@@ -16,18 +16,21 @@ gang stops, the runtime notes the failure, and the gang starts again without the
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
+from typing import Any
 
 from loopwise import ops
 from loopwise.backends.llvm.emitter import Emitter, Unit
 from loopwise.backends.llvm.sites import Site, Sites
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer
-from loopwise.backends.native import blas, statistics, worker
+from loopwise.backends.native import blas, statistics
 from loopwise.backends.native.heap import Heap
 from loopwise.backends.native.queues import Queues
+from loopwise.backends.native.runtime.layout import Tile, Worker
 from loopwise.backends.native.width import gang_width
-from loopwise.backends.native.worker import WORKER
+from loopwise.backends.native.worker import WORKER, field
 from loopwise.errors import Location
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import derivatives, gangs, memory
@@ -38,8 +41,6 @@ from loopwise.transforms.variance import Variance
 ENTRY = "loopwise_main"
 
 CONTEXT, TILE = Operand(PTR, "%context"), Operand(PTR, "%tile")
-NEXT, END, CEILING = range(3)
-"""The words of a tile. Examples from the ceiling up are abandoned."""
 
 
 class Program:
@@ -84,7 +85,7 @@ class Kernel(Emitter):
         words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
         self.words = self.w.stack(f"[{max(words, 1) * lanes} x i64]", 64)
         self.fuel, self.first, self.present = (self.w.stack("i64") for _ in range(3))
-        self.lasting_fuel = worker.field(self.w, worker.FUEL)
+        self.lasting_fuel = field(self.w, WORKER, Worker.fuel)
         self.heap: Heap = Heap(self, host.heap if host else None)
         self.queues: Queues | None = None
         self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
@@ -93,8 +94,8 @@ class Kernel(Emitter):
         self.loop: Location | None = None
         """Of the innermost loop around the code being written, for Ctrl-C to name."""
 
-    def tile(self, word: int) -> Operand:
-        return self.w.load(I64, self.w.offset(TILE, I64, word))
+    def tile(self, member: Any) -> Operand:
+        return self.w.load(I64, field(self.w, TILE, member))
 
     def define(self, name: str) -> None:
         w = self.w
@@ -102,7 +103,8 @@ class Kernel(Emitter):
             self.operands[value] = w.read_word(w.offset(CONTEXT, I64, k), self.kind(value))
         w.store(w.load(I64, self.lasting_fuel), self.fuel)
         if gangs.stops(self.body):
-            self.queues = Queues(self, w.binary("icmp sge", self.tile(NEXT), self.tile(END)))
+            is_empty = w.binary("icmp sge", self.tile(Tile.next), self.tile(Tile.end))
+            self.queues = Queues(self, is_empty)
         w.jump("choose")
         self.choose_gang()
         self.run_gang()
@@ -125,13 +127,13 @@ class Kernel(Emitter):
         if self.queues:
             least = w.select(self.queues.draining, I64.constant(1), I64.constant(self.width))
             self.queues.resume(least)
-        first, end = self.tile(NEXT), self.tile(END)
+        first, end = self.tile(Tile.next), self.tile(Tile.end)
         w.branch(w.binary("icmp slt", first, end), "fresh", "done")
         w.begin("fresh")
-        w.store(w.binary("add", first, self.width), w.offset(TILE, I64, NEXT))
+        w.store(w.binary("add", first, self.width), field(w, TILE, Tile.next))
         w.store(first, self.first)
         if not self.host:
-            w.store(I64.constant(0), worker.field(w, worker.AGE))
+            w.store(I64.constant(0), field(w, WORKER, Worker.age))
         if self.queues:
             self.queues.begin(self.counting_from(first), consecutive=True)
         if self.has_rows:
@@ -204,7 +206,7 @@ class Kernel(Emitter):
             w.store(I64.constant(0), self.queues.sought)
         w.jump("admit")
         w.begin("admit")
-        ceiling = w.splat(self.tile(CEILING), self.lanes)
+        ceiling = w.splat(self.tile(Tile.ceiling), self.lanes)
         left = self.drop(w.binary("icmp sge", self.gang_examples(), ceiling))
         w.branch(w.binary("icmp ne", left, 0), "gang", "choose")
 
@@ -326,8 +328,10 @@ class Kernel(Emitter):
         if kernel.has_rows:
             count = w.binary("mul", kernel.padded(count, w), counts[1])
         if host:  # The threads are in use, so this worker does it all.
-            tile = w.stack("[3 x i64]")
-            w.write_words(tile, [I64.constant(0), count, count])
+            tile = w.stack(f"[{ctypes.sizeof(Tile)} x i8]")
+            w.store(I64.constant(0), field(w, tile, Tile.next))
+            w.store(count, field(w, tile, Tile.end))
+            w.store(count, field(w, tile, Tile.ceiling))
             w.store(w.load(I64, self.fuel), self.lasting_fuel)
             cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {tile})")
             w.store(w.load(I64, self.lasting_fuel), self.fuel)

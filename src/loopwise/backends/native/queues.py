@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand
-from loopwise.backends.native import worker
 from loopwise.ir import Op, Value, constant
 from loopwise.ops import gangs
 
@@ -35,6 +34,7 @@ class Queues:
         self.draining = draining
         self.lanes = kernel.lanes
         self.stops = gangs.stops(kernel.body)
+        self.lengths = {stop: kernel.heap.counter() for stop in self.stops}
         self.rows: dict[Value, int] = {}
         self.height = 0
         for op in kernel.body.ops:
@@ -49,9 +49,6 @@ class Queues:
         self.sought, self.resumed = w.stack("i64"), w.stack("ptr")
         self.examples = w.stack(str(Kind("i64", self.lanes)), 64)
         self.consecutive = w.stack("i1")
-
-    def _length(self, stop: int) -> Operand:
-        return worker.field(self.w, worker.QUEUE_LENGTHS + stop - 1)
 
     def _column(self, stop: int, column: Operand) -> Operand:
         table = self.w.offset(self.tables, self.row, (stop - 1) * self.height)
@@ -72,12 +69,12 @@ class Queues:
         """Start a gang from the first queue that holds `least` lanes, if there is one."""
         w = self.w
         for stop in self.stops:
-            length, take, rest = w.load(I64, self._length(stop)), w.label("take"), w.label("rest")
+            length, take, rest = w.load(I64, self.lengths[stop]), w.label("take"), w.label("rest")
             w.branch(w.binary("icmp uge", length, least), take, rest)
             w.begin(take)
             count = w.intrinsic("umin", length, I64.constant(self.lanes))
             left = w.binary("sub", length, count)
-            w.store(left, self._length(stop))
+            w.store(left, self.lengths[stop])
             w.store(self._column(stop, left), self.resumed)
             examples = w.load(Kind("i64", self.lanes), self._listing(stop, left))
             self.begin(examples, consecutive=False, stop=stop)
@@ -102,7 +99,7 @@ class Queues:
             w.store(I64.constant(0), self.sought)
             return [w.binary("sub", I64.constant(self.lanes), active)]
         stop = op.attrs["stop"]
-        length = w.load(I64, self._length(stop))
+        length = w.load(I64, self.lengths[stop])
         if primitive is gangs.may_wait:
             company = w.binary("icmp uge", length, w.convert("zext", self.draining, I64))
             return [w.binary("and", company, w.binary("icmp ule", length, self.lanes))]
@@ -111,7 +108,7 @@ class Queues:
             self._append(w.offset(self._column(stop, length), self.row, row), operands[2])
         else:
             self._append(self._listing(stop, length), kernel.examples)
-            w.store(w.binary("add", length, active), self._length(stop))
+            w.store(w.binary("add", length, active), self.lengths[stop])
             kernel.dismiss()
         return []
 

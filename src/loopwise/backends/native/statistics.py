@@ -8,7 +8,8 @@ import numpy as np
 
 from loopwise.backends.llvm.emitter import Emitter
 from loopwise.backends.llvm.text import I64, PTR, Operand
-from loopwise.backends.native import worker
+from loopwise.backends.native.runtime.layout import Worker
+from loopwise.backends.native.worker import WORKER, field
 
 SYMBOL = "loopwise_statistics"
 SERIES = np.dtype([(name, np.int64) for name in ("lanes", "count", "total", "most")])
@@ -28,7 +29,7 @@ def emit_observation(emitter: Emitter, series: int, value: Operand) -> None:
         total = w.call(I64, f"llvm.vector.reduce.add.{total.kind.suffix}", total)
     count = w.intrinsic("ctpop", w.bits(emitter.mask))
     changes = I64.constant(emitter.lanes or 1), count, total, emitter.greatest(value)
-    is_scout = w.binary("icmp sge", w.load(I64, worker.field(w, worker.SCOUT_BUDGET)), 0)
+    is_scout = w.binary("icmp sge", w.load(I64, field(w, WORKER, Worker.scout_budget)), 0)
     for k, change in enumerate(w.select(is_scout, I64.constant(0), x) for x in changes):
         address = w.offset(Operand(PTR, f"@{SYMBOL}"), I64, len(changes) * series + k)
         old = w.load(I64, address)

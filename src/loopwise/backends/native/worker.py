@@ -1,10 +1,12 @@
-"""The fields of `%Worker` in `runtime.ll` that kernels use, as word offsets."""
+"""How a kernel reaches the runtime's structs, which `runtime/layout.h` defines."""
 
-from loopwise.backends.llvm.text import I64, PTR, Operand, Writer
+from typing import Any
+
+from loopwise.backends.llvm.text import PTR, Operand, Writer
 
 WORKER = Operand(PTR, "%worker")
-FUEL, AGE, SLOTS, SCOUT_BUDGET, QUEUE_LENGTHS = 0, 7, 8, 9, 11
 
 
-def field(writer: Writer, number: int) -> Operand:
-    return writer.offset(WORKER, I64, number)
+def field(writer: Writer, struct: Operand, member: Any) -> Operand:
+    """The address of a member, as in `field(w, WORKER, Worker.age)`."""
+    return writer.offset(struct, "i8", member.offset)

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 from loopwise import ops
 from loopwise.ir import Op, Region, Value
-from loopwise.ops import derivatives, gangs, memory
+from loopwise.ops import derivatives, memory
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.work import trip_work, work
 
@@ -23,6 +23,8 @@ REGROUPING = 24
 """The work of stopping and resuming, apart from moving values."""
 INNER_TRIPS = 2
 """An inner loop wastes this many more trips first. Rejection and retry loops seldom get there."""
+MAX_STOPS = 16
+"""In one kernel. Each adds code, and a queue to every worker."""
 HEAVY = 4
 """Code is worth a stop if it takes this many times the work of one."""
 LEAST_IDLE = 1 / 16
@@ -56,7 +58,7 @@ def place_stops(body: Region, lanes: int, move_cost: float) -> list[Stop]:
     stops: dict[Place, Stop] = {}
     for path in _loop_starts(body, ()):
         more = stops | {stop.place: stop for stop in planner.stops_for(path)}
-        if len(more) <= gangs.MAX_STOPS:
+        if len(more) <= MAX_STOPS:
             stops = more
     return list(stops.values())
 

@@ -1,0 +1,170 @@
+"""The generated runtime, and what it does when the system refuses memory or threads."""
+
+import ctypes
+import errno
+import gc
+import itertools
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import loopwise as lw
+from loopwise.backends.llvm.target import Target
+from loopwise.backends.native import Executable, linker, runtime
+from tests.ir.building import translate
+from tests.isolated import isolated
+from tools import build_runtime
+
+linux = pytest.mark.skipif(sys.platform != "linux", reason="uses glibc's names and /proc")
+
+
+@pytest.mark.parametrize("name", ["runtime.ll", "layout.py"])
+def test_generated_files_are_current(name):
+    first_line = (build_runtime.FOLDER / name).read_text().partition("\n")[0]
+    assert first_line.endswith(build_runtime.header()), "run `make runtime`"
+
+
+def test_the_ir_names_no_target():
+    assert not re.search(r"^target|^attributes|x86|clang|zeroext|\*|/", runtime.llvm_ir(), re.M)
+
+
+@pytest.mark.parametrize(
+    "triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin", "x86_64-pc-windows-msvc"]
+)
+def test_the_ir_assembles_for_other_targets(triple):
+    assembly = Target(triple, "generic", "").assembly(runtime.llvm_ir())
+    assert "loopwise_poll:" in assembly and "__atomic" not in assembly
+
+
+def test_addresses_of_arrays():
+    address_of, table = runtime.load().address_of, np.arange(12.0).reshape(3, 4)
+    arrays = [table, table.T[::-1, 1:], np.broadcast_to(table[1], (5, 4)), np.array(True)]
+    for array in [*arrays, table[3:], table.astype(np.complex64)]:
+        references = sys.getrefcount(array)
+        assert address_of(array) == array.ctypes.data
+        assert sys.getrefcount(array) == references
+    with pytest.raises(TypeError):
+        address_of(1.0)
+
+
+@isolated
+def test_a_runtime_can_be_collected():
+    cycle = [runtime.Runtime()]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+
+
+def compiled_with(stand_in, name, fn, *arguments):
+    """A call of `fn` on four threads, whose runtime calls `stand_in` for the function `name`."""
+    parameters = [ctypes.c_ssize_t] * stand_in.__code__.co_argcount
+    callback = ctypes.CFUNCTYPE(ctypes.c_ssize_t, *parameters)(stand_in)
+    address, load = ctypes.cast(callback, ctypes.c_void_p).value, linker.load
+    translation = translate(lambda *arguments: fn(*arguments), *arguments)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(linker, "load", lambda *x: load(*x[:2], {**x[2], name: address}))
+        patch.setattr(runtime, "load", runtime.Runtime)
+        executable = Executable(translation.function, translation.strided).load()
+    executable.callback = callback  # It must live as long as the code that calls it.
+    return lambda: translation.assemble(executable(translation.arguments, 4))
+
+
+def slow(x):
+    for _ in range(20_000):
+        x = np.sqrt(x + 2)
+    return x
+
+
+XS = np.linspace(0, 1, 2000)
+
+
+@linux
+def test_a_call_goes_on_alone_if_no_thread_can_start():
+    refusals = []
+
+    def refuse():
+        refusals.append(1)
+        return errno.EAGAIN
+
+    np.testing.assert_allclose(compiled_with(refuse, "pthread_create", lw.vmap(slow), XS)(), 2)
+    assert 0 < len(refusals) < 4
+
+
+def test_a_call_goes_on_alone_without_a_lock():
+    call = compiled_with(lambda: 0, "PyThread_allocate_lock", lw.vmap(slow), XS)
+    np.testing.assert_allclose(call(), 2)
+
+
+@linux
+def test_each_allocation_of_a_worker_may_fail():
+    """The first two are the calling thread's, outside the pfor and in it. Then a helper's."""
+    calloc = ctypes.CDLL(None).calloc
+    calloc.argtypes, calloc.restype = [ctypes.c_ssize_t] * 2, ctypes.c_ssize_t
+
+    def unreliable(count, size):
+        return 0 if next(calls) == failing else calloc(count, size)
+
+    call = compiled_with(unreliable, "calloc", lw.vmap(slow), XS)
+    for failing in (0, 1):
+        calls = itertools.count()
+        with pytest.raises(MemoryError):
+            call()
+    calls, failing = itertools.count(), 2
+    np.testing.assert_allclose(call(), 2)
+    assert next(calls) > failing
+
+
+def test_a_tape_that_cannot_grow():
+    with pytest.raises(MemoryError, match="checkpoints"):
+        compiled_with(lambda: 0, "realloc", lw.grad(lambda x: slow(x.sum())), XS)()
+
+
+@linux
+def test_queues_that_cannot_be_allocated():
+    def steps(n):
+        count = 0
+        while n > 1:
+            n, count = n // 2 if n % 2 == 0 else 3 * n + 1, count + 1
+        return count
+
+    with pytest.raises(MemoryError):
+        compiled_with(lambda: errno.ENOMEM, "posix_memalign", lw.vmap(steps), np.arange(1000))()
+
+
+@linux
+@isolated
+def test_calls_in_a_small_address_space():
+    import resource
+
+    def marked(n):
+        marks = np.zeros(n)
+        marks[n // 2] = 1
+        return marks[n // 3 : n // 3 + 5].sum()
+
+    large, mapped = lw.jit(marked, threads=1), lw.vmap(slow, threads=64)
+    large(3), large(1000), mapped(XS[:1]), mapped(XS[:2])
+    in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**22,) * 2)
+    with pytest.raises(MemoryError):
+        large(10**8)
+    np.testing.assert_allclose(mapped(XS), 2)
+    assert large(3) == 1
+
+
+@isolated
+def test_sizes_whose_product_wraps_around():
+    def corner(x, n):
+        table = x[:n, None] + x[:n]
+        table[n // 2, 1] = 5
+        return table[n // 3, 1]
+
+    x = np.broadcast_to(1.0, 2**32)
+    for n in (2**32, 2**31):  # The number of elements overflows, or only that of bytes.
+        with pytest.raises(MemoryError, match="compiled function"):
+            lw.jit(corner)(x, n)
+        with pytest.raises(MemoryError, match="compiled function"):
+            lw.vmap(corner, in_axes=(None, 0), strategy="lanes")(x, np.array([3, n]))
+    assert lw.jit(corner)(x, 3) == 5
