@@ -10,7 +10,7 @@ from loopwise import frontend, ir, nests, ops
 from loopwise.api.transformations import as_compiled
 from loopwise.backends.cuda import device
 from loopwise.backends.native import Executable, statistics
-from loopwise.driver import pipeline
+from loopwise.driver import disk_cache, pipeline
 from loopwise.driver.compiled import boundary
 from loopwise.driver.options import Options
 from loopwise.errors import Location
@@ -110,7 +110,7 @@ class Explanation:
             function = counter.function(unmask(self._stages.in_lanes, lambda _: True), {})
             table = statistics.table(2 * len(counter.numbers))
             executable = Executable(function, translation.strided)
-            executable.load({statistics.SYMBOL: table.ctypes.data})
+            executable.load(disk_cache.cached, {statistics.SYMBOL: table.ctypes.data})
         try:
             executable([*map(device.download, translation.arguments)], 1)
         except Exception as failure:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
+from loopwise.driver import disk_cache
 from loopwise.driver.options import Options
 from loopwise.ir import Function, Op
 from loopwise.transforms.batch import BatchFailure, batch, batch_preference
@@ -57,7 +58,7 @@ def _load(
         return Interpreter(function)
     from loopwise.backends.native import Executable
 
-    return Executable(function, strided).load()
+    return Executable(function, strided).load(disk_cache.cached)
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:

@@ -17,6 +17,7 @@ import pytest
 from loopwise.backends.cuda import ptx
 from loopwise.backends.llvm import target
 from loopwise.backends.native import linker
+from loopwise.driver import disk_cache
 
 
 class DeviceArray:
@@ -126,7 +127,7 @@ class Emulator:
         text = re.sub(r"ptx_kernel (void @\w+\()", r"\1i32 %ctaid, i32 %ntid, i32 %tid, ", text)
         text = re.sub(r"call i32 @llvm.nvvm.read.ptx.sreg.(\w+).x\(\)", r"add i32 %\1, 0", text)
         text = re.sub(r"declare i32 @llvm.nvvm.*", "", text)
-        library = linker.load(target.host().object_code(text), names, {})
+        library = linker.load(target.host().object_code(text, disk_cache.cached), names, {})
         return types.SimpleNamespace(get_function=lambda name: self._kernel(library, name))
 
     def _kernel(self, library, name):

@@ -8,6 +8,7 @@ import pytest
 import loopwise as lw
 from loopwise.backends.llvm.target import Target, host
 from loopwise.backends.native import Executable
+from loopwise.driver import disk_cache
 from tests.ir.building import translate
 from tests.oracle import assert_close
 
@@ -52,7 +53,7 @@ def test_every_x86_level_gives_the_same_bits(fn, cpu, features):
     if not set(features.split(",")) <= set(host().features.split(",")):
         pytest.skip(f"this processor lacks some of {features}")
     translation, executable = compiled(fn, Target(host().triple, cpu, features))
-    results = translation.assemble(executable.load()(translation.arguments, 2))
+    results = translation.assemble(executable.load(disk_cache.cached)(translation.arguments, 2))
     for actual, expected in zip(results, lw.vmap(fn)(ROWS), strict=True):
         assert_close(actual, expected)
 

@@ -14,6 +14,7 @@ import pytest
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import Executable, linker, runtime
+from loopwise.driver import disk_cache
 from tests.ir.building import translate
 from tests.isolated import isolated
 from tools import build_runtime
@@ -40,7 +41,7 @@ def test_the_ir_assembles_for_other_targets(triple):
 
 
 def test_addresses_of_arrays():
-    address_of, table = runtime.load().address_of, np.arange(12.0).reshape(3, 4)
+    address_of, table = runtime.load(disk_cache.cached).address_of, np.arange(12.0).reshape(3, 4)
     arrays = [table, table.T[::-1, 1:], np.broadcast_to(table[1], (5, 4)), np.array(True)]
     for array in [*arrays, table[3:], table.astype(np.complex64)]:
         references = sys.getrefcount(array)
@@ -52,7 +53,7 @@ def test_addresses_of_arrays():
 
 @isolated
 def test_a_runtime_can_be_collected():
-    cycle = [runtime.Runtime()]
+    cycle = [runtime.Runtime(disk_cache.cached)]
     cycle.append(cycle)
     del cycle
     gc.collect()
@@ -67,7 +68,7 @@ def compiled_with(stand_in, name, fn, *arguments):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(linker, "load", lambda *x: load(*x[:2], {**x[2], name: address}))
         patch.setattr(runtime, "load", runtime.Runtime)
-        executable = Executable(translation.function, translation.strided).load()
+        executable = Executable(translation.function, translation.strided).load(disk_cache.cached)
     executable.callback = callback  # It must live as long as the code that calls it.
     return lambda: translation.assemble(executable(translation.arguments, 4))
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from loopwise.backends.llvm import cache
 from loopwise.version import __version__
+
+Cache: TypeAlias = Callable[[str, Callable[[], bytes]], bytes]
+"""Gives the code that it holds for a key, or else what the function makes."""
 
 _PASSES = (
     "sroa",
@@ -48,12 +51,12 @@ class Target:
     def machine(self) -> Any:
         return _machine(self)
 
-    def object_code(self, text: str) -> bytes:
+    def object_code(self, text: str, cache: Cache) -> bytes:
         def make() -> bytes:
             return bytes(self.machine().emit_object(self.optimized(text)))
 
         versions = __version__, llvmlite.__version__, llvm.llvm_version_info
-        return cache.cached(f"{self} {versions} {_PASSES}\n{text}", make)
+        return cache(f"{self} {versions} {_PASSES}\n{text}", make)
 
     def assembly(self, text: str) -> str:
         return str(self.machine().emit_assembly(self.optimized(text)))

@@ -16,7 +16,7 @@ import numpy as np
 from loopwise.backends import progress
 from loopwise.backends.llvm import target as targets
 from loopwise.backends.llvm.sites import word_layout
-from loopwise.backends.llvm.target import Target
+from loopwise.backends.llvm.target import Cache, Target
 from loopwise.backends.native import blas, linker, runtime
 from loopwise.backends.native.kernel import ENTRY, Program
 from loopwise.backends.native.runtime import layout
@@ -64,10 +64,10 @@ class Executable:
     def assembly(self) -> str:
         return self.target.assembly(self.program.text)
 
-    def load(self, symbols: Mapping[str, int] = {}) -> Executable:
+    def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Executable:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.program.blas}
-        code = self.target.object_code(self.program.text)
-        self.runtime = runtime.load()
+        code = self.target.object_code(self.program.text, cache)
+        self.runtime = runtime.load(cache)
         self.library = linker.load(code, [ENTRY], {**self.runtime.symbols, **routines, **symbols})
         self.entry = self.library[ENTRY]
         return self

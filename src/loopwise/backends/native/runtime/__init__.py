@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from loopwise.backends.llvm.target import host
+from loopwise.backends.llvm.target import Cache, host
 from loopwise.backends.native import linker
 from loopwise.backends.native.runtime.layout import Call
 
@@ -22,11 +22,11 @@ def llvm_ir() -> str:
 
 
 class Runtime:
-    def __init__(self) -> None:
+    def __init__(self, cache: Cache) -> None:
         text = llvm_ir()
         names = re.findall(r"^define .*@(loopwise_\w+)", text, re.MULTILINE)
         python = {name: linker.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
-        self.library = linker.load(host().object_code(text), names, python)
+        self.library = linker.load(host().object_code(text, cache), names, python)
         self.symbols = {name: self.library[name] for name in names}
         enter = ctypes.PYFUNCTYPE(None, ctypes.POINTER(Call), ctypes.c_void_p, ctypes.c_char_p)
         self.enter = enter(self.symbols["loopwise_enter"])

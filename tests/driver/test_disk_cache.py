@@ -3,17 +3,17 @@ import os
 
 import pytest
 
-from loopwise.backends.llvm import cache
+from loopwise.driver import disk_cache
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv(cache.VARIABLE, str(tmp_path / "cache"))
+    monkeypatch.setenv(disk_cache.VARIABLE, str(tmp_path / "cache"))
     return tmp_path / "cache"
 
 
 def test_an_entry_is_made_once_and_is_private(folder):
-    assert [cache.cached(key, lambda: x) for key, x in zip("aab", (b"1", b"2", b"3"))] == [
+    assert [disk_cache.cached(key, lambda: x) for key, x in zip("aab", (b"1", b"2", b"3"))] == [
         b"1",
         b"1",
         b"3",
@@ -23,15 +23,15 @@ def test_an_entry_is_made_once_and_is_private(folder):
 
 @pytest.mark.parametrize("damage", [lambda x: b"", lambda x: x[:-1], lambda x: x[:-1] + b"!"])
 def test_a_corrupt_entry_is_replaced(folder, damage):
-    cache.cached("key", lambda: b"code")
+    disk_cache.cached("key", lambda: b"code")
     (entry,) = folder.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
-    assert cache.cached("key", lambda: b"fresh") == cache.cached("key", bytes) == b"fresh"
+    assert disk_cache.cached("key", lambda: b"fresh") == disk_cache.cached("key", bytes) == b"fresh"
 
 
 def test_concurrent_writers(folder):
     def use(k):
-        return cache.cached(str(k // 8), lambda: bytes([k // 8]) * 100_000)
+        return disk_cache.cached(str(k // 8), lambda: bytes([k // 8]) * 100_000)
 
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         assert list(pool.map(use, range(64))) == [bytes([k // 8]) * 100_000 for k in range(64)]
@@ -40,27 +40,27 @@ def test_concurrent_writers(folder):
 
 def test_a_home_that_cannot_be_written(tmp_path, monkeypatch):
     (home := tmp_path / "file").touch()
-    monkeypatch.delenv(cache.VARIABLE, raising=False)
+    monkeypatch.delenv(disk_cache.VARIABLE, raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(home))
     monkeypatch.setenv("HOME", str(home))
-    assert [cache.cached("key", lambda: x) for x in (b"1", b"2")] == [b"1", b"2"]
+    assert [disk_cache.cached("key", lambda: x) for x in (b"1", b"2")] == [b"1", b"2"]
 
 
 def test_a_folder_that_others_can_write_is_not_used(folder):
-    cache.cached("key", lambda: b"planted")
+    disk_cache.cached("key", lambda: b"planted")
     folder.chmod(0o777)
-    assert cache.cached("key", lambda: b"own") == b"own"
+    assert disk_cache.cached("key", lambda: b"own") == b"own"
 
 
 def test_an_empty_name_turns_it_off(tmp_path, monkeypatch):
-    monkeypatch.setenv(cache.VARIABLE, "")
+    monkeypatch.setenv(disk_cache.VARIABLE, "")
     monkeypatch.chdir(tmp_path)
-    assert cache.cached("key", lambda: b"1") == b"1" and not os.listdir()
+    assert disk_cache.cached("key", lambda: b"1") == b"1" and not os.listdir()
 
 
 def test_its_size_is_bounded(folder, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 1000)
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 1000)
     (folder.mkdir(0o700), (other := folder / "notes.txt").write_text("x" * 2000))
     for k in range(1200):
-        cache.cached(str(k), lambda: bytes(100))
+        disk_cache.cached(str(k), lambda: bytes(100))
     assert len(list(folder.iterdir())) < 800 and other.exists()
