@@ -5,7 +5,7 @@ ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test test-tensorflow lint runtime bench gpu
+.PHONY: demo test test-tensorflow lint runtime descriptors bench gpu
 .DELETE_ON_ERROR:
 .PRECIOUS: .venv-%/installed
 
@@ -41,12 +41,16 @@ ifneq ($(wildcard $(ACCEPTANCE)),)
 endif
 	.venv-gpu/bin/python -m benchmarks.gpu
 
+descriptors: .venv-protoc/installed
+	.venv-protoc/bin/python -m grpc_tools.protoc --proto_path=tools graphdef.proto \
+		--descriptor_set_out=src/loopwise/graph/graphdef/schema.binpb
+
 # The stem names an extra in pyproject.toml.
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python $(INSTALL) ".[$*]"
 	@touch $@
 
-# The peers are large and pin versions, so they get environments of their own.
+# The peers and protoc are large and pin versions, so they get environments of their own.
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(@D)/bin/python $(INSTALL) ".[$*]"

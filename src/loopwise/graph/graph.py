@@ -14,7 +14,7 @@ import numpy as np
 from loopwise import frontend, nests
 from loopwise.api.transformations import jit
 from loopwise.frontend import native
-from loopwise.graph import drawing, expressions, graphdef, lowering, raising, values
+from loopwise.graph import drawing, expressions, lowering, raising, values
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output, PartialShape
@@ -124,6 +124,8 @@ class Graph(Subgraph):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a TensorFlow GraphDef: as text if `path` ends in .pbtxt, and otherwise binary."""
+        from loopwise.graph import graphdef  # It needs protobuf, which is optional.
+
         graphdef.write(self, path)
 
     def draw(self) -> graphviz.Digraph:
@@ -172,6 +174,8 @@ class Graph(Subgraph):
 
 def load(path: str | os.PathLike[str]) -> Graph:
     """Read a TensorFlow GraphDef, binary (.pb) or text (.pbtxt). No code in it is run."""
+    from loopwise.graph import graphdef
+
     graphdef.read(path, graph := Graph())
     return graph
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cachetools
 import numpy as np
 from numpy.typing import NDArray
 
@@ -35,7 +37,8 @@ class Run:
         self._is_worth_compiling = (
             bool(self._plan.root.children) and len(self._plan.nodes) <= AUTO_NODES
         )
-        self._refused: set[tuple[tuple[int, ...], ...]] = set()
+        self._refused = cachetools.LRUCache[object, bool](REFUSALS)
+        self._lock = threading.Lock()
 
     @functools.cached_property
     def function(self) -> Callable[..., tuple[Any, ...]]:
@@ -53,18 +56,16 @@ class Run:
 
     def _results(self, arrays: Sequence[NDArray[Any]], engine: str) -> Sequence[Any]:
         shapes = tuple(array.shape for array in arrays)
-        is_auto = engine == "auto"
-        if engine == "native" or (
-            is_auto and self._is_worth_compiling and shapes not in self._refused
-        ):
+        with self._lock:
+            may_compile = self._is_worth_compiling and not self._refused.get(shapes)
+        if engine == "native" or (engine == "auto" and may_compile):
             try:
                 return self.function(*(x if x.ndim else x[()] for x in arrays))
             except UnsupportedError:
-                if not is_auto:
+                if engine == "native":
                     raise
-                if len(self._refused) >= REFUSALS:
-                    self._refused.clear()
-                self._refused.add(shapes)
+                with self._lock:
+                    self._refused[shapes] = True
         feeds = {x.key: array for x, array in zip(self._feeds, arrays, strict=True)}
         return self._executor(feeds)
 

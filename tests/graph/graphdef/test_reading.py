@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -85,9 +88,23 @@ def test_text_as_people_save_it(tmp_path, name, newline):
     assert run(lw.graph.load(tmp_path / name), "y", x=3) == [-192]
 
 
-def test_text_in_utf_16(tmp_path):
-    (tmp_path / "wide.pbtxt").write_text(FUNCTIONAL, "utf-16")
-    assert run(lw.graph.load(tmp_path / "wide.pbtxt"), "y", x=3) == [-192]
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("mark", ["", "\N{BYTE ORDER MARK}"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_text_as_editors_save_it(tmp_path, encoding, mark, newline):
+    path = tmp_path / "edited.pbtxt"
+    path.write_text(f"{mark}# Schön\n{FUNCTIONAL}", encoding, newline=newline)
+    assert run(lw.graph.load(path), "y", x=3) == [-192]
+
+
+def test_only_files_need_protobuf():
+    script = (
+        "import sys; sys.modules['google'] = None; import loopwise as lw;"
+        "g = lw.graph.Graph(); print(*g.run(g.constant(1) + 1)); lw.graph.load('model.pb')"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "2\n"
+    assert done.stderr.endswith("GraphDef files need protobuf: install loopwise[graphdef]\n")
 
 
 def lowered_case(count, port="", field="node"):

@@ -51,7 +51,7 @@ def test_the_schema_is_tensorflows(tf):
                 fields(inner, seen)
         return seen
 
-    ours = fields(schema.new("GraphDef").DESCRIPTOR, {})
+    ours = fields(schema.GraphDef.DESCRIPTOR, {})
     assert ours == fields(tf.compat.v1.GraphDef.DESCRIPTOR, {})
 
 

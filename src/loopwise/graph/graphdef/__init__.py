@@ -5,7 +5,10 @@ to a graph with only Switch and Merge for control flow (`inlining`). Writing is 
 keep TensorFlow's op names and attributes. Nothing in a file is ever run as code.
 """
 
-from loopwise.graph.graphdef.reading import read
-from loopwise.graph.graphdef.writing import write
+try:
+    from loopwise.graph.graphdef.reading import read
+    from loopwise.graph.graphdef.writing import write
+except ModuleNotFoundError as error:
+    raise ImportError("GraphDef files need protobuf: install loopwise[graphdef]") from error
 
 __all__ = ["read", "write"]

@@ -10,7 +10,7 @@ import numpy as np
 from loopwise.graph import limits
 from loopwise.graph.foreign import Foreign
 from loopwise.graph.graphdef import tensors
-from loopwise.graph.graphdef.schema import DATA_TYPES, REFERENCE, Message, new
+from loopwise.graph.graphdef.schema import DATA_TYPES, REFERENCE, AttrValue, Proto
 from loopwise.graph.nodes import TensorShape
 from loopwise.graph.operations.registry import Opaque
 
@@ -21,11 +21,11 @@ class Decoder:
     def __init__(self) -> None:
         self._constant_bytes = 0
 
-    def attributes(self, messages: Mapping[str, Message]) -> dict[str, Any]:
+    def attributes(self, messages: Mapping[str, Proto]) -> dict[str, Any]:
         """Without those whose names start with `_`, which are notes to TensorFlow's own runtime."""
         return {name: self.value(messages[name]) for name in sorted(messages) if name[:1] != "_"}
 
-    def value(self, message: Message) -> Any:
+    def value(self, message: Proto) -> Any:
         kind = message.WhichOneof("value")
         if kind is None:
             return Foreign("an attribute without a value", b"")
@@ -53,8 +53,7 @@ class Decoder:
                 description = f"a constant of dtype {_dtype_name(item.dtype)}"
             case _:
                 description = f"an attribute of the kind {kind!r}"
-        message = type(new("AttrValue"))(**{kind: item})
-        return Foreign(description, message.SerializeToString(deterministic=True))
+        return Foreign(description, AttrValue(**{kind: item}).SerializeToString(deterministic=True))
 
     def _reserve(self, size: int) -> None:
         self._constant_bytes += size
@@ -69,13 +68,12 @@ def _dtype_name(number: int) -> str:
     return DATA_TYPES.get(number % REFERENCE, f"number {number}").lower()
 
 
-def encode(value: Any, message: Message) -> None:
+def encode(value: Any, message: Proto) -> None:
     match value:
         case tuple() | list():
             message.list.SetInParent()
             for x in value:
-                item = new("AttrValue")
-                encode(x, item)
+                encode(x, item := AttrValue())
                 kind = item.WhichOneof("value")
                 getattr(message.list, kind).append(getattr(item, kind))
         case np.dtype() | Opaque():

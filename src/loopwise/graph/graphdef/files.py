@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import codecs
 import io
+import json
 import textwrap
 from pathlib import Path
 
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+
 from loopwise.graph import limits
-from loopwise.graph.graphdef.schema import Message, new
+from loopwise.graph.graphdef.schema import GraphDef, Proto
 from loopwise.graph.replacing import replacing
 
 TEXT_SUFFIXES = frozenset({".pbtxt", ".prototxt", ".textproto", ".txt", ".txtpb"})
 
 
-def load_message(path: Path) -> Message:
+def load_message(path: Path) -> Proto:
     """The suffix is only a hint, since TensorFlow writes text by default, under any name."""
     _check_size(path.stat().st_size)
     data = path.read_bytes()
@@ -31,9 +34,7 @@ def load_message(path: Path) -> Message:
             raise ValueError(f"it is truncated, or not a GraphDef{hint} ({error})") from None
 
 
-def save_message(message: Message, path: Path) -> None:
-    from google.protobuf import text_format
-
+def save_message(message: Proto, path: Path) -> None:
     if _is_text(path):
         data = text_format.MessageToString(message, as_utf8=False).encode()
     else:
@@ -52,25 +53,18 @@ def _check_size(size: int) -> None:
         raise ValueError(f"the file takes {size:,} bytes, and the limit is {limits.FILE_BYTES:,}")
 
 
-def _parse_binary(data: bytes) -> Message:
-    message = new("GraphDef")
-    from google.protobuf.message import DecodeError
-
+def _parse_binary(data: bytes) -> Proto:
     try:
-        message.ParseFromString(data)
+        return GraphDef.FromString(data)
     except DecodeError as error:
         raise ValueError(str(error)) from None
-    return message
 
 
-def _parse_text(data: bytes) -> Message:
-    message = new("GraphDef")
-    from google.protobuf import text_format
-
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-16" if is_wide else "utf-8-sig").read()
+def _parse_text(data: bytes) -> Proto:
+    """Like JSON, the text starts in ASCII, so its first bytes tell which form of Unicode it is."""
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     try:
-        return text_format.Parse(text, message)
+        return text_format.Parse(text, GraphDef())
     except text_format.ParseError as error:
         place, _, rest = str(error).partition(" : ")  # The rest may quote a very long line.
         raise ValueError(textwrap.shorten(f"at {place}: {rest[-200:]}", 300)) from None
@@ -78,7 +72,7 @@ def _parse_text(data: bytes) -> Message:
         raise ValueError("its messages nest too deeply") from None
 
 
-def _checked(message: Message) -> Message:
+def _checked(message: Proto) -> Proto:
     """Many files of other kinds parse without complaint, as fields that are not known."""
     if not message.node and not message.HasField("versions"):
         raise ValueError("it has no nodes")

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from loopwise.graph import limits
 from loopwise.graph.foreign import Functions
 from loopwise.graph.graphdef.attributes import Decoder
-from loopwise.graph.graphdef.schema import Message, new
+from loopwise.graph.graphdef.schema import AttrValue, Proto
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import port_size
 
@@ -109,7 +109,7 @@ class Body:
 
 
 class Library:
-    def __init__(self, graph: Message) -> None:
+    def __init__(self, graph: Proto) -> None:
         self._message = graph.library
         self._definitions = {x.signature.name: x for x in graph.library.function}
         self._renamed = {} if any(x.op in _VARIABLES for x in graph.node) else _PLAIN
@@ -118,7 +118,7 @@ class Library:
         self._callers: list[str] = []
         self._decoded_size = 0
 
-    def template(self, node: Message, bindings: Mapping[str, Message] | None = None) -> Template:
+    def template(self, node: Proto, bindings: Mapping[str, Proto] | None = None) -> Template:
         """A node without its inputs. `bindings` are the attributes of the function it is in."""
         attrs = node.attr if bindings is None else _bound(node.attr, bindings)
         op = self._renamed.get(node.op, node.op)
@@ -139,7 +139,7 @@ class Library:
     def _encoded(self) -> bytes:
         return bytes(self._message.SerializeToString(deterministic=True))
 
-    def _call(self, op: str, attrs: Mapping[str, Message]) -> Call | None:
+    def _call(self, op: str, attrs: Mapping[str, Proto]) -> Call | None:
         if op in self._definitions:
             body = self._body(op, attrs)
             return Call("call", [body], body.result_ports)
@@ -154,7 +154,7 @@ class Library:
             bodies += [self._body(x.name, x.attr) for x in callees]
         return Call(kind, bodies)
 
-    def _body(self, name: str, attrs: Mapping[str, Message]) -> Body:
+    def _body(self, name: str, attrs: Mapping[str, Proto]) -> Body:
         if name not in self._definitions:
             raise ValueError(f"the function {name!r} is not in the file")
         if name in self._callers:
@@ -178,7 +178,7 @@ class Library:
             check_size(max(body.size, self._decoded_size))
         return self._bodies[key]
 
-    def _decode(self, definition: Message, bindings: Mapping[str, Message]) -> Body:
+    def _decode(self, definition: Proto, bindings: Mapping[str, Proto]) -> Body:
         signature = definition.signature
         attrs = self._decoder.attributes(bindings)
         argument_dtypes, arguments = self._ports(signature.input_arg, attrs)
@@ -202,7 +202,7 @@ class Library:
             _connect(body, arguments, messages, returned)
         return body
 
-    def _ports(self, ports: Message, attrs: dict[str, Any]) -> tuple[list[Any], dict[str, range]]:
+    def _ports(self, ports: Proto, attrs: dict[str, Any]) -> tuple[list[Any], dict[str, range]]:
         """The dtypes of a function's arguments or results, and the positions under each name."""
         dtypes: list[Any] = []
         positions = {}
@@ -211,7 +211,7 @@ class Library:
             if port.type_list_attr:
                 listed = attrs.get(port.type_list_attr)
             else:
-                fixed = self._decoder.value(type(new("AttrValue"))(type=port.type))
+                fixed = self._decoder.value(AttrValue(type=port.type))
                 listed = (attrs.get(port.type_attr) if port.type_attr else fixed,)
             is_counted = isinstance(count, int) and 0 <= count <= limits.OUTPUTS - len(dtypes)
             if not is_counted or not isinstance(listed, tuple) or any(x is None for x in listed):
@@ -241,11 +241,11 @@ def _check_depth(name: str, depth: int) -> None:
         raise ValueError(f"calls nest more than {limits.NESTING} deep, at the function {name!r}")
 
 
-def _callees(value: Message) -> list[Message]:
+def _callees(value: Proto) -> list[Proto]:
     return [value.func] if value.HasField("func") else list(value.list.func)
 
 
-def _bound(attrs: Mapping[str, Message], bindings: Mapping[str, Message]) -> dict[str, Message]:
+def _bound(attrs: Mapping[str, Proto], bindings: Mapping[str, Proto]) -> dict[str, Proto]:
     """Attributes with their placeholders filled, also in those that they pass on to functions."""
     result = {}
     for name, value in attrs.items():
@@ -262,7 +262,7 @@ def _bound(attrs: Mapping[str, Message], bindings: Mapping[str, Message]) -> dic
     return result
 
 
-def _needed(definition: Message, roots: list[str]) -> dict[str, Message]:
+def _needed(definition: Proto, roots: list[str]) -> dict[str, Proto]:
     messages = {x.name: x for x in definition.node_def}
     if len(messages) < len(definition.node_def):
         raise ValueError(f"the function {definition.signature.name!r} has two nodes of one name")
@@ -276,7 +276,7 @@ def _needed(definition: Message, roots: list[str]) -> dict[str, Message]:
 
 
 def _connect(
-    body: Body, arguments: dict[str, range], messages: dict[str, Message], returned: list[str]
+    body: Body, arguments: dict[str, range], messages: dict[str, Proto], returned: list[str]
 ) -> None:
     def resolve(text: str) -> list[Reference]:
         """The outputs that `argument`, `argument:k`, `node:port` or `node:port:k` stands for."""

@@ -10,7 +10,7 @@ from loopwise.graph.foreign import FUNCTIONS
 from loopwise.graph.graphdef.files import load_message
 from loopwise.graph.graphdef.functions import Library, Template
 from loopwise.graph.graphdef.inlining import Inliner
-from loopwise.graph.graphdef.schema import Message
+from loopwise.graph.graphdef.schema import Proto
 from loopwise.graph.graphdef.tensors import decode_shape
 from loopwise.graph.nodes import Network, Node, Output, TensorShape
 
@@ -27,7 +27,7 @@ def read(path: str | os.PathLike[str], graph: Network) -> None:
 
 
 @collection_paused()
-def _add_nodes(message: Message, graph: Network) -> None:
+def _add_nodes(message: Proto, graph: Network) -> None:
     library, inliner = Library(message), Inliner(graph)
     version = message.versions.producer or message.version
     nodes = []
@@ -48,7 +48,7 @@ def _add_nodes(message: Message, graph: Network) -> None:
     inliner.finish()
 
 
-def _update_boundary(template: Template, definition: Message, version: int) -> None:
+def _update_boundary(template: Template, definition: Proto, version: int) -> None:
     """Make every kind of input a `Placeholder` with a shape, and a marked result an `Identity`."""
     attrs = template.attrs
     if template.op == "_Retval":

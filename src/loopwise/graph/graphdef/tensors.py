@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwise.graph.graphdef.schema import DATA_TYPES, Message
+from loopwise.graph.graphdef.schema import DATA_TYPES, Proto
 from loopwise.graph.nodes import PartialShape
 from loopwise.graph.operations.registry import ElementType, Opaque
 
@@ -51,28 +51,28 @@ def dtype_number(dtype: ElementType) -> int:
     return _DTYPE_NUMBERS[dtype]
 
 
-def decode_shape(shape: Message) -> PartialShape:
+def decode_shape(shape: Proto) -> PartialShape:
     return None if shape.unknown_rank else tuple(None if x.size < 0 else x.size for x in shape.dim)
 
 
-def encode_shape(dims: PartialShape, shape: Message) -> None:
+def encode_shape(dims: PartialShape, shape: Proto) -> None:
     shape.SetInParent()
     shape.unknown_rank = dims is None
     for size in dims or ():
         shape.dim.add(size=-1 if size is None else size)
 
 
-def is_decodable(tensor: Message) -> bool:
+def is_decodable(tensor: Proto) -> bool:
     return DATA_TYPES.get(tensor.dtype) in _LAYOUTS
 
 
-def decoded_bytes(tensor: Message) -> int:
+def decoded_bytes(tensor: Proto) -> int:
     """The size of the array, found without making it."""
     dtype, _, _ = _LAYOUTS[DATA_TYPES[tensor.dtype]]
     return math.prod(_dims(tensor)) * np.dtype(dtype).itemsize
 
 
-def decode_tensor(tensor: Message) -> NDArray[Any]:
+def decode_tensor(tensor: Proto) -> NDArray[Any]:
     """A read-only array."""
     name, field, listed_as = _LAYOUTS[DATA_TYPES[tensor.dtype]]
     dims, dtype = _dims(tensor), np.dtype(name)
@@ -97,7 +97,7 @@ def decode_tensor(tensor: Message) -> NDArray[Any]:
     return values[:size].reshape(dims)
 
 
-def encode_tensor(array: NDArray[Any], tensor: Message) -> None:
+def encode_tensor(array: NDArray[Any], tensor: Proto) -> None:
     tensor.dtype = dtype_number(array.dtype)
     encode_shape(array.shape, tensor.tensor_shape)
     name, field, listed_as = _LAYOUTS[DATA_TYPES[tensor.dtype]]
@@ -110,7 +110,7 @@ def encode_tensor(array: NDArray[Any], tensor: Message) -> None:
         tensor.tensor_content = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
-def _dims(tensor: Message) -> tuple[int, ...]:
+def _dims(tensor: Proto) -> tuple[int, ...]:
     shape = tensor.tensor_shape
     dims = tuple(x.size for x in shape.dim)
     if shape.unknown_rank or len(dims) > 64 or any(size < 0 for size in dims):

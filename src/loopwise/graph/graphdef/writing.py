@@ -10,7 +10,7 @@ from loopwise.graph.foreign import FUNCTIONS
 from loopwise.graph.graphdef.attributes import encode
 from loopwise.graph.graphdef.files import save_message
 from loopwise.graph.graphdef.reading import SCALAR_PLACEHOLDERS
-from loopwise.graph.graphdef.schema import Message, new
+from loopwise.graph.graphdef.schema import FunctionDefLibrary, GraphDef, Proto
 from loopwise.graph.nodes import Network, Node
 from loopwise.graph.operations.registry import OPERATIONS
 
@@ -20,7 +20,7 @@ RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization"})
 
 def write(graph: Network, path: str | os.PathLike[str]) -> None:
     """Save as text if the suffix is one such as `.pbtxt`, and otherwise in the binary format."""
-    message, nodes = new("GraphDef"), graph._by_name.values()
+    message, nodes = GraphDef(), graph._by_name.values()
     try:
         for node in nodes:
             _encode_node(node, message.node.add())
@@ -31,7 +31,7 @@ def write(graph: Network, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"cannot save {os.fspath(path)!r}: {error}") from None
 
 
-def _encode_node(node: Node, message: Message) -> None:
+def _encode_node(node: Node, message: Proto) -> None:
     message.name, message.op = node.name, node.op
     for slot, x in enumerate(node.inputs):
         if x is None:
@@ -46,7 +46,7 @@ def _encode_node(node: Node, message: Message) -> None:
             raise ValueError(f"attribute {name!r} of node {node.name!r}: {error}") from None
 
 
-def _set_version(message: Message) -> None:
+def _set_version(message: Proto) -> None:
     """TensorFlow refuses an op in a file that is as new as the version that retired it.
 
     So a file claims the first version that has scalar placeholders, unless it may hold an op that
@@ -59,11 +59,11 @@ def _set_version(message: Message) -> None:
             node.attr["_output_shapes"].list.shape.append(node.attr["shape"].shape)
 
 
-def _add_functions(nodes: Iterable[Node], message: Message) -> None:
+def _add_functions(nodes: Iterable[Node], message: Proto) -> None:
     """The libraries that came with nodes which could not be inlined."""
-    functions: dict[str, Message] = {}
+    functions: dict[str, Proto] = {}
     for encoded in dict.fromkeys(x.attrs[FUNCTIONS].encoded for x in nodes if FUNCTIONS in x.attrs):
-        for function in new("FunctionDefLibrary").FromString(encoded).function:
+        for function in FunctionDefLibrary.FromString(encoded).function:
             if functions.setdefault(function.signature.name, function) != function:
                 raise ValueError(f"two different functions are named {function.signature.name!r}")
     for function in functions.values():
