@@ -1,4 +1,4 @@
-"""Write `loopwise/library/special/coefficients.py`, for special functions and random numbers.
+"""Write `loopwise/library/special/coefficients.py`, for the special functions.
 
 Each polynomial has the least relative error for its length. Run this with no arguments.
 """
@@ -49,15 +49,6 @@ def temme_series(count: int) -> list:
     for n in range(1, count):
         inverse.append(-mp.fsum(mu[k + 1] * inverse[n - k] for k in range(1, n + 1)))
     return inverse[::-1]
-
-
-def ziggurat(density: Callable, inverse: Callable, start) -> list:
-    """The widths of 256 layers of equal area: the base with its tail, then from the top down."""
-    area = start * density(start) + mp.quad(density, [start, mp.inf])
-    widths = [start]
-    while len(widths) < 255:
-        widths.append(inverse(area / widths[-1] + density(widths[-1])))
-    return [area / density(start), *reversed(widths)]
 
 
 def error_functions() -> list[str]:
@@ -174,24 +165,8 @@ def bessel_j(order: int) -> list[str]:
     ]
 
 
-def ziggurats() -> list[str]:
-    """Each starts from the one base width at which 256 layers close at the top."""
-    normal = ziggurat(
-        lambda x: mp.exp(-x * x / 2),
-        lambda y: mp.sqrt(-2 * mp.log(y)),
-        mp.mpf("3.6541528853610087963519472518"),
-    )
-    exponential = ziggurat(
-        lambda x: mp.exp(-x), lambda y: -mp.log(y), mp.mpf("7.6971174701310497140446280481")
-    )
-    return [
-        table("NORMAL_LAYERS", normal, "The widths of the ziggurat under exp(-x**2 / 2)."),
-        table("EXPONENTIAL_LAYERS", exponential, "The widths of the ziggurat under exp(-x)."),
-    ]
-
-
 if __name__ == "__main__":
     mp.mp.prec = 240
     bessel = [bessel_i(0), bessel_i(1), *bessel_j(0), *bessel_j(1)]
-    parts = [HEADER, *error_functions(), *gamma_functions(), *bessel, *ziggurats()]
+    parts = [HEADER, *error_functions(), *gamma_functions(), *bessel]
     TARGET.write_text("\n".join(parts).replace("e+", "e"))  # As ruff formats exponents.

@@ -6,33 +6,49 @@ Hörmann's transformed rejection (Insurance Math. Econom. 12, 1993). Values agre
 rounding, so about one draw in 10**14 is accepted by only one of the two, and their streams part.
 """
 
+import decimal
 from collections.abc import Callable
+from decimal import Decimal
 
 import numpy as np
 
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.random.bits import Stream
-from loopwise.library.special import coefficients as fitted
 from loopwise.library.special.gamma import gammaln
 
 
+def _widths(power: int, tail: str, area: str) -> Array:
+    """Of 256 layers of equal `area` under `exp(-x**power / power)`: the base, then from the top.
+
+    Only one place for the base's `tail` to start lets the layers close at the top. Each width
+    follows from the one below it, so they are found with digits to spare, and rounded once.
+    """
+    with decimal.localcontext(decimal.Context(prec=24)):
+        widths, each = [Decimal(tail)], Decimal(area)
+        height = (-(widths[0] ** power) / power).exp()
+        base = each / height
+        while len(widths) < 255:
+            height += each / widths[-1]
+            widths.append((-2 * height.ln()).sqrt() if power == 2 else -height.ln())
+    return np.array([base, *reversed(widths)], np.float64)
+
+
 def _ziggurat(
-    layers: tuple[float, ...], bits: int, density: Callable[[Array], Array]
+    widths: Array, bits: int, density: Callable[[Array], Array]
 ) -> tuple[Array, Array, Array]:
     """For each layer: the step between its positions, how many are surely inside, its floor."""
-    widths = np.array(layers)
-    inner = np.array([layers[-1], 0.0, *layers[1:-1]])
-    floors = density(np.array([0.0, *layers[1:]]))
+    inner = np.array([widths[-1], 0.0, *widths[1:-1]])
+    floors = density(np.array([0.0, *widths[1:]]))
     return widths / 2**bits, (inner / widths * 2**bits).astype(np.int64), floors
 
 
-NORMAL_STEP, NORMAL_INSIDE, NORMAL_FLOOR = _ziggurat(
-    fitted.NORMAL_LAYERS, 52, lambda x: np.exp(-0.5 * x * x)
-)
+_NORMAL = _widths(2, "3.6541528853610087963519472518", "0.004928673233974654931590913432")
+_EXPONENTIAL = _widths(1, "7.6971174701310497140446280481", "0.003949659822581557219977571957")
+NORMAL_STEP, NORMAL_INSIDE, NORMAL_FLOOR = _ziggurat(_NORMAL, 52, lambda x: np.exp(-0.5 * x * x))
 EXPONENTIAL_STEP, EXPONENTIAL_INSIDE, EXPONENTIAL_FLOOR = _ziggurat(
-    fitted.EXPONENTIAL_LAYERS, 53, lambda x: np.exp(-x)
+    _EXPONENTIAL, 53, lambda x: np.exp(-x)
 )
-NORMAL_TAIL, EXPONENTIAL_TAIL = fitted.NORMAL_LAYERS[-1], fitted.EXPONENTIAL_LAYERS[-1]
+NORMAL_TAIL, EXPONENTIAL_TAIL = float(_NORMAL[-1]), float(_EXPONENTIAL[-1])
 
 
 def _height(stream: Stream, floors: Array, layer: Scalar) -> Scalar:
