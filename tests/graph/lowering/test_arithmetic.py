@@ -8,7 +8,9 @@ import pytest
 import scipy.special
 
 import loopwise as lw
-from loopwise.graph import from_function
+from loopwise import ops
+from loopwise.graph import Graph, from_function
+from loopwise.graph.lowering import arithmetic
 from loopwise.library.intrinsics import fma
 from tests.graph.lowering.engines import work
 
@@ -115,3 +117,14 @@ def test_an_output_needs_only_its_own_inputs(engine):
     graph = from_function(lambda x, y: (x + 1, y / 3), 1.0, 1.0)
     del graph.outputs[1]
     assert engine.run(graph, 2.0) == [3]
+
+
+@pytest.mark.parametrize("apply", [np.negative, lw.vmap(np.negative)])
+def test_a_primitive_without_a_rule_is_refused_by_name(monkeypatch, apply):
+    monkeypatch.delitem(arithmetic.RULES, ops.negative)
+    graph = Graph()
+    x = graph.placeholder(np.int16, (4,))
+    with pytest.raises(lw.UnsupportedError, match="`negative` has no rule for graphs") as refusal:
+        apply(x)
+    assert refusal.value.location.file == __file__
+    assert graph.nodes == [x.node]

@@ -3,6 +3,9 @@
 The function is rewritten, as IR, until each op stands for one node. So the builder folds and shares
 on the way, and what a peephole bypasses is dead code. Only then is anything added to the graph.
 
+A primitive has its rule in the `RULES` of one module here, and is refused if it has none. The
+exception is `pfor`, which `batching` or else `loops` removes.
+
 A graph cannot call Python, so printing is refused, and a failed check is a failed `Assert` that
 quotes the source line. In a batch it is any failing example's, not the lowest one's, and the
 examples leave a loop together: one that never does keeps the others from their later checks.

@@ -11,19 +11,19 @@ from __future__ import annotations
 import collections
 import linecache
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.errors import InternalError, UnsupportedError, calling_line
+from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph.building import Builder
 from loopwise.graph.lowering.instructions import INT32, Form, instruction
 from loopwise.graph.nodes import Node, Output, PartialShape
 from loopwise.graph.values import common_shape
 from loopwise.interop.symbolic import Length
-from loopwise.ir import INDEX, Effect, Message, Op, Region, Value
+from loopwise.ir import INDEX, Effect, Message, Op, Primitive, Region, Value
 from loopwise.ops import derivatives
 
 REPEATED_SIZE = 8
@@ -104,18 +104,7 @@ class _Emitter:
 
     def run(self, region: Region) -> _Emitter:
         for op in region.ops:
-            if op.primitive is instruction:
-                self.instruction(op)
-            elif op.primitive is ops.check:
-                self.check(op)
-            elif op.primitive is derivatives.tape:
-                self.tape(op.results[0])
-            elif op.primitive is ops.while_:
-                self.loop(op)
-            elif op.primitive is ops.cond:
-                self.cond(op)
-            else:
-                raise _refusal(op)
+            RULES.get(op.primitive, _refuse_unknown)(self, op)
         return self
 
     def instruction(self, op: Op) -> None:
@@ -142,8 +131,8 @@ class _Emitter:
         inputs = [self.get(holds), self.graph.constant(text), *map(self.get, shown)]
         self.guard_with(self.graph.add("Assert", inputs, control_inputs=self.waits(inputs)))
 
-    def tape(self, tape: Value) -> None:
-        unknown = self.get(ir.constant(-1, INT32))
+    def tape(self, op: Op) -> None:
+        tape, unknown = op.results[0], self.get(ir.constant(-1, INT32))
         attrs = {"element_dtype": tape.dtype}
         node = self.graph.add("EmptyTensorList", [unknown] * 2, attrs, shapes=[()])
         self.outputs[tape] = Output(node)
@@ -211,13 +200,34 @@ def _complaint(check: Op, details: Sequence[Value]) -> tuple[str, list[Value]]:
     return f"{text}, for the values" if shown else text, shown
 
 
-def _refusal(op: Op) -> Exception:
-    if op.primitive is derivatives.missing:
-        return derivatives.missing.refusal(op, op.location)
-    if op.primitive in (ops.notify, ops.foreign):
-        return UnsupportedError(
-            f"`{op.attrs['message']}` calls Python when it runs, which a graph cannot do.",
-            "Return the values from the graph, and make the call on those.",
-            op.location,
-        )
-    return InternalError(f"`{op.primitive}` has no form in a graph")
+def _refuse_missing_slope(_: _Emitter, op: Op) -> None:
+    raise derivatives.missing.refusal(op, op.location)
+
+
+def _refuse_python(_: _Emitter, op: Op) -> None:
+    raise UnsupportedError(
+        f"`{op.attrs['message']}` calls Python when it runs, which a graph cannot do.",
+        "Return the values from the graph, and make the call on those.",
+        op.location,
+    )
+
+
+def _refuse_unknown(_: _Emitter, op: Op) -> None:
+    raise UnsupportedError(
+        f"The primitive `{op.primitive}` has no rule for graphs.",
+        "Apply it to the values that the graph returns, or give it a rule in graph/lowering/.",
+        op.location or calling_line(),
+    )
+
+
+RULES: dict[Primitive, Callable[[_Emitter, Op], None]] = {
+    instruction: _Emitter.instruction,
+    ops.check: _Emitter.check,
+    ops.cond: _Emitter.cond,
+    ops.while_: _Emitter.loop,
+    derivatives.tape: _Emitter.tape,
+    derivatives.missing: _refuse_missing_slope,
+    ops.foreign: _refuse_python,
+    ops.notify: _refuse_python,
+}
+"""For all that the other tables leave."""
