@@ -3,6 +3,8 @@
 These names and the transformations in `staging` are all that other packages may use.
 """
 
+from collections.abc import Callable
+
 from loopwise.frontend.guards.inputs import History
 from loopwise.frontend.interpreter import builtin_functions, iterators, protocols
 from loopwise.frontend.interpreter.binding import positional
@@ -33,3 +35,21 @@ from loopwise.frontend.trace.state import (
 from loopwise.frontend.translation import Translation, translate
 
 protocols.install()
+
+
+def new_path(*, repeats: bool = False) -> Path:
+    """A path that starts here, with a region of its own."""
+    return current().new_path(repeats=repeats)
+
+
+def keep_facts(path: Path) -> None:
+    """Know here what was known at the end of `path`, whose ops have been moved here."""
+    current().path.facts.update(path.facts)
+
+
+def retry(emit: Callable[[], bool]) -> None:
+    """Call `emit` until it gives True. Only the last call counts towards the limits on size."""
+    trace = current()
+    work = trace.builder.emitted, trace.statements
+    while not emit():
+        trace.builder.emitted, trace.statements = work

@@ -29,9 +29,9 @@ def branch(test: Value, then: Callable[[], None], otherwise: Callable[[], None])
     """Afterwards, a slot that only one side has set holds anything if the other was taken."""
     if isinstance(decided := frontend.decided(test), bool):
         return then() if decided else otherwise()
-    trace, paths = frontend.current(), list[Path]()
+    paths: list[Path] = []
     for holds, action in ((True, then), (False, otherwise)):
-        with trace.new_path().open() as path:
+        with frontend.new_path().open() as path:
             path.assume(test, holds)
             action()
         paths.append(path)

@@ -75,17 +75,17 @@ class Capacities:
 
 def with_room(run: Callable[[Capacities], T]) -> T:
     """Trace `run` until it has room for everything. Gives what the last pass returns."""
-    trace, rooms = frontend.current(), dict[Node, Shape]()
+    rooms: dict[Node, Shape] = {}
     while True:
         results = []
-        with trace.new_path().open() as path:
+        with frontend.new_path().open() as path:
             capacities = Capacities(rooms)
             results.append(run(capacities))
         if not capacities.peaks:
             inline(path.region)
             if not results:
                 raise frontend.Unreachable
-            trace.path.facts.update(path.facts)
+            frontend.keep_facts(path)
             return results[0]
         tainted, counted = _forget_unknowns(path.region), dict[Node, list[Value]]()
         for origin in capacities.peaks:

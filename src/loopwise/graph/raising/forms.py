@@ -181,7 +181,7 @@ def visible(shape: Shape, region: ir.Region) -> Shape:
     sizes = (
         n if isinstance(n, int) or region.sees(n.region) else frontend.pinned(n) for n in shape
     )
-    shape = tuple(map(frontend.current().captures.settle, sizes))
+    shape = tuple(frontend.as_dim(frontend.length(n)) for n in sizes)
     if not all(isinstance(n, int) or region.sees(n.region) for n in shape):
         raise UnsupportedError("A shape is computed in a branch or a loop, and used outside it.")
     return shape

@@ -44,18 +44,15 @@ class Loop:
         self.changing: dict[Place, None] = {}
 
     def trace(self, test: Callable[[], Value], body: Callable[[], None]) -> None:
-        trace = frontend.current()
-        work = trace.builder.emitted, trace.statements
-        while not self._attempt(test, body):
-            trace.builder.emitted, trace.statements = work
+        frontend.retry(lambda: self._attempt(test, body))
 
     def _attempt(self, test: Callable[[], Value], body: Callable[[], None]) -> bool:
         """Emit the loop, unless more changes in it than was known."""
-        trace, outer = frontend.current(), ir.current().region
+        builder, outer = ir.current(), ir.current().region
         entry = {place: parts(place[0].value).get(place[1]) for place in self.changing}
         carried = {place: x for place, x in entry.items() if x and outer.sees(x.region)}
         proceeds = ir.constant(False)
-        with trace.new_path(repeats=True).open() as first:
+        with frontend.new_path(repeats=True).open() as first:
             arrive(carried, [first.region.add_param(x.type) for x in carried.values()])
             proceeds = test()
         tested, types = self._lasting(first)
@@ -67,7 +64,7 @@ class Loop:
             for slot, x in tested.items():
                 slot.set(map_parts(lambda part: copies.get(part, part), x))
 
-        with trace.new_path(repeats=True).open() as second:
+        with frontend.new_path(repeats=True).open() as second:
             receive([second.region.add_param(x.type) for x in init])
             if proceeds.const is not None and not proceeds.const:
                 raise Unreachable
@@ -77,12 +74,12 @@ class Loop:
             ends = self._ends(second)
             if not self._is_settled(ends, carried):
                 return False
-            with trace.builder.inside(second.region):
+            with builder.inside(second.region):
                 for k, (slot, name) in enumerate(carried):
                     if slot in ends:
                         end = parts(widened(ends[slot], slot.value))[name]
                         second.region.results[k] = refit(end, init[k].shape, slot.name)
-        with trace.builder.inside(first.region):
+        with builder.inside(first.region):
             for x in init[len(carried) :]:
                 first.region.add_param(x.type)
             views = (ops.view(x, Window.whole(y.shape)) for x, y in zip(handed, init, strict=True))
