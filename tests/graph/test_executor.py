@@ -11,8 +11,9 @@ import pytest
 
 import loopwise as lw
 from loopwise.graph import executor
-from loopwise.graph.operations.registry import OPERATIONS, Opaque, declare
+from loopwise.graph.operations.registry import OPERATIONS, declare
 from loopwise.graph.plan import plan
+from loopwise.graph.values import Opaque
 from tests.graph.wires import Wires, second
 
 

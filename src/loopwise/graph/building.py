@@ -19,8 +19,8 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.graph import values
-from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
-from loopwise.graph.operations.registry import ElementType, Opaque
+from loopwise.graph.nodes import Node, Output, TensorShape
+from loopwise.graph.values import ElementType, Opaque, PartialShape
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, Wiring, as_list
 
 _INFERRED: Any = object()

@@ -32,7 +32,7 @@ from numpy import False_, True_
 from loopwise.driver.threads import default_count
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Output
-from loopwise.graph.plan import Key, Plan, describe
+from loopwise.graph.plan import Key, Plan, dead_fetch, describe
 from loopwise.graph.steps import (
     COMPUTE,
     CONSTANT,
@@ -323,10 +323,7 @@ class Run:
     def _fetched(self, fetch: Output, step: Step) -> Any:
         value = self._root.values[step.start]
         if step in self._root.deaths:
-            raise ValueError(
-                f"the fetch {fetch.name!r} is dead: with these feeds, it is on the side of a "
-                "Switch that is not taken"
-            )
+            raise dead_fetch(fetch)
         if value is EMPTY:
             loops = sorted({str(x.layout.frame) for x in self._loops.values()})
             cause = f"{', '.join(loops)} waits for" if loops else "it depends on a node without"

@@ -17,7 +17,7 @@ from loopwise.api.transformations import jit
 from loopwise.frontend import StandIn, native
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
-from loopwise.graph.operations.registry import Opaque
+from loopwise.graph.values import Opaque
 from loopwise.graph.wiring import Wiring
 from loopwise.interop import arrays
 from loopwise.ir import Function

@@ -16,11 +16,12 @@ import numpy as np
 from loopwise import ir
 from loopwise.api.derivatives import grad
 from loopwise.graph import values
-from loopwise.graph.nodes import Output, PartialShape, TensorShape
+from loopwise.graph.nodes import Output, TensorShape
 from loopwise.graph.raising.conditions import ALWAYS
 from loopwise.graph.raising.excerpts import Excerpt
 from loopwise.graph.raising.forms import proving_shapes
 from loopwise.graph.raising.function import INPUTS, examine, is_large
+from loopwise.graph.values import PartialShape
 from loopwise.graph.wiring import Wiring
 from loopwise.ir import Value
 from loopwise.transforms.differentiate.activity import active_values

@@ -17,8 +17,9 @@ from loopwise.frontend import native
 from loopwise.graph import drawing, expressions, lowering, raising, values
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
-from loopwise.graph.nodes import Node, Output, PartialShape
+from loopwise.graph.nodes import Node, Output
 from loopwise.graph.running import ENGINES, Run
+from loopwise.graph.values import PartialShape
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
 from loopwise.interop.arrays import convert
 from loopwise.interop.symbolic import Length
@@ -143,7 +144,7 @@ class Graph(Subgraph):
 
     def _infer_shape(self, output: Output) -> PartialShape:
         if output not in self._inferred:
-            self._inferred[output] = raising.infer_shapes(self, output)
+            self._inferred[output] = raising.infer_shape(output)
         return self._inferred[output]
 
     def _compute(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,27 @@ from loopwise.graph.plan import PLACEHOLDERS
 from loopwise.graph.wiring import Gate, as_list
 
 
-class Importer(Builder):
+class Subgraph(Builder):
+    """A graph that can copy others in, and may use the outputs of one that will copy it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._outer: Subgraph | None = None
+        self._captures: dict[Output, Output] = {}
+        """For each outer output, the placeholder that stands for it."""
+        self._tables.append(self._captures)
+
+    def _is_inside(self, graph: object) -> bool:
+        outer = self._outer
+        return outer is not None and (outer is graph or outer._is_inside(graph))
+
+    def _adopt(self, x: Output) -> Output:
+        if not self._is_inside(x.node.graph):
+            return super()._adopt(x)
+        if x not in self._captures:
+            self._captures[x] = self.placeholder(x.dtype, x.shape, "outer")
+        return self._captures[x]
+
     def import_graph(
         self,
         other: Builder,
@@ -87,28 +107,6 @@ class Importer(Builder):
 
 def _optional(items: Any) -> list[Any]:
     return [] if items is None else as_list(items)
-
-
-class Subgraph(Importer):
-    """A graph that may use the outputs of the one that it will be copied into."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._outer: Subgraph | None = None
-        self._captures: dict[Output, Output] = {}
-        """For each outer output, the placeholder that stands for it."""
-        self._tables.append(self._captures)
-
-    def _is_inside(self, graph: object) -> bool:
-        outer = self._outer
-        return outer is not None and (outer is graph or outer._is_inside(graph))
-
-    def _adopt(self, x: Output) -> Output:
-        if not self._is_inside(x.node.graph):
-            return super()._adopt(x)
-        if x not in self._captures:
-            self._captures[x] = self.placeholder(x.dtype, x.shape, "outer")
-        return self._captures[x]
 
 
 class PendingLoop:

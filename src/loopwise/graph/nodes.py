@@ -10,19 +10,17 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph.foreign import Foreign
-from loopwise.graph.operations.registry import OPERATIONS, ElementType, Opaque
+from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.values import ElementType, Opaque, PartialShape
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import Function
-
-PartialShape: TypeAlias = "tuple[int | None, ...] | None"
-"""None stands for an unknown length, or for the whole if the rank is unknown."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +28,6 @@ class TensorShape:
     """A shape as an attribute, which files keep apart from a list of integers."""
 
     dims: PartialShape
-
-
-class TensorType(NamedTuple):
-    dtype: ElementType
-    shape: PartialShape
 
 
 class Node:

@@ -19,7 +19,8 @@ from loopwise.graph import limits
 from loopwise.graph.collector import collection_paused
 from loopwise.graph.foreign import FUNCTIONS, Foreign
 from loopwise.graph.nodes import Network, Node, Output
-from loopwise.graph.operations.registry import OPERATIONS, Opaque, Operation, Port
+from loopwise.graph.operations.registry import OPERATIONS, Operation, Port
+from loopwise.graph.values import Opaque, same_dtype
 
 Key: TypeAlias = tuple[Node, int]
 
@@ -44,7 +45,6 @@ class Frame:
 
 @dataclass(eq=False, repr=False)
 class Plan:
-    graph: Network
     fetches: tuple[Output, ...]
     fed: frozenset[Key]
     nodes: list[Node]
@@ -79,7 +79,7 @@ def plan(graph: Network, fetches: Sequence[Output], fed: Collection[Key]) -> Pla
     if missing := [x.name for x in nodes if x.op in PLACEHOLDERS]:
         raise ValueError(f"no value is fed for the placeholder {_listed(missing)}")
     _check_edges(nodes, fetches, fed)
-    result = Plan(graph, tuple(fetches), fed, nodes)
+    result = Plan(tuple(fetches), fed, nodes)
     _assign_frames(result)
     for fetch in fetches:
         if fetch.key not in fed and (frame := result.output_frame(fetch.node)).parent:
@@ -115,6 +115,13 @@ def port_size(operation: Operation, port: Port, attrs: Mapping[str, Any]) -> int
 
 def describe(node: Node) -> str:
     return f"{node.op} node {node.name!r}"
+
+
+def dead_fetch(fetch: Output) -> ValueError:
+    return ValueError(
+        f"the fetch {fetch.name!r} is dead: with these feeds, it is on the side of a Switch that "
+        "is not taken"
+    )
 
 
 def _listed(names: Sequence[str], most: int = 10) -> str:
@@ -214,18 +221,13 @@ def _check_edges(nodes: Sequence[Node], fetches: Sequence[Output], fed: frozense
             if x.index >= len(produced[x.node]):
                 raise ValueError(f"{describe(node)} takes {x.name!r}, but there is no such output")
             given = produced[x.node][x.index]
-            if wanted is not None and not _is_same(given, wanted):
+            if wanted is not None and not same_dtype(given, wanted):
                 raise TypeError(
                     f"input {slot} of {describe(node)} must be {wanted}, but {x.name!r} is {given}"
                 )
     for x in fetches:
         if x.key not in fed and x.index >= len(produced[x.node]):
             raise ValueError(f"cannot fetch {x.name!r}: {describe(x.node)} has no such output")
-
-
-def _is_same(a: Any, b: Any) -> bool:
-    """NumPy would take anything that a dtype is compared with as the name of one."""
-    return a is b or (isinstance(a, np.dtype) and isinstance(b, np.dtype) and a == b)
 
 
 def _output_dtypes(node: Node) -> list[Any]:

@@ -16,8 +16,9 @@ import numpy as np
 
 from loopwise.graph.collector import collection_paused
 from loopwise.graph.nodes import Node, Output
-from loopwise.graph.operations.registry import OPERATIONS, Opaque
+from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count
+from loopwise.graph.values import Opaque
 
 # The kinds of step. They are plain integers, since an enum's members are slow to look up.
 COMPUTE, FORWARD, CONSTANT, SWITCH, MERGE, NEXT, ENTER, EXIT, GATE = range(9)

@@ -1,17 +1,30 @@
-"""Python values as the arrays that constants and feeds hold, and partly known shapes."""
+"""A graph's dtypes and partly known shapes, and Python values as the arrays that it holds."""
 
 from __future__ import annotations
 
+import enum
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwise.graph.nodes import PartialShape
-from loopwise.graph.operations.registry import ElementType, Opaque
 from loopwise.interop import arrays
+
+
+class Opaque(enum.Enum):
+    """The dtypes of values that are not numbers."""
+
+    string = "string"
+    resource = "resource"
+    variant = "variant"
+
+
+ElementType: TypeAlias = "np.dtype[Any] | Opaque"
+
+PartialShape: TypeAlias = tuple[int | None, ...] | None
+"""None stands for an unknown length, or for the whole if the rank is unknown."""
 
 
 def as_dtype(dtype: Any) -> ElementType:
@@ -30,8 +43,9 @@ def dtype_of(array: NDArray[Any]) -> ElementType:
     return Opaque.string if array.dtype.kind == "O" else array.dtype
 
 
-def same_dtype(a: ElementType, b: ElementType) -> bool:
-    return a is b if isinstance(a, Opaque) or isinstance(b, Opaque) else a == b
+def same_dtype(a: object, b: object) -> bool:
+    """NumPy would take anything that a dtype is compared with as the name of one."""
+    return a is b or (isinstance(a, np.dtype) and isinstance(b, np.dtype) and a == b)
 
 
 def is_literal(x: Any) -> bool:
@@ -86,10 +100,17 @@ def as_shape(shape: Any) -> PartialShape:
     return parsed
 
 
+def known_lengths(shape: Iterable[Any]) -> tuple[int | None, ...]:
+    """What a shape says before the graph runs."""
+    return tuple(size if isinstance(size, int) else None for size in shape)
+
+
 def may_equal(a: PartialShape, b: PartialShape) -> bool:
+    """Operations call this too, so it must compile, for lengths that only a run knows."""
     if a is None or b is None:
         return True
-    return len(a) == len(b) and all(m == n or None in (m, n) for m, n in zip(a, b, strict=True))
+    pairs = zip(a, b, strict=False)
+    return len(a) == len(b) and all(m is None or n is None or m == n for m, n in pairs)
 
 
 def common_shape(a: PartialShape, b: PartialShape) -> PartialShape:

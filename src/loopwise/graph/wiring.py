@@ -20,8 +20,9 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.graph import limits, values
 from loopwise.graph.naming import Namespace
-from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
-from loopwise.graph.operations.registry import OPERATIONS, ElementType, Operation
+from loopwise.graph.nodes import Node, Output, TensorShape
+from loopwise.graph.operations.registry import OPERATIONS, Operation
+from loopwise.graph.values import ElementType, PartialShape
 
 PARALLEL_ITERATIONS = 10
 

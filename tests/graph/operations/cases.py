@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from loopwise.graph.nodes import TensorShape
-from loopwise.graph.operations.registry import OPERATIONS, Opaque
+from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.values import Opaque
 
 f2, f4, f8, c8, c16 = map(np.dtype, ("f2", "f4", "f8", "c8", "c16"))
 i1, i2, i4, i8, u1, u4, b1 = map(np.dtype, ("i1", "i2", "i4", "i8", "u1", "u4", "?"))

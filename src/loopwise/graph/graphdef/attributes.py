@@ -12,7 +12,7 @@ from loopwise.graph.foreign import Foreign
 from loopwise.graph.graphdef import tensors
 from loopwise.graph.graphdef.schema import DATA_TYPES, REFERENCE, AttrValue, Proto
 from loopwise.graph.nodes import TensorShape
-from loopwise.graph.operations.registry import Opaque
+from loopwise.graph.values import Opaque
 
 
 class Decoder:

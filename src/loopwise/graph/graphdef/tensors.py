@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwise.graph.graphdef.schema import DATA_TYPES, Proto
-from loopwise.graph.nodes import PartialShape
-from loopwise.graph.operations.registry import ElementType, Opaque
+from loopwise.graph.values import ElementType, Opaque, PartialShape
 
 # For each dtype: NumPy's name, the field that lists its values, and what that field's numbers are.
 _LAYOUTS = {

@@ -12,6 +12,7 @@ from loopwise.graph.lowering.instructions import (
     INT32,
     Form,
     Rule,
+    filled,
     instruction,
     pack,
     vector,
@@ -48,13 +49,9 @@ def _sift(op: Op) -> Value:
 # Indexing
 
 
-def _filled(x: Value, shape: Shape) -> Value:
-    return x if x.shape else ops.fill(x, shape)
-
-
 def _alike(indices: Sequence[Value]) -> list[Value]:
     shape = common_shape(ops.gather, indices)
-    return [_filled(index, shape) for index in indices]
+    return [filled(index, shape) for index in indices]
 
 
 def _merged(x: Value, indices: Sequence[Value]) -> tuple[Value, Value]:

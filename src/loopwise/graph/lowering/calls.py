@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
 from loopwise.graph.lowering.batching import Speculator, in_batch
-from loopwise.graph.lowering.instructions import Rule, elementwise
+from loopwise.graph.lowering.instructions import Rule, elementwise, filled
 from loopwise.ir import BOOL, INDEX, Callee, Op, Primitive, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
 from loopwise.transforms.simplify import remove_dead_code
@@ -130,7 +130,7 @@ def _inline(body: Region, operands: Sequence[Value], shape: ir.Shape) -> Sequenc
         return copier.values(body.results)
 
     if not shape or all(map(_is_elementwise, body.ops)):
-        return [x if x.shape else ops.fill(x, shape) for x in apply(operands)]
+        return [filled(x, shape) for x in apply(operands)]
     count = dims.product(shape)
     columns = [ops.reshape(x, (count,)) if x.shape else x for x in operands]
     with ir.current().nested(repeats=True) as each:

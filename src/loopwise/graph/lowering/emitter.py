@@ -20,8 +20,8 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph.building import Builder
 from loopwise.graph.lowering.instructions import INT32, Form, instruction
-from loopwise.graph.nodes import Node, Output, PartialShape
-from loopwise.graph.values import common_shape
+from loopwise.graph.nodes import Node, Output
+from loopwise.graph.values import PartialShape, common_shape, known_lengths
 from loopwise.interop.symbolic import Length
 from loopwise.ir import INDEX, Effect, Message, Op, Primitive, Region, Value
 from loopwise.ops import derivatives
@@ -42,7 +42,7 @@ def emit(graph: Builder, body: Region, inputs: Sequence[Output | Length]) -> lis
         if value.const is not None and value.const.size > REPEATED_SIZE:
             emitter.outputs[value] = graph.constant(value.const)
     emitter.run(body)
-    return [emitter.checked(emitter.get(x), _shape(x)) for x in body.results]
+    return [emitter.checked(emitter.get(x), known_lengths(x.shape)) for x in body.results]
 
 
 def _length(graph: Builder, length: Length) -> Output:
@@ -51,10 +51,6 @@ def _length(graph: Builder, length: Length) -> Output:
     shape = graph.add("Shape", [length.array], {"out_type": INDEX}, shapes=[(rank,)])
     inputs = [Output(shape), np.int64(length.axis), np.int64(0)]
     return Output(graph.add("GatherV2", inputs, shapes=[()]))
-
-
-def _shape(value: Value) -> PartialShape:
-    return tuple(size if isinstance(size, int) else None for size in value.shape)
 
 
 class _Emitter:
@@ -119,7 +115,7 @@ class _Emitter:
         )
         if not waits or form.effect > Effect.PURE:
             self.guarded.add(node)
-        node.shapes = [_shape(op.results[0]) if op.results else ()] * len(node.outputs)
+        node.shapes = [known_lengths(op.results[0].shape) if op.results else ()] * len(node.outputs)
         self.outputs.update((x, Output(node, form.output)) for x in op.results)
         if form.effect == Effect.WRITES:
             node.shapes = [(), *node.shapes[1:]]
@@ -171,7 +167,7 @@ class _Emitter:
             return inner.run(region)
 
         start = [self.get(x) for x in (*op.operands, *extra)]
-        shapes = [*map(_shape, op.results), *[()] * len(extra)]
+        shapes = [known_lengths(x.shape) for x in op.results] + [()] * len(extra)
         with self.graph.control_dependencies([self.guard] if self.guard else []):
             results = self.graph.while_loop(
                 lambda *state: trip(test, state).leaving(test.results[:1])[0],

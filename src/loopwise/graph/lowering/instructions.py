@@ -117,6 +117,11 @@ def broadcast(x: Value, shape: Shape) -> Value:
     return instruction("Fill", [vector(shape), x], Type(x.dtype, shape))
 
 
+def filled(x: Value, shape: Shape) -> Value:
+    """An operand that has this shape, or is a scalar that stands for all its elements."""
+    return x if x.shape else ops.fill(x, shape)
+
+
 def elementwise(name: str, operands: Sequence[Value], dtype: DType, **attrs: Any) -> Value:
     """An instruction that acts on each element. It is left to broadcast its own operands."""
     shape = common_shape(instruction, operands)

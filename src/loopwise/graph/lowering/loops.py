@@ -10,7 +10,7 @@ import collections
 from collections.abc import Sequence
 
 from loopwise import ir, ops
-from loopwise.graph.lowering.instructions import INT32, LIST, instruction, vector
+from loopwise.graph.lowering.instructions import INT32, LIST, filled, instruction, vector
 from loopwise.ir import Effect, Function, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives
 from loopwise.transforms.rewrite import Rewriter
@@ -71,7 +71,7 @@ class _Lister(Rewriter):
     def op(self, op: Op) -> Sequence[Value]:
         if op.primitive is ops.update and op.operands[0] in self.lists:
             stack, row, index = self.values(op.operands[:3])
-            row = row if row.shape else ops.fill(row, self.type(op.results[0]).shape[1:])
+            row = filled(row, self.type(op.results[0]).shape[1:])
             return [instruction("TensorListSetItem", [stack, ops.cast(index, INT32), row], LIST)]
         if op.primitive is not ops.while_ or not (slots := _filled_by_rows(op)):
             return super().op(op)

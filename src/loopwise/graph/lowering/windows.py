@@ -16,6 +16,7 @@ from loopwise.graph.lowering.instructions import (
     INDEXED_RANK,
     Rule,
     broadcast,
+    filled,
     instruction,
     pack,
     vector,
@@ -158,7 +159,7 @@ def _indices(window: Window, base: Shape) -> tuple[list[Value], Shape]:
         for k, step in enumerate(window.steps[axis][:leading]):
             if step != 0:
                 indices[k] = ops.add(indices[k], ops.multiply(along, ops.as_value(step)))
-    return [x if x.shape else ops.fill(x, (count,)) for x in indices], (count, *base[leading:])
+    return [filled(x, (count,)) for x in indices], (count, *base[leading:])
 
 
 def _view(op: Op) -> Value:
@@ -214,9 +215,7 @@ def _concatenation(op: Op) -> Value | None:
         slabs, end, write = list[Value](), length, op
         while (slab := _slab(write, axis)) and _ends_at(*slab, end):
             end, values = slab[0], write.operands[1]
-            slabs.append(
-                values if values.shape else ops.fill(values, ops.update.window(write).shape)
-            )
+            slabs.append(filled(values, ops.update.window(write).shape))
             if end == 0:
                 return _joined(slabs[::-1], axis, shape)
             if not (earlier := write.operands[0].made_by(ops.update)):

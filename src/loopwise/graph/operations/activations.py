@@ -5,7 +5,7 @@ import numpy as np
 from loopwise.api.derivatives import stop_gradient
 from loopwise.graph.operations.arguments import other_axes, per_channel, within
 from loopwise.graph.operations.elementwise import BINARY, UNARY
-from loopwise.graph.operations.registry import operation
+from loopwise.graph.operations.registry import declare_all, operation
 from loopwise.library.intrinsics import Array
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -22,19 +22,9 @@ def relu(x: Array) -> Array:
     return np.maximum(x, 0) * (x > 0)
 
 
-@operation("ReluGrad", BINARY)
-def relu_gradient(dy: Array, x: Array) -> Array:
-    return np.where(x > 0, dy, 0)
-
-
 @operation("Relu6", UNARY)
 def relu6(x: Array) -> Array:
     return np.where(x >= 6, 6, relu(x))
-
-
-@operation("Relu6Grad", BINARY)
-def relu6_gradient(dy: Array, x: Array) -> Array:
-    return np.where((x > 0) & (x < 6), dy, 0)
 
 
 @operation("LeakyRelu", UNARY)
@@ -52,19 +42,9 @@ def elu(x: Array) -> Array:
     return np.where(x < 0, np.expm1(x), x)
 
 
-@operation("EluGrad", BINARY)
-def elu_gradient(dy: Array, y: Array) -> Array:
-    return np.where(y < 0, dy * (y + 1), dy)
-
-
 @operation("Selu", UNARY)
 def selu(x: Array) -> Array:
     return SELU_SCALE * np.where(x < 0, SELU_ALPHA * np.expm1(x), x)
-
-
-@operation("SeluGrad", BINARY)
-def selu_gradient(dy: Array, y: Array) -> Array:
-    return dy * np.where(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE)
 
 
 @operation("Softplus", UNARY)
@@ -72,19 +52,21 @@ def softplus(x: Array) -> Array:
     return np.logaddexp(x, 0)
 
 
-@operation("SoftplusGrad", BINARY)
-def softplus_gradient(dy: Array, x: Array) -> Array:
-    return dy * sigmoid(x)
-
-
 @operation("Softsign", UNARY)
 def softsign(x: Array) -> Array:
     return x / (1 + abs(x))
 
 
-@operation("SoftsignGrad", BINARY)
-def softsign_gradient(dy: Array, x: Array) -> Array:
-    return dy / np.square(1 + abs(x))
+# The steps of TensorFlow's gradients, from a cotangent and the function's argument or result
+declare_all(
+    BINARY,
+    ReluGrad=lambda dy, x: np.where(x > 0, dy, 0),
+    Relu6Grad=lambda dy, x: np.where((x > 0) & (x < 6), dy, 0),
+    EluGrad=lambda dy, y: np.where(y < 0, dy * (y + 1), dy),
+    SeluGrad=lambda dy, y: dy * np.where(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE),
+    SoftplusGrad=lambda dy, x: dy * sigmoid(x),
+    SoftsignGrad=lambda dy, x: dy / np.square(1 + abs(x)),
+)
 
 
 @operation("BiasAdd BiasAddV1", BINARY)

@@ -8,7 +8,6 @@ from loopwise.errors import UnsupportedError
 from loopwise.library.intrinsics import Array, static
 
 Integers = tuple[int, ...]
-PartialShape = tuple[int | None, ...] | None
 INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
 
 
@@ -39,11 +38,6 @@ def axis_of(axis: Array, rank: int) -> int:
     return index % rank
 
 
-def along(axis: int, key: Any) -> tuple[Any, ...]:
-    """The subscript that applies `key` to one axis."""
-    return (slice(None),) * axis + (key,)
-
-
 def within(indices: Array, size: int) -> Array:
     """`indices`, checked. A negative one does not count from the end."""
     if indices.ndim == 0:
@@ -59,15 +53,6 @@ def one_of(name: str, value: Any, *supported: Any) -> None:
     """Refuse any other value of an attribute."""
     if value not in supported:
         raise UnsupportedError(f"The attribute {name}={value!r} is not supported.")
-
-
-def fits(shape: Integers, partial: PartialShape) -> bool:
-    """Whether `shape` agrees with what is known of it."""
-    if partial is None:
-        return True
-    return len(shape) == len(partial) and all(
-        known is None or known == size for size, known in zip(shape, partial, strict=True)
-    )
 
 
 def broadcastable(a: Integers, b: Integers) -> bool:

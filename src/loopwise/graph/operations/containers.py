@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import PartialShape, integers, within
-from loopwise.graph.operations.registry import Function, Opaque, declare, operation
+from loopwise.graph.operations.arguments import integers, within
+from loopwise.graph.operations.registry import Function, declare, operation
 from loopwise.graph.operations.slicing import pieces
 from loopwise.graph.operations.storage import Storage
+from loopwise.graph.values import Opaque, PartialShape
 from loopwise.library.intrinsics import Array
 
 Maker = Callable[[int, Any, PartialShape, bool], Storage]

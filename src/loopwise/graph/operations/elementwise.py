@@ -9,33 +9,29 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph.operations.arguments import FLOAT32, broadcastable, one_of
-from loopwise.graph.operations.registry import declare, operation
+from loopwise.graph.operations.registry import declare, declare_all, operation
+from loopwise.library.arrays.axes import conjugated
 from loopwise.library.intrinsics import Array, from_bits, make_complex, to_bits, with_rule
 
 UNARY, BINARY = "T -> T", "T T -> T"
 COMPLEX64 = np.dtype(np.complex64)
 
 
-def _declare_all(signature: str, **functions: Callable[..., Any]) -> None:
-    for name, function in functions.items():
-        declare(name, signature, function)
-
-
-_declare_all(UNARY, Neg=operator.neg, Abs=abs, Sign=np.sign, Square=np.square, Sqrt=np.sqrt)
-_declare_all(UNARY, Exp=np.exp, Expm1=np.expm1, Log=np.log, Log1p=np.log1p)
-_declare_all(UNARY, Sin=np.sin, Cos=np.cos, Tan=np.tan, Sinh=np.sinh, Cosh=np.cosh, Tanh=np.tanh)
-_declare_all(UNARY, Asin=np.arcsin, Acos=np.arccos, Atan=np.arctan)
-_declare_all(UNARY, Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
-_declare_all(UNARY, Floor=np.floor, Ceil=np.ceil, Rint=np.rint, Round=np.round)
-_declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Invert=operator.invert)
-_declare_all(BINARY, Add=operator.add, AddV2=operator.add, Sub=operator.sub, Mul=operator.mul)
-_declare_all(BINARY, Pow=np.power, Atan2=np.arctan2, NextAfter=np.nextafter)
-_declare_all(BINARY, BitwiseAnd=operator.and_, BitwiseOr=operator.or_, BitwiseXor=operator.xor)
-_declare_all("T -> bool", IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
-_declare_all("T T -> bool", Less=operator.lt, LessEqual=operator.le)
-_declare_all("T T -> bool", Greater=operator.gt, GreaterEqual=operator.ge)
-_declare_all("bool bool -> bool", LogicalAnd=operator.and_, LogicalOr=operator.or_)
-_declare_all("bool -> bool", LogicalNot=operator.invert)
+declare_all(UNARY, Neg=operator.neg, Abs=abs, Sign=np.sign, Square=np.square, Sqrt=np.sqrt)
+declare_all(UNARY, Exp=np.exp, Expm1=np.expm1, Log=np.log, Log1p=np.log1p)
+declare_all(UNARY, Sin=np.sin, Cos=np.cos, Tan=np.tan, Sinh=np.sinh, Cosh=np.cosh, Tanh=np.tanh)
+declare_all(UNARY, Asin=np.arcsin, Acos=np.arccos, Atan=np.arctan)
+declare_all(UNARY, Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
+declare_all(UNARY, Floor=np.floor, Ceil=np.ceil, Rint=np.rint, Round=np.round)
+declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Invert=operator.invert)
+declare_all(BINARY, Add=operator.add, AddV2=operator.add, Sub=operator.sub, Mul=operator.mul)
+declare_all(BINARY, Pow=np.power, Atan2=np.arctan2, NextAfter=np.nextafter)
+declare_all(BINARY, BitwiseAnd=operator.and_, BitwiseOr=operator.or_, BitwiseXor=operator.xor)
+declare_all("T -> bool", IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
+declare_all("T T -> bool", Less=operator.lt, LessEqual=operator.le)
+declare_all("T T -> bool", Greater=operator.gt, GreaterEqual=operator.ge)
+declare_all("bool bool -> bool", LogicalAnd=operator.and_, LogicalOr=operator.or_)
+declare_all("bool -> bool", LogicalNot=operator.invert)
 
 
 @operation("AddN", "N*T -> T")
@@ -56,7 +52,7 @@ def rsqrt(x: Array) -> Array:
 @operation("SquaredDifference", BINARY)
 def squared_difference(x: Array, y: Array) -> Array:
     difference = x - y
-    return difference * conjugate(difference)
+    return difference * conjugated(difference)
 
 
 def _extreme(choose: np.ufunc) -> Callable[..., Array]:
@@ -72,7 +68,7 @@ def _extreme(choose: np.ufunc) -> Callable[..., Array]:
     return extreme
 
 
-_declare_all(BINARY, Maximum=_extreme(np.maximum), Minimum=_extreme(np.minimum))
+declare_all(BINARY, Maximum=_extreme(np.maximum), Minimum=_extreme(np.minimum))
 
 
 @operation("ClipByValue", "T T T -> T")
@@ -127,7 +123,7 @@ def _unless_zero(guard: int, function: Callable[[Array, Array], Array]) -> Calla
     return guarded
 
 
-_declare_all(
+declare_all(
     BINARY,
     DivNoNan=_unless_zero(1, operator.truediv),
     MulNoNan=_unless_zero(1, operator.mul),
@@ -225,23 +221,18 @@ declare("ComplexAbs", "T -> Tout", abs, T=COMPLEX64, Tout=FLOAT32)
 declare("Real", "T -> Tout", np.real, T=COMPLEX64, Tout=FLOAT32)
 declare("Imag", "T -> Tout", np.imag, T=COMPLEX64, Tout=FLOAT32)
 declare("Angle", "T -> Tout", np.angle, T=COMPLEX64, Tout=FLOAT32)
-
-
-@operation("Conj", UNARY, T=COMPLEX64)
-def conjugate(x: Array) -> Array:
-    return np.conjugate(x) if x.dtype.kind == "c" else x
-
+declare("Conj", UNARY, conjugated, T=COMPLEX64)
 
 # The steps of TensorFlow's gradients, from a function's result `y` and its cotangent
 
-_declare_all(
+declare_all(
     BINARY,
     TanhGrad=lambda y, dy: dy * (1 - y * y),
     SigmoidGrad=lambda y, dy: dy * y * (1 - y),
-    SqrtGrad=lambda y, dy: 0.5 * dy / conjugate(y),
-    RsqrtGrad=lambda y, dy: -0.5 * dy * conjugate(y * y * y),
+    SqrtGrad=lambda y, dy: 0.5 * dy / conjugated(y),
+    RsqrtGrad=lambda y, dy: -0.5 * dy * conjugated(y * y * y),
 )
-declare("ReciprocalGrad InvGrad", BINARY, lambda y, dy: -dy * conjugate(y * y))
+declare("ReciprocalGrad InvGrad", BINARY, lambda y, dy: -dy * conjugated(y * y))
 
 # Special functions
 
@@ -260,9 +251,9 @@ def _special(name: str) -> Callable[..., Array]:
     return apply
 
 
-_declare_all(UNARY, Erf=_special("erf"), Erfc=_special("erfc"), Erfinv=_special("erfinv"))
-_declare_all(UNARY, Ndtri=_special("ndtri"), Lgamma=_special("gammaln"), Digamma=_special("psi"))
-_declare_all(UNARY, BesselI0=_special("i0"), BesselI0e=_special("i0e"), BesselJ0=_special("j0"))
-_declare_all(UNARY, BesselI1=_special("i1"), BesselI1e=_special("i1e"), BesselJ1=_special("j1"))
-_declare_all(BINARY, Igamma=_special("gammainc"), Igammac=_special("gammaincc"))
-_declare_all("T T T -> T", Betainc=_special("betainc"))
+declare_all(UNARY, Erf=_special("erf"), Erfc=_special("erfc"), Erfinv=_special("erfinv"))
+declare_all(UNARY, Ndtri=_special("ndtri"), Lgamma=_special("gammaln"), Digamma=_special("psi"))
+declare_all(UNARY, BesselI0=_special("i0"), BesselI0e=_special("i0e"), BesselJ0=_special("j0"))
+declare_all(UNARY, BesselI1=_special("i1"), BesselI1e=_special("i1e"), BesselJ1=_special("j1"))
+declare_all(BINARY, Igamma=_special("gammainc"), Igammac=_special("gammaincc"))
+declare_all("T T T -> T", Betainc=_special("betainc"))

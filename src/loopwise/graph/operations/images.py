@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import Integers, along, constants
+from loopwise.graph.operations.arguments import Integers, constants
 from loopwise.graph.operations.registry import operation
+from loopwise.library.arrays.axes import at
 from loopwise.library.intrinsics import Array, static
 
 ALIGNMENT: dict[str, Any] = {"align_corners": False, "half_pixel_centers": False}
@@ -20,7 +21,7 @@ def _centres(old: int, new: int, align_corners: bool, half_pixel_centers: bool) 
 
 
 def _pixels(x: Array, axis: int, positions: Array) -> Array:
-    return x[along(axis, np.clip(positions.astype(np.int64), 0, x.shape[axis] - 1))]
+    return x[at(axis, np.clip(positions.astype(np.int64), 0, x.shape[axis] - 1))]
 
 
 def _linear(x: Array, axis: int, length: int, **alignment: bool) -> Array:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import INT32, along, axis_of, integers, one_of, within
+from loopwise.graph.operations.arguments import INT32, axis_of, integers, one_of, within
 from loopwise.graph.operations.registry import declare, operation
+from loopwise.library.arrays.axes import at
 from loopwise.library.intrinsics import Array, is_static, static
 
 MOST_AXES = 32
@@ -23,7 +24,7 @@ def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -> Arr
     axis = axis_of(axis, x.ndim)
     within(indices, x.shape[axis])
     if batch_dims == 0:
-        return x[along(axis, indices)]
+        return x[at(axis, indices)]
     shared = batch_dims + indices.ndim if batch_dims < 0 else batch_dims
     batch, picked = indices.shape[:shared], indices.shape[shared:]
     if not 0 <= shared <= min(axis, indices.ndim) or x.shape[:shared] != batch:
@@ -158,9 +159,9 @@ def _highest(indices: Array) -> int:
 
 @operation("DynamicStitch ParallelDynamicStitch", "N*int32 N*T -> T")
 def stitch(indices: list[Array], data: list[Array]) -> Array:
-    rows = np.concatenate([_flat_rows(x, at) for x, at in zip(data, indices, strict=True)])
-    positions = np.concatenate([at.ravel() for at in indices])
-    size = max([_highest(at) for at in indices]) + 1
+    rows = np.concatenate([_flat_rows(x, ids) for x, ids in zip(data, indices, strict=True)])
+    positions = np.concatenate([ids.ravel() for ids in indices])
+    size = max([_highest(ids) for ids in indices]) + 1
     result = np.zeros((size, *rows.shape[1:]), rows.dtype)
     result[within(positions, size)] = rows
     return result

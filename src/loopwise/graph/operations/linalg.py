@@ -6,13 +6,14 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph.operations.arguments import constants
-from loopwise.graph.operations.elementwise import conjugate
 from loopwise.graph.operations.registry import declare, operation
+from loopwise.library.arrays.axes import conjugated
+from loopwise.library.arrays.creation import diagonal_numbers
 from loopwise.library.intrinsics import Array, static
 
 
 def _adjoint(x: Array, wanted: bool = True) -> Array:
-    return conjugate(np.matrix_transpose(x)) if wanted else x
+    return conjugated(np.matrix_transpose(x)) if wanted else x
 
 
 @operation("MatMul", "T T -> T")
@@ -95,7 +96,7 @@ def _signs(vectors: Array) -> Array:
         return np.ones((*vectors.shape[:-2], 1, vectors.shape[-1]), vectors.dtype)
     weights = np.linspace(1.01, 1, vectors.shape[-2])[:, None]
     largest = np.take_along_axis(vectors, (abs(vectors) * weights).argmax(-2, keepdims=True), -2)
-    return conjugate(largest / abs(largest))
+    return conjugated(largest / abs(largest))
 
 
 @operation("SelfAdjointEigV2", "T -> e:T v:T")
@@ -120,14 +121,9 @@ def svd(a: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tu
 # Diagonals
 
 
-def _offsets(rows: int, columns: int) -> Array:
-    """For each element of a matrix, how far it is above the main diagonal."""
-    return np.arange(columns) - np.arange(rows)[:, None]
-
-
 @operation("MatrixBandPart", "T Tindex Tindex -> T")
 def band_part(x: Array, below: Array, above: Array) -> Array:
-    offsets = _offsets(x.shape[-2], x.shape[-1])
+    offsets = diagonal_numbers(x.shape[-2], x.shape[-1])
     band = ((below < 0) | (-offsets <= below)) & ((above < 0) | (offsets <= above))
     return np.where(band, x, x.dtype.type(0))
 

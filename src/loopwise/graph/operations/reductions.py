@@ -10,14 +10,14 @@ from loopwise.graph.operations.arguments import (
     INT32,
     INT64,
     Integers,
-    along,
     axis_of,
     constants,
     extremes,
     within,
 )
-from loopwise.graph.operations.elementwise import conjugate, divide
+from loopwise.graph.operations.elementwise import divide
 from loopwise.graph.operations.registry import declare, operation
+from loopwise.library.arrays.axes import at, conjugated
 from loopwise.library.intrinsics import Array
 
 OVER_AXES = "T Tidx -> T"
@@ -71,7 +71,7 @@ def mean(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
 
 @operation("EuclideanNorm", OVER_AXES)
 def euclidean_norm(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return np.sqrt(sum_(x * conjugate(x), axes, keep_dims=keep_dims)).astype(x.dtype)
+    return np.sqrt(sum_(x * conjugated(x), axes, keep_dims=keep_dims)).astype(x.dtype)
 
 
 @operation("ArgMax", "T Tidx -> output_type", output_type=INT64)
@@ -90,7 +90,7 @@ def _running(accumulate: Callable[[Array, int], Array], identity: float) -> Call
         totals = accumulate(np.flip(x, axis) if reverse else x, axis)
         if exclusive:
             shifted = np.full_like(totals, identity)
-            shifted[along(axis, slice(1, None))] = totals[along(axis, slice(-1))]
+            shifted[at(axis, slice(1, None))] = totals[at(axis, slice(-1))]
             totals = shifted
         return np.flip(totals, axis) if reverse else totals
 

@@ -11,28 +11,18 @@ Where there are several outputs each has a name, as in "values:T", by which func
 
 from __future__ import annotations
 
-import enum
 import functools
 import inspect
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from loopwise.graph.values import ElementType, Opaque
+
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Opaque(enum.Enum):
-    """The dtypes of values that are not numbers."""
-
-    string = "string"
-    resource = "resource"
-    variant = "variant"
-
-
-ElementType: TypeAlias = "np.dtype[Any] | Opaque"
 
 
 class Port(NamedTuple):
@@ -142,6 +132,12 @@ def declare(
     inputs, outputs = (tuple(map(Port.parse, side.split())) for side in signature.split("->"))
     for name in names.split():
         OPERATIONS[name] = Operation(name, inputs, outputs, function, defaults, stateful)
+
+
+def declare_all(signature: str, **functions: Callable[..., Any]) -> None:
+    """Add operations that share a signature, each under its keyword."""
+    for name, function in functions.items():
+        declare(name, signature, function)
 
 
 def operation(names: str, signature: str, **options: Any) -> Callable[[Function], Function]:

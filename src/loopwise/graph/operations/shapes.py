@@ -8,7 +8,6 @@ import numpy as np
 from loopwise.graph.operations.arguments import (
     INT32,
     Integers,
-    along,
     axis_of,
     broadcastable,
     channel_axis,
@@ -17,8 +16,8 @@ from loopwise.graph.operations.arguments import (
     one_of,
     pairs,
 )
-from loopwise.graph.operations.elementwise import conjugate
 from loopwise.graph.operations.registry import operation
+from loopwise.library.arrays.axes import at, conjugated
 from loopwise.library.intrinsics import Array, is_static
 
 
@@ -136,7 +135,7 @@ def squeeze(x: Array, *, squeeze_dims: tuple[int, ...] = ()) -> Array:
 
 @operation("ExpandDims", "T Tdim -> T")
 def expand_dims(x: Array, axis: Array) -> Array:
-    return x[along(axis_of(axis, x.ndim + 1), None)]
+    return x[at(axis_of(axis, x.ndim + 1), None)]
 
 
 @operation("BroadcastTo", "T Tidx -> T")
@@ -151,7 +150,7 @@ def transpose(x: Array, order: Array) -> Array:
 
 @operation("ConjugateTranspose", "T Tperm -> T")
 def conjugate_transpose(x: Array, order: Array) -> Array:
-    return conjugate(transpose(x, order))
+    return conjugated(transpose(x, order))
 
 
 @operation("ReverseV2", "T Tidx -> T")
@@ -203,8 +202,8 @@ def mirror_pad(x: Array, paddings: Array, *, mode: str) -> Array:
         size = x.shape[axis]
         if max(before, after) > max(size - edge, 0):
             raise ValueError(f"an axis of length {size} is too short to mirror by {paddings}")
-        left = x[along(axis, slice(edge, edge + before))]
-        right = x[along(axis, slice(size - edge - after, size - edge))]
+        left = x[at(axis, slice(edge, edge + before))]
+        right = x[at(axis, slice(size - edge - after, size - edge))]
         x = np.concatenate([np.flip(left, axis), x, np.flip(right, axis)], axis)
     return x
 
@@ -246,7 +245,7 @@ def batch_to_space(x: Array, block_shape: Array, crops: Array) -> Array:
     for k, (before, after) in enumerate(pairs(crops, n)):
         if before + after > sizes[k]:
             raise ValueError(f"an axis of length {sizes[k]} is too short to crop by {crops}")
-        x = x[along(k + 1, slice(before, sizes[k] - after))]
+        x = x[at(k + 1, slice(before, sizes[k] - after))]
     return x
 
 

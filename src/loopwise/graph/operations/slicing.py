@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import along, axis_of, integers
+from loopwise.graph.operations.arguments import axis_of, integers
 from loopwise.graph.operations.registry import operation
+from loopwise.library.arrays.axes import at
 from loopwise.library.intrinsics import Array
 
 
@@ -20,7 +21,7 @@ def unpack(x: Array, *, num: int, axis: int = 0) -> list[Array]:
     axis = axis_of(axis, x.ndim)
     if x.shape[axis] != num:
         raise ValueError(f"axis {axis} of shape {x.shape} does not have {num} elements")
-    return [x[along(axis, k)] for k in range(num)]
+    return [x[at(axis, k)] for k in range(num)]
 
 
 @operation("ConcatV2", "N*T Tidx -> T")
@@ -49,7 +50,7 @@ def pieces(x: Array, sizes: list[int], axis: int) -> list[Array]:
         raise ValueError(f"axis {axis} of shape {x.shape} does not split into sizes {sizes}")
     parts, start = [], 0
     for size in sizes:
-        parts.append(x[along(axis, slice(start, start + size))])
+        parts.append(x[at(axis, slice(start, start + size))])
         start += size
     return parts
 

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import Integers, PartialShape, fits
+from loopwise.graph.operations.arguments import Integers
+from loopwise.graph.values import PartialShape, may_equal
 from loopwise.library.intrinsics import Array
 
 BITS = 5
@@ -101,7 +102,7 @@ class Storage:
 
     def write(self, index: int, value: Array) -> None:
         shape = () if isinstance(value, Storage | bytes) else value.shape
-        if shape != self._last_shape and not fits(shape, self.shape):
+        if shape != self._last_shape and not may_equal(shape, self.shape):
             raise ValueError(f"expected an element of shape {self.shape}, not {shape}")
         if isinstance(self.dtype, np.dtype) and value.dtype != self.dtype:
             raise TypeError(f"expected an element of dtype {self.dtype}, not {value.dtype}")

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from loopwise.api.derivatives import stop_gradient
-from loopwise.graph.operations.arguments import fits, one_of
+from loopwise.graph.operations.arguments import one_of
 from loopwise.graph.operations.registry import declare, operation
+from loopwise.graph.values import may_equal
 from loopwise.library.intrinsics import Array
 
 
@@ -35,7 +36,7 @@ def nothing() -> None:
 
 @operation("EnsureShape", "T -> T")
 def ensure_shape(x: Array, *, shape: Any) -> Array:
-    if not fits(np.shape(x), shape.dims):
+    if not may_equal(np.shape(x), shape.dims):
         raise ValueError(f"expected shape {shape.dims}, not {np.shape(x)}")
     return x
 

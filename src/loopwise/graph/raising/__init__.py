@@ -4,7 +4,7 @@
 compilation, and has the front end compile each node's own Python function.
 """
 
-from loopwise.graph.raising.excerpts import infer_shapes
+from loopwise.graph.raising.excerpts import infer_shape
 from loopwise.graph.raising.function import as_function
 
-__all__ = ["as_function", "infer_shapes"]
+__all__ = ["as_function", "infer_shape"]

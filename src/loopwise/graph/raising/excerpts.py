@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph.nodes import Network, Node, Output, PartialShape
-from loopwise.graph.operations.registry import OPERATIONS, Opaque
+from loopwise.graph.nodes import Network, Node, Output
+from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
-from loopwise.graph.raising.forms import known_lengths, proving_shapes
+from loopwise.graph.raising.forms import proving_shapes
 from loopwise.graph.raising.function import INPUTS, Program, declared_shape, examine
+from loopwise.graph.values import Opaque, PartialShape, known_lengths
 
 
 class Excerpt:
@@ -81,7 +82,7 @@ def _stated_shape(x: Output) -> PartialShape:
     return declared_shape(x.node) if x.node.shapes is None else x.node.shapes[x.index]
 
 
-def infer_shapes(graph: Network, output: Output) -> PartialShape:
+def infer_shape(output: Output) -> PartialShape:
     """What follows from the shapes that are stated, and from the values of constants."""
 
     def is_stated(x: Output) -> bool:

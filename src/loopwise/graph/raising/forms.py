@@ -18,8 +18,9 @@ from typing import Any, NamedTuple, TypeAlias
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison, Slot
-from loopwise.graph.nodes import Node, PartialShape
+from loopwise.graph.nodes import Node
 from loopwise.graph.raising.steps import ADVICE
+from loopwise.graph.values import PartialShape, known_lengths
 from loopwise.ir import Dim, Shape, Type, Value
 from loopwise.ops import Window
 
@@ -185,10 +186,6 @@ def visible(shape: Shape, region: ir.Region) -> Shape:
     if not all(isinstance(n, int) or region.sees(n.region) for n in shape):
         raise UnsupportedError("A shape is computed in a branch or a loop, and used outside it.")
     return shape
-
-
-def known_lengths(shape: Iterable[Any]) -> tuple[int | None, ...]:
-    return tuple(size if isinstance(size, int) else None for size in shape)
 
 
 @contextlib.contextmanager

@@ -14,16 +14,15 @@ from loopwise.driver.dispatch import Keyed
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import compiling
 from loopwise.errors import UnsupportedError
-from loopwise.graph.nodes import Node, Output, PartialShape, TensorShape
-from loopwise.graph.operations.registry import OPERATIONS, Opaque
+from loopwise.graph.nodes import Node, Output, TensorShape
+from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import PLACEHOLDERS, Plan
 from loopwise.graph.raising import structure
 from loopwise.graph.raising.capacity import Capacities, with_room
-from loopwise.graph.raising.forms import known_lengths
 from loopwise.graph.raising.steps import refusal
 from loopwise.graph.raising.storage import native, value_of
 from loopwise.graph.raising.tracer import Tracer, blaming
-from loopwise.graph.values import may_equal
+from loopwise.graph.values import Opaque, PartialShape, known_lengths, may_equal
 from loopwise.ir import Value
 from loopwise.ops import Window
 

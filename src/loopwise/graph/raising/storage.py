@@ -16,10 +16,11 @@ from typing import Any, Self, TypeVar
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison, Slot
-from loopwise.graph.nodes import Node, PartialShape
+from loopwise.graph.nodes import Node
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown
-from loopwise.graph.raising.forms import EMPTY, Contents, Repeated, is_same, known_lengths, refit
+from loopwise.graph.raising.forms import EMPTY, Contents, Repeated, is_same, refit
+from loopwise.graph.values import PartialShape, known_lengths
 from loopwise.ir import INDEX, Dim, DType, Shape, Value
 from loopwise.ops import Window, dims
 

@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeAlias
 
 from loopwise.frontend import BRANCH_DEPTH
 from loopwise.graph.nodes import Node, Output
-from loopwise.graph.plan import Frame, Key, Plan, describe, is_back_edge, output_count
+from loopwise.graph.plan import Frame, Key, Plan, dead_fetch, describe, is_back_edge, output_count
 from loopwise.graph.raising.conditions import (
     ALWAYS,
     Condition,
@@ -84,17 +84,10 @@ def recover(plan: Plan, shifted: Collection[Key] = ()) -> Structure:
     tokens = [recovery.token(x) for x in plan.fetches]
     for fetch, token in zip(plan.fetches, tokens, strict=True):
         if token.condition != ALWAYS:
-            error = functools.partial(_dead_fetch, fetch.name)
+            error = functools.partial(dead_fetch, fetch)
             steps.append(Step(Require(token.condition, error), ALWAYS, token.waits))
     return Structure(
         nest(steps, ALWAYS), [x.variable for x in tokens], [x.condition for x in tokens]
-    )
-
-
-def _dead_fetch(name: str) -> ValueError:
-    return ValueError(
-        f"the fetch {name!r} is dead: with these feeds, it is on the side of a Switch that is "
-        "not taken"
     )
 
 

@@ -14,13 +14,14 @@ from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
-from loopwise.graph.operations.registry import OPERATIONS, Opaque
+from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import describe
 from loopwise.graph.raising import branches, steps, variants
 from loopwise.graph.raising.capacity import Capacities
 from loopwise.graph.raising.conditions import Condition, Variable
 from loopwise.graph.raising.loops import Loop
 from loopwise.graph.raising.steps import Action, refusal
+from loopwise.graph.values import Opaque
 from loopwise.ir import BOOL, EscapeError, Type, Value
 
 FOLDED_SIZE = 256

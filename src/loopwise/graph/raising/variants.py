@@ -14,7 +14,6 @@ import numpy as np
 from loopwise import frontend, ops
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Node
-from loopwise.graph.operations.registry import Opaque
 from loopwise.graph.raising.capacity import Capacities, unknown
 from loopwise.graph.raising.forms import (
     Components,
@@ -26,6 +25,7 @@ from loopwise.graph.raising.forms import (
     with_parts,
 )
 from loopwise.graph.raising.storage import Storage, native, new_slot, value_of
+from loopwise.graph.values import Opaque
 from loopwise.ir import Value
 from loopwise.ops import Window
 

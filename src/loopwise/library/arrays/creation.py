@@ -63,14 +63,14 @@ def ascontiguousarray(a: Array, dtype: DType = None) -> Array:
     return a if a.flags.c_contiguous else a.copy()
 
 
-def _diagonal_numbers(rows: int, columns: int | None = None) -> Array:
+def diagonal_numbers(rows: int, columns: int | None = None) -> Array:
     """For each element of a matrix, the diagonal that it lies on."""
     return np.arange(rows if columns is None else columns) - np.arange(rows)[:, None]
 
 
 @implements("numpy.eye")
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DType = float) -> Array:
-    return (_diagonal_numbers(N, M) == k).astype(dtype)
+    return (diagonal_numbers(N, M) == k).astype(dtype)
 
 
 @implements("numpy.identity")
@@ -80,19 +80,19 @@ def identity(n: int, dtype: DType = None) -> Array:
 
 @implements("numpy.tri")
 def tri(N: int, M: int | None = None, k: int = 0, dtype: DType = float) -> Array:
-    return (_diagonal_numbers(N, M) <= k).astype(dtype)
+    return (diagonal_numbers(N, M) <= k).astype(dtype)
 
 
 @implements("numpy.tril")
 def tril(m: Array, k: int = 0) -> Array:
     m = np.asarray(m)
-    return np.where(_diagonal_numbers(*m.shape[-2:]) <= k, m, m.dtype.type(0))
+    return np.where(diagonal_numbers(*m.shape[-2:]) <= k, m, m.dtype.type(0))
 
 
 @implements("numpy.triu")
 def triu(m: Array, k: int = 0) -> Array:
     m = np.asarray(m)
-    return np.where(_diagonal_numbers(*m.shape[-2:]) >= k, m, m.dtype.type(0))
+    return np.where(diagonal_numbers(*m.shape[-2:]) >= k, m, m.dtype.type(0))
 
 
 @implements("numpy.diag")
