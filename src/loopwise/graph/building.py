@@ -26,7 +26,7 @@ from loopwise.graph.wiring import PARALLEL_ITERATIONS, Wiring, as_list
 _INFERRED: Any = object()
 
 
-class Builder(Wiring):
+class GraphBuilder(Wiring):
     def _operand(self, x: Any, what: str, dtype: ElementType | None = None) -> Output:
         """`x` as an output. If it has no dtype of its own, it takes `dtype`."""
         if x is None:

@@ -7,7 +7,7 @@ Machine Learning", 2018):
 
 - `Switch` sends a live token to one output, and a dead one to the other.
 - `Merge` forwards its first live input. It is dead if all are, or in a loop's head if the Enter is.
-- `Enter` starts or joins a `Loop`. If it is constant, its token goes to every iteration.
+- `Enter` starts or joins a loop. If it is constant, its token goes to every iteration.
 - `NextIteration` drops a dead token. An iteration waits while `parallel_iterations` are in flight.
 - `Exit` returns a live token at once or, having had none, a dead one when the loop ends.
 - `ControlTrigger` is live even if its control inputs are dead.
@@ -44,8 +44,8 @@ from loopwise.graph.steps import (
     NEXT,
     SWITCH,
     Edge,
-    Layout,
-    Program,
+    FrameLayout,
+    Schedule,
     Step,
     as_token,
 )
@@ -69,16 +69,16 @@ class Executor:
     """A plan, ready to run. It may be called many times, and from several threads."""
 
     def __init__(self, plan: Plan) -> None:
-        self._program = Program(plan)
+        self._schedule = Schedule(plan)
 
     def __call__(self, feeds: Mapping[Key, Any]) -> list[Any]:
         """The fetches: arrays and NumPy scalars, which may be views of feeds or constants."""
-        run = Run(self._program)
+        execution = Execution(self._schedule)
         try:
             with np.errstate(all="ignore"):
-                return run.results(feeds)
+                return execution.results(feeds)
         finally:
-            run.close()
+            execution.close()
 
 
 class Iteration:
@@ -86,7 +86,7 @@ class Iteration:
 
     __slots__ = ("busy", "deaths", "loop", "next", "pending", "ready", "started", "values")
 
-    def __init__(self, loop: Loop, values: list[Any], pending: list[int]) -> None:
+    def __init__(self, loop: LoopExecution, values: list[Any], pending: list[int]) -> None:
         self.loop = loop
         self.values = values
         self.pending = pending
@@ -123,10 +123,10 @@ class Iteration:
                 self.ready.append(target)
 
 
-class Loop:
+class LoopExecution:
     """One execution of a frame: its iterations in flight, oldest first."""
 
-    def __init__(self, layout: Layout, parent: Iteration | None) -> None:
+    def __init__(self, layout: FrameLayout, parent: Iteration | None) -> None:
         self.layout = layout
         self.parent = parent
         self.missing_enters = layout.enters
@@ -144,11 +144,11 @@ class Task(NamedTuple):
     inputs: list[Any]
 
 
-class Run:
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._root = Loop(program.root, None).iterations[0]
-        self._loops: dict[tuple[Iteration, Layout], Loop] = {}
+class Execution:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._root = LoopExecution(schedule.root, None).iterations[0]
+        self._loops: dict[tuple[Iteration, FrameLayout], LoopExecution] = {}
         self._runnable: deque[Iteration] = deque()
         self._postponed: list[Task] = []
         self._running: dict[Future[Any], Task] = {}
@@ -157,8 +157,8 @@ class Run:
 
     def results(self, feeds: Mapping[Key, Any]) -> list[Any]:
         root, runnable = self._root, self._runnable
-        root.ready += self._program.sources
-        for key, edges in self._program.feeds.items():
+        root.ready += self._schedule.sources
+        for key, edges in self._schedule.feeds.items():
             root.receive(edges, as_token(feeds[key]))
         self._start(root)
         while True:
@@ -168,7 +168,7 @@ class Run:
                     self._fire(iteration)
                     self._retire(iteration.loop)
             if not self._postponed and not self._running:
-                return [self._fetched(x, step) for x, step in self._program.fetches]
+                return [self._fetched(x, step) for x, step in self._schedule.fetches]
             self._finish_task()
 
     def close(self) -> None:
@@ -265,7 +265,7 @@ class Run:
         assert step.loop
         loop = self._loops.get((parent, step.loop))
         if loop is None:
-            loop = self._loops[parent, step.loop] = Loop(step.loop, parent)
+            loop = self._loops[parent, step.loop] = LoopExecution(step.loop, parent)
             loop.iterations[0].started = True
             parent.busy += 1
         loop.missing_enters -= 1
@@ -285,7 +285,7 @@ class Run:
         iteration.started = True
         self._runnable.append(iteration)
 
-    def _retire(self, loop: Loop) -> None:
+    def _retire(self, loop: LoopExecution) -> None:
         """Drop the iterations that can get no more tokens, and end the loop with its last."""
         iterations, parent = loop.iterations, loop.parent
         if loop.missing_enters or parent is None:

@@ -53,19 +53,19 @@ def gradients(
     part.require_numbers()
     shifted = [x for x in variables if x not in cut]
     arguments = [*_with_shapes(graph, part.inputs, shapes), *_zeros(shifted, is_outside, shapes)]
-    program, inputs = part.program(shifted), [*part.inputs, *shifted]
+    raised, inputs = part.raised(shifted), [*part.inputs, *shifted]
     positions = {x: k for k, x in enumerate(inputs) if x in cut or k >= len(part.inputs)}
 
     def connected(given: Sequence[Value], results: Sequence[Value]) -> list[Output]:
         reach = functools.partial(active_values, ir.current().root)
         return [x for x, k in positions.items() if not reach([given[k]]).isdisjoint(results)]
 
-    if (wanted := examine(program, arguments, connected)) is None:
+    if (wanted := examine(raised, arguments, connected)) is None:
         raise ValueError("the ys cannot be differentiated, since computing them always fails")
     if not wanted:
         return [None] * len(xs)
     weights = [_weight(y, seed) for y, seed in terms]
-    total = functools.partial(_weighted_sum, program.as_callable())
+    total = functools.partial(_weighted_sum, raised.as_callable())
     found = grad(total, [1 + positions[x] for x in wanted])(weights, *arguments)
     outputs = (x if isinstance(x, Output) else graph.constant(x) for x in found)
     return list(map(dict(zip(wanted, outputs, strict=True)).get, xs))
@@ -123,7 +123,7 @@ def _can_cut(
     if any(other is not x and other in behind for other in variables):
         return False
     switched = any(node.op == "Switch" for node in behind.nodes())
-    if switched and behind.program().structure.conditions != [ALWAYS]:
+    if switched and behind.raised().structure.conditions != [ALWAYS]:
         return False
     return _is_complete(_shape(x, shapes))
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from loopwise.graph import values
-from loopwise.graph.building import Builder
+from loopwise.graph.building import GraphBuilder
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.plan import PLACEHOLDERS
 from loopwise.graph.wiring import Gate, as_list
 
 
-class Subgraph(Builder):
+class Subgraph(GraphBuilder):
     """A graph that can copy others in, and may use the outputs of one that will copy it."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Subgraph(Builder):
 
     def import_graph(
         self,
-        other: Builder,
+        other: GraphBuilder,
         prefix: str | None = "",
         input_map: Mapping[Any, Any] | None = None,
         control_dependencies: Iterable[Output | Node | str] | None = (),
@@ -47,7 +47,7 @@ class Subgraph(Builder):
         `input_map` replaces outputs of `other` by values of this graph. The copies that depend on
         no other copy wait for `control_dependencies`. Names that are taken get a number.
         """
-        if not isinstance(other, Builder):
+        if not isinstance(other, GraphBuilder):
             raise TypeError(f"expected a graph to import, not {type(other).__name__}")
         nodes = list(other._by_name.values())
         wanted = [other.output(x) for x in _optional(return_outputs)]
@@ -58,7 +58,9 @@ class Subgraph(Builder):
                 copies = self._copy(nodes, scope, mapped)
         return [mapped[x] if x in mapped else Output(copies[x.node], x.index) for x in wanted]
 
-    def _replacement(self, other: Builder, key: Output | str, value: Any) -> tuple[Output, Output]:
+    def _replacement(
+        self, other: GraphBuilder, key: Output | str, value: Any
+    ) -> tuple[Output, Output]:
         old = other.output(key)
         if other._context(old.node).frame:
             raise ValueError(f"{old.name!r} cannot be replaced, as it is inside a loop")

@@ -64,14 +64,14 @@ class Step:
     fatal: int = 1
     """How many dead inputs make it dead."""
     ignores_dead_control: bool = False
-    loop: Layout | None = None
+    loop: FrameLayout | None = None
     """The frame that an Enter leads to."""
     seconds: float = 0.0
     """How long it took when it last fired."""
 
 
 @dataclass(eq=False, repr=False)
-class Layout:
+class FrameLayout:
     """The lists that each iteration of a frame starts from."""
 
     frame: Frame
@@ -88,12 +88,12 @@ class Layout:
         return step
 
 
-class Program:
+class Schedule:
     """The steps of all frames. Each lies in the frame that its inputs come from."""
 
     @collection_paused()
     def __init__(self, plan: Plan) -> None:
-        self.root = Layout(plan.root)
+        self.root = FrameLayout(plan.root)
         self.sources: list[Step] = []
         """The steps that wait for nothing."""
         self.feeds: dict[Key, list[Edge]] = {key: [] for key in plan.fed}
@@ -127,7 +127,7 @@ class Program:
         """The step that takes a node's inputs. One that sends its outputs goes in `_senders`."""
         frame, kind = self._plan.frames[node], _KINDS.get(node.op, COMPUTE)
         if frame not in self._layouts:
-            self._layouts[frame] = Layout(frame)
+            self._layouts[frame] = FrameLayout(frame)
         own = self._layouts[frame]
         layout = self._layouts[frame.parent] if kind == ENTER and frame.parent else own
         inputs, controls = len(node.inputs), len(self._plan.control_inputs(node))
@@ -169,7 +169,7 @@ def _deaths_of_merge(inputs: list[Output], merge: Node) -> int:
     return len(forward if all(x.node.op == "Enter" for x in forward) else inputs)
 
 
-def _gate(merge: Step, layout: Layout, controls: int) -> Step:
+def _gate(merge: Step, layout: FrameLayout, controls: int) -> Step:
     """A step that holds a Merge's outputs until its control inputs have come, dead or live."""
     gate = layout.add(merge.node, GATE, inputs=2, outputs=2, waits=2 + controls)
     gate.ignores_dead_control = True

@@ -1,8 +1,8 @@
 """Adding one node: its place among loops and branches, and the edges that this takes.
 
-Each node's outputs live in a *context*. A `Frame` is the inside of a loop. A `Gate` is the test or
-the body of a loop, or a branch, while it is being built: what is in it may run only when its
-*pivot* is live. A new node goes in the deepest of its inputs' contexts and the open one. Inputs
+Each node's outputs live in a *context*. A `FrameContext` is the inside of a loop. A `Gate` is the
+test or the body of a loop, or a branch, while it is being built: what is in it may run only when
+its *pivot* is live. A new node goes in the deepest of its inputs' contexts and the open one. Inputs
 from further out are brought in, by a constant `Enter` or a `Switch`, and a node with no input from
 the gate itself waits for the pivot.
 
@@ -44,11 +44,11 @@ class Context:
         return len(self.path) <= len(other.path) and other.path[len(self.path) - 1] is self
 
     @property
-    def frame(self) -> Frame | None:
-        return next((x for x in reversed(self.path) if isinstance(x, Frame)), None)
+    def frame(self) -> FrameContext | None:
+        return next((x for x in reversed(self.path) if isinstance(x, FrameContext)), None)
 
 
-class Frame(Context):
+class FrameContext(Context):
     def __init__(self, parent: Context, name: str, parallel_iterations: int) -> None:
         super().__init__(parent, is_deeper=True)
         self.attrs = {"frame_name": name, "parallel_iterations": parallel_iterations}
@@ -69,7 +69,7 @@ class Wiring(Namespace):
         self._top = self._open = Context(None)
         self._dependencies: tuple[Output | Node, ...] = ()
         self._contexts: dict[Node, Context] = {}
-        self._frames: dict[tuple[Context, str], Frame] = {}
+        self._frames: dict[tuple[Context, str], FrameContext] = {}
         self._brought: dict[tuple[Context, Output], Output] = {}
         self._tables += self._contexts, self._frames, self._brought
 
@@ -102,7 +102,7 @@ class Wiring(Namespace):
         key = here, node.attrs.get("frame_name", "")
         if key not in self._frames:
             parallel_iterations = node.attrs.get("parallel_iterations", PARALLEL_ITERATIONS)
-            self._frames[key] = Frame(*key, parallel_iterations)
+            self._frames[key] = FrameContext(*key, parallel_iterations)
         return self._frames[key]
 
     def _loops_around(self, node: Node) -> tuple[str, ...]:
@@ -111,7 +111,7 @@ class Wiring(Namespace):
         """
         source = next(iter(node.inputs), None) if node.op == "Exit" else None
         path = self._context(node if source is None else source.node).path
-        return tuple(str(x.attrs["frame_name"]) for x in path if isinstance(x, Frame))
+        return tuple(str(x.attrs["frame_name"]) for x in path if isinstance(x, FrameContext))
 
     def _shapes_for_node(self, operands: Sequence[Any]) -> list[PartialShape] | None:
         """The shapes of a new node's operands, or None if they would have to be inferred and that
@@ -177,7 +177,7 @@ class Wiring(Namespace):
         """`x`, for use in a context that its own encloses."""
         for context in here.path[len(self._context(x.node).path) :]:
             if (context, x) not in self._brought:
-                if isinstance(context, Frame):
+                if isinstance(context, FrameContext):
                     attrs = {**context.attrs, "is_constant": True}
                     node = self._route("Enter", [x], attrs, context.parent)
                     self._brought[context, x] = Output(node)
@@ -293,7 +293,7 @@ class Wiring(Namespace):
 
     def _constant(self, array: Any, name: str | None, here: Context) -> Output:
         """In `here`; or, as a frame has no pivot to wait for, outside it."""
-        while isinstance(here, Frame):
+        while isinstance(here, FrameContext):
             here = here.parent
         return Output(self._link("Const", [], _literal(array), name, [array.shape], [], here))
 

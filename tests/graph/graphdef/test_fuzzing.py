@@ -64,14 +64,14 @@ class Endless(BaseException):
 
 def try_mutants(mutate, seeds, folder, monkeypatch, samples=SAMPLES):
     """The numbers of files that were refused, and that ran."""
-    extend, trips, refused, ran = executor.Run._extend, iter(()), 0, 0
+    extend, trips, refused, ran = executor.Execution._extend, iter(()), 0, 0
 
     def extend_a_while(*args):
         if next(trips, None) is None:
             raise Endless
         return extend(*args)
 
-    monkeypatch.setattr(executor.Run, "_extend", extend_a_while)
+    monkeypatch.setattr(executor.Execution, "_extend", extend_a_while)
     originals = [files._parse_text(text.encode()) for text, _, _ in samples]
     for seed in seeds:
         rng, trips, path = random.Random(seed), iter(range(100)), folder / "mutant.pb"

@@ -108,7 +108,7 @@ class Body:
         return result == Reference(None, position)
 
 
-class Library:
+class FunctionLibrary:
     def __init__(self, graph: Proto) -> None:
         self._message = graph.library
         self._definitions = {x.signature.name: x for x in graph.library.function}

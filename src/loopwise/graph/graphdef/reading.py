@@ -8,7 +8,7 @@ from pathlib import Path
 from loopwise.graph.collector import collection_paused
 from loopwise.graph.foreign import FUNCTIONS
 from loopwise.graph.graphdef.files import load_message
-from loopwise.graph.graphdef.functions import Library, Template
+from loopwise.graph.graphdef.functions import FunctionLibrary, Template
 from loopwise.graph.graphdef.inlining import Inliner
 from loopwise.graph.graphdef.schema import Proto
 from loopwise.graph.graphdef.tensors import decode_shape
@@ -28,7 +28,7 @@ def read(path: str | os.PathLike[str], graph: Network) -> None:
 
 @collection_paused()
 def _add_nodes(message: Proto, graph: Network) -> None:
-    library, inliner = Library(message), Inliner(graph)
+    library, inliner = FunctionLibrary(message), Inliner(graph)
     version = message.versions.producer or message.version
     nodes = []
     for definition in message.node:

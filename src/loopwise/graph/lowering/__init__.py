@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.graph.building import Builder
+from loopwise.graph.building import GraphBuilder
 from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, windows
 from loopwise.graph.lowering.emitter import emit
 from loopwise.graph.lowering.instructions import expand, forget_lengths
@@ -32,7 +32,7 @@ from loopwise.transforms.simplify import simplify
 __all__ = ["add_function"]
 
 
-def add_function(graph: Builder, function: Function, arguments: Sequence[Any]) -> list[Output]:
+def add_function(graph: GraphBuilder, function: Function, arguments: Sequence[Any]) -> list[Output]:
     """Add nodes for the results. Arguments are numbers, arrays, outputs and their `Length`s.
 
     The caller sees to it that the outputs are this graph's, and undoes a failure.

@@ -10,7 +10,7 @@ from loopwise import ir, ops
 from loopwise.graph.lowering.instructions import (
     INDEXED_RANK,
     INT32,
-    Form,
+    NodeSpec,
     Rule,
     filled,
     instruction,
@@ -187,8 +187,8 @@ def _scaled_product(a: Value, b: Value) -> Value:
 
 
 def _push(op: Op) -> Sequence[Value]:
-    form = Form("TensorListPushBack", (), 2, None, 0, Effect.WRITES)
-    return ir.current().emit(instruction, op.operands, form=form)
+    spec = NodeSpec("TensorListPushBack", (), 2, None, 0, Effect.WRITES)
+    return ir.current().emit(instruction, op.operands, spec=spec)
 
 
 def _pop(op: Op) -> Value:

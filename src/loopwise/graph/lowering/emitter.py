@@ -18,8 +18,8 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
-from loopwise.graph.building import Builder
-from loopwise.graph.lowering.instructions import INT32, Form, instruction
+from loopwise.graph.building import GraphBuilder
+from loopwise.graph.lowering.instructions import INT32, NodeSpec, instruction
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.values import PartialShape, common_shape, known_lengths
 from loopwise.interop.symbolic import Length
@@ -30,7 +30,7 @@ REPEATED_SIZE = 8
 """A constant of up to this many elements is repeated in each loop and branch that uses it."""
 
 
-def emit(graph: Builder, body: Region, inputs: Sequence[Output | Length]) -> list[Output]:
+def emit(graph: GraphBuilder, body: Region, inputs: Sequence[Output | Length]) -> list[Output]:
     emitter = _Emitter(graph, collections.ChainMap())
     regions = [body, *(region for op in body.walk() for region in op.regions)]
     used = dict.fromkeys(x for op in body.walk() for x in op.operands)
@@ -45,7 +45,7 @@ def emit(graph: Builder, body: Region, inputs: Sequence[Output | Length]) -> lis
     return [emitter.checked(emitter.get(x), known_lengths(x.shape)) for x in body.results]
 
 
-def _length(graph: Builder, length: Length) -> Output:
+def _length(graph: GraphBuilder, length: Length) -> Output:
     assert length.array.shape is not None
     rank = len(length.array.shape)
     shape = graph.add("Shape", [length.array], {"out_type": INDEX}, shapes=[(rank,)])
@@ -56,7 +56,7 @@ def _length(graph: Builder, length: Length) -> Output:
 class _Emitter:
     """For one region."""
 
-    def __init__(self, graph: Builder, outputs: collections.ChainMap[Value, Output]) -> None:
+    def __init__(self, graph: GraphBuilder, outputs: collections.ChainMap[Value, Output]) -> None:
         self.graph = graph
         self.outputs = outputs
         self.constants: dict[Value, Output] = {}
@@ -104,20 +104,20 @@ class _Emitter:
         return self
 
     def instruction(self, op: Op) -> None:
-        form: Form = op.attrs["form"]
+        spec: NodeSpec = op.attrs["spec"]
         inputs = [*map(self.get, op.operands)]
         waits = self.waits(inputs)
         node = self.graph.add(
-            form.name,
+            spec.name,
             inputs,
-            dict(form.attrs),
-            control_inputs=waits if form.effect > Effect.PURE else (),
+            dict(spec.attrs),
+            control_inputs=waits if spec.effect > Effect.PURE else (),
         )
-        if not waits or form.effect > Effect.PURE:
+        if not waits or spec.effect > Effect.PURE:
             self.guarded.add(node)
         node.shapes = [known_lengths(op.results[0].shape) if op.results else ()] * len(node.outputs)
-        self.outputs.update((x, Output(node, form.output)) for x in op.results)
-        if form.effect == Effect.WRITES:
+        self.outputs.update((x, Output(node, spec.output)) for x in op.results)
+        if spec.effect == Effect.WRITES:
             node.shapes = [(), *node.shapes[1:]]
             self.outputs[op.operands[0]] = Output(node)
 

@@ -37,7 +37,7 @@ INDEXED_RANK = 7
 _UNKNOWN_LENGTH = Value(Type(INDEX), None)
 
 
-class Form(NamedTuple):
+class NodeSpec(NamedTuple):
     """All about an instruction but its operands: its `inputs`, and then the result's lengths."""
 
     name: str
@@ -64,23 +64,23 @@ class Instruction(Primitive):
         effect: Effect = Effect.GUARDED,
         **attrs: Any,
     ) -> Value:
-        form = Form(name, tuple(attrs.items()), len(inputs), type.dtype, output, effect)
-        return ir.current().emit(self, [*inputs, *map(ops.as_value, type.shape)], form=form)[0]
+        spec = NodeSpec(name, tuple(attrs.items()), len(inputs), type.dtype, output, effect)
+        return ir.current().emit(self, [*inputs, *map(ops.as_value, type.shape)], spec=spec)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
-        form: Form = op.attrs["form"]
-        shape = tuple(map(ops.as_dim, op.operands[form.inputs :]))
-        return [] if form.dtype is None else [Type(form.dtype, shape)]
+        spec: NodeSpec = op.attrs["spec"]
+        shape = tuple(map(ops.as_dim, op.operands[spec.inputs :]))
+        return [] if spec.dtype is None else [Type(spec.dtype, shape)]
 
     def effect(self, op: Op) -> Effect:
-        form: Form = op.attrs["form"]
-        return form.effect
+        spec: NodeSpec = op.attrs["spec"]
+        return spec.effect
 
     def inputs_of(self, value: Value, *names: str) -> Sequence[Value]:
         """The inputs of the instruction that made `value`, if it has one of these names."""
         op = value.made_by(self)
         return (
-            op.operands[: op.attrs["form"].inputs] if op and op.attrs["form"].name in names else ()
+            op.operands[: op.attrs["spec"].inputs] if op and op.attrs["spec"].name in names else ()
         )
 
 
@@ -177,7 +177,7 @@ def forget_lengths(function: Function) -> Region:
     for op in function.body.walk():
         values += (*op.results, *(param for region in op.regions for param in region.params))
         if op.primitive is instruction:
-            op.operands = op.operands[: op.attrs["form"].inputs]
+            op.operands = op.operands[: op.attrs["spec"].inputs]
     for x in values:
         x.shape = tuple(size if isinstance(size, int) else _UNKNOWN_LENGTH for size in x.shape)
     prune(function.body)

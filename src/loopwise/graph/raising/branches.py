@@ -13,8 +13,8 @@ from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Path, Poison, Slot, Unreachable
 from loopwise.graph.raising.forms import (
-    Contents,
     Place,
+    Snapshot,
     arrive,
     is_same,
     parts,
@@ -61,7 +61,7 @@ def _join(slot: Slot, paths: Sequence[Path]) -> tuple[Any, dict[str, list[Value]
         with builder.inside(path.region):
             ends[k] = widened(ends[k], ends[1 - k])
     model, found = ends[ends[0] is DEAD], dict[str, list[Value]]()
-    if isinstance(model, Contents):
+    if isinstance(model, Snapshot):
         visible((model.room,), outer)
     for name, part in parts(model).items():
         given = [parts(end).get(name) for end in ends]

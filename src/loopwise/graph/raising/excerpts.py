@@ -13,7 +13,7 @@ from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
 from loopwise.graph.raising.forms import proving_shapes
-from loopwise.graph.raising.function import INPUTS, Program, declared_shape, examine
+from loopwise.graph.raising.function import INPUTS, RaisedGraph, declared_shape, examine
 from loopwise.graph.values import Opaque, PartialShape, known_lengths
 
 
@@ -59,11 +59,11 @@ class Excerpt:
         for x in (x for x in self.inputs if isinstance(x.dtype, Opaque)):
             raise UnsupportedError(f"{x.name!r} is needed, but has dtype {x.dtype.name}.")
 
-    def program(self, shifted: Sequence[Output] = ()) -> Program:
+    def raised(self, shifted: Sequence[Output] = ()) -> RaisedGraph:
         """From the `inputs`, and amounts to add to the outputs `shifted`, to the outputs."""
         feeds = list(self._placeholders.values())
         planned = plan(self._network, self._fetches, [x.key for x in feeds])
-        return Program(planned, feeds, [*map(self._copy, shifted)])
+        return RaisedGraph(planned, feeds, [*map(self._copy, shifted)])
 
     def shapes(self, given: Mapping[Output, PartialShape]) -> list[PartialShape]:
         """Of the outputs, as far as they follow from those of the `inputs` and those `given`."""
@@ -71,7 +71,7 @@ class Excerpt:
         for x, placeholder in self._placeholders.items():
             placeholder.node.shapes = [given[x] if x in given else _stated_shape(x)]
         found = examine(
-            self.program(),
+            self.raised(),
             list(self._placeholders.values()),
             lambda _, results: list[PartialShape](known_lengths(x.shape) for x in results),
         )

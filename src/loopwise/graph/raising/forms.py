@@ -40,7 +40,7 @@ EMPTY = Repeated(None)
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class Snapshot:
     """A tensor array, a list or a stack at one time."""
 
     origin: Node
@@ -49,7 +49,7 @@ class Contents:
     growable: bool
     room: Dim
     size: Value
-    rows: Value | Repeated | Contents | Components | None
+    rows: Value | Repeated | Snapshot | Components | None
     """None if all elements are zeros. Elements that are containers have each part stacked."""
     lengths: Value | None = None
     """If the rows are padded, the shape of each element."""
@@ -64,7 +64,7 @@ class Contents:
     def repeated(self) -> Value | None:
         return self.rows.element if isinstance(self.rows, Repeated) else None
 
-    def stored(self, element_shape: Shape) -> Contents:
+    def stored(self, element_shape: Shape) -> Snapshot:
         """With an array for the rows. `element_shape` serves if there is no element yet."""
         if isinstance(self.rows, Value):
             return self
@@ -75,11 +75,11 @@ class Contents:
 
     def inner(self) -> Any:
         """If the elements are containers, one of their form."""
-        if not isinstance(self.rows, Contents | Components):
+        if not isinstance(self.rows, Snapshot | Components):
             return None
         return map_parts(lambda x: ops.undefined(Type(x.dtype, x.shape[1:])), self.rows)
 
-    def holding(self, container: Contents | Components) -> Contents:
+    def holding(self, container: Snapshot | Components) -> Snapshot:
         """With rows that can take `container`."""
         before = self.inner()
         after = _blank(container, ops.zeros) if before is None else widened(before, container)
@@ -99,14 +99,14 @@ class Components:
     """An optional. If `size` is zero at run time, the items mean nothing."""
 
     size: Value
-    items: tuple[Value | Contents | Components, ...]
+    items: tuple[Value | Snapshot | Components, ...]
 
 
 def _members(x: Any) -> dict[str, Any]:
     if isinstance(x, Components):
         return {"size": x.size, **{str(k): item for k, item in enumerate(x.items)}}
     return {
-        name: getattr(x, name) for name in ("size", "rows", "lengths") if isinstance(x, Contents)
+        name: getattr(x, name) for name in ("size", "rows", "lengths") if isinstance(x, Snapshot)
     }
 
 
@@ -120,7 +120,7 @@ def with_parts(x: Any, new: Mapping[str, Value], name: str = "") -> Any:
     members = {key: with_parts(y, new, f"{name}.{key}") for key, y in _members(x).items()}
     if isinstance(x, Components):
         return Components(members.pop("size"), tuple(members.values()))
-    if isinstance(x, Contents):
+    if isinstance(x, Snapshot):
         return dataclasses.replace(x, **members)
     return new.get(name, x)
 
@@ -151,17 +151,17 @@ def widened(x: Any, other: Any) -> Any:
         items = (*own, *(_blank(y, ops.undefined) for y in other.items[len(own) :]))
         is_wide = len(items) == len(x.items) and all(map(operator.is_, items, x.items))
         return x if is_wide else Components(x.size, items)
-    if type(x) is not type(other) or not isinstance(x, Contents | Value) or x.dtype != other.dtype:
+    if type(x) is not type(other) or not isinstance(x, Snapshot | Value) or x.dtype != other.dtype:
         raise UnsupportedError("Which container or string a value is depends on the data.")
-    return _widened_contents(x, other) if isinstance(x, Contents) else x
+    return _widened_contents(x, other) if isinstance(x, Snapshot) else x
 
 
-def _widened_contents(x: Contents, other: Any) -> Contents:
+def _widened_contents(x: Snapshot, other: Any) -> Snapshot:
     if x.room != other.room or (x.lengths is None) != (other.lengths is None):
         raise UnsupportedError("Which of two lists of unlike sizes a value is depends on the data.")
     if x.rows is other.rows or other.rows == EMPTY or isinstance(x.rows, Value):
         return x
-    if isinstance(other.rows, Contents | Components):
+    if isinstance(other.rows, Snapshot | Components):
         return x.holding(other.inner())
     if x.rows == EMPTY and not isinstance(other.rows, Value):
         return dataclasses.replace(x, rows=other.rows)

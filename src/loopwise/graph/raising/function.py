@@ -34,7 +34,7 @@ EMBEDDED_SIZE = 256
 INPUTS = PLACEHOLDERS | {"PlaceholderWithDefault"}
 
 
-class Program(Keyed):
+class RaisedGraph(Keyed):
     """Its arguments are the feeds, and then an amount to add to each of the outputs `shifted`."""
 
     def __init__(self, plan: Plan, feeds: Sequence[Output], shifted: Sequence[Output] = ()) -> None:
@@ -64,21 +64,21 @@ def is_large(node: Node) -> bool:
 
 
 @native
-def trace(program: Program, /, *args: Any) -> tuple[Any, ...]:
+def trace(raised: RaisedGraph, /, *args: Any) -> tuple[Any, ...]:
     """The fetches, for one argument for each feed."""
-    frontend.attribute(program, "cache_key")
-    if len(args) != len(program.inputs):
-        names = ", ".join(x.name for x in program.inputs)
+    frontend.attribute(raised, "cache_key")
+    if len(args) != len(raised.inputs):
+        names = ", ".join(x.name for x in raised.inputs)
         raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
-    given = dict(zip(program.variables, map(_argument, program.inputs, args), strict=True))
+    given = dict(zip(raised.variables, map(_argument, raised.inputs, args), strict=True))
 
     def run(capacities: Capacities) -> list[Any]:
-        tracer = Tracer(given, program.constant, capacities)
-        tracer.run(program.structure.actions)
-        return tracer.get_all(program.structure.results)
+        tracer = Tracer(given, raised.constant, capacities)
+        tracer.run(raised.structure.actions)
+        return tracer.get_all(raised.structure.results)
 
     results = with_room(run)
-    for fetch, result in zip(program.fetches, results, strict=True):
+    for fetch, result in zip(raised.fetches, results, strict=True):
         if not isinstance(result, Value):
             raise refusal(fetch.node, "It is fetched, but is not an array of numbers.")
     return tuple(map(frontend.result, results))
@@ -124,11 +124,11 @@ def declared_shape(node: Node) -> PartialShape:
 
 def as_function(plan: Plan, feeds: Sequence[Output]) -> Callable[..., tuple[Any, ...]]:
     """The function from `feeds` to the plan's fetches. It compiles on its first call."""
-    traced = Program(plan, feeds).as_callable()
+    traced = RaisedGraph(plan, feeds).as_callable()
     return Compiled(traced, traced, Options())
 
 
-def examine(program: Program, arguments: Sequence[Any], look: Callable[..., T]) -> T | None:
+def examine(raised: RaisedGraph, arguments: Sequence[Any], look: Callable[..., T]) -> T | None:
     """`look` of the IR values of the arguments and of the results; None if every run fails."""
     seen: list[T] = []
 
@@ -136,12 +136,12 @@ def examine(program: Program, arguments: Sequence[Any], look: Callable[..., T]) 
         seen.append(look(given, results))
 
     with compiling:
-        traced = functools.partial(_examine, program, note)
+        traced = functools.partial(_examine, raised, note)
         frontend.translate(traced, tuple(arguments), {}, frontend.History())
     return seen[-1] if seen else None
 
 
 @native
-def _examine(program: Program, look: Callable[..., None], /, *args: Any) -> None:
+def _examine(raised: RaisedGraph, look: Callable[..., None], /, *args: Any) -> None:
     given = [*map(value_of, args)]
-    look(given, [*map(value_of, trace(program, *map(frontend.result, given)))])
+    look(given, [*map(value_of, trace(raised, *map(frontend.result, given)))])

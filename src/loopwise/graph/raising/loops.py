@@ -16,8 +16,8 @@ from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Path, Poison, Slot, Unreachable
 from loopwise.graph.raising.forms import (
-    Contents,
     Place,
+    Snapshot,
     arrive,
     is_same,
     map_parts,
@@ -31,7 +31,7 @@ from loopwise.ir import Type, Value
 from loopwise.ops import Window
 
 
-class Loop:
+class LoopTracer:
     def __init__(
         self, variables: Collection[Slot], passed: Mapping[Slot, Slot], kept: Collection[Slot]
     ) -> None:
@@ -139,8 +139,8 @@ def _positions(
     for param in handed:
         rest.pop(param, None)
     for k, (slot, name) in enumerate(carried):
-        if handed[k].shape and handed[k] not in types and isinstance(slot.value, Contents):
-            lists = (x for x in left.values() if isinstance(x, Contents))
+        if handed[k].shape and handed[k] not in types and isinstance(slot.value, Snapshot):
+            lists = (x for x in left.values() if isinstance(x, Snapshot))
             versions = (parts(x).get(name) for x in lists if x.origin is slot.value.origin)
             alike = (x for x in versions if x and rest.get(x) == handed[k].type)
             handed[k] = next(alike, handed[k])

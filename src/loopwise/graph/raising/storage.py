@@ -19,7 +19,7 @@ from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown
-from loopwise.graph.raising.forms import EMPTY, Contents, Repeated, is_same, refit
+from loopwise.graph.raising.forms import EMPTY, Repeated, Snapshot, is_same, refit
 from loopwise.graph.values import PartialShape, known_lengths
 from loopwise.ir import INDEX, Dim, DType, Shape, Value
 from loopwise.ops import Window, dims
@@ -42,28 +42,30 @@ def value_of(x: Any, dtype: DType | None = None) -> Value:
     return frontend.as_value(frontend.as_operand(x), dtype)
 
 
-class Storage:
+class TracedStorage:
     """The compiled counterpart of `operations.storage.Storage`."""
 
-    def __init__(self, capacities: Capacities, slot: Slot, primal: Storage | None = None) -> None:
+    def __init__(
+        self, capacities: Capacities, slot: Slot, primal: TracedStorage | None = None
+    ) -> None:
         self.slot = slot
         self._capacities = capacities
         self._primal = primal
         """For a gradient, the tensor array that gives it its size and the shape of its elements."""
-        self._gradients: dict[str, Storage] = {}
+        self._gradients: dict[str, TracedStorage] = {}
 
     @classmethod
-    def of(cls, contents: Contents, capacities: Capacities) -> Self:
+    def of(cls, contents: Snapshot, capacities: Capacities) -> Self:
         return cls(capacities, Slot(contents))
 
     @property
-    def contents(self) -> Contents:
+    def contents(self) -> Snapshot:
         own = self.slot.value
         if isinstance(own, Poison):
             raise UnsupportedError(own.cause)
         if self._primal:
             return dataclasses.replace(self._primal.contents, rows=own.rows)
-        assert isinstance(own, Contents)
+        assert isinstance(own, Snapshot)
         return own
 
     @property
@@ -262,28 +264,28 @@ class Storage:
         return self.of(self.contents, self._capacities)
 
     @native
-    def zeros_like(self) -> Storage:
+    def zeros_like(self) -> TracedStorage:
         self._require_alike()
         zeros = dataclasses.replace(self.contents, rows=None)
         shape = self.contents.element_shape
-        return Storage.of(zeros if shape is None else zeros.stored(shape), self._capacities)
+        return TracedStorage.of(zeros if shape is None else zeros.stored(shape), self._capacities)
 
     @native
-    def gradient(self, source: str) -> Storage:
+    def gradient(self, source: str) -> TracedStorage:
         if source not in self._gradients:
             zeros = dataclasses.replace(self.contents, rows=None, size=ops.as_value(0))
             slot = Slot(zeros, self.slot.name, self.slot.birth)
-            self._gradients[source] = Storage(self._capacities, slot, self)
+            self._gradients[source] = TracedStorage(self._capacities, slot, self)
         return self._gradients[source]
 
     @native
-    def __add__(self, other: Storage) -> Storage:
+    def __add__(self, other: TracedStorage) -> TracedStorage:
         mine, theirs = (ops.as_dim(x.contents.size) for x in (self, other))
         size = frontend.agree(mine, theirs, _unequal)
         if other.contents.element_shape is None:
             return self.copy()
         indices = frontend.result(ops.iota(dims.maximum(size, 0)))
-        total = Storage(self._capacities, Slot(self.contents), self)
+        total = TracedStorage(self._capacities, Slot(self.contents), self)
         total.scatter(indices, other.gather(indices, None))
         return total.copy()
 
@@ -302,7 +304,7 @@ def new_slot(
     room, *padding = capacities.rooms.get(origin, (count,))
     room = room if count in (0, room) else dims.maximum(room, count)
     rows = EMPTY if count == 0 else None
-    contents = Contents(origin, dtype, _partial(shape), growable, room, ops.as_value(count), rows)
+    contents = Snapshot(origin, dtype, _partial(shape), growable, room, ops.as_value(count), rows)
     if padding:
         lengths = ops.zeros(ir.Type(INDEX, (room, len(padding))))
         contents = dataclasses.replace(contents.stored(tuple(padding)), lengths=lengths)

@@ -19,7 +19,7 @@ from loopwise.graph.plan import describe
 from loopwise.graph.raising import branches, steps, variants
 from loopwise.graph.raising.capacity import Capacities
 from loopwise.graph.raising.conditions import Condition, Variable
-from loopwise.graph.raising.loops import Loop
+from loopwise.graph.raising.loops import LoopTracer
 from loopwise.graph.raising.steps import Action, refusal
 from loopwise.graph.values import Opaque
 from loopwise.ir import BOOL, EscapeError, Type, Value
@@ -73,7 +73,7 @@ class Tracer:
         """When this pass began, and when the innermost test or body of a loop did."""
         self.slots: dict[Variable, Slot] = {}
         self.variables: set[Slot] = set()
-        self.loops: dict[int, Loop] = {}
+        self.loops: dict[int, LoopTracer] = {}
         for variable, value in given.items():
             self.slot(variable).set(value)
 
@@ -151,7 +151,7 @@ class Tracer:
 
         if id(loop) not in self.loops:
             passed = {self.slot(x.variable): self.slot(x.following) for x in loop.carried}
-            self.loops[id(loop)] = Loop(self.variables, passed, {*map(self.slot, loop.kept)})
+            self.loops[id(loop)] = LoopTracer(self.variables, passed, {*map(self.slot, loop.kept)})
         try:
             self.loops[id(loop)].trace(test, body)
         finally:

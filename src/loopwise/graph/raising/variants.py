@@ -17,20 +17,20 @@ from loopwise.graph.nodes import Node
 from loopwise.graph.raising.capacity import Capacities, unknown
 from loopwise.graph.raising.forms import (
     Components,
-    Contents,
+    Snapshot,
     map_parts,
     parts,
     refit,
     widened,
     with_parts,
 )
-from loopwise.graph.raising.storage import Storage, native, new_slot, value_of
+from loopwise.graph.raising.storage import TracedStorage, native, new_slot, value_of
 from loopwise.graph.values import Opaque
 from loopwise.ir import Value
 from loopwise.ops import Window
 
 
-class Shelf(Storage):
+class Shelf(TracedStorage):
     @native
     def read(self, index: Any, shape: Any) -> Any:
         def row(rows: Value) -> Value:
@@ -69,7 +69,7 @@ def _misuse() -> UnsupportedError:
     return UnsupportedError("A list of lists can only be used one element at a time.")
 
 
-class Optional:
+class TracedOptional:
     """What the operations see in place of an `operations.storage.Storage`."""
 
     def __init__(self, capacities: Capacities, components: Components) -> None:
@@ -89,7 +89,7 @@ class Optional:
         self.components = Components(ops.as_value(index + 1), (*self.components.items, held(value)))
 
     @native
-    def zeros_like(self) -> Optional:
+    def zeros_like(self) -> TracedOptional:
         def zeros(x: Any) -> Any:
             if isinstance(x, Value):
                 return ops.zeros(x.type)
@@ -98,7 +98,7 @@ class Optional:
         return self._with(map(zeros, self.components.items))
 
     @native
-    def __add__(self, other: Optional) -> Optional:
+    def __add__(self, other: TracedOptional) -> TracedOptional:
         def add(a: Any, b: Any) -> Any:
             if isinstance(a, Value):
                 return ops.add(a, b)
@@ -108,34 +108,34 @@ class Optional:
             raise UnsupportedError("It adds optionals of unlike components.")
         return self._with(map(add, self.components.items, other.components.items))
 
-    def _with(self, items: Iterable[Any]) -> Optional:
-        return Optional(self._capacities, Components(self.components.size, tuple(items)))
+    def _with(self, items: Iterable[Any]) -> TracedOptional:
+        return TracedOptional(self._capacities, Components(self.components.size, tuple(items)))
 
 
 @native
 def create(
     capacities: Capacities, origin: Node, birth: int, size: Any, dtype: Any, *details: Any
-) -> Storage | Optional:
+) -> TracedStorage | TracedOptional:
     """With its first three arguments bound, this serves the operations as their `storage`."""
     if origin.op.startswith("Optional"):
-        return Optional(capacities, Components(ops.as_value(0), ()))
+        return TracedOptional(capacities, Components(ops.as_value(0), ()))
     if dtype is not Opaque.variant and not isinstance(dtype, np.dtype):
         raise UnsupportedError(f"Its elements have dtype {dtype.name}.")
     slot = new_slot(capacities, origin, birth, size, dtype, *details)
-    return (Shelf if dtype is Opaque.variant else Storage)(capacities, slot)
+    return (Shelf if dtype is Opaque.variant else TracedStorage)(capacities, slot)
 
 
-def held(x: Any) -> Value | Contents | Components:
+def held(x: Any) -> Value | Snapshot | Components:
     """An array, a list or an optional that an operation has made, as a value."""
-    if isinstance(x, Storage):
+    if isinstance(x, TracedStorage):
         return x.contents
-    return x.components if isinstance(x, Optional) else value_of(x)
+    return x.components if isinstance(x, TracedOptional) else value_of(x)
 
 
 def stand_in(x: Any, capacities: Capacities) -> Any:
     """The inverse of `held`. Handles and strings stand for themselves."""
-    if isinstance(x, Contents):
-        return (Shelf if x.dtype is Opaque.variant else Storage).of(x, capacities)
+    if isinstance(x, Snapshot):
+        return (Shelf if x.dtype is Opaque.variant else TracedStorage).of(x, capacities)
     if isinstance(x, Components):
-        return Optional(capacities, x)
+        return TracedOptional(capacities, x)
     return frontend.result(x) if isinstance(x, Value) else x
