@@ -183,14 +183,10 @@ def close(items: Storage) -> None:
 
 
 @operation("Stack", "-> string", stateful=True)
-def new_stack(*, elem_type: Any, storage: Maker = Storage) -> Storage:
-    return storage(0, elem_type, None, True)
-
-
 @operation("StackV2", "int32 -> resource", stateful=True)
-def new_bounded_stack(most: Array, *, elem_type: Any, storage: Maker = Storage) -> Storage:
+def new_stack(most: Array = None, *, elem_type: Any, storage: Maker = Storage) -> Storage:
     """The bound is a hint for compilers that cannot grow a stack."""
-    return new_stack(elem_type=elem_type, storage=storage)
+    return storage(0, elem_type, None, True)
 
 
 @_on_handle("StackPushV2", "StackPush", "T -> T")
@@ -220,21 +216,15 @@ def empty_list(
     return storage(0, element_dtype, _encoded(shape), True)
 
 
+@operation("TensorListScatter", "element_dtype int32 shape_type -> variant")
 @operation("TensorListScatterV2", "element_dtype int32 shape_type int32 -> variant")
 def list_from_rows(
-    x: Array, indices: Array, shape: Array, size: Array, *, storage: Maker = Storage
+    x: Array, indices: Array, shape: Array, size: Array = -1, *, storage: Maker = Storage
 ) -> Storage:
     """A size of -1 is as many as the indices need."""
     if size >= 0:
         within(indices, int(size))
     return _scatter(storage(max(int(size), 0), x.dtype, _encoded(shape), True), indices, x)
-
-
-@operation("TensorListScatter", "element_dtype int32 shape_type -> variant")
-def list_from_rows_unsized(
-    x: Array, indices: Array, shape: Array, *, storage: Maker = Storage
-) -> Storage:
-    return list_from_rows(x, indices, shape, -1, storage=storage)
 
 
 @operation("TensorListFromTensor", "element_dtype shape_type -> variant")

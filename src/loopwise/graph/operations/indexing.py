@@ -15,12 +15,8 @@ MOST_AXES = 32
 
 
 @operation("Gather", "Tparams Tindices -> Tparams")
-def gather_rows(x: Array, indices: Array) -> Array:
-    return x[within(indices, len(x))]
-
-
 @operation("GatherV2", "Tparams Tindices Taxis -> Tparams")
-def gather(x: Array, indices: Array, axis: Array, *, batch_dims: int = 0) -> Array:
+def gather(x: Array, indices: Array, axis: Array = 0, *, batch_dims: int = 0) -> Array:
     axis = axis_of(axis, x.ndim)
     within(indices, x.shape[axis])
     if batch_dims == 0:

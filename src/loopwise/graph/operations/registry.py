@@ -2,6 +2,7 @@
 
 The token executor calls that Python on arrays. Raising compiles the same Python, as the front end
 does a user's. It takes the node's inputs in order, and attributes as keyword-only arguments.
+An input that an older form of the op lacks has a default, so that one function serves both.
 
 A signature such as "N*T Tidx -> T" lists the inputs and the outputs. Each is the name of the
 attribute that holds its dtype, or a dtype in lower case. "N*T" is as many as the attribute `N`

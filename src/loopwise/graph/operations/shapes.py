@@ -177,14 +177,10 @@ def tile(x: Array, multiples: Array) -> Array:
     return np.tile(x, integers(multiples))
 
 
-@operation("PadV2", "T Tpaddings T -> T")
-def pad(x: Array, paddings: Array, value: Array) -> Array:
-    return padded(x, pairs(paddings, x.ndim), value)
-
-
 @operation("Pad", "T Tpaddings -> T")
-def pad_with_zeros(x: Array, paddings: Array) -> Array:
-    return padded(x, pairs(paddings, x.ndim), 0)
+@operation("PadV2", "T Tpaddings T -> T")
+def pad(x: Array, paddings: Array, value: Array = 0) -> Array:
+    return padded(x, pairs(paddings, x.ndim), value)
 
 
 def padded(x: Array, amounts: list[tuple[int, int]], value: Array) -> Array:
