@@ -1,6 +1,8 @@
 import pytest
 
 from loopwise import ir
+from loopwise.backends.native import width
+from tests import oracle
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -22,3 +24,15 @@ def verify_after_every_pass():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ir.Function, "__init__", initialize_and_verify)
         yield
+
+
+@pytest.fixture
+def two_ways(monkeypatch):
+    """Compare with the plain loop on the interpreter and in native lanes only."""
+    monkeypatch.setattr(oracle, "OPTIONS", [oracle.LANES, oracle.SECOND_OPINION])
+
+
+@pytest.fixture
+def narrow_gangs(monkeypatch):
+    """Give a gang one hardware vector. Each further one repeats the code that LLVM must compile."""
+    monkeypatch.setattr(width, "_vectors", lambda body, target: 1)

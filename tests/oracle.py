@@ -12,7 +12,9 @@ OPTIONS = [
     for backend in ("native", "numpy")
     for strategy in ("lanes", "batch")
 ]
-"""Each way to run a `vmap`. Every comparison is made for all of them."""
+"""Each way to run a `vmap`. A comparison is made for all of them, except in `tests/frontend`."""
+LANES, SECOND_OPINION = OPTIONS[0], OPTIONS[-1]
+"""These two share nothing after the front end, and only the first needs LLVM."""
 
 
 def leaves(nest):

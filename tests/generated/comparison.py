@@ -112,10 +112,10 @@ def setting(program):
     return DRIVERS[program.seed % len(DRIVERS)], BATCH_SIZES[program.seed % len(BATCH_SIZES)]
 
 
-def check(program):
+def check(program, ways=OPTIONS):
     """Raises `AssertionError` for a difference, and `lw.UnsupportedError` for a refusal."""
     driver, count = setting(program)
     fn, args = program.load(), program.arguments(count)
     rows = [outcome(fn, example) for example in zip(*args, strict=True)]
-    for options in OPTIONS:
+    for options in ways:
         CHECKS[driver](fn, args, rows, 1e-9 if program.smooth else 0, options)

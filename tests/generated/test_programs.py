@@ -10,9 +10,16 @@ import loopwise as lw
 from tests.generated import comparison
 from tests.generated.generator import generate
 from tests.generated.shrinking import shrink
+from tests.oracle import OPTIONS
 
 SEEDS_PER_TEST = 15
 """Every driver with every batch size."""
+
+
+def ways(program):
+    """A batch is the most code by far, so only every fourth program's goes through LLVM."""
+    native_batch = {"backend": "native", "strategy": "batch"}
+    return [x for x in OPTIONS if x != native_batch or program.seed % 4 == 0]
 
 
 def refusals(programs):
@@ -20,7 +27,7 @@ def refusals(programs):
     messages = []
     for program in programs:
         try:
-            comparison.check(program)
+            comparison.check(program, ways(program))
         except lw.UnsupportedError as refusal:
             messages.append(str(refusal))
         except Exception as error:

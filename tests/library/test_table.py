@@ -14,8 +14,17 @@ from loopwise.frontend.objects import table
 from loopwise.library import registry
 from tests.library.catalogue import SECTIONS, resolve
 from tests.library.entry import Entry
-from tests.oracle import OPTIONS, assert_refused, assert_same_error, leaves, plain_loop
+from tests.oracle import (
+    LANES,
+    SECOND_OPINION,
+    assert_refused,
+    assert_same_error,
+    leaves,
+    plain_loop,
+)
 from tools import list_functions
+
+pytestmark = pytest.mark.usefixtures("two_ways", "narrow_gangs")
 
 ENTRIES = [
     pytest.param(entry, id=f"{section.__name__.rpartition('.')[2]}-{k}-{entry.names.split()[0]}")
@@ -59,9 +68,6 @@ def errors(entry, actual, expected):
     if entry.exact:
         gaps -= np.where(finite, [float(x / float(step)) for x, step in zip(lost, unit)], 0)
     return np.hypot.reduce(abs(gaps))
-
-
-LANES, SECOND_OPINION = OPTIONS[0], OPTIONS[-1]
 
 
 def assert_within_bound(entry):

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 
 from tests.library.catalogue import SECTIONS
+from tests.oracle import SECOND_OPINION
 from tests.transforms.differentiate.checker import check_gradients, has_extremes, real_parts
 
 STAIRCASES = {"rint", "round", "floor", "modf", "divmod", "fmod", "floor_divide"}
-FIRST_ORDER = {"linear_algebra", "rearranging", "reductions", "sorting"}
-"""An entry here is many array functions at once, whose second derivatives are slow to compile.
-`test_special_points.py` has the second derivatives of those that have rules or are not linear."""
+ARRAY_SECTIONS = {"linear_algebra", "rearranging", "reductions", "sorting"}
+"""An entry here is many array functions at once, and slow to compile. So its first derivatives are
+checked on the interpreter. `test_special_points.py` runs those that have rules or are not linear as
+machine code, with their second derivatives."""
 
 
 def takes_and_gives_floats(entry):
@@ -41,10 +43,10 @@ def cases():
         name = section.__name__.rpartition(".")[2]
         for k, entry in enumerate(section.ENTRIES):
             if takes_and_gives_floats(entry):
-                order = 1 if name in FIRST_ORDER else 2
-                yield pytest.param(entry, order, id=f"{name}-{k}-{entry.names.split()[0]}")
+                settings = {"order": 1, **SECOND_OPINION} if name in ARRAY_SECTIONS else {}
+                yield pytest.param(entry, settings, id=f"{name}-{k}-{entry.names.split()[0]}")
 
 
-@pytest.mark.parametrize(("entry", "order"), list(cases()))
-def test_entry(entry, order):
-    assert check_gradients(entry.call, *examples(entry), order=order)
+@pytest.mark.parametrize(("entry", "settings"), list(cases()))
+def test_entry(entry, settings):
+    assert check_gradients(entry.call, *examples(entry), **settings)

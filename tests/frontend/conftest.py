@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def little_compilation(two_ways, narrow_gangs):
+    """The front end gives the same IR for every back end, strategy and number of lanes."""
