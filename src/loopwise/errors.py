@@ -6,6 +6,8 @@ import inspect
 import linecache
 from typing import NamedTuple
 
+from loopwise.provenance import Provenance, of_module
+
 
 class Location(NamedTuple):
     """A line of the user's source, and the call that led there."""
@@ -30,7 +32,7 @@ class Location(NamedTuple):
 def calling_line() -> Location | None:
     """The line of the user's code that is running now."""
     frame = inspect.currentframe()
-    while frame and str(frame.f_globals.get("__name__")).startswith(("loopwise", "numpy")):
+    while frame and of_module(str(frame.f_globals.get("__name__"))) is not Provenance.USER:
         frame = frame.f_back
     return frame and Location(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 

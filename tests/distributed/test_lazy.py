@@ -103,7 +103,7 @@ def test_an_error_has_its_global_index(da):
 def test_an_error_that_cannot_reach_the_caller_still_names_its_example_and_line(da):
     result = lw.vmap(reciprocal, (0, None))(da.arange(100, chunks=25), np.ones(60))
     saved = pickle.dumps(result)
-    dask_arrays._errors.clear()
+    dask_arrays._kernels.clear()
     with pytest.raises(Exception, match=r"(?s)example 60 failed.*in reciprocal"):
         computed(pickle.loads(saved)[50:75])
 

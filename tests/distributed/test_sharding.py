@@ -12,7 +12,7 @@ import pytest
 import loopwise as lw
 from loopwise import ir, ops
 from loopwise.distributed import job, worker
-from loopwise.driver import pipeline, progress
+from loopwise.driver import pipeline, progress_bar
 from loopwise.ir import serialization
 from tests.distributed.sharded import (
     MEANS,
@@ -117,6 +117,7 @@ def test_a_worker_that_lacks_a_shared_array_is_sent_it():
     class Forgetful(concurrent.futures.ThreadPoolExecutor):
         def submit(self, *call):
             worker._stored.clear()
+            worker._latest.clear()
             return super().submit(*call)
 
     with Forgetful(1) as pool:
@@ -208,7 +209,7 @@ def test_prints_come_in_order_and_end_at_a_failure(processes, capsys):
 
 
 def test_progress_counts_the_examples_of_all_shards(pool, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(progress_bar, "DELAY", 0)
     lw.vmap(spin, executor=pool)(-MEANS)
     assert not capsys.readouterr().err
     lw.vmap(spin, executor=pool, progress=True)(-MEANS)

@@ -5,7 +5,7 @@ import pytest
 
 import loopwise as lw
 from loopwise.backends.progress import listening
-from loopwise.driver import progress
+from loopwise.driver import progress_bar
 
 
 def wander(x, steps):
@@ -20,7 +20,7 @@ def wander(x, steps):
     [({}, 20_000), ({"strategy": "batch"}, 20_000), ({"backend": "numpy", "strategy": "lanes"}, 5)],
 )
 def test_a_long_job_shows_a_bar_that_ends_full(options, count, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "DELAY", 0)
+    monkeypatch.setattr(progress_bar, "DELAY", 0)
     mapped = lw.vmap(wander, (0, None), progress=True, threads=1, **options)
     assert mapped(np.ones(count), 1 + count // 4)[0] > 1
     assert "100%" in capsys.readouterr().err.split("\r")[-1]

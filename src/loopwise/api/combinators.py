@@ -2,40 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from loopwise import frontend, nests
+from loopwise import frontend
 from loopwise.api.transformations import jit
-from loopwise.driver import plain
-from loopwise.frontend.staging import conformity, mapping
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from loopwise.driver.combining import compilable, in_order, row
+from loopwise.frontend.staging import conformity
 
 
-def _compilable(function: Function) -> Function:
-    """Interpret `function` when it is called during a compilation, even by code without source.
-
-    Otherwise Python runs it, unless it is given an output of a graph, or its callbacks give one.
-    Then it starts again compiled, which adds its nodes to that graph.
-    """
-
-    @functools.wraps(function)
-    def combinator(*args: Any, **kwargs: Any) -> Any:
-        if frontend.tracing():
-            return frontend.interpret(function, frontend.adopt(args), frontend.adopt(kwargs))  # type: ignore[arg-type]
-        with contextlib.suppress(conformity.MetSymbol):
-            return function(*conformity.known(args), **conformity.known(kwargs))
-        return jit(combinator)(*args, **kwargs)
-
-    return combinator  # type: ignore[return-value]
-
-
-@_compilable
+@compilable
 def while_loop(
     cond: Callable[..., Any],
     body: Callable[..., Any],
@@ -60,7 +38,7 @@ def while_loop(
     return state
 
 
-@_compilable
+@compilable
 def for_each_index(
     n: Any,
     body: Callable[..., Any],
@@ -82,7 +60,7 @@ def for_each_index(
     )[:-1]
 
 
-@_compilable
+@compilable
 def cond(
     pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], *operands: Any
 ) -> Any:
@@ -90,25 +68,20 @@ def cond(
     return true_fn(*operands) if pred else false_fn(*operands)
 
 
-@_compilable
+@compilable
 def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
     """`branches[index](*operands)`, with the index clamped to the range of `branches`."""
     if len(branches) == 0:
         raise ValueError("switch needs at least one branch")
-    return _among(conformity.as_count(index), tuple(branches), operands)
-
-
-@_compilable
-def _among(index: Any, branches: Sequence[Callable[..., Any]], operands: Sequence[Any]) -> Any:
-    half = len(branches) // 2
+    index, branches, half = conformity.as_count(index), tuple(branches), len(branches) // 2
     if half == 0:
         return branches[0](*operands)
     if index < half:
-        return _among(index, branches[:half], operands)
-    return _among(index - half, branches[half:], operands)
+        return switch(index, branches[:half], *operands)
+    return switch(index - half, branches[half:], *operands)
 
 
-@_compilable
+@compilable
 def scan(fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple[Any, Any]:
     """Run `carry, y = fn(carry, x)` along the first axis of `xs`. Gives the carry and all `y`."""
     carry = init
@@ -118,20 +91,9 @@ def scan(fn: Callable[[Any, Any], tuple[Any, Any]], init: Any, xs: Any) -> tuple
 
     def step(k: int) -> Any:
         nonlocal carry
-        following, y = fn(carry, _map_leaves(lambda x: conformity.row(x, k), xs))
+        following, y = fn(carry, row(xs, k))
         (carry,) = conformity.next_state((carry,), (following,), "scan")
         return conformity.known(y)
 
-    ys = _stack(step, length)
+    ys = in_order(step, length)
     return carry, ys
-
-
-def _map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
-    mapped = nests.map_leaves(lambda x: None if x is None else function(x), nest)
-    return frontend.adopt(mapped) if frontend.tracing() else mapped
-
-
-def _stack(function: Callable[[int], Any], length: Any) -> Any:
-    if frontend.tracing():
-        return mapping.in_order(function, length, are_examples=False)
-    return plain.stack(map(function, range(length)))

@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend, nests
-from loopwise.driver.compiled import Compiled, Origin, transformation
-from loopwise.driver.options import Options
-from loopwise.driver.pullback import Pullback
+from loopwise import frontend
+from loopwise.api.options import DEFAULTS, known, parse, transformation
+from loopwise.driver import pullback
+from loopwise.driver.compiled import Compiled
 from loopwise.frontend.staging import custom_rules, differentiation, parameters
-from loopwise.interop import arrays
 from loopwise.interop.pickling import Portable
 
 ArgNums = int | Sequence[int]
 
 
 def _argnums(argnums: Any) -> int | tuple[int, ...]:
-    argnums = frontend.static(argnums) if frontend.tracing() else argnums
+    argnums = known(argnums)
     try:
         if isinstance(argnums, tuple | list | range):
             return tuple(map(operator.index, argnums))
@@ -30,29 +29,26 @@ def _argnums(argnums: Any) -> int | tuple[int, ...]:
         raise TypeError(f"argnums must be an integer or a tuple of them, not {argnums!r}") from None
 
 
+def _checkpoints(count: Any) -> int | None:
+    if (count := known(count)) is None:
+        return None
+    if not isinstance(count, int | np.integer):
+        raise TypeError(f"checkpoints must be an integer or None, not {count!r}")
+    if count < 1:
+        raise ValueError(f"checkpoints must be at least 1, not {count}")
+    return int(count)
+
+
 def _gradient(
-    fn: Any,
-    argnums: ArgNums,
-    has_aux: bool,
-    checkpoints: Any,
-    with_value: bool,
-    options: dict[str, Any],
+    maker: Any, fn: Any, argnums: ArgNums, has_aux: bool, checkpoints: Any, options: dict[str, Any]
 ) -> Compiled:
-    checkpoints = frontend.static(checkpoints) if frontend.tracing() else checkpoints
-    if checkpoints is not None:
-        if not isinstance(checkpoints, int | np.integer):
-            raise TypeError(f"checkpoints must be an integer or None, not {checkpoints!r}")
-        if checkpoints < 1:
-            raise ValueError(f"checkpoints must be at least 1, not {checkpoints}")
-        checkpoints = int(checkpoints)
-    argnums, has_aux = _argnums(argnums), bool(has_aux)
-    settings = has_aux, checkpoints, with_value
+    checkpoints, argnums, has_aux = _checkpoints(checkpoints), _argnums(argnums), bool(has_aux)
+    settings = has_aux, checkpoints, maker is value_and_grad
     traced = functools.partial(
         parameters.derivative, differentiation.value_and_grad, fn, argnums, settings
     )
     given = {"argnums": argnums, "has_aux": has_aux, "checkpoints": checkpoints}
-    origin = Origin(value_and_grad if with_value else grad, given)
-    return Compiled(fn, traced, Options.for_one_call(options), origin)
+    return Compiled(fn, traced, parse(options), maker, **given)
 
 
 @transformation
@@ -68,7 +64,7 @@ def grad(
     With `has_aux`, `fn` returns `(scalar, anything)` and the result is `(gradient, anything)`. With
     `checkpoints=c`, each loop keeps at most `c` states and recomputes the others.
     """
-    return _gradient(fn, argnums, has_aux, checkpoints, False, options)
+    return _gradient(grad, fn, argnums, has_aux, checkpoints, options)
 
 
 @transformation
@@ -80,7 +76,7 @@ def value_and_grad(
     **options: Any,
 ) -> Callable[..., Any]:
     """As `grad`, but the result is `(what fn returns, gradient)`."""
-    return _gradient(fn, argnums, has_aux, checkpoints, True, options)
+    return _gradient(value_and_grad, fn, argnums, has_aux, checkpoints, options)
 
 
 @transformation
@@ -97,8 +93,7 @@ def jacobian(
     traced = functools.partial(
         parameters.derivative, differentiation.jacobian, fn, argnums, (mode,)
     )
-    origin = Origin(jacobian, {"argnums": argnums, "mode": mode})
-    return Compiled(fn, traced, Options.for_one_call(options), origin)
+    return Compiled(fn, traced, parse(options), jacobian, argnums=argnums, mode=mode)
 
 
 @transformation
@@ -112,28 +107,14 @@ def jvp(
 ) -> Any:
     """`fn(*primals)`, and its derivative in the direction `tangents`."""
     traced = functools.partial(differentiation.jvp, fn, has_aux=bool(has_aux))
-    return Compiled(fn, traced, Options())(primals, tangents)
+    return Compiled(fn, traced, DEFAULTS)(primals, tangents)
 
 
 def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
     if frontend.tracing():
         return differentiation.vjp(fn, bool(has_aux), *frontend.adopt(primals))
-    primals = nests.map_leaves(functools.partial(arrays.convert, "native", None), primals)
-    result, *aux = Compiled(fn, functools.partial(_results, fn, bool(has_aux)), Options())(*primals)
-    if arrays.has_symbols(result):
-        traced = functools.partial(_pull_back, fn, bool(has_aux))
-        return result, functools.partial(Compiled(fn, traced, Options()), primals), *aux
-    return result, Pullback(fn, bool(has_aux), primals, result), *aux
-
-
-def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
-    result, _, *aux = differentiation.vjp(fn, has_aux, *primals)
-    return result, *aux
-
-
-def _pull_back(fn: Any, has_aux: bool, primals: Sequence[Any], cotangents: Any) -> Any:
-    return frontend.call(differentiation.vjp(fn, has_aux, *primals)[1], cotangents)
+    return pullback.vjp(fn, bool(has_aux), primals, DEFAULTS)
 
 
 def stop_gradient(x: Any) -> Any:
@@ -168,10 +149,8 @@ class custom_jvp(Portable):
         function, rule, fixed = (
             frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed")
         )
-        args, fixed = (
-            frontend.positional(function, frontend.adopt(args), frontend.adopt(kwargs)),
-            frontend.static(fixed),
-        )
+        args = frontend.positional(function, frontend.adopt(args), frontend.adopt(kwargs))
+        fixed = frontend.static(fixed)
         free = [k for k in range(len(args)) if k not in fixed]
 
         def of_free(*chosen: Any) -> Any:

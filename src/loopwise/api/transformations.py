@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import functools
-import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from loopwise import nests
-from loopwise.driver.compiled import Compiled, Origin, boundary, transformation
-from loopwise.driver.options import Options
-from loopwise.driver.plain import Call
+from loopwise.api.options import DEFAULTS, parse, transformation
+from loopwise.driver.compiled import Compiled, boundary
 from loopwise.frontend.staging import mapping, parameters
 
 
 @transformation
 def jit(fn: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compile `fn`. It gets private copies of its arguments, so the caller's never change."""
-    traced = functools.partial(mapping.call_on_copies, fn)
-    return Compiled(fn, traced, Options.for_one_call(options), Origin(jit, {}))
+    return Compiled(fn, functools.partial(mapping.call_on_copies, fn), parse(options), jit)
 
 
 @transformation
@@ -34,17 +31,17 @@ def vmap(
     arguments that it does not cover use axis 0, or are shared if they hold no array. `out_axes`
     places the examples' axis in the results in the same way.
     """
-    settings = Options.parse(options)
+    settings = parse(options, has_examples=True)
     traced = functools.partial(parameters.vmap, fn, in_axes, out_axes, settings.masked)
-    return Compiled(fn, traced, settings, Origin(vmap, {"in_axes": in_axes, "out_axes": out_axes}))
+    return Compiled(fn, traced, settings, vmap, in_axes=in_axes, out_axes=out_axes)
 
 
 @boundary
 def pfor(loop_fn: Callable[[int], Any], iters: Any, **options: Any) -> Any:
     """Stack `loop_fn(i)` for each `i` below `iters`. The iterations must be independent."""
-    settings = Options.parse(options)
+    settings = parse(options, has_examples=True)
     traced = functools.partial(mapping.pfor, loop_fn, masked=settings.masked)
-    return Compiled(loop_fn, traced, settings, Origin(pfor, {}))(iters)
+    return Compiled(loop_fn, traced, settings, pfor)(iters)
 
 
 @boundary
@@ -56,25 +53,7 @@ def for_loop(loop_fn: Callable[[int], Any], loop_fn_dtypes: Any, iters: Any) -> 
     """
     body = loop_fn
     if loop_fn_dtypes is not None:
-        body = functools.partial(
-            mapping.conforming,
-            loop_fn,
-            nests.map_leaves(lambda x: x if x is None else np.dtype(x), loop_fn_dtypes),
-        )
+        dtypes = nests.map_leaves(lambda x: x if x is None else np.dtype(x), loop_fn_dtypes)
+        body = functools.partial(mapping.conforming, loop_fn, dtypes)
     traced = functools.partial(mapping.in_order, body, are_examples=True)
-    origin = Origin(for_loop, {"loop_fn_dtypes": loop_fn_dtypes})
-    return Compiled(loop_fn, traced, Options(), origin)(iters)
-
-
-def as_compiled(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Compiled, Call]:
-    """The call that `check` or `explain` is to look at, with each array-like as an array.
-
-    A plain function is mapped over the arguments that have examples.
-    """
-    if isinstance(fn, types.MethodType) and isinstance(fn.__func__, Compiled):
-        args, fn = (fn.__self__, *args), fn.__func__
-    if not isinstance(fn, Compiled):
-        axes = tuple(None if parameters.has_no_axis(x) else 0 for x in args)
-        is_one_example = parameters.has_no_axis((args, kwargs))
-        fn = jit(fn) if is_one_example else vmap(fn, axes if None in axes else 0)
-    return fn, fn._arguments(args, kwargs)
+    return Compiled(loop_fn, traced, DEFAULTS, for_loop, loop_fn_dtypes=loop_fn_dtypes)(iters)

@@ -6,16 +6,17 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from loopwise import frontend, ir, nests, ops
-from loopwise.api.transformations import as_compiled
+from loopwise import frontend, ir, ops
 from loopwise.backends.cuda import device
 from loopwise.backends.native import Executable, statistics
-from loopwise.driver import disk_cache, pipeline
+from loopwise.diagnostics.subject import as_compiled
+from loopwise.distributed import dask_arrays
+from loopwise.driver import disk_cache, gpu, pipeline
 from loopwise.driver.compiled import boundary
 from loopwise.driver.options import Options
 from loopwise.errors import Location
 from loopwise.frontend import Translation
-from loopwise.interop.arrays import is_dask
+from loopwise.interop.arrays import has_dask
 from loopwise.ir import INDEX, Op, Type, Value
 from loopwise.ops import gangs
 from loopwise.transforms.batch import batch_preference
@@ -85,8 +86,6 @@ class Explanation:
         translation = self._translation
         with pipeline.compiling:
             if self._options.backend == "cuda":
-                from loopwise.driver import gpu
-
                 return gpu.ptx(translation.function, self._options)
             native = self._options.backend == "native"
             return Executable(self._function, translation.strided).assembly if native else ""
@@ -182,10 +181,8 @@ class _Counter(Rewriter):
 def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     """How `mapped(*args, **kwargs)` runs. A plain function is mapped over its arrays."""
     compiled, call = as_compiled(mapped, args, kwargs)
-    if is_block := any(map(is_dask, nests.leaves(call))):
-        from loopwise.distributed import dask_arrays
-
-        call = dask_arrays.first_block(compiled._axes(*call), call, compiled._options)
+    if is_block := has_dask(call):
+        call = dask_arrays.first_block(compiled._block_axes(call), call, compiled._options)
     with pipeline.compiling:
         translation = frontend.translate(compiled._traced, *call, frontend.History())
         return Explanation(translation, compiled._options, is_block=is_block)

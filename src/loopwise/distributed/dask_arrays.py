@@ -23,29 +23,25 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, nests, ops
+from loopwise import nests, ops
 from loopwise.distributed import worker
 from loopwise.driver import dispatch
+from loopwise.driver.compiled import Call
 from loopwise.driver.options import Options
-from loopwise.driver.plain import Call
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.staging import mapping
-from loopwise.interop.arrays import is_dask
+from loopwise.interop.arrays import has_dask, is_dask
 from loopwise.interop.symbolic import Length, Symbolic
-from loopwise.ir import INDEX, Dim, DType, Function, Message, Op, Type, Value, serialization
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.ir import Dim, DType, Function, Value
 
 REMEMBERED_CALLS = 64
 """So many of the latest calls can make their errors even when their arrays have been dropped."""
 
 
-def call(
-    function: Any, axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
-) -> Any:
-    """`function(*args, **kwargs)`, lazily. `axes` are those of `args` and `kwargs` in a `vmap`."""
-    args, kwargs = _Batch(options).bring_all(axes, (args, kwargs))
+def map_lazily(function: Any, axes: Any, call: Call, options: Options) -> Any:
+    args, kwargs = mapping.per_leaf(axes, call, _Batch(options).bring, "in_axes")
     result = dispatch.run(dispatch.identity(function), function, args, kwargs, options)
-    if not any(map(is_dask, nests.leaves(result))):
+    if not has_dask(result):
         raise UnsupportedError(
             "The function returns no array, so on Dask arrays it would never run.",
             "Return a value for each example, and compute the result.",
@@ -56,7 +52,7 @@ def call(
 def first_block(axes: Any, call: Call, options: Options) -> Call:
     """The arguments that `call`'s first task would get, computed."""
     batch = _Batch(options)
-    stand_ins = batch.bring_all(axes, call)
+    stand_ins = mapping.per_leaf(axes, call, batch.bring, "in_axes")
 
     def computed(x: Any) -> Any:
         return _blocks(x, batch.sizes()).blocks.ravel()[0].compute() if type(x) is _Block else x
@@ -97,17 +93,6 @@ class _Batch:
         self.count: int | None = None
         self.edges: set[int] = set()
         """Where the blocks of any mapped argument begin and end."""
-
-    def bring_all(self, axes: Any, call: Call) -> Call:
-        if axes is None:
-            raise UnsupportedError(
-                "Only vmap takes Dask arrays: any other transformation needs the whole array at "
-                "once.",
-                "Call .compute() on the array, or put vmap outermost: the gradient of a sum is "
-                "lw.vmap(lw.grad(f), (None, 0))(w, xs).sum(axis=0).",
-            )
-        args, kwargs = mapping.per_leaf(axes, call, self.bring, "in_axes")
-        return args, kwargs
 
     def bring(self, axis: Any, x: Any) -> Any:
         """What stands for an argument. A bad axis is left for the front end to report."""
@@ -230,52 +215,25 @@ def _present(size: Dim, given: dict[Value, Any]) -> Any:
     return size.op.primitive.evaluate(size.op, *operands)[size.op.results.index(size)]
 
 
-class _Renumberer(Rewriter):
-    """Adds a last parameter, the index of a block's first example, to the examples in errors."""
-
-    def renumbered(self, function: Function) -> Function:
-        body = function.body
-        self.indices = {op.regions[0].params[0] for op in body.ops if op.primitive is ops.pfor}
-        with ir.Builder().active() as builder:
-            for param in body.params:
-                self.copy_param(param)
-            self.first = builder.root.add_param(Type(INDEX), (0, ir.MAX_LENGTH))
-            builder.root.results = self.inline(body)
-        return Function(function.name, builder.root)
-
-    def op(self, op: Op) -> Sequence[Value]:
-        if op.primitive is not ops.check or op.operands[-1] not in self.indices:
-            return super().op(op)
-        holds, *details, example = self.values(op.operands)
-        ops.check(holds, op.attrs["message"], [*details, ops.add(example, self.first)])
-        return []
-
-
-@dataclass(eq=False)
-class _Errors:
-    """The messages of a kernel, which stay in the process that made it."""
-
-    messages: Sequence[Message]
-
-
-_errors: weakref.WeakValueDictionary[str, _Errors] = weakref.WeakValueDictionary()
-_recent: collections.deque[_Errors] = collections.deque(maxlen=REMEMBERED_CALLS)
-
-
-class _Kernel:
+class _Kernel(worker.Shipment):
     """The function for one block, as Dask sends it to workers."""
 
     def __init__(self, function: Function, arguments: Sequence[Any], options: Options) -> None:
-        code, messages = serialization.pack(_Renumberer().renumbered(function))
-        self.code, self.options = worker.Parcel(np.frombuffer(code, np.uint8)), options
-        self.arguments = [_describe(x) for x in arguments]
-        self.locations = [message.location for message in messages]
+        super().__init__(function)
+        self.arguments, self.options = [_describe(x) for x in arguments], options
+        indices = {op.regions[0].params[0] for op in function.body.ops if op.primitive is ops.pfor}
+        checks = (op for op in function.body.walk() if op.primitive is ops.check)
+        numbered = {op.attrs["message"] for op in checks if op.operands[-1] in indices}
+        self.sites = [(message.location, message in numbered) for message in self.messages]
+        """Of each message, and whether it is sent an example's index in the block."""
         self.token = uuid.uuid4().hex
-        self.errors = _errors[self.token] = _Errors(messages)
-        _recent.append(self.errors)
+        _kernels[self.token] = self
+        _recent.append(self)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"errors": None}
+
+_kernels: weakref.WeakValueDictionary[str, _Kernel] = weakref.WeakValueDictionary()
+"""Those that this process made, which alone have their messages."""
+_recent: collections.deque[_Kernel] = collections.deque(maxlen=REMEMBERED_CALLS)
 
 
 @dataclass
@@ -312,16 +270,19 @@ def _run_block(kernel: _Kernel, first: int, size: int, *blocks: Any) -> list[Any
         x.check(next(remaining), size) if isinstance(x, _Expected) else size if x is None else x
         for x in kernel.arguments
     ]
-    task = worker.Task(kernel.code.digest, kernel.options, [*arguments, first])
+    task = worker.Task(kernel.code.digest, kernel.options, arguments)
     report = worker.run(task, {kernel.code.digest: kernel.code.contents})
     if report.failure:
-        raise _error(kernel.token, report.failure, kernel.locations[report.failure.message])
+        message, values = report.failure
+        location, is_numbered = kernel.sites[message]
+        values = [*values[:-1], values[-1] + first] if is_numbered else values
+        raise _error(kernel.token, worker.Sent(message, values), location)
     return report.results
 
 
 def _error(token: str, failure: worker.Sent, location: Location | None) -> BaseException:
-    if errors := _errors.get(token):
-        return errors.messages[failure.message].exception(failure.values)
+    if kernel := _kernels.get(token):
+        return kernel.messages[failure.message].exception(failure.values)
     return ExampleError(token, failure, location)
 
 

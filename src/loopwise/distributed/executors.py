@@ -6,7 +6,6 @@ import abc
 import collections
 import concurrent.futures
 import contextlib
-import dataclasses
 import itertools
 import os
 import pathlib
@@ -16,7 +15,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loopwise.distributed import worker
@@ -39,16 +38,15 @@ class Shard:
 class Workers(abc.ABC):
     """An executor, for the length of one call."""
 
+    BACKLOG = 1
+    """How many tasks to keep submitted for each slot."""
+
     def __init__(self) -> None:
         self._finished: queue.SimpleQueue[tuple[Shard, Any]] = queue.SimpleQueue()
 
     @abc.abstractmethod
     def slots(self) -> int:
         """How many tasks can run at once."""
-
-    @abc.abstractmethod
-    def backlog(self) -> int:
-        """How many tasks to keep submitted."""
 
     @abc.abstractmethod
     def _submit(self, shard: Shard) -> Any: ...
@@ -108,15 +106,12 @@ class Pool(Workers):
     def slots(self) -> int:
         return self.size
 
-    def backlog(self) -> int:
-        return self.size
-
     def close(self) -> None:
         """Each process bounds what it keeps."""
 
     def _submit(self, shard: Shard) -> Any:
         stop_file = os.path.join(tempfile.gettempdir(), f"loopwise-stop-{uuid.uuid4().hex}")
-        shard.task = dataclasses.replace(shard.task, stop_file=stop_file)
+        shard.task = replace(shard.task, stop_file=stop_file)
         digests = [x.digest for x in shard.parcels]
         shard.attached.update(x for x in digests if self.copies[x] < self.size)
         self.copies.update(shard.attached)
@@ -138,6 +133,8 @@ class Cluster(Workers):
     that can be made again when the workers that held it are lost.
     """
 
+    BACKLOG = 2
+
     def __init__(self, client: Any) -> None:
         super().__init__()
         if client.asynchronous:
@@ -155,9 +152,6 @@ class Cluster(Workers):
         self.places = [x for x, threads in self.client.nthreads().items() for _ in range(threads)]
         return max(len(self.places), 1)
 
-    def backlog(self) -> int:
-        return 2 * max(len(self.places), 1)
-
     def close(self) -> None:
         self.parcels = {}
 
@@ -168,7 +162,7 @@ class Cluster(Workers):
                 for x in shard.parcels
             }
             # Dask would crowd the first shards onto the worker that holds the new parcels.
-            self.hints = self.places * 2
+            self.hints = self.places * self.BACKLOG
         hint = {"workers": self.hints.pop(), "allow_other_workers": True} if self.hints else {}
         parcels = {x.digest: self.parcels[x.digest] for x in shard.parcels}
         return self._send("shard", worker.run, shard.task, parcels, **hint)

@@ -1,4 +1,4 @@
-"""One run of one `pfor` on an executor: cut it into shards, and put their reports in order.
+"""`executor=`: cut each outermost `pfor` into shards, and put their reports in order.
 
 Shards get smaller towards the end, so that workers finish together. Only a few are under way at a
 time, which bounds the memory that their rows take.
@@ -7,18 +7,18 @@ time, which bounds the memory that their rows take.
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from loopwise.backends.progress import INTERVAL
-from loopwise.distributed.executors import Shard, Workers
-from loopwise.distributed.worker import Parcel, Report, Task
-from loopwise.driver import progress
+from loopwise.distributed.executors import Shard, Workers, connect
+from loopwise.distributed.worker import Parcel, Report, Shipment, Task, options_for_tasks
+from loopwise.driver import split
 from loopwise.driver.options import Options
-from loopwise.ir import serialization
-from loopwise.transforms.outlining import Cut, Outline
+from loopwise.driver.pipeline import Runner
+from loopwise.ir import Function
+from loopwise.transforms.outlining.outline import Work
 
 SHARES = 4, 32
 """A shard is this fraction of a slot's part of what is left, but no less than that of the whole."""
@@ -30,13 +30,24 @@ SMALL_BYTES = 2**12
 """A shared array up to this size goes with every shard."""
 
 
-class Program:
-    """An outlined `pfor`, ready to be sent."""
+def build(function: Function, strided: Collection[int], options: Options) -> Runner:
+    if not split.has_work_to_move(function):
+        raise ValueError("executor shares out a pfor or a vmap, but the result depends on neither")
+    run_at = split.Split(function, Shipment).build(strided, options)
 
-    def __init__(self, outline: Outline) -> None:
-        code, self.messages = serialization.pack(outline.function)
-        self.code = Parcel(np.frombuffer(code, np.uint8))
-        self.cuts = outline.cuts
+    def run(arguments: Sequence[Any], options: Options) -> list[Any]:
+        with contextlib.closing(connect(options.executor)) as workers:
+            return run_at(_Executor(workers, options_for_tasks(options)), arguments, options)
+
+    return run
+
+
+class _Executor(split.Place):
+    def __init__(self, workers: Workers, options: Options) -> None:
+        self.workers, self.options = workers, options
+
+    def run(self, code: Shipment, work: Work) -> None:
+        Job(code, work, self.workers, self.options).run()
 
 
 def shard_ranges(count: int, slots: int, row_bytes: int) -> Iterator[range]:
@@ -50,33 +61,31 @@ def shard_ranges(count: int, slots: int, row_bytes: int) -> Iterator[range]:
 
 
 class Job:
-    def __init__(
-        self,
-        program: Program,
-        workers: Workers,
-        options: Options,
-        count: int,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-    ) -> None:
-        self.program, self.workers, self.options = program, workers, options
-        self.count, self.outputs = count, outputs
-        self.inputs = [
-            (x if cut else _shared(x), cut) for x, cut in zip(inputs, program.cuts, strict=True)
-        ]
-        self.parcels = [program.code, *(x for x, _ in self.inputs if isinstance(x, Parcel))]
+    """One run of one `pfor`."""
+
+    def __init__(self, shipment: Shipment, work: Work, workers: Workers, options: Options) -> None:
+        self.shipment, self.workers, self.options = shipment, workers, options
+        self.parcels = [shipment.code]
+        self.work = work.sharing(self.share)
         self.open: collections.deque[Shard] = collections.deque()
         """In order, the shards that have started and are not yet settled."""
         self.ended: dict[Shard, Report | Exception] = {}
         self.done = 0
 
+    def share(self, x: Any) -> Any:
+        """This copies, since a cancelled task can outlive the memory that the job was lent."""
+        if x.nbytes <= SMALL_BYTES:
+            return x.copy()
+        self.parcels.append(Parcel(x))
+        return self.parcels[-1].digest
+
     def run(self) -> None:
-        workers = self.workers
-        moved = sum(x.nbytes for x in (*self.outputs, *(x for x, cut in self.inputs if cut)))
-        ranges = shard_ranges(self.count, workers.slots(), moved // max(self.count, 1))
+        (count, inputs, outputs), workers, slots = self.work, self.workers, self.workers.slots()
+        moved = sum(x.nbytes for x in (*outputs, *(x for x, cut in inputs if cut)))
+        ranges = shard_ranges(count, slots, moved // max(count, 1))
         try:
-            while self.open or self.done < self.count:
-                while len(self.open) - len(self.ended) < workers.backlog():
+            while self.open or self.done < count:
+                while len(self.open) - len(self.ended) < workers.BACKLOG * slots:
                     if (iterations := next(ranges, None)) is None:
                         break
                     self.open.append(self.shard(iterations))
@@ -84,7 +93,7 @@ class Job:
                 if (ended := workers.collect(INTERVAL)) and not self.receive(*ended):
                     ranges = iter(())
                 self.settle()
-                progress.report(self.done, self.count)
+                split.report(self.done, count)
         except KeyboardInterrupt as interrupt:
             if self.open:
                 first = self.open[0].iterations.start
@@ -95,28 +104,19 @@ class Job:
                 workers.cancel(shard)
 
     def shard(self, iterations: range) -> Shard:
-        arguments: list[Any] = [iterations.start, len(iterations)]
-        for x, cut in self.inputs:
-            arguments += self.portion(x, cut, iterations)
-        task = Task(self.program.code.digest, self.options, arguments)
+        task = Task(self.shipment.code.digest, self.options, self.work.arguments(iterations))
         return Shard(iterations, task, self.parcels)
-
-    def portion(self, x: Any, cut: Cut | None, iterations: range) -> list[Any]:
-        if cut:
-            rows = cut.take(x, iterations, self.count)
-            return [rows.shape[cut.axis], rows]
-        return [x.digest if isinstance(x, Parcel) else x]
 
     def receive(self, shard: Shard, report: Report | Exception) -> bool:
         """Store a shard's results. If it failed, cancel those above it, and give False."""
-        shard.task = Task(shard.task.program, shard.task.options, ())  # Its rows can go.
+        shard.task = Task(shard.task.code, shard.task.options, ())  # Its rows can go.
         if isinstance(report, Exception) or report.failure:
             self.ended[shard] = report
             while self.open[-1] is not shard:
                 self.workers.cancel(self.open[-1])
                 self.ended.pop(self.open.pop(), None)
             return False
-        for output, rows in zip(self.outputs, report.results, strict=True):
+        for output, rows in zip(self.work.outputs, report.results, strict=True):
             output[shard.iterations.start : shard.iterations.stop] = rows
         self.ended[shard] = report._replace(results=[])
         self.done += len(shard.iterations)
@@ -124,7 +124,7 @@ class Job:
 
     def settle(self) -> None:
         """Print and raise for each shard below which all have ended, as the plain loop would."""
-        messages = self.program.messages
+        messages = self.shipment.messages
         while self.open and self.open[0] in self.ended:
             report = self.ended.pop(self.open.popleft())
             if isinstance(report, Exception):
@@ -133,8 +133,3 @@ class Job:
                 messages[number].deliver(values)
             if report.failure:
                 raise messages[report.failure.message].exception(report.failure.values)
-
-
-def _shared(x: Any) -> Any:
-    """A copy, since a cancelled task can outlive the memory that the job was lent."""
-    return Parcel(x) if x.nbytes > SMALL_BYTES else x.copy()

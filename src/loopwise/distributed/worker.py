@@ -9,17 +9,18 @@ import hashlib
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import cachetools
 import numpy as np
 
 from loopwise.backends import progress
-from loopwise.driver import pipeline, programs
+from loopwise.driver import caches, pipeline
 from loopwise.driver.options import Options
+from loopwise.ir import Function, serialization
 
 STORED_PARCELS, STORED_BYTES = 256, 2**28
-"""How much shared data a pool's process keeps, unless the latest shard needs more."""
+"""How much shared data a pool's process keeps, besides that of the latest shard."""
 
 
 class Parcel:
@@ -32,9 +33,20 @@ class Parcel:
         self.digest = digest.hexdigest()
 
 
-@dataclass(frozen=True)
+class Shipment:
+    """A function, ready to be sent. Its messages stay with the caller."""
+
+    def __init__(self, function: Function) -> None:
+        code, self.messages = serialization.pack(function)
+        self.code = Parcel(np.frombuffer(code, np.uint8))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"messages": None}
+
+
+@dataclasses.dataclass(frozen=True)
 class Task:
-    program: str
+    code: str
     """The digest of the function's code."""
     options: Options
     arguments: Sequence[Any]
@@ -66,7 +78,10 @@ class _Failed(Exception):
     pass
 
 
-_stored: collections.OrderedDict[str, Any] = collections.OrderedDict()
+_stored = cachetools.LRUCache[str, Any](
+    STORED_BYTES, lambda x: max(x.nbytes, STORED_BYTES // STORED_PARCELS)
+)
+_latest: dict[str, Any] = {}
 
 
 def options_for_tasks(options: Options) -> Options:
@@ -82,8 +97,8 @@ def run(task: Task, parcels: Mapping[str, Any]) -> Report:
         log.append(Sent(number, values))
         return _Failed()
 
-    code = parcels[task.program].tobytes()
-    runner = programs.runner(code, deliver, (), task.options, pipeline.build)
+    code = parcels[task.code].tobytes()
+    runner = caches.packed_runner(code, deliver, (), task.options, pipeline.build)
     arguments = [_readable(parcels[x] if isinstance(x, str) else x) for x in task.arguments]
     try:
         with progress.listening(_watchman(task)):
@@ -94,17 +109,14 @@ def run(task: Task, parcels: Mapping[str, Any]) -> Report:
 
 def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> Report | Missing:
     """`run`, with the parcels that came now or that this process kept from earlier tasks."""
+    global _latest
     with pipeline.compiling:
-        _stored.update(sent)
-        if missing := [digest for digest in digests if digest not in _stored]:
-            return Missing(missing)
-        for digest in digests:
-            _stored.move_to_end(digest)
-        parcels = {digest: _stored[digest] for digest in digests}
-        while len(_stored) > len(parcels) and (
-            len(_stored) > STORED_PARCELS or sum(x.nbytes for x in _stored.values()) > STORED_BYTES
-        ):
-            _stored.popitem(last=False)
+        known = collections.ChainMap(dict(sent), _stored, _latest)
+        parcels = {digest: known[digest] for digest in digests if digest in known}
+        _stored.update({digest: x for digest, x in sent.items() if x.nbytes <= STORED_BYTES})
+        _latest = parcels
+    if missing := [digest for digest in digests if digest not in parcels]:
+        return Missing(missing)
     return run(task, parcels)
 
 

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import contextvars
-import dataclasses
 import functools
 import inspect
 import itertools
 import types
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from collections.abc import Callable, Hashable
+from typing import Any, ParamSpec, TypeVar
 
-from loopwise import frontend, nests
+from loopwise import frontend
 from loopwise.driver import dispatch
-from loopwise.driver.options import Options
+from loopwise.driver.options import NAMES, Options
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.frontend.staging import mapping, parameters
 from loopwise.interop import arrays
-from loopwise.interop.pickling import Local, Portable
+from loopwise.interop.pickling import Portable
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Function = Callable[..., Any]
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+"""Positional and keyword arguments."""
 
 substitute: contextvars.ContextVar[Function | None] = contextvars.ContextVar(
     "substitute", default=None
@@ -45,43 +46,16 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-class Transformation(Protocol[P]):
-    @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Function: ...
-    @overload
-    def __call__(self, **settings: Any) -> Callable[[Function], Function]: ...
-
-
-def transformation(make: Callable[P, Function]) -> Transformation[P]:
-    """Let `make` be called with keywords and no function, to give a decorator."""
-
-    @functools.wraps(make)
-    def apply(*args: Any, **kwargs: Any) -> Function:
-        if args or "fn" in kwargs:
-            return make(*args, **kwargs)
-        return functools.partial(apply, **kwargs)
-
-    return apply
-
-
-class Origin(NamedTuple):
-    """The public function that made a `Compiled`, and its arguments but for `fn` and options."""
-
-    transformation: Any
-    settings: Mapping[str, Any]
-
-    @property
-    def name(self) -> str:
-        return str(self.transformation.__name__)
-
-
 class Compiled(Portable):
     """A function that compiles on its first call. Inside another, it is simply part of that one."""
 
     def __init__(
-        self, fn: Any, traced: Function, options: Options, origin: Origin | None = None
+        self, fn: Any, traced: Function, options: Options, maker: Any = None, **settings: Any
     ) -> None:
-        """`fn` is the user's function, and `traced` is what the front end calls in its place."""
+        """`fn` is the user's function, and `traced` is what the front end calls in its place.
+
+        `maker` is the public function that was given `fn`, the options and `settings`.
+        """
         if not callable(fn):
             raise TypeError(f"expected a function, not {type(fn).__name__}")
         if not frontend.tracing():
@@ -89,9 +63,16 @@ class Compiled(Portable):
         self.__wrapped__ = fn
         self._traced = traced
         self._options = options
-        self._executor = options.executor
-        self._origin = origin
-        self._key = dispatch.identity(traced)
+        self._maker, self._settings = maker, settings
+        self._kind: str = maker.__name__ if maker else ""
+
+    @functools.cached_property
+    def _key(self) -> Hashable:
+        return dispatch.identity(self._traced)
+
+    @functools.cached_property
+    def _executor(self) -> Any:
+        return self._options.executor
 
     @boundary
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -102,36 +83,42 @@ class Compiled(Portable):
         if other := substitute.get():
             return other(self, args, kwargs)
         if kwargs or not arrays.READY.issuperset(map(type, args)):
-            args, kwargs = self._arguments(args, kwargs)
-            if any(map(arrays.is_dask, nests.leaves((args, kwargs)))):
-                from loopwise.distributed import dask_arrays
-
-                axes = self._axes(args, kwargs)
-                return dask_arrays.call(self._traced, axes, args, kwargs, self._options)
+            args, kwargs = call = self._arguments(args, kwargs)
+            if arrays.has_dask(call):
+                axes, options = self._block_axes(call), self._options
+                assert options.distributor
+                return options.distributor.map_lazily(self._traced, axes, call, options)
         return dispatch.run(self._key, self._traced, args, kwargs, self._options)
 
-    def _arguments(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         """The arguments of a call, with each array-like as an array."""
         if arrays.READY.issuperset(map(type, itertools.chain(args, kwargs.values()))):
             return args, kwargs
         convert = functools.partial(arrays.convert, self._options.backend)
-        args, kwargs = mapping.per_leaf(
-            self._axes(args, kwargs), (args, kwargs), convert, "in_axes"
-        )
-        return args, kwargs
+        call: Call = mapping.per_leaf(self._axes(args, kwargs), (args, kwargs), convert, "in_axes")
+        return call
 
     def _axes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
         """Those of `args` and of `kwargs`, if this is a `vmap`, perhaps under `jit`."""
         layer = self._under_jit()
-        if not isinstance(layer, Compiled) or not layer._origin or layer._origin.name != "vmap":
+        if not isinstance(layer, Compiled) or layer._kind != "vmap":
             return None
-        return parameters.axes(layer.__wrapped__, layer._origin.settings["in_axes"], args, kwargs)
+        return parameters.axes(layer.__wrapped__, layer._settings["in_axes"], args, kwargs)
+
+    def _block_axes(self, call: Call) -> tuple[Any, Any]:
+        """The `_axes` of a call with Dask arrays, along which it runs a block at a time."""
+        if (axes := self._axes(*call)) is None:
+            raise UnsupportedError(
+                "Only vmap takes Dask arrays: any other transformation needs the whole array at "
+                "once.",
+                "Call .compute() on the array, or put vmap outermost: the gradient of a sum is "
+                "lw.vmap(lw.grad(f), (None, 0))(w, xs).sum(axis=0).",
+            )
+        return axes
 
     def _under_jit(self) -> Any:
         layer: Any = self
-        while isinstance(layer, Compiled) and layer._origin and layer._origin.name == "jit":
+        while isinstance(layer, Compiled) and layer._kind == "jit":
             layer = layer.__wrapped__
         return layer
 
@@ -145,21 +132,15 @@ class Compiled(Portable):
         """The call that made this, without the arguments that have their defaults."""
         fn = self.__wrapped__
         inner = fn._expression() if isinstance(fn, Compiled) else getattr(fn, "__qualname__", fn)
-        if self._origin is None:
+        if self._maker is None:
             return str(inner)
-        declared = inspect.signature(self._origin.transformation).parameters
+        declared = inspect.signature(self._maker).parameters
         defaults = {name: x.default for name, x in declared.items()} | vars(Options())
-        given = {**self._origin.settings, **vars(self._options)}
+        given = self._settings | {name: getattr(self._options, name) for name in NAMES}
         changed = (f", {name}={x!r}" for name, x in given.items() if x != defaults[name])
-        return f"{self._origin.name}({inner}{''.join(changed)})"
+        return f"{self._kind}({inner}{''.join(changed)})"
 
-    def _attributes(self) -> dict[str, Any]:
-        """An executor stays behind. Results do not depend on it, and its workers run the copies."""
-        options = dataclasses.replace(self._options, executor=None)
-        local = {"_options": options, "_executor": Local(self._executor), "_key": None}
-        return super()._attributes() | local
 
-    def _restore(self, attributes: dict[str, Any]) -> None:
-        super()._restore(attributes)
-        self._options = dataclasses.replace(self._options, executor=self._executor)
-        self._key = dispatch.identity(self._traced)
+def on_symbols(fn: Function) -> Compiled:
+    """`jit(fn)`, for a call that reads a graph's outputs, and so adds nodes instead of running."""
+    return Compiled(fn, functools.partial(mapping.call_on_copies, fn), Options())

@@ -2,55 +2,22 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
-import os
 import types
 from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field
 from typing import Any
 
-from loopwise import frontend
-from loopwise.backends.progress import listening
-from loopwise.driver import pipeline
+from loopwise.driver import caches, pipeline, progress_bar
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner, compiling
-from loopwise.driver.progress import Bar
-from loopwise.frontend import History, Translation
+from loopwise.frontend import Translation
 from loopwise.interop.arrays import is_cupy
-from loopwise.ir import Function
-
-FUNCTIONS = 256
-"""How many functions keep their compilations. The least recently compiled goes first."""
-VARIANTS = 32
-"""How many translations each keeps."""
+from loopwise.ir import Function, serialization
 
 
 class Keyed:
     """An object that is compiled like a function, and so has compilations of its own."""
-
-
-@dataclass
-class _Variant:
-    translation: Translation
-    runners: dict[Hashable, Runner] = field(default_factory=dict)
-    """By the `code_key` of the options, on which a translation does not depend."""
-
-
-@dataclass
-class _Compilations:
-    history: History = field(default_factory=History)
-    variants: list[_Variant] = field(default_factory=list)
-
-
-_cache: collections.OrderedDict[Hashable, _Compilations] = collections.OrderedDict()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling.release,
-    )
 
 
 def identity(function: Any) -> Hashable:
@@ -73,7 +40,7 @@ def run(
     translation, runner, arguments = prepare(key, function, args, kwargs, options)
     if not options.progress:
         return translation.assemble(runner(arguments, options))
-    with Bar() as bar, listening(bar.report):
+    with progress_bar.shown():
         return translation.assemble(runner(arguments, options))
 
 
@@ -82,39 +49,12 @@ def prepare(
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
     call = function, args, kwargs
-    variant, arguments = _find(key, *call) or _translate(key, *call)
-    if (runner := variant.runners.get(code_key := options.code_key)) is None:
+    (translation, runners), arguments = caches.find(key, *call) or caches.translate(key, *call)
+    if (code_key := options.code_key) not in runners:
         with compiling:
-            if (runner := variant.runners.get(code_key)) is None:
-                runner = variant.runners[code_key] = _runner(
-                    variant.translation, arguments, options
-                )
-    return variant.translation, runner, arguments
-
-
-def _find(key: Hashable, *call: Any) -> tuple[_Variant, list[Any]] | None:
-    for variant in known.variants if (known := _cache.get(key)) else ():
-        if (fetch := variant.translation.fetch) and (arguments := fetch(*call)) is not None:
-            return variant, arguments
-    return None
-
-
-def _translate(
-    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[_Variant, list[Any]]:
-    with compiling:
-        if found := _find(key, function, args, kwargs):  # Another thread was first.
-            return found
-        known = _cache.setdefault(key, _Compilations())
-        _cache.move_to_end(key)
-        while len(_cache) > FUNCTIONS:
-            _cache.popitem(last=False)
-        translation = frontend.translate(function, args, kwargs, known.history)
-        arguments, translation.arguments = translation.arguments, []
-        variant = _Variant(translation)
-        if translation.fetch:
-            known.variants = [variant, *known.variants[: VARIANTS - 1]]
-        return variant, arguments
+            if code_key not in runners:
+                runners[code_key] = _runner(translation, arguments, options)
+    return translation, runners[code_key], arguments
 
 
 def _runner(translation: Translation, arguments: list[Any], options: Options) -> Runner:
@@ -129,11 +69,8 @@ def _runner(translation: Translation, arguments: list[Any], options: Options) ->
         raise TypeError('the function reads an array that is on a GPU; pass backend="cuda"')
     if translation.fetch:
         return _build(function, translation.strided, options)
-    from loopwise.driver import programs
-    from loopwise.ir import serialization
-
     code, messages = serialization.pack(function)
-    return programs.runner(
+    return caches.packed_runner(
         code, lambda k, values: messages[k].deliver(values), translation.strided, options, _build
     )
 
@@ -144,7 +81,6 @@ def _build(function: Function, strided: Collection[int], options: Options) -> Ru
 
         return gpu.build(function, strided, options)
     if options.executor is not None:
-        from loopwise import distributed
-
-        return distributed.build(function, strided, options)
+        assert options.distributor
+        return options.distributor.build(function, strided, options)
     return pipeline.build(function, strided, options)

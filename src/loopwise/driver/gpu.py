@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,17 +21,10 @@ from loopwise.backends.cuda.launcher import Launcher
 from loopwise.backends.cuda.ptx import Program
 from loopwise.driver import pipeline
 from loopwise.driver.options import Options
-from loopwise.driver.progress import report
-from loopwise.driver.split import Split, has_work_to_move
+from loopwise.driver.split import Place, Split, has_work_to_move, report
 from loopwise.errors import UnsupportedError
 from loopwise.ir import DType, Function
-from loopwise.transforms.outlining import Cut, Outline
-
-
-class _Loop(NamedTuple):
-    kernel: Kernel
-    cuts: Sequence[Cut | None]
-    masked: bool
+from loopwise.transforms.outlining.outline import Cut, Work
 
 
 def ptx(function: Function, options: Options) -> str:
@@ -54,7 +47,7 @@ def build(function: Function, strided: Collection[int], options: Options) -> pip
     return run
 
 
-def _split(function: Function, options: Options, program: Program) -> Split[_Loop]:
+def _split(function: Function, options: Options, program: Program) -> Split:
     """Adds the kernels to `program`."""
     if options.strategy == "batch":
         raise ValueError('backend="cuda" runs one thread for each example, and has no "batch"')
@@ -65,16 +58,16 @@ def _split(function: Function, options: Options, program: Program) -> Split[_Loo
             'Map the function over a batch, or use backend="native".',
         )
 
-    def add(outlined: Outline) -> _Loop:
-        (pfor,) = (op for op in outlined.function.body.ops if op.primitive is ops.pfor)
+    def add(outlined: Function) -> Kernel:
+        (pfor,) = (op for op in outlined.body.ops if op.primitive is ops.pfor)
         masked, pfor.attrs["masked"] = pfor.attrs["masked"], False
-        return _Loop(program.add(outlined.function, masked=masked), outlined.cuts, masked)
+        return program.add(outlined, masked=masked)
 
     return Split(function, add)
 
 
-class _Device:
-    """The `Place` of one call. Its results stay on the device if some argument is there."""
+class _Device(Place):
+    """The results of a call stay on the device if some argument is there."""
 
     def __init__(self, launcher: Callable[[Kernel], Launcher], on_device: bool) -> None:
         self.launcher, self.cupy, self.on_device = launcher, device.cupy(), on_device
@@ -85,41 +78,28 @@ class _Device:
     def in_main_memory(self, argument: Any) -> Any:
         return device.download(argument)
 
-    def run(self, loop: _Loop, count: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        inputs = [
-            x if cut or not x.ndim else device.upload(x)
-            for x, cut in zip(inputs, loop.cuts, strict=True)
-        ]
-        moved = sum(x.nbytes for x in (*inputs, *outputs) if not _is_in_place(x))
+    def run(self, kernel: Kernel, work: Work) -> None:
+        work, count = work.sharing(lambda x: device.upload(x) if x.ndim else x), work.iterations
+        arrays = *(x for x, _ in work.inputs), *work.outputs
+        moved = sum(x.nbytes for x in arrays if not (device.holds(x) and x.flags.c_contiguous))
         size = max(count // max(math.ceil(moved / max(device.room(), 1)), 1), 1)
         for first in range(0, count, size):
-            self.chunk(loop, range(first, min(first + size, count)), count, inputs, outputs)
+            self.chunk(kernel, work, range(first, min(first + size, count)))
 
-    def chunk(
-        self, loop: _Loop, chunk: range, count: int, inputs: Sequence[Any], outputs: Sequence[Any]
-    ) -> None:
-        arguments: list[Any] = [chunk.start, len(chunk)]
-        for x, cut in zip(inputs, loop.cuts, strict=True):
-            if cut:
-                rows = device.upload(x if len(chunk) == count else cut.take(x, chunk, count))
-                arguments += [rows.shape[cut.axis], rows]
-            else:
-                arguments.append(x)
-        places = [x[chunk.start : chunk.stop] for x in outputs]
+    def chunk(self, kernel: Kernel, work: Work, chunk: range) -> None:
+        def progress(done: int) -> None:
+            report(chunk.start + done, work.iterations)
+
+        arguments = work.arguments(chunk, _upload_rows)
+        places = [x[chunk.start : chunk.stop] for x in work.outputs]
         buffers = [x if device.holds(x) else self.cupy.empty(x.shape, x.dtype) for x in places]
-        for buffer in buffers if loop.masked else ():
+        for buffer in buffers if kernel.skips_failures else ():
             buffer.fill(0)
-        self.launcher(loop.kernel).run(
-            chunk.start,
-            len(chunk),
-            arguments,
-            buffers,
-            lambda done: report(chunk.start + done, count),
-        )
+        self.launcher(kernel).run(chunk.start, len(chunk), arguments, buffers, progress)
         for place, buffer in zip(places, buffers, strict=True):
             if place is not buffer:
                 buffer.get(out=place)
 
 
-def _is_in_place(x: Any) -> bool:
-    return device.holds(x) and x.flags.c_contiguous
+def _upload_rows(cut: Cut, x: Any, chunk: range, count: int) -> Any:
+    return device.upload(x if len(chunk) == count else cut.take(x, chunk, count))

@@ -1,20 +1,31 @@
-"""The keyword options that every transformation takes."""
+"""How a call is to be compiled and run."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from loopwise import frontend
 from loopwise.driver.threads import default_count
+from loopwise.ir import Function
 
+NAMES = "backend", "strategy", "threads", "fastmath", "errors", "progress", "executor"
+"""Those that users may give."""
 _CHOICES = {
     "backend": ("native", "numpy", "cuda"),
     "strategy": ("auto", "lanes", "batch"),
     "errors": ("raise", "mask"),
 }
+
+
+class Distributor(NamedTuple):
+    """What takes work out of this process."""
+
+    build: Callable[[Function, Collection[int], Options], Callable[..., list[Any]]]
+    """Gives a runner that shares out each `pfor` on the executor in a call's own options."""
+    map_lazily: Callable[[Any, Any, Any, Options], Any]
+    """From a `vmap`, its axes and a call with Dask arrays, the results."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +37,8 @@ class Options:
     errors: str = "raise"
     progress: bool = False
     executor: Any = None
+    distributor: Distributor | None = None
+    """The public functions all give one."""
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
@@ -42,33 +55,22 @@ class Options:
         if self.backend == "cuda" and self.executor is not None:
             raise ValueError('backend="cuda" uses the GPU of this process, and takes no executor')
 
-    @staticmethod
-    def parse(given: dict[str, Any]) -> Options:
-        if not given:
-            return _DEFAULTS
-        known = [field.name for field in dataclasses.fields(Options)]
-        for name in given.keys() - known:
-            raise TypeError(f"there is no option {name!r}; the options are {', '.join(known)}")
-        return Options(**(frontend.static(given) if frontend.tracing() else given))
+    def __getstate__(self) -> dict[str, Any]:
+        """An executor stays behind. Results do not depend on it, and its workers run the copies."""
+        return {name: x for name, x in vars(self).items() if name not in ("executor", "code_key")}
 
-    @staticmethod
-    def for_one_call(given: dict[str, Any]) -> Options:
-        options = Options.parse(given)
-        if options.masked:
-            raise ValueError('errors="mask" is an option of pfor and vmap, which have examples')
-        return options
+    def __deepcopy__(self, memo: Any) -> Self:
+        """A copy in the same process keeps the executor."""
+        return self
 
     @property
     def masked(self) -> bool:
         return self.errors == "mask"
 
-    @property
+    @functools.cached_property
     def code_key(self) -> Hashable:
         """The same for options under which one translation gives the same code."""
         return self.backend, self.strategy, self.fastmath, self.executor is None
 
     def thread_count(self) -> int:
         return int(self.threads or default_count())
-
-
-_DEFAULTS = Options()

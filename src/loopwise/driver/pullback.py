@@ -1,4 +1,4 @@
-"""The function that `vjp` returns outside compiled code."""
+"""`vjp` outside compiled code, and the function that it returns there."""
 
 from __future__ import annotations
 
@@ -9,11 +9,29 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend, nests
-from loopwise.api.transformations import jit
 from loopwise.driver import dispatch
+from loopwise.driver.compiled import Compiled, on_symbols
 from loopwise.driver.options import Options
 from loopwise.frontend.staging import differentiation
-from loopwise.interop.arrays import as_array, has_symbols
+from loopwise.interop.arrays import as_array, convert, has_symbols
+
+
+def vjp(fn: Any, has_aux: bool, primals: Sequence[Any], options: Options) -> Any:
+    primals = nests.map_leaves(functools.partial(convert, "native", None), primals)
+    result, *aux = Compiled(fn, functools.partial(_results, fn, has_aux), options)(*primals)
+    if has_symbols(result):
+        traced = functools.partial(_pull_back, fn, has_aux)
+        return result, functools.partial(Compiled(fn, traced, options), primals), *aux
+    return result, Pullback(fn, has_aux, primals, result, options), *aux
+
+
+def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
+    result, _, *aux = differentiation.vjp(fn, has_aux, *primals)
+    return result, *aux
+
+
+def _pull_back(fn: Any, has_aux: bool, primals: Sequence[Any], cotangents: Any) -> Any:
+    return frontend.call(differentiation.vjp(fn, has_aux, *primals)[1], cotangents)
 
 
 class Pullback:
@@ -22,11 +40,13 @@ class Pullback:
     It runs the function again, on copies of all that the function read when `vjp` was called.
     """
 
-    def __init__(self, fn: Any, has_aux: bool, primals: Sequence[Any], result: Any) -> None:
+    def __init__(
+        self, fn: Any, has_aux: bool, primals: Sequence[Any], result: Any, options: Options
+    ) -> None:
         blanks = [np.zeros(np.size(x), x.dtype) for x in nests.leaves(result) if x is not None]
         traced = functools.partial(differentiation.pull_back_flat, fn, has_aux)
         self._translation, self._executable, arguments = dispatch.prepare(
-            dispatch.identity(traced), traced, (tuple(primals), tuple(blanks)), {}, Options()
+            dispatch.identity(traced), traced, (tuple(primals), tuple(blanks)), {}, options
         )
         self._positions = [[x is blank for x in arguments].index(True) for blank in blanks]
         self._arguments = tuple(x.copy("K") if isinstance(x, np.ndarray) else x for x in arguments)
@@ -42,7 +62,7 @@ class Pullback:
                 self, self._translation.function, self._positions, cotangents, *parts
             )
         if has_symbols(cotangents):
-            return jit(self)(cotangents)
+            return on_symbols(self)(cotangents)
         arguments = list(self._arguments)
         given = differentiation.leaves_like(cotangents, self._result, "cotangent")
         models = differentiation.leaves_like(self._result, self._result, "result")
@@ -57,8 +77,4 @@ class Pullback:
 
 def _blank(x: Any) -> Any:
     """An array of the same type that takes no memory."""
-    return (
-        x
-        if x is None
-        else np.broadcast_to(np.zeros((), np.result_type(np.asarray(x))), np.shape(x))
-    )
+    return x if x is None else np.broadcast_to(np.zeros((), np.asarray(x).dtype), np.shape(x))

@@ -7,38 +7,43 @@ uses it.
 
 from __future__ import annotations
 
+import abc
 import contextvars
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopwise import ir, ops
+from loopwise.backends import progress
 from loopwise.driver import pipeline
 from loopwise.driver.options import Options
 from loopwise.ir import DType, Function, Op, Region, Value
 from loopwise.transforms.outlining.callback import callback
-from loopwise.transforms.outlining.outline import Outline, outline
+from loopwise.transforms.outlining.outline import Cut, Work, outline
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
 
-Program = TypeVar("Program", contravariant=True)
-"""An outlined `pfor`, in the form that some place needs."""
 
-
-class Place(Protocol[Program]):
+class Place(abc.ABC):
     """Where the `pfor` ops of one call run."""
 
-    def run(
-        self, program: Program, count: int, inputs: Sequence[Any], outputs: Sequence[Any]
-    ) -> None:
-        """Fill `outputs` with `count` iterations. No array may be used after this returns."""
+    @abc.abstractmethod
+    def run(self, code: Any, work: Work) -> None:
+        """`code` is what `Split` was given for the `pfor`. No array may be used afterwards."""
 
     def allocate(self, shape: Sequence[int], dtype: DType) -> Any:
         """An array for one of the call's results."""
+        return np.empty(shape, dtype)
 
-    def in_main_memory(self, argument: Any) -> Any: ...
+    def in_main_memory(self, argument: Any) -> Any:
+        return argument
+
+
+def report(done: int, total: int) -> None:
+    """Tell whoever listens to this thread's call, as a back end would."""
+    if listen := progress.listener.get():
+        listen(done, total)
 
 
 def has_work_to_move(function: Function) -> bool:
@@ -46,24 +51,25 @@ def has_work_to_move(function: Function) -> bool:
     return not function.body.results or any(x.primitive is ops.pfor for x in function.body.walk())
 
 
-class Split(Generic[Program]):
-    def __init__(self, function: Function, prepare: Callable[[Outline], Program]) -> None:
+class Split:
+    def __init__(self, function: Function, prepare: Callable[[Function], Any]) -> None:
+        """`prepare` puts an outlined `pfor` into the form that some place needs."""
         self._rest = remove_dead_code(_Replacer(function.body, prepare).function(function, {}))
 
     def build(
         self, strided: Collection[int], options: Options
-    ) -> Callable[[Place[Program], Sequence[Any], Options], list[Any]]:
+    ) -> Callable[[Place, Sequence[Any], Options], list[Any]]:
         """Compile the rest. This gives a `Runner` that takes a place first."""
         run_rest, body = pipeline.build(self._rest, strided, options), self._rest.body
         used = _operands(body) | {*body.results}
         bypassed = [_is_array_argument(x, body) and x not in used for x in body.params]
 
-        def run(place: Place[Program], arguments: Sequence[Any], options: Options) -> list[Any]:
+        def run(place: Place, arguments: Sequence[Any], options: Options) -> list[Any]:
             local = [
                 np.empty((0,) * x.ndim, x.dtype) if is_bypassed else place.in_main_memory(x)
                 for x, is_bypassed in zip(arguments, bypassed, strict=True)
             ]
-            token = _call.set(call := _Call(place, arguments))
+            token = _call.set(call := _Call(place, arguments, {}))
             try:
                 found = run_rest(local, options)
             finally:
@@ -73,23 +79,22 @@ class Split(Generic[Program]):
         return run
 
 
-@dataclass
-class _Call:
-    place: Place[Any]
+class _Call(NamedTuple):
+    place: Place
     arguments: Sequence[Any]
-    results: dict[int, Any] = field(default_factory=dict)
+    results: dict[int, Any]
     """By position, those that a `pfor` has given."""
 
 
 _call = contextvars.ContextVar[_Call]("call")
 
 
-@dataclass
-class _Loop:
+class _Loop(NamedTuple):
     """One `pfor`. Its `sources` and `targets` are positions among the call's arguments and results,
     or None for what the rest gives or takes."""
 
-    program: Any
+    code: Any
+    cuts: Sequence[Cut | None]
     sources: Sequence[int | None]
     targets: Sequence[int | None]
     types: Sequence[ir.Type]
@@ -104,13 +109,13 @@ class _Loop:
             if k is not None:
                 call.results[k] = call.place.allocate([int(next(given)) for _ in shape], dtype)
         outputs = [next(places) if k is None else call.results[k] for k in self.targets]
-        call.place.run(self.program, count, inputs, outputs)
+        call.place.run(self.code, Work(count, [*zip(inputs, self.cuts, strict=True)], outputs))
 
 
 class _Replacer(Rewriter):
     """Leaves the rest, with a constant for each result that bypasses it."""
 
-    def __init__(self, body: Region, prepare: Callable[[Outline], Any]) -> None:
+    def __init__(self, body: Region, prepare: Callable[[Function], Any]) -> None:
         super().__init__()
         self.body, self.prepare, self.operands = body, prepare, _operands(body)
 
@@ -119,7 +124,8 @@ class _Replacer(Rewriter):
             return super().op(op)
         outlined = outline(op)
         sources, targets = [*map(self.source, outlined.inputs)], [*map(self.target, op.results)]
-        loop = _Loop(self.prepare(outlined), sources, targets, [x.type for x in op.results])
+        code, types = self.prepare(outlined.function), [x.type for x in op.results]
+        loop = _Loop(code, outlined.cuts, sources, targets, types)
         inputs = [x for x in outlined.inputs if self.source(x) is None]
         kept = [x for x in op.results if self.target(x) is None]
         sizes = [ops.as_value(size) for x in op.results if x not in kept for size in x.shape]

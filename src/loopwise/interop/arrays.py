@@ -27,12 +27,8 @@ _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
 
 def convert(backend: str, axis: Any, x: Any) -> Any:
     """One leaf of a call's arguments, whose `axis` is None unless it is mapped."""
-    if (
-        type(x) in READY
-        or isinstance(x, np.ndarray | np.generic | Symbolic)
-        or callable(x)
-        or is_dask(x)
-    ):
+    is_ready = type(x) in READY or isinstance(x, np.ndarray | np.generic | Symbolic)
+    if is_ready or callable(x) or is_dask(x):
         return x
     if isinstance(x, list | range | bytes):
         return x if axis is None else np.asarray(memoryview(x) if isinstance(x, bytes) else x)
@@ -85,6 +81,10 @@ def is_dask(x: Any) -> bool:
     """Whether `x` is a Dask collection, or wraps one. This does not import Dask."""
     dask = sys.modules.get("dask")
     return bool(dask and hasattr(type(x), "__dask_graph__") and dask.is_dask_collection(x))
+
+
+def has_dask(nest: Any) -> bool:
+    return any(map(is_dask, nests.leaves(nest)))
 
 
 def has_symbols(nest: Any) -> bool:

@@ -18,24 +18,19 @@ from typing import Any, Self
 
 from loopwise.interop import sources
 
-_TAGS = ("_name_tag", "_state_tag")
-
 
 class Portable:
-    """A wrapper with a function's `__module__` and `__qualname__`. Machine code is not sent."""
+    """A wrapper with a function's `__module__` and `__qualname__`.
 
-    def _attributes(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name not in _TAGS}
-
-    def _restore(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes)
+    Its cached properties are not sent, and nor is machine code.
+    """
 
     def __copy__(self) -> Self:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        attributes = self._attributes()
-        state = {"attributes": attributes, "sources": sources.note(attributes, (Portable, Local))}
+        attributes = {name: x for name, x in vars(self).items() if not _is_cached(self, name)}
+        state = {"attributes": attributes, "sources": sources.note(attributes)}
         if _named(self.__module__, getattr(self, "__qualname__", "")) is not self:
             return object.__new__, (type(self),), types.SimpleNamespace(**state)
         vars(self._state_tag).update(state)
@@ -43,14 +38,14 @@ class Portable:
 
     def __setstate__(self, state: Any) -> None:
         if not vars(self):
-            sources.restore(state.sources, state.attributes, (Portable, Local))
-            self._restore(state.attributes)
+            sources.restore(state.sources, state.attributes)
+            vars(self).update(state.attributes)
 
-    @property
+    @functools.cached_property
     def _name_tag(self) -> Any:
         return self._tag("_name_tag")
 
-    @property
+    @functools.cached_property
     def _state_tag(self) -> Any:
         return self._tag("_state_tag")
 
@@ -61,6 +56,10 @@ class Portable:
         tag.__module__ = self.__module__
         tag.__qualname__ = f"{getattr(self, '__qualname__', '')}.{name}"
         return vars(self).setdefault(name, tag)
+
+
+def _is_cached(wrapper: Portable, name: str) -> bool:
+    return isinstance(getattr(type(wrapper), name, None), functools.cached_property)
 
 
 def _named(module: str, name: str) -> Any:
@@ -74,16 +73,3 @@ def _find(kind: type, tag: Any) -> Any:
     owner = _named(tag.__module__, tag.__qualname__.rpartition(".")[0])
     owns = isinstance(owner, Portable) and vars(owner).get("_name_tag") is tag
     return owner if owns else object.__new__(kind)
-
-
-class Local:
-    """A value that stays in its process: a deep copy of this is the value, and a pickle is None."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
-
-    def __deepcopy__(self, memo: Any) -> Any:
-        return self.value

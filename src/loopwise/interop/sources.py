@@ -22,16 +22,16 @@ class Sources(NamedTuple):
     """Entries of `linecache` that have no file."""
 
 
-def note(root: Any, opaque: tuple[type, ...]) -> Sources:
-    """For the functions that `root` leads to, other than through instances of `opaque`."""
-    files = {_key(f.__code__): f.__code__.co_filename for f in _functions(root, opaque)}
+def note(root: Any) -> Sources:
+    """For the functions that `root` leads to, other than through loopwise's own objects."""
+    files = {_key(f.__code__): f.__code__.co_filename for f in _functions(root)}
     entries: dict[str, Any] = {file: linecache.cache.get(file, ()) for file in files.values()}
     return Sources(files, {file: x for file, x in entries.items() if x[1:2] == (None,)})
 
 
-def restore(sources: Sources, root: Any, opaque: tuple[type, ...]) -> None:
+def restore(sources: Sources, root: Any) -> None:
     linecache.cache.update(sources.cells)
-    for function in _functions(root, opaque):
+    for function in _functions(root):
         code = function.__code__
         if code.co_filename.startswith("<") and (file := sources.files.get(_key(code))):
             function.__code__ = _in_file(code, file)
@@ -46,12 +46,12 @@ def _in_file(code: CodeType, file: str) -> CodeType:
     return code.replace(co_filename=file, co_consts=tuple(constants))
 
 
-def _functions(root: Any, opaque: tuple[type, ...]) -> Iterator[FunctionType]:
+def _functions(root: Any) -> Iterator[FunctionType]:
     """Those that cannot be imported, which are the ones that go by value."""
     seen, pending = {}, [root]
     while pending:
         x = pending.pop()
-        if id(x) in seen or isinstance(x, (ModuleType, *opaque)) or _is_importable(x):
+        if id(x) in seen or isinstance(x, ModuleType) or provenance(x).is_ours or _is_importable(x):
             continue
         seen[id(x)] = x
         if isinstance(x, FunctionType):

@@ -1,6 +1,5 @@
 """The CUDA back end against the plain loop: on a GPU if there is one, and otherwise emulated."""
 
-import collections
 import sys
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 import loopwise as lw
 from loopwise.backends import progress
 from loopwise.backends.cuda import device
-from loopwise.driver import dispatch
+from loopwise.driver import caches
 from tests.backends.cuda.emulator import Emulator
 from tests.oracle import assert_close, leaves, plain_loop
 
@@ -18,7 +17,7 @@ rng = np.random.default_rng(9)
 
 @pytest.fixture
 def emulator(monkeypatch):
-    monkeypatch.setattr(dispatch, "_cache", collections.OrderedDict())
+    monkeypatch.setattr(caches, "_by_function", {})
     return Emulator().install(monkeypatch)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.driver import dispatch
+from loopwise.driver import caches
 from tests.isolated import PATIENCE, isolated
 from tests.oracle import assert_close, assert_same
 
@@ -83,9 +83,9 @@ def test_racing_first_calls_compile_once(monkeypatch):
         barrier.wait()
         return mapped(np.full(100, float(k)))
 
-    translations, translate = [], dispatch.frontend.translate
+    translations, translate = [], caches.frontend.translate
     monkeypatch.setattr(
-        dispatch.frontend, "translate", lambda *call: translations.append(1) or translate(*call)
+        caches.frontend, "translate", lambda *call: translations.append(1) or translate(*call)
     )
     barrier, mapped = threading.Barrier(6), lw.vmap(lambda x: x + 1)
     with concurrent.futures.ThreadPoolExecutor(6) as pool:
@@ -206,7 +206,7 @@ def test_calls_and_compilations_leave_no_objects_behind(monkeypatch):
         gc.collect()
         return len(gc.get_objects())
 
-    monkeypatch.setattr(dispatch, "VARIANTS", 2)
+    monkeypatch.setattr(caches, "VARIANTS", 2)
     mapped = lw.vmap(lambda x, label: x + len(label), (0, None))
     before = objects_after(range(4))
     assert objects_after([*range(4, 14), *[0] * 2000]) - before < 50

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 
 from loopwise import nests
-from loopwise.api.transformations import as_compiled
-from loopwise.diagnostics.checking import oracle, paths, slopes, values
+from loopwise.diagnostics.checking import oracle, paths, plain, slopes, values
 from loopwise.diagnostics.checking.report import Difference, Report
-from loopwise.driver import plain
-from loopwise.driver.compiled import Compiled, boundary
-from loopwise.driver.plain import Call
+from loopwise.diagnostics.subject import as_compiled
+from loopwise.driver.compiled import Call, Compiled, boundary
 from loopwise.frontend.staging import mapping
-from loopwise.interop.arrays import is_dask
+from loopwise.interop.arrays import has_dask
 
 SAMPLE = 200
 """About how many examples are compared. A smaller batch is compared whole."""
@@ -40,7 +38,7 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     `inputs`, `keywords`, `compiled` and `expected`.
     """
     compiled, call = as_compiled(fn, args, kwargs)
-    if any(map(is_dask, nests.leaves(call))):
+    if has_dask(call):
         raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
     subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
     subject.check()
@@ -57,20 +55,16 @@ class _Whole:
         self.report = Report(compiled._expression())
 
     def check(self) -> None:
-        try:
-            outcome = self._run(self.call)
-        except _Failure as failure:
-            outcome = failure.error
-        self._compare([(None, self.call, outcome)], all_of_them=True)
+        self._compare([(None, self.call, self._run(self.call))], all_of_them=True)
 
     def _run(self, call: Call) -> Any:
-        """Refusals and misuse are not outcomes of an example, and are simply raised."""
+        """The result, or an example's exception. Refusals and misuse are simply raised."""
         try:
             return self.compiled(*call[0], **call[1])
         except Exception as error:
             if not hasattr(error, "example"):
                 raise
-            raise _Failure(error) from None
+            return error
 
     def _compare(self, examples: Sequence[tuple[int | None, Call, Any]], all_of_them: bool) -> None:
         results, first = [], None
@@ -115,17 +109,12 @@ class _Whole:
         return [x for x in found if not isinstance(x, Exception)]
 
 
-class _Failure(Exception):
-    def __init__(self, error: Any) -> None:
-        self.error = error
-
-
 class _Batch(_Whole):
     def __init__(self, compiled: Compiled, call: Call) -> None:
         super().__init__(compiled, call)
         layer = self.fn
         self.fn, self.masked = layer.__wrapped__, layer._options.masked
-        self.axes, self.out_axes = compiled._axes(*call), layer._origin.settings["out_axes"]
+        self.axes, self.out_axes = compiled._axes(*call), layer._settings["out_axes"]
         self.mapped = mapping.mapped_leaves(self.axes, call)
         sizes = {
             x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
@@ -164,16 +153,14 @@ class _Batch(_Whole):
     def _outcomes(self, chosen: list[int]) -> Iterator[tuple[int, Call, Any]]:
         """Run as one batch, which is cut at each example that raises."""
         while chosen:
-            try:
-                results = self._run(plain.select(self.axes, self.call, chosen))
-            except _Failure as failure:
-                error, k = failure.error, failure.error.example or 0
-            else:
+            outcome: Any = self._run(plain.select(self.axes, self.call, chosen))
+            if not isinstance(outcome, Exception):
                 for k, example in enumerate(chosen):
-                    yield example, self._example(example), self._result(results, k)
+                    yield example, self._example(example), self._result(outcome, k)
                 return
+            k = vars(outcome)["example"] or 0
             yield from self._outcomes(chosen[:k])
-            yield chosen[k], self._example(chosen[k]), error
+            yield chosen[k], self._example(chosen[k]), outcome
             chosen = chosen[k + 1 :]
 
     def _example(self, example: int) -> Call:

@@ -10,19 +10,18 @@ import contextlib
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import nests
-from loopwise.diagnostics.checking import slopes
+from loopwise.diagnostics.checking import plain, slopes
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.diagnostics.checking.slopes import Claim, Leaves, is_float
-from loopwise.driver import dispatch, plain
-from loopwise.driver.compiled import Compiled, Origin, substitute
+from loopwise.driver import dispatch
+from loopwise.driver.compiled import Call, Compiled, substitute
 from loopwise.driver.options import Options
-from loopwise.driver.plain import Call
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.staging import differentiation, mapping, parameters
 
@@ -33,46 +32,39 @@ class _Found(BaseException):
     """Carries a `Difference` through the user's code, where an exception would be a result."""
 
 
-@contextlib.contextmanager
-def _substituted(function: Any) -> Iterator[None]:
-    token = substitute.set(function)
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    finally:
-        substitute.reset(token)
-
-
 def outcome(fn: Any, call: Call, report: Report | None = None) -> Any:
     """The result or the exception. With a `report`, derivatives are verified and counted in it."""
+    token = substitute.set(functools.partial(_meaning, report))
     try:
-        with _substituted(functools.partial(_meaning, report)):
+        with np.errstate(all="ignore"):
             return plain.on_copies(fn, call)
     except _Found as found:
         raise found.args[0] from None
     except Exception as error:
         return error
+    finally:
+        substitute.reset(token)
 
 
 def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
-    call, fn, origin = compiled._arguments(*given), compiled.__wrapped__, compiled._origin
-    if origin and origin.name in DERIVATIVES:
-        return _Derivative(compiled, origin, call).result(report)
-    if origin and origin.name == "jit":
+    call, fn, kind = compiled._arguments(*given), compiled.__wrapped__, compiled._kind
+    if kind in DERIVATIVES:
+        return _Derivative(compiled, call).result(report)
+    if kind == "jit":
         return nests.map_leaves(_as_numpy, plain.on_copies(fn, call))
     with contextlib.suppress(plain.NoResults):
-        if origin and origin.name == "vmap":
+        if kind == "vmap":
             axes = compiled._axes(*call)
             axis, x = mapping.mapped_leaves(axes, call)[0]
             return plain.loop(
                 lambda i: plain.on_copies(fn, plain.select(axes, call, i)),
                 x.shape[axis],
                 compiled._options.masked,
-                origin.settings["out_axes"],
+                compiled._settings["out_axes"],
             )
-        if origin:
+        if kind in ("pfor", "for_loop"):
             stacked = plain.loop(fn, operator.index(*call[0]), compiled._options.masked)
-            return plain.packed(origin.settings.get("loop_fn_dtypes"), stacked)
+            return plain.packed(compiled._settings.get("loop_fn_dtypes"), stacked)
     return _run(compiled, call)
 
 
@@ -104,12 +96,12 @@ def _result(fn: Any, call: Call) -> Any:
 class _Derivative:
     """A call of `grad`, `value_and_grad` or `jacobian`."""
 
-    def __init__(self, compiled: Compiled, origin: Origin, call: Call) -> None:
-        self.compiled, self.call, self.name = compiled, call, origin.name
-        self.has_aux = origin.settings.get("has_aux", False)
+    def __init__(self, compiled: Compiled, call: Call) -> None:
+        self.compiled, self.call, self.name = compiled, call, compiled._kind
+        self.has_aux = compiled._settings.get("has_aux", False)
         args, kwargs = call
         names = parameters.names_of(compiled.__wrapped__)
-        argnums = parameters.argnums_of(compiled.__wrapped__, origin.settings["argnums"], args)
+        argnums = parameters.argnums_of(compiled.__wrapped__, compiled._settings["argnums"], args)
         self.keys = [
             k if k < len(args) else names[k]
             for k in ([argnums] if isinstance(argnums, int) else argnums)
@@ -189,7 +181,7 @@ def _push_forward(fn: Callable[..., Any], call: Call, tangents: Sequence[Any]) -
 
     def of_floats(*floats: Any) -> Any:
         merged = (x if y is None else y for x, y in zip(leaves, floats, strict=True))
-        args, kwargs = plain.with_leaves(call, merged)
+        args, kwargs = nests.map_leaves(lambda _: next(merged), call)
         return mapping.call_on_copies(fn, *args, **kwargs)
 
     primals = [None if t is None else x for x, t in zip(leaves, tangents, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.driver.plain import Call
+from loopwise.driver.compiled import Call
 
 
 @dataclass(repr=False)

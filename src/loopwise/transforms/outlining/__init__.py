@@ -5,7 +5,3 @@ runs on the caller's CPU, so a `pfor` may stand in a loop or a branch. This happ
 differentiation, whose sums are `pfor` ops over a fixed set of partial sums: they move like any
 other, and keep their bits.
 """
-
-from loopwise.transforms.outlining.outline import Cut, Outline
-
-__all__ = ["Cut", "Outline"]

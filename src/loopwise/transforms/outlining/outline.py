@@ -6,7 +6,7 @@ An array is *cut* if iteration `i` reads nothing of it but row `i` along one axi
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,28 @@ class Outline(NamedTuple):
     """For each input."""
 
 
+class Work(NamedTuple):
+    """One run of an outlined `pfor`, which is to fill `outputs`."""
+
+    iterations: int
+    inputs: Sequence[tuple[Any, Cut | None]]
+    outputs: Sequence[Any]
+
+    def sharing(self, share: Callable[[Any], Any]) -> Work:
+        """The same, with `share(x)` for each input that is not cut."""
+        return self._replace(inputs=[(x if cut else share(x), cut) for x, cut in self.inputs])
+
+    def arguments(self, shard: range, take: Callable[..., Any] = Cut.take) -> list[Any]:
+        """Those of the outlined function, for some of the iterations."""
+        arguments: list[Any] = [shard.start, len(shard)]
+        for x, cut in self.inputs:
+            if cut:
+                x = take(cut, x, shard, self.iterations)
+                arguments.append(x.shape[cut.axis])
+            arguments.append(x)
+        return arguments
+
+
 def outline(pfor: Op) -> Outline:
     (body,), inputs = pfor.regions, _inputs(pfor)
     rows = _Rows(pfor)
@@ -63,16 +85,11 @@ def _inputs(pfor: Op) -> list[Value]:
     """The free values of the body, and the outer lengths in any type. Scalars come first."""
     (body,) = pfor.regions
     used = body.free_values()
-    inner = (x for op in body.walk() for x in _defined_by(op))
+    inner = [x for op in body.walk() for x in op.results]
+    inner += (x for op in body.walk() for region in op.regions for x in region.params)
     sizes = (size for x in (*used, *inner) for size in x.shape if isinstance(size, Value))
     outer = (size for size in sizes if size.region and size.region.depth < body.depth)
     return sorted(dict.fromkeys((*outer, *used)), key=lambda x: bool(x.shape))
-
-
-def _defined_by(op: Op) -> Iterator[Value]:
-    yield from op.results
-    for region in op.regions:
-        yield from region.params
 
 
 class _Rows:

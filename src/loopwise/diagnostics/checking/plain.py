@@ -1,22 +1,17 @@
-"""The plain loop, which is what `jit`, `vmap`, `pfor` and `for_loop` mean, run by Python itself.
-
-It serves `check`, and combinators outside compiled code. It never stands in for a compilation.
-"""
+"""The plain loop, which is what `jit`, `vmap`, `pfor` and `for_loop` mean, run by Python itself."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import nests
+from loopwise.driver.combining import stack
+from loopwise.driver.compiled import Call
 from loopwise.frontend.staging import mapping
-from loopwise.interop import arrays
-
-Call = tuple[tuple[Any, ...], dict[str, Any]]
-"""Positional and keyword arguments."""
 
 
 def on_copies(fn: Callable[..., Any], call: Call) -> Any:
@@ -24,22 +19,6 @@ def on_copies(fn: Callable[..., Any], call: Call) -> Any:
         lambda x: np.array(x, order="C") if type(x) in (np.ndarray, np.memmap) else x, call
     )
     return fn(*args, **kwargs)
-
-
-def with_leaves(model: Any, leaves: Iterable[Any]) -> Any:
-    remaining = iter(leaves)
-    return nests.map_leaves(lambda _: next(remaining), model)
-
-
-def stack(results: Iterable[Any]) -> Any:
-    """One or more results, leaf by leaf. Each is copied as it arrives, since it may then change."""
-
-    def copy(y: Any) -> Any:
-        return y if y is None else arrays.as_array(y, "A result").copy()
-
-    rows = [nests.map_leaves(copy, result) for result in results]
-    columns = zip(*(nests.leaves(nests.in_order_of(rows[0], row)) for row in rows), strict=True)
-    return with_leaves(rows[0], (None if ys[0] is None else np.stack(ys) for ys in columns))
 
 
 def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
