@@ -124,6 +124,13 @@ def test_a_worker_that_lacks_a_shared_array_is_sent_it():
         assert_identical(lw.pfor(lambda i: MEANS[-i], 300, executor=pool), MEANS[-np.arange(300)])
 
 
+def test_an_array_too_large_to_store_is_still_sent_once_for_each_worker(pool, monkeypatch):
+    monkeypatch.setattr(worker, "STORED_BYTES", 1000)
+    table, keys = np.random.default_rng(1).random(100_000), np.arange(0, 100_000, 50)
+    assert_identical(lw.vmap(lambda k: table[k], executor=pool)(keys), table[keys])
+    assert sum(size > table.nbytes for size in pool.sizes) == 2
+
+
 def test_a_nested_executor_shards_inside_loops_and_their_gradients(pool):
     def descend(weights, executor):
         def step(w):

@@ -7,7 +7,7 @@ import functools
 import inspect
 import itertools
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from loopwise import frontend
@@ -49,6 +49,8 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
 class Compiled(Portable):
     """A function that compiles on its first call. Inside another, it is simply part of that one."""
 
+    _LOCAL = (*Portable._LOCAL, "_key", "_executor")
+
     def __init__(
         self, fn: Any, traced: Function, options: Options, maker: Any = None, **settings: Any
     ) -> None:
@@ -65,14 +67,10 @@ class Compiled(Portable):
         self._options = options
         self._maker, self._settings = maker, settings
         self._kind: str = maker.__name__ if maker else ""
+        self._localize()
 
-    @functools.cached_property
-    def _key(self) -> Hashable:
-        return dispatch.identity(self._traced)
-
-    @functools.cached_property
-    def _executor(self) -> Any:
-        return self._options.executor
+    def _localize(self) -> None:
+        self._key, self._executor = dispatch.identity(self._traced), self._options.executor
 
     @boundary
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:

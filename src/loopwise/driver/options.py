@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from loopwise.driver.threads import default_count
@@ -39,6 +38,8 @@ class Options:
     executor: Any = None
     distributor: Distributor | None = None
     """The public functions all give one."""
+    code_key: Hashable = field(init=False)
+    """The same for options under which one translation gives the same code."""
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
@@ -54,10 +55,11 @@ class Options:
                 raise ValueError(f"threads must be at least 1, not {self.threads}")
         if self.backend == "cuda" and self.executor is not None:
             raise ValueError('backend="cuda" uses the GPU of this process, and takes no executor')
+        vars(self)["code_key"] = self.backend, self.strategy, self.fastmath, self.executor is None
 
     def __getstate__(self) -> dict[str, Any]:
         """An executor stays behind. Results do not depend on it, and its workers run the copies."""
-        return {name: x for name, x in vars(self).items() if name not in ("executor", "code_key")}
+        return vars(replace(self, executor=None))
 
     def __deepcopy__(self, memo: Any) -> Self:
         """A copy in the same process keeps the executor."""
@@ -66,11 +68,6 @@ class Options:
     @property
     def masked(self) -> bool:
         return self.errors == "mask"
-
-    @functools.cached_property
-    def code_key(self) -> Hashable:
-        """The same for options under which one translation gives the same code."""
-        return self.backend, self.strategy, self.fastmath, self.executor is None
 
     def thread_count(self) -> int:
         return int(self.threads or default_count())

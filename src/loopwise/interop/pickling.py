@@ -20,16 +20,19 @@ from loopwise.interop import sources
 
 
 class Portable:
-    """A wrapper with a function's `__module__` and `__qualname__`.
+    """A wrapper with a function's `__module__` and `__qualname__`. Machine code is not sent."""
 
-    Its cached properties are not sent, and nor is machine code.
-    """
+    _LOCAL: tuple[str, ...] = ("_name_tag", "_state_tag")
+    """The attributes that hold only in this process."""
+
+    def _localize(self) -> None:
+        """Make those anew."""
 
     def __copy__(self) -> Self:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        attributes = {name: x for name, x in vars(self).items() if not _is_cached(self, name)}
+        attributes = {name: x for name, x in vars(self).items() if name not in self._LOCAL}
         state = {"attributes": attributes, "sources": sources.note(attributes)}
         if _named(self.__module__, getattr(self, "__qualname__", "")) is not self:
             return object.__new__, (type(self),), types.SimpleNamespace(**state)
@@ -40,12 +43,13 @@ class Portable:
         if not vars(self):
             sources.restore(state.sources, state.attributes)
             vars(self).update(state.attributes)
+            self._localize()
 
-    @functools.cached_property
+    @property
     def _name_tag(self) -> Any:
         return self._tag("_name_tag")
 
-    @functools.cached_property
+    @property
     def _state_tag(self) -> Any:
         return self._tag("_state_tag")
 
@@ -56,10 +60,6 @@ class Portable:
         tag.__module__ = self.__module__
         tag.__qualname__ = f"{getattr(self, '__qualname__', '')}.{name}"
         return vars(self).setdefault(name, tag)
-
-
-def _is_cached(wrapper: Portable, name: str) -> bool:
-    return isinstance(getattr(type(wrapper), name, None), functools.cached_property)
 
 
 def _named(module: str, name: str) -> Any:
