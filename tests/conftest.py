@@ -1,6 +1,11 @@
+import dataclasses
+import functools
+
+import llvmlite.binding as llvm
 import pytest
 
 from loopwise import ir
+from loopwise.backends.llvm import target
 from loopwise.backends.native import width
 from tests import oracle
 
@@ -36,3 +41,19 @@ def two_ways(monkeypatch):
 def narrow_gangs(monkeypatch):
     """Give a gang one hardware vector. Each further one repeats the code that LLVM must compile."""
     monkeypatch.setattr(width, "_vectors", lambda body, target: 1)
+
+
+class Unoptimized(target.Target):
+    @functools.cache
+    def machine(self):
+        super().machine()  # To initialize LLVM.
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            self.cpu, self.features, opt=0, reloc="pic", codemodel="small"
+        )
+
+
+@pytest.fixture
+def quick_code(narrow_gangs, monkeypatch):
+    """For tests of what reaches the back end: the same LLVM IR, without LLVM's tuning of it."""
+    host = Unoptimized(*dataclasses.astuple(target.host()))
+    monkeypatch.setattr(target, "host", lambda: host)

@@ -2,5 +2,5 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def little_compilation(two_ways, narrow_gangs):
+def little_compilation(two_ways, quick_code):
     """The front end gives the same IR for every back end, strategy and number of lanes."""

@@ -2,5 +2,5 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def little_compilation(narrow_gangs):
-    """A derivative is the same IR for any number of lanes."""
+def little_compilation(quick_code):
+    """A derivative is the same IR for any number of lanes, and however its code is tuned."""
