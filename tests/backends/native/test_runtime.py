@@ -7,13 +7,16 @@ import itertools
 import re
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import proclimits
 import pytest
 
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import Executable, linker, runtime
+from loopwise.backends.native.executable import tape_allowance
 from loopwise.driver import disk_cache
 from tests.ir.building import translate
 from tests.isolated import isolated
@@ -57,6 +60,16 @@ def test_a_runtime_can_be_collected():
     cycle.append(cycle)
     del cycle
     gc.collect()
+
+
+@pytest.mark.parametrize(
+    ("budget", "machine", "allowance"),
+    [(SimpleNamespace(limit=600), 1000, 300), (None, 1000, 500), (None, None, sys.maxsize // 2)],
+)
+def test_tapes_may_take_half_of_the_memory(monkeypatch, budget, machine, allowance):
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
+    monkeypatch.setattr(proclimits, "get_machine_memory_bytes", lambda: machine)
+    assert tape_allowance.__wrapped__() == allowance
 
 
 def compiled_with(stand_in, name, fn, *arguments):

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
-import os
-import pathlib
+import sys
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import proclimits
 
 from loopwise.backends import progress
 from loopwise.backends.llvm import target as targets
@@ -27,10 +26,8 @@ from loopwise.transforms.lower import lower
 @functools.cache
 def tape_allowance() -> int:
     """Half of the memory: the system would sooner kill the process than refuse it more."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            memory = min(memory, int(pathlib.Path("/sys/fs/cgroup", name).read_text()))
+    budget = proclimits.get_memory_budget()
+    memory = budget.limit if budget else proclimits.get_machine_memory_bytes() or sys.maxsize
     return memory // 2
 
 
