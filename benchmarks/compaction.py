@@ -12,8 +12,7 @@ import loopwise as lw
 from benchmarks.timing import table, timed
 from benchmarks.workloads import TEN
 from loopwise import frontend
-from loopwise.backends.native import kernel
-from loopwise.driver import pipeline
+from loopwise.driver import passes, pipeline
 from loopwise.driver.options import Options
 
 ALIKE = {"kepler": (1, 0.5), "mandelbrot": (-0.1, 0.1), "van_der_pol": (5, 1)}
@@ -32,7 +31,7 @@ def compiled(program, args):
 
 
 def compare(program, args):
-    with mock.patch.multiple(kernel, compact=lambda body, *_: body, order_by_trips=lambda f: f):
+    with mock.patch.multiple(passes, compact=lambda body, *_: body, order_by_trips=lambda f: f):
         masked, use_before = compiled(program, args)
     packed, use = compiled(program, args)
     np.testing.assert_array_equal(packed(), masked())

@@ -6,7 +6,7 @@ import pytest
 
 from loopwise import ir
 from loopwise.backends.llvm import target
-from loopwise.backends.native import width
+from loopwise.transforms import width
 from tests import oracle
 
 

@@ -17,6 +17,13 @@ class Location(NamedTuple):
     function: str
     caller: Location | None = None
 
+    @staticmethod
+    def under(inner: Location | None, caller: Location | None) -> Location | None:
+        """A place in a function, as it is reached from a call at `caller`."""
+        if inner is None or caller is None:
+            return inner or caller
+        return inner._replace(caller=Location.under(inner.caller, caller))
+
     def __str__(self) -> str:
         """The call chain, outermost first, as in a traceback. A recursive call is shown once."""
         entries, location = [], self

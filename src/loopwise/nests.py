@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise.provenance import Provenance, provenance
@@ -32,6 +33,9 @@ class Layout(NamedTuple):
         keys: Any = self.keys
         if isinstance(container, list):
             container[:] = items
+        elif isinstance(container, set):
+            container.clear()
+            container.update(keys)
         elif isinstance(container, dict):
             container.clear()
             container.update(zip(keys, items, strict=True))
@@ -47,8 +51,11 @@ class Contents(NamedTuple):
     items: tuple[Any, ...]
 
 
+@functools.lru_cache(maxsize=1024)
 def is_written_in_python(kind: type) -> bool:
-    return bool(kind.__flags__ & _HEAP_TYPE) and "__module__" in vars(kind)
+    native = (types.WrapperDescriptorType, types.MethodDescriptorType)
+    owners = (x.__objclass__ for x in vars(kind).values() if isinstance(x, native))
+    return bool(kind.__flags__ & _HEAP_TYPE) and "__module__" in vars(kind) and kind not in owners
 
 
 def is_plain_class(kind: type) -> bool:
@@ -72,6 +79,8 @@ def contents(x: Any) -> Contents | None:
     """The items of a container, or the attributes of an instance of a plain class."""
     if isinstance(x, tuple | list):
         return Contents(Layout(type(x), len(x)), tuple(x))
+    if isinstance(x, set):
+        return Contents(Layout(type(x), frozenset(x)), ())
     if isinstance(x, slice):
         return Contents(Layout(slice, 3), (x.start, x.stop, x.step))
     items = x if isinstance(x, dict) else _attributes(x) if is_instance(x) else None
@@ -87,6 +96,8 @@ def is_instance(x: Any) -> bool:
 def nest_contents(x: Any) -> Contents | None:
     """As `contents`, for what arguments and results may be nested in."""
     is_nest = isinstance(x, tuple | list | dict | slice | types.SimpleNamespace)
+    if hasattr(type(x), "n_sequence_fields"):  # Such as `sys.version_info`: it cannot be rebuilt.
+        return None
     return contents(x) if is_nest or dataclasses.is_dataclass(type(x)) else None
 
 
@@ -102,6 +113,11 @@ def leaves(nest: Any) -> Iterator[Any]:
     else:
         for item in parts.items:
             yield from leaves(item)
+
+
+def with_leaves(model: Any, items: Iterable[Any]) -> Any:
+    remaining = iter(items)
+    return map_leaves(lambda _: next(remaining), model)
 
 
 def in_order_of(model: Any, nest: Any) -> Any:

@@ -23,7 +23,7 @@ class Provenance(enum.Enum):
 
 
 _PACKAGES = {
-    **dict.fromkeys(("builtins", "cmath", "functools", "itertools", "math"), Provenance.TRUSTED),
+    **dict.fromkeys(("builtins", "cmath", "itertools", "math"), Provenance.TRUSTED),
     **dict.fromkeys(("numpy", "scipy"), Provenance.TRUSTED),
     "loopwise": Provenance.COMPILER,
     "loopwise.library": Provenance.LIBRARY,

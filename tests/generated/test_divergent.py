@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.backends.native import kernel
+from loopwise.driver import passes
 from loopwise.transforms.compact import ordering, placement
 from tests.generated import comparison
 from tests.generated.divergent import generate
@@ -30,8 +30,8 @@ def outputs(program, wrap, **options):
 
 
 def same_without(transform, program, wrap, **options):
-    """The outputs. The kernel's `transform` must change the code, and none of their bits."""
-    original, changed = getattr(kernel, transform), []
+    """The outputs. The pass `transform` must change the code, and none of their bits."""
+    original, changed = getattr(passes, transform), []
 
     def spy(code, *settings):
         changed.append((result := original(code, *settings)) is not code)
@@ -44,7 +44,7 @@ def same_without(transform, program, wrap, **options):
     found = []
     for substitute, threads in ((spy, 3), (skip, 1)):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(kernel, transform, substitute)
+            patch.setattr(passes, transform, substitute)
             found.append(outputs(program, wrap, threads=threads, **options))
     assert True in changed and None in changed
     for actual, expected in zip(*found, strict=True):

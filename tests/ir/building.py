@@ -3,6 +3,8 @@
 import numpy as np
 
 from loopwise import frontend, ir
+from loopwise.driver import passes, pipeline
+from loopwise.driver.options import Options
 
 FLOAT = ir.Type(np.dtype(float))
 INT = ir.Type(ir.INDEX)
@@ -17,6 +19,12 @@ def build(body, *types):
 
 def translate(fn, *args):
     return frontend.translate(fn, args, {}, frontend.History())
+
+
+def machine_code(translation, target=None):
+    plan = passes.Plan(Options(strategy="lanes"), translation.strided)
+    function = passes.run(translation.function, plan, passes.ARRAYS)
+    return pipeline.to_machine_code(function, plan, target)[0]
 
 
 def names(ops):

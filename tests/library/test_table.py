@@ -121,7 +121,13 @@ def test_every_registered_function_has_an_entry():
     table.load_library()
     natives = [name for name in table.NATIVES if name.startswith("numpy.")]
     names = [*registry.REPLACEMENTS, *registry.UFUNC_LOOPS, *natives]
-    assert unlisted(names) == ["numpy.ndarray.resize"]
+    operations = {
+        "numpy.flatiter",
+        "numpy.generic",
+        "numpy.ndarray.flags",
+    }  # The front end's tests.
+    functions = [name for name in names if not name.endswith("__") and name not in operations]
+    assert unlisted(functions) == ["numpy.ndarray.resize"]
 
 
 def test_resizing_in_place_is_refused():

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.transforms.lower import lower
+from loopwise.driver import passes
+from loopwise.driver.options import Options
 from tests.ir.building import names, translate
 from tests.oracle import assert_same
 
 
 def lowered(fn, *args):
-    return lower(translate(fn, *args).function).function.body
+    return passes.run(translate(fn, *args).function, passes.Plan(Options()), passes.LOWERING).body
 
 
 def loop_body(fn):

@@ -150,7 +150,7 @@ class custom_jvp(Portable):
             frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed")
         )
         args = frontend.positional(function, frontend.adopt(args), frontend.adopt(kwargs))
-        fixed = frontend.static(fixed)
+        fixed = frontend.specialize(fixed)
         free = [k for k in range(len(args)) if k not in fixed]
 
         def of_free(*chosen: Any) -> Any:

@@ -17,7 +17,7 @@ DEFAULTS = Options(distributor=Distributor(distributed.build, distributed.map_la
 
 def known(setting: Any) -> Any:
     """Inside a compiled function, a setting must be known when compiling."""
-    return frontend.static(setting) if frontend.tracing() else setting
+    return frontend.specialize(setting) if frontend.tracing() else setting
 
 
 def parse(given: dict[str, Any], *, has_examples: bool = False) -> Options:

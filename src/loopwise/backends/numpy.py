@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ import numpy as np
 from loopwise import ops
 from loopwise.backends import progress
 from loopwise.errors import describe_interruption
-from loopwise.ir import Callee, Function, Op, Region, Value
+from loopwise.ir import Callee, Computed, Function, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives
+from loopwise.ops.memory import Lowered
 from loopwise.transforms.batch import batch_callee
 
 
@@ -29,7 +30,7 @@ class Interpreter:
 
 
 def _refuse_missing_slopes(region: Region) -> None:
-    for op in region.walk():
+    for op in region.reach():
         if op.primitive is derivatives.missing:
             raise derivatives.missing.refusal(op, op.location)
         if op.primitive is ops.call:
@@ -64,43 +65,16 @@ class _Run:
     def region(self, region: Region, arguments: Sequence[Any] = ()) -> list[Any]:
         self.values.update(zip(region.params, arguments, strict=True))
         for op in region.ops:
-            results = self.op(op, [self.get(x) for x in op.operands])
+            results = RULES[op](self, op, [self.get(x) for x in op.operands]) or ()
             self.values.update(zip(op.results, results, strict=True))
         return [self.get(x) for x in region.results]
 
     def shape(self, value: Value) -> tuple[int, ...]:
         return tuple(size if isinstance(size, int) else int(self.get(size)) for size in value.shape)
 
-    def op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        primitive = op.primitive
-        if primitive is ops.cond:
-            return self.region(op.regions[0 if operands[0] else 1])
-        if primitive is ops.while_:
-            return self.while_(op, operands)
-        if primitive is ops.pfor:
-            return self.pfor(op, operands[0])
-        if primitive is ops.chunked:
-            return self.chunked(op, *operands)
-        if primitive is ops.call:
-            return _call(op.attrs["callee"], operands)
-        if primitive is ops.check:
-            if not operands[0]:
-                raise op.attrs["message"].exception([np.asarray(x)[()] for x in operands[1:]])
-        elif primitive is ops.notify:
-            op.attrs["message"].deliver([np.asarray(x)[()] for x in operands])
-        elif primitive is derivatives.tape:
-            return [[]]
-        elif primitive is derivatives.push:
-            operands[0].append(operands[1])
-        elif primitive is derivatives.pop:
-            return [operands[0].pop()]
-        elif primitive is derivatives.upper_bound:
-            return operands
-        elif primitive is ops.undefined:
-            return [np.zeros(operands, op.results[0].dtype)]
-        else:
-            return primitive.evaluate(op, *operands)
-        return []
+    def check(self, op: Op, operands: Sequence[Any]) -> None:
+        if not operands[0]:
+            raise _send(op, operands[1:])
 
     def while_(self, op: Op, state: Sequence[Any]) -> Sequence[Any]:
         try:
@@ -112,7 +86,8 @@ class _Run:
             raise
         return tested[1:]
 
-    def chunked(self, op: Op, total: int, size: int) -> Sequence[Any]:
+    def chunked(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+        total, size = operands
         stacks = [np.empty(self.shape(x), x.dtype) for x in op.results]
         for first in self.counting(total, size):
             parts = self.region(op.regions[0], [first, min(total - first, size)])
@@ -120,12 +95,42 @@ class _Run:
                 stack[first : first + size] = part
         return stacks
 
-    def pfor(self, op: Op, count: int) -> Sequence[Any]:
+    def pfor(self, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         stacks = [np.zeros(self.shape(x), x.dtype) for x in op.results]
-        for index in self.counting(count):
+        for index in self.counting(operands[0]):
             for stack, row in zip(stacks, self.region(op.regions[0], [index]), strict=True):
                 stack[index] = row
         return stacks
+
+
+def _send(op: Op, operands: Sequence[Any]) -> Any:
+    return op.attrs["message"].deliver([np.asarray(x)[()] for x in operands])
+
+
+def _evaluate(run: _Run, op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+    return op.primitive.evaluate(op, *operands)
+
+
+RULES = Rules[Callable[[_Run, Op, Sequence[Any]], Sequence[Any] | None]](
+    'backend="numpy"',
+    {
+        **dict.fromkeys((Computed, Private, ops.foreign), _evaluate),
+        ops.cond: lambda run, op, x: run.region(op.regions[0 if x[0] else 1]),
+        ops.while_: _Run.while_,
+        ops.pfor: _Run.pfor,
+        ops.chunked: _Run.chunked,
+        ops.apply: lambda run, op, x: run.region(op.attrs["function"].body, x),
+        ops.call: lambda run, op, x: _call(op.attrs["callee"], x),
+        ops.check: _Run.check,
+        ops.notify: lambda run, op, x: _send(op, x),
+        ops.undefined: lambda run, op, x: [np.zeros(x, op.results[0].dtype)],
+        derivatives.tape: lambda run, op, x: [[]],
+        derivatives.push: lambda run, op, x: x[0].append(x[1]),
+        derivatives.pop: lambda run, op, x: [x[0].pop()],
+        derivatives.upper_bound: lambda run, op, x: x,
+    },
+    excludes=(Lowered, derivatives.Redirection, derivatives.missing),
+)
 
 
 def _call(callee: Callee, operands: Sequence[Any]) -> Sequence[Any]:

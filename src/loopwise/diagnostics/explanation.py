@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise import frontend, ir, ops
 from loopwise.backends.cuda import device
-from loopwise.backends.native import Executable, statistics
+from loopwise.backends.native import statistics
 from loopwise.diagnostics.subject import as_compiled
 from loopwise.distributed import dask_arrays
-from loopwise.driver import disk_cache, gpu, pipeline
+from loopwise.driver import disk_cache, gpu, passes, pipeline
 from loopwise.driver.compiled import boundary
 from loopwise.driver.options import Options
+from loopwise.driver.passes import Plan
 from loopwise.errors import Location
 from loopwise.frontend import Translation
 from loopwise.interop.arrays import has_dask
@@ -50,8 +52,8 @@ class Explanation:
         self._is_block = is_block
         self._translation = translation
         self._options = options
-        self._stages = pipeline.Stages(translation.function, options)
-        self._function = self._stages.first
+        self._plan = Plan(options, translation.strided)
+        self._function = passes.run(translation.function, self._plan, passes.ARRAYS)
 
     @property
     def strategy(self) -> str:
@@ -67,7 +69,7 @@ class Explanation:
             return "there is no pfor or vmap"
         if options.backend == "cuda":
             return "a GPU runs one thread for each example"
-        if self.strategy == "lanes" and any(pipeline.in_batch(op, options) for op in maps):
+        if self.strategy == "lanes" and any(map(self._plan.batches, maps)):
             return "it prints, or has an op that cannot be batched"
         if options.strategy != "auto":
             return f'strategy="{options.strategy}" was given'
@@ -88,7 +90,9 @@ class Explanation:
             if self._options.backend == "cuda":
                 return gpu.ptx(translation.function, self._options)
             native = self._options.backend == "native"
-            return Executable(self._function, translation.strided).assembly if native else ""
+            return (
+                pipeline.to_machine_code(self._function, self._plan)[0].assembly if native else ""
+            )
 
     @property
     def loops(self) -> list[Loop]:
@@ -106,21 +110,24 @@ class Explanation:
         if translation.symbol is not None:
             return _Trial([], None)
         with pipeline.compiling:
-            function = counter.function(unmask(self._stages.in_lanes, lambda _: True), {})
+            plan = dataclasses.replace(self._plan, may_batch=False)
+            function = passes.run(translation.function, plan, passes.ARRAYS)
+            function = counter.function(unmask(function, lambda _: True), {})
             table = statistics.table(2 * len(counter.numbers))
-            executable = Executable(function, translation.strided)
+            executable, lowered = pipeline.to_machine_code(function, plan)
             executable.load(disk_cache.cached, {statistics.SYMBOL: table.ctypes.data})
         try:
             executable([*map(device.download, translation.arguments)], 1)
         except Exception as failure:
             error = failure
         in_lanes = self._options.backend == "native" and self.strategy == "lanes"
-        found = []
+        loops = (op for op in lowered.body.walk() if ir.is_loop(op))
+        found, compacted = [], {op.location for op in loops if gangs.stops(op.regions[1])}
         for location, number in counter.numbers.items():
             ends, trips = table[2 * number : 2 * number + 2]
             use = float(trips["count"] / trips["lanes"]) if in_lanes and trips["lanes"] else None
             counts = (int(ends[name]) for name in ("count", "total", "most"))
-            packed = in_lanes and location in executable.program.compacted
+            packed = in_lanes and location in compacted
             found.append(Loop(location, next(counts), next(counts), next(counts), use, packed))
         return _Trial(found, error)
 
@@ -140,6 +147,13 @@ class Explanation:
 
     def __repr__(self) -> str:
         lines = [f"Strategy: {self.strategy}, because {self.reason}.", *self._remarks()]
+        demands = self._translation.demands
+        lines += (
+            f"{name} has to be a constant, so a new value compiles again."
+            for name in demands.constants.values()
+        )
+        for location in sorted(filter(None, demands.identities)):
+            lines.append(f"Arrays or lists are chosen between, and not copied, at:\n{location}")
         chunks = (op for op in self._function.body.walk() if op.primitive is ops.chunked)
         inner = (x for op in chunks for x in op.regions[0].walk() if x.primitive is ops.pfor)
         for location in dict.fromkeys(op.location for op in inner):
@@ -154,6 +168,8 @@ class Explanation:
 
 class _Counter(Rewriter):
     """Gives each line with a loop two series: the trips of each run, and a tick for each trip."""
+
+    descends = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -282,7 +282,7 @@ def _run_block(kernel: _Kernel, first: int, size: int, *blocks: Any) -> list[Any
 
 def _error(token: str, failure: worker.Sent, location: Location | None) -> BaseException:
     if kernel := _kernels.get(token):
-        return kernel.messages[failure.message].exception(failure.values)
+        return kernel.messages[failure.message].deliver(failure.values)
     return ExampleError(token, failure, location)
 
 

@@ -132,4 +132,4 @@ class Job:
             for number, values in report.prints:
                 messages[number].deliver(values)
             if report.failure:
-                raise messages[report.failure.message].exception(report.failure.values)
+                raise messages[report.failure.message].deliver(report.failure.values)

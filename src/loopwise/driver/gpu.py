@@ -18,24 +18,26 @@ from loopwise import ops
 from loopwise.backends.cuda import device
 from loopwise.backends.cuda.kernel import Kernel
 from loopwise.backends.cuda.launcher import Launcher
-from loopwise.backends.cuda.ptx import Program
-from loopwise.driver import pipeline
+from loopwise.backends.cuda.ptx import Ptx
+from loopwise.driver import passes, pipeline
 from loopwise.driver.options import Options
+from loopwise.driver.passes import Plan
 from loopwise.driver.split import Place, Split, has_work_to_move, report
 from loopwise.errors import UnsupportedError
 from loopwise.ir import DType, Function
+from loopwise.transforms.lower import Convention
 from loopwise.transforms.outlining.outline import Cut, Work
 
 
 def ptx(function: Function, options: Options) -> str:
-    _split(function, options, program := Program())
-    return program.ptx
+    _split(function, options, code := Ptx())
+    return code.text
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> pipeline.Runner:
-    split = _split(function, options, program := Program())
+    split = _split(function, options, code := Ptx())
     device.cupy()
-    module = device.load(program.ptx)
+    module = device.load(code.text)
     launcher = functools.cache(lambda kernel: Launcher(kernel, module))
     run_at = split.build(strided, dataclasses.replace(options, backend="native", fastmath=False))
 
@@ -47,11 +49,11 @@ def build(function: Function, strided: Collection[int], options: Options) -> pip
     return run
 
 
-def _split(function: Function, options: Options, program: Program) -> Split:
-    """Adds the kernels to `program`."""
+def _split(function: Function, options: Options, code: Ptx) -> Split:
+    """Adds the kernels to `code`."""
     if options.strategy == "batch":
         raise ValueError('backend="cuda" runs one thread for each example, and has no "batch"')
-    function = pipeline.Stages(function, options).first
+    function = passes.run(function, Plan(options), passes.ARRAYS)
     if not has_work_to_move(function):
         raise UnsupportedError(
             "The GPU runs the examples of a pfor or a vmap, but the result depends on neither.",
@@ -61,7 +63,11 @@ def _split(function: Function, options: Options, program: Program) -> Split:
     def add(outlined: Function) -> Kernel:
         (pfor,) = (op for op in outlined.body.ops if op.primitive is ops.pfor)
         masked, pfor.attrs["masked"] = pfor.attrs["masked"], False
-        return program.add(outlined, masked=masked)
+        return code.add(
+            passes.run(outlined, Plan(options), passes.LOWERING),
+            Convention(outlined),
+            masked=masked,
+        )
 
     return Split(function, add)
 

@@ -6,15 +6,20 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from loopwise.driver import disk_cache
+from loopwise import ops
+from loopwise.driver import passes
 from loopwise.driver.options import Options
-from loopwise.ir import Function, Op
-from loopwise.transforms.batch import BatchFailure, batch, batch_preference
-from loopwise.transforms.fastmath import relax
-from loopwise.transforms.masking import unmask
-from loopwise.transforms.nesting import merge_nests
+from loopwise.driver.passes import Plan
+from loopwise.ir import Function
+from loopwise.transforms.batch import BatchFailure
+from loopwise.transforms.lower import Convention
+
+if TYPE_CHECKING:
+    from loopwise.backends.llvm.target import Target
+    from loopwise.backends.native import Executable
 
 Runner: TypeAlias = Callable[[Sequence[Any], Options], list[Any]]
 """From the arguments and the call's options, the results."""
@@ -25,57 +30,46 @@ compiling = threading.RLock()
 """Held while anything compiles: LLVM and the front end's caches are shared."""
 
 
-def in_batch(pfor: Op, options: Options) -> bool:
-    if options.strategy != "auto" or options.backend == "cuda":
-        return options.strategy == "batch"
-    return options.backend == "numpy" or batch_preference(pfor) is not None
-
-
-class Stages:
-    """A function after the transforms that its options call for."""
-
-    def __init__(self, function: Function, options: Options) -> None:
-        chosen, native = functools.partial(in_batch, options=options), options.backend != "numpy"
-        function = unmask(function, lambda pfor: not native or chosen(pfor))
-        self._unbatched = relax(function) if options.fastmath else function
-        batched = batch(self._unbatched, chosen, Options().thread_count() if native else 1)
-        self.is_batched = batched is not self._unbatched
-        self.first = merge_nests(batched)
-        """What a call runs first. If that is batched and fails, it runs `in_lanes`."""
-
-    @property
-    def in_lanes(self) -> Function:
-        return merge_nests(self._unbatched) if self.is_batched else self.first
-
-
-def _load(
-    function: Function, strided: Collection[int], backend: str
-) -> Callable[[Sequence[Any], int], list[Any]]:
-    """A back end is imported when it is first used."""
-    if backend == "numpy":
-        from loopwise.backends.numpy import Interpreter
-
-        return Interpreter(function)
+def to_machine_code(
+    function: Function, plan: Plan, target: Target | None = None
+) -> tuple[Executable, Function]:
+    """For a function that has been through the passes on arrays. Also gives its last form."""
+    from loopwise.backends.llvm.target import host
     from loopwise.backends.native import Executable
 
-    return Executable(function, strided).load(disk_cache.cached)
+    target = target or host()
+    lowered = passes.run(
+        function, replace(plan, vectors=target.vectors), passes.LOWERING, passes.GANGS
+    )
+    return Executable(lowered, Convention(function, plan.strided), target), lowered
+
+
+def _load(function: Function, plan: Plan) -> Runner:
+    """A back end is imported when it is first used."""
+    loaded: Callable[[Sequence[Any], int], list[Any]]
+    if plan.options.backend == "numpy":
+        from loopwise.backends.numpy import Interpreter
+
+        loaded = Interpreter(function)
+    else:
+        from loopwise.driver import disk_cache
+
+        loaded = to_machine_code(function, plan)[0].load(disk_cache.cached)
+    return lambda arguments, options: loaded(arguments, options.thread_count())
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
-    def load(function: Function) -> Runner:
-        loaded = _load(function, strided, options.backend)
-        return lambda arguments, options: loaded(arguments, options.thread_count())
-
+    plan = Plan(options, strided)
     with compiling:
-        stages = Stages(function, options)
-        first = load(stages.first)
-    if not stages.is_batched:
+        prepared = passes.run(function, plan, passes.ARRAYS)
+        first = _load(prepared, plan)
+    if ops.chunked not in prepared.primitives:
         return first
 
     @functools.cache
     def in_lanes() -> Runner:
         with compiling:
-            return load(stages.in_lanes)
+            return _load(passes.run(function, replace(plan, may_batch=False), passes.ARRAYS), plan)
 
     def run(arguments: Sequence[Any], options: Options) -> list[Any]:
         with contextlib.suppress(BatchFailure):

@@ -3,25 +3,26 @@
 These names and the transformations in `staging` are all that other packages may use.
 """
 
-from collections.abc import Callable
-
-from loopwise.frontend.guards.inputs import History
-from loopwise.frontend.interpreter import builtin_functions, iterators, protocols
-from loopwise.frontend.interpreter.binding import positional
+from loopwise.frontend.guards.history import History
+from loopwise.frontend.interpreter import builtin_functions, builtin_iterators, dunders
+from loopwise.frontend.interpreter.functions import interpret, positional
 from loopwise.frontend.limits import BRANCH_DEPTH
+from loopwise.frontend.numpy import indexing, linalg, ufuncs, views
 from loopwise.frontend.numpy.creation import new_shape
-from loopwise.frontend.numpy.promotion import as_operand, as_value
-from loopwise.frontend.numpy.shapes import agree, as_dim, as_tuple, pinned, require_equal, static
-from loopwise.frontend.objects.attributes import get as attribute
-from loopwise.frontend.objects.attributes import outside_item
-from loopwise.frontend.objects.calls import call, interpret
-from loopwise.frontend.objects.constants import new as adopt
+from loopwise.frontend.numpy.promotion import as_operand
+from loopwise.frontend.objects import families
+from loopwise.frontend.objects.arrays import result
+from loopwise.frontend.objects.constants import adopt
+from loopwise.frontend.objects.foreign import outside_item
+from loopwise.frontend.objects.numbers import as_tuple, as_value, dtype_of, length, supported
+from loopwise.frontend.objects.protocol import as_dim, attribute, call, specialize
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import StandIn, dtype_of, length, result, supported
 from loopwise.frontend.staging import custom_rules
 from loopwise.frontend.trace.containers import track
 from loopwise.frontend.trace.control import decided
-from loopwise.frontend.trace.failures import attempt, fail, require
+from loopwise.frontend.trace.failures import attempt, fail, require, rewording
+from loopwise.frontend.trace.model import StandIn
+from loopwise.frontend.trace.sizes import agree, require_equal, specialized
 from loopwise.frontend.trace.state import (
     DEAD,
     Path,
@@ -29,27 +30,11 @@ from loopwise.frontend.trace.state import (
     Slot,
     Unreachable,
     current,
+    new_path,
     now,
+    retry,
     tracing,
 )
 from loopwise.frontend.translation import Translation, translate
 
-protocols.install()
-
-
-def new_path(*, repeats: bool = False) -> Path:
-    """A path that starts here, with a region of its own."""
-    return current().new_path(repeats=repeats)
-
-
-def keep_facts(path: Path) -> None:
-    """Know here what was known at the end of `path`, whose ops have been moved here."""
-    current().path.facts.update(path.facts)
-
-
-def retry(emit: Callable[[], bool]) -> None:
-    """Call `emit` until it gives True. Only the last call counts towards the limits on size."""
-    trace = current()
-    work = trace.builder.emitted, trace.statements
-    while not emit():
-        trace.builder.emitted, trace.statements = work
+dunders.install()

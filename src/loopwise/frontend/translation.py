@@ -12,15 +12,17 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.guards.captures import Captures
-from loopwise.frontend.guards.inputs import Fetcher, History
-from loopwise.frontend.numpy import promotion
-from loopwise.frontend.objects import calls, rows, values
-from loopwise.frontend.objects.values import Array, Scalar, StandIn
-from loopwise.frontend.trace import containers, control, failures, state
-from loopwise.frontend.trace.state import AliasError, LimitError, Trace, Unreachable
+from loopwise.frontend.guards.captures import ARGUMENTS, Captures
+from loopwise.frontend.guards.history import History
+from loopwise.frontend.guards.inputs import Fetcher
+from loopwise.frontend.objects import composites, numbers, protocol
+from loopwise.frontend.objects.numbers import Traced
+from loopwise.frontend.trace import containers, state
+from loopwise.frontend.trace.demands import Demands, Search
+from loopwise.frontend.trace.model import StandIn, recipe
+from loopwise.frontend.trace.state import Trace, Unreachable
 from loopwise.interop.symbolic import Symbolic
-from loopwise.ir import EscapeError, Function, Value
+from loopwise.ir import EscapeError, Function, Region, Value
 from loopwise.transforms.simplify import simplify
 
 PYTHON_FRAMES = 20_000
@@ -42,30 +44,24 @@ class Translation:
     """One of the symbolic arrays among the arguments, if there are any."""
     executor: Any
     """The executor that a transformation inside the function was given, if any."""
+    demands: Demands
 
 
 def translate(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], history: History
+    function: object, args: tuple[object, ...], kwargs: dict[str, object], history: History
 ) -> Translation:
-    """Translate in the way that gives the best code. If that is refused, try more literal ways:
-    joins that keep the identity of arrays, and then constants for all lengths and integers.
-    """
-    refusals: list[UnsupportedError] = []
-    all_static = by_identity = False
+    """If the translation is refused, try again with what the refusal shows that it may need."""
+    search, first = Search(), None
     with _deep_recursion():
         while True:
-            captures = Captures(history, all_static=all_static)
+            captures = Captures(Region(None), history, search.demands.constants, protocol.capture)
+            trace = Trace(captures, search.demands)
             try:
-                return _translate(function, args, kwargs, Trace(captures, by_identity=by_identity))
+                return _translate(function, args, kwargs, trace)
             except UnsupportedError as refusal:
-                if isinstance(refusal, AliasError) and not by_identity:
-                    by_identity = True
-                    continue
-                refusals.append(refusal)
-                final = isinstance(refusal, LimitError) and refusal.final
-                if final or all_static or not captures.has_free_integers():
-                    raise refusals[0] from None
-                all_static = True
+                first = first or (None if search.demands.may_answer(refusal) else refusal)
+                if not search.advance(refusal, trace.suspects, captures):
+                    raise first or refusal from None
 
 
 @contextlib.contextmanager
@@ -79,54 +75,47 @@ def _deep_recursion() -> Iterator[None]:
 
 
 def _translate(
-    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], trace: Trace
+    function: object, args: tuple[object, ...], kwargs: dict[str, object], trace: Trace
 ) -> Translation:
     results: list[Value] = []
     captures = trace.captures
     with trace.active(), _blaming(trace):
         function = captures.bring("function", "", function, "The function", varies=False)
-        args = captures.bring("args", "", args, "The arguments", varies=True, private=True)
-        kwargs = captures.bring("kwargs", "", kwargs, "The arguments", varies=True, private=True)
-        make = failures.recipe(None, results)
+        given, named = (
+            captures.bring(name, "", x, ARGUMENTS, varies=True, private=True)
+            for name, x in (("args", args), ("kwargs", kwargs))
+        )
+        assert isinstance(given, tuple) and isinstance(named, dict)
+        make = recipe(None, results)
         with contextlib.suppress(Unreachable):
-            result = nests.map_leaves(_returned, calls.call(function, *args, **kwargs))
-            make = failures.recipe(result, results, bounded=False)
+            result = nests.map_leaves(_returned, protocol.call(function, *given, **named))
+            make = recipe(result, results, bounded=False)
     body = trace.builder.root
     body.results = results
-    params = [param for param in body.params if param not in captures.fixed]
+    params = [param for param in body.params if param not in captures.replaced]
     return Translation(
-        simplify(Function("main", body), captures.fixed),
+        simplify(Function("main", body), captures.replaced),
         [k for k, param in enumerate(params) if param in captures.strided],
         captures.arguments(),
         captures.fetcher() if captures.complete else None,
         lambda outputs: make(iter(outputs)),
         next(iter(captures.symbols), None),
         trace.executor,
+        trace.demands,
     )
 
 
-def _returned(x: Any) -> Any:
+def _returned(x: object) -> object:
     """Results are NumPy's scalars, as stacked results are NumPy's arrays."""
-    x = containers.usable(control.by_value(x), "The result")
-    if state.current().captures.symbols and isinstance(
-        x, values.Choice | values.Deferred | rows.Rows
-    ):
+    x = containers.usable(composites.by_value(x), "The result")
+    if state.current().captures.symbols and isinstance(x, StandIn) and not isinstance(x, Traced):
         raise UnsupportedError(
             "The kind or structure of the result depends on the data, which a graph's cannot.",
             "Return numbers and arrays, with the same structure and shapes on every path.",
             state.current().returned_at,
         )
-    if isinstance(x, rows.Rows):
-        return values.Deferred(list, (x.array,), {})
-    if values.is_number(x):
-        return values.number(promotion.as_value(x))
-    if isinstance(x, StandIn) and not isinstance(
-        x, Array | Scalar | values.Choice | values.Deferred
-    ):
-        raise UnsupportedError(
-            f"A {x.kind.__name__} cannot be returned from compiled code.",
-            location=state.current().returned_at,
-        )
+    if numbers.is_number(x):
+        return numbers.number(numbers.as_value(x))
     return np.array(x) if isinstance(x, np.ndarray) else x
 
 

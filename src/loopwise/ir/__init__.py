@@ -7,6 +7,7 @@ from loopwise.ir.core import (
     INDEX,
     MAX_LENGTH,
     Callee,
+    Computed,
     Dim,
     DType,
     Effect,
@@ -14,6 +15,7 @@ from loopwise.ir.core import (
     Message,
     Op,
     Primitive,
+    Private,
     Region,
     Shape,
     Sweep,
@@ -23,4 +25,6 @@ from loopwise.ir.core import (
     static_size,
 )
 from loopwise.ir.printer import show
+from loopwise.ir.rules import Rules
+from loopwise.ir.structured import Structured, controls, flows, is_loop, structure
 from loopwise.ir.verifier import verify

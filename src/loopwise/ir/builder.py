@@ -44,8 +44,8 @@ def current() -> Builder:
 
 
 class Builder:
-    def __init__(self) -> None:
-        self.root = self.region = Region(None)
+    def __init__(self, root: Region | None = None) -> None:
+        self.root = self.region = root or Region(None)
         self.location: Location | None = None
         self.emitted = 0
 
@@ -103,7 +103,12 @@ class Builder:
         op.effect = primitive.effect(op)
         home = self._deepest_definition(op.operands)
         shareable = op.effect <= Effect.GUARDED and not regions
-        if shareable and home is None and (folded := _fold(op, types)):
+        if (
+            shareable
+            and home is None
+            and primitive.can_evaluate(op)
+            and (folded := _fold(op, types))
+        ):
             return folded
         if (simpler := primitive.simplify(op)) is not None:
             return simpler
@@ -150,7 +155,7 @@ class Builder:
         region: Region | None = self.region
         while region:
             yield region
-            region = None if region is home else region.parent
+            region = None if region is home or region.isolated else region.parent
 
 
 def _fold(op: Op, types: Sequence[Type]) -> list[Value] | None:
@@ -161,6 +166,6 @@ def _fold(op: Op, types: Sequence[Type]) -> list[Value] | None:
     try:
         with np.errstate(all="ignore"):
             results = op.primitive.evaluate(op, *(operand.const for operand in op.operands))
-    except (NotImplementedError, IndexError, ValueError):
+    except (IndexError, ValueError):
         return None
     return [constant(result, type.dtype) for result, type in zip(results, types, strict=True)]

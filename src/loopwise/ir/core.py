@@ -12,12 +12,13 @@ import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from loopwise.errors import InternalError, Location, UnsupportedError
 
+T = TypeVar("T")
 DType: TypeAlias = "np.dtype[Any]"
 Dim: TypeAlias = "int | Value"
 Shape: TypeAlias = "tuple[Dim, ...]"
@@ -135,7 +136,7 @@ PRIMITIVES: dict[str, Primitive] = {}
 
 
 class Primitive:
-    """What an op means. Each primitive is one instance, which holds all of its rules."""
+    """What an op means. Each primitive is one instance. Passes keep their `Rules` for it."""
 
     region_names: tuple[str, ...] = ()
 
@@ -157,6 +158,10 @@ class Primitive:
         """Roughly the number of instructions for one element."""
         return 1
 
+    def can_evaluate(self, op: Op) -> bool:
+        """Whether the results follow from the operands alone."""
+        return False
+
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         """The results, computed with NumPy. This is the definition that back ends must meet."""
         raise NotImplementedError
@@ -173,6 +178,21 @@ class Primitive:
         """The same for each result."""
         return [self.bounds(op)] if op.results and op.results[0].dtype.kind in "iu" else []
 
+    def describe(self, op: Op, operands: Sequence[str]) -> str:
+        """What follows the name in the printed IR."""
+        return ", ".join([*operands, *(f"{key}={value}" for key, value in op.attrs.items())])
+
+    def require(self, condition: object, what: str) -> None:
+        if not condition:
+            raise InternalError(f"`{self.name}` needs {what}")
+
+
+class Computed(Primitive):
+    """One whose result is a function of its operands. It holds its own rules for derivatives."""
+
+    def can_evaluate(self, op: Op) -> bool:
+        return True
+
     def differentiable(self, op: Op) -> bool:
         """False if the derivative is zero wherever it exists."""
         return True
@@ -185,7 +205,7 @@ class Primitive:
         self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
     ) -> Value:
         """Emit the result's tangent, with linear ops. Some operand's is not None, which is zero."""
-        raise InternalError(f"`{self.name}` has no derivative rule")
+        raise UnsupportedError(f"The primitive `{self}` has no derivative.", location=op.location)
 
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
         """Pass the result's cotangent back to the operands in which this op is linear."""
@@ -195,13 +215,9 @@ class Primitive:
             op.location,
         )
 
-    def describe(self, op: Op, operands: Sequence[str]) -> str:
-        """What follows the name in the printed IR."""
-        return ", ".join([*operands, *(f"{key}={value}" for key, value in op.attrs.items())])
 
-    def require(self, condition: object, what: str) -> None:
-        if not condition:
-            raise InternalError(f"`{self.name}` needs {what}")
+class Private(Primitive):
+    """One that a single package makes and removes again, and gives the rules that it needs."""
 
 
 class Op:
@@ -223,6 +239,11 @@ class Op:
         self.results: tuple[Value, ...] = ()
         self.effect = Effect.PURE
 
+    @property
+    def callee(self) -> Function | None:
+        """The function that it runs once, on its operands."""
+        return self.attrs.get("function")
+
     def free_values(self) -> list[Value]:
         """The values from outside that the op or its regions use, constants aside."""
         used = dict.fromkeys(self.operands)
@@ -234,14 +255,21 @@ class Op:
 class Region:
     """A list of ops that runs from `params` to `results`."""
 
-    __slots__ = ("depth", "ops", "params", "parent", "repeats", "results", "shared")
+    __slots__ = ("depth", "isolated", "ops", "params", "parent", "repeats", "results", "shared")
 
     def __init__(
-        self, parent: Region | None, params: Iterable[Type] = (), *, repeats: bool = False
+        self,
+        parent: Region | None,
+        params: Iterable[Type] = (),
+        *,
+        repeats: bool = False,
+        isolated: bool = False,
     ) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.repeats = repeats
+        self.isolated = isolated
+        """Whether it will become a function, and so shares no work with the regions around it."""
         self.params = [Value(type, self) for type in params]
         self.ops: list[Op] = []
         self.results: list[Value] = []
@@ -270,6 +298,16 @@ class Region:
             for region in op.regions:
                 yield from region.walk()
 
+    def reach(self) -> Iterator[Op]:
+        """As `walk`, and then the ops of each function that they call, once."""
+        regions, seen = [self], set[Function]()
+        for region in regions:
+            for op in region.walk():
+                yield op
+                if (callee := op.callee) and callee not in seen:
+                    seen.add(callee)
+                    regions.append(callee.body)
+
     def free_values(self) -> list[Value]:
         used: dict[Value, None] = dict.fromkeys(self.results)
         for op in self.walk():
@@ -285,6 +323,29 @@ class Function:
 
     name: str
     body: Region
+
+    def derive(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, the first time: a derivative, a lowering or a fact, which all calls share."""
+        derived: dict[Hashable, T] = vars(self).setdefault("derived", {})
+        if key not in derived:
+            derived[key] = make()
+        return derived[key]
+
+    @property
+    def primitives(self) -> frozenset[Primitive]:
+        """Those in it, and in all that it calls."""
+
+        def search() -> frozenset[Primitive]:
+            each = (
+                {op.primitive, *(op.callee.primitives if op.callee else ())}
+                for op in self.body.walk()
+            )
+            return frozenset().union(*each)
+
+        return self.derive(Primitive, search)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"name": self.name, "body": self.body}
 
     def __str__(self) -> str:
         return self.name
@@ -319,15 +380,6 @@ class Message:
     deliver: Callable[[Sequence[Any]], Any]
     """Returns the exception for a `check`; acts for a `notify`; computes for a `foreign`."""
     location: Location | None
-
-    def exception(self, values: Sequence[Any]) -> BaseException:
-        """The error of a failed `check`."""
-        error: BaseException = self.deliver(values)
-        example = getattr(error, "example", None)
-        if self.location:
-            where = "" if example is None else f" in example {example}"
-            error.add_note(f"Raised{where} at:\n{self.location}")
-        return error
 
     def __str__(self) -> str:
         return self.summary

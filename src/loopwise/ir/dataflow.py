@@ -3,39 +3,47 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-from loopwise.ir.core import Op, Region, Value
+from loopwise.ir.core import Function, Op, Region, Value
+from loopwise.ir.structured import flows
 
 Edges: TypeAlias = Iterable[tuple[Iterable[Value], Iterable[Value]]]
 """Pairs in which each of the first values leads to each of the second."""
 
 
-def reachable(region: Region, seeds: Iterable[Value], flow: Callable[[Op], Edges]) -> set[Value]:
-    successors: dict[Value, list[Value]] = defaultdict(list)
-    for op in region.walk():
-        for sources, targets in flow(op):
-            targets = list(targets)
-            for source in sources:
-                if source.region:
-                    successors[source] += targets
-    reached: set[Value] = set()
-    pending = list(seeds)
-    while pending:
-        if (value := pending.pop()) not in reached:
-            reached.add(value)
-            pending += successors.get(value, ())
-    return reached
+class Dataflow:
+    def __init__(self, region: Region, edges_of: Callable[[Op], Edges]) -> None:
+        self.successors: dict[Value, list[Value]] = defaultdict(list)
+        for op in region.walk():
+            for sources, targets in edges_of(op):
+                targets = list(targets)
+                for source in sources:
+                    if source.region:
+                        self.successors[source] += targets
+
+    def reached(self, seeds: Iterable[Value]) -> set[Value]:
+        found: set[Value] = set()
+        pending = list(seeds)
+        while pending:
+            if (value := pending.pop()) not in found:
+                found.add(value)
+                pending += self.successors.get(value, ())
+        return found
 
 
-def edges(op: Op) -> Iterator[tuple[list[Value], list[Value]]]:
-    """For each result of an op with regions: all that flows into it, and all that holds it.
+def through_regions(op: Op) -> Edges:
+    return ((flow.sources, flow.holders) for flow in flows(op))
 
-    Regions yield the op's results last. A loop's operands and parameters hold them too.
-    """
-    loops = len(op.regions) > 1 and op.regions[0].repeats
-    for k, result in enumerate(op.results):
-        sources = [region.results[k - len(op.results)] for region in op.regions]
-        holders = [result, *(region.params[k] for region in op.regions if loops)]
-        yield [*sources, op.operands[k]] if loops else sources, holders
+
+def summary(function: Function, edges_of: Callable[[Op], Edges]) -> list[list[int]]:
+    """For each parameter, the positions of the results that it reaches."""
+    body, graph = function.body, Dataflow(function.body, edges_of)
+    reached = (graph.reached([param]) for param in body.params)
+    return [[k for k, x in enumerate(body.results) if x in found] for found in reached]
+
+
+def through_call(op: Op, summary: Iterable[Iterable[int]]) -> Edges:
+    pairs = zip(op.operands, summary, strict=True)
+    return (([operand], [op.results[k] for k in positions]) for operand, positions in pairs)

@@ -9,8 +9,10 @@ from loopwise.ir.core import Dim, Function, Region, Value
 
 
 def show(function: Function) -> str:
-    """`function`, one op to a line, with the source line wherever it changes."""
-    return "\n".join(_Printer().region(f"function {function.name}", function.body, ""))
+    """`function` and those that it calls, one op to a line, with the source line where it changes."""
+    functions = dict.fromkeys([function, *(op.callee for op in function.body.reach() if op.callee)])
+    texts = (_Printer().region(f"function {x.name}", x.body, "") for x in functions)
+    return "\n\n".join(map("\n".join, texts))
 
 
 class _Printer:

@@ -13,8 +13,9 @@ def verify(function: Function) -> None:
     _verify_region(function.body, set())
 
 
-def _verify_region(region: Region, outer: set[Value]) -> None:
-    visible = outer | set(region.params)
+def _verify_region(region: Region, visible: set[Value]) -> None:
+    """`visible` is left as it was found."""
+    visible.update(region.params)
 
     def use(values: Iterable[Dim], user: str) -> None:
         for value in values:
@@ -36,3 +37,4 @@ def _verify_region(region: Region, outer: set[Value]) -> None:
                 raise InternalError(f"a result of {name} is defined elsewhere too")
         visible.update(op.results)
     use(region.results, "a yield")
+    visible.difference_update(region.params, *(op.results for op in region.ops))

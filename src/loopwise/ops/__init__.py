@@ -17,6 +17,8 @@ from loopwise.ops.arrays import (
     true_positions,
 )
 from loopwise.ops.control import (
+    Reporting,
+    apply,
     branch,
     call,
     check,

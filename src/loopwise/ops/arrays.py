@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Shape, Sweep, Type, Value
+from loopwise.ir import (
+    INDEX,
+    Computed,
+    Dim,
+    DType,
+    Effect,
+    Op,
+    Shape,
+    Sweep,
+    Type,
+    Value,
+)
 from loopwise.ir.core import integer_range
 from loopwise.ops import dims
 from loopwise.ops.control import counted_loop
@@ -36,7 +47,7 @@ from loopwise.ops.elementwise import (
 from loopwise.ops.windows import Window, fill, update, view, zeros
 
 
-class _SizesAgree(Primitive):
+class _SizesAgree(Computed):
     """An op whose operands' sizes must agree. For run-time sizes, a check before it says so."""
 
     def effect(self, op: Op) -> Effect:
@@ -46,7 +57,7 @@ class _SizesAgree(Primitive):
         return Effect.PURE if static and known else Effect.GUARDED
 
 
-class Iota(Primitive):
+class Iota(Computed):
     """`np.arange(length)`."""
 
     def __call__(self, length: Dim) -> Value:
@@ -62,7 +73,7 @@ class Iota(Primitive):
         return 0, max(op.operands[0].bounds[1] - 1, 0)
 
 
-class Sift(Primitive):
+class Sift(Computed):
     """Along the last axis: the positions that are true, followed by anything."""
 
     def __call__(self, flags: Value) -> Value:
@@ -103,7 +114,7 @@ class Reshape(_SizesAgree):
         sweep.add(op.operands[0], self(cotangent, sweep.shape(op.operands[0])))
 
 
-class Gather(Primitive):
+class Gather(Computed):
     """`x[indices]`: int64 arrays of one shape, in bounds, index the leading axes."""
 
     def __call__(self, x: Value, indices: Sequence[Value]) -> Value:
@@ -128,7 +139,7 @@ class Gather(Primitive):
         sweep.add(x, scatter(sweep.take(x), [*map(sweep.primal, indices)], cotangent, add))
 
 
-class Scatter(Primitive):
+class Scatter(Computed):
     """An array after `x[indices] = values`, in order, or after `combine.at(x, indices, values)`."""
 
     def __call__(
@@ -203,7 +214,7 @@ class Scatter(Primitive):
         sweep.add(x, cotangent)
 
 
-class Reduce(Primitive):
+class Reduce(Computed):
     """`combine` folded over the trailing `axes` axes, in any order, starting from `initial`."""
 
     def __call__(self, x: Value, initial: Value, combine: Elementwise, axes: int) -> Value:

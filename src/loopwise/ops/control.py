@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from loopwise import ir
 from loopwise.ir import (
     BOOL,
     INDEX,
     Callee,
+    Computed,
     Dim,
     Effect,
+    Function,
     Message,
     Op,
     Primitive,
     Region,
+    Structured,
     Type,
     Value,
 )
@@ -26,11 +31,7 @@ SPECULATED_COST = 24
 """Running both branches beats testing which lanes take each, up to this many instructions."""
 
 
-class Structured(Primitive):
-    def effect(self, op: Op) -> Effect:
-        inner = (nested.effect for region in op.regions for nested in region.ops)
-        return max([Effect.GUARDED, *inner])
-
+class _Matching(Structured):
     def require_match(self, first: Sequence[Value], second: Sequence[Value], what: str) -> None:
         self.require(len(first) == len(second), f"equally many {what}")
         for a, b in zip(first, second, strict=True):
@@ -38,7 +39,7 @@ class Structured(Primitive):
             common_shape(self, [a, b])
 
 
-class Cond(Structured):
+class Cond(_Matching):
     """Runs one of two regions, and gives its results."""
 
     region_names = ("then", "else")
@@ -65,6 +66,15 @@ class Cond(Structured):
         then.results, otherwise.results = [a for a, _ in kept], [b for _, b in kept]
         merged.update(zip(kept, builder.emit(self, [test], [then, otherwise]), strict=True))
         return [merged[pair] for pair in pairs]
+
+    def build(
+        self, operands: Sequence[Value], regions: Sequence[Region], **attrs: Any
+    ) -> Sequence[Value]:
+        return self(operands[0], *regions)
+
+    def certain_region(self, op: Op, operands: Sequence[Value]) -> Region | None:
+        test = operands[0].const
+        return None if test is None else op.regions[0 if test else 1]
 
     def infer(self, op: Op) -> Sequence[Type]:
         then, otherwise = op.regions
@@ -110,7 +120,7 @@ def _reparent(region: Region, parent: Region) -> None:
             _reparent(nested, region)
 
 
-class While(Structured):
+class While(_Matching):
     """A loop over a state, which starts as the operands.
 
     `test` maps the state to a boolean and a new state. If the boolean is false, that state is the
@@ -119,6 +129,7 @@ class While(Structured):
     """
 
     region_names = ("test", "body")
+    carries = True
 
     def __call__(
         self,
@@ -232,6 +243,7 @@ class Pfor(Structured):
     """
 
     region_names = ("each",)
+    stacks = True
 
     def __call__(self, count: Dim, body: Region, *, masked: bool = False) -> Sequence[Value]:
         return ir.current().emit(self, [as_value(count)], [body], masked=masked)
@@ -250,6 +262,7 @@ class Chunked(Structured):
     """
 
     region_names = ("each",)
+    stacks = True
 
     def __call__(
         self, total: Dim, size: Dim, function: Callable[[Value, Value], Sequence[Value]]
@@ -267,7 +280,7 @@ class Chunked(Structured):
         ]
 
 
-class Call(Primitive):
+class Call(Computed):
     """Applies a `Callee` to each element."""
 
     def __call__(self, callee: Callee, operands: Sequence[Value]) -> Sequence[Value]:
@@ -284,12 +297,64 @@ class Call(Primitive):
         callee: Callee = op.attrs["callee"]
         return callee.cost
 
+    def can_evaluate(self, op: Op) -> bool:
+        return op.attrs["callee"].reference is not None
+
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
-        callee: Callee = op.attrs["callee"]
-        return callee.reference(*operands) if callee.reference else super().evaluate(op)
+        return list(op.attrs["callee"].reference(*operands))
 
 
-class _Reporting(Primitive):
+class Apply(Primitive):
+    """Runs a function once. It may take arrays, loop and fail; its lengths are among its operands."""
+
+    def __call__(
+        self, function: Function, operands: Sequence[Value], **attrs: Any
+    ) -> Sequence[Value]:
+        return ir.current().emit(self, operands, function=function, **attrs)
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        body = op.attrs["function"].body
+        kinds = [[(x.dtype, len(x.shape)) for x in row] for row in (op.operands, body.params)]
+        self.require(kinds[0] == kinds[1], "operands of the function's types")
+        lengths = dict(zip(body.params, op.operands, strict=True))
+        return [
+            Type(x.dtype, tuple(n if isinstance(n, int) else as_dim(lengths[n]) for n in x.shape))
+            for x in body.results
+        ]
+
+    def effect(self, op: Op) -> Effect:
+        function: Function = op.attrs["function"]
+        acts = function.derive(
+            Effect, lambda: any(x.effect == Effect.ACTS for x in function.body.ops)
+        )
+        return Effect.ACTS if acts else Effect.GUARDED
+
+    def cost(self, op: Op) -> float:
+        function: Function = op.attrs["function"]
+        return function.derive(
+            "cost", lambda: sum(x.primitive.cost(x) for x in function.body.walk())
+        )
+
+    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+        return [x.known_bounds for x in op.attrs["function"].body.results]
+
+    def can_evaluate(self, op: Op) -> bool:
+        function: Function = op.attrs["function"]
+        working = (x for x in function.body.ops if x.results)
+        return function.derive(self, lambda: all(x.primitive.can_evaluate(x) for x in working))
+
+    def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
+        body = op.attrs["function"].body
+        known = dict(zip(body.params, operands, strict=True))
+        for x in (x for x in body.ops if x.results):
+            found = x.primitive.evaluate(x, *(known.get(y, y.const) for y in x.operands))
+            known.update(
+                (y, np.asarray(z, y.dtype)[()]) for y, z in zip(x.results, found, strict=True)
+            )
+        return [known.get(x, x.const) for x in body.results]
+
+
+class Reporting(Primitive):
     def infer(self, op: Op) -> Sequence[Type]:
         return []
 
@@ -297,7 +362,7 @@ class _Reporting(Primitive):
         return Effect.ACTS
 
 
-class Check(_Reporting):
+class Check(Reporting):
     """Fails the example unless the first operand is true. The others go into the exception."""
 
     def __call__(self, holds: Value, message: Message, values: Sequence[Value] = ()) -> None:
@@ -312,14 +377,14 @@ class Check(_Reporting):
         return None
 
 
-class Notify(_Reporting):
+class Notify(Reporting):
     """Sends values to Python, in the order of the plain loop."""
 
     def __call__(self, message: Message, values: Sequence[Value]) -> None:
         ir.current().emit(self, values, message=message)
 
 
-class Foreign(_Reporting):
+class Foreign(Reporting):
     """Sends arrays of static shape to Python, which answers with arrays of the given types."""
 
     def __call__(
@@ -340,5 +405,6 @@ while_ = While("while")
 pfor = Pfor("pfor")
 chunked = Chunked("chunked")
 call = Call("call")
+apply = Apply("apply")
 check = Check("check")
 notify = Notify("notify")

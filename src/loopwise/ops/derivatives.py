@@ -7,11 +7,15 @@ from typing import Any
 
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
-from loopwise.ir import INDEX, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
+from loopwise.ir import INDEX, Computed, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
 from loopwise.ops.elementwise import as_dim, as_value
 
 
-class Tape(Primitive):
+class Bookkeeping(Primitive):
+    """One that only derivatives use."""
+
+
+class Tape(Bookkeeping):
     """An empty stack that grows as needed. Each example has its own.
 
     Lanes push and pop together, whenever any of them does. So the pops must mirror the pushes, gang
@@ -28,7 +32,7 @@ class Tape(Primitive):
         return Effect.READS
 
 
-class Push(Primitive):
+class Push(Bookkeeping):
     def __call__(self, tape: Value, value: Value) -> None:
         ir.current().emit(self, [tape, value])
 
@@ -40,7 +44,7 @@ class Push(Primitive):
         return Effect.WRITES
 
 
-class Pop(Primitive):
+class Pop(Bookkeeping):
     def __call__(self, tape: Value, shape: Shape = ()) -> Value:
         return ir.current().emit(self, [tape, *map(as_value, shape)])[0]
 
@@ -51,7 +55,7 @@ class Pop(Primitive):
         return Effect.WRITES
 
 
-class UpperBound(Primitive):
+class UpperBound(Bookkeeping):
     """An integer no less than the operand. In lanes, their greatest, which is uniform."""
 
     def __call__(self, count: Dim) -> Dim:
@@ -70,7 +74,7 @@ class UpperBound(Primitive):
         return op.operands[0].bounds
 
 
-class StopGradient(Primitive):
+class StopGradient(Computed):
     def __call__(self, x: Value) -> Value:
         return ir.current().emit(self, [x])[0]
 
@@ -84,7 +88,7 @@ class StopGradient(Primitive):
         return False
 
 
-class _Redirection(Primitive):
+class Redirection(Bookkeeping):
     """One end of a custom rule. It concerns one `level` of differentiation, which removes it."""
 
     def __call__(self, operands: Sequence[Value], level: object) -> Sequence[Value]:
@@ -94,21 +98,21 @@ class _Redirection(Primitive):
         return Effect.READS
 
 
-class Detach(_Redirection):
+class Detach(Redirection):
     """Gives its operands with no tangents, and then zeros that have their tangents."""
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [operand.type for operand in op.operands] * 2
 
 
-class Attach(_Redirection):
+class Attach(Redirection):
     """Gives the first half of its operands, with the tangents of the second half."""
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [operand.type for operand in op.operands[: len(op.operands) // 2]]
 
 
-class Missing(Primitive):
+class Missing(Bookkeeping):
     """A slope that does not exist. It is an error unless it turns out to be dead code."""
 
     def __call__(self, dtype: DType, what: str) -> Value:

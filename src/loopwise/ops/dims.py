@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable
 
-from loopwise.ir import Dim, Shape
+from loopwise.ir import Dim, Shape, Value
 from loopwise.ops import elementwise
 from loopwise.ops.elementwise import Elementwise, as_dim, as_value
 
@@ -53,3 +53,12 @@ def unravel(position: Dim, shape: Shape) -> Shape:
 
 def row_major_strides(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def wrap(index: Value, size: Dim) -> tuple[Value, Value]:
+    """The position that `index` means, and whether there is such a position."""
+    length = as_value(size)
+    position = elementwise.select(elementwise.less(index, 0), elementwise.add(index, length), index)
+    return position, elementwise.bitwise_and(
+        elementwise.less_equal(0, position), elementwise.less(position, length)
+    )

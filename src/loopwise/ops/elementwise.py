@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import BOOL, INDEX, DType, Op, Primitive, Shape, Sweep, Type, Value
+from loopwise.ir import BOOL, INDEX, Computed, DType, Op, Primitive, Shape, Sweep, Type, Value
 
 Operand: TypeAlias = "Value | float"
 Bounds: TypeAlias = tuple[int, int]
@@ -37,7 +37,7 @@ def common_shape(primitive: Primitive, values: Sequence[Value]) -> Shape:
     return shape
 
 
-class Elementwise(Primitive):
+class Elementwise(Computed):
     def __init__(
         self,
         name: str,
@@ -50,11 +50,13 @@ class Elementwise(Primitive):
         cost: float = 1,
         slopes: Callable[..., Sequence[Operand]] | None = None,
         adjoint: Callable[..., Sequence[Value]] | None = None,
+        steps: bool = False,
     ) -> None:
         """`kinds` are the dtype kinds it takes. `result` maps their dtype to the result's.
 
         `slopes` maps the operands and the result to the derivative in each operand. A linear op has
         instead an `adjoint`, which maps a cotangent and the operands' dtype to their cotangents.
+        One that only `steps` from value to value has no slope. A float op needs one of the three.
         """
         super().__init__(name)
         self.kinds = kinds
@@ -65,6 +67,7 @@ class Elementwise(Primitive):
         self._cost = cost
         self._slopes = slopes
         self._adjoint = adjoint
+        self._steps = steps
 
     def __call__(self, *operands: Operand, **attrs: Any) -> Value:
         """Emit the op. Python numbers take the dtype of the other operands."""
@@ -103,11 +106,7 @@ class Elementwise(Primitive):
         return None
 
     def differentiable(self, op: Op) -> bool:
-        return (
-            bool(self._slopes or self._adjoint)
-            or op.results[0].dtype.kind in "iu"
-            or self is bitcast
-        )
+        return not self._steps
 
     def linear_in(self, op: Op) -> Sequence[int]:
         return range(len(op.operands)) if self._adjoint and not self._slopes else ()
@@ -115,7 +114,8 @@ class Elementwise(Primitive):
     def tangent(
         self, op: Op, operands: Sequence[Value], result: Value, tangents: Sequence[Value | None]
     ) -> Value:
-        assert self._slopes
+        if not self._slopes:
+            return super().tangent(op, operands, result, tangents)
         pairs = zip(tangents, self._slopes(*operands, result), strict=True)
         return total([scale(tangent, slope) for tangent, slope in pairs if tangent])
 
@@ -132,7 +132,7 @@ class Product(Elementwise):
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
         linear, factor = op.operands if sweep.is_linear(op.operands[0]) else op.operands[::-1]
         if sweep.is_linear(factor):
-            Primitive.transpose(self, op, cotangent, sweep)
+            Computed.transpose(self, op, cotangent, sweep)
         sweep.add(linear, scale(cotangent, sweep.primal(factor)))
 
 
@@ -143,9 +143,6 @@ class Select(Elementwise):
     def data(self, op: Op) -> Sequence[Value]:
         self.require(op.operands[0].dtype == BOOL, "a boolean first operand")
         return op.operands[1:]
-
-    def differentiable(self, op: Op) -> bool:
-        return True
 
     def linear_in(self, op: Op) -> Sequence[int]:
         return 1, 2
@@ -395,7 +392,7 @@ def part_dtype(dtype: DType) -> DType:
 
 def _comparison(name: str, identities: Callable[..., bool | None]) -> Elementwise:
     return Elementwise(
-        name, "biuf", getattr(np, name), result=lambda _: BOOL, identities=identities
+        name, "biuf", getattr(np, name), result=lambda _: BOOL, identities=identities, steps=True
     )
 
 
@@ -466,10 +463,10 @@ maximum = Elementwise(
     "maximum", "iuf", np.maximum, identities=_maximum, bounds=corners(max), slopes=_extremum_slopes
 )
 sqrt = Elementwise("sqrt", "f", np.sqrt, cost=12, slopes=lambda x, y: [divide(0.5, y)])
-floor = Elementwise("floor", "f", np.floor)
-ceil = Elementwise("ceil", "f", np.ceil)
-trunc = Elementwise("trunc", "f", np.trunc)
-rint = Elementwise("rint", "f", np.rint)
+floor = Elementwise("floor", "f", np.floor, steps=True)
+ceil = Elementwise("ceil", "f", np.ceil, steps=True)
+trunc = Elementwise("trunc", "f", np.trunc, steps=True)
+rint = Elementwise("rint", "f", np.rint, steps=True)
 copysign: Elementwise = Elementwise(
     "copysign", "f", np.copysign, slopes=lambda a, b, y: (multiply(_sign(a), copysign(1, b)), 0)
 )

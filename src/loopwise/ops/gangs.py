@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from loopwise import ir
-from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Region, Type, Value
+from loopwise.ir import BOOL, INDEX, Effect, Op, Region, Type, Value
+from loopwise.ops.memory import Lowered
 
 
-class _GangOp(Primitive):
+class GangOp(Lowered):
     def __init__(self, name: str, effect: Effect, *results: Type) -> None:
         super().__init__(name)
         self._effect = effect
@@ -30,12 +31,12 @@ class _GangOp(Primitive):
         return self._effect
 
 
-class _Shelf(_GangOp):
+class _Shelf(GangOp):
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(op.attrs["dtype"], (op.attrs["size"],))]
 
 
-class _Fetch(_GangOp):
+class _Fetch(GangOp):
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(op.operands[0].dtype)]
 
@@ -45,19 +46,19 @@ def stops(region: Region) -> list[int]:
     return [op.attrs["stop"] for op in region.walk() if op.primitive is arrive]
 
 
-sought = _GangOp("sought", Effect.READS, Type(INDEX))
+sought = GangOp("sought", Effect.READS, Type(INDEX))
 """The stop that the gang is skipping to, or 0."""
-arrive = _GangOp("arrive", Effect.ACTS, Type(INDEX))
+arrive = GangOp("arrive", Effect.ACTS, Type(INDEX))
 """Marks a stop, and ends the skipping. Gives the number of lanes that are not active."""
-may_wait = _GangOp("may_wait", Effect.READS, Type(BOOL))
+may_wait = GangOp("may_wait", Effect.READS, Type(BOOL))
 """Whether the queue of `stop` has room, and others may still come to fill a gang."""
-wait = _GangOp("wait", Effect.ACTS)
+wait = GangOp("wait", Effect.ACTS)
 """The active lanes leave the gang for the queue of `stop`."""
 shelf = _Shelf("shelf", Effect.READS)
 """Room for `size` elements of `dtype` for each waiting lane. With `varying`, they always vary."""
-stow = _GangOp("stow", Effect.WRITES)
+stow = GangOp("stow", Effect.WRITES)
 """Takes a shelf, a position and a value, for the lanes that are about to wait at `stop`."""
 fetch = _Fetch("fetch", Effect.READS)
 """Takes a shelf and a position, and gives what the gang's lanes had stowed there."""
-observe = _GangOp("observe", Effect.ACTS)
+observe = GangOp("observe", Effect.ACTS)
 """Adds each active lane's integer to the statistics of `series`, for `explain`."""

@@ -20,18 +20,23 @@ from loopwise.ir import (
     Primitive,
     Region,
     Shape,
+    Structured,
     Type,
     Value,
 )
-from loopwise.ops.control import Structured
+from loopwise.ops.control import Apply
 from loopwise.ops.elementwise import as_value
+
+
+class Lowered(Primitive):
+    """One that only a lowered function has."""
 
 
 def buffer_type(dtype: DType) -> Type:
     return Type(dtype, (ir.MAX_LENGTH,))
 
 
-class Allocate(Primitive):
+class Allocate(Lowered):
     """Room for an array of the given shape. With `output=k`, Python keeps it as result `k`."""
 
     def __call__(self, dtype: DType, shape: Shape) -> Value:
@@ -44,8 +49,11 @@ class Allocate(Primitive):
         return Effect.ACTS if "output" in op.attrs else Effect.READS
 
 
-class Within(Primitive):
-    """The rest of a buffer from a position on, as a buffer."""
+class Within(Lowered):
+    """The rest of a buffer from a position on, as a buffer that can be written."""
+
+    def __call__(self, buffer: Value, position: Dim) -> Value:
+        return ir.current().emit(self, [buffer, as_value(position)])[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [op.operands[0].type]
@@ -54,7 +62,7 @@ class Within(Primitive):
         return Effect.ACTS
 
 
-class Load(Primitive):
+class Load(Lowered):
     def __call__(self, buffer: Value, position: Dim) -> Value:
         return ir.current().emit(self, [buffer, as_value(position)])[0]
 
@@ -72,7 +80,7 @@ class Load(Primitive):
         return [ir.constant(table[position])]
 
 
-class Store(Primitive):
+class Store(Lowered):
     def __call__(self, buffer: Value, position: Dim, value: Value) -> None:
         ir.current().emit(self, [buffer, as_value(position), value])
 
@@ -86,7 +94,7 @@ class Store(Primitive):
         return Effect.WRITES
 
 
-class LoadRun(Primitive):
+class LoadRun(Lowered):
     """Adjacent elements of a buffer that lanes share, as many as a power of two."""
 
     def __call__(self, buffer: Value, position: Dim, length: int) -> Sequence[Value]:
@@ -99,7 +107,7 @@ class LoadRun(Primitive):
         return Effect.READS
 
 
-class StoreRun(Primitive):
+class StoreRun(Lowered):
     def __call__(self, buffer: Value, position: Dim, values: Sequence[Value]) -> None:
         ir.current().emit(self, [buffer, as_value(position), *values])
 
@@ -110,7 +118,7 @@ class StoreRun(Primitive):
         return Effect.WRITES
 
 
-class Send(Primitive):
+class Send(Lowered):
     """A lowered `notify`, `foreign` or failed `check`. It takes real scalars and buffers."""
 
     def __call__(self, message: Message, values: Sequence[Value]) -> None:
@@ -123,14 +131,15 @@ class Send(Primitive):
         return Effect.ACTS
 
 
-class Launch(Structured):
+class Launch(Lowered, Structured):
     """A lowered `pfor`: runs a region, which stores its own results, for each index below a count.
 
     With a second count, it does so for that many rows, and the region also takes the row. Without
-    `lanes`, the indices are shared among threads only.
+    `lanes`, the indices are shared among threads only. A later pass sets the gangs' `width`.
     """
 
     region_names = ("each",)
+    stacks = True
 
     def __call__(
         self, counts: Sequence[Dim], body: Region, *, lanes: bool = True, masked: bool = False
@@ -142,6 +151,16 @@ class Launch(Structured):
         return []
 
 
+class Invoke(Lowered, Apply):
+    """A lowered `apply`. The function may write the buffers at the positions `lent`."""
+
+    def effect(self, op: Op) -> Effect:
+        return max(super().effect(op), Effect.READS)
+
+    def can_evaluate(self, op: Op) -> bool:
+        return False
+
+
 class Matrix(NamedTuple):
     buffer: Value
     offset: Dim
@@ -150,7 +169,7 @@ class Matrix(NamedTuple):
     transposed: bool
 
 
-class Gemm(Primitive):
+class Gemm(Lowered):
     """`c = a @ b` by BLAS, for the sizes (rows, inner, columns)."""
 
     def __call__(self, c: Matrix, a: Matrix, b: Matrix, sizes: Shape) -> None:
@@ -167,6 +186,7 @@ class Gemm(Primitive):
 
 
 launch = Launch("launch")
+invoke = Invoke("invoke")
 gemm = Gemm("gemm")
 allocate = Allocate("allocate")
 within = Within("within")
@@ -176,3 +196,8 @@ load_run = LoadRun("load_run")
 store_run = StoreRun("store_run")
 send = Send("send")
 fail = Send("fail")
+
+
+def sends(body: Region) -> bool:
+    """Whether Python hears from it, so that its iterations have to run in order."""
+    return any(op.primitive is send for op in body.reach())

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import Dim, Effect, Op, Primitive, Shape, Sweep, Type, Value
+from loopwise.ir import Computed, Dim, Effect, Op, Shape, Sweep, Type, Value
 from loopwise.ops import dims
 from loopwise.ops.elementwise import as_dim, as_value, common_shape, total, undefined
 
@@ -144,7 +144,7 @@ class Window(NamedTuple):
         return np.lib.stride_tricks.as_strided(corner, static.shape, strides)
 
 
-class _Windowed(Primitive):
+class _Windowed(Computed):
     """The operands are `arrays` arrays, and then the parts of a window onto the first."""
 
     arrays: int

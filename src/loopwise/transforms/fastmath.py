@@ -16,6 +16,8 @@ def relax(function: Function) -> Function:
 
 
 class _Relaxer(Rewriter):
+    descends = True
+
     def op(self, op: Op) -> Sequence[Value]:
         if op.primitive in (ops.add, ops.subtract, ops.divide) and op.results[0].dtype.kind == "f":
             a, b = self.values(op.operands)

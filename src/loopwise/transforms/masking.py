@@ -7,9 +7,12 @@ its end.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from loopwise import ir, ops
-from loopwise.ir import BOOL, Function, Op, Region, Type, Value
+from loopwise.ir import BOOL, Computed, Function, Op, Private, Region, Rules, Type, Value
+from loopwise.ops import derivatives
+from loopwise.ops.memory import Lowered
 from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.simplify import remove_dead_code
 
@@ -23,6 +26,8 @@ def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
 
 
 def _can_fail(op: Op) -> bool:
+    if op.callee:
+        return ops.check in op.callee.primitives
     inner = (nested for region in op.regions for nested in region.ops)
     return op.primitive is ops.check or (not op.attrs.get("masked") and any(map(_can_fail, inner)))
 
@@ -45,7 +50,7 @@ class _Unmasker(Replacer):
         for position, op in enumerate(rest):
             ir.current().location = op.location
             if _can_fail(op):
-                *results, passed = self.flagged(op)
+                *results, passed = RULES[op](self, op, self.values(op.operands))
                 self.copies.update(zip(op.results, results, strict=True))
                 return self.provided(passed, region, rest[position + 1 :])
             self.copies.update(zip(op.results, self.op(op), strict=True))
@@ -57,21 +62,30 @@ class _Unmasker(Replacer):
             passed, lambda: self.attempt(region, rest), lambda: [*map(ops.zeros, types)]
         )
 
-    def flagged(self, op: Op) -> Sequence[Value]:
-        """The op's results, and whether it passed its checks."""
-        operands = self.values(op.operands)
-        if op.primitive is ops.check:
-            return operands[:1]
-        if op.primitive is ops.pfor:
-            *stacks, passed = self.stack(op)
-            return [*stacks, ops.all_true(passed)]
+    # For an op that can fail: its results, and whether it passed its checks.
+
+    def pfor(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        *stacks, passed = self.stack(op)
+        return [*stacks, ops.all_true(passed)]
+
+    def cond(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        return ops.branch(operands[0], *(partial(self.attempt, x, x.ops) for x in op.regions))
+
+    def apply(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        function: Function = op.attrs["function"]
+
+        def flagged() -> Function:
+            with ir.Builder().active() as builder:
+                inner = _Unmasker(())
+                for param in function.body.params:
+                    inner.copy_param(param)
+                builder.root.results = [*inner.attempt(function.body, function.body.ops)]
+            return remove_dead_code(Function(f"{function}_flagged", builder.root))
+
+        return ops.apply(function.derive(unmask, flagged), operands)
+
+    def while_(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         first, second = op.regions
-        if op.primitive is ops.cond:
-            return ops.branch(
-                operands[0],
-                lambda: self.attempt(first, first.ops),
-                lambda: self.attempt(second, second.ops),
-            )
 
         def step(region: Region, state: Sequence[Value]) -> Sequence[Value]:
             self.copies.update(zip(region.params, state, strict=False))
@@ -84,3 +98,25 @@ class _Unmasker(Replacer):
             op.attrs.get("max_trips"),
             library="library" in op.attrs,
         )
+
+
+RULES = Rules[Callable[[_Unmasker, Op, Sequence[Value]], Sequence[Value]]](
+    'errors="mask"',
+    {
+        ops.check: lambda self, op, operands: operands[:1],
+        ops.pfor: _Unmasker.pfor,
+        ops.cond: _Unmasker.cond,
+        ops.while_: _Unmasker.while_,
+        ops.apply: _Unmasker.apply,
+    },
+    excludes=(
+        Computed,
+        Private,
+        Lowered,
+        derivatives.Bookkeeping,
+        ops.undefined,
+        ops.Reporting,
+        ops.chunked,
+    ),
+)
+"""For the ops that can fail."""

@@ -5,14 +5,22 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from loopwise import ir, ops
+from loopwise.errors import Location
 from loopwise.ir import Dim, Function, Op, Region, Type, Value
 
 
 class Rewriter:
     """Emits a copy of each op through the current builder, which simplifies it."""
 
+    descends = False
+    """Whether the functions that are called are rewritten too, each once."""
+
     def __init__(self) -> None:
         self.copies: dict[Value, Value] = {}
+        self._callees: dict[Function, Function] = {}
+
+    def locate(self, op: Op) -> Location | None:
+        return op.location
 
     def value(self, value: Value) -> Value:
         """The copy. Constants and values from outside stand for themselves."""
@@ -46,7 +54,7 @@ class Rewriter:
         """Copy the ops of `region`, whose parameters have copies already, and give its results."""
         builder = ir.current()
         for op in region.ops:
-            builder.location = op.location
+            builder.location = self.locate(op)
             self.copies.update(zip(op.results, self.op(op), strict=True))
         return self.values(region.results)
 
@@ -59,13 +67,18 @@ class Rewriter:
 
     def op(self, op: Op) -> Sequence[Value]:
         operands = self.values(op.operands)
-        if op.primitive is ops.cond:
-            (test,) = operands
-            if test.const is not None:
-                return self.inline(op.regions[0 if test.const else 1])
-            return ops.cond(test, *map(self.region, op.regions))
-        regions = [self.region(region) for region in op.regions]
-        return ir.current().emit(op.primitive, operands, regions, **op.attrs)
+        if op.regions:
+            primitive = ir.structure(op)
+            if region := primitive.certain_region(op, operands):
+                return self.inline(region)
+            return primitive.build(operands, [*map(self.region, op.regions)], **op.attrs)
+        if self.descends and (callee := op.callee):
+            if callee not in self._callees:
+                self._callees[callee] = self.function(callee, {})
+            return ir.current().emit(
+                op.primitive, operands, **op.attrs | {"function": self._callees[callee]}
+            )
+        return ir.current().emit(op.primitive, operands, **op.attrs)
 
 
 class Replacer(Rewriter):

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping
 
-from loopwise import ops
+from loopwise import ir
 from loopwise.ir import Effect, Function, Op, Region, Value
+from loopwise.ir.structured import Flow
 from loopwise.transforms.induction import bound_loop_state
 from loopwise.transforms.rewrite import Rewriter
-
-T = TypeVar("T")
 
 
 def simplify(function: Function, fixed: Mapping[Value, Value] | None = None) -> Function:
@@ -37,13 +35,13 @@ class _Marks:
         self.owners: dict[Op, Op] = {}
         """For each nested op, the op whose region it is in."""
         self.writers: dict[Value, list[Op]] = {}
-        self.slots: dict[Value, tuple[Op, int]] = {}
-        """For the values that a `while` carries, the loop and the position in its state."""
+        self.flows: dict[Value, tuple[Op, Flow]] = {}
+        """For the results of ops with regions, and the parameters that carry them."""
         for op in body.walk():
             for region in op.regions:
                 self.owners.update(dict.fromkeys(region.ops, op))
-                if op.primitive is ops.while_:
-                    self.slots.update((param, (op, k)) for k, param in enumerate(region.params))
+            for flow in ir.flows(op) if op.regions else ():
+                self.flows.update(dict.fromkeys(flow.holders, (op, flow)))
             if op.effect == Effect.WRITES and not op.regions:
                 self.writers.setdefault(target := op.operands[0], []).append(op)
                 if target.region and target.region.depth < body.depth:
@@ -60,7 +58,7 @@ class _Marks:
     def keep(self, op: Op) -> None:
         if op not in self.ops:
             self.ops.add(op)
-            self.pending += op.regions[0].results[:1] if op.primitive is ops.while_ else op.operands
+            self.pending += ir.controls(op) if op.regions else op.operands
             if op in self.owners:
                 self.keep(self.owners[op])
 
@@ -69,35 +67,18 @@ class _Marks:
         self.pending += (size for size in value.shape if isinstance(size, Value))
         for writer in self.writers.get(value, ()):
             self.keep(writer)
-        if value in self.slots:
-            loop, k = self.slots[value]
-            self.pending.append(loop.results[k])
-        elif op := value.op:
+        if value in self.flows:
+            op, flow = self.flows[value]
             self.keep(op)
-            if op.primitive is ops.while_:
-                k, (test, body) = op.results.index(value), op.regions
-                self.pending += [op.operands[k], test.results[k + 1], body.results[k]]
-            elif op.regions:
-                k = op.results.index(value)
-                self.pending += (region.results[k] for region in op.regions)
+            self.pending += flow.result, *flow.sources
+        elif value.op:
+            self.keep(value.op)
 
     def sweep(self, region: Region) -> None:
         region.ops = [op for op in region.ops if op in self.ops]
         region.shared = {}
         for op in region.ops:
-            if not op.regions:
-                continue
-            live = [result in self.values for result in op.results]
-            op.results = tuple(_where(live, op.results))
-            if op.primitive is ops.while_:
-                op.operands = tuple(_where(live, op.operands))
+            if op.regions:
+                ir.structure(op).retain(op, [result in self.values for result in op.results])
             for nested in op.regions:
-                extra = len(nested.results) - len(live)
-                nested.results = _where([True] * extra + live, nested.results)
-                if op.primitive is ops.while_:
-                    nested.params = _where(live, nested.params)
                 self.sweep(nested)
-
-
-def _where(flags: Sequence[bool], items: Sequence[T]) -> list[T]:
-    return [item for flag, item in zip(flags, items, strict=True) if flag]

@@ -7,16 +7,17 @@ counter stays uniform inside a loop that each lane leaves at its own time.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from loopwise import ops
-from loopwise.ir import INDEX, Op, Region, Value
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Computed, Op, Private, Region, Rules, Structured, Value
 from loopwise.ops import derivatives, gangs, memory
 
 
 class Variance:
     def __init__(self, body: Region, seeds: Mapping[Value, int | None]) -> None:
         """`seeds` are the varying parameters, each with its stride if it has one."""
+        self.body = body
         self.varying: set[Value] = set(seeds)
         self.strides = {value: stride for value, stride in seeds.items() if stride is not None}
         """For integers that go up by a constant from each lane to the next, that constant."""
@@ -26,59 +27,79 @@ class Variance:
         while size != len(self.varying):
             size = len(self.varying)
             self._region(body, body)
-        for op in body.walk():
+        for op in body.walk() if self.strides else ():
             if op.results and op.results[0] in self.varying and (stride := self._stride(op)):
                 self.strides[op.results[0]] = stride
 
     def __contains__(self, value: Value) -> bool:
         return value in self.varying
 
-    def is_private(self, buffer: Value) -> bool:
-        return buffer.region in self.divergence and buffer.op is not None
+    def in_callee(self, op: Op) -> Variance:
+        """That of the function which `op` calls."""
+        function = op.callee
+        assert function
+        pairs = zip(function.body.params, op.operands, strict=True)
+        seeds = {param: None for param, operand in pairs if operand in self}
+        return function.derive((Variance, *seeds), lambda: Variance(function.body, seeds))
+
+    def reach(self) -> Iterator[tuple[Op, Variance]]:
+        """Each op of the body and of the functions that it calls, with the variance there."""
+        found = [self]
+        for variance in found:
+            for op in variance.body.walk():
+                yield op, variance
+                if op.callee and (inner := variance.in_callee(op)) not in found:
+                    found.append(inner)
+
+    def diverges(self) -> bool:
+        """Whether lanes ever part."""
+        inner = {variance for _, variance in self.reach()}
+        return any(same is not x.body for x in inner for same in x.divergence.values())
+
+    def has_divergent_loop(self) -> bool:
+        loops = ((op, variance) for op, variance in self.reach() if ir.is_loop(op))
+        return any(not variance.varying.isdisjoint(ir.controls(op)) for op, variance in loops)
+
+    def _region(self, region: Region, same_lanes: Region) -> None:
+        self.divergence[region] = same_lanes
+        for op in region.ops:
+            RULES[op](self, op, same_lanes)
 
     def _spread(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
         if not self.varying.isdisjoint(sources):
             self.varying.update(targets)
 
-    def _region(self, region: Region, same_lanes: Region) -> None:
-        self.divergence[region] = same_lanes
-        for op in region.ops:
-            if op.primitive is ops.cond:
-                (test,) = op.operands
-                for branch in op.regions:
-                    self._region(branch, branch if test in self else same_lanes)
-                    for result, value in zip(op.results, branch.results, strict=True):
-                        self._spread([test, value], [result])
-            elif op.primitive is ops.while_:
-                self._loop(op, same_lanes)
-            elif op.regions:
-                self._region(op.regions[0], same_lanes)
-                self._spread(op.free_values(), op.results)
-            elif op.primitive is memory.store:
-                buffer = op.operands[0]
-                if buffer.region and self.is_private(buffer):
-                    self._spread(op.operands, [buffer])
-                    if self.divergence[buffer.region] is not same_lanes:
-                        self.varying.add(buffer)
-            elif op.primitive in (derivatives.push, gangs.stow):
-                self._spread(op.operands[1:], op.operands[:1])
-            elif op.primitive is gangs.shelf and op.attrs["varying"]:
-                self.varying.update(op.results)
-            elif op.primitive not in (memory.allocate, derivatives.upper_bound):
-                self._spread(op.operands, op.results)
+    def _by_operands(self, op: Op, same_lanes: Region) -> None:
+        self._spread(op.operands, op.results)
 
-    def _loop(self, op: Op, same_lanes: Region) -> None:
-        test, body = op.regions
-        proceed, *forwarded = test.results
-        for param, *sources in zip(test.params, op.operands, body.results, strict=True):
-            self._spread(sources, [param])
-        self._region(test, test if proceed in self else same_lanes)
-        for value, before, param, result in zip(
-            forwarded, test.params, body.params, op.results, strict=True
-        ):
-            self._spread([value, before], [param, before])
-            self._spread([param, proceed], [result])
-        self._region(body, body if proceed in self else same_lanes)
+    def _structured(self, op: Op, same_lanes: Region) -> None:
+        if ir.structure(op).stacks:
+            self._region(op.regions[0], same_lanes)
+            self._spread(op.free_values(), op.results)
+            return
+        flows, controls = ir.flows(op), ir.controls(op)
+        for flow in flows:
+            self._spread(flow.entries, flow.params)
+        for region in op.regions:
+            self._region(region, same_lanes if self.varying.isdisjoint(controls) else region)
+            for flow in flows:
+                self._spread(flow.yields, flow.params)
+        for flow in flows:
+            self._spread((*flow.sources, *controls), [flow.result])
+
+    def _write(self, buffer: Value, op: Op, same_lanes: Region) -> None:
+        """A buffer of the body's own varies if lanes may not all write the same to it."""
+        if buffer.op and buffer.region in self.divergence:
+            self._spread(op.operands, [buffer])
+            if self.divergence[buffer.region] is not same_lanes:
+                self.varying.add(buffer)
+
+    def _call(self, op: Op, same_lanes: Region) -> None:
+        for position in op.attrs.get("lent", ()):
+            self._write(op.operands[position], op, same_lanes)
+        inner = self.in_callee(op)
+        pairs = zip(op.results, inner.body.results, strict=True)
+        self.varying.update(result for result, returned in pairs if returned in inner)
 
     def _stride(self, op: Op) -> int | None:
         if (
@@ -93,3 +114,20 @@ class Variance:
             factors = [int(x.const) for x in op.operands if x.const is not None]
             return (a + b) * factors[0] if factors else None
         return a + b if op.primitive is ops.add else a - b
+
+
+RULES = Rules[Callable[[Variance, Op, Region], None]]("lanes")
+RULES.of(Computed, Private, ops.undefined, ops.Reporting, derivatives.missing)(
+    Variance._by_operands
+)
+RULES.of(derivatives.tape, derivatives.pop, derivatives.Redirection)(Variance._by_operands)
+RULES.of(memory.load, memory.load_run, memory.store_run, memory.within)(Variance._by_operands)
+RULES.of(memory.gemm, memory.Send, gangs.GangOp)(Variance._by_operands)
+RULES.of(Structured)(Variance._structured)
+RULES.of(ops.apply, memory.invoke)(Variance._call)
+RULES.of(memory.store)(lambda self, op, same_lanes: self._write(op.operands[0], op, same_lanes))
+RULES.of(derivatives.push, gangs.stow)(
+    lambda self, op, _: self._spread(op.operands, op.operands[:1])
+)
+RULES.of(gangs.shelf)(lambda self, op, _: self.varying.update(op.results * op.attrs["varying"]))
+RULES.of(memory.allocate, memory.launch, derivatives.upper_bound)(lambda self, op, _: None)

@@ -40,6 +40,9 @@ def _work(op: Op, variance: Variance | None) -> float:
         return min(trips, LIKELY_TRIPS) * trip_work(op, variance)
     if op.primitive is ops.cond:
         return 1 + sum(work(branch.ops, variance) for branch in op.regions if not is_rare(branch))
+    if callee := op.callee:
+        inner = variance and variance.in_callee(op)
+        return callee.derive((work, inner), lambda: work(callee.body.ops, inner))
     if variance and not any(x in variance for x in op.operands):
         return UNIFORM
     if op.primitive is ops.call:
@@ -67,6 +70,9 @@ def _fuel(op: Op) -> int:
         return _loop_fuel(op) or 1
     if op.primitive is ops.cond:
         return 1 + sum(map(fuel, op.regions))
+    if callee := op.callee:  # A long one counts its own, as a long loop does.
+        whole = callee.derive(fuel, lambda: fuel(callee.body))
+        return whole if whole < SHORT_LOOP_FUEL else 1
     return int(op.primitive.cost(op))
 
 

@@ -7,9 +7,8 @@ import pytest
 
 import loopwise as lw
 from loopwise.backends.llvm.target import Target, host
-from loopwise.backends.native import Executable
 from loopwise.driver import disk_cache
-from tests.ir.building import translate
+from tests.ir.building import machine_code, translate
 from tests.oracle import assert_close
 
 X86 = {
@@ -44,7 +43,7 @@ def compacted(row):
 
 def compiled(fn, target):
     translation = translate(lambda rows: lw.vmap(fn)(rows), ROWS)
-    return translation, Executable(translation.function, translation.strided, target)
+    return translation, machine_code(translation, target)
 
 
 @pytest.mark.parametrize("fn", [divergent, elementary, compacted])

@@ -15,10 +15,10 @@ import pytest
 
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
-from loopwise.backends.native import Executable, linker, runtime
+from loopwise.backends.native import linker, runtime
 from loopwise.backends.native.executable import tape_allowance
 from loopwise.driver import disk_cache
-from tests.ir.building import translate
+from tests.ir.building import machine_code, translate
 from tests.isolated import isolated
 from tools import build_runtime
 
@@ -81,7 +81,7 @@ def compiled_with(stand_in, name, fn, *arguments):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(linker, "load", lambda *x: load(*x[:2], {**x[2], name: address}))
         patch.setattr(runtime, "load", runtime.Runtime)
-        executable = Executable(translation.function, translation.strided).load(disk_cache.cached)
+        executable = machine_code(translation).load(disk_cache.cached)
     executable.callback = callback  # It must live as long as the code that calls it.
     return lambda: translation.assemble(executable(translation.arguments, 4))
 

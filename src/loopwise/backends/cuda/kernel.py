@@ -17,13 +17,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from loopwise.backends.llvm.emitter import Emitter, Unit
+from loopwise.backends.llvm import emitter
+from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
 from loopwise.backends.llvm.sites import Site, Sites
 from loopwise.backends.llvm.text import I64, PTR, Kind, Operand, memory_type
-from loopwise.errors import InternalError, UnsupportedError
-from loopwise.ir import Function, Op, Value
+from loopwise.errors import UnsupportedError
+from loopwise.ir import Function, Op, Region, Rules, Value
 from loopwise.ops import derivatives, memory
-from loopwise.transforms.lower import lower
+from loopwise.transforms.lower import Convention
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.work import is_long
 
@@ -42,57 +43,26 @@ RECORD, ARENA = Operand(PTR, "%record"), Operand(PTR, "%arena")
 BEGIN, END = Operand(I64, "%begin"), Operand(I64, "%end")
 
 
-class Kernel(Emitter):
-    """`function` holds one `pfor`. With `masked`, a failing iteration just stores nothing."""
+class Thread(Emitter):
+    """Code that one of a kernel's threads runs: the kernel's body, or a function that it calls."""
 
-    def __init__(self, unit: Unit, name: str, function: Function, *, masked: bool) -> None:
-        self.lowered = lower(function)
-        body = self.lowered.function.body
+    EXITS = ("done",)
+
+    def __init__(self, unit: Unit, body: Region, kernel: Kernel) -> None:
         super().__init__(unit, 0, Variance(body, {}))
-        self.name = name
-        self.skips_failures = masked
-        self.sites = Sites()
-        self.buffers.stack_left = STACK_BYTES
-        self.slots: dict[Value, int] = {}
+        self.rules = RULES
+        self.kernel = kernel
         self.heights: dict[Value, Operand] = {}
         """For each tape, where its number of entries is kept."""
-        self.outputs = [self.w.fresh(PTR) for _ in self.lowered.outputs]
-        self.words, self.trips = self.w.stack("ptr"), self.w.stack("i32")
-        self.iteration = self.thread = BEGIN
-        self.define(body.params)
-
-    @property
-    def first_word(self) -> int:
-        return SLOTS + SLOT_WORDS * len(self.slots)
-
-    def define(self, params: Sequence[Value]) -> None:
-        w = self.w
-        if len(params) + len(self.outputs) > MOST_PARAMETERS:
-            raise UnsupportedError(
-                f"A pfor on the GPU takes and gives at most {MOST_PARAMETERS} separate values.",
-                "Put the numbers in arrays.",
-            )
-        words = [w.fresh(PTR if param.shape else I64) for param in params]
-        for param, word in zip(params, words, strict=True):
-            self.operands[param] = word if param.shape else w.from_word(word, self.kind(param))
-        block, size, within = (
-            w.convert("zext", w.call(Kind("i32"), f"llvm.nvvm.read.ptx.sreg.{name}.x"), I64)
-            for name in ("ctaid", "ntid", "tid")
+        self.iteration, self.thread, self.words, self.trips = map(
+            self.w.fresh, (I64, I64, PTR, PTR)
         )
-        self.thread = w.binary("add", w.binary("mul", block, size), within)
-        self.iteration = w.binary("add", BEGIN, self.thread)
-        w.store(Kind("i32").constant(0), self.trips, 4)
-        w.branch(w.binary("icmp slt", self.iteration, END), "prepare", "done")
-        w.begin("run")
-        self.region(self.lowered.function.body)
-        w.jump("done")
-        w.begin("prepare")  # Written last, when the number of slots is known.
-        w.store(self.field(self.first_word), self.words)
-        w.jump("run")
-        w.begin("done")
-        w.do("ret void")
-        signature = ", ".join(map(str, (RECORD, ARENA, BEGIN, END, *words, *self.outputs)))
-        w.finish(f"define ptx_kernel void @{self.name}({signature}) {self.unit.attributes}")
+
+    def context(self) -> list[Operand]:
+        return [RECORD, ARENA, BEGIN, END, self.iteration, self.thread, self.words, self.trips]
+
+    def for_subroutine(self, variance: Variance) -> Thread:
+        return Thread(self.unit, variance.body, self.kernel)
 
     # The record
 
@@ -107,9 +77,9 @@ class Kernel(Emitter):
         self.w.begin(self.w.label("unreached"))
 
     def fail(self, op: Op, operands: Sequence[Operand]) -> None:
-        if not self.skips_failures:
+        if not self.kernel.skips_failures:
             self.combine("min", LIMIT, self.iteration)
-            self.w.store(self.sites.add(Site.of(op)), self.field(SITE))
+            self.w.store(self.kernel.sites.add(Site.of(op)), self.field(SITE))
             self.w.write_words(self.w.load(PTR, self.words), operands)
         self.quit()
 
@@ -123,14 +93,15 @@ class Kernel(Emitter):
             limit = w.let(I64, f"load volatile i64, {self.field(LIMIT)}, align 8")
             with w.rarely(w.binary("icmp sge", self.iteration, limit)):
                 place = w.binary("shl", self.iteration, SITE_BITS)
-                site = self.sites.add(Site(op.location, of_examples=True))
+                site = self.kernel.sites.add(Site(op.location, of_examples=True))
                 self.combine("min", RUNNING, w.binary("or", place, site))
                 self.quit()
 
     # The arena
 
     def slot(self, value: Value, word: int) -> int:
-        return SLOTS + SLOT_WORDS * self.slots.setdefault(value, len(self.slots)) + word
+        slots = self.kernel.slots
+        return SLOTS + SLOT_WORDS * slots.setdefault(value, len(slots)) + word
 
     def setting(self, value: Value, word: int) -> Operand:
         return self.w.read_word(self.field(self.slot(value, word)), I64)
@@ -179,32 +150,88 @@ class Kernel(Emitter):
 
     # Ops
 
-    def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
-        primitive = op.primitive
-        if primitive is memory.allocate:
-            output = op.attrs.get("output")
-            return [
-                self.buffer(op.results[0], operands) if output is None else self.outputs[output]
-            ]
-        if primitive is derivatives.tape:
-            height = self.heights[op.results[0]] = self.w.stack("i64")
-            self.w.store(I64.constant(0), height)
-            return [height]
-        if primitive is derivatives.pop:
-            return [self.pop(op.operands[0], self.kind(op.results[0]))]
-        if primitive is derivatives.push:
-            self.push(op.operands[0], operands[1])
-        elif primitive is memory.fail:
-            self.fail(op, operands)
-        elif primitive is memory.launch:
-            self.operands[op.regions[0].params[0]] = self.iteration
-            self.region(op.regions[0])
-        elif primitive is memory.send:
+    def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        output = op.attrs.get("output")
+        return self.buffer(op.results[0], shape) if output is None else self.kernel.outputs[output]
+
+    def tape(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        height = self.heights[op.results[0]] = self.w.stack("i64")
+        self.w.store(I64.constant(0), height)
+        return [height]
+
+    def launch(self, op: Op, operands: Sequence[Operand]) -> None:
+        self.operands[op.regions[0].params[0]] = self.iteration
+        self.region(op.regions[0])
+
+    def send(self, op: Op, operands: Sequence[Operand]) -> None:
+        raise UnsupportedError(
+            "An example cannot print on the GPU, where examples run in no order.",
+            'Return what you want to see, or use backend="native".',
+            op.location,
+        )
+
+
+RULES = Rules[Rule[Thread]](
+    "the GPU",
+    {
+        memory.fail: Thread.fail,
+        memory.send: Thread.send,
+        memory.launch: Thread.launch,
+        derivatives.tape: Thread.tape,
+        derivatives.push: lambda self, op, x: self.push(op.operands[0], x[1]),
+        derivatives.pop: lambda self, op, x: [self.pop(op.operands[0], self.kind(op.results[0]))],
+    },
+    beyond=emitter.RULES,
+)
+
+
+class Kernel(Thread):
+    """`lowered` holds one launch. With `masked`, a failing iteration just stores nothing."""
+
+    def __init__(
+        self, unit: Unit, name: str, lowered: Function, convention: Convention, *, masked: bool
+    ) -> None:
+        super().__init__(unit, lowered.body, self)
+        self.body = lowered.body
+        self.convention = convention
+        self.name = name
+        self.skips_failures = masked
+        self.sites = Sites()
+        self.buffers.stack_left = STACK_BYTES
+        self.slots: dict[Value, int] = {}
+        self.outputs = [self.w.fresh(PTR) for _ in convention.outputs]
+        self.words, self.trips = self.w.stack("ptr"), self.w.stack("i32")
+        self.define(self.body.params)
+
+    @property
+    def first_word(self) -> int:
+        return SLOTS + SLOT_WORDS * len(self.slots)
+
+    def define(self, params: Sequence[Value]) -> None:
+        w = self.w
+        if len(params) + len(self.outputs) > MOST_PARAMETERS:
             raise UnsupportedError(
-                "An example cannot print on the GPU, where examples run in no order.",
-                'Return what you want to see, or use backend="native".',
-                op.location,
+                f"A pfor on the GPU takes and gives at most {MOST_PARAMETERS} separate values.",
+                "Put the numbers in arrays.",
             )
-        else:
-            raise InternalError(f"`{primitive}` cannot run on the GPU")
-        return []
+        words = [w.fresh(PTR if param.shape else I64) for param in params]
+        for param, word in zip(params, words, strict=True):
+            self.operands[param] = word if param.shape else w.from_word(word, self.kind(param))
+        block, size, within = (
+            w.convert("zext", w.call(Kind("i32"), f"llvm.nvvm.read.ptx.sreg.{name}.x"), I64)
+            for name in ("ctaid", "ntid", "tid")
+        )
+        self.thread = w.binary("add", w.binary("mul", block, size), within)
+        self.iteration = w.binary("add", BEGIN, self.thread)
+        w.store(Kind("i32").constant(0), self.trips, 4)
+        w.branch(w.binary("icmp slt", self.iteration, END), "prepare", "done")
+        w.begin("run")
+        self.region(self.body)
+        w.jump("done")
+        w.begin("prepare")  # Written last, when the number of slots is known.
+        w.store(self.field(self.first_word), self.words)
+        w.jump("run")
+        w.begin("done")
+        w.do("ret void")
+        signature = ", ".join(map(str, (RECORD, ARENA, BEGIN, END, *words, *self.outputs)))
+        w.finish(f"define ptx_kernel void @{self.name}({signature}) {self.unit.attributes}")

@@ -38,7 +38,7 @@ class Launcher:
     def __init__(self, kernel: Kernel, module: Any) -> None:
         self.kernel = kernel
         self.function = module.get_function(kernel.name)
-        self.layout = word_layout(kernel.lowered.function.body.params)
+        self.layout = word_layout(kernel.body.params)
         self.rooms = np.full(len(kernel.slots), FIRST_ROOM)
         """Kept from call to call, since the next is likely to need as much."""
 
@@ -54,7 +54,7 @@ class Launcher:
 
         `report` hears how many are done, and `first` is the example that iteration 0 stands for.
         """
-        flat = self.kernel.lowered.flatten(arguments, _address)
+        flat = self.kernel.convention.flatten(arguments, _address)
         words = [*np.frombuffer(self.layout.pack(*flat), np.uint64), *map(_address, outputs)]
         room, least = max(device.room(), 1), np.full(len(self.rooms), FIRST_ROOM)
         rooms = self.rooms if self.rooms.sum() * min(count, SMALL_WAVE) <= room else least

@@ -10,14 +10,14 @@ from typing import TypeAlias
 
 from loopwise import ops
 from loopwise.backends.llvm.text import I1, Operand, Writer, element_type
-from loopwise.ir import Op, Primitive
+from loopwise.ir import Op, Rules
 
 Emit: TypeAlias = Callable[..., Operand]
 
 
 def instruction(writer: Writer, op: Op, operands: Sequence[Operand]) -> Operand:
     kind = op.operands[-1].dtype.kind
-    emit = next(emit for kinds, emit in _TABLE[op.primitive].items() if kind in kinds)
+    emit = next(emit for kinds, emit in RULES[op].items() if kind in kinds)
     return emit(writer, op, *operands)
 
 
@@ -125,40 +125,46 @@ def _comparison(name: str) -> dict[str, Emit]:
     return {kinds: _binary(prefix + name) for kinds, prefix in prefixes.items()}
 
 
-_TABLE: dict[Primitive, dict[str, Emit]] = {
-    ops.add: {"f": _binary("fadd"), "iu": _binary("add")},
-    ops.subtract: {"f": _binary("fsub"), "iu": _binary("sub")},
-    ops.multiply: {"f": _binary("fmul"), "iu": _binary("mul")},
-    ops.divide: {"f": _binary("fdiv")},
-    ops.floor_divide: {"iu": lambda w, op, a, b: _divmod(w, op, a, b)[0]},
-    ops.remainder: {"iu": lambda w, op, a, b: _divmod(w, op, a, b)[1]},
-    ops.negative: {
-        "f": lambda w, op, x: w.let(x.kind, f"fneg {x}"),
-        "iu": lambda w, op, x: w.binary("sub", x.kind.constant(0), x),
+RULES = Rules[dict[str, Emit]](
+    "machine code",
+    {
+        ops.add: {"f": _binary("fadd"), "iu": _binary("add")},
+        ops.subtract: {"f": _binary("fsub"), "iu": _binary("sub")},
+        ops.multiply: {"f": _binary("fmul"), "iu": _binary("mul")},
+        ops.divide: {"f": _binary("fdiv")},
+        ops.floor_divide: {"iu": lambda w, op, a, b: _divmod(w, op, a, b)[0]},
+        ops.remainder: {"iu": lambda w, op, a, b: _divmod(w, op, a, b)[1]},
+        ops.negative: {
+            "f": lambda w, op, x: w.let(x.kind, f"fneg {x}"),
+            "iu": lambda w, op, x: w.binary("sub", x.kind.constant(0), x),
+        },
+        ops.absolute: {
+            "f": _intrinsic("fabs"),
+            "i": lambda w, op, x: w.intrinsic("abs", x, I1.constant(False)),
+        },
+        ops.minimum: {"f": _extremum("olt"), "i": _intrinsic("smin"), "u": _intrinsic("umin")},
+        ops.maximum: {"f": _extremum("ogt"), "i": _intrinsic("smax"), "u": _intrinsic("umax")},
+        ops.sqrt: {"f": _intrinsic("sqrt")},
+        ops.floor: {"f": _intrinsic("floor")},
+        ops.ceil: {"f": _intrinsic("ceil")},
+        ops.trunc: {"f": _intrinsic("trunc")},
+        ops.rint: {"f": _intrinsic("rint")},
+        ops.copysign: {"f": _intrinsic("copysign")},
+        ops.fma: {"f": _intrinsic("fma")},
+        ops.equal: {"f": _binary("fcmp oeq"), "biu": _binary("icmp eq")},
+        ops.less: _comparison("lt"),
+        ops.less_equal: _comparison("le"),
+        ops.bitwise_and: {"biu": _binary("and")},
+        ops.bitwise_or: {"biu": _binary("or")},
+        ops.bitwise_xor: {"biu": _binary("xor")},
+        ops.invert: {"biu": lambda w, op, x: w.binary("xor", x, -1)},
+        ops.left_shift: {"iu": _shift("shl")},
+        ops.right_shift: {"i": _shift("ashr"), "u": _shift("lshr")},
+        ops.select: {"biuf": lambda w, op, test, a, b: w.select(test, a, b)},
+        ops.convert: {"biuf": _convert},
+        ops.bitcast: {"iuf": _bitcast},
     },
-    ops.absolute: {
-        "f": _intrinsic("fabs"),
-        "i": lambda w, op, x: w.intrinsic("abs", x, I1.constant(False)),
-    },
-    ops.minimum: {"f": _extremum("olt"), "i": _intrinsic("smin"), "u": _intrinsic("umin")},
-    ops.maximum: {"f": _extremum("ogt"), "i": _intrinsic("smax"), "u": _intrinsic("umax")},
-    ops.sqrt: {"f": _intrinsic("sqrt")},
-    ops.floor: {"f": _intrinsic("floor")},
-    ops.ceil: {"f": _intrinsic("ceil")},
-    ops.trunc: {"f": _intrinsic("trunc")},
-    ops.rint: {"f": _intrinsic("rint")},
-    ops.copysign: {"f": _intrinsic("copysign")},
-    ops.fma: {"f": _intrinsic("fma")},
-    ops.equal: {"f": _binary("fcmp oeq"), "biu": _binary("icmp eq")},
-    ops.less: _comparison("lt"),
-    ops.less_equal: _comparison("le"),
-    ops.bitwise_and: {"biu": _binary("and")},
-    ops.bitwise_or: {"biu": _binary("or")},
-    ops.bitwise_xor: {"biu": _binary("xor")},
-    ops.invert: {"biu": lambda w, op, x: w.binary("xor", x, -1)},
-    ops.left_shift: {"iu": _shift("shl")},
-    ops.right_shift: {"i": _shift("ashr"), "u": _shift("lshr")},
-    ops.select: {"biuf": lambda w, op, test, a, b: w.select(test, a, b)},
-    ops.convert: {"biuf": _convert},
-    ops.bitcast: {"iuf": _bitcast},
-}
+    excludes=(ops.complex_, ops.real, ops.imag, ops.scale),
+    within=ops.Elementwise,
+)
+"""By the kinds of dtype. Lowering removes the ones that are excluded."""

@@ -14,6 +14,7 @@ from loopwise import ir
 from loopwise.backends.llvm import runs
 from loopwise.backends.llvm.text import I1, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
+from loopwise.ops import memory
 from loopwise.transforms.variance import Variance
 
 STACK_BYTES = 2**16
@@ -62,10 +63,14 @@ class Buffers:
         mask: Operand,
     ) -> None:
         w, home, divergence = self.w, op.operands[0].region, self.variance.divergence
+        is_lent = op.operands[0].made_by(memory.within) is not None
+        others_keep_theirs = is_lent or (
+            home and divergence.get(home) is not divergence.get(region)
+        )
 
         def write(address: Operand, kind: Kind, align: int) -> Operand:
             new, apart = w.convert("zext", w.splat(value, kind.lanes), kind), position.kind.lanes
-            if not apart and kind.lanes and home and divergence[home] is not divergence[region]:
+            if not apart and kind.lanes and others_keep_theirs:
                 new = w.select(mask, new, w.load(kind, address, align))
             return self._write(new, address, align, mask if apart else None)
 

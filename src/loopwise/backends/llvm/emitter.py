@@ -9,7 +9,8 @@ emitter writes scalar code.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from loopwise import ops
 from loopwise.backends.llvm import arithmetic
@@ -26,14 +27,22 @@ from loopwise.backends.llvm.text import (
     memory_type,
 )
 from loopwise.errors import InternalError
-from loopwise.ir import Callee, Op, Region, Value
-from loopwise.ops import derivatives, memory
+from loopwise.ir import Computed, Op, Private, Region, Rules, Value
+from loopwise.ops import derivatives, gangs, memory
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.work import is_rare
 
+E = TypeVar("E")
+
+SUBROUTINE_STACK = 2**12
+"""Bytes of buffers. Calls nest, and a helper thread's stack is not large."""
+
 
 class Emitter:
-    """Emits regions that need nothing from the run-time system. `Kernel` adds the rest."""
+    """Emits code that needs nothing from a run-time system. Each back end adds the rest."""
+
+    EXITS: tuple[str, ...] = ()
+    """The blocks by which code leaves early. A subroutine returns which, for its caller to follow."""
 
     def __init__(self, unit: Unit, lanes: int, variance: Variance) -> None:
         self.unit = unit
@@ -42,12 +51,17 @@ class Emitter:
         self.variance = variance
         self.w = Writer(unit.module)
         self.buffers = Buffers(self.w, lanes, variance)
+        self.rules: Rules[Any] = RULES
         self.operands: dict[Value, Operand] = {}
         self.used: set[Value] = set()
         """By the ops and results of the regions begun so far."""
+        self.inside = variance.body
+        """The region being emitted."""
         self.mask = I1.constant(True)
         self.escapes: list[tuple[str, list[str]]] = []
         """For each construct that has a mask: where to go if it is emptied, and who went there."""
+        self.subroutines: dict[Hashable, Subroutine] = {}
+        """Those that share this code's context."""
 
     def kind(self, value: Value) -> Kind:
         if value.shape:
@@ -99,44 +113,26 @@ class Emitter:
             if value.shape:
                 ending.setdefault(op, []).append(value)
         for op in region.ops:
-            self.operands.update(zip(op.results, self.op(op, region), strict=True))
+            self.inside = region
+            results = self.rules[op](self, op, [*map(self.operand, op.operands)]) or ()
+            self.operands.update(zip(op.results, results, strict=True))
             self.after(op, ending.get(op, ()))
 
     def after(self, op: Op, ended: Sequence[Value]) -> None:
         """Runs after each op, with the buffers that it was the last to use."""
 
-    def op(self, op: Op, region: Region) -> Sequence[Operand]:
-        primitive = op.primitive
-        if isinstance(primitive, ops.Elementwise):
-            operands = [self.operand(value, op.results[0]) for value in op.operands]
-            if op.results[0] in self.variance.strides:
-                firsts = [self.buffers.firsts.get(x) or self.operand(x) for x in op.operands]
-                self.buffers.firsts[op.results[0]] = arithmetic.instruction(self.w, op, firsts)
-            return [arithmetic.instruction(self.w, op, operands)]
-        if primitive is ops.cond:
-            return self.divergent_cond(op) if op.operands[0] in self.variance else self.cond(op)
-        if primitive is ops.while_:
-            return self.while_(op)
-        operands = [self.operand(value) for value in op.operands]
-        if primitive is memory.load:
-            return [self.buffers.load(op, *operands, mask=self.mask)]
-        if primitive is memory.store:
-            self.buffers.store(op, region, *operands, mask=self.mask)
-            return []
-        if primitive is memory.load_run:
-            return self.buffers.load_run(op, *operands, mask=self.mask)
-        if primitive is memory.store_run:
-            self.buffers.store_run(op, *operands, mask=self.mask)
-            return []
-        if primitive is memory.allocate and (buffer := self.buffers.on_stack(op)):
-            return [buffer]
-        if primitive is memory.within:
-            return [self.w.offset(operands[0], memory_type(op.results[0].dtype), operands[1])]
-        if primitive is derivatives.upper_bound:
-            return [self.greatest(operands[0])]
-        if primitive is ops.call:
-            return self.call(op, operands)
-        return self.runtime_op(op, operands)
+    def elementwise(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        result = op.results[0]
+        if result in self.variance.strides:
+            firsts = [
+                self.buffers.firsts.get(x, y) for x, y in zip(op.operands, operands, strict=True)
+            ]
+            self.buffers.firsts[result] = arithmetic.instruction(self.w, op, firsts)
+        return [arithmetic.instruction(self.w, op, [self.operand(x, result) for x in op.operands])]
+
+    def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        """A buffer that does not fit on the stack."""
+        raise InternalError("a library subroutine cannot have a large array")
 
     def greatest(self, count: Operand) -> Operand:
         """Of the active lanes' counts."""
@@ -145,26 +141,93 @@ class Emitter:
         count = self.w.select(self.mask, count, count.kind.constant(0))
         return self.w.call(I64, f"llvm.vector.reduce.smax.{count.kind.suffix}", count)
 
-    def runtime_op(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
-        raise InternalError(f"`{op.primitive}` cannot be used in a library subroutine")
-
     def back_edge(self, op: Op) -> None:
         """Runs at the end of each trip."""
 
-    def call(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
-        kinds = [self.kind(result) for result in op.results]
-        arguments = [*operands, self.mask] if kinds[0].lanes else operands
-        name = self.unit.subroutine(op.attrs["callee"], [x.kind for x in operands])
-        record = _record(kinds)
-        results = self.w.let(
-            record, f"call fastcc {record} {name}({', '.join(map(str, arguments))})"
-        )
-        return [self.w.let(kind, f"extractvalue {results}, {k}") for k, kind in enumerate(kinds)]
+    # Subroutines
 
-    def cond(self, op: Op) -> Sequence[Operand]:
+    def context(self) -> list[Operand]:
+        """What a subroutine is given besides its arguments. In one, these are its parameters."""
+        return []
+
+    def for_subroutine(self, variance: Variance) -> Emitter:
+        return Emitter(self.unit, self.lanes, variance)
+
+    def before_return(self) -> None:
+        pass
+
+    @contextlib.contextmanager
+    def fuel_handed_over(self) -> Iterator[None]:
+        """Around a call of code that may poll."""
+        yield
+
+    def call(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        """A library function needs no context, so all the code of a module shares it."""
+        body, lanes = op.attrs["callee"].function.body, self.kind(op.results[0]).lanes
+        pairs = zip(body.params, operands, strict=True)
+        seeds = {param: None for param, x in pairs if x.kind.lanes}
+        if (key := (body, lanes, *seeds)) not in self.unit.subroutines:
+            callee = Emitter(self.unit, lanes, Variance(body, seeds))
+            self.unit.subroutines[key] = callee.define_subroutine([*map(self.kind, op.results)])
+        return self.enter(self.unit.subroutines[key], [*operands, *[self.mask] * bool(lanes)])
+
+    def invoke(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        if (variance := self.variance.in_callee(op)) not in self.subroutines:
+            callee = self.for_subroutine(variance)
+            callee.subroutines, callee.buffers.stack_left = self.subroutines, SUBROUTINE_STACK
+            self.subroutines[variance] = callee.define_subroutine([*map(self.kind, op.results)])
+        arguments = [*self.context(), *operands, *[self.mask] * bool(self.lanes)]
+        return self.enter(self.subroutines[variance], arguments)
+
+    def enter(self, subroutine: Subroutine, arguments: Sequence[Operand]) -> Sequence[Operand]:
+        w, (name, kinds, exits) = self.w, subroutine
+        record = _record(kinds)
+        with self.fuel_handed_over() if exits else contextlib.nullcontext():
+            given = w.let(record, f"call fastcc {record} {name}({', '.join(map(str, arguments))})")
+        results = [w.let(kind, f"extractvalue {given}, {k}") for k, kind in enumerate(kinds)]
+        for number, label in enumerate(exits, 1):
+            w.leave_if(w.binary("icmp eq", results[-1], number), label)
+        return results[: len(results) - bool(exits)]
+
+    def subroutine_body(self) -> None:
+        self.region(self.variance.body)
+
+    def define_subroutine(self, kinds: Sequence[Kind]) -> Subroutine:
+        """The body that `variance` is for, with results of these kinds."""
+        w, body, context = self.w, self.variance.body, self.context()
+        params = [w.fresh(self.kind(param)) for param in body.params]
+        self.operands.update(zip(body.params, params, strict=True))
+        if self.lanes:
+            params.append(mask := w.fresh(Kind("i1", self.lanes)))
+            self.mask = mask
+        self.subroutine_body()
+        exits = [label for label in self.EXITS if label in w.targets]
+        results = [
+            w.splat(self.operand(x), y.lanes) for x, y in zip(body.results, kinds, strict=True)
+        ]
+        kinds = [*kinds, *[I64] * bool(exits)]
+        for number, label in enumerate([None, *exits]):
+            if label:
+                w.begin(label)
+                results = [Operand(x.kind, "poison") for x in results]
+            self.before_return()
+            record = Operand(_record(kinds), "poison")
+            for k, result in enumerate([*results, I64.constant(number)][: len(kinds)]):
+                record = w.let(record.kind, f"insertvalue {record}, {result}, {k}")
+            w.do(f"ret {record}")
+        name = f"@subroutine{next(self.unit.module.symbols)}"
+        signature = f"{_record(kinds)} {name}({', '.join(map(str, (*context, *params)))})"
+        w.finish(f"define internal fastcc {signature} noinline {self.unit.attributes}")
+        return Subroutine(name, kinds, exits)
+
+    # Control flow
+
+    def cond(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        if op.operands[0] in self.variance:
+            return self.divergent_cond(op)
         w = self.w
         labels, join = [w.label("then"), w.label("else")], w.label("join")
-        test = self.operand(op.operands[0])
+        (test,) = operands
         if is_rare(op.regions[1]):
             w.branch(w.binary("xor", test, 1), labels[1], labels[0], rarely=True)
         else:
@@ -208,7 +271,7 @@ class Emitter:
     def blend(self, mask: Operand, new: list[Operand], old: Sequence[Operand]) -> list[Operand]:
         return [self.w.select(mask, *pair) for pair in zip(new, old, strict=True)] if old else new
 
-    def while_(self, op: Op) -> Sequence[Operand]:
+    def while_(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         """A lane that leaves a divergent loop keeps its results in one of two ways.
 
         State that varies anyway is frozen. Other state runs on, beside a copy for each lane.
@@ -263,6 +326,41 @@ class Emitter:
         return results
 
 
+Rule: TypeAlias = Callable[[E, Op, Sequence[Operand]], Sequence[Operand] | None]
+
+RULES = Rules[Rule[Emitter]](
+    "a library subroutine",
+    {
+        ops.Elementwise: Emitter.elementwise,
+        ops.cond: Emitter.cond,
+        ops.while_: lambda self, op, x: self.while_(op, x),
+        ops.call: Emitter.call,
+        memory.invoke: lambda self, op, x: self.invoke(op, x),
+        memory.load: lambda self, op, x: [self.buffers.load(op, *x, mask=self.mask)],
+        memory.store: lambda self, op, x: self.buffers.store(op, self.inside, *x, mask=self.mask),
+        memory.load_run: lambda self, op, x: self.buffers.load_run(op, *x, mask=self.mask),
+        memory.store_run: lambda self, op, x: self.buffers.store_run(op, *x, mask=self.mask),
+        memory.allocate: lambda self, op, x: [self.buffers.on_stack(op) or self.allocate(op, x)],
+        memory.within: lambda self, op, x: [
+            self.w.offset(x[0], memory_type(op.results[0].dtype), x[1])
+        ],
+        derivatives.upper_bound: lambda self, op, x: [self.greatest(x[0])],
+    },
+    excludes=(
+        *(Computed, Private, ops.undefined, ops.Reporting, ops.apply, ops.pfor, ops.chunked),
+        *(derivatives.Bookkeeping, memory.Send, memory.launch, memory.gemm, gangs.GangOp),
+    ),
+)
+"""Lowering removes the first group that is excluded. The second needs a back end's run-time system."""
+
+
+class Subroutine(NamedTuple):
+    name: str
+    kinds: Sequence[Kind]
+    """Of its results. If it has `exits`, the last is which one it took, from 1."""
+    exits: Sequence[str]
+
+
 def _record(kinds: Sequence[Kind]) -> Kind:
     return Kind(f"{{{', '.join(map(str, kinds))}}}")
 
@@ -274,36 +372,9 @@ class Unit:
         self.module = Module()
         self.attributes = attributes
         self._tables: dict[Value, Operand] = {}
-        self._subroutines: dict[tuple[Callee, tuple[Kind, ...]], str] = {}
+        self.subroutines: dict[Hashable, Subroutine] = {}
 
     def table(self, value: Value) -> Operand:
         if value not in self._tables:
             self._tables[value] = self.module.table(value.const)
         return self._tables[value]
-
-    def subroutine(self, callee: Callee, kinds: Sequence[Kind]) -> str:
-        """The name of `callee` compiled for these arguments. If any varies, a mask follows."""
-        key = callee, tuple(kinds)
-        if key not in self._subroutines:
-            self._subroutines[key] = f"@subroutine{next(self.module.symbols)}"
-            self._define(self._subroutines[key], callee.function.body, kinds)
-        return self._subroutines[key]
-
-    def _define(self, name: str, body: Region, kinds: Sequence[Kind]) -> None:
-        lanes = max((kind.lanes for kind in kinds), default=0)
-        seeds = {param: None for param, kind in zip(body.params, kinds, strict=True) if kind.lanes}
-        emitter = Emitter(self, lanes, Variance(body, seeds))
-        w = emitter.w
-        params = [w.fresh(kind) for kind in kinds]
-        emitter.operands.update(zip(body.params, params, strict=True))
-        if lanes:
-            emitter.mask = w.fresh(Kind("i1", lanes))
-            params.append(emitter.mask)
-        emitter.region(body)
-        results = [w.splat(emitter.operand(result), lanes) for result in body.results]
-        record = Operand(_record([result.kind for result in results]), "poison")
-        for k, result in enumerate(results):
-            record = w.let(record.kind, f"insertvalue {record}, {result}, {k}")
-        w.do(f"ret {record}")
-        signature = f"{record.kind} {name}({', '.join(map(str, params))})"
-        w.finish(f"define internal fastcc {signature} noinline {self.attributes}")

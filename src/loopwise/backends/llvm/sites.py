@@ -37,7 +37,7 @@ class Site:
 
     def failure(self, words: bytes) -> BaseException:
         assert self.message
-        return self.message.exception(self.decode(words))
+        return self.message.deliver(self.decode(words))
 
     def explain(self, interruption: KeyboardInterrupt, index: int) -> None:
         """Say that the iteration `index` was at this poll."""

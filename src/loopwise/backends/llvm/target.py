@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import llvmlite
 import llvmlite.binding as llvm
 
+from loopwise.transforms.width import Vectors
 from loopwise.version import __version__
 
 Cache: TypeAlias = Callable[[str, Callable[[], bytes]], bytes]
@@ -38,9 +39,8 @@ class Target:
         return 8 if "+avx512dq" in features else 4 if "+avx2" in features else 2
 
     @property
-    def move_cost(self) -> float:
-        """The instructions to pack one vector's active lanes into a queue, and load them again."""
-        return 4 if self.lanes == 8 else 5
+    def vectors(self) -> Vectors:
+        return Vectors(self.lanes, 4 if self.lanes == 8 else 5)
 
     @property
     def attributes(self) -> str:

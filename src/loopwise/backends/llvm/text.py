@@ -105,6 +105,8 @@ class Writer:
         self.lines = ["start:"]
         self.block = "start"
         self.names = itertools.count()
+        self.targets: set[str] = set()
+        """The blocks that some branch goes to."""
 
     def fresh(self, kind: Kind) -> Operand:
         return Operand(kind, f"%v{next(self.names)}")
@@ -136,9 +138,11 @@ class Writer:
         self.block = label
 
     def jump(self, label: str) -> None:
+        self.targets.add(label)
         self.do(f"br label %{label}")
 
     def branch(self, test: Operand, yes: str, no: str, *, rarely: bool = False) -> None:
+        self.targets.update((yes, no))
         self.do(f"br {test}, label %{yes}, label %{no}" + (", !prof !0" if rarely else ""))
 
     def leave_if(self, test: Operand, label: str) -> None:

@@ -6,21 +6,20 @@ import ctypes
 import functools
 import sys
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import proclimits
 
 from loopwise.backends import progress
-from loopwise.backends.llvm import target as targets
 from loopwise.backends.llvm.sites import word_layout
 from loopwise.backends.llvm.target import Cache, Target
-from loopwise.backends.native import blas, linker, runtime
-from loopwise.backends.native.kernel import ENTRY, Program
+from loopwise.backends.native import blas, kernel, linker, runtime
+from loopwise.backends.native.kernel import ENTRY
 from loopwise.backends.native.runtime import layout
 from loopwise.ir import DType, Function
-from loopwise.transforms.lower import lower
+from loopwise.transforms.lower import Convention
 
 
 @functools.cache
@@ -40,30 +39,29 @@ def _wants() -> int:
 
 
 class Executable:
-    """`function` as machine code. The arrays at the positions in `strided` may have any strides."""
+    """A function as machine code."""
 
-    def __init__(
-        self, function: Function, strided: Collection[int] = (), target: Target | None = None
-    ) -> None:
-        self.target = target or targets.host()
-        self.lowered = lower(function, strided, vector_bytes=8 * self.target.lanes)
-        self.program = Program(self.lowered.function, self.target)
-        self.words = ctypes.c_int64 * self.program.sites.most_words
-        self.context = word_layout(self.lowered.function.body.params)
+    def __init__(self, lowered: Function, convention: Convention, target: Target) -> None:
+        self.target = target
+        self.convention = convention
+        code = kernel.emit(lowered, target)
+        self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
+        self.words = ctypes.c_int64 * self.sites.most_words
+        self.context = word_layout(lowered.body.params)
         self.requests: dict[int, tuple[int, DType, Any]] = {}
         """For each site that asks for an output: its position, dtype, and its shape's C type."""
-        for number, site in enumerate(self.program.sites):
+        for number, site in enumerate(self.sites):
             if site.output is not None:
-                dtype, shape = self.lowered.outputs[site.output]
+                dtype, shape = self.convention.outputs[site.output]
                 self.requests[number] = site.output, dtype, ctypes.c_int64 * len(shape)
 
     @property
     def assembly(self) -> str:
-        return self.target.assembly(self.program.text)
+        return self.target.assembly(self.text)
 
     def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Executable:
-        routines = {f"loopwise_{name}": blas.address(name) for name in self.program.blas}
-        code = self.target.object_code(self.program.text, cache)
+        routines = {f"loopwise_{name}": blas.address(name) for name in self.blas}
+        code = self.target.object_code(self.text, cache)
         self.runtime = runtime.load(cache)
         self.library = linker.load(code, [ENTRY], {**self.runtime.symbols, **routines, **symbols})
         self.entry = self.library[ENTRY]
@@ -71,7 +69,7 @@ class Executable:
 
     def __call__(self, arguments: Sequence[Any], threads: int) -> list[Any]:
         """Run on scalars and aligned arrays of the parameters' types. The results are arrays."""
-        outputs: list[Any] = [None] * len(self.lowered.outputs)
+        outputs: list[Any] = [None] * len(self.convention.outputs)
         words = self.words()
         call = layout.Call(
             host=functools.partial(self._serve, outputs),
@@ -83,16 +81,16 @@ class Executable:
             failed_words=words,
             interrupted_site=layout.NO_SITE,
         )
-        context = self.context.pack(*self.lowered.flatten(arguments, self.runtime.address_of))
+        context = self.context.pack(*self.convention.flatten(arguments, self.runtime.address_of))
         try:
-            if self.program.blas:
+            if self.blas:
                 with blas.single_threaded():
                     self.runtime.enter(call, self.entry, context)
             else:
                 self.runtime.enter(call, self.entry, context)
         except KeyboardInterrupt as interruption:
             if call.interrupted_site != layout.NO_SITE:
-                site = self.program.sites[call.interrupted_site]
+                site = self.sites[call.interrupted_site]
                 site.explain(interruption, call.interrupted_example)
             raise
         if call.failed_site != layout.NO_SITE:
@@ -106,7 +104,7 @@ class Executable:
             outputs[position] = result = np.empty(sizes.from_address(address)[:], dtype)
             return self.runtime.address_of(result) or 1
         if number != layout.PROGRESS:
-            site = self.program.sites[number]
+            site = self.sites[number]
             assert site.message
             site.message.deliver(site.decode(ctypes.string_at(address, 8 * len(site.dtypes))))
         elif listener := progress.listener.get():
@@ -121,4 +119,4 @@ class Executable:
                 "the tape of a reverse-mode derivative has outgrown the memory; pass "
                 "checkpoints=1000 to grad or value_and_grad to recompute instead of storing"
             )
-        return self.program.sites[site].failure(words)
+        return self.sites[site].failure(words)

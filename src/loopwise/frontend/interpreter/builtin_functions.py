@@ -5,25 +5,30 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from typing import Any
+import types
 
 import numpy as np
 
 from loopwise import nests, ops
-from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import promotion, shapes, views
+from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import (
-    attributes,
-    calls,
+    arithmetic,
+    arrays,
     constants,
-    iteration,
-    operators,
+    instances,
+    iterators,
+    mappings,
+    numbers,
+    protocol,
     rows,
-    values,
+    table,
+    text,
 )
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.numbers import COMPLEX, Scalar, Traced
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import COMPLEX, Array, Scalar, StandIn, Traced
-from loopwise.frontend.trace import containers, failures, state
+from loopwise.frontend.trace import containers, control, failures, sizes
+from loopwise.frontend.trace.model import type_of
 from loopwise.ir import FLOAT, INDEX
 from loopwise.library import intrinsics
 from loopwise.ops.elementwise import part_dtype
@@ -31,155 +36,135 @@ from loopwise.ops.elementwise import part_dtype
 # Numbers
 
 
-def _converter(kind: type) -> Any:
-    def convert(x: Any = 0, /, *rest: Any) -> Any:
-        if method := attributes.special(x, f"__{kind.__name__}__"):
-            return calls.call(method)
-        if not isinstance(x, Traced):
-            return failures.attempt(kind, *shapes.static((x, *rest)))
-        if shapes.of(x):
-            failures.attempt(kind, np.ones(2))
-        failures.attempt(kind, operators.sample(x) if values.is_weak(x) else 0, *rest)
-        dtype = values.WEAK_DTYPES[kind]
-        if kind is int and x.dtype.kind in "fu":
-            value = x.read()
-            if x.dtype.kind == "f":
-                fits = ops.bitwise_and(ops.less_equal(-(2.0**63), value), ops.less(value, 2.0**63))
-            else:
-                fits = ops.less_equal(0, ops.cast(value, INDEX))
-            failures.require(fits, failures.as_python(int), x)
-        return values.number(ops.cast(x.read(), dtype), weak=True)
-
-    return convert
+def _convert(kind: type, x: object = 0, /, *rest: object) -> object:
+    if rest or isinstance(x, text.Deferred):
+        return failures.attempt(kind, *protocol.specialize((x, *rest)))
+    return protocol.of(x).convert(kind)
 
 
-native("builtins.int")(_converter(int))
-native("builtins.float")(_converter(float))
+for _kind in (int, float):
+    native(f"builtins.{_kind.__name__}")(functools.partial(_convert, _kind))
 
-
-@native("builtins.bool")
-def bool_(x: Any = False, /) -> Any:
-    test = operators.truth(x)
-    return test if isinstance(test, bool) else Scalar(test, weak=True)
+native("builtins.bool")(lambda x=False, /: numbers.boolean(protocol.truth(x)))
 
 
 @native("builtins.complex")
-def complex_(real: Any = 0, imag: Any = None) -> Any:
+def complex_(real: object = 0, imag: object = None) -> object:
     parts = (real,) if imag is None else (real, imag)
-    if containers.is_concrete(parts):
+    if protocol.is_concrete(parts):
         return failures.attempt(complex, *parts)
+    if not all(map(numbers.is_numeric, parts)):
+        return (
+            protocol.of(real).convert(complex) if imag is None else failures.attempt(complex, None)
+        )
     failures.attempt(
-        complex, *(np.ones(2) if shapes.of(x) else 0 if isinstance(x, Traced) else x for x in parts)
+        complex,
+        *(np.ones(2) if numbers.shape_of(x) else 0 if isinstance(x, Traced) else x for x in parts),
     )
     if imag is None:
-        return values.number(promotion.as_value(real, COMPLEX), weak=True)
-    if any(values.dtype_of(x).kind == "c" for x in parts):
-        return complex_(operators.binary("add", real, operators.binary("mul", 1j, imag)))
-    return values.number(ops.complex_(*(promotion.as_value(x, FLOAT) for x in parts)), weak=True)
+        return numbers.number(numbers.as_value(real, COMPLEX), weak=True)
+    if any(numbers.dtype_of(x).kind == "c" for x in parts):
+        return complex_(protocol.binary("add", real, protocol.binary("mul", 1j, imag)))
+    return numbers.number(ops.complex_(*(numbers.as_value(x, FLOAT) for x in parts)), weak=True)
 
 
-@native("operator.index")
-def index(x: Any, /) -> Any:
-    return values.length(shapes.as_dim(x))
+# Operators
 
+for _name, _ufunc in arithmetic.UFUNCS.items():
+    _operation = protocol.unary if _ufunc.nin == 1 else protocol.binary
+    native(f"operator.__{_name}__")(functools.partial(_operation, _name))
+
+native("builtins.abs")(functools.partial(protocol.unary, "abs"))
+native("operator.index")(lambda x, /: numbers.length(protocol.as_dim(x)))
+native("operator.not_")(lambda x, /: numbers.boolean(control.negation(protocol.truth(x))))
+native("operator.is_")(lambda a, b, /: numbers.boolean(protocol.identical(a, b)))
+native("operator.is_not")(
+    lambda a, b, /: numbers.boolean(control.negation(protocol.identical(a, b)))
+)
+native("operator.contains")(lambda a, b, /: numbers.boolean(protocol.contains(a, b)))
+native("operator.getitem")(protocol.item)
+native("operator.setitem")(protocol.set_item)
 
 # Containers
 
-
-@native("builtins.len")
-def len_(x: Any, /) -> Any:
-    if isinstance(x, Array):
-        failures.require(x.ndim > 0, lambda: TypeError("len() of unsized object"))
-        return values.length(x.dims[0])
-    if isinstance(x, iteration.Range | rows.Rows | views.Flat):
-        return values.length(iteration.as_sequence(x).length)
-    if isinstance(x, StandIn):
-        if hasattr(x.kind, "__len__"):
-            raise UnsupportedError(
-                "A string made from run-time values has no length until then.",
-                "Compute with numbers instead.",
-            )
-        failures.fail(TypeError(f"object of type '{attributes.type_name(x)}' has no len()"))
-    method = attributes.special(x, "__len__")
-    return calls.call(method) if method else failures.attempt(len, x)
+native("builtins.len")(lambda x, /: numbers.length(protocol.of(x).length()))
 
 
 @native("builtins.list")
-def list_(iterable: Any = (), /) -> Any:
+def list_(iterable: object = (), /) -> object:
     if isinstance(iterable, rows.Rows):
         return dataclasses.replace(iterable, kind=list)
-    return iteration.as_list(iterable)
+    return iterators.as_list(iterable)
 
 
 @native("builtins.tuple")
-def tuple_(iterable: Any = (), /) -> Any:
-    return tuple(iteration.as_list(iterable))
+def tuple_(iterable: object = (), /) -> object:
+    return tuple(iterators.as_list(iterable))
 
 
 @native("builtins.dict")
-def dict_(source: Any = (), /, **entries: Any) -> Any:
-    if not isinstance(source, dict):
-        pairs = (iteration.unpack(pair, 2, None) for pair in iteration.as_list(source))
-        source = {shapes.static(key, "A key of a dict"): value for key, value in pairs}
-    return containers.track({**source, **entries})
+def dict_(source: object = (), /, **entries: object) -> object:
+    return containers.track(mappings.as_dict(source) | entries)
+
+
+@native("builtins.dict.fromkeys")
+def fromkeys(keys: object, value: object = None, /) -> object:
+    return mappings.as_dict([(key, value) for key in iterators.as_list(keys)])
 
 
 @native("builtins.set")
-def set_(iterable: Any = (), /) -> Any:
-    return failures.attempt(
-        frozenset, shapes.static(iteration.as_list(iterable), "An item of a set")
-    )
+def set_(iterable: object = (), /) -> object:
+    return containers.track({mappings.as_key(item) for item in iterators.as_list(iterable)})
 
 
 @native("builtins.slice")
-def slice_(*args: Any) -> Any:
+def slice_(*args: object) -> object:
     return failures.attempt(slice, *args)
 
 
 @native("copy.copy")
-def shallow_copy(x: Any) -> Any:
-    if isinstance(x, Array):
-        return Array.of(x.read())
-    parts = None if isinstance(x, tuple) else nests.contents(x)
-    if parts and not containers.container(x) and nests.is_instance(x):
-        parts = parts._replace(items=tuple(attributes.get(x, name) for name in vars(x)))
-    return containers.track(parts.layout.build(parts.items)) if parts else x
+def shallow_copy(x: object) -> object:
+    return protocol.of(x).shallow_copy()
 
 
 @native("copy.deepcopy")
-def deep_copy(x: Any) -> Any:
+def deep_copy(x: object) -> object:
+    if isinstance(x, type | types.FunctionType):
+        return x
+    if nests.is_instance(x) and protocol.of(x).defines("__deepcopy__"):
+        protocol.of(x).refuse("`__deepcopy__`")
     if (parts := nests.contents(x := shallow_copy(x))) is None:
         return x
     return containers.build(parts.layout, [deep_copy(item) for item in parts.items])
 
 
 @native("dataclasses.replace")
-def replace(instance: Any, /, **changes: Any) -> Any:
+def replace(instance: object, /, **changes: object) -> object:
     fields = (field.name for field in failures.attempt(dataclasses.fields, instance) if field.init)
-    kept = {name: attributes.get(instance, name) for name in fields if name not in changes}
-    return calls.call(type(instance), **kept, **changes)
+    kept = {name: protocol.attribute(instance, name) for name in fields if name not in changes}
+    return protocol.call(type(instance), **kept, **changes)
 
 
 @native("functools.partial")
-def partial(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return functools.partial(calls.call, function, *args, **kwargs)
+def partial(function: object, /, *args: object, **kwargs: object) -> object:
+    return functools.partial(protocol.call, function, *args, **kwargs)
 
 
 @native("numpy.vectorize")
-def vectorize(pyfunc: Any, otypes: Any = None) -> Any:
+def vectorize(pyfunc: object, otypes: object = None) -> object:
     dtype = otypes and otypes[0]
-    return functools.partial(calls.call_named, "numpy.vectorize.__call__", pyfunc, dtype)
+    return functools.partial(table.call, "numpy.vectorize.__call__", pyfunc, dtype)
 
 
 @native("functools.wraps")
-def wraps(wrapped: Any) -> Any:
+def wraps(wrapped: object) -> object:
     return lambda wrapper: wrapper
 
 
 @native("operator.itemgetter")
-def itemgetter(*keys: Any) -> Any:
-    def get(x: Any) -> Any:
-        items = tuple(calls.call(operator.getitem, x, key) for key in keys)
+def itemgetter(*keys: object) -> object:
+    def get(x: object) -> object:
+        items = tuple(protocol.call(operator.getitem, x, key) for key in keys)
         return items if len(keys) > 1 else items[0]
 
     return get
@@ -189,40 +174,37 @@ def itemgetter(*keys: Any) -> Any:
 
 
 @native("builtins.type")
-def type_(x: Any, /) -> type:
-    return values.type_of(x)
+def type_(x: object, /) -> type:
+    return type_of(x)
 
 
 @native("builtins.isinstance")
-def isinstance_(x: Any, kinds: Any, /) -> Any:
-    return failures.attempt(issubclass, values.type_of(x), kinds)
+def isinstance_(x: object, kinds: object, /) -> object:
+    return failures.attempt(issubclass, type_of(x), kinds)
 
 
 @native("builtins.callable")
-def callable_(x: Any, /) -> bool:
-    return any("__call__" in vars(base) for base in values.type_of(x).__mro__)
+def callable_(x: object, /) -> bool:
+    return protocol.of(x).defines("__call__")
 
 
 @native("builtins.hasattr")
-def hasattr_(x: Any, name: str, /) -> bool:
-    captures = state.current().captures
-    present = hasattr(x.kind if isinstance(x, StandIn) else x, name)
-    if captures.is_outside(x):
-        captures.guard(f"hasattr({captures.variable(x)}, {name!r}) is {present}")
-    return present
+def hasattr_(x: object, name: str, /) -> bool:
+    return protocol.of(x).hasattr(name)
 
 
 @native("builtins.getattr")
-def getattr_(x: Any, name: str, /, *default: Any) -> Any:
-    return default[0] if default and not hasattr_(x, name) else attributes.get(x, name)
+def getattr_(x: object, name: str, /, *default: object) -> object:
+    return default[0] if default and not hasattr_(x, name) else protocol.attribute(x, name)
 
 
-native("builtins.setattr")(attributes.set_)
+native("builtins.setattr")(protocol.set_attribute)
+native("builtins.super")(instances.Super)
 
 # Text
 
 for _function in (str, repr, format):
-    native(f"builtins.{_function.__name__}")(functools.partial(operators.text, _function))
+    native(f"builtins.{_function.__name__}")(functools.partial(text.text, _function))
 
 native("builtins.print")(functools.partial(failures.notify, print))
 
@@ -232,24 +214,24 @@ native("builtins.print")(functools.partial(failures.notify, print))
 _INTRINSICS = intrinsics.__name__
 
 
-def _broadcast(operands: Any, dtype: Any) -> list[Any]:
-    return shapes.stretch_together([promotion.as_value(x, dtype) for x in operands])
+def _broadcast(operands: object, dtype: object) -> list[object]:
+    return shapes.stretch_together([numbers.as_value(x, dtype) for x in operands])
 
 
 @native(f"{_INTRINSICS}.fma")
-def fma(*operands: Any) -> Any:
-    return values.result(ops.fma(*_broadcast(operands, values.result_type(operands))))
+def fma(*operands: object) -> object:
+    return arrays.result(ops.fma(*_broadcast(operands, numbers.result_type(operands))))
 
 
 @native(f"{_INTRINSICS}.make_complex")
-def make_complex(*parts: Any) -> Any:
-    whole = values.result_type([*parts, np.complex64(0)])
-    return values.result(ops.complex_(*_broadcast(parts, part_dtype(whole))))
+def make_complex(*parts: object) -> object:
+    whole = numbers.result_type([*parts, np.complex64(0)])
+    return arrays.result(ops.complex_(*_broadcast(parts, part_dtype(whole))))
 
 
-def _reinterpret(kind: str, x: Any) -> Any:
-    value = promotion.as_value(x)
-    return values.result(ops.bitcast(value, to=np.dtype(f"{kind}{value.dtype.itemsize}")))
+def _reinterpret(kind: str, x: object) -> object:
+    value = numbers.as_value(x)
+    return arrays.result(ops.bitcast(value, to=np.dtype(f"{kind}{value.dtype.itemsize}")))
 
 
 native(f"{_INTRINSICS}.to_bits")(functools.partial(_reinterpret, "i"))
@@ -262,13 +244,13 @@ def writable(view: Array) -> Array:
 
 
 @native(f"{_INTRINSICS}.static")
-def static(x: Any) -> Any:
-    return constants.new(shapes.static(x, "A size or an option of this call"))
+def static(x: object) -> object:
+    return constants.adopt(protocol.specialize(x, "A size or an option of this call"))
 
 
 @native(f"{_INTRINSICS}.is_static")
-def is_static(x: Any) -> bool:
+def is_static(x: object) -> bool:
     if isinstance(x, Scalar) and x.dtype == INDEX:
-        state.current().captures.fix_if_short((x.value,))
-        return isinstance(shapes.as_dim(x), int)
-    return containers.is_concrete(x)
+        sizes.specialize_if_short((x.value,))
+        return isinstance(protocol.as_dim(x), int)
+    return protocol.is_concrete(x)

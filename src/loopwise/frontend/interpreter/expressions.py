@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from loopwise import ops
-from loopwise.frontend.interpreter import syntax
+from loopwise.frontend.interpreter import functions, syntax
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.handlers import Handlers
-from loopwise.frontend.numpy import shapes
-from loopwise.frontend.objects import attributes, calls, iteration, operators, rows, subscripts
+from loopwise.frontend.objects import iterators, mappings, numbers, protocol, rows, table, text
 from loopwise.frontend.trace import containers, control, failures
 from loopwise.frontend.trace.control import Test
 
@@ -24,21 +23,27 @@ OPERATORS: dict[type, str] = {
     **{ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
 }
 
+_READERS = {
+    *(f"builtins.{name}" for name in ("all", "any", "len", "max", "min", "sum")),
+    *(f"numpy.{name}" for name in ("array", "asarray", "max", "mean", "min", "prod", "sum")),
+}
+"""The functions that take a list of numbers as they would an array, and keep no hold on it."""
+
 _handlers = Handlers()
 _handles = _handlers.register
 
 
-def evaluate(frame: Frame, node: ast.expr) -> Any:
+def evaluate(frame: Frame, node: ast.expr) -> object:
     return _handlers.of(node)(frame, node)
 
 
 def condition(frame: Frame, node: ast.expr) -> Test:
     """`bool(node)`, where the operands of `and` and `or` matter only for their truth."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-        return operators.negation(condition(frame, node.operand))
+        return control.negation(condition(frame, node.operand))
     if not isinstance(node, ast.BoolOp):
-        return operators.truth(evaluate(frame, node))
-    combine = operators.both if isinstance(node.op, ast.And) else operators.either
+        return protocol.truth(evaluate(frame, node))
+    combine = control.both if isinstance(node.op, ast.And) else control.either
 
     def chain(parts: Sequence[ast.expr]) -> Test:
         first = condition(frame, parts[0])
@@ -48,36 +53,36 @@ def condition(frame: Frame, node: ast.expr) -> Test:
 
 
 @_handles(ast.Constant)
-def _constant(frame: Frame, node: ast.Constant) -> Any:
+def _constant(frame: Frame, node: ast.Constant) -> object:
     return node.value
 
 
 @_handles(ast.Name)
-def _name(frame: Frame, node: ast.Name) -> Any:
+def _name(frame: Frame, node: ast.Name) -> object:
     return frame.load(node.id)
 
 
 @_handles(ast.NamedExpr)
-def _walrus(frame: Frame, node: ast.NamedExpr) -> Any:
+def _walrus(frame: Frame, node: ast.NamedExpr) -> object:
     value = evaluate(frame, node.value)
     frame.store(node.target.id, value)
     return value
 
 
 @_handles(ast.Attribute)
-def _attribute(frame: Frame, node: ast.Attribute) -> Any:
-    return containers.usable(attributes.get(evaluate(frame, node.value), node.attr))
+def _attribute(frame: Frame, node: ast.Attribute) -> object:
+    return protocol.attribute(evaluate(frame, node.value), node.attr)
 
 
 @_handles(ast.Subscript)
-def _subscript(frame: Frame, node: ast.Subscript) -> Any:
+def _subscript(frame: Frame, node: ast.Subscript) -> object:
     owner, key = evaluate(frame, node.value), evaluate(frame, node.slice)
     frame.at(node)
-    return containers.usable(subscripts.get(owner, key))
+    return protocol.item(owner, key)
 
 
 @_handles(ast.Slice)
-def _slice(frame: Frame, node: ast.Slice) -> Any:
+def _slice(frame: Frame, node: ast.Slice) -> object:
     return slice(*(part and evaluate(frame, part) for part in (node.lower, node.upper, node.step)))
 
 
@@ -85,27 +90,27 @@ def _slice(frame: Frame, node: ast.Slice) -> Any:
 
 
 @_handles(ast.BinOp)
-def _binary(frame: Frame, node: ast.BinOp) -> Any:
+def _binary(frame: Frame, node: ast.BinOp) -> object:
     left, right = evaluate(frame, node.left), evaluate(frame, node.right)
     frame.at(node)
-    return operators.binary(OPERATORS[type(node.op)], left, right)
+    return protocol.binary(OPERATORS[type(node.op)], left, right)
 
 
 @_handles(ast.UnaryOp)
-def _unary(frame: Frame, node: ast.UnaryOp) -> Any:
+def _unary(frame: Frame, node: ast.UnaryOp) -> object:
     if isinstance(node.op, ast.Not):
-        return operators.boolean(condition(frame, node))
-    return operators.unary(OPERATORS[type(node.op)], evaluate(frame, node.operand))
+        return numbers.boolean(condition(frame, node))
+    return protocol.unary(OPERATORS[type(node.op)], evaluate(frame, node.operand))
 
 
-def _short_circuit(first: Any, rest: Callable[[], Any], stop_if: bool) -> Any:
-    test = control.as_flag(operators.truth(first))
+def _short_circuit(first: object, rest: Callable[[], Any], stop_if: bool) -> object:
+    test = control.as_flag(protocol.truth(first))
     return control.branch(test if stop_if else ops.invert(test), lambda: first, rest)
 
 
 @_handles(ast.BoolOp)
-def _and_or(frame: Frame, node: ast.BoolOp) -> Any:
-    def chain(parts: Sequence[ast.expr]) -> Any:
+def _and_or(frame: Frame, node: ast.BoolOp) -> object:
+    def chain(parts: Sequence[ast.expr]) -> object:
         first = evaluate(frame, parts[0])
         if not parts[1:]:
             return first
@@ -115,16 +120,18 @@ def _and_or(frame: Frame, node: ast.BoolOp) -> Any:
 
 
 @_handles(ast.Compare)
-def _compare(frame: Frame, node: ast.Compare) -> Any:
-    def chain(left: Any, k: int) -> Any:
+def _compare(frame: Frame, node: ast.Compare) -> object:
+    def chain(left: object, k: int) -> object:
         op, right = node.ops[k], evaluate(frame, node.comparators[k])
         if type(op) in OPERATORS:
-            result = operators.binary(OPERATORS[type(op)], left, right)
+            result = protocol.binary(OPERATORS[type(op)], left, right)
         else:
             is_identity = isinstance(op, ast.Is | ast.IsNot)
-            test = (operators.identical if is_identity else operators.member)(left, right)
-            result = operators.boolean(
-                operators.negation(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
+            test = (
+                protocol.identical(left, right) if is_identity else protocol.contains(right, left)
+            )
+            result = numbers.boolean(
+                control.negation(test) if isinstance(op, ast.IsNot | ast.NotIn) else test
             )
         if k + 1 == len(node.ops):
             return result
@@ -134,7 +141,7 @@ def _compare(frame: Frame, node: ast.Compare) -> Any:
 
 
 @_handles(ast.IfExp)
-def _conditional(frame: Frame, node: ast.IfExp) -> Any:
+def _conditional(frame: Frame, node: ast.IfExp) -> object:
     return control.branch(
         condition(frame, node.test),
         lambda: evaluate(frame, node.body),
@@ -145,60 +152,60 @@ def _conditional(frame: Frame, node: ast.IfExp) -> Any:
 # Displays
 
 
-def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[Any]:
+def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[object]:
     items = []
     for node in nodes:
         if isinstance(node, ast.Starred):
-            items += iteration.as_list(evaluate(frame, node.value))
+            items += iterators.as_list(evaluate(frame, node.value))
         else:
             items.append(evaluate(frame, node))
     return items
 
 
 @_handles(ast.Tuple)
-def _tuple(frame: Frame, node: ast.Tuple) -> Any:
+def _tuple(frame: Frame, node: ast.Tuple) -> object:
     return tuple(_items(frame, node.elts))
 
 
 @_handles(ast.List)
-def _list(frame: Frame, node: ast.List) -> Any:
+def _list(frame: Frame, node: ast.List) -> object:
     return containers.track(_items(frame, node.elts))
 
 
 @_handles(ast.Set)
-def _set(frame: Frame, node: ast.Set) -> Any:
-    return calls.call(set, _items(frame, node.elts))
+def _set(frame: Frame, node: ast.Set) -> object:
+    return protocol.call(set, _items(frame, node.elts))
 
 
 @_handles(ast.Dict)
-def _dict(frame: Frame, node: ast.Dict) -> Any:
+def _dict(frame: Frame, node: ast.Dict) -> object:
     result = {}
     for key, value in zip(node.keys, node.values, strict=True):
         if key:
-            name = shapes.static(evaluate(frame, key), "A key of a dict")
+            name = mappings.as_key(evaluate(frame, key))
             result[name] = evaluate(frame, value)
         else:
-            result.update(calls.call(dict, evaluate(frame, value)))
+            result.update(mappings.as_dict(evaluate(frame, value)))
     return containers.track(result)
 
 
 @_handles(ast.JoinedStr)
-def _f_string(frame: Frame, node: ast.JoinedStr) -> Any:
-    return operators.text(_joined, *(evaluate(frame, part) for part in node.values))
+def _f_string(frame: Frame, node: ast.JoinedStr) -> object:
+    return text.text(_joined, *(evaluate(frame, part) for part in node.values))
 
 
 @_handles(ast.FormattedValue)
-def _field(frame: Frame, node: ast.FormattedValue) -> Any:
+def _field(frame: Frame, node: ast.FormattedValue) -> object:
     value = evaluate(frame, node.value)
     spec = evaluate(frame, node.format_spec) if node.format_spec else ""
-    return operators.text(_formatted, value, chr(max(node.conversion, 0)), spec)
+    return text.text(_formatted, value, chr(max(node.conversion, 0)), spec)
 
 
 def _joined(*parts: str) -> str:
     return "".join(parts)
 
 
-def _formatted(value: Any, conversion: str, spec: str) -> str:
+def _formatted(value: object, conversion: str, spec: str) -> str:
     convert = {"s": str, "r": repr, "a": ascii}.get(conversion)
     return format(convert(value) if convert else value, spec)
 
@@ -207,43 +214,50 @@ def _formatted(value: Any, conversion: str, spec: str) -> str:
 
 
 @_handles(ast.Call)
-def _call(frame: Frame, node: ast.Call) -> Any:
+def _call(frame: Frame, node: ast.Call) -> object:
     function, kwargs = evaluate(frame, node.func), {}
-    if node.args and isinstance(first := node.args[0], ast.ListComp) and calls.only_reads(function):
+    if (
+        node.args
+        and isinstance(first := node.args[0], ast.ListComp)
+        and table.name_of(function) in _READERS
+    ):
         args = [_comprehension(frame, first, only_read=True), *_items(frame, node.args[1:])]
     else:
         args = _items(frame, node.args)
     for keyword in node.keywords:
         value = evaluate(frame, keyword.value)
         for name, item in (
-            {keyword.arg: value} if keyword.arg else calls.call(dict, value)
+            {keyword.arg: value} if keyword.arg else protocol.call(dict, value)
         ).items():
             if name in kwargs:
                 failures.fail(TypeError(f"got multiple values for keyword argument '{name}'"))
             kwargs[name] = item
     frame.at(node)
     if function is super and not args:
-        return attributes.Super(frame.load("__class__"), frame.load(frame.syntax.positional[0]))
-    result = calls.call(function, *args, **kwargs)
+        args = [frame.load("__class__"), frame.load(frame.syntax.positional[0])]
+    if not frame.is_library and node in frame.syntax.repeated_calls:
+        functions.expect_repeats(function)
+    result = protocol.call(function, *args, **kwargs)
     frame.at(node)
     return containers.usable(result)
 
 
 @_handles(ast.Lambda)
-def closure(frame: Frame, node: ast.Lambda | ast.FunctionDef) -> Any:
+def closure(frame: Frame, node: ast.Lambda | ast.FunctionDef) -> object:
     defaults = tuple(evaluate(frame, default) for default in node.args.defaults)
     keywords = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
-    keyword_defaults = {name.arg: evaluate(frame, default) for name, default in keywords if default}
-    return calls.Closure(syntax.syntax_of(node), frame, defaults, keyword_defaults)
+    named = {name.arg: evaluate(frame, default) for name, default in keywords if default}
+    return functions.Closure.inside(frame, syntax.syntax_of(node), defaults, named)
 
 
 @_handles(ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
-def _comprehension(frame: Frame, node: syntax.Comprehension, only_read: bool = False) -> Any:
+def _comprehension(frame: Frame, node: syntax.Comprehension, only_read: bool = False) -> object:
     iterable = evaluate(frame, node.generators[0].iter)
-    items = calls.call(calls.Closure(syntax.syntax_of(node), frame, (), {}), iterable)
-    most = iteration.known_length(iterable) if len(node.generators) == 1 else None
-    items.length = None if node.generators[0].ifs else most
+    frame.at(node)
+    items = protocol.call(functions.Closure.inside(frame, syntax.syntax_of(node), (), {}), iterable)
+    most = protocol.of(iterable).known_length() if len(node.generators) == 1 else None
+    items.count = None if node.generators[0].ifs else most
     if isinstance(node, ast.ListComp):
         return rows.comprehension(items, most, only_read)
     collect = {ast.SetComp: set, ast.DictComp: dict}.get(type(node))
-    return calls.call(collect, items) if collect else items
+    return protocol.call(collect, items) if collect else items

@@ -10,19 +10,19 @@ import ast
 import builtins
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Mapping
 from types import FunctionType
-from typing import Any
 
 from loopwise import ir, ops
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend.interpreter import source
 from loopwise.frontend.interpreter.syntax import Names, Syntax
-from loopwise.frontend.objects import constants
-from loopwise.frontend.objects.values import Choice, Scalar, number
+from loopwise.frontend.objects import constants, numbers, protocol
+from loopwise.frontend.objects.iterators import Consumer
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.state import DEAD, UNBOUND, Slot
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.state import DEAD, UNBOUND, Scope, Slot
+from loopwise.provenance import provenance
 
 
 class Flag(Slot):
@@ -31,42 +31,39 @@ class Flag(Slot):
 
     @property
     def test(self) -> Test:
-        return control.decided(self.value.value if isinstance(self.value, Scalar) else self.value)
+        return protocol.truth(self.value)
 
     def assign(self, test: Test) -> None:
         if test is not self.value:
-            self.set(test if isinstance(test, bool) else number(test, weak=True))
+            self.set(numbers.boolean(test))
 
 
-class Frame:
-    def __init__(self, syntax: Syntax, function: FunctionType, enclosing: Frame | None) -> None:
-        """`function` is the real function whose source holds this one's."""
-        trace = state.current()
+class Frame(Scope):
+    def __init__(self, syntax: Syntax, function: FunctionType, cells: Mapping[str, Slot]) -> None:
+        """`function` is the real function whose source holds this one's, and `cells` are the
+        variables that this one shares with the compiled functions around it.
+        """
         self.syntax = syntax
         self.function = function
-        self.enclosing = enclosing
-        self.caller = trace.frame
-        self.depth: int = self.caller.depth + 1 if self.caller else 1
-        self.is_library = source.is_ours(function)
-        self.call_site = trace.builder.location
+        self.cells = cells
+        self.call_site = ir.current().location
         self.name: str = syntax.name
-        if syntax.is_comprehension and enclosing:
-            self.name, self.call_site = enclosing.name, enclosing.call_site
         self.variables = {name: Slot(UNBOUND, f"`{name}`") for name in sorted(syntax.locals)}
         self.result = Slot(DEAD, "The result")
         self.skipping, self.broke, self.returned = Flag(), Flag(), Flag()
         """Whether any jump was made; whether it was a `break`; whether it was a `return`."""
-        self.consumer: Callable[[Any], Test] | None = None
-        """In a generator, what takes each item. It answers whether it wants more."""
+        self.consumer: Consumer | None = None
+        """In a generator, what takes each item."""
+        own = {f".{name}": vars(self)[name] for name in ("result", "skipping", "broke", "returned")}
+        super().__init__(self.variables | own, provenance(function).is_ours)
+        if syntax.is_comprehension and self.call_site and not self.is_library:
+            self.name, self.call_site = self.call_site.function, self.call_site.caller
 
     def at(self, node: ast.stmt | ast.expr) -> None:
         """Blame `node` for what follows. Library code leaves the blame with its caller."""
-        file = self.function.__code__.co_filename
-        here = (
-            self.call_site
-            if self.is_library
-            else Location(file, node.lineno, self.name, self.call_site)
-        )
+        here = self.call_site
+        if not self.is_library:
+            here = Location(self.function.__code__.co_filename, node.lineno, self.name, here)
         ir.current().location = here
 
     # Jumps
@@ -94,22 +91,19 @@ class Frame:
 
     # Variables
 
-    def _slot(self, name: str) -> Slot | None:
-        frame: Frame | None = self
-        while frame and name not in frame.variables and name not in frame.syntax.globals:
-            frame = frame.enclosing
-        return frame.variables.get(name) if frame else None
+    def slot(self, name: str) -> Slot | None:
+        return self.variables.get(name) or self.cells.get(name)
 
-    def store(self, name: str, value: Any) -> None:
-        if not (slot := self._slot(name)):
+    def store(self, name: str, value: object) -> None:
+        if not (slot := self.slot(name)):
             raise UnsupportedError(
                 f"`{name}` belongs to code outside the compiled function, and cannot be assigned.",
                 "Return the new value instead.",
             )
         slot.set(value)
 
-    def load(self, name: str) -> Any:
-        if not (slot := self._slot(name)):
+    def load(self, name: str) -> object:
+        if not (slot := self.slot(name)):
             return self._load_outside(name)
         value = slot.value
         if value is UNBOUND or value is DEAD:
@@ -135,7 +129,7 @@ class Frame:
             return UnboundLocalError(f"cannot access local variable '{name}' {where}")
         return NameError(f"cannot access free variable '{name}' {where} in enclosing scope")
 
-    def _load_outside(self, name: str) -> Any:
+    def _load_outside(self, name: str) -> object:
         function, captures = self.function, state.current().captures
         free = function.__code__.co_freevars
         if name in free and function.__closure__ and name not in self.syntax.globals:

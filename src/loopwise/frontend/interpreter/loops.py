@@ -1,27 +1,31 @@
 """Whether a source loop stays a loop or is unrolled.
 
 A loop is unrolled if that gives little code, and stays a loop if it can. One that cannot, say
-because it appends to a list, is unrolled after all if its trip count is known.
+because it appends to a list, is unrolled after all if its trip count is known. Each of these
+findings is remembered, for when an outer loop's next pass comes here again.
 """
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from loopwise import ir, ops
-from loopwise.errors import Location, UnsupportedError
+from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
-from loopwise.frontend.numpy import shapes
-from loopwise.frontend.objects import iteration
-from loopwise.frontend.trace import control, state
-from loopwise.frontend.trace.control import ChangesKind, Test
-from loopwise.frontend.trace.state import AliasError, LimitError
-from loopwise.ir import Dim, Op
+from loopwise.frontend.interpreter.frames import Frame
+from loopwise.frontend.interpreter.syntax import runs_every_trip
+from loopwise.frontend.limits import LimitError
+from loopwise.frontend.objects import iterators
+from loopwise.frontend.trace import control, loops, sizes, state
+from loopwise.frontend.trace.control import Test
+from loopwise.ir import Dim
 from loopwise.ops import dims
+from loopwise.provenance import Provenance, provenance
+from loopwise.transforms.inlining import weight
 
 CHEAP_WEIGHT = 160
 """Unrolling is worth it up to about this many scalar operations."""
@@ -32,118 +36,139 @@ class _StaysALoop(Exception):
     pass
 
 
-def _nothing() -> None:
-    pass
-
-
-@control.forks
-def for_each(
-    iterable: Any,
-    action: Callable[[Any], None],
-    proceed: Callable[[], Test] = lambda: True,
-    skip: Callable[[], None] = _nothing,
-    site: object = None,
-) -> None:
-    """`action(item)` for each item, while `proceed()`. `skip` runs in place of an unrolled trip."""
-    iterable = iteration.iterator(iterable)
-    if isinstance(iterable, iteration.Stream):
-
-        def consume(item: Any) -> Test:
-            action(item)
-            return proceed()
-
-        iterable.drain(consume)
-        return
-    sequence = iteration.as_sequence(iterable)
-    count = state.current().captures.settle(sequence.length)
-    loop = _Loop(count, proceed, lambda k: action(sequence.item(k)), skip)
-    if sequence.unrolled:
-        loop.count = shapes.pinned(count)
-        loop.unroll(cheaply=False)
-    else:
-        loop.run(site)
-
-
-def while_(test: Callable[[], Test], body: Callable[[], None]) -> None:
-    _Loop(None, test, lambda _: body(), _nothing).run(None)
+class _TooHeavy(set[object]):
+    """The loops, with their counts and callers, that were not worth unrolling."""
 
 
 @dataclass
-class _Loop:
-    count: Dim | None
-    test: Callable[[], Test]
-    body: Callable[[Dim], None]
-    skip: Callable[[], None]
-    starts: bool = False
-    """Whether the first trip is known to run."""
+class Loop:
+    """Runs while `test()`. `skip` runs in place of an unrolled trip that is not taken."""
 
-    def run(self, site: object) -> None:
-        trace = state.current()
-        key = site, self.count, (location := trace.builder.location)
-        short = isinstance(self.count, int) and self.count <= CHEAP_TRIPS
-        if self.count is None or (short and key not in trace.too_big_to_unroll):
+    frame: Frame
+    node: ast.stmt
+    test: Callable[[], Test]
+    skip: Callable[[], None] = lambda: None
+
+    def run(
+        self, count: Dim | None, body: Callable[[Dim], None], *, unrolled: bool = False
+    ) -> None:
+        with state.current().suspects.deciding(count or 0):
+            run = _Run(self, count, body)
+            run.unroll(cheaply=False) if unrolled else run.choose()
+
+
+@control.forks
+def for_each(iterable: object, action: Callable[[object], None], loop: Loop) -> None:
+    iterator = iterators.iterate(iterable)
+    if isinstance(iterator, iterators.Stream):
+
+        def consume(item: object) -> Test:
+            action(item)
+            return loop.test()
+
+        return iterator.drain(consume)
+    items = iterator.take_items()
+    count = (sizes.specialized if items.unrolled else sizes.known)(items.length)
+    loop.run(count, lambda k: action(items.at(k)), unrolled=items.unrolled)
+
+
+class _Run:
+    def __init__(self, loop: Loop, count: Dim | None, body: Callable[[Dim], None]) -> None:
+        self.loop = loop
+        self.count = count
+        self.body = body
+        self.trace = state.current()
+        self.location = self.trace.builder.location
+        self.context = self.trace.context.next(loop.node)
+        self.notes = self.context.notes
+
+    def choose(self) -> None:
+        trace, too_heavy = self.trace, self.trace.memo(_TooHeavy)
+        key = self.context if self.count is None else (self.loop.node, self.count, self.location)
+        short = self.count is None or (isinstance(self.count, int) and self.count <= CHEAP_TRIPS)
+        if short and key not in too_heavy:
             with contextlib.suppress(_StaysALoop), trace.tentatively():
                 return self.unroll(cheaply=True)
-            trace.too_big_to_unroll.add(key)
+            too_heavy.add(key)
+        if self.notes.get("must unroll") and not isinstance(self.count, ir.Value):
+            with contextlib.suppress(_StaysALoop), trace.tentatively():
+                return self.unroll(cheaply=False)
         try:
             with trace.tentatively():
-                return self.roll(location)
+                return self.roll()
         except UnsupportedError as refusal:
             refusal.location = refusal.location or trace.builder.location
-            self.count = None if self.count is None else shapes.pinned(self.count)
-            hopeless = isinstance(refusal, LimitError) or (
-                isinstance(refusal, AliasError) and not trace.by_identity
-            )
-            if hopeless or isinstance(self.count, ir.Value):
+            if isinstance(refusal, LimitError) or trace.demands.may_answer(refusal):
+                raise
+            self.count = None if self.count is None else sizes.specialized(self.count)
+            if isinstance(self.count, ir.Value):
                 raise
             if (self.count or 0) <= limits.UNROLLED_TRIPS:
+                self.notes["must unroll"] = True
                 with contextlib.suppress(_StaysALoop), trace.tentatively():
                     return self.unroll(cheaply=False)
-            elif self.count != iteration.ENDLESS:
+            elif self.count != iterators.ENDLESS:
                 refusal.cause += f" At most {limits.UNROLLED_TRIPS} trips are unrolled."
             raise
 
-    def roll(self, location: Location | None) -> None:
+    def roll(self) -> None:
         """If a variable changes kind, as `total = 0` does by `total + array`, peel off a trip."""
-        starts = self.starts or (self.count is not None and ops.as_value(self.count).bounds[0] > 0)
-        ir.current().location = location
-        with contextlib.suppress(ChangesKind), state.current().tentatively():
-            return control.loop(self.test, self.body, self.count, allow_choices=not starts)
-        control.branch(self.test(), lambda: self.body(0), self.skip)
-        ir.current().location = location
-        rest = None if self.count is None else dims.subtract(self.count, 1)
-        control.loop(self.test, lambda k: self.body(dims.add(k, 1)), rest)
+        count, test, trace = self.count, self.loop.test, self.trace
+        library = provenance(self.loop.frame.function) is Provenance.LIBRARY
+        starts = self.notes.get("starts") or (
+            count is not None and ops.as_value(count).bounds[0] > 0
+        )
+        trace.builder.location = self.location
+        if not self.notes.get("peeled"):
+            with contextlib.suppress(loops.ChangesKind), trace.tentatively():
+                return loops.loop(
+                    test, self.body, count, self.context, library=library, allow_choices=not starts
+                )
+        self.notes["peeled"] = True
+        with trace.within(self.context.part("body")):
+            first = (
+                test() if count is None else control.both(ops.less(0, ops.as_value(count)), test)
+            )
+            control.branch(first, lambda: self.body(0), self.loop.skip)
+        trace.builder.location = self.location
+        rest = None if count is None else dims.subtract(count, 1)
+        loops.loop(
+            test,
+            lambda k: self.body(dims.add(k, 1)),
+            rest,
+            self.context.part("rest"),
+            library=library,
+        )
 
     def unroll(self, *, cheaply: bool) -> None:
-        region, count = ir.current().region, self.count
+        trace, count = self.trace, self.count
         if isinstance(count, ir.Value):
             count = min(count.bounds[1], limits.UNROLLED_TRIPS + 1)
         if count is not None and count > limits.UNROLLED_TRIPS:
-            raise iteration.too_long()
-        weight = 0
+            raise limits.too_many_items()
+        region, start, total = trace.builder.region, trace.size, 0
         for k in itertools.count() if count is None else range(count):
-            mark, proceed = len(region.ops), control.decided(self.test())
-            if isinstance(self.count, ir.Value):
-                proceed = control.decided(
-                    ops.bitwise_and(control.as_flag(proceed), ops.less(k, self.count))
-                )
-            if proceed is False:
-                return
-            if count is None:
-                self.starts |= proceed is True
-                if proceed is not True or k >= (CHEAP_TRIPS if cheaply else limits.UNROLLED_TRIPS):
+            # What the first trip learns of inner loops also holds for a rolled body.
+            with trace.within(self.context.part("body" if cheaply and not k else (cheaply, k))):
+                mark, proceed = len(region.ops), self.proceeds(k)
+                if proceed is False:
+                    return
+                if count is None:
+                    self.notes["starts"] = self.notes.get("starts") or proceed is True
+                    most = CHEAP_TRIPS if cheaply else limits.UNROLLED_TRIPS
+                    if proceed is not True or k >= most:
+                        trace.suspects.mixing += [proceed] * (not cheaply)
+                        raise _StaysALoop
+                control.branch(proceed, lambda: self.body(k), self.loop.skip)  # noqa: B023
+            if cheaply and count != 1:
+                total += weight(region.ops[mark:])
+                if total * (count or 2 * (k + 1)) > CHEAP_WEIGHT * (k + 1):
                     raise _StaysALoop
-            control.branch(proceed, lambda: self.body(k), self.skip)  # noqa: B023
-            weight += _weight(region.ops[mark:])
-            if cheaply and count != 1 and weight * (count or 2 * (k + 1)) > CHEAP_WEIGHT * (k + 1):
-                raise _StaysALoop
+            elif k and count and runs_every_trip(self.loop.node):
+                trace.foresee(start, k + 1, count)
 
-
-def _weight(added: Sequence[Op]) -> int:
-    total = 0
-    for op in added:
-        moved = op.operands[1:2] if op.primitive is ops.update else op.results
-        size = max((min(ir.static_size(x.shape) or 16, 16) for x in moved), default=1)
-        total += size * (8 if op.primitive is ops.call else 1)
-        total += sum(_weight(region.ops) for region in op.regions)
-    return total
+    def proceeds(self, trip: int) -> Test:
+        proceed = self.loop.test()
+        if isinstance(self.count, ir.Value):
+            proceed = ops.bitwise_and(control.as_flag(proceed), ops.less(trip, self.count))
+        return control.decided(proceed)

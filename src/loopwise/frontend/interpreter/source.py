@@ -11,26 +11,34 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
+from loopwise.frontend import limits
+from loopwise.provenance import provenance
+
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 _IGNORED = {"NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "CACHE", "NOT_TAKEN"}
 """Instructions that come and go with how the rest of a module was compiled."""
 
 
-def is_ours(function: FunctionType) -> bool:
-    return str(function.__globals__.get("__name__")).startswith("loopwise.")
-
-
 def definition(function: FunctionType) -> Definition | None:
     """None if there is no source, or if the source has changed since it was loaded."""
     code = function.__code__
+    if len(code.co_linetable) > limits.STATEMENTS and _lines(code) > limits.STATEMENTS:
+        raise limits.TooLarge  # Parsing it would take seconds.
     for attempt in range(2):
         if attempt:
             linecache.checkcache(code.co_filename)
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-        if found := _find(code, code.co_firstlineno, text, is_ours(function)):
+        if found := _find(code, code.co_firstlineno, text, provenance(function).is_ours):
             return found
     return None
+
+
+def _lines(code: CodeType) -> int:
+    """Those on which a simple statement ends."""
+    ends = {dis.opmap[name] for name in ("STORE_FAST", "STORE_SUBSCR", "STORE_ATTR", "POP_TOP")}
+    opcodes = code.co_code
+    return len({line for start, _, line in code.co_lines() if opcodes[start] in ends})
 
 
 @functools.lru_cache(maxsize=1024)

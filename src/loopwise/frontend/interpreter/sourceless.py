@@ -7,55 +7,59 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend.guards import captures
 from loopwise.frontend.interpreter import source
-from loopwise.frontend.objects import constants
+from loopwise.frontend.objects import constants, foreign
 from loopwise.frontend.trace import failures, state
+from loopwise.provenance import provenance
 
 
-def call(function: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+class _Running(list[Location]):
+    """The functions without source that are running now."""
+
+
+def call(function: FunctionType, args: Sequence[object], kwargs: Mapping[str, Any]) -> object:
     trace, code = state.current(), function.__code__
-    trace.captures.complete = False
+    trace.captures.complete, running = False, trace.memo(_Running)
     location = Location(code.co_filename, code.co_firstlineno, code.co_name, trace.builder.location)
     trace.builder.location = location
     names, outside = set(_names(code)), _outside(function)
     if (
         "random" in names
         and "default_rng" not in names
-        and not any(map(captures.is_generator, outside.values()))
+        and not any(foreign.draws(type(x)) for x in outside.values())
     ):
-        raise captures.shared_generator("The state behind `random`")
+        raise foreign.shared_generator("The state behind `random`")
     for name, value in outside.items():
-        if captures.is_generator(value):
-            raise captures.shared_generator(f"`{name}`")
+        if foreign.draws(type(value)):
+            raise foreign.shared_generator(f"`{name}`")
     before = {name: copy.copy(x) for name, x in outside.items() if type(x) in (list, dict, set)}
-    trace.sourceless.append(location)
+    running.append(location)
     try:
         with _read_only([x for x in outside.values() if isinstance(x, np.ndarray)]):
             result = function(*args, **kwargs)
     except Exception as error:
-        if type(error).__module__.partition(".")[0] == "loopwise":
+        if provenance(error).is_ours:
             raise
         failures.fail(error)  # Only an example that gets here raises it.
     finally:
-        trace.sourceless.pop()
+        running.pop()
         changed = [name for name, old in before.items() if _restore(outside[name], old)]
     if changed:
         raise _changes(f"`{changed[0]}`")
     trace.builder.location = location.caller
-    return constants.new(result)
+    return constants.adopt(result)
 
 
 def refusal(line: Location | None) -> UnsupportedError:
     """For a use of a stand-in where real Python needs a real value."""
-    running = state.current().sourceless
+    running = state.current().memo(_Running)
     name = f"`{running[-1].function}`" if running else "a function"
     return UnsupportedError(
         f"The source of {name} is not available, or has changed since it was loaded. Without it, "
@@ -78,7 +82,7 @@ def _names(code: CodeType) -> list[str]:
     return [name for inner in source.nested(code) for name in inner.co_names]
 
 
-def _outside(function: FunctionType) -> dict[str, Any]:
+def _outside(function: FunctionType) -> dict[str, object]:
     code = function.__code__
     found = {
         name: function.__globals__[name] for name in _names(code) if name in function.__globals__
@@ -90,7 +94,7 @@ def _outside(function: FunctionType) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _read_only(arrays: Sequence[Any]) -> Iterator[None]:
+def _read_only(arrays: Sequence[np.ndarray[Any, Any]]) -> Iterator[None]:
     writable = [array for array in arrays if array.flags.writeable]
     try:
         for array in writable:

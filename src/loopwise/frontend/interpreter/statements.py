@@ -20,10 +20,14 @@ from loopwise.frontend.interpreter import expressions, loops
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.handlers import Handlers, unsupported_syntax
 from loopwise.frontend.interpreter.syntax import NOTHING, Names
-from loopwise.frontend.objects import attributes, calls, iteration, operators, subscripts, values
-from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.objects import iterators, numbers, protocol, text
+from loopwise.frontend.trace import control, failures, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.state import UNBOUND, LimitError, Unreachable
+from loopwise.frontend.trace.model import type_of
+from loopwise.frontend.trace.state import UNBOUND, Unreachable
+
+LONG_BLOCK = 1000
+"""After so many statements, the rest of a block is taken to be like them."""
 
 _handlers = Handlers()
 _handles = _handlers.register
@@ -31,26 +35,20 @@ _handles = _handlers.register
 
 def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
     trace = state.current()
+    start = trace.size
     for k, statement in enumerate(block):
         trace.statements += 1
-        if trace.statements > limits.STATEMENTS or trace.builder.emitted > limits.OPS:
-            raise _too_large()
+        if trace.size > 1:
+            raise limits.TooLarge
+        if k >= LONG_BLOCK:
+            trace.foresee(start, k, len(block))
+        trace.context.statement = statement
         frame.at(statement)
         _handlers.of(statement)(frame, statement)
         if frame.skipping.value is not False:
             if rest := block[k + 1 :]:
                 _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
             return
-
-
-def _too_large() -> LimitError:
-    refusal = LimitError(
-        f"The function is too large: past {limits.STATEMENTS} statements or {limits.OPS} "
-        "operations, with its calls inlined and its loops unrolled where they must be.",
-        "Keep long series of values in arrays, not lists, so that loops can stay loops.",
-    )
-    refusal.final = True
-    return refusal
 
 
 def _unless(frame: Frame, jumped: Test, live: Names, block: Sequence[ast.stmt]) -> None:
@@ -74,12 +72,12 @@ def _branch_body(frame: Frame, block: Sequence[ast.stmt], live_if_empty: Names) 
 # Assignment
 
 
-def assign(frame: Frame, target: ast.expr, value: Any) -> None:
+def assign(frame: Frame, target: ast.expr, value: object) -> None:
     if isinstance(target, ast.Name):
         frame.store(target.id, value)
     elif isinstance(target, ast.Tuple | ast.List):
         stars = [k for k, part in enumerate(target.elts) if isinstance(part, ast.Starred)]
-        items = iteration.unpack(value, len(target.elts), stars[0] if stars else None)
+        items = iterators.unpack(value, len(target.elts), stars[0] if stars else None)
         for part, item in zip(target.elts, items, strict=True):
             assign(frame, part.value if isinstance(part, ast.Starred) else part, item)
     else:
@@ -94,9 +92,11 @@ def _place(frame: Frame, target: ast.expr) -> tuple[Callable[[], Any], Callable[
     owner = expressions.evaluate(frame, target.value)
     if isinstance(target, ast.Attribute):
         name = target.attr
-        return partial(attributes.get, owner, name), partial(attributes.set_, owner, name)
+        return partial(protocol.attribute, owner, name), partial(
+            protocol.set_attribute, owner, name
+        )
     key = expressions.evaluate(frame, target.slice)
-    return partial(subscripts.get, owner, key), partial(subscripts.set_, owner, key)
+    return partial(protocol.item, owner, key), partial(protocol.set_item, owner, key)
 
 
 @_handles(ast.Assign, ast.AnnAssign)
@@ -111,9 +111,7 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     read, write = _place(frame, node.target)
     name = expressions.OPERATORS[type(node.op)]
-    write(
-        operators.in_place(name, containers.usable(read()), expressions.evaluate(frame, node.value))
-    )
+    write(protocol.in_place(name, read(), expressions.evaluate(frame, node.value)))
 
 
 @_handles(ast.Delete)
@@ -126,7 +124,7 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
             owner, key = (
                 expressions.evaluate(frame, part) for part in (target.value, target.slice)
             )
-            calls.call(attributes.get(owner, "__delitem__"), key)
+            protocol.delete_item(owner, key)
         else:
             raise unsupported_syntax(node)
 
@@ -140,15 +138,15 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
     assert consumer
     value = expressions.evaluate(frame, node.value.value) if node.value.value else None
 
-    def give(item: Any) -> None:
-        wanted.set(values.number(control.as_flag(consumer(item)), weak=True))
+    def give(item: object) -> None:
+        wanted.set(numbers.boolean(consumer(item)))
         frame.at(node)
 
     if isinstance(node.value, ast.Yield):
         give(value)
     else:
-        loops.for_each(value, give, lambda: operators.truth(wanted.value))
-    control.branch(operators.truth(wanted.value), lambda: None, lambda: _leave(frame, None))
+        loops.for_each(value, give, loops.Loop(frame, node, lambda: protocol.truth(wanted.value)))
+    control.branch(protocol.truth(wanted.value), lambda: None, lambda: _leave(frame, None))
 
 
 @_handles(ast.FunctionDef)
@@ -156,7 +154,7 @@ def _define(frame: Frame, node: ast.FunctionDef) -> None:
     decorators = [expressions.evaluate(frame, decorator) for decorator in node.decorator_list]
     function = expressions.closure(frame, node)
     for decorator in reversed(decorators):
-        function = calls.call(decorator, function)
+        function = protocol.call(decorator, function)
     frame.store(node.name, function)
 
 
@@ -177,7 +175,7 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
                 node.level,
             )
             module = failures.attempt(builtins.__import__, *arguments)
-            frame.store(alias.asname or alias.name, attributes.get(module, alias.name))
+            frame.store(alias.asname or alias.name, protocol.attribute(module, alias.name))
         else:
             module = failures.attempt(importlib.import_module, alias.name)
             top = alias.name.partition(".")[0]
@@ -209,13 +207,13 @@ def _match(frame: Frame, node: ast.Match) -> None:
 
     def matches(pattern: ast.pattern) -> Test:
         if isinstance(pattern, ast.MatchValue):
-            return operators.truth(
-                operators.binary("eq", subject, expressions.evaluate(frame, pattern.value))
+            return protocol.truth(
+                protocol.binary("eq", subject, expressions.evaluate(frame, pattern.value))
             )
         if isinstance(pattern, ast.MatchSingleton):
-            return operators.identical(subject, pattern.value)
+            return protocol.identical(subject, pattern.value)
         if isinstance(pattern, ast.MatchOr):
-            return operators.any_of(map(matches, pattern.patterns))
+            return control.any_of(map(matches, pattern.patterns))
         if isinstance(pattern, ast.MatchAs) and not pattern.pattern:
             if pattern.name:
                 frame.store(pattern.name, subject)
@@ -230,7 +228,7 @@ def _match(frame: Frame, node: ast.Match) -> None:
             return
         test, guard = matches(cases[0].pattern), cases[0].guard
         if guard:
-            test = operators.both(test, lambda: expressions.condition(frame, guard))
+            test = control.both(test, lambda: expressions.condition(frame, guard))
         control.branch(
             test, lambda: _branch_body(frame, cases[0].body, live), lambda: try_cases(cases[1:])
         )
@@ -243,7 +241,7 @@ def _return(frame: Frame, node: ast.Return) -> None:
     _leave(frame, expressions.evaluate(frame, node.value) if node.value else None)
 
 
-def _leave(frame: Frame, result: Any) -> None:
+def _leave(frame: Frame, result: object) -> None:
     if not frame.is_library:
         state.current().returned_at = state.current().builder.location
     frame.result.set(result)
@@ -264,7 +262,7 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     liveness = frame.syntax.liveness
     after, endless = liveness.after[node], isinstance(node, ast.While)
 
-    def trip(item: Any = None) -> None:
+    def trip(item: object = None) -> None:
         frame.resume()
         if isinstance(node, ast.For):
             frame.at(node)
@@ -282,12 +280,14 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     if isinstance(node, ast.For):
         iterable = expressions.evaluate(frame, node.iter)
         frame.keep_only(liveness.head[node])
-        loops.for_each(iterable, trip, frame.stays_in_loop, lambda: frame.keep_only(after), node)
+        loop = loops.Loop(frame, node, frame.stays_in_loop, lambda: frame.keep_only(after))
+        loops.for_each(iterable, trip, loop)
     else:
         frame.keep_only(liveness.head[node])
-        loops.while_(
-            lambda: operators.both(frame.stays_in_loop(), lambda: while_test(node.test)), trip
+        loop = loops.Loop(
+            frame, node, lambda: control.both(frame.stays_in_loop(), lambda: while_test(node.test))
         )
+        loop.run(None, trip)
 
     finished = False if endless else frame.stays_in_loop()
     if endless and frame.broke.test is False:
@@ -311,12 +311,12 @@ def _raise(frame: Frame, node: ast.Raise) -> None:
 
 
 @control.forks
-def _throw(error: Any, from_library: bool) -> None:
-    error = calls.call(error) if isinstance(error, type) else error
-    if not issubclass(values.type_of(error), BaseException):
+def _throw(error: object, from_library: bool) -> None:
+    error = protocol.call(error) if isinstance(error, type) else error
+    if not issubclass(type_of(error), BaseException):
         failures.fail(TypeError("exceptions must derive from BaseException"))
-    if from_library and values.type_of(error) is UnsupportedError:
-        raise failures.recipe(error, [])(iter(()))
+    if from_library and type_of(error) is UnsupportedError:
+        raise protocol.specialize(error)
     failures.fail(error)
 
 
@@ -324,7 +324,7 @@ def _throw(error: Any, from_library: bool) -> None:
 def _assert(frame: Frame, node: ast.Assert) -> None:
     def fail() -> None:
         message = [expressions.evaluate(frame, node.msg)] if node.msg else []
-        failures.fail(failures.defer(AssertionError, *message))
+        failures.fail(text.defer(AssertionError, *message))
 
     if __debug__:
         control.branch(expressions.condition(frame, node.test), lambda: None, fail)
@@ -376,7 +376,7 @@ def _with(frame: Frame, node: ast.With) -> None:
         if (
             not harmless
             or item.optional_vars
-            or not containers.is_concrete(settings)
+            or not protocol.is_concrete(settings)
             or "raise" in settings
         ):
             raise UnsupportedError(

@@ -7,6 +7,7 @@ lets a join ignore a variable that nothing will read, whatever the paths left in
 from __future__ import annotations
 
 import ast
+import collections
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
@@ -50,6 +51,24 @@ class Syntax:
             shared |= self.locals
         self.mortal = [name for name in sorted(self.locals) if name not in shared]
         """The locals that only this function's own statements can read."""
+        self._outer = outer
+
+    def __str__(self) -> str:
+        return self.name
+
+    @functools.cached_property
+    def free(self) -> list[str]:
+        """The names that it, or a function inside it, may take from the functions around it."""
+        return sorted((_reads(self.body) | self._outer) - self.locals - self.globals)
+
+    @functools.cached_property
+    def repeated_calls(self) -> set[ast.AST]:
+        """The calls of something that the function also calls elsewhere."""
+        calls = collections.defaultdict(list)
+        for node in _own_nodes(self.body):
+            if type(node) is ast.Call and type(node.func) in (ast.Name, ast.Attribute):
+                calls[getattr(node.func, "id", None) or getattr(node.func, "attr", "")].append(node)
+        return {node for nodes in calls.values() if len(nodes) > 1 for node in nodes}
 
     @functools.cached_property
     def liveness(self) -> Liveness:
@@ -57,6 +76,11 @@ class Syntax:
 
 
 syntax_of = functools.lru_cache(maxsize=4096)(Syntax)
+
+
+@functools.lru_cache(maxsize=4096)
+def runs_every_trip(loop: ast.stmt) -> bool:
+    return not any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(loop))
 
 
 def _at(source: ast.AST, statement: ast.stmt) -> ast.stmt:

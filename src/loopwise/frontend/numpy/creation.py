@@ -4,57 +4,60 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
+from loopwise.frontend.limits import LimitError
 from loopwise.frontend.numpy import promotion, shapes, views
-from loopwise.frontend.objects import calls, iteration, subscripts, values
+from loopwise.frontend.objects import arrays, iterators, numbers, protocol
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.numbers import Scalar, Traced
+from loopwise.frontend.objects.protocol import Real
+from loopwise.frontend.objects.ranges import Range
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import Array, Scalar, Traced
-from loopwise.frontend.trace import failures, state
-from loopwise.frontend.trace.state import LimitError
+from loopwise.frontend.trace import failures, sizes, state
+from loopwise.frontend.trace.model import models
 from loopwise.ir import BOOL, FLOAT, INDEX, Dim, DType, Shape, Type
 from loopwise.ops import Window, dims
 
 
-def as_dtype(dtype: Any) -> DType | None:
-    return None if dtype is None else values.supported(failures.attempt(np.dtype, dtype))
+def as_dtype(dtype: object) -> DType | None:
+    return None if dtype is None else numbers.supported(failures.attempt(np.dtype, dtype))
 
 
-def require_row_major(order: Any) -> None:
+def require_row_major(order: object) -> None:
     if order not in (None, "C", "K"):
         raise UnsupportedError(f"order={order!r} cannot be compiled.", "Transpose instead.")
 
 
-def as_sizes(shape: Any) -> list[Dim]:
-    listed = isinstance(shape, list | tuple) or shapes.of(shape)
-    return [shapes.as_dim(size) for size in (iteration.as_list(shape) if listed else [shape])]
+def as_sizes(shape: object) -> list[Dim]:
+    listed = isinstance(shape, list | tuple) or numbers.shape_of(shape)
+    return [protocol.as_dim(size) for size in (iterators.as_list(shape) if listed else [shape])]
 
 
-def new_shape(shape: Any, dtype: DType) -> Shape:
+def new_shape(shape: object, dtype: DType) -> Shape:
     """The shape of a new array, checked."""
     trace, given = state.current(), as_sizes(shape)
-    trace.captures.fix_if_short(tuple(given))
-    sizes = [ops.as_value(trace.captures.settle(size)) for size in given]
-    for size in sizes:
+    sizes.specialize_if_short(tuple(given))
+    lengths = [ops.as_value(sizes.known(size)) for size in given]
+    for size in lengths:
         failures.require(ops.less_equal(0, size), failures.as_python(lambda: np.empty(-1)))
     limit = limits.ARRAY_BYTES if trace.examples else 16 * ir.MAX_LENGTH
-    if math.prod(size.bounds[1] for size in sizes) * dtype.itemsize > limit:
+    if math.prod(size.bounds[1] for size in lengths) * dtype.itemsize > limit:
         problem = f"An array made inside one example may take at most {limit} bytes."
-        if all(size.const is not None for size in sizes):
+        if all(size.const is not None for size in lengths):
             raise LimitError(problem, "Split the work into more, smaller examples.")
-        count = functools.reduce(ops.multiply, (ops.cast(size, FLOAT) for size in sizes))
+        count = functools.reduce(ops.multiply, (ops.cast(size, FLOAT) for size in lengths))
         fits = ops.less_equal(count, min(limit / dtype.itemsize, ir.MAX_LENGTH))
         failures.require(fits, lambda: MemoryError(problem))
-    return tuple(ops.as_dim(ops.minimum(ops.maximum(size, 0), ir.MAX_LENGTH)) for size in sizes)
+    return tuple(ops.as_dim(ops.minimum(ops.maximum(size, 0), ir.MAX_LENGTH)) for size in lengths)
 
 
 @native("numpy.asarray")
-def asarray(a: Any, dtype: Any = None, order: Any = None) -> Array:
+def asarray(a: object, dtype: object = None, order: object = None) -> Array:
     require_row_major(order)
     made = promotion.as_array(a, as_dtype(dtype))
     if order == "C" and (made.is_permuted() or not views.is_contiguous(made)):
@@ -64,17 +67,22 @@ def asarray(a: Any, dtype: Any = None, order: Any = None) -> Array:
 
 @native("numpy.array")
 def array(
-    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = None, ndmin: Any = 0
+    object: object,
+    dtype: object = None,
+    *,
+    copy: object = True,
+    order: object = None,
+    ndmin: object = 0,
 ) -> Array:
     made = asarray(object, dtype, order)
     if made is object and copy:
-        made = values.computed_from(made.read(), [] if order == "C" else [made])
-    missing = shapes.static(ndmin) - made.ndim
-    return subscripts.get(made, (None,) * missing) if missing > 0 else made
+        made = arrays.computed_from(made.read(), [] if order == "C" else [made])
+    missing = protocol.specialize(ndmin) - made.ndim
+    return protocol.item(made, (None,) * missing) if missing > 0 else made
 
 
 @native("numpy.ndarray.copy")
-def copy(a: Any, order: Any = "C") -> Any:
+def copy(a: object, order: object = "C") -> object:
     return a if isinstance(a, Scalar) else array(a, order=order)
 
 
@@ -82,54 +90,56 @@ native("numpy.copy")(array)
 
 
 @native("numpy.astype", "numpy.ndarray.astype")
-def astype(a: Traced, dtype: Any, *, copy: bool = True) -> Any:
+def astype(a: Traced, dtype: object, *, copy: bool = True) -> object:
     dtype = as_dtype(dtype) or FLOAT
     if not copy and a.dtype == dtype:
         return a
-    value = promotion.as_value(a, dtype)
-    return values.computed_from(value, [a]) if isinstance(a, Array) else values.number(value)
+    value = numbers.as_value(a, dtype)
+    return arrays.computed_from(value, [a]) if isinstance(a, Array) else numbers.number(value)
 
 
-def scalar_of(x: Any, dtype: DType) -> Any:
+@native("numpy.generic")
+def scalar_of(kind: type, x: object = 0, /) -> object:
     """`np.float32(x)` and its like."""
-    if not isinstance(x, Traced) and not isinstance(x, list | tuple):
+    dtype = np.dtype(kind)
+    if protocol.is_concrete(x) and not isinstance(x, list | tuple):
         return failures.attempt(dtype.type, x)
     if isinstance(x, Scalar):
-        convert = promotion.as_element if x.weak else promotion.as_value
-        return values.number(convert(x, values.supported(dtype)))
-    return values.result(promotion.as_array(x, values.supported(dtype)).read())
+        convert = promotion.as_element if x.weak else numbers.as_value
+        return numbers.number(convert(x, numbers.supported(dtype)))
+    return arrays.result(promotion.as_array(x, numbers.supported(dtype)).read())
 
 
 @native("numpy.full")
-def full(shape: Any, fill_value: Any, dtype: Any = None, order: Any = None) -> Array:
+def full(shape: object, fill_value: object, dtype: object = None, order: object = None) -> Array:
     require_row_major(order)
-    value = promotion.as_value(promotion.as_operand(fill_value), as_dtype(dtype))
+    value = numbers.as_value(promotion.as_operand(fill_value), as_dtype(dtype))
     shape = new_shape(shape, value.dtype)
     return Array.of(shapes.stretch(value, shape) if value.shape else ops.fill(value, shape))
 
 
 @native("numpy.empty")
-def empty(shape: Any, dtype: Any = None, order: Any = None) -> Array:
+def empty(shape: object, dtype: object = None, order: object = None) -> Array:
     """Zeros, so that no result can depend on what another example left in memory."""
     return full(shape, 0, FLOAT if dtype is None else dtype, order)
 
 
 @native("numpy.arange")
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+def arange(start: object, stop: object = None, step: object = 1, dtype: object = None) -> object:
     start, stop = (0, start) if stop is None else (start, stop)
     parts = start, stop, step
-    if all(values.dtype_of(x).kind in "biu" for x in parts):
+    if all(numbers.dtype_of(x).kind in "biu" for x in parts):
         failures.require(
-            ops.cast(promotion.as_value(step), BOOL), lambda: ZeroDivisionError("division by zero")
+            ops.cast(numbers.as_value(step), BOOL), lambda: ZeroDivisionError("division by zero")
         )
-        span = iteration.Range(*map(shapes.as_dim, parts))
+        span = Range(*map(protocol.as_dim, parts))
         first, by, length = (
-            promotion.as_value(start, INDEX),
-            promotion.as_value(step, INDEX),
-            span.length,
+            numbers.as_value(start, INDEX),
+            numbers.as_value(step, INDEX),
+            span.count,
         )
     else:
-        first, last, by = (promotion.as_value(x, FLOAT) for x in parts)
+        first, last, by = (numbers.as_value(x, FLOAT) for x in parts)
         failures.require(ops.cast(by, BOOL), lambda: ZeroDivisionError("division by zero"))
         count = ops.ceil(ops.divide(ops.subtract(last, first), by))
         too_many = failures.as_python(lambda: np.arange(np.inf))
@@ -138,22 +148,22 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
         if (whole := as_dtype(dtype)) is not None and whole.kind in "iu":
             first, second = ops.cast(first, whole), ops.cast(second, whole)
         by = ops.subtract(second, first)
-    (length,) = new_shape(values.length(length), first.dtype)
+    (length,) = new_shape(numbers.length(length), first.dtype)
     made = ops.add(first, ops.multiply(ops.cast(ops.iota(length), first.dtype), by))
     return Array.of(ops.cast(made, as_dtype(dtype) or first.dtype))
 
 
 @native("numpy.where")
-def where(condition: Any, *choices: Any) -> Any:
+def where(condition: object, *choices: object) -> object:
     if not choices:
-        return calls.call(np.nonzero, condition)
+        return protocol.call(np.nonzero, condition)
     if len(choices) != 2:
         failures.fail(ValueError("either both or neither of x and y should be given"))
     operands = [promotion.as_operand(x) for x in choices]
-    dtype = values.result_type(operands)
+    dtype = numbers.result_type(operands)
     parts = [
-        promotion.as_value(promotion.as_operand(condition), BOOL),
-        *(promotion.as_value(x, dtype) for x in operands),
+        numbers.as_value(promotion.as_operand(condition), BOOL),
+        *(numbers.as_value(x, dtype) for x in operands),
     ]
     shape = shapes.broadcast([part.shape for part in parts])
     chosen = ops.select(*(shapes.stretch(part, shape) for part in parts))
@@ -161,27 +171,50 @@ def where(condition: Any, *choices: Any) -> Any:
 
 
 @native("numpy.concatenate")
-def concatenate(arrays: Any, /, axis: Any = 0, *, dtype: Any = None) -> Array:
-    parts = [promotion.as_array(part) for part in iteration.as_list(arrays)]
-    if shapes.static(axis) is None:
-        parts, axis = [calls.call(np.reshape, part, -1) for part in parts], 0
+def concatenate(items: object, /, axis: object = 0, *, dtype: object = None) -> Array:
+    parts = [promotion.as_array(part) for part in iterators.as_list(items)]
+    if protocol.specialize(axis) is None:
+        parts, axis = [protocol.call(np.reshape, part, -1) for part in parts], 0
     samples = [np.empty((0,) * part.ndim, part.dtype) for part in parts]
-    dtype = failures.attempt(np.concatenate, samples, shapes.static(axis), dtype=dtype).dtype
-    pieces = [promotion.as_value(part, dtype) for part in parts]
+    dtype = failures.attempt(np.concatenate, samples, protocol.specialize(axis), dtype=dtype).dtype
+    pieces = [numbers.as_value(part, dtype) for part in parts]
     axis, shape = shapes.axis_index(axis, parts[0].ndim), list(pieces[0].shape)
     mismatch = failures.as_python(
         lambda *all_shapes: np.concatenate([np.empty(x) for x in all_shapes], axis)
     )
-    details = [shapes.as_tuple(piece.shape) for piece in pieces]
+    details = [numbers.as_tuple(piece.shape) for piece in pieces]
     for piece in pieces[1:]:
         for k, size in enumerate(piece.shape):
             shape[k] = (
                 dims.add(shape[k], size)
                 if k == axis
-                else shapes.agree(shape[k], size, mismatch, *details)
+                else sizes.agree(shape[k], size, mismatch, *details)
             )
     whole, starts = ops.undefined(Type(dtype, tuple(shape))), list[Dim]([0] * len(shape))
     for piece in pieces:
         whole = ops.update(whole, Window.block(tuple(starts), piece.shape), piece)
         starts[axis] = dims.add(starts[axis], piece.shape[axis])
     return Array.of(whole)
+
+
+@models(type(np.r_), type(np.c_))
+class Concatenator(Real):
+    """`np.r_` and `np.c_`."""
+
+    def getitem(self, key: object) -> object:
+        parts = [*map(_as_piece, key if isinstance(key, tuple) else (key,))]
+        pieces = [promotion.as_array(part, numbers.result_type(parts)) for part in parts]
+        if self.subject is np.c_:
+            return protocol.call(np.column_stack, pieces)
+        return concatenate([protocol.call(np.atleast_1d, x) for x in pieces])
+
+
+def _as_piece(item: object) -> object:
+    if isinstance(item, str):
+        raise UnsupportedError("`np.r_` cannot be compiled with a string.", "Use np.concatenate.")
+    if not isinstance(item, slice):
+        return promotion.as_operand(item)
+    start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
+    if isinstance(step, complex):
+        return protocol.call(np.linspace, start, item.stop, int(abs(step)))
+    return arange(start, item.stop, step)

@@ -2,36 +2,33 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from types import EllipsisType
+from typing import TypeAlias
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import subscripts, values
+from loopwise.frontend.objects import arrays, composites, numbers, protocol
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import Array, Choice, Scalar
-from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace import control, failures, sizes, state
+from loopwise.frontend.trace.model import models
 from loopwise.ir import BOOL, INDEX, Dim, Shape, Value
 from loopwise.ops import Window, dims
+
+Part: TypeAlias = Value | slice | EllipsisType | None
 
 
 def _out_of_bounds(index: int, axis: int, size: int) -> IndexError:
     return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
-def wrap(index: Value, size: Dim) -> tuple[Value, Value]:
-    """The position that `index` means, and whether there is such a position."""
-    length = ops.as_value(size)
-    position = ops.select(ops.less(index, 0), ops.add(index, length), index)
-    return position, ops.bitwise_and(ops.less_equal(0, position), ops.less(position, length))
-
-
 def _checked(index: Value, axis: int, size: Dim) -> Value:
-    position, inside = wrap(index, size)
+    position, inside = dims.wrap(index, size)
 
     def fail() -> None:
         culprit = index
@@ -40,19 +37,19 @@ def _checked(index: Value, axis: int, size: Dim) -> Value:
             order = ops.select(valid, ir.MAX_LENGTH, ops.iota(flat.shape[0]))
             first = ops.reduce(order, ops.as_value(ir.MAX_LENGTH), ops.minimum, 1)
             culprit = ops.view(flat, Window.row(flat.shape, first))
-        failures.require(False, _out_of_bounds, Scalar(culprit), axis, values.length(size))
+        failures.require(False, _out_of_bounds, culprit, axis, size)
 
     if index.shape:
         control.branch(ops.all_true(inside), lambda: None, fail)
     else:
-        failures.require(inside, _out_of_bounds, Scalar(index), axis, values.length(size))
+        failures.require(inside, _out_of_bounds, index, axis, size)
     return position
 
 
 def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
     """The start, length and step of a slice of an axis."""
     parts = [
-        None if x is None else _clamp(shapes.as_dim(x)) for x in (key.start, key.stop, key.step)
+        None if x is None else _clamp(protocol.as_dim(x)) for x in (key.start, key.stop, key.step)
     ]
     if isinstance(size, int) and not any(isinstance(part, Value) for part in parts):
         chosen = range(*failures.attempt(slice(*parts).indices, size))
@@ -75,7 +72,7 @@ def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
     def end(given: Dim | None, default: Value) -> Value:
         if given is None:
             return default
-        return ops.minimum(ops.maximum(wrap(ops.as_value(given), size)[0], lowest), highest)
+        return ops.minimum(ops.maximum(dims.wrap(ops.as_value(given), size)[0], lowest), highest)
 
     first, last = (
         end(start, ops.select(down, highest, lowest)),
@@ -85,7 +82,7 @@ def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
     stride = ops.absolute(by)
     count = ops.minimum(ops.floor_divide(ops.add(span, ops.subtract(stride, 1)), stride), length)
     if step == 1 and start is not None and stop is not None:
-        width = dims.subtract(shapes.as_dim(key.stop), shapes.as_dim(key.start))
+        width = dims.subtract(protocol.as_dim(key.stop), protocol.as_dim(key.start))
         if isinstance(width, int) and width >= 0 and isinstance(start, Value):
             count = ops.minimum(count, width)
             state.current().nominal[count] = width
@@ -98,8 +95,8 @@ def _clamp(bound: Dim) -> Dim:
 
 
 @native("numpy.flatnonzero")
-def flatnonzero(a: Any) -> Array:
-    return Array.of(ops.true_positions(promotion.as_value(promotion.as_array(a), BOOL)))
+def flatnonzero(a: object) -> Array:
+    return Array.of(ops.true_positions(numbers.as_value(promotion.as_array(a), BOOL)))
 
 
 @dataclass
@@ -125,27 +122,27 @@ class _Key:
         return [*basic[: self.position], *range(rank), *basic[self.position :]]
 
 
-def _normalized(item: Any) -> Any:
+def _normalized(item: object) -> Part:
     """One part of a key as None, `...`, a slice, an int64 scalar, or an int64 or boolean array."""
     if item is None or item is Ellipsis or isinstance(item, slice):
         return item
-    if type(item) is int and values.fits(item, INDEX):
+    if type(item) is int and numbers.fits(item, INDEX):
         return ops.as_value(item)
     if isinstance(item, list | tuple) and not item:
         return ir.constant(np.zeros(0, INDEX))
     item = None if isinstance(item, str) else promotion.as_operand(item)
-    if item is None or values.dtype_of(item).kind not in "biu":
+    if item is None or numbers.dtype_of(item).kind not in "biu":
         if isinstance(item, Array):
             failures.fail(IndexError("arrays used as indices must be of integer (or boolean) type"))
         failures.attempt(np.zeros(1).__getitem__, 0.5)
-    value = promotion.as_value(item)
+    value = numbers.as_value(item)
     if value.dtype == BOOL:
         return value
     value = ops.cast(value, INDEX)
-    return value if value.shape else ops.as_value(state.current().captures.settle(value))
+    return value if value.shape else ops.as_value(sizes.known(value))
 
 
-def _axes_used(item: Any) -> int:
+def _axes_used(item: Part) -> int:
     if isinstance(item, Value):
         return len(item.shape) if item.dtype == BOOL else 1
     return int(isinstance(item, slice))
@@ -158,7 +155,7 @@ def _mask_mismatch(axis: int, size: int, given: int) -> IndexError:
     )
 
 
-def _parse(shape: Shape, items: Sequence[Any]) -> _Key:
+def _parse(shape: Shape, items: Sequence[Part]) -> _Key:
     rank, used = len(shape), sum(map(_axes_used, items))
     ellipses = sum(item is Ellipsis for item in items)
     if used > rank:
@@ -184,7 +181,7 @@ def _parse(shape: Shape, items: Sequence[Any]) -> _Key:
             key.axes.append((count, tuple(step if j == axis else 0 for j in range(rank))))
         elif item.dtype == BOOL:
             for j, size in zip(taken, item.shape, strict=True):
-                shapes.agree(shape[j], size, _mask_mismatch, j, *shapes.as_tuple((shape[j], size)))
+                sizes.agree(shape[j], size, _mask_mismatch, j, shape[j], size)
             key.indices += _unravel(ops.true_positions(item), item.shape or (1,))
             key.indexed += [(shape[j], units[j]) for j in taken] or [(1, (0,) * rank)]
         elif item.shape:
@@ -213,40 +210,34 @@ def _unravel(positions: Value, shape: Shape) -> list[Value]:
     return [positions, *reversed(indices)]
 
 
-def _with_parts(key: Any, action: Any) -> Any:
-    """Call `action` with the parts of a key, once for each thing that they may be."""
-    parts = key if isinstance(key, tuple) else (key,)
-    if any(isinstance(part, Choice) for part in parts):
-        return control.forks(lambda *chosen: action([*map(_normalized, chosen)]))(*parts)
-    return action([*map(_normalized, parts)])
+def _parts(key: object) -> tuple[object, ...]:
+    return key if isinstance(key, tuple) else (key,)
 
 
-def get(array: Array, key: Any) -> Any:
-    found = _with_parts(key, functools.partial(_get, array))
-    parts = key if isinstance(key, tuple) else (key,)
+@native("numpy.ndarray.__getitem__")
+def get(array: Array, key: object) -> object:
+    found = _get(array, [*map(_normalized, _parts(key))])
     # An index array with no axes selects as an integer does, but gives a copy.
-    copies = any(isinstance(part, Array) and not part.ndim for part in parts)
-    return containers.copied(found) if copies else found
+    copies = any(isinstance(part, Array) and not part.ndim for part in _parts(key))
+    return composites.copied(found) if copies else found
 
 
-def _get(array: Array, items: Sequence[Any]) -> Any:
+def _get(array: Array, items: Sequence[Part]) -> object:
     key = _parse(array.dims, items)
     if not key.indices:
         if any(item is Ellipsis for item in items):
             return array.through(key.window)
-        return subscripts.element_or_view(array, key.window)
+        return array.element_or_view(key.window)
     gathered = ops.gather(array.through(key.window).read(as_is=True), key.indices)
     order = key.order(len(gathered.shape) - len(key.axes))
-    return values.result(ops.view(gathered, Window.transposed(gathered.shape, order)))
+    return arrays.result(ops.view(gathered, Window.transposed(gathered.shape, order)))
 
 
-def set_(array: Array, key: Any, new: Any, combine: ops.Elementwise | None = None) -> None:
+@native("numpy.ndarray.__setitem__")
+def set_(array: Array, key: object, new: object, combine: ops.Elementwise | None = None) -> None:
     """`array[key] = new`, or with `combine`, what `ufunc.at` does."""
-    _with_parts(key, lambda items: _set(array, items, new, combine))
-
-
-def _set(array: Array, items: Sequence[Any], new: Any, combine: ops.Elementwise | None) -> None:
-    if not values.is_number(new) and not isinstance(new, Array):
+    items = [*map(_normalized, _parts(key))]
+    if not numbers.is_number(new) and not isinstance(new, Array):
         new = promotion.as_array(new, array.dtype)
     value = promotion.as_element(new, array.dtype)
     mask = items[0] if len(items) == 1 and isinstance(items[0], Value) else None
@@ -256,7 +247,7 @@ def _set(array: Array, items: Sequence[Any], new: Any, combine: ops.Elementwise 
     target = array.through(key.window)
     if not key.indices:
         if value.shape and not target.ndim and not any(item is Ellipsis for item in items):
-            shapes.agree(
+            sizes.agree(
                 1,
                 dims.product(value.shape),
                 lambda *_: ValueError("setting an array element with a sequence."),
@@ -274,3 +265,9 @@ def _set(array: Array, items: Sequence[Any], new: Any, combine: ops.Elementwise 
 def write(array: Array, value: Value) -> None:
     failures.require(not array.read_only, lambda: ValueError("assignment destination is read-only"))
     array.write(value)
+
+
+@models(type(np.s_))
+class IndexExpression(Real):
+    def getitem(self, key: object) -> object:
+        return self.subject[key]

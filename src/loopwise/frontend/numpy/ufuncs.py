@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.interpreter import subroutines
 from loopwise.frontend.numpy import indexing, promotion, shapes
-from loopwise.frontend.objects import calls, table, values
+from loopwise.frontend.objects import arrays, constants, numbers, protocol, subroutines, table
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.numbers import COMPLEX
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import COMPLEX, Array
-from loopwise.frontend.trace import containers, failures
+from loopwise.frontend.trace import failures
 from loopwise.ir import BOOL, FLOAT, DType, Value
 from loopwise.library import ufunc_methods
 from loopwise.ops import Window
@@ -90,29 +89,32 @@ def _primitive(ufunc: np.ufunc, dtype: DType) -> Rule | None:
     )
 
 
-def _spec(x: Any) -> Any:
+def _spec(x: object) -> object:
     """How `resolve_dtypes` takes an operand: a Python number by its class."""
-    dtype = values.dtype_of(x)
-    return values.WEAK_TYPES[dtype.kind] if values.is_weak(x) and dtype != BOOL else dtype
+    dtype = numbers.dtype_of(x)
+    return numbers.WEAK_TYPES[dtype.kind] if numbers.is_weak(x) and dtype != BOOL else dtype
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def _resolve(ufunc: np.ufunc, dtype: DType | None, casting: Any, *specs: Any) -> tuple[DType, ...]:
+def _resolve(
+    ufunc: np.ufunc, dtype: DType | None, casting: object, *specs: object
+) -> tuple[DType, ...]:
     if dtype is None:
         return ufunc.resolve_dtypes(specs, casting=casting)
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     return ufunc.resolve_dtypes(specs, signature=signature, casting=casting)
 
 
+@native("numpy.ufunc.__call__")
 def call(
     ufunc: np.ufunc,
     /,
-    *args: Any,
-    out: Any = None,
-    where: Any = True,
-    dtype: Any = None,
+    *args: object,
+    out: object = None,
+    where: object = True,
+    dtype: object = None,
     casting: str = "same_kind",
-) -> Any:
+) -> object:
     outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
     if len(args) < ufunc.nin or len(outs) != ufunc.nout:
         failures.fail(
@@ -120,28 +122,28 @@ def call(
         )
     if any(x is not None and not isinstance(x, Array) for x in outs):
         failures.fail(TypeError("return arrays must be of ArrayType"))
-    if out is None and where is True and containers.is_concrete(args):
-        return calls.call_really(ufunc, args, {} if dtype is None else {"dtype": dtype})
+    if out is None and where is True and protocol.is_concrete(args):
+        return constants.adopt(failures.attempt(ufunc, *args, dtype=dtype))
     inputs = [_operand(ufunc, x) for x in args[: ufunc.nin]]
     specs = (*map(_spec, inputs), *(None if x is None else x.dtype for x in outs))
     dtype = None if dtype is None else np.dtype(dtype)
     dtypes = failures.attempt(_resolve, ufunc, dtype, casting, *specs)
 
-    if ufunc in _COMPARISONS and all(values.dtype_of(x).kind in "iu" for x in inputs):
+    if ufunc in _COMPARISONS and all(numbers.dtype_of(x).kind in "iu" for x in inputs):
         operands, compute = _exact_comparison(ufunc, inputs)
     else:
-        operands = [promotion.as_value(x, kind) for x, kind in zip(inputs, dtypes, strict=False)]
+        operands = [numbers.as_value(x, kind) for x, kind in zip(inputs, dtypes, strict=False)]
         compute = functools.partial(_compute, ufunc)
-    mask = [] if where is True else [promotion.as_value(promotion.as_operand(where), BOOL)]
+    mask = [] if where is True else [numbers.as_value(promotion.as_operand(where), BOOL)]
     shape = shapes.broadcast([x.shape for x in (*operands, *mask)])
     computed = compute([shapes.stretch(x, shape) for x in operands])
 
     results = []
     for value, kind, place in zip(computed, dtypes[ufunc.nin :], outs, strict=True):
-        value = ops.cast(value, values.supported(kind, f"The result of `{ufunc.__name__}`"))
+        value = ops.cast(value, numbers.supported(kind, f"The result of `{ufunc.__name__}`"))
         if place is None:
             value = value if value.shape else ops.fill(value, shape)
-            results.append(values.computed_from(value, inputs) if shape else values.number(value))
+            results.append(arrays.computed_from(value, inputs) if shape else numbers.number(value))
             continue
         value = shapes.stretch(ops.cast(value, place.dtype), place.dims)
         if mask:
@@ -151,25 +153,25 @@ def call(
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def _operand(ufunc: np.ufunc, x: Any) -> Any:
+def _operand(ufunc: np.ufunc, x: object) -> object:
     if x is None or isinstance(x, str):
         failures.fail(TypeError(f"ufunc '{ufunc.__name__}' does not support a {type(x).__name__}"))
     return promotion.as_operand(x)
 
 
 def _exact_comparison(
-    ufunc: np.ufunc, inputs: Sequence[Any]
+    ufunc: np.ufunc, inputs: Sequence[object]
 ) -> tuple[list[Value], Callable[[Sequence[Value]], Sequence[Value]]]:
     """Integers compare by value, whatever their types and however large a Python int is."""
     for k, x in enumerate(inputs):
         if isinstance(x, int):
-            other = promotion.as_value(inputs[1 - k])
-            if values.fits(x, other.dtype):
+            other = numbers.as_value(inputs[1 - k])
+            if numbers.fits(x, other.dtype):
                 inputs = [other.dtype.type(x) if j == k else y for j, y in enumerate(inputs)]
                 break
             answer = ufunc(*((1 if x > 0 else -1) if j == k else 0 for j in range(2)))
             return [other], functools.partial(_always, ir.constant(answer))
-    operands = [promotion.as_value(x) for x in inputs]
+    operands = [numbers.as_value(x) for x in inputs]
     common = np.result_type(*(x.dtype for x in operands))
 
     def compute(operands: Sequence[Value]) -> Sequence[Value]:
@@ -216,21 +218,21 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
 @native("numpy.ufunc.reduce")
 def reduce(
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    array: object,
+    axis: object = 0,
+    dtype: object = None,
+    out: object = None,
+    keepdims: object = False,
+    initial: object = None,
+    where: object = True,
+) -> object:
     array = promotion.as_array(array)
-    axis, keepdims = shapes.static((axis, keepdims), "The axis")
+    axis, keepdims = protocol.specialize((axis, keepdims), "The axis")
     has_initial = initial is not None
     options = {"where": np.array(True)} if where is not True and not has_initial else {}
     sample = np.ones((1,) * array.ndim, array.dtype)
     dtype = failures.attempt(ufunc.reduce, sample, axis, dtype, keepdims=True, **options).dtype
-    x = promotion.as_value(array, dtype)
+    x = numbers.as_value(array, dtype)
     shape = array.dims
     chosen = range(len(shape)) if axis is None or not shape else np.atleast_1d(np.array(axis, int))
     folded = sorted(int(k) % len(shape) for k in chosen)
@@ -244,7 +246,7 @@ def reduce(
     neutral = _identity(ufunc, dtype)
     start = promotion.as_element(initial, dtype) if has_initial else neutral
     if where is not True:
-        mask = promotion.as_value(promotion.as_operand(where), BOOL)
+        mask = numbers.as_value(promotion.as_operand(where), BOOL)
         if (filler := neutral or start) is None:
             raise UnsupportedError(f"`{ufunc.__name__}.reduce` cannot be compiled with `where`.")
         x = ops.select(shapes.stretch(mask, shape), x, filler)
@@ -260,17 +262,17 @@ def reduce(
     else:
         rows = ops.reshape(x, (*x.shape[: len(kept)], ops.dims.product(x.shape[len(kept) :])))
         first = (
-            [values.number(start)] if start and (has_initial or ufunc.identity is not None) else []
+            [numbers.number(start)] if start and (has_initial or ufunc.identity is not None) else []
         )
-        value = promotion.as_value(
-            calls.call(ufunc_methods.fold, ufunc, Array.of(rows), *first), dtype
+        value = numbers.as_value(
+            protocol.call(ufunc_methods.fold, ufunc, Array.of(rows), *first), dtype
         )
     if keepdims:
         value = ops.reshape(
             value, tuple(1 if k in folded else size for k, size in enumerate(shape))
         )
     if out is None:
-        return values.result(value)
+        return arrays.result(value)
     indexing.write(out, shapes.stretch(ops.cast(value, out.dtype), out.dims))
     return out
 
@@ -282,12 +284,12 @@ def _identity(ufunc: np.ufunc, dtype: DType) -> Value | None:
 
 
 @native("numpy.ufunc.at")
-def at(ufunc: np.ufunc, array: Any, key: Any, /, *others: Any) -> None:
+def at(ufunc: np.ufunc, array: object, key: object, /, *others: object) -> None:
     if not isinstance(array, Array):
         failures.fail(TypeError("first operand must be array"))
     operands = [promotion.as_operand(x) for x in others]
     combine = _primitive(ufunc, array.dtype)
-    exact = values.result_type([array, *operands]) == array.dtype
+    exact = numbers.result_type([array, *operands]) == array.dtype
     if (
         isinstance(combine, ops.Elementwise)
         and exact
@@ -298,4 +300,4 @@ def at(ufunc: np.ufunc, array: Any, key: Any, /, *others: Any) -> None:
         return
     size = ops.dims.product(array.dims)
     positions = indexing.get(Array.of(ops.reshape(ops.iota(size), array.dims)), key)
-    calls.call(ufunc_methods.apply_at, ufunc, array, positions, *operands)
+    protocol.call(ufunc_methods.apply_at, ufunc, array, positions, *operands)

@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import creation, promotion, shapes
-from loopwise.frontend.objects import calls, iteration, subscripts, values
+from loopwise.frontend.objects import iterators, numbers, protocol
+from loopwise.frontend.objects.arrays import Array, Part, Reshaped
+from loopwise.frontend.objects.numbers import Scalar, Traced
+from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import Array, Link, Part, Reshaped, Scalar, StandIn, Traced
-from loopwise.frontend.trace import containers, failures, state
+from loopwise.frontend.trace import containers, failures, sizes
+from loopwise.frontend.trace.aliases import OVERLAP
+from loopwise.frontend.trace.model import StandIn
 from loopwise.ir import BOOL, Dim, Shape
 from loopwise.ops import Window, dims
 
 
-def _twin(a: Array) -> Any:
+def _twin(a: Array) -> object:
     """A real array, never to be read, whose strides relate as those of `a` do."""
 
-    def plausible(sizes: Shape) -> tuple[int, ...]:
-        settled = map(state.current().captures.settle, sizes)
+    def plausible(lengths: Shape) -> tuple[int, ...]:
+        settled = map(sizes.known, lengths)
         return tuple(size if isinstance(size, int) else 7 for size in settled)
 
-    def strided(shape: Shape, strides: Any = None) -> Any:
+    def strided(shape: Shape, strides: object = None) -> object:
         strides = dims.row_major_strides(plausible(shape)) if strides is None else strides
         return np.lib.stride_tricks.as_strided(np.zeros(1, bool), plausible(shape), strides)
 
@@ -45,14 +49,14 @@ def _twin(a: Array) -> Any:
     return twin
 
 
-def _view_as(twin: Any, shape: tuple[int, ...]) -> Any:
+def _view_as(twin: object, shape: tuple[int, ...]) -> object:
     try:
         return np.reshape(twin, shape, copy=False)
     except ValueError:
         return None
 
 
-def is_contiguous(a: Any) -> bool:
+def is_contiguous(a: object) -> bool:
     return not isinstance(a, Array) or not a.steps or bool(_twin(a).flags.c_contiguous)
 
 
@@ -63,38 +67,36 @@ def _cannot_reshape(size: int, shape: tuple[int, ...]) -> ValueError:
     return ValueError(f"cannot reshape array of size {size} into shape ({text})")
 
 
-def _with_unknown_size(sizes: Sequence[Dim], total: Dim) -> list[Dim]:
+def _with_unknown_size(lengths: Sequence[Dim], total: Dim) -> list[Dim]:
     """A negative size, perhaps known only at run time, stands for what the others leave."""
-    unknown = [ops.less(ops.as_value(size), 0) for size in sizes]
-    count = dims.dot([ops.cast(flag, ir.INDEX) for flag in unknown], [1] * len(sizes))
+    unknown = [ops.less(ops.as_value(size), 0) for size in lengths]
+    count = dims.dot([ops.cast(flag, ir.INDEX) for flag in unknown], [1] * len(lengths))
     failures.require(
         ops.less(ops.as_value(count), 2),
         lambda: ValueError("can only specify one unknown dimension"),
     )
-    given = [ops.as_value(dims.minimum(dims.maximum(size, 0), ir.MAX_LENGTH)) for size in sizes]
+    given = [ops.as_value(dims.minimum(dims.maximum(size, 0), ir.MAX_LENGTH)) for size in lengths]
     pairs = list(zip(unknown, given, strict=True))
     others = ops.as_value(dims.product(ops.as_dim(ops.select(a, 1, b)) for a, b in pairs))
     determined = ops.bitwise_or(ops.equal(ops.as_value(count), 0), ops.less(0, others))
-    failures.require(
-        determined, _cannot_reshape, values.length(total), shapes.as_tuple(tuple(sizes))
-    )
+    failures.require(determined, _cannot_reshape, total, tuple(lengths))
     rest = dims.floor_divide(total, others)
     return [ops.as_dim(ops.select(a, ops.as_value(rest), b)) for a, b in pairs]
 
 
 @native("numpy.reshape")
-def reshape(a: Any, /, shape: Any, order: Any = "C") -> Array:
+def reshape(a: object, /, shape: object, order: object = "C") -> Array:
     creation.require_row_major(order)
-    source, sizes = promotion.as_array(a), creation.as_sizes(shape)
-    size, details = dims.product(source.dims), shapes.as_tuple(tuple(sizes))
-    sizes = _with_unknown_size(sizes, size)
-    shapes.agree(size, dims.product(sizes), _cannot_reshape, values.length(size), details)
-    new: Any = tuple(map(state.current().captures.settle, sizes))
+    source, lengths = promotion.as_array(a), creation.as_sizes(shape)
+    size, details = dims.product(source.dims), tuple(lengths)
+    lengths = _with_unknown_size(lengths, size)
+    sizes.agree(size, dims.product(lengths), _cannot_reshape, size, details)
+    new: object = tuple(map(sizes.known, lengths))
     if window := Window.with_unit_axes(source.dims, new):
         return source.through(window)
     if source.cell.permuted:  # NumPy may give a view or a copy, so neither must matter.
         made = Array.of(ops.reshape(source.read(), new))
-        made.cell.links[source.cell] = source.cell.links[made.cell] = Link(ir.constant(True), False)
+        made.cell.link(source.cell, OVERLAP)
         return made
     static = ir.static_size(new + source.dims) is not None
     if is_contiguous(source) or (static and _view_as(_twin(source), new) is not None):
@@ -103,26 +105,26 @@ def reshape(a: Any, /, shape: Any, order: Any = "C") -> Array:
 
 
 @native("numpy.ndarray.reshape")
-def _reshape_method(a: Any, *shape: Any, order: Any = "C") -> Array:
+def _reshape_method(a: object, *shape: object, order: object = "C") -> Array:
     return reshape(a, shape[0] if len(shape) == 1 else shape, order)
 
 
 @native("numpy.transpose")
-def transpose(a: Any, axes: Any = None) -> Array:
-    source, axes = promotion.as_array(a), shapes.static(axes, "The order of the axes")
+def transpose(a: object, axes: object = None) -> Array:
+    source, axes = promotion.as_array(a), protocol.specialize(axes, "The order of the axes")
     order = failures.attempt(np.transpose, np.empty(range(source.ndim)), axes).shape
     return source.through(Window.transposed(source.dims, order))
 
 
 @native("numpy.ndarray.transpose")
-def _transpose_method(a: Any, *axes: Any) -> Array:
+def _transpose_method(a: object, *axes: object) -> Array:
     return transpose(
-        a, axes[0] if len(axes) == 1 and not values.is_number(axes[0]) else axes or None
+        a, axes[0] if len(axes) == 1 and not numbers.is_number(axes[0]) else axes or None
     )
 
 
 @native("numpy.broadcast_to")
-def broadcast_to(array: Any, shape: Any) -> Array:
+def broadcast_to(array: object, shape: object) -> Array:
     a, shape = promotion.as_array(array), creation.new_shape(shape, BOOL)
     too_few = failures.as_python(lambda: np.broadcast_to([0], ()))
     failures.require(a.ndim <= len(shape), too_few)
@@ -130,9 +132,9 @@ def broadcast_to(array: Any, shape: Any) -> Array:
 
 
 @native("numpy.diagonal")
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    a, offset = promotion.as_array(a), shapes.as_dim(offset)
-    failures.attempt(np.diagonal, np.empty((0,) * a.ndim), 0, *shapes.static((axis1, axis2)))
+def diagonal(a: object, offset: object = 0, axis1: object = 0, axis2: object = 1) -> object:
+    a, offset = promotion.as_array(a), protocol.as_dim(offset)
+    failures.attempt(np.diagonal, np.empty((0,) * a.ndim), 0, *protocol.specialize((axis1, axis2)))
     rows, columns = (shapes.axis_index(axis, a.ndim) for axis in (axis1, axis2))
     shape, units, starts = a.dims, Window.whole(a.dims).steps, list[Dim]([0] * a.ndim)
     starts[rows], starts[columns] = (
@@ -141,44 +143,44 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     )
     room = (dims.subtract(shape[k], starts[k]) for k in (rows, columns))
     others = [k for k in range(a.ndim) if k not in (rows, columns)]
-    sizes = (*(shape[k] for k in others), dims.maximum(dims.minimum(*room), 0))
+    lengths = (*(shape[k] for k in others), dims.maximum(dims.minimum(*room), 0))
     steps = (*(units[k] for k in others), tuple(int(k in (rows, columns)) for k in range(a.ndim)))
-    return a.through(Window(tuple(starts), sizes, steps), read_only=True)
+    return a.through(Window(tuple(starts), lengths, steps), read_only=True)
 
 
 @native("numpy.lib.stride_tricks.sliding_window_view")
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Array:
+def sliding_window_view(x: object, window_shape: object, axis: object = None) -> Array:
     a, widths = promotion.as_array(x), creation.as_sizes(window_shape)
-    axis = shapes.static(axis, "The axis")
+    axis = protocol.specialize(axis, "The axis")
     sample = np.empty((1,) * a.ndim)
     failures.attempt(np.lib.stride_tricks.sliding_window_view, sample, (1,) * len(widths), axis)
     axes = range(a.ndim) if axis is None else [int(k) % a.ndim for k in np.atleast_1d(axis)]
     starts, shape, units = Window.whole(a.dims)
-    sizes = list(shape)
+    lengths = list(shape)
     for k, width in zip(axes, widths, strict=True):
         fits = ops.bitwise_and(
             ops.less_equal(0, ops.as_value(width)),
-            ops.less_equal(ops.as_value(width), ops.as_value(sizes[k])),
+            ops.less_equal(ops.as_value(width), ops.as_value(lengths[k])),
         )
         failures.require(
             fits, lambda: ValueError("window shape cannot be larger than input array shape")
         )
-        sizes[k] = dims.maximum(dims.subtract(sizes[k], dims.subtract(width, 1)), 0)
+        lengths[k] = dims.maximum(dims.subtract(lengths[k], dims.subtract(width, 1)), 0)
     return a.through(
-        Window(starts, (*sizes, *widths), (*units, *(units[k] for k in axes))), read_only=True
+        Window(starts, (*lengths, *widths), (*units, *(units[k] for k in axes))), read_only=True
     )
 
 
-def _part(x: Any, imaginary: bool) -> Any:
+def _part(x: object, imaginary: bool) -> object:
     x = promotion.as_operand(x)
     if not isinstance(x, Traced):
         return x.imag if imaginary else x.real
     if isinstance(x, Array):
         if x.dtype.kind == "c":
             return x.through(Part(imaginary))
-        return broadcast_to(x.dtype.type(0), shapes.as_tuple(x.dims)) if imaginary else x
+        return broadcast_to(x.dtype.type(0), numbers.as_tuple(x.dims)) if imaginary else x
     if x.dtype.kind == "c":
-        return values.number((ops.imag if imaginary else ops.real)(x.read()), values.is_weak(x))
+        return numbers.number((ops.imag if imaginary else ops.real)(x.read()), numbers.is_weak(x))
     return x.kind(0) if imaginary else x
 
 
@@ -190,25 +192,25 @@ native("numpy.imag")(functools.partial(_part, imaginary=True))
 
 
 @native("numpy.shape")
-def shape(a: Any) -> tuple[Any, ...]:
-    return shapes.as_tuple(shapes.of(promotion.as_operand(a)))
+def shape(a: object) -> tuple[object, ...]:
+    return numbers.as_tuple(numbers.shape_of(promotion.as_operand(a)))
 
 
 @native("numpy.ndim")
-def ndim(a: Any) -> int:
+def ndim(a: object) -> int:
     return a.ndim if isinstance(a := promotion.as_operand(a), Array) else 0
 
 
 @native("numpy.size")
-def size(a: Any, axis: Any = None) -> Any:
-    sizes = shapes.of(promotion.as_operand(a))
-    return values.length(
-        dims.product(sizes) if axis is None else sizes[shapes.axis_index(axis, len(sizes))]
+def size(a: object, axis: object = None) -> object:
+    lengths = numbers.shape_of(promotion.as_operand(a))
+    return numbers.length(
+        dims.product(lengths) if axis is None else lengths[shapes.axis_index(axis, len(lengths))]
     )
 
 
 @native("numpy.result_type")
-def result_type(*args: Any) -> Any:
+def result_type(*args: object) -> object:
     samples = (
         x.kind(0) if isinstance(x, Scalar) else x.dtype if isinstance(x, Array) else x for x in args
     )
@@ -216,29 +218,31 @@ def result_type(*args: Any) -> Any:
 
 
 @native("numpy.ndarray.item")
-def item(a: Any, *index: Any) -> Any:
+def item(a: object, *index: object) -> object:
     a = promotion.as_array(a)
     if not index:
         size = dims.product(a.dims)
-        shapes.agree(1, size, failures.as_python(lambda *_: np.ones(2).item()))
+        sizes.agree(1, size, failures.as_python(lambda *_: np.ones(2).item()))
     element = (
-        subscripts.get(a, index) if len(index) > 1 else subscripts.get(reshape(a, -1), index or 0)
+        protocol.item(a, index) if len(index) > 1 else protocol.item(reshape(a, -1), index or 0)
     )
-    kind = values.WEAK_TYPES.get(a.dtype.kind, int)
-    return calls.call(kind, element)
+    kind = numbers.WEAK_TYPES.get(a.dtype.kind, int)
+    return protocol.call(kind, element)
 
 
 @native("numpy.ndarray.tolist")
-def tolist(a: Any) -> Any:
+def tolist(a: object) -> object:
     return (
-        containers.track([tolist(row) for row in iteration.as_list(a)]) if shapes.of(a) else item(a)
+        containers.track([tolist(row) for row in iterators.as_list(a)])
+        if numbers.shape_of(a)
+        else item(a)
     )
 
 
 @native("numpy.ndarray.view")
-def view(a: Traced, dtype: Any = None) -> Any:
+def view(a: Traced, dtype: object = None) -> object:
     if dtype is None or (dtype := creation.as_dtype(dtype)) == a.dtype:
-        return subscripts.get(a, ...) if isinstance(a, Array) else a
+        return protocol.item(a, ...) if isinstance(a, Array) else a
     if (
         isinstance(a, Array)
         or dtype.itemsize != a.dtype.itemsize
@@ -248,32 +252,49 @@ def view(a: Traced, dtype: Any = None) -> Any:
             "Only a real scalar can be viewed as another dtype, and one of the same size.",
             "View the elements one at a time.",
         )
-    return values.number(ops.bitcast(a.read(), to=dtype))
+    return numbers.number(ops.bitcast(a.read(), to=dtype))
+
+
+@native("numpy.ndarray.flags")
+def flags(a: Traced) -> object:
+    return types.SimpleNamespace(c_contiguous=is_contiguous(a))
 
 
 @dataclass
-class Flat(StandIn):
+class Flat(StandIn, Object):
     """`array.flat`."""
 
     array: Array
 
     kind = np.flatiter
 
-    def read(self) -> Array:
+    def array_like(self) -> Array:
         return Array.of(reshape(self.array, -1).read())
 
-    def write(self, key: Any, value: Any) -> None:
-        flat = self.read()
-        subscripts.set_(flat, key, value)
-        subscripts.set_(self.array, ..., reshape(flat, shapes.as_tuple(self.array.dims)))
+    def known_length(self) -> Dim:
+        return dims.product(self.array.dims)
+
+    def iterate(self) -> object:
+        return self.array_like().iterate()
+
+    def getitem(self, key: object) -> object:
+        return self.array_like().getitem(key)
+
+    def setitem(self, key: object, value: object) -> None:
+        flat = self.array_like()
+        flat.setitem(slice(None) if key is ... else key, value)
+        self.array.setitem(..., reshape(flat, numbers.as_tuple(self.array.dims)))
+
+
+native("numpy.flatiter")(lambda a: Flat(promotion.as_array(a)))
 
 
 @native("numpy.ix_")
-def ix_(*sequences: Any) -> tuple[Array, ...]:
-    arrays = [promotion.as_array(sequence) for sequence in sequences]
+def ix_(*sequences: object) -> tuple[Array, ...]:
+    parts = [promotion.as_array(sequence) for sequence in sequences]
     failures.require(
-        all(x.ndim == 1 for x in arrays), lambda: ValueError("Cross index must be 1 dimensional")
+        all(x.ndim == 1 for x in parts), lambda: ValueError("Cross index must be 1 dimensional")
     )
-    indices = (calls.call(np.flatnonzero, x) if x.dtype == BOOL else x for x in arrays)
-    axes = range(len(arrays))
+    indices = (protocol.call(np.flatnonzero, x) if x.dtype == BOOL else x for x in parts)
+    axes = range(len(parts))
     return tuple(reshape(x, [-1 if j == k else 1 for j in axes]) for k, x in enumerate(indices))

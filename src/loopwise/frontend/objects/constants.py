@@ -1,4 +1,4 @@
-"""Real values as values of the program."""
+"""Real arrays and symbols as values of the program: from outside it, or made while compiling."""
 
 from __future__ import annotations
 
@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, nests, ops
-from loopwise.frontend.objects import values
-from loopwise.frontend.objects.values import Array
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards.captures import Access, Origin
+from loopwise.frontend.guards.inputs import Input
+from loopwise.frontend.objects import numbers, protocol
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.numbers import Scalar
+from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.trace import containers, state
-from loopwise.interop.arrays import require_plain_array
-from loopwise.interop.symbolic import Symbolic
+from loopwise.interop.arrays import is_cupy, require_plain_array
+from loopwise.interop.symbolic import Length, Symbolic
+from loopwise.ir import INDEX, Dim, Type, Value
 
 SPLAT_SIZE = 16
 """A larger array of equal elements is not stored."""
@@ -19,23 +25,101 @@ SPLAT_SIZE = 16
 
 def array(real: Any, frozen: str | None = None) -> Array:
     require_plain_array(real, "This value")
-    dtype = values.supported(real.dtype)
+    dtype = numbers.supported(real.dtype)
     if real.size > SPLAT_SIZE and real.tobytes() == real.flat[0].tobytes() * real.size:
         return Array.of(ops.fill(ir.constant(real.flat[0]), real.shape), frozen)
     return Array.of(ir.constant(np.array(real, dtype)), frozen)
 
 
-def new(x: Any) -> Any:
+def adopt(x: object) -> Any:
     """What real Python has just made, which the program may change."""
     if isinstance(x, np.ndarray):
         return array(x)
     if isinstance(x, Symbolic):
-        return state.current().captures.symbol(x, repr(x))
+        return _symbol(x, repr(x))
     if containers.container(x) or not (parts := nests.nest_contents(x)):
         return x
-    return containers.build(parts.layout, [new(item) for item in parts.items])
+    return containers.build(parts.layout, [adopt(item) for item in parts.items])
 
 
-def shared(x: Any) -> Any:
+def shared(x: object) -> object:
     """Something from a module that never changes."""
     return array(x, "A library's table") if isinstance(x, np.ndarray) else x
+
+
+class RealArray(Real):
+    """One on the CPU or on a GPU. The program has an `Array` in its place."""
+
+    is_concrete = True
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        operands = shared(self.subject), other
+        return protocol.binary(name, *operands[:: -1 if reflected else 1])
+
+    def capture(self, access: Access) -> object:
+        x, captures = self.subject, access.captures
+        access.by_type(x)
+        if not is_cupy(x):
+            require_plain_array(x, access.name)
+        dtype = numbers.supported(x.dtype.newbyteorder("="), access.name)
+        access.guard(f"{{x}}.dtype == {{}} and {{x}}.ndim == {x.ndim}", x.dtype)
+        if type(x) is np.ndarray and x.dtype.kind != "c" and _usable(x) is x:
+            access.guard("{x}.flags.aligned")
+        else:
+            captures.lines.append(
+                f"{access.variable} = {captures.constant(_usable)}({access.variable})"
+            )
+            x = _usable(x)
+        if not x.ndim:
+            return Array.of(access.parameter(Type(dtype), x[()], "[()]"), access.name)
+        shape = tuple(access.length(axis, size) for axis, size in enumerate(x.shape))
+        param = access.parameter(Type(dtype, shape), x)
+        access.guard(f"{{x}}.flags.c_contiguous is {x.flags.c_contiguous}")
+        if not x.flags.c_contiguous:
+            captures.strided.add(param)
+        made = _input(param, None if access.private else access.name)
+        if not access.private:
+            captures.origins[id(made.cell)] = Origin(access.variable, x, made.cell)
+        return made
+
+
+def _usable(x: Any) -> Any:
+    """An array that machine code can read: aligned, in native byte order, in whole strides."""
+    if type(x) is not np.ndarray and is_cupy(x):
+        return x if x.ndim else x.get()
+    whole = x.dtype.kind != "c" or not any(stride % x.itemsize for stride in x.strides)
+    if whole and x.flags.aligned and x.dtype.isnative:
+        return x
+    return x.astype(x.dtype.newbyteorder("="), order="C")
+
+
+def _input(param: Value, frozen: str | None) -> Array:
+    made = Array.of(param, frozen)
+    made.cell.birth = -1
+    return made
+
+
+class Symbol(Real):
+    """An array whose elements are elsewhere, such as the output of a graph's node."""
+
+    def capture(self, access: Access) -> object:
+        return _symbol(self.subject, None if access.private else access.name)
+
+
+def _symbol(x: Symbolic, frozen: str | None) -> object:
+    if not isinstance(x.dtype, np.dtype):
+        raise TypeError(f"{x!r} does not hold numbers")
+    captures, dtype = state.current().captures, numbers.supported(x.dtype, repr(x))
+    if x.shape is None:
+        raise UnsupportedError(f"The number of axes of {x!r} is not known.", "Give it a shape.")
+    captures.complete = False
+    captures.symbols.append(x)
+
+    def length(axis: int) -> Dim:
+        param = captures.parameter(Type(INDEX), Input("", "", "", Length(x, axis)))
+        param.known_bounds = 0, ir.MAX_LENGTH
+        return param
+
+    shape = tuple(length(axis) if size is None else size for axis, size in enumerate(x.shape))
+    param = captures.parameter(Type(dtype, shape), Input("", "", "", x))
+    return _input(param, frozen) if shape else Scalar(param)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +17,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from loopwise import library
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.objects import protocol
+from loopwise.frontend.trace import control
 from loopwise.ir import DType
 from loopwise.library import registry
 
@@ -24,7 +28,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 NATIVES: dict[str, Callable[..., Any]] = {}
 
-_REPLACED_MODULES = {"builtins", "cmath", "math", "numpy", "scipy", "_functools", "_operator"}
+_REPLACED_MODULES = {
+    "builtins",
+    "cmath",
+    "math",
+    "numpy",
+    "scipy",
+    "_functools",
+    "collections",
+    "itertools",
+}
 _OPTIONAL_MODULES = ("numpy.random", "numpy.polynomial", "scipy.special")
 """Slow to import. The user cannot be calling a function of one that is not imported."""
 _FIRST = ("elementary", "python", "arrays")
@@ -33,7 +46,7 @@ _unloaded = [f"{library.__name__}.{name}" for name in _FIRST] + [library.__name_
 
 def native(*originals: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        NATIVES.update(dict.fromkeys(originals, function))
+        NATIVES.update(dict.fromkeys(originals, control.forks(function)))
         return function
 
     return register
@@ -64,11 +77,25 @@ def replacement(name: str) -> Callable[..., Any] | None:
     return _search(lambda: registry.REPLACEMENTS.get(name))
 
 
+def call(name: str, /, *args: object, **kwargs: object) -> Any:
+    """Call the native or the replacement of this name."""
+    if not (function := NATIVES.get(name)):
+        return protocol.call(replacement(name), *args, **kwargs)
+    try:
+        return function(*args, **kwargs)
+    except TypeError:
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError as error:
+            raise UnsupportedError(f"This call of `{name}` cannot be compiled: {error}.") from None
+        raise
+
+
 def load_library() -> None:
     _search(lambda: None)
 
 
-def name_of(function: Any) -> str | None:
+def name_of(function: object) -> str | None:
     """The dotted name of the native or the replacement for `function`, if it has one."""
     imported = tuple(name in sys.modules for name in _OPTIONAL_MODULES)
 
@@ -87,7 +114,8 @@ def name_of(function: Any) -> str | None:
 def _names(imported: tuple[bool, ...], registered: int) -> dict[int, str]:
     """By the identity of the original. The arguments only tell when this is out of date."""
     originals = ((_original(name), name) for name in (*registry.REPLACEMENTS, *NATIVES))
-    return {id(original): name for original, name in originals if original is not None}
+    lasting = ((x, name) for x, name in originals if x is not None and x is _original(name))
+    return {id(original): name for original, name in lasting}
 
 
 def _original(name: str) -> Any:

@@ -8,65 +8,67 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend, nests
-from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import constants, subscripts, values
-from loopwise.frontend.objects.values import Array, Choice, Traced
+from loopwise import nests
+from loopwise.frontend.numpy import promotion
+from loopwise.frontend.objects import composites, constants, numbers, protocol
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import control
-from loopwise.interop import arrays
+from loopwise.frontend.trace import sizes, state
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import StandIn, type_of
+from loopwise.interop.arrays import as_array, has_symbols
 from loopwise.ir import Shape
-from loopwise.ops import Window
 
 
 class MetSymbol(BaseException):
     """A combinator that Python is running has come to an output of a graph."""
 
 
-def known(nest: Any) -> Any:
+def known(nest: object) -> object:
     """`nest`, if the combinator can go on with it."""
-    if not frontend.tracing() and arrays.has_symbols(nest):
+    if not state.tracing() and has_symbols(nest):
         raise MetSymbol
     return nest
 
 
-def _shape(x: Any) -> Shape:
-    return shapes.of(x) if isinstance(x, values.StandIn) else np.shape(x)
+def _shape(x: object) -> Shape:
+    return numbers.shape_of(x) if isinstance(x, StandIn) else np.shape(x)
 
 
 def _subject(name: str | None) -> str:
     return "while_loop" if name is None else f"loop {name!r}"
 
 
-def as_state(x: Any) -> tuple[Any, ...]:
+def as_state(x: object) -> tuple[object, ...]:
     return tuple(x) if isinstance(x, tuple | list) else (x,)
 
 
-def as_count(n: Any) -> Any:
+def as_count(n: object) -> object:
     dtype = getattr(n, "dtype", None)
     if not (isinstance(n, int) or (dtype is not None and dtype.kind in "biu" and not _shape(n))):
-        raise TypeError(f"expected an integer, not {values.type_of(n).__name__}")
-    return frontend.call(int, n) if isinstance(n, Traced) else int(n)
+        raise TypeError(f"expected an integer, not {type_of(n).__name__}")
+    return protocol.call(int, n) if isinstance(n, Traced) else int(n)
 
 
-def index_type(dtype: Any) -> Any:
+def index_type(dtype: object) -> object:
     if np.dtype(dtype).kind not in "iu":
         raise TypeError(f"index_dtype must be an integer type, not {np.dtype(dtype)}")
     return np.dtype(dtype).type
 
 
-def boolean(test: Any, name: str | None) -> Any:
+def boolean(test: object, name: str | None) -> object:
     test = known(test)
     dtype = np.dtype(bool) if isinstance(test, bool) else getattr(test, "dtype", None)
     if dtype is None or dtype.kind != "b" or _shape(test):
-        what = values.type_of(test).__name__
+        what = type_of(test).__name__
         if isinstance(test, Array | np.ndarray):
             what = f"an array of {dtype} with {len(_shape(test))} axes"
         raise TypeError(f"the test of {_subject(name)} must give a boolean scalar, not {what}")
     return test
 
 
-def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple[Any, ...]:
+def next_state(state: tuple[object, ...], returned: object, name: str | None) -> tuple[object, ...]:
     """What a loop's body returned, as a state like the one before."""
     new = () if returned is None and not state else as_state(known(returned))
     if len(new) != len(state):
@@ -80,19 +82,19 @@ def next_state(state: tuple[Any, ...], returned: Any, name: str | None) -> tuple
     return tuple(_in_order_of(state, new))
 
 
-def _in_order_of(model: Any, nest: Any) -> Any:
+def _in_order_of(model: object, nest: object) -> object:
     ordered = nests.in_order_of(model, nest)
-    return constants.new(ordered) if frontend.tracing() else ordered
+    return constants.adopt(ordered) if state.tracing() else ordered
 
 
-def row(x: Any, position: Any) -> Any:
+def row(x: object, position: object) -> object:
     """`x[position]`, for a position that is known to be in range."""
     if not isinstance(x, Array):
         return x[position]
-    return subscripts.element_or_view(x, Window.row(x.dims, shapes.as_dim(position)))
+    return x.row(protocol.as_dim(position))
 
 
-def _parts(x: Any) -> dict[Any, Any] | None:
+def _parts(x: object) -> dict[Any, Any] | None:
     if (nest := nests.nest_contents(x)) is None:
         return None
     keys = nest.layout.keys
@@ -101,43 +103,43 @@ def _parts(x: Any) -> dict[Any, Any] | None:
     )
 
 
-def _require_alike(old: Any, new: Any, problem: str) -> None:
-    old, new = control.by_value(old), control.by_value(new)
+def _require_alike(old: object, new: object, problem: str) -> None:
+    old, new = composites.by_value(old), composites.by_value(new)
     if isinstance(old, Choice) or isinstance(new, Choice):
         raise ValueError(f"{problem} to one whose shape or kind depends on the data")
     before, after = _parts(old), _parts(new)
     if (before and before.keys()) != (after and after.keys()) or (old is None) != (new is None):
-        kinds = [values.type_of(x).__name__ for x in (old, new)]
+        kinds = [type_of(x).__name__ for x in (old, new)]
         raise ValueError(f"{problem} from a {kinds[0]} to an unlike {kinds[1]}")
     if before is not None and after is not None:
         for key, item in before.items():
             _require_alike(item, after[key], problem)
         return
 
-    def error(first: Any, second: Any) -> ValueError:
+    def error(first: object, second: object) -> ValueError:
         return ValueError(f"{problem} from shape {first} to shape {second}")
 
-    if frontend.tracing():
-        shapes.require_equal(_shape(old), _shape(new), error)
+    if state.tracing():
+        sizes.require_equal(_shape(old), _shape(new), error)
     elif _shape(old) != _shape(new):
         raise error(_shape(old), _shape(new))
 
 
-def scanned(xs: Any) -> tuple[Any, Any]:
+def scanned(xs: object) -> tuple[Any, Any]:
     """`xs` as a nest of arrays, and their one length."""
-    plain = functools.partial(arrays.as_array, name="An input of scan")
-    as_array: Any = promotion.as_array if frontend.tracing() else plain
-    xs = mapping.per_leaf(0, xs, lambda _, x: as_array(x), "in_axes")
+    plain = functools.partial(as_array, name="An input of scan")
+    convert: object = promotion.as_array if state.tracing() else plain
+    xs = mapping.per_leaf(0, xs, lambda _, x: convert(x), "in_axes")
     all_shapes = [_shape(x) for x in nests.leaves(xs) if x is not None]
     if not all_shapes or not all(all_shapes):
         raise ValueError("scan needs arrays with at least one axis to run along")
     length, *others = map(operator.itemgetter(0), all_shapes)
     for other in others:
-        if frontend.tracing():
-            length = shapes.agree(length, other, _unequal)
+        if state.tracing():
+            length = sizes.agree(length, other, _unequal)
         elif other != length:
             raise _unequal(length, other)
-    return xs, values.length(length)
+    return xs, numbers.length(length)
 
 
 def _unequal(first: int, other: int) -> ValueError:

@@ -9,33 +9,32 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, nests, ops
-from loopwise.frontend.numpy import shapes
-from loopwise.frontend.objects import calls, constants, values
+from loopwise.frontend.objects import arrays, constants, numbers, protocol
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.objects.values import Choice
 from loopwise.frontend.staging import differentiation
 from loopwise.frontend.trace import state
+from loopwise.frontend.trace.forms import Choice
 from loopwise.ir import FLOAT, Op, Region, Value
 from loopwise.library import intrinsics
 from loopwise.ops import derivatives
 from loopwise.transforms.differentiate.activity import active_values, has_tangent
 
 
-def stop_gradient(nest: Any) -> Any:
-    def stop(x: Any) -> Any:
+def stop_gradient(nest: object) -> object:
+    def stop(x: object) -> object:
         if isinstance(x, Choice):
             return Choice([(flag, stop_gradient(option)) for flag, option in x.possible()])
         return (
             differentiation.standing_for(x, derivatives.stop_gradient(differentiation.value_of(x)))
-            if values.is_numeric(x)
+            if numbers.is_numeric(x)
             else x
         )
 
-    return constants.new(nests.map_leaves(stop, nest))
+    return constants.adopt(nests.map_leaves(stop, nest))
 
 
 @native(f"{intrinsics.__name__}.with_rule")
-def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> Any:
+def with_rule(function: object, rule: Callable[..., Any] | None, /, *args: object) -> object:
     """`function(*args)`, differentiated by `rule(args, tangents)`, which gives result and tangent.
 
     The rule runs here and now, on tangents that are zeros until the innermost differentiation comes
@@ -43,11 +42,11 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
     """
     levels = state.current().levels
     if not levels:
-        return calls.call(function, *args)
+        return protocol.call(function, *args)
     if rule is None:
         raise TypeError("a custom_jvp function is differentiated before defjvp has given it a rule")
     leaves = differentiation.leaves_of(args)
-    floats = [values.is_numeric(x) and values.dtype_of(x).kind in "fc" for x in leaves]
+    floats = [numbers.is_numeric(x) and numbers.dtype_of(x).kind in "fc" for x in leaves]
     level = levels.pop()
     try:
         detached = derivatives.detach(
@@ -59,9 +58,9 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
             args, (differentiation.standing_for(x, next(parts)) if ok else x for x, ok in pairs)
         )
         tangents = differentiation.like(
-            args, (values.result(next(parts)) if ok else _no_tangent(x) for x, ok in pairs)
+            args, (arrays.result(next(parts)) if ok else _no_tangent(x) for x, ok in pairs)
         )
-        returned = calls.call(rule, primals, tangents)
+        returned = protocol.call(rule, primals, tangents)
     finally:
         levels.append(level)
     if not isinstance(returned, tuple | list) or len(returned) != 2:
@@ -74,8 +73,12 @@ def with_rule(function: Any, rule: Callable[..., Any] | None, /, *args: Any) -> 
     return differentiation.like(returned[0], map(differentiation.standing_for, results, attached))
 
 
-def _no_tangent(x: Any) -> Any:
-    return values.result(ops.zeros(ir.Type(FLOAT, shapes.of(x)))) if values.is_numeric(x) else None
+def _no_tangent(x: object) -> object:
+    return (
+        arrays.result(ops.zeros(ir.Type(FLOAT, numbers.shape_of(x))))
+        if numbers.is_numeric(x)
+        else None
+    )
 
 
 def _require_linear(

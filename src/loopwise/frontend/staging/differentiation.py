@@ -5,21 +5,21 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from loopwise import ir, nests, ops
-from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import attributes, constants, values
-from loopwise.frontend.objects.values import Array
+from loopwise.frontend.numpy import promotion
+from loopwise.frontend.objects import arrays, composites, constants, numbers, protocol
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import control, state
+from loopwise.frontend.trace import sizes, state
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.differentiate import Settings, pull_back, push_forward
+from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
 
@@ -27,30 +27,30 @@ FORWARD_INPUTS = 2
 """`grad` of a loop uses forward mode, which needs no tape, for up to this many numbers."""
 
 
-def leaves_of(nest: Any) -> list[Any]:
-    return [constants.shared(control.by_value(x)) for x in nests.leaves(nest) if x is not None]
+def leaves_of(nest: object) -> list[object]:
+    return [constants.shared(composites.by_value(x)) for x in nests.leaves(nest) if x is not None]
 
 
-def like(nest: Any, parts: Iterator[Any]) -> Any:
+def like(nest: object, parts: Iterator[object]) -> object:
     """`nest`, with its leaves replaced."""
-    return constants.new(nests.map_leaves(lambda x: None if x is None else next(parts), nest))
+    return constants.adopt(nests.map_leaves(lambda x: None if x is None else next(parts), nest))
 
 
-def standing_for(x: Any, value: Value) -> Any:
-    return Array.of(value) if isinstance(x, Array) else values.number(value, values.is_weak(x))
+def standing_for(x: object, value: Value) -> object:
+    return Array.of(value) if isinstance(x, Array) else numbers.number(value, numbers.is_weak(x))
 
 
-def value_of(x: Any) -> Value:
-    return x.read(as_is=True) if isinstance(x, Array) else promotion.as_value(x)
+def value_of(x: object) -> Value:
+    return x.read(as_is=True) if isinstance(x, Array) else numbers.as_value(x)
 
 
-def _keys(nest: Any) -> list[Any]:
+def _keys(nest: object) -> list[object]:
     parts = nests.nest_contents(nest)
     inner = (key for item in (parts.items if parts else ()) for key in _keys(item))
     return [*(nest if isinstance(nest, dict) else ()), *inner]
 
 
-def leaves_like(given: Any, model: Any, what: str) -> list[Any]:
+def leaves_like(given: object, model: object, what: str) -> list[object]:
     """The leaves of `given`, in the order of those of `model`."""
     given = nests.in_order_of(model, given)
     if _keys(given) != _keys(model):
@@ -67,15 +67,15 @@ def misshapen(what: str, expected: Shape, got: Shape) -> ValueError:
     return ValueError(f"a {what} has shape {got}, but its value has shape {expected}")
 
 
-def matching(given: Any, model: Any, wanted: Sequence[Value], what: str) -> list[Value]:
+def matching(given: object, model: object, wanted: Sequence[Value], what: str) -> list[Value]:
     """The leaves of `given`, which is nested like `model`, as values of the types of `wanted`."""
     found = []
     for leaf, twin in zip(leaves_of(leaves_like(given, model, what)), wanted, strict=True):
         leaf = promotion.as_operand(leaf)
-        if values.dtype_of(leaf).kind == "c" and twin.dtype.kind != "c":
+        if numbers.dtype_of(leaf).kind == "c" and twin.dtype.kind != "c":
             raise TypeError(f"a {what} is complex, but its value is real")
-        x = promotion.as_value(leaf, twin.dtype)
-        shape = shapes.require_equal(twin.shape, x.shape, functools.partial(misshapen, what))
+        x = numbers.as_value(leaf, twin.dtype)
+        shape = sizes.require_equal(twin.shape, x.shape, functools.partial(misshapen, what))
         found.append(ops.view(x, Window.whole(shape)))
     return found
 
@@ -85,9 +85,9 @@ class _Function:
 
     def __init__(
         self,
-        function: Any,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
+        function: object,
+        args: Sequence[object],
+        kwargs: dict[str, object],
         positions: Sequence[int],
         has_aux: bool,
     ) -> None:
@@ -95,10 +95,8 @@ class _Function:
         self.arguments = tuple(args[k] for k in positions)
         leaves = leaves_of(self.arguments)
         for position, x in ((k, x) for k in positions for x in leaves_of(args[k])):
-            if not values.is_numeric(x) or values.dtype_of(x).kind not in "fc":
-                what = (
-                    f"an array of {x.dtype}" if isinstance(x, Array) else attributes.a_type_name(x)
-                )
+            if not numbers.is_numeric(x) or numbers.dtype_of(x).kind not in "fc":
+                what = f"an array of {x.dtype}" if isinstance(x, Array) else protocol.a_type_name(x)
                 raise TypeError(
                     f"derivatives are taken with respect to floats, not {what} "
                     f"(in argument {position}); "
@@ -106,7 +104,7 @@ class _Function:
                 )
         self.inputs = [value_of(x) for x in leaves]
         self.aux, since, outer = Slot(DEAD), state.now(), trace.builder.region
-        path, location = trace.new_path(), trace.builder.location
+        path, location = state.new_path(), trace.builder.location
         self.region = path.region
         self.outputs: list[Value] = []
         trace.levels.append(self)
@@ -135,13 +133,14 @@ class _Function:
             raise Unreachable
         self.region.results = self.outputs + self.join.parts(path)
         prune(self.region)
+        self.region = with_calls_inlined(self.region)
 
-    def finish(self, results: Sequence[Value]) -> Any:
+    def finish(self, results: Sequence[Value]) -> object:
         """Take on the call's effects from the region's results, and give what it returned."""
         self.join.arrive(results[len(self.outputs) :])
-        return self.like_result(map(values.result, results))
+        return self.like_result(map(arrays.result, results))
 
-    def like_result(self, leaves: Iterator[Any]) -> Any:
+    def like_result(self, leaves: Iterator[object]) -> object:
         return like(self.skeleton, leaves)
 
     def require_real(self) -> None:
@@ -174,12 +173,11 @@ class _Function:
         )
 
     def settled(self, x: Value) -> Shape:
-        captures = state.current().captures
-        captures.fix_if_short(x.shape)
-        return tuple(map(captures.settle, x.shape))
+        sizes.specialize_if_short(x.shape)
+        return tuple(map(sizes.known, x.shape))
 
 
-def _positions(argnums: Any, count: int) -> list[int]:
+def _positions(argnums: object, count: int) -> list[int]:
     chosen = [argnums] if isinstance(argnums, int) else list(argnums)
     for k in chosen:
         if not -count <= k < count:
@@ -198,26 +196,26 @@ def _unit(x: Value, shape: Shape, position: Dim) -> Value:
 
 
 def value_and_grad(
-    function: Any,
-    argnums: Any,
+    function: object,
+    argnums: object,
     has_aux: bool,
     checkpoints: int | None,
     with_value: bool,
     /,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
-    argnums, checkpoints = shapes.static((argnums, checkpoints))
+    *args: object,
+    **kwargs: object,
+) -> object:
+    argnums, checkpoints = protocol.specialize((argnums, checkpoints))
     traced = _Function(function, args, kwargs, _positions(argnums, len(args)), has_aux)
     if nests.nest_contents(traced.skeleton) or not traced.outputs or traced.outputs[0].shape:
-        got = mapping.describe(traced.like_result(map(values.result, traced.outputs)))
+        got = mapping.describe(traced.like_result(map(arrays.result, traced.outputs)))
         raise TypeError(
             f"grad needs a function with a scalar result, not {got}; sum it, or use jacobian"
         )
     traced.require_real()
-    sizes = [ir.static_size(traced.settled(x)) for x in traced.inputs]
-    kinds = {op.primitive for op in traced.region.walk()}
-    few = None not in sizes and 0 not in sizes and sum(filter(None, sizes)) <= FORWARD_INPUTS
+    counts = [ir.static_size(traced.settled(x)) for x in traced.inputs]
+    kinds = {op.primitive for op in traced.region.reach()}
+    few = None not in counts and 0 not in counts and sum(filter(None, counts)) <= FORWARD_INPUTS
     if few and checkpoints is None and ops.while_ in kinds and ops.pfor not in kinds:
         results, gradients = _gradient_forward(traced)
     else:
@@ -225,7 +223,7 @@ def value_and_grad(
             [ir.constant(1, traced.outputs[0].dtype)], Settings(checkpoints)
         )
     value = traced.finish(results)
-    gradient = like(traced.arguments, map(values.result, gradients))
+    gradient = like(traced.arguments, map(arrays.result, gradients))
     gradient = gradient[0] if isinstance(argnums, int) else gradient
     if with_value:
         return (value, traced.aux.value) if has_aux else value, gradient
@@ -233,7 +231,7 @@ def value_and_grad(
 
 
 def _gradient_forward(traced: _Function) -> tuple[Sequence[Value], Sequence[Value]]:
-    all_shapes: list[Any] = [traced.settled(x) for x in traced.inputs]
+    all_shapes: list[object] = [traced.settled(x) for x in traced.inputs]
     places = [(k, index) for k, shape in enumerate(all_shapes) for index in np.ndindex(shape)]
     gradients = [
         ops.zeros(ir.Type(x.dtype, shape))
@@ -256,34 +254,34 @@ def _gradient_forward(traced: _Function) -> tuple[Sequence[Value], Sequence[Valu
     return results, gradients
 
 
-def jvp(function: Any, primals: Any, tangents: Any, has_aux: bool = False) -> Any:
+def jvp(function: object, primals: object, tangents: object, has_aux: bool = False) -> object:
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes the arguments and their tangents as two tuples")
     traced = _Function(function, primals, {}, range(len(primals)), has_aux)
     results, (found,) = traced.forward([matching(tangents, primals, traced.inputs, "tangent")])
-    pair = traced.finish(results), traced.like_result(map(values.result, found))
+    pair = traced.finish(results), traced.like_result(map(arrays.result, found))
     return (*pair, traced.aux.value) if has_aux else pair
 
 
-def vjp(function: Any, has_aux: bool, /, *primals: Any) -> Any:
+def vjp(function: object, has_aux: bool, /, *primals: object) -> object:
     traced = _Function(function, primals, {}, range(len(primals)), has_aux)
     traced.require_real()
     result = traced.finish(traced.forward([])[0])
 
-    def pullback(cotangents: Any) -> Any:
+    def pullback(cotangents: object) -> object:
         """Runs the function again, so that no tape has to outlive the call that made it."""
         _, found = traced.reverse(
-            matching(constants.new(cotangents), traced.skeleton, traced.outputs, "cotangent"),
+            matching(constants.adopt(cotangents), traced.skeleton, traced.outputs, "cotangent"),
             Settings(quiet=True),
         )
-        return like(traced.arguments, map(values.result, found))
+        return like(traced.arguments, map(arrays.result, found))
 
     return (result, pullback, traced.aux.value) if has_aux else (result, pullback)
 
 
 def pull_back_flat(
-    function: Any, has_aux: bool, primals: Sequence[Any], flat: Sequence[Array]
-) -> Any:
+    function: object, has_aux: bool, primals: Sequence[object], flat: Sequence[Array]
+) -> object:
     """The leaves of a pullback's result, from the cotangents' leaves in one dimension each."""
     traced = _Function(function, primals, {}, range(len(primals)), has_aux)
     pairs = zip(flat, traced.outputs, strict=True)
@@ -292,14 +290,14 @@ def pull_back_flat(
 
 
 def pull_back_stored(
-    owner: Any,
+    owner: object,
     function: ir.Function,
     positions: Sequence[int],
-    cotangents: Any,
-    arguments: Sequence[Any],
-    result: Any,
-    primals: Any,
-) -> Any:
+    cotangents: object,
+    arguments: Sequence[object],
+    result: object,
+    primals: object,
+) -> object:
     """Inline a `pull_back_flat` that was translated earlier, and that `owner` holds."""
     captures, inliner = state.current().captures, Rewriter()
     captures.guard(
@@ -310,12 +308,14 @@ def pull_back_stored(
     for position, seed in zip(positions, seeds, strict=True):
         operands[position] = ops.reshape(seed, operands[position].shape)
     inliner.copies.update(zip(function.body.params, operands, strict=True))
-    return like(primals, map(values.result, inliner.inline(function.body)))
+    return like(primals, map(arrays.result, inliner.inline(function.body)))
 
 
-def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: Any) -> Any:
+def jacobian(
+    function: object, argnums: object, mode: str, /, *args: object, **kwargs: object
+) -> object:
     """One `pfor` over the elements of each argument, or in reverse mode, of each result."""
-    argnums = shapes.static(argnums)
+    argnums = protocol.specialize(argnums)
     traced = _Function(function, args, kwargs, _positions(argnums, len(args)), has_aux=False)
     traced.require_real()
     is_forward = (
@@ -348,7 +348,7 @@ def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: An
             order = axes[len(shape) :] + axes[: len(shape)] if is_forward else axes
             yield ops.view(block, Window.transposed(block.shape, order))
 
-    table = [[*map(values.result, blocks(k, x))] for k, x in enumerate(sources)]
+    table = [[*map(arrays.result, blocks(k, x))] for k, x in enumerate(sources)]
     by_output = (
         [[row[k] for row in table] for k in range(len(traced.outputs))] if is_forward else table
     )
@@ -356,7 +356,7 @@ def jacobian(function: Any, argnums: Any, mode: str, /, *args: Any, **kwargs: An
     return traced.like_result(nest[0] if isinstance(argnums, int) else nest for nest in rows)
 
 
-def _count(arrays: Sequence[Value]) -> int:
+def _count(given: Sequence[Value]) -> int:
     """How many numbers these hold, in the present call."""
     captures = state.current().captures
 
@@ -365,4 +365,4 @@ def _count(arrays: Sequence[Value]) -> int:
             return length
         return int(captures.present_value(length)) if captures.sources(length) else length.bounds[1]
 
-    return sum(int(np.prod([size(length) for length in x.shape], dtype=float)) for x in arrays)
+    return sum(int(np.prod([size(length) for length in x.shape], dtype=float)) for x in given)

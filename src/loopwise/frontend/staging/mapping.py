@@ -9,10 +9,21 @@ import numpy as np
 
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import attributes, calls, constants, iteration, rows, values
-from loopwise.frontend.objects.values import Array, Choice, Scalar
-from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.numpy import promotion
+from loopwise.frontend.objects import (
+    arrays,
+    composites,
+    constants,
+    iterators,
+    numbers,
+    protocol,
+    rows,
+)
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.numbers import Scalar
+from loopwise.frontend.trace import containers, failures, loops, sizes, state
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import type_of
 from loopwise.frontend.trace.state import DEAD, Slot
 from loopwise.ir import INDEX, Dim, Region, Type, Value
 from loopwise.ops import Window, dims
@@ -20,28 +31,28 @@ from loopwise.ops import Window, dims
 _LEAF = object()
 
 
-def _count(iters: Any) -> Dim:
+def _count(iters: object) -> Dim:
     if (
-        not (isinstance(iters, Array) or values.is_number(iters))
-        or values.dtype_of(iters).kind not in "iu"
-        or shapes.of(iters)
+        not (isinstance(iters, Array) or numbers.is_number(iters))
+        or numbers.dtype_of(iters).kind not in "iu"
+        or numbers.shape_of(iters)
     ):
-        raise TypeError(f"iters must be an integer, not {attributes.type_name(iters)}")
-    count = shapes.as_dim(iters)
+        raise TypeError(f"iters must be an integer, not {protocol.type_name(iters)}")
+    count = protocol.as_dim(iters)
     failures.require(
         ops.less_equal(0, ops.as_value(count)),
         lambda n: ValueError(f"iters must not be negative, but it is {n}"),
-        values.length(count),
+        numbers.length(count),
     )
     return dims.maximum(count, 0)
 
 
-def _usual(choice: Choice) -> Any:
+def _usual(choice: Choice) -> object:
     """The one option that can be stacked. A stray None or 0 in its place fails its example."""
-    if not isinstance(merged := control.by_value(choice), Choice):
+    if not isinstance(merged := composites.by_value(choice), Choice):
         return merged
     options = merged.possible()
-    sound = [pair for pair in options if pair[1] is not None and not values.is_number(pair[1])]
+    sound = [pair for pair in options if pair[1] is not None and not numbers.is_number(pair[1])]
     sound = sound or [pair for pair in options if pair[1] is not None]
     kinds = " or ".join(describe(option) for _, option in options)
     cause = f"The result is {kinds}, depending on the data, so results cannot be stacked."
@@ -52,33 +63,33 @@ def _usual(choice: Choice) -> Any:
     return sound[0][1]
 
 
-def describe(x: Any) -> str:
+def describe(x: object) -> str:
     if isinstance(x, Array):
         return (
             f"an array of shape {tuple(size if isinstance(size, int) else '?' for size in x.dims)}"
         )
     if isinstance(x, tuple | list):
         return f"a {type(x).__name__} of {len(x)}"
-    return "None" if x is None else attributes.a_type_name(x)
+    return "None" if x is None else protocol.a_type_name(x)
 
 
-def flatten(x: Any, outer: Region, leaves: list[Value]) -> Any:
+def flatten(x: object, outer: Region, leaves: list[Value]) -> object:
     """One example's result, with a marker for each value that this appends to `leaves`."""
     x = containers.usable(_usual(x) if isinstance(x, Choice) else x, "The result")
-    x = iteration.as_list(x) if isinstance(x, rows.Rows) else x
+    x = iterators.as_list(x) if isinstance(x, rows.Rows) else x
     if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
     if x is None:
         return None
     x = constants.shared(x)
-    if not isinstance(x, Array) and not values.is_number(x):
+    if not isinstance(x, Array) and not numbers.is_number(x):
         raise UnsupportedError(
             f"The result holds {describe(x)}, which cannot be stacked.",
             "Return numbers and arrays, in tuples, lists, dicts or dataclasses.",
         )
-    value = promotion.as_value(x)
+    value = numbers.as_value(x)
     shape = tuple(
-        size if _is_outer(size, outer) else shapes.full_length(size) for size in value.shape
+        size if _is_outer(size, outer) else sizes.full_length(size) for size in value.shape
     )
     if not all(_is_outer(size, outer) for size in shape):
         raise UnsupportedError(
@@ -93,13 +104,13 @@ def _is_outer(size: Dim, outer: Region) -> bool:
     return isinstance(size, int) or outer.sees(size.region)
 
 
-def _rebuild(skeleton: Any, stacks: Iterator[Value]) -> Any:
-    return constants.new(
+def _rebuild(skeleton: object, stacks: Iterator[Value]) -> object:
+    return constants.adopt(
         nests.map_leaves(lambda x: None if x is None else Array.of(next(stacks)), skeleton)
     )
 
 
-def _example(index: Value, run: Callable[[], Any], leaves: list[Value], outer: Region) -> Any:
+def _example(index: Value, run: Callable[[], Any], leaves: list[Value], outer: Region) -> object:
     trace = state.current()
     trace.examples.append(index)
     try:
@@ -110,18 +121,21 @@ def _example(index: Value, run: Callable[[], Any], leaves: list[Value], outer: R
         trace.examples.pop()
 
 
-def pfor(function: Any, iters: Any, masked: bool = False) -> Any:
-    return _map(_count(iters), lambda index: calls.call(function, Scalar(index, weak=True)), masked)
+def pfor(function: object, iters: object, masked: bool = False) -> object:
+    return _map(
+        _count(iters), lambda index: protocol.call(function, Scalar(index, weak=True)), masked
+    )
 
 
-def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> Any:
+def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
     trace = state.current()
     path, outer, location = (
-        trace.new_path(repeats=True),
+        state.new_path(repeats=True),
         trace.builder.region,
         trace.builder.location,
     )
     skeleton = None
+    trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
     with path.open():
         index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
         skeleton = _example(index, lambda: run(index), path.region.results, outer)
@@ -140,7 +154,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> Any:
     return (results, Array.of(next(stacks))) if masked else results
 
 
-def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
+def in_order(function: object, iters: object, are_examples: bool) -> object:
     """Stack `function(i)` for each `i` in turn. It may change what later calls see."""
     count, trace = _count(iters), state.current()
     stacks, outer, location = Slot(DEAD), trace.builder.region, trace.builder.location
@@ -150,8 +164,8 @@ def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
         nonlocal skeleton
         leaves: list[Value] = []
 
-        def run() -> Any:
-            return calls.call(function, Scalar(index, weak=True))
+        def run() -> object:
+            return protocol.call(function, Scalar(index, weak=True))
 
         skeleton = (
             _example(index, run, leaves, outer) if are_examples else flatten(run(), outer, leaves)
@@ -166,7 +180,8 @@ def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
             )
         stacks.set(tuple(filled))
 
-    control.loop(lambda: True, trip, count)
+    trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
+    loops.loop(lambda: True, trip, count, trace.context.next(in_order))
     trace.builder.location = location
     return _rebuild(skeleton, iter(() if stacks.value is DEAD else stacks.value))
 
@@ -174,7 +189,9 @@ def in_order(function: Any, iters: Any, are_examples: bool) -> Any:
 # vmap
 
 
-def per_leaf(axes: Any, nest: Any, function: Callable[[Any, Any], Any], option: str) -> Any:
+def per_leaf(
+    axes: object, nest: object, function: Callable[[Any, Any], Any], option: str
+) -> object:
     """`function(axis, leaf)` for each leaf of `nest`, of which `axes` is a prefix."""
     prefix, parts = nests.nest_contents(axes), nests.nest_contents(nest)
     if prefix is None:
@@ -191,19 +208,19 @@ def per_leaf(axes: Any, nest: Any, function: Callable[[Any, Any], Any], option: 
     return parts.layout.build([per_leaf(axis, item, function, option) for axis, item in pairs])
 
 
-def mapped_leaves(axes: Any, nest: Any) -> list[tuple[Any, Any]]:
+def mapped_leaves(axes: object, nest: object) -> list[tuple[Any, Any]]:
     """The axis and the array, for each leaf that is mapped."""
     found: list[tuple[Any, Any]] = []
     per_leaf(axes, nest, lambda axis, x: found.append((axis, x)), "in_axes")
     return [(axis, x) for axis, x in found if axis is not None]
 
 
-def is_numeric_list(x: Any) -> bool:
-    return isinstance(x, list) and all(values.is_number(y) or is_numeric_list(y) for y in x)
+def is_numeric_list(x: object) -> bool:
+    return isinstance(x, list) and all(numbers.is_number(y) or is_numeric_list(y) for y in x)
 
 
-def _axis(axis: Any, rank: int, option: str) -> int:
-    axis = shapes.static(axis)
+def _axis(axis: object, rank: int, option: str) -> int:
+    axis = protocol.specialize(axis)
     if not isinstance(axis, int | np.integer):
         raise TypeError(f"{option} must hold integers or None, not {type(axis).__name__}")
     if not -rank <= axis < rank:
@@ -217,25 +234,24 @@ def _unequal(first: int, other: int) -> ValueError:
 
 
 class _Mapped:
-    def __init__(self, axis: Any, x: Any) -> None:
-        if not (values.type_of(x) in (np.ndarray, list, range) or values.is_number(x)):
+    def __init__(self, axis: object, x: object) -> None:
+        if not (type_of(x) in (np.ndarray, list, range) or numbers.is_number(x)):
             raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
         self.array = promotion.as_array(x)
         self.axis = _axis(axis, self.array.ndim, "in_axes")
         self.size = self.array.sizes[self.axis]
-        if not (captures := state.current().captures).all_static:
-            captures.inner_axes.discard(self.size)
+        state.current().captures.eager.discard(self.size)
 
-    def example(self, index: Value) -> Any:
+    def example(self, index: Value) -> object:
         row = self.array.through(Window.row(self.array.sizes, index, self.axis))
-        return values.result(row.read(as_is=True))
+        return arrays.result(row.read(as_is=True))
 
 
-def call_on_copies(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call_on_copies(function: object, /, *args: object, **kwargs: object) -> object:
     """Call `function` on arguments that it may change."""
-    args, kwargs = containers.copied((args, kwargs))
+    args, kwargs = composites.copied((args, kwargs))
     cells = [(x, x.cell.value) for x in nests.leaves((args, kwargs)) if isinstance(x, Array)]
-    result = calls.call(function, *args, **kwargs)
+    result = protocol.call(function, *args, **kwargs)
     if result is None and any(array.cell.value is not before for array, before in cells):
         raise UnsupportedError(
             "The function's only effect is to write to its argument, but it gets a private copy.",
@@ -246,26 +262,32 @@ def call_on_copies(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def vmap(
-    function: Any, in_axes: Any, out_axes: Any, masked: bool, /, *args: Any, **kwargs: Any
-) -> Any:
-    def mark(axis: Any, x: Any) -> Any:
-        return x if axis is None else _Mapped(axis, control.by_value(x))
+    function: object,
+    in_axes: object,
+    out_axes: object,
+    masked: bool,
+    /,
+    *args: object,
+    **kwargs: object,
+) -> object:
+    def mark(axis: object, x: object) -> object:
+        return x if axis is None else _Mapped(axis, composites.by_value(x))
 
     marked = per_leaf((in_axes, 0), (args, kwargs), mark, "in_axes")
     mapped: Sequence[_Mapped] = [x for x in nests.leaves(marked) if isinstance(x, _Mapped)]
     if not mapped:
         raise ValueError("vmap needs at least one argument to map over")
-    count = state.current().captures.settle(mapped[0].size)
+    count = sizes.known(mapped[0].size)
     for other in mapped[1:]:
-        count = shapes.agree(count, other.size, _unequal)
+        count = sizes.agree(count, other.size, _unequal)
 
-    def run(index: Value) -> Any:
+    def run(index: Value) -> object:
         args, kwargs = nests.map_leaves(
             lambda x: x.example(index) if isinstance(x, _Mapped) else x, marked
         )
         return call_on_copies(function, *args, **kwargs)
 
-    def place(axis: Any, stack: Array) -> Array:
+    def place(axis: object, stack: Array) -> Array:
         order = list(range(1, stack.ndim))
         order.insert(_axis(axis, stack.ndim, "out_axes"), 0)
         return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack
@@ -273,14 +295,14 @@ def vmap(
     results = _map(count, run, masked)
     if results is None:
         return (None, None) if masked else None
-    return constants.new(
+    return constants.adopt(
         per_leaf((out_axes, 0) if masked else out_axes, results, place, "out_axes")
     )
 
 
-def conforming(function: Any, dtypes: Any, index: Any) -> Any:
+def conforming(function: object, dtypes: object, index: object) -> object:
     """`function(index)`, checked against a nest of dtypes and packed like it."""
-    result = nests.in_order_of(dtypes, calls.call(function, index))
+    result = nests.in_order_of(dtypes, protocol.call(function, index))
     leaves = [x for x in nests.leaves(result) if x is not None]
     if len(leaves) != (count := sum(dtype is not None for dtype in nests.leaves(dtypes))):
         raise ValueError(
@@ -288,14 +310,14 @@ def conforming(function: Any, dtypes: Any, index: Any) -> Any:
         )
     remaining = enumerate(leaves)
 
-    def conform(dtype: Any) -> Any:
+    def conform(dtype: object) -> object:
         position, x = next(remaining)
         x = promotion.as_operand(_usual(x) if isinstance(x, Choice) else x)
-        if values.result_type([x, dtype.type(0)] if values.is_weak(x) else [x]) != dtype:
+        if numbers.result_type([x, dtype.type(0)] if numbers.is_weak(x) else [x]) != dtype:
             raise TypeError(
-                f"value {position} of loop_fn has dtype {values.dtype_of(x)}, "
+                f"value {position} of loop_fn has dtype {numbers.dtype_of(x)}, "
                 f"but loop_fn_dtypes has {dtype}"
             )
-        return values.result(promotion.as_value(x, dtype))
+        return arrays.result(numbers.as_value(x, dtype))
 
     return nests.map_leaves(lambda dtype: None if dtype is None else conform(dtype), dtypes)

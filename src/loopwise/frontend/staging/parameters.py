@@ -14,18 +14,18 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from loopwise import frontend, nests
-from loopwise.frontend.numpy import shapes
-from loopwise.frontend.objects import calls, values
+from loopwise import nests
+from loopwise.frontend.interpreter.functions import Closure
+from loopwise.frontend.objects import numbers, protocol
 from loopwise.frontend.staging import mapping
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
-def names_of(fn: Any) -> Sequence[str]:
+def names_of(fn: object) -> Sequence[str]:
     """The parameters that can be given by position, as far as they are known."""
     inner = inspect.unwrap(fn, stop=lambda f: isinstance(f, types.MethodType))
-    if isinstance(inner, calls.Closure):
+    if isinstance(inner, Closure):
         return inner.syntax.positional
     if isinstance(inner, types.FunctionType):
         return inner.__code__.co_varnames[: inner.__code__.co_argcount]
@@ -36,15 +36,15 @@ def names_of(fn: Any) -> Sequence[str]:
     return [parameter.name for parameter in found if parameter.kind in _POSITIONAL]
 
 
-def _is_method(names: Sequence[str], args: Sequence[Any]) -> bool:
+def _is_method(names: Sequence[str], args: Sequence[object]) -> bool:
     return bool(names and args) and names[0] in ("self", "cls")
 
 
-def _mapped_leaves(axes: Any, nest: Any) -> list[Any]:
+def _mapped_leaves(axes: object, nest: object) -> list[object]:
     return [x for _, x in mapping.mapped_leaves(axes, nest)]
 
 
-def _is_batch(x: Any) -> bool:
+def _is_batch(x: object) -> bool:
     """Whether `x` is an array or a nest of them, such as a dataclass of columns."""
     leaves = _mapped_leaves(0, x)
     return bool(leaves) and all(
@@ -52,15 +52,17 @@ def _is_batch(x: Any) -> bool:
     )
 
 
-def has_no_axis(x: Any) -> bool:
+def has_no_axis(x: object) -> bool:
     """Whether `x` holds only such things as numbers, strings and functions."""
     return all(
-        values.is_number(y) or isinstance(y, str) or callable(y) or getattr(y, "ndim", None) == 0
+        numbers.is_number(y) or isinstance(y, str) or callable(y) or getattr(y, "ndim", None) == 0
         for y in _mapped_leaves(0, x)
     )
 
 
-def axes(fn: Any, in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+def axes(
+    fn: object, in_axes: object, args: Sequence[object], kwargs: dict[str, object]
+) -> tuple[Any, Any]:
     """The axes of `args` and those of `kwargs`. A misfit is left for `per_leaf` to report."""
     names, positional = names_of(fn), in_axes
     by_name = {name: None if has_no_axis(x) else 0 for name, x in kwargs.items()}
@@ -73,7 +75,7 @@ def axes(fn: Any, in_axes: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> 
     return positional, by_name
 
 
-def argnums_of(fn: Any, argnums: Any, args: Sequence[Any]) -> Any:
+def argnums_of(fn: object, argnums: object, args: Sequence[object]) -> object:
     skips_self = argnums == 0 and _is_method(names_of(fn), args)
     return 1 if skips_self and not nests.nest_contents(args[0]) else argnums
 
@@ -82,8 +84,8 @@ def argnums_of(fn: Any, argnums: Any, args: Sequence[Any]) -> Any:
 
 
 def _by_position(
-    fn: Any, argnums: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    fn: object, argnums: object, args: tuple[object, ...], kwargs: dict[str, object]
+) -> tuple[Any, tuple[object, ...], dict[str, object]]:
     """The same call, with the keyword arguments that `argnums` names moved to their positions."""
     names = names_of(fn)
     late = [k for k in ([argnums] if isinstance(argnums, int) else argnums) if k >= len(args)]
@@ -91,31 +93,33 @@ def _by_position(
         return fn, args, kwargs
     moved = names[len(args) : max(late) + 1]
 
-    def as_written(*given: Any, **rest: Any) -> Any:
+    def as_written(*given: object, **rest: object) -> object:
         pairs = zip(moved, given[len(args) :], strict=True)
         named = {name: x for name, x in pairs if name in kwargs}
-        return frontend.call(fn, *given[: len(args)], **named, **rest)
+        return protocol.call(fn, *given[: len(args)], **named, **rest)
 
     rest = {name: x for name, x in kwargs.items() if name not in moved}
     return as_written, (*args, *map(kwargs.get, moved)), rest
 
 
-def vmap(fn: Any, in_axes: Any, out_axes: Any, masked: bool, /, *args: Any, **kwargs: Any) -> Any:
-    def spread(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return frontend.call(fn, *args, **kwargs)
+def vmap(
+    fn: object, in_axes: object, out_axes: object, masked: bool, /, *args: object, **kwargs: object
+) -> object:
+    def spread(args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+        return protocol.call(fn, *args, **kwargs)
 
     chosen = axes(fn, in_axes, args, kwargs)
     _require_arrays(names_of(fn), chosen[0], args)
     return mapping.vmap(spread, chosen, out_axes, masked, args, kwargs)
 
 
-def _require_arrays(names: Sequence[str], in_axes: Any, args: tuple[Any, ...]) -> None:
+def _require_arrays(names: Sequence[str], in_axes: object, args: tuple[object, ...]) -> None:
     """The commonest slip is to leave out the None for a shared argument."""
     each = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
     if len(each) != len(args):
         return
     for k, (axis, x) in enumerate(zip(each, args, strict=True)):
-        if any(map(values.is_number, _mapped_leaves(axis, x))):
+        if any(map(numbers.is_number, _mapped_leaves(axis, x))):
             fixed = tuple(None if has_no_axis(y) else a for a, y in zip(each, args, strict=True))
             raise ValueError(
                 f"in_axes maps over a number, which has 0 axes, in the argument "
@@ -126,14 +130,14 @@ def _require_arrays(names: Sequence[str], in_axes: Any, args: tuple[Any, ...]) -
 
 def derivative(
     transform: Callable[..., Any],
-    fn: Any,
-    argnums: Any,
-    settings: Sequence[Any],
+    fn: object,
+    argnums: object,
+    settings: Sequence[object],
     /,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
+    *args: object,
+    **kwargs: object,
+) -> object:
     """`transform` is one of the front end's, which take their arguments in this order."""
-    argnums = argnums_of(fn, shapes.static(argnums), args)
+    argnums = argnums_of(fn, protocol.specialize(argnums), args)
     fn, args, kwargs = _by_position(fn, argnums, args, kwargs)
     return transform(fn, argnums, *settings, *args, **kwargs)

@@ -6,130 +6,75 @@ and is raised only if an example gets there.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from loopwise import ir, nests, ops
-from loopwise.errors import UnsupportedError
-from loopwise.frontend import limits
-from loopwise.frontend.objects.values import Array, Choice, Deferred, Scalar
-from loopwise.frontend.trace import containers, control, state
+from loopwise import ops
+from loopwise.errors import Location, UnsupportedError
+from loopwise.frontend.trace import control, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.model import recipe
 from loopwise.frontend.trace.state import Unreachable
 from loopwise.ir import Message, Value
 
 T = TypeVar("T")
-Maker = Callable[[Iterator[Any]], Any]
 
 
-def defer(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Deferred:
-    """The call, to be made on the values that the arguments have now."""
-    return Deferred(function, *nests.map_leaves(_snapshot, (args, kwargs)))
-
-
-def _snapshot(x: Any) -> Any:
-    if isinstance(x, Choice):
-        return Choice([(flag, _snapshot(option)) for flag, option in x.possible()])
-    return Array.of(x.read()) if isinstance(x, Array) else x
-
-
-def recipe(x: Any, sent: list[Value], *, bounded: bool = True) -> Maker:
-    """How to make the real `x` from the run-time values of what this appends to `sent`."""
-    if isinstance(x, Scalar):
-        sent.append(x.value)
-        return (lambda got: next(got).item()) if x.weak else (lambda got: _scalar(next(got)))
-    if isinstance(x, Array):
-        return _array_recipe(x, sent) if bounded else _result_recipe(x, sent)
-    if isinstance(x, Deferred):
-        function, make = x.function, recipe((x.args, x.kwargs), sent, bounded=bounded)
-        return lambda got: (lambda args, kwargs: function(*args, **kwargs))(*make(got))
-    if isinstance(x, Choice):
-        options = [(Scalar(flag), option) for flag, option in x.possible()]
-        make = recipe(options, sent, bounded=bounded)
-        return lambda got: next(option for flag, option in make(got) if flag)
-    if parts := nests.contents(x) if containers.container(x) else nests.nest_contents(x):
-        layout, makers = parts.layout, [recipe(item, sent, bounded=bounded) for item in parts.items]
-        return lambda got: layout.build([make(got) for make in makers])
-    return lambda got: x
-
-
-def _result_recipe(x: Array, sent: list[Value]) -> Maker:
-    """A transposed result is transposed in Python, where that needs no copy."""
-    whole = x.cell.get()
-    real = not state.current().captures.symbols
-    if real and len(x.steps) == 1 and isinstance(window := x.steps[0], ops.Window):
-        order = [step.index(1) if 1 in step else 0 for step in window.steps]
-        if sorted(order) == [*range(len(whole.shape))] and window == ops.Window.transposed(
-            whole.shape, order
-        ):
-            sent.append(whole)
-            return lambda got: next(got).transpose(order)
-    sent.append(x.read(as_is=True))
-    return lambda got: _array(next(got))
-
-
-def _scalar(x: Any) -> Any:
-    return x[()] if isinstance(x, np.ndarray) else x
-
-
-def _array(x: Any) -> Any:
-    return np.asarray(x) if isinstance(x, np.generic) else x
-
-
-def _array_recipe(x: Array, sent: list[Value]) -> Maker:
-    """An array of run-time shape is sent padded to the largest that it can have."""
-    shape = tuple(map(state.current().captures.pin, x.dims))
-    room = tuple(ops.as_value(size).bounds[1] for size in shape)
-    if np.prod(room, dtype=float) > limits.REPORTED_ELEMENTS:
-        raise UnsupportedError(
-            f"An array that may have more than {limits.REPORTED_ELEMENTS} elements cannot be "
-            "printed or put in an exception.",
-            "Report a slice or a summary of it.",
-        )
-    padded = ops.fill(ir.constant(0, x.dtype), room)
-    sent += [ops.update(padded, ops.Window.whole(shape), x.read()), *map(ops.as_value, shape)]
-
-    def make(got: Iterator[Any]) -> Any:
-        whole = np.asarray(next(got))
-        return whole[tuple(slice(next(got)) for _ in shape)] if shape else whole
-
-    return make
-
-
-def require(holds: Test, error: Callable[..., BaseException], *details: Any) -> None:
+def require(holds: Test, error: Callable[..., BaseException], *details: object) -> None:
     """Fail the example with `error(*details)` unless `holds`."""
     holds, trace = control.decided(holds), state.current()
     if holds is True:
         return
     if trace.checked:
         sent: list[Value] = []
-        make = recipe(details, sent)
-        examples = trace.examples[:1]
-        location = trace.builder.location
+        call_path = 0 if trace.calls is trace.all_calls else trace.calls.number
+        make = recipe((call_path, details, trace.examples[0] if trace.examples else None), sent)
+        line, calls, reword = trace.builder.location, trace.all_calls, trace.rewording
 
         def deliver(received: Sequence[Any]) -> BaseException:
-            exception = error(*make(iter(received)))
-            vars(exception)["example"] = int(received[-1]) if examples else None
-            if isinstance(exception, UnsupportedError):
-                exception.location = location
-            return exception
+            number, values, example = make(iter(received))
+            location = Location.under(line, calls.chain(number))
+            return _blamed(reword(error(*values)) if reword else error(*values), example, location)
 
-        ops.check(control.as_flag(holds), Message("error", deliver, location), sent + examples)
+        ops.check(control.as_flag(holds), Message("error", deliver, line), sent)
         trace.checks += 1
     if isinstance(holds, bool):
         raise Unreachable
     trace.path.assume(holds, True)
 
 
-def fail(error: BaseException | Deferred) -> NoReturn:
-    """Fail every example that gets here."""
-    if isinstance(error, Deferred):
-        require(False, lambda made: made, error)
+def _blamed(error: BaseException, example: int | None, location: Location | None) -> BaseException:
+    vars(error)["example"] = example
+    if isinstance(error, UnsupportedError):
+        error.location = location
+    if location:
+        error.add_note(
+            f"Raised{'' if example is None else f' in example {example}'} at:\n{location}"
+        )
+    return error
+
+
+@contextlib.contextmanager
+def rewording(function: Callable[[BaseException], BaseException]) -> Iterator[None]:
+    """Pass the errors of the checks that are emitted meanwhile through `function`."""
+    trace = state.current()
+    previous, trace.rewording = trace.rewording, function
+    try:
+        yield
+    finally:
+        trace.rewording = previous
+
+
+def fail(error: object) -> NoReturn:
+    """Fail every example that gets here, with an exception or a stand-in for one."""
+    if isinstance(error, BaseException):
+        real = error.with_traceback(None)
+        require(False, lambda: _fresh(real))
     else:
-        error = error.with_traceback(None)
-        require(False, lambda: _fresh(error))
+        require(False, lambda made: made, error)
     raise Unreachable
 
 
@@ -147,7 +92,7 @@ def _fresh(error: BaseException) -> BaseException:
     return fresh
 
 
-def attempt(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+def attempt(function: Callable[..., T], *args: object, **kwargs: object) -> T:
     """Run real Python on concrete values. What it raises is what the plain function would."""
     try:
         with np.errstate(all="ignore"):
@@ -158,10 +103,10 @@ def attempt(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
         fail(error)
 
 
-def as_python(sample: Callable[..., Any]) -> Callable[..., BaseException]:
+def as_python(sample: Callable[..., object]) -> Callable[..., BaseException]:
     """For `require`: the exception that real Python raises for the failing values."""
 
-    def error(*details: Any) -> BaseException:
+    def error(*details: object) -> BaseException:
         try:
             with np.errstate(all="ignore"):
                 sample(*details)
@@ -172,9 +117,13 @@ def as_python(sample: Callable[..., Any]) -> Callable[..., BaseException]:
     return error
 
 
-def notify(function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
+def notify(function: Callable[..., object], *args: object, **kwargs: object) -> None:
     """Have Python make the call each time that an example gets here."""
     sent: list[Value] = []
-    make = recipe(defer(function, *args, **kwargs), sent)
-    location = ir.current().location
-    ops.notify(Message(function.__name__, lambda got: make(iter(got)), location), sent)
+    make = recipe((args, kwargs), sent)
+
+    def deliver(received: Sequence[Any]) -> None:
+        args, kwargs = make(iter(received))
+        function(*args, **kwargs)
+
+    ops.notify(Message(function.__name__, deliver, state.current().builder.location), sent)

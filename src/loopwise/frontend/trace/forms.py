@@ -1,12 +1,11 @@
-"""How the program's values are carried across a join.
+"""The forms that serve for every kind of value. Numbers and arrays add their own.
 
-A `Form` describes the values that a slot has on several paths. It can *flatten* any of them to IR
-values of fixed types, and *build* one value from IR values of those types. What all paths agree on
-is not carried at all. Numbers promote, and unlike things become a `Choice`.
+What all paths agree on is not carried across a join at all, and unlike things become a `Choice`.
 """
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,114 +13,97 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwise import ir, nests, ops
-from loopwise.frontend.objects import values
-from loopwise.frontend.objects.values import Array, Cell, Choice, Scalar, Step
+from loopwise import ir, ops
 from loopwise.frontend.trace import containers
-from loopwise.frontend.trace.state import DEAD, Poison, current
-from loopwise.ir import BOOL, INDEX, DType, Type, Value
+from loopwise.frontend.trace.model import (
+    Copies,
+    Form,
+    Parting,
+    Place,
+    Recipe,
+    StandIn,
+    Wrapper,
+    is_same,
+    model,
+    models,
+    recipe,
+)
+from loopwise.frontend.trace.state import DEAD, Marker, Poison, Reduction, current
+from loopwise.ir import BOOL, Shape, Type, Value
 from loopwise.nests import Contents, Layout
-from loopwise.ops import Window
 
-Place: TypeAlias = tuple[Hashable, ...]
-"""A slot, and the way from it to one of the things nested in its value."""
+Option: TypeAlias = tuple[Value, object]
 
 
-class Form:
-    def types(self) -> list[Type]:
-        return []
+@dataclass(eq=False)
+class Choice(StandIn):
+    """One of several unlike things, such as None or a number. Exactly one flag is true."""
 
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        """`copied` collects the mutable things whose contents are carried, not their identity."""
-        return []
+    options: Sequence[Option]
+    name: str = "this array"
 
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
-        raise NotImplementedError
+    def possible(self) -> list[Option]:
+        path = current().path
+        certain = [option for option in self.options if path.fact(option[0])]
+        return certain or [option for option in self.options if path.fact(option[0]) is None]
 
-    def breadth(self) -> int:
-        """The most options of any choice, or levels of nesting: what grows if a value does."""
-        return 0
+    def reduce(self) -> Reduction:
+        return Reduction(Choice, (tuple(self.possible()),))
 
-    def flatten_or_skip(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        if x is DEAD:
-            return [ops.undefined(type) for type in self.types()]
-        return self.flatten(x, place, copied)
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        make = recipe(tuple(self.possible()), sent, bounded=bounded)
+        return lambda got: next(option for flag, option in make(got) if flag)
+
+
+def options_of(x: object) -> list[Option]:
+    if isinstance(x, Choice):
+        if len(options := x.possible()) > 1:
+            return options
+        x = options[0][1]
+    return [(ir.constant(True), x)]
 
 
 @dataclass(eq=False)
 class Same(Form):
-    value: Any
+    value: object
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and identical(self.value, other.value)
+        return isinstance(other, Same) and is_same(self.value, other.value)
 
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         return self.value
 
-
-@dataclass
-class Number(Form):
-    dtype: DType
-    weak: bool
-
-    def types(self) -> list[Type]:
-        return [Type(self.dtype)]
-
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        value = x.read() if isinstance(x, values.Traced) else ir.constant(x, values.dtype_of(x))
-        return [ops.cast(value, self.dtype)]
-
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
-        return values.number(next(parts), self.weak)
+    def adapted(self, entry: object) -> Form | None:
+        found = model(self.value)
+        lasts = not (isinstance(self.value, StandIn | Poison | Value) or found.contents())
+        return self if lasts and entry is DEAD else None
 
 
 @dataclass
 class Memory(Form):
-    """The contents of a cell."""
+    """A value of the IR, such as the contents of an array."""
 
     type: Type
 
     def types(self) -> list[Type]:
         return [self.type]
 
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
+    def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
         return [ops.cast(x, self.type.dtype)]
 
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         return next(parts)
 
+    def shape_of(self, x: object) -> Shape | None:
+        return tuple(map(current().known, x.shape)) if isinstance(x, Value) else None
 
-class Copy(Memory):
-    """Arrays of one shape, joined into a new one."""
-
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        copied[place] = x
-        return [ops.cast(x.read(), self.type.dtype)]
-
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
-        copies[place] = Array.of(next(parts))
-        return copies[place]
-
-
-@dataclass
-class Sliding(Form):
-    """Views of one cell that differ only in where they start."""
-
-    cell: Cell
-    dtype: DType
-    steps: tuple[Step, ...]
-    window: Window
-
-    def types(self) -> list[Type]:
-        return [Type(INDEX)] * len(self.window.starts)
-
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        return [ops.as_value(start) for start in x.steps[-1].starts]
-
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
-        starts = tuple(ops.as_dim(next(parts)) for _ in self.window.starts)
-        steps = (*self.steps, self.window._replace(starts=starts))
-        return Array(self.cell, self.dtype, self.window.shape, steps)
+    def adapted(self, entry: object) -> Form | None:
+        if entry is DEAD:
+            return None if ir.static_size(self.type.shape) is None else self
+        shape = self.shape_of(entry)
+        if shape is None or len(shape) != len(self.type.shape):
+            return None
+        return dataclasses.replace(self, type=Type(self.type.dtype, shape))
 
 
 @dataclass
@@ -137,40 +119,42 @@ class Nest(Form):
     def breadth(self) -> int:
         return 1 + max((item.breadth() for item in self.items), default=0)
 
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
+    def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
         if containers.container(x):
             copied[place] = x
-        pairs = enumerate(zip(self.items, contents_of(x).items, strict=True))
+        parts = model(x).contents()
+        assert parts
+        pairs = enumerate(zip(self.items, parts.items, strict=True))
         return [v for k, (form, item) in pairs for v in form.flatten(item, (*place, k), copied)]
 
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         items = [form.build(parts, (*place, k), copies) for k, form in enumerate(self.items)]
         if self.in_place:
             return Contents(self.layout, tuple(items))
-        built = self.layout.build(items)
-        if not isinstance(built, tuple | slice):
-            copies[place] = containers.track(built)
+        if containers.container(built := containers.build(self.layout, items)):
+            copies[place] = built
         return built
+
+    def adapted(self, entry: object) -> Form | None:
+        blank = Contents(self.layout, (DEAD,) * len(self.items))
+        parts = blank if entry is DEAD else model(entry).contents()
+        if not parts or parts.layout != self.layout:
+            return None
+        items = [
+            form.adapted(x) or Same(x) for form, x in zip(self.items, parts.items, strict=True)
+        ]
+        return None if Same(DEAD) in items else Nest(self.layout, items, self.in_place)
 
 
 @dataclass(eq=False)
 class Either(Form):
+    """For each variety that a slot may have, a flag and a form."""
+
     options: dict[Hashable, Form]
-    since: int
+    parting: Parting
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Either) and [*self.options.items()] == [*other.options.items()]
-
-    def array_sizes(self) -> list[int]:
-        """Of the options that are arrays, in the order in which they were met."""
-        copies = (
-            form.type.shape if isinstance(form, Copy) else form for form in self.options.values()
-        )
-        shapes = (
-            x.value.dims if isinstance(x, Same) and isinstance(x.value, Array) else x
-            for x in copies
-        )
-        return [ir.static_size(shape) or 0 for shape in shapes if isinstance(shape, tuple)]
 
     def types(self) -> list[Type]:
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
@@ -178,22 +162,28 @@ class Either(Form):
     def breadth(self) -> int:
         return max(len(self.options), *(form.breadth() for form in self.options.values()))
 
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        options, parts = _options(x), []
-        for kind, form in self.options.items():
-            alike = [pair for pair in options if kind_of(pair[1], self.since) == kind]
+    def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
+        options, parts = options_of(x), []
+        for variety, form in self.options.items():
+            alike = [pair for pair in options if self.parting.variety(pair[1]) == variety]
             flag = functools.reduce(ops.bitwise_or, (flag for flag, _ in alike), ir.constant(False))
-            parts += [flag, *_flatten_one_of(form, alike, (*place, kind), copied)]
+            parts += [flag, *_flatten_one_of(form, alike, (*place, variety), copied)]
         return parts
 
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         pairs = self.options.items()
         return Choice([(next(parts), form.build(parts, (*place, k), copies)) for k, form in pairs])
+
+    def adapted(self, entry: object) -> Form | None:
+        given = {self.parting.variety(x): x for _, x in options_of(entry)}
+        found = {k: form.adapted(given.get(k, DEAD)) for k, form in self.options.items()}
+        options = {variety: form for variety, form in found.items() if form}
+        return Either(options, self.parting) if options else None
 
 
 @dataclass
 class Only(Form):
-    """A value that may be a `Choice`, but only among things of one kind."""
+    """A value that may be a `Choice`, but only among things of one variety."""
 
     form: Form
 
@@ -203,26 +193,14 @@ class Only(Form):
     def breadth(self) -> int:
         return self.form.breadth()
 
-    def flatten(self, x: Any, place: Place, copied: dict[Place, Any]) -> list[Value]:
-        return _flatten_one_of(self.form, _options(x), place, copied)
+    def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
+        return _flatten_one_of(self.form, options_of(x), place, copied)
 
-    def build(self, parts: Iterator[Value], place: Place, copies: dict[Place, Any]) -> Any:
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         return self.form.build(parts, place, copies)
 
-
-def _flatten_one_of(
-    form: Form, options: Sequence[tuple[Value, Any]], place: Place, copied: dict[Place, Any]
-) -> list[Value]:
-    """Flatten whichever option is flagged."""
-    if len(options) < 2:
-        return form.flatten_or_skip(options[0][1] if options else DEAD, place, copied)
-    (flag, first), *rest = options
-    # The options are chosen between by identity, which their joined contents no longer have.
-    for position, (_, option) in enumerate(options):
-        if isinstance(option, Array) or containers.container(option):
-            copied[(*place, Overlap(position))] = option
-    then = functools.partial(form.flatten, first, place, {})
-    return [*ops.branch(flag, then, lambda: _flatten_one_of(form, rest, place, {}))]
+    def adapted(self, entry: object) -> Form | None:
+        return self.form.adapted(entry)
 
 
 class Overlap(NamedTuple):
@@ -231,43 +209,60 @@ class Overlap(NamedTuple):
     position: int
 
 
-def _options(x: Any) -> list[tuple[Value, Any]]:
-    if isinstance(x, Choice):
-        if len(options := x.possible()) > 1:
-            return options
-        x = options[0][1]
-    return [(ir.constant(True), x)]
+def _flatten_one_of(
+    form: Form, options: Sequence[Option], place: Place, copied: Copies
+) -> list[Value]:
+    """Flatten whichever option is flagged."""
+    if len(options) < 2:
+        return form.flatten_or_skip(options[0][1] if options else DEAD, place, copied)
+    (flag, first), *rest = options
+    # The options are chosen between by identity, which their joined contents no longer have.
+    for position, (_, option) in enumerate(options):
+        if model(option).slot():
+            copied[(*place, Overlap(position))] = option
+    then = functools.partial(form.flatten, first, place, {})
+    return [*ops.branch(flag, then, lambda: _flatten_one_of(form, rest, place, {}))]
 
 
-def contents_of(x: Any) -> Contents:
-    parts = x if isinstance(x, Contents) else nests.contents(x)
-    assert parts
-    return parts
+# What slots hold besides the program's values
 
 
-def identical(a: Any, b: Any) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, Array):
-        return a.cell is b.cell and a.steps == b.steps and a.read_only == b.read_only
-    if isinstance(a, Scalar):
-        return a.value is b.value and a.weak == b.weak
-    return isinstance(a, int | float | complex | str | range | np.generic) and repr(a) == repr(b)
+@models(Marker, Poison)
+class _Mark(Wrapper):
+    def reduce(self) -> None:
+        return None
 
 
-def kind_of(x: Any, since: int) -> Hashable:
-    """Values of one kind join into one value, and values of different kinds into a choice."""
-    if current().by_identity and (slot := containers.mutable(x)) and slot.birth < since:
-        if not isinstance(x, Array) or not x.steps:
-            return id(slot)
-        *steps, last = x.steps
-        return id(slot), *steps, (x.dims, last.steps) if isinstance(last, Window) else last
-    if isinstance(x, Array):
-        return x.dims or "number"
-    if values.is_number(x) and not (isinstance(x, int) and not values.fits(x, INDEX)):
-        return "number"
-    if isinstance(x, Value):
-        return "memory"
-    if isinstance(x, Contents | tuple | slice) or containers.container(x):
-        return contents_of(x).layout
-    return (type(x).__name__, x) if isinstance(x, str | int | range | Poison) else id(x)
+@models(Contents)
+class _Contents(Wrapper):
+    subject: Contents
+
+    def contents(self) -> Contents:
+        return self.subject
+
+    def reduce(self) -> Reduction:
+        return Reduction(_contents, (*self.subject.layout, self.subject.items))
+
+
+def _contents(kind: type, keys: Hashable, items: tuple[object, ...]) -> Contents:
+    return Contents(Layout(kind, keys), items)
+
+
+@models(Value)
+class _Value(Wrapper):
+    subject: Value
+
+    def variety(self) -> Hashable:
+        return Memory
+
+    def predates(self, parting: Parting) -> bool:
+        return parting.sees([self.subject])
+
+    def form(self, alike: Sequence[Value], parting: Parting) -> Form:
+        dtype = np.result_type(*(value.dtype for value in alike))
+        return Memory(Type(dtype, tuple(map(current().known, self.subject.shape))))
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        """A scalar arrives as one of Python's numbers."""
+        sent.append(self.subject)
+        return lambda got: next(got).item()

@@ -10,20 +10,26 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, TypeVar
 
 from loopwise import ir, ops
 from loopwise.errors import Location, UnsupportedError
-from loopwise.ir import Region, Value
+from loopwise.frontend import limits
+from loopwise.frontend.guards.captures import Captures
+from loopwise.frontend.trace.contexts import CallPaths, Context
+from loopwise.frontend.trace.demands import AliasError, Demands, Line, Suspects
+from loopwise.ir import Dim, Region, Value
 
-if TYPE_CHECKING:
-    from loopwise.frontend.guards.captures import Captures
-    from loopwise.frontend.interpreter.frames import Frame
-    from loopwise.frontend.trace.containers import Container
+T = TypeVar("T")
 
-_clock = itertools.count()
+FORESIGHT = 0.1, 3
+"""Repeated work that has taken this share of the size limit, and is on course for this multiple of
+it, is refused without waiting."""
+
+now = itertools.count().__next__
+"""A time that slots born earlier are below."""
 
 
 class _Active(threading.local):
@@ -48,17 +54,6 @@ class Unreachable(BaseException):
     """No example gets past this point: each has failed, or loops for ever."""
 
 
-class LimitError(UnsupportedError):
-    """A refusal that unrolling the loops around it would not avoid."""
-
-    final = False
-    """Whether it came so late that no other way should be tried at all."""
-
-
-class AliasError(UnsupportedError):
-    """A refusal that joins which keep the identity of arrays and containers may avoid."""
-
-
 @dataclass(frozen=True)
 class Marker:
     name: str
@@ -75,30 +70,60 @@ class Poison:
 
     cause: str
     rewrite: str
-    error: type[UnsupportedError] = UnsupportedError
+    joins: frozenset[Line] = frozenset()
+    """Those that would avoid it if they kept the identity of arrays and containers."""
 
     def refusal(self, name: str) -> UnsupportedError:
-        return self.error(f"{name} {self.cause}", self.rewrite)
+        parts = f"{name} {self.cause}", self.rewrite
+        return AliasError(*parts, self.joins) if self.joins else UnsupportedError(*parts)
+
+
+class Reduction(NamedTuple):
+    """How to make a thing again from its parts, as `__reduce__` gives it."""
+
+    make: Callable[..., Any]
+    parts: tuple[object, ...] = ()
 
 
 class Slot:
     def __init__(
-        self, value: Any, name: str = "an array or a list", birth: int | None = None
+        self, value: object, name: str = "an array or a list", birth: int | None = None
     ) -> None:
-        self.value = value
+        self.value: Any = value
         self.name = name
-        self.birth = next(_clock) if birth is None else birth
+        self.birth = now() if birth is None else birth
+
+    @property
+    def subject(self) -> object:
+        """What others hold in order to share this slot."""
+        return self
+
+    def blank(self) -> Reduction:
+        """For another slot of this kind."""
+        return Reduction(Slot, (DEAD,))
 
     def touch(self) -> None:
         """Announce a change, so that it can be undone."""
-        path = current().path
-        if self.birth < path.birth and self not in path.before:
-            path.before[self] = self.value
-        path.sites[self] = ir.current().location
+        trace = current()
+        if self.birth < trace.path.birth and self not in trace.path.before:
+            trace.path.before[self] = self.value
+        trace.path.sites[self] = trace.builder.location
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         self.touch()
         self.value = value
+
+    def write(self, value: Any) -> None:
+        """As `set`, for a change that the program makes, which aliases must see."""
+        self.set(value)
+
+
+@dataclass(eq=False)
+class Scope:
+    """The slots of a running function, by name."""
+
+    slots: dict[str, Slot]
+    is_library: bool
 
 
 class Path:
@@ -107,9 +132,9 @@ class Path:
     def __init__(self, region: Region, parent: Path | None) -> None:
         self.region = region
         self.parent = parent
-        self.birth = next(_clock)
-        self.before: dict[Slot, Any] = {}
-        self.after: dict[Slot, Any] = {}
+        self.birth = now()
+        self.before: dict[Slot, object] = {}
+        self.after: dict[Slot, object] = {}
         self.sites: dict[Slot, Location | None] = {}
         """Where each slot was last written."""
         self.facts: dict[Value, int] = {}
@@ -141,6 +166,10 @@ class Path:
         self.sites.update(child.sites)
         self.facts.update(child.facts)
 
+    def pass_on_facts(self) -> None:
+        """Know on the present path what was known here, since these ops have been moved there."""
+        current().path.facts.update(self.facts)
+
     def fact(self, value: Value) -> int | None:
         path: Path | None = self
         while path:
@@ -159,21 +188,21 @@ class Path:
 
 
 class Trace:
-    """One compilation."""
+    """One attempt at a translation."""
 
-    def __init__(
-        self, captures: Captures, *, checked: bool = True, by_identity: bool = False
-    ) -> None:
-        self.builder = ir.Builder()
+    def __init__(self, captures: Captures, demands: Demands, *, checked: bool = True) -> None:
+        self.builder = ir.Builder(captures.root)
         self.captures = captures
+        self.demands = demands
         self.checked = checked
         """False for a library subroutine, which promises never to fail."""
-        self.by_identity = by_identity
-        """Whether joins make a choice between existing arrays, and do not copy their contents."""
-        self.sourceless: list[Location] = []
-        self.path = Path(self.builder.root, None)
-        self.frame: Frame | None = None
-        self.containers: dict[int, Container] = {}
+        self.suspects = Suspects()
+        self.path = Path(captures.root, None)
+        self.context = Context()
+        self.all_calls = self.calls = CallPaths(ir.constant(0, CallPaths.DTYPE))
+        """Those of the whole translation, and those of the function being traced."""
+        self.scopes: list[Scope] = []
+        self.containers: dict[int, Any] = {}
         self.examples: list[Value] = []
         """The indices of the `pfor` and `for_loop` calls around the present point."""
         self.levels: list[object] = []
@@ -182,13 +211,20 @@ class Trace:
         """How many there are, counting any that a custom rule has set aside."""
         self.nominal: dict[Value, int] = {}
         """For the length of a slice like `x[i:i + 3]`, what it is unless `x` ends first."""
-        self.too_big_to_unroll: set[object] = set()
+        self.rewording: Callable[[BaseException], BaseException] | None = None
+        """Applied to the errors of the checks that are emitted now."""
         self.returned_at: Location | None = None
         """The last `return` of the user's, which is to blame for a result."""
-        self.statements = 0
-        self.loop_depth = 0
-        self.checks = 0
-        self.executor: Any = None
+        self.statements = self.loops = self.checks = self.loop_depth = 0
+        self.executor: object = None
+        self._memos: dict[Hashable, Any] = {}
+
+    def memo(self, kind: Callable[[], T]) -> T:
+        """This trace's one `kind()`, in which a higher layer keeps what it learns."""
+        if kind not in self._memos:
+            self._memos[kind] = kind()
+        found: T = self._memos[kind]
+        return found
 
     @contextlib.contextmanager
     def active(self) -> Iterator[Trace]:
@@ -199,8 +235,14 @@ class Trace:
         finally:
             _active.trace = previous
 
-    def new_path(self, *, repeats: bool = False) -> Path:
-        return Path(Region(self.builder.region, repeats=repeats), self.path)
+    @contextlib.contextmanager
+    def within(self, context: Context) -> Iterator[None]:
+        previous, self.context = self.context, context
+        context.visits.clear()
+        try:
+            yield
+        finally:
+            self.context = previous
 
     @contextlib.contextmanager
     def tentatively(self) -> Iterator[None]:
@@ -215,7 +257,34 @@ class Trace:
     def in_loop(self) -> bool:
         return bool(self.loop_depth or self.examples)
 
+    def known(self, size: Dim) -> Dim:
+        """An integer, as a Python int if guards or earlier checks have made it one."""
+        if isinstance(size, int):
+            return size
+        fact = self.path.fact(self.captures.replacement(size))
+        return self.captures.known(size) if fact is None else fact
 
-def now() -> int:
-    """A time that slots born earlier are below."""
-    return next(_clock)
+    @property
+    def size(self) -> float:
+        """As a share of the limit."""
+        return max(self.statements / limits.STATEMENTS, self.builder.emitted / limits.OPS)
+
+    def foresee(self, start: float, done: int, total: int) -> None:
+        """`done` of `total` like pieces of work have grown the size from `start`."""
+        used = self.size - start
+        if used > FORESIGHT[0] and used * total / done > FORESIGHT[1]:
+            raise limits.TooLarge
+
+
+def new_path(*, repeats: bool = False) -> Path:
+    """A path that starts here, with a region of its own."""
+    trace = current()
+    return Path(Region(trace.builder.region, repeats=repeats), trace.path)
+
+
+def retry(emit: Callable[[], bool]) -> None:
+    """Call `emit` until it gives True. Only the last call counts towards the limits on size."""
+    trace = current()
+    work = trace.builder.emitted, trace.statements
+    while not emit():
+        trace.builder.emitted, trace.statements = work

@@ -13,12 +13,14 @@ examples leave a loop together: one that never does keeps the others from their 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import ir
+from loopwise.errors import UnsupportedError
 from loopwise.graph.building import GraphBuilder
 from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, windows
 from loopwise.graph.lowering.emitter import emit
@@ -26,10 +28,13 @@ from loopwise.graph.lowering.instructions import expand, forget_lengths
 from loopwise.graph.nodes import Output
 from loopwise.interop.symbolic import Length
 from loopwise.ir import Function, Region
+from loopwise.transforms.inlining import inline_calls, weight_of
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.simplify import simplify
 
 __all__ = ["add_function"]
+
+MOST_WEIGHT = 2**20
 
 
 def add_function(graph: GraphBuilder, function: Function, arguments: Sequence[Any]) -> list[Output]:
@@ -47,7 +52,12 @@ def add_function(graph: GraphBuilder, function: Function, arguments: Sequence[An
 
 
 def _lower(function: Function) -> Region:
-    function = unmask(function, lambda _: True)
+    if weight_of(function) > MOST_WEIGHT:
+        raise UnsupportedError(
+            "The function is too large for a graph, which has a copy of a function for each call.",
+            "Make repeated calls in a loop.",
+        )
+    function = unmask(inline_calls(function, math.inf), lambda _: True)
     function = batching.batch_all(function)
     function = expand(function, calls.RULES)
     function = expand(function, windows.PATTERNS)

@@ -68,7 +68,7 @@ def in_batch(count: Dim, body: Region, *, nested: bool = False) -> Sequence[Valu
     def nothing() -> Sequence[Value]:
         return [ops.undefined(Type(x.dtype, (count, *x.shape))) for x in body.results]
 
-    if not nested or all(same is body for same in variance.divergence.values()):
+    if not nested or not variance.diverges():
         with contextlib.suppress(Unbatchable), ir.current().tentatively():
             if count != 0 and all(_suits_no_examples(op, variance) for op in body.ops):
                 return run()

@@ -19,12 +19,14 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph.building import GraphBuilder
+from loopwise.graph.lowering import arithmetic, arrays, calls, windows
 from loopwise.graph.lowering.instructions import INT32, NodeSpec, instruction
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.values import PartialShape, common_shape, known_lengths
 from loopwise.interop.symbolic import Length
-from loopwise.ir import INDEX, Effect, Message, Op, Primitive, Region, Value
+from loopwise.ir import INDEX, Effect, Message, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives
+from loopwise.ops.memory import Lowered
 
 REPEATED_SIZE = 8
 """A constant of up to this many elements is repeated in each loop and branch that uses it."""
@@ -100,7 +102,7 @@ class _Emitter:
 
     def run(self, region: Region) -> _Emitter:
         for op in region.ops:
-            RULES.get(op.primitive, _refuse_unknown)(self, op)
+            RULES[op](self, op)
         return self
 
     def instruction(self, op: Op) -> None:
@@ -208,22 +210,29 @@ def _refuse_python(_: _Emitter, op: Op) -> None:
     )
 
 
-def _refuse_unknown(_: _Emitter, op: Op) -> None:
-    raise UnsupportedError(
-        f"The primitive `{op.primitive}` has no rule for graphs.",
-        "Apply it to the values that the graph returns, or give it a rule in graph/lowering/.",
-        op.location or calling_line(),
-    )
-
-
-RULES: dict[Primitive, Callable[[_Emitter, Op], None]] = {
-    instruction: _Emitter.instruction,
-    ops.check: _Emitter.check,
-    ops.cond: _Emitter.cond,
-    ops.while_: _Emitter.loop,
-    derivatives.tape: _Emitter.tape,
-    derivatives.missing: _refuse_missing_slope,
-    ops.foreign: _refuse_python,
-    ops.notify: _refuse_python,
-}
-"""For all that the other tables leave."""
+RULES = Rules[Callable[[_Emitter, Op], None]](
+    "graphs",
+    {
+        instruction: _Emitter.instruction,
+        ops.check: _Emitter.check,
+        ops.cond: _Emitter.cond,
+        ops.while_: _Emitter.loop,
+        derivatives.tape: _Emitter.tape,
+        derivatives.missing: _refuse_missing_slope,
+        ops.foreign: _refuse_python,
+        ops.notify: _refuse_python,
+    },
+    excludes=(
+        *arithmetic.RULES,
+        *arrays.RULES,
+        *calls.RULES,
+        *windows.RULES,
+        Lowered,
+        Private,
+        derivatives.Redirection,
+        ops.apply,
+        ops.pfor,
+        ops.chunked,
+    ),
+)
+"""For all that the other modules' rules leave."""

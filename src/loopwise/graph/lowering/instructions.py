@@ -17,6 +17,7 @@ from loopwise.ir import (
     Function,
     Op,
     Primitive,
+    Private,
     Region,
     Shape,
     Type,
@@ -50,7 +51,7 @@ class NodeSpec(NamedTuple):
     effect: Effect
 
 
-class Instruction(Primitive):
+class Instruction(Private):
     """A TensorFlow op. One that `WRITES` a tape gives the new TensorList as its first output."""
 
     def __call__(

@@ -19,8 +19,8 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.raising.steps import refusal
-from loopwise.ir import Dim, DType, Effect, Op, Primitive, Region, Shape, Type, Value
-from loopwise.ir.dataflow import edges, reachable
+from loopwise.ir import Dim, DType, Effect, Op, Private, Region, Shape, Type, Value
+from loopwise.ir.dataflow import Dataflow, through_regions
 from loopwise.ops import dims
 from loopwise.ops.control import inline
 from loopwise.transforms.simplify import prune
@@ -28,7 +28,7 @@ from loopwise.transforms.simplify import prune
 T = TypeVar("T")
 
 
-class _Unknown(Primitive):
+class _Unknown(Private):
     def __call__(self, dtype: DType) -> Value:
         return ir.current().emit(self, [], dtype=dtype)[0]
 
@@ -85,7 +85,7 @@ def with_room(run: Callable[[Capacities], T]) -> T:
             inline(path.region)
             if not results:
                 raise frontend.Unreachable
-            frontend.keep_facts(path)
+            path.pass_on_facts()
             return results[0]
         tainted, counted = _forget_unknowns(path.region), dict[Node, list[Value]]()
         for origin in capacities.peaks:
@@ -108,10 +108,10 @@ def _forget_unknowns(region: Region) -> set[Value]:
     """Drop what prints, and the checks that need an `unknown`. Gives all that needs one."""
 
     def deciding(op: Op) -> Sequence[Value]:
-        return op.regions[0].results[:1] if op.primitive is ops.while_ else op.operands
+        return ir.controls(op) if op.regions else op.operands
 
     def flow(op: Op) -> Iterable[tuple[Iterable[Value], Iterable[Value]]]:
-        return [(deciding(op), op.results), *(edges(op) if op.regions else ())]
+        return [(deciding(op), op.results), *(through_regions(op) if op.regions else ())]
 
     def sweep(region: Region, is_decided: bool) -> None:
         kept = []
@@ -124,6 +124,6 @@ def _forget_unknowns(region: Region) -> set[Value]:
         region.ops = kept
 
     seeds = [op.results[0] for op in region.walk() if op.primitive is unknown]
-    tainted = reachable(region, seeds, flow)
+    tainted = Dataflow(region, flow).reached(seeds)
     sweep(region, True)
     return tainted

@@ -180,7 +180,7 @@ def is_same(a: Value | None, b: Value | None) -> bool:
 def visible(shape: Shape, region: ir.Region) -> Shape:
     """`shape`, in terms that hold in `region`."""
     sizes = (
-        n if isinstance(n, int) or region.sees(n.region) else frontend.pinned(n) for n in shape
+        n if isinstance(n, int) or region.sees(n.region) else frontend.specialized(n) for n in shape
     )
     shape = tuple(frontend.as_dim(frontend.length(n)) for n in sizes)
     if not all(isinstance(n, int) or region.sees(n.region) for n in shape):
@@ -208,7 +208,7 @@ def refit(x: Value, shape: Shape, what: str) -> Value:
 
     if x.shape == shape:
         return x
-    wanted, given = (tuple(map(frontend.pinned, sizes)) for sizes in (shape, x.shape))
+    wanted, given = (tuple(map(frontend.specialized, sizes)) for sizes in (shape, x.shape))
     pairs = zip(wanted, given, strict=False)
     doubtful = [n for m, n in pairs if isinstance(m, int) and m != n]
     if len(wanted) != len(given) or any(isinstance(n, int) or _is_proving.get() for n in doubtful):

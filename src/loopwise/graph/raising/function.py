@@ -85,7 +85,7 @@ def trace(raised: RaisedGraph, /, *args: Any) -> tuple[Any, ...]:
 
 
 def _pinned(x: Value) -> Value:
-    return ops.view(x, Window.whole(tuple(map(frontend.pinned, x.shape))))
+    return ops.view(x, Window.whole(tuple(map(frontend.specialized, x.shape))))
 
 
 def _argument(feed: Output, x: Any) -> Value:

@@ -31,32 +31,23 @@ FOLDED_SIZE = 256
 @contextlib.contextmanager
 def blaming(node: Node) -> Iterator[None]:
     """Name `node` in a refusal, and in the errors of the checks that are emitted."""
-    region = ir.current().region
-    start = len(region.ops)
     try:
-        yield
+        with frontend.rewording(functools.partial(_named, describe(node))):
+            yield
     except EscapeError:
         raise refusal(node, "It uses a shape or a container from another branch or trip.") from None
     except UnsupportedError as error:
         named = refusal(node, error.cause)
         error.cause, error.rewrite, error.args = named.cause, named.rewrite, named.args
         raise
-    finally:
-        for op in region.ops[start:]:
-            for inner in (op, *(x for nested in op.regions for x in nested.walk())):
-                if inner.primitive is ops.check:
-                    message = inner.attrs["message"]
-                    message.deliver = functools.partial(_named, describe(node), message.deliver)
 
 
-def _named(name: str, deliver: Callable[[Any], BaseException], received: Any) -> BaseException:
-    error = deliver(received)
+def _named(name: str, error: BaseException) -> BaseException:
     if isinstance(error, UnsupportedError):
         error.cause = f"{name}: {error.cause}"
         return error
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
     named: BaseException = kind(f"{name}: {error}")
-    vars(named)["example"] = vars(error)["example"]
     return named
 
 

@@ -89,7 +89,7 @@ def reduce(function: Callable[[Any, Any], Any], iterable: Any, /, initial: Any =
     return result
 
 
-@implements("operator.contains")
+@implements("collections.abc.Sequence.__contains__")
 def contains(items: Iterable[Any], wanted: Any) -> bool:
     for item in items:  # noqa: SIM110
         if item == wanted:

@@ -5,11 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Message, Op, Region, Type, Value
+from loopwise.ir import (
+    INDEX,
+    Computed,
+    Dim,
+    Function,
+    Message,
+    Op,
+    Private,
+    Region,
+    Rules,
+    Type,
+    Value,
+)
 from loopwise.ops import Window, derivatives, dims
+from loopwise.ops.memory import Lowered
 from loopwise.transforms.batch import rules
 from loopwise.transforms.batch.rules import Operand, Varying, stacked
 from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import simplify
 from loopwise.transforms.variance import Variance
 
 
@@ -97,33 +111,44 @@ class Batch:
         return self
 
     def op(self, op: Op) -> None:
-        if op.primitive is derivatives.tape:
+        if op.primitive is derivatives.tape:  # One tape serves the batch, whatever it holds.
             self.known[op.results[0]] = derivatives.tape(op.results[0].dtype)
         else:
-            self.bind(op.results, self.emit(op))
+            self.bind(op.results, RULES[op](self, op))
 
-    def emit(self, op: Op) -> Sequence[Value]:
-        primitive, operands = op.primitive, [self.get(x) for x in op.operands]
-        first = op.operands[0] if op.operands else None
-        if op.regions:
-            return {"cond": self.cond, "while": self.while_, "pfor": self.pfor}[primitive.name](op)
-        if first and primitive is ops.check:
-            holds = (
-                ops.all_true(self.stacked(first)) if first in self.variance else self.uniform(first)
-            )
-            ops.check(holds, _FAILURE)
-            return []
-        if first and first in self.variance:
-            if primitive is derivatives.push:
-                derivatives.push(self.uniform(first), self.stacked(op.operands[1]))
-                return []
-            if primitive is derivatives.pop:
-                return [derivatives.pop(self.uniform(first), self.type(op.results[0]).shape)]
-            if primitive is derivatives.upper_bound:
-                return [ops.reduce(self.stacked(first), ops.as_value(0), ops.maximum, 1)]
+    def computed(self, op: Op) -> Sequence[Value]:
+        operands = [self.get(x) for x in op.operands]
         if any(isinstance(x, Varying) for x in operands):
-            return rules.RULES.get(primitive, rules.elementwise)(op, operands, self.count)
-        return ir.current().emit(primitive, [*map(self.uniform, op.operands)], **op.attrs)
+            return rules.RULES[op](op, operands, self.count)
+        return ir.current().emit(op.primitive, [*map(self.uniform, op.operands)], **op.attrs)
+
+    def check(self, op: Op) -> Sequence[Value]:
+        (holds,) = self.as_for(op.operands[:1], op.operands[:1])
+        ops.check(ops.all_true(holds) if holds.shape else holds, _FAILURE)
+        return []
+
+    def push(self, op: Op) -> Sequence[Value]:
+        tape, value = op.operands
+        derivatives.push(self.uniform(tape), *self.as_for([tape], [value]))
+        return []
+
+    def pop(self, op: Op) -> Sequence[Value]:
+        tape, shape = op.operands[0], self.type(op.results[0]).shape
+        return [derivatives.pop(self.uniform(tape), shape if tape in self.variance else shape[1:])]
+
+    def upper_bound(self, op: Op) -> Sequence[Value]:
+        if op.operands[0] not in self.variance:
+            return self.computed(op)
+        return [ops.reduce(self.stacked(op.operands[0]), ops.as_value(0), ops.maximum, 1)]
+
+    def apply(self, op: Op) -> Sequence[Value]:
+        """A call of the function's batched form, which takes the counts first."""
+        function, variance = op.attrs["function"], self.variance.in_callee(op)
+        counts = [ops.as_value(x) for x in (self.count, self.whole) if x is not None]
+        batched = function.derive(
+            (variance, len(counts)), lambda: batched_form(function, variance, len(counts))
+        )
+        return ops.apply(batched, [*counts, *self.as_for(op.operands, op.operands)])
 
     # Arrays whose shape differs by example
 
@@ -251,6 +276,48 @@ class Batch:
         return found if seeds else [ops.view(x, Window.row(x.shape, 0)) for x in found]
 
 
+RULES = Rules[Callable[[Batch, Op], Sequence[Value]]](
+    "batching",
+    {
+        **dict.fromkeys(
+            (Computed, Private, ops.undefined, ops.foreign, derivatives.missing), Batch.computed
+        ),
+        ops.cond: Batch.cond,
+        ops.while_: Batch.while_,
+        ops.pfor: Batch.pfor,
+        ops.apply: Batch.apply,
+        ops.check: Batch.check,
+        derivatives.push: Batch.push,
+        derivatives.pop: Batch.pop,
+        derivatives.upper_bound: Batch.upper_bound,
+    },
+    excludes=(Lowered, derivatives.tape, derivatives.Redirection, ops.notify, ops.chunked),
+)
+
+
+def batched_form(
+    function: Function, variance: Variance, counts: int = 1, *, stack_all: bool = False
+) -> Function:
+    """A function of the count, which is not zero, perhaps of `Batch.whole`, and of the arguments."""
+    body = function.body
+    with ir.Builder().active() as builder:
+        count, *whole = (
+            builder.root.add_param(Type(INDEX), (1, ir.MAX_LENGTH)) for _ in range(counts)
+        )
+        examples = Batch(variance, count, lambda constant: constant, *whole)
+        for param in body.params:
+            dtype, shape = examples.type(param)
+            type = Type(dtype, shape if param in variance else shape[1:])
+            examples.bind([param], [builder.root.add_param(type, param.known_bounds)])
+        examples.run(body)
+        builder.root.results = (
+            [*map(examples.stacked, body.results)]
+            if stack_all
+            else examples.as_for(body.results, body.results)
+        )
+    return simplify(Function(function.name, builder.root))
+
+
 class _ShrinkingLoop:
     """A divergent loop. Each example's state keeps its row, and a trip touches the running ones.
 
@@ -312,13 +379,17 @@ class _ShrinkingLoop:
             inner.known[param] = uniform.get(k) or Varying(stacks[k], present)
         inner.run(region)
         for k, result in enumerate(results):
-            if is_test if k in uniform else result is not region.params[k]:
+            # A uniform value's stack holds what the rows that leave at this test take with them.
+            is_stale = is_test if k in uniform else result is not region.params[k]
+            if is_stale:
                 stacks[k] = ops.scatter(stacks[k], [present], inner.stacked(result), distinct=True)
         return inner, present, [*stacks, *(inner.uniform(results[k]) for k in self.shared)]
 
 
 class _Anonymous(Rewriter):
     """Copies ops that stay in a `pfor` within a batch, where a failure is the batch's."""
+
+    descends = True
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.primitive is not ops.check:

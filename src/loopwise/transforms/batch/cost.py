@@ -26,9 +26,8 @@ def likely_size(shape: Sequence[Dim]) -> int:
 def batch_preference(pfor: Op) -> str | None:
     """Why a batch is faster, if it is: an example does whole-array work on large arrays."""
     (body,) = pfor.regions
-    variance = Variance(body, {body.params[0]: None})
-    large = LARGE_ARRAY if any(op.primitive is ops.while_ for op in body.walk()) else STREAMED_ARRAY
-    for op in body.walk():
+    large = LARGE_ARRAY if any(map(ir.is_loop, body.reach())) else STREAMED_ARRAY
+    for op, variance in Variance(body, {body.params[0]: None}).reach():
         if any(size in variance for x in op.results for size in x.shape if isinstance(size, Value)):
             return None
         shared = [likely_size(x.shape) for x in op.operands if x not in variance]

@@ -7,9 +7,9 @@ import functools
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Callee, Function, Op, Region, Type, Value
+from loopwise.ir import Callee, Function, Op, Region, Value
 from loopwise.ops import derivatives, dims
-from loopwise.transforms.batch.control import Batch, Unbatchable
+from loopwise.transforms.batch.control import Batch, Unbatchable, batched_form
 from loopwise.transforms.batch.cost import likely_size
 from loopwise.transforms.batch.rules import Varying
 from loopwise.transforms.rewrite import Rewriter
@@ -28,7 +28,7 @@ def batch(function: Function, chosen: Callable[[Op], bool], threads: int) -> Fun
     """
     every = list(function.body.walk())
     wanted = any(op.primitive is ops.pfor and chosen(op) for op in every)
-    if not wanted or any(op.primitive is ops.notify for op in every):
+    if not wanted or ops.notify in function.primitives:
         return function
     batcher = _Batcher(chosen, threads)
     inner = {
@@ -52,7 +52,7 @@ class _InnerBatcher(Rewriter):
         if op.primitive is ops.pfor and op in self.nested and op.operands[0].bounds[0] > 0:
             (body,), count = op.regions, ops.as_dim(self.value(op.operands[0]))
             variance = Variance(body, {body.params[0]: None})
-            if all(same is body for same in variance.divergence.values()):
+            if not variance.diverges():
                 with contextlib.suppress(Unbatchable), ir.current().tentatively():
                     examples = Batch(variance, count, self.value)
                     examples.known[body.params[0]] = Varying(ops.iota(count), start=0)
@@ -83,7 +83,7 @@ class _Batcher(Rewriter):
         variance = Variance(body, {body.params[0]: None})
 
         def chunk(first: Value, count: Value) -> Sequence[Value]:
-            can_fail = any(inner.primitive is ops.check for inner in body.walk())
+            can_fail = any(inner.primitive is ops.check for inner in body.reach())
             examples = Batch(variance, count, self.value, count if can_fail else None)
             examples.known[body.params[0]] = Varying(ops.add(ops.iota(count), first), start=first)
             return [*map(examples.run(body).stacked, body.results)]
@@ -94,7 +94,7 @@ class _Batcher(Rewriter):
 
 def _chunk(body: Region) -> int:
     size = _largest(body)
-    factors = (x for op in body.walk() if op.primitive is ops.matmul for x in op.operands)
+    factors = (x for op in body.reach() if op.primitive is ops.matmul for x in op.operands)
     matrix = max((x.dtype.itemsize * likely_size(x.shape) for x in factors), default=0)
     return max(1, 2 * matrix // size, *(min(room // size, examples) for room, examples in CHUNKS))
 
@@ -107,20 +107,17 @@ def _largest(region: Region) -> int:
             sizes.append(x.dtype.itemsize * likely_size(x.shape))
         copies = likely_size((ops.as_dim(op.operands[0]),)) if op.primitive is ops.pfor else 1
         sizes += (copies * _largest(nested) for nested in op.regions)
+        if callee := op.callee:
+            sizes.append(callee.derive(_largest, functools.partial(_largest, callee.body)))
     return max(sizes)
 
 
-@functools.lru_cache(maxsize=512)
 def batch_callee(callee: Callee) -> Function:
     """The callee as a function of a count, which is not zero, and of vectors of that length."""
-    body = callee.function.body
-    with ir.Builder().active() as builder:
-        count = builder.root.add_param(Type(INDEX), (1, ir.MAX_LENGTH))
-        examples = Batch(
-            Variance(body, dict.fromkeys(body.params)), count, lambda constant: constant
-        )
-        examples.bind(
-            body.params, [builder.root.add_param(Type(x.dtype, (count,))) for x in body.params]
-        )
-        builder.root.results = [*map(examples.run(body).stacked, body.results)]
-    return simplify(Function(callee.function.name, builder.root))
+    function = callee.function
+
+    def make() -> Function:
+        variance = Variance(function.body, dict.fromkeys(function.body.params))
+        return batched_form(function, variance, stack_all=True)
+
+    return function.derive(batch, make)

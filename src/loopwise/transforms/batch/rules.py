@@ -1,4 +1,4 @@
-"""How each primitive without regions acts on a batch. Some operand of each op here is varying."""
+"""How each primitive that computes acts on a batch. Some operand of each op here is varying."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Op, Primitive, Shape, Value
+from loopwise.ir import Computed, Dim, Op, Rules, Shape, Value
 from loopwise.ops import Window, derivatives, dims
 from loopwise.ops.arrays import fill_to
 
@@ -35,11 +35,9 @@ class Varying:
 
 Operand: TypeAlias = Value | Varying
 Rule: TypeAlias = Callable[[Op, Sequence[Operand], Dim], Sequence[Value]]
-RULES: dict[Primitive, Rule] = {}
-
-
-def _rule(primitive: Primitive) -> Callable[[Rule], Rule]:
-    return lambda function: RULES.setdefault(primitive, function)
+RULES = Rules[Rule]("batching", excludes=(ops.iota,), within=Computed)
+"""Varying lengths make arrays ragged, so `iota` never comes here."""
+_rule = RULES.of
 
 
 def shape_of(x: Operand) -> Shape:
@@ -64,7 +62,8 @@ def _uniform(operands: Sequence[Operand]) -> list[Value]:
     return found
 
 
-def elementwise(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
+@_rule(ops.Elementwise, ops.call, ops.sift)
+def _elementwise(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     shape = max(map(shape_of, operands), key=len)
     return ir.current().emit(op.primitive, [_spread(x, count, shape) for x in operands], **op.attrs)
 

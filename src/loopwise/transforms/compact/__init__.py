@@ -6,11 +6,13 @@ ski rental: never worse than twice the best choice, and free for a loop that bar
 queue that holds a whole gang's worth is resumed. Each example runs the same ops on the same values
 in whatever lane it is, so its bits cannot change.
 
-Any loop can have a stop, at any depth, unless a tape or a large buffer would have to move with it.
+Any loop can have a stop, at any depth, unless a tape or a large buffer would have to move with it,
+or it is in a function that is not inlined.
 For loops that fill tapes, see `ordering`.
 """
 
-from loopwise.ir import Region
+from loopwise.ir import Function
+from loopwise.ops import memory
 from loopwise.transforms.compact.ordering import order_by_trips
 from loopwise.transforms.compact.placement import place_stops
 from loopwise.transforms.compact.resumption import make_resumable
@@ -18,7 +20,11 @@ from loopwise.transforms.compact.resumption import make_resumable
 __all__ = ["compact", "order_by_trips"]
 
 
-def compact(body: Region, lanes: int, move_cost: float) -> Region:
-    """The body of a launch, with stops where they pay. `move_cost` is that of one value."""
-    stops = place_stops(body, lanes, move_cost)
-    return make_resumable(body, stops) if stops else body
+def compact(lowered: Function, move_cost: float) -> Function:
+    """Give each launch of examples stops where they pay, in place. `move_cost` is that of one value."""
+    changed = False
+    for op in [op for op in lowered.body.walk() if op.primitive is memory.launch]:
+        (body,), width = op.regions, op.attrs["width"]
+        if width > 1 and len(op.operands) == 1 and (stops := place_stops(body, width, move_cost)):
+            op.regions, changed = (make_resumable(body, stops),), True
+    return Function(lowered.name, lowered.body) if changed else lowered

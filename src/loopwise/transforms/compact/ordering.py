@@ -59,7 +59,7 @@ def _gains(op: Op) -> bool:
     with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as pilot:
         pilot.results = [_Pilot(body, {}).trips(pilot.add_param(Type(INDEX)))]
     prune(pilot)
-    return not any(x.primitive in (derivatives.tape, memory.send) for x in pilot.walk())
+    return not any(x.primitive in (derivatives.tape, memory.send) for x in pilot.reach())
 
 
 class _Pilot(Rewriter):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 
 from loopwise import ops
-from loopwise.ir import Op, Region, Value
-from loopwise.ir.dataflow import edges, reachable
+from loopwise.ir import Computed, Op, Private, Region, Rules, Structured, Value
+from loopwise.ir.dataflow import Dataflow, Edges, summary, through_call, through_regions
 from loopwise.ops import derivatives
+from loopwise.ops.memory import Lowered
 
 
 def has_tangent(value: Value) -> bool:
@@ -20,26 +22,45 @@ def active_values(region: Region, seeds: Iterable[Value], level: object = None) 
     This includes the integers made from a float's bits. They have no tangent, but must not be
     turned back into a float in silence.
     """
+    return Dataflow(region, functools.partial(_edges, level)).reached(seeds)
 
-    def flow(op: Op) -> Iterable[tuple[Iterable[Value], Iterable[Value]]]:
-        operands, results = op.operands, op.results
-        if op.regions:
-            return edges(op)
-        if op.primitive is derivatives.push:
-            return [(operands[1:], operands[:1])]
-        if op.attrs.get("level", region) is level:
-            half = min(len(operands), len(results))
-            return (([x], [y]) for x, y in zip(operands[-half:], results[-half:], strict=True))
-        if not op.primitive.differentiable(op):
-            return []
-        if op.primitive is ops.bitcast:
-            return [(operands, results)]
-        floats, integers = (
-            [x for x in operands if has_tangent(x) is kind] for kind in (True, False)
-        )
-        if op.primitive is derivatives.detach:
-            return [(floats, results[: len(operands)])]
-        bits = [x for x in results if x.dtype.kind in "iu"]
-        return [(floats, filter(has_tangent, results)), (integers, bits)]
 
-    return reachable(region, seeds, flow)
+def _edges(level: object, op: Op) -> Edges:
+    return RULES[op](op, level)
+
+
+def _by_operands(op: Op, level: object) -> Edges:
+    if isinstance(op.primitive, Computed) and not op.primitive.differentiable(op):
+        return []
+    floats, integers = (
+        [x for x in op.operands if has_tangent(x) is kind] for kind in (True, False)
+    )
+    bits = [x for x in op.results if x.dtype.kind in "iu"]
+    return [(floats, filter(has_tangent, op.results)), (integers, bits)]
+
+
+def _redirected(op: Op, level: object) -> Edges:
+    if op.attrs["level"] is level:
+        half = min(len(op.operands), len(op.results))
+        return (([x], [y]) for x, y in zip(op.operands[-half:], op.results[-half:], strict=True))
+    if op.primitive is derivatives.detach:
+        return [(filter(has_tangent, op.operands), op.results[: len(op.operands)])]
+    return _by_operands(op, level)
+
+
+def _called(op: Op, level: object) -> Edges:
+    function = op.attrs["function"]
+    level = level if derivatives.detach in function.primitives else None
+    found = function.derive(
+        (_edges, level), lambda: summary(function, functools.partial(_edges, level))
+    )
+    return through_call(op, found)
+
+
+RULES = Rules[Callable[[Op, object], Edges]]("derivatives", excludes=(Lowered,))
+RULES.of(Computed, Private, ops.undefined, ops.Reporting, derivatives.Bookkeeping)(_by_operands)
+RULES.of(Structured)(lambda op, level: through_regions(op))
+RULES.of(derivatives.push)(lambda op, level: [(op.operands[1:], op.operands[:1])])
+RULES.of(ops.bitcast)(lambda op, level: [(op.operands, op.results)])
+RULES.of(derivatives.Redirection)(_redirected)
+RULES.of(ops.apply)(_called)

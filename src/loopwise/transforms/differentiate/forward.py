@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.ir import Callee, Function, Op, Region, Value
+from loopwise.ir import (
+    Callee,
+    Computed,
+    Effect,
+    Function,
+    Op,
+    Private,
+    Region,
+    Rules,
+    Structured,
+    Value,
+)
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import assemble, part_dtype, split, total
+from loopwise.ops.memory import Lowered
+from loopwise.transforms import inlining
 from loopwise.transforms.differentiate.activity import active_values, has_tangent
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
@@ -69,33 +82,38 @@ class _Forward(Rewriter):
         return direction.tangents.get(value) or ops.zeros(self.type(value))
 
     def op(self, op: Op) -> Sequence[Value]:
-        if op.regions:
-            masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
-            results, self.masking = self.structured(op), masking
-            return results
-        if self.quiet and is_silenced(op, self.masking):
-            return []
-        if op.primitive in (derivatives.detach, derivatives.attach):
-            return self.redirection(op)
+        return RULES[op](self, op)
+
+    def unaffected(self, op: Op) -> Sequence[Value]:
+        """For an op that gives nothing with a tangent."""
+        return [] if self.quiet and is_silenced(op, self.masking) else super().op(op)
+
+    def on_tape(self, op: Op) -> Sequence[Value]:
+        """The same again, on the tape of the tangents."""
+        results = super().op(op)
+        for direction in (d for d in self.directions if d.carries((*op.operands, *op.results)[0])):
+            pairs = zip(op.operands, self.values(op.operands), strict=True)
+            operands = [self.tangent(direction, x) if has_tangent(x) else y for x, y in pairs]
+            found = ir.current().emit(op.primitive, operands, **op.attrs)
+            direction.tangents.update(zip(op.results, found, strict=True))
+        return results
+
+    def computed(self, op: Op) -> Sequence[Value]:
         results = super().op(op)
         for direction in self.directions:
-            if op.primitive is derivatives.push and direction.carries(op.operands[0]):
-                derivatives.push(*(self.tangent(direction, x) for x in op.operands))
-            elif any(map(direction.carries, op.results)):
+            if any(map(direction.carries, op.results)):
                 self.differentiate(op, results, direction)
         return results
 
     def differentiate(self, op: Op, results: Sequence[Value], direction: _Direction) -> None:
         primitive, operands = op.primitive, self.values(op.operands)
+        assert isinstance(primitive, Computed)
         given = [direction.tangents.get(x) for x in op.operands]
         found: Sequence[Tangent]
         if base := self.common_base(op, given):
             given = [t and self.factors.get(t, (t, ir.constant(1, t.dtype)))[1] for t in given]
-        if primitive in (derivatives.tape, derivatives.pop):
-            found = ir.current().emit(primitive, [*filter(None, given), *operands[1:]], **op.attrs)
-        elif primitive is ops.bitcast:
-            unknown = derivatives.missing(results[0].dtype, "A float made from another's bits")
-            found = [ops.scale(self.any_tangent(direction, results[0]), unknown)]
+        if primitive is ops.bitcast:
+            found = [self.from_bits(op, direction, results[0])]
         elif not any(given):
             return
         elif primitive is ops.call:
@@ -131,10 +149,13 @@ class _Forward(Rewriter):
             else None
         )
 
-    def any_tangent(self, direction: _Direction, like: Value) -> Value:
-        """Something linear in the inputs' tangents, to keep a missing slope from being dropped."""
-        seed = next(iter(direction.tangents.values()))
-        return ops.cast(ops.sum_all(split(seed)[0]), like.dtype)
+    def from_bits(self, op: Op, direction: _Direction, like: Value) -> Value:
+        """A missing slope, times something linear in the inputs' tangents so that it is kept."""
+        unknown = derivatives.missing(like.dtype, "A float made from another's bits")
+        for seed in direction.tangents.values():
+            return ops.scale(ops.cast(ops.sum_all(split(seed)[0]), like.dtype), unknown)
+        assert unknown.op
+        raise derivatives.missing.refusal(unknown.op, op.location)
 
     def redirection(self, op: Op) -> Sequence[Value]:
         operands = self.values(op.operands)
@@ -160,39 +181,87 @@ class _Forward(Rewriter):
 
     def structured(self, op: Op) -> Sequence[Value]:
         """The same op, with a tangent appended for each result that has one."""
-        builder, loops = ir.current(), op.primitive is ops.while_
-        if op.primitive is ops.cond and self.value(op.operands[0]).const is not None:
-            taken = op.regions[0 if self.value(op.operands[0]).const else 1]
+        builder, primitive, operands = ir.current(), ir.structure(op), self.values(op.operands)
+        slots = [
+            (d, flow) for d in self.directions for flow in ir.flows(op) if d.carries(flow.result)
+        ]
+        if taken := primitive.certain_region(op, operands):
             results = self.inline(taken)
-            for direction in self.directions:
-                pairs = zip(op.results, taken.results, strict=True)
-                direction.tangents.update(
-                    (y, self.tangent(direction, x)) for y, x in pairs if direction.carries(y)
-                )
+            for d, flow in slots:
+                d.tangents[flow.result] = self.tangent(d, flow.yields[op.regions.index(taken)])
             return results
-        slots = [(d, k) for d in self.directions for k, x in enumerate(op.results) if d.carries(x)]
-        operands = self.values(op.operands)
-        operands += [self.tangent(d, op.operands[k]) for d, k in slots if loops]
+        operands += [self.tangent(d, x) for d, flow in slots for x in flow.entries]
+        masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
         regions = []
-        for region in op.regions:
+        for k, region in enumerate(op.regions):
             with builder.nested(repeats=region.repeats) as copy:
                 for param in region.params:
                     self.copy_param(param)
-                for direction, k in slots if loops else ():
-                    direction.tangents[region.params[k]] = copy.add_param(copy.params[k].type)
+                for d, param in ((d, flow.params[k]) for d, flow in slots if flow.params):
+                    d.tangents[param] = copy.add_param(self.type(param))
                 copy.results = self.inline(region)
-                copy.results += [
-                    self.tangent(d, region.results[k - len(op.results)]) for d, k in slots
-                ]
+                copy.results += [self.tangent(d, flow.yields[k]) for d, flow in slots]
             regions.append(copy)
-        builder.location = op.location
-        if op.primitive is ops.cond:
-            found = ops.cond(operands[0], *regions)
-        else:
-            found = builder.emit(op.primitive, operands, regions, **op.attrs)
-        for (direction, k), tangent in zip(slots, found[len(op.results) :], strict=True):
-            direction.tangents[op.results[k]] = tangent
+        builder.location, self.masking = op.location, masking
+        found = primitive.build(operands, regions, **op.attrs)
+        for (d, flow), tangent in zip(slots, found[len(op.results) :], strict=True):
+            d.tangents[flow.result] = tangent
         return found[: len(op.results)]
+
+    def apply(self, op: Op) -> Sequence[Value]:
+        """A call of the function's derivative, which also takes and gives tangents."""
+        function: Function = op.attrs["function"]
+        active = tuple(tuple(x in d.active for x in op.operands) for d in self.directions)
+        seeds = tuple(tuple(x in d.tangents for x in op.operands) for d in self.directions)
+        level = self.level if derivatives.detach in function.primitives else None
+        quiet = self.quiet and op.effect == Effect.ACTS
+        if not (any(map(any, active)) or level or quiet):
+            return super().op(op)
+        key = active, seeds, level, quiet, self.masking
+        derivative, moving = function.derive(key, lambda: _derivative(function, *key))
+        tangents = [d.tangents[x] for d in self.directions for x in op.operands if x in d.tangents]
+        found = inlining.call(derivative, [*self.values(op.operands), *tangents])
+        for (d, k), tangent in zip(moving, found[len(op.results) :], strict=True):
+            self.directions[d].tangents[op.results[k]] = tangent
+        return found[: len(op.results)]
+
+
+RULES = Rules[Callable[[_Forward, Op], Sequence[Value]]]("derivatives", excludes=(Lowered,))
+RULES.of(Computed)(_Forward.computed)
+RULES.of(Structured)(_Forward.structured)
+RULES.of(ops.apply)(_Forward.apply)
+RULES.of(derivatives.Redirection)(_Forward.redirection)
+RULES.of(derivatives.tape, derivatives.push, derivatives.pop)(_Forward.on_tape)
+RULES.of(ops.Reporting, ops.undefined, derivatives.upper_bound, derivatives.missing, Private)(
+    _Forward.unaffected
+)
+
+Pattern = Sequence[Sequence[bool]]
+"""For each direction, a flag for each parameter."""
+
+
+def _derivative(
+    function: Function, active: Pattern, seeds: Pattern, level: object, quiet: bool, masking: bool
+) -> tuple[Function, list[tuple[int, int]]]:
+    """Also gives the direction and the result that each of its extra results is the tangent of."""
+    body, forward = function.body, _Forward(level, quiet)
+    forward.masking = masking
+    with ir.Builder().active() as builder:
+        for param in body.params:
+            forward.copy_param(param)
+        for is_active, is_seed in zip(active, seeds, strict=True):
+            given = {
+                x: builder.root.add_param(forward.type(x)) for x in compress(body.params, is_seed)
+            }
+            reached = active_values(body, compress(body.params, is_active), level)
+            forward.directions.append(_Direction(reached, given))
+        builder.root.results, moving = forward.inline(body), []
+        for d, direction in enumerate(forward.directions):
+            for k, result in enumerate(body.results):
+                if result in direction.tangents:
+                    builder.root.results.append(direction.tangents[result])
+                    moving.append((d, k))
+    return remove_dead_code(Function(f"{function}_jvp", builder.root)), moving
 
 
 # Calls. Complex numbers count as pairs of reals, so that slopes are real.
@@ -213,14 +282,10 @@ def _call_tangents(
     return [assemble(result.dtype, parts) if has_tangent(result) else None for result in results]
 
 
-_known_slopes: weakref.WeakKeyDictionary[Callee, dict[tuple[int, int], Callee]]
-_known_slopes = weakref.WeakKeyDictionary()
-
-
 def _slopes(callee: Callee, position: int, part: int) -> Callee:
     """From a callee's operands and results, the slope of each real result in one real operand."""
-    known = _known_slopes.setdefault(callee, {})
-    if (position, part) not in known:
+
+    def make() -> Callee:
         body = callee.function.body
         with ir.Builder().active() as builder:
             params = [builder.root.add_param(x.type) for x in (*body.params, *body.results)]
@@ -234,9 +299,9 @@ def _slopes(callee: Callee, position: int, part: int) -> Callee:
             pairs = zip(slopes, body.results, strict=True)
             filled = (slope or ops.zeros(x.type) for slope, x in pairs if has_tangent(x))
             builder.root.results = [x for slope in filled for x in split(slope)]
-        function = remove_dead_code(Function(f"{callee}_slope{position}", builder.root))
-        known[position, part] = Callee(function)
-    return known[position, part]
+        return Callee(remove_dead_code(Function(f"{callee}_slope{position}", builder.root)))
+
+    return callee.function.derive((_slopes, position, part), make)
 
 
 def _by_rule(

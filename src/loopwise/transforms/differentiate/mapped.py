@@ -157,9 +157,7 @@ def _partial_sums(types: Sequence[Type], body: Region) -> Dim:
     size = dims.dot([dims.product(type.shape) for type in types], [1] * len(types), 1)
     count = dims.floor_divide(PARTIAL_ELEMENTS, size)
     count = dims.minimum(dims.maximum(count, PARTIAL_SUMS[0]), PARTIAL_SUMS[1])
-    variance = Variance(body, dict.fromkeys(body.params))
-    tests = (op.regions[0].results[0] for op in body.walk() if op.primitive is ops.while_)
-    if any(test in variance for test in tests):
+    if Variance(body, dict.fromkeys(body.params)).has_divergent_loop():
         return dims.maximum(count, dims.floor_divide(DIVERGENT_ELEMENTS, size))
     return count
 

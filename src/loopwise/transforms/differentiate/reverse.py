@@ -8,14 +8,15 @@ indices are ever taped, and a one-element write tapes at most its index.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Dim, Effect, Op, Region, Shape, Type, Value
+from loopwise.ir import INDEX, Computed, Dim, Effect, Op, Private, Region, Rules, Shape, Type, Value
 from loopwise.ops import derivatives, dims
 from loopwise.ops.elementwise import total
-from loopwise.transforms.differentiate import checkpoints, mapped
+from loopwise.ops.memory import Lowered
+from loopwise.transforms.differentiate import calls, checkpoints, mapped
 from loopwise.transforms.differentiate.forward import is_silenced
 from loopwise.transforms.rewrite import Rewriter
 
@@ -90,6 +91,8 @@ class Transposer(Rewriter):
                 masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
                 self.sweep_structured(op)
                 self.masking = masking
+            elif op.callee:
+                calls.sweep_call(self, op)
             elif self.settings.quiet and is_silenced(op, self.masking):
                 continue
             elif not self.is_linear_op(op):
@@ -100,8 +103,11 @@ class Transposer(Rewriter):
         return any(x in self.linear for x in (op.results or op.operands[:1]))
 
     def sweep_structured(self, op: Op) -> None:
-        builder, loops = ir.current(), op.primitive is ops.while_
-        kept = [k for k, x in enumerate(op.results) if x not in self.linear]
+        builder, primitive = ir.current(), ir.structure(op)
+        loops, kept = (
+            primitive.carries,
+            [k for k, x in enumerate(op.results) if x not in self.linear],
+        )
         operands = self.values([op.operands[k] for k in kept] if loops else op.operands[:1])
         regions = []
         for region in op.regions:
@@ -209,28 +215,23 @@ class Transposer(Rewriter):
                 self.tapes[op.results[0]] = derivatives.tape(op.results[0].dtype)
         for op in reversed(region.ops):
             builder.location = op.location
-            if op.regions:
-                if any(x in self.linear for x in (*op.results, *op.free_values())):
-                    self.transpose_structured(op)
-            elif not self.is_linear_op(op) or op.primitive is derivatives.tape:
-                continue
-            elif op.primitive is derivatives.pop:
-                derivatives.push(self.tapes[op.operands[0]], self.take(op.results[0]))
-            elif op.primitive is derivatives.push:
-                tape, value = op.operands
-                self.add(value, derivatives.pop(self.tapes[tape], self.shape(value)))
-            elif op.results[0] in self.cotangents:
-                op.primitive.transpose(op, self.take(op.results[0]), self)
+            touched = (
+                (*op.results, *op.free_values()) if op.regions else op.results or op.operands[:1]
+            )
+            if not self.linear.isdisjoint(touched):
+                RULES[op](self, op)
 
-    def transpose_structured(self, op: Op) -> None:
-        if op.primitive is ops.cond:
-            self.transpose_cond(op)
-        elif op.primitive is ops.pfor:
-            mapped.transpose_pfor(self, op)
-        elif checkpoints.applies(op, self.settings.checkpoints):
-            checkpoints.transpose_loop(self, op)
-        else:
-            self.transpose_loop(op)
+    def transpose_computed(self, op: Op) -> None:
+        assert isinstance(op.primitive, Computed)
+        if op.results[0] in self.cotangents:
+            op.primitive.transpose(op, self.take(op.results[0]), self)
+
+    def transpose_push(self, op: Op) -> None:
+        tape, value = op.operands
+        self.add(value, derivatives.pop(self.tapes[tape], self.shape(value)))
+
+    def transpose_pop(self, op: Op) -> None:
+        derivatives.push(self.tapes[op.operands[0]], self.take(op.results[0]))
 
     def slots(self, op: Op) -> list[int]:
         """The positions of the linear results, counted from the end."""
@@ -262,6 +263,8 @@ class Transposer(Rewriter):
 
     def transpose_loop(self, op: Op) -> None:
         """Count down from the most trips of any lane, with each joining in at its own last trip."""
+        if checkpoints.applies(op, self.settings.checkpoints):
+            return checkpoints.transpose_loop(self, op)
         outer, slots, (test, body) = self.accumulated(op), self.slots(op), op.regions
         trips = self.primal(self.course[op])
 
@@ -285,6 +288,23 @@ class Transposer(Rewriter):
         last = ops.as_value(derivatives.upper_bound(trips))
         _, *found = ops.loop([last, *state], undo_test, undo_body, op.attrs.get("max_trips"))
         self.add_all([*(op.operands[k] for k in slots), *outer], found)
+
+
+RULES = Rules[Callable[[Transposer, Op], None]](
+    "reverse mode",
+    {
+        Computed: Transposer.transpose_computed,
+        ops.cond: Transposer.transpose_cond,
+        ops.while_: Transposer.transpose_loop,
+        ops.pfor: mapped.transpose_pfor,
+        ops.apply: calls.transpose_call,
+        derivatives.push: Transposer.transpose_push,
+        derivatives.pop: Transposer.transpose_pop,
+        derivatives.tape: lambda self, op: None,
+    },
+    excludes=(Lowered, Private, derivatives.Bookkeeping, ops.Reporting, ops.undefined, ops.chunked),
+)
+"""For the ops that can be linear."""
 
 
 def _counters(loop: Op, region: Region, trip: Value) -> dict[Value, Value]:

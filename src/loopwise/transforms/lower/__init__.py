@@ -5,6 +5,6 @@ overwrites its operand whenever nothing else needs the old contents. Lanes do no
 emitter adds them to the lowered function.
 """
 
-from loopwise.transforms.lower.program import Lowered, lower
+from loopwise.transforms.lower.program import Convention, lower
 
-__all__ = ["Lowered", "lower"]
+__all__ = ["Convention", "lower"]

@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from loopwise import ir, ops
-from loopwise.ir import Op, Region, Value
+from loopwise.ir import Function, Op, Region, Value
+from loopwise.ir.dataflow import Edges, summary, through_regions
+from loopwise.transforms.lower.loops import is_small
 
 SELECTED_SIZE = 4
 """Up to this size, a computed index is a chain of selects. Larger arrays must be in memory."""
@@ -53,7 +55,7 @@ class Lifetimes:
         live = live_out | self._use(region.results, region)
         for op in reversed(region.ops):
             live.difference_update(op.results)
-            if op.regions and op.primitive is not ops.cond:
+            if op.regions and op.regions[0].repeats:
                 live |= _arrays(value for nested in op.regions for value in nested.free_values())
             self.live_after[op] = frozenset(live)
             operands = self._use(op.operands, region)
@@ -83,13 +85,37 @@ class Lifetimes:
             if writes:
                 self._relate(base, op.results[0])
                 return _arrays([base])
-        elif primitive is ops.cond:
-            for states in zip(op.results, *(nested.results for nested in op.regions), strict=True):
-                self._relate(*states)
-        elif primitive is ops.while_:
-            test, body = op.regions
-            lists = op.results, test.params, test.results[1:], body.params, body.results
-            for states in zip(*lists, strict=True):
-                self._relate(*states)
-            return _arrays(op.operands)
+        elif op.callee:
+            updated = updated_in_place(op.callee)
+            for k, j in updated.items():
+                self._relate(op.operands[k], op.results[j])
+            return _arrays(op.operands[k] for k in updated)
+        elif op.regions and not ir.structure(op).stacks:
+            for flow in ir.flows(op):
+                self._relate(*flow.holders, *flow.yields)
+            return _arrays(x for flow in ir.flows(op) for x in flow.entries)
         return set()
+
+
+def updated_in_place(function: Function) -> dict[int, int]:
+    """For the position of a large parameter, that of a result which is a later state of it."""
+
+    def later_states(op: Op) -> Edges:
+        if op.callee:
+            return (
+                ([op.operands[k]], [op.results[j]]) for k, j in updated_in_place(op.callee).items()
+            )
+        if op.primitive in (ops.update, ops.scatter):
+            return [(op.operands[:1], op.results)]
+        return through_regions(op) if op.regions else []
+
+    def pair() -> dict[int, int]:
+        body, pairs = function.body, dict[int, int]()
+        for k, reached in enumerate(summary(function, later_states)):
+            like = (j for j in reached if body.results[j].type == body.params[k].type)
+            free = [j for j in like if j not in pairs.values()]
+            if free and not is_small(body.params[k].shape):
+                pairs[k] = free[0]
+        return pairs
+
+    return function.derive(updated_in_place, pair)

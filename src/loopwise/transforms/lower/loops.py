@@ -31,6 +31,7 @@ class Level(enum.Enum):
 
 
 _level = contextvars.ContextVar("level", default=Level.CALLER)
+level = _level.get
 
 
 @contextlib.contextmanager

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from loopwise import ir, ops
@@ -24,7 +22,6 @@ from loopwise.transforms.lower.arrays import (
 )
 from loopwise.transforms.lower.lifetimes import Lifetimes
 from loopwise.transforms.lower.loops import Level, indices, is_small
-from loopwise.transforms.peeling import peel_first_trips
 from loopwise.transforms.simplify import remove_dead_code
 
 TRIVIAL_OPS = 16
@@ -35,16 +32,18 @@ FUSED_DEPTH = 48
 """The longest chain of ops that is fused into one loop."""
 
 
-@dataclass
-class Lowered:
-    """A function of scalars and buffers, which returns its results through `allocate`."""
+class Convention:
+    """How a function is called once it is lowered. It returns its results through `allocate`."""
 
-    function: Function
-    outputs: list[Type]
-    buffers: list[int]
-    """The positions of the arguments that are arrays."""
-    composite: list[int]
-    """Those of the strided arrays and complex scalars, last first. They take several parameters."""
+    def __init__(self, function: Function, strided: Collection[int] = ()) -> None:
+        params = list(enumerate(function.body.params))
+        self.outputs = [result.type for result in function.body.results]
+        self.buffers = [k for k, x in params if x.shape]
+        """The positions of the arguments that are arrays."""
+        self.composite = [
+            k for k, x in params[::-1] if (k in strided if x.shape else x.dtype.kind == "c")
+        ]
+        """Those of the strided arrays and complex scalars, last first. They take several parameters."""
 
     def flatten(self, arguments: Sequence[Any], buffer: Callable[[Any], Any]) -> list[Any]:
         """The arguments of the lowered function, where `buffer` gives that for an array."""
@@ -60,7 +59,7 @@ class Lowered:
         return flat
 
 
-def lower(function: Function, strided: Collection[int] = (), *, vector_bytes: int = 0) -> Lowered:
+def lower(function: Function, strided: Collection[int] = (), vector_bytes: int = 0) -> Function:
     """Each parameter becomes its real scalars, or a buffer.
 
     The arrays at the positions in `strided` are followed by their strides, in elements. The others
@@ -73,14 +72,7 @@ def lower(function: Function, strided: Collection[int] = (), *, vector_bytes: in
         results = lowering.region(function.body)
         for position, result in enumerate(results):
             _output(result, position)
-    lowered = peel_first_trips(remove_dead_code(Function(function.name, builder.root)))
-    params = list(enumerate(function.body.params))
-    return Lowered(
-        lowered,
-        [result.type for result in function.body.results],
-        [k for k, x in params if x.shape],
-        [k for k, x in params[::-1] if (k in strided if x.shape else x.dtype.kind == "c")],
-    )
+    return remove_dead_code(Function(function.name, builder.root))
 
 
 def _precedes(shape: Sequence[Dim], allocation: Op) -> bool:
@@ -121,11 +113,8 @@ def _build_in(place: Stored, array: Array) -> bool:
     return True
 
 
-_lowered_callees: weakref.WeakKeyDictionary[Callee, Callee] = weakref.WeakKeyDictionary()
-
-
 def _lower_callee(callee: Callee) -> Callee:
-    if callee not in _lowered_callees:
+    def make() -> Callee:
         body = callee.function.body
         with ir.Builder().active() as builder, loops.running_on(Level.LANES):
             lowering = Lowering(body, in_callee=True)
@@ -133,9 +122,9 @@ def _lower_callee(callee: Callee) -> Callee:
                 lowering.arrays[param] = lowering.parameter(param)
             results = lowering.region(body)
             builder.root.results = [part for x in results for part in x.scalars().parts()]
-        function = remove_dead_code(Function(callee.function.name, builder.root))
-        _lowered_callees[callee] = Callee(function)
-    return _lowered_callees[callee]
+        return Callee(remove_dead_code(Function(callee.function.name, builder.root)))
+
+    return callee.function.derive(lower, make)
 
 
 def _size(callee: Callee) -> int:
@@ -249,21 +238,10 @@ class Lowering:
         builder = ir.current()
         for op in region.ops:
             builder.location = op.location or builder.location
-            for value, array in zip(op.results, self.op(op), strict=True):
+            arrays = rules.RULES[op](self, op, [self.array(value) for value in op.operands])
+            for value, array in zip(op.results, arrays, strict=True):
                 self.arrays[value] = self.settle(value, array)
         return [self.array(value) for value in region.results]
-
-    def op(self, op: Op) -> Sequence[Array]:
-        operands = [self.array(value) for value in op.operands]
-        if op.primitive is ops.cond:
-            return self.cond(op, operands[0].at(()))
-        if op.primitive is ops.while_:
-            return self.while_(op, operands)
-        if op.primitive is ops.pfor:
-            return self.pfor(op, ops.as_dim(operands[0].at(())))
-        if op.primitive is ops.chunked:
-            return self.chunked(op, *(ops.as_dim(x.at(())) for x in operands))
-        return rules.RULES.get(op.primitive, rules.elementwise)(self, op, operands)
 
     def call(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         callee: Callee = op.attrs["callee"]
@@ -326,9 +304,10 @@ class Lowering:
             for result, place in zip(op.results, places, strict=True)
         ]
 
-    def cond(self, op: Op, test: Value) -> Sequence[Array]:
-        if test.const is not None:
-            return self.region(op.regions[0 if test.const else 1])
+    def cond(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+        test = operands[0].at(())
+        if region := ops.cond.certain_region(op, [test]):
+            return self.region(region)
         builder, branches = ir.current(), []
         for region in op.regions:
             with builder.nested() as lowered:
@@ -356,9 +335,9 @@ class Lowering:
             op, iter(ir.current().emit(ops.while_, entry, regions, **op.attrs)), places
         )
 
-    def pfor(self, op: Op, count: Dim) -> Sequence[Array]:
+    def pfor(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
         """The outermost `pfor` is launched. Those inside it are plain loops."""
-        (body,), masked = op.regions, op.attrs["masked"]
+        (body,), masked, count = op.regions, op.attrs["masked"], ops.as_dim(operands[0].at(()))
         vector_bytes = self.vector_bytes if loops.is_outermost() else 0
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
@@ -383,7 +362,8 @@ class Lowering:
         memory.launch([count], lowered, masked=masked)
         return stacks
 
-    def chunked(self, op: Op, total: Dim, size: Dim) -> Sequence[Array]:
+    def chunked(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+        total, size = (ops.as_dim(x.at(())) for x in operands)
         (body,), stacks = op.regions, [Stored.allocate(*self.type(x)) for x in op.results]
 
         def chunk(number: Dim) -> None:
@@ -400,3 +380,9 @@ class Lowering:
 
         loops.in_threads(dims.floor_divide(dims.add(total, dims.subtract(size, 1)), size), chunk)
         return stacks
+
+
+rules.rule(ops.cond)(Lowering.cond)
+rules.rule(ops.while_)(Lowering.while_)
+rules.rule(ops.pfor)(Lowering.pfor)
+rules.rule(ops.chunked)(Lowering.chunked)

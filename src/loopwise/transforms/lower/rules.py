@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import FLOAT, Message, Op, Primitive, Shape, Type, Value
+from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
 from loopwise.ops import Window, derivatives, gangs, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
-from loopwise.transforms.lower import division, large, loops
+from loopwise.transforms.lower import calls, division, large, loops
 from loopwise.transforms.lower.arrays import (
     Array,
     Lazy,
@@ -31,14 +31,13 @@ if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
 
 Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Array]], Sequence[Array]]"
-RULES: dict[Primitive, Rule] = {}
+RULES = Rules[Rule]("lowering", excludes=(memory.Lowered, Private, derivatives.Redirection))
+rule = RULES.of
+rule(ops.apply)(calls.lower_call)
 
 
-def rule(primitive: Primitive) -> Callable[[Rule], Rule]:
-    return lambda function: RULES.setdefault(primitive, function)
-
-
-def elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+@rule(ops.Elementwise)
+def _elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     def element(index: Shape) -> Value:
         elements = [element_of(operand, index) for operand in operands]
         if op.primitive is ops.select:

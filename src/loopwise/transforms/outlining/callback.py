@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import Effect, Message, Op, Primitive, Type, Value
+from loopwise.ir import Effect, Message, Op, Private, Type, Value
 from loopwise.ops import memory
 from loopwise.transforms.lower import rules
 from loopwise.transforms.lower.arrays import Array, Stored
@@ -24,7 +24,7 @@ Filler: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], None]
 """From the inputs, it fills the outputs. Their memory is only lent, until it returns."""
 
 
-class Callback(Primitive):
+class Callback(Private):
     """The operands are the inputs, and then an undefined array like each result."""
 
     def __call__(

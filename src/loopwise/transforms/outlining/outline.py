@@ -14,6 +14,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import INDEX, MAX_LENGTH, Dim, Function, Op, Type, Value
 from loopwise.ops import dims
+from loopwise.transforms.inlining import outer_values
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
 
@@ -65,7 +66,10 @@ class Work(NamedTuple):
 
 
 def outline(pfor: Op) -> Outline:
-    (body,), inputs = pfor.regions, _inputs(pfor)
+    (body,), inputs = (
+        pfor.regions,
+        sorted(outer_values(pfor.regions[0]), key=lambda x: bool(x.shape)),
+    )
     rows = _Rows(pfor)
     cuts = [rows.cut(x) for x in inputs]
     with ir.Builder().active() as builder:
@@ -79,17 +83,6 @@ def outline(pfor: Op) -> Outline:
         builder.location = pfor.location
         builder.root.results = [*builder.emit(ops.pfor, [rewriter.size], [each], **pfor.attrs)]
     return Outline(remove_dead_code(Function("shard", builder.root)), inputs, cuts)
-
-
-def _inputs(pfor: Op) -> list[Value]:
-    """The free values of the body, and the outer lengths in any type. Scalars come first."""
-    (body,) = pfor.regions
-    used = body.free_values()
-    inner = [x for op in body.walk() for x in op.results]
-    inner += (x for op in body.walk() for region in op.regions for x in region.params)
-    sizes = (size for x in (*used, *inner) for size in x.shape if isinstance(size, Value))
-    outer = (size for size in sizes if size.region and size.region.depth < body.depth)
-    return sorted(dict.fromkeys((*outer, *used)), key=lambda x: bool(x.shape))
 
 
 class _Rows:

@@ -10,12 +10,12 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.frontend.guards.captures import Captures
-from loopwise.frontend.guards.inputs import History
-from loopwise.frontend.numpy import promotion
-from loopwise.frontend.objects import calls, table, values
-from loopwise.frontend.objects.values import Scalar
+from loopwise.frontend.guards.history import History
+from loopwise.frontend.objects import numbers, protocol, table
+from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import state
-from loopwise.ir import Callee, DType, Function, Type, Value
+from loopwise.frontend.trace.demands import Demands
+from loopwise.ir import Callee, DType, Function, Region, Type, Value
 from loopwise.transforms.simplify import remove_dead_code
 
 
@@ -25,11 +25,11 @@ class _Traced(NamedTuple):
     is_tuple: bool
 
 
-def call(function: Callable[..., Any], args: Sequence[Any]) -> Any:
+def call(function: Callable[..., Any], args: Sequence[object]) -> object:
     """Call one on the program's numbers, which it takes as NumPy scalars."""
-    operands = [promotion.as_value(x) for x in args]
+    operands = [numbers.as_value(x) for x in args]
     callee, weak, is_tuple = _trace(function, tuple(x.dtype for x in operands))
-    results = tuple(map(values.number, ops.call(callee, operands), weak))
+    results = tuple(map(numbers.number, ops.call(callee, operands), weak))
     return results if is_tuple else results[0]
 
 
@@ -45,15 +45,19 @@ def apply(
 
 
 @functools.cache
-def _trace(function: Any, dtypes: tuple[DType, ...]) -> _Traced:
-    with state.Trace(Captures(History()), checked=False).active() as trace:
+def _trace(function: Callable[..., Any], dtypes: tuple[DType, ...]) -> _Traced:
+    with state.Trace(
+        Captures(Region(None), History(), (), protocol.capture), Demands(), checked=False
+    ).active() as trace:
         body = trace.builder.root
-        returned = calls.interpret(function, [Scalar(body.add_param(Type(x))) for x in dtypes], {})
+        returned = protocol.of(function).interpret(
+            [Scalar(body.add_param(Type(x))) for x in dtypes], {}
+        )
         results = returned if isinstance(returned, tuple) else (returned,)
-        body.results = [promotion.as_value(result) for result in results]
+        body.results = [numbers.as_value(result) for result in results]
 
-    def reference(*operands: Any) -> Sequence[Any]:
-        def one(*elements: Any) -> Any:
+    def reference(*operands: object) -> Sequence[object]:
+        def one(*elements: object) -> object:
             return function(*(dtype.type(x) for dtype, x in zip(dtypes, elements, strict=True)))
 
         made = np.vectorize(one, otypes=[result.dtype for result in body.results])(*operands)
@@ -63,4 +67,4 @@ def _trace(function: Any, dtypes: tuple[DType, ...]) -> _Traced:
     if rules := table.slopes_of(function):
         signature = (*dtypes, *(result.dtype for result in body.results))
         callee.rule = lambda k: (rule := rules[k]) and _trace(rule, signature).callee
-    return _Traced(callee, tuple(map(values.is_weak, results)), isinstance(returned, tuple))
+    return _Traced(callee, tuple(map(numbers.is_weak, results)), isinstance(returned, tuple))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
 
 from loopwise import ir, ops
-from loopwise.backends.llvm.target import Target
-from loopwise.ir import Op, Region, Value
+from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import memory
 from loopwise.transforms.work import is_long
 
@@ -23,10 +24,27 @@ GANG_BYTES = 2**26
 """Fewer lanes are used where a gang's buffers would take more than this."""
 
 
-def gang_width(launch: Op, target: Target) -> int:
+class Vectors(NamedTuple):
+    """A processor's."""
+
+    lanes: int
+    """The number of float64 values in one."""
+    move_cost: float
+    """The instructions to pack one's active lanes into a queue, and load them again."""
+
+
+def choose_widths(lowered: Function, target: Vectors) -> Function:
+    """Give each launch its `width`, in place."""
+    for op in (op for op in lowered.body.reach() if op.primitive is memory.launch):
+        in_lanes = op.attrs["lanes"] and not memory.sends(op.regions[0])
+        op.attrs["width"] = _gang_width(op, target) if in_lanes else 1
+    return lowered
+
+
+def _gang_width(launch: Op, target: Vectors) -> int:
     """The number of lanes for a body. It does not depend on the number of examples."""
     (body,) = launch.regions
-    every = list(body.walk())
+    every = list(body.reach())
     floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
     lanes = min(target.lanes * _vectors(body, target) * (2 if floats == {4} else 1), MAX_LANES)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
@@ -36,12 +54,12 @@ def gang_width(launch: Op, target: Target) -> int:
     return lanes
 
 
-def _vectors(body: Region, target: Target) -> int:
+def _vectors(body: Region, target: Vectors) -> int:
     """Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
     code and the registers needed. Spilling costs less than waiting, until most values are spilled.
     """
-    every, live = list(body.walk()), _pressure(body, set())
-    if len(every) <= MOST_OPS[8] and any(x.primitive is ops.while_ and is_long(x) for x in every):
+    every, live = list(body.reach()), _pressure(body, set())
+    if len(every) <= MOST_OPS[8] and any(ir.is_loop(x) and is_long(x) for x in every):
         one_chain = 0 < CHAIN * live <= len(every)
         if target.lanes == 4 or (target.lanes == 8 and one_chain):
             return 8
@@ -59,9 +77,14 @@ def _pressure(region: Region, live_out: set[Value]) -> int:
     live, most = live_out | floats(region.results), 0
     for op in reversed(region.ops):
         live -= set(op.results)
-        if op.primitive is ops.while_:
+        if ir.is_loop(op):
             live |= floats(x for nested in op.regions for x in nested.free_values())
         most = max(most, len(live), *(_pressure(nested, live) for nested in op.regions))
+        most = (
+            max(most, op.callee.derive(_pressure, partial(_pressure, op.callee.body, set())))
+            if op.callee
+            else most
+        )
         live |= floats(op.free_values())
     return most
 

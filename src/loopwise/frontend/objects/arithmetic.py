@@ -1,4 +1,4 @@
-"""Arithmetic on Python's own bool, int, float and complex, which raises where NumPy's would not.
+"""Operators on numbers and arrays. NumPy's are ufuncs; Python's own raise where those would not.
 
 An int has 64 bits. A failed check hands its operands to real Python, which raises its own error,
 or shows by succeeding that the result was too large.
@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.numpy import promotion, ufuncs
-from loopwise.frontend.objects import calls, operators, values
-from loopwise.frontend.objects.values import Scalar, Traced
+from loopwise.frontend.objects import numbers, protocol, table
 from loopwise.frontend.trace import failures
+from loopwise.frontend.trace.model import type_of
 from loopwise.ir import BOOL, FLOAT, INDEX, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops.elementwise import corners
@@ -26,44 +24,73 @@ LEAST, GREATEST = integer_range(INDEX)
 EXACT = 2**53
 """Every int up to this size is a float too."""
 
+UFUNCS: dict[str, np.ufunc] = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
+    **{"floordiv": np.floor_divide, "mod": np.remainder, "pow": np.power, "matmul": np.matmul},
+    **{"lshift": np.left_shift, "rshift": np.right_shift},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
+    **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
+    **{"gt": np.greater, "ge": np.greater_equal},
+    **{"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute},
+}
+
 Require = Callable[[Value], None]
 
 
-def binary(name: str, a: Any, b: Any) -> Any:
-    function = operators.real(name)
-    failures.attempt(function, *(values.type_of(x)(1) for x in (a, b)))
-    kinds = {values.dtype_of(x).kind for x in (a, b)}
-    if name in operators.MIRRORED:
+def binary(name: str, a: object, b: object) -> object:
+    """For numbers and arrays, of which at least one is known only at run time."""
+    if type_of(a) is complex and type_of(b) is np.float64:
+        b = protocol.call(float, b)  # It is a float, so the complex takes it before NumPy is asked.
+    return (
+        _python(name, a, b) if numbers.is_weak(a) and numbers.is_weak(b) else by_numpy(name, a, b)
+    )
+
+
+def by_numpy(name: str, *operands: object, **options: object) -> object:
+    if name == "matmul":
+        return table.call("numpy.matmul", *operands)
+    base, exponent = operands[0], operands[-1]
+    is_root = name == "pow" and isinstance(exponent, numbers.REAL_NUMBERS) and exponent == 0.5
+    if is_root and numbers.is_number(base) and (dtype := numbers.result_type(operands)).kind == "f":
+        return numbers.number(half_power(numbers.as_value(base, dtype)))
+    return table.call("numpy.ufunc.__call__", UFUNCS[name], *operands, **options)
+
+
+def _python(name: str, a: object, b: object) -> object:
+    function = protocol.real_operator(name)
+    kinds = {numbers.dtype_of(x).kind for x in (a, b)}
+    failures.attempt(function, *(numbers.WEAK_TYPES[numbers.dtype_of(x).kind](1) for x in (a, b)))
+    if name in protocol.MIRRORED:
         return _weak(_compare(name, a, b))
     if "c" in kinds:
         if name in ("truediv", "pow"):
-            return calls.call_named(f"builtins.complex.__{name}__", a, b)
-        return _weak(ufuncs.call(operators.UFUNCS[name], a, b))
+            return table.call(f"builtins.complex.__{name}__", a, b)
+        return _weak(by_numpy(name, a, b))
 
     def require(holds: Value) -> None:
         failures.require(holds, failures.as_python(_bounded(name)), a, b)
 
     if "f" in kinds or (name == "pow" and _may_be_negative(b)):
-        x, y = (promotion.as_value(operand, FLOAT) for operand in (a, b))
-        return values.number(_float(name, x, y, require), weak=True)
+        x, y = (numbers.as_value(operand, FLOAT) for operand in (a, b))
+        return numbers.number(_float(name, x, y, require), weak=True)
     if isinstance(b, int) and b > GREATEST and name in ("mod", "and", "floordiv"):
         # As for `% 2**64`: the result fits if `a` is not negative.
-        x = promotion.as_value(a, INDEX)
+        x = numbers.as_value(a, INDEX)
         require(ops.less_equal(0, x))
         mask = {"mod": GREATEST, "and": b & GREATEST, "floordiv": 0}[name]
-        return values.number(ops.bitwise_and(x, mask), weak=True)
+        return numbers.number(ops.bitwise_and(x, mask), weak=True)
     dtype = BOOL if kinds == {"b"} and name in ("and", "or", "xor") else INDEX
-    x, y = (promotion.as_value(operand, dtype) for operand in (a, b))
-    return values.number(_int(name, x, y, require), weak=True)
+    x, y = (numbers.as_value(operand, dtype) for operand in (a, b))
+    return numbers.number(_int(name, x, y, require), weak=True)
 
 
-def _bounded(name: str) -> Callable[[Any, Any], Any]:
+def _bounded(name: str) -> Callable[[int, int], None]:
     """The real operator, except where its result would take long to compute or has another type."""
 
-    def run(a: Any, b: Any) -> None:
+    def run(a: int, b: int) -> None:
         if name == "lshift" or (name == "pow" and isinstance(a, int) and isinstance(b, int)):
             b = min(b, 1)
-        if type(operators.real(name)(a, b)) not in (type(a), type(b), int):
+        if type(protocol.real_operator(name)(a, b)) not in (type(a), type(b), int):
             raise UnsupportedError(
                 f"The type of {a!r} ** {b!r} differs from that of other powers of such numbers.",
                 "Convert the base first, with float() or complex().",
@@ -72,18 +99,18 @@ def _bounded(name: str) -> Callable[[Any, Any], Any]:
     return run
 
 
-def _may_be_negative(exponent: Any) -> bool:
+def _may_be_negative(exponent: object) -> bool:
     """Whether an int to this power is taken to be a float. If nothing is known, it is an int."""
-    least, greatest = promotion.as_value(exponent, INDEX).bounds
+    least, greatest = numbers.as_value(exponent, INDEX).bounds
     return LEAST + 1 < least < 0 or greatest <= 0 < -least
 
 
-def _weak(x: Any) -> Any:
-    return values.number(promotion.as_value(x), weak=True)
+def _weak(x: object) -> object:
+    return numbers.number(numbers.as_value(x), weak=True)
 
 
-def _by_numpy(name: str, *operands: Value) -> Value:
-    return promotion.as_value(ufuncs.call(operators.UFUNCS[name], *map(values.number, operands)))
+def _on_values(name: str, *operands: Value) -> Value:
+    return numbers.as_value(by_numpy(name, *map(numbers.number, operands)))
 
 
 def _nonzero(x: Value) -> Value:
@@ -94,8 +121,8 @@ def _float(name: str, x: Value, y: Value, require: Require) -> Value:
     if name in ("truediv", "floordiv", "mod"):
         require(_nonzero(y))
     if name != "pow":
-        return _by_numpy(name, x, y)
-    result = half_power(x) if y.const == 0.5 else _by_numpy(name, x, y)
+        return _on_values(name, x, y)
+    result = half_power(x) if y.const == 0.5 else _on_values(name, x, y)
     finite = [ops.less(ops.absolute(value), np.inf) for value in (result, x, y)]
     require(ops.bitwise_or(finite[0], ops.invert(ops.bitwise_and(finite[1], finite[2]))))
     return result
@@ -112,12 +139,12 @@ def _int(name: str, x: Value, y: Value, require: Require) -> Value:
     if name == "truediv":
         if max(map(abs, (*x.bounds, *y.bounds))) <= EXACT:
             return ops.divide(ops.cast(x, FLOAT), ops.cast(y, FLOAT))
-        return promotion.as_value(
-            calls.call_named("builtins.int.__truediv__", Scalar(x), Scalar(y))
+        return numbers.as_value(
+            table.call("builtins.int.__truediv__", numbers.Scalar(x), numbers.Scalar(y))
         )
     if name in ("lshift", "rshift", "pow"):
         require(ops.less_equal(0, y))
-    result = _by_numpy(name, x, y)
+    result = _on_values(name, x, y)
     if name in ("add", "sub", "mul"):
         least, greatest = corners(getattr(operator, name))(x.bounds, y.bounds)
         if least < LEAST or greatest > GREATEST:
@@ -127,7 +154,7 @@ def _int(name: str, x: Value, y: Value, require: Require) -> Value:
     elif name == "lshift":
         require(ops.equal(ops.right_shift(result, y), x))
     elif name == "pow":
-        require(_is_near(_by_numpy(name, ops.cast(x, FLOAT), ops.cast(y, FLOAT)), result))
+        require(_is_near(_on_values(name, ops.cast(x, FLOAT), ops.cast(y, FLOAT)), result))
     return result
 
 
@@ -148,33 +175,34 @@ def _is_near(estimate: Value, wrapped: Value) -> Value:
     return ops.less(ops.absolute(ops.subtract(estimate, ops.cast(wrapped, FLOAT))), 2.0**62)
 
 
-def _compare(name: str, a: Any, b: Any) -> Any:
+def _compare(name: str, a: object, b: object) -> object:
     """Python compares an int with a float exactly, without rounding the int."""
-    if values.dtype_of(a).kind == "f" and values.dtype_of(b).kind == "i":
-        return _compare(operators.MIRRORED[name], b, a)
-    ufunc = operators.UFUNCS[name]
-    rounded = ufuncs.call(ufunc, a, b)
-    if (values.dtype_of(a).kind, values.dtype_of(b).kind) != ("i", "f") or (
+    if numbers.dtype_of(a).kind == "f" and numbers.dtype_of(b).kind == "i":
+        return _compare(protocol.MIRRORED[name], b, a)
+    rounded = by_numpy(name, a, b)
+    if (numbers.dtype_of(a).kind, numbers.dtype_of(b).kind) != ("i", "f") or (
         isinstance(a, int) and float(a) == a
     ):
         return rounded
-    whole, real = promotion.as_value(a), promotion.as_value(b)
+    whole, real = numbers.as_value(a), numbers.as_value(b)
     if max(map(abs, whole.bounds)) <= EXACT or (real.const is not None and abs(real.const) < EXACT):
         return rounded
     past_all = ops.less_equal(2.0**63, real)
     tied = ops.select(
-        past_all, operators.real(name)(0, 1), _by_numpy(name, whole, ops.cast(real, INDEX))
+        past_all, protocol.real_operator(name)(0, 1), _on_values(name, whole, ops.cast(real, INDEX))
     )
-    return Scalar(
-        ops.select(ops.equal(ops.cast(whole, FLOAT), real), tied, promotion.as_value(rounded))
+    return numbers.Scalar(
+        ops.select(ops.equal(ops.cast(whole, FLOAT), real), tied, numbers.as_value(rounded))
     )
 
 
-def unary(name: str, x: Traced) -> Any:
-    failures.attempt(operators.real(name), x.kind(1))
+def unary(name: str, x: numbers.Traced) -> object:
+    if not x.weak:
+        return by_numpy(name, x)
+    failures.attempt(protocol.real_operator(name), x.kind(1))
     if x.dtype.kind == "c" and name == "abs":
-        return calls.call_named("builtins.complex.__abs__", x)
+        return table.call("builtins.complex.__abs__", x)
     value = ops.cast(x.read(), INDEX) if x.dtype == BOOL else x.read()
     if value.dtype == INDEX and name in ("neg", "abs"):
         failures.require(ops.less(ir.constant(LEAST, INDEX), value), failures.as_python(abs), x)
-    return values.number(_by_numpy(name, value), weak=True)
+    return numbers.number(_on_values(name, value), weak=True)

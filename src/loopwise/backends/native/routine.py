@@ -1,0 +1,254 @@
+"""Native code that may poll, fail, allocate and launch: a kernel's body, or a function that it calls.
+
+Examples are pure until they store their results, so a failed check needs no mask of its own: the
+gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
+
+Code leaves by `restart` for that, or when a poll abandons the active lanes. It leaves by `exit` if
+memory ran out or Python raised.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from dataclasses import field as default
+from typing import NamedTuple
+
+from loopwise.backends.llvm import emitter
+from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
+from loopwise.backends.llvm.sites import Site, Sites
+from loopwise.backends.llvm.target import Target
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer
+from loopwise.backends.native import blas, statistics
+from loopwise.backends.native.heap import Heap
+from loopwise.backends.native.runtime.layout import Tile, Worker
+from loopwise.backends.native.worker import WORKER, field
+from loopwise.errors import Location
+from loopwise.ir import Op, Rules, Value
+from loopwise.ops import derivatives, gangs, memory
+from loopwise.transforms import work
+from loopwise.transforms.variance import Variance
+
+
+@dataclass
+class Shared:
+    """By all the code of one module."""
+
+    target: Target
+    unit: Unit
+    define_kernel: Callable[[Op, Sequence[Value], Routine], str]
+    """For a launch, the values that it uses and the code around it. Gives the kernel's name."""
+    sites: Sites = default(default_factory=Sites)
+    blas: set[str] = default(default_factory=set)
+
+
+class Role(NamedTuple):
+    """What a kernel is for. Its subroutines have the same role."""
+
+    width: int = 1
+    is_launched: bool = False
+    is_hosted: bool = False
+    """Whether another kernel calls it directly, as part of one of its own examples."""
+    of_examples: bool = False
+
+
+class Gang(NamedTuple):
+    present: Operand
+    """Where the bits of its lanes are kept."""
+    examples: Operand
+    roll: Operand
+    """Where the runtime's scouts find its examples, and after them any that wait."""
+    roll_length: Operand
+
+
+class Routine(Emitter):
+    EXITS = "restart", "exit"
+
+    def __init__(self, shared: Shared, variance: Variance, role: Role, outer: Heap | None) -> None:
+        """It takes its heap slots after those of `outer`."""
+        super().__init__(shared.unit, role.width if role.width > 1 else 0, variance)
+        self.shared = shared
+        self.role = role
+        self.rules = RULES
+        self.buffers.masks_are_free = shared.target.lanes == 8
+        sends = (op for op in variance.body.walk() if isinstance(op.primitive, memory.Send))
+        outputs = (op for op in variance.body.ops if "output" in op.attrs)
+        words = max((len(op.operands) for op in (*sends, *outputs)), default=0)
+        self.words = self.w.stack(f"[{max(words, 1) * role.width} x i64]", 64)
+        self.fuel, self.lasting_fuel = self.w.stack("i64"), field(self.w, WORKER, Worker.fuel)
+        self.w.store(self.w.load(I64, self.lasting_fuel), self.fuel)
+        self.heap = Heap(self, outer)
+        self.gang = Gang(*map(self.w.fresh, (PTR, Kind("i64", self.lanes), PTR, I64)))
+        self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
+        """For each block that fails: its site, its number of words, and its lanes."""
+        self.loop: Location | None = None
+        """Of the innermost loop around the code being written, for Ctrl-C to name."""
+
+    def after(self, op: Op, ended: Sequence[Value]) -> None:
+        for buffer in ended:
+            self.heap.release(buffer)
+
+    def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        return self.send(op, shape)[0] if "output" in op.attrs else self.heap.buffer(op, shape)
+
+    # Subroutines
+
+    def context(self) -> list[Operand]:
+        return [WORKER, *self.gang]
+
+    def for_subroutine(self, variance: Variance) -> Routine:
+        return Routine(self.shared, variance, self.role, self.heap)
+
+    def subroutine_body(self) -> None:
+        if (fuel := work.fuel(self.variance.body)) >= work.SHORT_LOOP_FUEL:  # Callers count less.
+            self.spend(fuel)
+        super().subroutine_body()
+        if self.failures:
+            self.w.jump(end := self.w.label("end"))
+            self.note_failures()
+            self.w.begin(end)
+
+    def before_return(self) -> None:
+        self.w.store(self.w.load(I64, self.fuel), self.lasting_fuel)
+
+    @contextlib.contextmanager
+    def fuel_handed_over(self) -> Iterator[None]:
+        self.before_return()
+        yield
+        self.w.store(self.w.load(I64, self.lasting_fuel), self.fuel)
+
+    # Failures and messages
+
+    def fail(self, op: Op, operands: Sequence[Operand]) -> None:
+        w, site = self.w, self.shared.sites.add(Site.of(op))
+        w.write_words(self.words, operands, self.lanes)
+        self.failures[w.block] = site, I64.constant(len(operands)), self.mask
+        w.jump("failed")
+        w.begin(w.label("unreached"))
+
+    def note_failures(self) -> None:
+        """The block `failed`, which tells the runtime of the lowest failing example."""
+        w = self.w
+        w.begin("failed")
+        columns = zip(*self.failures.values(), strict=True)
+        site, count, failed = (w.phi(*zip(x, self.failures, strict=True)) for x in columns)
+        example = self.lowest(failed)
+        same = w.binary("icmp eq", self.gang.examples, w.splat(example, self.lanes))
+        lane = w.intrinsic("cttz", w.bits(w.binary("and", failed, same)), I1.constant(False))
+        w.call(VOID, "loopwise_fail", WORKER, site, example, w.offset(self.words, I64, lane), count)
+        self.drop(failed)
+        w.jump("restart")
+
+    def drop(self, lanes: Operand) -> Operand:
+        """Take lanes out of the gang. Gives the bits of those that are left."""
+        w = self.w
+        left = w.binary("and", w.load(I64, self.gang.present), w.binary("xor", w.bits(lanes), -1))
+        w.store(left, self.gang.present)
+        return left
+
+    def lowest(self, mask: Operand) -> Operand:
+        """The lowest example in these lanes."""
+        if not self.lanes:
+            return self.gang.examples
+        examples = self.w.select(mask, self.gang.examples, self.gang.examples.kind.constant(-1))
+        return self.w.call(I64, f"llvm.vector.reduce.umin.{examples.kind.suffix}", examples)
+
+    def send(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        """A message, or the request for an output."""
+        w, site = self.w, self.shared.sites.add(Site.of(op))
+        w.write_words(self.words, operands, self.lanes)
+        answer = w.call(PTR, "loopwise_send", WORKER, site, self.words)
+        w.leave_if(w.let(I1, f"icmp eq {answer}, null"), "exit")
+        return [answer] if op.results else []
+
+    # Polling
+
+    def while_(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        outer, self.loop = self.loop, op.location
+        results = super().while_(op, operands)
+        self.loop = outer
+        return results
+
+    def back_edge(self, op: Op) -> None:
+        if work.is_long(op):
+            self.spend(sum(map(work.fuel, op.regions)))
+
+    def spend(self, fuel: int | Operand) -> None:
+        """Count work, and let the runtime in each time that a measure of it is done."""
+        w = self.w
+        vectors = max(self.role.width // self.shared.target.lanes, 1)
+        cost = fuel if isinstance(fuel, Operand) else (fuel + 2) * vectors
+        left = w.binary("sub", w.load(I64, self.fuel), cost)
+        w.store(left, self.fuel)
+        with w.rarely(w.binary("icmp slt", left, 0)):
+            self.poll()
+
+    def poll(self) -> None:
+        w, role, gang = self.w, self.role, self.gang
+        site = self.shared.sites.add(Site(self.loop, role.of_examples))
+        running = I64.constant(0) if role.is_hosted else self.lowest(self.mask)
+        w.store(gang.examples, gang.roll)
+        refill = w.call(I64, "loopwise_poll", WORKER, site, running, gang.roll, gang.roll_length)
+        w.store(refill, self.fuel)
+        w.leave_if(w.binary("icmp eq", refill, 0), "exit" if role.is_hosted else "restart")
+
+    # Work on many elements
+
+    def gemm(self, op: Op, operands: Sequence[Operand]) -> None:
+        w, (rows, inner, columns) = self.w, operands[-3:]
+        # Paid beforehand, so that helpers start now.
+        self.spend(w.binary("lshr", w.binary("mul", w.binary("mul", rows, inner), columns), 3))
+        self.shared.blas.add(blas.emit_gemm(w, op, operands))
+
+    def launch(self, op: Op, counts: Sequence[Operand]) -> None:
+        w, (body,), width = self.w, op.regions, op.attrs["width"]
+        captured = [*body.free_values(), *op.operands[: len(counts) - 1]]
+        name = self.shared.define_kernel(op, captured, self)
+        context = w.stack(f"[{max(len(captured), 1)} x i64]")
+        w.write_words(context, [self.operand(value) for value in captured])
+        count = (
+            counts[0]
+            if len(counts) == 1
+            else w.binary("mul", padded(w, counts[0], width), counts[1])
+        )
+        if self.role.is_launched:  # The threads are in use, so this worker does it all.
+            tile = w.stack(f"[{ctypes.sizeof(Tile)} x i8]")
+            w.store(I64.constant(0), field(w, tile, Tile.next))
+            w.store(count, field(w, tile, Tile.end))
+            w.store(count, field(w, tile, Tile.ceiling))
+            with self.fuel_handed_over():
+                cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {tile})")
+        else:
+            flags = map(I1.constant, (not memory.sends(body), op.attrs["masked"]))
+            options = I64.constant(width), *flags
+            cut = w.call(
+                I1, "loopwise_launch", WORKER, Operand(PTR, name), context, count, *options
+            )
+        w.leave_if(cut, "exit")
+
+
+def padded(w: Writer, length: Operand, width: int) -> Operand:
+    """A row's length, in whole gangs."""
+    return w.binary("and", w.binary("add", length, width - 1), -width)
+
+
+RULES = Rules[Rule[Routine]](
+    "machine code",
+    {
+        memory.fail: Routine.fail,
+        memory.send: Routine.send,
+        memory.launch: Routine.launch,
+        memory.gemm: Routine.gemm,
+        derivatives.tape: lambda self, op, x: [self.heap.tape(op.results[0])],
+        derivatives.push: lambda self, op, x: self.heap.push(op.operands[0], *x),
+        derivatives.pop: lambda self, op, x: [
+            self.heap.pop(op.operands[0], x[0], self.kind(op.results[0]))
+        ],
+        gangs.observe: lambda self, op, x: statistics.emit_observation(
+            self, op.attrs["series"], *x
+        ),
+    },
+    beyond=emitter.RULES,
+)

@@ -1,0 +1,84 @@
+"""Every pass between the front end and a back end, in order.
+
+Differentiation is not among them: it happens while tracing, since the program goes on with its
+results.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from loopwise.driver.options import Options
+from loopwise.ir import Function, Op
+from loopwise.transforms.batch import batch, batch_preference
+from loopwise.transforms.compact import compact, order_by_trips
+from loopwise.transforms.fastmath import relax
+from loopwise.transforms.inlining import inline_calls
+from loopwise.transforms.lower import lower
+from loopwise.transforms.masking import unmask
+from loopwise.transforms.nesting import merge_nests
+from loopwise.transforms.peeling import peel_first_trips
+from loopwise.transforms.width import Vectors, choose_widths
+
+NO_VECTORS = Vectors(0, 0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the passes need to know of a compilation."""
+
+    options: Options
+    strided: Collection[int] = ()
+    """The positions of the array parameters that are not in row-major order."""
+    vectors: Vectors = NO_VECTORS
+    may_batch: bool = True
+
+    def batches(self, pfor: Op) -> bool:
+        options = self.options
+        if options.strategy != "auto" or options.backend == "cuda":
+            return options.strategy == "batch"
+        return options.backend == "numpy" or batch_preference(pfor) is not None
+
+    def unmasks(self, pfor: Op) -> bool:
+        """Whether `errors="mask"` has to be plain control flow, since no runtime skips failures."""
+        return self.options.backend == "numpy" or self.batches(pfor)
+
+    @property
+    def threads(self) -> int:
+        return 1 if self.options.backend == "numpy" else Options().thread_count()
+
+
+class Pass(NamedTuple):
+    name: str
+    stage: str
+    run: Callable[[Function, Plan], Function]
+
+
+ARRAYS, LOWERING, GANGS = "arrays", "lowering", "gangs"
+"""NumPy runs what the first stage leaves, and a GPU what the second does."""
+
+PASSES = [
+    Pass("inline", ARRAYS, lambda f, plan: inline_calls(f)),
+    Pass("unmask", ARRAYS, lambda f, plan: unmask(f, plan.unmasks)),
+    Pass("relax", ARRAYS, lambda f, plan: relax(f) if plan.options.fastmath else f),
+    Pass(
+        "batch",
+        ARRAYS,
+        lambda f, plan: batch(f, plan.batches, plan.threads) if plan.may_batch else f,
+    ),
+    Pass("merge nests", ARRAYS, lambda f, plan: merge_nests(f)),
+    Pass("lower", LOWERING, lambda f, plan: lower(f, plan.strided, 8 * plan.vectors.lanes)),
+    Pass("peel", LOWERING, lambda f, plan: peel_first_trips(f)),
+    Pass("order by trips", GANGS, lambda f, plan: order_by_trips(f)),
+    Pass("choose widths", GANGS, lambda f, plan: choose_widths(f, plan.vectors)),
+    Pass("compact", GANGS, lambda f, plan: compact(f, plan.vectors.move_cost)),
+]
+
+
+def run(function: Function, plan: Plan, *stages: str) -> Function:
+    for each in PASSES:
+        if each.stage in stages:
+            function = each.run(function, plan)
+    return function

@@ -1,0 +1,201 @@
+"""Calling Python functions: real ones, and those that the compiled code itself defines."""
+
+from __future__ import annotations
+
+import inspect
+import types
+from dataclasses import dataclass
+
+from loopwise import ir
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
+from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.interpreter import binding, source, sourceless, statements
+from loopwise.frontend.interpreter.frames import Frame
+from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
+from loopwise.frontend.limits import LimitError
+from loopwise.frontend.objects import foreign, numbers, protocol, subroutines
+from loopwise.frontend.objects.foreign import Opaque
+from loopwise.frontend.objects.iterators import Consumer, Stream
+from loopwise.frontend.objects.protocol import Args, Keywords, Object
+from loopwise.frontend.trace import containers, sharing, state
+from loopwise.frontend.trace.model import StandIn, Unshareable, models
+from loopwise.frontend.trace.state import Reduction, Slot
+from loopwise.library import registry
+from loopwise.provenance import Provenance, provenance
+
+
+@dataclass(eq=False)
+class Closure(StandIn, Object):
+    """A function with its source."""
+
+    syntax: Syntax
+    function: types.FunctionType
+    """The real function that it is, or whose source holds it."""
+    cells: tuple[tuple[str, Slot], ...] = ()
+    defaults: tuple[tuple[object, ...], tuple[tuple[str, object], ...]] | None = None
+    """By position and by name. None if they are those of `function`."""
+
+    kind = types.FunctionType
+
+    @staticmethod
+    def inside(frame: Frame, syntax: Syntax, defaults: Args, named: Keywords) -> Closure:
+        cells = tuple((name, slot) for name in syntax.free if (slot := frame.slot(name)))
+        return Closure(syntax, frame.function, cells, (tuple(defaults), tuple(named.items())))
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self.call(args, kwargs)
+
+    def reduce(self) -> Reduction:
+        return Reduction(Closure, (self.syntax, self.function, self.cells, self.defaults))
+
+    def bind(self, instance: object) -> object:
+        return types.MethodType(self, instance)
+
+    def call(self, args: Args, kwargs: Keywords) -> object:
+        bound = self.arguments(args, kwargs)
+        if not self.syntax.is_generator:
+            return sharing.call(self.syntax, _run, (self, tuple(bound.items())))
+        made_at = ir.current().location
+
+        def run(consumer: Consumer) -> None:
+            builder = ir.current()
+            location, builder.location = builder.location, made_at
+            _run(self, tuple(bound.items()), consumer)
+            builder.location = location
+
+        return Stream(run)
+
+    def arguments(self, args: Args, kwargs: Keywords) -> dict[str, object]:
+        name = self.function.__qualname__
+        name += "" if self.defaults is None else f".<locals>.{self.syntax.name}"
+        is_replacement = provenance(self.function) is Provenance.LIBRARY
+        return binding.bind(
+            self.syntax, self._defaults, None if is_replacement else name, args, kwargs
+        )
+
+    def _defaults(self) -> tuple[Args | None, Keywords | None]:
+        function = self.function
+        if self.defaults is not None:
+            return self.defaults[0], dict(self.defaults[1])
+        if provenance(function).is_ours:
+            return function.__defaults__, function.__kwdefaults__
+        read, name = state.current().captures.read, f"A default argument of `{self.syntax.name}`"
+        positional = read(function, ".__defaults__", function.__defaults__, name)
+        named = read(function, ".__kwdefaults__", function.__kwdefaults__, name)
+        assert isinstance(positional, tuple | None) and isinstance(named, dict | None)
+        return positional, named
+
+
+def _run(
+    closure: Closure, bound: tuple[tuple[str, object], ...], consumer: Consumer | None = None
+) -> object:
+    trace, frame = state.current(), Frame(closure.syntax, closure.function, dict(closure.cells))
+    if len(trace.scopes) >= limits.CALL_DEPTH:
+        raise _too_deep(frame)
+    frame.consumer = consumer
+    for name, value in bound:
+        frame.variables[name].value = value
+    location = trace.builder.location
+    trace.scopes.append(frame)
+    try:
+        with trace.within(trace.context.next(closure.syntax)):
+            statements.execute(frame, closure.syntax.body)
+    finally:
+        trace.scopes.pop()
+    trace.builder.location = location
+    return containers.usable(frame.result.value, "The result")
+
+
+def _too_deep(frame: Frame) -> LimitError:
+    """Name the function that recurs."""
+    frames = (x for x in state.current().scopes if isinstance(x, Frame) and not x.is_library)
+    names = [x.name for x in frames] or [frame.name]
+    return LimitError(
+        f"`{max(names, key=names.count)}` recurses to a depth that depends on the data, or more "
+        f"than {limits.CALL_DEPTH} calls deep.",
+        "Write the recursion as a `while` loop, with an array for a stack if it needs one.",
+    )
+
+
+@models(Syntax)
+class _Syntax(foreign.Singleton):
+    pass
+
+
+@models(types.FunctionType)
+class Function(Opaque):
+    is_concrete = True
+
+    def call(self, args: Args, kwargs: Keywords) -> object:
+        return foreign.call_known(self.subject, args, kwargs, lambda: self._call(args, kwargs))
+
+    def _call(self, args: Args, kwargs: Keywords) -> object:
+        function, owner = self.subject, provenance(self.subject)
+        if owner is Provenance.COMPILER:
+            return function(*args, **kwargs)
+        if owner is Provenance.TRUSTED or foreign.draws(function):
+            foreign.no_compiled_form(function)
+        is_scalar = function in registry.SCALAR_FUNCTIONS and not kwargs
+        if is_scalar and all(map(numbers.is_number, args)):
+            return subroutines.call(function, args)
+        return self.interpret(args, kwargs)
+
+    def interpret(self, args: Args, kwargs: Keywords) -> object:
+        if closure := _with_source(self.subject):
+            return closure.call(args, kwargs)
+        return sourceless.call(self.subject, args, kwargs)
+
+    def bind(self, instance: object) -> object:
+        return types.MethodType(self.subject, instance)
+
+    def reduce(self) -> None:
+        """One that real Python made while compiling may hold stand-ins, where they cannot be seen."""
+        x = self.subject
+        if (
+            x.__closure__
+            and provenance(x) is not Provenance.LIBRARY
+            and not state.current().captures.is_outside(x)
+        ):
+            raise Unshareable
+
+    def capture(self, access: Access) -> object:
+        x = self.subject
+        if provenance(x) is not Provenance.USER:
+            return access.by_identity(x)
+        access.guard("{x}.__code__ is {}", x.__code__)
+        return access.by_reference(x)
+
+
+def _with_source(function: object) -> Closure | None:
+    if not isinstance(function, types.FunctionType):
+        return function if isinstance(function, Closure) else None
+    if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        cause = f"`{function.__name__}` is an async function, which cannot be compiled."
+        raise UnsupportedError(cause)
+    definition = source.definition(function)
+    return Closure(syntax_of(definition), function) if definition else None
+
+
+def interpret(function: object, args: Args, kwargs: Keywords) -> object:
+    """Follow a function's source, even if it is the compiler's own."""
+    return protocol.of(function).interpret(args, kwargs)
+
+
+def expect_repeats(function: object) -> None:
+    """Note that the source calls `function` in several places."""
+    function = getattr(function, "__func__", function)
+    is_users = isinstance(function, types.FunctionType) and provenance(function) is Provenance.USER
+    if (is_users or isinstance(function, Closure)) and (closure := _with_source(function)):
+        sharing.expect_repeats(closure.syntax)
+
+
+def positional(function: object, args: Args, kwargs: Keywords) -> tuple[object, ...]:
+    """The arguments of a call, all by position, with the defaults filled in."""
+    closure = _with_source(function)
+    if closure and not closure.syntax.arguments.vararg and not closure.syntax.arguments.kwonlyargs:
+        bound = closure.arguments(args, kwargs)
+        return tuple(bound[name] for name in closure.syntax.positional)
+    if kwargs:
+        raise TypeError(f"the arguments {[*kwargs]} of a custom_jvp function must be positional")
+    return tuple(args)

@@ -1,0 +1,394 @@
+"""Arrays: a cell that holds one IR value, seen through a series of steps.
+
+What NumPy's functions and indexing do with them is in `frontend/numpy`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
+from loopwise.frontend.objects import arithmetic, numbers, protocol, table
+from loopwise.frontend.objects.iterators import Cursor, Items
+from loopwise.frontend.objects.numbers import Number, Traced
+from loopwise.frontend.trace import failures, sizes, state
+from loopwise.frontend.trace.aliases import Mutable, stale
+from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.forms import Memory
+from loopwise.frontend.trace.model import Copies, Form, Parting, Place, Recipe
+from loopwise.frontend.trace.state import DEAD, Poison, Reduction
+from loopwise.ir import INDEX, Dim, DType, Shape, Type, Value
+from loopwise.ops import Window
+from loopwise.ops.elementwise import part_dtype
+
+VARYING_LENGTH = Poison(
+    "has a length that is computed inside a branch or a loop, and is used after it.",
+    "Keep the full array and the length in two variables, and slice where they are used.",
+)
+
+
+class Cell(Mutable):
+    """The memory of an array: one IR value, which each write replaces."""
+
+    def __init__(self, value: object, frozen: str | None = None, permuted: bool = False) -> None:
+        super().__init__(value, frozen)
+        self.permuted = permuted
+        """Whether NumPy, which keeps its inputs' order, may not have this in row-major order."""
+
+    def blank(self) -> Reduction:
+        return Reduction(Cell, (DEAD, None, self.permuted))
+
+    def visible(self) -> bool:
+        return isinstance(self.value, Value) and ir.current().region.sees(self.value.region)
+
+    def get(self) -> Value:
+        if isinstance(self.value, Poison):
+            raise self.value.refusal("This array")
+        value: Value = self.value
+        return value
+
+    def write(self, value: Value | Poison) -> None:
+        links = self.permit_write()
+        self.set(value)
+        for other, (flag, whole, joins) in links.items():
+            if whole and isinstance(value, Value) and other.value.dtype == value.dtype:
+                branches = [ir.Region(ir.current().region) for _ in range(2)]
+                branches[0].results, branches[1].results = [value], [other.value]
+                other.set(ops.cond(flag, *branches)[0])
+            else:
+                other.set(stale(joins))
+
+
+class Reshaped(NamedTuple):
+    shape: Shape
+
+
+class Part(NamedTuple):
+    """The real or the imaginary parts of a complex array."""
+
+    imaginary: bool
+
+
+Step: TypeAlias = Window | Reshaped | Part
+
+
+class Array(Traced):
+    """A NumPy array: a cell, seen through a series of steps. Views share their cell."""
+
+    kind = np.ndarray
+
+    def __init__(
+        self,
+        cell: Cell,
+        dtype: DType,
+        sizes: Shape,
+        steps: tuple[Step, ...] = (),
+        read_only: bool = False,
+    ) -> None:
+        self.cell = cell
+        self.dtype = dtype
+        self.sizes = sizes
+        """The shape, before any run-time length in it is replaced by what is known of it."""
+        self.steps = steps
+        self.read_only = read_only
+
+    @staticmethod
+    def of(value: Value, frozen: str | None = None) -> Array:
+        return Array(Cell(value, frozen), value.dtype, value.shape)
+
+    @property
+    def dims(self) -> Shape:
+        if all(type(size) is int for size in self.sizes):
+            return self.sizes
+        return tuple(map(sizes.known, self.sizes))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.sizes)
+
+    def is_permuted(self) -> bool:
+        windows = (step for step in self.steps if isinstance(step, Window))
+        orders = ([k for step in x.steps for k, by in enumerate(step) if by != 0] for x in windows)
+        return self.ndim > 1 and (self.cell.permuted or any(x != sorted(x) for x in orders))
+
+    def through(self, step: Step, *, read_only: bool = False) -> Array:
+        steps, dtype, shape = self.steps, self.dtype, self.sizes
+        if isinstance(step, Part):
+            dtype = part_dtype(dtype)
+        else:
+            shape = step.shape
+        if isinstance(step, Window) and steps and isinstance(last := steps[-1], Window):
+            steps, step = steps[:-1], last.then(step)
+        return Array(self.cell, dtype, shape, (*steps, step), read_only or self.read_only)
+
+    def read(self, *, as_is: bool = False) -> Value:
+        """With `as_is`, no length is made constant: the array is only to be indexed or mapped."""
+        if not as_is:
+            sizes.specialize_if_short(self.sizes)
+        value = self.cell.get()
+        for step in self.steps:
+            value = _read(value, step)
+        return (
+            value if as_is or value.shape == self.dims else ops.view(value, Window.whole(self.dims))
+        )
+
+    def write(self, values: Value) -> None:
+        """Replace every element, with an array of the same type or with one scalar."""
+        self.cell.write(_write(self.cell.get(), self.steps or (Window.whole(self.dims),), values))
+
+    def row(self, position: Dim) -> object:
+        """For a position that is in range."""
+        return self.element_or_view(Window.row(self.dims, position))
+
+    def element_or_view(self, window: Window) -> object:
+        view = self.through(window)
+        return view if window.shape else numbers.number(view.read())
+
+    # Tracing
+
+    def fingerprint(self) -> Hashable:
+        return self.cell, self.steps, self.read_only
+
+    def slot(self) -> Cell:
+        return self.cell
+
+    def variety(self) -> Hashable:
+        return self.dims or Number
+
+    def identity(self) -> Hashable:
+        """Views of one cell that differ only in where they start count as one."""
+        if not self.steps:
+            return id(self.cell)
+        *steps, last = self.steps
+        return self.cell, *steps, (self.dims, last.steps) if isinstance(last, Window) else last
+
+    def predates(self, parting: Parting) -> bool | Poison:
+        if isinstance(self.cell.value, Poison):
+            return self.cell.value
+        if not parting.sees(self.dims):
+            state.current().suspects.mixing += self.dims
+            return VARYING_LENGTH
+        return self.cell.birth < parting.since and parting.sees(_step_parts(self.steps))
+
+    def form(self, alike: Sequence[Any], parting: Parting) -> Form:
+        if not self.dims:
+            return Number.of(alike)
+        first, *others = (x.sliding(parting) for x in alike)
+        if first and all(other == first for other in others):
+            return first
+        return Copy(Type(numbers.result_type(alike), self.dims))
+
+    def sliding(self, parting: Parting) -> Sliding | None:
+        *steps, last = self.steps or [None]
+        if self.cell.birth > parting.since or not isinstance(last, Window) or self.read_only:
+            return None
+        window = Window((0,) * len(last.starts), self.dims, last.steps)
+        shared = parting.sees(_step_parts([*steps, window]))
+        return Sliding(self.cell, self.dtype, self.steps[:-1], window) if shared else None
+
+    def reduce(self) -> Reduction:
+        return Reduction(Array, (self.cell, self.dtype, self.dims, self.steps, self.read_only))
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        return _report(self, sent) if bounded else _return(self, sent)
+
+    # Operations
+
+    def setattr(self, name: str, value: object) -> None:
+        if name not in ("real", "imag", "flat"):
+            return super().setattr(name, value)
+        protocol.set_item(self.getattr(name), ..., value)
+
+    def getitem(self, key: object) -> object:
+        return table.call("numpy.ndarray.__getitem__", self, key)
+
+    def before_fork(self, options: Sequence[object], key: object) -> None:
+        """So that like arrays share the lengths that the key computes."""
+        if all(isinstance(x, Array) and x.dims == self.dims for x in options):
+            self.getitem(key)
+
+    def setitem(self, key: object, value: object) -> None:
+        table.call("numpy.ndarray.__setitem__", self, key, value)
+
+    def known_length(self) -> Dim | None:
+        return self.dims[0] if self.ndim else None
+
+    def length(self) -> Dim:
+        failures.require(self.ndim > 0, lambda: TypeError("len() of unsized object"))
+        return self.dims[0]
+
+    def iterate(self) -> object:
+        failures.require(self.ndim > 0, lambda: TypeError("iteration over a 0-d array"))
+        return Cursor(Items(self.dims[0], self.row))
+
+    def contains(self, item: object) -> Test:
+        return protocol.truth(protocol.call(np.any, protocol.binary("eq", self, item)))
+
+    def truth(self) -> Test:
+        if not self.ndim:
+            return super().truth()
+        size = ops.dims.product(self.dims)
+        sizes.agree(1, size, failures.as_python(lambda size: bool(np.zeros(min(size, 2)))), size)
+        return protocol.truth(self.getitem((0,) * self.ndim))
+
+    def meet_other(self, name: str, other: object, reflected: bool) -> object:
+        """NumPy would make an array of objects, unless the other operand asks to be left to it."""
+        found = protocol.of(other)
+        if found.defines("__array_ufunc__", "__array_priority__"):
+            return NotImplemented
+        if other is None and name in ("eq", "ne"):
+            return protocol.call(np.full, numbers.as_tuple(self.dims), name == "ne")
+        if found.is_concrete:
+            operands = (other, self.sample()) if reflected else (self.sample(), other)
+            failures.attempt(protocol.real_operator(name), *operands)
+        self.refuse(f"An operator with {protocol.a_type_name(other)}")
+
+    def in_place(self, name: str, other: object) -> object:
+        if name != "matmul":
+            return arithmetic.by_numpy(name, self, other, out=self)
+        self.setitem(..., arithmetic.by_numpy(name, self, other))
+        return self
+
+    def identical(self, other: object) -> Test | None:
+        if not isinstance(other, Array) or self.steps or other.steps:
+            return None
+        captures = state.current().captures
+        if captures.is_outside(self.cell) and captures.is_outside(other.cell):
+            return captures.identical(self.cell, other.cell)
+        return self.cell is other.cell or None
+
+    def specialize(self, what: str) -> object:
+        present = np.array(self.present_value(what))
+        present.flags.writeable = False
+        return present
+
+    def sample(self) -> object:
+        return np.ones(1, self.dtype)
+
+    def shallow_copy(self) -> object:
+        return Array.of(self.read())
+
+
+def _read(x: Value, step: Step) -> Value:
+    if isinstance(step, Window):
+        return ops.view(x, step)
+    if isinstance(step, Reshaped):
+        return ops.reshape(x, step.shape)
+    return ops.imag(x) if step.imaginary else ops.real(x)
+
+
+def _write(x: Value, steps: Sequence[Step], values: Value) -> Value:
+    step = steps[0]
+    if steps[1:]:
+        values = _write(_read(x, step), steps[1:], values)
+    if isinstance(step, Window):
+        return ops.update(x, step, values)
+    if isinstance(step, Reshaped):
+        return ops.reshape(values, x.shape) if values.shape else ops.fill(values, x.shape)
+    return (
+        ops.complex_(ops.real(x), values) if step.imaginary else ops.complex_(values, ops.imag(x))
+    )
+
+
+def computed_from(value: Value, operands: Sequence[object]) -> Array:
+    """A new array, which NumPy lays out in memory like `operands`."""
+    array = Array.of(value)
+    array.cell.permuted = any(isinstance(x, Array) and x.is_permuted() for x in operands)
+    return array
+
+
+def result(value: Value) -> Any:
+    """What a NumPy function gives: a new array, or a scalar where there are no axes."""
+    return Array.of(value) if value.shape else numbers.number(value)
+
+
+def _step_parts(steps: Iterable[object]) -> Iterator[object]:
+    for step in steps:
+        yield from step.parts() if isinstance(step, Window) else getattr(step, "shape", ())
+
+
+# Across a join
+
+
+class Copy(Memory):
+    """Arrays of one shape, joined into a new one."""
+
+    def flatten(self, x: Array, place: Place, copied: Copies) -> list[Value]:
+        copied[place] = x
+        return [ops.cast(x.read(), self.type.dtype)]
+
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
+        copies[place] = Array.of(next(parts))
+        return copies[place]
+
+    def shape_of(self, x: object) -> Shape | None:
+        return x.dims if isinstance(x, Array) else None
+
+
+@dataclass
+class Sliding(Form):
+    """Views of one cell that differ only in where they start."""
+
+    cell: Cell
+    dtype: DType
+    steps: tuple[Step, ...]
+    window: Window
+
+    def types(self) -> list[Type]:
+        return [Type(INDEX)] * len(self.window.starts)
+
+    def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
+        return [ops.as_value(start) for start in x.steps[-1].starts]
+
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
+        starts = tuple(ops.as_dim(next(parts)) for _ in self.window.starts)
+        steps = (*self.steps, self.window._replace(starts=starts))
+        return Array(self.cell, self.dtype, self.window.shape, steps)
+
+
+# Back to Python
+
+
+def _return(x: Array, sent: list[Value]) -> Recipe:
+    """A transposed result is transposed in Python, where that needs no copy."""
+    whole = x.cell.get()
+    real = not state.current().captures.symbols
+    if real and len(x.steps) == 1 and isinstance(window := x.steps[0], Window):
+        order = [step.index(1) if 1 in step else 0 for step in window.steps]
+        if sorted(order) == [*range(len(whole.shape))] and window == Window.transposed(
+            whole.shape, order
+        ):
+            sent.append(whole)
+            return lambda got: next(got).transpose(order)
+    sent.append(x.read(as_is=True))
+    return lambda got: _array(next(got))
+
+
+def _array(x: object) -> object:
+    return np.asarray(x) if isinstance(x, np.generic) else x
+
+
+def _report(x: Array, sent: list[Value]) -> Recipe:
+    """An array of run-time shape is sent padded to the largest that it can have."""
+    shape = tuple(map(sizes.specialized, x.dims))
+    room = tuple(ops.as_value(size).bounds[1] for size in shape)
+    if np.prod(room, dtype=float) > limits.REPORTED_ELEMENTS:
+        raise UnsupportedError(
+            f"An array that may have more than {limits.REPORTED_ELEMENTS} elements cannot be "
+            "printed or put in an exception.",
+            "Report a slice or a summary of it.",
+        )
+    padded = ops.fill(ir.constant(0, x.dtype), room)
+    sent += [ops.update(padded, Window.whole(shape), x.read()), *map(ops.as_value, shape)]
+
+    def make(got: Iterator[Any]) -> object:
+        whole = np.asarray(next(got))
+        return whole[tuple(slice(next(got)) for _ in shape)] if shape else whole
+
+    return make

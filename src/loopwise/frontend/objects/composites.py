@@ -1,0 +1,103 @@
+"""What all real containers share: they are joined, passed, sent and captured item by item."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from loopwise import nests
+from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.objects import protocol
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.protocol import Real
+from loopwise.frontend.trace import containers, control
+from loopwise.frontend.trace.aliases import Mutable
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import Parting, Recipe, models, recipe
+from loopwise.frontend.trace.state import Poison, Reduction
+from loopwise.ir import Value
+from loopwise.nests import Contents, Layout
+
+
+class Composite(Real):
+    """One that can change does so only if it is tracked, as those that the program makes are."""
+
+    def slot(self) -> Mutable | None:
+        return containers.container(self.subject)
+
+    def contents(self) -> Contents | None:
+        is_own = isinstance(self.subject, tuple | slice) or self.slot()
+        return nests.contents(self.subject) if is_own else None
+
+    def predates(self, parting: Parting) -> bool | Poison:
+        slot = containers.container(self.subject)
+        return (slot.poison or slot.birth < parting.since) if slot else True
+
+    def reduce(self) -> Reduction | None:
+        parts = self.contents()
+        return Reduction(_rebuilt, (*parts.layout, *parts.items)) if parts else super().reduce()
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        if not (parts := self.contents() or nests.nest_contents(self.subject)):
+            return super().recipe(sent, bounded=bounded)
+        layout, makers = parts.layout, [recipe(x, sent, bounded=bounded) for x in parts.items]
+        return lambda got: layout.build([make(got) for make in makers])
+
+    @property
+    def is_concrete(self) -> bool:
+        parts = nests.contents(self.subject)
+        return parts is not None and all(map(protocol.is_concrete, parts.items))
+
+    def shallow_copy(self) -> object:
+        parts = nests.contents(self.subject)
+        return containers.build(*parts) if parts else super().shallow_copy()
+
+    def capture(self, access: Access) -> object:
+        """A copy, which has the captured items."""
+        parts = nests.contents(self.subject)
+        assert parts
+
+        def copy() -> object:
+            made = parts.layout.build(self.capture_items(access, parts))
+            if not isinstance(made, tuple | slice):
+                containers.track(made, None if access.private else access.name)
+                slot = containers.container(made)
+                assert slot
+                slot.birth = -1
+            return made
+
+        if isinstance(self.subject, tuple | slice):
+            access.by_type(self.subject)
+            return copy()
+        return access.by_reference(self.subject, copy)
+
+    def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
+        raise NotImplementedError
+
+
+def _rebuilt(kind: type, count: int, *items: object) -> object:
+    return Layout(kind, count).build(items)
+
+
+@models(slice)
+class Slice(Composite):
+    PARTS = "start", "stop", "step"
+
+    def getattr(self, name: str) -> object:
+        return getattr(self.subject, name) if name in self.PARTS else super().getattr(name)
+
+    def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
+        return [access.part(f".{name}", x) for name, x in zip(self.PARTS, parts.items, strict=True)]
+
+
+def copied(nest: object) -> object:
+    """A nest with arrays and containers of its own."""
+    if parts := nests.nest_contents(containers.usable(nest)):
+        return containers.build(parts.layout, [*map(copied, parts.items)])
+    return Array.of(nest.read(as_is=True)) if isinstance(nest, Array) else nest
+
+
+def by_value(x: object) -> object:
+    """For reading only: if `x` is a choice among like arrays or containers, one copy instead."""
+    if not isinstance(x, Choice):
+        return x
+    return control.fork(x, lambda y: copied(nests.in_order_of(x.options[0][1], y)))

@@ -1,0 +1,71 @@
+"""The methods that `dataclasses` writes for a class. They have no source, so they are modelled."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from typing import Any
+
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.objects import protocol
+from loopwise.frontend.trace import failures
+from loopwise.frontend.trace.model import type_of
+
+
+def is_frozen(kind: Any) -> bool:
+    return dataclasses.is_dataclass(kind) and bool(kind.__dataclass_params__.frozen)  # type: ignore[attr-defined]
+
+
+def method(owner: type, name: str) -> Callable[..., object] | None:
+    """A function that does what the class's own member `name` does, if that is generated."""
+    member = vars(owner)[name]
+    if not isinstance(member, types.FunctionType) or "__dataclass_fields__" not in vars(owner):
+        return None
+    if inspect.unwrap(member).__code__.co_filename != "<string>":
+        return None
+    operator = name.strip("_")
+    meaning = functools.partial(_compare, operator) if operator in protocol.MIRRORED else None
+    meaning = meaning or _MEANINGS.get(name)
+    return meaning and (lambda *args, **kwargs: meaning(owner, *args, **kwargs))
+
+
+def _initialize(owner: Any, instance: object, /, *args: object, **kwargs: object) -> None:
+    signature = inspect.signature(owner.__init__)
+    _, *given = failures.attempt(signature.bind, instance, *args, **kwargs).arguments.items()
+    values, store = dict(given), object.__setattr__ if is_frozen(owner) else setattr
+    for field in dataclasses.fields(owner):
+        if field.name in values:
+            value = values.pop(field.name)
+        elif field.default_factory is not dataclasses.MISSING:
+            value = protocol.call(field.default_factory)
+        elif (value := field.default) is dataclasses.MISSING:
+            continue
+        protocol.call(store, instance, field.name, value)
+    if signature.parameters.keys() & (owner.__dataclass_fields__.keys() - _names(owner)):
+        raise UnsupportedError(f"`{owner.__name__}` has an InitVar, which cannot be compiled.")
+    if hasattr(owner, "__post_init__"):
+        protocol.call(protocol.attribute(instance, "__post_init__"))
+
+
+def _names(owner: Any) -> set[str]:
+    return {field.name for field in dataclasses.fields(owner)}
+
+
+def _compare(operator: str, owner: Any, a: object, b: object) -> object:
+    if type_of(a) is not type_of(b):
+        return NotImplemented
+    names = [field.name for field in dataclasses.fields(owner) if field.compare]
+    first, second = (tuple(protocol.attribute(x, name) for name in names) for x in (a, b))
+    return protocol.binary(operator, first, second)
+
+
+def _assign_frozen(owner: type, instance: object, name: str, value: object) -> None:
+    if type(instance) is owner or name in _names(owner):
+        failures.fail(dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}"))
+    protocol.call(object.__setattr__, instance, name, value)
+
+
+_MEANINGS: dict[str, Any] = {"__init__": _initialize, "__setattr__": _assign_frozen}

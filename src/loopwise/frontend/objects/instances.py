@@ -1,0 +1,386 @@
+"""Classes written in Python, and their instances, by Python's own rules of lookup.
+
+An operation calls the special method that the class defines. Where that comes from a built-in base,
+such as `tuple`, the model of the base does the work. All that a lookup depends on is guarded,
+including the classes that do not have the name.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loopwise import nests
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.objects import (
+    constants,
+    foreign,
+    generated,
+    numbers,
+    protocol,
+    purity,
+    table,
+    text,
+)
+from loopwise.frontend.objects.composites import Composite
+from loopwise.frontend.objects.foreign import Opaque, Singleton
+from loopwise.frontend.objects.protocol import Args, Keywords, Object, Real
+from loopwise.frontend.objects.table import native
+from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.model import Form, Parting, StandIn, models, wrapper_for
+from loopwise.frontend.trace.state import Reduction
+from loopwise.ir import Dim
+from loopwise.nests import Contents
+from loopwise.provenance import Provenance, provenance
+
+ABSENT = object()
+_BUILT_IN = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
+
+
+def lookup(kind: type, name: str, after: type | None = None) -> object:
+    """What the first class in the resolution order that has `name` holds, or `ABSENT`."""
+    captures, order = state.current().captures, kind.__mro__
+    for k in range(order.index(after) + 1 if after else 0, len(order)):
+        members, access = vars(order[k]), f".__mro__[{k}].__dict__"
+        may_change = (
+            nests.is_written_in_python(order[k]) and provenance(order[k]) is Provenance.USER
+        )
+        if name in members:
+            if made := generated.method(order[k], name):
+                return made
+            if may_change and not isinstance(members[name], _BUILT_IN):
+                return captures.read(kind, f"{access}[{name!r}]", members[name], f"`{name}`")
+            return constants.shared(members[name])
+        if may_change:
+            captures.guard(f"{name!r} not in {captures.variable(kind)}{access}")
+    return ABSENT
+
+
+@models(types.SimpleNamespace)
+class Instance(Composite):
+    @functools.cached_property
+    def base(self) -> Object:
+        """The same object, seen as an instance of its nearest built-in class."""
+        kind = next(x for x in self.kind.__mro__ if not nests.is_written_in_python(x))
+        if kind in (object, types.SimpleNamespace):
+            return _Plain(self.subject)
+        found = wrapper_for(kind)(self.subject)
+        assert isinstance(found, Object)
+        return found
+
+    def special(self, name: str) -> object:
+        """The bound method, unless the class lacks it or has it from a built-in one."""
+        found = lookup(self.kind, name)
+        if found is ABSENT or found is None or isinstance(found, _BUILT_IN):
+            return None
+        return protocol.of(found).bind(self.subject)
+
+    # Attributes
+
+    def getattr(self, name: str) -> object:
+        hook = self.special("__getattribute__")
+        found = protocol.call(hook, name) if hook else self.find(name)
+        if found is ABSENT and (hook := self.special("__getattr__")):
+            return protocol.call(hook, name)
+        return self.miss(name) if found is ABSENT else found
+
+    def find(self, name: str) -> object:
+        """`object.__getattribute__`."""
+        x, member = self.subject, lookup(self.kind, name)
+        if name == "__class__":
+            return self.kind
+        if not protocol.of(member).defines("__set__", "__delete__") and hasattr(x, "__dict__"):
+            if name in vars(x):
+                return foreign.member(x, name, vars(x)[name], f".__dict__[{name!r}]")
+            if (captures := state.current().captures).is_outside(x):
+                captures.guard(f"{name!r} not in {captures.variable(x)}.__dict__")
+        if isinstance(member, _BUILT_IN) and member is not vars(object).get(name):
+            return self.base.getattr(name)
+        return member if member is ABSENT else protocol.of(member).bind(x)
+
+    def hasattr(self, name: str) -> bool:
+        member = lookup(self.kind, name)
+        if member is not ABSENT and not isinstance(member, types.MemberDescriptorType):
+            return True
+        if not self.slot():
+            return Opaque(self.subject).hasattr(name)
+        return hasattr(self.subject, name)
+
+    def setattr(self, name: str, value: object) -> None:
+        hook = self.special("__setattr__")
+        protocol.call(hook or functools.partial(assign, self.subject), name, value)
+
+    def bind(self, instance: object) -> object:
+        getter = self.special("__get__")
+        return protocol.call(getter, instance, type(instance)) if getter else self.subject
+
+    # Operations
+
+    def call(self, args: Args, kwargs: Keywords) -> object:
+        method = self.special("__call__")
+        return protocol.call(method, *args, **kwargs) if method else self.base.call(args, kwargs)
+
+    def getitem(self, key: object) -> object:
+        method = self.special("__getitem__")
+        return protocol.call(method, key) if method else self.base.getitem(key)
+
+    def setitem(self, key: object, value: object) -> None:
+        method = self.special("__setitem__")
+        protocol.call(method or self.base.setitem, key, value)
+
+    def delitem(self, key: object) -> None:
+        protocol.call(self.special("__delitem__") or self.base.delitem, key)
+
+    def known_length(self) -> Dim | None:
+        return None if self.special("__iter__") else self.base.known_length()
+
+    def length(self) -> Dim:
+        method = self.special("__len__")
+        return protocol.as_dim(protocol.call(method)) if method else self.base.length()
+
+    def iterate(self) -> object:
+        if self.defines("__next__"):
+            raise UnsupportedError(
+                f"`{self.kind.__name__}.__next__` cannot be compiled.",
+                "Write a generator function.",
+            )
+        method = self.special("__iter__")
+        return protocol.call(method) if method else self.base.iterate()
+
+    def contains(self, item: object) -> Test:
+        method = self.special("__contains__")
+        return protocol.truth(protocol.call(method, item)) if method else self.base.contains(item)
+
+    def truth(self) -> Test:
+        method = self.special("__bool__") or self.special("__len__")
+        return protocol.truth(protocol.call(method)) if method else self.base.truth()
+
+    def unary(self, name: str) -> object:
+        method = self.special(f"__{name}__")
+        return protocol.call(method) if method else self.base.unary(name)
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        if method := self.special(protocol.special_name(name, reflected)):
+            return protocol.call(method, other)
+        if name == "ne" and self.special("__eq__") and isinstance(self.base, _Plain):
+            return _opposite(self.binary("eq", other, reflected))
+        return self.base.binary(name, other, reflected)
+
+    def in_place(self, name: str, other: object) -> object:
+        method = self.special(f"__i{name}__")
+        return protocol.call(method, other) if method else self.base.in_place(name, other)
+
+    def as_index(self) -> Dim:
+        method = self.special("__index__")
+        return protocol.as_dim(protocol.call(method)) if method else self.base.as_index()
+
+    def convert(self, kind: type) -> object:
+        method = self.special(f"__{kind.__name__}__")
+        return protocol.call(method) if method else self.base.convert(kind)
+
+    def array_like(self) -> object:
+        return self.base.array_like()
+
+    def shallow_copy(self) -> object:
+        if method := self.special("__copy__"):
+            return protocol.call(method)
+        if self.slot() or not (parts := nests.contents(self.subject)) or self.base.known_length():
+            return super().shallow_copy()
+        names: tuple[str, ...] = parts.layout.keys  # type: ignore[assignment]
+        return containers.build(parts.layout, [*map(self.find, names)])
+
+    # Tracing
+
+    @property
+    def is_concrete(self) -> bool:
+        if isinstance(self.base, _Plain):
+            return generated.is_frozen(self.kind) and super().is_concrete
+        return self.base.is_concrete
+
+    def variety(self) -> Hashable:
+        return self.base.variety() if numbers.is_number(self.subject) else super().variety()
+
+    def form(self, alike: Sequence[object], parting: Parting) -> Form:
+        return self.base.form(alike, parting)
+
+    def capture(self, access: Access) -> object:
+        x = self.subject
+        foreign.require_readable(x, access.name)
+        if nests.nest_contents(x):
+            return super().capture(access)
+        if not isinstance(self.base, _Plain):
+            access.by_identity(x)  # The built-in part cannot be guarded in any other way.
+        return access.by_reference(x)
+
+    def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
+        if not isinstance(self.base, _Plain) and isinstance(self.base, Composite):
+            return self.base.capture_items(access, parts)
+        names: tuple[str, ...] = parts.layout.keys  # type: ignore[assignment]
+        if hasattr(self.subject, "__dict__"):
+            access.guard(f"len({{x}}.__dict__) == {len(vars(self.subject))}")
+        accesses = (f".__getattribute__({name!r})" for name in names)
+        return [*map(access.part, accesses, parts.items)]
+
+
+class _Plain(Real):
+    """The part of an instance that is only an `object`."""
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        pair = self.subject, other
+        if name in ("eq", "ne") and all(isinstance(x, types.SimpleNamespace) for x in pair):
+            return protocol.binary(name, *map(vars, pair))
+        return NotImplemented
+
+    def in_place(self, name: str, other: object) -> object:
+        return NotImplemented
+
+
+@control.forks
+def _opposite(answer: object) -> object:
+    if answer is NotImplemented:
+        return answer
+    return numbers.boolean(control.negation(protocol.truth(answer)))
+
+
+class NamedTuple(Instance):
+    def find(self, name: str) -> object:
+        """These methods only move items about."""
+        if name not in ("_asdict", "_replace"):
+            return super().find(name)
+        method = getattr(self.subject, name)
+        return lambda **items: constants.adopt(failures.attempt(method, **items))
+
+
+class EnumMember(Instance):
+    is_concrete = True
+
+    def find(self, name: str) -> object:
+        is_fixed = name in ("name", "value", "_name_", "_value_")
+        return constants.shared(getattr(self.subject, name)) if is_fixed else super().find(name)
+
+    def special(self, name: str) -> object:
+        """Those that the `enum` module defines are constant, and real Python can run them."""
+        found = getattr(self.kind, name, None)
+        if getattr(found, "__module__", None) == enum.__name__ and name != "__getattr__":
+            return functools.partial(Singleton(self.subject).run, found, self.subject)
+        return super().special(name)
+
+    def reduce(self) -> None:
+        return None
+
+    def shallow_copy(self) -> object:
+        return self.subject
+
+    def capture(self, access: Access) -> object:
+        return access.by_identity(self.subject)
+
+
+@models(type)
+class Class(Instance):
+    """An instance of its metaclass."""
+
+    is_concrete = True
+
+    @functools.cached_property
+    def base(self) -> Object:
+        return Singleton(self.subject)
+
+    def getattr(self, name: str) -> object:
+        kind = self.subject
+        value = failures.attempt(getattr, kind, name)
+        if nests.is_written_in_python(kind) and provenance(kind) is Provenance.USER:
+            captures = state.current().captures
+            access = f"({captures.variable(kind)}, {name!r})"
+            return captures.bring("getattr", access, value, f"`{name}`", varies=False)
+        if kind is dict and name == "fromkeys":
+            return functools.partial(table.call, "builtins.dict.fromkeys")
+        if getattr(value, "__self__", None) is kind and purity.is_pure_method(kind, name):
+            return functools.partial(Singleton(kind).run, value)
+        return constants.shared(value)
+
+    def hasattr(self, name: str) -> bool:
+        return Opaque(self.subject).hasattr(name)
+
+    def call(self, args: Args, kwargs: Keywords) -> object:
+        kind = self.subject
+        if isinstance(kind, enum.EnumType):
+            return foreign.call_on_constants(kind, args, kwargs)
+        if method := self.special("__call__"):
+            return protocol.call(method, *args, **kwargs)
+        return foreign.call_known(kind, args, kwargs, lambda: construct(kind, *args, **kwargs))
+
+    def reduce(self) -> Reduction | None:
+        return None
+
+    def capture(self, access: Access) -> object:
+        return access.by_identity(self.subject)
+
+
+@dataclass
+class Super(StandIn, Object):
+    after: type
+    instance: object
+
+    kind = super
+
+    def getattr(self, name: str) -> object:
+        x = self.instance
+        if isinstance(x, type) and issubclass(x, self.after):  # In a class method.
+            return constants.shared(failures.attempt(getattr, super(self.after, x), name))
+        found = lookup(type(x), name, self.after)
+        return self.miss(name) if found is ABSENT else protocol.of(found).bind(x)
+
+
+@native("builtins.type.__call__")
+def construct(kind: type, /, *args: object, **kwargs: object) -> object:
+    if issubclass(kind, BaseException):
+        return text.defer(kind, *args, **kwargs)
+    if issubclass(kind, np.number | np.bool_):
+        return table.call("numpy.generic", kind, *args, **kwargs)
+    if issubclass(kind, tuple) and hasattr(kind, "_fields"):
+        return failures.attempt(kind, *args, **kwargs)
+    if kind is types.SimpleNamespace:
+        return containers.track(failures.attempt(kind, *args, **kwargs))
+    if provenance(kind) is Provenance.COMPILER:
+        return kind(*args, **kwargs)
+    if provenance(kind) is Provenance.TRUSTED or not nests.is_plain_class(kind):
+        foreign.no_compiled_form(kind)
+    instance = containers.track(failures.attempt(object.__new__, kind))
+    if method := Instance(instance).special("__init__"):
+        protocol.call(method, *args, **kwargs)
+    elif args or kwargs:
+        failures.fail(TypeError(f"{kind.__name__}() takes no arguments"))
+    return instance
+
+
+@native("builtins.object.__setattr__")
+def assign(x: object, name: str, value: object, /) -> None:
+    if not nests.is_instance(x):
+        protocol.of(x).refuse(f"Assigning the attribute `{name}`")
+    member = lookup(type(x), name)
+    if isinstance(member, property) and member.fset:
+        protocol.call(protocol.attribute(member, "fset"), x, value)
+    elif isinstance(found := protocol.of(member), Instance) and (
+        setter := found.special("__set__")
+    ):
+        protocol.call(setter, x, value)
+    else:
+        containers.about_to_change(x)
+        failures.attempt(object.__setattr__, x, name, value)
+
+
+@native("builtins.object.__getattribute__")
+def _find(x: object, name: str, /) -> object:
+    instance = protocol.of(x)
+    found = instance.find(name) if isinstance(instance, Instance) else instance.getattr(name)
+    return instance.miss(name) if found is ABSENT else found
+
+
+native("builtins.object.__init__")(lambda instance: None)

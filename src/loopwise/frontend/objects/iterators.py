@@ -1,0 +1,194 @@
+"""Iterators. A `Cursor` walks items that have positions; a `Stream` pushes them to a consumer."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loopwise import ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
+from loopwise.frontend.objects import numbers, protocol
+from loopwise.frontend.objects.protocol import Object
+from loopwise.frontend.trace import containers, control, failures, sizes, state
+from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.model import StandIn
+from loopwise.frontend.trace.state import DEAD, Poison, Slot
+from loopwise.ir import Dim
+from loopwise.ops import dims
+
+UNROLLED_LIST = 16
+"""A loop over a longer list of numbers stays a loop."""
+ENDLESS = 2**62
+
+SPENT = Poison(
+    "is an iterator that has been used already, and cannot be resumed in compiled code.",
+    "Make it again, or keep its items in a list.",
+)
+
+Consumer = Callable[[object], Test]
+"""Takes an item, and answers whether it wants more."""
+
+
+@dataclass
+class Items:
+    length: Dim
+    at: Callable[[Dim], object]
+    unrolled: bool = False
+    """Whether they can be had only at constant positions."""
+
+
+class Iterator(StandIn, Object):
+    kind = types.GeneratorType
+
+    def iterate(self) -> object:
+        return self
+
+    def next(self, exhausted: Callable[[], object]) -> object:
+        raise NotImplementedError
+
+    def take_items(self) -> Items:
+        """All that is left."""
+        raise NotImplementedError
+
+    def take_list(self) -> list[object]:
+        """The same, where their number must be known when compiling."""
+        raise NotImplementedError
+
+
+class Cursor(Iterator):
+    def __init__(self, items: Items) -> None:
+        self.items = items
+        self.position = Slot(0)
+
+    def rest(self) -> Items:
+        start, whole = protocol.as_dim(containers.usable(self.position.value)), self.items
+        if start == 0:
+            return whole
+        length = dims.subtract(whole.length, start)
+        return Items(length, lambda k: whole.at(dims.add(start, k)), whole.unrolled)
+
+    def known_length(self) -> Dim:
+        return self.rest().length
+
+    def next(self, exhausted: Callable[[], object]) -> object:
+        rest = self.rest()
+
+        def advance() -> object:
+            self.position.set(protocol.binary("add", self.position.value, 1))
+            return rest.at(0)
+
+        return control.branch(ops.less(0, ops.as_value(rest.length)), advance, exhausted)
+
+    def take_items(self) -> Items:
+        rest = self.rest()
+        self.position.set(SPENT)
+        return rest
+
+    def take_list(self) -> list[object]:
+        rest = self.rest()
+        self.position.set(numbers.length(self.items.length))
+        with state.current().suspects.deciding(rest.length):
+            if not isinstance(count := sizes.full_length(rest.length), int):
+                raise UnsupportedError(
+                    "The length of this list would depend on the data.",
+                    "Use an array, or loop over the items without collecting them.",
+                )
+        if count > limits.UNROLLED_TRIPS:
+            raise limits.too_many_items()
+        return containers.track([*map(rest.at, range(count))])
+
+
+class Stream(Iterator):
+    """A generator. It runs once, and the consumer's code runs where it yields."""
+
+    def __init__(self, run: Callable[[Consumer], object]) -> None:
+        self._run = run
+        self._unused = Slot(True)
+        self.count: Dim | None = None
+
+    def is_short(self) -> bool:
+        return isinstance(self.count, int) and self.count <= UNROLLED_LIST
+
+    def drain(self, consumer: Consumer) -> None:
+        if containers.usable(self._unused.value) is False:
+            return
+        if self._unused.value is not True:
+            raise SPENT.refusal("This")
+        exhausted = True
+
+        def consume(item: object) -> Test:
+            nonlocal exhausted
+            wanted = consumer(item)
+            exhausted &= control.decided(wanted) is True
+            return wanted
+
+        self._run(consume)
+        self._unused.set(False if exhausted else SPENT)
+
+    def next(self, exhausted: Callable[[], object]) -> object:
+        found, first = Slot(False), Slot(DEAD)
+
+        def take(item: object) -> bool:
+            found.set(True)
+            first.set(item)
+            return False
+
+        self.drain(take)
+        return control.branch(protocol.truth(found.value), lambda: first.value, exhausted)
+
+    def take_items(self) -> Items:
+        return iterate(tuple(self.take_list())).take_items()
+
+    def take_list(self) -> list[object]:
+        items: list[object] = containers.track([])
+
+        def append(item: object) -> bool:
+            containers.about_to_change(items)
+            items.append(item)
+            return True
+
+        self.drain(append)
+        return items
+
+
+def iterate(x: object) -> Iterator:
+    """`iter(x)`."""
+    if not isinstance(found := protocol.of(x).iterate(), Iterator):
+        protocol.of(found).refuse("Use as an iterator")
+    return found
+
+
+@control.forks
+def as_list(x: object) -> list[object]:
+    """The items of an iterable, whose number must be known when compiling."""
+    if type(x) is list or type(x) is tuple:  # Their items are compiled already, however many.
+        return containers.track([protocol.item(x, k) for k in range(len(x))])
+    return iterate(x).take_list()
+
+
+@control.forks
+def unpack(x: object, count: int, star: int | None) -> tuple[object, ...]:
+    """`x` as the values for `count` targets, of which the one at `star` takes what is left over."""
+    if type(x) is tuple and len(x) == count and star is None:
+        return x
+    if isinstance(x, numbers.Traced) and x.dims and star is None:
+        error = failures.as_python(lambda size: _unpack_really(range(size), count, None))
+        sizes.agree(count, x.dims[0], error, x.dims[0])
+    elif numbers.is_number(x) or x is None:
+        failures.fail(TypeError(f"cannot unpack non-iterable {protocol.type_name(x)} object"))
+    unpacked = failures.attempt(_unpack_really, as_list(x), count, star)
+    return tuple(containers.track(item) if k == star else item for k, item in enumerate(unpacked))
+
+
+def _unpack_really(items: list[object] | range, count: int, star: int | None) -> list[object]:
+    if star is None and len(items) > count:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    if len(items) < (needed := count - (star is not None)):
+        expected = f"{'' if star is None else 'at least '}{needed}"
+        raise ValueError(f"not enough values to unpack (expected {expected}, got {len(items)})")
+    if star is None:
+        return list(items)
+    end = len(items) - (count - star - 1)
+    return [*items[:star], items[star:end], *items[end:]]

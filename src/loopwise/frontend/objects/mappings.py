@@ -1,0 +1,189 @@
+"""Dicts, their views, and sets. Their keys are known when compiling; a key to look up need not be."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.objects import constants, iterators, numbers, protocol, sequences
+from loopwise.frontend.objects.composites import Composite
+from loopwise.frontend.objects.foreign import Immutable
+from loopwise.frontend.objects.iterators import Cursor
+from loopwise.frontend.objects.protocol import Real
+from loopwise.frontend.objects.text import defer
+from loopwise.frontend.trace import containers, control, failures
+from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.model import StandIn, models
+from loopwise.ir import Dim
+from loopwise.nests import Contents
+
+
+def is_key(x: object) -> bool:
+    """Whether a real dict can look `x` up."""
+    if type(x) is tuple:
+        return all(map(is_key, x))
+    by_identity = not isinstance(x, StandIn) and type(x).__eq__ is object.__eq__
+    return by_identity or protocol.is_concrete(x)
+
+
+def as_key(x: object) -> object:
+    if not is_key(key := protocol.specialize(x, "A key of a dict")):
+        protocol.of(key).refuse("Use as a key")
+    return key
+
+
+def as_dict(source: object) -> dict[object, object]:
+    """`dict(source)`."""
+    if isinstance(source, dict):
+        return containers.track({**source})
+    pairs = (iterators.unpack(pair, 2, None) for pair in iterators.as_list(source))
+    return containers.track({as_key(key): value for key, value in pairs})
+
+
+@models(dict, collections.OrderedDict, collections.defaultdict)
+class Dict(Composite):
+    def known_length(self) -> Dim:
+        return len(self.subject)
+
+    def iterate(self) -> object:
+        return Cursor(sequences.items_of(self.subject))
+
+    def find(
+        self, key: object, found: Callable[[object], object], missing: Callable[[], object]
+    ) -> object:
+        """`found` of the dict's own key that equals `key`, or else `missing()`."""
+
+        def among(keys: Sequence[object]) -> object:
+            if not keys:
+                return missing()
+            same = protocol.equal(key, keys[0])
+            return control.branch(same, lambda: found(keys[0]), lambda: among(keys[1:]))
+
+        if not is_key(key):
+            return among([*self.subject])
+        return found(key) if failures.attempt(dict.__contains__, self.subject, key) else missing()
+
+    def value(self, key: object) -> object:
+        return constants.shared(dict.__getitem__(self.subject, key))
+
+    def getitem(self, key: object) -> object:
+        def missing() -> object:
+            if self.defines("__missing__"):
+                return protocol.call(protocol.attribute(self.subject, "__missing__"), key)
+            failures.fail(defer(KeyError, key))
+
+        return self.find(key, self.value, missing)
+
+    def contains(self, item: object) -> Test:
+        return protocol.truth(self.find(item, lambda _: True, lambda: False))
+
+    def setitem(self, key: object, value: object) -> None:
+        def store(key: object) -> None:
+            self.change("__setitem__", key, value)
+
+        if is_key(key):
+            store(key)
+        else:
+            self.find(key, store, _gains_a_key)
+
+    def delitem(self, key: object) -> None:
+        self.change("__delitem__", as_key(key))
+
+    def change(self, method: str, /, *args: object) -> object:
+        """Run a method of the real dict, which only moves its items about."""
+        containers.about_to_change(self.subject)
+        owner = (
+            collections.OrderedDict if isinstance(self.subject, collections.OrderedDict) else dict
+        )
+        return failures.attempt(getattr(owner, method), self.subject, *args)
+
+    def getattr(self, name: str) -> object:
+        methods: dict[str, object] = {
+            "clear": functools.partial(self.change, name),
+            "copy": self.shallow_copy,
+            "get": lambda key, default=None: self.find(key, self.value, lambda: default),
+            "pop": lambda key, *default: self.change(name, as_key(key), *default),
+            "popitem": functools.partial(self.change, name),
+            "setdefault": lambda key, default=None: self.change(name, as_key(key), default),
+            "update": lambda source=(), /, **more: self.change(name, as_dict(source) | more),
+        }
+        if name in ("items", "keys", "values"):
+            return lambda: getattr(dict, name)(self.subject)
+        return methods.get(name) or super().getattr(name)
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        x = self.subject
+        if not isinstance(other, dict) or name not in ("or", "eq", "ne"):
+            return NotImplemented
+        if name == "or":
+            return containers.track({**other, **x} if reflected else {**x, **other})
+        if dict.fromkeys(x) != dict.fromkeys(other):
+            return name == "ne"
+        if isinstance(x, collections.OrderedDict) and isinstance(other, collections.OrderedDict):
+            return protocol.binary(name, [*x.items()], [*other.items()])
+        return protocol.binary(name, [*x.values()], [other[key] for key in x])
+
+    def in_place(self, name: str, other: object) -> object:
+        if name != "or":
+            return NotImplemented
+        self.change("update", as_dict(other))
+        return self.subject
+
+    def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
+        access.guard("tuple({x}) == {}", parts.layout.keys)
+        accesses = map(access.captures.item_access, self.subject)
+        return [*map(access.part, accesses, parts.items)]
+
+
+def _gains_a_key() -> NoReturn:
+    cause = "A dict cannot gain a key that depends on the data."
+    failures.fail(UnsupportedError(cause, "Use an array."))
+
+
+@models(type({}.keys()), type({}.values()), type({}.items()))
+class View(Real):
+    """It shows its dict as that is now."""
+
+    def known_length(self) -> Dim:
+        return len(self.subject)
+
+    def iterate(self) -> object:
+        return Cursor(sequences.items_of(self.subject))
+
+    @property
+    def is_concrete(self) -> bool:
+        return all(map(protocol.is_concrete, self.subject))
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        found = Immutable(self.subject) if self.is_concrete else super()
+        return found.binary(name, other, reflected)
+
+
+@models(set)
+class Set(Composite, Immutable):
+    """Its items are constants, so real Python does the work."""
+
+    is_concrete = True
+
+    def getattr(self, name: str) -> object:
+        method = Immutable.getattr(self, name)
+        return method if hasattr(frozenset, name) else functools.partial(self.change, method)
+
+    def change(self, method: object, /, *args: object) -> object:
+        containers.about_to_change(self.subject)
+        return protocol.call(method, *args)
+
+    def in_place(self, name: str, other: object) -> object:
+        if numbers.is_numeric(other) or not self.defines(f"__i{name}__"):
+            return NotImplemented
+        containers.about_to_change(self.subject)
+        return self.run(protocol.real_operator(f"i{name}"), self.subject, other)
+
+    def capture(self, access: Access) -> object:
+        access.by_type(self.subject)
+        access.guard("{x} == {}", self.subject.copy())
+        return containers.track(self.subject.copy(), access.name)

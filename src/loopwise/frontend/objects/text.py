@@ -1,0 +1,119 @@
+"""Strings, and what Python makes from run-time values only when it is printed or raised."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loopwise import nests
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.objects import iterators, numbers, protocol, rows, sequences
+from loopwise.frontend.objects.foreign import Immutable
+from loopwise.frontend.objects.protocol import Object
+from loopwise.frontend.trace import failures
+from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe, type_of
+from loopwise.ir import Dim, Value
+
+
+@models(str)
+class String(Immutable):
+    def getitem(self, key: object) -> object:
+        if isinstance(key, numbers.Traced):
+            return sequences.pick(self.subject, rows.position(key, len(self.subject), "string"))
+        return super().getitem(key)
+
+    def contains(self, item: object) -> Test:
+        return bool(self.run(operator.contains, self.subject, item))
+
+    def getattr(self, name: str) -> object:
+        if name == "join":
+            return lambda items: text(self.subject.join, iterators.as_list(items))
+        if name == "format":
+            return functools.partial(text, self.subject.format)
+        return super().getattr(name)
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        if name == "mod" and not reflected:
+            return text(protocol.real_operator(name), self.subject, other)
+        return super().binary(name, other, reflected)
+
+
+@dataclass(eq=False)
+class Deferred(StandIn, Object):
+    """A string or an exception that Python will make from run-time values, if it is needed."""
+
+    function: Callable[..., object]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+
+    @property
+    def kind(self) -> type:
+        return self.function if isinstance(self.function, type) else str
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        function, make = self.function, recipe((self.args, self.kwargs), sent, bounded=bounded)
+        return lambda got: (lambda args, kwargs: function(*args, **kwargs))(*make(got))
+
+    def specialize(self, what: str) -> object:
+        args, kwargs = protocol.specialize((self.args, self.kwargs), what)
+        if not protocol.is_concrete((args, kwargs)):
+            super().specialize(what)
+        return failures.attempt(self.function, *args, **kwargs)
+
+    def now(self) -> Object:
+        """The string itself, for an operation that has to look at it."""
+        try:
+            return protocol.of(self.specialize(""))
+        except UnsupportedError:
+            raise UnsupportedError(
+                "A string made from run-time values can only be printed or raised.",
+                "Compute with numbers instead.",
+            ) from None
+
+    def getattr(self, name: str) -> object:
+        if self.kind is str and self.defines(name):
+            return functools.partial(text, getattr(str, name), self)
+        return super().getattr(name)
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        if self.kind is not str:
+            return super().binary(name, other, reflected)
+        operands = (other, self) if reflected else (self, other)
+        if (name == "add" and type_of(other) is str) or (name == "mod" and not reflected):
+            return defer(protocol.real_operator(name), *operands)
+        is_unlike = name in protocol.MIRRORED and type_of(other) is not str
+        return NotImplemented if is_unlike else self.now().binary(name, other, reflected)
+
+    def length(self) -> Dim:
+        return self.now().length() if self.kind is str else super().length()
+
+    def getitem(self, key: object) -> object:
+        return self.now().getitem(key) if self.kind is str else super().getitem(key)
+
+    def iterate(self) -> object:
+        return self.now().iterate() if self.kind is str else super().iterate()
+
+    def truth(self) -> Test:
+        return self.now().truth() if self.kind is str else super().truth()
+
+
+def defer(function: Callable[..., object], *args: object, **kwargs: object) -> Deferred:
+    """The call, to be made on the values that the arguments have now."""
+    return Deferred(function, *nests.map_leaves(_snapshot, (args, kwargs)))
+
+
+def _snapshot(x: object) -> object:
+    if isinstance(x, Choice):
+        return Choice([(flag, _snapshot(option)) for flag, option in x.possible()])
+    return x.shallow_copy() if isinstance(x, numbers.Traced) else x
+
+
+def text(function: Callable[..., object], *args: object, **kwargs: object) -> object:
+    """A string: the real one if it can be made now."""
+    if protocol.is_concrete((args, kwargs)):
+        return failures.attempt(function, *args, **kwargs)
+    return defer(function, *args, **kwargs)

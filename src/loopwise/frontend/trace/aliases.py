@@ -1,0 +1,77 @@
+"""Mutable things, and the aliases among them that the data chooses."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import NamedTuple
+
+from loopwise import ir
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.trace import state
+from loopwise.frontend.trace.demands import Line
+from loopwise.frontend.trace.state import Poison, Slot
+from loopwise.ir import Value
+
+
+class Link(NamedTuple):
+    """Two mutable things are one and the same, when `flag` is true."""
+
+    flag: Value
+    whole: bool
+    """False if they only overlap, or are not arrays."""
+    joins: frozenset[Line] = frozenset()
+    """Those that made one a copy of the other."""
+
+
+OVERLAP = Link(ir.constant(True), whole=False)
+
+
+@functools.lru_cache(maxsize=256)
+def stale(joins: frozenset[Line]) -> Poison:
+    return Poison(
+        "may be the same object as another that has since been changed; which depends on the data.",
+        "Index the one array with a computed position, or copy where the two part: b = a.copy()",
+        joins,
+    )
+
+
+class Mutable(Slot):
+    """The contents of an array or a container.
+
+    A join gives each variable contents of its own, so reading never has to ask which path was
+    taken. Links remember what else those contents may be, and writes follow them.
+    """
+
+    def __init__(self, value: object, frozen: str | None = None) -> None:
+        super().__init__(value)
+        self.frozen = frozen
+        """If it is from outside the compiled function, how to name it in a refusal."""
+        self.links: weakref.WeakKeyDictionary[Mutable, Link] = weakref.WeakKeyDictionary()
+
+    def link(self, other: Mutable, link: Link) -> None:
+        self.links[other] = other.links[self] = link
+
+    def live_links(self) -> dict[Mutable, Link]:
+        if not self.links:
+            return {}
+        path = state.current().path
+        return {
+            other: link
+            for other, link in self.links.items()
+            if path.region.sees(link.flag.region) and path.fact(link.flag) != 0 and other.visible()
+        }
+
+    def visible(self) -> bool:
+        return True
+
+    def permit_write(self) -> dict[Mutable, Link]:
+        links = self.live_links()
+        for target in (self, *links):
+            if target.frozen:
+                raise UnsupportedError(
+                    f"{target.frozen} comes from outside the compiled function, "
+                    "so it cannot be changed.",
+                    "Return the new values instead, or change a copy: a = a.copy()",
+                )
+        return links

@@ -1,0 +1,124 @@
+"""What a translation needs that its first attempt did not know.
+
+Integers from outside are run-time inputs, and joins copy the contents of arrays: that gives the
+best code, and the most reusable. Where it leads to a refusal, the translation is tried again with
+one input constant, or one join keeping identity, and with all else as it was.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from loopwise.errors import Location, UnsupportedError
+from loopwise.frontend.guards.inputs import Inputs
+from loopwise.frontend.limits import TooLarge
+from loopwise.ir import Dim, Value
+
+Line: TypeAlias = Location | None
+"""With no caller."""
+Group: TypeAlias = dict[str, str]
+"""The inputs that one decision depends on: for each one's path, its name."""
+
+SINGLE_GUESSES = 3
+"""After so many inputs have each made no difference, the likely ones are tried together."""
+
+
+class AliasError(UnsupportedError):
+    """A refusal that `joins` may avoid by keeping the identity of arrays and containers."""
+
+    def __init__(self, cause: str, rewrite: str, joins: frozenset[Line]) -> None:
+        super().__init__(cause, rewrite)
+        self.joins = joins
+
+
+@dataclass(frozen=True)
+class Demands:
+    constants: Mapping[str, str] = field(default_factory=dict)
+    """For the path of each input that must be constant, its name."""
+    identities: frozenset[Line] = frozenset()
+    """The joins that choose between arrays and containers, and do not copy their contents."""
+
+    def may_answer(self, refusal: UnsupportedError) -> bool:
+        return isinstance(refusal, AliasError) and not refusal.joins <= self.identities
+
+    def requiring(self, group: Group) -> Demands:
+        return dataclasses.replace(self, constants={**self.constants, **group})
+
+
+class Suspects:
+    """The tests, trip counts and lengths that a refusal may be due to."""
+
+    def __init__(self) -> None:
+        self.around: dict[BaseException, list[Dim]] = collections.defaultdict(list)
+        """For a refusal, what decided that the trace got there, innermost first."""
+        self.mixing: list[Dim] = []
+        """What made a variable one of several unlike things."""
+        self.others: list[Dim] = []
+        self.batch_sizes: set[Value] = set()
+        """The inputs that count examples, which are only suspected on evidence."""
+
+    @contextlib.contextmanager
+    def deciding(self, *values: Dim) -> Iterator[None]:
+        self.others += values
+        try:
+            yield
+        except UnsupportedError as refusal:
+            self.around[refusal] += values
+            raise
+
+    def groups(self, refusal: UnsupportedError, inputs: Inputs) -> tuple[list[Group], Group]:
+        """The likely ones, the likeliest first; and then all the others."""
+        seen: set[Value] = set()
+        likely = (*self.around[refusal], *reversed(self.mixing))
+        groups = [group for value in likely if (group := _inputs_behind([value], inputs, seen))]
+        return groups, _inputs_behind(self.others, inputs, seen | self.batch_sizes)
+
+
+def _inputs_behind(values: Iterable[Dim], inputs: Inputs, seen: set[Value]) -> Group:
+    found, pending = Group(), [x for x in values if isinstance(x, Value)]
+    while pending:
+        if (value := pending.pop()) in seen or value.shape or value.dtype.kind not in "biu":
+            continue
+        seen.add(value)
+        if (
+            (input := inputs.inputs.get(value))
+            and input.is_at_hand
+            and input.path not in inputs.required
+        ):
+            found[input.path] = input.name
+        pending += value.op.free_values() if value.op else ()
+    return found
+
+
+class Search:
+    """For the demands under which a translation succeeds."""
+
+    def __init__(self) -> None:
+        self.demands = self._kept = Demands()
+        self._obstacle: object = None
+        self._guesses: list[Group] = []
+
+    def advance(self, refusal: UnsupportedError, suspects: Suspects, inputs: Inputs) -> bool:
+        """Choose the demands for another attempt. False if there is nothing left to try."""
+        if isinstance(refusal, TooLarge):
+            return False
+        if isinstance(refusal, AliasError) and self.demands.may_answer(refusal):
+            joins = self.demands.identities | refusal.joins
+            self.demands = dataclasses.replace(self.demands, identities=joins)
+            self._obstacle = None
+            return True
+        likely, others = suspects.groups(refusal, inputs)
+        if (obstacle := (refusal.cause, refusal.location)) != self._obstacle:
+            self._obstacle, self._kept = obstacle, self.demands  # The last guess got further.
+            self._guesses = likely[:SINGLE_GUESSES]
+        if self._guesses:
+            self.demands = self._kept.requiring(self._guesses.pop(0))
+            return True
+        together = {path: name for group in likely for path, name in group.items()} or others
+        self.demands = self.demands.requiring(together)
+        return bool(together)

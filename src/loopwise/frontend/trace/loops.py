@@ -1,0 +1,178 @@
+"""A loop that stays a loop: the search for its state.
+
+The state starts as nothing, with every slot assumed to keep its value. Each pass over the test and
+the body shows what changes, until a pass shows nothing new. An inner loop is met again on every
+pass, so it starts from the forms that it found last time, and then needs one pass. That keeps the
+work quadratic in the depth of a nest, where it would be exponential.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Hashable, Iterator
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
+from loopwise.frontend.limits import LimitError
+from loopwise.frontend.trace import state
+from loopwise.frontend.trace.contexts import Context
+from loopwise.frontend.trace.control import Test, as_flag
+from loopwise.frontend.trace.forms import Either, Only, Same
+from loopwise.frontend.trace.joins import Join
+from loopwise.frontend.trace.model import Form, StandIn, model
+from loopwise.frontend.trace.state import Path, Slot, Unreachable
+from loopwise.ir import INDEX, Dim, Type, Value
+
+MAX_OPTIONS = 8
+"""A variable that can be more unlike things than this in a loop is taken to grow without end."""
+
+Address = tuple[Hashable, ...]
+"""The way to a slot from the running functions. It is the same in each pass, as slots are not."""
+
+
+class ChangesKind(Exception):
+    """A variable enters a loop as one kind of thing and leaves a trip as another."""
+
+
+def loop(
+    test: Callable[[], Test],
+    body: Callable[[Value], None],
+    count: Dim | None,
+    context: Context,
+    *,
+    library: bool = False,
+    allow_choices: bool = True,
+) -> None:
+    """`while test(): body(k)`, for at most `count` trips, numbered `k`."""
+    trace = state.current()
+    if trace.loop_depth >= limits.LOOP_DEPTH:
+        raise LimitError(
+            f"Loops are nested more than {limits.LOOP_DEPTH} deep.",
+            "Merge loops, or keep their counters in an array.",
+        )
+    since, location = state.now(), trace.builder.location
+    long = isinstance(count, int) and count > limits.UNROLLED_TRIPS
+    where = "inside a loop whose trip count " + ("is too large" if long else "depends on the data")
+    entry = Path(trace.builder.region, trace.path)
+    ends = [entry, _guess(context.notes.pop("forms", {}))]
+    join = Join(ends, since)
+
+    def run(step: Callable[[Value], list[Value]], part: Hashable) -> Path | None:
+        """Trace one of the two regions. None if the state had to be widened."""
+        nonlocal join
+        path, own = state.new_path(repeats=True), list[Value]()
+        with trace.within(context.part(part)), path.open():
+            index = path.region.add_param(Type(INDEX))
+            join.arrive([path.region.add_param(type) for type in join.types()])
+            own = step(index)
+        trace.builder.location = location
+        if not path.reaches_end:
+            stop = [ir.constant(False)] if step is run_test else []
+            path.region.results = [*stop, *path.region.params]
+            return path
+        ends.append(path)
+        wider = Join(ends, since)
+        wider.require_fixed_lengths(where)
+        if wider != join:
+            join = wider
+            _require_bounded(join)
+            if not allow_choices and join.has_choices():
+                raise ChangesKind
+            return None
+        path.region.results = own + wider.parts(path, like=join)
+        return path
+
+    def run_test(index: Value) -> list[Value]:
+        proceed = as_flag(test())
+        if count is not None:
+            proceed = ops.bitwise_and(ops.less(index, ops.as_value(count)), proceed)
+        return [proceed, index]
+
+    def run_body(index: Value) -> list[Value]:
+        index.known_bounds = ops.index_bounds(2**62 if count is None else count)
+        body(index)
+        return [ops.add(index, 1)]
+
+    trace.loop_depth += 1
+    try:
+        while True:
+            if before := run(run_test, "test"):
+                with trace.suspects.deciding(before.region.results[0]):
+                    if after := run(run_body, "body"):
+                        break
+    finally:
+        trace.loop_depth -= 1
+    context.notes["forms"] = _by_address(join)
+    trace.loops += 1
+    if join.is_mixed:
+        trace.suspects.mixing.append(before.region.results[0])
+    trips = None if count is None else ops.as_value(count).bounds[1]
+    init = [ops.as_value(0), *join.parts(entry)]
+    join.arrive(ops.while_(init, before.region, after.region, trips, library=library)[1:])
+    trace.path.sites.update(after.sites)
+    if not before.reaches_end:
+        raise Unreachable
+
+
+def _require_bounded(join: Join) -> None:
+    for slot, form in join.forms.items():
+        varieties = form.options if isinstance(form, Either) else ()
+        sizes = [ir.static_size(x) or 0 for x in varieties if _is_shape(x)]
+        if form.breadth() > MAX_OPTIONS or any(size > sizes[0] for size in sizes):
+            what = "shape" if sizes else "length or kind"
+            raise UnsupportedError(
+                f"{slot.name} changes its {what} inside a loop whose trip count "
+                "depends on the data.",
+                "Allocate the largest size first and keep a count of the part in use.",
+            )
+
+
+def _is_shape(variety: Hashable) -> bool:
+    return type(variety) is tuple and all(isinstance(size, int | Value) for size in variety)
+
+
+# What a loop remembers
+
+
+def _slots() -> Iterator[tuple[Address, Slot]]:
+    """The slots that the running functions lead to, nearest first."""
+    pending = collections.deque[tuple[Address, object]]()
+    for depth, scope in reversed([*enumerate(state.current().scopes)]):
+        for name, slot in scope.slots.items():
+            yield (depth, name), slot
+            pending.append(((depth, name, "value"), slot.value))
+    seen: set[Slot] = set()
+    while pending:
+        address, x = pending.popleft()
+        if own := (found := model(x)).slot():
+            if own in seen or own.frozen:
+                continue
+            seen.add(own)
+            yield address, own
+        if parts := found.contents():
+            pending += (((*address, k), item) for k, item in enumerate(parts.items))
+
+
+def _by_address(join: Join) -> dict[Address, Form]:
+    found, left = dict[Address, Form](), dict(join.forms)
+    for address, slot in _slots():
+        if not left:
+            break
+        if form := left.pop(slot, None):
+            value = form.value if isinstance(form, Same) else None
+            is_traced = isinstance(value, StandIn) and value.variety() != value.fingerprint()
+            found[address] = Only(model(value).form([value], join.parting)) if is_traced else form
+    return found
+
+
+def _guess(forms: dict[Address, Form]) -> Path:
+    """A made-up trip, which leaves values of the remembered forms in their slots."""
+    with state.new_path(repeats=True).open() as path:
+        pairs = (
+            [(x, forms[address]) for address, x in _slots() if address in forms] if forms else []
+        )
+        for slot, remembered in pairs:
+            if form := remembered.adapted(slot.value):
+                slot.set(form.build(map(path.region.add_param, form.types()), (slot,), {}))
+    return path

@@ -1,0 +1,151 @@
+"""Making functions of regions, and putting functions back where they are called.
+
+A function is inlined if its extra copies would be small, so a helper that is short, or is called
+once, costs nothing at run time. The others are compiled once.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+
+from loopwise import ir, ops
+from loopwise.errors import Location
+from loopwise.ir import BOOL, INDEX, Function, Op, Region, Value
+from loopwise.ops import derivatives
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import prune, remove_dead_code, simplify
+
+TRIVIAL_WEIGHT = 24
+COPIED_WEIGHT = 2000
+"""What the copies of one function may weigh together, beyond the first."""
+
+
+def weight(code: Iterable[Op]) -> int:
+    """Roughly the scalar operations that lowering makes of some ops, with every call inlined."""
+    total = 0
+    for op in code:
+        if op.callee:
+            total += weight_of(op.callee)
+            continue
+        moved = op.operands[1:2] if op.primitive is ops.update else op.results
+        size = max((min(ir.static_size(x.shape) or 16, 16) for x in moved), default=1)
+        total += size * (8 if op.primitive is ops.call else 1)
+        total += sum(weight(region.ops) for region in op.regions)
+    return total
+
+
+def weight_of(function: Function) -> int:
+    return function.derive(weight, lambda: weight(function.body.ops))
+
+
+def outer_values(region: Region) -> list[Value]:
+    """All that a region takes from outside, with the lengths that only its types name."""
+    used = region.free_values()
+    lengths = (size for x in (*used, *_defined(region)) for size in x.shape)
+    outer = (
+        x for x in lengths if isinstance(x, Value) and x.region and x.region.depth < region.depth
+    )
+    return [*dict.fromkeys((*outer, *used))]
+
+
+def _defined(region: Region) -> Iterator[Value]:
+    yield from region.params
+    for op in region.ops:
+        yield from op.results
+        for nested in op.regions:
+            yield from _defined(nested)
+
+
+def outline(name: str, region: Region) -> tuple[Function, list[Value]]:
+    """A region as a function, and its arguments: those of its parameters and outer values in use."""
+    prune(region)
+    used = {x for op in region.ops for x in op.free_values()} | {*region.results}
+    used.update(
+        x for array in (*used, *_defined(region)) for x in array.shape if isinstance(x, Value)
+    )
+    given = [*(x for x in region.params if x in used), *outer_values(region)]
+    given.sort(key=lambda x: bool(x.shape))  # Lengths come before the types that name them.
+    with ir.Builder().active() as builder:
+        copier = Rewriter()
+        for value in given:
+            copier.copy_param(value)
+        builder.root.results = copier.inline(region)
+    return simplify(Function(name, builder.root)), given
+
+
+def call(function: Function, operands: Sequence[Value]) -> Sequence[Value]:
+    """Emit a call; or the body, if that is trivial or has to be seen from outside."""
+    has_pfor = ops.pfor in function.primitives  # It is launched, batched or sent by its caller.
+    is_trivial = weight_of(function) <= TRIVIAL_WEIGHT and ops.while_ not in function.primitives
+    if is_trivial or has_pfor or _may_lack_a_slope(function):
+        return _Inliner(collections.Counter(), -1).expand(function, operands)
+    return ops.apply(function, operands)
+
+
+def _may_lack_a_slope(function: Function) -> bool:
+    """That is an error unless the slope is dead code, which only the caller can tell."""
+
+    def search() -> bool:
+        callees = (op.attrs["callee"] for op in function.body.walk() if op.primitive is ops.call)
+        inner = (_may_lack_a_slope(callee.function) for callee in callees)
+        return derivatives.missing in function.primitives or any(inner)
+
+    return function.derive(_may_lack_a_slope, search)
+
+
+def inline_calls(function: Function, budget: float = COPIED_WEIGHT) -> Function:
+    """Gives `function` itself if it calls nothing."""
+    uses = _uses(function.body)
+    return remove_dead_code(_Inliner(uses, budget).function(function, {})) if uses else function
+
+
+def with_calls_inlined(region: Region) -> Region:
+    """The same for a region that stands in the present one."""
+    if uses := _uses(region):
+        location = ir.current().location
+        prune(region := _Inliner(uses, COPIED_WEIGHT).region(region))
+        ir.current().location = location
+    return region
+
+
+def _uses(region: Region) -> collections.Counter[Function]:
+    return collections.Counter(op.callee for op in region.reach() if op.callee)
+
+
+class _Inliner(Rewriter):
+    def __init__(self, uses: collections.Counter[Function], budget: float) -> None:
+        super().__init__()
+        self.uses = uses
+        self.budget = budget
+        self.call_site: Location | None = None
+        self.kept: dict[object, Function] = {}
+
+    def locate(self, op: Op) -> Location | None:
+        return Location.under(op.location, self.call_site)
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if not (function := op.callee) or function not in self.uses:
+            return super().op(op)
+        operands = self.values(op.operands)
+        if (self.uses[function] - 1) * weight_of(function) <= self.budget:
+            return self.expand(function, operands)
+        # Lengths and flags may have become constants since the function was traced.
+        pairs = zip(function.body.params, operands, strict=True)
+        fixed = {
+            x: y for x, y in pairs if y.const is not None and y.type in ((INDEX, ()), (BOOL, ()))
+        }
+        if (key := (function, *fixed.items())) not in self.kept:
+            inner = _Inliner(self.uses, self.budget)
+            inner.kept = self.kept
+            self.kept[key] = remove_dead_code(inner.function(function, fixed))
+        pairs = zip(function.body.params, operands, strict=True)
+        return ops.apply(self.kept[key], [y for x, y in pairs if x not in fixed])
+
+    def expand(self, function: Function, operands: Sequence[Value]) -> list[Value]:
+        builder = ir.current()
+        outer, self.call_site = self.call_site, builder.location
+        self.copies.update(zip(function.body.params, operands, strict=True))
+        results = self.inline(function.body)
+        builder.location, self.call_site = self.call_site, outer
+        return results
