@@ -125,12 +125,13 @@ def _call_shared(
     signature = _Signature(template, packing.blanks(slots), contents, links, inputs, around)
     if signature not in record.functions:
         record.functions[signature], before = None, _effort(trace)
+        caller = trace.builder.location
         try:
             shared = _trace(trace, record.name, signature, run)
         except (Unshareable, UnsupportedError, EscapeError) as error:
             if isinstance(error, LimitError):
                 raise
-            record.is_unshareable = True
+            record.is_unshareable, trace.builder.location = True, caller
             raise Unshareable from None
         record.effort = max(_effort(trace) - before, HEAVY * (len(record.functions) > 1))
         if record.effort < HEAVY:
@@ -160,15 +161,17 @@ def _describe(trace: Trace, value: Value, given: Packing) -> _Input:
 def _inside_function(trace: Trace) -> Iterator[Path]:
     """A path that takes nothing from the code around it, and whose lines have no caller."""
     path = Path(Region(trace.builder.region, isolated=True), None)
-    location, calls = trace.builder.location, trace.calls
+    location = caller = trace.builder.location
+    calls = trace.calls
     trace.builder.location = None
     trace.calls = CallPaths(path.region.add_param(Type(CallPaths.DTYPE)))
     try:
         with trace.within(Context()), path.open():
             yield path
-    except UnsupportedError as refusal:
-        inner = refusal.location or trace.builder.location
-        refusal.location = Location.under(inner, location)
+    except Exception as error:
+        location = Location.under(trace.builder.location, caller)
+        if isinstance(error, UnsupportedError):
+            error.location = Location.under(error.location, caller) if error.location else location
         raise
     finally:
         trace.builder.location, trace.calls = location, calls
@@ -186,9 +189,11 @@ def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., ob
         returned = run(*unpack(signature.arguments, values, slots))
         made = Packing(math.inf, values, slots)
         result, contents, links = made.pack(returned), made.contents(), made.links(len(slots))
+    if not path.reaches_end or path.after:
+        raise Unshareable
     path.region.results = outputs = [*made.values][len(values) :]
     lengths = (size for x in outputs for size in x.shape if isinstance(size, Value))
-    if not path.reaches_end or path.after or any(size in outputs for size in lengths):
+    if any(size in outputs for size in lengths):
         raise Unshareable
     function, used = inlining.outline(name, path.region)
     numbers: dict[Value, int | None] = {x: k for k, x in enumerate(values)}
