@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from loopwise.transforms.cutting import cut_long_runs
 from loopwise.driver.options import Options
 from loopwise.ir import Function, Op
 from loopwise.transforms.batch import batch, batch_preference
@@ -69,6 +70,7 @@ PASSES = [
         lambda f, plan: batch(f, plan.batches, plan.threads) if plan.may_batch else f,
     ),
     Pass("merge nests", ARRAYS, lambda f, plan: merge_nests(f)),
+    Pass("cut", LOWERING, lambda f, plan: cut_long_runs(f)),
     Pass("lower", LOWERING, lambda f, plan: lower(f, plan.strided, 8 * plan.vectors.lanes)),
     Pass("peel", LOWERING, lambda f, plan: peel_first_trips(f)),
     Pass("order by trips", GANGS, lambda f, plan: order_by_trips(f)),

@@ -52,11 +52,14 @@ class Rewriter:
 
     def inline(self, region: Region) -> list[Value]:
         """Copy the ops of `region`, whose parameters have copies already, and give its results."""
+        self.copy(region.ops)
+        return self.values(region.results)
+
+    def copy(self, code: Iterable[Op]) -> None:
         builder = ir.current()
-        for op in region.ops:
+        for op in code:
             builder.location = self.locate(op)
             self.copies.update(zip(op.results, self.op(op), strict=True))
-        return self.values(region.results)
 
     def region(self, region: Region) -> Region:
         with ir.current().nested(repeats=region.repeats) as copy:

@@ -46,6 +46,16 @@ def _find(code: CodeType, line: int, text: str, trusted: bool) -> Definition | N
     candidates = [node for node in _definitions(text).get(line, ()) if _name(node) == code.co_name]
     if trusted and len(candidates) == 1:
         return candidates[0]
+    recompiled = [other for other in _compiled(text) if other.co_firstlineno == line]
+    if not candidates or not (code in recompiled or _is_equivalent(code, recompiled, candidates)):
+        return None
+    # Of several lambdas on one line, take the innermost whose body holds every instruction.
+    spans = [span for span in code.co_positions() if span[2] or span[3]]
+    holders = [node for node in candidates if len(candidates) == 1 or _holds(node, spans)]
+    return holders[-1] if holders and (spans or len(candidates) == 1) else None
+
+
+def _is_equivalent(code: CodeType, others: list[CodeType], candidates: list[Definition]) -> bool:
     # pytest compiles `assert` statements in its own way, so those cannot be compared.
     asserts = [node for found in candidates for node in ast.walk(found) if type(node) is ast.Assert]
     skipped = {
@@ -54,13 +64,7 @@ def _find(code: CodeType, line: int, text: str, trusted: bool) -> Definition | N
         for number in range(node.lineno, (node.end_lineno or node.lineno) + 1)
     }
     loaded = _fingerprint(code, skipped)
-    recompiled = (other for other in _compiled(text) if other.co_firstlineno == line)
-    if not candidates or not any(_fingerprint(other, skipped) == loaded for other in recompiled):
-        return None
-    # Of several lambdas on one line, take the innermost whose body holds every instruction.
-    spans = [span for span in code.co_positions() if span[2] or span[3]]
-    holders = [node for node in candidates if len(candidates) == 1 or _holds(node, spans)]
-    return holders[-1] if holders and (spans or len(candidates) == 1) else None
+    return any(_fingerprint(other, skipped) == loaded for other in others)
 
 
 def _name(node: Definition) -> str:
