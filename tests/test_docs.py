@@ -9,10 +9,13 @@ import importlib.util
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+
+from loopwise.frontend import limits
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -71,7 +74,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`+[^`]*`+", "", page.read_text())
     for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose):
@@ -83,3 +86,36 @@ def test_links_lead_somewhere(page):
 def test_readme_lists_every_page():
     linked = set(re.findall(r"\]\(docs/(\w+\.md)\)", PAGES[0].read_text()))
     assert linked == {page.name for page in PAGES[1:]}
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "extending.md"])
+def test_named_sources_exist(name):
+    sources = [path for folder in ("src", "tests", "tools") for path in (ROOT / folder).rglob("*")]
+    named = re.findall(r"`([\w/]+(?:/|\.(?:py|c|h|ll|proto)))`", (ROOT / "docs" / name).read_text())
+    assert [x for x in named if not any(path.match(x) for path in sources)] == []
+
+
+def table_rows(name, heading):
+    """The cells of the first table under a heading."""
+    section = (ROOT / "docs" / name).read_text().partition(f"\n## {heading}\n")[2]
+    table = re.search(r"(?:^\|.*\n)+", section, re.MULTILINE)[0]
+    return [row.split("|")[1:-1] for row in table.splitlines()[2:]]
+
+
+def test_the_layout_is_the_enforced_one():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    (layers,) = (x["layers"] for x in contracts["contracts"] if x.get("containers") == ["loopwise"])
+    listed = " ".join(packages for packages, _ in table_rows("architecture.md", "Layout"))
+    assert re.findall(r"\w+", listed) == re.findall(r"\w+", " ".join(reversed(layers)))
+
+
+def test_the_limits_are_the_enforced_ones():
+    quoted = " ".join(limit for _, limit in table_rows("python.md", "Limits"))
+    assert [int(x.replace(",", "")) for x in re.findall(r"\d[\d,]*", quoted)] == [
+        limits.UNROLLED_TRIPS,
+        *(limits.LOOP_DEPTH, limits.BRANCH_DEPTH, limits.CALL_DEPTH),
+        *(limits.STATEMENTS, limits.OPS),
+        limits.ARRAY_BYTES / 2**30,
+        limits.REPORTED_ELEMENTS,
+        limits.CAPTURED_VALUES,
+    ]
