@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import operator
 import types
+from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,8 +38,10 @@ class Layout(NamedTuple):
             container.clear()
             container.update(keys)
         elif isinstance(container, dict):
-            container.clear()
-            container.update(zip(keys, items, strict=True))
+            base = OrderedDict if isinstance(container, OrderedDict) else dict
+            base.clear(container)  # A subclass, such as `Counter`, may give these other meanings.
+            for key, item in zip(keys, items, strict=True):
+                base.__setitem__(container, key, item)
         else:
             for name in _attributes(container).keys() - set(keys):
                 object.__delattr__(container, name)

@@ -80,7 +80,27 @@ def call(function: Function, operands: Sequence[Value]) -> Sequence[Value]:
     is_trivial = weight_of(function) <= TRIVIAL_WEIGHT and ops.while_ not in function.primitives
     if is_trivial or has_pfor or _may_lack_a_slope(function):
         return _Inliner(collections.Counter(), -1).expand(function, operands)
-    return ops.apply(function, operands)
+    results, copier = ops.apply(function, operands), Rewriter()
+    copier.copies.update(zip(function.body.params, operands, strict=True))
+    for op in function.derive(_index_arithmetic, lambda: _index_arithmetic(function.body)):
+        copier.copies.update(zip(op.results, copier.op(op), strict=True))
+    return [copier.copies.get(x, y) for x, y in zip(function.body.results, results, strict=True)]
+
+
+def _index_arithmetic(body: Region) -> list[Op]:
+    """The ops that make integer results from the parameters in a few steps.
+
+    A caller repeats them, since it can use an integer as a length only if it knows what that is.
+    """
+    needs: dict[Value, set[Op]] = {x: set() for x in body.params}
+    for op in body.ops:
+        known = all(x in needs or not x.region for x in op.operands)
+        if known and isinstance(op.primitive, ops.Elementwise) and not op.results[0].shape:
+            chain = {op}.union(*(needs.get(x, ()) for x in op.operands))
+            if op.results[0].dtype.kind in "biu" and len(chain) <= TRIVIAL_WEIGHT:
+                needs[op.results[0]] = chain
+    wanted = {op for x in body.results for op in needs.get(x, ())}
+    return [op for op in body.ops if op in wanted]
 
 
 def _may_lack_a_slope(function: Function) -> bool:

@@ -96,15 +96,26 @@ def _run(
     frame.consumer = consumer
     for name, value in bound:
         frame.variables[name].value = value
-    location = trace.builder.location
+    location, start = trace.builder.location, trace.size
     trace.scopes.append(frame)
     try:
         with trace.within(trace.context.next(closure.syntax)):
             statements.execute(frame, closure.syntax.body)
     finally:
         trace.scopes.pop()
+    _foresee_recursion(frame, trace.size - start)
     trace.builder.location = location
     return containers.usable(frame.result.value, "The result")
+
+
+def _foresee_recursion(frame: Frame, size: float) -> None:
+    """If a call branched into several, so will each call around it."""
+    trace = state.current()
+    around = [x for x in trace.scopes if isinstance(x, Frame) and x.syntax is frame.syntax]
+    if around:
+        around[-1].recursions.append(size)
+        branching = sum(inner) / max(inner) if any(inner := frame.recursions) else 1
+        trace.foresee(trace.size - size, 1, branching ** len(around))
 
 
 def _too_deep(frame: Frame) -> LimitError:

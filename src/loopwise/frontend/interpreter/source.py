@@ -23,7 +23,7 @@ _IGNORED = {"NOP", "RESUME", "EXTENDED_ARG", "PUSH_NULL", "PRECALL", "CACHE", "N
 def definition(function: FunctionType) -> Definition | None:
     """None if there is no source, or if the source has changed since it was loaded."""
     code = function.__code__
-    if len(code.co_linetable) > limits.STATEMENTS and _lines(code) > limits.STATEMENTS:
+    if _is_too_long(code):
         raise limits.TooLarge  # Parsing it would take seconds.
     for attempt in range(2):
         if attempt:
@@ -34,11 +34,16 @@ def definition(function: FunctionType) -> Definition | None:
     return None
 
 
-def _lines(code: CodeType) -> int:
-    """Those on which a simple statement ends."""
-    ends = {dis.opmap[name] for name in ("STORE_FAST", "STORE_SUBSCR", "STORE_ATTR", "POP_TOP")}
-    opcodes = code.co_code
-    return len({line for start, _, line in code.co_lines() if opcodes[start] in ends})
+def _is_too_long(code: CodeType) -> bool:
+    """Counts its operators and calls, and the stores and pops with which statements end."""
+    opcodes = code.co_code[::2]
+    operations, statements = (
+        sum(opcodes.count(dis.opmap[name]) for name in names.split())
+        for names in ("BINARY_OP CALL COMPARE_OP", "STORE_FAST STORE_SUBSCR STORE_ATTR POP_TOP")
+    )
+    if statements > limits.STATEMENTS:  # One may have several stores.
+        statements = len({line for _, _, line in code.co_lines()})
+    return operations > limits.OPS or statements > limits.STATEMENTS
 
 
 @functools.lru_cache(maxsize=1024)

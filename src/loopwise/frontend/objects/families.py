@@ -11,6 +11,7 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.frontend.objects import (
+    borrowed,
     callables,
     constants,
     foreign,
@@ -23,7 +24,7 @@ from loopwise.frontend.trace.model import FAMILIES
 from loopwise.interop.symbolic import Symbolic
 from loopwise.provenance import Provenance, provenance
 
-DECLARING = callables, ranges
+DECLARING = borrowed, callables, ranges
 """Modules whose models nothing else imports."""
 
 

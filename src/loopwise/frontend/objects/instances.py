@@ -88,7 +88,8 @@ class Instance(Composite):
         hook = self.special("__getattribute__")
         found = protocol.call(hook, name) if hook else self.find(name)
         if found is ABSENT and (hook := self.special("__getattr__")):
-            return protocol.call(hook, name)
+            is_result = provenance(self.kind) is Provenance.TRUSTED and self.defines("keys")
+            return self.getitem(name) if is_result else protocol.call(hook, name)  # As in SciPy's.
         return self.miss(name) if found is ABSENT else found
 
     def find(self, name: str) -> object:
@@ -251,8 +252,9 @@ def _opposite(answer: object) -> object:
 
 class NamedTuple(Instance):
     def find(self, name: str) -> object:
-        """These methods only move items about."""
-        if name not in ("_asdict", "_replace"):
+        if provenance(self.kind) is Provenance.TRUSTED and name in self.subject._fields:
+            return self.base.getitem(self.subject._fields.index(name))
+        if name not in ("_asdict", "_replace"):  # These only move items about.
             return super().find(name)
         method = getattr(self.subject, name)
         return lambda **items: constants.adopt(failures.attempt(method, **items))

@@ -17,7 +17,7 @@ from loopwise.frontend.objects import arithmetic, protocol, table
 from loopwise.frontend.objects.protocol import Object, Real
 from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import Copies, Form, Parting, Place, Recipe, StandIn, model
+from loopwise.frontend.trace.model import Copies, Form, Model, Parting, Place, Recipe, StandIn, model
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import BOOL, INDEX, Dim, DType, Shape, Type, Value
 from loopwise.ir.core import integer_range
@@ -87,6 +87,12 @@ class Traced(StandIn, Numeric):
             if table.is_known(method):
                 return functools.partial(table.call, method, self)
         raise UnsupportedError(f"`{protocol.type_name(self)}.{name}` has no compiled form.")
+
+    def covers(self, earlier: Model) -> bool:
+        old = earlier.subject
+        if not is_numeric(old) or len(shape_of(old)) != len(self.dims):
+            return False
+        return result_type([self, old]) == self.dtype and (is_weak(old) or not self.weak)
 
     def unary(self, name: str) -> object:
         return arithmetic.unary(name, self)

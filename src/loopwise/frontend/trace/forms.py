@@ -18,6 +18,7 @@ from loopwise.frontend.trace import containers
 from loopwise.frontend.trace.model import (
     Copies,
     Form,
+    Model,
     Parting,
     Place,
     Recipe,
@@ -46,6 +47,10 @@ class Choice(StandIn):
         path = current().path
         certain = [option for option in self.options if path.fact(option[0])]
         return certain or [option for option in self.options if path.fact(option[0]) is None]
+
+    def covers(self, earlier: Model) -> bool:
+        each = [model(x) for _, x in earlier.options] if isinstance(earlier, Choice) else [earlier]
+        return all(any(model(x).covers(old) for _, x in self.options) for old in each)
 
     def reduce(self) -> Reduction:
         return Reduction(Choice, (tuple(self.possible()),))

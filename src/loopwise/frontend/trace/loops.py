@@ -9,7 +9,9 @@ work quadratic in the depth of a nest, where it would be exponential.
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Hashable, Iterator
+from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
@@ -20,12 +22,14 @@ from loopwise.frontend.trace.contexts import Context
 from loopwise.frontend.trace.control import Test, as_flag
 from loopwise.frontend.trace.forms import Either, Only, Same
 from loopwise.frontend.trace.joins import Join
-from loopwise.frontend.trace.model import Form, StandIn, model
-from loopwise.frontend.trace.state import Path, Slot, Unreachable
+from loopwise.frontend.trace.model import Form, Model, StandIn, model
+from loopwise.frontend.trace.state import Marker, Path, Poison, Slot, Unreachable
 from loopwise.ir import INDEX, Dim, Type, Value
 
 MAX_OPTIONS = 8
 """A variable that can be more unlike things than this in a loop is taken to grow without end."""
+COMPARED_VALUES = 256
+"""Of those that a loop can reach, the nearest tell whether it starts as it did last time."""
 
 Address = tuple[Hashable, ...]
 """The way to a slot from the running functions. It is the same in each pass, as slots are not."""
@@ -55,7 +59,8 @@ def loop(
     long = isinstance(count, int) and count > limits.UNROLLED_TRIPS
     where = "inside a loop whose trip count " + ("is too large" if long else "depends on the data")
     entry = Path(trace.builder.region, trace.path)
-    ends = [entry, _guess(context.notes.pop("forms", {}))]
+    entering, last = _entering(), context.notes.pop("last", None)
+    ends = [entry, _guess(last.forms if last and last.applies(entering) else {})]
     join = Join(ends, since)
 
     def run(step: Callable[[Value], list[Value]], part: Hashable) -> Path | None:
@@ -103,7 +108,7 @@ def loop(
                         break
     finally:
         trace.loop_depth -= 1
-    context.notes["forms"] = _by_address(join)
+    context.notes["last"] = _Visit(entering, _by_address(join))
     trace.loops += 1
     if join.is_mixed:
         trace.suspects.mixing.append(before.region.results[0])
@@ -135,8 +140,18 @@ def _is_shape(variety: Hashable) -> bool:
 # What a loop remembers
 
 
-def _slots() -> Iterator[tuple[Address, Slot]]:
-    """The slots that the running functions lead to, nearest first."""
+class _Visit(NamedTuple):
+    entering: dict[Address, Model]
+    forms: dict[Address, Form]
+
+    def applies(self, entering: dict[Address, Model]) -> bool:
+        """Forms only widen, so they must not be carried over to a visit that starts narrower."""
+        pairs = ((x, self.entering[k]) for k, x in entering.items() if k in self.entering)
+        return all(now.covers(then) for now, then in pairs)
+
+
+def _reachable() -> Iterator[tuple[Address, Slot | Model]]:
+    """The slots and the values that the running functions lead to, nearest first."""
     pending = collections.deque[tuple[Address, object]]()
     for depth, scope in reversed([*enumerate(state.current().scopes)]):
         for name, slot in scope.slots.items():
@@ -145,13 +160,24 @@ def _slots() -> Iterator[tuple[Address, Slot]]:
     seen: set[Slot] = set()
     while pending:
         address, x = pending.popleft()
-        if own := (found := model(x)).slot():
+        if not isinstance(x, Marker | Poison):
+            yield address, model(x)
+        if own := model(x).slot():
             if own in seen or own.frozen:
                 continue
             seen.add(own)
             yield address, own
-        if parts := found.contents():
+        if parts := model(x).contents():
             pending += (((*address, k), item) for k, item in enumerate(parts.items))
+
+
+def _slots() -> Iterator[tuple[Address, Slot]]:
+    return ((address, x) for address, x in _reachable() if isinstance(x, Slot))
+
+
+def _entering() -> dict[Address, Model]:
+    values = ((address, x) for address, x in _reachable() if isinstance(x, Model))
+    return dict(itertools.islice(values, COMPARED_VALUES))
 
 
 def _by_address(join: Join) -> dict[Address, Form]:

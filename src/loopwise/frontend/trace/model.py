@@ -122,6 +122,11 @@ class Model:
         """Whether it is made only of what the paths share. Poison if it cannot leave its path."""
         return True
 
+    def covers(self, earlier: Model) -> bool:
+        """Whether all that tracing did for `earlier`, it will do for this too."""
+        is_made = isinstance(self, StandIn) or self.contents()
+        return self.kind is earlier.kind if is_made else self.fingerprint() == earlier.fingerprint()
+
     def form(self, alike: Sequence[Any], parting: Parting) -> Form:
         """For differing values of this variety, if they have no `contents`."""
         raise InternalError(f"a {self.kind.__name__} has no form")

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from loopwise import ops
+from loopwise import ir, ops
 from loopwise.frontend.trace import containers, state
 from loopwise.frontend.trace.aliases import Link, Mutable
 from loopwise.frontend.trace.model import Unshareable, model
@@ -38,21 +38,46 @@ class Numbered:
 class Made(NamedTuple):
     make: Callable[..., object]
     parts: tuple[Template, ...]
+    number: int | None = None
+    """Of the object, which is made only once however often it is met."""
 
 
 Template: TypeAlias = Itself | Numbered | Made
 
 
-class Packing:
-    """Numbers the IR values and the slots that it meets."""
+@dataclass
+class Parts:
+    """What the numbers in some templates stand for."""
 
-    def __init__(
-        self, budget: float, values: Sequence[Value] = (), slots: Sequence[Slot] = ()
-    ) -> None:
+    values: list[Value] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)
+    objects: dict[int, object] = field(default_factory=dict)
+
+    def unpack(self, template: Template) -> Any:
+        if isinstance(template, Itself):
+            return template.value
+        if isinstance(template, Numbered):
+            k = template.number
+            return self.slots[k].subject if template.is_slot else self.values[k]
+        if template.number in self.objects:
+            return self.objects[template.number]
+        made = template.make(*map(self.unpack, template.parts))
+        return made if template.number is None else self.objects.setdefault(template.number, made)
+
+
+class Packing:
+    """Numbers the IR values, the slots and the other objects that it meets."""
+
+    def __init__(self, budget: float, known: Parts) -> None:
         """Past `budget` objects, passing them is not worth it."""
         self.budget = budget
-        self.values = {value: k for k, value in enumerate(values)}
-        self.slots = {slot: k for k, slot in enumerate(slots)}
+        self.values = {value: k for k, value in enumerate(known.values)}
+        self.slots = {slot: k for k, slot in enumerate(known.slots)}
+        self.objects = dict(known.objects)
+        self.numbers = {id(x): k for k, x in known.objects.items()}
+
+    def parts(self) -> Parts:
+        return Parts([*self.values], [*self.slots], self.objects)
 
     def pack(self, x: object) -> Template:
         self.budget -= 1
@@ -66,7 +91,9 @@ class Packing:
             return Numbered(self.slots.setdefault(slot, len(self.slots)), is_slot=True)
         found = model(x)
         if reduction := found.reduce():
-            return Made(reduction.make, tuple(map(self.pack, reduction.parts)))
+            number = self.numbers.setdefault(id(x), len(self.objects))
+            self.objects[number] = x
+            return Made(reduction.make, tuple(map(self.pack, reduction.parts)), number)
         return Itself(found.fingerprint(), x)
 
     def _value(self, x: Value) -> Template:
@@ -102,19 +129,12 @@ def _link(first: object, second: object, flag: Value, like: Link) -> None:
     """Link two slots, and the first to whatever else the second may be."""
     a, b = (x if isinstance(x, Mutable) else containers.container(x) for x in (first, second))
     assert a and b
-    for other, link in b.live_links().items():
-        if other is not a and other not in a.links:
-            both = ops.bitwise_and(flag, link.flag)
-            a.link(other, Link(both, like.whole and link.whole, like.joins | link.joins))
-    a.link(b, like._replace(flag=flag))
-
-
-def unpack(template: Template, values: Sequence[Value], slots: Sequence[Slot]) -> Any:
-    if isinstance(template, Itself):
-        return template.value
-    if isinstance(template, Numbered):
-        return slots[template.number].subject if template.is_slot else values[template.number]
-    return template.make(*(unpack(part, values, slots) for part in template.parts))
+    for other, link in {**b.live_links(), b: Link(ir.constant(True), True)}.items():
+        if other is not a:
+            new = Link(ops.bitwise_and(flag, link.flag), link.whole, link.joins)
+            old = a.live_links().get(other) or Link(ir.constant(False), True)
+            whole, joins = like.whole and new.whole and old.whole, like.joins | new.joins | old.joins
+            a.link(other, Link(ops.bitwise_or(old.flag, new.flag), whole, joins))
 
 
 def blanks(slots: Sequence[Slot]) -> tuple[state.Reduction, ...]:

@@ -24,7 +24,7 @@ from loopwise.frontend.trace import packing, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.contexts import CallPaths, Context
 from loopwise.frontend.trace.model import Unshareable
-from loopwise.frontend.trace.packing import Packing, Template, unpack
+from loopwise.frontend.trace.packing import Packing, Parts, Template
 from loopwise.frontend.trace.state import Path, Reduction, Slot, Trace
 from loopwise.ir import EscapeError, Function, Region, Type, Value
 from loopwise.transforms import inlining
@@ -34,6 +34,8 @@ HEAVY = 48
 LOOP = 32
 PACKING_SHARE = 8
 """A call's signature may hold this many objects for each unit of its effort."""
+PATIENCE = 8
+"""Sharing stops after about this many calls that had nothing in common with an earlier one."""
 
 
 class _Input(NamedTuple):
@@ -81,7 +83,8 @@ class _Record:
     name: str
     effort: float = 0
     """Of its last call. Infinite if it is yet to be called, and will be called again."""
-    is_unshareable: bool = False
+    credit: float = PATIENCE
+    """Each function that is traced takes one, and each that is used again gives two."""
     functions: dict[_Signature, _Shared | None] = field(default_factory=dict)
     """None while it is being traced."""
 
@@ -101,7 +104,7 @@ def call(code: Hashable, run: Callable[..., object], arguments: tuple[object, ..
     record = trace.memo(_Records)[code]
     in_custom_rule = len(trace.levels) < trace.differentiations
     may_share = trace.checked and not trace.rewording and not in_custom_rule
-    if may_share and record.effort >= HEAVY and not record.is_unshareable:
+    if may_share and record.effort >= HEAVY and record.credit > 0:
         with contextlib.suppress(Unshareable):
             return _call_shared(trace, record, run, arguments)
     before = _effort(trace)
@@ -117,13 +120,15 @@ def _effort(trace: Trace) -> int:
 def _call_shared(
     trace: Trace, record: _Record, run: Callable[..., object], arguments: tuple[object, ...]
 ) -> object:
-    given = Packing(PACKING_SHARE * record.effort)
+    given = Packing(PACKING_SHARE * record.effort, Parts())
     template, contents, links = given.pack(arguments), given.contents(), given.links()
     values, slots = [*given.values], [*given.slots]
     inputs = tuple(_describe(trace, value, given) for value in values)
     around = (*trace.examples[:1], None, *trace.levels, trace.in_loop())
     signature = _Signature(template, packing.blanks(slots), contents, links, inputs, around)
-    if signature not in record.functions:
+    if signature in record.functions:
+        record.credit += 2
+    else:
         record.functions[signature], before = None, _effort(trace)
         caller = trace.builder.location
         try:
@@ -131,8 +136,9 @@ def _call_shared(
         except (Unshareable, UnsupportedError, EscapeError) as error:
             if isinstance(error, LimitError):
                 raise
-            record.is_unshareable, trace.builder.location = True, caller
+            record.credit, trace.builder.location = -math.inf, caller
             raise Unshareable from None
+        record.credit -= 1
         record.effort = max(_effort(trace) - before, HEAVY * (len(record.functions) > 1))
         if record.effort < HEAVY:
             del record.functions[signature]
@@ -140,7 +146,7 @@ def _call_shared(
         record.functions[signature] = shared
     if not (found := record.functions[signature]):
         raise Unshareable
-    return _apply(trace, found, values, slots)
+    return _apply(trace, found, given.parts())
 
 
 def _describe(trace: Trace, value: Value, given: Packing) -> _Input:
@@ -180,14 +186,15 @@ def _inside_function(trace: Trace) -> Iterator[Path]:
 def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., object]) -> _Shared:
     checks = trace.checks
     with _inside_function(trace) as path:
-        values, calls = _parameters(trace, signature.inputs), trace.calls
-        slots: list[Slot] = [make(*parts) for make, parts in signature.blanks]
+        parts, calls = _parameters(trace, signature.inputs), trace.calls
+        values, slots = parts.values, parts.slots
+        slots += (make(*arguments) for make, arguments in signature.blanks)
         for slot, template in zip(slots, signature.contents, strict=True):
-            slot.value = unpack(template, values, slots)
+            slot.value = parts.unpack(template)
         for template in signature.links:
-            unpack(template, values, slots)
-        returned = run(*unpack(signature.arguments, values, slots))
-        made = Packing(math.inf, values, slots)
+            parts.unpack(template)
+        returned = run(*parts.unpack(signature.arguments))
+        made = Packing(math.inf, parts)
         result, contents, links = made.pack(returned), made.contents(), made.links(len(slots))
     if not path.reaches_end or path.after:
         raise Unshareable
@@ -207,7 +214,7 @@ def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., ob
         calls,
         result,
         packing.blanks([*made.slots][len(slots) :]),
-        {k: x for k, x in enumerate(contents) if (x,) != signature.contents[k : k + 1]},
+        {k: x for k, x in enumerate(contents) if k >= len(slots) or slots[k] in path.sites},
         links,
         {k: path.facts[x] for x, k in made.values.items() if x in path.facts},
         {k: trace.nominal[x] for x, k in made.values.items() if x in trace.nominal},
@@ -215,22 +222,23 @@ def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., ob
     )
 
 
-def _parameters(trace: Trace, inputs: Sequence[_Input]) -> list[Value]:
-    values: list[Value] = []
+def _parameters(trace: Trace, inputs: Sequence[_Input]) -> Parts:
+    parts = Parts()
     for input in inputs:
-        shape = tuple(unpack(size, values, ()) for size in input.shape)
+        shape = tuple(map(parts.unpack, input.shape))
         value = input.itself or trace.builder.region.add_param(
             Type(input.dtype, shape), input.bounds
         )
-        values.append(value)
+        parts.values.append(value)
         if input.fact is not None:
             trace.path.facts[value] = input.fact
         if input.nominal is not None:
             trace.nominal[value] = input.nominal
-    return values
+    return parts
 
 
-def _apply(trace: Trace, shared: _Shared, values: list[Value], slots: list[Slot]) -> object:
+def _apply(trace: Trace, shared: _Shared, parts: Parts) -> object:
+    values, slots = parts.values, parts.slots
     written = (slots[k] for k in shared.writes if k < len(slots))
     if any(x.frozen for slot in written if isinstance(slot, Mutable) for x in slot.live_links()):
         raise Unshareable  # Interpreting it finds the line to blame.
@@ -238,13 +246,13 @@ def _apply(trace: Trace, shared: _Shared, values: list[Value], slots: list[Slot]
     path = trace.calls.add(location, shared.calls) if None in shared.operands else None
     operands = [values[x] if isinstance(x, int) else x or path for x in shared.operands]
     values += inlining.call(shared.function, [x for x in operands if x])
-    slots += (make(*parts) for make, parts in shared.blanks)
+    slots += (make(*arguments) for make, arguments in shared.blanks)
     trace.path.facts.update((values[k], fact) for k, fact in shared.facts.items())
     trace.nominal.update((values[k], length) for k, length in shared.nominal.items())
-    contents = {k: unpack(template, values, slots) for k, template in shared.writes.items()}
+    contents = {k: parts.unpack(template) for k, template in shared.writes.items()}
     for k in sorted(contents, key=lambda k: k < given):
         (slots[k].write if k < given else slots[k].set)(contents[k])
     for template in shared.links:
-        unpack(template, values, slots)
+        parts.unpack(template)
     trace.checks += shared.checks
-    return unpack(shared.result, values, slots)
+    return parts.unpack(shared.result)

@@ -11,7 +11,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from loopwise import ir, ops
@@ -24,7 +24,7 @@ from loopwise.ir import Dim, Region, Value
 
 T = TypeVar("T")
 
-FORESIGHT = 0.1, 3
+FORESIGHT = 0.05, 3
 """Repeated work that has taken this share of the size limit, and is on course for this multiple of
 it, is refused without waiting."""
 
@@ -124,6 +124,8 @@ class Scope:
 
     slots: dict[str, Slot]
     is_library: bool
+    recursions: list[float] = field(default_factory=list)
+    """The size of each call that it has made of its own function."""
 
 
 class Path:
@@ -269,7 +271,7 @@ class Trace:
         """As a share of the limit."""
         return max(self.statements / limits.STATEMENTS, self.builder.emitted / limits.OPS)
 
-    def foresee(self, start: float, done: int, total: int) -> None:
+    def foresee(self, start: float, done: int, total: float) -> None:
         """`done` of `total` like pieces of work have grown the size from `start`."""
         used = self.size - start
         if used > FORESIGHT[0] and used * total / done > FORESIGHT[1]:
