@@ -4,19 +4,8 @@ A function here runs as it stands on arrays and NumPy scalars, and on numbers it
 unless it says otherwise. None changes an array that it is given, though it may return a view of it.
 """
 
-from loopwise.graph.operations import (  # noqa: F401
-    activations,
-    containers,
-    control,
-    convolution,
-    elementwise,
-    images,
-    indexing,
-    linalg,
-    normalization,
-    random,
-    reductions,
-    shapes,
-    slicing,
-    values,
-)
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

@@ -3,8 +3,7 @@
 import numpy as np
 
 from loopwise.api.derivatives import stop_gradient
-from loopwise.graph.operations.arguments import other_axes, per_channel, within
-from loopwise.graph.operations.elementwise import BINARY, UNARY
+from loopwise.graph.operations.arguments import BINARY, UNARY, other_axes, per_channel, within
 from loopwise.graph.operations.registry import declare_all, operation
 from loopwise.library.intrinsics import Array
 
@@ -27,34 +26,20 @@ def relu6(x: Array) -> Array:
     return np.where(x >= 6, 6, relu(x))
 
 
-@operation("LeakyRelu", UNARY)
-def leaky_relu(x: Array, *, alpha: float = 0.2) -> Array:
-    return leaky_relu_gradient(x, x, alpha=alpha)
-
-
 @operation("LeakyReluGrad", BINARY)
-def leaky_relu_gradient(dy: Array, x: Array, *, alpha: float = 0.2) -> Array:
+def leak(dy: Array, x: Array, *, alpha: float = 0.2) -> Array:
     return np.where(x > 0, dy, dy * x.dtype.type(np.float32(alpha)))
 
 
-@operation("Elu", UNARY)
-def elu(x: Array) -> Array:
-    return np.where(x < 0, np.expm1(x), x)
-
-
-@operation("Selu", UNARY)
-def selu(x: Array) -> Array:
-    return SELU_SCALE * np.where(x < 0, SELU_ALPHA * np.expm1(x), x)
-
-
-@operation("Softplus", UNARY)
-def softplus(x: Array) -> Array:
-    return np.logaddexp(x, 0)
-
-
-@operation("Softsign", UNARY)
-def softsign(x: Array) -> Array:
-    return x / (1 + abs(x))
+declare_all(
+    UNARY,
+    LeakyRelu=lambda x, *, alpha=0.2: leak(x, x, alpha=alpha),
+    Elu=lambda x: np.where(x < 0, np.expm1(x), x),
+    Selu=lambda x: SELU_SCALE * np.where(x < 0, SELU_ALPHA * np.expm1(x), x),
+    Softplus=lambda x: np.logaddexp(x, 0),
+    Softsign=lambda x: x / (1 + abs(x)),
+    L2Loss=lambda x: np.square(x).sum() / 2,
+)
 
 
 # The steps of TensorFlow's gradients, from a cotangent and the function's argument or result
@@ -107,8 +92,3 @@ def sparse_cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
     chosen = within(labels, classes).reshape((count, 1)) == np.arange(classes)
     logs = log_softmax(logits)
     return -np.where(chosen, logs, 0).sum(-1), np.exp(logs) - chosen
-
-
-@operation("L2Loss", UNARY)
-def l2_loss(x: Array) -> Array:
-    return np.square(x).sum() / 2

@@ -9,6 +9,7 @@ from loopwise.library.intrinsics import Array, static
 
 Integers = tuple[int, ...]
 INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
+UNARY, BINARY = "T -> T", "T T -> T"
 
 
 def integers(x: Array) -> Integers:

@@ -5,7 +5,8 @@ only puts its operations in order. TensorFlow's rules that an element is written
 `clear_after_read`, read once are not enforced.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,6 @@ def _count(size: Array) -> int:
     if size < 0:
         raise ValueError(f"there cannot be {size} elements")
     return int(size)
-
-
-def _read(items: Storage, index: Array, shape: PartialShape) -> Array:
-    return items.read(int(within(index, items.size)), shape)
 
 
 def _scatter(items: Storage, indices: Array, values: Array) -> Storage:
@@ -82,12 +79,13 @@ def _pop(items: Storage, shape: PartialShape) -> Array:
     return last
 
 
-def _on_handle(new: str, old: str, signature: str) -> Callable[[Function], Function]:
-    """An operation on a resource, and its older names, for which a handle was a string."""
+def _on_handle(name: str, signature: str) -> Callable[[Function], Function]:
+    """An operation on a resource, and its older form, for which a handle was a string."""
+    new, old = ("V2", "") if name.startswith("Stack") else ("V3", "V2")
 
     def register(function: Function) -> Function:
-        declare(new, f"resource {signature}", function, stateful=True)
-        declare(old, f"string {signature}", function, stateful=True)
+        declare(name + new, f"resource {signature}", function, stateful=True)
+        declare(name + old, f"string {signature}", function, stateful=True)
         return function
 
     return register
@@ -108,73 +106,63 @@ def new_array(
     return storage(_count(size), dtype, _stated(element_shape), dynamic_size), FLOW
 
 
-@operation("TensorArrayV2", "int32 -> string", stateful=True)
-def new_array_without_flow(
-    size: Array,
-    *,
-    dtype: Any,
-    element_shape: Any = None,
-    dynamic_size: bool = False,
-    storage: Maker = Storage,
-) -> Storage:
-    return storage(_count(size), dtype, _stated(element_shape), dynamic_size)
-
-
 @operation(
     "TensorArrayGradV3", "resource float32 -> grad_handle:resource flow_out:float32", stateful=True
 )
-def array_gradient(array: Storage, flow: Array, *, source: str) -> tuple[Storage, Array]:
+def array_grad(array: Storage, flow: Array, *, source: str) -> tuple[Storage, Array]:
     return array.gradient(source), flow
 
 
-@operation("TensorArrayGradV2", "string float32 -> string", stateful=True)
-def array_gradient_without_flow(array: Storage, flow: Array, *, source: str) -> Storage:
-    return array.gradient(source)
+def _without_flow(function: Callable[..., tuple[Storage, Array]]) -> Callable[..., Storage]:
+    return functools.wraps(function)(lambda *inputs, **attrs: function(*inputs, **attrs)[0])
 
 
-@_on_handle("TensorArrayReadV3", "TensorArrayReadV2", "int32 float32 -> dtype")
+declare("TensorArrayV2", "int32 -> string", _without_flow(new_array), stateful=True)
+declare("TensorArrayGradV2", "string float32 -> string", _without_flow(array_grad), stateful=True)
+
+
+@_on_handle("TensorArrayRead", "int32 float32 -> dtype")
 def array_read(array: Storage, index: Array, flow: Array) -> Array:
-    return _read(array, index, None)
+    return array.read(int(within(index, array.size)), None)
 
 
-@_on_handle("TensorArrayWriteV3", "TensorArrayWriteV2", "int32 T float32 -> float32")
+@_on_handle("TensorArrayWrite", "int32 T float32 -> float32")
 def array_write(array: Storage, index: Array, value: Array, flow: Array) -> Array:
     array.write(int(within(index, INDEX_LIMIT if array.growable else array.size)), value)
     return flow
 
 
-@_on_handle("TensorArrayGatherV3", "TensorArrayGatherV2", "int32 float32 -> dtype")
-def array_gather(
-    array: Storage, indices: Array, flow: Array, *, element_shape: Any = None
-) -> Array:
-    return array.gather(within(indices, array.size), _stated(element_shape))
+@_on_handle("TensorArrayGather", "int32 float32 -> dtype")
+def array_gather(array: Storage, rows: Array, flow: Array, *, element_shape: Any = None) -> Array:
+    return array.gather(within(rows, array.size), _stated(element_shape))
 
 
-@_on_handle("TensorArrayScatterV3", "TensorArrayScatterV2", "int32 T float32 -> float32")
+@_on_handle("TensorArrayScatter", "int32 T float32 -> float32")
 def array_scatter(array: Storage, indices: Array, values: Array, flow: Array) -> Array:
     _scatter(array, indices, values)
     return flow
 
 
-@_on_handle("TensorArraySplitV3", "TensorArraySplitV2", "T int64 float32 -> float32")
+@_on_handle("TensorArraySplit", "T int64 float32 -> float32")
 def array_split(array: Storage, x: Array, lengths: Array, flow: Array) -> Array:
     _split(array, x, lengths)
     return flow
 
 
-@_on_handle("TensorArrayConcatV3", "TensorArrayConcatV2", "float32 -> value:dtype lengths:int64")
+@_on_handle("TensorArrayConcat", "float32 -> value:dtype lengths:int64")
 def array_concatenate(
     array: Storage, flow: Array, *, element_shape_except0: Any = None
 ) -> tuple[Array, Array]:
     return _concatenate(array, _stated(element_shape_except0), np.arange(0))
 
 
-@_on_handle("TensorArraySizeV3", "TensorArraySizeV2", "float32 -> int32")
+@_on_handle("TensorArraySize", "float32 -> int32")
 def array_size(array: Storage, flow: Array) -> Array:
     return np.int32(array.size)
 
 
-@_on_handle("TensorArrayCloseV3 StackCloseV2", "TensorArrayCloseV2 StackClose", "->")
+@_on_handle("TensorArrayClose", "->")
+@_on_handle("StackClose", "->")
 def close(items: Storage) -> None:
     """The elements are freed with the last token that holds their handle."""
 
@@ -189,13 +177,13 @@ def new_stack(most: Array = None, *, elem_type: Any, storage: Maker = Storage) -
     return storage(0, elem_type, None, True)
 
 
-@_on_handle("StackPushV2", "StackPush", "T -> T")
+@_on_handle("StackPush", "T -> T")
 def stack_push(stack: Storage, value: Array) -> Array:
     stack.write(stack.size, value)
     return value
 
 
-@_on_handle("StackPopV2", "StackPop", "-> elem_type")
+@_on_handle("StackPop", "-> elem_type")
 def stack_pop(stack: Storage) -> Array:
     return _pop(stack, None)
 
@@ -241,9 +229,7 @@ def list_from_pieces(
     return _split(storage(len(lengths), x.dtype, _encoded(shape), True), x, lengths)
 
 
-@operation("TensorListLength", "variant -> int32")
-def list_length(items: Storage) -> Array:
-    return np.int32(items.size)
+declare("TensorListLength", "variant -> int32", lambda items: np.int32(items.size))
 
 
 @operation("TensorListElementShape", "variant -> shape_type")
@@ -255,7 +241,7 @@ def list_element_shape(items: Storage, *, shape_type: Any) -> Array:
 
 @operation("TensorListGetItem", "variant int32 Tshape -> element_dtype")
 def list_item(items: Storage, index: Array, shape: Array) -> Array:
-    return _read(items, index, _encoded(shape))
+    return items.read(int(within(index, items.size)), _encoded(shape))
 
 
 @operation("TensorListGather", "variant int32 int32 -> element_dtype")
@@ -315,21 +301,15 @@ def list_resized(items: Storage, size: Array) -> Storage:
 
 
 @operation("OptionalNone", "-> variant")
-def optional_none(*, storage: Maker = Storage) -> Storage:
-    return storage(0, Opaque.variant, None, True)
-
-
 @operation("OptionalFromValue", "Toutput_types... -> variant")
-def optional_of(components: list[Array], *, storage: Maker = Storage) -> Storage:
-    optional = optional_none(storage=storage)
+def optional_of(components: Sequence[Array] = (), *, storage: Maker = Storage) -> Storage:
+    optional = storage(0, Opaque.variant, None, True)
     for index, component in enumerate(components):
         optional.write(index, component)
     return optional
 
 
-@operation("OptionalHasValue", "variant -> bool")
-def has_value(optional: Storage) -> Array:
-    return np.bool_(optional.size > 0)
+declare("OptionalHasValue", "variant -> bool", lambda optional: np.bool_(optional.size > 0))
 
 
 @operation("OptionalGetValue", "variant -> output_types...")

@@ -8,14 +8,10 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph.operations.arguments import FLOAT32, broadcastable, one_of
+from loopwise.graph.operations.arguments import BINARY, FLOAT32, UNARY, broadcastable, one_of
 from loopwise.graph.operations.registry import declare, declare_all, operation
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.intrinsics import Array, from_bits, make_complex, to_bits, with_rule
-
-UNARY, BINARY = "T -> T", "T T -> T"
-COMPLEX64 = np.dtype(np.complex64)
-
 
 declare_all(UNARY, Neg=operator.neg, Abs=abs, Sign=np.sign, Square=np.square, Sqrt=np.sqrt)
 declare_all(UNARY, Exp=np.exp, Expm1=np.expm1, Log=np.log, Log1p=np.log1p)
@@ -23,7 +19,7 @@ declare_all(UNARY, Sin=np.sin, Cos=np.cos, Tan=np.tan, Sinh=np.sinh, Cosh=np.cos
 declare_all(UNARY, Asin=np.arcsin, Acos=np.arccos, Atan=np.arctan)
 declare_all(UNARY, Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
 declare_all(UNARY, Floor=np.floor, Ceil=np.ceil, Rint=np.rint, Round=np.round)
-declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Invert=operator.invert)
+declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Rsqrt=lambda x: 1 / np.sqrt(x))
 declare_all(BINARY, Add=operator.add, AddV2=operator.add, Sub=operator.sub, Mul=operator.mul)
 declare_all(BINARY, Pow=np.power, Atan2=np.arctan2, NextAfter=np.nextafter)
 declare_all(BINARY, BitwiseAnd=operator.and_, BitwiseOr=operator.or_, BitwiseXor=operator.xor)
@@ -42,11 +38,6 @@ def add_n(terms: list[Array]) -> Array:
             raise ValueError(f"cannot add shapes {total.shape} and {term.shape}")
         total = total + term
     return total
-
-
-@operation("Rsqrt", UNARY)
-def rsqrt(x: Array) -> Array:
-    return 1 / np.sqrt(x)
 
 
 @operation("SquaredDifference", BINARY)
@@ -86,30 +77,19 @@ def _divisor(y: Array) -> Array:
     return y
 
 
-@operation("FloorDiv", BINARY)
-def floor_divide(x: Array, y: Array) -> Array:
-    return np.floor(x / y) if x.dtype.kind == "f" else x // _divisor(y)
-
-
-@operation("FloorMod", BINARY)
-def floor_remainder(x: Array, y: Array) -> Array:
-    return x % _divisor(y)
-
-
-@operation("Mod TruncateMod", BINARY)
-def truncated_remainder(x: Array, y: Array) -> Array:
-    return np.fmod(x, _divisor(y))
-
-
 @operation("Div RealDiv", BINARY)
 def divide(x: Array, y: Array) -> Array:
     """As in C: a quotient of integers is rounded towards zero."""
-    return x / y if x.dtype.kind in "fc" else (x - truncated_remainder(x, y)) // y
+    return x / y if x.dtype.kind in "fc" else (x - np.fmod(x, _divisor(y))) // y
 
 
-@operation("TruncateDiv", BINARY)
-def truncated_divide(x: Array, y: Array) -> Array:
-    return np.trunc(x / y) if x.dtype.kind == "f" else divide(x, y)
+declare("Mod TruncateMod", BINARY, lambda x, y: np.fmod(x, _divisor(y)))
+declare_all(
+    BINARY,
+    FloorMod=lambda x, y: x % _divisor(y),
+    FloorDiv=lambda x, y: np.floor(x / y) if x.dtype.kind == "f" else x // _divisor(y),
+    TruncateDiv=lambda x, y: np.trunc(x / y) if x.dtype.kind == "f" else divide(x, y),
+)
 
 
 def _unless_zero(guard: int, function: Callable[[Array, Array], Array]) -> Callable[..., Array]:
@@ -145,11 +125,7 @@ def not_equal(x: Array, y: Array, *, incompatible_shape_error: bool = True) -> A
     return x != y if incompatible_shape_error or broadcastable(x.shape, y.shape) else np.True_
 
 
-@operation("ApproximateEqual", "T T -> bool")
-def approximately_equal(x: Array, y: Array, *, tolerance: float = 1e-5) -> Array:
-    return abs(x - y) < tolerance
-
-
+declare("ApproximateEqual", "T T -> bool", lambda x, y, *, tolerance=1e-5: abs(x - y) < tolerance)
 declare("SelectV2", "bool T T -> T", np.where)
 
 
@@ -169,19 +145,10 @@ def _shift_count(y: Array) -> Array:
     return np.minimum(np.maximum(y, 0), 8 * y.dtype.itemsize - 1)
 
 
-@operation("LeftShift", BINARY)
-def left_shift(x: Array, y: Array) -> Array:
-    return x << _shift_count(y)
-
-
-@operation("RightShift", BINARY)
-def right_shift(x: Array, y: Array) -> Array:
-    return x >> _shift_count(y)
-
-
-@operation("PopulationCount", "T -> uint8")
-def population_count(x: Array) -> Array:
-    return np.bitwise_count(x.astype(f"u{x.dtype.itemsize}"))
+declare("Invert", UNARY, operator.invert)
+declare("LeftShift", BINARY, lambda x, y: x << _shift_count(y))
+declare("RightShift", BINARY, lambda x, y: x >> _shift_count(y))
+declare("PopulationCount", "T -> uint8", lambda x: np.bitwise_count(x.astype(f"u{x.itemsize}")))
 
 
 @operation("Cast", "SrcT -> DstT")
@@ -216,6 +183,7 @@ def bitcast(x: Array, *, type: np.dtype[Any]) -> Array:
 
 # Complex numbers
 
+COMPLEX64 = np.dtype(np.complex64)
 declare("Complex", "T T -> Tout", make_complex, T=FLOAT32, Tout=COMPLEX64)
 declare("ComplexAbs", "T -> Tout", abs, T=COMPLEX64, Tout=FLOAT32)
 declare("Real", "T -> Tout", np.real, T=COMPLEX64, Tout=FLOAT32)
@@ -245,10 +213,7 @@ def _scipy_function(name: str) -> Any:
 
 
 def _special(name: str) -> Callable[..., Array]:
-    def apply(*operands: Array) -> Array:
-        return _scipy_function(name)(*operands).astype(operands[0].dtype)
-
-    return apply
+    return lambda *operands: _scipy_function(name)(*operands).astype(operands[0].dtype)
 
 
 declare_all(UNARY, Erf=_special("erf"), Erfc=_special("erfc"), Erfinv=_special("erfinv"))

@@ -1,7 +1,7 @@
 """Reading and writing at indices that arrays hold. An index out of range is an error."""
 
+import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,29 +50,26 @@ def gather_nd(x: Array, indices: Array, *, bad_indices_policy: str = "") -> Arra
     return rows[positions]
 
 
-def _scatter(combine: np.ufunc | None) -> Callable[..., Array]:
-    def scatter(x: Array, indices: Array, values: Array, *, bad_indices_policy: str = "") -> Array:
-        rows, positions = _rows(x, indices, bad_indices_policy)
-        if values.shape != positions.shape + rows.shape[1:]:
-            raise ValueError(
-                f"shape {values.shape} does not fit indices {indices.shape} into {x.shape}"
-            )
-        result = rows.copy()
-        if combine is None:
-            result[positions] = values
-        else:
-            combine.at(result, positions, values)
-        return result.reshape(x.shape)
+def scatter(
+    combine: Any, x: Array, indices: Array, values: Array, *, bad_indices_policy: str = ""
+) -> Array:
+    """`combine` is a ufunc, or None to overwrite."""
+    rows, positions = _rows(x, indices, bad_indices_policy)
+    if values.shape != positions.shape + rows.shape[1:]:
+        raise ValueError(
+            f"shape {values.shape} does not fit indices {indices.shape} into {x.shape}"
+        )
+    result = rows.copy()
+    if combine is None:
+        result[positions] = values
+    else:
+        combine.at(result, positions, values)
+    return result.reshape(x.shape)
 
-    return scatter
 
-
-_scatter_add, _scatter_update = _scatter(np.add), _scatter(None)
-declare("TensorScatterAdd", "T Tindices T -> T", _scatter_add)
-declare("TensorScatterUpdate", "T Tindices T -> T", _scatter_update)
-declare("TensorScatterSub", "T Tindices T -> T", _scatter(np.subtract))
-declare("TensorScatterMax", "T Tindices T -> T", _scatter(np.maximum))
-declare("TensorScatterMin", "T Tindices T -> T", _scatter(np.minimum))
+COMBINE = {"Update": None, "Add": np.add, "Sub": np.subtract, "Max": np.maximum, "Min": np.minimum}
+for name, ufunc in COMBINE.items():
+    declare(f"TensorScatter{name}", "T Tindices T -> T", functools.partial(scatter, ufunc))
 
 
 @operation("ScatterNd", "Tindices T Tindices -> T")
@@ -80,7 +77,7 @@ def scatter_nd(
     indices: Array, values: Array, shape: Array, *, bad_indices_policy: str = ""
 ) -> Array:
     zeros = np.zeros(integers(shape), values.dtype)
-    return _scatter_add(zeros, indices, values, bad_indices_policy=bad_indices_policy)
+    return scatter(np.add, zeros, indices, values, bad_indices_policy=bad_indices_policy)
 
 
 @operation("SparseToDense", "Tindices Tindices T T -> T")
@@ -88,7 +85,7 @@ def sparse_to_dense(indices: Array, shape: Array, values: Array, rest: Array) ->
     """The indices need not be in order. Those into a vector may lack their last axis."""
     table = indices if indices.ndim == 2 else indices.reshape((indices.size, 1))
     dense = np.full(integers(shape), rest)
-    return _scatter_update(dense, table, np.broadcast_to(values, len(table)))
+    return scatter(None, dense, table, np.broadcast_to(values, len(table)))
 
 
 @operation("InvertPermutation", "T -> T")

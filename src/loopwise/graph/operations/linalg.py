@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph.operations.arguments import constants
+from loopwise.graph.operations.arguments import BINARY, UNARY, constants
 from loopwise.graph.operations.registry import declare, operation
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.arrays.creation import diagonal_numbers
@@ -16,14 +16,14 @@ def _adjoint(x: Array, wanted: bool = True) -> Array:
     return conjugated(np.matrix_transpose(x)) if wanted else x
 
 
-@operation("MatMul", "T T -> T")
+@operation("MatMul", BINARY)
 def matmul(a: Array, b: Array, *, transpose_a: bool = False, transpose_b: bool = False) -> Array:
     if a.ndim != 2 or b.ndim != 2:
         raise ValueError(f"expected two matrices, not shapes {a.shape} and {b.shape}")
     return (a.T if transpose_a else a) @ (b.T if transpose_b else b)
 
 
-@operation("BatchMatMul BatchMatMulV2", "T T -> T")
+@operation("BatchMatMul BatchMatMulV2", BINARY)
 def batch_matmul(a: Array, b: Array, *, adj_x: bool = False, adj_y: bool = False) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         raise ValueError(f"expected matrices, not shapes {a.shape} and {b.shape}")
@@ -45,27 +45,23 @@ def einsum(operands: list[Array], *, equation: str) -> Array:
     return np.einsum(equation, *operands, optimize=len(operands) > 1)
 
 
-declare("Cross", "T T -> T", np.cross)
+declare("Cross", BINARY, np.cross)
 
 # Solving
 
 
-@operation("MatrixInverse", "T -> T")
-def inverse(a: Array, *, adjoint: bool = False) -> Array:
-    return np.linalg.inv(_adjoint(a, adjoint))
-
-
-@operation("MatrixSolve", "T T -> T")
+@operation("MatrixSolve", BINARY)
 def solve(a: Array, b: Array, *, adjoint: bool = False) -> Array:
     return np.linalg.solve(_adjoint(a, adjoint), b)
 
 
-@operation("MatrixTriangularSolve", "T T -> T")
+@operation("MatrixTriangularSolve", BINARY)
 def triangular_solve(a: Array, b: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
     return solve(np.tril(a) if lower else np.triu(a), b, adjoint=adjoint)
 
 
-declare("MatrixDeterminant", "T -> T", np.linalg.det)
+declare("MatrixInverse", UNARY, lambda a, *, adjoint=False: np.linalg.inv(_adjoint(a, adjoint)))
+declare("MatrixDeterminant", UNARY, np.linalg.det)
 
 
 @operation("LogMatrixDeterminant", "T -> sign:T log_abs_determinant:T")
@@ -77,7 +73,7 @@ def log_determinant(a: Array) -> tuple[Array, Array]:
 # Factorizations. An output that an attribute turns off is zero. Cholesky's raises where
 # TensorFlow's gives NaNs.
 
-declare("Cholesky", "T -> T", np.linalg.cholesky)
+declare("Cholesky", UNARY, np.linalg.cholesky)
 
 
 @operation("Qr", "T -> q:T r:T")
@@ -128,12 +124,7 @@ def band_part(x: Array, below: Array, above: Array) -> Array:
     return np.where(band, x, x.dtype.type(0))
 
 
-@operation("Diag", "T -> T")
-def diag(x: Array) -> Array:
-    return np.diag(x.ravel()).reshape(x.shape + x.shape)
-
-
-@operation("DiagPart", "T -> T")
+@operation("DiagPart", UNARY)
 def diag_part(x: Array) -> Array:
     half = x.shape[: x.ndim // 2]
     if x.shape != half + half:
@@ -149,7 +140,7 @@ def _one_diagonal(k: Array) -> int:
     return offsets[0]
 
 
-@operation("MatrixSetDiag", "T T -> T")
+@operation("MatrixSetDiag", BINARY)
 def set_diagonal(x: Array, diagonal: Array, offset: int = 0) -> Array:
     expected = np.diagonal(x, offset, -2, -1).shape
     if diagonal.shape != expected:
@@ -164,11 +155,6 @@ def set_diagonal_at(x: Array, diagonal: Array, k: Array) -> Array:
     return set_diagonal(x, diagonal, _one_diagonal(k))
 
 
-@operation("MatrixDiag", "T -> T")
-def from_diagonal(diagonal: Array) -> Array:
-    return set_diagonal(np.zeros(diagonal.shape + diagonal.shape[-1:], diagonal.dtype), diagonal)
-
-
 @operation("MatrixDiagV2 MatrixDiagV3", "T int32 int32 int32 T -> T")
 def from_diagonal_at(diagonal: Array, k: Array, rows: Array, columns: Array, rest: Array) -> Array:
     """A size of -1 is the least possible; but if both are, the matrices are square."""
@@ -180,9 +166,9 @@ def from_diagonal_at(diagonal: Array, k: Array, rows: Array, columns: Array, res
     return set_diagonal(np.full((*diagonal.shape[:-1], height, width), rest), diagonal, offset)
 
 
-@operation("MatrixDiagPart", "T -> T")
-def main_diagonal(x: Array) -> Array:
-    return np.diagonal(x, 0, -2, -1)
+declare("Diag", UNARY, lambda x: np.diag(x.ravel()).reshape(x.shape + x.shape))
+declare("MatrixDiag", UNARY, lambda x: set_diagonal(np.zeros(x.shape + x.shape[-1:], x.dtype), x))
+declare("MatrixDiagPart", UNARY, lambda x: np.diagonal(x, 0, -2, -1))
 
 
 @operation("MatrixDiagPartV2 MatrixDiagPartV3", "T int32 T -> T")

@@ -25,26 +25,18 @@ GRADIENTS = (
 @operation("FusedBatchNorm", f"T T T T T -> {STATISTICS.format('T')}", **FORWARD)
 @operation("FusedBatchNormV2", f"T U U U U -> {STATISTICS.format('U')}", **FORWARD)
 def batch_norm(
-    x: Array,
-    scale: Array,
-    offset: Array,
-    mean: Array,
-    variance: Array,
-    *,
-    epsilon: float,
-    exponential_avg_factor: float,
-    data_format: str,
-    is_training: bool,
+    x: Array, scale: Array, offset: Array, mean: Array, variance: Array, **attrs: Any
 ) -> tuple[Array, ...]:
     """The result, the running mean and variance, and the mean and variance that were used."""
+    data_format, rate = attrs["data_format"], attrs["exponential_avg_factor"]
     wide, used_mean, used_variance = x.astype(scale.dtype), mean, variance
-    if is_training:
-        axes, count, rate = other_axes(x, data_format), x.size // len(scale), exponential_avg_factor
+    if attrs["is_training"]:
+        axes, count = other_axes(x, data_format), x.size // len(scale)
         used_mean, used_variance = wide.mean(axes), wide.var(axes)
         unbiased = used_variance * (count / max(count - 1, 1))
         mean = used_mean if rate == 1 else (1 - rate) * mean + rate * used_mean
         variance = unbiased if rate == 1 else (1 - rate) * variance + rate * unbiased
-    factor = scale / np.sqrt(used_variance + epsilon)
+    factor = scale / np.sqrt(used_variance + attrs["epsilon"])
     y = (wide - per_channel(used_mean, x, data_format)) * per_channel(factor, x, data_format)
     y = (y + per_channel(offset, x, data_format)).astype(x.dtype)
     return y, mean, variance, used_mean, used_variance
@@ -61,25 +53,16 @@ def batch_norm_with_spare(x: Array, scale: Array, *rest: Array, **attrs: Any) ->
 @operation("FusedBatchNormGradV2", f"T T float32 U U -> {GRADIENTS.format('U', 3, 4)}", **SHARED)
 @operation("FusedBatchNormGradV3", f"T T float32 U U U -> {GRADIENTS.format('U', 4, 5)}", **SHARED)
 def batch_norm_gradient(
-    dy: Array,
-    x: Array,
-    scale: Array,
-    mean: Array,
-    variance: Array,
-    spare: Array = None,
-    *,
-    epsilon: float,
-    data_format: str,
-    is_training: bool,
+    dy: Array, x: Array, scale: Array, mean: Array, variance: Array, *spare: Array, **attrs: Any
 ) -> tuple[Array, ...]:
     def spread(vector: Array) -> Array:
-        return per_channel(vector, x, data_format)
+        return per_channel(vector, x, attrs["data_format"])
 
-    axes, dy = other_axes(x, data_format), dy.astype(scale.dtype)
-    precision = 1 / np.sqrt(variance + epsilon)
+    axes, dy = other_axes(x, attrs["data_format"]), dy.astype(scale.dtype)
+    precision = 1 / np.sqrt(variance + attrs["epsilon"])
     normalized = (x - spread(mean)) * spread(precision)
     dscale, doffset = (dy * normalized).sum(axes), dy.sum(axes)
-    if is_training:
+    if attrs["is_training"]:
         dy = dy - (spread(doffset) + normalized * spread(dscale)) / (x.size // len(scale))
     unused = scale.dtype.type(0)
     return (dy * spread(scale * precision)).astype(x.dtype), dscale, doffset, unused, unused

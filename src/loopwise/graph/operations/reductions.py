@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,62 +17,45 @@ from loopwise.graph.operations.arguments import (
     within,
 )
 from loopwise.graph.operations.elementwise import divide
-from loopwise.graph.operations.registry import declare, operation
+from loopwise.graph.operations.registry import declare, declare_all, operation
 from loopwise.library.arrays.axes import at, conjugated
 from loopwise.library.intrinsics import Array
 
 OVER_AXES = "T Tidx -> T"
 
 
-def _axes(x: Array, axes: Array) -> Integers:
-    return tuple([axis_of(axis, x.ndim) for axis in constants(axes)])
+def _reduction(reduce: Callable[[Array, Integers, bool], Array]) -> Callable[..., Array]:
+    def reduction(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
+        return reduce(x, tuple([axis_of(axis, x.ndim) for axis in constants(axes)]), keep_dims)
+
+    return reduction
 
 
-@operation("Sum", OVER_AXES)
-def sum_(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return x.sum(_axes(x, axes), x.dtype, keepdims=keep_dims)
-
-
-@operation("Prod", OVER_AXES)
-def product(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return x.prod(_axes(x, axes), x.dtype, keepdims=keep_dims)
-
-
-@operation("Max", OVER_AXES)
-def max_(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return x.max(_axes(x, axes), keepdims=keep_dims, initial=extremes(x.dtype)[0])
-
-
-@operation("Min", OVER_AXES)
-def min_(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return x.min(_axes(x, axes), keepdims=keep_dims, initial=extremes(x.dtype)[1])
-
-
-@operation("All", "bool Tidx -> bool")
-def all_(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return x.all(_axes(x, axes), keepdims=keep_dims)
-
-
-@operation("Any", "bool Tidx -> bool")
-def any_(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return x.any(_axes(x, axes), keepdims=keep_dims)
-
-
-@operation("Mean", OVER_AXES)
-def mean(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
+def _mean(x: Array, axes: Integers, keep: bool) -> Array:
     """Integers are summed in 64 bits, and their mean is rounded towards zero."""
-    over = _axes(x, axes)
-    count = math.prod([x.shape[axis] for axis in over])
+    count = math.prod([x.shape[axis] for axis in axes])
     if x.dtype.kind in "fc":
-        total = x.sum(over, np.result_type(x.dtype, np.float32), keepdims=keep_dims)
+        total = x.sum(axes, np.result_type(x.dtype, np.float32), keepdims=keep)
         return (total / count).astype(x.dtype)
-    total = x.sum(over, keepdims=keep_dims)
+    total = x.sum(axes, keepdims=keep)
     return divide(total, total.dtype.type(max(count, 1))).astype(x.dtype)
 
 
-@operation("EuclideanNorm", OVER_AXES)
-def euclidean_norm(x: Array, axes: Array, *, keep_dims: bool = False) -> Array:
-    return np.sqrt(sum_(x * conjugated(x), axes, keep_dims=keep_dims)).astype(x.dtype)
+def _norm(x: Array, axes: Integers, keep: bool) -> Array:
+    return np.sqrt((x * conjugated(x)).sum(axes, x.dtype, keepdims=keep)).astype(x.dtype)
+
+
+declare_all(
+    OVER_AXES,
+    Sum=_reduction(lambda x, axes, keep: x.sum(axes, x.dtype, keepdims=keep)),
+    Mean=_reduction(_mean),
+    EuclideanNorm=_reduction(_norm),
+    Prod=_reduction(lambda x, axes, keep: x.prod(axes, x.dtype, keepdims=keep)),
+    Max=_reduction(lambda x, axes, keep: x.max(axes, keepdims=keep, initial=extremes(x.dtype)[0])),
+    Min=_reduction(lambda x, axes, keep: x.min(axes, keepdims=keep, initial=extremes(x.dtype)[1])),
+)
+declare("All", "bool Tidx -> bool", _reduction(lambda x, axes, keep: x.all(axes, keepdims=keep)))
+declare("Any", "bool Tidx -> bool", _reduction(lambda x, axes, keep: x.any(axes, keepdims=keep)))
 
 
 @operation("ArgMax", "T Tidx -> output_type", output_type=INT64)
@@ -97,12 +81,11 @@ def _running(accumulate: Callable[[Array, int], Array], identity: float) -> Call
     return running
 
 
-declare("Cumsum", OVER_AXES, _running(lambda x, axis: np.cumsum(x, axis, x.dtype), 0))
-declare("Cumprod", OVER_AXES, _running(lambda x, axis: np.cumprod(x, axis, x.dtype), 1))
-declare(
-    "CumulativeLogsumexp",
+declare_all(
     OVER_AXES,
-    _running(lambda x, axis: np.logaddexp.accumulate(x, axis), -np.inf),
+    Cumsum=_running(lambda x, axis: np.cumsum(x, axis, x.dtype), 0),
+    Cumprod=_running(lambda x, axis: np.cumprod(x, axis, x.dtype), 1),
+    CumulativeLogsumexp=_running(lambda x, axis: np.logaddexp.accumulate(x, axis), -np.inf),
 )
 
 # Segments
@@ -135,22 +118,20 @@ def _segment_sizes(x: Array, ids: Array) -> Array:
     return np.bincount(ids).reshape((-1,) + (1,) * (x.ndim - 1))
 
 
-def _declare_segments(name: str, combine: np.ufunc) -> None:
-    @operation(f"UnsortedSegment{name}", "T Tindices Tnumsegments -> T")
-    def in_any_order(x: Array, ids: Array, count: Array) -> Array:
-        return _by_segment(combine, x, ids, count)
-
-    @operation(f"Segment{name}", "T Tindices -> T")
-    def in_order(x: Array, ids: Array) -> Array:
-        sizes = _segment_sizes(x, ids)
-        empty = int(combine is np.multiply)
-        return np.where(sizes > 0, _by_segment(combine, x, ids, len(sizes)), empty)
+def _in_order(combine: np.ufunc, x: Array, ids: Array) -> Array:
+    sizes = _segment_sizes(x, ids)
+    empty = int(combine is np.multiply)
+    return np.where(sizes > 0, _by_segment(combine, x, ids, len(sizes)), empty)
 
 
-_declare_segments("Sum", np.add)
-_declare_segments("Prod", np.multiply)
-_declare_segments("Max", np.maximum)
-_declare_segments("Min", np.minimum)
+for name, ufunc in {
+    "Sum": np.add,
+    "Prod": np.multiply,
+    "Max": np.maximum,
+    "Min": np.minimum,
+}.items():
+    declare(f"UnsortedSegment{name}", "T Tindices Tnumsegments -> T", partial(_by_segment, ufunc))
+    declare(f"Segment{name}", "T Tindices -> T", partial(_in_order, ufunc))
 
 
 @operation("SegmentMean", "T Tindices -> T")
@@ -159,19 +140,15 @@ def segment_mean(x: Array, ids: Array) -> Array:
     return divide(_by_segment(np.add, x, ids, len(sizes)), np.maximum(sizes, 1).astype(x.dtype))
 
 
-def _declare_selected_segments(name: str, power: float) -> None:
+def _of_rows(power: float, x: Array, rows: Array, ids: Array) -> Array:
     """Sums over some rows of a table, divided by a power of their number."""
-
-    @operation(f"SparseSegment{name}", "T Tidx Tsegmentids -> T")
-    def of_rows(x: Array, rows: Array, ids: Array) -> Array:
-        sizes = _segment_sizes(x, ids)
-        sums = _by_segment(np.add, x[within(rows, len(x))], ids, len(sizes))
-        return sums / (np.maximum(sizes, 1) ** power).astype(x.dtype)
+    sizes = _segment_sizes(x, ids)
+    sums = _by_segment(np.add, x[within(rows, len(x))], ids, len(sizes))
+    return sums / (np.maximum(sizes, 1) ** power).astype(x.dtype)
 
 
-_declare_selected_segments("Sum", 0.0)
-_declare_selected_segments("Mean", 1.0)
-_declare_selected_segments("SqrtN", 0.5)
+for name, power in {"Sum": 0.0, "Mean": 1.0, "SqrtN": 0.5}.items():
+    declare(f"SparseSegment{name}", "T Tidx Tsegmentids -> T", partial(_of_rows, power))
 
 
 @operation("Bincount", "int32 int32 T -> T")
@@ -220,18 +197,15 @@ def in_top_k(scores: Array, targets: Array, k: Array) -> Array:
     return valid & ((scores > chosen).sum(1) < k)
 
 
-def _bound(side: Any) -> Callable[..., Array]:
-    def bound(rows: Array, values: Array, *, out_type: Any) -> Array:
-        result = np.zeros(values.shape, out_type)
-        for k in range(max(len(rows), len(values))):
-            result[k] = np.searchsorted(rows[k], values[k], side)
-        return result
-
-    return bound
+def _bound(side: Any, rows: Array, values: Array, *, out_type: Any) -> Array:
+    result = np.zeros(values.shape, out_type)
+    for k in range(max(len(rows), len(values))):
+        result[k] = np.searchsorted(rows[k], values[k], side)
+    return result
 
 
-declare("LowerBound", "T T -> out_type", _bound("left"), out_type=INT32)
-declare("UpperBound", "T T -> out_type", _bound("right"), out_type=INT32)
+declare("LowerBound", "T T -> out_type", partial(_bound, "left"), out_type=INT32)
+declare("UpperBound", "T T -> out_type", partial(_bound, "right"), out_type=INT32)
 
 
 @operation("Bucketize", "T -> int32")

@@ -16,7 +16,7 @@ from loopwise.graph.operations.arguments import (
     one_of,
     pairs,
 )
-from loopwise.graph.operations.registry import operation
+from loopwise.graph.operations.registry import declare, operation
 from loopwise.library.arrays.axes import at, conjugated
 from loopwise.library.intrinsics import Array, is_static
 
@@ -31,14 +31,8 @@ def shapes_of(xs: list[Array], *, out_type: Any) -> list[Array]:
     return [shape_of(x, out_type=out_type) for x in xs]
 
 
-@operation("Size", "T -> out_type", out_type=INT32)
-def size_of(x: Array, *, out_type: Any) -> Array:
-    return out_type.type(np.size(x))
-
-
-@operation("Rank", "T -> int32")
-def rank_of(x: Array) -> Array:
-    return np.int32(np.ndim(x))
+declare("Size", "T -> out_type", lambda x, *, out_type: out_type.type(np.size(x)), out_type=INT32)
+declare("Rank", "T -> int32", lambda x: np.int32(np.ndim(x)))
 
 
 def _aligned(a: Integers, b: Integers) -> tuple[Integers, Integers]:
@@ -67,25 +61,14 @@ def broadcast_axes(a: Array, b: Array) -> tuple[Array, ...]:
 
 # Making arrays
 
-
-@operation("Fill", "index_type T -> T")
-def fill(shape: Array, value: Array) -> Array:
-    return np.full(integers(shape), value.reshape(()))
-
-
-@operation("Empty", "int32 -> dtype")
-def empty(shape: Array, *, dtype: Any) -> Array:
-    return np.zeros(integers(shape), dtype)
+declare("Fill", "index_type T -> T", lambda shape, x: np.full(integers(shape), x.reshape(())))
+declare("Empty", "int32 -> dtype", lambda shape, *, dtype: np.zeros(integers(shape), dtype))
+declare("OnesLike", "T -> T", lambda x: np.ones(x.shape, x.dtype))
 
 
 @operation("ZerosLike", "T -> T")
 def zeros_like(x: Array) -> Array:
     return x.zeros_like() if hasattr(x, "zeros_like") else np.zeros(x.shape, x.dtype)
-
-
-@operation("OnesLike", "T -> T")
-def ones_like(x: Array) -> Array:
-    return np.ones(x.shape, x.dtype)
 
 
 @operation("Range", "Tidx Tidx Tidx -> Tidx")
@@ -128,34 +111,12 @@ def reshape(x: Array, shape: Array) -> Array:
     return x.reshape(sizes)
 
 
-@operation("Squeeze", "T -> T")
-def squeeze(x: Array, *, squeeze_dims: tuple[int, ...] = ()) -> Array:
-    return x.squeeze(tuple(squeeze_dims) or None)
-
-
-@operation("ExpandDims", "T Tdim -> T")
-def expand_dims(x: Array, axis: Array) -> Array:
-    return x[at(axis_of(axis, x.ndim + 1), None)]
-
-
-@operation("BroadcastTo", "T Tidx -> T")
-def broadcast_to(x: Array, shape: Array) -> Array:
-    return np.broadcast_to(x, integers(shape))
-
-
-@operation("Transpose", "T Tperm -> T")
-def transpose(x: Array, order: Array) -> Array:
-    return x.transpose(constants(order))
-
-
-@operation("ConjugateTranspose", "T Tperm -> T")
-def conjugate_transpose(x: Array, order: Array) -> Array:
-    return conjugated(transpose(x, order))
-
-
-@operation("ReverseV2", "T Tidx -> T")
-def reverse(x: Array, axes: Array) -> Array:
-    return np.flip(x, constants(axes))
+declare("Squeeze", "T -> T", lambda x, *, squeeze_dims=(): x.squeeze(tuple(squeeze_dims) or None))
+declare("ExpandDims", "T Tdim -> T", lambda x, axis: x[at(axis_of(axis, x.ndim + 1), None)])
+declare("BroadcastTo", "T Tidx -> T", lambda x, shape: np.broadcast_to(x, integers(shape)))
+declare("Transpose", "T Tperm -> T", lambda x, p: x.transpose(constants(p)))
+declare("ConjugateTranspose", "T Tperm -> T", lambda x, p: conjugated(x.transpose(constants(p))))
+declare("ReverseV2", "T Tidx -> T", lambda x, axes: np.flip(x, constants(axes)))
 
 
 @operation("Reverse", "T bool -> T")

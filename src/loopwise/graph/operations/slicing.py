@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.graph.operations.arguments import axis_of, integers
-from loopwise.graph.operations.registry import operation
+from loopwise.graph.operations.registry import declare, operation
 from loopwise.library.arrays.axes import at
 from loopwise.library.intrinsics import Array
 
@@ -29,9 +29,7 @@ def concatenate(parts: list[Array], axis: Array) -> Array:
     return np.concatenate(parts, axis_of(axis, parts[0].ndim))
 
 
-@operation("Concat", "int32 N*T -> T")
-def concatenate_axis_first(axis: Array, parts: list[Array]) -> Array:
-    return concatenate(parts, axis)
+declare("Concat", "int32 N*T -> T", lambda axis, parts: concatenate(parts, axis))
 
 
 @operation("ConcatOffset", "int32 N*shape_type -> N*shape_type")

@@ -1,4 +1,4 @@
-"""Constants, and the operations that pass values on, check them or print them."""
+"""Constants and random numbers, and the operations that route, check or print values."""
 
 import sys
 from typing import Any
@@ -6,15 +6,23 @@ from typing import Any
 import numpy as np
 
 from loopwise.api.derivatives import stop_gradient
-from loopwise.graph.operations.arguments import one_of
+from loopwise.errors import UnsupportedError
+from loopwise.graph.operations.arguments import integers, one_of
 from loopwise.graph.operations.registry import declare, operation
 from loopwise.graph.values import may_equal
 from loopwise.library.intrinsics import Array
 
+# The engines give these their meaning.
+declare("Placeholder PlaceholderV2", "-> dtype")
+declare("Switch", "T bool -> output_false:T output_true:T")
+declare("Merge", "N*T -> output:T value_index:int32")
+declare("Enter Exit NextIteration", "T -> T")
+declare("LoopCond", "bool -> bool")
+declare("ControlTrigger", "->")
 
-@operation("Const", "-> dtype")
-def constant(*, value: Array) -> Array:
-    return value
+declare("Const", "-> dtype", lambda *, value: value)
+declare("NoOp", "->", lambda: None)
+declare("StopGradient", "T -> T", stop_gradient)
 
 
 @operation("Identity Snapshot DeepCopy GuaranteeConst", "T -> T")
@@ -24,14 +32,6 @@ def constant(*, value: Array) -> Array:
 @operation("PreventGradient", "T -> T")
 def identity(x: Array) -> Array:
     return x
-
-
-declare("StopGradient", "T -> T", stop_gradient)
-
-
-@operation("NoOp", "->")
-def nothing() -> None:
-    return None
 
 
 @operation("EnsureShape", "T -> T")
@@ -92,3 +92,24 @@ def string_format(
 def print_text(text: Array, *, output_stream: str = "stderr", end: str = "\n") -> None:
     one_of("output_stream", output_stream, "stdout", "stderr")
     print(_text(text, -1), end=end, file=sys.stdout if output_stream == "stdout" else sys.stderr)
+
+
+# Random numbers, as for dropout. They differ from run to run, so they do not compile.
+
+
+def _generator(seed: int, seed2: int) -> Any:
+    if seed or seed2:
+        raise UnsupportedError("TensorFlow's seeded random streams are not reproduced.")
+    return np.random.default_rng()
+
+
+@operation("RandomUniform", "T -> dtype", stateful=True)
+def uniform(shape: Array, *, dtype: Any, seed: int = 0, seed2: int = 0) -> Array:
+    """Multiples of the dtype's epsilon, so that rounding cannot give 1."""
+    steps = 2 ** np.finfo(dtype).nmant
+    return (_generator(seed, seed2).integers(steps, size=integers(shape)) / steps).astype(dtype)
+
+
+@operation("RandomStandardNormal", "T -> dtype", stateful=True)
+def standard_normal(shape: Array, *, dtype: Any, seed: int = 0, seed2: int = 0) -> Array:
+    return _generator(seed, seed2).standard_normal(integers(shape)).astype(dtype)
