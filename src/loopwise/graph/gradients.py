@@ -17,7 +17,7 @@ from loopwise import ir
 from loopwise.api.derivatives import grad
 from loopwise.graph import values
 from loopwise.graph.nodes import Output, TensorShape
-from loopwise.graph.raising.conditions import ALWAYS
+from loopwise.graph.raising.actions import ALWAYS
 from loopwise.graph.raising.excerpts import Excerpt
 from loopwise.graph.raising.forms import proving_shapes
 from loopwise.graph.raising.function import INPUTS, examine, is_large
@@ -53,8 +53,9 @@ def gradients(
     part.require_numbers()
     shifted = [x for x in variables if x not in cut]
     arguments = [*_with_shapes(graph, part.inputs, shapes), *_zeros(shifted, is_outside, shapes)]
-    raised, inputs = part.raised(shifted), [*part.inputs, *shifted]
-    positions = {x: k for k, x in enumerate(inputs) if x in cut or k >= len(part.inputs)}
+    part.shift(shifted)
+    raised, varied = part.raised(), set(variables)
+    positions = {x: k for k, x in enumerate(part.inputs) if x in varied}
 
     def connected(given: Sequence[Value], results: Sequence[Value]) -> list[Output]:
         reach = functools.partial(active_values, ir.current().root)
@@ -122,7 +123,7 @@ def _can_cut(
     behind = Excerpt([x], is_outside)
     if any(other is not x and other in behind for other in variables):
         return False
-    switched = any(node.op == "Switch" for node in behind.nodes())
+    switched = any(node.op == "Switch" for node in behind.copies)
     if switched and behind.raised().structure.conditions != [ALWAYS]:
         return False
     return _is_complete(_shape(x, shapes))

@@ -143,15 +143,8 @@ class PendingLoop:
         """Add the loop, and return its final state. After an error nothing has changed."""
         if self._ending:
             raise ValueError(f"{self._loop} has already been {self._ending}")
-
-        def cond(*state: Output) -> Any:
-            results = [self.cond_output]
-            return self._copy("cond", self.cond_graph, self.cond_inputs, results, state)[0]
-
-        def body(*state: Output) -> Any:
-            results = _optional(self.body_outputs)
-            return self._copy("body", self.body_graph, self.body_inputs, results, state)
-
+        cond = functools.partial(self._copy, "cond", self.cond_graph, self.cond_inputs)
+        body = functools.partial(self._copy, "body", self.body_graph, self.body_inputs)
         outputs = self._graph.while_loop(cond, body, self._inputs, self._name, self._width)
         self._ending = "finished"
         return outputs
@@ -162,15 +155,9 @@ class PendingLoop:
             raise ValueError(f"{self._loop} has already been finished")
         self._ending = "aborted"
 
-    def _copy(
-        self,
-        role: str,
-        part: Subgraph,
-        inputs: Sequence[Output],
-        results: Sequence[Any],
-        state: Sequence[Output],
-    ) -> list[Any]:
+    def _copy(self, role: str, part: Subgraph, inputs: Sequence[Output], *state: Output) -> Any:
         field = "cond_output" if role == "cond" else "body_outputs"
+        results = [self.cond_output] if role == "cond" else _optional(self.body_outputs)
         outputs = [x for x in results if isinstance(x, Output)]
         if any(x is None for x in results):
             raise ValueError(f"{field} of {self._loop} is missing: set it before finish")
@@ -183,4 +170,5 @@ class PendingLoop:
         given = dict(zip(inputs, state, strict=True))
         given |= {inner: outer for outer, inner in part._captures.items()}
         copies = iter(self._graph.import_graph(part, role, given, (), outputs))
-        return [next(copies) if isinstance(x, Output) else x for x in results]
+        results = [next(copies) if isinstance(x, Output) else x for x in results]
+        return results[0] if role == "cond" else results

@@ -129,7 +129,7 @@ def _listed(names: Sequence[str], most: int = 10) -> str:
     return ", ".join(map(repr, names[:most])) + more
 
 
-def _sources(node: Node, fed: frozenset[Key]) -> Iterator[Node]:
+def senders(node: Node, fed: frozenset[Key]) -> Iterator[Node]:
     """The nodes that send tokens to this one."""
     for x in node.inputs:
         if x is not None and (x.node, x.index) not in fed:
@@ -154,7 +154,7 @@ def _needed(roots: list[Node], fed: frozenset[Key]) -> list[Node]:
                     order.append(node)
                 continue
             finished[node] = False
-            for source in reversed(list(_sources(node, fed))):
+            for source in reversed(list(senders(node, fed))):
                 if is_back_edge(source, node):
                     roots.append(source)
                 elif source not in finished:
@@ -176,7 +176,7 @@ def _check_feeds(fed: Iterable[Key]) -> None:
         while node is not None and node not in depths:
             depths[node] = 0
             path.append(node)
-            sources = () if node.op in PLACEHOLDERS else _sources(node, frozenset())
+            sources = () if node.op in PLACEHOLDERS else senders(node, frozenset())
             node = next((x for x in sources if not is_back_edge(x, path[-1])), None)
         depth = 0 if node is None else depths[node]
         for node in reversed(path):
@@ -233,11 +233,9 @@ def _check_edges(nodes: Sequence[Node], fetches: Sequence[Output], fed: frozense
 def _output_dtypes(node: Node) -> list[Any]:
     try:
         output_count(node)
-        dtypes = OPERATIONS[node.op].output_dtypes(node.attrs)
-    except KeyError as error:
-        raise ValueError(f"{describe(node)} lacks the attribute {error}") from None
     except ValueError as error:
         raise ValueError(f"{describe(node)}: {error}") from None
+    dtypes = node.dtypes
     if not all(isinstance(x, np.dtype | Opaque | Foreign) for x in dtypes):
         raise ValueError(f"{describe(node)} has an attribute that should be a dtype, and is not")
     return dtypes
@@ -249,9 +247,7 @@ def _input_dtypes(node: Node) -> list[Any]:
     try:
         groups = operation.grouped(node.inputs)
     except ValueError:
-        groups = []
-    if len(groups) != len(operation.inputs) or (node.inputs and not groups):
-        raise ValueError(f"{describe(node)} cannot take {len(node.inputs)} inputs")
+        raise ValueError(f"{describe(node)} cannot take {len(node.inputs)} inputs") from None
     if node.op == "Merge" and not node.inputs:
         raise ValueError(f"{describe(node)} has no inputs")
     dtypes: list[Any] = []
@@ -274,14 +270,14 @@ def _assign_frames(plan: Plan) -> None:
         frame.nodes.append(node)
     for node in plan.nodes:
         if node.op == "Merge":
-            for source in _sources(node, plan.fed):
+            for source in senders(node, plan.fed):
                 if plan.output_frame(source) is not plan.frames[node]:
                     raise _mixed_frames(node, source, plan.output_frame(source), plan.frames[node])
 
 
 def _common_frame(plan: Plan, node: Node) -> Frame:
     """The frame of all a node's inputs, leaving out back edges."""
-    sources = list(_sources(node, plan.fed))
+    sources = list(senders(node, plan.fed))
     is_fed = bool(plan.fed) and any(x.key in plan.fed for x in plan.inputs(node))
     frame = plan.root if is_fed or not sources else None
     for source in sources:

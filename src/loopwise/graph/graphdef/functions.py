@@ -22,22 +22,17 @@ from loopwise.graph.plan import port_size
 # For each op that calls functions: its kind, and the attributes that name them.
 _CALLERS = {
     "While": ("while", ["cond", "body"]),
-    "StatelessWhile": ("while", ["cond", "body"]),
     "If": ("if", ["else_branch", "then_branch"]),
-    "StatelessIf": ("if", ["else_branch", "then_branch"]),
     "Case": ("case", ["branches"]),
-    "StatelessCase": ("case", ["branches"]),
-    "PartitionedCall": ("call", ["f"]),
-    "StatefulPartitionedCall": ("call", ["f"]),
 }
+_CALLERS |= {f"Stateless{op}": form for op, form in _CALLERS.items()}
+_CALLERS |= dict.fromkeys(["PartitionedCall", "StatefulPartitionedCall"], ("call", ["f"]))
 
 SWITCH_N = "_SwitchN"
 """What TensorFlow lowers `Case` to: a Switch with `num_outs` outputs, one chosen by an index."""
 
 # These differ from the plain ops only in passing on references to variables.
-_PLAIN = {
-    f"Ref{op}": op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity")
-}
+_PLAIN = {f"Ref{x}": x for x in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity")}
 _VARIABLES = frozenset({"Variable", "VariableV2", "TemporaryVariable"})
 
 

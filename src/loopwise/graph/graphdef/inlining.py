@@ -11,22 +11,14 @@ stand for them all: their users move to the leaves, and a `NoOp` keeps the name 
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Container, Sequence
+from collections.abc import Collection, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.graph.graphdef.functions import (
-    SWITCH_N,
-    Body,
-    Call,
-    Reference,
-    Template,
-    check_size,
-    switch_size,
-)
+from loopwise.graph.graphdef import functions
+from loopwise.graph.graphdef.functions import SWITCH_N, Body, Call, Reference, Template
 from loopwise.graph.nodes import Network, Node, Output
 
 BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
@@ -35,10 +27,6 @@ BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
 class Outcome(NamedTuple):
     results: list[Output]
     effects: list[Node]
-
-
-Branch = Callable[[str, list[Output], Node], Outcome]
-"""Adds nodes under a name, given the arguments and the pivot."""
 
 
 class Inliner:
@@ -61,7 +49,7 @@ class Inliner:
         return node
 
     def finish(self) -> None:
-        check_size(sum(body.size for _, _, call in self._calls for body in call.bodies))
+        functions.check_size(sum(body.size for _, _, call in self._calls for body in call.bodies))
         while self._calls:
             node, template, call = self._calls.popleft()
             try:
@@ -69,7 +57,7 @@ class Inliner:
             except ValueError as error:
                 raise ValueError(f"{template.op} node {node.name!r}: {error}") from None
         if switches := [x for x in self._graph._by_name.values() if x.op == SWITCH_N]:
-            check_size(sum(switch_size(x.attrs) for x in switches))
+            functions.check_size(sum(functions.switch_size(x.attrs) for x in switches))
             moved = {Output(x, k): y for x in switches for k, y in enumerate(self._spread(x))}
             for node in self._graph._by_name.values():
                 node.inputs = [None if x is None else moved.get(x, x) for x in node.inputs]
@@ -89,10 +77,9 @@ class Inliner:
                 outcome = self._loop(name, bodies, inputs, attrs.get("parallel_iterations", 10))
             case "if":
                 test = self._value(f"{name}/test", "ToBool", inputs[:1], T=dtypes[0])
-                branches = [functools.partial(self._copy, body) for body in bodies]
-                outcome = self._branch(name, test, branches, inputs[1:], dtypes[1:], call.dtypes)
+                outcome = self._select(name, bodies[::-1], [test, *inputs[1:]], entry, None)
             case _:
-                outcome = self._case(bodies, 0, name, inputs, entry)
+                outcome = self._select(name, bodies, inputs, entry, 0)
         node.inputs = [*outcome.results]
         node.control_inputs = outcome.effects or ([] if outcome.results else [entry])
 
@@ -163,60 +150,50 @@ class Inliner:
             )
         return Outcome(results, [])
 
-    def _branch(
-        self,
-        name: str,
-        test: Output,
-        branches: Sequence[Branch],
-        inputs: list[Output],
-        dtypes: list[Any],
-        result_dtypes: list[Any],
+    def _select(
+        self, name: str, bodies: list[Body], inputs: list[Output], pivot: Node, first: int | None
     ) -> Outcome:
-        """The first branch if the test is false, and the second if it is true."""
-        choice, *switches = (
+        """The body that `inputs[0]` chooses, by a binary search.
+
+        That is an index, which is `first` for the first body, and out of range ends at the last.
+        If `first` is None, it is a boolean, which is true for the first of two.
+        """
+        if len(bodies) == 1:
+            return self._copy(bodies[0], name, inputs[1:], pivot)
+        half = len(bodies) // 2
+        test, selector, middle = inputs[0], BOOL if first is None else INT32, None
+        if first is not None:
+            middle = first + half
+            test = self._is_among(name, inputs[0], range(first, middle))
+        switches = [
             self._add(f"{name}/Switch", "Switch", [x, test], T=dtype)
-            for x, dtype in zip([test, *inputs], [BOOL, *dtypes], strict=True)
-        )
+            for x, dtype in zip(inputs, [selector, *bodies[0].argument_dtypes], strict=True)
+        ]
         pivots, outcomes = [], []
-        for side, scope in enumerate([f"{name}/else", f"{name}/then"]):
-            pivots.append(self._value(f"{scope}/pivot", "Identity", [Output(choice, side)], T=BOOL))
+        sides = (f"{name}/else", bodies[half:], middle), (f"{name}/then", bodies[:half], first)
+        for side, (scope, chosen, start) in enumerate(sides):
             arguments = [Output(x, side) for x in switches]
-            outcomes.append(branches[side](scope, arguments, pivots[side].node))
+            pivots.append(self._value(f"{scope}/pivot", "Identity", arguments[:1], T=selector))
+            outcomes.append(self._select(scope, chosen, arguments, pivots[side].node, start))
         results = [
             self._value(f"{name}/Merge", "Merge", [x.results[k] for x in outcomes], T=dtype, N=2)
-            for k, dtype in enumerate(result_dtypes)
+            for k, dtype in enumerate(bodies[0].result_dtypes)
         ]
         if not any(x.effects for x in outcomes):
             return Outcome(results, [])
         done = [
-            self._value(f"{name}/done", "Identity", [pivot], x.effects, T=BOOL)
+            self._value(f"{name}/done", "Identity", [pivot], x.effects, T=selector)
             for pivot, x in zip(pivots, outcomes, strict=True)
         ]
-        return Outcome(results, [self._add(f"{name}/Merge", "Merge", done, T=BOOL, N=2)])
-
-    def _case(
-        self, bodies: list[Body], first: int, name: str, inputs: list[Output], pivot: Node
-    ) -> Outcome:
-        """A binary search for the index, `inputs[0]`. One out of range ends at the last body."""
-        if len(bodies) == 1:
-            return self._copy(bodies[0], name, inputs[1:], pivot)
-        half = len(bodies) // 2
-        test = self._is_among(name, inputs[0], range(first, first + half))
-        branches = [
-            functools.partial(self._case, bodies[half:], first + half),
-            functools.partial(self._case, bodies[:half], first),
-        ]
-        dtypes = [INT32, *bodies[0].argument_dtypes]
-        return self._branch(name, test, branches, inputs, dtypes, bodies[0].result_dtypes)
+        return Outcome(results, [self._add(f"{name}/Merge", "Merge", done, T=selector, N=2)])
 
     def _spread(self, node: Node) -> list[Output]:
         """Replace a `_SwitchN` by the same search as a `Case`, and return its new outputs."""
         name, inputs, dtype = node.name, [x for x in node.inputs if x is not None], node.attrs["T"]
         if len(inputs) != 2:
             raise ValueError(f"{SWITCH_N} node {name!r} cannot take {len(inputs)} inputs")
-        entry = self._add(
-            f"{name}/inputs", "IdentityN", inputs, node.control_inputs, T=(dtype, INT32)
-        )
+        op, types = _group([dtype, INT32])
+        entry = self._add(f"{name}/inputs", op, inputs, node.control_inputs, **types)
 
         def split(x: Output, cases: range) -> list[Output]:
             if len(cases) == 1:

@@ -17,15 +17,8 @@ from loopwise.graph.values import ElementType, Opaque, PartialShape
 
 # For each dtype: NumPy's name, the field that lists its values, and what that field's numbers are.
 _LAYOUTS = {
-    "BOOL": ("bool", "bool_val", "bool"),
-    "INT8": ("int8", "int_val", "int8"),
-    "INT16": ("int16", "int_val", "int16"),
-    "INT32": ("int32", "int_val", "int32"),
-    "INT64": ("int64", "int64_val", "int64"),
-    "UINT8": ("uint8", "int_val", "uint8"),
-    "UINT16": ("uint16", "int_val", "uint16"),
-    "UINT32": ("uint32", "uint32_val", "uint32"),
-    "UINT64": ("uint64", "uint64_val", "uint64"),
+    **{x.upper(): (x, "int_val", x) for x in ("int8", "int16", "int32", "uint8", "uint16")},
+    **{x.upper(): (x, f"{x}_val", x) for x in ("bool", "int64", "uint32", "uint64")},
     "HALF": ("float16", "half_val", "uint16"),
     "FLOAT": ("float32", "float_val", "float32"),
     "DOUBLE": ("float64", "double_val", "float64"),

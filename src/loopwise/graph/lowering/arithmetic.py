@@ -29,9 +29,8 @@ def _as(name: str, logical: str | None = None, *, dtype_attr: str | None = None)
     def rule(op: Op) -> Value:
         dtype = op.results[0].dtype
         chosen = logical if logical and dtype == BOOL else name
-        return elementwise(
-            chosen, op.operands, dtype, **({dtype_attr: dtype} if dtype_attr else {})
-        )
+        attrs = {dtype_attr: dtype} if dtype_attr else {}
+        return elementwise(chosen, op.operands, dtype, **attrs)
 
     return rule
 
@@ -59,42 +58,31 @@ def _invert(x: Value) -> Value:
     return elementwise("LogicalNot" if x.dtype == BOOL else "Invert", [x], x.dtype)
 
 
-def _ordering(name: str, logical: ops.Elementwise) -> Rule:
-    def compare(a: Value, b: Value) -> Value:
-        return logical(ops.invert(a), b) if a.dtype == BOOL else _exact(name, a, b, dtype=BOOL)
-
-    return _formula(compare)
+def _ordering(name: str, logical: ops.Elementwise, a: Value, b: Value) -> Value:
+    return logical(ops.invert(a), b) if a.dtype == BOOL else _exact(name, a, b, dtype=BOOL)
 
 
 def _negative(x: Value) -> Value:
     return ops.add(ops.invert(x), 1) if x.dtype.kind == "u" else elementwise("Neg", [x], x.dtype)
 
 
-def _division(name: str) -> Rule:
+def _division(name: str, a: Value, b: Value) -> Value:
     """TensorFlow fails where an integer is divided by zero."""
-
-    def divide(a: Value, b: Value) -> Value:
-        by_zero = ops.equal(b, 0)
-        if (by_zero.const is not None and not by_zero.const.any()) or b.bounds[0] > 0:
-            return elementwise(name, [a, b], a.dtype)
-        return ops.select(by_zero, 0, elementwise(name, [a, ops.select(by_zero, 1, b)], a.dtype))
-
-    return _formula(divide)
+    by_zero = ops.equal(b, 0)
+    if (by_zero.const is not None and not by_zero.const.any()) or b.bounds[0] > 0:
+        return elementwise(name, [a, b], a.dtype)
+    return ops.select(by_zero, 0, elementwise(name, [a, ops.select(by_zero, 1, b)], a.dtype))
 
 
-def _shift(name: str) -> Rule:
+def _shift(name: str, x: Value, count: Value) -> Value:
     """TensorFlow clamps the count. NumPy shifts everything out if it is negative or too large."""
-
-    def shift(x: Value, count: Value) -> Value:
-        bits, (least, greatest) = 8 * x.dtype.itemsize, count.bounds
-        if least >= 0 and greatest < bits:
-            return elementwise(name, [x, count], x.dtype)
-        fits = ops.bitwise_and(ops.less_equal(0, count), ops.less(count, bits))
-        if name == "RightShift" and x.dtype.kind == "i":
-            return elementwise(name, [x, ops.select(fits, count, bits - 1)], x.dtype)
-        return ops.select(fits, elementwise(name, [x, count], x.dtype), 0)
-
-    return _formula(shift)
+    bits, (least, greatest) = 8 * x.dtype.itemsize, count.bounds
+    if least >= 0 and greatest < bits:
+        return elementwise(name, [x, count], x.dtype)
+    fits = ops.bitwise_and(ops.less_equal(0, count), ops.less(count, bits))
+    if name == "RightShift" and x.dtype.kind == "i":
+        return elementwise(name, [x, ops.select(fits, count, bits - 1)], x.dtype)
+    return ops.select(fits, elementwise(name, [x, count], x.dtype), 0)
 
 
 def _copysign(x: Value, sign: Value) -> Value:
@@ -138,8 +126,8 @@ RULES: dict[Primitive, Rule] = {
     ops.subtract: _formula(_exact, "Sub"),
     ops.multiply: _formula(_exact, "Mul"),
     ops.divide: _formula(_divide),
-    ops.floor_divide: _division("FloorDiv"),
-    ops.remainder: _division("FloorMod"),
+    ops.floor_divide: _formula(_division, "FloorDiv"),
+    ops.remainder: _formula(_division, "FloorMod"),
     ops.negative: _formula(_negative),
     ops.absolute: _as("Abs"),
     ops.minimum: _as("Minimum"),
@@ -153,14 +141,14 @@ RULES: dict[Primitive, Rule] = {
     ops.fma: _formula(_fma),
     ops.scale: _formula(_scale),
     ops.equal: _as("Equal"),
-    ops.less: _ordering("Less", ops.bitwise_and),
-    ops.less_equal: _ordering("LessEqual", ops.bitwise_or),
+    ops.less: _formula(_ordering, "Less", ops.bitwise_and),
+    ops.less_equal: _formula(_ordering, "LessEqual", ops.bitwise_or),
     ops.bitwise_and: _as("BitwiseAnd", "LogicalAnd"),
     ops.bitwise_or: _as("BitwiseOr", "LogicalOr"),
     ops.bitwise_xor: _as("BitwiseXor", "NotEqual"),
     ops.invert: _formula(_invert),
-    ops.left_shift: _shift("LeftShift"),
-    ops.right_shift: _shift("RightShift"),
+    ops.left_shift: _formula(_shift, "LeftShift"),
+    ops.right_shift: _formula(_shift, "RightShift"),
     ops.select: _as("SelectV2"),
     ops.convert: _as("Cast", dtype_attr="DstT"),
     ops.bitcast: _as("Bitcast", dtype_attr="type"),

@@ -7,16 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.graph.lowering.instructions import (
-    INDEXED_RANK,
-    INT32,
-    NodeSpec,
-    Rule,
-    filled,
-    instruction,
-    pack,
-    vector,
-)
+from loopwise.graph.lowering import instructions
+from loopwise.graph.lowering.instructions import INT32, filled, instruction, pack, vector
 from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Shape, Type, Value
 from loopwise.ops import Elementwise, Window, derivatives, dims
 from loopwise.ops.elementwise import common_shape
@@ -65,7 +57,7 @@ def _merged(x: Value, indices: Sequence[Value]) -> tuple[Value, Value]:
 
 def _gather(op: Op) -> Value:
     x, indices, type = op.operands[0], _alike(op.operands[1:]), op.results[0].type
-    if 1 < len(indices) <= INDEXED_RANK:
+    if 1 < len(indices) <= instructions.INDEXED_RANK:
         return instruction("GatherNd", [x, pack(indices, len(indices[0].shape))], type)
     return instruction("GatherV2", [*_merged(x, indices), ops.as_value(0)], type)
 
@@ -76,7 +68,7 @@ def _scatter(op: Op) -> Value:
     shape = (count, *x.shape[len(indices) :])
     if 0 in shape:
         return x
-    if len(indices) > INDEXED_RANK:
+    if len(indices) > instructions.INDEXED_RANK:
         merged, position = _merged(x, indices)
         return ops.reshape(ops.scatter(merged, [position], values, **op.attrs), x.shape)
     distinct = op.attrs["distinct"] or count == 1 or any(map(_counts_up, indices))
@@ -133,9 +125,8 @@ def _reduce(op: Op) -> Value:
             source, order = x, sorted(order)
         folded = instruction(name, [source, vector(order[kept:])], type, effect=Effect.PURE)
     elif x.dtype == BOOL:
-        folded = ops.cast(
-            ops.bitwise_and(ops.sum_all(ops.cast(x, INDEX), op.attrs["axes"]), 1), BOOL
-        )
+        count = ops.sum_all(ops.cast(x, INDEX), op.attrs["axes"])
+        folded = ops.cast(ops.bitwise_and(count, 1), BOOL)
     else:
         rows = ops.reshape(x, (*type.shape, size := dims.product(x.shape[kept:])))
 
@@ -187,7 +178,7 @@ def _scaled_product(a: Value, b: Value) -> Value:
 
 
 def _push(op: Op) -> Sequence[Value]:
-    spec = NodeSpec("TensorListPushBack", (), 2, None, 0, Effect.WRITES)
+    spec = instructions.NodeSpec("TensorListPushBack", (), 2, None, 0, Effect.WRITES)
     return ir.current().emit(instruction, op.operands, spec=spec)
 
 
@@ -204,7 +195,7 @@ def _upper_bound(op: Op) -> Value:
     return instruction("Identity", op.operands, Type(INDEX), effect=Effect.READS, _upper_bound=True)
 
 
-RULES: dict[Primitive, Rule] = {
+RULES: dict[Primitive, instructions.Rule] = {
     ops.undefined: lambda op: ops.zeros(op.results[0].type),
     ops.iota: lambda op: instruction(
         "Range", [ops.as_value(0), op.operands[0], ops.as_value(1)], op.results[0].type

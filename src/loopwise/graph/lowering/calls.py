@@ -13,41 +13,24 @@ from collections.abc import Callable, Sequence
 from loopwise import ir, ops
 from loopwise.graph.lowering.batching import Speculator, in_batch
 from loopwise.graph.lowering.instructions import Rule, elementwise, filled
+from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.ir import BOOL, INDEX, Callee, Op, Primitive, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
 from loopwise.transforms.simplify import remove_dead_code
 
+_UFUNC_OPS = (
+    "Sin Cos Tan Asin Acos Atan Atan2 Sinh Cosh Tanh Asinh Acosh Atanh Exp Expm1 Log Log1p Pow "
+    "IsFinite IsInf IsNan NextAfter Sign"
+)
 _SAME_MEANING = {
-    "arccos": "Acos",
-    "arccosh": "Acosh",
-    "arcsin": "Asin",
-    "arcsinh": "Asinh",
-    "arctan": "Atan",
-    "arctan2": "Atan2",
-    "arctanh": "Atanh",
-    "cos": "Cos",
-    "cosh": "Cosh",
-    "exp": "Exp",
+    **{getattr(OPERATIONS[op].function, "__name__", ""): op for op in _UFUNC_OPS.split()},
     "expit": "Sigmoid",
-    "expm1": "Expm1",
     "fmod": "Mod",
     "gammaln": "Lgamma",
     "i0e": "BesselI0e",
     "i1e": "BesselI1e",
-    "isfinite": "IsFinite",
-    "isinf": "IsInf",
-    "isnan": "IsNan",
-    "log": "Log",
-    "log1p": "Log1p",
     "ndtri": "Ndtri",
-    "nextafter": "NextAfter",
-    "power": "Pow",
     "remainder": "FloorMod",
-    "sign": "Sign",
-    "sin": "Sin",
-    "sinh": "Sinh",
-    "tan": "Tan",
-    "tanh": "Tanh",
 }
 """For a ufunc of floats, the op."""
 

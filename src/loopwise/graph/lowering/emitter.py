@@ -109,13 +109,9 @@ class _Emitter:
         spec: NodeSpec = op.attrs["spec"]
         inputs = [*map(self.get, op.operands)]
         waits = self.waits(inputs)
-        node = self.graph.add(
-            spec.name,
-            inputs,
-            dict(spec.attrs),
-            control_inputs=waits if spec.effect > Effect.PURE else (),
-        )
-        if not waits or spec.effect > Effect.PURE:
+        controls = waits if spec.effect > Effect.PURE else []
+        node = self.graph.add(spec.name, inputs, dict(spec.attrs), control_inputs=controls)
+        if controls == waits:
             self.guarded.add(node)
         node.shapes = [known_lengths(op.results[0].shape) if op.results else ()] * len(node.outputs)
         self.outputs.update((x, Output(node, spec.output)) for x in op.results)
@@ -210,6 +206,9 @@ def _refuse_python(_: _Emitter, op: Op) -> None:
     )
 
 
+_REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | windows.RULES
+_REMOVED = Lowered, Private, derivatives.Redirection, ops.apply, ops.pfor, ops.chunked
+
 RULES = Rules[Callable[[_Emitter, Op], None]](
     "graphs",
     {
@@ -222,17 +221,6 @@ RULES = Rules[Callable[[_Emitter, Op], None]](
         ops.foreign: _refuse_python,
         ops.notify: _refuse_python,
     },
-    excludes=(
-        *arithmetic.RULES,
-        *arrays.RULES,
-        *calls.RULES,
-        *windows.RULES,
-        Lowered,
-        Private,
-        derivatives.Redirection,
-        ops.apply,
-        ops.pfor,
-        ops.chunked,
-    ),
+    excludes=(*_REWRITTEN, *_REMOVED),
 )
 """For all that the other modules' rules leave."""

@@ -9,25 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import (
-    INDEX,
-    Dim,
-    DType,
-    Effect,
-    Function,
-    Op,
-    Primitive,
-    Private,
-    Region,
-    Shape,
-    Type,
-    Value,
-)
+from loopwise.ir import INDEX, Dim, Effect, Op, Shape, Type, Value
 from loopwise.ops.elementwise import common_shape
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
 
-INT32: DType = np.dtype(np.int32)
+INT32: ir.DType = np.dtype(np.int32)
 LIST = Type(np.dtype(object))
 """The type of a TensorList."""
 BROADCAST_RANK = 5
@@ -44,14 +31,14 @@ class NodeSpec(NamedTuple):
     name: str
     attrs: tuple[tuple[str, Any], ...]
     inputs: int
-    dtype: DType | None
+    dtype: ir.DType | None
     """None if it has no result."""
     output: int
     """Which of the node's outputs is the result."""
     effect: Effect
 
 
-class Instruction(Private):
+class Instruction(ir.Private):
     """A TensorFlow op. One that `WRITES` a tape gives the new TensorList as its first output."""
 
     def __call__(
@@ -77,12 +64,12 @@ class Instruction(Private):
         spec: NodeSpec = op.attrs["spec"]
         return spec.effect
 
-    def inputs_of(self, value: Value, *names: str) -> Sequence[Value]:
-        """The inputs of the instruction that made `value`, if it has one of these names."""
+    def inputs_of(self, value: Value, name: str) -> Sequence[Value]:
+        """The inputs of the instruction that made `value`, if it has this name."""
         op = value.made_by(self)
-        return (
-            op.operands[: op.attrs["spec"].inputs] if op and op.attrs["spec"].name in names else ()
-        )
+        if not op or op.attrs["spec"].name != name:
+            return ()
+        return op.operands[: op.attrs["spec"].inputs]
 
 
 instruction = Instruction("instruction")
@@ -123,7 +110,7 @@ def filled(x: Value, shape: Shape) -> Value:
     return x if x.shape else ops.fill(x, shape)
 
 
-def elementwise(name: str, operands: Sequence[Value], dtype: DType, **attrs: Any) -> Value:
+def elementwise(name: str, operands: Sequence[Value], dtype: ir.DType, **attrs: Any) -> Value:
     """An instruction that acts on each element. It is left to broadcast its own operands."""
     shape = common_shape(instruction, operands)
     if len(shape) <= BROADCAST_RANK:
@@ -143,7 +130,7 @@ Rule: TypeAlias = Callable[[Op], "Value | Sequence[Value] | None"]
 """Emits what replaces an op, whose operands are already rewritten. None keeps the op."""
 
 
-def expand(function: Function, rules: Mapping[Primitive, Rule]) -> Function:
+def expand(function: ir.Function, rules: Mapping[ir.Primitive, Rule]) -> ir.Function:
     """Apply the rules, also to the ops that they emit, until none applies."""
     while any(op.primitive in rules for op in function.body.walk()):
         expander = _Expander(rules)
@@ -154,7 +141,7 @@ def expand(function: Function, rules: Mapping[Primitive, Rule]) -> Function:
 
 
 class _Expander(Rewriter):
-    def __init__(self, rules: Mapping[Primitive, Rule]) -> None:
+    def __init__(self, rules: Mapping[ir.Primitive, Rule]) -> None:
         super().__init__()
         self.rules = rules
         self.changed = False
@@ -169,7 +156,7 @@ class _Expander(Rewriter):
         return super().op(op)
 
 
-def forget_lengths(function: Function) -> Region:
+def forget_lengths(function: ir.Function) -> ir.Region:
     """Drop, in place, the run-time lengths that only types need: a graph's arrays know their own.
 
     What is left is no longer well-typed IR, and only serves for emitting.

@@ -11,16 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from loopwise import ir, ops
-from loopwise.graph.lowering.instructions import (
-    BROADCAST_RANK,
-    INDEXED_RANK,
-    Rule,
-    broadcast,
-    filled,
-    instruction,
-    pack,
-    vector,
-)
+from loopwise.graph.lowering import instructions
+from loopwise.graph.lowering.instructions import broadcast, filled, instruction, pack, vector
 from loopwise.ir import INDEX, Dim, Effect, Op, Primitive, Shape, Type, Value
 from loopwise.ops import Window, dims
 from loopwise.ops.elementwise import total
@@ -69,7 +61,7 @@ def _cuts(window: Window, shape: Shape) -> list[_Cut] | None:
         ends = () if cut.last is None else (cut.start, cut.last)
         if isinstance(cut.length, int) and any(end not in range(cut.length) for end in ends):
             return None
-    return cuts if len(cuts) <= INDEXED_RANK else None
+    return cuts if len(cuts) <= instructions.INDEXED_RANK else None
 
 
 def _selected(cuts: Sequence[_Cut]) -> Shape:
@@ -167,7 +159,10 @@ def _view(op: Op) -> Value:
     if not x.shape or 0 in window.shape:
         return broadcast(ir.constant(0, x.dtype) if x.shape else x, window.shape)
     if cuts := _cuts(window, x.shape):
-        fits = len(window.shape) <= BROADCAST_RANK or _spanned(cuts, window) == window.shape
+        fits = (
+            len(window.shape) <= instructions.BROADCAST_RANK
+            or _spanned(cuts, window) == window.shape
+        )
         if fits and (part := _cut_out(x, cuts)):
             return _arranged(part, cuts, window)
     return ops.reshape(ops.gather(x, _indices(window, x.shape)[0]), window.shape)
@@ -202,7 +197,7 @@ def _as_vector(op: Op) -> Op:
     return Op(ops.update, operands, (), op.attrs, op.location)
 
 
-RULES: dict[Primitive, Rule] = {ops.view: _view, ops.update: _update}
+RULES: dict[Primitive, instructions.Rule] = {ops.view: _view, ops.update: _update}
 
 
 # Patterns of several ops
@@ -213,7 +208,7 @@ def _concatenation(op: Op) -> Value | None:
     shape = op.results[0].shape
     for axis, length in enumerate(shape):
         slabs, end, write = list[Value](), length, op
-        while (slab := _slab(write, axis)) and _ends_at(*slab, end):
+        while (slab := _slab(write, axis)) and dims.add(*slab) == end:
             end, values = slab[0], write.operands[1]
             slabs.append(filled(values, ops.update.window(write).shape))
             if end == 0:
@@ -232,10 +227,6 @@ def _slab(write: Op, axis: int) -> tuple[Dim, Dim] | None:
     size = window.shape[axis] if len(window.shape) == len(shape) else 1
     block = Window.block(row.starts, (*shape[:axis], size, *shape[axis + 1 :]))
     return (start, size) if window in (row, block) and not write.attrs["add"] else None
-
-
-def _ends_at(start: Dim, size: Dim, end: Dim) -> bool:
-    return dims.add(start, size) == end
 
 
 def _joined(slabs: Sequence[Value], axis: int, shape: Shape) -> Value:
@@ -258,4 +249,7 @@ def _true_positions(op: Op) -> Value | None:
     return ops.view(found, ops.view.window(op))
 
 
-PATTERNS: dict[Primitive, Rule] = {ops.update: _concatenation, ops.view: _true_positions}
+PATTERNS: dict[Primitive, instructions.Rule] = {
+    ops.update: _concatenation,
+    ops.view: _true_positions,
+}

@@ -91,11 +91,12 @@ def slide(
     amounts = explicit_paddings if padding == "EXPLICIT" else (0,) * (2 * rank)
     befores, afters = (spatial("explicit_paddings", amounts[k::2], data_format, 0) for k in (0, 1))
     axes = []
-    for entries in zip(static(sizes), static(taps), steps, gaps, befores, afters, strict=True):
-        axis = Axis(*entries)
+    entries = zip(static(sizes), static(taps), steps, gaps, befores, afters, strict=True)
+    for size, count, step, gap, before, after in entries:
         if padding == "SAME":
-            total = max(axis.span - 1 - (axis.size - 1) % axis.stride, 0)
-            axis = Axis(*entries[:4], total // 2, (total + 1) // 2)
+            total = max((count - 1) * gap - (size - 1) % step, 0)
+            before, after = total // 2, (total + 1) // 2
+        axis = Axis(size, count, step, gap, before, after)
         if axis.positions < 0:
             raise ValueError(f"a window of {axis.span} does not fit in a length of {axis.size}")
         axes.append(axis)

@@ -12,13 +12,13 @@ Where the lengths of the elements differ, the greatest of those are counted too.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import Slot
 from loopwise.graph.nodes import Node
-from loopwise.graph.raising.steps import refusal
+from loopwise.graph.raising.actions import refusal
 from loopwise.ir import Dim, DType, Effect, Op, Private, Region, Shape, Type, Value
 from loopwise.ir.dataflow import Dataflow, through_regions
 from loopwise.ops import dims
@@ -89,7 +89,7 @@ def with_room(run: Callable[[Capacities], T]) -> T:
             return results[0]
         tainted, counted = _forget_unknowns(path.region), dict[Node, list[Value]]()
         for origin in capacities.peaks:
-            peaks = [path.after.get(slot, slot.value) for slot in capacities.wanted(origin)]
+            peaks: list[Any] = [path.after.get(x, x.value) for x in capacities.wanted(origin)]
             if tainted.isdisjoint(peaks):
                 counted[origin] = peaks
                 path.region.results += peaks

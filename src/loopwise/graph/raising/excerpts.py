@@ -6,14 +6,15 @@ graph that is still being built.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
 from loopwise.graph.raising.forms import proving_shapes
-from loopwise.graph.raising.function import INPUTS, RaisedGraph, declared_shape, examine
+from loopwise.graph.raising.function import INPUTS, RaisedGraph, examine, stated_shape
 from loopwise.graph.values import Opaque, PartialShape, known_lengths
 
 
@@ -22,13 +23,13 @@ class Excerpt:
         """What `outputs` depend on, back to the graph's inputs and to the outputs that are cut."""
         self._is_cut: Callable[[Output], bool] = lambda x: x.node.op in INPUTS or is_cut(x)
         self._network = Network()
-        self._copies: dict[Node, Node] = {}
+        self.copies: dict[Node, Node] = {}
         self._placeholders: dict[Output, Output] = {}
         self._pending: list[Node] = []
         self._fetches = [*map(self._copy, outputs)]
         while self._pending:
             node = self._pending.pop()
-            copy = self._copies[node]
+            copy = self.copies[node]
             copy.inputs = [None if x is None else self._copy(x) for x in node.inputs]
             sources = (x for x in node.control_inputs if not self._is_cut(Output(x)))
             copy.control_inputs = [self._copy(Output(x)).node for x in sources]
@@ -39,10 +40,10 @@ class Excerpt:
                 node = self._network._insert(x.name, "Placeholder", {"dtype": x.dtype})
                 self._placeholders[x] = Output(node)
             return self._placeholders[x]
-        if x.node not in self._copies:
-            self._copies[x.node] = self._network._insert(x.node.name, x.node.op, x.node.attrs)
+        if x.node not in self.copies:
+            self.copies[x.node] = self._network._insert(x.node.name, x.node.op, x.node.attrs)
             self._pending.append(x.node)
-        return Output(self._copies[x.node], x.index)
+        return Output(self.copies[x.node], x.index)
 
     @property
     def inputs(self) -> list[Output]:
@@ -50,36 +51,40 @@ class Excerpt:
         return list(self._placeholders)
 
     def __contains__(self, x: Output) -> bool:
-        return x in self._placeholders or (x.node in self._copies and not self._is_cut(x))
-
-    def nodes(self) -> Iterator[Node]:
-        return iter(self._copies)
+        return x in self._placeholders or (x.node in self.copies and not self._is_cut(x))
 
     def require_numbers(self) -> None:
         for x in (x for x in self.inputs if isinstance(x.dtype, Opaque)):
             raise UnsupportedError(f"{x.name!r} is needed, but has dtype {x.dtype.name}.")
 
-    def raised(self, shifted: Sequence[Output] = ()) -> RaisedGraph:
-        """From the `inputs`, and amounts to add to the outputs `shifted`, to the outputs."""
+    def shift(self, outputs: Sequence[Output]) -> None:
+        """Add to each of `outputs` a new input, whose gradient is then that of the output."""
+        sums: dict[Any, Output] = {}
+        for x in outputs:
+            amount = Node(self._network, x.name, "Placeholder", {"dtype": x.dtype})
+            total = Node(self._network, x.node.name, "AddV2", {"T": x.dtype})
+            total.inputs = [self._copy(x), Output(amount)]
+            self._placeholders[x], sums[self._copy(x)] = Output(amount), Output(total)
+        for node in self.copies.values():
+            node.inputs = [sums.get(x, x) for x in node.inputs]
+        self._fetches = [sums.get(x, x) for x in self._fetches]
+
+    def raised(self) -> RaisedGraph:
+        """From the `inputs` to the outputs."""
         feeds = list(self._placeholders.values())
-        planned = plan(self._network, self._fetches, [x.key for x in feeds])
-        return RaisedGraph(planned, feeds, [*map(self._copy, shifted)])
+        return RaisedGraph(plan(self._network, self._fetches, [x.key for x in feeds]), feeds)
 
     def shapes(self, given: Mapping[Output, PartialShape]) -> list[PartialShape]:
         """Of the outputs, as far as they follow from those of the `inputs` and those `given`."""
         self.require_numbers()
         for x, placeholder in self._placeholders.items():
-            placeholder.node.shapes = [given[x] if x in given else _stated_shape(x)]
+            placeholder.node.shapes = [given[x] if x in given else stated_shape(x)]
         found = examine(
             self.raised(),
             list(self._placeholders.values()),
             lambda _, results: list[PartialShape](known_lengths(x.shape) for x in results),
         )
         return found or [None] * len(self._fetches)
-
-
-def _stated_shape(x: Output) -> PartialShape:
-    return declared_shape(x.node) if x.node.shapes is None else x.node.shapes[x.index]
 
 
 def infer_shape(output: Output) -> PartialShape:
@@ -92,9 +97,9 @@ def infer_shape(output: Output) -> PartialShape:
         if output.dtype is Opaque.resource or output.dtype is Opaque.variant:
             return ()
         part = Excerpt([output], is_stated)
-        if any(OPERATIONS[x.op].stateful for x in part.nodes() if x.op in OPERATIONS) or any(
-            isinstance(x.dtype, Opaque) for x in part.inputs
-        ):  # A container's shapes follow from everything that has been written to it.
+        has_state = any(OPERATIONS[x.op].stateful for x in part.copies if x.op in OPERATIONS)
+        if has_state or any(isinstance(x.dtype, Opaque) for x in part.inputs):
+            # A container's shapes follow from everything that has been written to it.
             part = Excerpt([output], lambda x: False)
         with proving_shapes():
             return part.shapes({})[0]

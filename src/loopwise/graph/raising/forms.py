@@ -10,22 +10,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import DEAD, Poison, Slot
+from loopwise.frontend import DEAD, Poison
 from loopwise.graph.nodes import Node
-from loopwise.graph.raising.steps import ADVICE
+from loopwise.graph.raising.actions import ADVICE
 from loopwise.graph.values import PartialShape, known_lengths
 from loopwise.ir import Dim, Shape, Type, Value
 from loopwise.ops import Window
-
-Place: TypeAlias = tuple[Slot, str]
-"""One of the parts of what a slot holds."""
 
 _is_proving = ContextVar("is_proving", default=False)
 
@@ -127,11 +124,6 @@ def with_parts(x: Any, new: Mapping[str, Value], name: str = "") -> Any:
 
 def map_parts(function: Callable[[Value], Value], x: Any) -> Any:
     return with_parts(x, {name: function(part) for name, part in parts(x).items()})
-
-
-def arrive(places: Iterable[Place], given: Iterable[Value]) -> None:
-    for (slot, name), part in zip(places, given, strict=True):
-        slot.set(with_parts(slot.value, {name: part}))
 
 
 def _blank(model: Any, make: Callable[[Type], Value]) -> Any:

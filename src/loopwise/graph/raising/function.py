@@ -18,8 +18,8 @@ from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import PLACEHOLDERS, Plan
 from loopwise.graph.raising import structure
+from loopwise.graph.raising.actions import refusal
 from loopwise.graph.raising.capacity import Capacities, with_room
-from loopwise.graph.raising.steps import refusal
 from loopwise.graph.raising.storage import native, value_of
 from loopwise.graph.raising.tracer import Tracer, blaming
 from loopwise.graph.values import Opaque, PartialShape, known_lengths, may_equal
@@ -35,14 +35,10 @@ INPUTS = PLACEHOLDERS | {"PlaceholderWithDefault"}
 
 
 class RaisedGraph(Keyed):
-    """Its arguments are the feeds, and then an amount to add to each of the outputs `shifted`."""
-
-    def __init__(self, plan: Plan, feeds: Sequence[Output], shifted: Sequence[Output] = ()) -> None:
-        self.inputs = [*feeds, *shifted]
-        self.variables = [structure.fed(x.key) for x in feeds]
-        self.variables += (structure.offset(x.key) for x in shifted)
+    def __init__(self, plan: Plan, feeds: Sequence[Output]) -> None:
+        self.inputs = feeds
         self.fetches = plan.fetches
-        self.structure = structure.recover(plan, {x.key for x in shifted})
+        self.structure = structure.recover(plan)
         self.arrays = {node.name: node.attrs["value"] for node in plan.nodes if is_large(node)}
         self.cache_key = object()
         """What compiled code is guarded by."""
@@ -70,7 +66,7 @@ def trace(raised: RaisedGraph, /, *args: Any) -> tuple[Any, ...]:
     if len(args) != len(raised.inputs):
         names = ", ".join(x.name for x in raised.inputs)
         raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
-    given = dict(zip(raised.variables, map(_argument, raised.inputs, args), strict=True))
+    given = {structure.fed(x): _argument(x, y) for x, y in zip(raised.inputs, args, strict=True)}
 
     def run(capacities: Capacities) -> list[Any]:
         tracer = Tracer(given, raised.constant, capacities)
@@ -105,7 +101,7 @@ def _argument(feed: Output, x: Any) -> Value:
         if are_integers and not np.can_cast(given, dtype):
             problem = f"{what} must have dtype {dtype}, which cannot hold its {given} values"
             frontend.require(_are_equal(value, original), lambda: TypeError(problem))
-        declared = node.shapes[feed.index] if node.shapes else declared_shape(node)
+        declared = stated_shape(feed)
         if not may_equal(declared, shape := known_lengths(value.shape)):
             raise ValueError(f"{what} must have shape {declared}, not {shape}")
         return value
@@ -117,8 +113,10 @@ def _are_equal(a: Value, b: Value) -> Value:
     return ops.all_true(ops.bitwise_and(same_sign, ops.equal(ops.cast(a, b.dtype), b)))
 
 
-def declared_shape(node: Node) -> PartialShape:
-    shape = node.attrs.get("shape") if node.op in INPUTS else None
+def stated_shape(x: Output) -> PartialShape:
+    if x.node.shapes:
+        return x.node.shapes[x.index]
+    shape = x.node.attrs.get("shape") if x.node.op in INPUTS else None
     return shape.dims if isinstance(shape, TensorShape) else None
 
 
@@ -131,12 +129,8 @@ def as_function(plan: Plan, feeds: Sequence[Output]) -> Callable[..., tuple[Any,
 def examine(raised: RaisedGraph, arguments: Sequence[Any], look: Callable[..., T]) -> T | None:
     """`look` of the IR values of the arguments and of the results; None if every run fails."""
     seen: list[T] = []
-
-    def note(given: Sequence[Value], results: Sequence[Value]) -> None:
-        seen.append(look(given, results))
-
     with compiling:
-        traced = functools.partial(_examine, raised, note)
+        traced = functools.partial(_examine, raised, lambda *both: seen.append(look(*both)))
         frontend.translate(traced, tuple(arguments), {}, frontend.History())
     return seen[-1] if seen else None
 

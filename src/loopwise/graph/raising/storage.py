@@ -48,15 +48,12 @@ class TracedStorage:
     def __init__(
         self, capacities: Capacities, slot: Slot, primal: TracedStorage | None = None
     ) -> None:
-        self.slot = slot
+        self.slot, contents = slot, slot.value
+        self.dtype, self.shape, self.growable = contents.dtype, contents.declared, contents.growable
         self._capacities = capacities
         self._primal = primal
         """For a gradient, the tensor array that gives it its size and the shape of its elements."""
         self._gradients: dict[str, TracedStorage] = {}
-
-    @classmethod
-    def of(cls, contents: Snapshot, capacities: Capacities) -> Self:
-        return cls(capacities, Slot(contents))
 
     @property
     def contents(self) -> Snapshot:
@@ -71,18 +68,6 @@ class TracedStorage:
     @property
     def size(self) -> Any:
         return frontend.length(ops.as_dim(self.contents.size))
-
-    @property
-    def dtype(self) -> Any:
-        return self.contents.dtype
-
-    @property
-    def shape(self) -> PartialShape:
-        return self.contents.declared
-
-    @property
-    def growable(self) -> bool:
-        return self.contents.growable
 
     @property
     def are_alike(self) -> bool:
@@ -119,9 +104,8 @@ class TracedStorage:
         if not isinstance(rows, Value):
             element = self.contents.repeated or ir.constant(0, self.dtype)
             return frontend.result(ops.fill_to(element, shape, len(leading)))
-        return frontend.result(
-            ops.fill(unknown(self.dtype), shape) if self._counts else select(rows)
-        )
+        elements = ops.fill(unknown(self.dtype), shape) if self._counts else select(rows)
+        return frontend.result(elements)
 
     def _known_shape(self, hint: Any) -> Shape:
         for storage in filter(None, (self, self._primal)):
@@ -261,14 +245,16 @@ class TracedStorage:
 
     @native
     def copy(self) -> Self:
-        return self.of(self.contents, self._capacities)
+        return type(self)(self._capacities, Slot(self.contents))
 
     @native
     def zeros_like(self) -> TracedStorage:
         self._require_alike()
         zeros = dataclasses.replace(self.contents, rows=None)
         shape = self.contents.element_shape
-        return TracedStorage.of(zeros if shape is None else zeros.stored(shape), self._capacities)
+        return TracedStorage(
+            self._capacities, Slot(zeros if shape is None else zeros.stored(shape))
+        )
 
     @native
     def gradient(self, source: str) -> TracedStorage:
@@ -281,7 +267,8 @@ class TracedStorage:
     @native
     def __add__(self, other: TracedStorage) -> TracedStorage:
         mine, theirs = (ops.as_dim(x.contents.size) for x in (self, other))
-        size = frontend.agree(mine, theirs, _unequal)
+        problem = "cannot add lists of {} and {} elements"
+        size = frontend.agree(mine, theirs, lambda m, n: ValueError(problem.format(m, n)))
         if other.contents.element_shape is None:
             return self.copy()
         indices = frontend.result(ops.iota(dims.maximum(size, 0)))
@@ -320,10 +307,6 @@ def _partial(shape: Any) -> PartialShape:
 def _repeats(rows: Any, x: Value) -> bool:
     is_small = x.const is not None and x.dtype.kind in "biu" and x.const.size <= REPEATED_SIZE
     return is_small and isinstance(rows, Repeated) and is_same(rows.element or x, x)
-
-
-def _unequal(first: int, second: int) -> ValueError:
-    return ValueError(f"cannot add lists of {first} and {second} elements")
 
 
 def _overflow() -> UnsupportedError:

@@ -15,37 +15,22 @@ from __future__ import annotations
 import collections
 import functools
 import graphlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from loopwise.frontend import BRANCH_DEPTH
 from loopwise.graph.nodes import Node, Output
-from loopwise.graph.plan import Frame, Key, Plan, dead_fetch, describe, is_back_edge, output_count
-from loopwise.graph.raising.conditions import (
-    ALWAYS,
-    Condition,
-    Conjunction,
-    Literal,
-    Variable,
-    all_of,
-    are_exhaustive,
-    excludes,
+from loopwise.graph.plan import (
+    Frame,
+    Plan,
+    dead_fetch,
+    describe,
+    is_back_edge,
+    output_count,
+    senders,
 )
-from loopwise.graph.raising.steps import (
-    Action,
-    AnyOf,
-    Carried,
-    Compute,
-    Forward,
-    Loop,
-    Offset,
-    Require,
-    Step,
-    nest,
-    predicates,
-    reads,
-    refusal,
-)
+from loopwise.graph.raising import actions
+from loopwise.graph.raising.actions import ALWAYS, Condition, Conjunction, Step, Variable, refusal
 
 CONTROL = -1
 """The index of the token that a node sends along its control edges."""
@@ -57,7 +42,7 @@ Item: TypeAlias = Node | Frame
 
 
 class Structure(NamedTuple):
-    actions: list[Action]
+    actions: list[actions.Action]
     results: list[Variable]
     conditions: list[Condition]
     """Under which each result is live."""
@@ -69,26 +54,20 @@ class _Token(NamedTuple):
     waits: frozenset[Step]
 
 
-def fed(key: Key) -> Variable:
-    return key[0], f"feed {key[1]}"
+def fed(x: Output) -> Variable:
+    return x.node, f"feed {x.index}"
 
 
-def offset(key: Key) -> Variable:
-    return key[0], f"offset {key[1]}"
-
-
-def recover(plan: Plan, shifted: Collection[Key] = ()) -> Structure:
-    """Each of the outputs in `shifted`, which are outside loops, gets its `offset` added."""
-    recovery = _Recovery(plan, shifted)
+def recover(plan: Plan) -> Structure:
+    recovery = _Recovery(plan)
     steps = recovery.frame(plan.root)
     tokens = [recovery.token(x) for x in plan.fetches]
     for fetch, token in zip(plan.fetches, tokens, strict=True):
         if token.condition != ALWAYS:
             error = functools.partial(dead_fetch, fetch)
-            steps.append(Step(Require(token.condition, error), ALWAYS, token.waits))
-    return Structure(
-        nest(steps, ALWAYS), [x.variable for x in tokens], [x.condition for x in tokens]
-    )
+            steps.append(Step(actions.Require(token.condition, error), ALWAYS, token.waits))
+    results, conditions = [x.variable for x in tokens], [x.condition for x in tokens]
+    return Structure(actions.nest(steps, ALWAYS), results, conditions)
 
 
 def _waits(tokens: Iterable[_Token]) -> frozenset[Step]:
@@ -115,11 +94,10 @@ def _reads_first(needs: Mapping[Item, Sequence[Item]]) -> Iterator[Item]:
 
 
 class _Recovery:
-    def __init__(self, plan: Plan, shifted: Collection[Key]) -> None:
+    def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.shifted = shifted
-        self.tokens: dict[Key, _Token] = {}
-        self.literals: dict[Variable, Literal] = {}
+        self.tokens: dict[Variable, _Token] = {}
+        self.literals: dict[Variable, actions.Literal] = {}
         self.opposites: dict[Variable, Variable] = {}
         """For the result of a `LogicalNot`, its operand."""
         inputs = (x for node in plan.nodes for x in plan.inputs(node))
@@ -127,21 +105,19 @@ class _Recovery:
 
     def token(self, x: Output) -> _Token:
         if x.key in self.plan.fed:
-            return _Token(fed(x.key), ALWAYS, frozenset())
+            return _Token(fed(x), ALWAYS, frozenset())
         return self.tokens[x.key]
 
     def controls(self, node: Node) -> list[_Token]:
         return [self.tokens[x, CONTROL] for x in self.plan.control_inputs(node)]
 
-    def sources(self, node: Node) -> list[Node]:
-        given = (x.node for x in self.plan.inputs(node) if x.key not in self.plan.fed)
-        return [*given, *self.plan.control_inputs(node)]
-
-    def literal(self, predicate: Variable) -> Literal:
+    def literal(self, predicate: Variable) -> actions.Literal:
         holds = True
         while predicate in self.opposites:
             predicate, holds = self.opposites[predicate], not holds
-        found = self.literals.setdefault(predicate, Literal(len(self.literals), True, predicate))
+        found = self.literals.setdefault(
+            predicate, actions.Literal(len(self.literals), True, predicate)
+        )
         return found._replace(holds=holds)
 
     def is_head(self, node: Node) -> bool:
@@ -153,14 +129,7 @@ class _Recovery:
         """The steps of all but a frame's `Enter` nodes and the heads of its loop."""
         steps: list[Step] = []
         for item in self.in_order(frame):
-            if isinstance(item, Frame):
-                steps += self.loop(item)
-                passed_on = [node for node in item.nodes if node.op == "Exit"]
-            else:
-                steps += self.node(item)
-                passed_on = [item]
-            for node in passed_on if self.shifted and frame.parent is None else ():
-                steps += self.shift(node)
+            steps += self.loop(item) if isinstance(item, Frame) else self.node(item)
         return steps
 
     def in_order(self, frame: Frame) -> list[Item]:
@@ -172,10 +141,12 @@ class _Recovery:
 
         for node in frame.nodes:
             if node.op != "Enter" and not self.is_head(node):
-                needs[node] = [*map(item, self.sources(node))]
+                needs[node] = [*map(item, senders(node, self.plan.fed))]
         for child in frame.children.values():
             enters = (node for node in child.nodes if node.op == "Enter")
-            needs[child] = [item(source) for node in enters for source in self.sources(node)]
+            needs[child] = [
+                item(source) for node in enters for source in senders(node, self.plan.fed)
+            ]
         try:
             return [x for x in _reads_first(needs) if x in needs]
         except graphlib.CycleError as error:
@@ -189,19 +160,23 @@ class _Recovery:
             return self.merge(node, node.inputs, (node, 0), (node, 1))
         inputs = [self.token(x) for x in self.plan.inputs(node)]
         received = inputs + self.controls(node)
-        condition = ALWAYS if node.op == "ControlTrigger" else all_of(x.condition for x in received)
+        condition = (
+            ALWAYS if node.op == "ControlTrigger" else actions.all_of(x.condition for x in received)
+        )
         if len(condition or ()) > BRANCH_DEPTH:
             raise refusal(node, f"It is inside more than {BRANCH_DEPTH} conditionals.")
         waits, steps = _waits(received), []
         if node.op == "Switch":
             data, true = inputs[0], self.literal(inputs[1].variable)
-            sides = (all_of([condition, frozenset([x])]) for x in (true.negated(), true))
+            sides = (actions.all_of([condition, frozenset([x])]) for x in (true.negated(), true))
             outputs = [_Token(data.variable, side, waits) for side in sides]
         elif node.op in _RELAYS or node.op == "ControlTrigger":
             outputs = [_Token(x.variable, condition, waits) for x in inputs]
         else:
             if condition is not None:
-                steps = [Step(Compute(node, [x.variable for x in inputs]), condition, waits)]
+                steps = [
+                    Step(actions.Compute(node, [x.variable for x in inputs]), condition, waits)
+                ]
             if node.op == "LogicalNot":
                 self.opposites[node, 0] = inputs[0].variable
             waits = frozenset(steps)
@@ -219,37 +194,21 @@ class _Recovery:
         for k, x in reversed(list(enumerate(inputs))):
             if x is not None and (token := self.token(x)).condition is not None:
                 wanted = position if (node, 1) in self.used else None
-                action = Forward(value, token.variable, wanted, k)
+                action = actions.Forward(value, token.variable, wanted, k)
                 steps.append(Step(action, token.condition, controls.union(token.waits, steps)))
         condition = _shared(step.condition for step in steps)
         if condition is not None:
             cases = [step.condition - condition for step in steps]
-            if not are_exhaustive(cases):
+            if not actions.are_exhaustive(cases):
                 flag = node, f"whether there is {value[1]}"
-                steps.append(Step(AnyOf(flag, cases), condition, frozenset(steps)))
+                steps.append(Step(actions.AnyOf(flag, cases), condition, frozenset(steps)))
                 condition |= {self.literal(flag)}
-        self.send(node, value, position, condition, frozenset(steps))
+        self.send(node, _Token(value, condition, frozenset(steps)), position)
         return steps
 
-    def send(
-        self,
-        merge: Node,
-        value: Variable,
-        position: Variable,
-        condition: Condition,
-        waits: frozenset[Step],
-    ) -> None:
-        for k, variable in ((0, value), (1, position), (CONTROL, value)):
-            self.tokens[merge, k] = _Token(variable, condition, waits)
-
-    def shift(self, node: Node) -> Iterable[Step]:
-        for key in ((node, k) for k in range(output_count(node)) if (node, k) in self.shifted):
-            variable, condition, waits = self.tokens[key]
-            if condition is not None:
-                target = node, f"shifted {key[1]}"
-                step = Step(Offset(target, variable, offset(key)), condition, waits)
-                self.tokens[key] = _Token(target, condition, frozenset([step]))
-                yield step
+    def send(self, merge: Node, value: _Token, position: Variable) -> None:
+        self.tokens[merge, 0] = self.tokens[merge, CONTROL] = value
+        self.tokens[merge, 1] = value._replace(variable=position)
 
     # Loops
 
@@ -271,24 +230,28 @@ class _Recovery:
         shared = _shared([again, *leaving]) or ALWAYS
         runs = frozenset(x for x in shared if not self.is_inside(x.predicate[0], frame))
         for node, condition in zip(exits, leaving, strict=True):
-            if condition is not None and not excludes(condition, again):
+            if condition is not None and not actions.excludes(condition, again):
                 raise refusal(node, f"It may take a value out of {frame} while that goes on.")
         for head in heads if again is not None else ():
             inside += self.repeat(head, entries[head], again or ALWAYS)
 
         proceeds = None if again is None else again - runs
-        test, body, after = _phases([x for x in inside if not excludes(runs, x.condition)], again)
+        test, body, after = _phases(
+            [x for x in inside if not actions.excludes(runs, x.condition)], again
+        )
         carried = [
-            Carried((head, k), (head, f"first {k}"), (head, f"next {k}"))
+            actions.Carried((head, k), (head, f"first {k}"), (head, f"next {k}"))
             for head in heads
             for k in (0, 1)
         ]
         kept = {
-            *reads(step.action for step in body + after),
-            *predicates([*(step.condition for step in body + after), *leaving]),
+            *actions.reads(step.action for step in body + after),
+            *actions.predicates([*(step.condition for step in body + after), *leaving]),
             *(self.tokens[node, 0].variable for node in exits),
         }
-        action = Loop(carried, nest(test, runs), proceeds, nest(body, again or ALWAYS), kept)
+        action = actions.Loop(
+            carried, actions.nest(test, runs), proceeds, actions.nest(body, again or ALWAYS), kept
+        )
         loop = Step(action, runs, _waits(self.tokens[x, CONTROL] for x in enters).union(before))
 
         # A loop with one test ends only when that fails.
@@ -311,9 +274,8 @@ class _Recovery:
         inner = (x for child in frame.children.values() for x in child.nodes if x.op == "Enter")
         for node in [*(x for x in frame.nodes if x.op != "Enter"), *inner]:
             is_head = self.is_head(node)
-            for source in (
-                [x.node for x in self.plan.inputs(node)] if is_head else self.sources(node)
-            ):
+            given = [x.node for x in self.plan.inputs(node)]
+            for source in given if is_head else senders(node, self.plan.fed):
                 if is_for_one_trip(source) != is_head:
                     trips = "every trip" if is_head else "only some trips"
                     cause = f"It gets a value from the {describe(source)} on {trips} of {frame}."
@@ -324,7 +286,7 @@ class _Recovery:
             raise refusal(head, "It is the head of a loop, and has control inputs.")
         inputs = [x if x.node.op == "Enter" else None for x in self.plan.inputs(head)]
         steps = self.merge(head, inputs, (head, "first 0"), (head, "first 1"))
-        self.send(head, (head, 0), (head, 1), self.tokens[head, 0].condition, frozenset())
+        self.send(head, _Token((head, 0), self.tokens[head, 0].condition, frozenset()), (head, 1))
         return steps
 
     def repeat(self, head: Node, entry: Condition, again: Conjunction) -> list[Step]:
@@ -334,10 +296,10 @@ class _Recovery:
         _, condition, waits = self.tokens[head, 0]
         if condition is not None and (entry is None or not entry <= condition):
             raise refusal(head, "It may be dead on the first trip of its loop, and live later.")
-        expected = all_of([entry, again])
+        expected = actions.all_of([entry, again])
         if expected is not None and (condition is None or not condition <= expected):
             error = functools.partial(refusal, head, "It has stopped, but its loop goes on.")
-            steps.append(Step(Require(condition, error), expected, waits))
+            steps.append(Step(actions.Require(condition, error), expected, waits))
         return steps
 
     def is_inside(self, node: Node, frame: Frame) -> bool:
@@ -357,7 +319,7 @@ def _phases(steps: Sequence[Step], again: Condition) -> tuple[list[Step], list[S
         elif again is not None and again <= step.condition:
             phase = body
         else:
-            is_last = excludes(step.condition, again) and step not in awaited_by_body
+            is_last = actions.excludes(step.condition, again) and step not in awaited_by_body
             phase = after if is_last else test
         phase.append(step)
         if phase is not after:

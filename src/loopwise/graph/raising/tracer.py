@@ -16,11 +16,9 @@ from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import describe
-from loopwise.graph.raising import branches, steps, variants
+from loopwise.graph.raising import actions, control, variants
+from loopwise.graph.raising.actions import Action, Condition, Variable, refusal
 from loopwise.graph.raising.capacity import Capacities
-from loopwise.graph.raising.conditions import Condition, Variable
-from loopwise.graph.raising.loops import LoopTracer
-from loopwise.graph.raising.steps import Action, refusal
 from loopwise.graph.values import Opaque
 from loopwise.ir import BOOL, EscapeError, Type, Value
 
@@ -64,7 +62,7 @@ class Tracer:
         """When this pass began, and when the innermost test or body of a loop did."""
         self.slots: dict[Variable, Slot] = {}
         self.variables: set[Slot] = set()
-        self.loops: dict[int, LoopTracer] = {}
+        self.loops: dict[int, control.LoopTracer] = {}
         for variable, value in given.items():
             self.slot(variable).set(value)
 
@@ -87,26 +85,24 @@ class Tracer:
             raise frontend.Unreachable
         return found
 
-    def run(self, actions: Sequence[Action]) -> None:
-        for action in actions:
+    def run(self, block: Sequence[Action]) -> None:
+        for action in block:
             match action:
-                case steps.Compute(node, inputs):
+                case actions.Compute(node, inputs):
                     self.compute(node, self.get_all(inputs))
-                case steps.Forward(target, source, position_target, position):
+                case actions.Forward(target, source, position_target, position):
                     self.slot(target).set(self.get(source))
                     if position_target:
                         self.slot(position_target).set(ir.constant(np.int32(position)))
-                case steps.Offset(target, source, amount):
-                    self.slot(target).set(ops.add(*self.get_all([source, amount])))
-                case steps.AnyOf(target, cases):
+                case actions.AnyOf(target, cases):
                     self.slot(target).set(functools.reduce(ops.bitwise_or, map(self.holds, cases)))
-                case steps.Require(condition, error):
+                case actions.Require(condition, error):
                     frontend.require(self.holds(condition), error)
-                case steps.Branch(predicate, then, otherwise):
+                case actions.Branch(predicate, then, otherwise):
                     if (test := self.predicate(predicate)) is not None:
                         sides = (functools.partial(self.run, side) for side in (then, otherwise))
-                        branches.branch(test, *sides)
-                case steps.Loop():
+                        control.branch(test, *sides)
+                case actions.Loop():
                     self.loop(action)
 
     def predicate(self, variable: Variable) -> Value | None:
@@ -126,7 +122,7 @@ class Tracer:
             result = ops.bitwise_and(result, test if literal.holds else ops.invert(test))
         return result
 
-    def loop(self, loop: steps.Loop) -> None:
+    def loop(self, loop: actions.Loop) -> None:
         for variable, first, _ in loop.carried:
             self.slot(variable).set(self.get(first))
         outer_birth = self.trip_birth
@@ -142,7 +138,9 @@ class Tracer:
 
         if id(loop) not in self.loops:
             passed = {self.slot(x.variable): self.slot(x.following) for x in loop.carried}
-            self.loops[id(loop)] = LoopTracer(self.variables, passed, {*map(self.slot, loop.kept)})
+            self.loops[id(loop)] = control.LoopTracer(
+                self.variables, passed, {*map(self.slot, loop.kept)}
+            )
         try:
             self.loops[id(loop)].trace(test, body)
         finally:

@@ -14,16 +14,9 @@ import numpy as np
 from loopwise import frontend, ops
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Node
+from loopwise.graph.raising import forms
 from loopwise.graph.raising.capacity import Capacities, unknown
-from loopwise.graph.raising.forms import (
-    Components,
-    Snapshot,
-    map_parts,
-    parts,
-    refit,
-    widened,
-    with_parts,
-)
+from loopwise.graph.raising.forms import Components, Snapshot
 from loopwise.graph.raising.storage import TracedStorage, native, new_slot, value_of
 from loopwise.graph.values import Opaque
 from loopwise.ir import Value
@@ -40,7 +33,7 @@ class Shelf(TracedStorage):
 
         if self.contents.inner() is None:
             frontend.fail(ValueError("an element of dtype variant was never written"))
-        return stand_in(map_parts(row, self.contents.rows), self._capacities)
+        return stand_in(forms.map_parts(row, self.contents.rows), self._capacities)
 
     @native
     def write(self, index: Any, value: Any) -> None:
@@ -49,11 +42,14 @@ class Shelf(TracedStorage):
             self.refuse()
         self._make_room(ops.as_value(position))
         contents = self.contents.holding(element)
-        given, new = parts(widened(element, contents.inner())), parts(contents.rows)
+        given, new = (
+            forms.parts(forms.widened(element, contents.inner())),
+            forms.parts(contents.rows),
+        )
         for name, rows in () if self._counts else new.items():
-            part = refit(given[name], rows.shape[1:], "An element")
+            part = forms.refit(given[name], rows.shape[1:], "An element")
             new[name] = ops.update(rows, Window.row(rows.shape, position), part)
-        self._change(rows=with_parts(contents.rows, new))
+        self._change(rows=forms.with_parts(contents.rows, new))
 
     def _include(self, position: Value, size: Value | None = None) -> None:
         frontend.require(ops.less(position, self.contents.size), _misuse)
@@ -135,7 +131,7 @@ def held(x: Any) -> Value | Snapshot | Components:
 def stand_in(x: Any, capacities: Capacities) -> Any:
     """The inverse of `held`. Handles and strings stand for themselves."""
     if isinstance(x, Snapshot):
-        return (Shelf if x.dtype is Opaque.variant else TracedStorage).of(x, capacities)
+        return (Shelf if x.dtype is Opaque.variant else TracedStorage)(capacities, frontend.Slot(x))
     if isinstance(x, Components):
         return TracedOptional(capacities, x)
     return frontend.result(x) if isinstance(x, Value) else x

@@ -1,4 +1,7 @@
-"""The structured form of a graph: steps on variables, nested in branches and loops."""
+"""The structured form of a graph: steps on variables, nested in branches and loops.
+
+A step runs under a condition: that each of some predicates has a given value.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,56 @@ from typing import NamedTuple, TypeAlias
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Node
 from loopwise.graph.plan import describe
-from loopwise.graph.raising.conditions import Condition, Conjunction, Literal, Variable
 
 ADVICE = 'The graph can still be run with engine="dataflow".'
+
+Variable: TypeAlias = tuple[Node, int | str]
+"""A place for a value: an output of a node, or something else that is kept for the node."""
+
+
+class Literal(NamedTuple):
+    rank: int
+    """The predicate's own number. One that is computed under another has a greater one."""
+    holds: bool
+    predicate: Variable
+
+    def negated(self) -> Literal:
+        return self._replace(holds=not self.holds)
+
+
+Conjunction: TypeAlias = frozenset[Literal]
+Condition: TypeAlias = Conjunction | None
+"""None for a token that is always dead."""
+
+ALWAYS: Conjunction = frozenset()
+
+
+def all_of(conditions: Iterable[Condition]) -> Condition:
+    result = ALWAYS
+    for condition in conditions:
+        if condition is None or (not condition <= result and excludes(result, condition)):
+            return None
+        result = condition if result <= condition else result | condition
+    return result
+
+
+def excludes(a: Conjunction, b: Condition) -> bool:
+    """Whether the two never hold together."""
+    return b is None or any(literal.negated() in b for literal in a)
+
+
+def are_exhaustive(cases: Sequence[Conjunction]) -> bool:
+    """Whether the cases are the leaves of a tree of decisions, of which one must be reached.
+
+    Other ways to cover everything are not looked for, so False only means that it is not known.
+    """
+    if not cases or ALWAYS in cases:
+        return bool(cases)
+    first = min(literal for case in cases for literal in case)
+    return all(
+        are_exhaustive([case - {side} for case in cases if side in case])
+        for side in (first, first.negated())
+    )
 
 
 class Compute(NamedTuple):
@@ -30,14 +80,6 @@ class Forward(NamedTuple):
     source: Variable
     position_target: Variable | None
     position: int
-
-
-class Offset(NamedTuple):
-    """Add to a value. The gradient for the amount is the one for the value."""
-
-    target: Variable
-    source: Variable
-    amount: Variable
 
 
 class AnyOf(NamedTuple):
@@ -72,7 +114,7 @@ class Loop(NamedTuple):
     kept: set[Variable]
 
 
-Action: TypeAlias = Compute | Forward | Offset | AnyOf | Require | Branch | Loop
+Action: TypeAlias = Compute | Forward | AnyOf | Require | Branch | Loop
 
 
 @dataclass(eq=False)
@@ -133,7 +175,7 @@ def reads(actions: Iterable[Action]) -> Iterator[Variable]:
         match action:
             case Compute():
                 yield from action.inputs
-            case Forward() | Offset():
+            case Forward():
                 yield action.source
             case AnyOf():
                 yield from predicates(action.cases)
