@@ -170,7 +170,12 @@ class GraphBuilder(Wiring):
             for role, function in ("test", cond), ("body", body):
                 if not callable(function):
                     raise TypeError(f"the {role} of {loop} must be a function, not {function!r}")
-            starts, shapes = self._variables(inputs, shape_invariants, loop)
+            starts = [self._operand(x, what) for what, x in loop_variables(inputs, loop).items()]
+            shapes = [x.shape for x in starts] if shape_invariants is None else shape_invariants
+            if len(shapes) != len(starts):
+                raise ValueError(
+                    f"{loop} has {len(starts)} inputs but {len(shapes)} shape invariants"
+                )
             with self._beside([*starts, *self._dependencies]):
                 entered = [self.enter(x, frame, False, parallel_iterations) for x in starts]
             # The first trip starts like any other, so what enters belongs to the test.
@@ -186,19 +191,6 @@ class GraphBuilder(Wiring):
                     self._contexts.update((x.node, trip) for x in state)
                     self._close(heads, body(*state), loop)
                 return [self.exit(x) for x in finals]
-
-    def _variables(
-        self, inputs: Any, shapes: Sequence[PartialShape] | None, loop: str
-    ) -> tuple[list[Output], list[PartialShape]]:
-        """The first values of a loop's variables, and the shapes that they keep."""
-        starts = [self._operand(x, f"input {k} of {loop}") for k, x in enumerate(as_list(inputs))]
-        if not starts:
-            raise ValueError(f"{loop} needs at least one loop variable among its inputs")
-        if shapes is None:
-            return starts, [x.shape for x in starts]
-        if len(shapes) != len(starts):
-            raise ValueError(f"{loop} has {len(starts)} inputs but {len(shapes)} shape invariants")
-        return starts, [values.as_shape(shape) for shape in shapes]
 
     def _close(self, heads: Sequence[Output], returned: Any, loop: str) -> None:
         results = [] if returned is None else as_list(returned)
@@ -233,41 +225,32 @@ class GraphBuilder(Wiring):
             given = [self._adopt(x) for x in nests.leaves(operands) if isinstance(x, Output)]
             with self._beside([pred, *given, *self._dependencies]):
                 pred = self.identity(pred) if self._dependencies else self._bring(pred, self._open)
-                return self._branches(scope, pred, true_fn, false_fn, operands)
+                pivots = [self.identity(x).node for x in self.switch(pred, pred)]
+                with self._gate(self._open, pivots[1], (pred, 1)):
+                    true = self._results(true_fn(*operands), scope)
+                with self._gate(self._open, pivots[0], (pred, 0)):
+                    false = self._results(false_fn(*operands), scope)
+                if _outline(true) != _outline(false):
+                    raise ValueError(
+                        f"the branches of {scope!r} give unlike results: {true!r} and {false!r}"
+                    )
+                sides = nests.leaves(nests.in_order_of(true, false)), nests.leaves(true)
+                joined = [
+                    None if x is None else self._join([x, y], pivots, f"result {k} of {scope!r}")
+                    for k, (x, y) in enumerate(zip(*sides, strict=True))
+                ]
+                return nests.with_leaves(true, joined)
 
-    def _branches(
-        self,
-        scope: str,
-        pred: Output,
-        true_fn: Callable[..., Any],
-        false_fn: Callable[..., Any],
-        operands: Sequence[Any],
-    ) -> Any:
-        pivots = [self.identity(x).node for x in self.switch(pred, pred)]
+    def _results(self, returned: Any, scope: str) -> Any:
+        """Those of the open branch, as its own outputs. Python's numbers are left for `_join`."""
 
-        def branch(side: int, function: Callable[..., Any]) -> Any:
-            def settle(x: Any) -> Any:
-                if x is None or values.is_literal(x):
-                    return x
-                what = f"a result of {scope!r}"
-                return self._gated(self._own(self._operand(x, what), what), gate)
+        def settle(x: Any) -> Any:
+            if x is None or values.is_literal(x):
+                return x
+            what = f"a result of {scope!r}"
+            return self._gated(self._own(self._operand(x, what), what), self._open)
 
-            with self._gate(self._open, pivots[side], (pred, side)) as gate:
-                return nests.map_leaves(settle, function(*operands))
-
-        true, false = branch(1, true_fn), branch(0, false_fn)
-        if _outline(true) != _outline(false):
-            raise ValueError(
-                f"the branches of {scope!r} give unlike results: {true!r} and {false!r}"
-            )
-        others = enumerate(nests.leaves(nests.in_order_of(true, false)))
-
-        def join(x: Any) -> Output | None:
-            position, other = next(others)
-            what = f"result {position} of {scope!r}"
-            return None if x is None else self._join([other, x], pivots, what)
-
-        return nests.map_leaves(join, true)
+        return nests.map_leaves(settle, returned)
 
     def _join(self, results: list[Any], pivots: Sequence[Node], what: str) -> Output:
         """Merge a result of both branches. A Python number takes the other's dtype."""
@@ -281,6 +264,13 @@ class GraphBuilder(Wiring):
             with self._gate(self._open, pivot):
                 sides.append(self._operand(x, what, dtypes[0]))
         return self.merge(sides)[0]
+
+
+def loop_variables(inputs: Any, loop: str) -> dict[str, Any]:
+    """The first values, under what errors call them."""
+    if not (starts := as_list(inputs)):
+        raise ValueError(f"{loop} needs at least one loop variable among its inputs")
+    return {f"input {k} of {loop}": x for k, x in enumerate(starts)}
 
 
 def _outline(nest: Any) -> Any:

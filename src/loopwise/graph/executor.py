@@ -19,9 +19,11 @@ it. An iteration is dropped when it is done, so memory does not grow with the tr
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from queue import SimpleQueue
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -33,22 +35,7 @@ from loopwise.driver.threads import default_count
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Output
 from loopwise.graph.plan import Key, Plan, dead_fetch, describe
-from loopwise.graph.steps import (
-    COMPUTE,
-    CONSTANT,
-    EMPTY,
-    ENTER,
-    EXIT,
-    FORWARD,
-    MERGE,
-    NEXT,
-    SWITCH,
-    Edge,
-    FrameLayout,
-    Schedule,
-    Step,
-    as_token,
-)
+from loopwise.graph.steps import EMPTY, Edge, FrameLayout, Schedule, Step, as_token
 
 EXPENSIVE_SECONDS = 3e-4
 """Several times what it costs to hand a node to a thread and get its result back."""
@@ -71,37 +58,30 @@ class Executor:
     def __init__(self, plan: Plan) -> None:
         self._schedule = Schedule(plan)
 
+    @np.errstate(all="ignore")
     def __call__(self, feeds: Mapping[Key, Any]) -> list[Any]:
         """The fetches: arrays and NumPy scalars, which may be views of feeds or constants."""
-        execution = Execution(self._schedule)
-        try:
-            with np.errstate(all="ignore"):
-                return execution.results(feeds)
-        finally:
-            execution.close()
+        with contextlib.closing(Execution(self._schedule)) as execution:
+            return execution.results(feeds)
 
 
+@dataclass(eq=False, slots=True, repr=False)
 class Iteration:
     """The tokens of one tag."""
 
-    __slots__ = ("busy", "deaths", "loop", "next", "pending", "ready", "started", "values")
-
-    def __init__(self, loop: LoopExecution, values: list[Any], pending: list[int]) -> None:
-        self.loop = loop
-        self.values = values
-        self.pending = pending
-        self.ready: list[Step] = []
-        self.deaths: dict[Step, int] = {}
-        """The number of dead inputs, for the steps that have some."""
-        self.busy = 0
-        """The number of its inner loops and expensive nodes that have not finished."""
-        self.started = False
-        self.next: Iteration | None = None
+    loop: LoopExecution
+    values: list[Any]
+    pending: list[int]
+    ready: list[Step]
+    deaths: dict[Step, int]
+    """The number of dead inputs, for the steps that have some."""
+    busy: int = 0
+    """The number of its inner loops and expensive nodes that have not finished."""
+    started: bool = False
+    next: Iteration | None = None
 
     def copy(self) -> Iteration:
-        other = Iteration(self.loop, self.values[:], self.pending[:])
-        other.ready, other.deaths = self.ready[:], self.deaths.copy()
-        return other
+        return Iteration(self.loop, self.values[:], self.pending[:], self.ready[:], {**self.deaths})
 
     def receive(self, edges: Sequence[Edge], value: Any) -> None:
         values, pending = self.values, self.pending
@@ -131,7 +111,7 @@ class LoopExecution:
         self.parent = parent
         self.missing_enters = layout.enters
         self.exited: set[Step] = set()
-        self.blank = Iteration(self, [EMPTY] * layout.slots, layout.pending[:])
+        self.blank = Iteration(self, [EMPTY] * layout.slots, layout.pending[:], [], {})
         """What a new iteration starts as. It has the tokens of the constant Enters."""
         self.iterations = deque([self.blank.copy()])
 
@@ -186,7 +166,7 @@ class Execution:
                 self._skip(step, iteration)
                 continue
             kind, start, edges = step.kind, step.start, step.edges[0]
-            if kind == COMPUTE:
+            if kind == "compute":
                 inputs, values[start : step.stop] = values[start : step.stop], step.blanks
                 if step.seconds > EXPENSIVE_SECONDS:
                     self._postponed.append(Task(step, iteration, inputs))
@@ -196,23 +176,23 @@ class Execution:
                 if not step.is_single:
                     _distribute(step, iteration, value)
                     continue
-            elif kind == CONSTANT:
+            elif kind == "constant":
                 value = step.value
-            elif kind == FORWARD:
+            elif kind == "forward":
                 value, values[start] = values[start], EMPTY
-            elif kind == SWITCH:
+            elif kind == "Switch":
                 value, test, values[start] = values[start], values[start + 1], EMPTY
                 side = 1 if test is True_ else 0 if test is False_ else _side(step, test)
                 edges = step.edges[side]
                 if untaken := step.untaken[1 - side]:
                     iteration.receive_dead(untaken)
-            elif kind == MERGE:
+            elif kind == "Merge":
                 while values[start] is EMPTY:
                     start += 1
                 value, values[start] = values[start], EMPTY
                 if step.edges[1]:
                     iteration.receive(step.edges[1], np.int32(start - step.start))
-            elif kind == NEXT:
+            elif kind == "NextIteration":
                 value, values[start] = values[start], EMPTY
                 (iteration.next or self._extend(iteration)).receive(edges, value)
                 continue
@@ -231,10 +211,10 @@ class Execution:
         """Fire a live Enter, Exit or gate."""
         inputs = _take(step, iteration)
         loop = iteration.loop
-        if step.kind == ENTER:
+        if step.kind == "Enter":
             for receiver in self._enter(step, iteration):
                 receiver.receive(step.edges[0], inputs[0])
-        elif step.kind == EXIT:
+        elif step.kind == "Exit":
             if step in loop.exited:
                 raise ValueError(
                     f"{describe(step.node)} gets a live token in more than one iteration: it "
@@ -250,13 +230,13 @@ class Execution:
     def _skip(self, step: Step, iteration: Iteration) -> None:
         """Fire a dead step."""
         _take(step, iteration)
-        if step.kind == ENTER:
+        if step.kind == "Enter":
             for receiver in self._enter(step, iteration):
                 receiver.receive_dead(step.edges[0])
-        elif step.kind == SWITCH:  # Its control edges are in both lists, and get one token.
+        elif step.kind == "Switch":  # Its control edges are in both lists, and get one token.
             iteration.receive_dead(step.edges[0])
             iteration.receive_dead(step.untaken[1])
-        elif step.kind not in (NEXT, EXIT):
+        elif step.kind not in ("NextIteration", "Exit"):
             for edges in step.edges:
                 iteration.receive_dead(edges)
 

@@ -4,8 +4,6 @@ A call becomes one node where a TensorFlow op has exactly its meaning, which is 
 shapes. Any other is compiled like a user's function, and lowered to nodes.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -5,8 +5,6 @@ lies behind it, or it may be dead, a zero is added to it instead, and the gradie
 zero. The new nodes run again whatever lies between the `xs` and the `ys`.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -83,11 +81,8 @@ def _is_inexact(x: Output) -> bool:
     return isinstance(x.dtype, np.dtype) and x.dtype.kind in "fc"
 
 
-def _shape(x: Output, shapes: Shapes) -> PartialShape:
-    return shapes[x] if x in shapes else x.shape  # noqa: SIM401
-
-
-def _is_complete(shape: PartialShape) -> bool:
+def _has_shape(x: Output, shapes: Shapes) -> bool:
+    shape = shapes[x] if x in shapes else x.shape  # noqa: SIM401
     return shape is not None and None not in shape
 
 
@@ -126,7 +121,7 @@ def _can_cut(
     switched = any(node.op == "Switch" for node in behind.copies)
     if switched and behind.raised().structure.conditions != [ALWAYS]:
         return False
-    return _is_complete(_shape(x, shapes))
+    return _has_shape(x, shapes)
 
 
 def _with_shapes(graph: Wiring, inputs: Sequence[Output], shapes: Shapes) -> list[Output]:
@@ -134,7 +129,7 @@ def _with_shapes(graph: Wiring, inputs: Sequence[Output], shapes: Shapes) -> lis
     for x, shape in shapes.items():
         if not values.may_equal(shape, x.shape):
             raise ValueError(f"{x.name!r} has shape {x.shape}, and cannot be given {shape}")
-    unknown = [x.name for x in inputs if not _is_complete(_shape(x, shapes))]
+    unknown = [x.name for x in inputs if not _has_shape(x, shapes)]
     if unknown:
         raise ValueError(
             f"gradients need the shape of {', '.join(map(repr, unknown))}: "

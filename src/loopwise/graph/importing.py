@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from loopwise.graph import values
-from loopwise.graph.building import GraphBuilder
+from loopwise.graph.building import GraphBuilder, loop_variables
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.plan import PLACEHOLDERS
 from loopwise.graph.wiring import Gate, as_list
@@ -118,10 +118,9 @@ class PendingLoop:
         self._graph, self._name, self._width = graph, name, width
         self._loop = f"loop {name or 'while'!r}"
         self._ending: str | None = None
-        self._inputs = as_list(inputs)
-        if not self._inputs:
-            raise ValueError(f"{self._loop} needs at least one loop variable among its inputs")
-        types = [self._type(x, f"input {k} of {self._loop}") for k, x in enumerate(self._inputs)]
+        variables = loop_variables(inputs, self._loop)
+        self._inputs = list(variables.values())
+        types = [self._type(x, what) for what, x in variables.items()]
         self.cond_graph, self.body_graph = type(graph)(), type(graph)()
         self.cond_graph._outer = self.body_graph._outer = graph
         self.cond_inputs = [self.cond_graph.placeholder(*pair, "input") for pair in types]

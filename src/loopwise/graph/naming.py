@@ -3,8 +3,6 @@
 A graph's tables only grow, so undoing is cutting them back.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Writing a file so that a failure leaves the old contents, and never a part of the new."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import secrets

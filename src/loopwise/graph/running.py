@@ -1,7 +1,5 @@
 """One way of running a graph, from some feeds to some fetches, on either engine."""
 
-from __future__ import annotations
-
 import functools
 import threading
 from collections.abc import Callable, Sequence

@@ -20,20 +20,12 @@ from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count
 from loopwise.graph.values import Opaque
 
-# The kinds of step. They are plain integers, since an enum's members are slow to look up.
-COMPUTE, FORWARD, CONSTANT, SWITCH, MERGE, NEXT, ENTER, EXIT, GATE = range(9)
-
 _KINDS = {
-    "Identity": FORWARD,
-    "LoopCond": FORWARD,
-    "NoOp": CONSTANT,
-    "ControlTrigger": CONSTANT,
-    "Switch": SWITCH,
-    "Merge": MERGE,
-    "NextIteration": NEXT,
-    "Enter": ENTER,
-    "Exit": EXIT,
+    **{op: op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")},
+    **dict.fromkeys(["Identity", "LoopCond"], "forward"),
+    **dict.fromkeys(["NoOp", "ControlTrigger"], "constant"),
 }
+"""Other steps "compute", or are a "gate". An enum's members would be slow to look up."""
 
 EMPTY = object()
 """What is in a slot before its token comes, and after the token has been used."""
@@ -45,7 +37,7 @@ Edge: TypeAlias = "tuple[Step, int, int]"
 @dataclass(eq=False, slots=True, repr=False)
 class Step:
     node: Node
-    kind: int
+    kind: str
     index: int
     start: int
     stop: int
@@ -80,7 +72,7 @@ class FrameLayout:
     enters: int = 0
     exits: list[Step] = field(default_factory=list)
 
-    def add(self, node: Node, kind: int, inputs: int, outputs: int, waits: int) -> Step:
+    def add(self, node: Node, kind: str, inputs: int, outputs: int, waits: int) -> Step:
         edges: list[list[Edge]] = [[] for _ in range(max(outputs, 1))]
         start, self.slots = self.slots, self.slots + inputs
         step = Step(node, kind, len(self.pending), start, self.slots, _blanks(inputs), edges)
@@ -109,14 +101,14 @@ class Schedule:
                 self._edges_of(x).append((step, step.index, slot))
             waiter = self._senders[node]
             for source in map(self._senders.__getitem__, plan.control_inputs(node)):
-                for edges in source.edges[: 2 if source.kind == SWITCH else 1]:
+                for edges in source.edges[: 2 if source.kind == "Switch" else 1]:
                     edges.append((waiter, waiter.index, 0))
         for x in plan.fetches:
-            step = self.root.add(x.node, FORWARD, inputs=1, outputs=0, waits=2)
+            step = self.root.add(x.node, "forward", inputs=1, outputs=0, waits=2)
             self._edges_of(x).append((step, step.index, step.start))
             self.fetches.append((x, step))
         for step in receivers:
-            if step.kind == SWITCH:
+            if step.kind == "Switch":
                 step.untaken = tuple([x for x in edges if _minds_death(x)] for edges in step.edges)
         self.sources.reverse()  # Ready steps are taken from the end.
 
@@ -125,28 +117,28 @@ class Schedule:
 
     def _add(self, node: Node) -> Step:
         """The step that takes a node's inputs. One that sends its outputs goes in `_senders`."""
-        frame, kind = self._plan.frames[node], _KINDS.get(node.op, COMPUTE)
+        frame, kind = self._plan.frames[node], _KINDS.get(node.op, "compute")
         if frame not in self._layouts:
             self._layouts[frame] = FrameLayout(frame)
         own = self._layouts[frame]
-        layout = self._layouts[frame.parent] if kind == ENTER and frame.parent else own
+        layout = self._layouts[frame.parent] if kind == "Enter" and frame.parent else own
         inputs, controls = len(node.inputs), len(self._plan.control_inputs(node))
-        waits = 1 if kind == MERGE else inputs + controls
+        waits = 1 if kind == "Merge" else inputs + controls
         self._senders[node] = step = layout.add(node, kind, inputs, output_count(node), waits)
         if not waits:
             self.sources.append(step)
-        if kind == ENTER:
+        if kind == "Enter":
             step.loop = own
             own.enters += 1
-        elif kind == EXIT:
+        elif kind == "Exit":
             own.exits.append(step)
-        elif kind == MERGE:
+        elif kind == "Merge":
             step.fatal = _deaths_of_merge(self._plan.inputs(node), node)
             if controls:
                 self._senders[node] = _gate(step, layout, controls)
         elif node.op == "Const" and isinstance(node.attrs.get("value"), np.ndarray):
-            step.kind, step.value = CONSTANT, as_token(node.attrs["value"])
-        elif kind == COMPUTE:
+            step.kind, step.value = "constant", as_token(node.attrs["value"])
+        elif kind == "compute":
             _bind(step)
         step.ignores_dead_control = node.op == "ControlTrigger"
         return step
@@ -171,7 +163,7 @@ def _deaths_of_merge(inputs: list[Output], merge: Node) -> int:
 
 def _gate(merge: Step, layout: FrameLayout, controls: int) -> Step:
     """A step that holds a Merge's outputs until its control inputs have come, dead or live."""
-    gate = layout.add(merge.node, GATE, inputs=2, outputs=2, waits=2 + controls)
+    gate = layout.add(merge.node, "gate", inputs=2, outputs=2, waits=2 + controls)
     gate.ignores_dead_control = True
     merge.edges = [[(gate, gate.index, slot)] for slot in range(gate.start, gate.stop)]
     return gate
@@ -180,7 +172,7 @@ def _gate(merge: Step, layout: FrameLayout, controls: int) -> Step:
 def _minds_death(edge: Edge) -> bool:
     """A NextIteration drops a dead token, and an Exit is dead anyway unless it gets a live one."""
     target, _, slot = edge
-    return slot != 0 and target.kind not in (NEXT, EXIT)
+    return slot != 0 and target.kind not in ("NextIteration", "Exit")
 
 
 def _bind(step: Step) -> None:

@@ -1,7 +1,5 @@
 """Attributes, to and from their messages. What has no meaning here is kept as `Foreign`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

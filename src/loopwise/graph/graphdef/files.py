@@ -1,7 +1,5 @@
 """GraphDef messages on disk, in the binary or the text format."""
 
-from __future__ import annotations
-
 import io
 import json
 import textwrap

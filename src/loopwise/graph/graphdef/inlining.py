@@ -9,8 +9,6 @@ A `_SwitchN` becomes a tree of Switch nodes. Its outputs are live one at a time,
 stand for them all: their users move to the leaves, and a `NoOp` keeps the name for control edges.
 """
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Collection, Container, Sequence
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A file's nodes into a graph, with the conventions of old files brought up to date."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -4,8 +4,6 @@ A tensor holds either its raw little-endian bytes, or a list of values in the fi
 A list may stop early: its last value then fills the rest, and an empty list stands for zeros.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A graph's nodes into a file. The same graph always gives the same bytes."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from pathlib import Path

@@ -11,8 +11,6 @@ quotes the source line. In a batch it is any failing example's, not the lowest o
 examples leave a loop together: one that never does keeps the others from their later checks.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The array primitives other than windows, and tapes, which are TensorLists."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ A branch that is safe to run for every example becomes a `select`, which keeps s
 branches partition the batch, and loops shrink it, as the batch transform has them do.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Sequence
 

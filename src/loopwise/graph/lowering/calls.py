@@ -4,8 +4,6 @@ The formulas are for functions whose bodies work on bits. Those would take hundr
 through which no gradient passes.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ An array that a loop only writes rows of becomes a TensorList, so that filling i
 length also where each write would copy the array.
 """
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Sequence
 

@@ -5,8 +5,6 @@ a `Transpose`, a `Reshape` and a `BroadcastTo`, or fewer. Any other, such as a d
 or a scatter at computed indices.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -172,7 +170,8 @@ def _update(op: Op) -> Value:
     (x, values), window = op.operands[:2], ops.update.window(op)
     combine = ops.add if op.attrs["add"] else None
     if not x.shape:
-        return ops.reshape(_update(_as_vector(op)), ())
+        inside = Window((0,), window.shape, ((0,),) * len(window.shape))
+        return ops.reshape(ops.update(ops.reshape(x, (1,)), inside, values, **op.attrs), ())
     cuts = _cuts(window, x.shape)
     if not cuts or _spanned(cuts, window) != window.shape or not all(c.is_strided for c in cuts):
         indices, shape = _indices(window, x.shape)
@@ -187,14 +186,6 @@ def _update(op: Op) -> Value:
     if combine:
         values = total([ops.view(x, window.then(inverse)), values])
     return _strided("TensorStridedSliceUpdate", x, cuts, x.shape, values)
-
-
-def _as_vector(op: Op) -> Op:
-    """An update of a scalar, as one of a vector that holds it."""
-    (x, values), shape = op.operands[:2], ops.update.window(op).shape
-    parts = Window((0,), shape, ((0,),) * len(shape)).parts()
-    operands = [ops.reshape(x, (1,)), values, *map(ops.as_value, parts)]
-    return Op(ops.update, operands, (), op.attrs, op.location)
 
 
 RULES: dict[Primitive, instructions.Rule] = {ops.view: _view, ops.update: _update}

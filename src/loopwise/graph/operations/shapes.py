@@ -37,10 +37,9 @@ declare("Rank", "T -> int32", lambda x: np.int32(np.ndim(x)))
 
 def _aligned(a: Integers, b: Integers) -> tuple[Integers, Integers]:
     """Two shapes that broadcast together, at one rank."""
-    first, second = (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
     if not broadcastable(a, b):
         raise ValueError(f"shapes {a} and {b} do not broadcast together")
-    return first, second
+    return (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
 
 
 @operation("BroadcastArgs", "T T -> T")

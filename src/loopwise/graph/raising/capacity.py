@@ -9,8 +9,6 @@ counted in this one work. One whose own elements decide how far it grows is refu
 Where the lengths of the elements differ, the greatest of those are counted too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 

@@ -9,8 +9,6 @@ found is remembered, so nested loops do not multiply their passes. The state of 
 takes what the test computes to the body, and out of the loop.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 

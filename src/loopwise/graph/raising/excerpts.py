@@ -4,8 +4,6 @@ With placeholders where it was cut off, a part can be raised even if it lies ins
 graph that is still being built.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A planned graph as a function that the front end can call, specialized to its feeds' shapes."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar

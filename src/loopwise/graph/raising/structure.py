@@ -10,8 +10,6 @@ the steps that exclude them come after it, and the rest are its test. It has no 
 its variables do not move together, or if a value leaves it before the last trip.
 """
 
-from __future__ import annotations
-
 import collections
 import functools
 import graphlib

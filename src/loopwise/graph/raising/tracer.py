@@ -1,7 +1,5 @@
 """One pass over a graph's structure, which emits its IR through the front end."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math
