@@ -5,7 +5,6 @@ import sys
 
 import grimp
 import numpy as np
-import pytest
 from scipy.sparse.csgraph import connected_components
 
 LARGEST_CYCLE = 4
@@ -21,7 +20,6 @@ def cycles():
     return [group for group in groups if len(group) > 1]
 
 
-@pytest.mark.xfail(reason="frontend, graph and library have larger cycles")
 def test_cycles_are_small():
     assert [cycle for cycle in cycles() if len(cycle) > LARGEST_CYCLE] == []
 

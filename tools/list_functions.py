@@ -18,7 +18,8 @@ INTRODUCTION = """\
 
 These functions compile when their arguments depend on an example's data. A NumPy function also
 compiles as the `ndarray` method of the same name, and a ufunc under each of its names, with `out`,
-`where` and `dtype`. With constant arguments, any pure function of NumPy or `math` is simply called.
+`where` and `dtype`. With constant arguments, functions that are
+[known to be pure](python.md#what-runs-while-compiling) are simply called.
 Other functions, and keywords that are not supported, are refused before anything runs.
 
 `pytest tests/library` checks each bound below on seeded samples and edge values. The bounds are

@@ -152,8 +152,8 @@ class Explanation:
             f"{name} has to be a constant, so a new value compiles again."
             for name in demands.constants.values()
         )
-        for location in sorted(filter(None, demands.identities)):
-            lines.append(f"Arrays or lists are chosen between, and not copied, at:\n{location}")
+        for join in sorted(filter(None, demands.identities)):
+            lines.append(f"Arrays or lists are chosen between, and not copied, at:\n{join}")
         chunks = (op for op in self._function.body.walk() if op.primitive is ops.chunked)
         inner = (x for op in chunks for x in op.regions[0].walk() if x.primitive is ops.pfor)
         for location in dict.fromkeys(op.location for op in inner):

@@ -282,7 +282,8 @@ def _run_block(kernel: _Kernel, first: int, size: int, *blocks: Any) -> list[Any
 
 def _error(token: str, failure: worker.Sent, location: Location | None) -> BaseException:
     if kernel := _kernels.get(token):
-        return kernel.messages[failure.message].deliver(failure.values)
+        error: BaseException = kernel.messages[failure.message].deliver(failure.values)
+        return error
     return ExampleError(token, failure, location)
 
 

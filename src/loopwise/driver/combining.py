@@ -27,7 +27,7 @@ def compilable(function: Function) -> Function:
     @functools.wraps(function)
     def combinator(*args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
-            return frontend.interpret(function, frontend.adopt(args), frontend.adopt(kwargs))  # type: ignore[arg-type]
+            return frontend.interpret(function, frontend.adopt(args), frontend.adopt(kwargs))
         with contextlib.suppress(conformity.MetSymbol):
             return function(*conformity.known(args), **conformity.known(kwargs))
         return on_symbols(combinator)(*args, **kwargs)

@@ -10,11 +10,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from loopwise.transforms.cutting import cut_long_runs
 from loopwise.driver.options import Options
 from loopwise.ir import Function, Op
 from loopwise.transforms.batch import batch, batch_preference
 from loopwise.transforms.compact import compact, order_by_trips
+from loopwise.transforms.cutting import cut_long_runs
 from loopwise.transforms.fastmath import relax
 from loopwise.transforms.inlining import inline_calls
 from loopwise.transforms.lower import lower

@@ -9,7 +9,7 @@ from loopwise.ir.core import Dim, Function, Region, Value
 
 
 def show(function: Function) -> str:
-    """`function` and those that it calls, one op to a line, with the source line where it changes."""
+    """`function` and those that it calls, one op to a line, with each new source line."""
     functions = dict.fromkeys([function, *(op.callee for op in function.body.reach() if op.callee)])
     texts = (_Printer().region(f"function {x.name}", x.body, "") for x in functions)
     return "\n\n".join(map("\n".join, texts))

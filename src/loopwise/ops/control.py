@@ -305,7 +305,7 @@ class Call(Computed):
 
 
 class Apply(Primitive):
-    """Runs a function once. It may take arrays, loop and fail; its lengths are among its operands."""
+    """Runs a function once. It may take arrays, loop and fail; its lengths are operands too."""
 
     def __call__(
         self, function: Function, operands: Sequence[Value], **attrs: Any

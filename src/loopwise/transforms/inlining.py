@@ -58,7 +58,7 @@ def _defined(region: Region) -> Iterator[Value]:
 
 
 def outline(name: str, region: Region) -> tuple[Function, list[Value]]:
-    """A region as a function, and its arguments: those of its parameters and outer values in use."""
+    """A region as a function, and its arguments: the parameters and outer values in use."""
     prune(region)
     used = {x for op in region.ops for x in op.free_values()} | {*region.results}
     used.update(

@@ -79,7 +79,7 @@ class Rewriter:
             if callee not in self._callees:
                 self._callees[callee] = self.function(callee, {})
             return ir.current().emit(
-                op.primitive, operands, **op.attrs | {"function": self._callees[callee]}
+                op.primitive, operands, (), **op.attrs | {"function": self._callees[callee]}
             )
         return ir.current().emit(op.primitive, operands, **op.attrs)
 

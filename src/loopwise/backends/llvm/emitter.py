@@ -42,22 +42,22 @@ class Emitter:
     """Emits code that needs nothing from a run-time system. Each back end adds the rest."""
 
     EXITS: tuple[str, ...] = ()
-    """The blocks by which code leaves early. A subroutine returns which, for its caller to follow."""
+    """The blocks by which code leaves early. A subroutine tells its caller which."""
 
     def __init__(self, unit: Unit, lanes: int, variance: Variance) -> None:
         self.unit = unit
         self.lanes = lanes
         """The length of a vector, or 0 for scalar code."""
         self.variance = variance
-        self.w = Writer(unit.module)
-        self.buffers = Buffers(self.w, lanes, variance)
+        self.w: Writer = Writer(unit.module)
+        self.buffers: Buffers = Buffers(self.w, lanes, variance)
         self.rules: Rules[Any] = RULES
         self.operands: dict[Value, Operand] = {}
         self.used: set[Value] = set()
         """By the ops and results of the regions begun so far."""
-        self.inside = variance.body
+        self.inside: Region = variance.body
         """The region being emitted."""
-        self.mask = I1.constant(True)
+        self.mask: Operand = I1.constant(True)
         self.escapes: list[tuple[str, list[str]]] = []
         """For each construct that has a mask: where to go if it is emptied, and who went there."""
         self.subroutines: dict[Hashable, Subroutine] = {}
@@ -351,7 +351,7 @@ RULES = Rules[Rule[Emitter]](
         *(derivatives.Bookkeeping, memory.Send, memory.launch, memory.gemm, gangs.GangOp),
     ),
 )
-"""Lowering removes the first group that is excluded. The second needs a back end's run-time system."""
+"""Lowering removes the first group that is excluded. The second needs a run-time system."""
 
 
 class Subroutine(NamedTuple):

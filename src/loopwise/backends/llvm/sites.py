@@ -37,7 +37,8 @@ class Site:
 
     def failure(self, words: bytes) -> BaseException:
         assert self.message
-        return self.message.deliver(self.decode(words))
+        error: BaseException = self.message.deliver(self.decode(words))
+        return error
 
     def explain(self, interruption: KeyboardInterrupt, index: int) -> None:
         """Say that the iteration `index` was at this poll."""

@@ -1,4 +1,4 @@
-"""Native code that may poll, fail, allocate and launch: a kernel's body, or a function that it calls.
+"""Native code that may poll, fail, allocate and launch: a kernel, or a function that it calls.
 
 Examples are pure until they store their results, so a failed check needs no mask of its own: the
 gang stops, the runtime notes the failure, and the gang starts again without the failed lanes.
@@ -79,7 +79,7 @@ class Routine(Emitter):
         self.words = self.w.stack(f"[{max(words, 1) * role.width} x i64]", 64)
         self.fuel, self.lasting_fuel = self.w.stack("i64"), field(self.w, WORKER, Worker.fuel)
         self.w.store(self.w.load(I64, self.lasting_fuel), self.fuel)
-        self.heap = Heap(self, outer)
+        self.heap: Heap = Heap(self, outer)
         self.gang = Gang(*map(self.w.fresh, (PTR, Kind("i64", self.lanes), PTR, I64)))
         self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
         """For each block that fails: its site, its number of words, and its lanes."""

@@ -1,8 +1,9 @@
 """Which examples make up a kernel's next gang: consecutive ones, or those that wait at a stop.
 
-Lanes wait in a worker's queues, from one gang and tile to the next. A queue is a table of words with a column for each waiting lane. The shelves take its rows. Lanes
-are appended by compressing them, and resumed from the end. The examples' indices are kept apart, on
-a *roll* that the runtime's scouts read: the running gang's, and then a row for each queue.
+Lanes wait in a worker's queues, from one gang and tile to the next. A queue is a table of words
+with a column for each waiting lane. The shelves take its rows. Lanes are appended by compressing
+them, and resumed from the end. The examples' indices are kept apart, on a *roll* that the runtime's
+scouts read: the running gang's, and then a row for each queue.
 """
 
 from __future__ import annotations

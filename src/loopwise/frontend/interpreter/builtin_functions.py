@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import operator
 import types
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from loopwise.frontend.objects.numbers import COMPLEX, Scalar, Traced
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, control, failures, sizes
 from loopwise.frontend.trace.model import type_of
-from loopwise.ir import FLOAT, INDEX
+from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
 from loopwise.ops.elementwise import part_dtype
 
@@ -151,7 +152,7 @@ def partial(function: object, /, *args: object, **kwargs: object) -> object:
 
 
 @native("numpy.vectorize")
-def vectorize(pyfunc: object, otypes: object = None) -> object:
+def vectorize(pyfunc: object, otypes: Sequence[object] | None = None) -> object:
     dtype = otypes and otypes[0]
     return functools.partial(table.call, "numpy.vectorize.__call__", pyfunc, dtype)
 
@@ -214,7 +215,7 @@ native("builtins.print")(functools.partial(failures.notify, print))
 _INTRINSICS = intrinsics.__name__
 
 
-def _broadcast(operands: object, dtype: object) -> list[object]:
+def _broadcast(operands: Sequence[object], dtype: DType) -> list[Value]:
     return shapes.stretch_together([numbers.as_value(x, dtype) for x in operands])
 
 

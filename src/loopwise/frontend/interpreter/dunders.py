@@ -16,8 +16,8 @@ from loopwise.frontend.objects import arithmetic, constants, iterators, numbers,
 from loopwise.frontend.objects.numbers import Traced
 
 
-def _known(convert: Callable[[Any], Any]) -> Callable[[Traced], Any]:
-    def method(x: Traced) -> object:
+def _known(convert: Callable[[Any], Any]) -> Callable[[object], Any]:
+    def method(x: object) -> object:
         try:
             return convert(protocol.specialize(x))
         except UnsupportedError:
@@ -46,7 +46,7 @@ def _attribute(self: Traced, name: str) -> object:
     return _forward(found) if isinstance(found, functools.partial) else found
 
 
-def _methods() -> dict[str, Callable[..., Any]]:
+def _methods() -> dict[str, object]:
     methods: dict[str, Callable[..., Any]] = {
         "getitem": protocol.item,
         "setitem": protocol.set_item,
@@ -65,7 +65,8 @@ def _methods() -> dict[str, Callable[..., Any]]:
             methods[f"r{name}"] = functools.partial(
                 lambda name, a, b: protocol.binary(name, b, a), name
             )
-    return {name: _forward(method) for name, method in methods.items()} | {
+    return {
+        **{name: _forward(method) for name, method in methods.items()},
         "array_ufunc": lambda self, ufunc, *args, **kwargs: _forward(_array_ufunc)(
             self, ufunc, *args, **kwargs
         ),

@@ -161,7 +161,7 @@ class Function(Opaque):
         return types.MethodType(self.subject, instance)
 
     def reduce(self) -> None:
-        """One that real Python made while compiling may hold stand-ins, where they cannot be seen."""
+        """One that real Python made while compiling may hide stand-ins in its closure."""
         x = self.subject
         if (
             x.__closure__

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from loopwise.frontend.objects import arrays, constants, foreign, numbers, proto
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import failures, sizes, state
-from loopwise.ir import BOOL, INDEX, Message, Type, Value
+from loopwise.ir import BOOL, INDEX, Message, Shape, Type, Value
 from loopwise.ops import Window
 
 LARGE_MATRIX = 24
@@ -51,7 +52,7 @@ def matmul(a: object, b: object, /) -> object:
     return arrays.result(ops.cast(product, dtype))
 
 
-def _stacked(x: Value, shape: object) -> Value:
+def _stacked(x: Value, shape: Shape) -> Value:
     x = ops.view(x, Window.whole((*x.shape[:-2], *shape[-2:])))
     return shapes.stretch(x, shape)
 
@@ -98,7 +99,7 @@ def _by_lapack(
         with np.errstate(all="ignore"):
             return function(*(x[0] if x else next(rest) for x in fixed), **kwargs)
 
-    all_shapes: list[object] = [x.shape for x in operands]
+    all_shapes: list[Any] = [x.shape for x in operands]
     samples = [np.zeros(shape, x.dtype) for x, shape in zip(operands, all_shapes, strict=True)]
     samples[0][...] = np.eye(*all_shapes[0][-2:])
     sample = failures.attempt(run, samples)

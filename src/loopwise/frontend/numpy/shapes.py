@@ -71,11 +71,11 @@ def _not_assignable(source: tuple[int, ...], target: tuple[int, ...]) -> ValueEr
 def stretching(source: Shape, target: Shape) -> Window:
     """The window that broadcasts an array of shape `source` to `target`."""
     details = source, target
-    steps = [[0] * len(source) for _ in target]
+    steps: list[list[Dim]] = [[0] * len(source) for _ in target]
     for axis, size in enumerate(source):
         position = axis + len(target) - len(source)
         size, wanted = _comparable(size, target[position] if position >= 0 else 1)
-        step: object = int(size != 1)
+        step: Dim = int(size != 1)
         if size != wanted and size != 1:
             one = ops.equal(ops.as_value(size), 1)
             same = ops.equal(ops.as_value(size), ops.as_value(wanted))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -96,9 +97,7 @@ def _spec(x: object) -> object:
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
-def _resolve(
-    ufunc: np.ufunc, dtype: DType | None, casting: object, *specs: object
-) -> tuple[DType, ...]:
+def _resolve(ufunc: np.ufunc, dtype: DType | None, casting: Any, *specs: Any) -> tuple[DType, ...]:
     if dtype is None:
         return ufunc.resolve_dtypes(specs, casting=casting)
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
@@ -112,10 +111,10 @@ def call(
     *args: object,
     out: object = None,
     where: object = True,
-    dtype: object = None,
+    dtype: Any = None,
     casting: str = "same_kind",
 ) -> object:
-    outs = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
+    outs: Any = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
     if len(args) < ufunc.nin or len(outs) != ufunc.nout:
         failures.fail(
             TypeError(f"{ufunc.__name__}() takes {ufunc.nin} inputs and {ufunc.nout} outputs")
@@ -221,7 +220,7 @@ def reduce(
     array: object,
     axis: object = 0,
     dtype: object = None,
-    out: object = None,
+    out: Array | None = None,
     keepdims: object = False,
     initial: object = None,
     where: object = True,

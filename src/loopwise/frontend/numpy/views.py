@@ -6,8 +6,10 @@ import functools
 import types
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
@@ -24,14 +26,14 @@ from loopwise.ir import BOOL, Dim, Shape
 from loopwise.ops import Window, dims
 
 
-def _twin(a: Array) -> object:
+def _twin(a: Array) -> NDArray[Any]:
     """A real array, never to be read, whose strides relate as those of `a` do."""
 
     def plausible(lengths: Shape) -> tuple[int, ...]:
         settled = map(sizes.known, lengths)
         return tuple(size if isinstance(size, int) else 7 for size in settled)
 
-    def strided(shape: Shape, strides: object = None) -> object:
+    def strided(shape: Shape, strides: Any = None) -> NDArray[Any]:
         strides = dims.row_major_strides(plausible(shape)) if strides is None else strides
         return np.lib.stride_tricks.as_strided(np.zeros(1, bool), plausible(shape), strides)
 
@@ -49,7 +51,7 @@ def _twin(a: Array) -> object:
     return twin
 
 
-def _view_as(twin: object, shape: tuple[int, ...]) -> object:
+def _view_as(twin: NDArray[Any], shape: tuple[int, ...]) -> Any:
     try:
         return np.reshape(twin, shape, copy=False)
     except ValueError:
@@ -91,7 +93,7 @@ def reshape(a: object, /, shape: object, order: object = "C") -> Array:
     size, details = dims.product(source.dims), tuple(lengths)
     lengths = _with_unknown_size(lengths, size)
     sizes.agree(size, dims.product(lengths), _cannot_reshape, size, details)
-    new: object = tuple(map(sizes.known, lengths))
+    new: Any = tuple(map(sizes.known, lengths))
     if window := Window.with_unit_axes(source.dims, new):
         return source.through(window)
     if source.cell.permuted:  # NumPy may give a view or a copy, so neither must matter.
@@ -240,7 +242,7 @@ def tolist(a: object) -> object:
 
 
 @native("numpy.ndarray.view")
-def view(a: Traced, dtype: object = None) -> object:
+def view(a: Traced, dtype: Any = None) -> object:
     if dtype is None or (dtype := creation.as_dtype(dtype)) == a.dtype:
         return protocol.item(a, ...) if isinstance(a, Array) else a
     if (

@@ -176,7 +176,7 @@ class Array(Traced):
             return VARYING_LENGTH
         return self.cell.birth < parting.since and parting.sees(_step_parts(self.steps))
 
-    def form(self, alike: Sequence[Any], parting: Parting) -> Form:
+    def form(self, alike: Sequence[Array], parting: Parting) -> Form:
         if not self.dims:
             return Number.of(alike)
         first, *others = (x.sliding(parting) for x in alike)

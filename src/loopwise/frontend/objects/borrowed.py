@@ -23,7 +23,11 @@ class Borrowed(Opaque):
 
     def getattr(self, name: str) -> object:
         only_reads = name in ("count", "get", "index", "items", "keys", "values")
-        return (self.items() if only_reads and self.defines(name) else super()).getattr(name)
+        return (
+            self.items().getattr(name)
+            if only_reads and self.defines(name)
+            else super().getattr(name)
+        )
 
     def getitem(self, key: object) -> object:
         return self.refuse("Slicing") if type(key) is slice else self.items().getitem(key)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from loopwise import nests
 from loopwise.frontend.guards.captures import Access
@@ -89,7 +90,7 @@ class Slice(Composite):
         return [access.part(f".{name}", x) for name, x in zip(self.PARTS, parts.items, strict=True)]
 
 
-def copied(nest: object) -> object:
+def copied(nest: object) -> Any:
     """A nest with arrays and containers of its own."""
     if parts := nests.nest_contents(containers.usable(nest)):
         return containers.build(parts.layout, [*map(copied, parts.items)])

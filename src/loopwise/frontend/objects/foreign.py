@@ -146,7 +146,7 @@ class Immutable(_Direct):
     is_concrete = True
 
     def fingerprint(self) -> Hashable:
-        return type(self.subject), self.subject, repr(self.subject)  # {1} == {1.0}
+        return self.kind, self.subject, repr(self.subject)  # {1} == {1.0}
 
     def reduce(self) -> Reduction | None:
         return None

@@ -16,7 +16,7 @@ from loopwise.frontend.trace.model import type_of
 
 
 def is_frozen(kind: Any) -> bool:
-    return dataclasses.is_dataclass(kind) and bool(kind.__dataclass_params__.frozen)  # type: ignore[attr-defined]
+    return hasattr(kind, "__dataclass_params__") and bool(kind.__dataclass_params__.frozen)
 
 
 def method(owner: type, name: str) -> Callable[..., object] | None:

@@ -12,6 +12,7 @@ import functools
 import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -269,7 +270,7 @@ class EnumMember(Instance):
 
     def special(self, name: str) -> object:
         """Those that the `enum` module defines are constant, and real Python can run them."""
-        found = getattr(self.kind, name, None)
+        found: Any = getattr(self.kind, name, None)
         if getattr(found, "__module__", None) == enum.__name__ and name != "__getattr__":
             return functools.partial(Singleton(self.subject).run, found, self.subject)
         return super().special(name)
@@ -303,7 +304,7 @@ class Class(Instance):
             return captures.bring("getattr", access, value, f"`{name}`", varies=False)
         if kind is dict and name == "fromkeys":
             return functools.partial(table.call, "builtins.dict.fromkeys")
-        if getattr(value, "__self__", None) is kind and purity.is_pure_method(kind, name):
+        if purity.is_pure_method(kind, name) and getattr(value, "__self__", None) is kind:
             return functools.partial(Singleton(kind).run, value)
         return constants.shared(value)
 

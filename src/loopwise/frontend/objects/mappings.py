@@ -1,4 +1,4 @@
-"""Dicts, their views, and sets. Their keys are known when compiling; a key to look up need not be."""
+"""Dicts, their views, and sets. Their keys are constants; a key to look up need not be."""
 
 from __future__ import annotations
 
@@ -159,8 +159,9 @@ class View(Real):
         return all(map(protocol.is_concrete, self.subject))
 
     def binary(self, name: str, other: object, reflected: bool) -> object:
-        found = Immutable(self.subject) if self.is_concrete else super()
-        return found.binary(name, other, reflected)
+        return (Immutable if self.is_concrete else Real)(self.subject).binary(
+            name, other, reflected
+        )
 
 
 @models(set)

@@ -17,7 +17,16 @@ from loopwise.frontend.objects import arithmetic, protocol, table
 from loopwise.frontend.objects.protocol import Object, Real
 from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import Copies, Form, Model, Parting, Place, Recipe, StandIn, model
+from loopwise.frontend.trace.model import (
+    Copies,
+    Form,
+    Model,
+    Parting,
+    Place,
+    Recipe,
+    StandIn,
+    model,
+)
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import BOOL, INDEX, Dim, DType, Shape, Type, Value
 from loopwise.ir.core import integer_range
@@ -207,7 +216,7 @@ class RealNumber(_Number, Real):
 
     def fingerprint(self) -> Hashable:
         x = self.subject
-        return type(x), x if isinstance(x, int) else repr(x)
+        return self.kind, x if isinstance(x, int) else repr(x)
 
     def reduce(self) -> None:
         return None

@@ -40,7 +40,7 @@ class Tuple(Composite):
             return pick(x, rows.position(key, len(x), self.base.__name__))
         if not isinstance(key, slice):
             index = key if protocol.is_concrete(key) else protocol.as_dim(key)
-            return constants.shared(failures.attempt(self.base.__getitem__, x, index))  # type: ignore[attr-defined]
+            return constants.shared(failures.attempt(self.base.__getitem__, x, index))  # type: ignore[index]
         if not protocol.is_concrete(key) and x and all(map(numbers.is_number, x)):
             key = slice(*map(_specialized, (key.start, key.stop, key.step)))
             if not protocol.is_concrete(key):

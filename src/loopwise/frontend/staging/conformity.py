@@ -25,14 +25,14 @@ class MetSymbol(BaseException):
     """A combinator that Python is running has come to an output of a graph."""
 
 
-def known(nest: object) -> object:
+def known(nest: object) -> Any:
     """`nest`, if the combinator can go on with it."""
     if not state.tracing() and has_symbols(nest):
         raise MetSymbol
     return nest
 
 
-def _shape(x: object) -> Shape:
+def _shape(x: Any) -> Shape:
     return numbers.shape_of(x) if isinstance(x, StandIn) else np.shape(x)
 
 
@@ -44,14 +44,14 @@ def as_state(x: object) -> tuple[object, ...]:
     return tuple(x) if isinstance(x, tuple | list) else (x,)
 
 
-def as_count(n: object) -> object:
+def as_count(n: Any) -> object:
     dtype = getattr(n, "dtype", None)
     if not (isinstance(n, int) or (dtype is not None and dtype.kind in "biu" and not _shape(n))):
         raise TypeError(f"expected an integer, not {type_of(n).__name__}")
     return protocol.call(int, n) if isinstance(n, Traced) else int(n)
 
 
-def index_type(dtype: object) -> object:
+def index_type(dtype: Any) -> Any:
     if np.dtype(dtype).kind not in "iu":
         raise TypeError(f"index_dtype must be an integer type, not {np.dtype(dtype)}")
     return np.dtype(dtype).type
@@ -82,12 +82,12 @@ def next_state(state: tuple[object, ...], returned: object, name: str | None) ->
     return tuple(_in_order_of(state, new))
 
 
-def _in_order_of(model: object, nest: object) -> object:
+def _in_order_of(model: object, nest: object) -> Any:
     ordered = nests.in_order_of(model, nest)
     return constants.adopt(ordered) if state.tracing() else ordered
 
 
-def row(x: object, position: object) -> object:
+def row(x: Any, position: object) -> object:
     """`x[position]`, for a position that is known to be in range."""
     if not isinstance(x, Array):
         return x[position]
@@ -128,7 +128,7 @@ def _require_alike(old: object, new: object, problem: str) -> None:
 def scanned(xs: object) -> tuple[Any, Any]:
     """`xs` as a nest of arrays, and their one length."""
     plain = functools.partial(as_array, name="An input of scan")
-    convert: object = promotion.as_array if state.tracing() else plain
+    convert: Any = promotion.as_array if state.tracing() else plain
     xs = mapping.per_leaf(0, xs, lambda _, x: convert(x), "in_axes")
     all_shapes = [_shape(x) for x in nests.leaves(xs) if x is not None]
     if not all_shapes or not all(all_shapes):

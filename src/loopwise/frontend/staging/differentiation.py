@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def leaves_of(nest: object) -> list[object]:
     return [constants.shared(composites.by_value(x)) for x in nests.leaves(nest) if x is not None]
 
 
-def like(nest: object, parts: Iterator[object]) -> object:
+def like(nest: object, parts: Iterator[object]) -> Any:
     """`nest`, with its leaves replaced."""
     return constants.adopt(nests.map_leaves(lambda x: None if x is None else next(parts), nest))
 
@@ -50,7 +51,7 @@ def _keys(nest: object) -> list[object]:
     return [*(nest if isinstance(nest, dict) else ()), *inner]
 
 
-def leaves_like(given: object, model: object, what: str) -> list[object]:
+def leaves_like(given: object, model: object, what: str) -> list[Any]:
     """The leaves of `given`, in the order of those of `model`."""
     given = nests.in_order_of(model, given)
     if _keys(given) != _keys(model):
@@ -177,7 +178,7 @@ class _Function:
         return tuple(map(sizes.known, x.shape))
 
 
-def _positions(argnums: object, count: int) -> list[int]:
+def _positions(argnums: int | Sequence[int], count: int) -> list[int]:
     chosen = [argnums] if isinstance(argnums, int) else list(argnums)
     for k in chosen:
         if not -count <= k < count:
@@ -197,7 +198,7 @@ def _unit(x: Value, shape: Shape, position: Dim) -> Value:
 
 def value_and_grad(
     function: object,
-    argnums: object,
+    argnums: int | Sequence[int],
     has_aux: bool,
     checkpoints: int | None,
     with_value: bool,
@@ -231,7 +232,7 @@ def value_and_grad(
 
 
 def _gradient_forward(traced: _Function) -> tuple[Sequence[Value], Sequence[Value]]:
-    all_shapes: list[object] = [traced.settled(x) for x in traced.inputs]
+    all_shapes: list[Any] = [traced.settled(x) for x in traced.inputs]
     places = [(k, index) for k, shape in enumerate(all_shapes) for index in np.ndindex(shape)]
     gradients = [
         ops.zeros(ir.Type(x.dtype, shape))
@@ -254,7 +255,7 @@ def _gradient_forward(traced: _Function) -> tuple[Sequence[Value], Sequence[Valu
     return results, gradients
 
 
-def jvp(function: object, primals: object, tangents: object, has_aux: bool = False) -> object:
+def jvp(function: object, primals: object, tangents: object, has_aux: bool = False) -> Any:
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp takes the arguments and their tangents as two tuples")
     traced = _Function(function, primals, {}, range(len(primals)), has_aux)
@@ -263,7 +264,7 @@ def jvp(function: object, primals: object, tangents: object, has_aux: bool = Fal
     return (*pair, traced.aux.value) if has_aux else pair
 
 
-def vjp(function: object, has_aux: bool, /, *primals: object) -> object:
+def vjp(function: object, has_aux: bool, /, *primals: object) -> Any:
     traced = _Function(function, primals, {}, range(len(primals)), has_aux)
     traced.require_real()
     result = traced.finish(traced.forward([])[0])
@@ -312,7 +313,7 @@ def pull_back_stored(
 
 
 def jacobian(
-    function: object, argnums: object, mode: str, /, *args: object, **kwargs: object
+    function: object, argnums: int | Sequence[int], mode: str, /, *args: object, **kwargs: object
 ) -> object:
     """One `pfor` over the elements of each argument, or in reverse mode, of each result."""
     argnums = protocol.specialize(argnums)

@@ -25,7 +25,7 @@ from loopwise.frontend.trace import containers, failures, loops, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import type_of
 from loopwise.frontend.trace.state import DEAD, Slot
-from loopwise.ir import INDEX, Dim, Region, Type, Value
+from loopwise.ir import INDEX, Dim, DType, Region, Type, Value
 from loopwise.ops import Window, dims
 
 _LEAF = object()
@@ -189,9 +189,7 @@ def in_order(function: object, iters: object, are_examples: bool) -> object:
 # vmap
 
 
-def per_leaf(
-    axes: object, nest: object, function: Callable[[Any, Any], Any], option: str
-) -> object:
+def per_leaf(axes: object, nest: object, function: Callable[[Any, Any], Any], option: str) -> Any:
     """`function(axis, leaf)` for each leaf of `nest`, of which `axes` is a prefix."""
     prefix, parts = nests.nest_contents(axes), nests.nest_contents(nest)
     if prefix is None:
@@ -310,7 +308,7 @@ def conforming(function: object, dtypes: object, index: object) -> object:
         )
     remaining = enumerate(leaves)
 
-    def conform(dtype: object) -> object:
+    def conform(dtype: DType) -> object:
         position, x = next(remaining)
         x = promotion.as_operand(_usual(x) if isinstance(x, Choice) else x)
         if numbers.result_type([x, dtype.type(0)] if numbers.is_weak(x) else [x]) != dtype:

@@ -22,7 +22,7 @@ from loopwise.frontend.staging import mapping
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
-def names_of(fn: object) -> Sequence[str]:
+def names_of(fn: Any) -> Sequence[str]:
     """The parameters that can be given by position, as far as they are known."""
     inner = inspect.unwrap(fn, stop=lambda f: isinstance(f, types.MethodType))
     if isinstance(inner, Closure):
@@ -75,7 +75,9 @@ def axes(
     return positional, by_name
 
 
-def argnums_of(fn: object, argnums: object, args: Sequence[object]) -> object:
+def argnums_of(
+    fn: object, argnums: int | Sequence[int], args: Sequence[object]
+) -> int | Sequence[int]:
     skips_self = argnums == 0 and _is_method(names_of(fn), args)
     return 1 if skips_self and not nests.nest_contents(args[0]) else argnums
 
@@ -84,7 +86,7 @@ def argnums_of(fn: object, argnums: object, args: Sequence[object]) -> object:
 
 
 def _by_position(
-    fn: object, argnums: object, args: tuple[object, ...], kwargs: dict[str, object]
+    fn: object, argnums: int | Sequence[int], args: tuple[object, ...], kwargs: dict[str, object]
 ) -> tuple[Any, tuple[object, ...], dict[str, object]]:
     """The same call, with the keyword arguments that `argnums` names moved to their positions."""
     names = names_of(fn)
@@ -131,7 +133,7 @@ def _require_arrays(names: Sequence[str], in_axes: object, args: tuple[object, .
 def derivative(
     transform: Callable[..., Any],
     fn: object,
-    argnums: object,
+    argnums: int | Sequence[int],
     settings: Sequence[object],
     /,
     *args: object,

@@ -11,7 +11,7 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
@@ -133,7 +133,7 @@ def _require_bounded(join: Join) -> None:
             )
 
 
-def _is_shape(variety: Hashable) -> bool:
+def _is_shape(variety: Hashable) -> TypeGuard[ir.Shape]:
     return type(variety) is tuple and all(isinstance(size, int | Value) for size in variety)
 
 

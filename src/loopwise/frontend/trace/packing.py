@@ -133,7 +133,10 @@ def _link(first: object, second: object, flag: Value, like: Link) -> None:
         if other is not a:
             new = Link(ops.bitwise_and(flag, link.flag), link.whole, link.joins)
             old = a.live_links().get(other) or Link(ir.constant(False), True)
-            whole, joins = like.whole and new.whole and old.whole, like.joins | new.joins | old.joins
+            whole, joins = (
+                like.whole and new.whole and old.whole,
+                like.joins | new.joins | old.joins,
+            )
             a.link(other, Link(ops.bitwise_or(old.flag, new.flag), whole, joins))
 
 

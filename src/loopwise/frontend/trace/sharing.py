@@ -1,12 +1,12 @@
 """Tracing a call once, as a function of the IR, for all calls that have the same signature.
 
 A light call is simply interpreted where it stands, and so is the first call of a function that the
-source calls in only one place. A heavy one that recurs is traced on copies of all that it can reach,
-with parameters for their run-time values. The function's results are what it returned, and the new
-contents of the slots that it wrote.
+source calls in only one place. A heavy one that recurs is traced on copies of all that it can
+reach, with parameters for their run-time values. The function's results are what it returned, and
+the new contents of the slots that it wrote.
 
-The signature holds all that tracing may look at: constants, types, shapes, bounds and aliases. Where
-a function cannot be made, the call is interpreted, so sharing never decides what compiles.
+The signature holds all that tracing may look at: constants, types, shapes, bounds and aliases.
+Where a function cannot be made, the call is interpreted, so sharing never decides what compiles.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.contexts import CallPaths, Context
 from loopwise.frontend.trace.model import Unshareable
 from loopwise.frontend.trace.packing import Packing, Parts, Template
-from loopwise.frontend.trace.state import Path, Reduction, Slot, Trace
+from loopwise.frontend.trace.state import Path, Reduction, Trace
 from loopwise.ir import EscapeError, Function, Region, Type, Value
 from loopwise.transforms import inlining
 

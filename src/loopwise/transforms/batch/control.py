@@ -298,7 +298,7 @@ RULES = Rules[Callable[[Batch, Op], Sequence[Value]]](
 def batched_form(
     function: Function, variance: Variance, counts: int = 1, *, stack_all: bool = False
 ) -> Function:
-    """A function of the count, which is not zero, perhaps of `Batch.whole`, and of the arguments."""
+    """A function of the count (never zero), perhaps of `Batch.whole`, and of the arguments."""
     body = function.body
     with ir.Builder().active() as builder:
         count, *whole = (

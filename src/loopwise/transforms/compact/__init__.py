@@ -21,7 +21,7 @@ __all__ = ["compact", "order_by_trips"]
 
 
 def compact(lowered: Function, move_cost: float) -> Function:
-    """Give each launch of examples stops where they pay, in place. `move_cost` is that of one value."""
+    """Give each launch of examples stops where they pay, in place. `move_cost` is per value."""
     changed = False
     for op in [op for op in lowered.body.walk() if op.primitive is memory.launch]:
         (body,), width = op.regions, op.attrs["width"]

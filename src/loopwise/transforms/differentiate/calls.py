@@ -25,7 +25,7 @@ def _derived(
 ) -> tuple[Function, list[int]]:
     """The function whose results `emit` gives, and the positions of the parameters that it uses.
 
-    It has the callee's parameters, of which the linear ones hold cotangents, and any that `emit` adds.
+    It has the callee's parameters (the linear ones hold cotangents), and any that `emit` adds.
     """
     function: Function = op.attrs["function"]
     pattern = tuple(x in outer.linear for x in op.operands)

@@ -43,7 +43,7 @@ class Convention:
         self.composite = [
             k for k, x in params[::-1] if (k in strided if x.shape else x.dtype.kind == "c")
         ]
-        """Those of the strided arrays and complex scalars, last first. They take several parameters."""
+        """Of strided arrays and complex scalars, last first. They take several parameters."""
 
     def flatten(self, arguments: Sequence[Any], buffer: Callable[[Any], Any]) -> list[Any]:
         """The arguments of the lowered function, where `buffer` gives that for an array."""
