@@ -4,6 +4,7 @@ Each polynomial is fitted by Remez's exchange algorithm on a fixed grid, with a 
 its error into the relative error of the function that it serves. Run this with no arguments.
 """
 
+import textwrap
 from collections.abc import Callable, Iterable
 from itertools import groupby
 from pathlib import Path
@@ -13,6 +14,7 @@ import mpmath as mp
 TARGET = Path(__file__).parents[1] / "src/loopwise/library/elementary/coefficients.py"
 DOUBLE, SINGLE = 53, 24
 GRID_POINTS = 600
+WIDTH = 100
 
 Function = Callable[[mp.mpf], mp.mpf]
 
@@ -49,8 +51,12 @@ def remez(points: list[tuple[mp.mpf, mp.mpf, mp.mpf]], terms: int) -> list[mp.mp
 
 
 def definition(name: str, values: Iterable[object], meaning: str) -> str:
-    lines = "".join(f"    {value},\n" for value in values)
-    return f'{name} = (\n{lines})\n"""{meaning}"""\n'
+    numbers = ", ".join(map(str, values)).replace("e+", "e")
+    table = f"{name} = ({numbers})"
+    if len(table) > WIDTH:
+        rows = textwrap.indent(textwrap.fill(f"{numbers},", WIDTH - 4), "    ")
+        table = f"{name} = (\n{rows}\n)  # fmt: skip"
+    return f'{table}\n"""{meaning}"""\n'
 
 
 def polynomial(

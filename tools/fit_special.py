@@ -169,4 +169,4 @@ if __name__ == "__main__":
     mp.mp.prec = 240
     bessel = [bessel_i(0), bessel_i(1), *bessel_j(0), *bessel_j(1)]
     parts = [HEADER, *error_functions(), *gamma_functions(), *bessel]
-    TARGET.write_text("\n".join(parts).replace("e+", "e"))  # As ruff formats exponents.
+    TARGET.write_text("\n".join(parts))
