@@ -56,3 +56,9 @@ def elementwise(*ufuncs: str, kinds: str = "f") -> Callable[[Function], Function
         return function
 
     return register
+
+
+def loop(ufunc: str, formula: Callable[..., Any], kinds: str = "f") -> Callable[..., Any]:
+    """`elementwise` for a lambda, which takes the name of its ufunc in the IR and in `SLOPES`."""
+    formula.__name__ = ufunc.rpartition(".")[2]
+    return elementwise(ufunc, kinds=kinds)(formula)

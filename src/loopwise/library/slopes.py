@@ -47,10 +47,6 @@ def _complex_arcsin(z: Scalar) -> Scalar:
     return 1 / _root(1 - z.real, -z.imag) / _root(1 + z.real, z.imag)
 
 
-def _complex_arccosh(z: Scalar) -> Scalar:
-    return 1 / _root(z.real - 1, z.imag) / _root(z.real + 1, z.imag)
-
-
 def _over_square_length(side: Scalar, x: Scalar, y: Scalar) -> Scalar:
     length = np.hypot(x, y)
     return 0.0 if length == np.inf else side / length / length
@@ -75,69 +71,69 @@ _REMAINDER = (lambda a, b, y: 1.0, lambda a, b, y: np.rint((y - a) / b))
 _ELEMENTARY = "loopwise.library.elementary"
 _COMPLEX = f"{_ELEMENTARY}.complex_elementary"
 
-SLOPES.update(
-    {
-        "numpy.exp": (lambda x, y: y,),
-        "numpy.exp2": (lambda x, y: y * LN2,),
-        "numpy.expm1": (lambda x, y: np.exp(x),),
-        "numpy.log": (lambda x, y: 1 / x,),
-        "numpy.log2": (lambda x, y: LOG2_E / x,),
-        "numpy.log10": (lambda x, y: LOG10_E / x,),
-        "numpy.log1p": (lambda x, y: 1 / (1 + x),),
-        "numpy.logaddexp": (lambda a, b, y: _share(a, b, 1.0), lambda a, b, y: _share(b, a, 1.0)),
-        "numpy.logaddexp2": (lambda a, b, y: _share(a, b, LN2), lambda a, b, y: _share(b, a, LN2)),
-        f"{__name__}._logistic": (lambda x, y: y * _logistic(-x),),
-        # Powers and roots
-        "numpy.power": (_power_in_base, _power_in_exponent),
-        "loopwise.library.python.complex_numbers._power": (
-            lambda z, p, y, divisor: (_power_in_base(z, p, y), 0),
-            lambda z, p, y, divisor: (_power_in_exponent(z, p, y), 0),
-        ),
-        "numpy.sqrt": (lambda x, y: 0.5 / y,),
-        "numpy.cbrt": (lambda x, y: 1 / (3 * y * y),),
-        "numpy.hypot": (lambda a, b, y: _direction(a, y), lambda a, b, y: _direction(b, y)),
-        "numpy.reciprocal": (lambda x, y: -y * y,),
-        "numpy.divide": (lambda a, b, y: 1 / b, lambda a, b, y: -y / b),
-        # Circular functions
-        f"{_ELEMENTARY}.trigonometric.sincos": (lambda x, sin, cos: (cos, -sin),),
-        "numpy.sin": (lambda x, y: np.cos(x),),
-        "numpy.cos": (lambda x, y: -np.sin(x),),
-        "numpy.tan": (lambda x, y: 1 + y * y,),
-        "numpy.arcsin": (lambda x, y: 1 / np.sqrt(fma(-x, x, 1.0)),),
-        "numpy.arccos": (lambda x, y: -1 / np.sqrt(fma(-x, x, 1.0)),),
-        "numpy.arctan": (lambda x, y: 1 / fma(x, x, 1.0),),
-        "numpy.arctan2": (
-            lambda a, b, y: _over_square_length(b, a, b),
-            lambda a, b, y: _over_square_length(-a, a, b),
-        ),
-        f"{_COMPLEX}.tan": (lambda z, y: _tanh(times_i(z), times_i(y)),),
-        f"{_COMPLEX}.arcsin": (lambda z, y: _complex_arcsin(z),),
-        f"{_COMPLEX}.arccos": (lambda z, y: -_complex_arcsin(z),),
-        f"{_COMPLEX}.arctan": (lambda z, y: 1 / (z + 1j) / (z - 1j),),
-        # Hyperbolic functions
-        "numpy.sinh": (lambda x, y: np.cosh(x),),
-        "numpy.cosh": (lambda x, y: np.sinh(x),),
-        "numpy.tanh": (_tanh,),
-        "numpy.arcsinh": (lambda x, y: 1 / np.hypot(x, 1.0),),
-        "numpy.arccosh": (lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),),
-        "numpy.arctanh": (lambda x, y: 1 / fma(-x, x, 1.0),),
-        f"{_COMPLEX}.arcsinh": (lambda z, y: _complex_arcsin(times_i(z)),),
-        f"{_COMPLEX}.arccosh": (lambda z, y: _complex_arccosh(z),),
-        f"{_COMPLEX}.arctanh": (lambda z, y: 1 / (1 - z) / (1 + z),),
-        # Piecewise linear functions. At a jump, the slope is that of the piece that gave the value.
-        "numpy.fmod": _REMAINDER,
-        "numpy.remainder": _REMAINDER,
-        "numpy.floor_divide": (lambda a, b, y: 0.0, lambda a, b, y: 0.0),
-        "numpy.divmod": (lambda a, b, whole, y: (0.0, 1.0), lambda a, b, whole, y: (0.0, -whole)),
-        "numpy.modf": (lambda x, fraction, whole: (1.0, 0.0),),
-        "numpy.frexp": (lambda x, fraction, n: (np.ldexp(1.0, -n), 0),),
-        "numpy.ldexp": (lambda x, n, y: np.ldexp(1.0, n), None),
-        "numpy.nextafter": (lambda x, toward, y: 1.0, lambda x, toward, y: 0.0),
-        "loopwise.library.python.math_floats._step_toward": (
-            lambda x, toward, steps, y: 1.0,
-            lambda x, toward, steps, y: 0.0,
-            None,
-        ),
-        "numpy.spacing": (lambda x, y: 0.0,),
-    }
-)
+SLOPES |= {
+    "numpy.exp": (lambda x, y: y,),
+    "numpy.exp2": (lambda x, y: y * LN2,),
+    "numpy.expm1": (lambda x, y: np.exp(x),),
+    "numpy.log": (lambda x, y: 1 / x,),
+    "numpy.log2": (lambda x, y: LOG2_E / x,),
+    "numpy.log10": (lambda x, y: LOG10_E / x,),
+    "numpy.log1p": (lambda x, y: 1 / (1 + x),),
+    "numpy.logaddexp": (lambda a, b, y: _share(a, b, 1.0), lambda a, b, y: _share(b, a, 1.0)),
+    "numpy.logaddexp2": (lambda a, b, y: _share(a, b, LN2), lambda a, b, y: _share(b, a, LN2)),
+    f"{__name__}._logistic": (lambda x, y: y * _logistic(-x),),
+    # Powers and roots
+    "numpy.power": (_power_in_base, _power_in_exponent),
+    "loopwise.library.python.complex_numbers._power": (
+        lambda z, p, y, divisor: (_power_in_base(z, p, y), 0),
+        lambda z, p, y, divisor: (_power_in_exponent(z, p, y), 0),
+    ),
+    "numpy.sqrt": (lambda x, y: 0.5 / y,),
+    "numpy.cbrt": (lambda x, y: 1 / (3 * y * y),),
+    "numpy.hypot": (lambda a, b, y: _direction(a, y), lambda a, b, y: _direction(b, y)),
+    "numpy.reciprocal": (lambda x, y: -y * y,),
+    "numpy.divide": (lambda a, b, y: 1 / b, lambda a, b, y: -y / b),
+    # Circular functions
+    f"{_ELEMENTARY}.trigonometric.sincos": (lambda x, sin, cos: (cos, -sin),),
+    "numpy.sin": (lambda x, y: np.cos(x),),
+    "numpy.cos": (lambda x, y: -np.sin(x),),
+    "numpy.tan": (lambda x, y: 1 + y * y,),
+    "numpy.arcsin": (lambda x, y: 1 / np.sqrt(fma(-x, x, 1.0)),),
+    "numpy.arccos": (lambda x, y: -1 / np.sqrt(fma(-x, x, 1.0)),),
+    "numpy.arctan": (lambda x, y: 1 / fma(x, x, 1.0),),
+    "numpy.arctan2": (
+        lambda a, b, y: _over_square_length(b, a, b),
+        lambda a, b, y: _over_square_length(-a, a, b),
+    ),
+    f"{_COMPLEX}.tan": (lambda z, y: _tanh(times_i(z), times_i(y)),),
+    f"{_COMPLEX}.arcsin": (lambda z, y: _complex_arcsin(z),),
+    f"{_COMPLEX}.arccos": (lambda z, y: -_complex_arcsin(z),),
+    f"{_COMPLEX}.arctan": (lambda z, y: 1 / (z + 1j) / (z - 1j),),
+    # Hyperbolic functions
+    "numpy.sinh": (lambda x, y: np.cosh(x),),
+    "numpy.cosh": (lambda x, y: np.sinh(x),),
+    "numpy.tanh": (_tanh,),
+    "numpy.arcsinh": (lambda x, y: 1 / np.hypot(x, 1.0),),
+    "numpy.arccosh": (lambda x, y: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),),
+    "numpy.arctanh": (lambda x, y: 1 / fma(-x, x, 1.0),),
+    f"{_COMPLEX}.arcsinh": (lambda z, y: _complex_arcsin(times_i(z)),),
+    f"{_COMPLEX}.arccosh": (
+        lambda z, y: 1 / _root(z.real - 1, z.imag) / _root(z.real + 1, z.imag),
+    ),
+    f"{_COMPLEX}.arctanh": (lambda z, y: 1 / (1 - z) / (1 + z),),
+    # Piecewise linear functions. At a jump, the slope is that of the piece that gave the value.
+    "numpy.fmod": _REMAINDER,
+    "numpy.remainder": _REMAINDER,
+    "numpy.floor_divide": (lambda a, b, y: 0.0, lambda a, b, y: 0.0),
+    "numpy.divmod": (lambda a, b, whole, y: (0.0, 1.0), lambda a, b, whole, y: (0.0, -whole)),
+    "numpy.modf": (lambda x, fraction, whole: (1.0, 0.0),),
+    "numpy.frexp": (lambda x, fraction, n: (np.ldexp(1.0, -n), 0),),
+    "numpy.ldexp": (lambda x, n, y: np.ldexp(1.0, n), None),
+    "numpy.nextafter": (lambda x, toward, y: 1.0, lambda x, toward, y: 0.0),
+    "loopwise.library.python.math_floats._step_toward": (
+        lambda x, toward, steps, y: 1.0,
+        lambda x, toward, steps, y: 0.0,
+        None,
+    ),
+    "numpy.spacing": (lambda x, y: 0.0,),
+}

@@ -9,7 +9,7 @@ import numpy as np
 from loopwise.library.elementary.coefficients import ATAN, HALF_PI
 from loopwise.library.elementary.floating import INF, polynomial
 from loopwise.library.intrinsics import Scalar, fma, to_bits
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 
 def _moderate(small: Scalar, large: Scalar) -> tuple[Scalar, Scalar]:
@@ -39,19 +39,9 @@ def arctan2(y: Scalar, x: Scalar) -> Scalar:
     return np.copysign(fma(k, HALF_PI[0] / 2, rest), y)
 
 
-@elementwise("numpy.arctan")
-def arctan(x: Scalar) -> Scalar:
-    return arctan2(x, np.float64(1.0))
-
-
-@elementwise("numpy.arcsin")
-def arcsin(x: Scalar) -> Scalar:
-    return arctan2(x, np.sqrt(fma(-x, x, 1.0)))
-
-
-@elementwise("numpy.arccos")
-def arccos(x: Scalar) -> Scalar:
-    return arctan2(np.sqrt(fma(-x, x, 1.0)), x)
+loop("numpy.arctan", lambda x: arctan2(x, np.float64(1.0)))
+loop("numpy.arcsin", lambda x: arctan2(x, np.sqrt(fma(-x, x, 1.0))))
+loop("numpy.arccos", lambda x: arctan2(np.sqrt(fma(-x, x, 1.0)), x))
 
 
 @elementwise("numpy.deg2rad", "numpy.radians", kinds="fs")

@@ -9,17 +9,11 @@ Complex numbers are ordered by real part, then by imaginary part.
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar, make_complex
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 
-@elementwise("numpy.add", kinds="c")
-def add(a: Scalar, b: Scalar) -> Scalar:
-    return make_complex(a.real + b.real, a.imag + b.imag)
-
-
-@elementwise("numpy.subtract", kinds="c")
-def subtract(a: Scalar, b: Scalar) -> Scalar:
-    return make_complex(a.real - b.real, a.imag - b.imag)
+def is_zero(z: Scalar) -> Scalar:
+    return (z.real == 0) & (z.imag == 0)
 
 
 @elementwise("numpy.multiply", kinds="c")
@@ -56,11 +50,6 @@ def reciprocal(z: Scalar) -> Scalar:
     return make_complex(real / denominator, imag / denominator)
 
 
-@elementwise("numpy.square", kinds="c")
-def square(z: Scalar) -> Scalar:
-    return multiply(z, z)
-
-
 def repeated_product(z: Scalar, count: Scalar) -> Scalar:
     """`z ** count` for `count >= 0`, by squaring, in the order that NumPy and Python share."""
     result = np.complex128(1)
@@ -70,26 +59,6 @@ def repeated_product(z: Scalar, count: Scalar) -> Scalar:
         z = square(z)
         count >>= 1
     return result
-
-
-@elementwise("numpy.negative", kinds="c")
-def negative(z: Scalar) -> Scalar:
-    return make_complex(-z.real, -z.imag)
-
-
-@elementwise("numpy.positive", kinds="c")
-def positive(z: Scalar) -> Scalar:
-    return z
-
-
-@elementwise("numpy.conjugate", kinds="c")
-def conjugate(z: Scalar) -> Scalar:
-    return make_complex(z.real, -z.imag)
-
-
-@elementwise("numpy.absolute", kinds="c")
-def absolute(z: Scalar) -> Scalar:
-    return np.hypot(z.real, z.imag)
 
 
 @elementwise("numpy.sign", kinds="c")
@@ -105,58 +74,22 @@ def sign(z: Scalar) -> Scalar:
     return make_complex(x / modulus, y / modulus)
 
 
-@elementwise("numpy.rint", kinds="c")
-def rint(z: Scalar) -> Scalar:
-    return make_complex(np.rint(z.real), np.rint(z.imag))
+loop("numpy.add", lambda a, b: make_complex(a.real + b.real, a.imag + b.imag), "c")
+subtract = loop("numpy.subtract", lambda a, b: make_complex(a.real - b.real, a.imag - b.imag), "c")
+square = loop("numpy.square", lambda z: multiply(z, z), "c")
+absolute = loop("numpy.absolute", lambda z: np.hypot(z.real, z.imag), "c")
+loop("numpy.negative", lambda z: make_complex(-z.real, -z.imag), "c")
+loop("numpy.positive", lambda z: z, "c")
+loop("numpy.conjugate", lambda z: make_complex(z.real, -z.imag), "c")
+loop("numpy.rint", lambda z: make_complex(np.rint(z.real), np.rint(z.imag)), "c")
 
-
-def is_zero(z: Scalar) -> Scalar:
-    return (z.real == 0) & (z.imag == 0)
-
-
-@elementwise("numpy.isnan", kinds="c")
-def isnan(z: Scalar) -> Scalar:
-    return np.isnan(z.real) | np.isnan(z.imag)
-
-
-@elementwise("numpy.isinf", kinds="c")
-def isinf(z: Scalar) -> Scalar:
-    return np.isinf(z.real) | np.isinf(z.imag)
-
-
-@elementwise("numpy.isfinite", kinds="c")
-def isfinite(z: Scalar) -> Scalar:
-    return np.isfinite(z.real) & np.isfinite(z.imag)
-
-
-@elementwise("numpy.logical_not", kinds="c")
-def logical_not(z: Scalar) -> Scalar:
-    return is_zero(z)
-
-
-@elementwise("numpy.logical_and", kinds="c")
-def logical_and(a: Scalar, b: Scalar) -> Scalar:
-    return ~(is_zero(a) | is_zero(b))
-
-
-@elementwise("numpy.logical_or", kinds="c")
-def logical_or(a: Scalar, b: Scalar) -> Scalar:
-    return ~(is_zero(a) & is_zero(b))
-
-
-@elementwise("numpy.logical_xor", kinds="c")
-def logical_xor(a: Scalar, b: Scalar) -> Scalar:
-    return is_zero(a) ^ is_zero(b)
-
-
-@elementwise("numpy.equal", kinds="c")
-def equal(a: Scalar, b: Scalar) -> Scalar:
-    return (a.real == b.real) & (a.imag == b.imag)
-
-
-@elementwise("numpy.not_equal", kinds="c")
-def not_equal(a: Scalar, b: Scalar) -> Scalar:
-    return ~equal(a, b)
+isnan = loop("numpy.isnan", lambda z: np.isnan(z.real) | np.isnan(z.imag), "c")
+isinf = loop("numpy.isinf", lambda z: np.isinf(z.real) | np.isinf(z.imag), "c")
+isfinite = loop("numpy.isfinite", lambda z: np.isfinite(z.real) & np.isfinite(z.imag), "c")
+loop("numpy.logical_not", lambda z: is_zero(z), "c")
+loop("numpy.logical_and", lambda a, b: ~(is_zero(a) | is_zero(b)), "c")
+loop("numpy.logical_or", lambda a, b: ~(is_zero(a) & is_zero(b)), "c")
+loop("numpy.logical_xor", lambda a, b: is_zero(a) ^ is_zero(b), "c")
 
 
 @elementwise("numpy.less", kinds="c")
@@ -165,36 +98,12 @@ def less(a: Scalar, b: Scalar) -> Scalar:
     return a.imag < b.imag if a.real == b.real else (a.real < b.real) & ordered
 
 
-@elementwise("numpy.less_equal", kinds="c")
-def less_equal(a: Scalar, b: Scalar) -> Scalar:
-    return less(a, b) | equal(a, b)
-
-
-@elementwise("numpy.greater", kinds="c")
-def greater(a: Scalar, b: Scalar) -> Scalar:
-    return less(b, a)
-
-
-@elementwise("numpy.greater_equal", kinds="c")
-def greater_equal(a: Scalar, b: Scalar) -> Scalar:
-    return less_equal(b, a)
-
-
-@elementwise("numpy.minimum", kinds="c")
-def minimum(a: Scalar, b: Scalar) -> Scalar:
-    return a if isnan(a) | less_equal(a, b) else b
-
-
-@elementwise("numpy.maximum", kinds="c")
-def maximum(a: Scalar, b: Scalar) -> Scalar:
-    return a if isnan(a) | less_equal(b, a) else b
-
-
-@elementwise("numpy.fmin", kinds="c")
-def fmin(a: Scalar, b: Scalar) -> Scalar:
-    return a if isnan(b) | less_equal(a, b) else b
-
-
-@elementwise("numpy.fmax", kinds="c")
-def fmax(a: Scalar, b: Scalar) -> Scalar:
-    return a if isnan(b) | less_equal(b, a) else b
+equal = loop("numpy.equal", lambda a, b: (a.real == b.real) & (a.imag == b.imag), "c")
+less_equal = loop("numpy.less_equal", lambda a, b: less(a, b) | equal(a, b), "c")
+loop("numpy.not_equal", lambda a, b: ~equal(a, b), "c")
+loop("numpy.greater", lambda a, b: less(b, a), "c")
+loop("numpy.greater_equal", lambda a, b: less_equal(b, a), "c")
+loop("numpy.minimum", lambda a, b: a if isnan(a) | less_equal(a, b) else b, "c")
+loop("numpy.maximum", lambda a, b: a if isnan(a) | less_equal(b, a) else b, "c")
+loop("numpy.fmin", lambda a, b: a if isnan(b) | less_equal(a, b) else b, "c")
+loop("numpy.fmax", lambda a, b: a if isnan(b) | less_equal(b, a) else b, "c")

@@ -19,7 +19,7 @@ from loopwise.library.elementary.complex_arithmetic import (
     square,
 )
 from loopwise.library.intrinsics import Scalar, make_complex
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 LN2 = math.log(2)
 LOG2_E = math.log2(math.e)
@@ -70,11 +70,6 @@ def exp(z: Scalar) -> Scalar:
     return make_complex(result.real, y if y == 0 else result.imag)
 
 
-@elementwise("numpy.exp2", kinds="c")
-def exp2(z: Scalar) -> Scalar:
-    return exp(_scaled(z, LN2))
-
-
 @elementwise("numpy.expm1", kinds="c")
 def expm1(z: Scalar) -> Scalar:
     x, y = z.real, z.imag
@@ -100,20 +95,10 @@ def log(z: Scalar) -> Scalar:
     return make_complex(_log_modulus(z), np.arctan2(z.imag, z.real))
 
 
-@elementwise("numpy.log2", kinds="c")
-def log2(z: Scalar) -> Scalar:
-    return _scaled(log(z), LOG2_E)
-
-
-@elementwise("numpy.log10", kinds="c")
-def log10(z: Scalar) -> Scalar:
-    return _scaled(log(z), LOG10_E)
-
-
-@elementwise("numpy.log1p", kinds="c")
-def log1p(z: Scalar) -> Scalar:
-    """As in NumPy, `1 + z` is rounded first."""
-    return log(make_complex(z.real + 1, z.imag))
+loop("numpy.exp2", lambda z: exp(_scaled(z, LN2)), "c")
+loop("numpy.log2", lambda z: _scaled(log(z), LOG2_E), "c")
+loop("numpy.log10", lambda z: _scaled(log(z), LOG10_E), "c")
+loop("numpy.log1p", lambda z: log(make_complex(z.real + 1, z.imag)), "c")  # NumPy too rounds 1 + z.
 
 
 @elementwise("numpy.power", "numpy.float_power", kinds="c")
@@ -236,11 +221,6 @@ def _turned(function: Callable[[Scalar], Scalar], z: Scalar) -> Scalar:
     return make_complex(result.imag, -result.real)
 
 
-@elementwise("numpy.cos", kinds="c")
-def cos(z: Scalar) -> Scalar:
-    return cosh(times_i(z))
-
-
 @elementwise("numpy.sin", kinds="c")
 def sin(z: Scalar) -> Scalar:
     result = _turned(sinh, z)
@@ -248,16 +228,7 @@ def sin(z: Scalar) -> Scalar:
     return make_complex(result.real, np.inf if unsigned else result.imag)
 
 
-@elementwise("numpy.tan", kinds="c")
-def tan(z: Scalar) -> Scalar:
-    return _turned(tanh, z)
-
-
-@elementwise("numpy.arcsin", kinds="c")
-def arcsin(z: Scalar) -> Scalar:
-    return _turned(arcsinh, z)
-
-
-@elementwise("numpy.arctan", kinds="c")
-def arctan(z: Scalar) -> Scalar:
-    return _turned(arctanh, z)
+loop("numpy.cos", lambda z: cosh(times_i(z)), "c")
+loop("numpy.tan", lambda z: _turned(tanh, z), "c")
+loop("numpy.arcsin", lambda z: _turned(arcsinh, z), "c")
+loop("numpy.arctan", lambda z: _turned(arctanh, z), "c")

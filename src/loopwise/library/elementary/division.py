@@ -9,7 +9,7 @@ import numpy as np
 from loopwise.library.elementary.float_parts import frexp, ldexp
 from loopwise.library.elementary.floating import INF, NAN
 from loopwise.library.intrinsics import Scalar, fma
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 
 def _short_remainder(size: Scalar, divisor: Scalar) -> Scalar:
@@ -45,16 +45,6 @@ def floor_divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     return a / b if b == 0 else np.copysign(whole, a / b), np.copysign(rest, b)
 
 
-@elementwise("numpy.floor_divide", kinds="fs")
-def floor_divide(a: Scalar, b: Scalar) -> Scalar:
-    return floor_divmod(a, b)[0]
-
-
-@elementwise("numpy.remainder", kinds="fs")
-def remainder(a: Scalar, b: Scalar) -> Scalar:
-    return floor_divmod(a, b)[1]
-
-
-@elementwise("numpy.reciprocal", kinds="fs")
-def reciprocal(x: Scalar) -> Scalar:
-    return 1.0 / x
+loop("numpy.floor_divide", lambda a, b: floor_divmod(a, b)[0], "fs")
+loop("numpy.remainder", lambda a, b: floor_divmod(a, b)[1], "fs")
+loop("numpy.reciprocal", lambda x: 1.0 / x, "fs")

@@ -17,7 +17,7 @@ from loopwise.library.elementary.floating import (
     sum_pair,
 )
 from loopwise.library.intrinsics import Scalar, fma
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 
 def remove_ln2(x: Scalar, form: Format) -> tuple[Scalar, Scalar, Scalar]:
@@ -56,14 +56,8 @@ def _exp(x: Scalar, form: Format) -> Scalar:
     return result
 
 
-@elementwise("numpy.exp")
-def exp(x: Scalar) -> Scalar:
-    return _exp(x, DOUBLE)
-
-
-@elementwise("numpy.exp", kinds="s")
-def exp_single(x: Scalar) -> Scalar:
-    return _exp(x, SINGLE)
+loop("numpy.exp", lambda x: _exp(x, DOUBLE))
+loop("numpy.exp", lambda x: _exp(x, SINGLE), "s")
 
 
 @elementwise("numpy.exp2")

@@ -4,44 +4,19 @@ import numpy as np
 
 from loopwise.library.elementary.floating import DOUBLE, INF
 from loopwise.library.intrinsics import Scalar, from_bits, to_bits
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 _EXPONENT_FIELD = 0x7FF << 52
 
-
-@elementwise("numpy.isnan", kinds="fs")
-def isnan(x: Scalar) -> Scalar:
-    return x != x
-
-
-@elementwise("numpy.isinf", kinds="fs")
-def isinf(x: Scalar) -> Scalar:
-    return abs(x) == np.inf
-
-
-@elementwise("numpy.isfinite", kinds="fs")
-def isfinite(x: Scalar) -> Scalar:
-    return abs(x) < np.inf
-
-
-@elementwise("numpy.isnan", "numpy.isinf", kinds="biu")
-def never(x: Scalar) -> Scalar:
-    return np.False_
-
-
-@elementwise("numpy.isfinite", kinds="biu")
-def always(x: Scalar) -> Scalar:
-    return np.True_
-
-
-@elementwise("numpy.conjugate", kinds="fsiu")
-def conjugate(x: Scalar) -> Scalar:
-    return x
-
-
-@elementwise("numpy.signbit", kinds="fs")
-def signbit(x: Scalar) -> Scalar:
-    return to_bits(x) < 0
+loop("numpy.isnan", lambda x: x != x, "fs")
+loop("numpy.isinf", lambda x: abs(x) == np.inf, "fs")
+loop("numpy.isfinite", lambda x: abs(x) < np.inf, "fs")
+elementwise("numpy.isnan", "numpy.isinf", kinds="biu")(lambda n: np.False_)
+loop("numpy.isfinite", lambda n: np.True_, "biu")
+loop("numpy.conjugate", lambda x: x, "fsiu")
+loop("numpy.signbit", lambda x: to_bits(x) < 0, "fs")
+loop("numpy.fmax", lambda a, b: a if a >= b or b != b else b, "fsbiu")
+loop("numpy.fmin", lambda a, b: a if a <= b or b != b else b, "fsbiu")
 
 
 @elementwise("numpy.sign", kinds="fsiu")
@@ -54,16 +29,6 @@ def sign(x: Scalar) -> Scalar:
 def heaviside(x: Scalar, at_zero: Scalar) -> Scalar:
     step = x if x != x else x.dtype.type(x > 0)
     return at_zero if x == 0 else step
-
-
-@elementwise("numpy.fmax", kinds="fsbiu")
-def fmax(a: Scalar, b: Scalar) -> Scalar:
-    return a if a >= b or b != b else b
-
-
-@elementwise("numpy.fmin", kinds="fsbiu")
-def fmin(a: Scalar, b: Scalar) -> Scalar:
-    return a if a <= b or b != b else b
 
 
 @elementwise("numpy.modf", kinds="fs")

@@ -6,7 +6,7 @@ from loopwise.library.elementary.coefficients import LN2
 from loopwise.library.elementary.exponential import remove_ln2
 from loopwise.library.elementary.floating import DOUBLE, NAN, SINGLE, Format, polynomial
 from loopwise.library.intrinsics import Scalar, fma
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 _HALF_EXP_TWO = float(np.exp(2.0)) / 2
 _LARGE = 2.0**60
@@ -30,14 +30,8 @@ def _tanh(x: Scalar, limit: Scalar, form: Format) -> Scalar:
     return np.copysign(fma(residual, inverse, quotient), x)
 
 
-@elementwise("numpy.tanh")
-def tanh(x: Scalar) -> Scalar:
-    return _tanh(x, np.float64(20.0), DOUBLE)
-
-
-@elementwise("numpy.tanh", kinds="s")
-def tanh_single(x: Scalar) -> Scalar:
-    return _tanh(x, np.float32(10.0), SINGLE)
+loop("numpy.tanh", lambda x: _tanh(x, np.float64(20.0), DOUBLE))
+loop("numpy.tanh", lambda x: _tanh(x, np.float32(10.0), SINGLE), "s")
 
 
 def _half_exp(x: Scalar) -> Scalar:

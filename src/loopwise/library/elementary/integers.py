@@ -3,23 +3,13 @@
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar
-from loopwise.library.registry import elementwise
-
-
-@elementwise("numpy.divmod", kinds="iu")
-def floor_divmod(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
-    return a // b, a % b
+from loopwise.library.registry import elementwise, loop
 
 
 @elementwise("numpy.fmod", kinds="iu")
 def fmod(a: Scalar, b: Scalar) -> Scalar:
     rest = a % b
     return rest - b if rest != 0 and (a < 0) != (b < 0) else rest
-
-
-@elementwise("numpy.reciprocal", kinds="iu")
-def reciprocal(n: Scalar) -> Scalar:
-    return n if abs(n) == 1 else n.dtype.type(0)
 
 
 @elementwise("numpy.power", kinds="iu")
@@ -40,11 +30,6 @@ def gcd(a: Scalar, b: Scalar) -> Scalar:
     return abs(a)
 
 
-@elementwise("numpy.lcm", kinds="iu")
-def lcm(a: Scalar, b: Scalar) -> Scalar:
-    return abs(a // gcd(a, b)) * abs(b)
-
-
 @elementwise("numpy.bitwise_count", kinds="u")
 def count_ones(n: Scalar) -> Scalar:
     """Add neighbouring fields of 1, 2, 4, ... bits, all in one word."""
@@ -55,6 +40,7 @@ def count_ones(n: Scalar) -> Scalar:
     return count
 
 
-@elementwise("numpy.bitwise_count", kinds="i")
-def count_ones_of_magnitude(n: Scalar) -> Scalar:
-    return count_ones(np.uint64(abs(np.int64(n))))
+loop("numpy.divmod", lambda a, b: (a // b, a % b), "iu")
+loop("numpy.reciprocal", lambda n: n if abs(n) == 1 else n.dtype.type(0), "iu")
+loop("numpy.lcm", lambda a, b: abs(a // gcd(a, b)) * abs(b), "iu")
+loop("numpy.bitwise_count", lambda n: count_ones(np.uint64(abs(np.int64(n)))), "i")

@@ -4,6 +4,7 @@ Then `log(1 + f) = 2 atanh(s)` with `s = f / (2 + f)`, a short odd series. The l
 `k log(2) + f` are kept as a pair, so a change of base is exact at the powers of that base.
 """
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -18,7 +19,7 @@ from loopwise.library.elementary.floating import (
     product_pair,
 )
 from loopwise.library.intrinsics import Scalar, fma, from_bits, to_bits
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 
 def _split(x: Scalar, form: Format) -> tuple[Scalar, Scalar]:
@@ -58,32 +59,14 @@ def _log(x: Scalar, form: Format, finish: Callable[[Scalar, Scalar], Scalar]) ->
     return result
 
 
-def _add(high: Scalar, low: Scalar) -> Scalar:
-    return high + low
-
-
 def _times(factor: tuple[float, float]) -> Callable[[Scalar, Scalar], Scalar]:
     return lambda high, low: fma(high, factor[0], fma(low, factor[0], high * factor[1]))
 
 
-@elementwise("numpy.log")
-def log(x: Scalar) -> Scalar:
-    return _log(x, DOUBLE, _add)
-
-
-@elementwise("numpy.log", kinds="s")
-def log_single(x: Scalar) -> Scalar:
-    return _log(x, SINGLE, _add)
-
-
-@elementwise("numpy.log2")
-def log2(x: Scalar) -> Scalar:
-    return _log(x, DOUBLE, _times(LOG2_E))
-
-
-@elementwise("numpy.log10")
-def log10(x: Scalar) -> Scalar:
-    return _log(x, DOUBLE, _times(LOG10_E))
+loop("numpy.log", lambda x: _log(x, DOUBLE, operator.add))
+loop("numpy.log", lambda x: _log(x, SINGLE, operator.add), "s")
+loop("numpy.log2", lambda x: _log(x, DOUBLE, _times(LOG2_E)))
+loop("numpy.log10", lambda x: _log(x, DOUBLE, _times(LOG10_E)))
 
 
 @elementwise("numpy.log1p")
@@ -121,11 +104,5 @@ def _log_add(a: Scalar, b: Scalar, unit: float, power: Callable[[Scalar], Scalar
     return np.maximum(a, b) + unit * np.log1p(power(gap))
 
 
-@elementwise("numpy.logaddexp")
-def logaddexp(a: Scalar, b: Scalar) -> Scalar:
-    return _log_add(a, b, 1.0, np.exp)
-
-
-@elementwise("numpy.logaddexp2")
-def logaddexp2(a: Scalar, b: Scalar) -> Scalar:
-    return _log_add(a, b, LOG2_E[0], np.exp2)
+loop("numpy.logaddexp", lambda a, b: _log_add(a, b, 1.0, np.exp))
+loop("numpy.logaddexp2", lambda a, b: _log_add(a, b, LOG2_E[0], np.exp2))

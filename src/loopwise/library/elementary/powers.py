@@ -11,7 +11,7 @@ from loopwise.library.elementary.exponential import exp_pair, scale_extreme
 from loopwise.library.elementary.floating import DOUBLE, INF, NAN, product_pair
 from loopwise.library.elementary.logarithm import log_pair
 from loopwise.library.intrinsics import Array, Scalar, fma, to_bits
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 
 @elementwise("numpy.power", "numpy.float_power")
@@ -67,6 +67,4 @@ def euclidean_length(values: Array) -> Scalar:
     return length
 
 
-@elementwise("numpy.hypot")
-def hypot(x: Scalar, y: Scalar) -> Scalar:
-    return euclidean_length((x, y))
+loop("numpy.hypot", lambda x, y: euclidean_length((x, y)))

@@ -6,13 +6,14 @@ is nearer than 2**-61 to a multiple of `pi/2`, which sets the precision that bot
 """
 
 import math
+import operator
 
 import numpy as np
 
 from loopwise.library.elementary.coefficients import COS, HALF_PI, SIN, TWO_OVER_PI_WORDS
 from loopwise.library.elementary.floating import polynomial, product_pair, sum_pair
 from loopwise.library.intrinsics import Scalar, fma, from_bits, to_bits
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 
 _ROUNDER = 1.5 * 2.0**52
 _PARTS = HALF_PI[0], HALF_PI[1] - math.ulp(HALF_PI[1]), HALF_PI[2] + math.ulp(HALF_PI[1])
@@ -78,23 +79,10 @@ def sincos(x: Scalar) -> tuple[Scalar, Scalar]:
     cosine = polynomial(z, (*COS, -0.5, 1.0))
     quarter_turn, half_turn = n << 63, (n << 62) & _SIGN
     sine, cosine = (cosine, sine) if quarter_turn < 0 else (sine, cosine)
-    return (
-        from_bits(to_bits(sine) ^ half_turn),
-        from_bits(to_bits(cosine) ^ half_turn ^ quarter_turn),
-    )
+    sine = from_bits(to_bits(sine) ^ half_turn)
+    return sine, from_bits(to_bits(cosine) ^ half_turn ^ quarter_turn)
 
 
-@elementwise("numpy.sin")
-def sin(x: Scalar) -> Scalar:
-    return sincos(x)[0]
-
-
-@elementwise("numpy.cos")
-def cos(x: Scalar) -> Scalar:
-    return sincos(x)[1]
-
-
-@elementwise("numpy.tan")
-def tan(x: Scalar) -> Scalar:
-    sine, cosine = sincos(x)
-    return sine / cosine
+loop("numpy.sin", lambda x: sincos(x)[0])
+loop("numpy.cos", lambda x: sincos(x)[1])
+loop("numpy.tan", lambda x: operator.truediv(*sincos(x)))

@@ -21,7 +21,7 @@ from loopwise.library.elementary.complex_arithmetic import (
 )
 from loopwise.library.intrinsics import Scalar, make_complex
 from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, message_of
-from loopwise.library.registry import elementwise, implements
+from loopwise.library.registry import UFUNC_LOOPS, elementwise, implements
 
 ZERO_DIVISOR = message_of(lambda: 1j / 0j)
 ZERO_BASE = message_of(lambda: 0j**-1)
@@ -77,11 +77,6 @@ def _modulus(z: Scalar, overflow: str) -> float:
     return float(modulus)
 
 
-@implements("builtins.complex.__abs__")
-def modulus(z: Scalar, /) -> float:
-    return _modulus(z, "absolute value too large")
-
-
 def _checked(loop: Callable[[Scalar], Scalar], *, poles: bool = False) -> Callable[..., complex]:
     """`loop` with Python's errors. With `poles`, an infinite result is not an overflow."""
 
@@ -98,22 +93,16 @@ def _checked(loop: Callable[[Scalar], Scalar], *, poles: bool = False) -> Callab
     return function
 
 
-implements("cmath.sqrt")(_checked(elementary.sqrt))
-implements("cmath.exp")(_checked(elementary.exp))
-implements("cmath.log10")(_checked(elementary.log10, poles=True))
-implements("cmath.sin")(_checked(elementary.sin))
-implements("cmath.cos")(_checked(elementary.cos))
-implements("cmath.tan")(_checked(elementary.tan))
-implements("cmath.sinh")(_checked(elementary.sinh))
-implements("cmath.cosh")(_checked(elementary.cosh))
-implements("cmath.tanh")(_checked(elementary.tanh))
-implements("cmath.asin")(_checked(elementary.arcsin))
-implements("cmath.acos")(_checked(elementary.arccos))
-implements("cmath.atan")(_checked(elementary.arctan, poles=True))
-implements("cmath.asinh")(_checked(elementary.arcsinh))
-implements("cmath.acosh")(_checked(elementary.arccosh))
-implements("cmath.atanh")(_checked(elementary.arctanh, poles=True))
+def _define(*ufuncs: str, poles: bool = False) -> None:
+    """Register what `cmath` has for each of NumPy's `ufuncs`. It spells `arcsin` as `asin`."""
+    for name in ufuncs:
+        loop = UFUNC_LOOPS[f"numpy.{name}"]["c"]
+        implements(f"cmath.{name.replace('arc', 'a')}")(_checked(loop, poles=poles))
 
+
+_define("sqrt", "exp", "sin", "cos", "tan", "sinh", "cosh", "tanh")
+_define("arcsin", "arccos", "arcsinh", "arccosh")
+_define("log10", "arctan", "arctanh", poles=True)
 _natural_log = _checked(elementary.log, poles=True)
 
 
@@ -133,11 +122,6 @@ def phase(z: Scalar, /) -> float:
     return float(np.arctan2(z.imag, z.real))
 
 
-@implements("cmath.polar")
-def polar(z: Scalar, /) -> tuple[float, float]:
-    return _modulus(z, RANGE_ERROR), phase(z)
-
-
 @implements("cmath.rect")
 def rect(r: Scalar, phi: Scalar, /) -> complex:
     r, phi = np.float64(r), np.float64(phi)
@@ -151,19 +135,11 @@ def rect(r: Scalar, phi: Scalar, /) -> complex:
     return complex(make_complex(real, imag))
 
 
-@implements("cmath.isnan")
-def is_nan(z: Scalar, /) -> bool:
-    return bool(isnan(np.complex128(z)))
-
-
-@implements("cmath.isinf")
-def is_infinite(z: Scalar, /) -> bool:
-    return bool(isinf(np.complex128(z)))
-
-
-@implements("cmath.isfinite")
-def is_finite(z: Scalar, /) -> bool:
-    return bool(isfinite(np.complex128(z)))
+implements("builtins.complex.__abs__")(lambda z, /: _modulus(z, "absolute value too large"))
+implements("cmath.polar")(lambda z, /: (_modulus(z, RANGE_ERROR), phase(z)))
+implements("cmath.isnan")(lambda z, /: bool(isnan(np.complex128(z))))
+implements("cmath.isinf")(lambda z, /: bool(isinf(np.complex128(z))))
+implements("cmath.isfinite")(lambda z, /: bool(isfinite(np.complex128(z))))
 
 
 @implements("cmath.isclose")

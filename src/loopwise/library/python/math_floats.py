@@ -24,24 +24,21 @@ def unless_overflow(result: Scalar, x: Scalar) -> float:
     return float(result)
 
 
-def _define(name: str, ufunc: Unary, result_type: type = float) -> None:
-    """Register a function that never raises."""
-
-    @implements(f"math.{name}")
-    def function(x: Scalar, /) -> Scalar:
-        return result_type(ufunc(float(x)))
+def _total(name: str, result_type: type = float) -> Unary:
+    """`math`'s function of this name from NumPy's, for one that never raises."""
+    ufunc = getattr(np, name)
+    return lambda x, /: result_type(ufunc(float(x)))
 
 
-def _define_growing(name: str, ufunc: Unary) -> None:
-    """Register a function that raises where a finite argument overflows."""
-
-    @implements(f"math.{name}")
-    def function(x: Scalar, /) -> float:
-        return unless_overflow(ufunc(float(x)), float(x))
+def _growing(name: str) -> Unary:
+    """For one that raises where a finite argument overflows."""
+    ufunc = getattr(np, name)
+    return lambda x, /: unless_overflow(ufunc(float(x)), float(x))
 
 
-def _partial(name: str, ufunc: Unary, is_outside: Unary) -> Unary:
-    """A function that raises outside its domain. Since 3.14 the message quotes the argument."""
+def _partial(name: str, is_outside: Unary) -> Unary:
+    """For one that raises outside its domain. Since 3.14 the message quotes the argument."""
+    ufunc = getattr(np, name)
     message, quotes_argument, _ = message_of(getattr(math, name), -math.inf).partition("-inf")
 
     def function(x: Scalar, /) -> float:
@@ -53,37 +50,25 @@ def _partial(name: str, ufunc: Unary, is_outside: Unary) -> Unary:
     return function
 
 
-def _define_partial(name: str, ufunc: Unary, is_outside: Unary) -> None:
-    implements(f"math.{name}")(_partial(name, ufunc, is_outside))
+def _define(family: Callable[..., Unary], *names: str, **options: object) -> None:
+    for name in names:
+        implements(f"math.{name}")(family(name, **options))
 
 
-_define("asinh", np.arcsinh)
-_define("atan", np.arctan)
-_define("cbrt", np.cbrt)
-_define("degrees", np.degrees)
-_define("fabs", np.fabs)
-_define("radians", np.radians)
-_define("tanh", np.tanh)
-_define("isfinite", np.isfinite, bool)
-_define("isinf", np.isinf, bool)
-_define("isnan", np.isnan, bool)
-_define_growing("cosh", np.cosh)
-_define_growing("exp", np.exp)
-_define_growing("exp2", np.exp2)
-_define_growing("expm1", np.expm1)
-_define_growing("sinh", np.sinh)
-_define_partial("acos", np.arccos, lambda x: abs(x) > 1)
-_define_partial("acosh", np.arccosh, lambda x: x < 1)
-_define_partial("asin", np.arcsin, lambda x: abs(x) > 1)
-_define_partial("atanh", np.arctanh, lambda x: abs(x) >= 1)
-_define_partial("cos", np.cos, np.isinf)
-_define_partial("log10", np.log10, lambda x: x <= 0)
-_define_partial("log1p", np.log1p, lambda x: x <= -1)
-_define_partial("log2", np.log2, lambda x: x <= 0)
-_define_partial("sin", np.sin, np.isinf)
-_define_partial("sqrt", np.sqrt, lambda x: x < 0)
-_define_partial("tan", np.tan, np.isinf)
-_natural_log = _partial("log", np.log, lambda x: x <= 0)
+_define(_total, "asinh", "atan", "cbrt", "degrees", "fabs", "radians", "tanh")
+_define(_total, "isfinite", "isinf", "isnan", result_type=bool)
+_define(_growing, "cosh", "exp", "exp2", "expm1", "sinh")
+_define(_partial, "cos", "sin", "tan", is_outside=np.isinf)
+_define(_partial, "acos", "asin", is_outside=lambda x: abs(x) > 1)
+_define(_partial, "acosh", is_outside=lambda x: x < 1)
+_define(_partial, "atanh", is_outside=lambda x: abs(x) >= 1)
+_define(_partial, "sqrt", is_outside=lambda x: x < 0)
+_define(_partial, "log1p", is_outside=lambda x: x <= -1)
+_define(_partial, "log2", "log10", is_outside=lambda x: x <= 0)
+_natural_log = _partial("log", lambda x: x <= 0)
+
+implements("math.atan2")(lambda y, x, /: float(np.arctan2(float(y), float(x))))
+implements("math.copysign")(lambda x, y, /: float(np.copysign(float(x), float(y))))
 
 
 @implements("math.log")
@@ -102,16 +87,6 @@ def power(x: Scalar, y: Scalar, /) -> float:
     return result
 
 
-@implements("math.atan2")
-def atan2(y: Scalar, x: Scalar, /) -> float:
-    return float(np.arctan2(float(y), float(x)))
-
-
-@implements("math.copysign")
-def copysign(x: Scalar, y: Scalar, /) -> float:
-    return float(np.copysign(float(x), float(y)))
-
-
 @implements("math.fmod")
 def fmod(x: Scalar, y: Scalar, /) -> float:
     x, y = float(x), float(y)
@@ -124,7 +99,7 @@ def fmod(x: Scalar, y: Scalar, /) -> float:
 @implements("math.remainder")
 def remainder(x: Scalar, y: Scalar, /) -> float:
     """The distance to the nearest multiple of `y`; of two, the even one."""
-    sign = copysign(1.0, x)
+    sign = float(np.copysign(1.0, float(x)))
     size, step = sign * float(x), abs(float(y))
     rest = fmod(size, 2.0 * step)
     odd = rest >= step

@@ -27,14 +27,8 @@ def _counts(n: Scalar, k: Scalar) -> tuple[int, int]:
     return n, k
 
 
-@implements("math.floor")
-def floor(x: Scalar, /) -> int:
-    return int(x if isinstance(x, int) else np.floor(float(x)))
-
-
-@implements("math.ceil")
-def ceil(x: Scalar, /) -> int:
-    return int(x if isinstance(x, int) else np.ceil(float(x)))
+implements("math.floor")(lambda x, /: int(x if isinstance(x, int) else np.floor(float(x))))
+implements("math.ceil")(lambda x, /: int(x if isinstance(x, int) else np.ceil(float(x))))
 
 
 @implements("math.trunc")

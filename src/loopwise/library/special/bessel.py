@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwise.library.elementary.floating import polynomial
 from loopwise.library.intrinsics import Scalar
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import loop
 from loopwise.library.special import coefficients as fitted
 
 I_SMALL = tuple(
@@ -34,26 +34,6 @@ def _bessel_i(order: int, x: Scalar, *, scaled: bool) -> Scalar:
     return -value if order and x < 0 else value
 
 
-@elementwise("scipy.special.i0")
-def i0(x: Scalar) -> Scalar:
-    return _bessel_i(0, x, scaled=False)
-
-
-@elementwise("scipy.special.i0e")
-def i0e(x: Scalar) -> Scalar:
-    return _bessel_i(0, x, scaled=True)
-
-
-@elementwise("scipy.special.i1")
-def i1(x: Scalar) -> Scalar:
-    return _bessel_i(1, x, scaled=False)
-
-
-@elementwise("scipy.special.i1e")
-def i1e(x: Scalar) -> Scalar:
-    return _bessel_i(1, x, scaled=True)
-
-
 def _bessel_j(order: int, x: Scalar) -> Scalar:
     size = abs(x)
     if size < 1:
@@ -66,11 +46,9 @@ def _bessel_j(order: int, x: Scalar) -> Scalar:
     return wave / np.sqrt(np.pi * size)
 
 
-@elementwise("scipy.special.j0")
-def j0(x: Scalar) -> Scalar:
-    return _bessel_j(0, x)
-
-
-@elementwise("scipy.special.j1")
-def j1(x: Scalar) -> Scalar:
-    return _bessel_j(1, x)
+loop("scipy.special.i0", lambda x: _bessel_i(0, x, scaled=False))
+i0e = loop("scipy.special.i0e", lambda x: _bessel_i(0, x, scaled=True))
+i1 = loop("scipy.special.i1", lambda x: _bessel_i(1, x, scaled=False))
+i1e = loop("scipy.special.i1e", lambda x: _bessel_i(1, x, scaled=True))
+j0 = loop("scipy.special.j0", lambda x: _bessel_j(0, x))
+j1 = loop("scipy.special.j1", lambda x: _bessel_j(1, x))

@@ -13,7 +13,7 @@ import numpy as np
 
 from loopwise.library.elementary.floating import polynomial
 from loopwise.library.intrinsics import Scalar, fma
-from loopwise.library.registry import elementwise, implements
+from loopwise.library.registry import elementwise, implements, loop
 from loopwise.library.special import coefficients as fitted
 
 SQRT_HALF = math.sqrt(0.5)
@@ -51,11 +51,6 @@ def erfcx(x: Scalar) -> Scalar:
     return 2 * np.exp(x * x) - reflected if x < 0 else reflected
 
 
-@elementwise("scipy.special.ndtr")
-def ndtr(x: Scalar) -> Scalar:
-    return 0.5 * erfc(-x * SQRT_HALF)
-
-
 @elementwise("scipy.special.log_ndtr")
 def log_ndtr(x: Scalar) -> Scalar:
     z = abs(x) * SQRT_HALF
@@ -77,29 +72,10 @@ def _inverse(x: Scalar, complement: Scalar) -> Scalar:
     return x * polynomial(w - 3, fitted.ERFINV_CENTER)
 
 
-@elementwise("scipy.special.erfinv")
-def erfinv(x: Scalar) -> Scalar:
-    return 0.0 if x == 0 else _inverse(x, (1 - x) * (1 + x))
-
-
-@elementwise("scipy.special.erfcinv")
-def erfcinv(y: Scalar) -> Scalar:
-    return -_inverse(y - 1, y * (2 - y))
-
-
-@elementwise("scipy.special.ndtri")
-def ndtri(p: Scalar) -> Scalar:
-    return math.sqrt(2) * _inverse(2 * p - 1, 4 * p * (1 - p))
-
-
-@implements("math.erf")
-def math_erf(x: Scalar, /) -> float:
-    return float(erf(np.float64(x)))
-
-
-@implements("math.erfc")
-def math_erfc(x: Scalar, /) -> float:
-    return float(_accurate_erfc(np.float64(x)))
+loop("scipy.special.erfinv", lambda x: 0.0 if x == 0 else _inverse(x, (1 - x) * (1 + x)))
+loop("scipy.special.erfcinv", lambda y: -_inverse(y - 1, y * (2 - y)))
+loop("scipy.special.ndtri", lambda p: math.sqrt(2) * _inverse(2 * p - 1, 4 * p * (1 - p)))
+ndtr = loop("scipy.special.ndtr", lambda x: 0.5 * erfc(-x * SQRT_HALF))
 
 
 @elementwise()
@@ -108,3 +84,7 @@ def _accurate_erfc(x: Scalar) -> Scalar:
     square, scaled = size * size, _erfcx_positive(size)
     tail = fma(scaled, fma(-size, size, square), scaled) * np.exp(-square)
     return 2 - tail if x < 0 else tail
+
+
+implements("math.erf")(lambda x, /: float(erf(np.float64(x))))
+implements("math.erfc")(lambda x, /: float(_accurate_erfc(np.float64(x))))

@@ -14,7 +14,7 @@ from loopwise.library.elementary.floating import polynomial
 from loopwise.library.intrinsics import Scalar
 from loopwise.library.python.math_floats import unless_overflow
 from loopwise.library.python.messages import DOMAIN_ERROR
-from loopwise.library.registry import elementwise, implements
+from loopwise.library.registry import elementwise, implements, loop
 from loopwise.library.special import coefficients as fitted
 
 LARGE = 10
@@ -119,9 +119,7 @@ def gammaln(x: Scalar) -> Scalar:
     return x if np.isinf(x) else result
 
 
-@elementwise("scipy.special.loggamma")
-def loggamma(x: Scalar) -> Scalar:
-    return np.nan if x < 0 else gammaln(x)
+loop("scipy.special.loggamma", lambda x: np.nan if x < 0 else gammaln(x))
 
 
 def _digamma_positive(x: Scalar) -> Scalar:
@@ -187,11 +185,6 @@ def _beta_off_poles(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     return small, large, sign
 
 
-def _is_moderate(small: Scalar, large: Scalar) -> Scalar:
-    """Whether no gamma function in the definition of beta overflows."""
-    return (abs(small) + abs(large) < OVERFLOW) & (abs(small) > 1e-100)
-
-
 @elementwise("scipy.special.betaln")
 def betaln(a: Scalar, b: Scalar) -> Scalar:
     """For large arguments, the leading terms of Stirling's formula cancel on paper."""
@@ -219,6 +212,6 @@ def beta(a: Scalar, b: Scalar) -> Scalar:
         return sign * np.inf
     if is_pole(total):
         return np.float64(0)
-    if _is_moderate(small, large):
+    if (abs(small) + abs(large) < OVERFLOW) & (abs(small) > 1e-100):  # No gamma overflows.
         return sign * gamma(large) / gamma(total) * gamma(small)
     return sign * gammasgn(small) * gammasgn(large) * gammasgn(total) * np.exp(betaln(small, large))

@@ -14,7 +14,7 @@ import numpy as np
 
 from loopwise.library.elementary.floating import polynomial
 from loopwise.library.intrinsics import Scalar
-from loopwise.library.registry import elementwise
+from loopwise.library.registry import elementwise, loop
 from loopwise.library.special import coefficients as fitted
 from loopwise.library.special.erf import erfcx
 from loopwise.library.special.gamma import (
@@ -106,14 +106,8 @@ def _incomplete_gamma(a: Scalar, x: Scalar) -> tuple[Scalar, Scalar]:
     return (part, 1 - part) if is_lower else (1 - part, part)
 
 
-@elementwise("scipy.special.gammainc")
-def gammainc(a: Scalar, x: Scalar) -> Scalar:
-    return _incomplete_gamma(a, x)[0]
-
-
-@elementwise("scipy.special.gammaincc")
-def gammaincc(a: Scalar, x: Scalar) -> Scalar:
-    return _incomplete_gamma(a, x)[1]
+loop("scipy.special.gammainc", lambda a, x: _incomplete_gamma(a, x)[0])
+loop("scipy.special.gammaincc", lambda a, x: _incomplete_gamma(a, x)[1])
 
 
 def _beta_fraction(a: Scalar, b: Scalar, x: Scalar) -> Scalar:

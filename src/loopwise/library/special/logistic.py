@@ -11,12 +11,15 @@ from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import operand
 from loopwise.library.elementary.floating import DOUBLE
 from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.registry import elementwise, implements
+from loopwise.library.registry import elementwise, implements, loop
 
-
-@elementwise("scipy.special.expit")
-def expit(x: Scalar) -> Scalar:
-    return 1 / (1 + np.exp(-x))
+expit = loop("scipy.special.expit", lambda x: 1 / (1 + np.exp(-x)))
+loop("scipy.special.expm1", lambda x: np.expm1(x))
+loop("scipy.special.log1p", lambda x: np.log1p(x))
+loop("scipy.special.exprel", lambda x: 1.0 if x == 0 else x if x == np.inf else np.expm1(x) / x)
+loop("scipy.special.xlogy", lambda x, y: 0.0 if x == 0 and not np.isnan(y) else x * np.log(y))
+loop("scipy.special.xlog1py", lambda x, y: 0.0 if x == 0 and not np.isnan(y) else x * np.log1p(y))
+loop("scipy.special.entr", lambda x: -np.inf if x < 0 else 0.0 if x == 0 else -x * np.log(x))
 
 
 @elementwise("scipy.special.log_expit")
@@ -30,36 +33,6 @@ def logit(p: Scalar) -> Scalar:
     if p < 0.25:
         return np.log(p / (1 - p))
     return np.log1p((2 * p - 1) / (1 - p))
-
-
-@elementwise("scipy.special.expm1")
-def expm1(x: Scalar) -> Scalar:
-    return np.expm1(x)
-
-
-@elementwise("scipy.special.log1p")
-def log1p(x: Scalar) -> Scalar:
-    return np.log1p(x)
-
-
-@elementwise("scipy.special.exprel")
-def exprel(x: Scalar) -> Scalar:
-    return 1.0 if x == 0 else x if x == np.inf else np.expm1(x) / x
-
-
-@elementwise("scipy.special.xlogy")
-def xlogy(x: Scalar, y: Scalar) -> Scalar:
-    return 0.0 if x == 0 and not np.isnan(y) else x * np.log(y)
-
-
-@elementwise("scipy.special.xlog1py")
-def xlog1py(x: Scalar, y: Scalar) -> Scalar:
-    return 0.0 if x == 0 and not np.isnan(y) else x * np.log1p(y)
-
-
-@elementwise("scipy.special.entr")
-def entr(x: Scalar) -> Scalar:
-    return -np.inf if x < 0 else 0.0 if x == 0 else -x * np.log(x)
 
 
 @elementwise("scipy.special.rel_entr")

@@ -43,10 +43,6 @@ I_LARGE_SLOPES = tuple(
 # Error functions
 
 
-def _erfc(x: Scalar, y: Scalar) -> Scalar:
-    return -ERF_AT_ZERO * np.exp(-x * x)
-
-
 def _erfcx(x: Scalar, y: Scalar) -> Scalar:
     """For large `x` the difference cancels, and leaves the tail of Laplace's continued fraction."""
     if not x > 5:
@@ -228,47 +224,45 @@ def _ratio(x: Scalar, y: Scalar) -> Scalar:
     return 0.0 if x == 0 and y == 0 else x / y
 
 
-SLOPES.update(
-    {
-        "scipy.special.erf": (lambda x, y: ERF_AT_ZERO * np.exp(-x * x),),
-        "scipy.special.erfc": (_erfc,),
-        "loopwise.library.special.erf._accurate_erfc": (_erfc,),
-        "scipy.special.erfcx": (_erfcx,),
-        "scipy.special.ndtr": (lambda x, y: _normal_density(x),),
-        "scipy.special.log_ndtr": (_log_ndtr,),
-        "scipy.special.erfinv": (lambda x, y: np.exp(y * y) / ERF_AT_ZERO,),
-        "scipy.special.erfcinv": (lambda x, y: np.exp(y * y) / -ERF_AT_ZERO,),
-        "scipy.special.ndtri": (lambda x, y: SQRT_TAU * np.exp(0.5 * y * y),),
-        "scipy.special.gamma": (lambda x, y: y * digamma(x),),
-        "scipy.special.rgamma": (_rgamma,),
-        "scipy.special.gammaln": (lambda x, y: digamma(x),),
-        "scipy.special.digamma": (lambda x, y: trigamma(x),),
-        "scipy.special.beta": (_beta, lambda a, b, y: _beta(b, a, y)),
-        "scipy.special.betaln": (lambda a, b, y: _betaln(a, b), lambda a, b, y: _betaln(b, a)),
-        "loopwise.library.special.incomplete._incomplete_gamma": (_gamma_in_shape, _gamma_density),
-        "scipy.special.betainc": (
-            lambda a, b, x, y: _betainc_in_shape(a, b, x, y, 1.0, 0.0),
-            lambda a, b, x, y: _betainc_in_shape(a, b, x, y, 0.0, 1.0),
-            _beta_density,
-        ),
-        "scipy.special.i0": (lambda x, y: i1(x),),
-        "scipy.special.i1": (_i1,),
-        "scipy.special.i0e": (lambda x, y: _scaled_bessel(0, x, y),),
-        "scipy.special.i1e": (lambda x, y: _scaled_bessel(1, x, y),),
-        "scipy.special.j0": (lambda x, y: -j1(x),),
-        "scipy.special.j1": (
-            lambda x, y: j0(x) - (_first_order_over_x(-x * x) if abs(x) < 1 else y / x),
-        ),
-        "scipy.special.expit": (lambda x, y: y * expit(-x),),
-        "scipy.special.log_expit": (lambda x, y: expit(-x),),
-        "scipy.special.logit": (lambda p, y: 1 / (p * (1 - p)),),
-        "scipy.special.exprel": (_exprel,),
-        "scipy.special.xlogy": (lambda a, b, y: np.log(b), lambda a, b, y: _ratio(a, b)),
-        "scipy.special.xlog1py": (lambda a, b, y: np.log1p(b), lambda a, b, y: _ratio(a, 1 + b)),
-        "scipy.special.entr": (lambda x, y: -1 - np.log(x),),
-        "scipy.special.rel_entr": (
-            lambda a, b, y: 1 + (np.log(a) - np.log(b)),
-            lambda a, b, y: -_ratio(a, b),
-        ),
-    }
-)
+SLOPES |= {
+    "scipy.special.erf": (lambda x, y: ERF_AT_ZERO * np.exp(-x * x),),
+    "scipy.special.erfc": (lambda x, y: -ERF_AT_ZERO * np.exp(-x * x),),
+    "loopwise.library.special.erf._accurate_erfc": (lambda x, y: -ERF_AT_ZERO * np.exp(-x * x),),
+    "scipy.special.erfcx": (_erfcx,),
+    "scipy.special.ndtr": (lambda x, y: _normal_density(x),),
+    "scipy.special.log_ndtr": (_log_ndtr,),
+    "scipy.special.erfinv": (lambda x, y: np.exp(y * y) / ERF_AT_ZERO,),
+    "scipy.special.erfcinv": (lambda x, y: np.exp(y * y) / -ERF_AT_ZERO,),
+    "scipy.special.ndtri": (lambda x, y: SQRT_TAU * np.exp(0.5 * y * y),),
+    "scipy.special.gamma": (lambda x, y: y * digamma(x),),
+    "scipy.special.rgamma": (_rgamma,),
+    "scipy.special.gammaln": (lambda x, y: digamma(x),),
+    "scipy.special.digamma": (lambda x, y: trigamma(x),),
+    "scipy.special.beta": (_beta, lambda a, b, y: _beta(b, a, y)),
+    "scipy.special.betaln": (lambda a, b, y: _betaln(a, b), lambda a, b, y: _betaln(b, a)),
+    "loopwise.library.special.incomplete._incomplete_gamma": (_gamma_in_shape, _gamma_density),
+    "scipy.special.betainc": (
+        lambda a, b, x, y: _betainc_in_shape(a, b, x, y, 1.0, 0.0),
+        lambda a, b, x, y: _betainc_in_shape(a, b, x, y, 0.0, 1.0),
+        _beta_density,
+    ),
+    "scipy.special.i0": (lambda x, y: i1(x),),
+    "scipy.special.i1": (_i1,),
+    "scipy.special.i0e": (lambda x, y: _scaled_bessel(0, x, y),),
+    "scipy.special.i1e": (lambda x, y: _scaled_bessel(1, x, y),),
+    "scipy.special.j0": (lambda x, y: -j1(x),),
+    "scipy.special.j1": (
+        lambda x, y: j0(x) - (_first_order_over_x(-x * x) if abs(x) < 1 else y / x),
+    ),
+    "scipy.special.expit": (lambda x, y: y * expit(-x),),
+    "scipy.special.log_expit": (lambda x, y: expit(-x),),
+    "scipy.special.logit": (lambda p, y: 1 / (p * (1 - p)),),
+    "scipy.special.exprel": (_exprel,),
+    "scipy.special.xlogy": (lambda a, b, y: np.log(b), lambda a, b, y: _ratio(a, b)),
+    "scipy.special.xlog1py": (lambda a, b, y: np.log1p(b), lambda a, b, y: _ratio(a, 1 + b)),
+    "scipy.special.entr": (lambda x, y: -1 - np.log(x),),
+    "scipy.special.rel_entr": (
+        lambda a, b, y: 1 + (np.log(a) - np.log(b)),
+        lambda a, b, y: -_ratio(a, b),
+    ),
+}
