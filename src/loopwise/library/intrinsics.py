@@ -17,6 +17,15 @@ Scalar: TypeAlias = Any
 Array: TypeAlias = Any
 """An array, or whatever NumPy would accept as one."""
 
+Axes: TypeAlias = Any
+"""An axis, a sequence of axes, or None for all of them."""
+
+Shape: TypeAlias = Any
+"""A length or a sequence of lengths."""
+
+DType: TypeAlias = Any
+"""Whatever `np.dtype` accepts, or None for the function's default."""
+
 
 def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     """`a * b + c`, rounded once."""

@@ -8,6 +8,8 @@ NumPy function of the same name. "numpy.ufunc.outer" takes the ufunc as its firs
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from loopwise.errors import UnsupportedError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 REPLACEMENTS: dict[str, Callable[..., Any]] = {}
@@ -18,7 +20,6 @@ UFUNC_LOOPS: dict[str, dict[str, Callable[..., Any]]] = {}
 
 SCALAR_FUNCTIONS: set[Callable[..., Any]] = set()
 """The functions that are compiled once for each signature and then called, not traced anew."""
-
 
 SLOPES: dict[str, tuple[Callable[..., Any] | None, ...]] = {}
 """For a ufunc or a subroutine, by dotted path: a rule for each argument (see `slopes.py`)."""
@@ -32,6 +33,15 @@ def implements(*originals: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def require_defaults(function: str, **are_default: bool) -> None:
+    """Refuse each option of `function` that the caller has moved from its default."""
+    for option in tuple(are_default):
+        if not are_default[option]:
+            raise UnsupportedError(
+                f"`{function}` cannot be compiled with this `{option}`.", f"Leave `{option}` out."
+            )
 
 
 def elementwise(*ufuncs: str, kinds: str = "f") -> Callable[[Function], Function]:

@@ -1,34 +1,15 @@
-"""What the array functions share: axis arguments, result conventions and loops over indices."""
+"""What the array functions share: axis arguments, complex conjugates and loops over indices."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Array, Scalar, is_static, static
+from loopwise.library.intrinsics import Array, Axes, Shape, is_static, static
 from loopwise.library.registry import implements
 
-Axes: TypeAlias = Any
-"""An axis, a sequence of axes, or None for all of them."""
-
-Shape: TypeAlias = Any
-"""A length or a sequence of lengths."""
-
-DType: TypeAlias = Any
-"""Whatever `np.dtype` accepts, or None for the function's default."""
-
 ALL = slice(None)
-
-
-def require_defaults(function: str, **are_default: bool) -> None:
-    """Refuse each option of `function` that the caller has moved from its default."""
-    for option in tuple(are_default):
-        if not are_default[option]:
-            raise UnsupportedError(
-                f"`{function}` cannot be compiled with this `{option}`.", f"Leave `{option}` out."
-            )
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:
@@ -61,17 +42,17 @@ def along(axis: int, ndim: int, vector: Array) -> Array:
     return vector[(ALL,) + (None,) * (ndim - 1 - axis)]
 
 
-def replaced(shape: Shape, axis: int, *lengths: int) -> tuple[int, ...]:
-    """`shape` with `lengths` in place of the non-negative `axis`."""
-    return (*shape[:axis], *lengths, *shape[axis + 1 :])
+def replaced(shape: Shape, axis: int, *new: int) -> tuple[int, ...]:
+    """`shape` with the `new` lengths in place of the non-negative `axis`."""
+    return (*shape[:axis], *new, *shape[axis + 1 :])
 
 
-def product(lengths: Iterable[int]) -> int:
-    """The number of elements in a shape."""
-    size = 1
-    for length in tuple(lengths):
-        size *= length
-    return size
+def lengths(a: Array, axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple([a.shape[k] for k in axes])
+
+
+def other_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    return tuple([k for k in range(ndim) if k not in axes])
 
 
 def flat(a: Array) -> Array:
@@ -95,46 +76,9 @@ def axis_last(a: Array, axis: int) -> Array:
     return np.transpose(a, (*range(axis), *range(axis + 1, a.ndim), axis))
 
 
-def operand(x: Array) -> Array:
-    """`x` as an array if it is a sequence. A Python number stays weakly typed."""
-    return np.asarray(x) if isinstance(x, (list, tuple, range)) else x
-
-
-def cast(x: Array, dtype: DType) -> Array:
-    """`x` in `dtype`, if one is given. A scalar stays a scalar."""
-    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
-
-
-def inexact(a: Array) -> Array:
-    """`a` as an array of floats or complex numbers."""
-    a = np.asarray(a)
-    return a if a.dtype.kind in "fc" else a.astype(np.float64)
-
-
-def without_nan(a: Array, value: Scalar) -> Array:
-    """`a` as an array, with `value` in place of each NaN."""
-    a = np.asarray(a)
-    return np.where(a != a, value, a) if a.dtype.kind in "fc" else a
-
-
 def conjugated(x: Array) -> Array:
     """The complex conjugate. Real data is returned as it is."""
     return np.conjugate(x) if x.dtype.kind == "c" else x
-
-
-def squared_modulus(x: Array) -> Array:
-    """`abs(x) ** 2` with no square root."""
-    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-
-
-def deliver(result: Array, out: Array) -> Array:
-    """`result`, stored in `out` if there is one."""
-    if out is None:
-        return result
-    if out.shape != result.shape:
-        raise ValueError(f"output has shape {out.shape}, but the result has {result.shape}")
-    out[...] = result
-    return out
 
 
 def is_short(length: int, limit: int) -> bool:

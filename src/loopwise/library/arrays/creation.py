@@ -8,46 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import (
-    DType,
-    Shape,
-    along,
-    as_tuple,
-    cast,
-    flat,
-    operand,
-    require_defaults,
-)
-from loopwise.library.intrinsics import Array, Scalar, static
-from loopwise.library.registry import implements
+from loopwise.library.arrays.axes import along, as_tuple, flat
+from loopwise.library.arrays.operands import cast, operand
+from loopwise.library.intrinsics import Array, DType, Scalar, Shape, static
+from loopwise.library.registry import implements, require_defaults
 
 
-@implements("numpy.zeros")
-def zeros(shape: Shape, dtype: DType = None) -> Array:
-    return np.full(shape, 0, np.float64 if dtype is None else dtype)
+def _filled(value: int) -> Callable[..., Array]:
+    return lambda shape, dtype=None: np.full(shape, value, np.float64 if dtype is None else dtype)
 
 
-@implements("numpy.ones")
-def ones(shape: Shape, dtype: DType = None) -> Array:
-    return np.full(shape, 1, np.float64 if dtype is None else dtype)
+def _filled_like(value: int) -> Callable[..., Array]:
+    return lambda a, dtype=None, *, shape=None: full_like(a, value, dtype, shape=shape)
+
+
+implements("numpy.zeros")(_filled(0))
+implements("numpy.ones")(_filled(1))
+implements("numpy.zeros_like", "numpy.empty_like")(_filled_like(0))
+implements("numpy.ones_like")(_filled_like(1))
 
 
 @implements("numpy.full_like")
 def full_like(a: Array, fill_value: Array, dtype: DType = None, *, shape: Shape = None) -> Array:
     a = np.asarray(a)
-    return np.full(
-        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
-    )
-
-
-@implements("numpy.zeros_like", "numpy.empty_like")
-def zeros_like(a: Array, dtype: DType = None, *, shape: Shape = None) -> Array:
-    return full_like(a, 0, dtype, shape=shape)
-
-
-@implements("numpy.ones_like")
-def ones_like(a: Array, dtype: DType = None, *, shape: Shape = None) -> Array:
-    return full_like(a, 1, dtype, shape=shape)
+    shape = a.shape if shape is None else shape
+    return np.full(shape, fill_value, a.dtype if dtype is None else dtype)
 
 
 @implements("numpy.asanyarray")

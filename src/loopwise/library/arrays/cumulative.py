@@ -7,22 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import (
-    Axes,
-    DType,
-    along,
-    at,
-    axis_last,
-    deliver,
-    flat,
-    inexact,
-    many_axes,
-    operand,
-    replaced,
-    with_axis,
-    without_nan,
-)
-from loopwise.library.intrinsics import Array, Scalar, static
+from loopwise.library.arrays.axes import along, at, axis_last, flat, many_axes, replaced, with_axis
+from loopwise.library.arrays.operands import deliver, inexact, operand, without_nan
+from loopwise.library.intrinsics import Array, Axes, DType, Scalar, static
 from loopwise.library.registry import implements
 
 

@@ -4,29 +4,17 @@ Joins reduce to `np.concatenate` and splits to slices. The rest compute, for eac
 axis of the result, the position to read from; with constant arguments that table is a constant.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import (
-    Axes,
-    DType,
-    Shape,
-    as_tuple,
-    at,
-    cast,
-    deliver,
-    flat,
-    one_axis,
-    product,
-    replaced,
-    require_defaults,
-    with_axis,
-)
+from loopwise.library.arrays.axes import as_tuple, at, flat, one_axis, replaced, with_axis
+from loopwise.library.arrays.operands import cast, deliver
 from loopwise.library.arrays.shapes import with_rank
-from loopwise.library.intrinsics import Array, static
-from loopwise.library.registry import implements
+from loopwise.library.intrinsics import Array, Axes, DType, Shape, static
+from loopwise.library.registry import implements, require_defaults
 
 
 @implements("numpy.stack")
@@ -182,7 +170,7 @@ def resize(a: Array, new_shape: Shape) -> Array:
     a, shape = flat(a), as_tuple(new_shape)
     if len(a) == 0:
         return np.zeros(shape, a.dtype)
-    return a[np.arange(product(shape)) % len(a)].reshape(shape)
+    return a[np.arange(math.prod(shape)) % len(a)].reshape(shape)
 
 
 @implements("numpy.ndarray.resize")

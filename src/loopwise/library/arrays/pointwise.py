@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import conjugated, deliver, inexact, operand
+from loopwise.library.arrays.axes import conjugated
+from loopwise.library.arrays.operands import deliver, inexact, operand
 from loopwise.library.intrinsics import Array, Scalar, make_complex, static, with_rule
 from loopwise.library.registry import implements
 
@@ -57,11 +58,6 @@ def round_(a: Array, decimals: int = 0, out: Array = None) -> Array:
     return deliver(result, out)
 
 
-@implements("numpy.fix")
-def fix(x: Array, out: Array = None) -> Array:
-    return np.trunc(x, out=out)
-
-
 @implements("numpy.nan_to_num")
 def nan_to_num(
     x: Array, copy: bool = True, nan: Scalar = 0.0, posinf: Scalar = None, neginf: Scalar = None
@@ -72,9 +68,8 @@ def nan_to_num(
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
 
         def finite(v: Array) -> Array:
-            return np.where(
-                v != v, nan, np.where(v == np.inf, high, np.where(v == -np.inf, low, v))
-            )
+            bounded = np.where(v == np.inf, high, np.where(v == -np.inf, low, v))
+            return np.where(v != v, nan, bounded)
 
         x[...] = make_complex(finite(x.real), finite(x.imag)) if x.dtype.kind == "c" else finite(x)
     return x if x.ndim else x[()]
@@ -104,44 +99,19 @@ def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> bool:
     return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
 
 
-@implements("numpy.isposinf")
-def isposinf(x: Array, out: Array = None) -> Array:
-    return np.equal(x, np.inf, out=out)
-
-
-@implements("numpy.isneginf")
-def isneginf(x: Array, out: Array = None) -> Array:
-    return np.equal(x, -np.inf, out=out)
-
-
-@implements("numpy.iscomplex")
-def iscomplex(x: Array) -> Array:
-    return np.imag(np.asarray(x)) != 0
-
-
-@implements("numpy.isreal")
-def isreal(x: Array) -> Array:
-    return np.imag(operand(x)) == 0
-
-
-@implements("numpy.iscomplexobj")
-def iscomplexobj(x: Array) -> bool:
-    return bool(np.asarray(x).dtype.kind == "c")
-
-
-@implements("numpy.isrealobj")
-def isrealobj(x: Array) -> bool:
-    return not iscomplexobj(x)
+implements("numpy.fix")(lambda x, out=None: np.trunc(x, out=out))
+implements("numpy.isposinf")(lambda x, out=None: np.equal(x, np.inf, out=out))
+implements("numpy.isneginf")(lambda x, out=None: np.equal(x, -np.inf, out=out))
+implements("numpy.iscomplex")(lambda x: np.imag(np.asarray(x)) != 0)
+implements("numpy.isreal")(lambda x: np.imag(operand(x)) == 0)
+implements("numpy.iscomplexobj")(lambda x: np.asarray(x).dtype.kind == "c")
+implements("numpy.isrealobj")(lambda x: np.asarray(x).dtype.kind != "c")
+implements("numpy.ndarray.conj", "numpy.ndarray.conjugate")(conjugated)
 
 
 @implements("numpy.isscalar")
 def isscalar(element: object) -> bool:
     return isinstance(element, (np.generic, int, float, complex, str, bytes))
-
-
-@implements("numpy.ndarray.conj", "numpy.ndarray.conjugate")
-def conjugate(a: Array) -> Array:
-    return conjugated(a)
 
 
 @implements("numpy.angle")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import inexact, operand, require_defaults
+from loopwise.library.arrays.operands import inexact, operand
 from loopwise.library.intrinsics import Array, Scalar, static
-from loopwise.library.registry import implements
+from loopwise.library.registry import implements, require_defaults
 
 
 @implements("numpy.polyval")
@@ -51,27 +51,15 @@ def _equally_long(a1: Array, a2: Array) -> list[Array]:
     return [np.concatenate((np.zeros(length - len(p), p.dtype), p)) for p in pair]
 
 
-@implements("numpy.polyadd")
-def polyadd(a1: Array, a2: Array) -> Array:
-    p, q = _equally_long(a1, a2)
-    return p + q
-
-
-@implements("numpy.polysub")
-def polysub(a1: Array, a2: Array) -> Array:
-    p, q = _equally_long(a1, a2)
-    return p - q
-
-
 def _trimmed(p: Array) -> Array:
     """`p` without leading zeros. Zero itself keeps one coefficient."""
     p = np.atleast_1d(p)
     return p[np.min(np.where(p != 0, np.arange(len(p)), len(p) - 1)) :]
 
 
-@implements("numpy.polymul")
-def polymul(a1: Array, a2: Array) -> Array:
-    return np.convolve(_trimmed(a1), _trimmed(a2))
+implements("numpy.polyadd")(lambda a1, a2: np.add(*_equally_long(a1, a2)))
+implements("numpy.polysub")(lambda a1, a2: np.subtract(*_equally_long(a1, a2)))
+implements("numpy.polymul")(lambda a1, a2: np.convolve(_trimmed(a1), _trimmed(a2)))
 
 
 @implements("numpy.polyfit")

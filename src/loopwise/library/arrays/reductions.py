@@ -3,24 +3,14 @@
 The variance takes two passes, as NumPy's does. `**options` are `initial` and `where`.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import (
-    Axes,
-    DType,
-    at,
-    axis_last,
-    cast,
-    deliver,
-    many_axes,
-    product,
-    squared_modulus,
-    with_axis,
-    without_nan,
-)
-from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.arrays.axes import at, axis_last, lengths, many_axes, with_axis
+from loopwise.library.arrays.operands import cast, deliver, squared_modulus, without_nan
+from loopwise.library.intrinsics import Array, Axes, DType, Scalar
 from loopwise.library.registry import implements
 
 
@@ -112,7 +102,7 @@ def _divided_sum(
     count: Any
     if where is None:
         total = np.sum(a, axis, dtype, keepdims=keepdims)
-        count = a.size if axis is None else product([a.shape[k] for k in many_axes(axis, a.ndim)])
+        count = a.size if axis is None else math.prod(lengths(a, many_axes(axis, a.ndim)))
     else:
         total = np.sum(a, axis, dtype, keepdims=keepdims, where=where)
         count = count_nonzero(np.broadcast_to(where, a.shape), axis, keepdims=keepdims)
@@ -206,7 +196,7 @@ def _aligned_weights(weights: Array, a: Array, axis: Axes) -> Array:
     if axis is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
     axes = many_axes(axis, a.ndim)
-    if weights.shape != tuple([a.shape[k] for k in axes]):
+    if weights.shape != lengths(a, axes):
         raise ValueError(
             "Shape of weights must be consistent with shape of a along specified axis."
         )

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import cast, flat, inexact, is_short, require_defaults
+from loopwise.library.arrays.axes import flat, is_short
+from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.arrays.sorting import precedes
 from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.registry import implements
+from loopwise.library.registry import implements, require_defaults
 
 LONGEST_COUNTED = 32
 
@@ -205,8 +206,7 @@ def histogram(
     edges = histogram_bin_edges(a, bins, range)
     # Slots at both ends catch what is out of range. The last bin includes its right edge.
     slots = np.zeros(len(edges) + 1, weights.dtype)
-    np.add.at(
-        slots, np.where(a == edges[-1], len(edges) - 1, searchsorted(edges, a, "right")), weights
-    )
+    chosen = np.where(a == edges[-1], len(edges) - 1, searchsorted(edges, a, "right"))
+    np.add.at(slots, chosen, weights)
     counts = slots[1:-1]
     return counts / np.diff(edges).astype(np.float64) / np.sum(counts) if density else counts, edges

@@ -1,24 +1,15 @@
 """Reading and writing chosen elements, by index, by mask or by condition."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import (
-    Shape,
-    along,
-    as_tuple,
-    at,
-    deliver,
-    flat,
-    operand,
-    product,
-    require_defaults,
-    with_axis,
-)
-from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.registry import implements
+from loopwise.library.arrays.axes import along, as_tuple, at, flat, with_axis
+from loopwise.library.arrays.operands import deliver, operand
+from loopwise.library.intrinsics import Array, Scalar, Shape
+from loopwise.library.registry import implements, require_defaults
 
 
 def _confined(indices: Array, length: int, mode: str) -> Array:
@@ -172,7 +163,7 @@ def unravel_index(indices: Array, shape: Shape, order: str = "C") -> tuple[Array
     if order == "F":
         return unravel_index(indices, as_tuple(shape)[::-1])[::-1]
     indices, shape = np.asarray(indices).astype(np.intp)[()], as_tuple(shape)
-    size = product(shape)
+    size = math.prod(shape)
     outside = flat((indices < 0) | (indices >= size))
     if np.any(outside):
         index = flat(indices)[np.argmax(outside)]

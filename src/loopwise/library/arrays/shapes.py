@@ -1,21 +1,13 @@
 """Views that add, drop, reorder or reverse axes. Writes through them reach the original."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import (
-    ALL,
-    Axes,
-    Shape,
-    as_tuple,
-    flat,
-    many_axes,
-    one_axis,
-    require_defaults,
-)
-from loopwise.library.intrinsics import Array, is_static, static
-from loopwise.library.registry import implements
+from loopwise.library.arrays.axes import ALL, as_tuple, flat, many_axes, one_axis, other_axes
+from loopwise.library.intrinsics import Array, Axes, Shape, is_static, static
+from loopwise.library.registry import implements, require_defaults
 
 
 @implements("numpy.ravel")
@@ -64,8 +56,8 @@ def moveaxis(a: Array, source: Axes, destination: Axes) -> Array:
         raise ValueError(
             "`source` and `destination` arguments must have the same number of elements"
         )
-    source += tuple([k for k in range(a.ndim) if k not in source])
-    destination += tuple([k for k in range(a.ndim) if k not in destination])
+    source += other_axes(source, a.ndim)
+    destination += other_axes(destination, a.ndim)
     return np.transpose(a, [source[destination.index(k)] for k in range(a.ndim)])
 
 
@@ -82,24 +74,19 @@ def with_rank(a: Array, ndim: int) -> Array:
     return a if a.ndim >= ndim else a[(None,) * (ndim - a.ndim)]
 
 
-def _one_or_all(arrays: list[Array]) -> Any:
-    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+def _with_depth(a: Array) -> Array:
+    a = with_rank(a, 2)
+    return a[:, :, None] if a.ndim == 2 else a
 
 
-@implements("numpy.atleast_1d")
-def atleast_1d(*arys: Array) -> Any:
-    return _one_or_all([with_rank(a, 1) for a in arys])
+def _of_each(function: Callable[[Array], Array]) -> Callable[..., Any]:
+    """`function` of one array, or a tuple of it for several."""
+    return lambda *arys: function(*arys) if len(arys) == 1 else tuple([function(a) for a in arys])
 
 
-@implements("numpy.atleast_2d")
-def atleast_2d(*arys: Array) -> Any:
-    return _one_or_all([with_rank(a, 2) for a in arys])
-
-
-@implements("numpy.atleast_3d")
-def atleast_3d(*arys: Array) -> Any:
-    matrices = [with_rank(a, 2) for a in arys]
-    return _one_or_all([a[:, :, None] if a.ndim == 2 else a for a in matrices])
+implements("numpy.atleast_1d")(_of_each(lambda a: with_rank(a, 1)))
+implements("numpy.atleast_2d")(_of_each(lambda a: with_rank(a, 2)))
+implements("numpy.atleast_3d")(_of_each(_with_depth))
 
 
 @implements("numpy.broadcast_shapes")

@@ -10,16 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import (
-    axis_last,
-    each_index,
-    flat,
-    is_short,
-    require_defaults,
-    with_axis,
-)
+from loopwise.library.arrays.axes import axis_last, each_index, flat, is_short, with_axis
 from loopwise.library.intrinsics import Array
-from loopwise.library.registry import implements
+from loopwise.library.registry import implements, require_defaults
 
 LONGEST_UNROLLED = 12
 LONGEST_NETWORK = 256

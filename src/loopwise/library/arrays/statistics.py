@@ -4,21 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import (
-    ALL,
-    Axes,
-    DType,
-    cast,
-    conjugated,
-    deliver,
-    flat,
-    inexact,
-    many_axes,
-    operand,
-    require_defaults,
-)
-from loopwise.library.intrinsics import Array, make_complex
-from loopwise.library.registry import implements
+from loopwise.library.arrays.axes import ALL, conjugated, flat, many_axes, other_axes
+from loopwise.library.arrays.operands import cast, deliver, inexact, operand
+from loopwise.library.intrinsics import Array, Axes, DType, make_complex
+from loopwise.library.registry import implements, require_defaults
 
 METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
 
@@ -27,7 +16,7 @@ def _sorted_rows(a: Array, axis: Axes, keepdims: bool) -> Array:
     """`a` with the axes to reduce merged into a last one, and sorted along it."""
     a = np.asarray(a)
     axes = many_axes(axis, a.ndim)
-    kept = tuple([k for k in range(a.ndim) if k not in axes])
+    kept = other_axes(axes, a.ndim)
     rows = flat(a) if len(kept) == 0 else np.transpose(a, kept + axes)
     if rows.ndim > len(kept) + 1:
         rows = rows.reshape((*rows.shape[: len(kept)], -1))

@@ -75,7 +75,7 @@ def sign(z: Scalar) -> Scalar:
 
 
 loop("numpy.add", lambda a, b: make_complex(a.real + b.real, a.imag + b.imag), "c")
-subtract = loop("numpy.subtract", lambda a, b: make_complex(a.real - b.real, a.imag - b.imag), "c")
+loop("numpy.subtract", lambda a, b: make_complex(a.real - b.real, a.imag - b.imag), "c")
 square = loop("numpy.square", lambda z: multiply(z, z), "c")
 absolute = loop("numpy.absolute", lambda z: np.hypot(z.real, z.imag), "c")
 loop("numpy.negative", lambda z: make_complex(-z.real, -z.imag), "c")
@@ -84,8 +84,8 @@ loop("numpy.conjugate", lambda z: make_complex(z.real, -z.imag), "c")
 loop("numpy.rint", lambda z: make_complex(np.rint(z.real), np.rint(z.imag)), "c")
 
 isnan = loop("numpy.isnan", lambda z: np.isnan(z.real) | np.isnan(z.imag), "c")
-isinf = loop("numpy.isinf", lambda z: np.isinf(z.real) | np.isinf(z.imag), "c")
-isfinite = loop("numpy.isfinite", lambda z: np.isfinite(z.real) & np.isfinite(z.imag), "c")
+loop("numpy.isinf", lambda z: np.isinf(z.real) | np.isinf(z.imag), "c")
+loop("numpy.isfinite", lambda z: np.isfinite(z.real) & np.isfinite(z.imag), "c")
 loop("numpy.logical_not", lambda z: is_zero(z), "c")
 loop("numpy.logical_and", lambda a, b: ~(is_zero(a) | is_zero(b)), "c")
 loop("numpy.logical_or", lambda a, b: ~(is_zero(a) & is_zero(b)), "c")

@@ -10,14 +10,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loopwise.library.elementary.complex_arithmetic import (
-    absolute,
-    divide,
-    is_zero,
-    multiply,
-    repeated_product,
-    square,
-)
+from loopwise.library.elementary import complex_arithmetic as arithmetic
+from loopwise.library.elementary.complex_arithmetic import absolute, is_zero, multiply, square
 from loopwise.library.intrinsics import Scalar, make_complex
 from loopwise.library.registry import elementwise, loop
 
@@ -112,8 +106,8 @@ def power(z: Scalar, exponent: Scalar) -> Scalar:
         return exp(multiply(exponent, log(z)))
     if 1 <= n <= 3:
         return z if n == 1 else square(z) if n == 2 else multiply(z, square(z))
-    product = repeated_product(z, np.int64(abs(n)))
-    return divide(np.complex128(1), product) if n < 0 else product
+    product = arithmetic.repeated_product(z, np.int64(abs(n)))
+    return arithmetic.divide(np.complex128(1), product) if n < 0 else product
 
 
 def _hyperbolic_products(x: Scalar, even: Scalar, odd: Scalar) -> tuple[Scalar, Scalar]:

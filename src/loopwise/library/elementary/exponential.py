@@ -7,17 +7,15 @@ underflowing, take a slower branch.
 import numpy as np
 
 from loopwise.library.elementary.coefficients import EXP_EXTENDED, LN2, LOG2_E
-from loopwise.library.elementary.floating import (
-    DOUBLE,
-    SINGLE,
-    Format,
-    fma_pair,
-    polynomial,
-    power_of_two,
-    sum_pair,
-)
-from loopwise.library.intrinsics import Scalar, fma
+from loopwise.library.elementary.floating import DOUBLE, SINGLE, Format, polynomial
+from loopwise.library.elementary.pairs import fma_pair, sum_pair
+from loopwise.library.intrinsics import Scalar, fma, from_bits, to_bits
 from loopwise.library.registry import elementwise, loop
+
+
+def power_of_two(rounded: Scalar, form: Format) -> Scalar:
+    """The normal number `2**n`, given `rounded = n + form.rounder`."""
+    return from_bits(to_bits(rounded) << form.fraction_bits)
 
 
 def remove_ln2(x: Scalar, form: Format) -> tuple[Scalar, Scalar, Scalar]:

@@ -10,14 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from loopwise.library.elementary.coefficients import LOG2_E, LOG10_E, LOG_EXTENDED, TWELFTH
-from loopwise.library.elementary.floating import (
-    DOUBLE,
-    SINGLE,
-    Format,
-    fma_pair,
-    polynomial,
-    product_pair,
-)
+from loopwise.library.elementary.floating import DOUBLE, SINGLE, Format, polynomial
+from loopwise.library.elementary.pairs import fma_pair, product_pair
 from loopwise.library.intrinsics import Scalar, fma, from_bits, to_bits
 from loopwise.library.registry import elementwise, loop
 

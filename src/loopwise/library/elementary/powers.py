@@ -8,8 +8,9 @@ Special values follow C99, Annex F.
 import numpy as np
 
 from loopwise.library.elementary.exponential import exp_pair, scale_extreme
-from loopwise.library.elementary.floating import DOUBLE, INF, NAN, product_pair
+from loopwise.library.elementary.floating import DOUBLE, INF, NAN
 from loopwise.library.elementary.logarithm import log_pair
+from loopwise.library.elementary.pairs import product_pair
 from loopwise.library.intrinsics import Array, Scalar, fma, to_bits
 from loopwise.library.registry import elementwise, loop
 

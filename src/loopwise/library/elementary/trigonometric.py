@@ -11,7 +11,8 @@ import operator
 import numpy as np
 
 from loopwise.library.elementary.coefficients import COS, HALF_PI, SIN, TWO_OVER_PI_WORDS
-from loopwise.library.elementary.floating import polynomial, product_pair, sum_pair
+from loopwise.library.elementary.floating import polynomial
+from loopwise.library.elementary.pairs import product_pair, sum_pair
 from loopwise.library.intrinsics import Scalar, fma, from_bits, to_bits
 from loopwise.library.registry import elementwise, loop
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import ALL, DType, cast, deliver
-from loopwise.library.intrinsics import Array, is_static, writable
+from loopwise.library.arrays.axes import ALL
+from loopwise.library.arrays.operands import cast, deliver
+from loopwise.library.intrinsics import Array, DType, is_static, writable
 from loopwise.library.registry import implements
 
 LETTERS = tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
@@ -61,10 +62,8 @@ def _reduce(a: Array, labels: str, needed: str) -> tuple[Array, str]:
             i, j = labels.index(label), labels.rindex(label)
             if a.shape[i] != a.shape[j]:
                 raise ValueError(f"dimensions for collapsing index '{label}' don't match")
-            a, labels = (
-                writable(np.diagonal(a, 0, i, j)),
-                labels[:i] + labels[i + 1 : j] + labels[j + 1 :] + label,
-            )
+            a = writable(np.diagonal(a, 0, i, j))
+            labels = labels[:i] + labels[i + 1 : j] + labels[j + 1 :] + label
     summed = tuple([labels.index(label) for label in _without(labels, needed)])
     if len(summed) > 0:
         a = np.asarray(np.add.reduce(a, axis=summed, dtype=a.dtype))
@@ -86,9 +85,8 @@ def _contract(a: Array, left: str, b: Array, right: str, needed: str) -> tuple[A
     if is_matrix_product:
         return np.tensordot(a, b, axes), _without(left + right, shared)
     labels = left + _without(right, left)
-    return _reduce(
-        np.asarray(_arrange(a, left, labels) * _arrange(b, right, labels)), labels, needed
-    )
+    product = np.asarray(_arrange(a, left, labels) * _arrange(b, right, labels))
+    return _reduce(product, labels, needed)
 
 
 @implements("numpy.einsum")

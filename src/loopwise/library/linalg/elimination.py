@@ -12,7 +12,8 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import SlogdetResult
 
-from loopwise.library.arrays.axes import cast, conjugated, each_index, inexact
+from loopwise.library.arrays.axes import conjugated, each_index
+from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, Scalar, is_static, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span, working_copy
 from loopwise.library.registry import implements

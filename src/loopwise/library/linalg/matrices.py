@@ -8,8 +8,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from loopwise.library.arrays.axes import DType, conjugated, inexact, is_short
-from loopwise.library.intrinsics import Array
+from loopwise.library.arrays.axes import conjugated, is_short
+from loopwise.library.arrays.operands import inexact
+from loopwise.library.intrinsics import Array, DType
 
 LARGEST_UNROLLED = 4
 """A square matrix up to this size fits in registers, if every index into it is a constant."""

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import Axes, inexact, many_axes, squared_modulus
-from loopwise.library.intrinsics import Array, static
+from loopwise.library.arrays.axes import many_axes
+from loopwise.library.arrays.operands import inexact, squared_modulus
+from loopwise.library.intrinsics import Array, Axes, static
 from loopwise.library.registry import implements
 
 
@@ -50,9 +51,8 @@ def matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Arra
     elif ord == "nuc":
         result = np.sum(np.linalg.svdvals(x), -1)
     elif ord in (1, -1, 2, -2, np.inf, -np.inf):
-        gains = (
-            np.linalg.svdvals(x) if abs(ord) == 2 else np.sum(abs(x), -2 if abs(ord) == 1 else -1)
-        )
+        axis = -2 if abs(ord) == 1 else -1
+        gains = np.linalg.svdvals(x) if abs(ord) == 2 else np.sum(abs(x), axis)
         result = np.max(gains, -1) if ord > 0 else np.min(gains, -1)
     else:
         raise ValueError("Invalid norm order for matrices.")

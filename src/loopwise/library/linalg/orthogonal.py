@@ -15,17 +15,11 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 
-from loopwise.library.arrays.axes import (
-    cast,
-    conjugated,
-    each_index,
-    inexact,
-    require_defaults,
-    squared_modulus,
-)
+from loopwise.library.arrays.axes import conjugated, each_index
+from loopwise.library.arrays.operands import cast, inexact, squared_modulus
 from loopwise.library.intrinsics import Array, Scalar, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
-from loopwise.library.registry import implements
+from loopwise.library.registry import implements, require_defaults
 
 EPSILON = 2.0**-52
 MOST_SWEEPS = 60

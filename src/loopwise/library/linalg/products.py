@@ -1,22 +1,15 @@
 """Products of vectors, matrices and tensors. Every contraction that can be is one `@`."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import (
-    ALL,
-    Axes,
-    DType,
-    conjugated,
-    deliver,
-    flat,
-    many_axes,
-    product,
-)
+from loopwise.library.arrays.axes import ALL, conjugated, flat, lengths, many_axes, other_axes
+from loopwise.library.arrays.operands import deliver
 from loopwise.library.arrays.shapes import with_rank
-from loopwise.library.intrinsics import Array, static
+from loopwise.library.intrinsics import Array, Axes, DType, static
 from loopwise.library.registry import implements
 
 
@@ -28,19 +21,14 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
     return deliver(a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
 
 
-@implements("numpy.vdot")
-def vdot(a: Array, b: Array, /) -> Array:
-    return conjugated(flat(a)) @ flat(b)
+implements("numpy.vdot")(lambda a, b, /: conjugated(flat(a)) @ flat(b))
+implements("numpy.outer")(lambda a, b, out=None: deliver(flat(a)[:, None] * flat(b), out))
+implements("numpy.linalg.diagonal")(lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1))
 
 
 @implements("numpy.inner")
 def inner(a: Array, b: Array, /) -> Array:
     return dot(a, np.swapaxes(b, -1, -2) if np.ndim(a) > 0 and np.ndim(b) > 1 else b)
-
-
-@implements("numpy.outer")
-def outer(a: Array, b: Array, out: Array = None) -> Array:
-    return deliver(flat(a)[:, None] * flat(b), out)
 
 
 @implements("numpy.tensordot", "numpy.linalg.tensordot")
@@ -49,14 +37,13 @@ def tensordot(a: Array, b: Array, axes: Axes = 2) -> Array:
     if not isinstance(axes, (tuple, list)):
         axes = range(-static(axes), 0), range(static(axes))
     summed_a, summed_b = many_axes(axes[0], a.ndim), many_axes(axes[1], b.ndim)
-    summed = tuple([a.shape[k] for k in summed_a])
-    if summed != tuple([b.shape[k] for k in summed_b]):
+    if lengths(a, summed_a) != lengths(b, summed_b):
         raise ValueError("shape-mismatch for sum")
-    a = np.transpose(a, (*[k for k in range(a.ndim) if k not in summed_a], *summed_a))
-    b = np.transpose(b, (*summed_b, *[k for k in range(b.ndim) if k not in summed_b]))
-    rows, columns = a.shape[: a.ndim - len(summed)], b.shape[len(summed) :]
-    left, right = (product(rows), product(summed)), (product(summed), product(columns))
-    return (a.reshape(left) @ b.reshape(right)).reshape(rows + columns)
+    kept_a, kept_b = other_axes(summed_a, a.ndim), other_axes(summed_b, b.ndim)
+    rows, summed, columns = lengths(a, kept_a), lengths(a, summed_a), lengths(b, kept_b)
+    left = np.transpose(a, kept_a + summed_a).reshape(math.prod(rows), math.prod(summed))
+    right = np.transpose(b, summed_b + kept_b).reshape(math.prod(summed), math.prod(columns))
+    return (left @ right).reshape(rows + columns)
 
 
 @implements("numpy.vecdot", "numpy.linalg.vecdot")
@@ -73,11 +60,6 @@ def matvec(x1: Array, x2: Array, /, out: Array = None) -> Array:
 @implements("numpy.vecmat")
 def vecmat(x1: Array, x2: Array, /, out: Array = None) -> Array:
     return deliver((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
-
-
-@implements("numpy.linalg.diagonal")
-def last_diagonal(x: Array, /, *, offset: int = 0) -> Array:
-    return np.diagonal(x, offset, -2, -1)
 
 
 @implements("numpy.linalg.trace")

@@ -8,17 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from loopwise.library.elementary import complex_arithmetic as arithmetic
 from loopwise.library.elementary import complex_elementary as elementary
-from loopwise.library.elementary.complex_arithmetic import (
-    absolute,
-    is_zero,
-    isfinite,
-    isinf,
-    isnan,
-    repeated_product,
-    smith_quotient,
-    subtract,
-)
+from loopwise.library.elementary.complex_arithmetic import absolute, is_zero
 from loopwise.library.intrinsics import Scalar, make_complex
 from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, message_of
 from loopwise.library.registry import UFUNC_LOOPS, elementwise, implements
@@ -29,7 +21,7 @@ ZERO_BASE = message_of(lambda: 0j**-1)
 
 def _quotient(a: Scalar, b: Scalar) -> complex:
     """Python divides by Smith's denominator, where NumPy multiplies by its reciprocal."""
-    real, imag, denominator = smith_quotient(a, b)
+    real, imag, denominator = arithmetic.smith_quotient(a, b)
     return complex(make_complex(real / denominator, imag / denominator))
 
 
@@ -46,7 +38,7 @@ def _power(z: Scalar, exponent: Scalar) -> tuple[Scalar, Scalar]:
     """`z ** exponent`, and what 1 was divided by on the way to it."""
     n, twist = exponent.real, exponent.imag
     if twist == 0 and abs(n) <= 100 and n == np.rint(n):
-        result = repeated_product(z, np.int64(abs(n)))
+        result = arithmetic.repeated_product(z, np.int64(abs(n)))
         if n < 0:
             return np.complex128(_quotient(np.complex128(1), result)), result
         return result, np.complex128(1)
@@ -64,7 +56,7 @@ def power(z: Scalar, exponent: Scalar, /) -> complex:
     result, divisor = _power(np.complex128(z), np.complex128(exponent))
     if is_zero(divisor):
         raise ZeroDivisionError(ZERO_BASE)
-    if isinf(result):
+    if np.isinf(result):
         raise OverflowError("complex exponentiation")
     return complex(result)
 
@@ -72,7 +64,7 @@ def power(z: Scalar, exponent: Scalar, /) -> complex:
 def _modulus(z: Scalar, overflow: str) -> float:
     z = np.complex128(z)
     modulus = absolute(z)
-    if modulus == np.inf and isfinite(z):
+    if modulus == np.inf and np.isfinite(z):
         raise OverflowError(overflow)
     return float(modulus)
 
@@ -83,10 +75,10 @@ def _checked(loop: Callable[[Scalar], Scalar], *, poles: bool = False) -> Callab
     def function(z: Scalar, /) -> complex:
         z = np.complex128(z)
         result = loop(z)
-        if not isfinite(result):
-            if (isnan(result) and not isnan(z)) or (poles and isfinite(z)):
+        if not np.isfinite(result):
+            if (np.isnan(result) and not np.isnan(z)) or (poles and np.isfinite(z)):
                 raise ValueError(DOMAIN_ERROR)
-            if isfinite(z):
+            if np.isfinite(z):
                 raise OverflowError(RANGE_ERROR)
         return complex(result)
 
@@ -137,9 +129,9 @@ def rect(r: Scalar, phi: Scalar, /) -> complex:
 
 implements("builtins.complex.__abs__")(lambda z, /: _modulus(z, "absolute value too large"))
 implements("cmath.polar")(lambda z, /: (_modulus(z, RANGE_ERROR), phase(z)))
-implements("cmath.isnan")(lambda z, /: bool(isnan(np.complex128(z))))
-implements("cmath.isinf")(lambda z, /: bool(isinf(np.complex128(z))))
-implements("cmath.isfinite")(lambda z, /: bool(isfinite(np.complex128(z))))
+implements("cmath.isnan")(lambda z, /: bool(np.isnan(np.complex128(z))))
+implements("cmath.isinf")(lambda z, /: bool(np.isinf(np.complex128(z))))
+implements("cmath.isfinite")(lambda z, /: bool(np.isfinite(np.complex128(z))))
 
 
 @implements("cmath.isclose")
@@ -147,7 +139,7 @@ def isclose(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-9, abs_tol: Scalar = 0
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
     a, b = np.complex128(a), np.complex128(b)
-    if a == b or isinf(a) or isinf(b):
+    if a == b or np.isinf(a) or np.isinf(b):
         return bool(a == b)
-    gap = absolute(subtract(a, b))
+    gap = absolute(a - b)
     return bool(gap <= rel_tol * np.maximum(absolute(a), absolute(b)) or gap <= abs_tol)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import operand
+from loopwise.library.arrays.operands import operand
 from loopwise.library.elementary.floating import DOUBLE
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.registry import elementwise, implements, loop

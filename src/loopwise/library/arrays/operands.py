@@ -1,0 +1,42 @@
+"""NumPy's conventions for the types of arguments, and for `dtype` and `out`."""
+
+import numpy as np
+
+from loopwise.library.intrinsics import Array, DType, Scalar
+
+
+def operand(x: Array) -> Array:
+    """`x` as an array if it is a sequence. A Python number stays weakly typed."""
+    return np.asarray(x) if isinstance(x, (list, tuple, range)) else x
+
+
+def cast(x: Array, dtype: DType) -> Array:
+    """`x` in `dtype`, if one is given. A scalar stays a scalar."""
+    return x if dtype is None or x.dtype == dtype else x.astype(dtype)
+
+
+def inexact(a: Array) -> Array:
+    """`a` as an array of floats or complex numbers."""
+    a = np.asarray(a)
+    return a if a.dtype.kind in "fc" else a.astype(np.float64)
+
+
+def without_nan(a: Array, value: Scalar) -> Array:
+    """`a` as an array, with `value` in place of each NaN."""
+    a = np.asarray(a)
+    return np.where(a != a, value, a) if a.dtype.kind in "fc" else a
+
+
+def squared_modulus(x: Array) -> Array:
+    """`abs(x) ** 2` with no square root."""
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
+def deliver(result: Array, out: Array) -> Array:
+    """`result`, stored in `out` if there is one."""
+    if out is None:
+        return result
+    if out.shape != result.shape:
+        raise ValueError(f"output has shape {out.shape}, but the result has {result.shape}")
+    out[...] = result
+    return out
