@@ -3,8 +3,6 @@
 It exits with 0, with 1 after an error in the graph or the data, or with 2 after one in its usage.
 """
 
-from __future__ import annotations
-
 import argparse
 import collections
 import os

@@ -1,7 +1,5 @@
 """`explain`: how a call is compiled, and how well its loops fill the lanes."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
@@ -49,9 +47,7 @@ class Explanation:
 
     def __init__(self, translation: Translation, options: Options, *, is_block: bool) -> None:
         """With `is_block`, the arguments are the first block of Dask arrays."""
-        self._is_block = is_block
-        self._translation = translation
-        self._options = options
+        self._translation, self._options, self._is_block = translation, options, is_block
         self._plan = Plan(options, translation.strided)
         self._function = passes.run(translation.function, self._plan, passes.ARRAYS)
 
@@ -85,14 +81,12 @@ class Explanation:
     @functools.cached_property
     def assembly(self) -> str:
         """For this CPU, or PTX. Empty for NumPy's back end."""
-        translation = self._translation
+        if self._options.backend == "numpy":
+            return ""
         with pipeline.compiling:
             if self._options.backend == "cuda":
-                return gpu.ptx(translation.function, self._options)
-            native = self._options.backend == "native"
-            return (
-                pipeline.to_machine_code(self._function, self._plan)[0].assembly if native else ""
-            )
+                return gpu.ptx(self._translation.function, self._options)
+            return pipeline.to_machine_code(self._function, self._plan)[0].assembly
 
     @property
     def loops(self) -> list[Loop]:
@@ -126,9 +120,8 @@ class Explanation:
         for location, number in counter.numbers.items():
             ends, trips = table[2 * number : 2 * number + 2]
             use = float(trips["count"] / trips["lanes"]) if in_lanes and trips["lanes"] else None
-            counts = (int(ends[name]) for name in ("count", "total", "most"))
-            packed = in_lanes and location in compacted
-            found.append(Loop(location, next(counts), next(counts), next(counts), use, packed))
+            runs, total, most = (int(ends[name]) for name in ("count", "total", "most"))
+            found.append(Loop(location, runs, total, most, use, in_lanes and location in compacted))
         return _Trial(found, error)
 
     def _remarks(self) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """The call that `check` or `explain` is to look at."""
 
-from __future__ import annotations
-
 import types
 from typing import Any
 

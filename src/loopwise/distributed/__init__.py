@@ -3,8 +3,6 @@
 `driver` is handed these two functions. Each imports its half of the package when first called.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 

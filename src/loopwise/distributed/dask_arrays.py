@@ -39,7 +39,8 @@ REMEMBERED_CALLS = 64
 
 
 def map_lazily(function: Any, axes: Any, call: Call, options: Options) -> Any:
-    args, kwargs = mapping.per_leaf(axes, call, _Batch(options).bring, "in_axes")
+    stand_ins: Any = mapping.per_leaf(axes, call, _Batch(options).bring, "in_axes")
+    args, kwargs = stand_ins
     result = dispatch.run(dispatch.identity(function), function, args, kwargs, options)
     if not has_dask(result):
         raise UnsupportedError(
@@ -122,7 +123,7 @@ class _Batch:
         name = f"vmap-{uuid.uuid4().hex}"
         firsts, sizes = self.firsts(), self.sizes()
         arrays = [_blocks(x, sizes) for x in arguments if _is_array(x)]
-        keys = [itertools.cycle(_keys(array)) for array in arrays]
+        keys = [itertools.cycle([(x.name, *k) for k in np.ndindex(x.numblocks)]) for x in arrays]
         layer: dict[Any, Any] = {f"code-{name}": _Kernel(function, arguments, self.options)}
         for k, (first, size) in enumerate(zip(firsts, sizes, strict=True)):
             layer[name, k] = _run_block, f"code-{name}", first, size, *map(next, keys)
@@ -139,9 +140,8 @@ class _Batch:
                 (own, *index): (operator.getitem, (name, k), position)
                 for k, index in enumerate(indices)
             }
-            whole = HighLevelGraph(
-                {**graph.layers, own: picks}, {**graph.dependencies, own: {name}}
-            )
+            layers, dependencies = {**graph.layers, own: picks}, {**graph.dependencies, own: {name}}
+            whole = HighLevelGraph(layers, dependencies)
             return _da().Array(whole, own, chunks, meta=np.empty((0,) * len(chunks), value.dtype))
 
         return [*itertools.starmap(result, enumerate(function.body.results))]
@@ -187,17 +187,11 @@ def _is_array(argument: Any) -> bool:
     return isinstance(argument, _Block | np.ndarray)
 
 
-def _blocks(argument: Any, sizes: tuple[int, ...]) -> Any:
+def _blocks(x: Any, sizes: tuple[int, ...]) -> Any:
     """A Dask array that is cut along the examples' axis, if it has one, and no other."""
-    array, axis = (
-        (argument.array, argument.axis) if isinstance(argument, _Block) else (argument, None)
-    )
+    array, axis = (x.array, x.axis) if isinstance(x, _Block) else (x, None)
     chunks = tuple(sizes if k == axis else (n,) for k, n in enumerate(array.shape))
     return array.rechunk(chunks) if is_dask(array) else _da().from_array(array, chunks, name=False)
-
-
-def _keys(array: Any) -> list[Any]:
-    return [(array.name, *index) for index in np.ndindex(array.numblocks)]
 
 
 def _present(size: Dim, given: dict[Value, Any]) -> Any:

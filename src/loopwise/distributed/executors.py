@@ -1,7 +1,5 @@
 """The two kinds of executor, behind one interface: start tasks, collect them, cancel them."""
 
-from __future__ import annotations
-
 import abc
 import collections
 import concurrent.futures

@@ -4,8 +4,6 @@ Shards get smaller towards the end, so that workers finish together. Only a few 
 time, which bounds the memory that their rows take.
 """
 
-from __future__ import annotations
-
 import collections
 import contextlib
 from collections.abc import Collection, Iterator, Sequence

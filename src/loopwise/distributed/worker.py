@@ -1,7 +1,5 @@
 """What runs on a worker: a shipped function, compiled on its first arrival in each process."""
 
-from __future__ import annotations
-
 import collections
 import concurrent.futures
 import dataclasses

@@ -4,8 +4,6 @@ Memory is shared wherever the holder allows it. What an array cannot express (a 
 value, a unit) is refused and never dropped. Labels are dropped: arguments go by position.
 """
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from typing import Any

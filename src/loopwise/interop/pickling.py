@@ -8,8 +8,6 @@ the receiver already has. By value, the first leads nowhere and the second carri
 There are two so that the attributes may refer back to the wrapper.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import importlib

@@ -5,8 +5,6 @@ So the names and the cells travel beside the functions. The text of a real file 
 receiver must have that at the same path. The front end trusts no source that differs from the code.
 """
 
-from __future__ import annotations
-
 import gc
 import linecache
 from collections.abc import Hashable, Iterator

@@ -4,8 +4,6 @@ A function that reads one is translated as usual, with the array as a parameter.
 but handed to the array.
 """
 
-from __future__ import annotations
-
 import abc
 from collections.abc import Sequence
 from typing import Any, NamedTuple

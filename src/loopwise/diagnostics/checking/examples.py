@@ -1,7 +1,5 @@
 """Choosing examples, running them compiled, and finding the first that differs."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -114,8 +112,9 @@ class _Batch(_Whole):
         super().__init__(compiled, call)
         layer = self.fn
         self.fn, self.masked = layer.__wrapped__, layer._options.masked
-        self.axes, self.out_axes = compiled._axes(*call), layer._settings["out_axes"]
-        self.mapped = mapping.mapped_leaves(self.axes, call)
+        axes, self.out_axes = compiled._axes(*call), layer._settings["out_axes"]
+        self.mapped = mapping.mapped_leaves(axes, call)
+        self.select = functools.partial(plain.select, axes, call)
         sizes = {
             x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
             for axis, x in self.mapped
@@ -153,19 +152,15 @@ class _Batch(_Whole):
     def _outcomes(self, chosen: list[int]) -> Iterator[tuple[int, Call, Any]]:
         """Run as one batch, which is cut at each example that raises."""
         while chosen:
-            outcome: Any = self._run(plain.select(self.axes, self.call, chosen))
+            outcome: Any = self._run(self.select(chosen))
             if not isinstance(outcome, Exception):
                 for k, example in enumerate(chosen):
-                    yield example, self._example(example), self._result(outcome, k)
+                    yield example, self.select(example), self._result(outcome, k)
                 return
             k = vars(outcome)["example"] or 0
             yield from self._outcomes(chosen[:k])
-            yield chosen[k], self._example(chosen[k]), outcome
+            yield chosen[k], self.select(chosen[k]), outcome
             chosen = chosen[k + 1 :]
-
-    def _example(self, example: int) -> Call:
-        call: Call = plain.select(self.axes, self.call, example)
-        return call
 
     def _result(self, results: Any, k: int) -> Any:
         if self.masked:

@@ -4,8 +4,6 @@ A derivative has no plain form. It is computed for one example at a time, and is
 agrees with finite differences of the function below it, which is run in the same way.
 """
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
@@ -101,11 +99,11 @@ class _Derivative:
         self.has_aux = compiled._settings.get("has_aux", False)
         args, kwargs = call
         names = parameters.names_of(compiled.__wrapped__)
-        argnums = parameters.argnums_of(compiled.__wrapped__, compiled._settings["argnums"], args)
-        self.keys = [
-            k if k < len(args) else names[k]
-            for k in ([argnums] if isinstance(argnums, int) else argnums)
-        ]
+        argnums: Any = parameters.argnums_of(
+            compiled.__wrapped__, compiled._settings["argnums"], args
+        )
+        positions = [argnums] if isinstance(argnums, int) else argnums
+        self.keys = [k if k < len(args) else names[k] for k in positions]
         self.chosen = [args[k] if isinstance(k, int) else kwargs[k] for k in self.keys]
 
     def result(self, report: Report | None) -> Any:
@@ -156,8 +154,7 @@ class _Derivative:
 
 def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Report) -> None:
     """Compare the derivatives that `fn` would have, of its float results by its float inputs."""
-    traced = functools.partial(_push_forward, fn)
-    compiled = Compiled(fn, traced, options)
+    compiled = Compiled(fn, functools.partial(_push_forward, fn), options)
 
     def claimed(point: Leaves, direction: Leaves) -> Leaves:
         steps = map(slopes.like, point, direction)
@@ -181,8 +178,9 @@ def _push_forward(fn: Callable[..., Any], call: Call, tangents: Sequence[Any]) -
 
     def of_floats(*floats: Any) -> Any:
         merged = (x if y is None else y for x, y in zip(leaves, floats, strict=True))
-        args, kwargs = nests.map_leaves(lambda _: next(merged), call)
+        args, kwargs = nests.with_leaves(call, merged)
         return mapping.call_on_copies(fn, *args, **kwargs)
 
     primals = [None if t is None else x for x, t in zip(leaves, tangents, strict=True)]
-    return differentiation.jvp(of_floats, primals, tangents)[1]
+    pair: Any = differentiation.jvp(of_floats, primals, tangents)
+    return pair[1]

@@ -5,8 +5,6 @@ lines. And a derivative is that of the path taken, so finite differences are no 
 span two paths. Telling paths apart takes every instruction, and is done only to confirm a fault.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import sys

@@ -1,7 +1,5 @@
 """The plain loop, which is what `jit`, `vmap`, `pfor` and `for_loop` mean, run by Python itself."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -32,21 +30,17 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
 
 def loop(example: Callable[[int], Any], count: int, masked: bool, out_axes: Any = 0) -> Any:
     """`example(i)` for each `i`, stacked. If none gives a result, this raises `NoResults`."""
-    if masked:
-        results = {}
-        for i in range(count):
-            with contextlib.suppress(Exception):
-                results[i] = stack([example(i)])
-        if not results:
-            raise NoResults
-        zeros = nests.map_leaves(
-            lambda y: y if y is None else np.zeros_like(y), results[min(results)]
-        )
-        stacked = stack(select(0, results.get(i, zeros), 0) for i in range(count))
-        return _placed(stacked, out_axes), np.isin(np.arange(count), list(results))
-    if not count:
+    if count and not masked:
+        return _placed(stack(map(example, range(count))), out_axes)
+    results = {}
+    for i in range(count):
+        with contextlib.suppress(Exception):
+            results[i] = stack([example(i)])
+    if not results:
         raise NoResults
-    return _placed(stack(map(example, range(count))), out_axes)
+    zeros = nests.map_leaves(lambda y: y if y is None else np.zeros_like(y), results[min(results)])
+    stacked = stack(select(0, results.get(i, zeros), 0) for i in range(count))
+    return _placed(stacked, out_axes), np.isin(np.arange(count), list(results))
 
 
 class NoResults(Exception):

@@ -1,10 +1,8 @@
 """What `check` returns, and what it raises."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,16 +26,14 @@ class Report:
     """Why the function has no derivative, if it has none."""
 
     def __repr__(self) -> str:
-        lines = [f"{self.function} agrees with Python on {self.examples} of {self.total} examples."]
-        if self.failures:
-            lines.append(f"Examples that raise in both: {self.failures}.")
-        if self.derivatives:
-            lines.append(f"Derivatives that agree with finite differences: {self.derivatives}.")
-        if self.undecided:
-            lines.append(f"Derivatives that finite differences cannot judge: {self.undecided}.")
-        if self.underived:
-            lines.append(f"Derivatives were not compared: {self.underived}")
-        return "\n".join(lines)
+        details = {
+            "Examples that raise in both: {}.": self.failures,
+            "Derivatives that agree with finite differences: {}.": self.derivatives,
+            "Derivatives that finite differences cannot judge: {}.": self.undecided,
+            "Derivatives were not compared: {}": self.underived,
+        }
+        summary = f"{self.function} agrees with Python on {self.examples} of {self.total} examples."
+        return "\n".join([summary, *(line.format(x) for line, x in details.items() if x)])
 
 
 class Difference(AssertionError):
@@ -45,14 +41,12 @@ class Difference(AssertionError):
 
     def __init__(self, what: str, compiled: Any, expected: Any) -> None:
         super().__init__(what, compiled, expected)
-        self.what = what
-        self.compiled = compiled
-        self.expected = expected
+        self.what, self.compiled, self.expected = what, compiled, expected
         self.example: int | None = None
         self.inputs: tuple[Any, ...] = ()
         self.keywords: dict[str, Any] = {}
 
-    def at(self, example: int | None, call: Call) -> Difference:
+    def at(self, example: int | None, call: Call) -> Self:
         self.example, (self.inputs, self.keywords) = example, call
         return self
 

@@ -10,8 +10,6 @@ The shortest steps tell the slope of a fine staircase such as `round(x, 6)`. The
 under a `custom_jvp` rule, which may stand for a solver of any precision.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -143,7 +141,7 @@ class _Line:
             for x, v in pairs
         ]
 
-    def shifted(self, t: float) -> _Line:
+    def shifted(self, t: float) -> "_Line":
         point = list(map(like, self.point, self._moved(t)))
         return _Line(self.claim, point, self.direction, self.results, self.budget)
 

@@ -4,8 +4,6 @@ Integers, flags and exceptions must be equal. Floats need only agree in their fi
 functions such as `sin` round differently, and sums are reordered.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -39,7 +39,10 @@ def any_(iterable: Iterable[Any], /) -> bool:
 
 @implements("builtins.all")
 def all_(iterable: Iterable[Any], /) -> bool:
-    return not any_(not item for item in iterable)
+    for item in iterable:  # noqa: SIM110
+        if not item:
+            return False
+    return True
 
 
 @implements("builtins.map")
@@ -91,7 +94,10 @@ def reduce(function: Callable[[Any, Any], Any], iterable: Any, /, initial: Any =
 
 @implements("collections.abc.Sequence.__contains__")
 def contains(items: Iterable[Any], wanted: Any) -> bool:
-    return any_(item == wanted for item in items)
+    for item in items:  # noqa: SIM110
+        if item == wanted:
+            return True
+    return False
 
 
 @implements("builtins.list.index", "builtins.tuple.index")
