@@ -1,9 +1,11 @@
 """Objects follow Python's own rules of lookup, and what is not modelled is refused."""
 
 import abc
+import collections.abc
 import dataclasses
 import enum
 import queue
+import types
 import typing
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 import loopwise as lw
 from tests.frontend.cases import FLOATS, VECTORS, agrees
-from tests.oracle import assert_refused, assert_same_error
+from tests.oracle import assert_refused, assert_same, assert_same_error
 
 
 class Shape(abc.ABC):
@@ -248,3 +250,41 @@ def test_each_step_of_a_lookup_is_guarded():
         np.testing.assert_array_equal(compiled(FLOATS), FLOATS * rate)
     del model.rate
     np.testing.assert_array_equal(compiled(FLOATS), FLOATS * 2)
+
+
+def test_an_attribute_of_an_enum_member_is_guarded():
+    member = enum.Enum("Kind", "HEAVY").HEAVY
+    compiled = lw.vmap(lambda x: x * member.weight, backend="numpy")
+    for member.weight in (1.0, 2.0):
+        np.testing.assert_array_equal(compiled(FLOATS), FLOATS * member.weight)
+
+
+class Pair(collections.abc.Sequence):
+    def __init__(self, *items):
+        self.items = items
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, k):
+        return self.items[k]
+
+
+RATES = types.MappingProxyType({"low": 0.5})
+RECENT = collections.deque([1.0, 2.0])
+LETTERS = collections.Counter("aab")
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: sum(Pair(x, 1.0)),
+        lambda x: Money(x).__dict__["amount"],
+        lambda x: sorted(range(3), key=[3, 1, 2].__getitem__),
+        lambda x: RATES["low"] + len(Phase.__members__),
+        lambda x: RECENT[0] + sum(RECENT),
+        lambda x: LETTERS["a"],
+    ],
+)
+def test_everyday_containers(fn):
+    assert_same(fn, FLOATS)

@@ -1,6 +1,7 @@
 """A function is run while compiling only if it is known to be pure."""
 
 import datetime
+import decimal
 import fractions
 import importlib
 import math
@@ -11,6 +12,7 @@ import time
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.optimize
 import scipy.special
 import scipy.stats
 
@@ -107,3 +109,24 @@ def test_every_listed_function_is_recognized(home):
     module, names = importlib.import_module(home), purity._FUNCTIONS[home]
     listed = [] if names is purity.EVERY else names.split()
     assert [name for name in listed if not purity.is_pure(getattr(module, name))] == []
+
+
+FIT = scipy.stats.linregress([1, 2, 3], [1, 2, 4])
+OPTIMUM = scipy.optimize.OptimizeResult(x=1.5)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * FIT.slope,
+        lambda x: x * OPTIMUM.x,
+        lambda x: x * np.mgrid[0:2, 0:2],
+        lambda x: x * np.fromiter(range(3), float),
+        lambda x: x * MATRIX[np.triu_indices_from(MATRIX)],
+        lambda x: x * float(decimal.Decimal("1.5") * 2),
+        lambda x: x * scipy.special.legendre(2)(0.5),
+        lambda x: x * scipy.stats.rankdata([3, 1, 2]),
+    ],
+)
+def test_everyday_constants(fn):
+    assert_interpreted_alike(fn)

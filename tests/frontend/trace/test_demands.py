@@ -128,3 +128,15 @@ def test_a_refusal_that_no_constant_avoids_is_still_given():
     assert_refused(
         lambda x: np.zeros(n + 1) if x > n else np.zeros(n), FLOATS, match="shape of the result"
     )
+
+
+def test_a_trip_count_is_not_demanded_with_a_shape(translations):
+    def all_pairs(v, wide, others):
+        total = np.zeros(3) if wide else np.zeros(2)
+        for other in others:
+            total += v[0] * other
+        return total
+
+    for size in (40, 41, 42):
+        compare(all_pairs, np.ones((size, 2)), 1, np.ones(size))
+    assert len(translations) == 1

@@ -109,3 +109,35 @@ def test_unrolled_trips_do_not_inherit_forms(n):
         results.append(x)
         start = np.int8(100)
     return results
+
+
+@agrees(TRIPS)
+def test_a_call_that_only_a_later_pass_makes(n):
+    def tripled(x, times):
+        for _ in range(times):
+            x = x * 3
+        return x
+
+    total, is_first = 0.0, True
+    for _ in range(n):
+        total += (0 if is_first else tripled(np.int64(2**53 + 1), n) % 2) + tripled(0.5, n)
+        is_first = False
+    return total
+
+
+@agrees(TRIPS)
+def test_an_item_that_only_a_later_pass_yields(n):
+    def items():
+        k = 0
+        while k < n:
+            if k:
+                yield np.int8(100)
+            yield 1.5
+            k += 1
+
+    total = 0.0
+    for x in items():
+        for _ in range(n):
+            x = x + x
+        total += float(x)
+    return total

@@ -271,6 +271,62 @@ def test_a_result_that_may_be_none(x):
     return if_large(x) or -1, if_large(2 * x) is None
 
 
+@agrees(VECTORS, FLOATS)
+def test_two_results_that_may_be_the_same_argument(v, x):
+    def either(a, b, y):
+        return a if halvings(y) > 1 else b
+
+    w = v + 1
+    p, q = either(v, w, x), either(v, w, 2 * x)
+    p[0] = 100
+    q[1] += 7
+    return v, w, p, q, p is q
+
+
+@agrees(FLOATS)
+def test_closures_and_tuples_keep_their_identity(x):
+    def same(a, b):
+        return a is b, halvings(x)
+
+    function, pair = lambda: x, (x, x)
+    passed = same(function, function), same(pair, pair)
+    return passed, first(function, x) is function, first(pair, x) is pair
+
+
+@agrees(FLOATS)
+def test_equal_sets_of_unlike_numbers(x):
+    def total(numbers):
+        return sum(numbers) + halvings(x)
+
+    return total(frozenset([1])), total(frozenset([1.0]))
+
+
+@agrees(FLOATS)
+def test_a_view_of_a_captured_array_keeps_its_length(x):
+    def tail(y):
+        return FLOATS[1:], halvings(y)
+
+    return tail(x), tail(x + 1)
+
+
+def test_a_returned_integer_can_still_be_a_length():
+    def following(n, x):
+        return n + 1, halvings(x)
+
+    def zeros(x, n):
+        return np.zeros(following(n, x)[0]) + np.zeros(following(n, x + 1)[0])
+
+    assert lw.vmap(zeros, (0, None))(FLOATS, 2).shape == (len(FLOATS), 3)
+
+
+@agrees(VECTORS, INTS % 4)
+def test_returned_bounds_can_still_be_a_window(v, i):
+    def window(x):
+        return slice(i, i + 2), halvings(x)
+
+    return v[window(v[0])[0]] + v[window(v[1])[0]]
+
+
 # Failures
 
 

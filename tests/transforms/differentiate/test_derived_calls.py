@@ -143,3 +143,10 @@ def test_more_calls_make_no_more_functions():
 
     counts = [len(traced_callees(reverse_grad(fn), XS[0])) for fn in (few, many)]
     assert counts[0] == counts[1] > 0
+
+
+def test_a_slope_that_cancels_in_a_branch_of_each_call():
+    def gap(v, i, j):
+        return np.sin(v[i] - v[j]) if v[0] > 0 else 0.0
+
+    assert_in_lanes(lambda v: gap(v, 1, 1) + gap(2 * v, 2, 2) + v[0], uniform(2, 70))
