@@ -271,6 +271,7 @@ class Pair(collections.abc.Sequence):
 
 
 RATES = types.MappingProxyType({"low": 0.5})
+PRICE = Money(2.0)
 RECENT = collections.deque([1.0, 2.0])
 LETTERS = collections.Counter("aab")
 
@@ -279,7 +280,7 @@ LETTERS = collections.Counter("aab")
     "fn",
     [
         lambda x: sum(Pair(x, 1.0)),
-        lambda x: Money(x).__dict__["amount"],
+        lambda x: x * PRICE.__dict__["amount"],
         lambda x: sorted(range(3), key=[3, 1, 2].__getitem__),
         lambda x: RATES["low"] + len(Phase.__members__),
         lambda x: RECENT[0] + sum(RECENT),

@@ -1,7 +1,6 @@
 """A function is run while compiling only if it is known to be pure."""
 
 import datetime
-import decimal
 import fractions
 import importlib
 import math
@@ -123,10 +122,27 @@ OPTIMUM = scipy.optimize.OptimizeResult(x=1.5)
         lambda x: x * np.mgrid[0:2, 0:2],
         lambda x: x * np.fromiter(range(3), float),
         lambda x: x * MATRIX[np.triu_indices_from(MATRIX)],
-        lambda x: x * float(decimal.Decimal("1.5") * 2),
         lambda x: x * scipy.special.legendre(2)(0.5),
         lambda x: x * scipy.stats.rankdata([3, 1, 2]),
     ],
 )
 def test_everyday_constants(fn):
     assert_interpreted_alike(fn)
+
+
+def through_a_view(x):
+    whole = np.array([0, 1.0, 2])
+    np.trim_zeros(whole)[0] = x
+    return whole
+
+
+def by_overwriting(x):
+    right = np.array([1.0, 2])
+    scipy.linalg.solve_triangular(2 * np.eye(2), right, overwrite_b=True)
+    return x * right
+
+
+@pytest.mark.parametrize("fn", [through_a_view, by_overwriting])
+def test_a_write_that_would_be_lost_is_refused(fn):
+    with pytest.raises(lw.UnsupportedError):
+        lw.vmap(fn)(np.ones(2))

@@ -279,6 +279,8 @@ def call_on_constants(function: Callable[..., object], args: Args, kwargs: Keywo
     for x in nests.leaves((args, kwargs)):
         if not protocol.is_concrete(x) or isinstance(x, types.FunctionType):
             no_compiled_form(function)
+    if any(name.startswith("overwrite") and wanted for name, wanted in kwargs.items()):
+        no_compiled_form(function)
     try:
         with np.errstate(all="ignore"):
             found = function(*args, **kwargs)
@@ -286,13 +288,16 @@ def call_on_constants(function: Callable[..., object], args: Args, kwargs: Keywo
         if "read-only" in str(error):
             no_compiled_form(function)
         failures.fail(error)
+    given = [x for x in nests.leaves((args, kwargs)) if isinstance(x, np.ndarray)]
+    if isinstance(found, np.ndarray) and any(np.may_share_memory(found, x) for x in given):
+        return constants.array(found, f"The argument of which `{_name_of(function)}` gives a view")
     if isinstance(found, Iterator):
         return taken(found)
     return containers.track(found) if type(found) is set else constants.adopt(found)
 
 
 def no_compiled_form(function: object) -> NoReturn:
-    name, module = getattr(function, "__name__", type(function).__name__), _module_of(function)
+    name, module = _name_of(function), _module_of(function)
     if name == "rvs" or draws(function):
         raise shared_generator(f"The state behind `{name}`")
     full_name = name if module == "builtins" else f"{module.replace('._core', '')}.{name}"
@@ -303,6 +308,10 @@ def no_compiled_form(function: object) -> NoReturn:
 
 
 # What cannot be captured
+
+
+def _name_of(x: object) -> str:
+    return getattr(x, "__name__", type(x).__name__)
 
 
 def _module_of(x: object) -> str:

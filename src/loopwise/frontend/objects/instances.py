@@ -98,6 +98,8 @@ class Instance(Composite):
         x, member = self.subject, lookup(self.kind, name)
         if name == "__class__":
             return self.kind
+        if name == "__dict__" and not self.slot():  # It cannot change, so a copy will do.
+            return foreign.member(x, name, failures.attempt(getattr, x, name))
         if not protocol.of(member).defines("__set__", "__delete__") and hasattr(x, "__dict__"):
             if name in vars(x):
                 return foreign.member(x, name, vars(x)[name], f".__dict__[{name!r}]")
@@ -154,7 +156,7 @@ class Instance(Composite):
                 "Write a generator function.",
             )
         method = self.special("__iter__")
-        return protocol.call(method) if method else self.base.iterate()
+        return protocol.of(protocol.call(method)).iterate() if method else self.base.iterate()
 
     def contains(self, item: object) -> Test:
         method = self.special("__contains__")
@@ -282,7 +284,7 @@ class EnumMember(Instance):
         return self.subject
 
     def capture(self, access: Access) -> object:
-        return access.by_identity(self.subject)
+        return access.by_reference(access.by_identity(self.subject))
 
 
 @models(type)

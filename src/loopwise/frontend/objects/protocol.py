@@ -58,6 +58,8 @@ class Object(Model):
     # Attributes and calls
 
     def getattr(self, name: str) -> object:
+        if name == "__getitem__" and self.defines(name):  # As in `key=values.__getitem__`.
+            return lambda key: item(self.subject, key)
         if self.defines(name, "__getattr__"):
             self.refuse(f"The attribute `{name}`")
         self.miss(name)

@@ -24,8 +24,8 @@ Line: TypeAlias = Location | None
 Group: TypeAlias = dict[str, str]
 """The inputs that one decision depends on: for each one's path, its name."""
 
-SINGLE_GUESSES = 3
-"""After so many inputs have each made no difference, the likely ones are tried together."""
+GUESSES = 4
+"""After so many have each made no difference, the likely inputs are tried together."""
 
 
 class AliasError(UnsupportedError):
@@ -95,6 +95,11 @@ def _inputs_behind(values: Iterable[Dim], inputs: Inputs, seen: set[Value]) -> G
     return found
 
 
+def _guesses(group: Group) -> list[Group]:
+    """A small group may hold a bystander, such as the count of a loop that only carries a flag."""
+    return [*({path: name} for path, name in group.items() if 1 < len(group) < GUESSES), group]
+
+
 class Search:
     """For the demands under which a translation succeeds."""
 
@@ -115,7 +120,7 @@ class Search:
         likely, others = suspects.groups(refusal, inputs)
         if (obstacle := (refusal.cause, refusal.location)) != self._obstacle:
             self._obstacle, self._kept = obstacle, self.demands  # The last guess got further.
-            self._guesses = likely[:SINGLE_GUESSES]
+            self._guesses = [guess for group in likely for guess in _guesses(group)][:GUESSES]
         if self._guesses:
             self.demands = self._kept.requiring(self._guesses.pop(0))
             return True

@@ -127,7 +127,8 @@ class _Forward(Rewriter):
         for old, new, tangent in zip(op.results, results, found, strict=True):
             if tangent and base:
                 slope, tangent = tangent, ops.scale(base, tangent)
-                self.factors.setdefault(tangent, (base, slope))
+                if tangent.region:  # A constant is shared with branches that cannot see `base`.
+                    self.factors.setdefault(tangent, (base, slope))
             if tangent:
                 direction.tangents[old] = tangent if tangent.shape else ops.fill(tangent, new.shape)
 
