@@ -1,7 +1,5 @@
 """From one call of a Python function to an IR function, and what it takes to use that again."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence

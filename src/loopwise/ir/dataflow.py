@@ -1,7 +1,5 @@
 """The one fixed-point search that analyses share: what is reached from some values."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TypeAlias

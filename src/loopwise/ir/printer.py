@@ -1,7 +1,5 @@
 """The IR as text, for people."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 

@@ -5,8 +5,6 @@ depth of the pickle does not grow with the program. Nothing of the user's goes a
 travels as its name, and a message stays behind and travels as its number and location.
 """
 
-from __future__ import annotations
-
 import functools
 import io
 import pickle

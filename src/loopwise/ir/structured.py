@@ -1,7 +1,5 @@
 """The one interface of the ops that have regions, through which passes need not tell them apart."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 

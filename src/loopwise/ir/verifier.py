@@ -1,7 +1,5 @@
 """The rules that every function obeys between passes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from loopwise.errors import InternalError

@@ -1,25 +1,12 @@
 """The array primitives that are not elementwise and not windows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import (
-    INDEX,
-    Computed,
-    Dim,
-    DType,
-    Effect,
-    Op,
-    Shape,
-    Sweep,
-    Type,
-    Value,
-)
+from loopwise.ir import INDEX, Computed, Dim, DType, Effect, Op, Shape, Sweep, Type, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops import dims
 from loopwise.ops.control import counted_loop

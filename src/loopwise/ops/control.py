@@ -1,7 +1,5 @@
 """Control flow, calls, and the ops through which a program reaches Python."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

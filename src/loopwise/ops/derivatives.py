@@ -1,7 +1,5 @@
 """The primitives that exist for differentiation: tapes, and markers that redirect derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Arithmetic on sizes and indices, which stay Python integers for as long as they are static."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 

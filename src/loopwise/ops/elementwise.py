@@ -42,7 +42,7 @@ class Elementwise(Computed):
         self,
         name: str,
         kinds: str,
-        function: Callable[..., Any],
+        function: Callable[..., Any] | None = None,
         *,
         result: Callable[..., DType] | None = None,
         identities: Callable[..., Operand | None] | None = None,
@@ -54,13 +54,15 @@ class Elementwise(Computed):
     ) -> None:
         """`kinds` are the dtype kinds it takes. `result` maps their dtype to the result's.
 
+        `function` defines it, and by default is NumPy's of the same name.
+
         `slopes` maps the operands and the result to the derivative in each operand. A linear op has
         instead an `adjoint`, which maps a cotangent and the operands' dtype to their cotangents.
         One that only `steps` from value to value has no slope. A float op needs one of the three.
         """
         super().__init__(name)
         self.kinds = kinds
-        self.function = function
+        self.function: Callable[..., Any] = function or getattr(np, name)
         self._result = result
         self._identities = identities
         self._bounds = bounds
@@ -391,9 +393,7 @@ def part_dtype(dtype: DType) -> DType:
 
 
 def _comparison(name: str, identities: Callable[..., bool | None]) -> Elementwise:
-    return Elementwise(
-        name, "biuf", getattr(np, name), result=lambda _: BOOL, identities=identities, steps=True
-    )
+    return Elementwise(name, "biuf", result=lambda _: BOOL, identities=identities, steps=True)
 
 
 undefined = Undefined("undefined")
@@ -401,7 +401,6 @@ undefined = Undefined("undefined")
 add: Elementwise = Elementwise(
     "add",
     "iuf",
-    np.add,
     identities=_add,
     bounds=corners(operator.add),
     slopes=lambda a, b, y: (1, 1),
@@ -410,7 +409,6 @@ add: Elementwise = Elementwise(
 subtract: Elementwise = Elementwise(
     "subtract",
     "iuf",
-    np.subtract,
     identities=_subtract,
     bounds=corners(operator.sub),
     slopes=lambda a, b, y: (1, -1),
@@ -418,57 +416,42 @@ subtract: Elementwise = Elementwise(
 multiply: Elementwise = Product(
     "multiply",
     "iuf",
-    np.multiply,
     identities=_multiply,
     bounds=corners(operator.mul),
     slopes=lambda a, b, y: (b, a),
 )
 divide: Elementwise = Elementwise(
-    "divide",
-    "f",
-    np.divide,
-    identities=lambda a, b: a if _is(b, 1) else None,
-    cost=8,
-    slopes=_quotient_slopes,
+    "divide", "f", identities=lambda a, b: a if _is(b, 1) else None, cost=8, slopes=_quotient_slopes
 )
 floor_divide = Elementwise(
     "floor_divide",
     "iu",
-    np.floor_divide,
     identities=lambda a, b: a if _is(b, 1) else None,
     bounds=_quotient_bounds,
     cost=30,
 )
 remainder = Elementwise(
-    "remainder",
-    "iu",
-    np.remainder,
-    bounds=lambda a, b: (min(b[0] + 1, 0), max(b[1] - 1, 0)),
-    cost=30,
+    "remainder", "iu", bounds=lambda a, b: (min(b[0] + 1, 0), max(b[1] - 1, 0)), cost=30
 )
 negative: Elementwise = Elementwise(
-    "negative", "iuf", np.negative, bounds=corners(operator.neg), adjoint=lambda t, _: [negative(t)]
+    "negative", "iuf", bounds=corners(operator.neg), adjoint=lambda t, _: [negative(t)]
 )
 absolute = Elementwise(
-    "absolute",
-    "if",
-    np.absolute,
-    bounds=lambda a: (0, max(-a[0], a[1])),
-    slopes=lambda x, y: [_sign(x)],
+    "absolute", "if", bounds=lambda a: (0, max(-a[0], a[1])), slopes=lambda x, y: [_sign(x)]
 )
 minimum = Elementwise(
-    "minimum", "iuf", np.minimum, identities=_minimum, bounds=corners(min), slopes=_extremum_slopes
+    "minimum", "iuf", identities=_minimum, bounds=corners(min), slopes=_extremum_slopes
 )
 maximum = Elementwise(
-    "maximum", "iuf", np.maximum, identities=_maximum, bounds=corners(max), slopes=_extremum_slopes
+    "maximum", "iuf", identities=_maximum, bounds=corners(max), slopes=_extremum_slopes
 )
-sqrt = Elementwise("sqrt", "f", np.sqrt, cost=12, slopes=lambda x, y: [divide(0.5, y)])
-floor = Elementwise("floor", "f", np.floor, steps=True)
-ceil = Elementwise("ceil", "f", np.ceil, steps=True)
-trunc = Elementwise("trunc", "f", np.trunc, steps=True)
-rint = Elementwise("rint", "f", np.rint, steps=True)
+sqrt = Elementwise("sqrt", "f", cost=12, slopes=lambda x, y: [divide(0.5, y)])
+floor = Elementwise("floor", "f", steps=True)
+ceil = Elementwise("ceil", "f", steps=True)
+trunc = Elementwise("trunc", "f", steps=True)
+rint = Elementwise("rint", "f", steps=True)
 copysign: Elementwise = Elementwise(
-    "copysign", "f", np.copysign, slopes=lambda a, b, y: (multiply(_sign(a), copysign(1, b)), 0)
+    "copysign", "f", slopes=lambda a, b, y: (multiply(_sign(a), copysign(1, b)), 0)
 )
 fma = Elementwise("fma", "f", _fma, slopes=lambda a, b, c, y: (b, a, 1))
 scale: Elementwise = Product(
@@ -486,14 +469,12 @@ equal: Elementwise = _comparison("equal", _equal)
 less = _comparison("less", _less)
 less_equal = _comparison("less_equal", _less_equal)
 
-bitwise_and = Elementwise(
-    "bitwise_and", "biu", np.bitwise_and, identities=_logic(False), bounds=_and_bounds
-)
-bitwise_or = Elementwise("bitwise_or", "biu", np.bitwise_or, identities=_logic(True))
-bitwise_xor = Elementwise("bitwise_xor", "biu", np.bitwise_xor)
-invert = Elementwise("invert", "biu", np.invert, identities=_invert)
-left_shift = Elementwise("left_shift", "iu", np.left_shift)
-right_shift = Elementwise("right_shift", "iu", np.right_shift, bounds=_shift_bounds)
+bitwise_and = Elementwise("bitwise_and", "biu", identities=_logic(False), bounds=_and_bounds)
+bitwise_or = Elementwise("bitwise_or", "biu", identities=_logic(True))
+bitwise_xor = Elementwise("bitwise_xor", "biu")
+invert = Elementwise("invert", "biu", identities=_invert)
+left_shift = Elementwise("left_shift", "iu")
+right_shift = Elementwise("right_shift", "iu", bounds=_shift_bounds)
 
 select: Elementwise = Select(
     "select",
@@ -520,7 +501,6 @@ complex_: Elementwise = Elementwise(
 real: Elementwise = Elementwise(
     "real",
     "c",
-    np.real,
     result=part_dtype,
     identities=_part(0),
     cost=0,
@@ -529,7 +509,6 @@ real: Elementwise = Elementwise(
 imag: Elementwise = Elementwise(
     "imag",
     "c",
-    np.imag,
     result=part_dtype,
     identities=_part(1),
     cost=0,

@@ -5,8 +5,6 @@ A later gang takes them up again: it starts at the top, and skips all code until
 The stops of a kernel are numbered from 1, in program order.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

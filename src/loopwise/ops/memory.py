@@ -4,8 +4,6 @@ A buffer is a parameter or a constant, which are read-only, or the result of `al
 until its region ends.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

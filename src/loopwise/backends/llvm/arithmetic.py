@@ -3,8 +3,6 @@
 Inactive lanes compute on whatever they hold, so nothing here may trap or give poison.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 

@@ -4,8 +4,6 @@ A varying buffer is an array of vectors: one element for each lane, then the nex
 position is one vector access. Any other buffer holds each element once, for all lanes.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

@@ -4,8 +4,6 @@ Laid end to end, the lanes' runs are as many vectors as a run has elements. Taki
 of each pair, and then the odd ones, moves one bit of the element's number above the lane's.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise.backends.llvm.text import PTR, Kind, Operand, Writer

@@ -1,7 +1,5 @@
 """A processor, and LLVM's way from IR text to machine code for it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,13 +14,7 @@ from loopwise.version import __version__
 Cache: TypeAlias = Callable[[str, Callable[[], bytes]], bytes]
 """Gives the code that it holds for a key, or else what the function makes."""
 
-_PASSES = (
-    "sroa",
-    "simplify_cfg",
-    "instruction_combine",
-    "aggressive_dce",
-    "simplify_cfg",
-)
+_PASSES = ("sroa", "simplify_cfg", "instruction_combine", "aggressive_dce", "simplify_cfg")
 """The IR arrives folded, shared, hoisted and vectorized, so LLVM's full pipeline adds only time."""
 
 

@@ -1,7 +1,5 @@
 """SciPy's BLAS. The kernels' own threads share out the work, so it is kept to one thread."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

@@ -11,8 +11,6 @@ heap slots that it needs.
      done             admit ◀──────── restart
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise.backends.llvm.emitter import Rule, Unit

@@ -1,7 +1,5 @@
 """Loading machine code into this process."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import itertools

@@ -6,8 +6,6 @@ them, and resumed from the end. The examples' indices are kept apart, on a *roll
 scouts read: the running gang's, and then a row for each queue.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,8 +18,7 @@ from loopwise.ir import Op, Region, Value, constant
 from loopwise.ops import gangs
 
 _PACKINGS = constant(
-    np.argsort(~np.arange(16)[:, None] >> np.arange(8) // 2 & 1, kind="stable"),
-    np.dtype(np.int32),
+    np.argsort(~np.arange(16)[:, None] >> np.arange(8) // 2 & 1, kind="stable"), np.dtype(np.int32)
 )
 """For each mask of four words, the order of their halves that puts the chosen ones first."""
 

@@ -1,7 +1,5 @@
 """What `observe` ops count. They add to one table without locks, so run them on one thread."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What earlier compilations of one function assumed."""
 
-from __future__ import annotations
-
 
 class History:
     """An input is specialized for speed alone until the first time that it changes."""

@@ -4,8 +4,6 @@ Both are written out as one Python function, the *fetcher*. For a call, it gives
 the compiled code, or None if that code does not apply.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple, TypeAlias
 

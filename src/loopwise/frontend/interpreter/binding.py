@@ -1,7 +1,5 @@
 """Matching the arguments of a call to parameters."""
 
-from __future__ import annotations
-
 import ast
 import copy
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The built-ins that must see inside stand-ins, and the library's intrinsics."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import operator

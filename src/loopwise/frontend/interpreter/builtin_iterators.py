@@ -1,7 +1,5 @@
 """The built-ins that make and advance iterators, and the parts of `itertools` that move items."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Callable, Iterable

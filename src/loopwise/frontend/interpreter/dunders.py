@@ -4,8 +4,6 @@ That is how a function without source is compiled. Whatever needs a real value t
 `if` and `while` do, cannot work that way.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

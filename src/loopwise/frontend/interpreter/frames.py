@@ -4,8 +4,6 @@ Regions have no jumps. `break`, `continue` and `return` set flags instead, and w
 skip runs under the condition that no flag is set.
 """
 
-from __future__ import annotations
-
 import ast
 import builtins
 import copy

@@ -1,7 +1,5 @@
 """Which function interprets each kind of syntax node."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from typing import Any, TypeVar

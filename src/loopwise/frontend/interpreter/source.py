@@ -1,7 +1,5 @@
 """Finding the syntax tree of a function, and making sure that it is the code that was loaded."""
 
-from __future__ import annotations
-
 import ast
 import dis
 import functools

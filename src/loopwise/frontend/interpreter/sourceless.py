@@ -3,8 +3,6 @@
 What such a function reads from outside cannot be guarded, so it is traced again at each call.
 """
 
-from __future__ import annotations
-
 import contextlib
 import copy
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Interpreting statements."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import contextlib

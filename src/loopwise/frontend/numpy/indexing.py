@@ -1,7 +1,5 @@
 """NumPy's indexing: basic keys give a window, and advanced ones gather or scatter through it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import EllipsisType

@@ -4,8 +4,6 @@ Those of large matrices do, where nothing has to see inside them. Lanes and deri
 they use the library's loops, as do small matrices.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

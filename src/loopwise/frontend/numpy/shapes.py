@@ -1,7 +1,5 @@
 """Broadcasting, for shapes with run-time lengths."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The NumPy functions that give views, and those that ask about an array."""
 
-from __future__ import annotations
-
 import functools
 import types
 from collections.abc import Sequence

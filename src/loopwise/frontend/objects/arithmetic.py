@@ -4,8 +4,6 @@ An int has 64 bits. A failed check hands its operands to real Python, which rais
 or shows by succeeding that the result was too large.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """Callables that wrap others, and the descriptors that Python builds in."""
 
-from __future__ import annotations
-
 import collections
 import functools
 import types

@@ -1,7 +1,5 @@
 """What all real containers share: they are joined, passed, sent and captured item by item."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Real arrays and symbols as values of the program: from outside it, or made while compiling."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

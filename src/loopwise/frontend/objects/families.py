@@ -1,7 +1,5 @@
 """Which model serves a class that has none of its own. The first family that it belongs to does."""
 
-from __future__ import annotations
-
 import enum
 import sys
 import types

@@ -1,7 +1,5 @@
 """The methods that `dataclasses` writes for a class. They have no source, so they are modelled."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect

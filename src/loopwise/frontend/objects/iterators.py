@@ -1,7 +1,5 @@
 """Iterators. A `Cursor` walks items that have positions; a `Stream` pushes them to a consumer."""
 
-from __future__ import annotations
-
 import types
 from collections.abc import Callable
 from dataclasses import dataclass

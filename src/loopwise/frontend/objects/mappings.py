@@ -1,7 +1,5 @@
 """Dicts, their views, and sets. Their keys are constants; a key to look up need not be."""
 
-from __future__ import annotations
-
 import collections
 import functools
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ Each is known to compute from its arguments alone, and to change nothing. What i
 never run, since its first answer would stand for every example and every call.
 """
 
-from __future__ import annotations
-
 import sys
 
 EVERY = "*"

@@ -1,7 +1,5 @@
 """Ranges, with constant bounds or run-time ones."""
 
-from __future__ import annotations
-
 from loopwise import ir, ops
 from loopwise.frontend.objects import numbers, protocol, rows
 from loopwise.frontend.objects.arrays import Array

@@ -1,7 +1,5 @@
 """Tuples and lists, whose lengths are known when compiling."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Collection, Sequence

@@ -1,7 +1,5 @@
 """The library's scalar functions, each traced once for each signature and shared from then on."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ A *native* runs in the front end, on stand-ins, and emits IR. A *replacement* is
 the library, which is interpreted like the user's own code.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 import inspect

@@ -1,7 +1,5 @@
 """Strings, and what Python makes from run-time values only when it is printed or raised."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable

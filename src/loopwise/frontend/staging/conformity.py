@@ -1,7 +1,5 @@
 """The checks that the combinators make, on real values and on stand-ins alike."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from typing import Any

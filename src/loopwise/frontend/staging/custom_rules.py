@@ -1,7 +1,5 @@
 """Derivatives that the program states for itself: `custom_jvp` and `stop_gradient`."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any

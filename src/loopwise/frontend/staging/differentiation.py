@@ -1,7 +1,5 @@
 """`grad` and its family, in a compilation: trace the function into a region, and transform it."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """`pfor`, `vmap` and the loops that stack their results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 

@@ -7,8 +7,6 @@ parameter 0, but is passed over where it could not be mapped or differentiated.
 `axes` and `argnums_of` work on real values and on stand-ins alike.
 """
 
-from __future__ import annotations
-
 import inspect
 import types
 from collections.abc import Callable, Sequence

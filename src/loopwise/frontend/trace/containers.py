@@ -3,8 +3,6 @@
 They are the real Python objects, with stand-ins among their items.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TypeVar
 

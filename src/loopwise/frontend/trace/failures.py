@@ -4,8 +4,6 @@ An error that the plain function would raise is not an error of compilation. It 
 and is raised only if an example gets there.
 """
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar

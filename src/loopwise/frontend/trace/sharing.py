@@ -9,8 +9,6 @@ The signature holds all that tracing may look at: constants, types, shapes, boun
 Where a function cannot be made, the call is interpreted, so sharing never decides what compiles.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence

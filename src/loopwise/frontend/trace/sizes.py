@@ -1,7 +1,5 @@
 """Lengths that are known only at run time: comparing them, and making them constant."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from loopwise import ops

@@ -3,8 +3,6 @@
 `make runtime` generates `runtime.ll` and `layout.py` from the C.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import importlib.resources
