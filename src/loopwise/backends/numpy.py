@@ -14,7 +14,8 @@ from loopwise.errors import describe_interruption
 from loopwise.ir import Callee, Computed, Function, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives
 from loopwise.ops.memory import Lowered
-from loopwise.transforms.batch import batch_callee
+from loopwise.transforms.batch.control import batched_form
+from loopwise.transforms.variance import Variance
 
 
 class Interpreter:
@@ -31,12 +32,10 @@ class Interpreter:
 
 def _refuse_missing_slopes(region: Region) -> None:
     for op in region.reach():
-        if op.primitive is derivatives.missing:
-            raise derivatives.missing.refusal(op, op.location)
-        if op.primitive is ops.call:
-            for inner in op.attrs["callee"].function.body.walk():
-                if inner.primitive is derivatives.missing:
-                    raise derivatives.missing.refusal(inner, op.location)
+        code = op.attrs["callee"].function.body.walk() if op.primitive is ops.call else [op]
+        for inner in code:
+            if inner.primitive is derivatives.missing:
+                raise derivatives.missing.refusal(inner, op.location)
 
 
 class _Run:
@@ -134,16 +133,18 @@ RULES = Rules[Callable[[_Run, Op, Sequence[Any]], Sequence[Any] | None]](
 
 
 def _call(callee: Callee, operands: Sequence[Any]) -> Sequence[Any]:
-    results = callee.function.body.results
+    function, body = callee.function, callee.function.body
     if callee.original:
         found = callee.original(*operands)
-        pairs = zip(found if isinstance(found, tuple) else [found], results, strict=True)
+        pairs = zip(found if isinstance(found, tuple) else [found], body.results, strict=True)
         return [np.asarray(x).astype(result.dtype, copy=False)[()] for x, result in pairs]
     shape = np.broadcast_shapes(*map(np.shape, operands))
     if not shape:
-        return _Run().region(callee.function.body, operands)
+        return _Run().region(body, operands)
     if 0 in shape:
-        return [np.zeros(shape, result.dtype) for result in results]
+        return [np.zeros(shape, result.dtype) for result in body.results]
     vectors = [np.broadcast_to(x, shape).reshape(-1) for x in operands]
-    found = _Run().region(batch_callee(callee).body, [np.int64(len(vectors[0])), *vectors])
-    return [np.reshape(x, shape) for x in found]
+    variance = function.derive(_call, lambda: Variance(body, dict.fromkeys(body.params)))
+    count = np.int64(len(vectors[0]))
+    found = _Run().region(batched_form(function, variance).body, [count, *vectors])
+    return [np.reshape(x, shape) if np.ndim(x) else np.full(shape, x) for x in found]

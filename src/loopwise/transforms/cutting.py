@@ -6,9 +6,9 @@ where they are, so no fusion or compaction is lost.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from loopwise import ir, ops
+from loopwise import ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.transforms.rewrite import Rewriter
 
@@ -20,7 +20,7 @@ def cut_long_runs(function: Function) -> Function:
     regions = [function.body, *(x for op in function.body.reach() for x in op.regions)]
     regions += (op.callee.body for op in function.body.reach() if op.callee)
     if any(len(region.ops) > 2 * PIECE for region in regions):
-        return _Cutter().function(function, {})
+        return _Cutter().function(function)
     return function
 
 
@@ -40,6 +40,12 @@ def _pieces(region: Region) -> Iterator[Sequence[Op]]:
         yield from (run[start : start + size] for start in range(0, len(run), size))
 
 
+def _function(piece: Sequence[Op], inputs: Iterable[Value], outputs: list[Value]) -> Function:
+    copier, part = Rewriter(), Region(None)
+    part.ops, part.results = [*piece], outputs
+    return copier.define("piece", inputs, lambda: copier.inline(part))
+
+
 class _Cutter(Rewriter):
     descends = True
 
@@ -56,12 +62,5 @@ class _Cutter(Rewriter):
                 self.copy(piece)
                 continue
             outputs = [x for op in piece for x in op.results if x in needed]
-            with ir.Builder().active() as builder:
-                copier = Rewriter()
-                for value in given:
-                    copier.copy_param(value)
-                copier.copy(piece)
-                builder.root.results = copier.values(outputs)
-            results = ops.apply(Function("piece", builder.root), self.values(given))
-            self.copies.update(zip(outputs, results, strict=True))
+            self.bind(outputs, ops.apply(_function(piece, given, outputs), self.values(given)))
         return self.values(region.results)

@@ -12,7 +12,7 @@ from loopwise.transforms.simplify import remove_dead_code
 
 def relax(function: Function) -> Function:
     """Fuse multiply-adds, and divide by a loop invariant by multiplying with its reciprocal."""
-    return remove_dead_code(_Relaxer().function(function, {}))
+    return remove_dead_code(_Relaxer().function(function))
 
 
 class _Relaxer(Rewriter):
@@ -28,9 +28,8 @@ class _Relaxer(Rewriter):
                 x, y = product.operands
                 return [ops.fma(x if op.primitive is ops.add else ops.negative(x), y, a)]
             elif product := a.made_by(ops.multiply):
-                return [
-                    ops.fma(*product.operands, b if op.primitive is ops.add else ops.negative(b))
-                ]
+                addend = b if op.primitive is ops.add else ops.negative(b)
+                return [ops.fma(*product.operands, addend)]
         return super().op(op)
 
 

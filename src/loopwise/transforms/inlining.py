@@ -7,7 +7,7 @@ once, costs nothing at run time. The others are compiled once.
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from loopwise import ir, ops
 from loopwise.errors import Location
@@ -41,37 +41,26 @@ def weight_of(function: Function) -> int:
 
 def outer_values(region: Region) -> list[Value]:
     """All that a region takes from outside, with the lengths that only its types name."""
-    used = region.free_values()
-    lengths = (size for x in (*used, *_defined(region)) for size in x.shape)
-    outer = (
-        x for x in lengths if isinstance(x, Value) and x.region and x.region.depth < region.depth
-    )
-    return [*dict.fromkeys((*outer, *used))]
+    used = _with_lengths(region, region.free_values())
+    return [x for x in dict.fromkeys(used) if x.region and x.region.depth < region.depth]
 
 
-def _defined(region: Region) -> Iterator[Value]:
-    yield from region.params
-    for op in region.ops:
-        yield from op.results
-        for nested in op.regions:
-            yield from _defined(nested)
+def _with_lengths(region: Region, values: list[Value]) -> list[Value]:
+    """The lengths in the types of `values` and of all that `region` defines, and then `values`."""
+    typed = [*values, *region.params]
+    for op in region.walk():
+        typed += *op.results, *(x for nested in op.regions for x in nested.params)
+    return [size for x in typed for size in x.shape if isinstance(size, Value)] + values
 
 
 def outline(name: str, region: Region) -> tuple[Function, list[Value]]:
     """A region as a function, and its arguments: the parameters and outer values in use."""
     prune(region)
-    used = {x for op in region.ops for x in op.free_values()} | {*region.results}
-    used.update(
-        x for array in (*used, *_defined(region)) for x in array.shape if isinstance(x, Value)
-    )
+    operands = [x for op in region.ops for x in op.free_values()]
+    used, copier = set(_with_lengths(region, operands + region.results)), Rewriter()
     given = [*(x for x in region.params if x in used), *outer_values(region)]
     given.sort(key=lambda x: bool(x.shape))  # Lengths come before the types that name them.
-    with ir.Builder().active() as builder:
-        copier = Rewriter()
-        for value in given:
-            copier.copy_param(value)
-        builder.root.results = copier.inline(region)
-    return simplify(Function(name, builder.root)), given
+    return simplify(copier.define(name, given, lambda: copier.inline(region))), given
 
 
 def call(function: Function, operands: Sequence[Value]) -> Sequence[Value]:
@@ -81,9 +70,9 @@ def call(function: Function, operands: Sequence[Value]) -> Sequence[Value]:
     if is_trivial or has_pfor or _may_lack_a_slope(function):
         return _Inliner(collections.Counter(), -1).expand(function, operands)
     results, copier = ops.apply(function, operands), Rewriter()
-    copier.copies.update(zip(function.body.params, operands, strict=True))
+    copier.bind(function.body.params, operands)
     for op in function.derive(_index_arithmetic, lambda: _index_arithmetic(function.body)):
-        copier.copies.update(zip(op.results, copier.op(op), strict=True))
+        copier.bind(op.results, copier.op(op))
     return [copier.copies.get(x, y) for x, y in zip(function.body.results, results, strict=True)]
 
 
@@ -117,7 +106,7 @@ def _may_lack_a_slope(function: Function) -> bool:
 def inline_calls(function: Function, budget: float = COPIED_WEIGHT) -> Function:
     """Gives `function` itself if it calls nothing."""
     uses = _uses(function.body)
-    return remove_dead_code(_Inliner(uses, budget).function(function, {})) if uses else function
+    return remove_dead_code(_Inliner(uses, budget).function(function)) if uses else function
 
 
 def with_calls_inlined(region: Region) -> Region:
@@ -151,21 +140,18 @@ class _Inliner(Rewriter):
         if (self.uses[function] - 1) * weight_of(function) <= self.budget:
             return self.expand(function, operands)
         # Lengths and flags may have become constants since the function was traced.
-        pairs = zip(function.body.params, operands, strict=True)
-        fixed = {
-            x: y for x, y in pairs if y.const is not None and y.type in ((INDEX, ()), (BOOL, ()))
-        }
+        given = dict(zip(function.body.params, operands, strict=True))
+        scalars = (x for x in given if x.type in ((INDEX, ()), (BOOL, ())))
+        fixed = {x: given[x] for x in scalars if given[x].const is not None}
         if (key := (function, *fixed.items())) not in self.kept:
             inner = _Inliner(self.uses, self.budget)
             inner.kept = self.kept
             self.kept[key] = remove_dead_code(inner.function(function, fixed))
-        pairs = zip(function.body.params, operands, strict=True)
-        return ops.apply(self.kept[key], [y for x, y in pairs if x not in fixed])
+        return ops.apply(self.kept[key], [given[x] for x in given if x not in fixed])
 
     def expand(self, function: Function, operands: Sequence[Value]) -> list[Value]:
         builder = ir.current()
         outer, self.call_site = self.call_site, builder.location
-        self.copies.update(zip(function.body.params, operands, strict=True))
-        results = self.inline(function.body)
+        results = self.apply(function.body, operands)
         builder.location, self.call_site = self.call_site, outer
         return results

@@ -11,7 +11,7 @@ from functools import partial
 
 from loopwise import ir, ops
 from loopwise.ir import BOOL, Computed, Function, Op, Private, Region, Rules, Type, Value
-from loopwise.ops import derivatives
+from loopwise.ops.derivatives import Bookkeeping
 from loopwise.ops.memory import Lowered
 from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.simplify import remove_dead_code
@@ -22,7 +22,7 @@ def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
     every = [op for op in function.body.walk() if op.primitive is ops.pfor]
     nested = {inner for op in every for inner in op.regions[0].walk()}
     chosen = {op for op in every if op.attrs["masked"] and (op in nested or wanted(op))}
-    return remove_dead_code(_Unmasker(chosen).function(function, {})) if chosen else function
+    return remove_dead_code(_Unmasker(chosen).function(function)) if chosen else function
 
 
 def _can_fail(op: Op) -> bool:
@@ -51,16 +51,15 @@ class _Unmasker(Replacer):
             ir.current().location = op.location
             if _can_fail(op):
                 *results, passed = RULES[op](self, op, self.values(op.operands))
-                self.copies.update(zip(op.results, results, strict=True))
+                self.bind(op.results, results)
                 return self.provided(passed, region, rest[position + 1 :])
-            self.copies.update(zip(op.results, self.op(op), strict=True))
+            self.bind(op.results, self.op(op))
         return [*self.values(region.results), ir.constant(True)]
 
     def provided(self, passed: Value, region: Region, rest: Sequence[Op]) -> Sequence[Value]:
         types = [*map(self.type, region.results), Type(BOOL)]
-        return ops.branch(
-            passed, lambda: self.attempt(region, rest), lambda: [*map(ops.zeros, types)]
-        )
+        go_on = partial(self.attempt, region, rest)
+        return ops.branch(passed, go_on, lambda: [*map(ops.zeros, types)])
 
     # For an op that can fail: its results, and whether it passed its checks.
 
@@ -71,52 +70,33 @@ class _Unmasker(Replacer):
     def cond(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         return ops.branch(operands[0], *(partial(self.attempt, x, x.ops) for x in op.regions))
 
-    def apply(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+    def call(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         function: Function = op.attrs["function"]
 
         def flagged() -> Function:
-            with ir.Builder().active() as builder:
-                inner = _Unmasker(())
-                for param in function.body.params:
-                    inner.copy_param(param)
-                builder.root.results = [*inner.attempt(function.body, function.body.ops)]
-            return remove_dead_code(Function(f"{function}_flagged", builder.root))
+            inner, body = _Unmasker(()), function.body
+            emit = partial(inner.attempt, body, body.ops)
+            return remove_dead_code(inner.define(f"{function}_flagged", body.params, emit))
 
         return ops.apply(function.derive(unmask, flagged), operands)
 
     def while_(self, op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-        first, second = op.regions
-
-        def step(region: Region, state: Sequence[Value]) -> Sequence[Value]:
-            self.copies.update(zip(region.params, state, strict=False))
+        def step(region: Region, *state: Value) -> Sequence[Value]:
+            self.bind(region.params, state[:-1])
             return self.provided(state[-1], region, region.ops)
 
-        return ops.loop(
-            [*operands, ir.constant(True)],
-            lambda *x: step(first, x),
-            lambda *x: step(second, x),
-            op.attrs.get("max_trips"),
-            library="library" in op.attrs,
-        )
+        test, body = (partial(step, region) for region in op.regions)
+        init, max_trips = [*operands, ir.constant(True)], op.attrs.get("max_trips")
+        return ops.loop(init, test, body, max_trips, library="library" in op.attrs)
 
 
+_NEVER_FAIL = Computed, Private, Bookkeeping, ops.undefined, ops.Reporting
 RULES = Rules[Callable[[_Unmasker, Op, Sequence[Value]], Sequence[Value]]](
-    'errors="mask"',
-    {
-        ops.check: lambda self, op, operands: operands[:1],
-        ops.pfor: _Unmasker.pfor,
-        ops.cond: _Unmasker.cond,
-        ops.while_: _Unmasker.while_,
-        ops.apply: _Unmasker.apply,
-    },
-    excludes=(
-        Computed,
-        Private,
-        Lowered,
-        derivatives.Bookkeeping,
-        ops.undefined,
-        ops.Reporting,
-        ops.chunked,
-    ),
+    'errors="mask"', excludes=(*_NEVER_FAIL, Lowered, ops.chunked)
 )
 """For the ops that can fail."""
+RULES.of(ops.check)(lambda self, op, operands: operands[:1])
+RULES.of(ops.pfor)(_Unmasker.pfor)
+RULES.of(ops.cond)(_Unmasker.cond)
+RULES.of(ops.while_)(_Unmasker.while_)
+RULES.of(ops.apply)(_Unmasker.call)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from loopwise import ops
 from loopwise.ir import Effect, Function, Op, Value
 from loopwise.ops import dims
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.simplify import remove_dead_code
 
 REPEATED_COST = 16
@@ -15,45 +15,41 @@ REPEATED_COST = 16
 
 
 def merge_nests(function: Function) -> Function:
-    while any(map(_is_nest, function.body.walk())):
-        function = remove_dead_code(_Merger().function(function, {}))
+    while nests := set(filter(_is_nest, function.body.walk())):
+        function = remove_dead_code(_Merger(nests).function(function))
     return function
 
 
 def _is_nest(op: Op) -> bool:
-    if op.primitive is not ops.pfor or op.attrs["masked"] or not op.regions[0].ops:
+    if not _is_unmasked_pfor(op) or not (body := op.regions[0]).ops:
         return False
-    (body,) = op.regions
     *before, inner = body.ops
-    if (
-        inner.primitive is not ops.pfor
-        or inner.attrs["masked"]
-        or inner.operands[0].region is body
-        or [*inner.results] != body.results
-    ):
+    if not _is_unmasked_pfor(inner) or [*inner.results] != body.results:
         return False
-    plain = (x.primitive is ops.view or not any(y.shape for y in x.results) for x in before)
-    cost = sum(x.primitive.cost(x) for x in before)
-    return (
-        all(plain)
-        and cost <= REPEATED_COST
-        and all(x.effect <= Effect.GUARDED and not x.regions for x in before)
-    )
+    is_cheap = sum(x.primitive.cost(x) for x in before) <= REPEATED_COST
+    return inner.operands[0].region is not body and is_cheap and all(map(_can_repeat, before))
 
 
-class _Merger(Rewriter):
-    def op(self, op: Op) -> Sequence[Value]:
-        if not _is_nest(op):
-            return super().op(op)
+def _is_unmasked_pfor(op: Op) -> bool:
+    return op.primitive is ops.pfor and not op.attrs["masked"]
+
+
+def _can_repeat(op: Op) -> bool:
+    makes_array = op.primitive is not ops.view and any(x.shape for x in op.results)
+    return op.effect <= Effect.GUARDED and not op.regions and not makes_array
+
+
+class _Merger(Replacer):
+    def replace(self, op: Op) -> Sequence[Value]:
         (body,) = op.regions
         *before, inner = body.ops
         grid = tuple(ops.as_dim(self.value(x.operands[0])) for x in (op, inner))
 
         def pair(index: Value) -> Sequence[Value]:
-            indices = map(ops.as_value, dims.unravel(index, grid))
-            self.copies.update(zip((*body.params, *inner.regions[0].params), indices, strict=True))
+            row, column = map(ops.as_value, dims.unravel(index, grid))
+            self.bind(body.params, [row])
             for x in before:
-                self.copies.update(zip(x.results, self.op(x), strict=True))
-            return self.inline(inner.regions[0])
+                self.bind(x.results, self.op(x))
+            return self.apply(inner.regions[0], [column])
 
         return [ops.reshape(x, grid + x.shape[1:]) for x in ops.stack(dims.product(grid), pair)]

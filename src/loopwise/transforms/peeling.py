@@ -28,7 +28,7 @@ def peel_first_trips(lowered: Function) -> Function:
         if loops := [op for op in body.walk() if _starts_from_a_guess(op)]:
             variance = Variance(body, {body.params[0]: 1})
             chosen.update(op for op in loops if _gains(op, variance))
-    return remove_dead_code(_Peeler(chosen).function(lowered, {})) if chosen else lowered
+    return remove_dead_code(_Peeler(chosen).function(lowered)) if chosen else lowered
 
 
 def _starts_from_a_guess(op: Op) -> bool:
@@ -59,11 +59,6 @@ def _gains(loop: Op, variance: Variance) -> bool:
 class _Peeler(Replacer):
     def replace(self, op: Op) -> Sequence[Value]:
         (test, body), init, builder = op.regions, self.values(op.operands), ir.current()
-
-        def once(region: Region) -> list[Value]:
-            self.copies.update(zip(region.params, init, strict=True))
-            return self.inline(region)
-
-        state = ops.branch(once(test)[0], lambda: once(body), init.copy)
+        state = ops.branch(self.apply(test, init)[0], lambda: self.apply(body, init), init.copy)
         builder.location = op.location
         return builder.emit(ops.while_, state, [*map(self.region, op.regions)], **op.attrs)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from loopwise import ir, ops
 from loopwise.errors import Location
 from loopwise.ir import Dim, Function, Op, Region, Type, Value
+
+Emit = Callable[[], Sequence[Value]]
 
 
 class Rewriter:
@@ -15,8 +17,8 @@ class Rewriter:
     descends = False
     """Whether the functions that are called are rewritten too, each once."""
 
-    def __init__(self) -> None:
-        self.copies: dict[Value, Value] = {}
+    def __init__(self, copies: Mapping[Value, Value] = {}) -> None:
+        self.copies = dict(copies)
         self._callees: dict[Function, Function] = {}
 
     def locate(self, op: Op) -> Location | None:
@@ -35,11 +37,18 @@ class Rewriter:
     def type(self, value: Value) -> Type:
         return Type(value.dtype, tuple(map(self.dim, value.shape)))
 
+    def bind(self, values: Iterable[Value], copies: Iterable[Value]) -> None:
+        self.copies.update(zip(values, copies, strict=True))
+
     def copy_param(self, param: Value) -> Value:
         self.copies[param] = ir.current().region.add_param(self.type(param), param.known_bounds)
         return self.copies[param]
 
-    def function(self, function: Function, fixed: Mapping[Value, Value]) -> Function:
+    def copy_params(self, params: Iterable[Value]) -> None:
+        for param in params:
+            self.copy_param(param)
+
+    def function(self, function: Function, fixed: Mapping[Value, Value] = {}) -> Function:
         """A copy in which each parameter in `fixed` is dropped for a constant or another one."""
         with ir.Builder().active() as builder:
             for param in function.body.params:
@@ -49,6 +58,18 @@ class Rewriter:
                     self.copy_param(param)
             builder.root.results = self.inline(function.body)
         return Function(function.name, builder.root)
+
+    def define(self, name: str, params: Iterable[Value], emit: Emit) -> Function:
+        """The function that takes copies of `params`, and whose ops and results `emit` gives."""
+        with ir.Builder().active() as builder:
+            self.copy_params(params)
+            builder.root.results = [*emit()]
+        return Function(name, builder.root)
+
+    def apply(self, region: Region, arguments: Sequence[Value]) -> list[Value]:
+        """`inline`, with `arguments` for the parameters."""
+        self.bind(region.params, arguments)
+        return self.inline(region)
 
     def inline(self, region: Region) -> list[Value]:
         """Copy the ops of `region`, whose parameters have copies already, and give its results."""
@@ -63,25 +84,22 @@ class Rewriter:
 
     def region(self, region: Region) -> Region:
         with ir.current().nested(repeats=region.repeats) as copy:
-            for param in region.params:
-                self.copy_param(param)
+            self.copy_params(region.params)
             copy.results = self.inline(region)
         return copy
 
     def op(self, op: Op) -> Sequence[Value]:
-        operands = self.values(op.operands)
+        operands, attrs = self.values(op.operands), op.attrs
         if op.regions:
             primitive = ir.structure(op)
             if region := primitive.certain_region(op, operands):
                 return self.inline(region)
-            return primitive.build(operands, [*map(self.region, op.regions)], **op.attrs)
+            return primitive.build(operands, [*map(self.region, op.regions)], **attrs)
         if self.descends and (callee := op.callee):
             if callee not in self._callees:
-                self._callees[callee] = self.function(callee, {})
-            return ir.current().emit(
-                op.primitive, operands, (), **op.attrs | {"function": self._callees[callee]}
-            )
-        return ir.current().emit(op.primitive, operands, **op.attrs)
+                self._callees[callee] = self.function(callee)
+            attrs = attrs | {"function": self._callees[callee]}
+        return ir.current().emit(op.primitive, operands, **attrs)
 
 
 class Replacer(Rewriter):

@@ -34,6 +34,10 @@ class Variance:
     def __contains__(self, value: Value) -> bool:
         return value in self.varying
 
+    def is_ragged(self, array: Value) -> bool:
+        """Whether its shape varies."""
+        return not self.varying.isdisjoint(array.shape)
+
     def in_callee(self, op: Op) -> Variance:
         """That of the function which `op` calls."""
         function = op.callee
@@ -102,10 +106,8 @@ class Variance:
         self.varying.update(result for result, returned in pairs if returned in inner)
 
     def _stride(self, op: Op) -> int | None:
-        if (
-            op.primitive not in (ops.add, ops.subtract, ops.multiply)
-            or op.results[0].dtype != INDEX
-        ):
+        is_linear = op.primitive in (ops.add, ops.subtract, ops.multiply)
+        if not is_linear or op.results[0].dtype != INDEX:
             return None
         a, b = (self.strides.get(x) if x in self else 0 for x in op.operands)
         if a is None or b is None:
@@ -117,17 +119,12 @@ class Variance:
 
 
 RULES = Rules[Callable[[Variance, Op, Region], None]]("lanes")
-RULES.of(Computed, Private, ops.undefined, ops.Reporting, derivatives.missing)(
-    Variance._by_operands
-)
-RULES.of(derivatives.tape, derivatives.pop, derivatives.Redirection)(Variance._by_operands)
+RULES.of(Computed, Private, ops.undefined, ops.Reporting)(Variance._by_operands)
+RULES.of(derivatives.Bookkeeping, gangs.GangOp, memory.gemm, memory.Send)(Variance._by_operands)
 RULES.of(memory.load, memory.load_run, memory.store_run, memory.within)(Variance._by_operands)
-RULES.of(memory.gemm, memory.Send, gangs.GangOp)(Variance._by_operands)
 RULES.of(Structured)(Variance._structured)
 RULES.of(ops.apply, memory.invoke)(Variance._call)
 RULES.of(memory.store)(lambda self, op, same_lanes: self._write(op.operands[0], op, same_lanes))
-RULES.of(derivatives.push, gangs.stow)(
-    lambda self, op, _: self._spread(op.operands, op.operands[:1])
-)
+RULES.of(derivatives.push, gangs.stow)(lambda v, op, _: v._spread(op.operands, op.operands[:1]))
 RULES.of(gangs.shelf)(lambda self, op, _: self.varying.update(op.results * op.attrs["varying"]))
 RULES.of(memory.allocate, memory.launch, derivatives.upper_bound)(lambda self, op, _: None)

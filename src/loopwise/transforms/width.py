@@ -80,11 +80,8 @@ def _pressure(region: Region, live_out: set[Value]) -> int:
         if ir.is_loop(op):
             live |= floats(x for nested in op.regions for x in nested.free_values())
         most = max(most, len(live), *(_pressure(nested, live) for nested in op.regions))
-        most = (
-            max(most, op.callee.derive(_pressure, partial(_pressure, op.callee.body, set())))
-            if op.callee
-            else most
-        )
+        if callee := op.callee:
+            most = max(most, callee.derive(_pressure, partial(_pressure, callee.body, set())))
         live |= floats(op.free_values())
     return most
 

@@ -3,21 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from loopwise import ir, ops
-from loopwise.ir import (
-    INDEX,
-    Computed,
-    Dim,
-    Function,
-    Message,
-    Op,
-    Private,
-    Region,
-    Rules,
-    Type,
-    Value,
-)
+from loopwise.ir import INDEX, Dim, Function, Message, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
 from loopwise.ops.memory import Lowered
 from loopwise.transforms.batch import rules
@@ -93,11 +82,15 @@ class Batch:
     def as_for(self, like: Sequence[Value], values: Sequence[Value]) -> list[Value]:
         """Each of `values`, stacked if its counterpart varies."""
         pairs = zip(like, values, strict=True)
-        return [
-            self.stacked(x) if other in self.variance else self.uniform(x) for other, x in pairs
-        ]
+        return [self.stacked(x) if y in self.variance else self.uniform(x) for y, x in pairs]
 
     # Ops
+
+    def examples(self, body: Region, first: Dim) -> list[Value]:
+        """The stacked results of a `pfor` body, for the indices from `first` on."""
+        indices = ops.add(ops.iota(self.count), ops.as_value(first))
+        self.known[body.params[0]] = Varying(indices, start=first)
+        return [*map(self.run(body).stacked, body.results)]
 
     def run(self, region: Region) -> Batch:
         position = 0
@@ -145,33 +138,25 @@ class Batch:
         """A call of the function's batched form, which takes the counts first."""
         function, variance = op.attrs["function"], self.variance.in_callee(op)
         counts = [ops.as_value(x) for x in (self.count, self.whole) if x is not None]
-        batched = function.derive(
-            (variance, len(counts)), lambda: batched_form(function, variance, len(counts))
-        )
+        batched = batched_form(function, variance, len(counts))
         return ops.apply(batched, [*counts, *self.as_for(op.operands, op.operands)])
 
     # Arrays whose shape differs by example
 
-    def is_ragged(self, value: Value) -> bool:
-        return any(isinstance(size, Value) and size in self.variance for size in value.shape)
-
     def ragged_until(self, region: Region, start: int) -> int | None:
         """If the op at `start` makes a ragged array, the end of the ops that need any such."""
-
-        def makes_ragged(op: Op) -> bool:
-            sizes = op.operands if op.primitive is ops.pfor else ()
-            if op.primitive is ops.update:
-                sizes = tuple(map(ops.as_value, ops.update.window(op).shape))
-            return any(map(self.is_ragged, op.results)) or any(x in self.variance for x in sizes)
-
-        if not makes_ragged(region.ops[start]):
+        first, variance = region.ops[start], self.variance
+        sizes: ir.Shape = first.operands if first.primitive is ops.pfor else ()
+        if first.primitive is ops.update:
+            sizes = ops.update.window(first).shape
+        if variance.varying.isdisjoint(sizes) and not any(map(variance.is_ragged, first.results)):
             return None
         ragged, end = set[Value](), start + 1
         for position, op in enumerate(region.ops[start:], start):
             if position == start or not ragged.isdisjoint(op.free_values()):
                 end = position + 1
                 made = (x for earlier in region.ops[start:end] for x in earlier.results)
-                ragged.update(filter(self.is_ragged, made))
+                ragged.update(filter(variance.is_ragged, made))
         return end
 
     def one_by_one(self, region: Region, start: int, end: int) -> None:
@@ -186,13 +171,9 @@ class Batch:
             raise Unbatchable
 
         def each(index: Value) -> Sequence[Value]:
-            rewriter = _Anonymous()
-            for value in needed:
-                found = self.get(value)
-                if isinstance(found, Varying):
-                    found = found.example(index)
-                rewriter.copies[value] = found
-            return rewriter.inline(part)
+            found = {value: self.get(value) for value in needed}
+            own = {x: y.example(index) if isinstance(y, Varying) else y for x, y in found.items()}
+            return _Anonymous(own).inline(part)
 
         for value, stack in zip(part.results, ops.stack(self.count, each), strict=True):
             first = Window.row(stack.shape, 0)
@@ -202,29 +183,24 @@ class Batch:
 
     def cond(self, op: Op) -> Sequence[Value]:
         test, (then, otherwise) = self.get(op.operands[0]), op.regions
+
+        def for_all(region: Region) -> Sequence[Value]:
+            return self.nested().run(region).as_for(op.results, region.results)
+
         if isinstance(test, Value):
-            return ops.branch(
-                test,
-                lambda: self.nested().run(then).as_for(op.results, then.results),
-                lambda: self.nested().run(otherwise).as_for(op.results, otherwise.results),
-            )
+            return ops.branch(test, lambda: for_all(then), lambda: for_all(otherwise))
         results: Sequence[Value] = [ops.undefined(self.type(x)) for x in op.results]
-        sides = sorted(
-            [(then, test.value), (otherwise, ops.invert(test.value))], key=lambda x: bool(x[0].ops)
-        )
-        if not sides[0][0].ops:
-            results = [self.stacked(x) for x in sides.pop(0)[0].results]
-        for region, taken in sides:
-            results = self.side(region, ops.true_positions(taken), results)
+        sides = {then: test.value, otherwise: ops.invert(test.value)}
+        if empty := next((region for region in sides if not region.ops), None):
+            results = [self.stacked(x) for x in empty.results]
+        for region in (region for region in sides if region is not empty):
+            results = self.side(region, ops.true_positions(sides[region]), results)
         return results
 
     def side(self, region: Region, rows: Value, results: Sequence[Value]) -> Sequence[Value]:
         def run() -> Sequence[Value]:
-            part = self.among(rows).run(region)
-            return [
-                ops.scatter(x, [rows], part.stacked(y), distinct=True)
-                for x, y in zip(results, region.results, strict=True)
-            ]
+            part, pairs = self.among(rows).run(region), zip(results, region.results, strict=True)
+            return [ops.scatter(x, [rows], part.stacked(y), distinct=True) for x, y in pairs]
 
         return ops.branch(ops.less(0, ops.as_value(rows.shape[0])), run, lambda: results)
 
@@ -233,22 +209,15 @@ class Batch:
         if test.results[0] in self.variance:
             return _ShrinkingLoop(self, op).emit()
 
-        def step(region: Region, state: Sequence[Value]) -> Sequence[Value]:
+        def step(region: Region, *state: Value) -> Sequence[Value]:
             inner = self.nested()
             for param, like, x in zip(region.params, test.params, state, strict=True):
                 inner.known[param] = Varying(x) if like in self.variance else x
-            inner.run(region)
-            extra = len(region.results) - len(state)
-            return [
-                *map(inner.uniform, region.results[:extra]),
-                *inner.as_for(test.params, region.results[extra:]),
-            ]
+            verdict = ops.while_.steering(op, region)
+            return inner.run(region).as_for([*verdict, *test.params], region.results)
 
-        return ops.loop(
-            self.as_for(test.params, op.operands),
-            lambda *x: step(test, x),
-            lambda *x: step(body, x),
-        )
+        init = self.as_for(test.params, op.operands)
+        return ops.loop(init, partial(step, test), partial(step, body))
 
     def pfor(self, op: Op) -> Sequence[Value]:
         """Each pair of an example and an inner index is an example of one larger batch."""
@@ -256,66 +225,52 @@ class Batch:
         seeds = [x for x in body.free_values() if x in self.variance]
         count = self.count if seeds else 1
         pairs, grid = dims.multiply(count, size), (count, size)
-        rows, columns = (
-            ops.reshape(ops.fill_to(ops.iota(grid[k]), grid, k), (pairs,)) for k in (0, 1)
-        )
+        indices = (ops.fill_to(ops.iota(grid[k]), grid, k) for k in (0, 1))
+        rows, columns = (ops.reshape(index, (pairs,)) for index in indices)
         types = [Type(x.dtype, (*grid, *self.type(x).shape[2:])) for x in op.results]
 
         def run() -> Sequence[Value]:
             inner = self.among(rows, Variance(body, dict.fromkeys([*seeds, *body.params])))
             inner.known[body.params[0]] = Varying(columns)
-            inner.run(body)
-            return [
-                ops.reshape(inner.stacked(x), type.shape)
-                for x, type in zip(body.results, types, strict=True)
-            ]
+            stacks = map(inner.run(body).stacked, body.results)
+            return [ops.reshape(x, type.shape) for x, type in zip(stacks, types, strict=True)]
 
-        found = ops.branch(
-            ops.less(0, ops.as_value(size)), run, lambda: [*map(ops.undefined, types)]
-        )
+        has_any = ops.less(0, ops.as_value(size))
+        found = ops.branch(has_any, run, lambda: [*map(ops.undefined, types)])
         return found if seeds else [ops.view(x, Window.row(x.shape, 0)) for x in found]
 
 
-RULES = Rules[Callable[[Batch, Op], Sequence[Value]]](
+RULES = ir.Rules[Callable[[Batch, Op], Sequence[Value]]](
     "batching",
-    {
-        **dict.fromkeys(
-            (Computed, Private, ops.undefined, ops.foreign, derivatives.missing), Batch.computed
-        ),
-        ops.cond: Batch.cond,
-        ops.while_: Batch.while_,
-        ops.pfor: Batch.pfor,
-        ops.apply: Batch.apply,
-        ops.check: Batch.check,
-        derivatives.push: Batch.push,
-        derivatives.pop: Batch.pop,
-        derivatives.upper_bound: Batch.upper_bound,
-    },
     excludes=(Lowered, derivatives.tape, derivatives.Redirection, ops.notify, ops.chunked),
 )
+RULES.of(ir.Computed, ir.Private, ops.undefined, ops.foreign, derivatives.missing)(Batch.computed)
+RULES.of(ops.cond)(Batch.cond)
+RULES.of(ops.while_)(Batch.while_)
+RULES.of(ops.pfor)(Batch.pfor)
+RULES.of(ops.apply)(Batch.apply)
+RULES.of(ops.check)(Batch.check)
+RULES.of(derivatives.push)(Batch.push)
+RULES.of(derivatives.pop)(Batch.pop)
+RULES.of(derivatives.upper_bound)(Batch.upper_bound)
 
 
-def batched_form(
-    function: Function, variance: Variance, counts: int = 1, *, stack_all: bool = False
-) -> Function:
+def batched_form(function: Function, variance: Variance, counts: int = 1) -> Function:
     """A function of the count (never zero), perhaps of `Batch.whole`, and of the arguments."""
-    body = function.body
-    with ir.Builder().active() as builder:
-        count, *whole = (
-            builder.root.add_param(Type(INDEX), (1, ir.MAX_LENGTH)) for _ in range(counts)
-        )
+
+    def make() -> Function:
+        body, root = function.body, Region(None)
+        count, *whole = (root.add_param(Type(INDEX), (1, ir.MAX_LENGTH)) for _ in range(counts))
         examples = Batch(variance, count, lambda constant: constant, *whole)
-        for param in body.params:
-            dtype, shape = examples.type(param)
-            type = Type(dtype, shape if param in variance else shape[1:])
-            examples.bind([param], [builder.root.add_param(type, param.known_bounds)])
-        examples.run(body)
-        builder.root.results = (
-            [*map(examples.stacked, body.results)]
-            if stack_all
-            else examples.as_for(body.results, body.results)
-        )
-    return simplify(Function(function.name, builder.root))
+        with ir.Builder(root).active():
+            for param in body.params:
+                dtype, shape = examples.type(param)
+                type = Type(dtype, shape if param in variance else shape[1:])
+                examples.bind([param], [root.add_param(type, param.known_bounds)])
+            root.results = examples.run(body).as_for(body.results, body.results)
+        return simplify(Function(function.name, root))
+
+    return function.derive((variance, counts), make)
 
 
 class _ShrinkingLoop:
@@ -334,15 +289,11 @@ class _ShrinkingLoop:
 
     def emit(self) -> Sequence[Value]:
         batch, operands = self.batch, self.loop.operands
-        progress = (
-            ops.as_value(batch.count),
-            ops.iota(batch.count),
-            *map(ops.as_value, (0, PATIENCE)),
-        )
+        running, trips, limit = map(ops.as_value, (batch.count, 0, PATIENCE))
+        progress = running, ops.iota(batch.count), trips, limit
         state = [*map(batch.stacked, operands), *(batch.uniform(operands[k]) for k in self.shared)]
-        return ops.loop([*progress, *state], self.test, self.body)[len(progress) :][
-            : len(self.slots)
-        ]
+        final = ops.loop([*progress, *state], self.test, self.body)[len(progress) :]
+        return final[: len(self.slots)]
 
     def test(
         self, running: Value, rows: Value, trips: Value, limit: Value, *state: Value
@@ -351,9 +302,8 @@ class _ShrinkingLoop:
         inner, present, following = self.step(test, running, rows, state)
         staying = ops.gather(present, [ops.true_positions(inner.stacked(test.results[0]))])
         left = ops.as_value(staying.shape[0])
-        limit = ops.select(
-            ops.less(left, running), ops.add(ops.multiply(trips, 16), PATIENCE), limit
-        )
+        some_left = ops.less(left, running)
+        limit = ops.select(some_left, ops.add(ops.multiply(trips, 16), PATIENCE), limit)
         if self.batch.whole is not None and "max_trips" not in self.loop.attrs:
             nobody_waits = ops.less_equal(ops.as_value(self.batch.whole), left)
             ops.check(ops.bitwise_or(nobody_waits, ops.less(trips, limit)), _FAILURE)

@@ -28,14 +28,13 @@ def batch_preference(pfor: Op) -> str | None:
     (body,) = pfor.regions
     large = LARGE_ARRAY if any(map(ir.is_loop, body.reach())) else STREAMED_ARRAY
     for op, variance in Variance(body, {body.params[0]: None}).reach():
-        if any(size in variance for x in op.results for size in x.shape if isinstance(size, Value)):
+        primitive = op.primitive
+        if any(map(variance.is_ragged, op.results)):
             return None
         shared = [likely_size(x.shape) for x in op.operands if x not in variance]
-        if op.primitive is ops.matmul and len(shared) == 1 and shared[0] >= SHARED_MATRIX:
+        if primitive is ops.matmul and len(shared) == 1 and shared[0] >= SHARED_MATRIX:
             return "its products with a shared matrix become one product for the batch"
-        computes = op.primitive in (ops.call, ops.matmul) or isinstance(
-            op.primitive, ops.Elementwise
-        )
+        computes = isinstance(primitive, ops.Elementwise) or primitive in (ops.call, ops.matmul)
         if computes and op.results[0] in variance and likely_size(op.results[0].shape) >= large:
             return "an example works on arrays that are large enough to fill the lanes alone"
     return None

@@ -7,12 +7,11 @@ import functools
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
-from loopwise.ir import Callee, Function, Op, Region, Value
+from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import derivatives, dims
-from loopwise.transforms.batch.control import Batch, Unbatchable, batched_form
+from loopwise.transforms.batch.control import Batch, Unbatchable
 from loopwise.transforms.batch.cost import likely_size
-from loopwise.transforms.batch.rules import Varying
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Replacer, Rewriter
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.variance import Variance
 
@@ -26,38 +25,29 @@ def batch(function: Function, chosen: Callable[[Op], bool], threads: int) -> Fun
 
     A function that prints is left alone, since a batch would change the order.
     """
-    every = list(function.body.walk())
-    wanted = any(op.primitive is ops.pfor and chosen(op) for op in every)
+    wanted = [op for op in function.body.walk() if op.primitive is ops.pfor and chosen(op)]
     if not wanted or ops.notify in function.primitives:
         return function
+    inner = (x for op in wanted for x in op.regions[0].walk() if x.primitive is ops.pfor)
+    never_empty = {x for x in inner if x.operands[0].bounds[0] > 0}
     batcher = _Batcher(chosen, threads)
-    inner = {
-        x for op in every if op.primitive is ops.pfor and chosen(op) for x in op.regions[0].walk()
-    }
-    batched = batcher.function(simplify(_InnerBatcher(inner).function(function, {})), {})
+    batched = batcher.function(simplify(_InnerBatcher(never_empty).function(function)))
     return simplify(batched) if batcher.changed else function
 
 
-class _InnerBatcher(Rewriter):
+class _InnerBatcher(Replacer):
     """Batches first the nested `pfor` ops that never diverge, so that what they share is done once.
 
     One that diverges would leave ragged arrays for the batch around it, and is merged with that.
     """
 
-    def __init__(self, nested: set[Op]) -> None:
-        super().__init__()
-        self.nested = nested
-
-    def op(self, op: Op) -> Sequence[Value]:
-        if op.primitive is ops.pfor and op in self.nested and op.operands[0].bounds[0] > 0:
-            (body,), count = op.regions, ops.as_dim(self.value(op.operands[0]))
-            variance = Variance(body, {body.params[0]: None})
-            if not variance.diverges():
-                with contextlib.suppress(Unbatchable), ir.current().tentatively():
-                    examples = Batch(variance, count, self.value)
-                    examples.known[body.params[0]] = Varying(ops.iota(count), start=0)
-                    return [*map(examples.run(body).stacked, body.results)]
-        return super().op(op)
+    def replace(self, op: Op) -> Sequence[Value]:
+        (body,), count = op.regions, ops.as_dim(self.value(op.operands[0]))
+        variance = Variance(body, {body.params[0]: None})
+        if not variance.diverges():
+            with contextlib.suppress(Unbatchable), ir.current().tentatively():
+                return Batch(variance, count, self.value).examples(body, 0)
+        return Rewriter.op(self, op)
 
 
 class _Batcher(Rewriter):
@@ -84,9 +74,8 @@ class _Batcher(Rewriter):
 
         def chunk(first: Value, count: Value) -> Sequence[Value]:
             can_fail = any(inner.primitive is ops.check for inner in body.reach())
-            examples = Batch(variance, count, self.value, count if can_fail else None)
-            examples.known[body.params[0]] = Varying(ops.add(ops.iota(count), first), start=first)
-            return [*map(examples.run(body).stacked, body.results)]
+            whole = count if can_fail else None
+            return Batch(variance, count, self.value, whole).examples(body, first)
 
         share = dims.floor_divide(dims.add(total, self.threads - 1), self.threads)
         return ops.chunked(total, dims.minimum(dims.maximum(share, 1), _chunk(body)), chunk)
@@ -110,14 +99,3 @@ def _largest(region: Region) -> int:
         if callee := op.callee:
             sizes.append(callee.derive(_largest, functools.partial(_largest, callee.body)))
     return max(sizes)
-
-
-def batch_callee(callee: Callee) -> Function:
-    """The callee as a function of a count, which is not zero, and of vectors of that length."""
-    function = callee.function
-
-    def make() -> Function:
-        variance = Variance(function.body, dict.fromkeys(function.body.params))
-        return batched_form(function, variance, stack_all=True)
-
-    return function.derive(batch, make)

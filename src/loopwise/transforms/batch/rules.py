@@ -38,6 +38,7 @@ Rule: TypeAlias = Callable[[Op, Sequence[Operand], Dim], Sequence[Value]]
 RULES = Rules[Rule]("batching", excludes=(ops.iota,), within=Computed)
 """Varying lengths make arrays ragged, so `iota` never comes here."""
 _rule = RULES.of
+_rule(derivatives.stop_gradient)(lambda op, operands, count: [stacked(operands[0], count)])
 
 
 def shape_of(x: Operand) -> Shape:
@@ -56,12 +57,6 @@ def _spread(x: Operand, count: Dim, shape: Shape) -> Value:
     return x if isinstance(x, Value) and not x.shape else stacked(x, count, shape)
 
 
-def _uniform(operands: Sequence[Operand]) -> list[Value]:
-    found = [x for x in operands if isinstance(x, Value)]
-    assert len(found) == len(operands), "only ops on ragged arrays have varying sizes"
-    return found
-
-
 @_rule(ops.Elementwise, ops.call, ops.sift)
 def _elementwise(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     shape = max(map(shape_of, operands), key=len)
@@ -70,9 +65,9 @@ def _elementwise(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Va
 
 @_rule(ops.reshape)
 def _reshape(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
-    return [
-        ops.reshape(stacked(operands[0], count), (count, *map(ops.as_dim, _uniform(operands[1:]))))
-    ]
+    x, sizes = operands[0], [size for size in operands[1:] if isinstance(size, Value)]
+    assert len(sizes) == len(operands) - 1, "only ops on ragged arrays have varying sizes"
+    return [ops.reshape(stacked(x, count), (count, *map(ops.as_dim, sizes)))]
 
 
 @_rule(ops.reduce)
@@ -80,9 +75,8 @@ def _reduce(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     (x, initial), combine, axes = operands, op.attrs["combine"], op.attrs["axes"]
     if isinstance(initial, Value):
         return [ops.reduce(stacked(x, count), initial, combine, axes)]
-    folded = ops.reduce(
-        stacked(x, count), ops.reduce.identity(combine, op.results[0].dtype), combine, axes
-    )
+    neutral = ops.reduce.identity(combine, op.results[0].dtype)
+    folded = ops.reduce(stacked(x, count), neutral, combine, axes)
     return [combine(stacked(initial, count, folded.shape[1:]), folded)]
 
 
@@ -105,8 +99,16 @@ def _matmul(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
 # Indexing
 
 
-def _example_rows(x: Varying, shape: Shape) -> Value:
-    return fill_to(x.rows or ops.iota(shape[0]), shape)
+def _gather_from(x: Operand, indices: Sequence[Value]) -> Value:
+    """Each example takes from its own row of `x`, or from a uniform `x` itself."""
+    if isinstance(x, Value):
+        return ops.gather(x, indices)
+    return ops.gather(x.array, [_rows(indices[0].shape, x.rows), *indices])
+
+
+def _rows(shape: Shape, rows: Value | None = None) -> Value:
+    """For indices of this shape, the row that each belongs to."""
+    return fill_to(rows or ops.iota(shape[0]), shape)
 
 
 def _with_batch_axis(window: Window, count: Dim) -> Window:
@@ -116,9 +118,8 @@ def _with_batch_axis(window: Window, count: Dim) -> Window:
 
 def _parse(base: Operand, parts: Sequence[Operand]) -> Window:
     """A window whose starts and steps may be `Varying`."""
-    return Window.parse(
-        len(shape_of(base)), [ops.as_dim(x) if isinstance(x, Value) else x for x in parts]
-    )
+    sizes = [ops.as_dim(x) if isinstance(x, Value) else x for x in parts]
+    return Window.parse(len(shape_of(base)), sizes)
 
 
 def _indices(window: Window, base: Shape, count: Dim) -> list[Value]:
@@ -127,11 +128,8 @@ def _indices(window: Window, base: Shape, count: Dim) -> list[Value]:
     while leading > 1 and kept:
         axis, last = leading - 1, kept - 1
         alone = all(step[axis] == 0 for step in window.steps[:last])
-        if not alone or (window.starts[axis], window.shape[last], window.steps[last]) != (
-            0,
-            base[axis],
-            whole.steps[axis],
-        ):
+        shown = window.starts[axis], window.shape[last], window.steps[last]
+        if not alone or shown != (0, base[axis], whole.steps[axis]):
             break
         leading, kept = axis, last
     shape = (count, *window.shape[:kept])
@@ -144,9 +142,8 @@ def _indices(window: Window, base: Shape, count: Dim) -> list[Value]:
         index = spread(window.starts[axis])
         for k, step in enumerate(window.steps[:kept], 1):
             if step[axis] != 0:
-                index = ops.add(
-                    index, ops.multiply(fill_to(ops.iota(shape[k]), shape, k), spread(step[axis]))
-                )
+                along = fill_to(ops.iota(shape[k]), shape, k)
+                index = ops.add(index, ops.multiply(along, spread(step[axis])))
         indices.append(index if index.shape else ops.fill(index, shape))
     return indices
 
@@ -163,10 +160,7 @@ def _view(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     if isinstance(x, Value) and sum(along) == len(moving) and None not in firsts:
         starts = tuple(first for first in firsts if first is not None)
         return [ops.view(x, Window(starts, (count, *window.shape), (along, *window.steps)))]
-    indices = _indices(window, shape_of(x), count)
-    if isinstance(x, Value):
-        return [ops.gather(x, indices)]
-    return [ops.gather(x.array, [_example_rows(x, indices[0].shape), *indices])]
+    return [_gather_from(x, _indices(window, shape_of(x), count))]
 
 
 @_rule(ops.update)
@@ -176,36 +170,18 @@ def _update(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     if not any(isinstance(part, Varying) for part in operands[2:]):
         return [ops.update(x, _with_batch_axis(window, count), values, add=adds)]
     indices = _indices(window, shape_of(operands[0]), count)
-    return [
-        ops.scatter(
-            x,
-            [_example_rows(Varying(x), indices[0].shape), *indices],
-            values,
-            ops.add if adds else None,
-        )
-    ]
+    return [ops.scatter(x, [_rows(indices[0].shape), *indices], values, ops.add if adds else None)]
 
 
 @_rule(ops.gather)
 def _gather(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     x, shape = operands[0], max(map(shape_of, operands[1:]), key=len)
-    indices = [stacked(index, count, shape) for index in operands[1:]]
-    if isinstance(x, Value):
-        return [ops.gather(x, indices)]
-    return [ops.gather(x.array, [_example_rows(x, (count, *shape)), *indices])]
+    return [_gather_from(x, [stacked(index, count, shape) for index in operands[1:]])]
 
 
 @_rule(ops.scatter)
 def _scatter(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     x, shape = stacked(operands[0], count), max(map(shape_of, operands[2:]), key=len)
-    indices = [
-        _example_rows(Varying(x), (count, *shape)),
-        *(stacked(y, count, shape) for y in operands[2:]),
-    ]
+    indices = [_rows((count, *shape)), *(stacked(y, count, shape) for y in operands[2:])]
     values = _spread(operands[1], count, shape + x.shape[len(indices) :])
     return [ops.scatter(x, indices, values, **op.attrs)]
-
-
-@_rule(derivatives.stop_gradient)
-def _stop_gradient(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
-    return [stacked(operands[0], count)]

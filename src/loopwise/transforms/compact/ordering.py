@@ -8,12 +8,13 @@ first, and goes on only if the sample's lanes would be poorly used.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from loopwise import ir, ops
-from loopwise.ir import FLOAT, INDEX, Dim, Function, Op, Region, Type, Value
+from loopwise.ir import FLOAT, INDEX, Function, Op, Region, Type, Value
 from loopwise.ops import derivatives, dims, gangs, memory
+from loopwise.transforms.lower.loops import launch
 from loopwise.transforms.rewrite import Replacer, Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
 from loopwise.transforms.variance import Variance
@@ -31,7 +32,7 @@ CLASS_BITS = 3
 
 def order_by_trips(lowered: Function) -> Function:
     chosen = {op for op in lowered.body.ops if _gains(op)}
-    return remove_dead_code(_Orderer(chosen).function(lowered, {})) if chosen else lowered
+    return remove_dead_code(_Orderer(chosen).function(lowered)) if chosen else lowered
 
 
 def _counts(region: Region) -> list[Value]:
@@ -64,9 +65,8 @@ def _gains(op: Op) -> bool:
 
 class _Pilot(Rewriter):
     def __init__(self, body: Region, outer: dict[Value, Value]) -> None:
-        super().__init__()
+        super().__init__(outer)
         self.body = body
-        self.copies = dict(outer)
 
     def trips(self, index: Value) -> Value:
         self.copies[self.body.params[0]] = index
@@ -86,18 +86,17 @@ class _Pilot(Rewriter):
 
     def through(self, op: Op) -> Sequence[Value]:
         """As `counting`, for a branch or a loop."""
-        first, second = op.regions
         if op.primitive is ops.cond:
-            sides = partial(self.counting, first), partial(self.counting, second)
+            sides = (partial(self.counting, side) for side in op.regions)
             return ops.branch(self.value(op.operands[0]), *sides)
 
         def step(region: Region, *state: Value) -> Sequence[Value]:
-            self.copies.update(zip(region.params, state, strict=False))
+            self.bind(region.params, state[:-1])
             *results, trips = self.counting(region)
             return [*results, ops.add(state[-1], trips)]
 
-        init = [*self.values(op.operands), ops.as_value(0)]
-        return ops.loop(init, partial(step, first), partial(step, second))
+        test, body = (partial(step, region) for region in op.regions)
+        return ops.loop([*self.values(op.operands), ops.as_value(0)], test, body)
 
     def op(self, op: Op) -> Sequence[Value]:
         home = op.operands[0].region if op.primitive in (memory.store, memory.store_run) else None
@@ -108,14 +107,15 @@ class _Pilot(Rewriter):
 class _Reordered(Rewriter):
     """Runs example `order[index]` where `in_order` holds. Otherwise accesses stay contiguous."""
 
-    def __init__(
-        self, body: Region, outer: dict[Value, Value], index: Value, in_order: Value, order: Value
-    ) -> None:
-        super().__init__()
-        self.original, self.index, self.in_order = body.params[0], index, in_order
-        (example,) = ops.branch(in_order, lambda: [memory.load(order, index)], lambda: [index])
+    def __init__(self, outer: dict[Value, Value], in_order: Value, order: Value) -> None:
+        super().__init__(outer)
+        self.in_order, self.order = in_order, order
+
+    def run(self, body: Region, index: Value) -> None:
+        self.original, self.index, order = body.params[0], index, self.order
+        (example,) = ops.branch(self.in_order, lambda: [memory.load(order, index)], lambda: [index])
         example.known_bounds = index.known_bounds
-        self.copies = outer | {self.original: example}
+        self.apply(body, [example])
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.primitive not in (memory.load, memory.store) or op.operands[1] is not self.original:
@@ -138,11 +138,11 @@ class _Orderer(Replacer):
 
         def phase(number: Value, examples: list[Value]) -> Sequence[Value]:
             """The sample, and then all examples or none. A loop, so that there is one pilot."""
-            _launch(examples[0], pilot, **op.attrs)
+            launch(examples, pilot, **op.attrs)
             return [ops.select(_is_poor(trips), count, 0)]
 
         def whole(index: Value) -> None:
-            _Reordered(body, self.copies, index, ops.less(0, piloted), order).inline(body)
+            _Reordered(self.copies, ops.less(0, piloted), order).run(body, index)
 
         (piloted,) = ops.branch(
             ops.less(count, LEAST_EXAMPLES),
@@ -150,15 +150,9 @@ class _Orderer(Replacer):
             lambda: ops.counted_loop(2, [ops.as_value(SAMPLE_GANGS * SAMPLE_LANES)], phase),
         )
         blocks = dims.floor_divide(dims.add(piloted, BLOCK - 1), BLOCK)
-        _launch(blocks, lambda block: _sort(trips, order, block, count), lanes=False)
-        _launch(count, whole, **op.attrs)
+        launch([blocks], lambda block: _sort(trips, order, block, count), lanes=False)
+        launch([count], whole, **op.attrs)
         return []
-
-
-def _launch(count: Dim, each: Callable[[Value], None], **attrs: bool) -> None:
-    with ir.current().nested(repeats=True) as body:
-        each(body.add_param(Type(INDEX), ops.index_bounds(count)))
-    memory.launch([count], body, **attrs)
 
 
 def _is_poor(trips: Value) -> Value:

@@ -6,7 +6,8 @@ a uniform branch, whose other side fetches the same values from their shelves.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Effect, Op, Region, Type, Value
@@ -19,12 +20,11 @@ from loopwise.transforms.simplify import prune
 def make_resumable(body: Region, stops: Sequence[Stop]) -> Region:
     """A copy, in the same parent."""
     rewriter = _Resumer(body, stops)
-    with ir.Builder().active() as builder:
-        with builder.inside(Region(body.parent)) as copy:
-            rewriter.copy_param(body.params[0])
-            rewriter.make_shelves()
-            rewriter.inline(body)
-        prune(copy)
+    with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as copy:
+        rewriter.copy_params(body.params)
+        rewriter.make_shelves()
+        rewriter.inline(body)
+    prune(copy)
     return copy
 
 
@@ -54,15 +54,12 @@ class _Resumer(Rewriter):
 
     def make_shelves(self) -> None:
         for value in dict.fromkeys(x for stop in self.stops.values() for x in stop.live):
-            carried = bool(value.shape) or value.op is None
-            (self.shelves[value],) = gangs.shelf(
-                dtype=value.dtype, size=elements(value), varying=carried
-            )
+            size, carried = elements(value), bool(value.shape) or value.op is None
+            (self.shelves[value],) = gangs.shelf(dtype=value.dtype, size=size, varying=carried)
         # A loop is entered with one state, whether the stop is in its test or in its body.
         for test, body in (op.regions for op in self.firsts if op.primitive is ops.while_):
-            self.shelves.update(
-                zip(test.params, map(self.shelves.__getitem__, body.params), strict=True)
-            )
+            for in_test, in_body in zip(test.params, body.params, strict=True):
+                self.shelves[in_test] = self.shelves[in_body]
 
     def fetch(self, value: Value) -> Value:
         """Anything will do for a value that no stop needs."""
@@ -86,23 +83,17 @@ class _Resumer(Rewriter):
             self.stop(Place(region, stop))
         elif holder >= 0:
             self.enter(Place(region, holder))
-        for op in region.ops[max(stop, holder + 1) : end]:
-            ir.current().location = op.location
-            if op not in self.allocated:
-                self.copies.update(zip(op.results, self.op(op), strict=True))
+        self.copy(op for op in region.ops[max(stop, holder + 1) : end] if op not in self.allocated)
 
     def enter(self, place: Place) -> None:
         """Copy an op that has stops inside, and all before it."""
         op = place.region.ops[place.position]
-        first = self.firsts[op]
         if op.primitive is ops.cond:
-            self.skippable(place, first, stopping=True)
-            results = self.op(op)
+            self.skippable(place, self.firsts[op], stopping=True)
+            self.bind(op.results, self.op(op))
         else:
-            init = self.skippable(place, first, op, stopping=True)
-            ir.current().location = op.location
-            results = self.loop(op, init)
-        self.copies.update(zip(op.results, results, strict=True))
+            init = self.skippable(place, self.firsts[op], op, stopping=True)
+            self.bind(op.results, self.loop(op, init))
 
     def skippable(
         self, place: Place, first: int, loop: Op | None = None, *, stopping: bool
@@ -136,20 +127,18 @@ class _Resumer(Rewriter):
 
     def refill(self, buffer: Value) -> None:
         shelf, copy = self.shelves[buffer], self.value(buffer)
-        _each_element(buffer, lambda k: memory.store(copy, k, *gangs.fetch(shelf, k)))
+        ops.repeat(elements(buffer), lambda k: memory.store(copy, k, *gangs.fetch(shelf, k)))
 
     def loop(self, op: Op, init: Sequence[Value]) -> Sequence[Value]:
         """The loop, which also carries a count of idle lanes."""
-        regions = []
+        ir.current().location, regions = op.location, []
         for region in op.regions:
             with ir.current().nested(repeats=True) as copy:
-                for param in region.params:
-                    self.copy_param(param)
+                self.copy_params(region.params)
                 self.idle[region] = copy.add_param(Type(INDEX))
                 results = self.loop_test(op) if region is op.regions[0] else self.inline(region)
                 copy.results = [*results, self.idle[region]]
             regions.append(copy)
-        ir.current().location = op.location
         return ir.current().emit(ops.while_, [*init, ops.as_value(0)], regions, **op.attrs)[:-1]
 
     def loop_test(self, loop: Op) -> Sequence[Value]:
@@ -159,9 +148,8 @@ class _Resumer(Rewriter):
         if plain and test.results[1:] == test.params:
             return self.inline(test)
         passed, idle = [ir.constant(True), *self.values(test.params)], self.idle[test]
-        results = ops.branch(
-            _seeks(self.numbers[Place(body, 0)]), passed.copy, lambda: self.inline(test)
-        )
+        seeks_body = _seeks(self.numbers[Place(body, 0)])
+        results = ops.branch(seeks_body, passed.copy, lambda: self.inline(test))
         self.idle[test] = idle
         return results
 
@@ -183,21 +171,12 @@ class _Resumer(Rewriter):
         ops.when(impatient, lambda: ops.when(gangs.may_wait(stop=number)[0], wait))
 
     def stow(self, value: Value, stop: int) -> None:
-        shelf, copy = self.shelves[value], self.value(value)
-        _each_element(
-            value,
-            lambda k: gangs.stow(
-                shelf, k, memory.load(copy, k) if value.shape else copy, stop=stop
-            ),
-        )
+        stow, copy = partial(gangs.stow, self.shelves[value], stop=stop), self.value(value)
+        if value.shape:
+            ops.repeat(elements(value), lambda k: stow(k, memory.load(copy, k)))
+        else:
+            stow(ops.as_value(0), copy)
 
 
 def _seeks(first: int) -> Value:
     return ops.less_equal(first, *gangs.sought())
-
-
-def _each_element(value: Value, action: Callable[[Value], object]) -> None:
-    if value.shape:
-        ops.repeat(elements(value), action)
-    else:
-        action(ops.as_value(0))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from loopwise import ir
 from loopwise.ir import Region, Value
 from loopwise.transforms.differentiate import mapped
-from loopwise.transforms.differentiate.activity import active_values, has_tangent
+from loopwise.transforms.differentiate.activity import linear_values
 from loopwise.transforms.differentiate.forward import push_forward
 from loopwise.transforms.differentiate.reverse import Settings, Transposer
 from loopwise.transforms.simplify import prune
@@ -28,17 +28,16 @@ def pull_back(
 ) -> tuple[Sequence[Value], Sequence[Value]]:
     """The results of `region` on `inputs`, and the inputs' cotangents for those of the results."""
     with ir.current().nested([x.type for x in inputs]) as linearized:
-        results, (tangents,) = push_forward(
-            region, inputs, [linearized.params], level, settings.quiet
-        )
+        directions = [linearized.params]
+        results, (tangents,) = push_forward(region, inputs, directions, level, settings.quiet)
         seeds = [(t, seed) for t, seed in zip(tangents, cotangents, strict=True) if t and seed]
         linearized.results = [*results, *(tangent for tangent, _ in seeds)]
     prune(linearized)
-    linear = set(filter(has_tangent, active_values(linearized, linearized.params)))
+    linear = linear_values(linearized, linearized.params)
     transposer = Transposer(linear, mapped.single_out_rows(linearized, linear), settings)
     transposer.sweep(linearized)
     results = transposer.values(linearized.results[: len(results)])
     for tangent, seed in seeds:
         transposer.add(tangent, seed)
     transposer.transpose(linearized)
-    return results, [transposer.take(param) for param in linearized.params]
+    return results, transposer.take_all(linearized.params)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable
 
 from loopwise import ops
@@ -22,19 +21,22 @@ def active_values(region: Region, seeds: Iterable[Value], level: object = None) 
     This includes the integers made from a float's bits. They have no tangent, but must not be
     turned back into a float in silence.
     """
-    return Dataflow(region, functools.partial(_edges, level)).reached(seeds)
+    return Dataflow(region, _edges(level)).reached(seeds)
 
 
-def _edges(level: object, op: Op) -> Edges:
-    return RULES[op](op, level)
+def linear_values(region: Region, seeds: Iterable[Value]) -> set[Value]:
+    return set(filter(has_tangent, active_values(region, seeds)))
+
+
+def _edges(level: object) -> Callable[[Op], Edges]:
+    return lambda op: RULES[op](op, level)
 
 
 def _by_operands(op: Op, level: object) -> Edges:
     if isinstance(op.primitive, Computed) and not op.primitive.differentiable(op):
         return []
-    floats, integers = (
-        [x for x in op.operands if has_tangent(x) is kind] for kind in (True, False)
-    )
+    floats = [x for x in op.operands if has_tangent(x)]
+    integers = [x for x in op.operands if not has_tangent(x)]
     bits = [x for x in op.results if x.dtype.kind in "iu"]
     return [(floats, filter(has_tangent, op.results)), (integers, bits)]
 
@@ -51,9 +53,7 @@ def _redirected(op: Op, level: object) -> Edges:
 def _called(op: Op, level: object) -> Edges:
     function = op.attrs["function"]
     level = level if derivatives.detach in function.primitives else None
-    found = function.derive(
-        (_edges, level), lambda: summary(function, functools.partial(_edges, level))
-    )
+    found = function.derive((_edges, level), lambda: summary(function, _edges(level)))
     return through_call(op, found)
 
 

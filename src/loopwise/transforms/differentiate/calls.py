@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING
 
 from loopwise import ir
 from loopwise.ir import Function, Op, Value
 from loopwise.transforms import inlining
-from loopwise.transforms.differentiate.activity import active_values, has_tangent
+from loopwise.transforms.differentiate.activity import linear_values
 
 if TYPE_CHECKING:
     from loopwise.transforms.differentiate.reverse import Transposer
@@ -31,12 +32,10 @@ def _derived(
     pattern = tuple(x in outer.linear for x in op.operands)
 
     def make() -> tuple[Function, list[int]]:
-        seeds = [x for x, is_linear in zip(function.body.params, pattern, strict=True) if is_linear]
+        linear = linear_values(function.body, compress(function.body.params, pattern))
         with ir.Builder().active() as builder:
-            linear = set(filter(has_tangent, active_values(function.body, seeds)))
             inner = type(outer)(linear, {}, outer.settings)
-            for param in function.body.params:
-                inner.copy_param(param)
+            inner.copy_params(function.body.params)
             builder.root.results = [*emit(inner)]
         made, used = inlining.outline(f"{function}_{name}", builder.root)
         return made, [*map(builder.root.params.index, used)]
@@ -46,16 +45,14 @@ def _derived(
 
 def sweep_call(outer: Transposer, op: Op) -> None:
     body, masking = op.attrs["function"].body, outer.masking
-    kept = [k for k, x in enumerate(op.results) if x not in outer.linear]
 
     def emit(inner: Transposer) -> Sequence[Value]:
         inner.masking = masking
-        results = inner.sweep(body)
-        return [results[k] for k in kept]
+        return outer.primals(op, inner.sweep(body))
 
     function, used = _derived(outer, op, "primal", masking, emit)
     found = inlining.call(function, outer.values(op.operands[k] for k in used))
-    outer.copies.update(zip((op.results[k] for k in kept), found, strict=True))
+    outer.bind(outer.primals(op, op.results), found)
 
 
 def transpose_call(outer: Transposer, op: Op) -> None:
@@ -78,7 +75,6 @@ def transpose_call(outer: Transposer, op: Op) -> None:
 
     function, used = _derived(outer, op, "transposed", seeded, emit)
     given = [*op.operands, *(op.results[k] for k in seeded)]
-    operands = [
-        outer.take(x) if x in outer.linear else outer.primal(x) for x in (given[k] for k in used)
-    ]
+    needed = (given[k] for k in used)
+    operands = [outer.take(x) if x in outer.linear else outer.primal(x) for x in needed]
     outer.add_all((op.operands[k] for k in linear), inlining.call(function, operands))

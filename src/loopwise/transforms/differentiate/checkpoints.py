@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from loopwise import ir, ops
-from loopwise.ir import FLOAT, INDEX, Dim, Op, Type, Value
+from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
 
 if TYPE_CHECKING:
@@ -31,9 +31,8 @@ def _stride(length: Value, free: Value) -> Value:
 
     def grow(repeats: Value, reach: Value) -> Sequence[Value]:
         repeats = ops.add(repeats, 1)
-        return repeats, ops.rint(
-            ops.divide(ops.multiply(reach, ops.add(ops.add(slots, 1), repeats)), repeats)
-        )
+        scaled = ops.multiply(reach, ops.add(ops.add(slots, 1), repeats))
+        return repeats, ops.rint(ops.divide(scaled, repeats))
 
     start = [ir.constant(1.0), ops.add(slots, 2)]
     repeats, reach = ops.loop(start, lambda t, reach: (ops.less(reach, wanted), t, reach), grow)
@@ -43,20 +42,16 @@ def _stride(length: Value, free: Value) -> Value:
 
 def transpose_loop(outer: Transposer, op: Op) -> None:
     """The states here are those after a test. A step runs the body, and then the next test."""
-    (test, body), slots, shared = op.regions, outer.slots(op), outer.accumulated(op)
-    kept = [k for k, x in enumerate(op.results) if not outer.is_linear(x)]
+    (test, body), shared = op.regions, outer.accumulated(op)
     environment, trips = outer.outer_values(op), outer.primal(outer.course[op])
     room = dims.minimum(outer.settings.checkpoints or 1, dims.maximum(trips, 1))
 
-    def run_test(inner: Transposer, state: Sequence[Value]) -> list[Value]:
-        inner.copies.update(zip((test.params[k] for k in kept), state, strict=True))
-        results = inner.sweep(test)
-        return [results[k + 1] for k in kept]
+    def run(inner: Transposer, region: Region, state: Sequence[Value]) -> list[Value]:
+        inner.bind(outer.primals(op, region.params), state)
+        return outer.primals(op, inner.sweep(region))
 
-    def step(inner: Transposer, state: Sequence[Value]) -> list[Value]:
-        inner.copies.update(zip((body.params[k] for k in kept), state, strict=True))
-        results = inner.sweep(body)
-        return run_test(inner, [results[k] for k in kept])
+    def step(inner: Transposer, state: Sequence[Value]) -> Sequence[Value]:
+        return run(inner, test, run(inner, body, state))[1:]
 
     def save(stores: Sequence[Value], depth: Dim, items: Sequence[Value]) -> list[Value]:
         pairs = zip(stores, items, strict=True)
@@ -65,8 +60,8 @@ def transpose_loop(outer: Transposer, op: Op) -> None:
     def restore(stores: Sequence[Value], depth: Dim) -> list[Value]:
         return [ops.view(store, Window.row(store.shape, depth)) for store in stores]
 
-    entry = outer.again(environment)
-    first = [ops.as_value(0), *run_test(entry, [outer.primal(op.operands[k]) for k in kept])]
+    entry, init = outer.again(environment), [*map(outer.primal, outer.primals(op, op.operands))]
+    first = [ops.as_value(0), *run(entry, test, init)[1:]]
     stores = save([ops.undefined(Type(x.dtype, (room, *x.shape))) for x in first], 0, first)
     count = len(stores)
 
@@ -83,10 +78,8 @@ def transpose_loop(outer: Transposer, op: Op) -> None:
                 lambda: [ops.minimum(_stride(ops.add(left, 1), free), left)],
                 lambda: [left],
             )
-            state = [
-                *ops.counted_loop(stride, state, lambda _, x: step(outer.again(environment), x))
-            ]
-            reached, deeper = [ops.add(position, stride), *state], ops.add(depth, 1)
+            later = ops.counted_loop(stride, state, lambda _, x: step(outer.again(environment), x))
+            reached, deeper = [ops.add(position, stride), *later], ops.add(depth, 1)
             depth, *stores = ops.branch(
                 ops.less(reached[0], last),
                 lambda: [deeper, *save(stores, deeper, reached)],
@@ -102,9 +95,8 @@ def transpose_loop(outer: Transposer, op: Op) -> None:
         spent = ops.equal(restore(stores[:1], depth)[0], last)
         return last, ops.subtract(depth, ops.cast(spent, INDEX)), *stores, *cotangents
 
-    cotangents = outer.take_all([*(op.results[k] for k in slots), *shared])
+    cotangents = outer.take_all([*outer.linears(op, op.results), *shared])
     start = [trips, ops.as_value(0), *stores, *cotangents]
     found = ops.loop(start, lambda *x: (ops.less(0, x[0]), *x), undo_step)[2 + count :]
-    outer.add_all(
-        [*(op.operands[k] for k in slots), *shared], entry.through(test, op, shared, found)
-    )
+    found = entry.through(test, op, shared, found)
+    outer.add_all([*outer.linears(op, op.operands), *shared], found)

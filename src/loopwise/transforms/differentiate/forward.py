@@ -8,18 +8,7 @@ from itertools import compress
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.ir import (
-    Callee,
-    Computed,
-    Effect,
-    Function,
-    Op,
-    Private,
-    Region,
-    Rules,
-    Structured,
-    Value,
-)
+from loopwise.ir import Callee, Computed, Effect, Function, Op, Region, Rules, Structured, Value
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import assemble, part_dtype, split, total
 from loopwise.ops.memory import Lowered
@@ -44,12 +33,11 @@ def push_forward(
     With `quiet`, the region has been run on these inputs before, so it need not check or print.
     """
     forward = _Forward(level, quiet)
-    forward.copies.update(zip(region.params, inputs, strict=True))
     for direction in directions:
         seeds = {x: t for x, t in zip(region.params, direction, strict=True) if t}
         forward.directions.append(_Direction(active_values(region, seeds, level), seeds))
     location = ir.current().location
-    results = forward.inline(region)
+    results = forward.apply(region, inputs)
     ir.current().location = location
     return results, [[d.tangents.get(x) for x in region.results] for d in forward.directions]
 
@@ -69,11 +57,9 @@ class _Direction:
 
 
 class _Forward(Rewriter):
-    def __init__(self, level: object, quiet: bool) -> None:
+    def __init__(self, level: object, quiet: bool, masking: bool = False) -> None:
         super().__init__()
-        self.level = level
-        self.quiet = quiet
-        self.masking = False
+        self.level, self.quiet, self.masking = level, quiet, masking
         self.directions: list[_Direction] = []
         self.factors: dict[Value, tuple[Value, Value]] = {}
         """Scalar tangents, each as an earlier one times a slope."""
@@ -144,11 +130,8 @@ class _Forward(Rewriter):
             return None
         (base,) = bases
         alike = all(x.type == base.type for x in (*op.operands, *op.results))
-        return (
-            base
-            if alike and base.dtype.kind == "f" and not base.shape and base.const is None
-            else None
-        )
+        is_real_scalar = base.dtype.kind == "f" and not base.shape
+        return base if alike and is_real_scalar and base.const is None else None
 
     def from_bits(self, op: Op, direction: _Direction, like: Value) -> Value:
         """A missing slope, times something linear in the inputs' tangents so that it is kept."""
@@ -183,9 +166,8 @@ class _Forward(Rewriter):
     def structured(self, op: Op) -> Sequence[Value]:
         """The same op, with a tangent appended for each result that has one."""
         builder, primitive, operands = ir.current(), ir.structure(op), self.values(op.operands)
-        slots = [
-            (d, flow) for d in self.directions for flow in ir.flows(op) if d.carries(flow.result)
-        ]
+        flows = ir.flows(op)
+        slots = [(d, flow) for d in self.directions for flow in flows if d.carries(flow.result)]
         if taken := primitive.certain_region(op, operands):
             results = self.inline(taken)
             for d, flow in slots:
@@ -196,8 +178,7 @@ class _Forward(Rewriter):
         regions = []
         for k, region in enumerate(op.regions):
             with builder.nested(repeats=region.repeats) as copy:
-                for param in region.params:
-                    self.copy_param(param)
+                self.copy_params(region.params)
                 for d, param in ((d, flow.params[k]) for d, flow in slots if flow.params):
                     d.tangents[param] = copy.add_param(self.type(param))
                 copy.results = self.inline(region)
@@ -209,7 +190,7 @@ class _Forward(Rewriter):
             d.tangents[flow.result] = tangent
         return found[: len(op.results)]
 
-    def apply(self, op: Op) -> Sequence[Value]:
+    def call(self, op: Op) -> Sequence[Value]:
         """A call of the function's derivative, which also takes and gives tangents."""
         function: Function = op.attrs["function"]
         active = tuple(tuple(x in d.active for x in op.operands) for d in self.directions)
@@ -230,12 +211,11 @@ class _Forward(Rewriter):
 RULES = Rules[Callable[[_Forward, Op], Sequence[Value]]]("derivatives", excludes=(Lowered,))
 RULES.of(Computed)(_Forward.computed)
 RULES.of(Structured)(_Forward.structured)
-RULES.of(ops.apply)(_Forward.apply)
+RULES.of(ops.apply)(_Forward.call)
 RULES.of(derivatives.Redirection)(_Forward.redirection)
 RULES.of(derivatives.tape, derivatives.push, derivatives.pop)(_Forward.on_tape)
-RULES.of(ops.Reporting, ops.undefined, derivatives.upper_bound, derivatives.missing, Private)(
-    _Forward.unaffected
-)
+RULES.of(derivatives.upper_bound, derivatives.missing)(_Forward.unaffected)
+RULES.of(ops.Reporting, ops.undefined, ir.Private)(_Forward.unaffected)
 
 Pattern = Sequence[Sequence[bool]]
 """For each direction, a flag for each parameter."""
@@ -245,24 +225,20 @@ def _derivative(
     function: Function, active: Pattern, seeds: Pattern, level: object, quiet: bool, masking: bool
 ) -> tuple[Function, list[tuple[int, int]]]:
     """Also gives the direction and the result that each of its extra results is the tangent of."""
-    body, forward = function.body, _Forward(level, quiet)
-    forward.masking = masking
-    with ir.Builder().active() as builder:
-        for param in body.params:
-            forward.copy_param(param)
+    body, forward, moving = function.body, _Forward(level, quiet, masking), list[tuple[int, int]]()
+
+    def emit() -> list[Value]:
+        add_param = ir.current().root.add_param
         for is_active, is_seed in zip(active, seeds, strict=True):
-            given = {
-                x: builder.root.add_param(forward.type(x)) for x in compress(body.params, is_seed)
-            }
+            given = {x: add_param(forward.type(x)) for x in compress(body.params, is_seed)}
             reached = active_values(body, compress(body.params, is_active), level)
             forward.directions.append(_Direction(reached, given))
-        builder.root.results, moving = forward.inline(body), []
+        results = forward.inline(body)
         for d, direction in enumerate(forward.directions):
-            for k, result in enumerate(body.results):
-                if result in direction.tangents:
-                    builder.root.results.append(direction.tangents[result])
-                    moving.append((d, k))
-    return remove_dead_code(Function(f"{function}_jvp", builder.root)), moving
+            moving.extend((d, k) for k, x in enumerate(body.results) if x in direction.tangents)
+        return results + [forward.directions[d].tangents[body.results[k]] for d, k in moving]
+
+    return remove_dead_code(forward.define(f"{function}_jvp", body.params, emit)), moving
 
 
 # Calls. Complex numbers count as pairs of reals, so that slopes are real.
@@ -271,9 +247,7 @@ def _derivative(
 def _call_tangents(
     callee: Callee, operands: Sequence[Value], results: Sequence[Value], given: Sequence[Tangent]
 ) -> list[Tangent]:
-    terms: list[list[Value]] = [
-        [] for result in results if has_tangent(result) for _ in split(result)
-    ]
+    terms = [list[Value]() for result in results if has_tangent(result) for _ in split(result)]
     for position, tangent in enumerate(given):
         for part, amount in enumerate(split(tangent) if tangent else ()):
             slopes = ops.call(_slopes(callee, position, part), [*operands, *results])
@@ -292,7 +266,7 @@ def _slopes(callee: Callee, position: int, part: int) -> Callee:
             params = [builder.root.add_param(x.type) for x in (*body.params, *body.results)]
             operands = params[: len(body.params)]
             if callee.rule:
-                slopes = _by_rule(callee.rule(position), params, part, callee, position)
+                slopes = _by_rule(callee, position, part, params)
             else:
                 unit = ir.constant(1j if part else 1, operands[position].dtype)
                 direction = [unit if k == position else None for k in range(len(operands))]
@@ -305,19 +279,18 @@ def _slopes(callee: Callee, position: int, part: int) -> Callee:
     return callee.function.derive((_slopes, position, part), make)
 
 
-def _by_rule(
-    rule: Callee | None, params: Sequence[Value], part: int, callee: Callee, position: int
-) -> list[Tangent]:
+def _by_rule(callee: Callee, position: int, part: int, params: Sequence[Value]) -> list[Tangent]:
     """A rule for complex numbers gives the complex derivative, so a step of `1j` turns it."""
-    results = callee.function.body.results
+    assert callee.rule
+    results, rule = callee.function.body.results, callee.rule(position)
     if rule is None:
         what = f"`{callee}`, in its argument number {position + 1},"
         unknown = (derivatives.missing(part_dtype(x.dtype), what) for x in results)
         return [ops.cast(slope, x.dtype) for slope, x in zip(unknown, results, strict=True)]
-    slopes = [
-        ops.cast(slope, x.dtype) for slope, x in zip(ops.call(rule, params), results, strict=True)
-    ]
-    return [
-        ops.complex_(ops.negative(ops.imag(x)), ops.real(x)) if part and x.dtype.kind == "c" else x
-        for x in slopes
-    ]
+    pairs = zip(ops.call(rule, params), results, strict=True)
+    slopes = [ops.cast(slope, x.dtype) for slope, x in pairs]
+    return [_times_i(x) if part and x.dtype.kind == "c" else x for x in slopes]
+
+
+def _times_i(z: Value) -> Value:
+    return ops.complex_(ops.negative(ops.imag(z)), ops.real(z))

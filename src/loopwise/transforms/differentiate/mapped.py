@@ -51,9 +51,8 @@ def single_out_rows(region: Region, linear: set[Value]) -> Rows:
         reads = (x for x in body.walk() if x.primitive is ops.view and x.operands[0] in linear)
         for read, row in ((read, row) for read in reads if (row := _row(read, body))):
             if row not in params:
-                params[row] = body.add_param(
-                    Type(row.array.dtype, _without(row.array.shape, row.axis))
-                )
+                dtype, shape = row.array.type
+                params[row] = body.add_param(Type(dtype, _without(shape, row.axis)))
             starts, shape, steps = ops.view.window(read)
             steps = tuple(_without(step, row.axis) for step in steps)
             within = Window(_without(starts, row.axis), shape, steps)
@@ -66,6 +65,10 @@ def single_out_rows(region: Region, linear: set[Value]) -> Rows:
 
 def _without(parts: ir.Shape, axis: int) -> ir.Shape:
     return parts[:axis] + parts[axis + 1 :]
+
+
+def _row_of(stack: Value, index: Value) -> Value:
+    return ops.view(stack, Window.row(stack.shape, index))
 
 
 def _row(read: Op, body: Region) -> _Row | None:
@@ -85,19 +88,19 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
     (body,), count = op.regions, outer.size(ops.as_dim(op.operands[0]))
     rows = outer.rows[op]
     shared = [x for x in body.free_values() if outer.is_linear(x)]
-    seeds = {k: outer.take(op.results[k]) for k in outer.slots(op)}
+    seeds = outer.take_all(outer.linears(op, op.results))
     environment = outer.outer_values(op)
     survived = outer.primal(outer.course[op]) if op.attrs["masked"] else None
 
-    def example(index: Value, sums: Sequence[Value], for_rows: bool) -> Sequence[Value]:
+    def example(index: Value, sums: Sequence[Value], for_rows: bool = False) -> Sequence[Value]:
         """The rows' cotangents and positions, or else the new partial sums."""
 
         def run() -> Sequence[Value]:
             inner = outer.again(environment | {body.params[0]: index}, parallel=False)
             inner.sweep(body)
             inner.add_all(shared if sums else (), sums)
-            for k, stack in seeds.items():
-                inner.add(body.results[k], ops.view(stack, Window.row(stack.shape, index)))
+            for result, stack in zip(outer.linears(op, body.results), seeds, strict=True):
+                inner.add(result, _row_of(stack, index))
             inner.transpose(body)
             if not for_rows:
                 return inner.take_all(shared)
@@ -105,10 +108,8 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
 
         if survived is None:
             return run()
-        blanks = [Type(x.dtype, outer.shape(x)) for x in body.params[1:]] + [Type(INDEX)] * len(
-            rows
-        )
-        ok = ops.view(survived, Window.row(survived.shape, index))
+        blanks = [*map(outer.primal_type, body.params[1:]), *[Type(INDEX)] * len(rows)]
+        ok = _row_of(survived, index)
         return ops.branch(ok, run, lambda: [*map(ops.zeros, blanks)] if for_rows else sums)
 
     if rows:
@@ -118,12 +119,8 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
     if not shared:
         return
     if not outer.settings.parallel:
-        sums = outer.take_all(shared)
-        outer.add_all(
-            shared, ops.counted_loop(count, sums, lambda i, sums: example(i, sums, False))
-        )
-        return
-    types = [Type(x.dtype, outer.shape(x)) for x in shared]
+        return outer.add_all(shared, ops.counted_loop(count, outer.take_all(shared), example))
+    types = [*map(outer.primal_type, shared)]
     parts = dims.minimum(count, _partial_sums(types, body))
 
     def partial_sum(first: Value) -> Sequence[Value]:
@@ -131,16 +128,11 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
 
         def step(k: Value, sums: list[Value]) -> Sequence[Value]:
             """A small float32 sum is kept in float64, so that long ones do not drift."""
-            starts = [
-                x if x.dtype == type.dtype else ops.zeros(type)
-                for x, type in zip(sums, types, strict=True)
-            ]
-            found = example(ops.as_value(dims.dot([k], [parts], first)), starts, for_rows=False)
-            pairs = zip(sums, found, strict=True)
-            return [
-                new if new.dtype == x.dtype else ops.add(x, ops.cast(new, x.dtype))
-                for x, new in pairs
-            ]
+            pairs = zip(sums, types, strict=True)
+            starts = [x if x.dtype == type.dtype else ops.zeros(type) for x, type in pairs]
+            found = example(ops.as_value(dims.dot([k], [parts], first)), starts)
+            news = zip(sums, found, strict=True)
+            return [y if y.dtype == x.dtype else ops.add(x, ops.cast(y, x.dtype)) for x, y in news]
 
         return ops.counted_loop(share, [ops.zeros(_widened(type)) for type in types], step)
 
@@ -176,20 +168,17 @@ def _add_rows(outer: Transposer, row: _Row, stack: Value, positions: Value | Non
             return outer.add(row.array, ops.view(stack, window))
         sizes = (*shape[: row.axis], dims.minimum(count, length), *shape[row.axis + 1 :])
         block = ops.view(stack, window._replace(shape=sizes))
-        return outer.add(
-            row.array, ops.update(outer.take(row.array), Window.whole(sizes), block, add=True)
-        )
+        total = ops.update(outer.take(row.array), Window.whole(sizes), block, add=True)
+        return outer.add(row.array, total)
 
     def add(index: Value, total: list[Value]) -> Sequence[Value]:
-        position = ops.view(positions, Window.row(positions.shape, index))
-        inside = ops.bitwise_and(
-            ops.less_equal(0, position), ops.less(position, ops.as_value(length))
-        )
+        position = _row_of(positions, index)
+        inside = ops.less_equal(0, position), ops.less(position, ops.as_value(length))
 
         def write() -> Sequence[Value]:
-            values = ops.view(stack, Window.row(stack.shape, index))
-            return [ops.update(total[0], Window.row(shape, position, row.axis), values, add=True)]
+            window = Window.row(shape, position, row.axis)
+            return [ops.update(total[0], window, _row_of(stack, index), add=True)]
 
-        return ops.branch(inside, write, lambda: total)
+        return ops.branch(ops.bitwise_and(*inside), write, lambda: total)
 
     outer.add(row.array, ops.counted_loop(count, [outer.take(row.array)], add)[0])

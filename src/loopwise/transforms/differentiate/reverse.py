@@ -9,7 +9,8 @@ indices are ever taped, and a one-element write tapes at most its index.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Computed, Dim, Effect, Op, Private, Region, Rules, Shape, Type, Value
@@ -59,9 +60,7 @@ class Transposer(Rewriter):
 
     def again(self, environment: dict[Value, Value], *, parallel: bool = True) -> Transposer:
         """A transposer to run regions anew where the builder stands, given their outer values."""
-        settings = Settings(
-            self.settings.checkpoints, self.settings.parallel and parallel, quiet=True
-        )
+        settings = replace(self.settings, parallel=self.settings.parallel and parallel, quiet=True)
         other = Transposer(self.linear, self.rows, settings)
         other.copies = dict(environment)
         return other
@@ -80,6 +79,17 @@ class Transposer(Rewriter):
         used = dict.fromkeys((*inside, *extra))
         return [x for x in used if x in self.linear and not x.made_by(derivatives.tape)]
 
+    def primals(self, op: Op, values: Sequence[Value]) -> list[Value]:
+        """Of `values`, which end with one for each result of `op`, those that are not linear."""
+        steering = len(values) - len(op.results)
+        pairs = zip(values[steering:], op.results, strict=True)
+        return [*values[:steering], *(x for x, result in pairs if result not in self.linear)]
+
+    def linears(self, op: Op, values: Sequence[Value]) -> list[Value]:
+        """The others."""
+        pairs = zip(values[len(values) - len(op.results) :], op.results, strict=True)
+        return [x for x, result in pairs if result in self.linear]
+
     # The forward sweep
 
     def sweep(self, region: Region) -> list[Value]:
@@ -96,40 +106,31 @@ class Transposer(Rewriter):
             elif self.settings.quiet and is_silenced(op, self.masking):
                 continue
             elif not self.is_linear_op(op):
-                self.copies.update(zip(op.results, self.op(op), strict=True))
+                self.bind(op.results, self.op(op))
         return self.values(region.results)
 
     def is_linear_op(self, op: Op) -> bool:
         return any(x in self.linear for x in (op.results or op.operands[:1]))
 
     def sweep_structured(self, op: Op) -> None:
-        builder, primitive = ir.current(), ir.structure(op)
-        loops, kept = (
-            primitive.carries,
-            [k for k, x in enumerate(op.results) if x not in self.linear],
-        )
-        operands = self.values([op.operands[k] for k in kept] if loops else op.operands[:1])
+        """The op without its linear results, and with a last one that records its `course`."""
+        builder, loops, masked = ir.current(), ir.is_loop(op), op.attrs.get("masked")
+        operands = [*self.primals(op, op.operands), ops.as_value(0)] if loops else op.operands[:1]
         regions = []
         for region in op.regions:
             with builder.nested(repeats=region.repeats) as copy:
-                for param in region.params:
-                    if param not in self.linear:
-                        self.copy_param(param)
+                self.copy_params(x for x in region.params if x not in self.linear)
                 self.scopes[region] = _Scope(copy)
-                results, extra = self.sweep(region), len(region.results) - len(op.results)
-                copy.results = results[:extra] + [results[extra + k] for k in kept]
+                copy.results = self.primals(op, self.sweep(region))
                 if loops:
                     trips = copy.add_param(Type(INDEX), ops.index_bounds(2**62))
-                    copy.results.append(trips if extra else ops.add(trips, 1))
-                elif op.attrs.get("masked"):
+                    copy.results.append(trips if region is op.regions[0] else ops.add(trips, 1))
+                elif masked:
                     copy.results.append(ir.constant(True))
             regions.append(copy)
-        builder.location = op.location
-        found = builder.emit(
-            op.primitive, operands + [ops.as_value(0)] * loops, regions, **op.attrs
-        )
-        self.copies.update(zip((op.results[k] for k in kept), found, strict=False))
-        if loops or op.attrs.get("masked"):
+        found = builder.emit(op.primitive, self.values(operands), regions, **op.attrs)
+        self.copies.update(zip(self.primals(op, op.results), found, strict=False))
+        if loops or masked:
             shape = () if loops else (ops.as_dim(op.operands[0]),)
             self.course[op] = Value(Type(found[-1].dtype, shape), op.regions[0].parent)
             self.copies[self.course[op]] = found[-1]
@@ -147,9 +148,8 @@ class Transposer(Rewriter):
                     operands = [self.primal(x) for x in op.operands]
                     scope.known[value] = ir.current().emit(op.primitive, operands, **op.attrs)[0]
                 else:
-                    scope.known[value] = derivatives.pop(
-                        self.record(copy, scope), self.shape(value)
-                    )
+                    tape = self.record(copy, scope)
+                    scope.known[value] = derivatives.pop(tape, self.shape(value))
         return scope.known[value]
 
     def is_free(self, value: Value, within: _Scope, depth: int) -> bool:
@@ -180,6 +180,9 @@ class Transposer(Rewriter):
     def shape(self, value: Value) -> Shape:
         return tuple(map(self.size, value.shape))
 
+    def primal_type(self, value: Value) -> Type:
+        return Type(value.dtype, self.shape(value))
+
     # Cotangents. An array's is an accumulator, which is taken, changed in place, and put back.
 
     def is_linear(self, value: Value) -> bool:
@@ -195,7 +198,7 @@ class Transposer(Rewriter):
             self.cotangents[value] = total([earlier, cotangent]) if earlier else cotangent
 
     def take(self, value: Value) -> Value:
-        return self.cotangents.pop(value, None) or ops.zeros(Type(value.dtype, self.shape(value)))
+        return self.cotangents.pop(value, None) or ops.zeros(self.primal_type(value))
 
     def add_all(self, values: Iterable[Value], cotangents: Iterable[Value]) -> None:
         for value, cotangent in zip(values, cotangents, strict=True):
@@ -215,10 +218,8 @@ class Transposer(Rewriter):
                 self.tapes[op.results[0]] = derivatives.tape(op.results[0].dtype)
         for op in reversed(region.ops):
             builder.location = op.location
-            touched = (
-                (*op.results, *op.free_values()) if op.regions else op.results or op.operands[:1]
-            )
-            if not self.linear.isdisjoint(touched):
+            has_linear_inside = op.regions and not self.linear.isdisjoint(op.free_values())
+            if has_linear_inside or self.is_linear_op(op):
                 RULES[op](self, op)
 
     def transpose_computed(self, op: Op) -> None:
@@ -233,10 +234,6 @@ class Transposer(Rewriter):
     def transpose_pop(self, op: Op) -> None:
         derivatives.push(self.tapes[op.operands[0]], self.take(op.results[0]))
 
-    def slots(self, op: Op) -> list[int]:
-        """The positions of the linear results, counted from the end."""
-        return [k - len(op.results) for k, x in enumerate(op.results) if x in self.linear]
-
     def through(
         self, region: Region, op: Op, outer: Sequence[Value], state: Sequence[Value]
     ) -> list[Value]:
@@ -245,32 +242,26 @@ class Transposer(Rewriter):
         `state` holds the cotangents of its linear results and then of the values `outer`. Gives
         those of its linear parameters, and of `outer` again.
         """
-        slots = self.slots(op)
-        self.add_all(outer, state[len(slots) :])
-        self.add_all((region.results[k] for k in slots), state[: len(slots)])
+        results = self.linears(op, region.results)
+        self.add_all(outer, state[len(results) :])
+        self.add_all(results, state[: len(results)])
         self.transpose(region)
         return self.take_all([*(x for x in region.params if x in self.linear), *outer])
 
     def transpose_cond(self, op: Op) -> None:
-        outer, (then, otherwise) = self.accumulated(op), op.regions
-        state = self.take_all([*(op.results[k] for k in self.slots(op)), *outer])
-        found = ops.branch(
-            self.primal(op.operands[0]),
-            lambda: self.through(then, op, outer, state),
-            lambda: self.through(otherwise, op, outer, state),
-        )
-        self.add_all(outer, found)
+        outer = self.accumulated(op)
+        state = self.take_all([*self.linears(op, op.results), *outer])
+        sides = (partial(self.through, side, op, outer, state) for side in op.regions)
+        self.add_all(outer, ops.branch(self.primal(op.operands[0]), *sides))
 
     def transpose_loop(self, op: Op) -> None:
         """Count down from the most trips of any lane, with each joining in at its own last trip."""
         if checkpoints.applies(op, self.settings.checkpoints):
             return checkpoints.transpose_loop(self, op)
-        outer, slots, (test, body) = self.accumulated(op), self.slots(op), op.regions
+        outer, (test, body) = self.accumulated(op), op.regions
         trips = self.primal(self.course[op])
 
-        def undo(
-            region: Region, ran: Value, trip: Value, state: Sequence[Value]
-        ) -> Sequence[Value]:
+        def undo(region: Region, ran: Value, trip: Value, *state: Value) -> Sequence[Value]:
             def run() -> list[Value]:
                 self.scopes[region].known.update(_counters(op, region, trip))
                 return self.through(region, op, outer, state)
@@ -278,33 +269,31 @@ class Transposer(Rewriter):
             return ops.branch(ran, run, lambda: state)
 
         def undo_test(trip: Value, *state: Value) -> Sequence[Value]:
-            return ops.less(0, trip), trip, *undo(test, ops.less_equal(trip, trips), trip, state)
+            return ops.less(0, trip), trip, *undo(test, ops.less_equal(trip, trips), trip, *state)
 
         def undo_body(following: Value, *state: Value) -> Sequence[Value]:
             trip = ops.subtract(following, 1)
-            return trip, *undo(body, ops.less(trip, trips), trip, state)
+            return trip, *undo(body, ops.less(trip, trips), trip, *state)
 
-        state = self.take_all([*(op.results[k] for k in slots), *outer])
+        state = self.take_all([*self.linears(op, op.results), *outer])
         last = ops.as_value(derivatives.upper_bound(trips))
         _, *found = ops.loop([last, *state], undo_test, undo_body, op.attrs.get("max_trips"))
-        self.add_all([*(op.operands[k] for k in slots), *outer], found)
+        self.add_all([*self.linears(op, op.operands), *outer], found)
 
 
 RULES = Rules[Callable[[Transposer, Op], None]](
     "reverse mode",
-    {
-        Computed: Transposer.transpose_computed,
-        ops.cond: Transposer.transpose_cond,
-        ops.while_: Transposer.transpose_loop,
-        ops.pfor: mapped.transpose_pfor,
-        ops.apply: calls.transpose_call,
-        derivatives.push: Transposer.transpose_push,
-        derivatives.pop: Transposer.transpose_pop,
-        derivatives.tape: lambda self, op: None,
-    },
     excludes=(Lowered, Private, derivatives.Bookkeeping, ops.Reporting, ops.undefined, ops.chunked),
 )
 """For the ops that can be linear."""
+RULES.of(Computed)(Transposer.transpose_computed)
+RULES.of(ops.cond)(Transposer.transpose_cond)
+RULES.of(ops.while_)(Transposer.transpose_loop)
+RULES.of(ops.pfor)(mapped.transpose_pfor)
+RULES.of(ops.apply)(calls.transpose_call)
+RULES.of(derivatives.push)(Transposer.transpose_push)
+RULES.of(derivatives.pop)(Transposer.transpose_pop)
+RULES.of(derivatives.tape)(lambda self, op: None)
 
 
 def _counters(loop: Op, region: Region, trip: Value) -> dict[Value, Value]:
@@ -313,13 +302,9 @@ def _counters(loop: Op, region: Region, trip: Value) -> dict[Value, Value]:
     found = {}
     for k, start in enumerate(loop.operands):
         step = body.results[k].made_by(ops.add)
-        counts = step and step.operands[0] is body.params[k] and step.operands[1].const is not None
-        if (
-            step
-            and counts
-            and start.type == Type(INDEX)
-            and start.const is not None
-            and test.results[k + 1] is test.params[k]
-        ):
-            found[region.params[k]] = ops.as_value(dims.dot([trip], [step.operands[1]], start))
+        has_known_start = start.type == Type(INDEX) and start.const is not None
+        if step and has_known_start and test.results[k + 1] is test.params[k]:
+            before, amount = step.operands
+            if before is body.params[k] and amount.const is not None:
+                found[region.params[k]] = ops.as_value(dims.dot([trip], [amount], start))
     return found

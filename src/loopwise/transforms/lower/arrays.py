@@ -25,30 +25,26 @@ class Array:
     dtype: DType
     shape: Shape
 
+    reads = frozenset[Value]()
+    """The writable buffers that the elements depend on."""
+    scrambles = frozenset[Value]()
+    """Those of them that are not read in step, element `k` from position `k`."""
+    costly = False
+    """Whether an element should be computed only once."""
+
     def at(self, index: Shape) -> Value:
         """Emit the code for one element."""
         raise NotImplementedError
 
-    @property
-    def reads(self) -> frozenset[Value]:
-        """The writable buffers that the elements depend on."""
-        return frozenset()
-
-    @property
-    def scrambles(self) -> frozenset[Value]:
-        """Those of them that are not read in step, element `k` from position `k`."""
-        return frozenset()
-
-    @property
-    def costly(self) -> bool:
-        """Whether an element should be computed only once."""
-        return False
+    def parts(self, shape: Shape) -> list[Value]:
+        """The real scalars of an array whose shape is known to be the static `shape`."""
+        return [part for index in indices(shape) for part in split(self.at(index))]
 
     def view(self, window: Window) -> Array:
         def at(index: Shape) -> Value:
             return self.at(window.locate(index))
 
-        return Lazy(self.dtype, window.shape, at, (self,), in_step=False, computes=False)
+        return Lazy(self.dtype, window.shape, at, (self,), in_step=False, costly=False)
 
     def scalars(self) -> Scalars:
         return Scalars(self.dtype, self.shape, [self.at(index) for index in indices(self.shape)])
@@ -72,9 +68,6 @@ class Scalars(Array):
     @staticmethod
     def from_parts(type: Type, parts: Iterator[Value]) -> Scalars:
         return Scalars(*type, [assemble(type.dtype, parts) for _ in indices(type.shape)])
-
-    def parts(self) -> list[Value]:
-        return [part for element in self.elements for part in split(element)]
 
     def position(self, index: Shape) -> Dim:
         return dims.dot(index, dims.row_major_strides(self.shape))
@@ -113,33 +106,21 @@ class Lazy(Array):
     sources: Sequence[Array] = ()
     in_step: bool = True
     """Whether each element needs only the same element of each source."""
-    computes: bool = True
+    costly: bool = True
     inner: Shape = ()
     """The shape of a loop that each element runs."""
 
     def __post_init__(self) -> None:
-        self._reads = frozenset().union(*(source.reads for source in self.sources))
+        self.reads = frozenset().union(*(source.reads for source in self.sources))
         scrambled = frozenset().union(*(source.scrambles for source in self.sources))
-        self._scrambles = scrambled if self.in_step else self._reads
-        self.computes |= any(source.costly for source in self.sources)
+        self.scrambles = scrambled if self.in_step else self.reads
+        self.costly |= any(source.costly for source in self.sources)
         lazy = [source for source in self.sources if isinstance(source, Lazy)]
         self.inner = max([self.inner, *(source.inner for source in lazy)], key=most_elements)
         self.depth: int = 1 + max((source.depth for source in lazy), default=0)
 
     def at(self, index: Shape) -> Value:
         return self.element(index)
-
-    @property
-    def reads(self) -> frozenset[Value]:
-        return self._reads
-
-    @property
-    def scrambles(self) -> frozenset[Value]:
-        return self._scrambles
-
-    @property
-    def costly(self) -> bool:
-        return self.computes
 
 
 @dataclass(eq=False)
@@ -157,6 +138,10 @@ class Stored(Array):
     offset: Dim = 0
     whole: bool = False
     """Whether this is all of a writable buffer, in row-major order."""
+
+    def __post_init__(self) -> None:
+        self.reads = frozenset([self.buffer] if self.buffer.op else [])
+        self.scrambles = frozenset() if self.whole else self.reads
 
     @staticmethod
     def allocate(dtype: DType, shape: Shape) -> Stored:
@@ -191,14 +176,6 @@ class Stored(Array):
 
     def holds(self, array: Array) -> bool:
         return isinstance(array, Stored) and array.whole and array.buffer is self.buffer
-
-    @property
-    def reads(self) -> frozenset[Value]:
-        return frozenset([self.buffer] if self.buffer.op else [])
-
-    @property
-    def scrambles(self) -> frozenset[Value]:
-        return frozenset() if self.whole else self.reads
 
     def view(self, window: Window) -> Stored:
         strides = tuple(dims.dot(step, self.strides) for step in window.steps)

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, TypeAlias
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Function, Op, Type, Value
 from loopwise.ops import dims, memory
-from loopwise.ops.elementwise import part_dtype, split
+from loopwise.ops.elementwise import part_dtype
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Scalars, Stored, write_all
 from loopwise.transforms.lower.lifetimes import updated_in_place
-from loopwise.transforms.lower.loops import indices, is_small
+from loopwise.transforms.lower.loops import is_small
 from loopwise.transforms.simplify import remove_dead_code
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def lower_call(outer: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
     for k, (param, x) in enumerate(zip(body.params, operands, strict=True)):
         if is_small(param.shape):
-            given += _parts(x, param)
+            given += x.parts(param.shape)
         elif k in updated:
             place = outer.owned(op, x)
             others = (y for j, y in enumerate(operands) if j != k)
@@ -58,10 +58,6 @@ def lower_call(outer: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
     lowered = function.derive(key, lambda: _lowered(type(outer), function, layouts))
     parts = iter(memory.invoke(lowered, given, lent=tuple(lent)))
     return [places.get(k) or Scalars.from_parts(x.type, parts) for k, x in enumerate(body.results)]
-
-
-def _parts(array: Array, like: Value) -> list[Value]:
-    return [part for index in indices(like.shape) for part in split(array.at(index))]
 
 
 def _lowered(kind: type[Lowering], function: Function, layouts: Sequence[Strides]) -> Function:
@@ -92,6 +88,6 @@ def _lowered(kind: type[Lowering], function: Function, layouts: Sequence[Strides
                 borrow(k)
         arrays = inner.region(body)
         for k, result in enumerate(body.results):
-            root.results += [] if k in places else _parts(arrays[k], result)
+            root.results += [] if k in places else arrays[k].parts(result.shape)
         write_all([(place, arrays[k]) for k, place in places.items()])
     return remove_dead_code(Function(function.name, root))

@@ -7,15 +7,11 @@ from collections.abc import Callable, Sequence
 from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ops import dims, memory
+from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Stored
-from loopwise.transforms.lower.loops import (
-    fold,
-    in_lanes,
-    in_threads,
-    is_large,
-    is_outermost,
-    most_elements,
-)
+from loopwise.transforms.lower.loops import fold, in_lanes, is_large, most_elements
+
+Combine = Callable[[Value, Value], Value]
 
 BLAS_WORK = 2048
 """The multiply-adds from which a call of BLAS pays."""
@@ -35,10 +31,9 @@ def _for_blas(x: Array) -> tuple[Stored, bool]:
     if isinstance(x, Stored):
         for along, across in ((-1, -2), (-2, -1)):
             length, spacing = x.shape[along], x.strides[across]
-            wider = (
-                isinstance(length, int) and isinstance(spacing, int) and length < spacing < 2**31
-            )
-            apart = spacing == length or wider or x.shape[across] == 1
+            apart = spacing == length or x.shape[across] == 1
+            if isinstance(length, int) and isinstance(spacing, int):
+                apart |= length < spacing < 2**31
             if apart and (x.strides[along] == 1 or length == 1):
                 return x, along == -2
     return x.copy(), False
@@ -48,9 +43,8 @@ def product(a: Array, b: Array, shape: Shape, inner: Dim) -> Stored:
     (left, by_columns), (right, right_by_columns) = _for_blas(a), _for_blas(b)
     result, (rows, columns) = Stored.allocate(a.dtype, shape), shape[-2:]
     per_row = dims.maximum(dims.multiply(inner, columns), 1)
-    height = dims.maximum(
-        dims.floor_divide(SHARED_WORK if is_outermost() else POLLED_WORK, per_row), 32
-    )
+    block_work = SHARED_WORK if loops.is_outermost() else POLLED_WORK
+    height = dims.maximum(dims.floor_divide(block_work, per_row), 32)
     blocks = dims.floor_divide(dims.add(rows, dims.subtract(height, 1)), height)
 
     def matrix(x: Stored, index: Shape, transposed: bool = False) -> memory.Matrix:
@@ -68,7 +62,7 @@ def product(a: Array, b: Array, shape: Shape, inner: Dim) -> Stored:
             (dims.minimum(dims.subtract(rows, top), height), inner, columns),
         )
 
-    in_threads(dims.product((*shape[:-2], blocks)), task)
+    loops.in_threads(dims.product((*shape[:-2], blocks)), task)
     return result
 
 
@@ -83,39 +77,41 @@ def redo_nans(result: Stored, exact: Array) -> None:
     ops.when(found, lambda: result.write(exact))
 
 
-def reduced(x: Array, initial: Value, combine: Callable[[Value, Value], Value]) -> Value:
+def fold_all(combine: Combine, start: Value, shape: Shape, at: Callable[[Shape], Value]) -> Value:
+    """The element `at` each index, folded in row-major order into `start`, in its dtype."""
+
+    def step(index: Shape, total: Sequence[Value]) -> Sequence[Value]:
+        return [combine(total[0], ops.cast(at(index), start.dtype))]
+
+    return fold(shape, [start], step)[0]
+
+
+def reduced(x: Array, initial: Value, combine: Combine) -> Value:
     """All of `x` folded into `initial`, which also gives the dtype. The order is fixed."""
-
-    def fold_over(
-        source: Array, shape: Shape, start: Value, locate: Callable[[Shape], Shape]
-    ) -> Value:
-        def step(index: Shape, total: Sequence[Value]) -> Sequence[Value]:
-            return [combine(total[0], ops.cast(source.at(locate(index)), initial.dtype))]
-
-        return fold(shape, [start], step)[0]
-
     if in_lanes() or not is_large(x.shape):
-        return fold_over(x, x.shape, initial, lambda index: index)
+        return fold_all(combine, initial, x.shape, x.at)
     assert isinstance(combine, ops.Elementwise)
     neutral = ops.reduce.identity(combine, initial.dtype)
     if len(x.shape) > 1:
 
         def column(index: Shape) -> Value:
-            return fold_over(x, x.shape[:-1], neutral, lambda rest: (*rest, *index))
+            return fold_all(combine, neutral, x.shape[:-1], lambda rest: x.at(rest + index))
 
         columns = Lazy(initial.dtype, x.shape[-1:], column, [x], inner=x.shape[:-1])
         return reduced(columns.copy(), initial, combine)
     (blocks, width), (length,) = PARTIALS, x.shape
     depth = dims.floor_divide(length, blocks * width)
 
+    def strided(start: Value, first: Dim, count: Dim, step: int) -> Value:
+        return fold_all(combine, start, (count,), lambda k: x.at((dims.dot(k, [step], first),)))
+
     def partial(index: Shape) -> Value:
-        first = dims.dot(index, (dims.multiply(depth, width), 1))
-        return fold_over(x, (depth,), neutral, lambda k: (dims.dot(k, [width], first),))
+        return strided(neutral, dims.dot(index, (dims.multiply(depth, width), 1)), depth, width)
 
     def bulk() -> Sequence[Value]:
         partials = Lazy(initial.dtype, PARTIALS, partial, [x]).copy()
-        return [fold_over(partials, PARTIALS, initial, lambda index: index)]
+        return [fold_all(combine, initial, PARTIALS, partials.at)]
 
     (total,) = ops.branch(ops.less(0, ops.as_value(depth)), bulk, lambda: [initial])
     done = dims.multiply(depth, blocks * width)
-    return fold_over(x, (dims.subtract(length, done),), total, lambda k: (dims.add(done, k[0]),))
+    return strided(total, done, dims.subtract(length, done), 1)

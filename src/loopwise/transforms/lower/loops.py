@@ -14,6 +14,8 @@ from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Shape, Type, Value
 from loopwise.ops import dims, memory
 
+State = Sequence[Value]
+
 SMALL = 16
 """Arrays of up to this many elements are kept as scalars, and loops over them are unrolled."""
 LARGE = 128
@@ -61,9 +63,7 @@ def indices(shape: Any) -> Iterator[Shape]:
     return itertools.product(*map(range, shape))
 
 
-def fold(
-    shape: Shape, state: Sequence[Value], step: Callable[[Shape, Sequence[Value]], Sequence[Value]]
-) -> Sequence[Value]:
+def fold(shape: Shape, state: State, step: Callable[[Shape, State], State]) -> State:
     """Thread `state` through `step` for each index of `shape`, in row-major order."""
     if 0 in shape:
         return state
@@ -71,15 +71,15 @@ def fold(
         for index in indices(shape):
             state = step(index, state)
         return state
-    return ops.counted_loop(
-        shape[0],
-        state,
-        lambda i, state: fold(shape[1:], state, lambda rest, state: step((i, *rest), state)),
-    )
+
+    def row(i: Value, state: State) -> State:
+        return fold(shape[1:], state, lambda rest, state: step((i, *rest), state))
+
+    return ops.counted_loop(shape[0], state, row)
 
 
 def for_each(shape: Shape, action: Callable[[Shape], None]) -> None:
-    def step(index: Shape, state: Sequence[Value]) -> Sequence[Value]:
+    def step(index: Shape, state: State) -> State:
         action(index)
         return state
 
@@ -94,13 +94,19 @@ def is_large(shape: Shape) -> bool:
     return most_elements(shape) >= LARGE
 
 
+def launch(counts: Sequence[Dim], each: Callable[..., None], **attrs: bool) -> None:
+    """A `launch` whose region is made by a function of an index for each count."""
+    level = Level.LANES if attrs.get("lanes", True) else Level.THREADS
+    with ir.current().nested(repeats=True) as body, running_on(level):
+        each(*(body.add_param(Type(INDEX), ops.index_bounds(count)) for count in counts))
+    memory.launch(counts, body, **attrs)
+
+
 def in_threads(count: Dim, task: Callable[[Dim], None]) -> None:
     """Run independent tasks, on all threads unless those are in use."""
     if count == 1 or not is_outermost():
         return for_each((count,), lambda index: task(index[0]))
-    with ir.current().nested(repeats=True) as body, running_on(Level.THREADS):
-        task(body.add_param(Type(INDEX), ops.index_bounds(count)))
-    memory.launch([count], body, lanes=False)
+    launch([count], task, lanes=False)
 
 
 def for_all(shape: Shape, action: Callable[[Shape], None], inner: Shape = ()) -> None:
@@ -110,9 +116,9 @@ def for_all(shape: Shape, action: Callable[[Shape], None], inner: Shape = ()) ->
         axis -= 1
     if in_lanes() or is_small(shape) or not is_large(shape + inner):
         return for_each(shape, action)
-    counts = shape[axis], dims.product(shape[:axis])
-    with ir.current().nested(repeats=True) as body, running_on(Level.LANES):
-        column, row = (body.add_param(Type(INDEX), ops.index_bounds(count)) for count in counts)
+
+    def lane(column: Value, row: Value) -> None:
         index = (*dims.unravel(row, shape[:axis]), column)
         for_each(shape[axis + 1 :], lambda rest: action((*index, *rest)))
-    memory.launch(counts, body)
+
+    launch([shape[axis], dims.product(shape[:axis])], lane)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from loopwise import ir, ops
@@ -11,17 +11,9 @@ from loopwise.ir import INDEX, Callee, Dim, Function, Op, Region, Shape, Type, V
 from loopwise.ops import Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
 from loopwise.transforms.lower import loops, rows, rules
-from loopwise.transforms.lower.arrays import (
-    Array,
-    Lazy,
-    Scalars,
-    Stack,
-    Stored,
-    write_all,
-    zero,
-)
+from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stack, Stored, write_all, zero
 from loopwise.transforms.lower.lifetimes import Lifetimes
-from loopwise.transforms.lower.loops import Level, indices, is_small
+from loopwise.transforms.lower.loops import Level, is_small
 from loopwise.transforms.simplify import remove_dead_code
 
 TRIVIAL_OPS = 16
@@ -30,6 +22,9 @@ INLINED_OPS = 600
 """A larger one is inlined if all its copies together come to no more than this."""
 FUSED_DEPTH = 48
 """The longest chain of ops that is fused into one loop."""
+
+Places = Sequence[Stored | None]
+"""For each result of a branch or a loop, its buffer; or None if it is scalars."""
 
 
 class Convention:
@@ -67,10 +62,7 @@ def lower(function: Function, strided: Collection[int] = (), vector_bytes: int =
     """
     with ir.Builder().active() as builder:
         lowering = Lowering(function.body, vector_bytes=vector_bytes)
-        for position, param in enumerate(function.body.params):
-            lowering.arrays[param] = lowering.parameter(param, position in strided)
-        results = lowering.region(function.body)
-        for position, result in enumerate(results):
+        for position, result in enumerate(lowering.function(function.body, strided)):
             _output(result, position)
     return remove_dead_code(Function(function.name, builder.root))
 
@@ -98,11 +90,8 @@ def _build_in(place: Stored, array: Array) -> bool:
     if not isinstance(array, Stored) or array.offset != 0 or array.dtype.kind == "c":
         return False
     allocation = array.buffer.made_by(memory.allocate)
-    if (
-        not allocation
-        or array.buffer.region is not ir.current().region
-        or not array.reshaped(array.shape)
-    ):
+    is_local = array.buffer.region is ir.current().region
+    if not allocation or not is_local or not array.reshaped(array.shape):
         return False
     sizes = [*map(ops.as_dim, allocation.operands)]
     if [x for x in sizes if x != 1] != [x for x in place.shape if x != 1]:
@@ -117,11 +106,8 @@ def _lower_callee(callee: Callee) -> Callee:
     def make() -> Callee:
         body = callee.function.body
         with ir.Builder().active() as builder, loops.running_on(Level.LANES):
-            lowering = Lowering(body, in_callee=True)
-            for param in body.params:
-                lowering.arrays[param] = lowering.parameter(param)
-            results = lowering.region(body)
-            builder.root.results = [part for x in results for part in x.scalars().parts()]
+            results = Lowering(body, in_callee=True).function(body)
+            builder.root.results = [part for x in results for part in x.parts(())]
         return Callee(remove_dead_code(Function(callee.function.name, builder.root)))
 
     return callee.function.derive(lower, make)
@@ -170,8 +156,7 @@ class Lowering:
             return Scalars.of(value)
         if value not in self.tables:
             table = Stored.table(value.const)
-            tiny = is_small(value.shape) and not self.lifetimes.addressed(value)
-            self.tables[value] = table.scalars() if tiny else table
+            self.tables[value] = table.scalars() if self.in_registers(value) else table
         return self.tables[value]
 
     def dim(self, size: Dim) -> Dim:
@@ -181,9 +166,9 @@ class Lowering:
         return Type(value.dtype, tuple(map(self.dim, value.shape)))
 
     def in_registers(self, value: Value) -> bool:
-        return not value.shape or (is_small(value.shape) and not self.lifetimes.addressed(value))
+        return not value.shape or (is_small(value.shape) and value not in self.lifetimes.addressed)
 
-    def parameter(self, param: Value, strided: bool = False) -> Array:
+    def parameter(self, param: Value, strided: bool) -> Array:
         """Add the lowered form of `param` to the parameters of the present region."""
         region, (dtype, shape) = ir.current().region, self.type(param)
         if not shape:
@@ -210,11 +195,8 @@ class Lowering:
         deep = isinstance(array, Lazy) and array.depth > FUSED_DEPTH
         victims = (self.arrays.get(other) for other in self.lifetimes.outlives[value] - {value})
         in_the_way = array.reads and any(x and x.reads & array.reads for x in victims)
-        return (
-            array.copy()
-            if isinstance(array, Scalars) or recomputed or deep or in_the_way
-            else array
-        )
+        needs_buffer = isinstance(array, Scalars) or recomputed or deep or in_the_way
+        return array.copy() if needs_buffer else array
 
     def owned(self, op: Op, array: Array) -> Stored | None:
         """`array`, if it is a whole buffer that nothing needs after `op`."""
@@ -234,12 +216,17 @@ class Lowering:
 
     # Ops
 
+    def function(self, body: Region, strided: Collection[int] = ()) -> list[Array]:
+        for position, param in enumerate(body.params):
+            self.arrays[param] = self.parameter(param, position in strided)
+        return self.region(body)
+
     def region(self, region: Region) -> list[Array]:
         builder = ir.current()
         for op in region.ops:
             builder.location = op.location or builder.location
             arrays = rules.RULES[op](self, op, [self.array(value) for value in op.operands])
-            for value, array in zip(op.results, arrays, strict=True):
+            for value, array in zip(op.results, arrays or (), strict=True):
                 self.arrays[value] = self.settle(value, array)
         return [self.array(value) for value in region.results]
 
@@ -252,10 +239,8 @@ class Lowering:
         region = op.results[0].region
         rare = self.in_callee and region and region.parent
         budget = 0 if rare else INLINED_OPS
-        if (
-            sum(1 for _ in body.walk()) <= TRIVIAL_OPS
-            or _size(callee) * self.calls[callee] <= budget
-        ):
+        is_trivial = sum(1 for _ in body.walk()) <= TRIVIAL_OPS
+        if is_trivial or _size(callee) * self.calls[callee] <= budget:
             inner = Lowering(body, self.calls, in_callee=True)
             inner.arrays.update(zip(body.params, map(Scalars.of, operands), strict=True))
             results = [array.at(()) for array in inner.region(body)]
@@ -268,7 +253,7 @@ class Lowering:
 
     # Control flow. An array that crosses an edge is either scalars, or stays in one buffer.
 
-    def places(self, op: Op, candidates: Sequence[Sequence[Array]]) -> list[Stored | None]:
+    def places(self, op: Op, candidates: Sequence[Sequence[Array]]) -> Places:
         """A buffer for each result that needs one: that of a candidate, if it is free to take."""
         here, places = ir.current().region, list[Stored | None]()
         for result, arrays in zip(op.results, candidates, strict=True):
@@ -283,26 +268,16 @@ class Lowering:
             places.append(place)
         return places
 
-    def leave(
-        self, op: Op, arrays: Sequence[Array], places: Sequence[Stored | None]
-    ) -> list[Value]:
+    def leave(self, op: Op, arrays: Sequence[Array], places: Places) -> list[Value]:
         """Put arrays in their places, and give the scalars of those that have none."""
-        parts = []
-        for result, array, place in zip(op.results, arrays, places, strict=True):
-            if not place:
-                parts += [
-                    part for index in indices(result.shape) for part in split(array.at(index))
-                ]
-        write_all([(place, array) for place, array in zip(places, arrays, strict=True) if place])
+        moves = list(zip(op.results, arrays, places, strict=True))
+        parts = [part for x, array, place in moves if not place for part in array.parts(x.shape)]
+        write_all([(place, array) for _, array, place in moves if place])
         return parts
 
-    def arrive(
-        self, op: Op, parts: Iterator[Value], places: Sequence[Stored | None]
-    ) -> list[Array]:
-        return [
-            place or Scalars.from_parts(result.type, parts)
-            for result, place in zip(op.results, places, strict=True)
-        ]
+    def arrive(self, op: Op, scalars: Sequence[Value], places: Places) -> list[Array]:
+        parts, pairs = iter(scalars), zip(op.results, places, strict=True)
+        return [place or Scalars.from_parts(result.type, parts) for result, place in pairs]
 
     def cond(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
         test = operands[0].at(())
@@ -316,7 +291,7 @@ class Lowering:
         for lowered, arrays in branches:
             with builder.inside(lowered):
                 lowered.results = self.leave(op, arrays, places)
-        return self.arrive(op, iter(ops.cond(test, branches[0][0], branches[1][0])), places)
+        return self.arrive(op, ops.cond(test, branches[0][0], branches[1][0]), places)
 
     def while_(self, op: Op, init: Sequence[Array]) -> Sequence[Array]:
         places = self.places(op, [[array] for array in init])
@@ -331,35 +306,29 @@ class Lowering:
                 lowered.results = [test.at(()) for test in results[:tests]]
                 lowered.results += self.leave(op, results[tests:], places)
             regions.append(lowered)
-        return self.arrive(
-            op, iter(ir.current().emit(ops.while_, entry, regions, **op.attrs)), places
-        )
+        return self.arrive(op, ir.current().emit(ops.while_, entry, regions, **op.attrs), places)
 
     def pfor(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
         """The outermost `pfor` is launched. Those inside it are plain loops."""
         (body,), masked, count = op.regions, op.attrs["masked"], ops.as_dim(operands[0].at(()))
-        vector_bytes = self.vector_bytes if loops.is_outermost() else 0
+        launched = loops.is_outermost()
+        vector_bytes = self.vector_bytes if launched else 0
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))
 
         def iterate(index: Value) -> None:
             self.arrays[body.params[0]] = Scalars.of(index)
+            outer = {x: self.arrays[x] for x in rows.worth_staging(op)} if launched else {}
+            self.arrays |= {x: rows.staged(outer[x], index, vector_bytes) for x in outer}
             for stack, array in zip(stacks, self.region(body), strict=True):
                 rows.write(stack, index, array, vector_bytes)
+            self.arrays |= outer
 
-        if not loops.is_outermost():
+        if launched:
+            loops.launch([count], iterate, masked=masked)
+        else:
             ops.repeat(count, iterate)
-            return stacks
-        with ir.current().nested(repeats=True) as lowered, loops.running_on(Level.LANES):
-            index = lowered.add_param(Type(INDEX), ops.index_bounds(count))
-            outer = {x: self.arrays[x] for x in rows.worth_staging(op)}
-            self.arrays.update(
-                (x, rows.staged(array, index, vector_bytes)) for x, array in outer.items()
-            )
-            iterate(index)
-            self.arrays.update(outer)
-        memory.launch([count], lowered, masked=masked)
         return stacks
 
     def chunked(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:

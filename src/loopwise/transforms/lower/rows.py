@@ -11,7 +11,7 @@ import dataclasses
 from collections.abc import Callable
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Op, Value
+from loopwise.ir import BOOL, Dim, Op, Value
 from loopwise.ops import dims, memory
 from loopwise.ops.elementwise import part_dtype
 from loopwise.transforms.lower.arrays import Array, Stored
@@ -58,9 +58,7 @@ def _is_mostly_read(array: Value, views: list[Op]) -> bool:
 def _width(array: Array, vector_bytes: int) -> int:
     """The real numbers in a row. 0 if vectors are so short that gathers do as well as runs."""
     width = (ir.static_size(array.shape[1:]) or 0) * (1 + (array.dtype.kind == "c"))
-    suits = (
-        array.dtype != ir.BOOL and vector_bytes >= LONGEST_RUN * part_dtype(array.dtype).itemsize
-    )
+    suits = array.dtype != BOOL and vector_bytes >= LONGEST_RUN * part_dtype(array.dtype).itemsize
     return width if suits and width > 1 else 0
 
 
@@ -84,10 +82,8 @@ def _start(array: Stored, index: Value) -> Dim:
 
 def staged(array: Array, index: Value, vector_bytes: int) -> Array:
     """For where only row `index` is read: an array whose every row is a private copy of that."""
-    if (
-        not isinstance(array, Stored)
-        or not 0 < (width := _width(array, vector_bytes)) <= STAGED_ELEMENTS
-    ):
+    width = _width(array, vector_bytes)
+    if not isinstance(array, Stored) or not 0 < width <= STAGED_ELEMENTS:
         return array
     if not array.view(ops.Window.row(array.shape, 0)).reshaped(array.shape[1:]):
         return array

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -13,27 +13,22 @@ from loopwise import ir, ops
 from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
 from loopwise.ops import Window, derivatives, gangs, memory
 from loopwise.ops.elementwise import by_parts, part_dtype, split
-from loopwise.transforms.lower import calls, division, large, loops
-from loopwise.transforms.lower.arrays import (
-    Array,
-    Lazy,
-    Scalars,
-    Stack,
-    Stored,
-    Undefined,
-    choose,
-    element_of,
-    zero,
-)
+from loopwise.transforms.lower import arrays, calls, division, large, loops
+from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
 from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
 
-Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Array]], Sequence[Array]]"
+Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Any]], Sequence[Array] | None]"
 RULES = Rules[Rule]("lowering", excludes=(memory.Lowered, Private, derivatives.Redirection))
 rule = RULES.of
 rule(ops.apply)(calls.lower_call)
+rule(ops.undefined)(lambda lowering, op, x: [arrays.Undefined(*lowering.type(op.results[0]))])
+rule(ops.notify)(lambda lowering, op, x: memory.send(*_packed(op.attrs["message"], x)))
+rule(derivatives.stop_gradient)(lambda lowering, op, x: x)
+rule(derivatives.push)(lambda lowering, op, x: x[0].push(x[1]))
+rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results[0]).shape)])
 
 
 @rule(ops.Elementwise)
@@ -41,7 +36,7 @@ def _elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Seque
     def element(index: Shape) -> Value:
         elements = [element_of(operand, index) for operand in operands]
         if op.primitive is ops.select:
-            return choose(*elements)
+            return arrays.choose(*elements)
         if op.primitive is ops.scale:
             return _scaled(ops.multiply(*elements), *elements)
         if op.primitive in (ops.floor_divide, ops.remainder) and division.suits(*elements):
@@ -70,15 +65,10 @@ def _call(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
     ]
 
 
-@rule(ops.undefined)
-def _undefined(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    return [Undefined(*lowering.type(op.results[0]))]
-
-
 @rule(ops.iota)
 def _iota(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     dtype, shape = lowering.type(op.results[0])
-    return [Lazy(dtype, shape, lambda index: ops.as_value(index[0]), computes=False)]
+    return [Lazy(dtype, shape, lambda index: ops.as_value(index[0]), costly=False)]
 
 
 @rule(ops.sift)
@@ -108,11 +98,10 @@ def _for_random_access(x: Array) -> Array:
 @rule(ops.view)
 def _view(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     x, window = operands[0], _window(operands[0], operands[1:])
+    axes = zip(window.shape, window.steps, strict=True)
     if isinstance(x, Scalars) and x.shape and not is_small(window.shape):
         x = x.copy()
-    elif any(
-        size != 1 and all(by == 0 for by in step) for size, step in zip(*window[1:], strict=True)
-    ):
+    elif any(size != 1 and all(by == 0 for by in step) for size, step in axes):  # It broadcasts.
         x = _for_random_access(x)
     return [x.view(window)]
 
@@ -136,9 +125,10 @@ def _reshape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
     x, shape = operands[0], lowering.type(op.results[0]).shape
     if is_small(shape) and ir.static_size(shape) == ir.static_size(x.shape):
         return [Scalars(x.dtype, shape, x.scalars().elements)]
-    if window := Window.with_unit_axes(x.shape, shape):
-        return [x.reshaped(shape) or x.view(window) if isinstance(x, Stored) else x.view(window)]
-    result = (x.reshaped(shape) if isinstance(x, Stored) else None) or x.copy().reshaped(shape)
+    if isinstance(x, Stored) and (same_memory := x.reshaped(shape)):
+        return [same_memory]
+    window = Window.with_unit_axes(x.shape, shape)
+    result = x.view(window) if window else x.copy().reshaped(shape)
     assert result
     return [result]
 
@@ -188,15 +178,11 @@ def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
     wide = FLOAT if widen else dtype
 
     def element(index: Shape) -> Value:
-        def step(rest: Shape, total: Sequence[Value]) -> Sequence[Value]:
-            return [combine(total[0], ops.cast(x.at(index + rest), wide))]
+        start = ops.cast(initial.at(()), wide)
+        if not shape:
+            return ops.cast(large.reduced(x, start, combine), dtype)
+        return ops.cast(large.fold_all(combine, start, folded, lambda k: x.at(index + k)), dtype)
 
-        return ops.cast(fold(folded, [ops.cast(initial.at(()), wide)], step)[0], dtype)
-
-    if not shape:
-        return [
-            Scalars.of(ops.cast(large.reduced(x, ops.cast(initial.at(()), wide), combine), dtype))
-        ]
     return [Lazy(dtype, shape, element, [x], in_step=False, inner=folded)]
 
 
@@ -216,7 +202,7 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
                 return [_scaled(more, x, y, total[0]) if op.attrs["scaled"] else more]
             return [ops.add(total[0], ops.multiply(x, y))]
 
-        return fold((inner,), [zero(dtype)], step)[0]
+        return fold((inner,), [arrays.zero(dtype)], step)[0]
 
     by_loops = Lazy(dtype, shape, element, [a, b], in_step=False, inner=(inner,))
     if not large.suits_blas(dtype, shape[-2], inner, shape[-1]):
@@ -230,18 +216,7 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 @rule(derivatives.tape)
 def _tape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     dtype, shape = op.results[0].type
-    return [Stack(dtype, shape, derivatives.tape(part_dtype(dtype)))]
-
-
-@rule(derivatives.push)
-def _push(lowering: Lowering, op: Op, operands: Sequence[Any]) -> Sequence[Array]:
-    operands[0].push(operands[1])
-    return []
-
-
-@rule(derivatives.pop)
-def _pop(lowering: Lowering, op: Op, operands: Sequence[Any]) -> Sequence[Array]:
-    return [operands[0].pop(lowering.type(op.results[0]).shape)]
+    return [arrays.Stack(dtype, shape, derivatives.tape(part_dtype(dtype)))]
 
 
 @rule(derivatives.upper_bound)
@@ -250,14 +225,8 @@ def _upper_bound(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Seque
 
 
 @rule(gangs.observe)
-def _observe(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+def _observe(lowering: Lowering, op: Op, operands: Sequence[Array]) -> None:
     gangs.observe(operands[0].at(()), **op.attrs)
-    return []
-
-
-@rule(derivatives.stop_gradient)
-def _stop_gradient(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    return operands
 
 
 @rule(derivatives.missing)
@@ -266,16 +235,9 @@ def _missing(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
 
 
 @rule(ops.check)
-def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> None:
     failed = ops.invert(operands[0].at(()))
     ops.when(failed, lambda: memory.fail(*_packed(op.attrs["message"], operands[1:])))
-    return []
-
-
-@rule(ops.notify)
-def _notify(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    memory.send(*_packed(op.attrs["message"], operands))
-    return []
 
 
 @rule(ops.foreign)
@@ -286,27 +248,27 @@ def _foreign(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
 
     def deliver(addresses: Sequence[Any]) -> None:
         """Python gets copies, since a traceback may keep them after the buffers are gone."""
-        places = list(zip(addresses, types, strict=True))
-        results = message.deliver([_array_at(*place).copy() for place in places[: len(inputs)]])
+        places = [*map(array_at, map(int, addresses), types)]
+        results = message.deliver([x.copy() for x in places[: len(inputs)]])
         for place, result in zip(places[len(inputs) :], results, strict=True):
-            _array_at(*place)[...] = result
+            place[...] = result
 
-    memory.send(
-        Message(message.summary, deliver, message.location), [x.buffer for x in inputs + outputs]
-    )
+    buffers = [x.buffer for x in inputs + outputs]
+    memory.send(Message(message.summary, deliver, message.location), buffers)
     return outputs
 
 
-def _array_at(address: Any, type: Type) -> Any:
-    size = (ir.static_size(type.shape) or 0) * type.dtype.itemsize
-    contents: Any = (ctypes.c_char * size).from_address(int(address))
-    return np.frombuffer(contents, type.dtype).reshape(np.array(type.shape, int))
+def array_at(address: int, type: Type, strides: tuple[int, ...] | None = None) -> Any:
+    """NumPy's view of a kernel's memory. The shape is static, and the strides are in bytes."""
+    layout = {"shape": type.shape, "strides": strides, "typestr": type.dtype.str}
+    interface = {"data": (address, False), "version": 3, **layout}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
-def _packed(message: Message, arrays: Sequence[Array]) -> tuple[Message, list[Value]]:
+def _packed(message: Message, sent: Sequence[Array]) -> tuple[Message, list[Value]]:
     """The arrays as real scalars, and a message that puts them back together."""
-    types = [Type(array.dtype, array.shape) for array in arrays]
-    parts = [part for array in arrays for x in array.scalars().elements for part in split(x)]
+    types = [Type(array.dtype, array.shape) for array in sent]
+    parts = [part for array in sent for x in array.scalars().elements for part in split(x)]
 
     def deliver(received: Sequence[Any]) -> Any:
         values, start = [], 0

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import traceback
-import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -74,11 +73,7 @@ def _lower(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Ar
 
 
 def _array_at(words: Iterator[int], dtype: ir.DType, rank: int) -> Any:
-    interface = {
-        "data": (next(words) + next(words) * dtype.itemsize, False),
-        "shape": tuple(itertools.islice(words, rank)),
-        "strides": tuple(step * dtype.itemsize for step in itertools.islice(words, rank)),
-        "typestr": dtype.str,
-        "version": 3,
-    }
-    return np.asarray(types.SimpleNamespace(__array_interface__=interface))
+    address = next(words) + next(words) * dtype.itemsize
+    shape = tuple(itertools.islice(words, rank))
+    strides = tuple(step * dtype.itemsize for step in itertools.islice(words, rank))
+    return rules.array_at(address, Type(dtype, shape), strides)

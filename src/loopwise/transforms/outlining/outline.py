@@ -66,17 +66,13 @@ class Work(NamedTuple):
 
 
 def outline(pfor: Op) -> Outline:
-    (body,), inputs = (
-        pfor.regions,
-        sorted(outer_values(pfor.regions[0]), key=lambda x: bool(x.shape)),
-    )
-    rows = _Rows(pfor)
+    (body,), rows = pfor.regions, _Rows(pfor)
+    inputs = sorted(outer_values(body), key=lambda x: bool(x.shape))
     cuts = [rows.cut(x) for x in inputs]
     with ir.Builder().active() as builder:
         builder.location = pfor.location
         rewriter = _Shard(rows, {x: cut for x, cut in zip(inputs, cuts, strict=True) if cut})
-        for value in inputs:
-            rewriter.copy_param(value)
+        rewriter.copy_params(inputs)
         with builder.nested(repeats=True) as each:
             rewriter.begin(each.add_param(Type(INDEX), ops.index_bounds(rewriter.size)))
             each.results = rewriter.inline(body)
