@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend
+from loopwise.api.options import Function
 from loopwise.api.transformations import jit
 from loopwise.driver.combining import compilable, in_order, row
 from loopwise.frontend.staging import conformity
@@ -15,8 +16,8 @@ from loopwise.frontend.staging import conformity
 
 @compilable
 def while_loop(
-    cond: Callable[..., Any],
-    body: Callable[..., Any],
+    cond: Function,
+    body: Function,
     init: Any,
     *,
     name: str | None = None,
@@ -28,24 +29,17 @@ def while_loop(
     loop also ends after `max_iterations` trips. `name` identifies it in errors.
     """
     state, trips = conformity.as_state(init), 0
-    max_iterations = None if max_iterations is None else conformity.as_count(max_iterations)
-    while (max_iterations is None or trips < max_iterations) and conformity.boolean(
-        cond(*state), name
-    ):
+    limit: Any = None if max_iterations is None else conformity.as_count(max_iterations)
+    while (limit is None or trips < limit) and conformity.boolean(cond(*state), name):
         state = conformity.next_state(state, body(*state), name)
-        if max_iterations is not None:
+        if limit is not None:
             trips += 1
     return state
 
 
 @compilable
 def for_each_index(
-    n: Any,
-    body: Callable[..., Any],
-    init: Any,
-    *,
-    index_dtype: Any = np.int64,
-    name: str | None = None,
+    n: Any, body: Function, init: Any, *, index_dtype: Any = np.int64, name: str | None = None
 ) -> tuple[Any, ...]:
     """Repeat `state = body(i, *state)` for each `i` below `n`, and return the final state."""
     index = conformity.index_type(index_dtype)
@@ -55,21 +49,18 @@ def for_each_index(
         *values, i = state
         return *conformity.next_state(tuple(values), body(i, *values), name), i + index(1)
 
-    return while_loop(
-        lambda *state: state[-1] < count, step, (*conformity.as_state(init), index(0)), name=name
-    )[:-1]
+    start = *conformity.as_state(init), index(0)
+    return while_loop(lambda *state: state[-1] < count, step, start, name=name)[:-1]
 
 
 @compilable
-def cond(
-    pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], *operands: Any
-) -> Any:
+def cond(pred: Any, true_fn: Function, false_fn: Function, *operands: Any) -> Any:
     """`true_fn(*operands) if pred else false_fn(*operands)`."""
     return true_fn(*operands) if pred else false_fn(*operands)
 
 
 @compilable
-def switch(index: Any, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+def switch(index: Any, branches: Sequence[Function], *operands: Any) -> Any:
     """`branches[index](*operands)`, with the index clamped to the range of `branches`."""
     if len(branches) == 0:
         raise ValueError("switch needs at least one branch")

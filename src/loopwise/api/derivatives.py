@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
 
 from loopwise import frontend
-from loopwise.api.options import DEFAULTS, known, parse, transformation
+from loopwise.api.options import DEFAULTS, Function, known, parse, transformation
 from loopwise.driver import pullback
 from loopwise.driver.compiled import Compiled
 from loopwise.frontend.staging import custom_rules, differentiation, parameters
@@ -44,21 +44,19 @@ def _gradient(
 ) -> Compiled:
     checkpoints, argnums, has_aux = _checkpoints(checkpoints), _argnums(argnums), bool(has_aux)
     settings = has_aux, checkpoints, maker is value_and_grad
-    traced = functools.partial(
-        parameters.derivative, differentiation.value_and_grad, fn, argnums, settings
-    )
+    traced = partial(parameters.derivative, differentiation.value_and_grad, fn, argnums, settings)
     given = {"argnums": argnums, "has_aux": has_aux, "checkpoints": checkpoints}
     return Compiled(fn, traced, parse(options), maker, **given)
 
 
 @transformation
 def grad(
-    fn: Callable[..., Any],
+    fn: Function,
     argnums: ArgNums = 0,
     has_aux: bool = False,
     checkpoints: int | None = None,
     **options: Any,
-) -> Callable[..., Any]:
+) -> Function:
     """The gradient of a scalar function, nested like the argument or arguments at `argnums`.
 
     With `has_aux`, `fn` returns `(scalar, anything)` and the result is `(gradient, anything)`. With
@@ -69,20 +67,18 @@ def grad(
 
 @transformation
 def value_and_grad(
-    fn: Callable[..., Any],
+    fn: Function,
     argnums: ArgNums = 0,
     has_aux: bool = False,
     checkpoints: int | None = None,
     **options: Any,
-) -> Callable[..., Any]:
+) -> Function:
     """As `grad`, but the result is `(what fn returns, gradient)`."""
     return _gradient(value_and_grad, fn, argnums, has_aux, checkpoints, options)
 
 
 @transformation
-def jacobian(
-    fn: Callable[..., Any], argnums: ArgNums = 0, mode: str = "auto", **options: Any
-) -> Callable[..., Any]:
+def jacobian(fn: Function, argnums: ArgNums = 0, mode: str = "auto", **options: Any) -> Function:
     """The derivatives of every result. Each block has the result's axes, then the argument's.
 
     `mode` is "forward" (a pass for each input), "reverse" (for each output), or the cheaper.
@@ -90,27 +86,25 @@ def jacobian(
     if mode not in ("auto", "forward", "reverse"):
         raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
     argnums = _argnums(argnums)
-    traced = functools.partial(
-        parameters.derivative, differentiation.jacobian, fn, argnums, (mode,)
-    )
+    traced = partial(parameters.derivative, differentiation.jacobian, fn, argnums, (mode,))
     return Compiled(fn, traced, parse(options), jacobian, argnums=argnums, mode=mode)
 
 
 @transformation
-def hessian(fn: Callable[..., Any], argnums: ArgNums = 0, **options: Any) -> Callable[..., Any]:
+def hessian(fn: Function, argnums: ArgNums = 0, **options: Any) -> Function:
     """The Jacobian of the Jacobian."""
     return jacobian(jacobian(fn, argnums), argnums, "forward", **options)
 
 
 def jvp(
-    fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    fn: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> Any:
     """`fn(*primals)`, and its derivative in the direction `tangents`."""
-    traced = functools.partial(differentiation.jvp, fn, has_aux=bool(has_aux))
+    traced = partial(differentiation.jvp, fn, has_aux=bool(has_aux))
     return Compiled(fn, traced, DEFAULTS)(primals, tangents)
 
 
-def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+def vjp(fn: Function, *primals: Any, has_aux: bool = False) -> Any:
     """`fn(*primals)`, and a function from its cotangents to a tuple of those of `primals`."""
     if frontend.tracing():
         return differentiation.vjp(fn, bool(has_aux), *frontend.adopt(primals))
@@ -128,17 +122,17 @@ class custom_jvp(Portable):
     The arguments at `nondiff_argnums` get no tangents, and are passed to the rule first.
     """
 
-    def __init__(self, fn: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(self, fn: Function, nondiff_argnums: Sequence[int] = ()) -> None:
         if not frontend.tracing():
-            functools.update_wrapper(self, fn, updated=())
+            update_wrapper(self, fn, updated=())
         self._function = fn
-        self._rule: Callable[..., Any] | None = None
+        self._rule: Function | None = None
         self._fixed = tuple(sorted(nondiff_argnums))
 
     def __repr__(self) -> str:
         return f"<loopwise custom_jvp({getattr(self, '__qualname__', self._function)})>"
 
-    def defjvp(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+    def defjvp(self, rule: Function) -> Function:
         """Set `rule(primals, tangents)`, which gives the result and its tangent."""
         self._rule = rule
         return rule
@@ -146,9 +140,8 @@ class custom_jvp(Portable):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not frontend.tracing():
             return self._function(*args, **kwargs)
-        function, rule, fixed = (
-            frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed")
-        )
+        parts = (frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed"))
+        function, rule, fixed = parts
         args = frontend.positional(function, frontend.adopt(args), frontend.adopt(kwargs))
         fixed = frontend.specialize(fixed)
         free = [k for k in range(len(args)) if k not in fixed]
@@ -157,5 +150,5 @@ class custom_jvp(Portable):
             given = dict(zip(free, chosen, strict=True))
             return frontend.call(function, *(given.get(k, x) for k, x in enumerate(args)))
 
-        bound = rule and functools.partial(frontend.call, rule, *(args[k] for k in fixed))
+        bound = rule and partial(frontend.call, rule, *(args[k] for k in fixed))
         return custom_rules.with_rule(of_free, bound, *(args[k] for k in free))

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 
 from loopwise import nests
-from loopwise.api.options import DEFAULTS, parse, transformation
+from loopwise.api.options import DEFAULTS, Function, parse, transformation
 from loopwise.driver.compiled import Compiled, boundary
 from loopwise.frontend.staging import mapping, parameters
 
 
 @transformation
-def jit(fn: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def jit(fn: Function, **options: Any) -> Function:
     """Compile `fn`. It gets private copies of its arguments, so the caller's never change."""
     return Compiled(fn, functools.partial(mapping.call_on_copies, fn), parse(options), jit)
 
 
 @transformation
-def vmap(
-    fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, **options: Any
-) -> Callable[..., Any]:
+def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0, **options: Any) -> Function:
     """A function that runs `fn` on every example of its arguments, and stacks the results.
 
     `in_axes` is the axis that holds the examples, or None for a value that they share. It is one

@@ -24,9 +24,7 @@ Function = Callable[..., Any]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 """Positional and keyword arguments."""
 
-substitute: contextvars.ContextVar[Function | None] = contextvars.ContextVar(
-    "substitute", default=None
-)
+substitute = contextvars.ContextVar[Function | None]("substitute", default=None)
 """While this is set, `substitute(compiled, args, kwargs)` takes the place of each compiled call."""
 
 

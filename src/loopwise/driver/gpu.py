@@ -63,11 +63,8 @@ def _split(function: Function, options: Options, code: Ptx) -> Split:
     def add(outlined: Function) -> Kernel:
         (pfor,) = (op for op in outlined.body.ops if op.primitive is ops.pfor)
         masked, pfor.attrs["masked"] = pfor.attrs["masked"], False
-        return code.add(
-            passes.run(outlined, Plan(options), passes.LOWERING),
-            Convention(outlined),
-            masked=masked,
-        )
+        lowered = passes.run(outlined, Plan(options), passes.LOWERING)
+        return code.add(lowered, Convention(outlined), masked=masked)
 
     return Split(function, add)
 
@@ -93,9 +90,7 @@ class _Device(Place):
             self.chunk(kernel, work, range(first, min(first + size, count)))
 
     def chunk(self, kernel: Kernel, work: Work, chunk: range) -> None:
-        def progress(done: int) -> None:
-            report(chunk.start + done, work.iterations)
-
+        progress = functools.partial(report, total=work.iterations)
         arguments = work.arguments(chunk, _upload_rows)
         places = [x[chunk.start : chunk.stop] for x in work.outputs]
         buffers = [x if device.holds(x) else self.cupy.empty(x.shape, x.dtype) for x in places]

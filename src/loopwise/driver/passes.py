@@ -64,11 +64,7 @@ PASSES = [
     Pass("inline", ARRAYS, lambda f, plan: inline_calls(f)),
     Pass("unmask", ARRAYS, lambda f, plan: unmask(f, plan.unmasks)),
     Pass("relax", ARRAYS, lambda f, plan: relax(f) if plan.options.fastmath else f),
-    Pass(
-        "batch",
-        ARRAYS,
-        lambda f, plan: batch(f, plan.batches, plan.threads) if plan.may_batch else f,
-    ),
+    Pass("batch", ARRAYS, lambda f, p: batch(f, p.batches, p.threads) if p.may_batch else f),
     Pass("merge nests", ARRAYS, lambda f, plan: merge_nests(f)),
     Pass("cut", LOWERING, lambda f, plan: cut_long_runs(f)),
     Pass("lower", LOWERING, lambda f, plan: lower(f, plan.strided, 8 * plan.vectors.lanes)),

@@ -38,9 +38,8 @@ def to_machine_code(
     from loopwise.backends.native import Executable
 
     target = target or host()
-    lowered = passes.run(
-        function, replace(plan, vectors=target.vectors), passes.LOWERING, passes.GANGS
-    )
+    plan = replace(plan, vectors=target.vectors)
+    lowered = passes.run(function, plan, passes.LOWERING, passes.GANGS)
     return Executable(lowered, Convention(function, plan.strided), target), lowered
 
 

@@ -55,12 +55,9 @@ class Pullback:
 
     def __call__(self, cotangents: Any) -> Any:
         if frontend.tracing():
-            parts = (
-                frontend.attribute(self, name) for name in ("_arguments", "_result", "_primals")
-            )
-            return differentiation.pull_back_stored(
-                self, self._translation.function, self._positions, cotangents, *parts
-            )
+            parts = (frontend.attribute(self, x) for x in ("_arguments", "_result", "_primals"))
+            function, positions = self._translation.function, self._positions
+            return differentiation.pull_back_stored(self, function, positions, cotangents, *parts)
         if has_symbols(cotangents):
             return on_symbols(self)(cotangents)
         arguments = list(self._arguments)

@@ -54,7 +54,7 @@ def has_work_to_move(function: Function) -> bool:
 class Split:
     def __init__(self, function: Function, prepare: Callable[[Function], Any]) -> None:
         """`prepare` puts an outlined `pfor` into the form that some place needs."""
-        self._rest = remove_dead_code(_Replacer(function.body, prepare).function(function, {}))
+        self._rest = remove_dead_code(_Replacer(function.body, prepare).function(function))
 
     def build(
         self, strided: Collection[int], options: Options

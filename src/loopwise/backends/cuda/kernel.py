@@ -54,9 +54,8 @@ class Thread(Emitter):
         self.kernel = kernel
         self.heights: dict[Value, Operand] = {}
         """For each tape, where its number of entries is kept."""
-        self.iteration, self.thread, self.words, self.trips = map(
-            self.w.fresh, (I64, I64, PTR, PTR)
-        )
+        self.iteration, self.thread = self.w.fresh(I64), self.w.fresh(I64)
+        self.words, self.trips = self.w.fresh(PTR), self.w.fresh(PTR)
 
     def context(self) -> list[Operand]:
         return [RECORD, ARENA, BEGIN, END, self.iteration, self.thread, self.words, self.trips]
@@ -126,9 +125,8 @@ class Thread(Emitter):
     def entry(self, tape: Value, height: Operand) -> Operand:
         """The threads' entries at one height are side by side, so a warp moves them together."""
         w = self.w
-        position = w.binary(
-            "add", w.binary("mul", height, w.binary("sub", END, BEGIN)), self.thread
-        )
+        threads = w.binary("sub", END, BEGIN)
+        position = w.binary("add", w.binary("mul", height, threads), self.thread)
         return self.in_arena(tape, w.binary("mul", position, tape.dtype.itemsize))
 
     def push(self, tape: Value, value: Operand) -> None:
@@ -140,12 +138,10 @@ class Thread(Emitter):
         w.store(stored, self.entry(tape, height), size)
 
     def pop(self, tape: Value, kind: Kind) -> Operand:
-        w = self.w
+        w, size = self.w, tape.dtype.itemsize
         height = w.binary("sub", w.load(I64, self.heights[tape]), 1)
         w.store(height, self.heights[tape])
-        stored = w.load(
-            Kind(memory_type(tape.dtype)), self.entry(tape, height), tape.dtype.itemsize
-        )
+        stored = w.load(Kind(memory_type(tape.dtype)), self.entry(tape, height), size)
         return w.convert("trunc", stored, kind)
 
     # Ops

@@ -52,7 +52,7 @@ class Launcher:
     ) -> None:
         """Run `count` iterations, in waves that the arena has room for. Arrays are on the device.
 
-        `report` hears how many are done, and `first` is the example that iteration 0 stands for.
+        Iteration 0 stands for example `first`, and `report` hears how many examples are done.
         """
         flat = self.kernel.convention.flatten(arguments, _address)
         words = [*np.frombuffer(self.layout.pack(*flat), np.uint64), *map(_address, outputs)]
@@ -62,7 +62,7 @@ class Launcher:
         while done < count:
             size = 1 if alone else min(max(room // max(int(rooms.sum()), 1), 1), MOST_THREADS)
             wave = range(done, min(done + size, count))
-            record = self.wave(first, wave, rooms, words, functools.partial(report, done))
+            record = self.wave(first, wave, rooms, words, functools.partial(report, first + done))
             done = int(record[LIMIT])
             if done == wave.stop:
                 self.rooms, alone = rooms, False
