@@ -1,7 +1,5 @@
 """`grad` and its family."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Sequence
 from functools import partial, update_wrapper

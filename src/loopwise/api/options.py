@@ -1,7 +1,5 @@
 """The keyword options that every transformation takes."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any, ParamSpec, Protocol, overload

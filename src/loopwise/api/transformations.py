@@ -1,7 +1,5 @@
 """`jit`, `vmap`, `pfor` and `for_loop`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

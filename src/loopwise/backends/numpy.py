@@ -1,7 +1,5 @@
 """The IR run by NumPy alone, each op by its primitive's own definition: a second opinion."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

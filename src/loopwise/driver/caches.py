@@ -4,8 +4,6 @@ A warm call only reads, and takes no lock. So functions leave in the order in wh
 compiled, not last used, and a list of variants is replaced, never changed.
 """
 
-from __future__ import annotations
-
 import contextvars
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence

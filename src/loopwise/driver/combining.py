@@ -1,7 +1,5 @@
 """What lets one definition of a combinator run both on plain values and in a compilation."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Iterable

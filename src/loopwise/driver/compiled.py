@@ -1,7 +1,5 @@
 """What a transformation returns: an object that behaves as a function and compiles when called."""
 
-from __future__ import annotations
-
 import contextvars
 import functools
 import inspect

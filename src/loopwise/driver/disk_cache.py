@@ -5,8 +5,6 @@ digest of its name and code. It appears whole, by renaming. Whatever goes wrong 
 compilation. Since entries are run, a folder that another user can write to is not used.
 """
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

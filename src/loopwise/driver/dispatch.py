@@ -1,7 +1,5 @@
 """From a call to machine code: use an earlier compilation whose guards hold, or make a new one."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import types

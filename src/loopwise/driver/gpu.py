@@ -4,8 +4,6 @@ Arrays that are on the device leave it only if code outside a `pfor` uses them. 
 memory go through the device a chunk of rows at a time.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import math

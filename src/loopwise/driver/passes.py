@@ -4,8 +4,6 @@ Differentiation is not among them: it happens while tracing, since the program g
 results.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The bar for `progress=True`."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Iterator

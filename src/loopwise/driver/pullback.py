@@ -1,7 +1,5 @@
 """`vjp` outside compiled code, and the function that it returns there."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from typing import Any

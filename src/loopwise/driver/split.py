@@ -5,8 +5,6 @@ function's gives them straight to the caller. So an array need be in main memory
 uses it.
 """
 
-from __future__ import annotations
-
 import abc
 import contextvars
 from collections.abc import Callable, Collection, Sequence

@@ -4,8 +4,6 @@ The fewest of: the CPUs that the process may run on, its share of CPU time in a 
 `OMP_NUM_THREADS`. The first and the last are read at every call; the share is remembered.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import os

@@ -1,7 +1,5 @@
 """The rewrites that `fastmath=True` allows. Library functions keep their exact arithmetic."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise import ir, ops

@@ -4,8 +4,6 @@ An integer that each trip moves by a small step cannot get far, and one that onl
 above its start. Inside the body, whatever the loop's test compared also holds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from loopwise import ops

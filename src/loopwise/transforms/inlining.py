@@ -4,8 +4,6 @@ A function is inlined if its extra copies would be small, so a helper that is sh
 once, costs nothing at run time. The others are compiled once.
 """
 
-from __future__ import annotations
-
 import collections
 from collections.abc import Iterable, Sequence
 

@@ -4,8 +4,6 @@ Each check becomes a branch around the rest of its region, and each region yield
 its end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 

@@ -1,7 +1,5 @@
 """A `pfor` that only runs another becomes one over all pairs, so that neither has to be long."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise import ops

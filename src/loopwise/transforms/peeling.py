@@ -4,8 +4,6 @@ An iteration from a fixed guess starts with the same work in every example, such
 guess. Outside the loop, that work folds away or is done once for all lanes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise import ir, ops

@@ -1,7 +1,5 @@
 """Copying a function op by op, which is the skeleton of every transform."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from loopwise import ir, ops

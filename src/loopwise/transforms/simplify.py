@@ -1,7 +1,5 @@
 """Dead-code removal, and the copy that lets the builder fold, share and hoist what is left."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from loopwise import ir

@@ -1,7 +1,5 @@
 """How many lanes to give a lowered region."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple

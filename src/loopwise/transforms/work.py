@@ -3,8 +3,6 @@
 *Work* is the likely number, for choosing between ways to run it. *Fuel* is a bound, for polling.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from loopwise import ops

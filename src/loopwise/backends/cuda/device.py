@@ -1,7 +1,5 @@
 """All use of CuPy: memory, loading, and launching. Everything happens on the current stream."""
 
-from __future__ import annotations
-
 import atexit
 import functools
 import hashlib

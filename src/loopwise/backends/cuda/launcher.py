@@ -1,7 +1,5 @@
 """Running one kernel: its record, an arena that grows until it suffices, and its failures."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Kernels as one module of PTX, which takes no GPU to make."""
 
-from __future__ import annotations
-
 import functools
 
 from loopwise.backends.cuda.kernel import Kernel

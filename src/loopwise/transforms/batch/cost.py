@@ -1,7 +1,5 @@
 """Whether a `pfor` runs faster as a batch than in lanes. The number of examples plays no part."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise import ir, ops

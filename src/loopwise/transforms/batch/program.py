@@ -1,7 +1,5 @@
 """Batching the `pfor` ops of a function, a chunk of examples at a time."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Callable, Sequence

@@ -6,8 +6,6 @@ The pilot keeps every check, so failures still come in the plain loop's order. I
 first, and goes on only if the sample's lanes would be poorly used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

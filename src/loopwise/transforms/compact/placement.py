@@ -4,8 +4,6 @@ A divergent loop gets a stop at the start of its body. The lanes that it lets go
 the loops around it get one too, and so does any heavy code that follows.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Control flow stays structured. The code before a stop, in each region around it,
 a uniform branch, whose other side fetches the same values from their shelves.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 

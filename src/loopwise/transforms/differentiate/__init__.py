@@ -4,8 +4,6 @@ Both modes take a region, which may use outer values and treats them as constant
 derivative where the builder stands. What they emit can be differentiated again.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from loopwise import ir

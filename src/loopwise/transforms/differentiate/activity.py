@@ -1,7 +1,5 @@
 """Which values have a tangent."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from loopwise import ops

@@ -1,7 +1,5 @@
 """Forward mode: each op is followed by its tangent, in as many directions as are asked for."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress

@@ -5,8 +5,6 @@ the floor or one more. Written as ops, the reciprocal of a loop's modulus leaves
 shares its work with `%`.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from loopwise import ir, ops

@@ -1,7 +1,5 @@
 """Matrix products and reductions of large arrays, outside lanes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops

@@ -1,7 +1,5 @@
 """What lowering must know about an array before it meets the array's uses."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable
 

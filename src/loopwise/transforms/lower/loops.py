@@ -1,7 +1,5 @@
 """Loops over the elements of a shape: unrolled, in order, or on lanes and threads."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import enum

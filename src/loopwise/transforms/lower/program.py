@@ -1,7 +1,5 @@
 """Lowering a whole function: choosing each array's form, control flow, and the boundary."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any

@@ -5,8 +5,6 @@ few shuffles, which is several times faster. So a row that is read at uniform po
 copied whole, into a private buffer.
 """
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Callable
 

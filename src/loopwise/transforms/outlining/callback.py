@@ -3,8 +3,6 @@
 Unlike `foreign`, it takes arrays of run-time shape and copies none.
 """
 
-from __future__ import annotations
-
 import itertools
 import traceback
 from collections.abc import Callable, Iterator, Sequence
