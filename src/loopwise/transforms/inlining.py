@@ -110,9 +110,7 @@ def inline_calls(function: Function, budget: float = COPIED_WEIGHT) -> Function:
 def with_calls_inlined(region: Region) -> Region:
     """The same for a region that stands in the present one."""
     if uses := _uses(region):
-        location = ir.current().location
         prune(region := _Inliner(uses, COPIED_WEIGHT).region(region))
-        ir.current().location = location
     return region
 
 

@@ -182,7 +182,7 @@ class _Forward(Rewriter):
                 copy.results = self.inline(region)
                 copy.results += [self.tangent(d, flow.yields[k]) for d, flow in slots]
             regions.append(copy)
-        builder.location, self.masking = op.location, masking
+        self.masking = masking
         found = primitive.build(operands, regions, **op.attrs)
         for (d, flow), tangent in zip(slots, found[len(op.results) :], strict=True):
             d.tangents[flow.result] = tangent

@@ -76,7 +76,6 @@ def outline(pfor: Op) -> Outline:
         with builder.nested(repeats=True) as each:
             rewriter.begin(each.add_param(Type(INDEX), ops.index_bounds(rewriter.size)))
             each.results = rewriter.inline(body)
-        builder.location = pfor.location
         builder.root.results = [*builder.emit(ops.pfor, [rewriter.size], [each], **pfor.attrs)]
     return Outline(remove_dead_code(Function("shard", builder.root)), inputs, cuts)
 
