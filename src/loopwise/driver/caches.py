@@ -13,7 +13,7 @@ import cachetools
 
 from loopwise import frontend
 from loopwise.driver.options import Options
-from loopwise.driver.pipeline import Builder, Runner, compiling
+from loopwise.driver.pipeline import Builder, Runner, compiling, without_collecting
 from loopwise.errors import Location
 from loopwise.ir import Message, serialization
 
@@ -62,7 +62,7 @@ def translate(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Variant, list[Any]]:
     """As `find`, but it makes the variant, and keeps it if it has guards."""
-    with compiling:
+    with compiling, without_collecting():
         if found := find(key, function, args, kwargs):  # Another thread was first.
             return found
         history, variants = _by_function.setdefault(key, (frontend.History(), []))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -28,6 +29,18 @@ Builder: TypeAlias = Callable[[Function, Collection[int], Options], Runner]
 
 compiling = threading.RLock()
 """Held while anything compiles: LLVM and the front end's caches are shared."""
+
+
+@contextlib.contextmanager
+def without_collecting() -> Iterator[None]:
+    """A compilation keeps most of what it makes, so searching it for garbage only takes time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def to_machine_code(
@@ -59,7 +72,7 @@ def _load(function: Function, plan: Plan) -> Runner:
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
     plan = Plan(options, strided)
-    with compiling:
+    with compiling, without_collecting():
         prepared = passes.run(function, plan, passes.ARRAYS)
         first = _load(prepared, plan)
     if ops.chunked not in prepared.primitives:

@@ -29,10 +29,6 @@ class _Straightener(Rewriter):
             return self.with_flag(op)
         return super().op(op)
 
-    def apply(self, region: Region, arguments: Sequence[Value]) -> list[Value]:
-        self.copies.update(zip(region.params, arguments, strict=True))
-        return self.inline(region)
-
     def in_order(self, op: Op) -> Sequence[Value]:
         def step(index: Value, stacks: list[Value]) -> Sequence[Value]:
             pairs = zip(stacks, self.apply(op.regions[0], [index]), strict=True)
