@@ -19,9 +19,7 @@ import numpy as np
 from loopwise.errors import InternalError, Location, UnsupportedError
 
 T = TypeVar("T")
-DType: TypeAlias = "np.dtype[Any]"
-Dim: TypeAlias = "int | Value"
-Shape: TypeAlias = "tuple[Dim, ...]"
+DType: TypeAlias = np.dtype[Any]
 
 BOOL: DType = np.dtype(np.bool_)
 INDEX: DType = np.dtype(np.int64)
@@ -69,6 +67,10 @@ class Value:
 
     def made_by(self, primitive: Primitive) -> Op | None:
         return self.op if self.op and self.op.primitive is primitive else None
+
+
+Dim: TypeAlias = int | Value
+Shape: TypeAlias = tuple[Dim, ...]
 
 
 def constant(value: Any, dtype: DType | None = None) -> Value:

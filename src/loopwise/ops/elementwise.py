@@ -19,7 +19,7 @@ import numpy as np
 from loopwise import ir
 from loopwise.ir import BOOL, INDEX, Computed, DType, Op, Primitive, Shape, Sweep, Type, Value
 
-Operand: TypeAlias = "Value | float"
+Operand: TypeAlias = Value | float
 Bounds: TypeAlias = tuple[int, int]
 
 
