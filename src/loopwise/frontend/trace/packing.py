@@ -39,7 +39,7 @@ class Made(NamedTuple):
     make: Callable[..., object]
     parts: tuple[Template, ...]
     number: int | None = None
-    """Of the object, which is made only once however often it is met."""
+    """Of the object, which is one however often it is met."""
 
 
 Template: TypeAlias = Itself | Numbered | Made
@@ -59,8 +59,6 @@ class Parts:
         if isinstance(template, Numbered):
             k = template.number
             return self.slots[k].subject if template.is_slot else self.values[k]
-        if template.number in self.objects:
-            return self.objects[template.number]
         made = template.make(*map(self.unpack, template.parts))
         return made if template.number is None else self.objects.setdefault(template.number, made)
 
