@@ -13,9 +13,9 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Fetcher
-from loopwise.frontend.objects import composites, numbers, protocol
+from loopwise.frontend.objects import composites, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
-from loopwise.frontend.trace import containers, state
+from loopwise.frontend.trace import containers, control, state
 from loopwise.frontend.trace.demands import Demands, Search
 from loopwise.frontend.trace.model import StandIn, recipe
 from loopwise.frontend.trace.state import Trace, Unreachable
@@ -105,7 +105,8 @@ def _translate(
 
 def _returned(x: object) -> object:
     """Results are NumPy's scalars, as stacked results are NumPy's arrays."""
-    x = containers.usable(composites.by_value(x), "The result")
+    merge = composites.in_one_dtype if state.current().captures.symbols else composites.by_value
+    x = containers.usable(merge(x), "The result")
     if state.current().captures.symbols and isinstance(x, StandIn) and not isinstance(x, Traced):
         raise UnsupportedError(
             "The kind or structure of the result depends on the data, which a graph's cannot.",
@@ -113,7 +114,9 @@ def _returned(x: object) -> object:
             state.current().returned_at,
         )
     if numbers.is_number(x):
-        return numbers.number(numbers.as_value(x))
+        return mixed.mix(
+            (flag, numbers.number(numbers.as_value(y))) for flag, y in numbers.options_of(x)
+        )
     return np.array(x) if isinstance(x, np.ndarray) else x
 
 
@@ -122,6 +125,8 @@ def _blaming(trace: Trace) -> Iterator[None]:
     """Point errors at the user's line."""
     try:
         yield
+    except control.Undecided:
+        raise control.undecided_refusal() from None
     except EscapeError:
         raise UnsupportedError(
             "A function or a string that was made under a condition or in a loop is used after it.",

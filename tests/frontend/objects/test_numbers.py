@@ -176,7 +176,7 @@ def test_python_float_keeps_its_precision_until_it_meets_a_single(x):
     while k < x:
         step = step * 3.3 * x
         k += 1
-    return step
+    return float(step)
 
 
 @agrees(FLOATS)

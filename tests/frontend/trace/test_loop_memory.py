@@ -64,7 +64,7 @@ def test_a_python_float_that_meets_a_float32_later(v, n):
         for _ in range(n):
             total = total / 2 + 1
         total += v[k]
-    return total
+    return float(total)
 
 
 @agrees(VECTORS, TRIPS + 1)

@@ -179,7 +179,7 @@ def type_(x: object, /) -> type:
 
 @native("builtins.isinstance")
 def isinstance_(x: object, kinds: object, /) -> object:
-    return failures.attempt(issubclass, type_of(x), kinds)
+    return numbers.agreed(lambda x: failures.attempt(issubclass, type_of(x), kinds), [x])
 
 
 @native("builtins.callable")

@@ -23,6 +23,7 @@ from loopwise.frontend.trace import control, failures, sizes
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.state import Slot
 from loopwise.ir import INDEX, Dim
+from loopwise.library.python import iteration
 from loopwise.ops import dims
 
 
@@ -50,14 +51,7 @@ def next_(source: object, /, *default: object) -> object:
 @native("builtins.enumerate")
 def enumerate_(iterable: object, start: object = 0) -> object:
     if isinstance(source := iterate(iterable), Stream):
-        counter = Slot(start)
-
-        def numbered(item: object) -> tuple[object, object]:
-            number = counter.value
-            counter.set(protocol.binary("add", number, 1))
-            return number, item
-
-        return Stream(lambda consumer: source.drain(lambda item: consumer(numbered(item))))
+        return protocol.call(iteration.enumerated, source, numbers.length(protocol.as_dim(start)))
     return zip_(count(numbers.length(protocol.as_dim(start))), source)
 
 
@@ -95,12 +89,16 @@ def _driven(stream: Stream, others: list[Items], position: int) -> Stream:
 @native("builtins.zip")
 def zip_(*iterables: object, strict: bool = False) -> object:
     sources = [*map(iterate, iterables)]
-    if not strict and len(sources) > 1 and all(x is sources[0] for x in sources):
-        return _in_groups(sources[0].take_items(), len(sources))
-    streams = [x for x in sources if isinstance(x, Stream) and not x.is_short()]
+    streams = [x for x in sources if isinstance(x, Stream)]
     if len(streams) == 1 and not strict:
         others = [x.take_items() for x in sources if x is not streams[0]]
         return _driven(streams[0], others, sources.index(streams[0]))
+    if streams:
+        first, *rest = sources
+        first = protocol.call(iteration.resumed, first) if first in rest else first
+        return protocol.call(iteration.zipped, first, tuple(rest), strict)
+    if not strict and len(sources) > 1 and all(x is sources[0] for x in sources):
+        return _in_groups(sources[0].take_items(), len(sources))
     parts = [source.take_items() for source in sources]
     length = parts[0].length if parts else 0
     for part in parts[1:]:
@@ -142,6 +140,8 @@ def rearranged(
     function: Callable[..., Iterable[object]], *args: object, **kwargs: object
 ) -> object:
     """The result of a function of `itertools` that only moves items about."""
+    if function is itertools.pairwise and args and isinstance(args[0], Stream):
+        return protocol.call(iteration.in_pairs, *args)
     listed = [
         protocol.specialize(x) if numbers.is_number(x) or x is None else iterators.as_list(x)
         for x in args

@@ -20,7 +20,7 @@ from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.state import DEAD, UNBOUND, Scope, Slot
-from loopwise.provenance import provenance
+from loopwise.provenance import Provenance, provenance
 
 
 class Flag(Slot):
@@ -34,6 +34,14 @@ class Flag(Slot):
     def assign(self, test: Test) -> None:
         if test is not self.value:
             self.set(numbers.boolean(test))
+
+
+def promotes(function: FunctionType) -> bool:
+    """The library's versions of Python's own functions do so only when the others call them."""
+    if provenance(function) is not Provenance.LIBRARY:
+        return False
+    is_pythons = function.__globals__["__name__"].startswith("loopwise.library.python")
+    return not is_pythons or state.current().promotes
 
 
 class Frame(Scope):
@@ -53,7 +61,9 @@ class Frame(Scope):
         self.consumer: Consumer | None = None
         """In a generator, what takes each item."""
         own = {f".{name}": vars(self)[name] for name in ("result", "skipping", "broke", "returned")}
-        super().__init__(self.variables | own, provenance(function).is_ours)
+        super().__init__(self.variables | own, provenance(function).is_ours, promotes(function))
+        for slot in self.slots.values() if self.promotes else ():
+            slot.promotes = True
         if syntax.is_comprehension and self.call_site and not self.is_library:
             self.name, self.call_site = self.call_site.function, self.call_site.caller
 

@@ -2,25 +2,39 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from loopwise import ir
+from loopwise import ir, nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.interpreter import binding, source, sourceless, statements
+from loopwise.frontend.interpreter import (
+    binding,
+    frames,
+    resumption,
+    source,
+    sourceless,
+    statements,
+)
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
 from loopwise.frontend.limits import LimitError
 from loopwise.frontend.objects import foreign, numbers, protocol, subroutines
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.iterators import Consumer, Stream
+from loopwise.frontend.objects.mixed import Mixed
+from loopwise.frontend.objects.numbers import kind_of
 from loopwise.frontend.objects.protocol import Args, Keywords, Object
-from loopwise.frontend.trace import containers, sharing, state
+from loopwise.frontend.trace import containers, control, sharing, state
+from loopwise.frontend.trace.control import Undecided
+from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import StandIn, Unshareable, models
-from loopwise.frontend.trace.state import Reduction, Slot
+from loopwise.frontend.trace.state import UNBOUND, Reduction, Slot
 from loopwise.library import registry
 from loopwise.provenance import Provenance, provenance
 
@@ -64,7 +78,14 @@ class Closure(StandIn, Object):
             _run(self, tuple(bound.items()), consumer)
             builder.location = location
 
-        return Stream(run)
+        return Stream(run, functools.partial(self._stepping, bound, state.now()))
+
+    def _stepping(self, bound: Keywords, birth: int) -> Callable[[], object]:
+        """For a generator that was made at `birth`, what gives its next item or else `END`."""
+        syntax, names = resumption.step_of(self.syntax)
+        values = dict.fromkeys(names, UNBOUND) | resumption.GIVEN | {**bound}
+        cells = ((name, Slot(x, f"`{name}`", birth)) for name, x in values.items())
+        return functools.partial(_run, Closure(syntax, self.function, (*self.cells, *cells)), ())
 
     def arguments(self, args: Args, kwargs: Keywords) -> dict[str, object]:
         name = self.function.__qualname__
@@ -98,11 +119,18 @@ def _run(
         frame.variables[name].value = value
     location, start = trace.builder.location, trace.size
     trace.scopes.append(frame)
+    outside = trace.decides_outside
+    trace.decides_outside &= frame.promotes
     try:
         with trace.within(trace.context.next(closure.syntax)):
             statements.execute(frame, closure.syntax.body)
+    except Undecided:
+        if not trace.decides_outside:  # The call cannot be taken back.
+            raise control.undecided_refusal() from None
+        raise
     finally:
         trace.scopes.pop()
+        trace.decides_outside = outside
     _foresee_recursion(frame, trace.size - start)
     trace.builder.location = location
     return containers.usable(frame.result.value, "The result")
@@ -120,8 +148,8 @@ def _foresee_recursion(frame: Frame, size: float) -> None:
 
 def _too_deep(frame: Frame) -> LimitError:
     """Name the function that recurs."""
-    frames = (x for x in state.current().scopes if isinstance(x, Frame) and not x.is_library)
-    names = [x.name for x in frames] or [frame.name]
+    users = (x for x in state.current().scopes if isinstance(x, Frame) and not x.is_library)
+    names = [x.name for x in users] or [frame.name]
     return LimitError(
         f"`{max(names, key=names.count)}` recurses to a depth that depends on the data, or more "
         f"than {limits.CALL_DEPTH} calls deep.",
@@ -147,6 +175,12 @@ class Function(Opaque):
             return function(*args, **kwargs)
         if owner is Provenance.TRUSTED or foreign.draws(function):
             foreign.no_compiled_form(function)
+        if frames.promotes(function) and not state.current().promotes:
+            return _with_types_decided(lambda: self._interpret_call(args, kwargs), (args, kwargs))
+        return self._interpret_call(args, kwargs)
+
+    def _interpret_call(self, args: Args, kwargs: Keywords) -> object:
+        function = self.subject
         is_scalar = function in registry.SCALAR_FUNCTIONS and not kwargs
         if is_scalar and all(map(numbers.is_number, args)):
             return subroutines.call(function, args)
@@ -176,6 +210,27 @@ class Function(Opaque):
             return access.by_identity(x)
         access.guard("{x}.__code__ is {}", x.__code__)
         return access.by_reference(x)
+
+
+def _with_types_decided(call: Callable[[], object], arguments: object) -> object:
+    """A call that would promote the results of a fork inside it, so any fork must be around it."""
+    trace, again = state.current(), functools.partial(_with_types_decided, call, arguments)
+    leaves = [*nests.leaves(arguments)]
+    for options in (x.possible() for x in leaves if type(x) is Choice):
+        if len({kind_of(x).dtype for _, x in options if isinstance(x, Array)}) > 1:
+            return control.branch(options[0][0], again, again)
+    mixed = [x.options() for x in leaves if isinstance(x, Mixed)]
+    if not (flags := [options[0][0] for options in mixed if len(options) > 1]):
+        return call()
+    try:
+        trace.decides_outside = True
+        with trace.tentatively():
+            return call()
+    except Undecided as undecided:
+        test = undecided.test if trace.builder.region.sees(undecided.test.region) else flags[0]
+    finally:
+        trace.decides_outside = False
+    return control.branch(test, again, again)
 
 
 def _with_source(function: object) -> Closure | None:

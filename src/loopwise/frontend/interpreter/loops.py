@@ -81,6 +81,7 @@ class _Run:
         self.location = self.trace.builder.location
         self.context = self.trace.context.next(loop.node)
         self.notes = self.context.notes
+        self.starts = count is not None and ops.as_value(count).bounds[0] > 0
 
     def choose(self) -> None:
         trace, too_heavy = self.trace, self.trace.memo(_TooHeavy)
@@ -115,14 +116,18 @@ class _Run:
         """If a variable changes kind, as `total = 0` does by `total + array`, peel off a trip."""
         count, test, trace = self.count, self.loop.test, self.trace
         library = provenance(self.loop.frame.function) is Provenance.LIBRARY
-        starts = self.notes.get("starts") or (
-            count is not None and ops.as_value(count).bounds[0] > 0
-        )
+        likely = self.starts or self.notes.get("starts")
         trace.builder.location = self.location
         if not self.notes.get("peeled"):
             with contextlib.suppress(loops.ChangesKind), trace.tentatively():
                 return loops.loop(
-                    test, self.body, count, self.context, library=library, allow_choices=not starts
+                    test,
+                    self.body,
+                    count,
+                    self.context,
+                    library=library,
+                    allow_choices=not likely,
+                    starts=self.starts,
                 )
         self.notes["peeled"] = True
         with trace.within(self.context.part("body")):
@@ -138,6 +143,7 @@ class _Run:
             rest,
             self.context.part("rest"),
             library=library,
+            starts=rest is not None and ops.as_value(rest).bounds[0] > 0,
         )
 
     def unroll(self, *, cheaply: bool) -> None:
@@ -154,12 +160,15 @@ class _Run:
                 if proceed is False:
                     return
                 if count is None:
-                    self.notes["starts"] = self.notes.get("starts") or proceed is True
+                    self.starts |= proceed is True
+                    self.notes["starts"] = self.notes.get("starts") or self.starts
                     most = CHEAP_TRIPS if cheaply else limits.UNROLLED_TRIPS
                     if proceed is not True or k >= most:
                         trace.suspects.mixing += [proceed] * (not cheaply)
                         raise _StaysALoop
                 control.branch(proceed, lambda: self.body(k), self.loop.skip)  # noqa: B023
+            if self.loop.frame.returned.value is True:
+                return
             if cheaply and count != 1:
                 total += weight(region.ops[mark:])
                 if total * (count or 2 * (k + 1)) > CHEAP_WEIGHT * (k + 1):

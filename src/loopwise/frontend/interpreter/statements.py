@@ -23,6 +23,7 @@ from loopwise.frontend.trace import control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import type_of
 from loopwise.frontend.trace.state import UNBOUND, Unreachable
+from loopwise.ir import Effect
 
 LONG_BLOCK = 1000
 """After so many statements, the rest of a block is taken to be like them."""
@@ -341,9 +342,7 @@ def _try(frame: Frame, node: ast.Try) -> None:
     try:
         execute(frame, node.body)
     except Unreachable:
-        if node.handlers:
-            raise refusal from None
-        raise
+        raise refusal from None
     if node.handlers and trace.checks != checks:
         raise refusal
     if node.orelse:
@@ -351,7 +350,13 @@ def _try(frame: Frame, node: ast.Try) -> None:
     if node.finalbody:
         flags = [(flag, flag.test) for flag in (frame.skipping, frame.broke, frame.returned)]
         frame.resume()
-        execute(frame, node.finalbody)
+        may_fail, code = trace.checks != checks, trace.builder.region.ops
+        start = len(code)
+        try:
+            execute(frame, node.finalbody)
+        finally:
+            if may_fail and any(op.effect == Effect.ACTS for op in code[start:]):
+                raise refusal  # After a failure, this would have to print, or raise in its place.
         if frame.skipping.test is not False:
             raise UnsupportedError("A jump out of `finally` cannot be compiled.", "Move it after.")
         for flag, test in flags:

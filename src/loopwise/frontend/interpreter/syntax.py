@@ -51,7 +51,7 @@ class Syntax:
             shared |= self.locals
         self.mortal = [name for name in sorted(self.locals) if name not in shared]
         """The locals that only this function's own statements can read."""
-        self._outer = outer
+        self.nonlocals = outer
 
     def __str__(self) -> str:
         return self.name
@@ -59,7 +59,7 @@ class Syntax:
     @functools.cached_property
     def free(self) -> list[str]:
         """The names that it, or a function inside it, may take from the functions around it."""
-        return sorted((_reads(self.body) | self._outer) - self.locals - self.globals)
+        return sorted((_reads(self.body) | self.nonlocals) - self.locals - self.globals)
 
     @functools.cached_property
     def repeated_calls(self) -> set[ast.AST]:
@@ -81,6 +81,10 @@ syntax_of = functools.lru_cache(maxsize=4096)(Syntax)
 @functools.lru_cache(maxsize=4096)
 def runs_every_trip(loop: ast.stmt) -> bool:
     return not any(isinstance(part, ast.Break | ast.Return) for part in ast.walk(loop))
+
+
+def yields(statement: ast.stmt) -> bool:
+    return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in _own_nodes([statement]))
 
 
 def _at(source: ast.AST, statement: ast.stmt) -> ast.stmt:

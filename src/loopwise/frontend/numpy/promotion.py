@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.objects import composites, constants, numbers, protocol
+from loopwise.frontend.objects import composites, constants, mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import containers, control, failures, sizes
@@ -24,7 +24,11 @@ def as_element(x: object, dtype: DType) -> Value:
         return ops.cast(x.read(), dtype)
     if not isinstance(x, Scalar):
         return ir.constant(failures.attempt(np.array, [x], dtype)[0])
-    value = x.value
+    kinds = {numbers.dtype_of(y).kind for _, y in x.options()}
+    if dtype.kind in "bc" or (dtype.kind == "f" and "c" not in kinds):
+        return x.cast(dtype)
+    if (value := x.value).dtype == dtype:
+        return value
     if x.weak and value.dtype.kind == "c" and dtype.kind in "iuf":
         failures.attempt(np.array, [0j], dtype)
     if dtype.kind in "iu" and (x.weak or dtype.kind == "i"):
@@ -46,6 +50,8 @@ def as_operand(x: object) -> Array | numbers.NumberLike:
 def as_array(x: object, dtype: DType | None = None) -> Array:
     """`np.asarray(x, dtype)`."""
     if isinstance(x, Choice):
+        if dtype is None and len({y.dtype for _, y in x.possible() if isinstance(y, Array)}) > 1:
+            raise control.Undecided(x.possible()[0][0])
         name, x = x.name, control.fork(x, lambda y: composites.copied(as_array(y, dtype)))
         if isinstance(x, Choice):
             raise UnsupportedError(
@@ -59,7 +65,9 @@ def as_array(x: object, dtype: DType | None = None) -> Array:
         return constants.array(failures.attempt(np.array, x, dtype))
     if isinstance(x, Scalar):
         return Array.of(
-            numbers.as_value(x, dtype) if not x.weak or dtype is None else as_element(x, dtype)
+            numbers.as_value(x, dtype)
+            if dtype is None or dtype.kind in "bc" or not x.weak
+            else as_element(x, dtype)
         )
     assert isinstance(x, list | tuple)
     return _stack(x, dtype)
@@ -68,7 +76,8 @@ def as_array(x: object, dtype: DType | None = None) -> Array:
 def _stack(items: Sequence[object], dtype: DType | None) -> Array:
     items = [containers.usable(composites.by_value(item)) for item in items]
     parts = [item if numbers.is_number(item) else as_array(item, dtype) for item in items]
-    dtype = np.result_type(*map(numbers.dtype_of, parts)) if dtype is None else dtype
+    each = ([(flag, numbers.dtype_of(y)) for flag, y in numbers.options_of(x)] for x in parts)
+    dtype = mixed.common_dtype(each) if dtype is None else dtype
     shape = numbers.shape_of(parts[0])
     for row in parts[1:]:
         shape = sizes.require_equal(shape, numbers.shape_of(row), _ragged)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -124,11 +125,11 @@ def call(
     if out is None and where is True and protocol.is_concrete(args):
         return constants.adopt(failures.attempt(ufunc, *args, dtype=dtype))
     inputs = [_operand(ufunc, x) for x in args[: ufunc.nin]]
-    specs = (*map(_spec, inputs), *(None if x is None else x.dtype for x in outs))
+    places = [None if x is None else x.dtype for x in outs]
     dtype = None if dtype is None else np.dtype(dtype)
-    dtypes = failures.attempt(_resolve, ufunc, dtype, casting, *specs)
+    dtypes = _loop_dtypes(functools.partial(_resolve, ufunc, dtype, casting), inputs, places)
 
-    if ufunc in _COMPARISONS and all(numbers.dtype_of(x).kind in "iu" for x in inputs):
+    if ufunc in _COMPARISONS and numbers.agreed(_are_integers, inputs):
         operands, compute = _exact_comparison(ufunc, inputs)
     else:
         operands = [numbers.as_value(x, kind) for x, kind in zip(inputs, dtypes, strict=False)]
@@ -150,6 +151,21 @@ def call(
         indexing.write(place, value)
         results.append(place)
     return results[0] if ufunc.nout == 1 else tuple(results)
+
+
+def _loop_dtypes(
+    resolve: Callable[..., tuple[DType, ...]], inputs: Sequence[object], outs: Sequence[object]
+) -> tuple[DType, ...]:
+    def attempt(*operands: object) -> tuple[DType, ...] | None:
+        with contextlib.suppress(TypeError):
+            return resolve(*map(_spec, operands), *outs)
+        return None
+
+    return numbers.agreed(attempt, inputs) or failures.attempt(resolve, *map(_spec, inputs), *outs)
+
+
+def _are_integers(*inputs: object) -> bool:
+    return all(numbers.dtype_of(x).kind in "iu" for x in inputs)
 
 
 def _operand(ufunc: np.ufunc, x: object) -> object:

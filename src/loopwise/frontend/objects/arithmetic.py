@@ -12,9 +12,9 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import numbers, protocol, table
-from loopwise.frontend.trace import failures
+from loopwise.frontend.trace import control, failures
 from loopwise.frontend.trace.model import type_of
-from loopwise.ir import BOOL, FLOAT, INDEX, Value
+from loopwise.ir import BOOL, FLOAT, INDEX, DType, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops.elementwise import corners
 
@@ -68,18 +68,34 @@ def _python(name: str, a: object, b: object) -> object:
     def require(holds: Value) -> None:
         failures.require(holds, failures.as_python(_bounded(name)), a, b)
 
-    if "f" in kinds or (name == "pow" and _may_be_negative(b)):
-        x, y = (numbers.as_value(operand, FLOAT) for operand in (a, b))
-        return numbers.number(_float(name, x, y, require), weak=True)
+    def in_dtype(dtype: DType) -> object:
+        x, y = (numbers.as_value(operand, dtype) for operand in (a, b))
+        return numbers.number((_float if dtype == FLOAT else _int)(name, x, y, require), weak=True)
+
+    if "f" in kinds:
+        return in_dtype(FLOAT)
+    if name == "pow" and _may_be_negative(b):
+        is_negative = ops.less(numbers.as_value(b, INDEX), 0)
+        return control.branch(is_negative, lambda: in_dtype(FLOAT), lambda: in_dtype(INDEX))
     if isinstance(b, int) and b > GREATEST and name in ("mod", "and", "floordiv"):
         # As for `% 2**64`: the result fits if `a` is not negative.
         x = numbers.as_value(a, INDEX)
         require(ops.less_equal(0, x))
         mask = {"mod": GREATEST, "and": b & GREATEST, "floordiv": 0}[name]
         return numbers.number(ops.bitwise_and(x, mask), weak=True)
-    dtype = BOOL if kinds == {"b"} and name in ("and", "or", "xor") else INDEX
-    x, y = (numbers.as_value(operand, dtype) for operand in (a, b))
-    return numbers.number(_int(name, x, y, require), weak=True)
+    return in_dtype(BOOL if kinds == {"b"} and name in ("and", "or", "xor") else INDEX)
+
+
+def as_python(name: str, x: Value, y: Value, *operands: object, only_if: Value) -> Value:
+    """NumPy's operator on values of one dtype, with Python's checks on `operands` in some cases."""
+
+    def require(holds: Value) -> None:
+        holds = ops.bitwise_or(holds, ops.invert(only_if))
+        failures.require(holds, failures.as_python(_bounded(name)), *operands)
+
+    if name in protocol.MIRRORED or x.dtype.kind == "c":
+        return _on_values(name, x, y)
+    return (_float if x.dtype == FLOAT else _int)(name, x, y, require)
 
 
 def _bounded(name: str) -> Callable[[int, int], None]:
@@ -98,7 +114,7 @@ def _bounded(name: str) -> Callable[[int, int], None]:
 
 
 def _may_be_negative(exponent: object) -> bool:
-    """Whether an int to this power is taken to be a float. If nothing is known, it is an int."""
+    """Whether an int to this power may be a float. If nothing is known, it must not be."""
     least, greatest = numbers.as_value(exponent, INDEX).bounds
     return LEAST + 1 < least < 0 or greatest <= 0 < -least
 

@@ -159,7 +159,10 @@ class Array(Traced):
         return self.cell
 
     def variety(self) -> Hashable:
-        return self.dims or Number
+        return (self.dtype, *self.dims) if self.ndim else Number
+
+    def promoted_variety(self) -> Hashable:
+        return (None, *self.dims) if self.ndim else Number
 
     def identity(self) -> Hashable:
         """Views of one cell that differ only in where they start count as one."""
@@ -178,7 +181,7 @@ class Array(Traced):
 
     def form(self, alike: Sequence[Array], parting: Parting) -> Form:
         if not self.dims:
-            return Number.of(alike)
+            return numbers.form_of(alike, parting)
         first, *others = (x.sliding(parting) for x in alike)
         if first and all(other == first for other in others):
             return first
@@ -328,7 +331,7 @@ class Copy(Memory):
         return copies[place]
 
     def shape_of(self, x: object) -> Shape | None:
-        return x.dims if isinstance(x, Array) else None
+        return x.dims if isinstance(x, Array) and x.dtype == self.type.dtype else None
 
 
 @dataclass

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from loopwise import nests
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import protocol
+from loopwise.frontend.objects import mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.trace import containers, control
@@ -100,3 +102,23 @@ def by_value(x: object) -> object:
     if not isinstance(x, Choice):
         return x
     return control.fork(x, lambda y: copied(nests.in_order_of(x.options[0][1], y)))
+
+
+def in_one_dtype(x: object) -> object:
+    """As `by_value`, but numbers or arrays of unlike dtypes are promoted, as `np.stack` does."""
+    options = x.possible() if isinstance(x, Choice) else [(None, x)]
+    numeric = [z for _, y in options if numbers.is_numeric(y) for _, z in numbers.options_of(y)]
+    if len(numeric) < 2:
+        return by_value(x)
+    dtype, is_weak = (
+        np.result_type(*map(numbers.dtype_of, numeric)),
+        all(map(numbers.is_weak, numeric)),
+    )
+
+    def promoted(y: object) -> object:
+        if not numbers.is_numeric(y):
+            return y
+        value = mixed.widened(y, dtype)
+        return Array.of(value) if value.shape else numbers.number(value, is_weak)
+
+    return by_value(control.forks(promoted)(x))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,7 @@ from loopwise.frontend.objects.protocol import Args, Keywords, Object, Real
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import Form, Parting, StandIn, models, wrapper_for
+from loopwise.frontend.trace.model import StandIn, models, wrapper_for
 from loopwise.frontend.trace.state import Reduction
 from loopwise.ir import Dim
 from loopwise.nests import Contents
@@ -207,12 +207,6 @@ class Instance(Composite):
         if isinstance(self.base, _Plain):
             return generated.is_frozen(self.kind) and super().is_concrete
         return self.base.is_concrete
-
-    def variety(self) -> Hashable:
-        return self.base.variety() if numbers.is_number(self.subject) else super().variety()
-
-    def form(self, alike: Sequence[object], parting: Parting) -> Form:
-        return self.base.form(alike, parting)
 
     def capture(self, access: Access) -> object:
         x = self.subject

@@ -1,5 +1,6 @@
 """Iterators. A `Cursor` walks items that have positions; a `Stream` pushes them to a consumer."""
 
+import functools
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,11 +15,13 @@ from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import StandIn
 from loopwise.frontend.trace.state import DEAD, Poison, Slot
 from loopwise.ir import Dim
+from loopwise.library.python import iteration
 from loopwise.ops import dims
 
 UNROLLED_LIST = 16
 """A loop over a longer list of numbers stays a loop."""
 ENDLESS = 2**62
+END = object()
 
 SPENT = Poison(
     "is an iterator that has been used already, and cannot be resumed in compiled code.",
@@ -99,17 +102,23 @@ class Cursor(Iterator):
 
 
 class Stream(Iterator):
-    """A generator. It runs once, and the consumer's code runs where it yields."""
+    """A generator. The consumer's code runs where it yields, unless `next` has been called."""
 
-    def __init__(self, run: Callable[[Consumer], object]) -> None:
+    def __init__(
+        self,
+        run: Callable[[Consumer], object],
+        stepping: Callable[[], Callable[[], object]] | None = None,
+    ) -> None:
+        """`stepping` makes the function that gives one more item, or `END`."""
         self._run = run
-        self._unused = Slot(True)
+        self._stepping = stepping and functools.cache(stepping)
+        self._unused, self._is_stepped = Slot(True), Slot(False)
         self.count: Dim | None = None
 
-    def is_short(self) -> bool:
-        return isinstance(self.count, int) and self.count <= UNROLLED_LIST
-
     def drain(self, consumer: Consumer) -> None:
+        if self._is_stepped.value is not False:
+            rest: Stream = protocol.call(iteration.resumed, self)
+            return rest.drain(consumer)
         if containers.usable(self._unused.value) is False:
             return
         if self._unused.value is not True:
@@ -126,6 +135,19 @@ class Stream(Iterator):
         self._unused.set(False if exhausted else SPENT)
 
     def next(self, exhausted: Callable[[], object]) -> object:
+        if self._stepping and self._unused.value is True:
+            try:
+                with state.current().tentatively():
+                    self._is_stepped.set(True)
+                    item = self._stepping()()
+                    return control.forks(lambda x: exhausted() if x is END else x)(item)
+            except UnsupportedError:
+                if self._is_stepped.value is not False:
+                    raise
+        return self.first(exhausted)
+
+    def first(self, exhausted: Callable[[], object]) -> object:
+        """As `next`, but no more can be taken afterwards."""
         found, first = Slot(False), Slot(DEAD)
 
         def take(item: object) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, NamedTuple, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from loopwise.frontend.objects import arithmetic, protocol, table
 from loopwise.frontend.objects.protocol import Object, Real
 from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.forms import Option
 from loopwise.frontend.trace.model import (
     Copies,
     Form,
@@ -25,6 +28,7 @@ from loopwise.frontend.trace.model import (
     Place,
     Recipe,
     StandIn,
+    is_same,
     model,
 )
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
@@ -36,6 +40,11 @@ WEAK_DTYPES: dict[type, DType] = {kind: np.dtype(kind) for kind in (bool, int, f
 WEAK_TYPES = {dtype.kind: kind for kind, dtype in WEAK_DTYPES.items()}
 REAL_NUMBERS = (int, float, complex, np.number, np.bool_)
 _DTYPES = {np.dtype(code) for code in "?bhiqBHIQfdFD"}
+_ALWAYS = ir.constant(True)
+MOST_CASES = 64
+"""Combinations of options that are compared, before a fork is taken to be needed."""
+
+T = TypeVar("T")
 
 _PROPERTIES: dict[str, Callable[[Traced], object]] = {
     "shape": lambda x: as_tuple(x.dims),
@@ -55,8 +64,14 @@ _PROPERTIES: dict[str, Callable[[Traced], object]] = {
 class Numeric(Object):
     """What numbers and arrays have in common. Their methods are those that the table lists."""
 
+    is_numeric = True
+
     def binary(self, name: str, other: object, reflected: bool) -> object:
         operands = (other, self.subject) if reflected else (self.subject, other)
+        if len(options_of(self.subject)) + len(options_of(other)) > 2 and all(
+            map(is_number, operands)
+        ):
+            return _mixed().binary(name, *operands)
         if is_numeric(other):
             return arithmetic.binary(name, *operands)
         if is_weak(self.subject):
@@ -85,6 +100,20 @@ class Traced(StandIn, Numeric):
     def read(self) -> Value:
         raise NotImplementedError
 
+    def options(self) -> list[Option]:
+        """With a flag for each, the things of one type that it may be."""
+        return [(_ALWAYS, self)]
+
+    def cast(self, dtype: DType) -> Value:
+        return ops.cast(self.read(), dtype)
+
+    def as_dtype(self, dtype: DType) -> Value:
+        """As a ufunc casts it: a Python int that does not fit is an error."""
+        value = self.read()
+        if dtype.kind in "iu" and self.dtype.kind == "i" and dtype != self.dtype and self.weak:
+            require_in_range(self, value, dtype)
+        return ops.cast(value, dtype)
+
     def getattr(self, name: str) -> object:
         if not hasattr(self.kind, name):
             self.miss(name)
@@ -101,7 +130,17 @@ class Traced(StandIn, Numeric):
         old = earlier.subject
         if not is_numeric(old) or len(shape_of(old)) != len(self.dims):
             return False
-        return result_type([self, old]) == self.dtype and (is_weak(old) or not self.weak)
+        return all(
+            any(
+                kind_of(x) == kind_of(y) and (isinstance(x, Traced) or is_same(x, y))
+                for x in self.variants()
+            )
+            for y in (old.variants() if isinstance(old, Traced) else [old])
+        )
+
+    def variants(self) -> list[object]:
+        """Its options on any path."""
+        return [self]
 
     def unary(self, name: str) -> object:
         return arithmetic.unary(name, self)
@@ -143,12 +182,15 @@ class Traced(StandIn, Numeric):
 class _Number(Numeric):
     """How numbers join, be they real or not."""
 
+    def in_place(self, name: str, other: object) -> object:
+        return NotImplemented
+
     def variety(self) -> Hashable:
         is_huge = isinstance(self.subject, int) and not fits(self.subject, INDEX)
         return self.fingerprint() if is_huge else Number
 
     def form(self, alike: Sequence[object], parting: Parting) -> Form:
-        return Number.of(alike)
+        return form_of(alike, parting)
 
     def getitem(self, key: object) -> object:
         if is_weak(self.subject):
@@ -193,7 +235,7 @@ class Scalar(_Number, Traced):
         return (lambda got: next(got).item()) if self.weak else (lambda got: _scalar(next(got)))
 
     def identical(self, other: object) -> Test | None:
-        if model(other).kind is not self.kind:
+        if len(options_of(other)) > 1 or model(other).kind is not self.kind:
             return None
         if self.dtype != BOOL:
             raise UnsupportedError("`is` on numbers cannot be compiled.", "Use `==`.")
@@ -279,21 +321,37 @@ def _call_method(method: Callable[..., object], /, *args: object, **kwargs: obje
 NumberLike: TypeAlias = "Scalar | int | float | complex | np.number[Any] | np.bool_"
 
 
+class Kind(NamedTuple):
+    """The type of a number, or of an array's elements."""
+
+    dtype: DType
+    weak: bool
+
+
+def form_of(alike: Sequence[object], parting: Parting) -> Form:
+    if not parting.promotes:
+        found: Form = _mixed().form_of(alike)
+        return found
+    each = [y for x in alike for y in (x.variants() if isinstance(x, Traced) else [x])]
+    return Number(_common_dtype(each), all(map(is_weak, each)))
+
+
+def _mixed() -> Any:
+    from loopwise.frontend.objects import mixed  # It has a subclass of `Scalar`.
+
+    return mixed
+
+
 @dataclass
 class Number(Form):
     dtype: DType
     weak: bool
 
-    @staticmethod
-    def of(alike: Sequence[object]) -> Number:
-        return Number(_common_dtype(alike), all(map(is_weak, alike)))
-
     def types(self) -> list[Type]:
         return [Type(self.dtype)]
 
     def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
-        value = x.read() if isinstance(x, Traced) else ir.constant(x, dtype_of(x))
-        return [ops.cast(value, self.dtype)]
+        return [x.cast(self.dtype) if isinstance(x, Traced) else ops.cast(as_value(x), self.dtype)]
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         return number(next(parts), self.weak)
@@ -357,6 +415,28 @@ def is_numeric(x: object) -> bool:
     return isinstance(x, (Traced, *REAL_NUMBERS))
 
 
+def is_builtin(x: object) -> bool:
+    """Whether it is a number of one of Python's or NumPy's own classes, which fits a dtype."""
+    return is_number(x) and model(x).variety() is Number
+
+
+def options_of(x: object) -> list[Option]:
+    return x.options() if isinstance(x, Traced) else [(_ALWAYS, x)]
+
+
+def kind_of(x: object) -> Kind:
+    return Kind(dtype_of(x), is_weak(x))
+
+
+def agreed(ask: Callable[..., T], operands: Sequence[object]) -> T:
+    """`ask(*operands)`, if that is the same whichever of their options they are."""
+    each = [options_of(x) for x in operands]
+    if math.prod(map(len, each)) > MOST_CASES:
+        return ask(*operands)
+    first, *others = (ask(*(x for _, x in case)) for case in itertools.product(*each))
+    return ask(*operands) if any(x != first for x in others) else first
+
+
 def is_weak(x: object) -> bool:
     return x.weak if isinstance(x, Traced) else not isinstance(x, np.generic)
 
@@ -382,6 +462,10 @@ def fits(number: int, dtype: DType) -> bool:
 
 def result_type(operands: Sequence[object]) -> DType:
     """NumPy's promotion, in which a Python number counts only for its kind."""
+    return agreed(_result_type, operands)
+
+
+def _result_type(*operands: object) -> DType:
     dtypes = [dtype_of(x) for x in operands]
     pairs = zip(operands, dtypes, strict=True)
     return np.result_type(*(WEAK_TYPES[d.kind]() if is_weak(x) else d for x, d in pairs))
@@ -396,10 +480,7 @@ def as_value(x: object, dtype: DType | None = None) -> Value:
         if isinstance(x, int) and dtype == INDEX and not fits(x, INDEX):
             failures.require(False, failures.as_python(lambda: None))
         return ir.constant(failures.attempt(np.array, x, dtype))
-    value = x.read()
-    if x.weak and x.dtype.kind == "i" and dtype.kind in "iu":
-        require_in_range(x, value, dtype)
-    return ops.cast(value, dtype)
+    return x.as_dtype(dtype)
 
 
 def require_in_range(x: Traced, value: Value, dtype: DType) -> None:

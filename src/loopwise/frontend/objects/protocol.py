@@ -20,7 +20,7 @@ from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.trace import aliases, containers, control, failures, state
 from loopwise.frontend.trace.control import Test, forks
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import Model, Wrapper, model, type_of
+from loopwise.frontend.trace.model import Model, StandIn, Wrapper, model, type_of
 from loopwise.ir import Dim, Value
 
 Args: TypeAlias = Sequence[object]
@@ -41,6 +41,8 @@ class Object(Model):
 
     rewrite = "Do that outside the compiled function, or use arrays, tuples, lists and dicts."
     """What to write instead of an operation that is refused."""
+    is_numeric = False
+    """Whether it is a number or an array of one of Python's or NumPy's own classes."""
 
     def defines(self, *methods: str) -> bool:
         return any(name in vars(base) for base in self.kind.__mro__ for name in methods)
@@ -252,8 +254,11 @@ def specialize(x: object, what: str = "A value that must be known when compiling
 
 def call(function: object, /, *args: object, **kwargs: object) -> Any:
     """`function(*args, **kwargs)`, in the program being compiled."""
-    if type(function) is Choice:
-        return control.fork(function, lambda option: call(option, *args, **kwargs))
+    return _call(function, args, kwargs)
+
+
+@forks
+def _call(function: object, args: Args, kwargs: Keywords) -> object:
     return of(function).call(args, kwargs)
 
 
@@ -331,6 +336,8 @@ def unary(name: str, x: object) -> Any:
 @forks
 def binary(name: str, a: object, b: object) -> Any:
     left, right = of(a), of(b)
+    if left.is_numeric and right.is_numeric and (isinstance(a, StandIn) or isinstance(b, StandIn)):
+        return left.binary(name, b, False)
     attempts = [lambda: left.binary(name, b, False), lambda: right.binary(name, a, True)]
     if left.kind is right.kind:
         attempts = attempts if name in MIRRORED or type(a) is not type(b) else attempts[:1]

@@ -7,56 +7,74 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.limits import TooLarge
-from loopwise.frontend.objects import composites, iterators, numbers, protocol, table
+from loopwise.frontend.objects import composites, iterators, mixed, numbers, protocol, table
 from loopwise.frontend.objects.arrays import Array, Cell
 from loopwise.frontend.objects.iterators import Cursor, Items, Stream
-from loopwise.frontend.objects.numbers import Scalar
+from loopwise.frontend.objects.numbers import Kind, Scalar
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace import failures, sizes, state
 from loopwise.frontend.trace.aliases import OVERLAP
-from loopwise.frontend.trace.model import Recipe, StandIn, type_of
+from loopwise.frontend.trace.model import Recipe, StandIn, recipe, type_of
 from loopwise.frontend.trace.state import DEAD, Reduction, Slot
-from loopwise.ir import Dim, Type, Value
+from loopwise.ir import BOOL, FLOAT, Dim, Type, Value
 from loopwise.ops import Window, dims
 
 
 @dataclass(eq=False)
 class Rows(StandIn, Object):
     array: Array
-    weak: bool
+    kinds: tuple[Kind, ...]
+    """The types of its items. The array's dtype holds them all."""
+    tags: Array | None
+    """If there are several, which one each item has."""
     kind: type = list
 
     rewrite = "Its length is not fixed, so it can only be read. Use an array."
 
     @staticmethod
     def of(items: Sequence[object]) -> Rows:
-        array = table.call("numpy.asarray", list(items), numbers.result_type(items))
-        return Rows(
-            array, all(map(numbers.is_weak, items)), tuple if isinstance(items, tuple) else list
-        )
+        kinds, kind = _kinds_of(items), tuple if isinstance(items, tuple) else list
+        if len(kinds) == 1:
+            return Rows(table.call("numpy.asarray", [*items], kinds[0].dtype), kinds, None, kind)
+        columns = zip(*(map(numbers.number, _tagged(x, kinds)) for x in items), strict=True)
+        array, tags = (table.call("numpy.asarray", [*column]) for column in columns)
+        return Rows(array, kinds, tags, kind)
 
     def at(self, position: Dim) -> object:
-        row = self.array.row(position)
-        return numbers.number(numbers.as_value(row), weak=True) if self.weak else row
+        if self.array.ndim > 1:
+            return self.array.row(position)
+        value = numbers.as_value(self.array.row(position))
+        options = [numbers.number(ops.cast(value, dtype), weak) for dtype, weak in self.kinds]
+        if self.tags is None:
+            return options[0]
+        tag = numbers.as_value(self.tags.row(position))
+        return mixed.mix([(ops.equal(tag, k), x) for k, x in enumerate(options)], value)
 
     def reduce(self) -> Reduction:
-        return Reduction(Rows, (self.array, self.weak, self.kind))
+        return Reduction(Rows, (self.array, self.kinds, self.tags, self.kind))
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
-        make, kind, as_python = (
-            self.array.recipe(sent, bounded=bounded),
-            self.kind,
-            bounded and self.weak,
-        )
-        return lambda got: kind(make(got).tolist() if as_python else make(got))
+        make, kind = recipe((self.array, self.tags), sent, bounded=bounded), self.kind
+        types = [
+            numbers.WEAK_TYPES[x.kind] if weak and bounded else x.type for x, weak in self.kinds
+        ]
+
+        def build(got: Iterator[Any]) -> object:
+            array, tags = make(got)
+            if array.ndim > 1:
+                return kind(array)
+            return kind(types[0 if tags is None else tags[k]](x) for k, x in enumerate(array))
+
+        return build
 
     def known_length(self) -> Dim:
         return self.array.dims[0]
@@ -66,7 +84,8 @@ class Rows(StandIn, Object):
 
     def getitem(self, key: object) -> object:
         if isinstance(key, slice):
-            return Rows(protocol.item(self.array, key), self.weak, self.kind)
+            tags = None if self.tags is None else protocol.item(self.tags, key)
+            return Rows(protocol.item(self.array, key), self.kinds, tags, self.kind)
         return self.at(position(key, self.known_length(), self.kind.__name__))
 
     def getattr(self, name: str) -> object:
@@ -82,7 +101,27 @@ class Rows(StandIn, Object):
         return protocol.of(self.kind(iterators.as_list(self))).binary(name, other, reflected)
 
     def array_like(self) -> object:
-        return composites.copied(self.array)
+        if self.tags is None:
+            return composites.copied(self.array)
+        tags = self.tags.read()
+        absent = [ops.all_true(ops.invert(ops.equal(tags, k))) for k in range(len(self.kinds))]
+        pairs = zip(absent, self.kinds, strict=True)
+        each = [[(flag, BOOL), (ops.invert(flag), x.dtype)] for flag, x in pairs]
+        empty = ops.equal(ops.as_value(self.known_length()), 0)
+        each.append([(empty, FLOAT), (ops.invert(empty), BOOL)])
+        return Array.of(ops.cast(self.array.read(), mixed.common_dtype(each)))
+
+
+def _kinds_of(items: Iterable[object]) -> tuple[Kind, ...]:
+    return tuple({numbers.kind_of(y): None for x in items for _, y in numbers.options_of(x)})
+
+
+def _tagged(x: object, kinds: Sequence[Kind]) -> tuple[Value, Value]:
+    """An item in the dtype that holds all kinds, and the position of its own."""
+    tag = ir.constant(np.int8(0))
+    for flag, option in numbers.options_of(x):
+        tag = ops.select(flag, ir.constant(np.int8(kinds.index(numbers.kind_of(option)))), tag)
+    return mixed.widened(x, np.result_type(*(kind.dtype for kind in kinds))), tag
 
 
 def position(key: object, length: Dim, what: str) -> Dim:
@@ -115,45 +154,46 @@ def comprehension(items: Stream, most: Dim | None, only_read: bool) -> object:
 
 
 def _collect(items: Stream, most: Dim) -> Rows:
-    store, count, outer, weak = Slot(DEAD), Slot(0), state.current().builder.region, True
-    since, shared = state.now(), dict[Cell, None]()
+    store, tags, count, outer = Slot(DEAD), Slot(DEAD), Slot(0), state.current().builder.region
+    since, shared, kinds = state.now(), dict[Cell, None](), dict[Kind, None]()
     unlike = UnsupportedError(
-        "A list whose length depends on the data can hold only numbers, or arrays of one shape.",
+        "A list whose length depends on the data can hold only numbers, or arrays of one type.",
         "Allocate the largest size first and keep a count.",
     )
 
-    def append(item: object) -> bool:
-        nonlocal weak
-        if not isinstance(item, Array) and not numbers.is_number(item):
+    def put(slot: Slot, position: Dim, row: Value) -> None:
+        whole = ops.undefined(Type(row.dtype, (most, *row.shape)))
+        whole = whole if slot.value is DEAD else ops.cast(slot.value, row.dtype)
+        lengths = (x for x in row.shape if isinstance(x, Value))
+        is_alike = Array.of(whole).dims[1:] == Array.of(row).dims
+        if not is_alike or not all(outer.sees(x.region) for x in lengths):
             raise unlike
+        slot.set(ops.update(whole, Window.row(whole.shape, position), row))
+
+    def append(item: object) -> bool:
+        if not isinstance(item, Array) and not numbers.is_builtin(item):
+            raise unlike
+        kinds.update(dict.fromkeys(_kinds_of([item])))
         if isinstance(item, Array) and item.cell.birth < since:
             shared[item.cell] = None
-        row, weak = numbers.as_value(item), weak and numbers.is_weak(item)
-        array = (
-            ops.undefined(Type(row.dtype, (most, *row.shape)))
-            if store.value is DEAD
-            else store.value
-        )
-        if numbers.shape_of(Array.of(array))[1:] != numbers.shape_of(item) or not all(
-            outer.sees(x.region) for x in row.shape if isinstance(x, Value)
-        ):
+        if numbers.shape_of(item) and len(kinds) > 1:
             raise unlike
-        dtype, position = np.result_type(array.dtype, row.dtype), protocol.as_dim(count.value)
-        store.set(
-            ops.update(
-                ops.cast(array, dtype), Window.row(array.shape, position), ops.cast(row, dtype)
-            )
-        )
+        position = protocol.as_dim(count.value)
+        for slot, row in zip((store, tags), _tagged(item, [*kinds]), strict=True):
+            put(slot, position, row)
         count.set(Scalar(ops.as_value(dims.add(position, 1))))
         return True
 
+    count.promotes = True
     items.drain(append)
     if store.value is DEAD:
         raise unlike
     length = items.count or dims.minimum(dims.maximum(protocol.as_dim(count.value), 0), most)
-    filled = ops.view(store.value, Window.whole((length, *store.value.shape[1:])))
-    array = Array.of(filled)
+    array, filled = (
+        Array.of(ops.view(x.value, Window.whole((length, *x.value.shape[1:]))))
+        for x in (store, tags)
+    )
     # The real list holds views of these, so a write to either spoils the other.
     for cell in shared:
         array.cell.link(cell, OVERLAP)
-    return Rows(array, weak)
+    return Rows(array, (*kinds,), filled if len(kinds) > 1 else None)

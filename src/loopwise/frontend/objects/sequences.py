@@ -39,7 +39,7 @@ class Tuple(Composite):
         if not isinstance(key, slice):
             index = key if protocol.is_concrete(key) else protocol.as_dim(key)
             return constants.shared(failures.attempt(self.base.__getitem__, x, index))  # type: ignore[index]
-        if not protocol.is_concrete(key) and x and all(map(numbers.is_number, x)):
+        if not protocol.is_concrete(key) and x and all(map(numbers.is_builtin, x)):
             key = slice(*map(_specialized, (key.start, key.stop, key.step)))
             if not protocol.is_concrete(key):
                 return rows.Rows.of(x).getitem(key)
@@ -188,15 +188,15 @@ def items_of(collection: Collection[object]) -> Items:
             )
         return containers.usable(pick(listed(), position))
 
-    alike = count > UNROLLED_LIST and len({*map(type_of, collection)}) == 1
-    return Items(count, at, unrolled=not (alike and numbers.is_number(listed()[0])))
+    is_long = count > UNROLLED_LIST and all(map(numbers.is_builtin, collection))
+    return Items(count, at, unrolled=not is_long)
 
 
 def pick(items: Sequence[object], position: Dim) -> object:
     """The item at a position that is in range."""
     if isinstance(position, int):
         return constants.shared(items[position])
-    if all(map(numbers.is_number, items)):
+    if all(map(numbers.is_builtin, items)):
         return rows.Rows.of(items).at(position)
 
     def among(start: int, stop: int) -> object:

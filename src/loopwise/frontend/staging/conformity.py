@@ -102,7 +102,7 @@ def _parts(x: object) -> dict[Any, Any] | None:
 
 
 def _require_alike(old: object, new: object, problem: str) -> None:
-    old, new = composites.by_value(old), composites.by_value(new)
+    old, new = composites.in_one_dtype(old), composites.in_one_dtype(new)
     if isinstance(old, Choice) or isinstance(new, Choice):
         raise ValueError(f"{problem} to one whose shape or kind depends on the data")
     before, after = _parts(old), _parts(new)

@@ -27,7 +27,9 @@ FORWARD_INPUTS = 2
 
 
 def leaves_of(nest: object) -> list[object]:
-    return [constants.shared(composites.by_value(x)) for x in nests.leaves(nest) if x is not None]
+    return [
+        constants.shared(composites.in_one_dtype(x)) for x in nests.leaves(nest) if x is not None
+    ]
 
 
 def like(nest: object, parts: Iterator[object]) -> Any:

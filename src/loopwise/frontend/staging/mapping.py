@@ -47,7 +47,7 @@ def _count(iters: object) -> Dim:
 
 def _usual(choice: Choice) -> object:
     """The one option that can be stacked. A stray None or 0 in its place fails its example."""
-    if not isinstance(merged := composites.by_value(choice), Choice):
+    if not isinstance(merged := composites.in_one_dtype(choice), Choice):
         return merged
     options = merged.possible()
     sound = [pair for pair in options if pair[1] is not None and not numbers.is_number(pair[1])]
@@ -73,7 +73,8 @@ def describe(x: object) -> str:
 
 def flatten(x: object, outer: Region, leaves: list[Value]) -> object:
     """One example's result, with a marker for each value that this appends to `leaves`."""
-    x = containers.usable(_usual(x) if isinstance(x, Choice) else x, "The result")
+    x = _usual(x) if isinstance(x, Choice) else x
+    x = composites.in_one_dtype(containers.usable(x, "The result"))
     x = iterators.as_list(x) if isinstance(x, rows.Rows) else x
     if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])

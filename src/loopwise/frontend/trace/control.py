@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.limits import LimitError
 from loopwise.frontend.trace import containers, state
@@ -19,6 +20,20 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class Undecided(BaseException):
+    """An operation has to know `test`. It is traced again, on each side of a branch."""
+
+    def __init__(self, test: Value) -> None:
+        self.test = test
+
+
+def undecided_refusal() -> UnsupportedError:
+    return UnsupportedError(
+        "The type of a number here depends on the path that an example takes.",
+        "Give it one type, as in float(x).",
+    )
+
+
 def decided(test: Test) -> Test:
     """`test`, as a real bool if its value is known here."""
     if isinstance(test, bool):
@@ -28,6 +43,15 @@ def decided(test: Test) -> Test:
         opposite = decided(op.operands[0])
         return not opposite if isinstance(opposite, bool) else test
     return test if known is None else bool(known)
+
+
+def possible(options: Sequence[tuple[Value, T]]) -> list[tuple[Value, T]]:
+    """Those whose flags may be true here."""
+    tests = [decided(flag) for flag, _ in options]
+    certain = [option for option, test in zip(options, tests, strict=True) if test is True]
+    if found := certain or [x for x, test in zip(options, tests, strict=True) if test]:
+        return found
+    raise Unreachable
 
 
 def as_flag(test: Test) -> Value:
@@ -75,6 +99,7 @@ def branch(test: Test, then: Callable[[], object], otherwise: Callable[[], objec
 def _branch(test: Value, then: Callable[[], object], otherwise: Callable[[], object]) -> object:
     trace = state.current()
     outcome, since, location = Slot(DEAD), state.now(), trace.builder.location
+    outcome.promotes = trace.promotes
 
     def take(holds: bool, action: Callable[[], object]) -> Path:
         path = state.new_path()
@@ -121,7 +146,9 @@ def fork(choice: Choice, action: Callable[[object], object]) -> object:
 
 
 def forks(function: Callable[P, T]) -> Callable[P, T]:
-    """Call `function` once for each option of a positional argument that is a `Choice`."""
+    """Call `function` once for each option of a positional argument that is a `Choice`, and
+    for each answer to what it finds `Undecided`.
+    """
 
     @functools.wraps(function)
     def forking(*args: Any, **kwargs: Any) -> Any:
@@ -129,6 +156,13 @@ def forks(function: Callable[P, T]) -> Callable[P, T]:
             if type(argument) is Choice:
                 before, after = args[:k], args[k + 1 :]
                 return fork(argument, lambda x: forking(*before, x, *after, **kwargs))  # noqa: B023
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except Undecided as undecided:
+            trace, test = state.current(), undecided.test
+            if trace.decides_outside or not trace.builder.region.sees(test.region):
+                raise
+        again = functools.partial(forking, *args, **kwargs)
+        return branch(test, again, again)
 
     return forking

@@ -6,6 +6,7 @@ What all paths agree on is not carried across a join at all, and unlike things b
 from __future__ import annotations
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from loopwise.frontend.trace.model import (
     models,
     recipe,
 )
-from loopwise.frontend.trace.state import DEAD, Marker, Poison, Reduction, current
+from loopwise.frontend.trace.state import DEAD, UNBOUND, Marker, Poison, Reduction, current
 from loopwise.ir import BOOL, Shape, Type, Value
 from loopwise.nests import Contents, Layout
 
@@ -165,7 +166,13 @@ class Either(Form):
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
 
     def breadth(self) -> int:
-        return max(len(self.options), *(form.breadth() for form in self.options.values()))
+        """An enum has only so many members."""
+        forms = self.options.values()
+        members = sum(isinstance(x, Same) and isinstance(x.value, enum.Enum) for x in forms)
+        return max(len(forms) - members, *(form.breadth() for form in forms))
+
+    def is_choice(self) -> bool:
+        return len(self.options.keys() - {id(UNBOUND)}) > 1
 
     def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
         options, parts = options_of(x), []
@@ -177,7 +184,8 @@ class Either(Form):
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         pairs = self.options.items()
-        return Choice([(next(parts), form.build(parts, (*place, k), copies)) for k, form in pairs])
+        options = [(next(parts), form.build(parts, (*place, k), copies)) for k, form in pairs]
+        return Choice([(flag, x) for flag, x in options if flag.const is None or flag.const])
 
     def adapted(self, entry: object) -> Form | None:
         given = {self.parting.variety(x): x for _, x in options_of(entry)}
@@ -197,6 +205,9 @@ class Only(Form):
 
     def breadth(self) -> int:
         return self.form.breadth()
+
+    def is_choice(self) -> bool:
+        return self.form.is_choice()
 
     def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
         return _flatten_one_of(self.form, options_of(x), place, copied)

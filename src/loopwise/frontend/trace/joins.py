@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -12,7 +13,7 @@ from loopwise.frontend.trace.aliases import Link, Mutable, stale
 from loopwise.frontend.trace.containers import Container
 from loopwise.frontend.trace.forms import Choice, Either, Nest, Only, Overlap, Same
 from loopwise.frontend.trace.model import Copies, Form, Parting, Place, is_same, model
-from loopwise.frontend.trace.state import DEAD, UNBOUND, Path, Poison, Slot, current
+from loopwise.frontend.trace.state import DEAD, Path, Poison, Slot, current
 from loopwise.ir import BOOL, Type, Value
 from loopwise.nests import Contents, Layout
 
@@ -46,8 +47,8 @@ class Join:
         for path in paths:
             with path.open():
                 for slot, sightings in seen.items():
-                    sightings += self._observe(slot.value, ())
-        forms = {slot: self._form(sightings) for slot, sightings in seen.items()}
+                    sightings += self._observe(slot.value, self._parting(slot), ())
+        forms = {slot: self._form(x, self._parting(slot)) for slot, x in seen.items()}
         self.forms = {slot: form for slot, form in forms.items() if form != Same(slot.value)}
         self.links: dict[Pair, Link] = {}
         """Their flags are carried like the slots."""
@@ -80,8 +81,7 @@ class Join:
                 a.link(b, Link(flag, link.whole and b not in a.links, link.joins))
 
     def has_choices(self) -> bool:
-        choices = (form for form in self.forms.values() if isinstance(form, Either))
-        return any(len(form.options.keys() - {id(UNBOUND)}) > 1 for form in choices)
+        return any(form.is_choice() for form in self.forms.values())
 
     def require_fixed_lengths(self, where: str) -> None:
         """Refuse a container whose length or keys differ between the paths."""
@@ -99,51 +99,56 @@ class Join:
 
     # Finding the forms
 
-    def _observe(self, x: object, within: tuple[int, ...]) -> list[_Seen]:
+    def _parting(self, slot: Slot) -> Parting:
+        return dataclasses.replace(self.parting, promotes=True) if slot.promotes else self.parting
+
+    def _observe(self, x: object, parting: Parting, within: tuple[int, ...]) -> list[_Seen]:
         """One sighting for each thing that `x` may be."""
         if x is DEAD:
             return []
         if isinstance(x, Choice):
-            return [seen for _, option in x.possible() for seen in self._observe(option, within)]
-        outer = (
-            stale(frozenset([self.line])) if id(x) in within else model(x).predates(self.parting)
-        )
+            return [
+                seen
+                for _, option in x.possible()
+                for seen in self._observe(option, parting, within)
+            ]
+        outer = stale(frozenset([self.line])) if id(x) in within else model(x).predates(parting)
         if isinstance(outer, Poison):
             return [_Seen(outer, None, True, [])]
-        variety, items = self.parting.variety(x), []
+        variety, items = parting.variety(x), []
         if isinstance(variety, Layout) and (parts := model(x).contents()):
-            items = [self._observe(item, (*within, id(x))) for item in parts.items]
+            items = [self._observe(item, parting, (*within, id(x))) for item in parts.items]
             if not model(x).slot():
                 choices = any(isinstance(item, Choice) for item in parts.items)
                 outer = not choices and all(seen.outer for item in items for seen in item)
         return [_Seen(x, variety, outer, items)]
 
-    def _form(self, sightings: Sequence[_Seen]) -> Form:
+    def _form(self, sightings: Sequence[_Seen], parting: Parting) -> Form:
         by_variety: dict[Hashable, list[_Seen]] = {}
         for seen in sightings:
             if isinstance(seen.value, Poison):
                 self.is_mixed = True
                 return Same(seen.value)
             by_variety.setdefault(seen.variety, []).append(seen)
-        forms = {variety: self._form_of_like(alike) for variety, alike in by_variety.items()}
+        forms = {variety: self._form_of_like(x, parting) for variety, x in by_variety.items()}
         if len(forms) > 1:
             self.is_mixed = True
-            for variety in forms:  # An array's is its shape.
+            for variety in forms:  # An array's holds its shape.
                 lengths = variety if isinstance(variety, tuple) else ()
                 current().suspects.mixing += (x for x in lengths if isinstance(x, Value))
-            return Either(forms, self.parting)
+            return Either(forms, parting)
         form = next(iter(forms.values()), Same(DEAD))
         return form if isinstance(form, Same) else Only(form)
 
-    def _form_of_like(self, alike: Sequence[_Seen]) -> Form:
+    def _form_of_like(self, alike: Sequence[_Seen], parting: Parting) -> Form:
         first, variety = alike[0].value, alike[0].variety
         if all(seen.outer and is_same(seen.value, first) for seen in alike):
             return Same(first)
         if isinstance(variety, Layout):
             columns = zip(*(seen.items for seen in alike), strict=True)
-            items = [self._form([*itertools.chain(*column)]) for column in columns]
+            items = [self._form([*itertools.chain(*column)], parting) for column in columns]
             return Nest(variety, items, in_place=isinstance(first, Contents))
-        return model(first).form([seen.value for seen in alike], self.parting)
+        return model(first).form([seen.value for seen in alike], parting)
 
     # Finding the links
 

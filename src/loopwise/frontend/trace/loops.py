@@ -11,7 +11,9 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Callable, Hashable, Iterator
-from typing import NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
@@ -47,8 +49,11 @@ def loop(
     *,
     library: bool = False,
     allow_choices: bool = True,
+    starts: bool = False,
 ) -> None:
-    """`while test(): body(k)`, for at most `count` trips, numbered `k`."""
+    """`while test(): body(k)`, for at most `count` trips, numbered `k`. If it `starts`, it
+    is sure to make one.
+    """
     trace = state.current()
     if trace.loop_depth >= limits.LOOP_DEPTH:
         raise LimitError(
@@ -114,7 +119,11 @@ def loop(
         trace.suspects.mixing.append(before.region.results[0])
     trips = None if count is None else ops.as_value(count).bounds[1]
     init = [ops.as_value(0), *join.parts(entry)]
-    join.arrive(ops.while_(init, before.region, after.region, trips, library=library)[1:])
+    results = [*ops.while_(init, before.region, after.region, trips, library=library)]
+    for k, left in enumerate(after.region.results if starts else ()):
+        if left.const is not None and before.region.results[k + 1] is before.region.params[k]:
+            results[k] = left  # Such as the flag that a sum is still the int 0.
+    join.arrive(results[1:])
     trace.path.sites.update(after.sites)
     if not before.reaches_end:
         raise Unreachable
@@ -123,7 +132,7 @@ def loop(
 def _require_bounded(join: Join) -> None:
     for slot, form in join.forms.items():
         varieties = form.options if isinstance(form, Either) else ()
-        sizes = [ir.static_size(x) or 0 for x in varieties if _is_shape(x)]
+        sizes = [ir.static_size(x[1:]) or 0 for x in varieties if _is_array(x)]
         if form.breadth() > MAX_OPTIONS or any(size > sizes[0] for size in sizes):
             what = "shape" if sizes else "length or kind"
             raise UnsupportedError(
@@ -133,8 +142,9 @@ def _require_bounded(join: Join) -> None:
             )
 
 
-def _is_shape(variety: Hashable) -> TypeGuard[ir.Shape]:
-    return type(variety) is tuple and all(isinstance(size, int | Value) for size in variety)
+def _is_array(variety: Hashable) -> TypeGuard[tuple[Any, ...]]:
+    """Its dtype, if that counts, and then its lengths."""
+    return type(variety) is tuple and bool(variety) and isinstance(variety[0], np.dtype | None)
 
 
 # What a loop remembers

@@ -51,6 +51,10 @@ class Form:
         """The most options of any choice, or levels of nesting: what grows if a value does."""
         return 0
 
+    def is_choice(self) -> bool:
+        """Whether each use of such a value has to ask what it is."""
+        return False
+
     def adapted(self, entry: object) -> Form | None:
         """What this form of a loop's slot says of a later pass, in which it starts as `entry`."""
         return None
@@ -70,6 +74,7 @@ class Parting:
     region: Region
     repeats: bool
     keeps_identity: bool
+    promotes: bool = False
 
     def sees(self, parts: Iterable[object]) -> bool:
         return all(self.region.sees(part.region) for part in parts if isinstance(part, Value))
@@ -77,7 +82,9 @@ class Parting:
     def variety(self, x: object) -> Hashable:
         found = model(x)
         slot = found.slot() if self.keeps_identity else None
-        return found.identity() if slot and slot.birth < self.since else found.variety()
+        if slot and slot.birth < self.since:
+            return found.identity()
+        return found.promoted_variety() if self.promotes else found.variety()
 
 
 class Unshareable(Exception):
@@ -113,6 +120,9 @@ class Model:
         """Values of one variety join into one value, and others into a `Choice`."""
         parts = self.contents()
         return parts.layout if parts else self.fingerprint()
+
+    def promoted_variety(self) -> Hashable:
+        return self.variety()
 
     def identity(self) -> Hashable:
         """Its variety, at a join that must not copy it."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from loopwise import ops
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.trace import failures, state
 from loopwise.ir import Dim, Shape, Value
 
@@ -35,8 +36,11 @@ def full_length(size: Dim) -> Dim:
     return size
 
 
-def _cut_short(wanted: int, got: int) -> ValueError:
-    return ValueError(f"a slice has {got} elements where the other examples' have {wanted}")
+def _cut_short(wanted: int, got: int) -> UnsupportedError:
+    return UnsupportedError(
+        f"A slice has {got} elements where it must have {wanted}, as the other examples' do.",
+        "Pad the array, so that its end does not cut the slice short.",
+    )
 
 
 def agree(a: Dim, b: Dim, error: Callable[..., BaseException], *details: object) -> Dim:

@@ -86,6 +86,9 @@ class Reduction(NamedTuple):
 
 
 class Slot:
+    promotes = False
+    """Whether unlike numbers in it are promoted to one type where paths join. See `Scope`."""
+
     def __init__(
         self, value: object, name: str = "an array or a list", birth: int | None = None
     ) -> None:
@@ -124,6 +127,8 @@ class Scope:
 
     slots: dict[str, Slot]
     is_library: bool
+    promotes: bool
+    """Whether it stands for one of NumPy's or SciPy's functions, whose variables have C's types."""
     recursions: list[float] = field(default_factory=list)
     """The size of each call that it has made of its own function."""
 
@@ -217,6 +222,8 @@ class Trace:
         """Applied to the errors of the checks that are emitted now."""
         self.returned_at: Location | None = None
         """The last `return` of the user's, which is to blame for a result."""
+        self.decides_outside = False
+        """Whether what is `Undecided` here is left to the call of the running library function."""
         self.statements = self.loops = self.checks = self.loop_depth = 0
         self.executor: object = None
         self._memos: dict[Hashable, Any] = {}
@@ -255,6 +262,10 @@ class Trace:
         self.path.adopt(path)
         if not path.reaches_end:
             raise Unreachable
+
+    @property
+    def promotes(self) -> bool:
+        return not self.checked or bool(self.scopes and self.scopes[-1].promotes)
 
     def in_loop(self) -> bool:
         return bool(self.loop_depth or self.examples)

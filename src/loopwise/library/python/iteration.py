@@ -55,6 +55,62 @@ def map_(function: Callable[..., Any], /, *iterables: Iterable[Any]) -> Iterator
             yield function(*items)
 
 
+def begin(items: Any) -> Any:
+    """As `iter`, but where it can, in plain values, which may differ between paths."""
+    if type(items) is range:
+        return [0, len(items), items.start, items.step]
+    return [0, items] if type(items) in (tuple, list, np.ndarray) else iter(items)
+
+
+def advance(place: Any, default: Any) -> Any:
+    """As `next`, for what `begin` gave."""
+    if not isinstance(place, list):
+        return next(place, default)
+    k, is_range = place[0], len(place) == 4
+    if k >= (place[1] if is_range else len(place[1])):
+        return default
+    place[0] = k + 1
+    return place[2] + k * place[3] if is_range else place[1][k]
+
+
+def resumed(iterator: Iterator[Any]) -> Iterator[Any]:
+    while (item := next(iterator, _MISSING)) is not _MISSING:
+        yield item
+
+
+def enumerated(iterator: Iterator[Any], number: int) -> Iterator[Any]:
+    for item in iterator:
+        yield number, item
+        number += 1
+
+
+def zipped(first: Iterator[Any], others: Sequence[Iterator[Any]], strict: bool) -> Iterator[Any]:
+    for item in first:
+        row: tuple[Any, ...] = (item,)
+        for k, other in enumerate(others):
+            if (item := next(other, _MISSING)) is _MISSING:
+                if strict:
+                    raise ValueError(_unequal("shorter", k))
+                return
+            row += (item,)
+        yield row
+    for k, other in enumerate(others if strict else ()):
+        if next(other, _MISSING) is not _MISSING:
+            raise ValueError(_unequal("longer", k))
+
+
+def _unequal(how: str, k: int) -> str:
+    return f"zip() argument {k + 2} is {how} than argument{f's 1-{k + 1}' if k else ' 1'}"
+
+
+def in_pairs(iterator: Iterator[Any]) -> Iterator[Any]:
+    last = _MISSING
+    for item in iterator:
+        if last is not _MISSING:
+            yield last, item
+        last = item
+
+
 @implements("builtins.filter")
 def filter_(function: Callable[[Any], Any] | None, iterable: Iterable[Any], /) -> Iterator[Any]:
     for item in iterable:
