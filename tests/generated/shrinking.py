@@ -18,7 +18,7 @@ def is_needed(statement, parent):
         endless = isinstance(parent.test, ast.Constant)
         return statement in parent.body[: 1 + endless]
     if isinstance(parent, ast.FunctionDef):
-        return statement is parent.body[-1] or isinstance(statement, ast.Nonlocal)
+        return statement is parent.body[-1] or isinstance(statement, ast.Nonlocal | ast.Global)
     return isinstance(statement, ast.Import)
 
 
@@ -54,8 +54,9 @@ def binds_every_name(source):
     names = [node for node in nodes if isinstance(node, ast.Name)]
     bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}
     bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    bound |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
-    return {node.id for node in names} | {"program"} <= bound | {"np", *vars(builtins)}
+    bound |= {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    bound |= {node.asname or node.name for node in nodes if isinstance(node, ast.alias)}
+    return {node.id for node in names} | {"program"} <= bound | set(vars(builtins))
 
 
 def shrink(program, still_fails):

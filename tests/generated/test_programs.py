@@ -14,6 +14,7 @@ from tests.oracle import OPTIONS
 
 SEEDS_PER_TEST = 15
 """Every driver with every batch size."""
+FEATURES = [("classes",), ("generators", "edits")]
 
 
 def ways(program):
@@ -42,6 +43,12 @@ def test_programs_match_plain_python_and_few_are_refused(start):
     assert len(refused) <= 3, "\n\n".join(refused)
 
 
+@pytest.mark.parametrize("features", FEATURES, ids="+".join)
+def test_untyped_programs_match_plain_python(features):
+    refused = refusals(generate(seed, features=features) for seed in range(7))
+    assert len(refused) <= 1, "\n\n".join(refused)
+
+
 def test_smooth_programs_match_plain_python():
     refused = refusals(generate(seed, smooth=True) for seed in range(4))
     assert len(refused) <= 1, "\n\n".join(refused)
@@ -65,6 +72,14 @@ def test_a_seed_always_gives_the_same_program():
 def test_the_comparison_sees_the_smallest_difference(wrong):
     with pytest.raises(AssertionError):
         comparison.assert_rows([np.array([wrong])], [[0.0]], rtol=0)
+
+
+def test_only_joins_may_widen_a_dtype_and_never_change_a_value():
+    rows = [[np.uint8(246)], [0.1]]
+    comparison.assert_rows([np.array([246.0])], rows[:1], joins=True)
+    for wrong, joins in [([246.0], False), ([-10.0], True), (np.float32([246, 0.1]), True)]:
+        with pytest.raises(AssertionError):
+            comparison.assert_rows([np.array(wrong)], rows[: len(wrong)], joins=joins)
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():
