@@ -97,7 +97,8 @@ class _Rewriter:
             template = (
                 "if not AT: ITEMS = BEGIN(ALL)\n"
                 f"while {inside} or (not AT and (X := ADVANCE(ITEMS, END)) is not END):\n"
-                "    if not AT: TARGET = X\n    BODY\nelse: REST"
+                "    if not AT:\n        if X is END: return END\n        TARGET = X\n"
+                "    BODY\nelse: REST"
             )
             return _parse(node, template, **parts)
         head = "if" if isinstance(node, ast.If) else "while"
