@@ -146,7 +146,7 @@ class Explanation:
             for name in demands.constants.values()
         )
         for join in sorted(filter(None, demands.identities)):
-            lines.append(f"Arrays or lists are chosen between, and not copied, at:\n{join}")
+            lines.append(f"Arrays, lists or generators are kept whole for a later use, at:\n{join}")
         chunks = (op for op in self._function.body.walk() if op.primitive is ops.chunked)
         inner = (x for op in chunks for x in op.regions[0].walk() if x.primitive is ops.pfor)
         for location in dict.fromkeys(op.location for op in inner):

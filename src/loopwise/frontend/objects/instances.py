@@ -266,7 +266,7 @@ class EnumMember(Instance):
 
     def special(self, name: str) -> object:
         """Those that the `enum` module defines are constant, and real Python can run them."""
-        found: Any = getattr(self.kind, name, None)
+        found: Any = next((vars(x)[name] for x in self.kind.__mro__ if name in vars(x)), None)
         if getattr(found, "__module__", None) == enum.__name__ and name != "__getattr__":
             return functools.partial(Singleton(self.subject).run, found, self.subject)
         return super().special(name)

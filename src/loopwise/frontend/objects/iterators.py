@@ -3,7 +3,7 @@
 import functools
 import types
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
@@ -115,15 +115,25 @@ class Stream(Iterator):
         self._unused, self._is_stepped = Slot(True), Slot(False)
         self.count: Dim | None = None
 
+    def _steps(self) -> bool:
+        """Whether it has been found to be used again after a use that stops early."""
+        trace = state.current()
+        is_wanted = self._is_stepped.value is not False or trace.line in trace.demands.identities
+        return bool(self._stepping) and self._unused.value is True and is_wanted
+
     def drain(self, consumer: Consumer) -> None:
-        if self._is_stepped.value is not False:
+        if self._steps():
             rest: Stream = protocol.call(iteration.resumed, self)
-            return rest.drain(consumer)
+            rest.push(consumer)
+        else:
+            self.push(consumer)
+
+    def push(self, consumer: Consumer) -> None:
         if containers.usable(self._unused.value) is False:
             return
         if self._unused.value is not True:
             raise SPENT.refusal("This")
-        exhausted = True
+        exhausted, line = True, state.current().line
 
         def consume(item: object) -> Test:
             nonlocal exhausted
@@ -132,22 +142,12 @@ class Stream(Iterator):
             return wanted
 
         self._run(consume)
-        self._unused.set(False if exhausted else SPENT)
+        self._unused.set(False if exhausted else replace(SPENT, joins=frozenset([line])))
 
     def next(self, exhausted: Callable[[], object]) -> object:
-        if self._stepping and self._unused.value is True:
-            try:
-                with state.current().tentatively():
-                    self._is_stepped.set(True)
-                    item = self._stepping()()
-                    return control.forks(lambda x: exhausted() if x is END else x)(item)
-            except UnsupportedError:
-                if self._is_stepped.value is not False:
-                    raise
-        return self.first(exhausted)
-
-    def first(self, exhausted: Callable[[], object]) -> object:
-        """As `next`, but no more can be taken afterwards."""
+        if self._stepping and self._steps():
+            self._is_stepped.set(True)
+            return control.forks(lambda x: exhausted() if x is END else x)(self._stepping()())
         found, first = Slot(False), Slot(DEAD)
 
         def take(item: object) -> bool:
@@ -155,7 +155,7 @@ class Stream(Iterator):
             first.set(item)
             return False
 
-        self.drain(take)
+        self.push(take)
         return control.branch(protocol.truth(found.value), lambda: first.value, exhausted)
 
     def take_items(self) -> Items:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import arithmetic, protocol, table
@@ -191,6 +191,20 @@ class _Number(Numeric):
 
     def form(self, alike: Sequence[object], parting: Parting) -> Form:
         return form_of(alike, parting)
+
+    def meet_other(self, name: str, other: object, reflected: bool) -> object:
+        """NumPy hands an object that does not know of it one of Python's own numbers."""
+        found, method = protocol.of(other), protocol.special_name(name, True)
+        is_pythons = not nests.is_written_in_python(found.kind)
+        if reflected or is_pythons or found.defines("__array_ufunc__", "__array_priority__"):
+            return NotImplemented
+        if found.defines("__array__") or (
+            found.defines("__len__") and found.defines("__getitem__")
+        ):
+            found.refuse(f"`{method}` with one of NumPy's numbers")
+        plain = protocol.of(self.subject).convert(WEAK_TYPES.get(dtype_of(self.subject).kind, int))
+        answer = protocol.binary(name, plain, other)
+        return protocol.call(np.bool_, answer) if name in protocol.MIRRORED else answer
 
     def getitem(self, key: object) -> object:
         if is_weak(self.subject):

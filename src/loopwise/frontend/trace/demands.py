@@ -41,7 +41,7 @@ class Demands:
     constants: Mapping[str, str] = field(default_factory=dict)
     """For the path of each input that must be constant, its name."""
     identities: frozenset[Line] = frozenset()
-    """The joins that choose between arrays and containers, and do not copy their contents."""
+    """The lines whose joins do not copy arrays and containers, and whose generators can resume."""
 
     def may_answer(self, refusal: UnsupportedError) -> bool:
         return isinstance(refusal, AliasError) and not refusal.joins <= self.identities

@@ -37,8 +37,7 @@ class Join:
     def __init__(self, paths: Sequence[Path], since: int) -> None:
         """Things born at `since` or later belong to one of the paths."""
         trace = current()
-        region, location = trace.builder.region, trace.builder.location
-        self.line = location and location._replace(caller=None)
+        region, self.line = trace.builder.region, trace.line
         repeats = any(path.region.repeats and path.region is not region for path in paths)
         self.parting = Parting(since, region, repeats, self.line in trace.demands.identities)
         self.is_mixed = False

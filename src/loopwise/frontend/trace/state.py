@@ -71,7 +71,7 @@ class Poison:
     cause: str
     rewrite: str
     joins: frozenset[Line] = frozenset()
-    """Those that would avoid it if they kept the identity of arrays and containers."""
+    """The lines that would avoid it if they kept the identity of their objects."""
 
     def refusal(self, name: str) -> UnsupportedError:
         parts = f"{name} {self.cause}", self.rewrite
@@ -262,6 +262,10 @@ class Trace:
         self.path.adopt(path)
         if not path.reaches_end:
             raise Unreachable
+
+    @property
+    def line(self) -> Line:
+        return self.builder.location and self.builder.location._replace(caller=None)
 
     @property
     def promotes(self) -> bool:
