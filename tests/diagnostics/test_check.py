@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import loopwise as lw
+from loopwise import frontend
 
 XS = np.linspace(0.5, 3, 12)
 MATRIX = np.random.default_rng(0).normal(size=(6, 10))
@@ -81,10 +82,9 @@ def test_one_extreme_among_many_is_in_the_sample():
 
 def test_value_that_differs():
     def fn(n):
-        joined = n if n > 0 else 0.5
-        return joined % 2 == 1
+        return n > (5 if frontend.tracing() else 2)
 
-    found = difference(fn, np.array([1, 2, 2**53 + 1, 2**53 + 3]))
+    found = difference(fn, np.array([1, 2, 3, 4]))
     assert (found.example, found.compiled, found.expected) == (2, False, True)
 
 

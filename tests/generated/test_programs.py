@@ -14,7 +14,7 @@ from tests.oracle import OPTIONS
 
 SEEDS_PER_TEST = 15
 """Every driver with every batch size."""
-FEATURES = [("classes",), ("generators", "edits")]
+FEATURES = [("joins", "classes"), ("joins", "enums"), ("generators", "edits")]
 
 
 def ways(program):

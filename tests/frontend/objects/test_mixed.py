@@ -151,3 +151,16 @@ def test_flags_that_nothing_reads_cost_nothing():
     starts = lambda v: total(v, 0), lambda v: total(v, np.float64(0))
     first, second = (lw.explain(lw.vmap(fn), vs).ir.count(" = ") for fn in starts)
     assert first == second
+
+
+@agrees(SIGNED)
+def test_array_without_axes_stays_an_array(x):
+    first, second = np.array(x), np.array(2 * x)
+    chosen, either = first if x > 0 else second, first if x > 5 else x
+    chosen += 1
+    return first, second, either, isinstance(either, np.ndarray)
+
+
+@agrees(np.array([3, 2**64 - 1], np.uint64))
+def test_negative_constant_beside_an_unsigned(n):
+    return (n if n > 5 else -1) > 0, math.copysign(1, n if n > 5 else -0.0)

@@ -289,3 +289,50 @@ LETTERS = collections.Counter("aab")
 )
 def test_everyday_containers(fn):
     assert_same(fn, FLOATS)
+
+
+class Attributes(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Angle:
+    def __init__(self, degrees):
+        self.degrees = degrees
+
+    def __divmod__(self, k):
+        return self.degrees // k, 1
+
+    def __round__(self):
+        return 7
+
+    def __rsub__(self, other):
+        return isinstance(other, np.generic)
+
+
+class Switch(enum.Enum):
+    OFF = 0
+    LEVELS = [1.0]  # noqa: RUF012
+
+
+GAINS = Attributes(low=2.0)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda x: x * GAINS.low,
+        lambda x: (divmod(Angle(x), 2), round(Angle(x))),
+        lambda x: x - Angle(x),
+        lambda x: x * dict(RATES)["low"],
+        lambda x: (bool(Switch.OFF), x),
+    ],
+)
+def test_special_methods(fn):
+    assert_same(fn, np.array([1.0, 5.0]))
+
+
+def test_a_changed_value_of_an_enum_member_is_seen():
+    mapped = lw.vmap(lambda x: x * Switch.LEVELS.value[0])
+    mapped(np.ones(1))
+    Switch.LEVELS.value[0] = 3.0
+    assert mapped(np.ones(1)) == [3]

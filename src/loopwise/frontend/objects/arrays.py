@@ -159,7 +159,7 @@ class Array(Traced):
         return self.cell
 
     def variety(self) -> Hashable:
-        return (self.dtype, *self.dims) if self.ndim else Number
+        return self.dtype, *self.dims
 
     def promoted_variety(self) -> Hashable:
         return (None, *self.dims) if self.ndim else Number
@@ -180,7 +180,7 @@ class Array(Traced):
         return self.cell.birth < parting.since and parting.sees(_step_parts(self.steps))
 
     def form(self, alike: Sequence[Array], parting: Parting) -> Form:
-        if not self.dims:
+        if not self.dims and parting.promotes:
             return numbers.form_of(alike, parting)
         first, *others = (x.sliding(parting) for x in alike)
         if first and all(other == first for other in others):

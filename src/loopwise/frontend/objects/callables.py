@@ -11,7 +11,7 @@ from loopwise.frontend.objects import foreign, mappings, protocol, table
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.protocol import Args, Keywords
 from loopwise.frontend.trace import containers, failures, state
-from loopwise.frontend.trace.model import models
+from loopwise.frontend.trace.model import models, wrapper_for
 from loopwise.frontend.trace.state import Reduction
 
 
@@ -148,5 +148,14 @@ class Field(Opaque):
 
 @models(types.WrapperDescriptorType, types.MethodDescriptorType)
 class BuiltinMethod(Opaque):
+    def call(self, args: Args, kwargs: Keywords) -> object:
+        """A method of a container or a number, on an instance of that class or of a subclass."""
+        x = self.subject
+        if table.name_of(x) or not args or not isinstance(args[0], x.__objclass__):
+            return super().call(args, kwargs)
+        base = wrapper_for(x.__objclass__)(args[0])
+        assert isinstance(base, protocol.Object)
+        return protocol.call(base.getattr(x.__name__), *args[1:], **kwargs)
+
     def bind(self, instance: object) -> object:
         return types.MethodType(self.subject, instance)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import functools
 import types
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,7 +79,8 @@ class Instance(Composite):
     def special(self, name: str) -> object:
         """The bound method, unless the class lacks it or has it from a built-in one."""
         found = lookup(self.kind, name)
-        if found is ABSENT or found is None or isinstance(found, _BUILT_IN):
+        is_inherited = isinstance(found, _BUILT_IN) and found.__name__ == name
+        if found is ABSENT or found is None or is_inherited:
             return None
         return protocol.of(found).bind(self.subject)
 
@@ -261,8 +262,10 @@ class EnumMember(Instance):
     is_concrete = True
 
     def find(self, name: str) -> object:
-        is_fixed = name in ("name", "value", "_name_", "_value_")
-        return constants.shared(getattr(self.subject, name)) if is_fixed else super().find(name)
+        if name not in ("name", "value", "_name_", "_value_"):
+            return super().find(name)
+        value = getattr(self.subject, name)
+        return value if isinstance(value, Hashable) else super().find("_value_")
 
     def special(self, name: str) -> object:
         """Those that the `enum` module defines are constant, and real Python can run them."""

@@ -38,6 +38,9 @@ def as_dict(source: object) -> dict[object, object]:
     """`dict(source)`."""
     if isinstance(source, dict):
         return containers.track({**source})
+    if protocol.of(source).defines("keys"):
+        keys = iterators.as_list(protocol.call(protocol.attribute(source, "keys")))
+        return containers.track({as_key(key): protocol.item(source, key) for key in keys})
     pairs = (iterators.unpack(pair, 2, None) for pair in iterators.as_list(source))
     return containers.track({as_key(key): value for key, value in pairs})
 

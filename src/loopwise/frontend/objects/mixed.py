@@ -126,12 +126,13 @@ def _is_traced(x: object) -> bool:
 def _is_exact(x: object, dtype: DType) -> bool:
     """Whether `dtype` is sure to hold the number."""
     value = numbers.as_value(x)
-    if value.const is not None:
-        return bool(ops.cast(ops.cast(value, dtype), value.dtype).const.data == value.const.data)
-    if value.dtype.kind in "iu" and dtype.kind in "fc":
-        return max(map(abs, value.bounds)) <= 2 << np.finfo(dtype).nmant
     if value.dtype.kind in "iu" and dtype.kind in "iu":
         return all(numbers.fits(end, dtype) for end in value.bounds)
+    if value.const is not None:
+        back = ops.cast(ops.cast(value, dtype), value.dtype)
+        return bool(back.const.tobytes() == value.const.tobytes())
+    if value.dtype.kind in "iu" and dtype.kind in "fc":
+        return max(map(abs, value.bounds)) <= 2 << np.finfo(dtype).nmant
     return bool(np.can_cast(value.dtype, dtype))
 
 

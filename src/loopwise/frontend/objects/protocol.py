@@ -61,7 +61,7 @@ class Object(Model):
 
     def getattr(self, name: str) -> object:
         if name == "__getitem__" and self.defines(name):  # As in `key=values.__getitem__`.
-            return lambda key: item(self.subject, key)
+            return lambda key: _for_each_key(lambda _, key: self.getitem(key), None, key)
         if self.defines(name, "__getattr__"):
             self.refuse(f"The attribute `{name}`")
         self.miss(name)

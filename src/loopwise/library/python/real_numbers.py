@@ -38,8 +38,20 @@ implements("builtins.min")(_extreme(message_of(min, ()), lambda a, b: a < b))
 implements("builtins.max")(_extreme(message_of(max, ()), lambda a, b: a > b))
 
 
+def _is_numeric(x: object) -> bool:
+    """Whether it is of one of Python's or NumPy's own classes."""
+    return isinstance(x, np.ndarray | np.generic) or type(x) in (bool, int, float, complex)
+
+
 @implements("builtins.divmod")
-def divmod_(a: Any, b: Any, /) -> tuple[Any, Any]:
+def divmod_(a: Any, b: Any, /) -> Any:
+    if not (_is_numeric(a) and _is_numeric(b)):
+        for x, name, other in ((a, "__divmod__", b), (b, "__rdivmod__", a)):
+            if not _is_numeric(x) and hasattr(x, name):  # noqa: SIM102
+                if (pair := getattr(x, name)(other)) is not NotImplemented:
+                    return pair
+        kinds = f"'{type(a).__name__}' and '{type(b).__name__}'"
+        raise TypeError(f"unsupported operand type(s) for divmod(): {kinds}")
     if (type(a), type(b)) in ((float, float), (float, int), (int, float)) and b == 0:
         raise ZeroDivisionError(_DIVMOD_BY_ZERO)
     return a // b, a % b
@@ -49,6 +61,8 @@ def divmod_(a: Any, b: Any, /) -> tuple[Any, Any]:
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp
+    if not _is_numeric(base):
+        return base.__pow__(exp, mod)
     if mod == 0:
         raise ValueError("pow() 3rd argument cannot be 0")
     size, power, exp = abs(int(mod)), int(base) % abs(int(mod)), int(exp)
@@ -89,6 +103,8 @@ def _multiply_modulo(a: Scalar, b: Scalar, modulus: Scalar) -> Scalar:
 def round_(number: Any, ndigits: int | None = None) -> Any:
     if isinstance(number, np.ndarray):
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if not _is_numeric(number) and hasattr(number, "__round__"):
+        return number.__round__() if ndigits is None else number.__round__(ndigits)
     if ndigits is None:
         return int(number if isinstance(number, int | np.integer) else np.rint(number))
     if isinstance(number, np.generic):
