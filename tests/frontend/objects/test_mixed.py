@@ -145,7 +145,7 @@ def test_flags_that_nothing_reads_cost_nothing():
         for x in v:
             if x > 0:
                 start += x * x
-        return np.sqrt(start)
+        return np.sqrt(start) + start * v + math.sqrt(abs(start))
 
     vs = np.ones((4, 500))
     starts = lambda v: total(v, 0), lambda v: total(v, np.float64(0))

@@ -37,6 +37,8 @@ Require = Callable[[Value], None]
 
 def binary(name: str, a: object, b: object) -> object:
     """For numbers and arrays, of which at least one is known only at run time."""
+    if not (numbers.is_number(a) and numbers.is_number(b)):
+        return by_numpy(name, a, b)
     if type_of(a) is complex and type_of(b) is np.float64:
         b = protocol.call(float, b)  # It is a float, so the complex takes it before NumPy is asked.
     return (

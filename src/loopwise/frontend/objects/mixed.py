@@ -75,6 +75,18 @@ class Mixed(Scalar):
     def defines(self, *methods: str) -> bool:
         return self.agreed(lambda x: protocol.of(x).defines(*methods))
 
+    def unary(self, name: str) -> object:
+        options, whole = self.options(), self.whole
+        dtypes = {kind_of(x).dtype for _, x in options if _is_traced(x) or name != "abs"}
+        if not whole or dtypes != {whole.dtype} or whole.dtype.kind != "f" or name == "invert":
+            return super().unary(name)
+        value = numbers.as_value(arithmetic.by_numpy(name, Scalar(whole)))
+
+        def result(x: object) -> object:
+            return Scalar(value, x.weak) if isinstance(x, Scalar) else protocol.unary(name, x)
+
+        return mix([(flag, result(x)) for flag, x in options], value)
+
     def as_index(self) -> Dim:
         if all(kind_of(x).dtype.kind in "iu" or type_of(x) is bool for _, x in self.options()):
             return self.cast(INDEX)
