@@ -1,10 +1,18 @@
 """Whole-array work outside any `pfor`: lanes, threads and BLAS, against plain NumPy."""
 
+import ctypes
+import mmap
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import get_ident
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import threadpoolctl
 
 import loopwise as lw
+from loopwise.backends.native import blas
 from tests.oracle import assert_close, leaves
 
 LENGTHS = [70001, 1025, 129, 127, 1, 0]
@@ -248,3 +256,50 @@ def test_blas_thread_limit_is_restored_after_success_and_failure():
             with pytest.raises(IndexError):
                 compiled(a, 65)
             assert limits() == before
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("longest", [7, 20, 33])
+def test_a_product_too_long_for_blas_is_cut_into_pieces(monkeypatch, longest, dtype):
+    def fn(a, b):
+        a, b = a.copy(), b.copy()
+        return a @ b, b.T @ a.T, a.T @ a, a @ a.T, a[:, :5] @ b[:5, :6], a[0] @ b, a[:, :0] @ b[:0]
+
+    monkeypatch.setattr(blas, "LONGEST", longest)
+    monkeypatch.setattr(fn, "__code__", fn.__code__.replace(co_name=f"up_to_{longest}"))
+    a, b = (np.rint(3 * normal(*shape, dtype=dtype)) for shape in [(19, 41), (41, 30)])
+    assert_like_numpy(fn, a, b)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="pages that are only read take no memory")
+def test_a_product_with_more_than_two_billion_terms():
+    count, no_reserve = 2**31 + 5, 0x4000
+    x = np.frombuffer(mmap.mmap(-1, 4 * count, mmap.MAP_PRIVATE | no_reserve), np.float32)
+    x[[0, 2**30 + 1, -1]] = 1, 2, 3
+    assert lw.jit(lambda x: x @ x)(x) == 14
+
+
+def test_overlapping_calls_leave_the_limit_of_blas_as_it_was():
+    def limits():
+        return [x["num_threads"] for x in threadpoolctl.threadpool_info()]
+
+    lw.jit(lambda a: a @ a)(normal(65, 65))
+    with threadpoolctl.threadpool_limits(3), ThreadPoolExecutor(1) as other:
+        before, first, second = limits(), blas.single_threaded(), blas.single_threaded()
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert 1 in limits()
+        other.submit(second.__exit__, None, None, None).result()
+        assert limits() == before
+
+
+def test_helper_threads_get_a_limit_that_is_per_thread(monkeypatch):
+    limits = {}
+    write = ctypes.CFUNCTYPE(None, ctypes.c_int)(lambda n: limits.update({get_ident(): n}))
+    code = SimpleNamespace(omp_get_max_threads=lambda: 8, omp_set_num_threads=write)
+    library = SimpleNamespace(internal_api="openblas", threading_layer="openmp", dynlib=code)
+    monkeypatch.setattr(blas, "_limits", lambda: [blas._limit_of(library)])
+    lw.jit(lambda a: a @ a, threads=2)(normal(900, 900))
+    assert limits.pop(get_ident()) == 8
+    assert set(limits.values()) == {1}

@@ -5,37 +5,30 @@ import ctypes
 import functools
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from loopwise.backends.llvm.text import VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op
 
-_lock = threading.Lock()
-_users = 0
-_limit: Any = None
+LONGEST = 2**30
+"""No length or stride above this is passed to BLAS, whose integers may have 32 bits."""
 
 
 def emit_gemm(w: Writer, op: Op, operands: Sequence[Operand]) -> str:
     """Gives the routine's name. BLAS is column-major, so it is asked for `b.T @ a.T`."""
-    element = Kind(memory_type(op.operands[0].dtype))
-
-    def reference(value: Operand) -> Operand:
-        w.store(value, slot := w.stack(str(value.kind)), 1)
-        return slot
-
-    def integer(value: Operand) -> Operand:
-        return reference(w.convert("trunc", value, Kind("i32")))
+    dtype = op.operands[0].dtype
+    element, name = Kind(memory_type(dtype)), "sgemm" if dtype.itemsize == 4 else "dgemm"
 
     def matrix(buffer: Operand, offset: Operand, spacing: Operand) -> list[Operand]:
-        return [w.offset(buffer, element, offset), integer(spacing)]
+        return [w.offset(buffer, element, offset), spacing]
 
     c, a, b = (matrix(*operands[k : k + 3]) for k in (0, 3, 6))
-    flags = [reference(Kind("i8").constant(ord("NT"[x]))) for x in op.attrs["transposed"][::-1]]
-    rows, inner, columns = map(integer, operands[9:])
-    one, zero = (reference(element.constant(x)) for x in (1.0, 0.0))
-    name = "sgemm" if element.element == "float" else "dgemm"
-    w.call(VOID, f"loopwise_{name}", *flags, columns, rows, inner, one, *b, *a, zero, *c)
+    settings = map(I64.constant, (dtype.itemsize, LONGEST, *map(int, op.attrs["transposed"][::-1])))
+    rows, inner, columns = operands[9:]
+    routine = Operand(PTR, f"@loopwise_{name}")
+    w.module.declarations[name] = f"declare void @loopwise_{name}()"
+    w.call(VOID, "loopwise_gemm", routine, *settings, columns, rows, inner, *b, *a, *c)
     return name
 
 
@@ -53,34 +46,88 @@ def address(name: str) -> int:
     return int(pointer(capsule, signature(capsule)))
 
 
+# The limit on threads
+
+
+class Limit(NamedTuple):
+    """One library's limit on its threads."""
+
+    swap: Callable[[int], int]
+    """Sets it, and gives what it was."""
+    per_thread: Any = None
+    """The C function that sets it, if each thread has its own."""
+
+
+def _swapping(read: Callable[[], int], write: Callable[[int], object]) -> Callable[[int], int]:
+    def swap(limit: int) -> int:
+        before = read()
+        write(limit)
+        return before
+
+    return swap
+
+
+def _limit_of(library: Any) -> Limit:
+    """threadpoolctl's own setters hide their scope, and OpenBLAS's obeys only its first caller."""
+    code = library.dynlib
+    if library.internal_api == "mkl":
+        return Limit(code.MKL_Set_Num_Threads_Local, code.MKL_Set_Num_Threads_Local)
+    if library.internal_api != "openblas":
+        return Limit(_swapping(library.get_num_threads, library.set_num_threads))
+    if library.threading_layer == "openmp" and hasattr(code, "omp_set_num_threads"):
+        write = code.omp_set_num_threads
+        return Limit(_swapping(code.omp_get_max_threads, write), write)
+    name = next(x for x in library.check_symbols if hasattr(code, x))
+    return Limit(_swapping(code[name], code[name.replace("_get_", "_set_")]))
+
+
 @functools.cache
-def _controller() -> Any:
+def _limits() -> list[Limit]:
     import threadpoolctl
 
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+    return [*map(_limit_of, libraries)]
+
+
+_Saved = list[tuple[Limit, int]]
+_lock = threading.Lock()
+_users = 0
+_shared: _Saved = []
+
+
+def _restore(saved: _Saved) -> None:
+    while saved:
+        limit, before = saved.pop()
+        limit.swap(before)
 
 
 @contextlib.contextmanager
-def single_threaded() -> Iterator[None]:
-    """The setting is the whole process's, so it is restored when the last such call ends."""
-    global _users, _limit
+def single_threaded() -> Iterator[Any]:
+    """Gives the setters that a helper thread must call, as a C array that ends in null.
+
+    A limit that is the whole process's is restored when the last such call ends.
+    """
+    global _users
+    own = [(x, x.swap(1)) for x in _limits() if x.per_thread]
+    setters = [ctypes.cast(x.per_thread, ctypes.c_void_p) for x, _ in own]
     with _lock:
-        _limit = _limit if _users else _controller().limit(limits=1)
+        if not _users:
+            _shared.extend((x, x.swap(1)) for x in _limits() if not x.per_thread)
         _users += 1
     try:
-        yield
+        yield (ctypes.c_void_p * (len(setters) + 1))(*setters)
     finally:
+        _restore(own)
         with _lock:
             _users -= 1
             if not _users:
-                _limit.restore_original_limits()
+                _restore(_shared)
 
 
 def _after_fork() -> None:
     """The calls that other threads were making do not go on in the child."""
     global _users
-    if _users:
-        _limit.restore_original_limits()
+    _restore(_shared)
     _users = 0
     _lock.release()
 

@@ -84,7 +84,8 @@ class Executable:
         context = self.context.pack(*self.convention.flatten(arguments, self.runtime.address_of))
         try:
             if self.blas:
-                with blas.single_threaded():
+                with blas.single_threaded() as setters:
+                    call.limit_setters = ctypes.addressof(setters)
                     self.runtime.enter(call, self.entry, context)
             else:
                 self.runtime.enter(call, self.entry, context)

@@ -31,7 +31,7 @@ def _for_blas(x: Array) -> tuple[Stored, bool]:
             length, spacing = x.shape[along], x.strides[across]
             apart = spacing == length or x.shape[across] == 1
             if isinstance(length, int) and isinstance(spacing, int):
-                apart |= length < spacing < 2**31
+                apart |= length < spacing
             if apart and (x.strides[along] == 1 or length == 1):
                 return x, along == -2
     return x.copy(), False

@@ -12,6 +12,7 @@ enum { WANTS_NOTHING = 0, WANTS_SIGNALS = 1, WANTS_SIGNALS_AND_PROGRESS = 2 };
 typedef struct Call {
     PyObject *host;                    // Called with a site and the address of its words.
     int64_t threads;                   // The most to use.
+    void *limit_setters;               // Null, or functions that limit a thread's BLAS, then null.
     int64_t wants;                     // What Python wants done while the call runs,
     double interval;                   // and the seconds from one time to the next.
     _Atomic int64_t tape_allowance;    // How many more bytes tapes may take.

@@ -1,4 +1,4 @@
-// The run-time system of native code: threads, polling, failures and memory.
+// The run-time system of native code: threads, polling, failures, memory and calls of BLAS.
 //
 // A *call* is one entry from Python. A *job* is one kernel over a range of examples; the code
 // outside any pfor is a job of one example. A *worker* is one thread's part in a job. It takes the
@@ -169,6 +169,36 @@ bool loopwise_grow(Worker *worker, Slot *slot) {
     return true;
 }
 
+// ---- Matrix products ----
+
+// BLAS takes everything by reference. Its integers have 32 or 64 bits, according to how SciPy was
+// built. On a little-endian processor, a small 64-bit integer reads the same either way.
+typedef void Gemm(char *flip_a, char *flip_b, int64_t *m, int64_t *n, int64_t *k, void *alpha,
+                  void *a, int64_t *lda, void *b, int64_t *ldb, void *beta, void *c, int64_t *ldc);
+
+// `c = a @ b` as BLAS has it, in pieces whose lengths and strides are at most `most`. Along an axis
+// whose stride is larger, a piece has length one, so that the stride is not used.
+void loopwise_gemm(Gemm *gemm, int64_t size, int64_t most, int64_t flip_a, int64_t flip_b,
+                   int64_t m, int64_t n, int64_t k, char *a, int64_t lda, char *b, int64_t ldb,
+                   char *c, int64_t ldc) {
+    int64_t a_m = flip_a ? lda : 1, a_k = flip_a ? 1 : lda;
+    int64_t b_k = flip_b ? ldb : 1, b_n = flip_b ? 1 : ldb;
+    int64_t by_m = a_m > most ? 1 : most, by_n = max(b_n, ldc) > most ? 1 : most;
+    int64_t by_k = max(a_k, b_k) > most ? 1 : most;
+    int64_t spacings[] = {min(lda, most), min(ldb, most), min(ldc, most)};
+    double zero = 0;
+    void *one = size == sizeof(float) ? (void *)&(float){1} : &(double){1};
+    for (int64_t j = 0; j < n; j += by_n)
+        for (int64_t i = 0; i < m; i += by_m)
+            for (int64_t p = 0; p < max(k, 1); p += by_k) {
+                int64_t piece[] = {min(m - i, by_m), min(n - j, by_n), min(k - p, by_k)};
+                gemm(&(char){flip_a ? 'T' : 'N'}, &(char){flip_b ? 'T' : 'N'}, piece, piece + 1,
+                     piece + 2, one, a + (i * a_m + p * a_k) * size, spacings,
+                     b + (p * b_k + j * b_n) * size, spacings + 1, p ? one : &zero,
+                     c + (i + j * ldc) * size, spacings + 2);
+            }
+}
+
 // ---- Workers ----
 
 static int64_t slot_count(Job *job) {
@@ -222,6 +252,7 @@ static void work(Worker *worker) {
 
 static void *help(void *worker) {
     Job *job = ((Worker *)worker)->job;
+    for (void (**set)(int) = job->call->limit_setters; set && *set; set++) (*set)(1);
     work(worker);
     if (--job->workers == 0) PyThread_release_lock(job->finished);
     return NULL;
