@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 
 import loopwise as lw
@@ -52,3 +54,55 @@ def test_index_that_is_known_to_fit_is_not_checked():
         return squares
 
     assert "check" not in names(translate(fn, 3.0).function.body.walk())
+
+
+def spin(x):
+    while x != 1:
+        x = 2 - x
+    return x
+
+
+def test_only_a_dead_loop_that_must_end_is_removed():
+    def up(n):
+        i = np.int64(0)
+        while i < n:
+            i += 3
+
+    def down(n):
+        while n > 0:
+            n -= 1
+
+    def counted(n):
+        for _ in range(n):
+            n = n * n
+
+    def wraps(n):
+        while n != 0:
+            n -= 2
+
+    def chases(n):
+        i = np.int64(0)
+        while i < n:
+            i, n = i + 1, n + 1
+
+    def searches(n):
+        for _ in itertools.count():
+            if n == 0:
+                break
+
+    def stays(fn):
+        return ops.while_ in translate(lambda n: fn(n) or n, np.int64(5)).function.primitives
+
+    assert [*filter(stays, [up, down, counted, wraps, chases, searches])] == [
+        wraps,
+        chases,
+        searches,
+    ]
+
+
+def test_a_loop_that_a_derivative_runs_again_is_not_also_kept_for_its_own_sake():
+    def loops(fn):
+        return names(translate(fn, np.ones(3)).function.body.reach()).count("while")
+
+    assert loops(lw.jacobian(lambda x: spin(x[0]) * x, mode="forward")) == 1
+    assert loops(lw.grad(lambda x: lw.vmap(spin)(x).sum())) == 2  # Forward and backward.

@@ -120,6 +120,7 @@ RULES = Rules[Callable[[_Run, Op, Sequence[Any]], Sequence[Any] | None]](
         ops.call: lambda run, op, x: _call(op.attrs["callee"], x),
         ops.check: _Run.check,
         ops.notify: lambda run, op, x: _send(op, x),
+        ops.persist: lambda run, op, x: (),
         ops.undefined: lambda run, op, x: [np.zeros(x, op.results[0].dtype)],
         derivatives.tape: lambda run, op, x: [[]],
         derivatives.push: lambda run, op, x: x[0].append(x[1]),

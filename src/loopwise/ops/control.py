@@ -1,6 +1,7 @@
 """Control flow, calls, and the ops through which a program reaches Python."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -352,6 +353,46 @@ class Apply(Primitive):
         return [known.get(x, x.const) for x in body.results]
 
 
+class Persist(Primitive):
+    """Does nothing, in the body of a loop that may never end, so that the loop is never dead.
+
+    It does not act: equal calls of a function that has one may still be shared.
+    """
+
+    def __call__(self) -> None:
+        ir.current().emit(self, [])
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.GUARDED
+
+    def cost(self, op: Op) -> float:
+        return 0
+
+    def simplify(self, op: Op) -> Sequence[Value] | None:
+        return ir.current().recall(self)
+
+    @contextlib.contextmanager
+    def elsewhere(self, *, when: bool = True) -> Iterator[None]:
+        """Emit code whose loops may die, since other code runs them too on the same inputs."""
+        builder = ir.current()
+        if starts := when and builder.recall(self) is None:
+            builder.remember(self, ())
+        try:
+            yield
+        finally:
+            if starts:
+                builder.region.shared.pop(self, None)
+
+
+def must_run(op: Op) -> bool:
+    """Whether an op without regions matters even if its results do not."""
+    reached = op.callee.primitives if op.callee else (op.primitive,)
+    return op.effect == Effect.ACTS or persist in reached
+
+
 class Reporting(Primitive):
     def infer(self, op: Op) -> Sequence[Type]:
         return []
@@ -404,5 +445,6 @@ pfor = Pfor("pfor")
 chunked = Chunked("chunked")
 call = Call("call")
 apply = Apply("apply")
+persist = Persist("persist")
 check = Check("check")
 notify = Notify("notify")

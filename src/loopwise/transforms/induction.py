@@ -1,7 +1,8 @@
 """Ranges for the integers that loops carry, with which the builder folds checks away.
 
 An integer that each trip moves by a small step cannot get far, and one that only ever grows stays
-above its start. Inside the body, whatever the loop's test compared also holds.
+above its start. Inside the body, whatever the loop's test compared also holds. A loop in which
+one moves steadily toward a fixed limit must end, so it need not persist when it is dead.
 """
 
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ def bound_loop_state(function: Function) -> None:
                     _narrow(holder, reach)
             for bounds in _implied(test.results[0], test.results[k + 1]):
                 _narrow(body.params[k], bounds)
+            if "max_trips" not in loop.attrs and _runs_out(loop, k):
+                body.ops = [op for op in body.ops if op.primitive is not ops.persist]
 
 
 def _narrow(value: Value, bounds: Bounds) -> None:
@@ -71,14 +74,33 @@ def _step(value: Value, origin: Value, depth: int = 8) -> Bounds | None:
     return (min(a[0], b[0]), max(a[1], b[1])) if a and b else None
 
 
-def _implied(test: Value, value: Value) -> Iterator[Bounds]:
-    """The bounds of `value` that follow from `test`."""
+def _comparisons(test: Value) -> Iterator[tuple[Value, Value, int]]:
+    """Each `low + gap <= high` that follows from `test`."""
     if op := test.made_by(ops.bitwise_and):
         for part in op.operands:
-            yield from _implied(part, value)
+            yield from _comparisons(part)
     elif op := test.made_by(ops.less) or test.made_by(ops.less_equal):
-        (low, high), gap = op.operands, op.primitive is ops.less
+        yield op.operands[0], op.operands[1], int(op.primitive is ops.less)
+
+
+def _implied(test: Value, value: Value) -> Iterator[Bounds]:
+    """The bounds of `value` that follow from `test`."""
+    for low, high, gap in _comparisons(test):
         if low is value:
             yield value.bounds[0], high.bounds[1] - gap
         if high is value:
             yield low.bounds[0] + gap, value.bounds[1]
+
+
+def _runs_out(loop: Op, k: int) -> bool:
+    """Whether one part of the state must reach a limit at which the test fails."""
+    test, body = loop.regions
+    counter, step = test.params[k], _step(body.results[k], body.params[k])
+    if not step or test.results[k + 1] is not counter:
+        return False
+    for low, high, gap in _comparisons(test.results[0]):
+        limit, (least, most) = (high, step) if low is counter else (low, (-step[1], -step[0]))
+        approaches = counter in (low, high) and limit.region is not test and least > 0
+        if approaches and (most <= gap or _reach(loop, k)):  # Else it might wrap past the limit.
+            return True
+    return False

@@ -88,7 +88,7 @@ class _Unmasker(Replacer):
         return ops.loop(init, test, body, max_trips, library="library" in op.attrs)
 
 
-_NEVER_FAIL = Computed, Private, Bookkeeping, ops.undefined, ops.Reporting
+_NEVER_FAIL = Computed, Private, Bookkeeping, ops.undefined, ops.Reporting, ops.persist
 RULES = Rules[Callable[[_Unmasker, Op, Sequence[Value]], Sequence[Value]]](
     'errors="mask"', excludes=(*_NEVER_FAIL, Lowered, ops.chunked)
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from loopwise import ir
+from loopwise import ir, ops
 from loopwise.ir import Effect, Function, Op, Region, Value
 from loopwise.ir.structured import Flow
 from loopwise.transforms.induction import bound_loop_state
@@ -44,7 +44,7 @@ class _Marks:
                 self.writers.setdefault(target := op.operands[0], []).append(op)
                 if target.region and target.region.depth < body.depth:
                     self.keep(op)
-            elif op.effect == Effect.ACTS and not op.regions:
+            elif not op.regions and ops.must_run(op):
                 self.keep(op)
                 self.pending += op.results
         while self.pending:

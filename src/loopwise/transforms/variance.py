@@ -119,7 +119,7 @@ class Variance:
 
 
 RULES = Rules[Callable[[Variance, Op, Region], None]]("lanes")
-RULES.of(Computed, Private, ops.undefined, ops.Reporting)(Variance._by_operands)
+RULES.of(Computed, Private, ops.undefined, ops.Reporting, ops.persist)(Variance._by_operands)
 RULES.of(derivatives.Bookkeeping, gangs.GangOp, memory.gemm, memory.Send)(Variance._by_operands)
 RULES.of(memory.load, memory.load_run, memory.store_run, memory.within)(Variance._by_operands)
 RULES.of(Structured)(Variance._structured)

@@ -12,7 +12,7 @@ import pytest
 
 import loopwise as lw
 from tests.isolated import PATIENCE, command, isolated
-from tests.oracle import assert_same
+from tests.oracle import OPTIONS, assert_same
 
 SOUND, ENDLESS, BEFORE, INSIDE, AFTER = range(5)
 
@@ -78,6 +78,30 @@ def test_failure_stops_higher_examples_that_would_never_end():
         with pytest.raises(ValueError) as error:
             lw.vmap(fn, threads=threads)(roles)
         assert (error.value.example, error.value.args) == (low, (role,))
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+@isolated
+def test_an_endless_loop_whose_result_is_unused_does_not_end():
+    def ignores(x):
+        spin(x)
+        return 2 * x
+
+    def ignores_twice(x):
+        return ignores(x) + ignores(2 * x)
+
+    def total(xs):
+        return lw.vmap(ignores)(xs).sum()
+
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    nests = [ignores, ignores_twice, lw.grad(ignores), lw.grad(lw.grad(ignores_twice))]
+    calls = [lw.vmap(fn, **options) for fn in nests for options in OPTIONS]
+    calls += [lw.vmap(ignores, errors="mask"), lw.jit(total), lw.grad(total), lw.hessian(total)]
+    for call in calls:
+        call(np.array([-1.0, -1.0, -2.0]))
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            call(np.array([-1.0, 1.0, -2.0]))
 
 
 @isolated

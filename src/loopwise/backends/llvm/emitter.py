@@ -334,6 +334,7 @@ RULES = Rules[Rule[Emitter]](
         ops.Elementwise: Emitter.elementwise,
         ops.cond: Emitter.cond,
         ops.while_: lambda self, op, x: self.while_(op, x),
+        ops.persist: lambda self, op, x: (),
         ops.call: Emitter.call,
         memory.invoke: lambda self, op, x: self.invoke(op, x),
         memory.load: lambda self, op, x: [self.buffers.load(op, *x, mask=self.mask)],

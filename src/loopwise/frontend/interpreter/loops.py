@@ -117,12 +117,19 @@ class _Run:
         count, test, trace = self.count, self.loop.test, self.trace
         library = provenance(self.loop.frame.function) is Provenance.LIBRARY
         likely = self.starts or self.notes.get("starts")
+        may_not_end = count == iterators.ENDLESS or (count is None and not library)
+
+        def body(k: Dim) -> None:
+            if may_not_end:
+                ops.persist()
+            self.body(k)
+
         trace.builder.location = self.location
         if not self.notes.get("peeled"):
             with contextlib.suppress(loops.ChangesKind), trace.tentatively():
                 return loops.loop(
                     test,
-                    self.body,
+                    body,
                     count,
                     self.context,
                     library=library,
@@ -139,7 +146,7 @@ class _Run:
         rest = None if count is None else dims.subtract(count, 1)
         loops.loop(
             test,
-            lambda k: self.body(dims.add(k, 1)),
+            lambda k: body(dims.add(k, 1)),
             rest,
             self.context.part("rest"),
             library=library,

@@ -325,7 +325,8 @@ def jacobian(
     sources = traced.inputs if is_forward else traced.outputs
     once = len(sources) == 1 and not sources[0].shape
     if not once:
-        traced.finish(traced.forward([])[0])
+        with ops.persist.elsewhere(when=bool(sources)):
+            traced.finish(traced.forward([])[0])
 
     def slopes(k: int, seed: Value, parallel: bool) -> Sequence[Value]:
         seeds = [seed if j == k else None for j in range(len(sources))]

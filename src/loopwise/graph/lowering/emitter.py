@@ -218,6 +218,7 @@ RULES = Rules[Callable[[_Emitter, Op], None]](
         ops.while_: _Emitter.loop,
         derivatives.tape: _Emitter.tape,
         derivatives.missing: _refuse_missing_slope,
+        ops.persist: lambda emitter, op: None,
         ops.foreign: _refuse_python,
         ops.notify: _refuse_python,
     },

@@ -57,6 +57,7 @@ def _called(op: Op, level: object) -> Edges:
 
 RULES = Rules[Callable[[Op, object], Edges]]("derivatives", excludes=(Lowered,))
 RULES.of(Computed, Private, ops.undefined, ops.Reporting, derivatives.Bookkeeping)(_by_operands)
+RULES.of(ops.persist)(_by_operands)
 RULES.of(Structured)(lambda op, level: through_regions(op))
 RULES.of(derivatives.push)(lambda op, level: [(op.operands[1:], op.operands[:1])])
 RULES.of(ops.bitcast)(lambda op, level: [(op.operands, op.results)])

@@ -213,7 +213,7 @@ RULES.of(ops.apply)(_Forward.call)
 RULES.of(derivatives.Redirection)(_Forward.redirection)
 RULES.of(derivatives.tape, derivatives.push, derivatives.pop)(_Forward.on_tape)
 RULES.of(derivatives.upper_bound, derivatives.missing)(_Forward.unaffected)
-RULES.of(ops.Reporting, ops.undefined, ir.Private)(_Forward.unaffected)
+RULES.of(ops.Reporting, ops.persist, ops.undefined, ir.Private)(_Forward.unaffected)
 
 Pattern = Sequence[Sequence[bool]]
 """For each direction, a flag for each parameter."""

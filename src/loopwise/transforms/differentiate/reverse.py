@@ -99,7 +99,9 @@ class Transposer(Rewriter):
             builder.location = op.location
             if op.regions:
                 masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
-                self.sweep_structured(op)
+                runs_again = op.primitive is ops.pfor and self.is_linear_op(op)
+                with ops.persist.elsewhere(when=runs_again):
+                    self.sweep_structured(op)
                 self.masking = masking
             elif op.callee:
                 calls.sweep_call(self, op)
@@ -283,7 +285,10 @@ class Transposer(Rewriter):
 
 RULES = Rules[Callable[[Transposer, Op], None]](
     "reverse mode",
-    excludes=(Lowered, Private, derivatives.Bookkeeping, ops.Reporting, ops.undefined, ops.chunked),
+    excludes=(
+        *(Lowered, Private, derivatives.Bookkeeping, ops.Reporting),
+        *(ops.undefined, ops.chunked, ops.persist),
+    ),
 )
 """For the ops that can be linear."""
 RULES.of(Computed)(Transposer.transpose_computed)

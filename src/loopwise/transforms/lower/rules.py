@@ -26,6 +26,7 @@ rule = RULES.of
 rule(ops.apply)(calls.lower_call)
 rule(ops.undefined)(lambda lowering, op, x: [arrays.Undefined(*lowering.type(op.results[0]))])
 rule(ops.notify)(lambda lowering, op, x: memory.send(*_packed(op.attrs["message"], x)))
+rule(ops.persist)(lambda lowering, op, x: ops.persist())
 rule(derivatives.stop_gradient)(lambda lowering, op, x: x)
 rule(derivatives.push)(lambda lowering, op, x: x[0].push(x[1]))
 rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results[0]).shape)])
