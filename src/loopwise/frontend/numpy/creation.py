@@ -60,9 +60,14 @@ def new_shape(shape: object, dtype: DType) -> Shape:
 def asarray(a: object, dtype: object = None, order: object = None) -> Array:
     require_row_major(order)
     made = promotion.as_array(a, as_dtype(dtype))
-    if order == "C" and (made.is_permuted() or not views.is_contiguous(made)):
-        return Array.of(made.read())
-    return made
+    if order == "C" and made.cell.permuted:
+        return views.perhaps_a_view(made.read(), made)
+    return Array.of(made.read()) if order == "C" and not views.is_contiguous(made) else made
+
+
+@native("numpy.ascontiguousarray")
+def ascontiguousarray(a: object, dtype: object = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @native("numpy.array")
@@ -74,8 +79,9 @@ def array(
     order: object = None,
     ndmin: object = 0,
 ) -> Array:
-    made = asarray(object, dtype, order)
-    if made is object and copy:
+    require_row_major(order)
+    made = asarray(object, dtype, None if copy else order)
+    if copy and (made is object or order == "C"):
         made = arrays.computed_from(made.read(), [] if order == "C" else [made])
     missing = protocol.specialize(ndmin) - made.ndim
     return protocol.item(made, (None,) * missing) if missing > 0 else made
@@ -167,7 +173,8 @@ def where(condition: object, *choices: object) -> object:
     ]
     shape = shapes.broadcast([part.shape for part in parts])
     chosen = ops.select(*(shapes.stretch(part, shape) for part in parts))
-    return Array.of(chosen if chosen.shape else ops.fill(chosen, shape))
+    chosen = chosen if chosen.shape else ops.fill(chosen, shape)
+    return arrays.computed_from(chosen, [condition, *operands])
 
 
 @native("numpy.concatenate")
@@ -194,7 +201,7 @@ def concatenate(items: object, /, axis: object = 0, *, dtype: object = None) -> 
     for piece in pieces:
         whole = ops.update(whole, Window.block(tuple(starts), piece.shape), piece)
         starts[axis] = dims.add(starts[axis], piece.shape[axis])
-    return Array.of(whole)
+    return arrays.computed_from(whole, parts)
 
 
 @models(type(np.r_), type(np.c_))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.frontend.numpy import promotion, shapes
+from loopwise.frontend.numpy import overlap, promotion, shapes
 from loopwise.frontend.objects import arrays, composites, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.protocol import Real
@@ -46,9 +46,8 @@ def _checked(index: Value, axis: int, size: Dim) -> Value:
 
 def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
     """The start, length and step of a slice of an axis."""
-    parts = [
-        None if x is None else _clamp(protocol.as_dim(x)) for x in (key.start, key.stop, key.step)
-    ]
+    given = [None if x is None else _bound(x) for x in (key.start, key.stop, key.step)]
+    parts = [None if x is None else _clamp(x) for x in given]
     if isinstance(size, int) and not any(isinstance(part, Value) for part in parts):
         chosen = range(*failures.attempt(slice(*parts).indices, size))
         return chosen.start if chosen else 0, len(chosen), chosen.step
@@ -67,10 +66,10 @@ def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
     down = ops.less(by, 0)
     lowest, highest = ops.select(down, -1, 0), ops.subtract(length, ops.cast(down, INDEX))
 
-    def end(given: Dim | None, default: Value) -> Value:
-        if given is None:
+    def end(bound: Dim | None, default: Value) -> Value:
+        if bound is None:
             return default
-        return ops.minimum(ops.maximum(dims.wrap(ops.as_value(given), size)[0], lowest), highest)
+        return ops.minimum(ops.maximum(dims.wrap(ops.as_value(bound), size)[0], lowest), highest)
 
     first, last = (
         end(start, ops.select(down, highest, lowest)),
@@ -79,12 +78,18 @@ def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
     span = ops.maximum(ops.select(down, ops.subtract(first, last), ops.subtract(last, first)), 0)
     stride = ops.absolute(by)
     count = ops.minimum(ops.floor_divide(ops.add(span, ops.subtract(stride, 1)), stride), length)
-    if step == 1 and start is not None and stop is not None:
-        width = dims.subtract(protocol.as_dim(key.stop), protocol.as_dim(key.start))
+    if step == 1 and given[0] is not None and given[1] is not None:
+        width = dims.subtract(given[1], given[0])
         if isinstance(width, int) and width >= 0 and isinstance(start, Value):
             count = ops.minimum(count, width)
             state.current().nominal[count] = width
     return ops.as_dim(first), ops.as_dim(count), step
+
+
+def _bound(x: object) -> Dim:
+    if isinstance(x, numbers.Scalar) and x.dtype == np.uint64:
+        x = numbers.number(ops.minimum(x.read(), ir.constant(ir.MAX_LENGTH, x.dtype)))
+    return protocol.as_dim(x)
 
 
 def _clamp(bound: Dim) -> Dim:
@@ -136,6 +141,9 @@ def _normalized(item: object) -> Part:
     value = numbers.as_value(item)
     if value.dtype == BOOL:
         return value
+    if value.dtype == np.uint64 and not value.shape:  # NumPy lets those in arrays wrap.
+        too_large = failures.as_python(lambda: np.zeros(1)[np.uint64(2**63)])
+        failures.require(ops.less_equal(0, ops.cast(value, INDEX)), too_large)
     value = ops.cast(value, INDEX)
     return value if value.shape else ops.as_value(sizes.known(value))
 
@@ -215,8 +223,11 @@ def _parts(key: object) -> tuple[object, ...]:
 @native("numpy.ndarray.__getitem__")
 def get(array: Array, key: object) -> object:
     found = _get(array, [*map(_normalized, _parts(key))])
+    indices = [part for part in _parts(key) if isinstance(part, Array)]
+    if isinstance(found, Array) and any(x.dtype != BOOL and x.is_permuted() for x in indices):
+        found.cell.permuted = True
     # An index array with no axes selects as an integer does, but gives a copy.
-    copies = any(isinstance(part, Array) and not part.ndim for part in _parts(key))
+    copies = any(not part.ndim for part in indices)
     return composites.copied(found) if copies else found
 
 
@@ -227,8 +238,12 @@ def _get(array: Array, items: Sequence[Part]) -> object:
             return array.through(key.window)
         return array.element_or_view(key.window)
     gathered = ops.gather(array.through(key.window).read(as_is=True), key.indices)
+    shapes.require_countable(gathered.shape, [key.indices[0].shape])
     order = key.order(len(gathered.shape) - len(key.axes))
-    return arrays.result(ops.view(gathered, Window.transposed(gathered.shape, order)))
+    found = arrays.result(ops.view(gathered, Window.transposed(gathered.shape, order)))
+    if len(order) > 1:  # NumPy gathers into an array like this one, and then transposes.
+        found.cell.permuted = order != sorted(order) or (len(key.axes) > 1 and array.is_permuted())
+    return found
 
 
 @native("numpy.ndarray.__setitem__")
@@ -251,12 +266,16 @@ def set_(array: Array, key: object, new: object, combine: ops.Elementwise | None
                 lambda *_: ValueError("setting an array element with a sequence."),
             )
         value = shapes.stretch(value, target.dims)
+        if not combine and overlap.copy_in_order(target, new):
+            return None
         return write(target, combine(target.read(), value) if combine else value)
     selection = key.indices[0].shape
     shape, order = selection + target.dims[len(key.indices) :], key.order(len(selection))
     if value.shape:
         value = shapes.stretch(value, tuple(shape[k] for k in order))
         value = ops.view(value, Window.transposed(value.shape, np.argsort(order).tolist()))
+    if mask and mask.dtype == BOOL and len(mask.shape) == array.ndim and not combine:
+        overlap.require_apart(array, new)
     write(target, ops.scatter(target.read(as_is=True), key.indices, value, combine))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import nests, ops
-from loopwise.frontend.numpy import promotion, shapes
+from loopwise.frontend.numpy import indexing, promotion, shapes
 from loopwise.frontend.objects import arrays, constants, foreign, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.table import native
@@ -30,9 +30,35 @@ def _mismatch(columns: int, rows: int) -> ValueError:
     )
 
 
-@native("numpy.matmul", "numpy.linalg.matmul")
-def matmul(a: object, b: object, /) -> object:
+@native("numpy.matmul")
+def matmul(a: object, b: object, /, out: object = None) -> object:
     a, b = promotion.as_array(a), promotion.as_array(b)
+    product, out = _matmul(a, b), out[0] if isinstance(out, tuple) and len(out) == 1 else out
+    if out is None:
+        stacks = [x for x in (a, b) if x.ndim > 3]
+        return arrays.computed_from(product, stacks) if product.shape else numbers.number(product)
+    if not isinstance(out, Array):
+        failures.fail(TypeError("return arrays must be of ArrayType"))
+    failures.attempt(np.matmul, *(np.ones((1,) * x.ndim, x.dtype) for x in (a, b, out)))
+    core = (a.ndim > 1) + (b.ndim > 1)
+    failures.require(out.ndim >= core, _wrong_output, core, out.ndim)
+    for k in range(-core, 0):
+        sizes.agree(product.shape[k], out.dims[k], _wrong_output)
+    indexing.write(out, shapes.stretch(ops.cast(product, out.dtype), out.dims))
+    return out
+
+
+native("numpy.linalg.matmul")(lambda a, b, /: matmul(a, b))
+
+
+def _wrong_output(wanted: int, given: int) -> ValueError:
+    return ValueError(
+        "matmul: Output operand 0 has a mismatch in its core dimension "
+        f"(size {given} is different from {wanted})"
+    )
+
+
+def _matmul(a: Array, b: Array) -> Value:
     dtype = failures.attempt(np.matmul, *(np.ones((1,) * x.ndim, x.dtype) for x in (a, b))).dtype
     left, right = (numbers.as_value(x, INDEX if dtype == BOOL else dtype) for x in (a, b))
     if a.ndim == 1:
@@ -41,13 +67,14 @@ def matmul(a: object, b: object, /) -> object:
         right = ops.view(right, Window((0,), (*right.shape, 1), ((1,), (0,))))
     inner = sizes.agree(left.shape[-1], right.shape[-2], _mismatch)
     batch = shapes.broadcast([left.shape[:-2], right.shape[:-2]])
+    shapes.require_countable((*batch, left.shape[-2], right.shape[-1]), [a.dims, b.dims])
     left = _stacked(left, (*batch, left.shape[-2], inner))
     product = _product(left, _stacked(right, (*batch, inner, right.shape[-1])))
     if a.ndim == 1:
         product = ops.view(product, Window.row(product.shape, 0, len(product.shape) - 2))
     if b.ndim == 1:
         product = ops.view(product, Window.row(product.shape, 0, len(product.shape) - 1))
-    return arrays.result(ops.cast(product, dtype))
+    return ops.cast(product, dtype)
 
 
 def _stacked(x: Value, shape: Shape) -> Value:

@@ -1,5 +1,7 @@
 """Broadcasting, for shapes with run-time lengths."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from loopwise import ops
 from loopwise.frontend.objects import protocol
 from loopwise.frontend.trace import failures, sizes, state
-from loopwise.ir import Dim, Shape, Value
+from loopwise.ir import FLOAT, MAX_LENGTH, Dim, Shape, Value
 from loopwise.ops import Window
 
 
@@ -31,7 +33,24 @@ def broadcast(
     for shape in all_shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
             result[axis] = _broadcast_size(result[axis], size, error, details)
+    require_countable(tuple(result), all_shapes)
     return tuple(result)
+
+
+def _too_big(count: float) -> BaseException:
+    if count >= 2**60:
+        return failures.as_python(lambda: np.empty((2**60, 2**60)))()
+    return MemoryError(f"Unable to allocate an array of {count:.0f} elements")
+
+
+def require_countable(shape: Shape, sources: Sequence[Shape] = ()) -> None:
+    """Fail if an array could not exist. It may never be stored, but its size must not wrap."""
+    axes, *others = ([sizes.known(n) for n in x if n != 1] for x in (shape, *sources))
+    lengths = [*map(ops.as_value, axes)]
+    is_new = len(axes) > 1 and axes not in others and not state.current().captures.symbols
+    if is_new and math.prod(x.bounds[1] for x in lengths) > MAX_LENGTH:
+        count = functools.reduce(ops.multiply, (ops.cast(size, FLOAT) for size in lengths))
+        failures.require(ops.less_equal(count, MAX_LENGTH), _too_big, count)
 
 
 def _comparable(a: Dim, b: Dim) -> tuple[Dim, Dim]:

@@ -60,6 +60,14 @@ def is_contiguous(a: object) -> bool:
     return not isinstance(a, Array) or not a.steps or bool(_twin(a).flags.c_contiguous)
 
 
+def perhaps_a_view(value: ir.Value, source: Array) -> Array:
+    """Where NumPy gives a view or a copy according to a layout, neither must matter."""
+    made = Array.of(value)
+    for cell in (source.cell, *source.cell.live_links()):
+        made.cell.link(cell, OVERLAP)
+    return made
+
+
 def _cannot_reshape(size: int, shape: tuple[int, ...]) -> ValueError:
     text = ",".join("newaxis" if part < 0 else str(part) for part in shape) + "," * (
         len(shape) == 1
@@ -94,10 +102,8 @@ def reshape(a: object, /, shape: object, order: object = "C") -> Array:
     new: Any = tuple(map(sizes.known, lengths))
     if window := Window.with_unit_axes(source.dims, new):
         return source.through(window)
-    if source.cell.permuted:  # NumPy may give a view or a copy, so neither must matter.
-        made = Array.of(ops.reshape(source.read(), new))
-        made.cell.link(source.cell, OVERLAP)
-        return made
+    if source.cell.permuted and source.ndim > 1:
+        return perhaps_a_view(ops.reshape(source.read(), new), source)
     static = ir.static_size(new + source.dims) is not None
     if is_contiguous(source) or (static and _view_as(_twin(source), new) is not None):
         return source.through(Reshaped(new))
@@ -257,6 +263,8 @@ def view(a: Traced, dtype: Any = None) -> object:
 
 @native("numpy.ndarray.flags")
 def flags(a: Traced) -> object:
+    if isinstance(a, Array) and a.cell.permuted:
+        raise UnsupportedError("The layout of this array is not known.", "Ask about a copy of it.")
     return types.SimpleNamespace(c_contiguous=is_contiguous(a))
 
 

@@ -5,7 +5,7 @@ What NumPy's functions and indexing do with them is in `frontend/numpy`.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -115,7 +115,13 @@ class Array(Traced):
     def is_permuted(self) -> bool:
         windows = (step for step in self.steps if isinstance(step, Window))
         orders = ([k for step in x.steps for k, by in enumerate(step) if by != 0] for x in windows)
-        return self.ndim > 1 and (self.cell.permuted or any(x != sorted(x) for x in orders))
+        is_reordered = self.cell.permuted or any(x != sorted(x) for x in orders)
+        return self.ndim > 1 and (is_reordered or self._is_broadcast())
+
+    def _is_broadcast(self) -> bool:
+        last = self.steps[-1] if self.steps else None
+        axes = zip(last.shape, last.steps, strict=True) if isinstance(last, Window) else ()
+        return any(size != 1 and all(by == 0 for by in step) for size, step in axes)
 
     def through(self, step: Step, *, read_only: bool = False) -> Array:
         steps, dtype, shape = self.steps, self.dtype, self.sizes
@@ -185,7 +191,9 @@ class Array(Traced):
         first, *others = (x.sliding(parting) for x in alike)
         if first and all(other == first for other in others):
             return first
-        return Copy(Type(numbers.result_type(alike), self.dims))
+        return Copy(
+            Type(numbers.result_type(alike), self.dims), any(x.is_permuted() for x in alike)
+        )
 
     def sliding(self, parting: Parting) -> Sliding | None:
         *steps, last = self.steps or [None]
@@ -275,7 +283,7 @@ class Array(Traced):
         return np.ones(1, self.dtype)
 
     def shallow_copy(self) -> object:
-        return Array.of(self.read())
+        return computed_from(self.read(), [self])
 
 
 def _read(x: Value, step: Step) -> Value:
@@ -306,6 +314,24 @@ def computed_from(value: Value, operands: Sequence[object]) -> Array:
     return array
 
 
+def laid_out_like(operands: object, make: Callable[[], object]) -> Any:
+    """`make()`, whose new arrays NumPy may lay out in memory like any array among `operands`."""
+    since, found = state.now(), make()
+    permuted = any(x.is_permuted() for x in _arrays_in(operands))
+    for x in _arrays_in(found):
+        if x.cell.birth > since and not x.cell.links and x.ndim > 1:
+            x.cell.permuted = permuted
+    return found
+
+
+def _arrays_in(x: object) -> Iterator[Array]:
+    if isinstance(x, tuple | list):
+        for item in x:
+            yield from _arrays_in(item)
+    elif isinstance(x, Array):
+        yield x
+
+
 def result(value: Value) -> Any:
     """What a NumPy function gives: a new array, or a scalar where there are no axes."""
     return Array.of(value) if value.shape else numbers.number(value)
@@ -319,16 +345,20 @@ def _step_parts(steps: Iterable[object]) -> Iterator[object]:
 # Across a join
 
 
+@dataclass
 class Copy(Memory):
     """Arrays of one shape, joined into a new one."""
+
+    permuted: bool = False
 
     def flatten(self, x: Array, place: Place, copied: Copies) -> list[Value]:
         copied[place] = x
         return [ops.cast(x.read(), self.type.dtype)]
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
-        copies[place] = Array.of(next(parts))
-        return copies[place]
+        made = copies[place] = Array.of(next(parts))
+        made.cell.permuted = self.permuted
+        return made
 
     def shape_of(self, x: object) -> Shape | None:
         return x.dims if isinstance(x, Array) and x.dtype == self.type.dtype else None

@@ -8,7 +8,7 @@ import numpy as np
 from loopwise import nests
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import mixed, numbers, protocol
-from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.arrays import Array, computed_from
 from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.trace import containers, control
 from loopwise.frontend.trace.aliases import Mutable
@@ -94,7 +94,7 @@ def copied(nest: object) -> Any:
     """A nest with arrays and containers of its own."""
     if parts := nests.nest_contents(containers.usable(nest)):
         return containers.build(parts.layout, [*map(copied, parts.items)])
-    return Array.of(nest.read(as_is=True)) if isinstance(nest, Array) else nest
+    return computed_from(nest.read(as_is=True), [nest]) if isinstance(nest, Array) else nest
 
 
 def by_value(x: object) -> object:

@@ -76,6 +76,7 @@ class RealArray(Real):
         if not x.flags.c_contiguous:
             captures.strided.add(param)
         made = _input(param, None if access.private else access.name)
+        made.cell.permuted = not x.flags.c_contiguous
         if not access.private:
             captures.origins[id(made.cell)] = Origin(access.variable, x, made.cell)
         return made

@@ -260,7 +260,7 @@ def call_replaced(function: Any, name: str, args: Args, kwargs: Keywords) -> obj
         found = failures.attempt(function, *args, **kwargs)
         if all(isinstance(x, np.ndarray) or _is_constant(x) for x in nests.leaves(found)):
             return constants.adopt(found)
-    return protocol.call(table.replacement(name), *args, **kwargs)
+    return table.call_replacement(name, *args, **kwargs)
 
 
 def _is_constant(x: object) -> bool:

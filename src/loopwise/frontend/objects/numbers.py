@@ -152,7 +152,10 @@ class Traced(StandIn, Numeric):
         if self.dims or not (self.dtype.kind in "iu" or self.kind is bool):
             name = protocol.type_name(self)
             failures.fail(TypeError(f"'{name}' object cannot be interpreted as an integer"))
-        return ops.cast(self.read(), INDEX)
+        index = ops.cast(self.read(), INDEX)
+        if self.dtype == np.uint64:
+            failures.require(ops.less_equal(0, index), failures.as_python(lambda: None))
+        return index
 
     def convert(self, kind: type) -> object:
         failures.attempt(kind, np.ones(2) if self.dims else self.sample() if self.weak else 0)

@@ -78,8 +78,7 @@ class Tuple(Composite):
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
         x = self.subject
         if len(x) > LONG_LIST and all(map(numbers.is_number, nests.leaves(x))):
-            access.guard("{}({x}) == {}", _types_in, _types_in(x))
-            access.guard("{x} == {}", nests.map_leaves(lambda number: number, x))
+            access.guard("{}({x}, {})", _is_unchanged, nests.map_leaves(lambda number: number, x))
             return parts.items
         access.guard(f"len({{x}}) == {len(x)}")
         return [access.part(f"[{k}]", item) for k, item in enumerate(parts.items)]
@@ -165,12 +164,16 @@ def _compare(
     return protocol.real_operator(name)(len(first), len(second))
 
 
-def _types_in(items: Any) -> list[object]:
-    """Equality alone does not tell `[1]` from `[1.0]`."""
-    kinds: list[object] = list(map(type, items))
-    if list in kinds or tuple in kinds:
-        kinds += (_types_in(x) for x in items if isinstance(x, list | tuple))
-    return kinds
+def _is_unchanged(now: Any, then: Any) -> bool:
+    """Equality does not tell `1` from `1.0` or `0.0` from `-0.0`, and no NaN equals another."""
+    if type(now) is not type(then):
+        return False
+    if not isinstance(then, list | tuple):
+        is_plain = isinstance(now, int | float) and now == then != 0
+        return is_plain or repr(now) == repr(then)
+    if len(now) != len(then):
+        return False
+    return all(map(operator.is_, now, then)) or all(map(_is_unchanged, now, then))
 
 
 def items_of(collection: Collection[object]) -> Items:

@@ -78,7 +78,7 @@ def replacement(name: str) -> Callable[..., Any] | None:
 def call(name: str, /, *args: object, **kwargs: object) -> Any:
     """Call the native or the replacement of this name."""
     if not (function := NATIVES.get(name)):
-        return protocol.call(replacement(name), *args, **kwargs)
+        return call_replacement(name, *args, **kwargs)
     try:
         return function(*args, **kwargs)
     except TypeError:
@@ -87,6 +87,15 @@ def call(name: str, /, *args: object, **kwargs: object) -> Any:
         except TypeError as error:
             raise UnsupportedError(f"This call of `{name}` cannot be compiled: {error}.") from None
         raise
+
+
+def call_replacement(name: str, /, *args: object, **kwargs: object) -> Any:
+    from loopwise.frontend.objects import arrays  # That module needs this one first.
+
+    run = functools.partial(protocol.call, replacement(name), *args, **kwargs)
+    if not name.startswith(("numpy.", "scipy.")):
+        return run()
+    return arrays.laid_out_like((*args, *kwargs.values()), run)
 
 
 def load_library() -> None:

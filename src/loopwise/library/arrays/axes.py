@@ -55,6 +55,11 @@ def other_axes(axes: tuple[int, ...], ndim: int) -> tuple[int, ...]:
     return tuple([k for k in range(ndim) if k not in axes])
 
 
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    """`shape` as a tuple, if NumPy could make an array of it. The array itself is dead code."""
+    return tuple(np.empty(as_tuple(shape), bool).shape)
+
+
 def flat(a: Array) -> Array:
     """The elements of `a` as a vector, for reading. A vector keeps its run-time length."""
     a = np.asarray(a)

@@ -1,14 +1,15 @@
 """New arrays: constant fills, triangles and diagonals, evenly spaced values and grids.
 
-Each is one whole-array expression over `np.full` and `np.arange`. Memory order is always C.
+Each is one whole-array expression over `np.full` and `np.arange`.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import along, as_tuple, flat
+from loopwise.library.arrays.axes import along, checked_shape, flat
 from loopwise.library.arrays.operands import cast, operand
 from loopwise.library.intrinsics import Array, DType, Scalar, Shape, static
 from loopwise.library.registry import implements, require_defaults
@@ -40,14 +41,6 @@ def asanyarray(a: Array, dtype: DType = None) -> Array:
     return np.asarray(a, dtype)
 
 
-@implements("numpy.ascontiguousarray")
-def ascontiguousarray(a: Array, dtype: DType = None) -> Array:
-    a = np.asarray(a, dtype)
-    if a.ndim == 0:
-        return a[None]
-    return a if a.flags.c_contiguous else a.copy()
-
-
 def diagonal_numbers(rows: int, columns: int | None = None) -> Array:
     """For each element of a matrix, the diagonal that it lies on."""
     return np.arange(rows if columns is None else columns) - np.arange(rows)[:, None]
@@ -55,7 +48,7 @@ def diagonal_numbers(rows: int, columns: int | None = None) -> Array:
 
 @implements("numpy.eye")
 def eye(N: int, M: int | None = None, k: int = 0, dtype: DType = float) -> Array:
-    return (diagonal_numbers(N, M) == k).astype(dtype)
+    return (diagonal_numbers(*checked_shape((N, N if M is None else M))) == k).astype(dtype)
 
 
 @implements("numpy.identity")
@@ -107,6 +100,7 @@ def linspace(
     dtype: DType = None,
     axis: int = 0,
 ) -> Any:
+    num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     real = np.result_type(operand(start), operand(stop), 1.0)
@@ -175,7 +169,7 @@ def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str 
 
 @implements("numpy.indices")
 def indices(dimensions: Shape, dtype: DType = int, sparse: bool = False) -> Any:
-    ramps = [np.arange(length).astype(dtype) for length in as_tuple(dimensions)]
+    ramps = [np.arange(length).astype(dtype) for length in checked_shape(dimensions)]
     grids = meshgrid(*ramps, sparse=sparse, indexing="ij")
     return grids if sparse else np.stack(grids)
 

@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import as_tuple, at, flat, one_axis, replaced, with_axis
+from loopwise.library.arrays.axes import (
+    as_tuple,
+    at,
+    checked_shape,
+    flat,
+    one_axis,
+    replaced,
+    with_axis,
+)
 from loopwise.library.arrays.operands import cast, deliver
 from loopwise.library.arrays.shapes import with_rank
 from loopwise.library.intrinsics import Array, Axes, DType, Shape, static
@@ -155,22 +163,30 @@ def vsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 0)
 
 
+def _times(length: int, count: int) -> int:
+    """The length of so many copies."""
+    return math.prod(checked_shape((length, count if length else 0)))
+
+
 @implements("numpy.tile")
 def tile(A: Array, reps: Shape) -> Array:
     reps = as_tuple(reps)
     result = with_rank(A, len(reps)).copy()
     for axis, count in tuple(enumerate(reps, result.ndim - len(reps))):
         length = result.shape[axis]
-        result = result[at(axis, np.arange(length * count) % length)]
+        result = result[at(axis, np.arange(_times(length, count)) % length)]
     return result
 
 
 @implements("numpy.resize")
 def resize(a: Array, new_shape: Shape) -> Array:
     a, shape = flat(a), as_tuple(new_shape)
+    for length in shape:
+        if length < 0:
+            raise ValueError("all elements of `new_shape` must be non-negative")
     if len(a) == 0:
         return np.zeros(shape, a.dtype)
-    return a[np.arange(math.prod(shape)) % len(a)].reshape(shape)
+    return a[np.arange(math.prod(checked_shape(shape))) % len(a)].reshape(shape)
 
 
 @implements("numpy.ndarray.resize")
@@ -185,7 +201,7 @@ def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
     if np.any(np.asarray(repeats) < 0):
         raise ValueError("repeats may not contain negative values.")
     if np.ndim(repeats) == 0:
-        return a[at(axis, np.arange(length * repeats) // repeats)]
+        return a[at(axis, np.arange(_times(length, int(repeats))) // int(repeats))]
     counts = np.broadcast_to(repeats, (length,))
     return a[at(axis, np.searchsorted(np.cumsum(counts), np.arange(np.sum(counts)), "right"))]
 
@@ -196,10 +212,14 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     if axis is None and a.ndim != 1:
         return roll(flat(a), shift).reshape(a.shape)
     shifts, axes = as_tuple(shift), as_tuple(0 if axis is None else axis)
+    if len(axes) == 0:
+        return np.copy(a)
     for k in tuple(range(max(len(shifts), len(axes)))):
         rolled, offset = one_axis(axes[k % len(axes)], a.ndim), shifts[k % len(shifts)]
         length = a.shape[rolled]
-        a = a[at(rolled, (np.arange(length) - offset) % length)]
+        if isinstance(offset, np.uint64):
+            offset = offset % np.uint64(length)
+        a = a[at(rolled, (np.arange(length) - int(offset)) % length)]
     return a
 
 

@@ -165,6 +165,8 @@ def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
         raise ValueError("'list' argument must have no negative elements")
     if weights is not None and len(weights) != len(x):
         raise ValueError("The weights and list don't have the same length.")
+    if minlength < 0:
+        raise ValueError("'minlength' must not be negative")
     x = x.astype(np.intp)
     length = max(int(np.max(x, initial=-1)) + 1, minlength)
     counts = np.zeros(length, np.intp if weights is None else np.float64)

@@ -92,6 +92,9 @@ implements("numpy.atleast_3d")(_of_each(_with_depth))
 @implements("numpy.broadcast_shapes")
 def broadcast_shapes(*args: Shape) -> tuple[int, ...]:
     shapes = [as_tuple(shape) for shape in args]
+    for length in tuple([length for shape in shapes for length in shape]):
+        if length < 0:
+            raise ValueError("negative dimensions are not allowed")
     result = [1] * max([0] + [len(shape) for shape in shapes])
     for shape in tuple(shapes):
         for k in tuple(range(-len(shape), 0)):
@@ -105,7 +108,13 @@ def broadcast_shapes(*args: Shape) -> tuple[int, ...]:
 @implements("numpy.broadcast_arrays")
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     shape = broadcast_shapes(*[np.shape(a) for a in args])
-    return tuple([np.broadcast_to(a, shape) for a in args])
+    fits = [np.shape(a) == shape for a in args]
+    return tuple(
+        [
+            np.asarray(a) if is_static(same) and same else np.broadcast_to(a, shape)
+            for a, same in zip(args, fits, strict=True)
+        ]
+    )
 
 
 @implements("numpy.flip")

@@ -178,6 +178,8 @@ def matrix_power(a: Array, n: int) -> Array:
     size = matrices(a, square=True).shape[-1]
     if not isinstance(n, (int, np.integer)):
         raise TypeError("exponent must be an integer")
+    if n == 1:
+        return a
     if a.dtype.kind in "fc" or is_static(n):
         square = inv(a) if n < 0 else a
     elif n < 0:

@@ -10,12 +10,16 @@ from loopwise.library.intrinsics import Array, Axes, static
 from loopwise.library.registry import implements
 
 
+def _euclidean(x: Array, axis: Axes, keepdims: Any) -> Array:
+    return np.sqrt(np.sum(squared_modulus(x), axis, keepdims=keepdims))
+
+
 @implements("numpy.linalg.norm")
 def norm(x: Array, ord: Any = None, axis: Axes = None, keepdims: Any = False) -> Array:
     x = inexact(x)
-    if ord is None:
-        return np.sqrt(np.sum(squared_modulus(x), axis, keepdims=keepdims))
     axes = many_axes(axis, x.ndim)
+    if ord is None and (axis is None or len(axes) in (1, 2)):
+        return _euclidean(x, axis, keepdims)
     if len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
@@ -29,7 +33,7 @@ def vector_norm(x: Array, /, *, axis: Axes = None, keepdims: Any = False, ord: A
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order '{ord}' for vectors")
     if ord == 2:
-        return norm(x, None, axis, keepdims)
+        return _euclidean(inexact(x), axis, keepdims)
     sizes = np.abs(inexact(x))
     if ord == 1:
         return np.sum(sizes, axis, keepdims=keepdims)

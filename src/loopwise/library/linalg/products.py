@@ -17,12 +17,23 @@ from loopwise.library.registry import implements
 def dot(a: Array, b: Array, out: Array = None) -> Array:
     a, b = np.asarray(a), np.asarray(b)
     if a.ndim == 0 or b.ndim == 0:
-        return deliver(a * b, out)
-    return deliver(a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2)), out)
+        product = a * b
+    else:
+        product = a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2))
+    if out is None:
+        return product
+    if out.dtype != product.dtype or out.ndim != product.ndim or not out.flags.c_contiguous:
+        raise ValueError(
+            "output array is not acceptable (must have the right datatype, "
+            "have the right number of dimensions, and be a C-Array)"
+        )
+    if out.shape != product.shape:
+        raise ValueError("output array has wrong dimensions")
+    return deliver(product, out)
 
 
 implements("numpy.vdot")(lambda a, b, /: conjugated(flat(a)) @ flat(b))
-implements("numpy.outer")(lambda a, b, out=None: deliver(flat(a)[:, None] * flat(b), out))
+implements("numpy.outer")(lambda a, b, out=None: np.multiply(flat(a)[:, None], flat(b), out))
 implements("numpy.linalg.diagonal")(lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1))
 
 
@@ -46,20 +57,26 @@ def tensordot(a: Array, b: Array, axes: Axes = 2) -> Array:
     return (left @ right).reshape(rows + columns)
 
 
+def _as_gufunc(result: Array, out: Array) -> Array:
+    if out is not None and not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"Cannot cast ufunc output from {result.dtype!r} to {out.dtype!r}")
+    return deliver(result, out)
+
+
 @implements("numpy.vecdot", "numpy.linalg.vecdot")
 def vecdot(x1: Array, x2: Array, /, out: Array = None, *, axis: int = -1) -> Array:
     a, b = conjugated(np.moveaxis(x1, axis, -1)), np.moveaxis(x2, axis, -1)
-    return deliver((a[..., None, :] @ b[..., None])[..., 0, 0][()], out)
+    return _as_gufunc((a[..., None, :] @ b[..., None])[..., 0, 0][()], out)
 
 
 @implements("numpy.matvec")
 def matvec(x1: Array, x2: Array, /, out: Array = None) -> Array:
-    return deliver((np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0], out)
+    return _as_gufunc((np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0], out)
 
 
 @implements("numpy.vecmat")
 def vecmat(x1: Array, x2: Array, /, out: Array = None) -> Array:
-    return deliver((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
+    return _as_gufunc((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
 
 
 @implements("numpy.linalg.trace")

@@ -1,0 +1,178 @@
+"""Odd sizes and indices, outputs, layouts and overlaps: NumPy's result or its class of error."""
+
+import contextlib
+import itertools
+import linecache
+
+import numpy as np
+import pytest
+
+import loopwise as lw
+from tests.oracle import assert_close, assert_refused, assert_same, leaves
+
+HUGE = 2**62
+V, M, T = np.arange(5.0), np.arange(9.0).reshape(3, 3) + np.eye(3), np.arange(24.0).reshape(2, 3, 4)
+
+
+def define(parameters, *lines):
+    source = f"def fn({parameters}):\n" + "".join(f"    {line}\n" for line in lines)
+    file, module = f"<corner {hash(source):x}>", {"np": np, "V": V, "M": M, "T": T}
+    linecache.cache[file] = len(source), None, source.splitlines(True), file
+    exec(compile(source, file, "exec"), module)
+    return module["fn"]
+
+
+def assert_like_numpy(fn, *args, backend="numpy"):
+    """Under `vmap`, so that no argument is a constant."""
+    mapped = lambda: lw.vmap(fn, backend=backend)(*(np.asarray(x)[None] for x in args))
+    try:
+        expected = leaves(fn(*(np.array(x)[()] for x in args)))
+    except (MemoryError, ValueError, IndexError, TypeError, OverflowError) as error:
+        too_big = any(np.size(x) == 1 and x == HUGE for x in args)
+        kind = TypeError if isinstance(error, TypeError) else type(error)
+        with pytest.raises((MemoryError, ValueError) if too_big else kind):
+            mapped()
+    else:
+        for got, wanted in zip(leaves(mapped()), expected, strict=True):
+            assert_close(got[0], np.asarray(wanted), 1e-12)
+
+
+SIZED = """
+np.tile(V, n); np.tile(M, (n, n)); np.tile(V[:0], n); np.eye(n); np.eye(2, n); np.identity(n)
+np.tri(n, 4); np.resize(V, n); np.resize(V, (n, n)); np.repeat(V, n); np.indices((n, 4))
+np.zeros((n, 4)); np.ones_like(V, shape=n); np.linspace(0, 1, n); np.vander(V, n); np.pad(V, n)
+np.fromfunction(np.add, (n, 4)); np.broadcast_to(1.0, (4, n)).copy(); np.bincount([1], None, n)
+np.eye(3, k=n); np.tril(M, n); np.roll(V, n) * V
+"""
+
+
+def cases(text):
+    return [case.strip() for line in text.strip().splitlines() for case in line.split(";")]
+
+
+@pytest.mark.parametrize("call", cases(SIZED))
+def test_negative_and_huge_sizes(call):
+    fn = define("n", f"return np.sum({call})")
+    for n in (2, 0, -1, -3, HUGE):
+        assert_like_numpy(fn, n)
+
+
+@pytest.mark.parametrize("call", cases("a[:, None] + a; a[:, None] @ a[None]; np.outer(a, a)"))
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_an_array_that_is_never_stored_may_still_be_too_big(call, backend):
+    with pytest.raises(ValueError, match="too big"):
+        lw.jit(define("a", f"return ({call}).size"), backend=backend)(np.broadcast_to(1.0, 2**32))
+
+
+UNSIGNED = """
+V[u]; V[np.array([u])]; V[u:].sum(); V[:u].sum(); V[::u].sum(); M[0, u]; V.item(u)
+np.roll(V, u); np.delete(V, u); np.tile(V, u % 3).sum(); np.repeat(V, u % 3).sum()
+"""
+
+
+@pytest.mark.parametrize("call", cases(UNSIGNED))
+def test_unsigned_indices(call):
+    for u in (2, 2**63, 2**64 - 1):
+        assert_like_numpy(define("u", f"return {call}"), np.uint64(u))
+
+
+OUTPUTS = """
+np.matmul(m, m, out=m); np.matmul(m, m.T, m.T); np.matmul(m, m[0], out=m[:, 1])
+np.matmul(m, m, out=np.zeros((2, 3, 3), np.float32)); np.matmul(m, m, out=np.zeros((3, 3), int))
+np.matmul(m, m[:, :1], out=m); np.matmul(m, m, out=m[0]); np.matmul(m[0], m[1], out=m[0, 0, ...])
+np.dot(m, m, out=m); np.dot(m, m, out=m.T); np.dot(m, m, out=np.zeros((3, 3), np.float32))
+m.dot(m[0], m[1]); np.dot(m, m[0], np.zeros(4)); np.outer(m[0], m[1], np.zeros((3, 3), int))
+np.vecdot(m, m, out=np.zeros(3, int)); np.linalg.norm(m[None], axis=(0, 1, 2))
+np.linalg.norm(m[None]); np.linalg.vector_norm(m[None], axis=(0, 1, 2)); np.linalg.norm(m, axis=())
+"""
+
+
+@pytest.mark.parametrize("call", cases(OUTPUTS))
+def test_outputs_and_axes(call):
+    assert_like_numpy(define("m", f"return ({call}).copy(), m"), M)
+
+
+SHARING = """
+np.linalg.matrix_power(m, 1); np.linalg.matrix_power(m, int(m[0, 0])); np.diff(m, 0); m.conj()
+np.conj(m); np.real(m); np.tile(m, 1); np.roll(m, 0); np.roll(m, 0, ()); np.pad(m, 0); np.round(m)
+np.repeat(m, 1, 0); np.resize(m, (3, 3)); np.einsum("ij->ji", m); np.einsum("ii->i", m); +m
+np.einsum("ij", m); np.broadcast_arrays(m, m)[0]; np.nan_to_num(m); np.nan_to_num(m, copy=False)
+np.clip(m, None, None); np.sum(m, ()); np.max(m, ()); np.rot90(m, 0); np.split(m, 1)[0]; m.flatten()
+np.concatenate([m]); np.block(m); np.ascontiguousarray(m); np.asanyarray(m); np.delete(m, [], 0)
+np.polyder(m[0], 0); np.polyint(m[0], 0); np.meshgrid(m[0], copy=False)[0]; np.sort(m[:, :1])
+np.cumsum(m[:1], 0); np.linalg.matrix_transpose(m); np.mean(m, ()); m.round()
+np.unwrap(m); np.triu(m, -5); np.append(m, m[:0], 0); np.partition(m[:, :1], 0)
+"""
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+@pytest.mark.parametrize("call", cases(SHARING))
+def test_a_function_returns_or_copies_its_argument_as_numpy_does(call, dtype):
+    assert_like_numpy(define("m", f"({call})[...] = 7", "return m"), M.astype(dtype))
+
+
+LAYOUTS = """
+np.zeros_like(m); np.full_like(m, 2); np.ones_like(np.broadcast_to(m[0, 0], (3, 2))); m + 1
+np.copy(m); np.where(m > 1, m, 0); np.concatenate([m, m]); np.sort(m); np.cumsum(m, 0); m.sum(1)
+m[:, [0, 1]]; m[[0, 1]]; np.roll(m, 1, 0); np.tile(m, 2); np.clip(m, 0, 1); np.diff(m); m.round(1)
+np.pad(m, 1); np.stack([m, m]); np.delete(m, 0, 1); np.delete(m, [0], 1); np.take(m, [0, 1], 1)
+V[m.astype(int) % 5]; (m + 1).T; np.ascontiguousarray(m); np.array(m)
+np.einsum("ijk,k->kji", m, m[0, 0]); m.copy()
+np.linspace(m[0, 0], 9, 3, axis=1); np.vander(m[0, 0]); np.repeat(m, 2, 1); np.tril(m); m.max(0)
+"""
+
+
+@pytest.mark.parametrize("call", cases(LAYOUTS))
+@pytest.mark.parametrize("source", ["t", "t.T"])
+@pytest.mark.parametrize("flat", ["ravel()", "reshape(-1)"])
+def test_a_write_to_a_flattened_result_is_right_or_refused(call, source, flat):
+    fn = define("t", f"m = {source}", f"r = {call}", f"r.{flat}[1] = -9", "return r")
+    with contextlib.suppress(lw.UnsupportedError):
+        assert_like_numpy(fn, T)
+
+
+def test_a_layout_outlasts_a_loop():
+    loop = "for _ in range(int(m[0, 1])): r = r * 2"
+    assert_refused(
+        define("m", "r = m.T + 1", loop, "r.ravel()[1] = 9", "return r"), [M], match="copy"
+    )
+
+
+def test_the_layout_of_an_argument_counts():
+    fn = define("m", "r = np.zeros_like(m)", "r.ravel()[1] = 9", "return r.sum()")
+    assert lw.jit(fn)(M) == 9
+    with pytest.raises(lw.UnsupportedError):
+        lw.jit(fn)(M.T)
+
+
+def test_overlapping_vectors_are_copied_in_numpys_order():
+    def fn(a, i, j, by, step):
+        a[i::by][:4] = a[j::step][:4]
+        return a
+
+    steps = [-3, -2, -1, 1, 2, 3]
+    rows = list(itertools.product(range(9, 14), range(9, 14), steps, steps))
+    assert_same(fn, np.tile(np.arange(24), (len(rows), 1)), *np.transpose(rows))
+
+
+@pytest.mark.parametrize(
+    "line",
+    cases("""
+m[1] = m[:, 0]; m[:, 2] = m[0]; m.ravel()[::3] = m[0]; m[:, :2] = m[:, 1:]; m[...] = m.T
+m[0][m[0] > -1] = m[1]; m.ravel()[[0, 2, 4]] = m[0]; m[:, 2] += m[0]
+"""),
+)
+def test_an_assignment_within_one_array(line):
+    assert_same(define("m", line, "return m"), [M, M.T + 1])
+
+
+def test_an_overlap_under_a_mask_is_refused():
+    assert_refused(define("a", "a[a > 1] = a[:3]", "return a"), [V], match="overlap")
+
+
+def test_a_long_captured_list_is_compared_exactly():
+    table = [0.0] * 99 + [float("nan")]
+    mapped = lw.vmap(lambda k: np.copysign(1, np.array(table)[k]), backend="numpy")
+    assert mapped(np.arange(2)).tolist() == [1, 1]
+    table[1] = -0.0
+    assert mapped(np.arange(2)).tolist() == [1, -1]
