@@ -273,12 +273,8 @@ class Statements(Expressions):
 
     # Writes to arrays.
 
-    def source(self, type, shape):
-        """Between vectors that overlap with unequal strides, NumPy reads what it just wrote."""
-        return self.array(type, shape) + ".copy()" * (len(shape) == 1)
-
     def store(self, target, type, shape=(), augment=0.4):
-        source = self.source(type, shape) if shape and self.chance(0.8) else self.scalar(type)
+        source = self.array(type, shape) if shape and self.chance(0.8) else self.scalar(type)
         operator = self.operator(type) if self.chance(augment) else ""
         return self.write(f"{target} {operator}= {source}")
 
@@ -308,7 +304,7 @@ class Statements(Expressions):
         target = f"{array.name}[{key}]"
         if self.chance(0.5):
             return self.store(target, array.type)
-        return self.write(f"{target} = {self.source(array.type, array.shape)}[{key}]")
+        return self.write(f"{target} = {self.array(array.type, array.shape)}[{key}]")
 
     def store_shifted(self):
         """An overlapping copy whose length depends on the example."""
@@ -345,7 +341,7 @@ class SmoothStatements(SmoothExpressions, Statements):
 
     def store(self, target, type, shape=(), augment=0.4):
         """What is added is bounded, so that values grow no faster than the count of trips."""
-        source = self.source(type, shape) if shape and self.chance(0.8) else self.scalar(type)
+        source = self.array(type, shape) if shape and self.chance(0.8) else self.scalar(type)
         if self.chance(augment):
             return self.write(f"{target} {self.pick(*'+-*')}= 0.5 * np.sin({source})")
         return self.write(f"{target} = {source}")

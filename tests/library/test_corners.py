@@ -84,6 +84,8 @@ np.dot(m, m, out=m); np.dot(m, m, out=m.T); np.dot(m, m, out=np.zeros((3, 3), np
 m.dot(m[0], m[1]); np.dot(m, m[0], np.zeros(4)); np.outer(m[0], m[1], np.zeros((3, 3), int))
 np.vecdot(m, m, out=np.zeros(3, int)); np.linalg.norm(m[None], axis=(0, 1, 2))
 np.linalg.norm(m[None]); np.linalg.vector_norm(m[None], axis=(0, 1, 2)); np.linalg.norm(m, axis=())
+np.stack([m, m], dtype=int); np.hstack([m, m], dtype=np.float32); np.pad(m[:0], 1, "edge")
+np.linalg.norm(m[:0, :0], 1)
 """
 
 

@@ -19,7 +19,7 @@ from loopwise.library.arrays.axes import (
     replaced,
     with_axis,
 )
-from loopwise.library.arrays.operands import cast, deliver
+from loopwise.library.arrays.operands import deliver
 from loopwise.library.arrays.shapes import with_rank
 from loopwise.library.intrinsics import Array, Axes, DType, Shape, static
 from loopwise.library.registry import implements, require_defaults
@@ -34,18 +34,18 @@ def stack(arrays: Any, axis: int = 0, out: Array = None, *, dtype: DType = None)
         if a.shape != arrays[0].shape:
             raise ValueError("all input arrays must have the same shape")
     axis = one_axis(axis, arrays[0].ndim + 1)
-    return deliver(cast(np.concatenate([a[at(axis, None)] for a in arrays], axis), dtype), out)
+    return deliver(np.concatenate([a[at(axis, None)] for a in arrays], axis, dtype=dtype), out)
 
 
 @implements("numpy.vstack")
 def vstack(tup: Any, *, dtype: DType = None) -> Array:
-    return cast(np.concatenate([with_rank(a, 2) for a in tup]), dtype)
+    return np.concatenate([with_rank(a, 2) for a in tup], dtype=dtype)
 
 
 @implements("numpy.hstack")
 def hstack(tup: Any, *, dtype: DType = None) -> Array:
     arrays = [with_rank(a, 1) for a in tup]
-    return cast(np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1), dtype)
+    return np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, dtype=dtype)
 
 
 @implements("numpy.dstack")
@@ -257,5 +257,9 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
             a = np.concatenate((head, a, tail), axis)
         else:
             length = a.shape[axis]
+            if length == 0 and before + after > 0:
+                raise ValueError(
+                    f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
+                )
             a = a[at(axis, _fold(np.arange(before + length + after) - before, length, mode))]
     return a

@@ -57,7 +57,7 @@ def matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Arra
     elif ord in (1, -1, 2, -2, np.inf, -np.inf):
         axis = -2 if abs(ord) == 1 else -1
         gains = np.linalg.svdvals(x) if abs(ord) == 2 else np.sum(abs(x), axis)
-        result = np.max(gains, -1) if ord > 0 else np.min(gains, -1)
+        result = np.max(gains, -1, initial=0) if ord > 0 else np.min(gains, -1)
     else:
         raise ValueError("Invalid norm order for matrices.")
     return np.asarray(result)[..., None, None] if keepdims else result
