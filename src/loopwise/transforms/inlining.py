@@ -22,7 +22,7 @@ COPIED_WEIGHT = 2000
 def weight(code: Iterable[Op]) -> int:
     """Roughly the scalar operations that lowering makes of some ops, with every call inlined."""
     total = 0
-    for op in code:
+    for op in (op for op in code if op.primitive is not ops.persist):
         if op.callee:
             total += weight_of(op.callee)
             continue

@@ -41,7 +41,7 @@ def _work(op: Op, variance: Variance | None) -> float:
     if callee := op.callee:
         inner = variance and variance.in_callee(op)
         return callee.derive((work, inner), lambda: work(callee.body.ops, inner))
-    if variance and not any(x in variance for x in op.operands):
+    if variance and op.primitive is not ops.persist and not any(x in variance for x in op.operands):
         return UNIFORM
     if op.primitive is ops.call:
         return work(op.attrs["callee"].function.body.ops, None)
