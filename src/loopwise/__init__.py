@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
 from loopwise.api.derivatives import (
+    as_root,
     custom_jvp,
     grad,
     hessian,
@@ -20,6 +21,7 @@ from loopwise.version import __version__ as __version__
 
 __all__ = [
     "UnsupportedError",
+    "as_root",
     "check",
     "cond",
     "custom_jvp",

@@ -114,6 +114,15 @@ def stop_gradient(x: Any) -> Any:
     return custom_rules.stop_gradient(x) if frontend.tracing() else x
 
 
+def as_root(residual: Function, x: Any) -> Any:
+    """`x`, with the derivative that `residual(x) == 0` implies, in all that `residual` closes over.
+
+    `x` is a float or an array of them, and `residual` gives as many. However `x` was found is not
+    differentiated.
+    """
+    return custom_rules.as_root(*frontend.adopt((residual, x))) if frontend.tracing() else x
+
+
 class custom_jvp(Portable):
     """A function with a derivative rule of its own, which serves both modes and every order.
 

@@ -76,6 +76,21 @@ def is_static(value: object) -> bool:
     return True
 
 
+def derivative_order() -> int:
+    """How many differentiations surround this point. Code that only serves them asks first."""
+    return 0
+
+
+def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
+    """`x`, with the derivatives of `carrier` at the places `where`, if both are finite floats."""
+    return x
+
+
+def is_real(x: object) -> bool:
+    """Whether `x` is one real number, of Python's or NumPy's."""
+    return isinstance(x, int | float | np.integer | np.floating | np.bool_)
+
+
 def with_rule(function: Callable[..., T], rule: Callable[..., Any], /, *args: Any) -> T:
     """`function(*args)`, differentiated by `rule` as for `custom_jvp`, and not as it is written."""
     return function(*args)

@@ -6,7 +6,7 @@ from typing import Any
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
 from loopwise.ir import INDEX, Computed, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
-from loopwise.ops.elementwise import as_dim, as_value
+from loopwise.ops.elementwise import as_dim, as_value, equal, select, subtract
 
 
 class Bookkeeping(Primitive):
@@ -135,3 +135,9 @@ stop_gradient = StopGradient("stop_gradient")
 detach = Detach("detach")
 attach = Attach("attach")
 missing = Missing("missing")
+
+
+def with_slopes_of(x: Value, carrier: Value) -> Value:
+    """The bits of `x`, with the derivatives of `carrier` wherever that is finite."""
+    zero = subtract(stop_gradient(carrier), carrier)
+    return select(equal(zero, 0), subtract(stop_gradient(x), zero), x)

@@ -32,8 +32,15 @@ class Report:
             "Derivatives that finite differences cannot judge: {}.": self.undecided,
             "Derivatives were not compared: {}": self.underived,
         }
-        summary = f"{self.function} agrees with Python on {self.examples} of {self.total} examples."
-        return "\n".join([summary, *(line.format(x) for line, x in details.items() if x)])
+        return "\n".join([self._summary(), *(line.format(x) for line, x in details.items() if x)])
+
+    def _summary(self) -> str:
+        compared = f"on {self.examples} of {self.total} examples"
+        if not self.examples:
+            return f"{self.function} was compared with Python {compared}."
+        if self.undecided or self.underived:
+            return f"{self.function} has Python's values {compared}, but some slopes are unjudged."
+        return f"{self.function} agrees with Python {compared}."
 
 
 class Difference(AssertionError):

@@ -2,12 +2,16 @@
 
 Most agree with one central difference. For the rest, each step size gives an estimate and its
 error, from a second and shorter step: a kink, a jump or noise makes that error as large as the
-disagreement that it causes. A derivative is wrong if it is well outside the best estimate, that
-estimate stays on one path through the function, no other step comes much closer, and all this is
-also true close by.
+disagreement that it causes. A derivative is wrong if it is well outside the best estimate, in one
+of two ways:
 
-The shortest steps tell the slope of a fine staircase such as `round(x, 6)`. They excuse nothing
-under a `custom_jvp` rule, which may stand for a solver of any precision.
+- The estimate stays on one path through the function, no other step comes much closer, and all this
+  is also true close by. The shortest steps tell the slope of a fine staircase such as
+  `round(x, 6)`. They excuse nothing under a `custom_jvp` rule, which may stand for a solver of any
+  precision.
+- The estimate is steady, and either spans other branches or trips, as in a search, or is right at
+  every step but at this very point, as at a knot. Exactly on the boundary of a test, though, the
+  slope is that of the branch taken, and `stop_gradient` asks for a slope that differences lack.
 """
 
 import functools
@@ -20,6 +24,7 @@ from numpy.typing import NDArray
 
 from loopwise.diagnostics.checking import paths
 from loopwise.diagnostics.checking.report import Difference, Report
+from loopwise.errors import UnsupportedError
 
 TOLERANCE = 1e-5
 """Relative to the largest slope in one array of the result."""
@@ -27,6 +32,8 @@ STEPS = (1e-3, 1e-5, 1e-7, 1e-10, 1e-13)
 """Relative to the size of each input."""
 SHIFT = 1e-4 * np.pi
 """To a point close by. It is not round, so that it leads from one special point to no other."""
+STEADY = 1e-3
+"""An estimate is steady if its error is at most this part of its distance from the claim."""
 DIRECTIONS = 8
 """The most for one example: along each input number if there are this few, or else at random."""
 
@@ -64,8 +71,8 @@ class Claim:
             line = _Line(self, self.point, direction, results, budget)
             if line.is_plainly_right():
                 report.derivatives += 1
-            elif line.is_wrong() and any(line.shifted(t).is_wrong() for t in (SHIFT, -SHIFT)):
-                found = (line.shaped(x) for x in (line.claimed, line.estimate(True).slope))
+            elif estimate := line.contradiction():
+                found = (line.shaped(x) for x in (line.claimed, estimate.slope))
                 raise Difference(f"its derivative {name} (against finite differences)", *found)
             elif line.is_right():
                 report.derivatives += 1
@@ -124,7 +131,7 @@ class _Line:
         try:
             self.claimed = _flat(claim.slopes(point, direction))
         except Exception as error:
-            if not hasattr(error, "example"):
+            if isinstance(error, UnsupportedError) or not hasattr(error, "example"):
                 raise
             self.claimed, self.raises = _flat(results) * np.nan, True
         self.unit = 1 / max(
@@ -178,6 +185,24 @@ class _Line:
         slope, error, _ = self.estimate(False)
         allowance = self._allowance(slope)
         return bool(np.all(np.abs(slope - self.claimed) <= allowance + np.fmin(error, allowance)))
+
+    def contradiction(self) -> _Estimate | None:
+        """The estimate that shows the claim to be wrong, if there is one."""
+        if self.is_wrong() and any(self.shifted(t).is_wrong() for t in (SHIFT, -SHIFT)):
+            return self.estimate(True)
+        return self.estimate(False) if self._is_steadily_wrong() else None
+
+    def _is_steadily_wrong(self) -> bool:
+        slope, error, closest = self.estimate(False)
+        gap = np.abs(slope - self.claimed)
+        is_off = np.isfinite(gap) & (gap > self._allowance(slope)) & (error <= STEADY * gap)
+        if not is_off.any():
+            return False
+        here, least = self._at(0, True)[1].path, float(np.finfo(float).eps)
+        if any(self._at(t, True)[1].path != here for t in (least, -least)):
+            return False
+        spans_paths = any(self._at(t, True)[1].path != here for t in (STEPS[1], -STEPS[1]))
+        return spans_paths or bool(np.any(is_off & (10 * closest >= gap)))
 
     def is_wrong(self) -> bool:
         def contradicts(estimate: _Estimate) -> bool:

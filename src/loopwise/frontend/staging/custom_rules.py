@@ -1,4 +1,4 @@
-"""Derivatives that the program states for itself: `custom_jvp` and `stop_gradient`."""
+"""Derivatives that the program states for itself: `custom_jvp`, `as_root` and `stop_gradient`."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, nests, ops
-from loopwise.frontend.objects import arrays, constants, numbers, protocol
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.objects import arrays, constants, numbers, protocol, table
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.staging import differentiation
-from loopwise.frontend.trace import state
+from loopwise.frontend.staging import differentiation, mapping
+from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.forms import Choice
-from loopwise.ir import FLOAT, Op, Region, Value
+from loopwise.ir import FLOAT, Op, Region, Shape, Value
 from loopwise.library import intrinsics
-from loopwise.ops import derivatives
+from loopwise.ops import Window, derivatives, dims
 from loopwise.transforms.differentiate.activity import active_values, has_tangent
 
 
@@ -29,6 +31,73 @@ def stop_gradient(nest: object) -> object:
         )
 
     return constants.adopt(nests.map_leaves(stop, nest))
+
+
+@control.forks
+def as_root(residual: object, x: object) -> object:
+    """Steps of Newton's method with a fixed Jacobian, each of which makes one more order right.
+
+    The residual's value is subtracted from it, so the steps move only the derivatives.
+    """
+    if not (order := len(state.current().levels)):
+        return x
+    if not numbers.is_numeric(x) or numbers.dtype_of(x).kind != "f":
+        raise TypeError(f"as_root takes a float or an array of them, not {mapping.describe(x)}")
+    root = derivatives.stop_gradient(differentiation.value_of(x))
+    size = dims.product(root.shape)
+
+    def misfit(at: object) -> Value:
+        found = table.call("numpy.asarray", protocol.call(residual, at))
+        flat = table.call("numpy.ravel", found)
+        value = numbers.as_value(flat, root.dtype)
+        sizes.require_equal((size,), value.shape, _unbalanced)
+        return ops.view(value, Window.whole((size,)))
+
+    start = differentiation.standing_for(x, root)
+    slopes = differentiation.jacobian(lambda at: Array.of(misfit(at)), 0, "forward", start)
+    matrix = derivatives.stop_gradient(ops.reshape(differentiation.value_of(slopes), (size, size)))
+    if size == 1:
+        inverse = ops.divide(1, matrix)
+    else:
+        with failures.rewording(_undetermined):
+            inverse = differentiation.value_of(table.call("numpy.linalg.inv", Array.of(matrix)))
+    for _ in range(order):
+        error = ops.reshape(misfit(differentiation.standing_for(x, root)), (size, 1))
+        change = ops.subtract(error, derivatives.stop_gradient(error))
+        step = ops.matmul(inverse, change, scaled=True)
+        root = ops.subtract(root, ops.reshape(step, root.shape))
+    return differentiation.standing_for(x, root)
+
+
+def _unbalanced(unknowns: Shape, equations: Shape) -> ValueError:
+    return ValueError(f"as_root has {unknowns[0]} unknowns, but the residual gives {equations[0]}")
+
+
+def _undetermined(error: BaseException) -> BaseException:
+    return UnsupportedError(
+        "This root has no derivative, since the Jacobian of its residual is singular.",
+        "Give as_root equations that determine the root.",
+    )
+
+
+@native(f"{intrinsics.__name__}.derivative_order")
+def derivative_order() -> int:
+    return state.current().differentiations
+
+
+@native(f"{intrinsics.__name__}.with_slopes_of")
+def with_slopes_of(x: object, carrier: object, where: object) -> object:
+    if not all(numbers.is_numeric(y) and numbers.dtype_of(y).kind == "f" for y in (x, carrier)):
+        return x
+    own = differentiation.value_of(x)
+    lent = ops.cast(differentiation.value_of(carrier), own.dtype)
+    chosen = ops.select(differentiation.value_of(where), derivatives.with_slopes_of(own, lent), own)
+    return differentiation.standing_for(x, chosen)
+
+
+@native(f"{intrinsics.__name__}.is_real")
+def is_real(x: object) -> bool:
+    return numbers.is_numeric(x) and numbers.dtype_of(x).kind != "c" and not numbers.shape_of(x)
 
 
 @native(f"{intrinsics.__name__}.with_rule")

@@ -17,7 +17,7 @@ from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
 from loopwise.ops import Window, dims
-from loopwise.transforms.differentiate import Settings, pull_back, push_forward
+from loopwise.transforms.differentiate import Settings, prepared, pull_back, push_forward
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
@@ -135,6 +135,8 @@ class _Function:
         self.region.results = self.outputs + self.join.parts(path)
         prune(self.region)
         self.region = with_calls_inlined(self.region)
+        order, example = trace.differentiations + 1, next(iter(trace.examples), None)
+        self.region = prepared(self.region, len(self.outputs), self, order, example)
 
     def finish(self, results: Sequence[Value]) -> object:
         """Take on the call's effects from the region's results, and give what it returned."""

@@ -7,10 +7,13 @@ parameter 0, but is passed over where it could not be mapped or differentiated.
 `axes` and `argnums_of` work on real values and on stand-ins alike.
 """
 
+import enum
 import inspect
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from loopwise import nests
 from loopwise.frontend.interpreter.functions import Closure
@@ -76,8 +79,14 @@ def axes(
 def argnums_of(
     fn: object, argnums: int | Sequence[int], args: Sequence[object]
 ) -> int | Sequence[int]:
-    skips_self = argnums == 0 and _is_method(names_of(fn), args)
-    return 1 if skips_self and not nests.nest_contents(args[0]) else argnums
+    skips_self = argnums == 0 and _is_method(names_of(fn), args) and not _is_data(args[0])
+    return 1 if skips_self else argnums
+
+
+def _is_data(x: object) -> bool:
+    """Whether `x` is a number, an array or a nest, and so is no mere owner of a method."""
+    is_numeric = numbers.is_numeric(x) or isinstance(x, np.ndarray)
+    return (is_numeric and not isinstance(x, enum.Enum)) or bool(nests.nest_contents(x))
 
 
 # In a compilation

@@ -11,7 +11,13 @@ import numpy as np
 from loopwise.library.arrays.axes import flat, is_short
 from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.arrays.sorting import precedes
-from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    derivative_order,
+    make_complex,
+    with_slopes_of,
+)
 from loopwise.library.registry import implements, require_defaults
 
 LONGEST_COUNTED = 32
@@ -72,8 +78,25 @@ def interp(
     # An infinite sample spoils the line from one end, or, between equal ones, from both.
     y = np.where(y == y, y, np.where((y0 == y1) & (x == x), y0, slope * (x - x1) + y1))
     y = np.where(x == x0, y0, y)
+    if derivative_order():
+        y = _bent_at_knots(y, x - x0, xp, fp, start)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
     return np.where(x > xp[-1], fp[-1] if right is None else right, y)[()]
+
+
+def _bent_at_knots(y: Array, offset: Array, xp: Array, fp: Array, knot: Array) -> Array:
+    """`y`, which has the mean slope of the two lines that meet wherever `offset` is zero."""
+
+    def slope_to(other: Array) -> Array:
+        width = xp[other] - xp[knot]
+        return (fp[other] - fp[knot]) / np.where(width == 0, 1, width)
+
+    before, after = slope_to(np.maximum(knot - 1, 0)), slope_to(np.minimum(knot + 1, len(xp) - 1))
+    bent = fp[knot] + (after + before) / 2 * offset + (after - before) / 2 * np.abs(offset)
+    if y.dtype.kind != "c":
+        return with_slopes_of(y, bent, offset == 0)
+    real = with_slopes_of(y.real, bent.real, offset == 0)
+    return make_complex(real, with_slopes_of(y.imag, bent.imag, offset == 0))
 
 
 def _one_period(x: Array, xp: Array, fp: Array, period: Scalar) -> tuple[Array, Array, Array]:

@@ -13,6 +13,7 @@ import numpy as np
 from loopwise.library.arrays.axes import axis_last, each_index, flat, is_short, with_axis
 from loopwise.library.intrinsics import Array
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.ties import share_runs, shares_in_order
 
 LONGEST_UNROLLED = 12
 LONGEST_NETWORK = 256
@@ -96,6 +97,8 @@ def sort_in_place(
             _network(row, np.arange(len(row)) if keep_ties else None)
         else:
             row[:] = row[_merge_order(row)]
+        if shares_in_order():
+            row[:] = share_runs(row.copy())
 
 
 @implements("numpy.sort")

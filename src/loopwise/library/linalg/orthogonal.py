@@ -17,13 +17,16 @@ from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 
 from loopwise.library.arrays.axes import conjugated, each_index
 from loopwise.library.arrays.operands import cast, inexact, squared_modulus
-from loopwise.library.intrinsics import Array, Scalar, with_rule
+from loopwise.library.intrinsics import Array, Scalar, derivative_order, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
 from loopwise.library.registry import implements, require_defaults
 
 EPSILON = 2.0**-52
 MOST_SWEEPS = 60
 """Convergence is quadratic and takes under 15 sweeps, unless the matrix is not finite."""
+
+REPEATED = 1e-10
+"""Values that differ by less than this part of their size count as equal, for derivatives."""
 
 NEGLIGIBLE = 1e-100
 """A product of columns below this, in a matrix scaled to 1, is taken as zero."""
@@ -112,10 +115,41 @@ def _diagonalize(a: Array, vectors: Array) -> Array:
     raise LinAlgError("Eigenvalues did not converge")
 
 
-def _off_diagonal_ratio(coupling: Array, values: Array) -> Array:
-    """How fast each eigenvector turns toward each other one."""
-    diagonal = np.eye(len(values), dtype=bool)
-    return np.where(diagonal, 0, coupling) / np.where(diagonal, 1, values - values[:, None])
+def _alike(values: Array) -> Array:
+    """Which pairs of values are too close for a division by their difference."""
+    sizes = np.abs(values)
+    rounding = 16 * EPSILON * np.max(sizes, initial=0.0)
+    return np.abs(values - values[:, None]) <= REPEATED * (sizes + sizes[:, None]) + rounding
+
+
+def _sums_over(alike: Array, terms: Array) -> Array:
+    return np.sum(np.where(alike, terms[:, None], 0), axis=0)
+
+
+def _turn(coupling: Array, values: Array) -> Array:
+    """How fast each vector turns toward each other one, of a different value."""
+    alike = _alike(values)
+    return np.where(alike, 0, coupling) / np.where(alike, 1, values - values[:, None])
+
+
+def _undefined(coupling: Array, values: Array, rows: int) -> Array:
+    """A tangent for the vectors, which is NaN in those of repeated values that are coupled.
+
+    Each NaN is multiplied in before any sum, in which its factors could cancel.
+    """
+    alike = _alike(values)
+    repeated = np.sum(alike, axis=0) > 1
+    mixing = np.sum(coupling * np.where(alike & repeated, np.nan, 0), axis=0)
+    return _sums_over(alike, mixing) * np.where(repeated, np.nan, np.zeros((rows, 1)))
+
+
+def _value_slopes(own: Array, values: Array) -> Array:
+    """Repeated values share their slopes, as ties do, and have no higher derivatives."""
+    alike = _alike(values)
+    counts = np.sum(alike, axis=0)
+    if derivative_order() > 1:
+        return own * np.where(counts > 1, np.nan, 1)
+    return _sums_over(alike, own) / counts
 
 
 def _eigenpairs(a: Array) -> tuple[Array, Array]:
@@ -128,15 +162,16 @@ def _eigenpairs(a: Array) -> tuple[Array, Array]:
     def rule(primals: Any, tangents: Any) -> Any:
         values, vectors = _eigenpairs(*primals)
         coupling = adjoint(vectors) @ tangents[0] @ vectors
-        turn = _off_diagonal_ratio(coupling, values)
-        return (values, vectors), (np.diagonal(coupling).real, vectors @ turn)
+        turned = vectors @ _turn(coupling, values) + _undefined(coupling, values, len(vectors))
+        return (values, vectors), (_value_slopes(np.diagonal(coupling).real, values), turned)
 
     return with_rule(solve, rule, a)
 
 
 def _eigenvalues_rule(primals: Any, tangents: Any) -> Any:
     values, vectors = _eigenpairs(*primals)
-    return values, np.sum(conjugated(vectors) * (tangents[0] @ vectors), axis=0).real
+    own = np.sum(conjugated(vectors) * (tangents[0] @ vectors), axis=0).real
+    return values, _value_slopes(own, values)
 
 
 def _hermitian(a: Array, triangle: str) -> Array:
@@ -181,8 +216,10 @@ def _orthogonalize_rule(primals: Any, tangents: Any) -> Any:
     coupling = adjoint(w / divisor) @ moved
     sums = s + s[:, None]
     weighted = coupling * (s[:, None] / np.where(sums == 0, 1, sums))
-    turn = _off_diagonal_ratio(weighted + adjoint(weighted), s)
-    return (w, s, v), (moved + w @ turn, np.diagonal(coupling).real, v @ turn)
+    turn = _turn(weighted + adjoint(weighted), s)
+    dw = moved + w @ turn + _undefined(coupling, s, len(w))
+    dv = v @ turn + _undefined(coupling, s, len(v))
+    return (w, s, v), (dw, _value_slopes(np.diagonal(coupling).real, s), dv)
 
 
 def _rotate_columns(a: Array) -> tuple[Array, Array, Array]:

@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.library.intrinsics import is_real, with_slopes_of
 from loopwise.library.registry import implements
+from loopwise.library.ties import share_runs, shares_in_order
 
 _MISSING = object()
 _COMPENSATED = sys.version_info >= (3, 12)
@@ -132,7 +134,11 @@ def sorted_(
             first, second = pairs[k - 1], pairs[k]
             swap = first[0] < second[0] if reverse else second[0] < first[0]
             pairs[k - 1], pairs[k] = (second, first) if swap else (first, second)
-    return [pair[1] for pair in pairs]
+    items = [pair[1] for pair in pairs]
+    if shares_in_order() and key is None and all_([is_real(x) for x in items]):
+        shared = share_runs(np.array(items, np.float64))
+        return [with_slopes_of(x, shared[k], np.True_) for k, x in enumerate(items)]
+    return items
 
 
 @implements("functools.reduce")

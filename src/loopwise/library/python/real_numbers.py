@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import Scalar, fma
+from loopwise.library.intrinsics import Scalar, derivative_order, fma
 from loopwise.library.python.messages import message_of
 from loopwise.library.registry import elementwise, implements
+from loopwise.library.ties import share_tie
 
 _MISSING = object()
 _DIVMOD_BY_ZERO = message_of(divmod, 1.0, 0.0)
@@ -16,15 +17,18 @@ _EXACT = 2**53
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])
 
 
-def _extreme(empty: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+def _extreme(empty: str, beats: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Callable[..., Any]:
     def find(*args: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
         if len(args) == 2 and key is None:
-            return args[1] if beats(args[1], args[0]) else args[0]
+            winner = args[1] if beats(args[1], args[0]) else args[0]
+            return share_tie(winner, args[0], args[1], ufunc) if derivative_order() else winner
         best = _MISSING
         for item in args[0] if len(args) == 1 else args:
             score = item if key is None else key(item)
             if best is _MISSING or beats(score, best[0]):  # type: ignore[index]
                 best = score, item
+            elif key is None and derivative_order():
+                best = (share_tie(best[0], best[0], item, ufunc),) * 2  # type: ignore[index]
         if best is not _MISSING:
             return best[1]  # type: ignore[index]
         if default is _MISSING:
@@ -34,8 +38,8 @@ def _extreme(empty: str, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]
     return find
 
 
-implements("builtins.min")(_extreme(message_of(min, ()), lambda a, b: a < b))
-implements("builtins.max")(_extreme(message_of(max, ()), lambda a, b: a > b))
+implements("builtins.min")(_extreme(message_of(min, ()), lambda a, b: a < b, np.minimum))
+implements("builtins.max")(_extreme(message_of(max, ()), lambda a, b: a > b, np.maximum))
 
 
 def _is_numeric(x: object) -> bool:

@@ -11,10 +11,11 @@ from loopwise.ir import Region, Value
 from loopwise.transforms.differentiate import mapped
 from loopwise.transforms.differentiate.activity import linear_values
 from loopwise.transforms.differentiate.forward import push_forward
+from loopwise.transforms.differentiate.preparation import prepared
 from loopwise.transforms.differentiate.reverse import Settings, Transposer
 from loopwise.transforms.simplify import prune
 
-__all__ = ["Settings", "pull_back", "push_forward"]
+__all__ = ["Settings", "prepared", "pull_back", "push_forward"]
 
 
 def pull_back(

@@ -1,0 +1,262 @@
+"""Finding the loops whose path may not have the slope of their result.
+
+A *search* narrows a float by comparisons, as bisection does. Its result then depends on values that
+only its tests read. Many ordinary loops look like that too, so the comparisons are watched as they
+run: only those of a search close in on equality, from both sides.
+
+A *solver* runs until an error is within a tolerance. Its slope converges along with its value, and
+so is wrong if the error never had to fall gradually: if it starts at its answer, or lands on it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.ir import BOOL, Op, Region, Value
+from loopwise.ir.dataflow import Dataflow, Edges, through_regions
+from loopwise.transforms.differentiate.activity import has_tangent
+from loopwise.transforms.differentiate.survey import Survey, backwards
+
+NARROWED = 1e-4
+"""A search has brought the two sides of its comparison this close, against their widest gap."""
+GRADUAL = 1e-3, 1e-5
+"""A solver's slope is trusted if its last two errors are below these parts of its largest."""
+
+State = Sequence[Value]
+
+
+def fine(dtype: ir.DType) -> float:
+    """A tolerance up to this is too small for finite differences to stay within."""
+    return 2 * float(np.finfo(dtype).eps) ** (1 / 3)
+
+
+def any_true(flags: Value) -> Value:
+    return ops.invert(ops.all_true(ops.invert(flags)))
+
+
+def largest(x: Value) -> Value:
+    return ops.reduce(x, ir.constant(0, x.dtype), ops.maximum, len(x.shape)) if x.shape else x
+
+
+@dataclass(eq=False)
+class Gauge:
+    """A record of one comparison, which its loop carries along."""
+
+    test: Op
+
+    def start(self, shape: ir.Shape) -> State:
+        raise NotImplementedError
+
+    def update(self, state: State, sides: Sequence[Value], outcome: Value) -> State:
+        raise NotImplementedError
+
+
+@dataclass(eq=False)
+class Margin(Gauge):
+    """The gap between the sides: its widest, and a bound on the recent ones."""
+
+    target: int | None
+    """The side that stays fixed. To come merely within a small target is not to close in on it."""
+
+    def start(self, shape: ir.Shape) -> State:
+        dtypes = [self.test.operands[0].dtype] * 2 + [BOOL] * 3
+        return [ops.zeros(ir.Type(dtype, shape)) for dtype in dtypes]
+
+    def update(self, state: State, sides: Sequence[Value], outcome: Value) -> State:
+        widest, recent, held, failed, _ = state
+        gap = ops.absolute(ops.subtract(*sides))
+        gap = scale = ops.select(ops.less(gap, np.inf), gap, 0)
+        if self.target is not None:
+            target = ops.absolute(sides[self.target])
+            scale = ops.select(ops.less(0, target), ops.minimum(gap, target), gap)
+        return (
+            ops.maximum(widest, scale),
+            ops.maximum(gap, ops.multiply(recent, 0.5)),
+            ops.bitwise_or(held, outcome),
+            ops.bitwise_or(failed, ops.invert(outcome)),
+            ops.bitwise_and(held, failed),
+        )
+
+    def has_narrowed(self, state: State) -> Value:
+        widest, recent, _, _, went_both_ways = state
+        is_close = ops.less(recent, ops.multiply(widest, NARROWED))
+        return any_true(ops.bitwise_and(went_both_ways, is_close))
+
+
+@dataclass(eq=False)
+class Tolerance(Gauge):
+    """An error: its last two values, its largest after the first, and the last tolerance."""
+
+    side: int | None
+    """Which operand is the tolerance. None if the test is for equality."""
+    factors: Sequence[Value] = ()
+    """Values from outside the loop, any of which makes the tolerance fine if it is."""
+
+    @property
+    def outcome_far_away(self) -> bool:
+        return self.side == 0
+
+    def start(self, shape: ir.Shape) -> State:
+        return [ir.constant(x, self.test.operands[0].dtype) for x in (-1, -1, 0, 0)]
+
+    def update(self, state: State, sides: Sequence[Value], outcome: Value) -> State:
+        _, last, most, limit = state
+        if self.side is None:
+            error = largest(ops.absolute(ops.subtract(*sides)))
+        else:
+            error, limit = largest(ops.absolute(sides[1 - self.side])), largest(sides[self.side])
+        counts = ops.bitwise_and(ops.less_equal(0, last), ops.less(most, error))
+        return last, error, ops.select(counts, error, most), limit
+
+    def is_met(self, state: State, factors: Sequence[Value]) -> Value:
+        _, last, _, limit = state
+        small = [ops.less_equal(ops.absolute(x), fine(last.dtype)) for x in (limit, *factors)]
+        is_within = ops.bitwise_and(ops.less_equal(0, last), ops.less_equal(last, limit))
+        return ops.bitwise_and(is_within, functools.reduce(ops.bitwise_or, small))
+
+    def was_gradual(self, state: State) -> Value:
+        pairs = zip(state[:2], GRADUAL, strict=True)
+        fell = ops.bitwise_and(*(ops.less(x, ops.multiply(state[2], part)) for x, part in pairs))
+        return ops.bitwise_and(ops.less(0, state[2]), fell)
+
+
+class Suspect:
+    """The comparisons in one loop that have to be watched."""
+
+    def __init__(self, loop: Op, survey: Survey) -> None:
+        self.loop, self.survey = loop, survey
+        self.alone = Region(None)
+        self.alone.ops = [loop]
+        self.results = [x for x in loop.results if x in survey.useful]
+        self.tolerances: list[Tolerance] = []
+        self.margins: list[Margin] = []
+        if self.results and (tests := [*self._tests(loop, nested=True)]):
+            tolerances = [*self._tolerances()]
+            own = {x.test for x in tolerances}
+            self.margins = [*self._margins([op for op in tests if op not in own])]
+            self.tolerances = tolerances if self._can_run_again() else []
+
+    def __bool__(self) -> bool:
+        return bool(self.tolerances or self.margins)
+
+    def is_outside(self, x: Value) -> bool:
+        return x.region is None or x.region.depth < self.loop.regions[0].depth
+
+    def _tests(self, parent: Op, *, nested: bool) -> Iterator[Op]:
+        """The comparisons of floats with tangents; with `nested`, in inner loops too."""
+        for op in (op for region in parent.regions for op in region.ops):
+            if op.primitive is ops.cond or (nested and ir.is_loop(op)):
+                yield from self._tests(op, nested=nested)
+            elif op.primitive in (ops.less, ops.less_equal, ops.equal):
+                a, b = op.operands
+                is_range_check = a is b or any(_is_infinite(x) for x in (a, b))
+                if not is_range_check and not self.survey.active.isdisjoint((a, b)):
+                    yield op
+
+    def _can_run_again(self) -> bool:
+        """Not if it works on a tape from outside, or calls Python for an answer."""
+        writes = (x for x in self.alone.walk() if x.effect == ir.Effect.WRITES and not x.regions)
+        calls_out = any(op.primitive is ops.foreign for op in self.alone.reach())
+        return not calls_out and not any(self.is_outside(op.operands[0]) for op in writes)
+
+    def _influence(self, op: Op) -> Edges:
+        """Every way in which one value decides another, but for the loop's own end."""
+        if not op.regions:
+            return [(op.operands, op.results)]
+        steering = () if op is self.loop else ir.controls(op)
+        return [*through_regions(op), (steering, op.results)]
+
+    def _tolerances(self) -> Iterator[Tolerance]:
+        def logic(op: Op) -> Edges:
+            return ((a, [y for y in b if not has_tangent(y)]) for a, b in self._influence(op))
+
+        deciding = backwards(self.alone, logic).reached(ir.controls(self.loop))
+        for op in (op for op in self._tests(self.loop, nested=False) if op.results[0] in deciding):
+            if op.primitive is ops.equal:
+                yield Tolerance(op, None)
+                continue
+            for side, (limit, error) in enumerate((op.operands, op.operands[::-1])):
+                factors = [x for x in _factors(limit) if self.is_outside(x) and not x.shape]
+                may_be_fine = any(x.const is None or x.const == 0 for x in factors)
+                is_error = not self.is_outside(error) and may_be_fine and self._is_size(error)
+                if is_error or _is_surely_fine(limit):
+                    yield Tolerance(op, side, factors)
+                    break
+
+    def _is_size(self, x: Value) -> bool:
+        """Whether `x` is made of absolute values, roots or squares, as an error would be."""
+
+        def keeps_sign(op: Op) -> Edges:
+            is_difference = op.primitive in (ops.subtract, ops.fma, ops.call)
+            return () if is_difference else self.survey.edges(op)
+
+        makers = (y.op for y in backwards(self.alone, keeps_sign).reached([x]) if y.op)
+        return any(_gives_size(op) for op in makers)
+
+    def _margins(self, tests: Sequence[Op]) -> Iterator[Margin]:
+        """Those that steer both a result and themselves, by values that it has no slope in."""
+        flows, active = ir.flows(self.loop), self.survey.active
+
+        def within(op: Op) -> Edges:
+            return (
+                ((x.yields, x.holders) for x in flows) if op is self.loop else self.survey.edges(op)
+            )
+
+        tests = [op for op in tests if all(map(self._is_fixed, op.results[0].shape))]
+        if not tests:
+            return
+        outer = {x for region in self.loop.regions for x in region.free_values() if x in active}
+        sources = outer | {flow.params[0] for flow in flows if flow.entries[0] in active}
+        slopes, origins = Dataflow(self.alone, within), backwards(self.alone, within)
+        causes, steering = backwards(self.alone, self._influence), set[Op]()
+        for result in self.results:
+            explained, steered_by = origins.reached([result]), causes.reached([result])
+            unexplained = slopes.reached(sources - explained)
+            for op in (op for op in tests if op.results[0] in steered_by):
+                only_halves = outer.isdisjoint(explained) and self._moves_one_end(op)
+                if only_halves or not unexplained.isdisjoint(op.operands):
+                    steering.add(op)
+        effects = Dataflow(self.alone, self._influence)
+        for op in (op for op in tests if op in steering):
+            if not effects.reached(op.results).isdisjoint(op.operands):
+                fixed = (self.is_outside(x) or _is_surely_fine(x) for x in op.operands)
+                yield Margin(op, next((k for k, flag in enumerate(fixed) if flag), None))
+
+    def _is_fixed(self, size: ir.Dim) -> bool:
+        return isinstance(size, int) or self.is_outside(size)
+
+    def _moves_one_end(self, test: Op) -> bool:
+        """Whether each outcome keeps one part of the state, as it does an end of a bracket."""
+        choices = (op for op in self.alone.walk() if op.primitive is ops.select)
+        options = [op.operands[1:] for op in choices if op.operands[0] is test.results[0]]
+        state = set(self.loop.regions[1].params)
+        return {(True, False), (False, True)} <= {(a in state, b in state) for a, b in options}
+
+
+def _is_infinite(x: Value) -> bool:
+    return x.const is not None and not np.all(np.isfinite(x.const))
+
+
+def _factors(x: Value, depth: int = 4) -> Iterator[Value]:
+    """`x` and its parts, as those of `atol + rtol * abs(y)`."""
+    yield x
+    if depth and x.op and x.op.primitive in (ops.multiply, ops.add, ops.maximum, ops.view):
+        for part in (y for y in x.op.operands if y.dtype == x.dtype):
+            yield from _factors(part, depth - 1)
+
+
+def _is_surely_fine(x: Value) -> bool:
+    constants = (y.const for y in _factors(x) if y.const is not None and not y.shape)
+    return any(0 < value <= fine(x.dtype) for value in constants)
+
+
+def _gives_size(op: Op) -> bool:
+    if op.primitive is ops.call:
+        return op.attrs["callee"].original in (np.hypot, np.absolute)
+    is_square = op.primitive is ops.multiply and op.operands[0] is op.operands[1]
+    return is_square or op.primitive in (ops.absolute, ops.sqrt, ops.matmul)
