@@ -67,6 +67,12 @@ def _share(a: Scalar, b: Scalar, log_base: float) -> Scalar:
     return _logistic(np.float64(0) if a == b and np.isinf(a) else (a - b) * log_base)
 
 
+def _chosen(x: Scalar, other: Scalar, y: Scalar) -> Scalar:
+    """A tie is shared equally, as in `np.maximum`."""
+    return 0.5 if x == other else 1.0 if x == y else 0.0
+
+
+_EXTREME = (lambda a, b, y: _chosen(a, b, y), lambda a, b, y: _chosen(b, a, y))
 _REMAINDER = (lambda a, b, y: 1.0, lambda a, b, y: np.rint((y - a) / b))
 _ELEMENTARY = "loopwise.library.elementary"
 _COMPLEX = f"{_ELEMENTARY}.complex_elementary"
@@ -122,6 +128,8 @@ SLOPES |= {
     ),
     f"{_COMPLEX}.arctanh": (lambda z, y: 1 / (1 - z) / (1 + z),),
     # Piecewise linear functions. At a jump, the slope is that of the piece that gave the value.
+    "numpy.fmax": _EXTREME,
+    "numpy.fmin": _EXTREME,
     "numpy.fmod": _REMAINDER,
     "numpy.remainder": _REMAINDER,
     "numpy.floor_divide": (lambda a, b, y: 0.0, lambda a, b, y: 0.0),

@@ -90,7 +90,7 @@ SECOND = cases(
     norms_of_rows=(lambda x: np.sum(np.linalg.norm(MIX * x, axis=1) ** 2), [0, 0, 0]),
     abs=(lambda x: np.sum(np.abs(x) ** 2) + abs(x[0] + 1j * x[1]) ** 2, [0, 0]),
     hypot=(lambda x: np.hypot(x[0], x[1]) ** 2, [0, 0]),
-    math_hypot=(lambda x: math.hypot(x[0], x[1]) ** 2 + math.dist(x, 3 * x) ** 2, [0, 0]),
+    math_hypot=(lambda x: math.hypot(x[0], x[1]) ** 2, [0, 0]),
     std=(lambda x: np.std(x) ** 2, [1, 1, 1]),
     log_sum=(log_sum, [1, 1, 1]),
     builtin_log_sum=(builtin_log_sum, [1, 1]),
@@ -119,6 +119,7 @@ def assert_right_or_not_finite(found, expected):
     cases(
         softplus=(softplus, [0]),
         cosine_of_norm=(lambda x: np.cos(np.linalg.norm(x)), [0, 0]),
+        dist=(lambda x: math.dist(x, 3 * x) ** 2, [0, 0]),
         cosine_of_dist=(lambda x: np.cos(math.dist(x, 2 * x)), [0, 0]),
         cosh_of_hypot=(lambda x: np.cosh(np.hypot(x[0], x[1])), [0, 0]),
         halved_first=(lambda x: 0.5 * np.linalg.norm(x) * np.linalg.norm(x), [0, 0]),
@@ -138,6 +139,15 @@ def test_no_wrong_curvature(fn, x):
 def test_no_wrong_slope_at_repeated_values(use, turn):
     def fn(x):
         return use(turn @ sheared(x) @ turn.T)
+
+    for mode in ("forward", "reverse"):
+        x = np.zeros(2)
+        assert_right_or_not_finite(lw.jacobian(fn, mode=mode)(x), differences(fn, x))
+
+
+def test_no_wrong_slope_at_a_vanishing_singular_value():
+    def fn(x):
+        return rebuilt(TURN @ sheared(x, (0.0, 1.0, 2.0)) @ TURN.T)
 
     for mode in ("forward", "reverse"):
         x = np.zeros(2)

@@ -127,6 +127,13 @@ def landing_time(height):
     return t
 
 
+def steps_by_sign(a):
+    x, step = 2.0, 1.0
+    for _ in range(50):
+        x, step = x - step * np.sign(x * x - a - 0.1), step / 2
+    return x
+
+
 def halving_twice(a):
     return halving(a) * halving(a + 1)
 
@@ -142,6 +149,7 @@ SEARCHES = [
     digit_by_digit,
     refined_grid,
     landing_time,
+    steps_by_sign,
     halving_twice,
 ]
 

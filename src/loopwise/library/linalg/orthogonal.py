@@ -118,8 +118,12 @@ def _diagonalize(a: Array, vectors: Array) -> Array:
 def _alike(values: Array) -> Array:
     """Which pairs of values are too close for a division by their difference."""
     sizes = np.abs(values)
-    rounding = 16 * EPSILON * np.max(sizes, initial=0.0)
-    return np.abs(values - values[:, None]) <= REPEATED * (sizes + sizes[:, None]) + rounding
+    allowed = REPEATED * (sizes + sizes[:, None]) + _rounding(values)
+    return np.abs(values - values[:, None]) <= allowed
+
+
+def _rounding(values: Array) -> Scalar:
+    return 16 * EPSILON * np.max(np.abs(values), initial=0.0)
 
 
 def _sums_over(alike: Array, terms: Array) -> Array:
@@ -222,6 +226,20 @@ def _orthogonalize_rule(primals: Any, tangents: Any) -> Any:
     return (w, s, v), (dw, _value_slopes(np.diagonal(coupling).real, s), dv)
 
 
+def _sharp_at_zero(w: Array, s: Array) -> Array:
+    """`s`, the lengths of the columns `w`, with no slope where they vanish.
+
+    The mean slope there is zero, which is wrong for a square, or in a product with the vectors.
+    """
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        undefined = np.where(primals[1] <= _rounding(primals[1]), np.nan, 0)
+        moved = np.sum((tangents[0].real + tangents[0].imag) * undefined, axis=0)
+        return _sharp_at_zero(*primals), tangents[1] + moved
+
+    return with_rule(lambda w, s: s, rule, w, s)
+
+
 def _rotate_columns(a: Array) -> tuple[Array, Array, Array]:
     w, n = a.copy(), a.shape[1]
     scale, v = _scale(w), np.eye(n, dtype=w.dtype)
@@ -248,7 +266,8 @@ def svdvals(x: Array, /) -> Array:
     tall = a if a.shape[-2] >= a.shape[-1] else adjoint(a)
     values = np.empty((*a.shape[:-2], tall.shape[-1]), real_dtype(a))
     for index in each_index(a.shape[:-2]):
-        values[index] = np.sort(_orthogonalize(tall[index])[1])[::-1]
+        w, s, _ = _orthogonalize(tall[index])
+        values[index] = np.sort(_sharp_at_zero(w, s) if derivative_order() > 1 else s)[::-1]
     return values
 
 
@@ -274,7 +293,7 @@ def svd(
         r = w[:, order]
         u[index] = _householder(r, u.shape[-1])
         signs = np.where(np.diagonal(r).real < 0, -1.0, 1.0)
-        s[index], vh[index] = lengths[order], adjoint(v[:, order] * signs)
+        s[index], vh[index] = _sharp_at_zero(w, lengths)[order], adjoint(v[:, order] * signs)
     return SVDResult(u, s, vh)
 
 

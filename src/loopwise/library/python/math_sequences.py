@@ -20,6 +20,8 @@ def _two_sum(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
 
 @implements("math.hypot")
 def hypot(*coordinates: Scalar) -> float:
+    if len(coordinates) == 2:
+        return float(np.hypot(np.float64(coordinates[0]), np.float64(coordinates[1])))
     return float(euclidean_length([np.float64(x) for x in coordinates]))
 
 

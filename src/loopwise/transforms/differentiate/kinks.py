@@ -18,11 +18,18 @@ from loopwise.ir import Computed, Op, Value
 from loopwise.ir.dataflow import Edges
 from loopwise.ops.derivatives import stop_gradient, with_slopes_of
 from loopwise.ops.elementwise import split, total
-from loopwise.transforms.differentiate.survey import Survey, backwards
+from loopwise.transforms.differentiate.survey import (
+    Survey,
+    backwards,
+    is_length,
+    is_square,
+    operation,
+)
 from loopwise.transforms.rewrite import Rewriter
 
 _PRODUCTS = ops.multiply, ops.scale, ops.fma, ops.matmul
-_EXTREMES = ops.maximum, ops.minimum
+_MAXIMA = "maximum", "fmax"
+_EXTREMES = *_MAXIMA, "minimum", "fmin"
 
 
 class Kinks:
@@ -34,8 +41,10 @@ class Kinks:
             return
         code = [op for op in survey.region.walk() if not survey.active.isdisjoint(op.results)]
         code = [op for op in code if not survey.useful.isdisjoint(op.results)]
-        self.squares = {op for op in code if _is_square(op) and _is_length(op.operands[0])}
-        kinks = [op for op in code if _is_sharp(op) or _combiner(op) in _EXTREMES]
+        self.squares = {op for op in code if is_square(op) and _is_scaled_length(op.operands[0])}
+        real = (op for op in code if op.results[0].dtype.kind == "f")
+        real = (op for op in real if op.primitive is not ops.scatter)
+        kinks = [op for op in real if is_length(op) or operation(op) in _EXTREMES]
         bent = survey.after(op.results[0] for op in kinks)
         curved = [x for op in code if op not in self.squares for x in _curved_in(op, bent)]
         in_callee = survey.region.parent is None
@@ -43,9 +52,7 @@ class Kinks:
         quotients = (op.operands for op in code if op.primitive in (ops.subtract, ops.divide))
         divisors = (b for a, b in quotients if a in survey.active)
         scales = backwards(survey.region, self.moves).reached(divisors)
-        normalizers = {
-            op for op in kinks if _combiner(op) is ops.maximum and op.results[0] in scales
-        }
+        normalizers = {op for op in kinks if operation(op) in _MAXIMA and op.results[0] in scales}
         self.cusps = {op for op in kinks if op.results[0] in exposed} - normalizers
 
     def __contains__(self, op: Op) -> bool:
@@ -58,8 +65,8 @@ class Kinks:
         """The edges along which a value is only passed on."""
         computes = op.primitive is ops.call or isinstance(op.primitive, ops.Elementwise)
         lends_slopes = any(x.made_by(stop_gradient) for x in op.operands)
-        passes = lends_slopes or op.primitive in (ops.select, ops.convert, ops.maximum)
-        sums = op.primitive is ops.matmul or _combiner(op) in (ops.add, ops.multiply)
+        passes = lends_slopes or operation(op) in ("select", "convert", *_MAXIMA)
+        sums = op.primitive is ops.matmul or operation(op) in ("add", "multiply")
         return self.survey.edges(op) if passes or not (computes or sums) else ()
 
     def mended(self, op: Op, result: Value, copier: Rewriter) -> Value:
@@ -72,7 +79,7 @@ class Kinks:
             gaps = ops.subtract(x, ops.fill_to(result, x.shape))
             ties = ops.sum_all(ops.cast(ops.equal(gaps, 0), x.dtype), axes)
             cusp = ops.select(ops.less(1, ties), ops.sum_all(_cusp(gaps), axes), 0)
-        elif op.primitive in _EXTREMES:
+        elif operation(op) in _EXTREMES:
             cusp = _cusp(ops.subtract(*operands))
         elif op.primitive is ops.sqrt:
             sides = [y for x in copier.values(_squared_in(op.operands[0])) for y in split(x)]
@@ -92,32 +99,17 @@ def _cusp(x: Value) -> Value:
     return ops.scale(ops.select(ops.equal(x, 0), x, 0), np.nan)
 
 
-def _combiner(op: Op) -> object:
-    return op.attrs["combine"] if op.primitive is ops.reduce else op.primitive
-
-
-def _is_square(op: Op) -> bool:
-    return op.primitive is ops.multiply and op.operands[0] is op.operands[1]
-
-
-def _is_sharp(op: Op) -> bool:
-    """Whether `op` gives a length, which has a kink where it is zero."""
-    if op.primitive is ops.call:
-        return op.attrs["callee"].original in (np.hypot, np.absolute)
-    return op.primitive in (ops.absolute, ops.sqrt)
-
-
-def _is_length(x: Value) -> bool:
+def _is_scaled_length(x: Value) -> bool:
     """Whether `x` is a length, or a multiple of one."""
     op = x.op
     if op and op.primitive in (ops.multiply, ops.divide):
-        return any(y.op and _is_sharp(y.op) for y in op.operands)
-    return bool(op and _is_sharp(op))
+        return any(y.op and is_length(y.op) for y in op.operands)
+    return bool(op and is_length(op))
 
 
 def _square(x: Value, copier: Rewriter) -> Value:
     """The square of the copy of `x`, without the root or the sign that it may undo."""
-    if not (x.op and _is_length(x)):
+    if not (x.op and _is_scaled_length(x)):
         return ops.multiply(copier.value(x), copier.value(x))
     primitive, operands = x.op.primitive, copier.values(x.op.operands)
     if primitive in (ops.multiply, ops.divide):
@@ -151,5 +143,5 @@ def _curved_in(op: Op, bent: set[Value]) -> Sequence[Value]:
         return op.operands[:2] if bent.issuperset(op.operands[:2]) else ()
     if op.primitive is ops.divide:
         return op.operands if op.operands[1] in bent else ()
-    is_product = _combiner(op) is ops.multiply
-    return op.operands if is_product or op.primitive in (ops.call, ops.sqrt, ops.apply) else ()
+    is_curved = operation(op) == "multiply" or op.primitive in (ops.call, ops.sqrt, ops.apply)
+    return op.operands if is_curved and operation(op) not in _EXTREMES else ()

@@ -23,7 +23,14 @@ from loopwise.ir import INDEX, Computed, Function, Message, Op, Region, Type, Va
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import by_parts, split
 from loopwise.transforms.differentiate.kinks import Kinks
-from loopwise.transforms.differentiate.searches import Gauge, State, Suspect, fine, largest
+from loopwise.transforms.differentiate.searches import (
+    Gauge,
+    State,
+    Suspect,
+    fine,
+    largest,
+    sides_of,
+)
 from loopwise.transforms.differentiate.survey import Survey
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
@@ -34,12 +41,8 @@ REPLAYED_OPS = 100
 """A loop's inputs are computed anew through this many ops, so that they move together."""
 NO_EXAMPLE = -1
 
-_SEARCH = (
-    "This loop narrows its result by comparisons, so its path lacks the result's slope."
-)
-_SOLVER = (
-    "This loop starts at its answer or lands on it, so its path lacks the answer's slope."
-)
+_SEARCH = "This loop narrows its result by comparisons, so its path lacks the result's slope."
+_SOLVER = "This loop starts at its answer or lands on it, so its path lacks the answer's slope."
 _REWRITE = (
     "State the equation that the result solves, as in x = lw.as_root(lambda x: f(x) - target, x), "
     "or hold it constant with lw.stop_gradient."
@@ -70,7 +73,7 @@ class _Plan:
         self.survey, self.kinks, code = survey, Kinks(survey), [*survey.region.walk()]
         loops = (op for op in code if ir.is_loop(op) and "library" not in op.attrs)
         self.suspects = {op: found for op in loops if (found := Suspect(op, survey))}
-        self.callees = {op: found for op in code if op.callee and (found := self._callee(op))}
+        self.callees = {op: made for op in code if op.callee and (made := self._callee(op))}
 
     def __bool__(self) -> bool:
         return bool(self.kinks or self.suspects or self.callees)
@@ -106,14 +109,16 @@ class _Watcher(Rewriter):
         super().__init__()
         self.example = example
         self.readings: dict[Gauge, State] = {}
+        self.trips = ops.as_value(0)
+        """Those so far, of the loop that has a limit."""
 
     def op(self, op: Op) -> Sequence[Value]:
         if op.regions and self._gauges_in(op):
             return self.carry(op)[0]
         results = self.plain(op)
         for gauge in (gauge for gauge in self.readings if gauge.test is op):
-            sides = [derivatives.stop_gradient(x) for x in self.values(op.operands)]
-            self.readings[gauge] = gauge.update(self.readings[gauge], sides, results[0])
+            sides = [derivatives.stop_gradient(x) for x in self.values(sides_of(op))]
+            self.readings[gauge] = gauge.update(self.readings[gauge], sides)
         return results
 
     def plain(self, op: Op) -> Sequence[Value]:
@@ -142,6 +147,7 @@ class _Watcher(Rewriter):
             with builder.nested(repeats=region.repeats) as copy:
                 self.copy_params(region.params)
                 trips = load([copy.add_param(x.type) for x in start] if loops else start)
+                self.trips = trips if limit else self.trips
                 results = self.inline(region)
                 if loops and region is op.regions[1]:
                     trips = ops.add(trips, 1)
@@ -178,7 +184,7 @@ class _Preparer(_Watcher):
             return self.loop(suspect)
         if function := self.plan.callees.get(op):
             operands = [*self.values(op.operands), self.example]
-            return ir.current().emit(ops.apply, operands, **op.attrs | {"function": function})
+            return ir.current().emit(ops.apply, operands, (), **op.attrs | {"function": function})
         if op.primitive is ops.pfor and self.example.const is not None:
             return self.examples(op)
         results = super().op(op)
@@ -208,13 +214,13 @@ class _Preparer(_Watcher):
         def close_by() -> list[Value]:
             nudged = _Rerun(self, suspect)
             nudged.nudge_inputs()
-            return [nudged.watch(suspect, (), ops.add(trips, MOST_EXTRA_TRIPS))[1]]
+            return [nudged.watch(suspect, suspect.margins, ops.add(trips, MOST_EXTRA_TRIPS))[1]]
 
         def longer() -> Sequence[Value]:
             rerun = _Rerun(self, suspect)
             rerun.forced = {x.test: x.outcome_far_away for x in suspect.tolerances}
-            limit = ops.add(ops.multiply(needed, 2), self.plan.survey.order)
-            again = rerun.watch(suspect, suspect.margins, limit)[0]
+            rerun.least_trips = ops.add(needed, self.plan.survey.order)
+            again = rerun.watch(suspect, (), ops.multiply(rerun.least_trips, 2))[0]
             return rerun.lend_slopes([*compress(again, useful)], own)
 
         useful = [x in suspect.results for x in suspect.loop.results]
@@ -232,6 +238,8 @@ class _Rerun(_Watcher):
         super().__init__(parent.example)
         self.copies, self.suspect = dict(parent.copies), suspect
         self.forced: dict[Op, bool] = {}
+        """The outcomes that some tests have until the loop has made its `least_trips`."""
+        self.least_trips = ops.as_value(0)
 
     def require(self, holds: Value) -> None:
         in_callee = not ir.current().region.sees(self.example.region)
@@ -240,7 +248,8 @@ class _Rerun(_Watcher):
 
     def plain(self, op: Op) -> Sequence[Value]:
         if op in self.forced:
-            return [ops.fill(ir.constant(self.forced[op]), self.type(op.results[0]).shape)]
+            is_early, outcome = ops.less(self.trips, self.least_trips), ir.constant(self.forced[op])
+            return [ops.select(is_early, outcome, *super().plain(op))]
         if op.primitive is ops.check:
             self.require(self.value(op.operands[0]))
         return [] if op.primitive in (ops.check, ops.notify) else super().plain(op)

@@ -20,9 +20,15 @@ from loopwise import ir, ops
 from loopwise.ir import BOOL, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, through_regions
 from loopwise.transforms.differentiate.activity import has_tangent
-from loopwise.transforms.differentiate.survey import Survey, backwards
+from loopwise.transforms.differentiate.survey import (
+    Survey,
+    backwards,
+    is_length,
+    is_square,
+    operation,
+)
 
-NARROWED = 1e-4
+NARROWED = 1e-5
 """A search has brought the two sides of its comparison this close, against their widest gap."""
 GRADUAL = 1e-3, 1e-5
 """A solver's slope is trusted if its last two errors are below these parts of its largest."""
@@ -32,7 +38,15 @@ State = Sequence[Value]
 
 def fine(dtype: ir.DType) -> float:
     """A tolerance up to this is too small for finite differences to stay within."""
-    return 2 * float(np.finfo(dtype).eps) ** (1 / 3)
+    return 2 * float(np.cbrt(np.finfo(dtype).eps))
+
+
+def sides_of(op: Op) -> Sequence[Value]:
+    """The two numbers that `op` compares, if it does. To take a sign is to compare with zero."""
+    position = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1}.get(operation(op))
+    if position is not None and (x := op.operands[position]).dtype.kind == "f":
+        return x, ir.constant(0, x.dtype)
+    return op.operands if op.primitive in (ops.less, ops.less_equal, ops.equal) else ()
 
 
 def any_true(flags: Value) -> Value:
@@ -52,23 +66,23 @@ class Gauge:
     def start(self, shape: ir.Shape) -> State:
         raise NotImplementedError
 
-    def update(self, state: State, sides: Sequence[Value], outcome: Value) -> State:
+    def update(self, state: State, sides: Sequence[Value]) -> State:
         raise NotImplementedError
 
 
 @dataclass(eq=False)
 class Margin(Gauge):
-    """The gap between the sides: its widest, and a bound on the recent ones."""
+    """The widest gap between the sides, a bound on the recent ones, and the signs seen."""
 
     target: int | None
     """The side that stays fixed. To come merely within a small target is not to close in on it."""
 
     def start(self, shape: ir.Shape) -> State:
-        dtypes = [self.test.operands[0].dtype] * 2 + [BOOL] * 3
+        dtypes = [sides_of(self.test)[0].dtype] * 2 + [BOOL] * 3
         return [ops.zeros(ir.Type(dtype, shape)) for dtype in dtypes]
 
-    def update(self, state: State, sides: Sequence[Value], outcome: Value) -> State:
-        widest, recent, held, failed, _ = state
+    def update(self, state: State, sides: Sequence[Value]) -> State:
+        widest, recent, below, above, _ = state
         gap = ops.absolute(ops.subtract(*sides))
         gap = scale = ops.select(ops.less(gap, np.inf), gap, 0)
         if self.target is not None:
@@ -76,10 +90,10 @@ class Margin(Gauge):
             scale = ops.select(ops.less(0, target), ops.minimum(gap, target), gap)
         return (
             ops.maximum(widest, scale),
-            ops.maximum(gap, ops.multiply(recent, 0.5)),
-            ops.bitwise_or(held, outcome),
-            ops.bitwise_or(failed, ops.invert(outcome)),
-            ops.bitwise_and(held, failed),
+            ops.maximum(gap, ops.multiply(recent, 0.25)),
+            ops.bitwise_or(below, ops.less_equal(*sides)),
+            ops.bitwise_or(above, ops.less_equal(*sides[::-1])),
+            ops.bitwise_and(below, above),
         )
 
     def has_narrowed(self, state: State) -> Value:
@@ -104,7 +118,7 @@ class Tolerance(Gauge):
     def start(self, shape: ir.Shape) -> State:
         return [ir.constant(x, self.test.operands[0].dtype) for x in (-1, -1, 0, 0)]
 
-    def update(self, state: State, sides: Sequence[Value], outcome: Value) -> State:
+    def update(self, state: State, sides: Sequence[Value]) -> State:
         _, last, most, limit = state
         if self.side is None:
             error = largest(ops.absolute(ops.subtract(*sides)))
@@ -137,7 +151,9 @@ class Suspect:
         self.margins: list[Margin] = []
         if self.results and (tests := [*self._tests(loop, nested=True)]):
             tolerances = [*self._tolerances()]
-            own = {x.test for x in tolerances}
+            own = {
+                x.test for x in tolerances if x.test.primitive is ops.equal or x.side is not None
+            }
             self.margins = [*self._margins([op for op in tests if op not in own])]
             self.tolerances = tolerances if self._can_run_again() else []
 
@@ -152,8 +168,8 @@ class Suspect:
         for op in (op for region in parent.regions for op in region.ops):
             if op.primitive is ops.cond or (nested and ir.is_loop(op)):
                 yield from self._tests(op, nested=nested)
-            elif op.primitive in (ops.less, ops.less_equal, ops.equal):
-                a, b = op.operands
+            elif sides := sides_of(op):
+                a, b = sides
                 is_range_check = a is b or any(_is_infinite(x) for x in (a, b))
                 if not is_range_check and not self.survey.active.isdisjoint((a, b)):
                     yield op
@@ -176,8 +192,11 @@ class Suspect:
             return ((a, [y for y in b if not has_tangent(y)]) for a, b in self._influence(op))
 
         deciding = backwards(self.alone, logic).reached(ir.controls(self.loop))
-        for op in (op for op in self._tests(self.loop, nested=False) if op.results[0] in deciding):
-            if op.primitive is ops.equal:
+        own = (op for op in self._tests(self.loop, nested=False) if op.results[0] in deciding)
+        tests = [op for op in own if sides_of(op) == op.operands]
+        pairs = {op.operands for op in tests}
+        for op in tests:
+            if op.primitive is ops.equal or op.operands[::-1] in pairs:  # Neither less nor more.
                 yield Tolerance(op, None)
                 continue
             for side, (limit, error) in enumerate((op.operands, op.operands[::-1])):
@@ -196,35 +215,37 @@ class Suspect:
             return () if is_difference else self.survey.edges(op)
 
         makers = (y.op for y in backwards(self.alone, keeps_sign).reached([x]) if y.op)
-        return any(_gives_size(op) for op in makers)
+        return any(is_length(op) or is_square(op) or op.primitive is ops.matmul for op in makers)
+
+    def _slopes(self, op: Op) -> Edges:
+        """The ways that tangents take from trip to trip."""
+        if op is self.loop:
+            return ((flow.yields, flow.holders) for flow in ir.flows(op))
+        if op.primitive is ops.copysign:
+            return [(op.operands[:1], op.results)]
+        return () if sides_of(op) else self.survey.edges(op)
 
     def _margins(self, tests: Sequence[Op]) -> Iterator[Margin]:
         """Those that steer both a result and themselves, by values that it has no slope in."""
         flows, active = ir.flows(self.loop), self.survey.active
-
-        def within(op: Op) -> Edges:
-            return (
-                ((x.yields, x.holders) for x in flows) if op is self.loop else self.survey.edges(op)
-            )
-
         tests = [op for op in tests if all(map(self._is_fixed, op.results[0].shape))]
         if not tests:
             return
         outer = {x for region in self.loop.regions for x in region.free_values() if x in active}
         sources = outer | {flow.params[0] for flow in flows if flow.entries[0] in active}
-        slopes, origins = Dataflow(self.alone, within), backwards(self.alone, within)
+        slopes, origins = Dataflow(self.alone, self._slopes), backwards(self.alone, self._slopes)
         causes, steering = backwards(self.alone, self._influence), set[Op]()
         for result in self.results:
             explained, steered_by = origins.reached([result]), causes.reached([result])
             unexplained = slopes.reached(sources - explained)
             for op in (op for op in tests if op.results[0] in steered_by):
                 only_halves = outer.isdisjoint(explained) and self._moves_one_end(op)
-                if only_halves or not unexplained.isdisjoint(op.operands):
+                if only_halves or not unexplained.isdisjoint(sides_of(op)):
                     steering.add(op)
         effects = Dataflow(self.alone, self._influence)
         for op in (op for op in tests if op in steering):
-            if not effects.reached(op.results).isdisjoint(op.operands):
-                fixed = (self.is_outside(x) or _is_surely_fine(x) for x in op.operands)
+            if not effects.reached(op.results).isdisjoint(sides_of(op)):
+                fixed = (self.is_outside(x) or _is_surely_fine(x) for x in sides_of(op))
                 yield Margin(op, next((k for k, flag in enumerate(fixed) if flag), None))
 
     def _is_fixed(self, size: ir.Dim) -> bool:
@@ -253,10 +274,3 @@ def _factors(x: Value, depth: int = 4) -> Iterator[Value]:
 def _is_surely_fine(x: Value) -> bool:
     constants = (y.const for y in _factors(x) if y.const is not None and not y.shape)
     return any(0 < value <= fine(x.dtype) for value in constants)
-
-
-def _gives_size(op: Op) -> bool:
-    if op.primitive is ops.call:
-        return op.attrs["callee"].original in (np.hypot, np.absolute)
-    is_square = op.primitive is ops.multiply and op.operands[0] is op.operands[1]
-    return is_square or op.primitive in (ops.absolute, ops.sqrt, ops.matmul)

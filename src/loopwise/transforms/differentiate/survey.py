@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
+from loopwise import ops
 from loopwise.ir import Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges
 from loopwise.transforms.differentiate.activity import RULES, has_tangent
@@ -10,6 +11,20 @@ from loopwise.transforms.differentiate.activity import RULES, has_tangent
 
 def backwards(region: Region, edges_of: Callable[[Op], Edges]) -> Dataflow:
     return Dataflow(region, lambda op: ((ends, starts) for starts, ends in edges_of(op)))
+
+
+def operation(op: Op) -> str:
+    """What `op` does to elements, by NumPy's name: as a primitive, a reduction or a subroutine."""
+    return str(op.attrs.get("callee") or op.attrs.get("combine") or op.primitive)
+
+
+def is_length(op: Op) -> bool:
+    """Whether `op` gives a distance from zero, and so has a kink there."""
+    return operation(op) in ("absolute", "hypot", "sqrt") and op.results[0].dtype.kind == "f"
+
+
+def is_square(op: Op) -> bool:
+    return op.primitive is ops.multiply and op.operands[0] is op.operands[1]
 
 
 class Survey:
