@@ -124,7 +124,8 @@ class While(_Matching):
 
     `test` maps the state to a boolean and a new state. If the boolean is false, that state is the
     result; otherwise `body` maps it to the state for the next `test`. `max_trips` is a bound that
-    is known to hold, not a limit. `library` marks a loop that the user did not write.
+    is known to hold, not a limit. `library` marks a loop that the user did not write, and
+    `rare` one that few examples reach.
     """
 
     region_names = ("test", "body")

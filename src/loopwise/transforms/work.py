@@ -19,8 +19,9 @@ SHORT_LOOP_FUEL = 2**12
 
 
 def is_rare(branch: Region) -> bool:
-    """Whether a branch fails, waits, or calls a subroutine and so must save every register."""
-    return any(op.primitive in (memory.fail, gangs.may_wait, ops.call) for op in branch.ops)
+    """Whether a branch fails, waits, has a rare loop, or calls and so must save every register."""
+    unusual = memory.fail, gangs.may_wait, ops.call
+    return any(op.primitive in unusual or "rare" in op.attrs for op in branch.ops)
 
 
 def work(code: Iterable[Op], variance: Variance | None) -> float:

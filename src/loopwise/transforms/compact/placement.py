@@ -63,6 +63,8 @@ def place_stops(body: Region, lanes: int, move_cost: float) -> list[Stop]:
 
 def _loop_starts(region: Region, around: Path) -> Iterator[Path]:
     for position, op in enumerate(region.ops):
+        if "rare" in op.attrs:
+            continue
         path = (*around, Place(region, position))
         if op.primitive is ops.while_:
             yield *path, Place(op.regions[1], 0)

@@ -153,7 +153,7 @@ class _Watcher(Rewriter):
                     trips = ops.add(trips, 1)
                 elif limit:
                     results[0] = ops.bitwise_and(results[0], ops.less(trips, limit))
-                    attrs = attrs | {"library": True}
+                    attrs = attrs | {"library": True, "rare": True}
                 copy.results = [*results, *flat(), trips]
             regions.append(copy)
         operands = [*self.values(op.operands), *(start if loops else ())]
