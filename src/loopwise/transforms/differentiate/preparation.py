@@ -201,11 +201,7 @@ class _Preparer(_Watcher):
 
     def loop(self, suspect: Suspect) -> Sequence[Value]:
         results, trips, final = self.watch(suspect, [*suspect.margins, *suspect.tolerances])
-        doubts = []
-        for gauge in suspect.tolerances:
-            is_met = gauge.is_met(final[gauge], self.values(gauge.factors))
-            is_sudden = ops.invert(gauge.was_gradual(final[gauge]))
-            doubts.append(is_met if suspect.margins else ops.bitwise_and(is_met, is_sudden))
+        doubts = [x.is_in_doubt(final[x], self.values(x.factors)) for x in suspect.tolerances]
         if not doubts:
             return results
         found = dict(zip(suspect.loop.results, results, strict=True))

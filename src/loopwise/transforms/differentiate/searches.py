@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -104,39 +104,41 @@ class Margin(Gauge):
 
 @dataclass(eq=False)
 class Tolerance(Gauge):
-    """An error: its last two values, its largest after the first, and the last tolerance."""
+    """The last error, the largest after the first, and whether it met the tolerance abruptly."""
 
     side: int | None
     """Which operand is the tolerance. None if the test is for equality."""
     factors: Sequence[Value] = ()
     """Values from outside the loop, any of which makes the tolerance fine if it is."""
+    always_doubted: bool = False
+    """In what may be a search, which a lucky hit can end at any time."""
 
     @property
     def outcome_far_away(self) -> bool:
         return self.side == 0
 
     def start(self, shape: ir.Shape) -> State:
-        return [ir.constant(x, self.test.operands[0].dtype) for x in (-1, -1, 0, 0)]
+        dtype = self.test.operands[0].dtype
+        return ir.constant(-1, dtype), ir.constant(0, dtype), ir.constant(False)
 
     def update(self, state: State, sides: Sequence[Value]) -> State:
-        _, last, most, limit = state
+        last, most, _ = state
         if self.side is None:
-            error = largest(ops.absolute(ops.subtract(*sides)))
+            error, limit = largest(ops.absolute(ops.subtract(*sides))), ir.constant(0, last.dtype)
         else:
             error, limit = largest(ops.absolute(sides[1 - self.side])), largest(sides[self.side])
+        doubt = ops.less_equal(error, limit)
+        if not self.always_doubted:
+            pairs = zip((last, error), GRADUAL, strict=True)
+            fell = ops.bitwise_and(*(ops.less(x, ops.multiply(most, part)) for x, part in pairs))
+            doubt = ops.bitwise_and(doubt, ops.invert(fell))
         counts = ops.bitwise_and(ops.less_equal(0, last), ops.less(most, error))
-        return last, error, ops.select(counts, error, most), limit
+        return error, ops.select(counts, error, most), doubt
 
-    def is_met(self, state: State, factors: Sequence[Value]) -> Value:
-        _, last, _, limit = state
-        small = [ops.less_equal(ops.absolute(x), fine(last.dtype)) for x in (limit, *factors)]
-        is_within = ops.bitwise_and(ops.less_equal(0, last), ops.less_equal(last, limit))
-        return ops.bitwise_and(is_within, functools.reduce(ops.bitwise_or, small))
-
-    def was_gradual(self, state: State) -> Value:
-        pairs = zip(state[:2], GRADUAL, strict=True)
-        fell = ops.bitwise_and(*(ops.less(x, ops.multiply(state[2], part)) for x, part in pairs))
-        return ops.bitwise_and(ops.less(0, state[2]), fell)
+    def is_in_doubt(self, state: State, factors: Sequence[Value]) -> Value:
+        small = (ops.less_equal(ops.absolute(x), fine(x.dtype)) for x in factors)
+        is_fine = functools.reduce(ops.bitwise_or, small, ir.constant(self.side is None))
+        return ops.bitwise_and(state[2], is_fine)
 
 
 class Suspect:
@@ -155,7 +157,10 @@ class Suspect:
                 x.test for x in tolerances if x.test.primitive is ops.equal or x.side is not None
             }
             self.margins = [*self._margins([op for op in tests if op not in own])]
-            self.tolerances = tolerances if self._can_run_again() else []
+            if tolerances and self._can_run_again():
+                self.tolerances = [
+                    replace(x, always_doubted=bool(self.margins)) for x in tolerances
+                ]
 
     def __bool__(self) -> bool:
         return bool(self.tolerances or self.margins)
