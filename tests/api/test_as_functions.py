@@ -234,3 +234,11 @@ def test_notebook_function_reaches_a_process_that_cannot_import_it():
     sent = subprocess.run([sys.executable, "-c", NOTEBOOK], stdout=subprocess.PIPE, check=True)
     values, slopes = pickle.loads(sent.stdout)([3.0, 20.0])
     assert (values.tolist(), slopes.tolist()) == ([0.75, 0.625], [7, 7])
+
+
+def test_a_number_is_differentiated_whatever_its_parameter_is_called():
+    assert lw.grad(lambda cls, x: cls * cls * x)(3.0, 1.0) == 6.0
+    assert lw.vmap(lw.grad(lambda self, x: self * self * x))(np.ones(1), np.full(1, 4.0)) == 8.0
+    assert lw.check(lw.grad(lambda self, x: self @ self * x), np.ones(2), 3.0).derivatives == 2
+    with pytest.raises(TypeError, match="floats"):
+        lw.grad(lambda cls, x: cls * x)(3, 1.0)

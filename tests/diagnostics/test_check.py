@@ -164,7 +164,38 @@ def test_no_false_alarms_at_kinks_jumps_and_changes_of_trip_count():
     xs = (edges[:, None] + [0, 1e-12, -1e-9, 3e-7, -1e-5, 0.3]).ravel()
     report = lw.check(rough, xs)
     assert report.derivatives and report.undecided
-    assert lw.check(lw.vmap(lw.grad(bisect)), XS[:3]).undecided == 3
+    assert "agrees with Python" not in str(report)
+
+
+def test_a_refused_search_is_not_said_to_agree():
+    report = lw.check(bisect, XS[:3])
+    assert "as_root" in report.underived and "agrees" not in str(report)
+    assert lw.check(lambda a: lw.as_root(lambda x: x * x - a, bisect(a)), XS[:3]).derivatives == 3
+
+
+def test_slopes_are_judged_across_branches_and_trips():
+    def by_counting(a):
+        low, high = 0, 2**42
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if middle * 2.0**-40 < a else (low, middle)
+        return low * 2.0**-40
+
+    def shortcut(x):
+        return 1.0 if abs(x) < 1e-12 else np.exp(x)
+
+    assert difference(by_counting, [1.3]).expected == pytest.approx(1, rel=1e-4)
+    assert difference(shortcut, [0.5, 0.0]).example == 1
+
+
+def test_the_boundary_of_a_test_is_not_judged():
+    assert lw.check(lambda x: 1.0 if x == 0 else np.exp(x), [0.0]).undecided == 1
+
+
+def test_a_slope_that_is_wrong_at_one_point():
+    line = lw.custom_jvp(lambda x: 2 * x)
+    line.defjvp(lambda xs, ts: (line(*xs), ts[0] * (2.0 if xs[0] != 1 else 0.0)))
+    assert difference(line, [0.5, 1.0]).example == 1
 
 
 def test_no_false_alarms_on_staircases_and_in_saturation():

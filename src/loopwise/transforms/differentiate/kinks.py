@@ -1,15 +1,18 @@
-"""Higher derivatives at kinks, such as that of `abs` at 0.
+"""Smooth functions that are written with kinks, such as that of `abs` at 0.
 
-The first derivative there is the mean of the two sides. But the square of a mean is not the mean of
-squares, so the chain rule would give a curved function of a kink a wrong second derivative. Hence
-the square of a length takes the derivatives of its sum of squares, and any other curved use of a
-kink gets a slope that is NaN at the kink itself.
+The slope at a kink is the mean of its two sides. Means add, but do not multiply, so the chain rule
+goes wrong in two places.
 
-A maximum that is subtracted from or divides other values is taken to normalize them, as in a
+- An odd function, as `sign(x) * log1p(abs(x))`. It takes the derivatives of one side.
+- A higher derivative of a curved function of a kink. The square of a length takes those of its sum
+  of squares. For any other use, the kink's slope becomes NaN.
+
+A maximum that is subtracted from other values, or divides them, is taken to normalize them, as in a
 softmax. The result does not depend on it, so its ties do no harm.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +27,7 @@ from loopwise.transforms.differentiate.survey import (
     is_length,
     is_square,
     operation,
+    sides_of,
 )
 from loopwise.transforms.rewrite import Rewriter
 
@@ -31,67 +35,118 @@ _PRODUCTS = ops.multiply, ops.scale, ops.fma, ops.matmul
 _MAXIMA = "maximum", "fmax"
 _EXTREMES = *_MAXIMA, "minimum", "fmin"
 
+Mends = dict[Op, Callable[[Value, Rewriter], Value]]
+"""For some ops: from the copy of the result, the same number with the right derivatives."""
 
-class Kinks:
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.squares: set[Op] = set()
-        self.cusps: set[Op] = set()
-        if survey.order < 2:
-            return
-        code = [op for op in survey.region.walk() if not survey.active.isdisjoint(op.results)]
-        code = [op for op in code if not survey.useful.isdisjoint(op.results)]
-        self.squares = {op for op in code if is_square(op) and _is_scaled_length(op.operands[0])}
-        real = (op for op in code if op.results[0].dtype.kind == "f")
-        real = (op for op in real if op.primitive is not ops.scatter)
-        kinks = [op for op in real if is_length(op) or operation(op) in _EXTREMES]
-        bent = survey.after(op.results[0] for op in kinks)
-        curved = [x for op in code if op not in self.squares for x in _curved_in(op, bent)]
-        in_callee = survey.region.parent is None
-        exposed = survey.before([*curved, *(survey.outputs if in_callee else ())])
-        quotients = (op.operands for op in code if op.primitive in (ops.subtract, ops.divide))
-        divisors = (b for a, b in quotients if a in survey.active)
-        scales = backwards(survey.region, self.moves).reached(divisors)
-        normalizers = {op for op in kinks if operation(op) in _MAXIMA and op.results[0] in scales}
-        self.cusps = {op for op in kinks if op.results[0] in exposed} - normalizers
 
-    def __contains__(self, op: Op) -> bool:
-        return op in self.squares or op in self.cusps
+def find(survey: Survey) -> Mends:
+    computed = (op for op in survey.region.walk() if not op.regions and op.results)
+    code = [op for op in computed if not survey.active.isdisjoint(op.results)]
+    code = [op for op in code if not survey.useful.isdisjoint(op.results)]
+    return (_curves(code, survey) if survey.order > 1 else {}) | _odd_products(code, survey)
 
-    def __bool__(self) -> bool:
-        return bool(self.squares or self.cusps)
 
-    def moves(self, op: Op) -> Edges:
+# Odd functions
+
+
+def _odd_products(code: Sequence[Op], survey: Survey) -> Mends:
+    sizes = {op.operands[0]: op for op in code if op.primitive is ops.absolute}
+    found: Mends = {}
+    signs = (op for op in code if operation(op) in ("sign", "copysign") and sides_of(op))
+    for sign in (op for op in signs if sides_of(op)[0] in sizes):
+        size = sizes[sides_of(sign)[0]]
+        sized, signed = _computed_from(size, code), _computed_from(sign, code)
+        for op in (op for op in code if op is sign or op.primitive is ops.multiply):
+            joins = not sized.isdisjoint(op.operands) and op.results[0] in signed
+            if joins and (op is sign or not signed.isdisjoint({*op.operands} - sized)):
+                needed = survey.before(op.results) & (sized | signed)
+                chain = [x for x in code[: code.index(op) + 1] if x.results[0] in needed]
+                found[op] = partial(_from_one_side, size, sign, chain)
+    return found
+
+
+def _computed_from(start: Op, code: Sequence[Op]) -> set[Value]:
+    """What follows from `start` in a straight line, in its own region."""
+    found = {*start.results}
+    for op in code:
+        is_beside = op.results[0].region is start.results[0].region
+        if is_beside and isinstance(op.primitive, Computed) and not found.isdisjoint(op.operands):
+            found.update(op.results)
+    return found
+
+
+def _from_one_side(
+    size: Op, sign: Op, chain: Sequence[Op], result: Value, copier: Rewriter
+) -> Value:
+    """With the slopes of `chain` where a zero counts as a small number of its own sign."""
+    again, x = Rewriter(copier.copies), copier.value(size.operands[0])
+    side = ops.copysign(1, stop_gradient(x))
+    for op in chain:
+        again.bind(op.results, again.op(op))
+        if op is size:
+            again.copies[op.results[0]] = ops.multiply(x, side)
+        elif op is sign and operation(op) == "sign":
+            again.copies[op.results[0]] = side
+        elif op is sign is chain[-1]:  # A `copysign`, whose first operand is a size.
+            signed = ops.multiply(again.value(op.operands[0]), side)
+            again.copies[op.results[0]] = ops.select(ops.equal(x, 0), signed, result)
+    return with_slopes_of(result, again.value(chain[-1].results[0]))
+
+
+# Higher derivatives
+
+
+def _curves(code: Sequence[Op], survey: Survey) -> Mends:
+    def moves(op: Op) -> Edges:
         """The edges along which a value is only passed on."""
         computes = op.primitive is ops.call or isinstance(op.primitive, ops.Elementwise)
         lends_slopes = any(x.made_by(stop_gradient) for x in op.operands)
         passes = lends_slopes or operation(op) in ("select", "convert", *_MAXIMA)
-        sums = op.primitive is ops.matmul or operation(op) in ("add", "multiply")
-        return self.survey.edges(op) if passes or not (computes or sums) else ()
+        sums = operation(op) in ("add", "multiply", "matmul")
+        return survey.edges(op) if passes or not (computes or sums) else ()
 
-    def mended(self, op: Op, result: Value, copier: Rewriter) -> Value:
-        """`result`, the copy of that of `op`, with its new derivatives."""
-        if op in self.squares:
-            return with_slopes_of(result, _square(op.operands[0], copier))
-        operands = copier.values(op.operands)
-        if op.primitive is ops.reduce:
-            x, axes = operands[0], op.attrs["axes"]
-            gaps = ops.subtract(x, ops.fill_to(result, x.shape))
-            ties = ops.sum_all(ops.cast(ops.equal(gaps, 0), x.dtype), axes)
-            cusp = ops.select(ops.less(1, ties), ops.sum_all(_cusp(gaps), axes), 0)
-        elif operation(op) in _EXTREMES:
-            cusp = _cusp(ops.subtract(*operands))
-        elif op.primitive is ops.sqrt:
-            sides = [y for x in copier.values(_squared_in(op.operands[0])) for y in split(x)]
-            inputs = (y for x in copier.values(self.survey.inputs) for y in split(x))
-            sides = sides or [ops.subtract(x, stop_gradient(x)) for x in inputs]
-            parts = (ops.sum_all(_cusp(x)) for x in sides)
-            anywhere = total([ops.cast(x, result.dtype) for x in parts])
-            cusp = ops.select(ops.equal(result, 0), anywhere, 0)
-        else:
-            parts = (_cusp(part) for x in operands for part in split(x))
-            cusp = ops.select(ops.equal(result, 0), total([*parts]), 0)
-        return ops.subtract(result, cusp)
+    squares = {op for op in code if is_square(op) and _is_scaled_length(op.operands[0])}
+    real = (
+        op for op in code if op.results[0].dtype.kind == "f" and op.primitive is not ops.scatter
+    )
+    kinks = [op for op in real if is_length(op) or operation(op) in _EXTREMES]
+    bent = survey.after(op.results[0] for op in kinks)
+    curved = [x for op in code if op not in squares for x in _curved_in(op, bent)]
+    has_callers = survey.region.parent is None
+    exposed = survey.before([*curved, *(survey.outputs if has_callers else ())])
+    quotients = (op.operands for op in code if op.primitive in (ops.subtract, ops.divide))
+    scales = backwards(survey.region, moves).reached(b for a, b in quotients if a in survey.active)
+    found: Mends = {op: partial(_smooth_square, op) for op in squares}
+    for op in kinks:
+        normalizes = operation(op) in _MAXIMA and op.results[0] in scales
+        if op.results[0] in exposed and not normalizes:
+            found[op] = partial(_with_cusp, op, survey.inputs)
+    return found
+
+
+def _smooth_square(op: Op, result: Value, copier: Rewriter) -> Value:
+    return with_slopes_of(result, _square(op.operands[0], copier))
+
+
+def _with_cusp(op: Op, inputs: Sequence[Value], result: Value, copier: Rewriter) -> Value:
+    operands = copier.values(op.operands)
+    if op.primitive is ops.reduce:
+        x, axes = operands[0], op.attrs["axes"]
+        gaps = ops.subtract(x, ops.fill_to(result, x.shape))
+        ties = ops.sum_all(ops.cast(ops.equal(gaps, 0), x.dtype), axes)
+        cusp = ops.select(ops.less(1, ties), ops.sum_all(_cusp(gaps), axes), 0)
+    elif operation(op) in _EXTREMES:
+        cusp = _cusp(ops.subtract(*operands))
+    elif op.primitive is ops.sqrt:
+        sides = [y for x in copier.values(_squared_in(op.operands[0])) for y in split(x)]
+        parts = (y for x in copier.values(inputs) for y in split(x))
+        sides = sides or [ops.subtract(x, stop_gradient(x)) for x in parts]
+        anywhere = total([ops.cast(ops.sum_all(_cusp(x)), result.dtype) for x in sides])
+        cusp = ops.select(ops.equal(result, 0), anywhere, 0)
+    else:
+        parts = (_cusp(part) for x in operands for part in split(x))
+        cusp = ops.select(ops.equal(result, 0), total([*parts]), 0)
+    return ops.subtract(result, cusp)
 
 
 def _cusp(x: Value) -> Value:

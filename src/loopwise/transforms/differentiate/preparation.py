@@ -22,16 +22,9 @@ from loopwise.errors import Location, UnsupportedError
 from loopwise.ir import INDEX, Computed, Function, Message, Op, Region, Type, Value
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import by_parts, split
-from loopwise.transforms.differentiate.kinks import Kinks
-from loopwise.transforms.differentiate.searches import (
-    Gauge,
-    State,
-    Suspect,
-    fine,
-    largest,
-    sides_of,
-)
-from loopwise.transforms.differentiate.survey import Survey
+from loopwise.transforms.differentiate import kinks
+from loopwise.transforms.differentiate.searches import Gauge, State, Suspect, fine, largest
+from loopwise.transforms.differentiate.survey import Survey, sides_of
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
 
@@ -70,7 +63,7 @@ def _require(holds: Value, cause: str, example: Value, location: Location | None
 
 class _Plan:
     def __init__(self, survey: Survey) -> None:
-        self.survey, self.kinks, code = survey, Kinks(survey), [*survey.region.walk()]
+        self.survey, self.kinks, code = survey, kinks.find(survey), [*survey.region.walk()]
         loops = (op for op in code if ir.is_loop(op) and "library" not in op.attrs)
         self.suspects = {op: found for op in loops if (found := Suspect(op, survey))}
         self.callees = {op: made for op in code if op.callee and (made := self._callee(op))}
@@ -188,7 +181,7 @@ class _Preparer(_Watcher):
         if op.primitive is ops.pfor and self.example.const is not None:
             return self.examples(op)
         results = super().op(op)
-        return [self.plan.kinks.mended(op, results[0], self)] if op in self.plan.kinks else results
+        return [mend(results[0], self)] if (mend := self.plan.kinks.get(op)) else results
 
     def examples(self, op: Op) -> Sequence[Value]:
         """The outermost `pfor`, whose index is the example to blame."""

@@ -25,7 +25,7 @@ from loopwise.transforms.differentiate.survey import (
     backwards,
     is_length,
     is_square,
-    operation,
+    sides_of,
 )
 
 NARROWED = 1e-5
@@ -39,14 +39,6 @@ State = Sequence[Value]
 def fine(dtype: ir.DType) -> float:
     """A tolerance up to this is too small for finite differences to stay within."""
     return 2 * float(np.cbrt(np.finfo(dtype).eps))
-
-
-def sides_of(op: Op) -> Sequence[Value]:
-    """The two numbers that `op` compares, if it does. To take a sign is to compare with zero."""
-    position = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1}.get(operation(op))
-    if position is not None and (x := op.operands[position]).dtype.kind == "f":
-        return x, ir.constant(0, x.dtype)
-    return op.operands if op.primitive in (ops.less, ops.less_equal, ops.equal) else ()
 
 
 def any_true(flags: Value) -> Value:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
-from loopwise import ops
+from loopwise import ir, ops
 from loopwise.ir import Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges
 from loopwise.transforms.differentiate.activity import RULES, has_tangent
@@ -25,6 +25,14 @@ def is_length(op: Op) -> bool:
 
 def is_square(op: Op) -> bool:
     return op.primitive is ops.multiply and op.operands[0] is op.operands[1]
+
+
+def sides_of(op: Op) -> Sequence[Value]:
+    """The two numbers that `op` compares, if it does. To take a sign is to compare with zero."""
+    position = {"sign": 0, "signbit": 0, "heaviside": 0, "copysign": 1}.get(operation(op))
+    if position is not None and (x := op.operands[position]).dtype.kind == "f":
+        return x, ir.constant(0, x.dtype)
+    return op.operands if op.primitive in (ops.less, ops.less_equal, ops.equal) else ()
 
 
 class Survey:
