@@ -265,6 +265,43 @@ def test_further_trips_print_nothing(capsys):
     assert not capsys.readouterr().out
 
 
+def returns_before_its_loop(a):
+    x = 1.0
+    if abs(x * x - a) < 1e-13:
+        return x
+    while abs(x * x - a) > 1e-13:
+        x = (x + a / x) / 2
+    return x
+
+
+def secant_from_its_answer(a):
+    x, y = 1.5, 1.0
+    while abs(y * y - a) > 1e-13:
+        x, y = y, y - (y * y - a) * (y - x) / (y * y - x * x)
+    return y
+
+
+def descent_with_backtracking(a):
+    x = 1.0
+    while (slope := 2 * (x - a)) ** 2 > 1e-24:
+        step = 1.0
+        while (x - step * slope - a) ** 2 > (x - a) ** 2 - 0.3 * step * slope**2:
+            step *= 0.4
+        x -= step * slope
+    return x
+
+
+@pytest.mark.parametrize(
+    "fn", [returns_before_its_loop, secant_from_its_answer, descent_with_backtracking]
+)
+def test_a_solver_that_cannot_go_on_from_its_answer_is_refused_there(fn):
+    for mode in modes(fn)[:3]:
+        np.testing.assert_allclose(mode(np.array([1.3])), differences(fn, [1.3]), rtol=1e-6)
+        with pytest.raises(lw.UnsupportedError, match="as_root") as raised:
+            mode(np.array([1.3, 1.0]))
+        assert raised.value.example == 1
+
+
 def secant(a):
     x, y = 0.0, 1.0
     while abs(3 * y - a) > 1e-12:

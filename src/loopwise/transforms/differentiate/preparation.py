@@ -5,14 +5,16 @@ The values stay the same. `kinks.py` and `searches.py` find the places, and most
 - A search fails its example with a refusal.
 - A solver that ends abruptly runs again on inputs close by. If those take more trips, it runs a
   third time, on the true inputs but for more trips still. Where that leaves the results as they
-  were, they take its slopes. Where it does not, the test was a boundary, and the path decides.
+  were, they take its slopes. Otherwise the example is refused, unless the results jump close by:
+  the test was then a boundary, and the path decides.
+- An example that skips a solver, being at its answer, is refused if inputs close by would not.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,14 @@ from loopwise.ir import INDEX, Computed, Function, Message, Op, Region, Type, Va
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import by_parts, split
 from loopwise.transforms.differentiate import kinks
-from loopwise.transforms.differentiate.searches import Gauge, State, Suspect, fine, largest
+from loopwise.transforms.differentiate.searches import (
+    Gauge,
+    State,
+    Suspect,
+    Tolerance,
+    fine,
+    largest,
+)
 from loopwise.transforms.differentiate.survey import Survey, sides_of
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
@@ -66,6 +75,7 @@ class _Plan:
         self.survey, self.kinks, code = survey, kinks.find(survey), [*survey.region.walk()]
         loops = (op for op in code if ir.is_loop(op) and "library" not in op.attrs)
         self.suspects = {op: found for op in loops if (found := Suspect(op, survey))}
+        self.shortcuts = {y.test: (y, x) for x in self.suspects.values() for y in x.shortcuts()}
         self.callees = {op: made for op in code if op.callee and (made := self._callee(op))}
 
     def __bool__(self) -> bool:
@@ -181,6 +191,8 @@ class _Preparer(_Watcher):
         if op.primitive is ops.pfor and self.example.const is not None:
             return self.examples(op)
         results = super().op(op)
+        if op in self.plan.shortcuts:
+            self.shortcut(*self.plan.shortcuts[op], results[0])
         return [mend(results[0], self)] if (mend := self.plan.kinks.get(op)) else results
 
     def examples(self, op: Op) -> Sequence[Value]:
@@ -194,28 +206,56 @@ class _Preparer(_Watcher):
 
     def loop(self, suspect: Suspect) -> Sequence[Value]:
         results, trips, final = self.watch(suspect, [*suspect.margins, *suspect.tolerances])
-        doubts = [x.is_in_doubt(final[x], self.values(x.factors)) for x in suspect.tolerances]
+        doubts = [x.is_in_doubt(final[x], self) for x in suspect.tolerances]
         if not doubts:
             return results
         found = dict(zip(suspect.loop.results, results, strict=True))
         own = [found[x] for x in suspect.results]
 
+        useful = [x in suspect.results for x in suspect.loop.results]
+
         def close_by() -> list[Value]:
             nudged = _Rerun(self, suspect)
-            nudged.nudge_inputs()
-            return [nudged.watch(suspect, suspect.margins, ops.add(trips, MOST_EXTRA_TRIPS))[1]]
+            nudged.nudge(suspect.loop.free_values())
+            again, count, _ = nudged.watch(
+                suspect, suspect.margins, ops.add(trips, MOST_EXTRA_TRIPS)
+            )
+            return [count, _compare([*compress(again, useful)], own)[0]]
 
         def longer() -> Sequence[Value]:
             rerun = _Rerun(self, suspect)
+            if suspect.has_inner_tests():
+                rerun.require(ops.invert(is_smooth))
+                return own
             rerun.forced = {x.test: x.outcome_far_away for x in suspect.tolerances}
             rerun.least_trips = ops.add(needed, self.plan.survey.order)
             again = rerun.watch(suspect, (), ops.multiply(rerun.least_trips, 2))[0]
-            return rerun.lend_slopes([*compress(again, useful)], own)
+            carriers = [*compress(again, useful)]
+            is_same, is_finite = _compare(carriers, own)
+            rerun.require(ops.select(is_smooth, is_same, is_finite))
 
-        useful = [x in suspect.results for x in suspect.loop.results]
-        (needed,) = ops.branch(functools.reduce(ops.bitwise_or, doubts), close_by, lambda: [trips])
+            def lent(x: Value, carrier: Value) -> Value:
+                return ops.select(is_same, derivatives.with_slopes_of(x, carrier), x)
+
+            return [by_parts(lent, *pair) for pair in zip(own, carriers, strict=True)]
+
+        in_doubt = functools.reduce(ops.bitwise_or, doubts)
+        needed, is_smooth = ops.branch(in_doubt, close_by, lambda: [trips, ir.constant(True)])
         mended = ops.branch(ops.less(trips, needed), longer, lambda: own)
         return [*(found | dict(zip(suspect.results, mended, strict=True))).values()]
+
+    def shortcut(self, gauge: Tolerance, suspect: Suspect, outcome: Value) -> None:
+        """Refuse to skip a solver, unless inputs close by skip it too."""
+
+        def is_met(found: Value) -> Value:
+            return ops.invert(found) if gauge.outcome_far_away else found
+
+        def close_by() -> None:
+            nudged = _Rerun(self, suspect)
+            nudged.nudge(gauge.test.operands)
+            nudged.require(is_met(*nudged.plain(gauge.test)))
+
+        ops.when(ops.bitwise_and(is_met(outcome), gauge.is_fine(self)), close_by)
 
 
 class _Rerun(_Watcher):
@@ -243,7 +283,8 @@ class _Rerun(_Watcher):
             self.require(self.value(op.operands[0]))
         return [] if op.primitive in (ops.check, ops.notify) else super().plain(op)
 
-    def nudge_inputs(self) -> None:
+    def nudge(self, values: Sequence[Value]) -> None:
+        """Make their copies those of inputs close by."""
         active, moved, budget = self.suspect.survey.active, set[Value](), iter(range(REPLAYED_OPS))
 
         def move(x: Value) -> None:
@@ -259,22 +300,8 @@ class _Rerun(_Watcher):
                 still = derivatives.stop_gradient(self.value(x))
                 self.copies[x] = by_parts(functools.partial(_nudged, seed=len(moved)), still)
 
-        for x in self.suspect.loop.free_values():
+        for x in values:
             move(x)
-
-    def lend_slopes(self, carriers: Sequence[Value], results: Sequence[Value]) -> Sequence[Value]:
-        """`results`, with the slopes of `carriers` if they are the same numbers."""
-        pairs = [*zip(carriers, results, strict=True)]
-        verdicts = [
-            _compare(a, b) for pair in pairs for a, b in zip(*map(split, pair), strict=True)
-        ]
-        same, sound = (functools.reduce(ops.bitwise_and, x) for x in zip(*verdicts, strict=True))
-        self.require(sound)
-
-        def lent(carrier: Value, result: Value) -> Value:
-            return ops.select(same, derivatives.with_slopes_of(result, carrier), result)
-
-        return [by_parts(lent, *pair) for pair in pairs]
 
 
 def _nudged(x: Value, seed: int) -> Value:
@@ -286,10 +313,14 @@ def _nudged(x: Value, seed: int) -> Value:
     return ops.fma(ops.select(ops.equal(x, 0), 1, x), part, x)
 
 
-def _compare(again: Value, first: Value) -> tuple[Value, Value]:
-    """Whether a result has stayed the same, and whether it has stayed finite."""
-    is_finite = ops.less(ops.absolute(first), np.inf)
-    size = largest(ops.select(is_finite, ops.absolute(first), 0))
-    change = largest(ops.select(is_finite, ops.absolute(ops.subtract(again, first)), 0))
-    allowed = ops.multiply(ops.add(size, 1), 10 * fine(first.dtype))
-    return ops.less_equal(change, allowed), ops.equal(change, change)
+def _compare(again: Sequence[Value], first: Sequence[Value]) -> tuple[Value, Value]:
+    """Whether the results have stayed the same, and whether they have stayed finite."""
+    is_same = is_finite = ir.constant(True)
+    for new, old in zip(*(chain(*map(split, row)) for row in (again, first)), strict=True):
+        counts = ops.less(ops.absolute(old), np.inf)
+        size = largest(ops.select(counts, ops.absolute(old), 0))
+        change = largest(ops.select(counts, ops.absolute(ops.subtract(new, old)), 0))
+        allowed = ops.multiply(ops.add(size, 1), 10 * fine(old.dtype))
+        is_same = ops.bitwise_and(is_same, ops.less_equal(change, allowed))
+        is_finite = ops.bitwise_and(is_finite, ops.less(change, np.inf))
+    return is_same, is_finite

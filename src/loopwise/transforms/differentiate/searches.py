@@ -27,6 +27,7 @@ from loopwise.transforms.differentiate.survey import (
     is_square,
     sides_of,
 )
+from loopwise.transforms.rewrite import Rewriter
 
 NARROWED = 1e-5
 """A search has brought the two sides of its comparison this close, against their widest gap."""
@@ -127,10 +128,13 @@ class Tolerance(Gauge):
         counts = ops.bitwise_and(ops.less_equal(0, last), ops.less(most, error))
         return error, ops.select(counts, error, most), doubt
 
-    def is_in_doubt(self, state: State, factors: Sequence[Value]) -> Value:
+    def is_fine(self, copier: Rewriter) -> Value:
+        factors = copier.values(self.factors)
         small = (ops.less_equal(ops.absolute(x), fine(x.dtype)) for x in factors)
-        is_fine = functools.reduce(ops.bitwise_or, small, ir.constant(self.side is None))
-        return ops.bitwise_and(state[2], is_fine)
+        return functools.reduce(ops.bitwise_or, small, ir.constant(self.side is None))
+
+    def is_in_doubt(self, state: State, copier: Rewriter) -> Value:
+        return ops.bitwise_and(state[2], self.is_fine(copier))
 
 
 class Suspect:
@@ -145,17 +149,37 @@ class Suspect:
         self.margins: list[Margin] = []
         if self.results and (tests := [*self._tests(loop, nested=True)]):
             tolerances = [*self._tolerances()]
-            own = {
-                x.test for x in tolerances if x.test.primitive is ops.equal or x.side is not None
-            }
-            self.margins = [*self._margins([op for op in tests if op not in own])]
+            plain = (x for x in tolerances if x.test.primitive is ops.equal or x.side is not None)
+            exits = {x.test for x in plain}
+            self.margins = [*self._margins([op for op in tests if op not in exits])]
             if tolerances and self._can_run_again():
-                self.tolerances = [
-                    replace(x, always_doubted=bool(self.margins)) for x in tolerances
-                ]
+                may_search = bool(self.margins)
+                self.tolerances = [replace(x, always_doubted=may_search) for x in tolerances]
 
     def __bool__(self) -> bool:
         return bool(self.tolerances or self.margins)
+
+    def has_inner_tests(self) -> bool:
+        """Whether floats with tangents end an inner loop. At the answer, those say nothing."""
+        inner = (op for op in self.alone.walk() if ir.is_loop(op) and op is not self.loop)
+        ends = [x for op in inner if "library" not in op.attrs for x in ir.controls(op)]
+        deciding = backwards(self.alone, self._logic).reached(ends)
+        return any(op.results[0] in deciding for op in self._tests(self.loop, nested=True))
+
+    def shortcuts(self) -> Iterator[Tolerance]:
+        """The tests against the loop's own tolerances that decide whether it runs at all."""
+        limits = {x.test.operands[x.side]: x for x in self.tolerances if x.side is not None}
+        home = self.loop.regions[0].parent
+        if not limits or not home or home is self.survey.region:
+            return
+        branches = (op for op in self.survey.region.walk() if op.primitive is ops.cond)
+        around = [op.operands[0] for op in branches if any(map(home.sees, op.regions))]
+        for flag in backwards(self.survey.region, self._logic).reached(around):
+            test = flag.made_by(ops.less) or flag.made_by(ops.less_equal)
+            if test and not flag.shape and home.sees(flag.region):
+                for side, (limit, error) in enumerate((test.operands, test.operands[::-1])):
+                    if limit in limits and limit.const != 0 and error in self.survey.active:
+                        yield Tolerance(test, side, [x for x in _factors(limit) if not x.shape])
 
     def is_outside(self, x: Value) -> bool:
         return x.region is None or x.region.depth < self.loop.regions[0].depth
@@ -184,11 +208,12 @@ class Suspect:
         steering = () if op is self.loop else ir.controls(op)
         return [*through_regions(op), (steering, op.results)]
 
-    def _tolerances(self) -> Iterator[Tolerance]:
-        def logic(op: Op) -> Edges:
-            return ((a, [y for y in b if not has_tangent(y)]) for a, b in self._influence(op))
+    def _logic(self, op: Op) -> Edges:
+        """Those that lead to flags and integers."""
+        return ((a, [y for y in b if not has_tangent(y)]) for a, b in self._influence(op))
 
-        deciding = backwards(self.alone, logic).reached(ir.controls(self.loop))
+    def _tolerances(self) -> Iterator[Tolerance]:
+        deciding = backwards(self.alone, self._logic).reached(ir.controls(self.loop))
         own = (op for op in self._tests(self.loop, nested=False) if op.results[0] in deciding)
         tests = [op for op in own if sides_of(op) == op.operands]
         pairs = {op.operands for op in tests}
