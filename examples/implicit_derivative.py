@@ -1,8 +1,8 @@
-"""Give a solver its derivative by the implicit function theorem, with `custom_jvp`.
+"""Give a solver its derivative by the implicit function theorem, with `as_root`.
 
 A bond's yield is the rate at which its payments are worth its price. Bisection finds it, but only
-compares with the price, so the derivative of the loop itself is zero. The rule differentiates the
-equation instead, at the solution, and serves both modes and every order.
+compares with the price, so the loop itself has no derivative. `as_root` differentiates the equation
+instead, at the solution, in both modes and to every order.
 """
 
 import numpy as np
@@ -29,14 +29,8 @@ def bisect(price, coupon, years):
     return low
 
 
-bond_yield = lw.custom_jvp(bisect, nondiff_argnums=(2,))
-
-
-@bond_yield.defjvp
-def keep_excess_at_zero(years, terms, tangents):
-    rate = bond_yield(*terms, years)
-    _, push = lw.jvp(lambda price, coupon: excess(rate, price, coupon, years), terms, tangents)
-    return rate, -push / lw.grad(excess)(rate, *terms, years)
+def bond_yield(price, coupon, years):
+    return lw.as_root(lambda rate: excess(rate, price, coupon, years), bisect(price, coupon, years))
 
 
 def main():
@@ -50,9 +44,8 @@ def main():
         "coupon": coupons,
         "years": years,
         "yield": rates,
-        "slope: loop": lw.vmap(lw.grad(bisect))(prices, coupons, years),
         "differences": (above - below) / 2e-3,
-        "rule": slopes,
+        "slope": slopes,
         "curvature": lw.vmap(lw.hessian(bond_yield))(prices, coupons, years),
     }
     print("".join(f"{name:>12}" for name in columns))

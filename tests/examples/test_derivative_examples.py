@@ -41,9 +41,8 @@ def test_calibration_recovers_the_rates(run, tmp_path):
 
 def test_implicit_derivative_of_a_yield(run):
     table = np.loadtxt(run("implicit_derivative.py").splitlines()[1:])
-    *_, loop, differences, rule, _ = table.T
-    assert not loop.any()
-    np.testing.assert_allclose(rule, differences, rtol=1e-4)
+    *_, differences, slope, _ = table.T
+    np.testing.assert_allclose(slope, differences, rtol=1e-4)
     price, _, years, *_, curvature = table[-1]  # It has no coupon, and so a closed form.
     growth = (100 / price) ** (1 / years)
     assert curvature == pytest.approx(growth * (years + 1) / (years * price) ** 2, rel=1e-4)

@@ -223,6 +223,8 @@ class Suspect:
                 continue
             for side, (limit, error) in enumerate((op.operands, op.operands[::-1])):
                 factors = [x for x in _factors(limit) if self.is_outside(x) and not x.shape]
+                if any(x.const for x in factors):  # In `1.5 * a`, the input `a` is only a scale.
+                    factors = [x for x in factors if x not in self.survey.active]
                 may_be_fine = any(x.const is None or x.const == 0 for x in factors)
                 is_error = not self.is_outside(error) and may_be_fine and self._is_size(error)
                 if is_error or _is_surely_fine(limit):
