@@ -25,7 +25,9 @@ def step_of(generator: Syntax) -> tuple[Syntax, list[str]]:
     """The function, and the names of all that it keeps between calls."""
     rewriter, first = _Rewriter(), generator.body[0]
     body = [*rewriter.block(generator.body), *_parse(first, "return END")]
-    kept = [*generator.locals, *rewriter.names]
+    live = (generator.liveness.after.get(x, generator.locals) for x in rewriter.yields)
+    passing = {*generator.mortal}.difference(generator.parameters, *live)
+    kept = [*sorted(generator.locals - passing), *rewriter.names]
     outer = ast.Nonlocal([*kept, *GIVEN, *generator.nonlocals])
     arguments = ast.arguments([], [], None, [], [], None, [])
     node = ast.FunctionDef(generator.name, arguments, [ast.copy_location(outer, first), *body], [])
@@ -66,6 +68,7 @@ class _Rewriter:
         self.count = 0
         """Of the `yield`s so far, so that those in any block have consecutive numbers."""
         self.names: list[str] = []
+        self.yields: list[ast.stmt] = []
 
     def block(self, block: Sequence[ast.stmt]) -> list[ast.stmt]:
         made: list[ast.stmt] = []
@@ -80,6 +83,7 @@ class _Rewriter:
     def statement(self, node: ast.stmt) -> list[ast.stmt]:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield):
             self.count += 1
+            self.yields.append(node)
             template = "if not AT: ITEM = VALUE; AT = {0}; return ITEM\nif AT == {0}: AT = 0"
             value = node.value.value or ast.Constant(None)
             return _parse(node, template.format(self.count), VALUE=value, ITEM="item.")

@@ -134,7 +134,7 @@ def empty(shape: object, dtype: object = None, order: object = None) -> Array:
 def arange(start: object, stop: object = None, step: object = 1, dtype: object = None) -> object:
     start, stop = (0, start) if stop is None else (start, stop)
     parts = start, stop, step
-    if all(numbers.dtype_of(x).kind in "biu" for x in parts):
+    if numbers.agreed(lambda *each: all(numbers.dtype_of(x).kind in "biu" for x in each), parts):
         failures.require(
             ops.cast(numbers.as_value(step), BOOL), lambda: ZeroDivisionError("division by zero")
         )
