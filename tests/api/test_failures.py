@@ -153,3 +153,28 @@ def test_mask_does_not_hide_misuse():
         lw.vmap(lambda x: lw.while_loop(lambda x: True, lambda x: TABLE, x), errors="mask")(TABLE)
     with pytest.raises(ValueError, match="mask"):
         lw.jit(checked_root, errors="mask")
+
+
+@pytest.mark.parametrize("action", ["raise", "call"])
+def test_a_request_to_act_on_floating_point_errors_is_refused(action):
+    logs, xs = lw.vmap(np.log), -np.ones(2)
+    _, pull_back = lw.vjp(np.log, 0.0)
+    assert np.isnan(logs(xs)).all()
+    with np.errstate(invalid=action, call=print):
+        for call in (lambda: logs(xs), lambda: lw.pfor(abs, 2), lambda: pull_back(1.0)):
+            with pytest.raises(lw.UnsupportedError, match=f"invalid='{action}'"):
+                call()
+        with np.errstate(all="ignore"):
+            assert np.isnan(logs(xs)).all()
+
+
+def test_an_empty_batch_has_no_failures():
+    def fails(x):
+        raise ValueError(x)
+
+    empty = np.zeros((0, 3))
+    assert lw.vmap(fails)(empty).shape == lw.pfor(fails, 0).shape == (0,)
+    results, ok = lw.vmap(fails, errors="mask")(empty)
+    assert results.shape == ok.shape == (0,) and ok.dtype == bool
+    assert lw.vmap(lambda x: None)(empty) is None
+    assert lw.vmap(lambda x: None, errors="mask")(empty)[1].shape == (0,)

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, Protocol, overload
 
 from loopwise import distributed, frontend
 from loopwise.driver.options import NAMES, Distributor, Options
+from loopwise.frontend.staging import parameters
 
 P = ParamSpec("P")
 Function = Callable[..., Any]
@@ -21,12 +22,27 @@ def known(setting: Any) -> Any:
 def parse(given: dict[str, Any], *, has_examples: bool = False) -> Options:
     if not given:
         return DEFAULTS
+    if "inplace" in given:
+        raise TypeError("inplace is an option of jit and vmap only")
     for name in given.keys() - NAMES:
         raise TypeError(f"there is no option {name!r}; the options are {', '.join(NAMES)}")
     options = Options(**known(given), distributor=DEFAULTS.distributor)
     if options.masked and not has_examples:
         raise ValueError('errors="mask" is an option of pfor and vmap, which have examples')
     return options
+
+
+def parse_inplace(fn: Any, given: Any) -> tuple[str, ...]:
+    given = known(given)
+    if not isinstance(given, tuple | list) or not all(isinstance(name, str) for name in given):
+        raise TypeError(
+            f'inplace must be a tuple of parameter names, such as ("u",), not {given!r}'
+        )
+    if given and callable(fn):
+        names = [*parameters.names_of(fn), *parameters.keyword_names_of(fn)]
+        for name in (name for name in given if name not in names):
+            raise ValueError(f"inplace names {name!r}, but the parameters are {names}")
+    return tuple(given)
 
 
 class Transformation(Protocol[P]):

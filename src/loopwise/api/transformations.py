@@ -1,35 +1,45 @@
 """`jit`, `vmap`, `pfor` and `for_loop`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import nests
-from loopwise.api.options import DEFAULTS, Function, parse, transformation
+from loopwise.api.options import DEFAULTS, Function, parse, parse_inplace, transformation
 from loopwise.driver.compiled import Compiled, boundary
 from loopwise.frontend.staging import mapping, parameters
 
 
 @transformation
-def jit(fn: Function, **options: Any) -> Function:
-    """Compile `fn`. It gets private copies of its arguments, so the caller's never change."""
-    return Compiled(fn, functools.partial(mapping.call_on_copies, fn), parse(options), jit)
+def jit(fn: Function, *, inplace: Sequence[str] = (), **options: Any) -> Function:
+    """Compile `fn`. Its writes reach the caller only for the parameters that `inplace` names."""
+    inplace = parse_inplace(fn, inplace)
+    traced = functools.partial(parameters.jit, fn, inplace)
+    return Compiled(fn, traced, parse(options), jit, inplace=inplace)
 
 
 @transformation
-def vmap(fn: Function, in_axes: Any = 0, out_axes: Any = 0, **options: Any) -> Function:
+def vmap(
+    fn: Function,
+    in_axes: Any = 0,
+    out_axes: Any = 0,
+    *,
+    inplace: Sequence[str] = (),
+    **options: Any,
+) -> Function:
     """A function that runs `fn` on every example of its arguments, and stacks the results.
 
     `in_axes` is the axis that holds the examples, or None for a value that they share. It is one
     for all positional arguments, or a nest that matches the parameters as far as it goes. Keyword
     arguments that it does not cover use axis 0, or are shared if they hold no array. `out_axes`
-    places the examples' axis in the results in the same way.
+    places the examples' axis in the results in the same way. Writes to the mapped parameters that
+    `inplace` names reach the caller.
     """
-    settings = parse(options, has_examples=True)
-    traced = functools.partial(parameters.vmap, fn, in_axes, out_axes, settings.masked)
-    return Compiled(fn, traced, settings, vmap, in_axes=in_axes, out_axes=out_axes)
+    settings, inplace = parse(options, has_examples=True), parse_inplace(fn, inplace)
+    traced = functools.partial(parameters.vmap, fn, in_axes, out_axes, settings.masked, inplace)
+    return Compiled(fn, traced, settings, vmap, in_axes=in_axes, out_axes=out_axes, inplace=inplace)
 
 
 @boundary

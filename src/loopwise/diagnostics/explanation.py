@@ -190,6 +190,7 @@ class _Counter(Rewriter):
 def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     """How `mapped(*args, **kwargs)` runs. A plain function is mapped over its arrays."""
     compiled, call = as_compiled(mapped, args, kwargs)
+    call = compiled._lend(*call) if compiled._inplace else compiled._arguments(*call)
     if is_block := has_dask(call):
         call = dask_arrays.first_block(compiled._block_axes(call), call, compiled._options)
     with pipeline.compiling:

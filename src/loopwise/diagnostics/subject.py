@@ -16,4 +16,4 @@ def as_compiled(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple
         axes = tuple(None if parameters.has_no_axis(x) else 0 for x in args)
         is_one_example = parameters.has_no_axis((args, kwargs))
         fn = jit(fn) if is_one_example else vmap(fn, axes if None in axes else 0)
-    return fn, fn._arguments(args, kwargs)
+    return fn, fn._arguments(args, kwargs, only_mapped=True)

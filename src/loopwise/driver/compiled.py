@@ -13,7 +13,8 @@ from loopwise.driver import dispatch
 from loopwise.driver.options import NAMES, Options
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.frontend.staging import mapping, parameters
-from loopwise.interop import arrays
+from loopwise.frontend.staging.loans import Loan
+from loopwise.interop import arrays, held, sequences
 from loopwise.interop.pickling import Portable
 
 P = ParamSpec("P")
@@ -63,6 +64,7 @@ class Compiled(Portable):
         self._options = options
         self._maker, self._settings = maker, settings
         self._kind: str = maker.__name__ if maker else ""
+        self._inplace: tuple[str, ...] = settings.get("inplace", ())
         self._localize()
 
     def _localize(self) -> None:
@@ -76,7 +78,9 @@ class Compiled(Portable):
             return frontend.call(frontend.attribute(self, "_traced"), *args, **kwargs)
         if other := substitute.get():
             return other(self, args, kwargs)
-        if kwargs or not arrays.READY.issuperset(map(type, args)):
+        if self._inplace:
+            args, kwargs = self._lend(args, kwargs)
+        elif kwargs or not arrays.READY.issuperset(map(type, args)):
             args, kwargs = call = self._arguments(args, kwargs)
             if arrays.has_dask(call):
                 axes, options = self._block_axes(call), self._options
@@ -84,13 +88,52 @@ class Compiled(Portable):
                 return options.distributor.map_lazily(self._traced, axes, call, options)
         return dispatch.run(self._key, self._traced, args, kwargs, self._options)
 
-    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        """The arguments of a call, with each array-like as an array."""
+    def _arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], *, only_mapped: bool = False
+    ) -> Call:
+        """The arguments of a call, with each array-like in the form that the front end takes."""
         if arrays.READY.issuperset(map(type, itertools.chain(args, kwargs.values()))):
             return args, kwargs
-        convert = functools.partial(arrays.convert, self._options.backend)
-        call: Call = mapping.per_leaf(self._axes(args, kwargs), (args, kwargs), convert, "in_axes")
+        backend, whole = self._options.backend, held.Wrapping()
+
+        def convert(axis: Any, x: Any) -> Any:
+            if type(x) in arrays.READY or (axis is None and only_mapped):
+                return x
+            if axis is None:
+                return whole.wrap(x, arrays.convert(backend, x))
+            if isinstance(x, sequences.KINDS):
+                if (converted := sequences.convert(x)) is None:
+                    raise mapping.bare_list()
+                return converted
+            held.require_plain_examples(x)
+            return arrays.convert(backend, x)
+
+        axes = self._axes(args, kwargs)
+        call: Call = mapping.per_leaf(axes, (args, kwargs), convert, "in_axes", mapping.is_sequence)
         return call
+
+    def _lend(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        """As `_arguments`, with a mark on those that are in `inplace`."""
+        given = parameters.by_name(self.__wrapped__, args, kwargs)
+        if (call := self._arguments(args, kwargs))[0] is not args or call[1] is not kwargs:
+            converted = parameters.by_name(self.__wrapped__, *call)
+            for name in (x for x in self._inplace if given.get(x) is not converted.get(x)):
+                raise UnsupportedError(
+                    f"`{name}` is in `inplace`, but holds data that is not a NumPy array, and "
+                    "writes to a conversion of it would be lost.",
+                    "Convert it first, with np.array(...), and read the changes from that array.",
+                )
+            given = converted
+        if not arrays.READY.issuperset(map(type, given.values())) and (
+            arrays.has_dask(call) or arrays.has_symbols(call)
+        ):
+            raise UnsupportedError(
+                "A call on Dask arrays or the outputs of a graph runs later, so it cannot change "
+                "its arguments.",
+                "Leave out `inplace`, and return the new values.",
+            )
+        values = [Loan(x) if name in self._inplace else x for name, x in given.items()]
+        return tuple(values[: len(args)]), dict(zip(kwargs, values[len(args) :], strict=True))
 
     def _axes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any] | None:
         """Those of `args` and of `kwargs`, if this is a `vmap`, perhaps under `jit`."""

@@ -6,7 +6,7 @@ import types
 from collections.abc import Collection, Hashable
 from typing import Any
 
-from loopwise.driver import caches, pipeline, progress_bar
+from loopwise.driver import caches, error_state, pipeline, progress_bar
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner, compiling
 from loopwise.frontend import Translation
@@ -37,15 +37,21 @@ def run(
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
     translation, runner, arguments = prepare(key, function, args, kwargs, options)
     if not options.progress:
-        return translation.assemble(runner(arguments, options))
-    with progress_bar.shown():
-        return translation.assemble(runner(arguments, options))
+        outputs = runner(arguments, options)
+    else:
+        with progress_bar.shown():
+            outputs = runner(arguments, options)
+    if translation.commit:
+        return translation.commit(outputs, args, kwargs)
+    return translation.assemble(outputs)
 
 
 def prepare(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
+    if error_state.current() is not error_state.permitted:  # Spares a warm call another call.
+        error_state.require_quiet()
     call = function, args, kwargs
     (translation, runners), arguments = caches.find(key, *call) or caches.translate(key, *call)
     if (code_key := options.code_key) not in runners:

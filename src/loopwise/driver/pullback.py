@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from loopwise import frontend, nests
-from loopwise.driver import dispatch
+from loopwise.driver import dispatch, error_state
 from loopwise.driver.compiled import Compiled, on_symbols
 from loopwise.driver.options import Options
 from loopwise.frontend.staging import differentiation
-from loopwise.interop.arrays import as_array, convert, has_symbols
+from loopwise.interop.arrays import as_array, has_symbols
+from loopwise.interop.held import bare
 
 
 def vjp(fn: Any, has_aux: bool, primals: Sequence[Any], options: Options) -> Any:
-    primals = nests.map_leaves(functools.partial(convert, "native", None), primals)
-    result, *aux = Compiled(fn, functools.partial(_results, fn, has_aux), options)(*primals)
+    forward = Compiled(fn, functools.partial(_results, fn, has_aux), options)
+    primals, _ = forward._arguments(tuple(primals), {})
+    result, *aux = forward(*primals)
     if has_symbols(result):
         traced = functools.partial(_pull_back, fn, has_aux)
         return result, functools.partial(Compiled(fn, traced, options), primals), *aux
@@ -49,7 +51,7 @@ class Pullback:
         self._positions = [[x is blank for x in arguments].index(True) for blank in blanks]
         self._arguments = tuple(x.copy("K") if isinstance(x, np.ndarray) else x for x in arguments)
         self._result = nests.map_leaves(_blank, result)
-        self._primals = nests.map_leaves(_blank, tuple(primals))
+        self._primals = nests.map_leaves(_blank, bare(tuple(primals)))
 
     def __call__(self, cotangents: Any) -> Any:
         if frontend.tracing():
@@ -58,6 +60,7 @@ class Pullback:
             return differentiation.pull_back_stored(self, function, positions, cotangents, *parts)
         if has_symbols(cotangents):
             return on_symbols(self)(cotangents)
+        error_state.require_quiet()
         arguments = list(self._arguments)
         given = differentiation.leaves_like(cotangents, self._result, "cotangent")
         models = differentiation.leaves_like(self._result, self._result, "result")

@@ -15,6 +15,7 @@ from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Fetcher
 from loopwise.frontend.objects import composites, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
+from loopwise.frontend.staging.loans import Commit, Loans
 from loopwise.frontend.trace import containers, control, state
 from loopwise.frontend.trace.demands import Demands, Search
 from loopwise.frontend.trace.model import StandIn, recipe
@@ -38,6 +39,8 @@ class Translation:
     """The arguments for another call, if this translation fits it. None if that cannot be told."""
     assemble: Callable[[Sequence[Any]], Any]
     """The call's result, from the function's."""
+    commit: Commit | None
+    """Takes the place of `assemble`, if the call changes its arguments."""
     symbol: Symbolic | None
     """One of the symbolic arrays among the arguments, if there are any."""
     executor: Any
@@ -84,10 +87,12 @@ def _translate(
             for name, x in (("args", args), ("kwargs", kwargs))
         )
         assert isinstance(given, tuple) and isinstance(named, dict)
-        make = recipe(None, results)
+        make, commit, loans = recipe(None, results), None, Loans()
         with contextlib.suppress(Unreachable):
-            result = nests.map_leaves(_returned, protocol.call(function, *given, **named))
-            make = recipe(result, results, bounded=False)
+            result = protocol.call(function, *given, **named)
+            loans.require_apart()
+            if not (commit := loans.commit(result, _returned, results)):
+                make = recipe(nests.map_leaves(_returned, result), results, bounded=False)
     body = trace.builder.root
     body.results = results
     params = [param for param in body.params if param not in captures.replaced]
@@ -97,6 +102,7 @@ def _translate(
         captures.arguments(),
         captures.fetcher() if captures.complete else None,
         lambda outputs: make(iter(outputs)),
+        commit,
         next(iter(captures.symbols), None),
         trace.executor,
         trace.demands,

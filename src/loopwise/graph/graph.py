@@ -189,7 +189,7 @@ def from_function(fn: Callable[..., Any], *example_args: Any) -> Graph:
     graph, compiled = Graph(), jit(fn)
 
     def placeholder(name: str, example: Any) -> Any:
-        example = convert("native", None, example)
+        example = convert("native", example)
         if not isinstance(example, np.ndarray | np.generic | int | float | complex):
             return example
         array = np.asarray(example)

@@ -1,7 +1,7 @@
 """Arrays as people hold them, as NumPy arrays.
 
 Memory is shared wherever the holder allows it. What an array cannot express (a mask, a missing
-value, a unit) is refused and never dropped. Labels are dropped: arguments go by position.
+value, a unit) is refused and never dropped. `held` keeps the meaning of labels and methods.
 """
 
 import contextlib
@@ -21,19 +21,19 @@ READY = frozenset({np.ndarray, float, int, bool, np.float64, np.int64, str, type
 _CPU, _CUDA, _CUDA_PINNED, _ROCM_PINNED, _CUDA_MANAGED = 1, 2, 3, 11, 13
 """DLPack's codes for kinds of memory."""
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__")
+_OVERLAP_WORK: Any = 100_000
+"""An exact test for overlap can take exponential time, so it gives up after this many steps."""
 
 
-def convert(backend: str, axis: Any, x: Any) -> Any:
-    """One leaf of a call's arguments, whose `axis` is None unless it is mapped."""
+def convert(backend: str, x: Any) -> Any:
+    """One leaf of a call's arguments, as an array if it is like one."""
     is_ready = type(x) in READY or isinstance(x, np.ndarray | np.generic | Symbolic)
-    if is_ready or callable(x) or is_dask(x):
+    if is_ready or callable(x) or is_dask(x) or isinstance(x, bytes):
         return x
-    if isinstance(x, list | range | bytes):
-        return x if axis is None else np.asarray(memoryview(x) if isinstance(x, bytes) else x)
     if _is_from("xarray", x, "DataArray", "Variable"):
-        return convert(backend, axis, x.data)
+        return convert(backend, x.data)
     if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):
-        return np.stack([convert(backend, axis, column) for _, column in x.items()], axis=1)
+        return np.stack([convert(backend, column) for _, column in x.items()], axis=1)
     if _is_on_device(x, backend):
         from loopwise.backends.cuda import device
 
@@ -52,7 +52,7 @@ def convert(backend: str, axis: Any, x: Any) -> Any:
 
 def as_array(x: Any, name: str) -> NDArray[Any]:
     """A number or any kind of array, for code that is not compiled. `name` is for refusals."""
-    parts = [convert("native", None, part) for part in nests.leaves(x)]
+    parts = [convert("native", part) for part in nests.leaves(x)]
     for part in parts:
         if isinstance(part, np.ndarray):
             require_plain_array(part, name)
@@ -68,6 +68,35 @@ def require_plain_array(x: Any, name: str) -> None:
         raise UnsupportedError(
             f"{name} is a {type(x).__name__}, whose operations differ from an ndarray's.", rewrite
         )
+
+
+def overlap(a: Any, b: Any) -> bool:
+    """Whether two arrays may have an element in common."""
+    if is_cupy(a) or is_cupy(b):
+        return is_cupy(a) and is_cupy(b) and bool(sys.modules["cupy"].may_share_memory(a, b))
+    try:
+        return bool(np.shares_memory(a, b, max_work=_OVERLAP_WORK))
+    except np.exceptions.TooHardError:
+        return True
+
+
+def overlaps_itself(x: Any) -> bool:
+    """Whether two elements may be in one place, as after `as_strided`."""
+    extent = x.itemsize
+    for stride, size in sorted(zip(map(abs, x.strides), x.shape, strict=True)):
+        if size > 1 and stride < extent:
+            return bool(x.size)
+        extent += stride * (size - 1)
+    return False
+
+
+def assign(target: Any, values: Any) -> None:
+    """`target[...] = values`, wherever each of them is."""
+    if is_cupy(target):
+        values = sys.modules["cupy"].asarray(values)
+    elif is_cupy(values):
+        values = values.get()
+    target[...] = values
 
 
 def is_cupy(x: Any) -> bool:

@@ -50,19 +50,35 @@ class _Whole:
         self.compiled, self.call = compiled, call
         self.fn: Any = compiled._under_jit()
         """What is run on each example."""
+        self.inplace = compiled._inplace
         self.report = Report(compiled._expression())
 
     def check(self) -> None:
-        self._compare([(None, self.call, self._run(self.call))], all_of_them=True)
+        outcome = self._with_state(*self._run(self.call))
+        self._compare([(None, self.call, outcome)], all_of_them=True)
 
-    def _run(self, call: Call) -> Any:
-        """The result, or an example's exception. Refusals and misuse are simply raised."""
+    def _run(self, call: Call) -> tuple[Any, Call]:
+        """The result or an example's exception, and the arguments afterwards.
+
+        Refusals and misuse are simply raised.
+        """
+        call = plain.spared(self.compiled, call, self.inplace)
         try:
-            return self.compiled(*call[0], **call[1])
+            return self.compiled(*call[0], **call[1]), call
         except Exception as error:
             if not hasattr(error, "example"):
                 raise
-            return error
+            return error, call
+
+    def _with_state(self, result: Any, call: Call) -> Any:
+        """What is written in place is compared like the result."""
+        if not self.inplace or isinstance(result, Exception):
+            return result
+        return plain.opened(result), plain.state(self.compiled, call, self.inplace)
+
+    def _plain(self, call: Call, report: Report | None = None) -> Any:
+        call = plain.spared(self.compiled, call, self.inplace)
+        return self._with_state(oracle.outcome(self.fn, call, report, self.inplace), call)
 
     def _compare(self, examples: Sequence[tuple[int | None, Call, Any]], all_of_them: bool) -> None:
         results, first = [], None
@@ -83,10 +99,12 @@ class _Whole:
 
     def _compare_one(self, call: Call, outcome: Any) -> Any:
         before = self.report.derivatives + self.report.undecided
-        expected = oracle.outcome(self.fn, call, self.report)
+        expected = self._plain(call, self.report)
         with np.errstate(all="ignore"):
             values.compare(call, outcome, expected, lambda: self._nudged(call))
         took_derivatives = self.report.derivatives + self.report.undecided > before
+        if self.inplace:
+            self.report.underived = "The function writes to its arguments."
         if not (took_derivatives or self.report.underived or isinstance(expected, Exception)):
             ordered = nests.in_order_of(outcome, expected)
             oracle.verify_slopes(self.fn, call, ordered, self.compiled._options, self.report)
@@ -99,9 +117,9 @@ class _Whole:
             return slopes.like(x, x + np.spacing(x) * random.integers(-4, 5, np.shape(x)))
 
         random, found = np.random.default_rng(0), []
-        budget = paths.budget_near(functools.partial(oracle.outcome, self.fn, call))
+        budget = paths.budget_near(functools.partial(self._plain, call))
         for _ in range(NUDGES):
-            run = functools.partial(oracle.outcome, self.fn, nests.map_leaves(nudge, call))
+            run = functools.partial(self._plain, nests.map_leaves(nudge, call))
             with contextlib.suppress(TimeoutError):
                 found.append(paths.Watch(budget).run(run))
         return [x for x in found if not isinstance(x, Exception)]
@@ -110,11 +128,11 @@ class _Whole:
 class _Batch(_Whole):
     def __init__(self, compiled: Compiled, call: Call) -> None:
         super().__init__(compiled, call)
-        layer = self.fn
+        layer, self.axes = self.fn, compiled._axes(*call)
         self.fn, self.masked = layer.__wrapped__, layer._options.masked
-        axes, self.out_axes = compiled._axes(*call), layer._settings["out_axes"]
-        self.mapped = mapping.mapped_leaves(axes, call)
-        self.select = functools.partial(plain.select, axes, call)
+        self.out_axes = layer._settings["out_axes"]
+        self.mapped = mapping.mapped_leaves(self.axes, call)
+        self.select = functools.partial(plain.select, self.axes, call)
         sizes = {
             x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
             for axis, x in self.mapped
@@ -152,10 +170,13 @@ class _Batch(_Whole):
     def _outcomes(self, chosen: list[int]) -> Iterator[tuple[int, Call, Any]]:
         """Run as one batch, which is cut at each example that raises."""
         while chosen:
-            outcome: Any = self._run(self.select(chosen))
+            outcome, after = self._run(self.select(chosen))
             if not isinstance(outcome, Exception):
                 for k, example in enumerate(chosen):
-                    yield example, self.select(example), self._result(outcome, k)
+                    found = self._with_state(
+                        self._result(outcome, k), plain.select(self.axes, after, k)
+                    )
+                    yield example, self.select(example), found
                 return
             k = vars(outcome)["example"] or 0
             yield from self._outcomes(chosen[:k])

@@ -22,6 +22,7 @@ from loopwise.driver.compiled import Call, Compiled, substitute
 from loopwise.driver.options import Options
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.staging import differentiation, mapping, parameters
+from loopwise.interop import arrays, held
 
 DERIVATIVES = ("grad", "value_and_grad", "jacobian")
 
@@ -30,12 +31,12 @@ class _Found(BaseException):
     """Carries a `Difference` through the user's code, where an exception would be a result."""
 
 
-def outcome(fn: Any, call: Call, report: Report | None = None) -> Any:
+def outcome(fn: Any, call: Call, report: Report | None = None, inplace: Sequence[str] = ()) -> Any:
     """The result or the exception. With a `report`, derivatives are verified and counted in it."""
     token = substitute.set(functools.partial(_meaning, report))
     try:
         with np.errstate(all="ignore"):
-            return plain.on_copies(fn, call)
+            return plain.on_copies(fn, call, inplace)
     except _Found as found:
         raise found.args[0] from None
     except Exception as error:
@@ -45,17 +46,18 @@ def outcome(fn: Any, call: Call, report: Report | None = None) -> Any:
 
 
 def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
-    call, fn, kind = compiled._arguments(*given), compiled.__wrapped__, compiled._kind
+    call = compiled._arguments(*given, only_mapped=True)
+    fn, kind, inplace = compiled.__wrapped__, compiled._kind, compiled._inplace
     if kind in DERIVATIVES:
         return _Derivative(compiled, call).result(report)
     if kind == "jit":
-        return nests.map_leaves(_as_numpy, plain.on_copies(fn, call))
+        return nests.map_leaves(_as_numpy, plain.on_copies(fn, call, inplace))
     with contextlib.suppress(plain.NoResults):
         if kind == "vmap":
             axes = compiled._axes(*call)
             axis, x = mapping.mapped_leaves(axes, call)[0]
             return plain.loop(
-                lambda i: plain.on_copies(fn, plain.select(axes, call, i)),
+                functools.partial(plain.run_example, fn, axes, call, inplace),
                 x.shape[axis],
                 compiled._options.masked,
                 compiled._settings["out_axes"],
@@ -67,22 +69,31 @@ def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
 
 
 def _as_numpy(x: Any) -> Any:
-    return np.asarray(x)[()] if isinstance(x, int | float | complex) else x
+    """As compiled code returns it."""
+    return np.asarray(x)[()] if isinstance(x, int | float | complex) else _as_array(x)
+
+
+def _as_array(x: Any) -> Any:
+    return arrays.convert("native", x)
 
 
 def _run(compiled: Compiled, call: Call) -> Any:
     """One of many small calls, so neither on a cluster nor with a progress bar."""
     options = dataclasses.replace(compiled._options, executor=None, progress=False)
+    call = compiled._lend(*call) if compiled._inplace else compiled._arguments(*call)
     return dispatch.run(compiled._key, compiled._traced, *call, options)
 
 
 def _floats(nest: Any) -> list[Any]:
-    return list(filter(is_float, nests.leaves(nest)))
+    return list(filter(is_float, map(_as_array, nests.leaves(nest))))
 
 
 def _with_floats(nest: Any, floats: Leaves) -> Any:
+    def replaced(x: Any) -> Any:
+        return held.like(x, next(remaining)) if is_float(_as_array(x)) else x
+
     remaining = iter(floats)
-    return nests.map_leaves(lambda x: next(remaining) if is_float(x) else x, nest)
+    return nests.map_leaves(replaced, nest)
 
 
 def _result(fn: Any, call: Call) -> Any:
@@ -158,7 +169,7 @@ def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Re
 
     def claimed(point: Leaves, direction: Leaves) -> Leaves:
         steps = map(slopes.like, point, direction)
-        tangents = [next(steps) if is_float(x) else None for x in nests.leaves(call)]
+        tangents = [next(steps) if is_float(_as_array(x)) else None for x in nests.leaves(call)]
         found = _run(compiled, ((_with_floats(call, point), tangents), {}))
         pairs = zip(nests.leaves(result), nests.leaves(found), strict=True)
         return [slope for y, slope in pairs if is_float(y)]

@@ -1,7 +1,8 @@
 """The plain loop, which is what `jit`, `vmap`, `pfor` and `for_loop` mean, run by Python itself."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,71 @@ import numpy as np
 from loopwise import nests
 from loopwise.driver.combining import stack
 from loopwise.driver.compiled import Call
-from loopwise.frontend.staging import mapping
+from loopwise.frontend.staging import mapping, parameters
+from loopwise.interop.sequences import Numbers
 
 
-def on_copies(fn: Callable[..., Any], call: Call) -> Any:
-    args, kwargs = nests.map_leaves(
-        lambda x: np.array(x, order="C") if type(x) in (np.ndarray, np.memmap) else x, call
-    )
+def on_copies(fn: Callable[..., Any], call: Call, inplace: Collection[str] = ()) -> Any:
+    """The arguments that `inplace` names are not copied."""
+    args, kwargs = _each_argument(fn, call, lambda name, x: x if name in inplace else copied(x))
     return fn(*args, **kwargs)
+
+
+def _each_argument(fn: Any, call: Call, function: Callable[[str, Any], Any]) -> Call:
+    values = [function(*pair) for pair in parameters.by_name(fn, *call).items()]
+    count = len(call[0])
+    return tuple(values[:count]), dict(zip(call[1], values[count:], strict=True))
+
+
+def copied(nest: Any) -> Any:
+    return nests.map_leaves(
+        lambda x: np.array(x) if type(x) in (np.ndarray, np.memmap) else x, nest
+    )
+
+
+def spared(fn: Any, call: Call, inplace: Collection[str]) -> Call:
+    """A call whose writes in place leave the caller's objects alone."""
+    return _each_argument(fn, call, lambda name, x: copy.deepcopy(x) if name in inplace else x)
+
+
+def state(fn: Any, call: Call, inplace: Collection[str]) -> Any:
+    """The arguments that `inplace` names."""
+    return opened({name: x for name, x in parameters.by_name(fn, *call).items() if name in inplace})
+
+
+def opened(x: Any) -> Any:
+    """As a nest, with a dict for each instance."""
+    if not (parts := nests.contents(x)):
+        return x
+    layout = parts.layout._replace(kind=dict) if nests.is_instance(x) else parts.layout
+    return layout.build([*map(opened, parts.items)])
 
 
 def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
     """Index each mapped leaf along its axis."""
 
     def take(axis: Any, x: Any) -> Any:
-        return x if axis is None else x[(slice(None),) * (axis % x.ndim) + (examples,)]
+        if axis is None:
+            return x
+        if isinstance(x, Numbers):
+            taken = nests.map_leaves(lambda y: y if y is None else y[examples], x)
+            return taken.item() if isinstance(examples, int) else taken
+        found = x[(slice(None),) * (axis % x.ndim) + (examples,)]
+        return found.copy() if isinstance(examples, int) else found
 
-    return mapping.per_leaf(axes, nest, take, "in_axes")
+    return mapping.per_leaf(axes, nest, take, "in_axes", lambda x: isinstance(x, Numbers))
+
+
+def run_example(fn: Any, axes: Any, call: Call, inplace: Collection[str], index: int) -> Any:
+    """One example of a `vmap`. If it succeeds, its rows of the `inplace` arguments are stored."""
+    example = select(axes, call, index)
+    result = on_copies(fn, example, inplace)
+    axis_of = {id(x): axis for axis, x in mapping.mapped_leaves(axes, call)}
+    leaves = (nests.leaves(state(fn, x, inplace)) for x in (call, example))
+    for x, row in zip(*leaves, strict=True):
+        if id(x) in axis_of:
+            np.moveaxis(x, axis_of[id(x)], 0)[index] = row
+    return result
 
 
 def loop(example: Callable[[int], Any], count: int, masked: bool, out_axes: Any = 0) -> Any:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from loopwise import ir
+from loopwise.errors import Location
 from loopwise.frontend import limits
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Input, Inputs
@@ -32,6 +33,15 @@ class Origin(NamedTuple):
     """What the program has in its place."""
 
 
+class Holder(NamedTuple):
+    """An array or a container from outside, which may be or overlap another."""
+
+    origin: Origin
+    path: str
+    name: str
+    lent: bool
+
+
 @dataclass
 class Access:
     """One outside value, while it is being brought in."""
@@ -43,6 +53,8 @@ class Access:
     """Whether an integer here is likely to differ next time."""
     private: bool
     """Whether the program has a copy, which it may change."""
+    lent: bool = False
+    """Whether those changes are to reach the caller."""
 
     @property
     def path(self) -> str:
@@ -73,12 +85,22 @@ class Access:
             del origins[id(x)]
             if not self.private:
                 origins[id(x)] = Origin(self.variable, x, seen_as)
+        self.note_holder(Origin(self.variable, x, seen_as))
         return seen_as
+
+    def note_holder(self, origin: Origin) -> None:
+        self.captures.holders.append(Holder(origin, self.path, self.name, self.lent))
 
     def part(self, access: str, item: object) -> object:
         name = f"The argument {access[1:-1]}" if self.name == ARGUMENTS else self.name
         return self.captures.bring(
-            self.variable, access, item, name, varies=self.varies, private=self.private
+            self.variable,
+            access,
+            item,
+            name,
+            varies=self.varies,
+            private=self.private,
+            lent=self.lent,
         )
 
     def parameter(self, type: Type, value: object, access: str = "") -> Value:
@@ -114,6 +136,9 @@ class Captures(Inputs):
         """The full access path of each variable of the fetcher."""
         self.seen: dict[str, object] = {}
         self.origins: dict[int, Origin] = {}
+        self.holders: list[Holder] = []
+        self.changed: dict[object, Location | None] = {}
+        """The slots that the plain function would write, though the caller will not see it."""
         self.strided: set[Value] = set()
         self.symbols: list[Symbolic] = []
         self.complete = True
@@ -144,7 +169,15 @@ class Captures(Inputs):
         return self.bring(self.variable(owner), access, value, name, varies=varies)
 
     def bring(
-        self, base: str, access: str, x: object, name: str, *, varies: bool, private: bool = False
+        self,
+        base: str,
+        access: str,
+        x: object,
+        name: str,
+        *,
+        varies: bool,
+        private: bool = False,
+        lent: bool = False,
     ) -> object:
         path = self.paths.get(base, base) + access
         if path not in self.seen:
@@ -157,5 +190,5 @@ class Captures(Inputs):
             variable = f"v{len(self.paths)}"
             self.paths[variable] = path
             self.lines.append(f"{variable} = {base}{access}")
-            self.seen[path] = self.convert(x, Access(self, variable, name, varies, private))
+            self.seen[path] = self.convert(x, Access(self, variable, name, varies, private, lent))
         return self.seen[path]

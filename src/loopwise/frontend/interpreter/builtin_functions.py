@@ -30,6 +30,7 @@ from loopwise.frontend.trace import containers, control, failures, sizes
 from loopwise.frontend.trace.model import type_of
 from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
+from loopwise.library.held import Held
 from loopwise.ops.elementwise import part_dtype
 
 # Numbers
@@ -179,6 +180,8 @@ def type_(x: object, /) -> type:
 
 @native("builtins.isinstance")
 def isinstance_(x: object, kinds: object, /) -> object:
+    if isinstance(x, Held) and failures.attempt(issubclass, x.original, kinds):
+        return True
     return numbers.agreed(lambda x: failures.attempt(issubclass, type_of(x), kinds), [x])
 
 

@@ -140,6 +140,7 @@ class Array(Traced):
         value = self.cell.get()
         for step in self.steps:
             value = _read(value, step)
+        self.cell.note_read(value)
         return (
             value if as_is or value.shape == self.dims else ops.view(value, Window.whole(self.dims))
         )

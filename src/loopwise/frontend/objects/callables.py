@@ -13,6 +13,7 @@ from loopwise.frontend.objects.protocol import Args, Keywords
 from loopwise.frontend.trace import containers, failures, state
 from loopwise.frontend.trace.model import models, wrapper_for
 from loopwise.frontend.trace.state import Reduction
+from loopwise.library import held
 
 
 @models(types.MethodType)
@@ -90,6 +91,8 @@ class Vectorized(_Wrapper):
 @models(np.ufunc)
 class Ufunc(Opaque):
     def call(self, args: Args, kwargs: Keywords) -> object:
+        if held.is_among(args, kwargs):
+            return protocol.call(held.array_ufunc, self.subject, *args, **kwargs)
         if self.subject.signature:
             return super().call(args, kwargs)
         return table.call("numpy.ufunc.__call__", self.subject, *args, **kwargs)

@@ -15,7 +15,7 @@ from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.trace import containers, state
 from loopwise.interop.arrays import is_cupy, require_plain_array
 from loopwise.interop.symbolic import Length, Symbolic
-from loopwise.ir import INDEX, Dim, Type, Value
+from loopwise.ir import INDEX, Dim, DType, Type, Value
 
 SPLAT_SIZE = 16
 """A larger array of equal elements is not stored."""
@@ -61,25 +61,34 @@ class RealArray(Real):
             require_plain_array(x, access.name)
         dtype = numbers.supported(x.dtype.newbyteorder("="), access.name)
         access.guard(f"{{x}}.dtype == {{}} and {{x}}.ndim == {x.ndim}", x.dtype)
+        given = Origin(access.variable, x, None)
         if type(x) is np.ndarray and x.dtype.kind != "c" and _usable(x) is x:
             access.guard("{x}.flags.aligned")
         else:
+            name, given = access.variable, Origin(f"given_{access.variable}", x, None)
             captures.lines.append(
-                f"{access.variable} = {captures.constant(_usable)}({access.variable})"
+                f"{given.variable}, {name} = {name}, {captures.constant(_usable)}({name})"
             )
             x = _usable(x)
-        if not x.ndim:
-            return Array.of(access.parameter(Type(dtype), x[()], "[()]"), access.name)
-        shape = tuple(access.length(axis, size) for axis, size in enumerate(x.shape))
-        param = access.parameter(Type(dtype, shape), x)
-        access.guard(f"{{x}}.flags.c_contiguous is {x.flags.c_contiguous}")
-        if not x.flags.c_contiguous:
-            captures.strided.add(param)
-        made = _input(param, None if access.private else access.name)
+        made = _input(_parameter(x, dtype, access), None if access.private else access.name)
         made.cell.permuted = not x.flags.c_contiguous
-        if not access.private:
-            captures.origins[id(made.cell)] = Origin(access.variable, x, made.cell)
+        if access.lent and not is_cupy(given.real):
+            made.read_only = not self.subject.flags.writeable
+            captures.guard(f"{given.variable}.flags.writeable is not {made.read_only}")
+        captures.origins[id(made.cell)] = given._replace(seen_as=made.cell)
+        access.note_holder(given._replace(seen_as=made))
         return made
+
+
+def _parameter(x: Any, dtype: DType, access: Access) -> Value:
+    if not x.ndim:
+        return access.parameter(Type(dtype), x[()], "[()]")
+    shape = tuple(access.length(axis, size) for axis, size in enumerate(x.shape))
+    param = access.parameter(Type(dtype, shape), x)
+    access.guard(f"{{x}}.flags.c_contiguous is {x.flags.c_contiguous}")
+    if not x.flags.c_contiguous:
+        access.captures.strided.add(param)
+    return param
 
 
 def _usable(x: Any) -> Any:

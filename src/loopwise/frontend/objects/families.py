@@ -13,6 +13,7 @@ from loopwise.frontend.objects import (
     callables,
     constants,
     foreign,
+    holders,
     instances,
     numbers,
     purity,
@@ -20,6 +21,7 @@ from loopwise.frontend.objects import (
 )
 from loopwise.frontend.trace.model import FAMILIES
 from loopwise.interop.symbolic import Symbolic
+from loopwise.library.held import Held
 from loopwise.provenance import Provenance, provenance
 
 DECLARING = borrowed, callables, ranges
@@ -51,6 +53,7 @@ FAMILIES += [
     ),
     (_is_array, constants.RealArray),
     (_below(Symbolic), constants.Symbol),
+    (_below(Held), holders.Holder),
     (_below(type), instances.Class),
     (_below(types.ModuleType), foreign.Module),
     (_below(enum.Enum), instances.EnumMember),

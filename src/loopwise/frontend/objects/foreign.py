@@ -22,6 +22,7 @@ from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import StandIn, models
 from loopwise.frontend.trace.state import Reduction
 from loopwise.ir import Dim
+from loopwise.library import held
 from loopwise.provenance import Provenance, provenance
 
 EAGER_SIZE = 256
@@ -248,6 +249,8 @@ def call_known(
 ) -> object:
     """Call a function that the table or the list of pure ones has, or else `otherwise()`."""
     if name := table.name_of(function):
+        if name.startswith(("numpy.", "scipy.")) and held.is_among(args, kwargs):
+            return protocol.call(held.array_function, function, name, *args, **kwargs)
         if name in table.NATIVES:
             return table.call(name, *args, **kwargs)
         return call_replaced(function, name, args, kwargs)

@@ -212,7 +212,7 @@ class Instance(Composite):
     def capture(self, access: Access) -> object:
         x = self.subject
         foreign.require_readable(x, access.name)
-        if nests.nest_contents(x):
+        if nests.nest_contents(x) or (access.lent and nests.is_instance(x)):
             return super().capture(access)
         if not isinstance(self.base, _Plain):
             access.by_identity(x)  # The built-in part cannot be guarded in any other way.

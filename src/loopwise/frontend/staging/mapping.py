@@ -1,6 +1,7 @@
 """`pfor`, `vmap` and the loops that stack their results."""
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,16 @@ from loopwise.frontend.objects import (
 )
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
-from loopwise.frontend.trace import containers, failures, loops, sizes, state
+from loopwise.frontend.staging import writes
+from loopwise.frontend.staging.writes import Arguments
+from loopwise.frontend.staging.writes import call_on_copies as call_on_copies
+from loopwise.frontend.trace import containers, control, failures, loops, sizes, state
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import type_of
+from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.frontend.trace.state import DEAD, Slot
+from loopwise.interop.sequences import Numbers
 from loopwise.ir import INDEX, Dim, DType, Region, Type, Value
+from loopwise.library.held import Held
 from loopwise.ops import Window, dims
 
 _LEAF = object()
@@ -75,6 +81,7 @@ def flatten(x: object, outer: Region, leaves: list[Value]) -> object:
     """One example's result, with a marker for each value that this appends to `leaves`."""
     x = _usual(x) if isinstance(x, Choice) else x
     x = composites.in_one_dtype(containers.usable(x, "The result"))
+    x = x._data if isinstance(x, Held) else x
     x = iterators.as_list(x) if isinstance(x, rows.Rows) else x
     if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
@@ -145,7 +152,10 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
             path.sites.get(slot),
         )
     trace.builder.location = location
-    masked &= path.reaches_end  # If all examples fail, there are no results to mask.
+    if not path.reaches_end:  # Only an empty batch gets further, with what `np.array([])` gives.
+        ops.pfor(count, path.region, masked=False)
+        empty, ok = (Array.of(ops.fill(ir.constant(x), (count,))) for x in (0.0, False))
+        return (empty, ok) if masked else empty
     if masked:
         path.region.results.append(ir.constant(True))
     stacks = iter(ops.pfor(count, path.region, masked=masked))
@@ -188,11 +198,30 @@ def in_order(function: object, iters: object, are_examples: bool) -> object:
 # vmap
 
 
-def per_leaf(axes: object, nest: object, function: Callable[[Any, Any], Any], option: str) -> Any:
-    """`function(axis, leaf)` for each leaf of `nest`, of which `axes` is a prefix."""
+def is_numeric_list(x: object) -> bool:
+    return isinstance(x, list) and all(numbers.is_number(y) or is_numeric_list(y) for y in x)
+
+
+def is_sequence(x: object) -> bool:
+    return isinstance(x, list | Numbers)
+
+
+def per_leaf(
+    axes: object,
+    nest: object,
+    function: Callable[[Any, Any], Any],
+    option: str,
+    is_leaf: Callable[[object], bool] = is_numeric_list,
+) -> Any:
+    """`function(axis, leaf)` for each leaf of `nest`, of which `axes` is a prefix.
+
+    `is_leaf` picks the containers that are mapped as one. A container whose leaves all stay as they
+    are is not rebuilt.
+    """
     prefix, parts = nests.nest_contents(axes), nests.nest_contents(nest)
     if prefix is None:
-        if parts is None or (axes is not None and option == "in_axes" and is_numeric_list(nest)):
+        is_mapped = axes is not None and option == "in_axes"
+        if parts is None or (is_mapped and (is_leaf(nest) or isinstance(nest, Held))):
             return None if nest is None else function(axes, nest)
         each = [axes] * len(parts.items)
     elif parts and isinstance(axes, dict) and isinstance(nest, dict) and axes.keys() == nest.keys():
@@ -202,7 +231,8 @@ def per_leaf(axes: object, nest: object, function: Callable[[Any, Any], Any], op
     else:
         raise ValueError(f"{option} has {describe(axes)} where the values have {describe(nest)}")
     pairs = zip(each, parts.items, strict=True)
-    return parts.layout.build([per_leaf(axis, item, function, option) for axis, item in pairs])
+    items = [per_leaf(axis, item, function, option, is_leaf) for axis, item in pairs]
+    return nest if all(map(operator.is_, items, parts.items)) else parts.layout.build(items)
 
 
 def mapped_leaves(axes: object, nest: object) -> list[tuple[Any, Any]]:
@@ -210,10 +240,6 @@ def mapped_leaves(axes: object, nest: object) -> list[tuple[Any, Any]]:
     found: list[tuple[Any, Any]] = []
     per_leaf(axes, nest, lambda axis, x: found.append((axis, x)), "in_axes")
     return [(axis, x) for axis, x in found if axis is not None]
-
-
-def is_numeric_list(x: object) -> bool:
-    return isinstance(x, list) and all(numbers.is_number(y) or is_numeric_list(y) for y in x)
 
 
 def _axis(axis: object, rank: int, option: str) -> int:
@@ -230,71 +256,199 @@ def _unequal(first: int, other: int) -> ValueError:
     return ValueError(f"vmap got unequal batch sizes: {first} and {other}")
 
 
+def bare_list() -> TypeError:
+    return TypeError(
+        "vmap got a list that holds more than numbers, which may mean two things. If each item is "
+        "an example, pass np.stack(items). If each is mapped, pass tuple(items), or give a list "
+        "of axes for it in in_axes"
+    )
+
+
 class _Mapped:
-    def __init__(self, axis: object, x: object) -> None:
-        if not (type_of(x) in (np.ndarray, list, range) or numbers.is_number(x)):
+    """A leaf that holds an item for each example."""
+
+    def __init__(self, axis: object, x: Any) -> None:
+        self.source, self.tags, self.weak = x, None, 0
+        self.items: object = None
+        """A sequence of numbers, which Python's own indexing reads."""
+        if isinstance(x, Numbers):
+            self.columns, self.tags, self.weak = [*x.python, *x.numpy], x.tags, len(x.python)
+        elif type_of(x) in (np.ndarray, list, range, bytes) or isinstance(x, Held):
+            if isinstance(x, list) and not is_numeric_list(x):
+                raise bare_list()
+            x = constants.adopt(list(x)) if isinstance(x, bytes) else x
+            self.columns = [promotion.as_array(x)]
+            if (
+                type_of(x) in (list, range)
+                and self.columns[0].ndim == 1
+                and self.columns[0].dims[0] != 0
+            ):
+                self.items = x
+        elif numbers.is_number(x):
+            self.columns = [promotion.as_array(x)]
+        else:
             raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
-        self.array = promotion.as_array(x)
+        self.array: Array = self.columns[0]
         self.axis = _axis(axis, self.array.ndim, "in_axes")
         self.size = self.array.sizes[self.axis]
-        state.current().captures.eager.discard(self.size)
+        for column in [*self.columns, *([] if self.tags is None else [self.tags])]:
+            state.current().captures.eager.discard(column.sizes[self.axis])
 
-    def example(self, index: Value) -> object:
-        row = self.array.through(Window.row(self.array.sizes, index, self.axis))
-        return arrays.result(row.read(as_is=True))
+    def row(self, array: Array, index: Value) -> Value:
+        return array.through(Window.row(array.sizes, index, self.axis)).read(as_is=True)
 
+    def example(self, index: Value, column: int) -> object:
+        if self.items is not None:
+            return protocol.item(self.items, Scalar(index, weak=True))
+        row = self.row(self.columns[column], index)
+        return numbers.number(row, weak=True) if column < self.weak else arrays.result(row)
 
-def call_on_copies(function: object, /, *args: object, **kwargs: object) -> object:
-    """Call `function` on arguments that it may change."""
-    args, kwargs = composites.copied((args, kwargs))
-    cells = [(x, x.cell.value) for x in nests.leaves((args, kwargs)) if isinstance(x, Array)]
-    result = protocol.call(function, *args, **kwargs)
-    if result is None and any(array.cell.value is not before for array, before in cells):
-        raise UnsupportedError(
-            "The function's only effect is to write to its argument, but it gets a private copy.",
-            "Return the array.",
-            state.current().returned_at,
+    def fitted(self, new: object) -> object:
+        """What an example has left in its place, as a row of the array."""
+        new, dtype = composites.by_value(new), self.array.dtype
+        is_numeric = isinstance(new, Array) or numbers.is_number(new)
+        if not isinstance(self.source, Array) or not is_numeric:
+            raise _unlike_row(f"{describe(new)} in {protocol.a_type_name(self.source)}")
+        if numbers.result_type([new, dtype.type(0)]) != dtype:
+            raise _unlike_row(f"a value of {numbers.dtype_of(new)} in an array of {dtype}")
+        shape = self.array.dims[: self.axis] + self.array.dims[self.axis + 1 :]
+        sizes.require_equal(
+            shape, numbers.shape_of(new), lambda a, b: _unlike_row(f"shape {b} in place of {a}")
         )
-    return result
+        return arrays.result(ops.view(numbers.as_value(new, dtype), Window.whole(shape)))
+
+    def store(self, stack: Array, ok: Array | None) -> None:
+        """A failed example keeps what it had."""
+        target = protocol.call(np.moveaxis, self.array, self.axis, 0) if self.axis else self.array
+        if ok is not None:
+            flags = protocol.item(ok, (slice(None), *[None] * (stack.ndim - 1)))
+            stack = protocol.call(np.where, flags, stack, target)
+        protocol.set_item(target, ..., stack)
 
 
-def vmap(
-    function: object,
-    in_axes: object,
-    out_axes: object,
-    masked: bool,
-    /,
-    *args: object,
-    **kwargs: object,
-) -> object:
-    def mark(axis: object, x: object) -> object:
-        return x if axis is None else _Mapped(axis, composites.by_value(x))
-
-    marked = per_leaf((in_axes, 0), (args, kwargs), mark, "in_axes")
-    mapped: Sequence[_Mapped] = [x for x in nests.leaves(marked) if isinstance(x, _Mapped)]
-    if not mapped:
-        raise ValueError("vmap needs at least one argument to map over")
-    count = sizes.known(mapped[0].size)
-    for other in mapped[1:]:
-        count = sizes.agree(count, other.size, _unequal)
-
-    def run(index: Value) -> object:
-        args, kwargs = nests.map_leaves(
-            lambda x: x.example(index) if isinstance(x, _Mapped) else x, marked
-        )
-        return call_on_copies(function, *args, **kwargs)
-
-    def place(axis: object, stack: Array) -> Array:
-        order = list(range(1, stack.ndim))
-        order.insert(_axis(axis, stack.ndim, "out_axes"), 0)
-        return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack
-
-    results = _map(count, run, masked)
-    if results is None:
-        return (None, None) if masked else None
-    return constants.adopt(
-        per_leaf((out_axes, 0) if masked else out_axes, results, place, "out_axes")
+def _unlike_row(what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"An example leaves {what}, so an argument in `inplace` cannot be updated.",
+        "Map NumPy arrays, and keep the structure, shapes and dtypes that they have.",
+        state.current().returned_at,
     )
+
+
+def _is_marked(x: object) -> bool:
+    return any(isinstance(leaf, _Mapped) for leaf in nests.leaves(x))
+
+
+def _filled(marked: object, examples: dict[_Mapped, object]) -> object:
+    """One example's argument. Only the containers around mapped leaves are its own."""
+    if isinstance(marked, _Mapped):
+        return examples[marked]
+    if not (_is_marked(marked) and (parts := nests.nest_contents(marked))):
+        return marked
+    return containers.build(parts.layout, [_filled(x, examples) for x in parts.items])
+
+
+def _in_place_of(marked: object, x: object) -> Iterator[tuple[_Mapped, object]]:
+    """What the argument `x` now has for each mapped leaf."""
+    if isinstance(marked, _Mapped):
+        yield marked, x
+    elif _is_marked(marked):
+        before, after = nests.nest_contents(marked), nests.nest_contents(containers.usable(x))
+        if not (before and after and before.layout == after.layout):
+            raise _unlike_row(f"{describe(x)} with other entries")
+        for pair in zip(before.items, after.items, strict=True):
+            yield from _in_place_of(*pair)
+    elif not is_same(marked, x):
+        raise _unlike_row("a new value in place of a shared one")
+
+
+class Batch:
+    """A call of `vmap`, whose arguments have a `_Mapped` for each leaf that is mapped."""
+
+    def __init__(
+        self, run: Callable[[Arguments], Any], marked: Arguments, inplace: Collection[str]
+    ) -> None:
+        self.run, self.marked = run, marked
+        self.lent = [name for name in marked if name in inplace]
+        self.mapped = [x for x in nests.leaves(dict(marked)) if isinstance(x, _Mapped)]
+        self.reads = 0
+        """How often the function has been traced, reading each mapped array once."""
+
+    @staticmethod
+    def mark(axes: object, nest: object) -> Any:
+        def mark(axis: object, x: object) -> object:
+            return x if axis is None else _Mapped(axis, composites.by_value(x))
+
+        return per_leaf(axes, nest, mark, "in_axes", is_leaf=is_sequence)
+
+    def results(self, out_axes: object, masked: bool) -> object:
+        if not self.mapped:
+            raise ValueError("vmap needs at least one argument to map over")
+        count = sizes.known(self.mapped[0].size)
+        for other in self.mapped[1:]:
+            count = sizes.agree(count, other.size, _unequal)
+        reads = [len(x.array.cell.reads) for x in self.mapped]
+        found: Any = _map(count, lambda index: self.by_type(index, ()), masked)
+        results, ok = found if masked else (found, None)
+        if isinstance(results, tuple):  # Otherwise every example fails.
+            results, stacks = results
+            if any(len(self.mapped[k].array.cell.reads) > reads[k] + self.reads for k in stacks):
+                raise UnsupportedError(
+                    "A mapped argument in `inplace` is also read by another name, so one example "
+                    "would see the writes of another.",
+                    "Let the other name have a copy: a.copy()",
+                )
+            for k, stack in stacks.items():
+                self.mapped[k].store(stack, ok)
+        results = (
+            constants.adopt(per_leaf(out_axes, results, _placed, "out_axes"))
+            if results is not None
+            else None
+        )
+        return (results, ok) if masked else results
+
+    def by_type(self, index: Value, columns: tuple[int, ...], start: int = 0) -> object:
+        """Where a list mixes types of number, trace the function for each of them."""
+        if len(columns) == len(self.mapped):
+            return self.example(index, columns)
+        x = self.mapped[len(columns)]
+        if x.tags is None or start == len(x.columns) - 1:
+            return self.by_type(index, (*columns, start))
+        return control.branch(
+            ops.equal(x.row(x.tags, index), start),
+            lambda: self.by_type(index, (*columns, start)),
+            lambda: self.by_type(index, columns, start + 1),
+        )
+
+    def example(self, index: Value, columns: Sequence[int]) -> object:
+        """The result, and the new rows of the mapped arrays that are in `inplace`, by position."""
+        self.reads += 1
+        shared = writes.Watch(self.marked)
+        examples = {x: x.example(index, k) for x, k in zip(self.mapped, columns, strict=True)}
+        given = {name: _filled(x, examples) for name, x in self.marked.items()}
+        own = writes.Watch({name: x for name, x in given.items() if name not in self.lent})
+        lent = writes.Watch({name: given[name] for name in self.lent})
+        result = self.run(given)
+        for slot in shared.written():
+            raise shared.refusal(
+                slot,
+                "which all examples share.",
+                'Write to a copy: {name} = {name}.copy(). Or map it, and pass inplace=("{name}",)',
+            )
+        written = lent.written()
+        rows = {
+            self.mapped.index(x): x.fitted(new)
+            for name in self.lent
+            for x, new in _in_place_of(self.marked[name], given[name])
+            if not is_same(new, examples[x]) or model(new).slot() in written
+        }
+        writes.require_use(own, result, writes.OFFER, tuple(rows.values()) or None)
+        return result, containers.track(rows)
+
+
+def _placed(axis: object, stack: Array) -> Array:
+    order = list(range(1, stack.ndim))
+    order.insert(_axis(axis, stack.ndim, "out_axes"), 0)
+    return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack
 
 
 def conforming(function: object, dtypes: object, index: object) -> object:

@@ -10,7 +10,7 @@ parameter 0, but is passed over where it could not be mapped or differentiated.
 import enum
 import inspect
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from loopwise import nests
 from loopwise.frontend.interpreter.functions import Closure
 from loopwise.frontend.objects import numbers, protocol
-from loopwise.frontend.staging import mapping
+from loopwise.frontend.staging import mapping, writes
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -35,6 +35,23 @@ def names_of(fn: Any) -> Sequence[str]:
     except (TypeError, ValueError):
         return ()
     return [parameter.name for parameter in found if parameter.kind in _POSITIONAL]
+
+
+def keyword_names_of(fn: Any) -> Sequence[str]:
+    """The parameters that can be given only by name."""
+    if isinstance(inner := inspect.unwrap(fn), Closure):
+        return [parameter.arg for parameter in inner.syntax.arguments.kwonlyargs]
+    found = inspect.signature(fn).parameters.values()
+    return [parameter.name for parameter in found if parameter.kind is parameter.KEYWORD_ONLY]
+
+
+def by_name(fn: object, args: Sequence[object], kwargs: dict[str, object]) -> dict[str, object]:
+    """The arguments in order. One with no name, or whose name a keyword has, goes by position."""
+    names = names_of(fn)
+    keys = (
+        names[k] if k < len(names) and names[k] not in kwargs else str(k) for k in range(len(args))
+    )
+    return dict(zip(keys, args, strict=True)) | kwargs
 
 
 def _is_method(names: Sequence[str], args: Sequence[object]) -> bool:
@@ -66,14 +83,14 @@ def axes(
 ) -> tuple[Any, Any]:
     """The axes of `args` and those of `kwargs`. A misfit is left for `per_leaf` to report."""
     names, positional = names_of(fn), in_axes
-    by_name = {name: None if has_no_axis(x) else 0 for name, x in kwargs.items()}
+    named = {name: None if has_no_axis(x) else 0 for name, x in kwargs.items()}
     if not isinstance(in_axes, tuple | list):
         if _is_method(names, args) and not _is_batch(args[0]):
             positional = None, *[in_axes] * (len(args) - 1)
     elif len(args) < len(in_axes) <= len(names):
         positional = tuple(in_axes[: len(args)])
-        by_name.update(pair for pair in zip(names, in_axes, strict=False) if pair[0] in kwargs)
-    return positional, by_name
+        named.update(pair for pair in zip(names, in_axes, strict=False) if pair[0] in kwargs)
+    return positional, named
 
 
 def argnums_of(
@@ -111,15 +128,32 @@ def _by_position(
     return as_written, (*args, *map(kwargs.get, moved)), rest
 
 
-def vmap(
-    fn: object, in_axes: object, out_axes: object, masked: bool, /, *args: object, **kwargs: object
-) -> object:
-    def spread(args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        return protocol.call(fn, *args, **kwargs)
+def jit(fn: object, inplace: Collection[str], /, *args: object, **kwargs: object) -> object:
+    return writes.call_whole(_caller(fn, len(args)), by_name(fn, args, kwargs), inplace)
 
+
+def vmap(
+    fn: object,
+    in_axes: object,
+    out_axes: object,
+    masked: bool,
+    inplace: Collection[str],
+    /,
+    *args: object,
+    **kwargs: object,
+) -> object:
     chosen = axes(fn, in_axes, args, kwargs)
     _require_arrays(names_of(fn), chosen[0], args)
-    return mapping.vmap(spread, chosen, out_axes, masked, args, kwargs)
+    marked = by_name(fn, *mapping.Batch.mark(chosen, (args, kwargs)))
+    return mapping.Batch(_caller(fn, len(args)), marked, inplace).results(out_axes, masked)
+
+
+def _caller(fn: object, positional: int) -> Callable[[writes.Arguments], object]:
+    def run(arguments: writes.Arguments) -> object:
+        pairs = list(arguments.items())
+        return protocol.call(fn, *(x for _, x in pairs[:positional]), **dict(pairs[positional:]))
+
+    return run
 
 
 def _require_arrays(names: Sequence[str], in_axes: object, args: tuple[object, ...]) -> None:

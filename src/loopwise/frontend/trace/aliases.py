@@ -48,6 +48,12 @@ class Mutable(Slot):
         self.frozen = frozen
         """If it is from outside the compiled function, how to name it in a refusal."""
         self.links: weakref.WeakKeyDictionary[Mutable, Link] = weakref.WeakKeyDictionary()
+        self.reads: list[tuple[object, object]] = []
+        """For each time that it was read, its contents and the part that was taken."""
+
+    def note_read(self, part: object) -> None:
+        for slot in (self, *self.links) if self.links else (self,):
+            slot.reads.append((slot.value, part))
 
     def link(self, other: Mutable, link: Link) -> None:
         self.links[other] = other.links[self] = link
@@ -72,6 +78,7 @@ class Mutable(Slot):
                 raise UnsupportedError(
                     f"{target.frozen} comes from outside the compiled function, "
                     "so it cannot be changed.",
-                    "Return the new values instead, or change a copy: a = a.copy()",
+                    "Return the new values instead, or change a copy: a = a.copy(). To change the "
+                    'original, pass it as an argument and name that: inplace=("a",)',
                 )
         return links

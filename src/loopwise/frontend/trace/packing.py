@@ -107,6 +107,9 @@ class Packing:
         found: list[Template] = []
         while len(found) < len(self.slots):
             found += [self.pack(slot.value) for slot in [*self.slots][len(found) :]]
+        for slot in self.slots:
+            if isinstance(slot, Mutable):
+                slot.note_read(slot.value)
         return tuple(found)
 
     def links(self, start: int = 0) -> tuple[Template, ...]:

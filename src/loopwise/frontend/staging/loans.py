@@ -1,0 +1,136 @@
+"""Carrying writes back to the caller, for the outermost call's arguments that are in `inplace`.
+
+Compiled code never writes to its inputs. It returns the new contents, and Python stores them once
+the call has succeeded. So this works on every back end, and a call that fails changes nothing.
+
+Each outside array is a value of its own in the program, though two may be the same memory. Guards
+therefore keep one that is written apart from all others.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from loopwise import nests
+from loopwise.errors import Location, UnsupportedError
+from loopwise.frontend.guards.captures import Access, Holder
+from loopwise.frontend.objects import composites
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.protocol import Real
+from loopwise.frontend.staging import writes
+from loopwise.frontend.trace import containers, state
+from loopwise.frontend.trace.aliases import Mutable
+from loopwise.frontend.trace.model import model, models, recipe
+from loopwise.interop import arrays
+from loopwise.ir import Value
+from loopwise.library.held import Held
+
+Commit: TypeAlias = Callable[[Sequence[Any], tuple[Any, ...], dict[str, Any]], Any]
+"""From the function's results and the call's arguments: changes those, and gives its result."""
+Maker: TypeAlias = Callable[[Iterator[Any], Sequence[Any]], Any]
+"""A `Recipe` that is also given the caller's objects."""
+
+
+class Loan:
+    """An argument whose changes are to reach the caller."""
+
+    def __init__(self, target: object) -> None:
+        self.target = target
+
+
+@models(Loan)
+class _Loan(Real):
+    def capture(self, access: Access) -> object:
+        return dataclasses.replace(access, lent=True).part(".target", self.subject.target)
+
+
+def _slot(holder: Holder) -> Mutable | None:
+    return model(holder.origin.seen_as).slot()
+
+
+class Loans:
+    def __init__(self) -> None:
+        """Before the call, once its arguments have been captured."""
+        self.trace = state.current()
+        self.captures = self.trace.captures
+        self.lent = {slot: x for x in self.captures.holders if x.lent and (slot := _slot(x))}
+        self.before = {slot: slot.value for slot in self.lent}
+
+    def written(self) -> list[Mutable]:
+        return [slot for slot, before in self.before.items() if writes.is_changed(slot, before)]
+
+    def require_apart(self) -> None:
+        sites = self.captures.changed | {x: self.trace.path.sites.get(x) for x in self.written()}
+        for holder in self.captures.holders if sites else ():
+            if (slot := _slot(holder)) in sites:
+                self._require_alone(holder, sites[slot])
+
+    def _require_alone(self, holder: Holder, site: Location | None) -> None:
+        captures, (x, real, seen_as) = self.captures, holder.origin
+        is_array = isinstance(seen_as, Array)
+        if is_array and holder.lent:
+            if arrays.overlaps_itself(real):
+                raise _shared(holder, "has elements that share memory", site)
+            test = captures.constant(arrays.overlaps_itself)
+            captures.guard(f"{x}.flags.c_contiguous or not {test}({x})")
+        overlap = captures.constant(arrays.overlap)
+        for other in captures.holders:
+            y, other_real, other_seen_as = other.origin
+            both_arrays = is_array and isinstance(other_seen_as, Array)
+            if other is holder or not (both_arrays or type(real) is type(other_real)):
+                continue
+            if real is other_real or (both_arrays and arrays.overlap(real, other_real)):
+                name = other.name[:1].lower() + other.name[1:]
+                raise _shared(holder, f"shares memory with {name}", site)
+            captures.guard(f"{x} is not {y}")
+            if both_arrays:
+                captures.guard(f"{x}.base is {y}.base is None or not {overlap}({x}, {y})")
+
+    def commit(
+        self, result: object, returned: Callable[[Any], Any], sent: list[Value]
+    ) -> Commit | None:
+        """`returned` is applied to the leaves of the result. None if nothing is lent."""
+        if not self.lent:
+            return None
+        paths = ", ".join(x.path for x in self.lent.values())
+        find = eval(f"lambda args, kwargs: [{paths}]", dict(self.captures.constants))
+        make = self._maker(result, returned, sent)
+        stores = [self._store(slot, sent) for slot in self.written()]
+
+        def commit(outputs: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            got, targets = iter(outputs), find(args, kwargs)
+            result = make(got, targets)
+            for store in stores:
+                store(got, targets)
+            return result
+
+        return commit
+
+    def _store(self, slot: Mutable, sent: list[Value]) -> Maker:
+        k, x = [*self.lent].index(slot), self.lent[slot].origin.seen_as
+        if isinstance(x, Array):
+            sent.append(x.read(as_is=True))
+            return lambda got, targets: arrays.assign(targets[k], next(got))
+        parts = nests.contents(containers.usable(x, self.lent[slot].name))
+        assert parts
+        layout, makers = parts.layout, [self._maker(y, lambda z: z, sent) for y in parts.items]
+        return lambda got, targets: layout.fill(targets[k], [make(got, targets) for make in makers])
+
+    def _maker(self, x: object, leaf: Callable[[Any], Any], sent: list[Value]) -> Maker:
+        """What the caller lent comes back as the same object."""
+        slot = model(x).slot()
+        if slot in self.lent and not (isinstance(x, Array) and x.steps):
+            k = [*self.lent].index(slot)
+            return lambda got, targets: targets[k]
+        x = containers.usable(composites.by_value(x), "The result")
+        if (parts := model(x).contents()) and not isinstance(x, Held):
+            layout, makers = parts.layout, [self._maker(y, leaf, sent) for y in parts.items]
+            return lambda got, targets: layout.build([make(got, targets) for make in makers])
+        make = recipe(nests.map_leaves(leaf, x), sent, bounded=False)
+        return lambda got, targets: make(got)
+
+
+def _shared(holder: Holder, problem: str, site: Location | None) -> UnsupportedError:
+    return UnsupportedError(
+        f"{holder.name} is written, and {problem}.", "Pass a copy: a.copy()", site
+    )

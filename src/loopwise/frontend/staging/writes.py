@@ -1,0 +1,244 @@
+"""What becomes of a function's writes to its arguments.
+
+| The argument | A write to it |
+|---|---|
+| Is named in `inplace` | Stays, for the caller to see. |
+| Is mapped, or given to `grad` and its kin | Goes to a copy, and is refused if nothing uses it. |
+| Is given to `jit`, and returned | Is undone, and the result has a copy. |
+| Is any other | Is refused. |
+
+A write is found by comparing each slot of the arguments before and after the call.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+from loopwise import ir, nests, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.objects import composites, protocol
+from loopwise.frontend.objects.arrays import Array, Cell
+from loopwise.frontend.objects.numbers import Scalar
+from loopwise.frontend.trace import containers, state
+from loopwise.frontend.trace.aliases import Mutable
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import is_same, model
+from loopwise.ir import Value
+from loopwise.ir.structured import Flow
+from loopwise.nests import Contents
+
+Arguments: TypeAlias = Mapping[str, object]
+"""By the name of the parameter, or by position for one that has no name."""
+
+
+def within(nest: Iterable[object]) -> list[object]:
+    """The items of `nest`, and all that they hold or may be."""
+    found, pending = dict[int, object](), list(nest)
+    while pending:
+        if id(x := pending.pop()) not in found:
+            found[id(x)] = x
+            if isinstance(x, Choice):
+                pending += (option for _, option in x.possible())
+            elif parts := model(x).contents():
+                pending += parts.items
+    return list(found.values())
+
+
+def _slot(x: object) -> Mutable | None:
+    return model(x).slot()
+
+
+def is_changed(slot: Mutable, before: object) -> bool:
+    after = slot.value
+    if isinstance(before, Contents) and isinstance(after, Contents):
+        return before.layout != after.layout or not all(map(is_same, before.items, after.items))
+    return after is not before
+
+
+class Watch:
+    """Some arguments, as they are before a call."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self.names = {
+            slot: name for name, x in arguments.items() for slot in map(_slot, within([x])) if slot
+        }
+        self.before = {slot: slot.value for slot in self.names}
+
+    def written(self) -> list[Mutable]:
+        return [slot for slot, before in self.before.items() if is_changed(slot, before)]
+
+    def refusal(self, slot: Mutable, cause: str, rewrite: str) -> UnsupportedError:
+        """In `cause` and `rewrite`, `{name}` is the parameter."""
+        name, trace = self.names[slot], state.current()
+        is_named = name.isidentifier()
+        return UnsupportedError(
+            f"The function writes to {f'`{name}`' if is_named else 'an argument'}, {cause}",
+            rewrite.format(name=name if is_named else "a"),
+            trace.path.sites.get(slot) or trace.returned_at,
+        )
+
+
+OFFER = 'Pass inplace=("{name}",) to jit or vmap, or write to a copy: {name} = {name}.copy()'
+
+
+# jit
+
+
+def call_whole(
+    run: Callable[[Arguments], Any], arguments: Arguments, inplace: Collection[str]
+) -> object:
+    """The function runs on the arguments themselves, so those that share memory go on doing so."""
+    lent = Watch({name: x for name, x in arguments.items() if name in inplace}).names
+    originals: dict[Mutable, tuple[Mutable, int]] = {}
+    given = {name: x if name in inplace else _thawed(x, originals) for name, x in arguments.items()}
+    watch, held = Watch(given), within(given.values())
+    before = {x: x.value for slot in watch.names for x in (slot, *slot.live_links())}
+    result = run(given)
+    if not (written := [slot for slot in watch.written() if slot not in lent]):
+        return result
+    trace, returned = state.current(), _returned(result)
+    for slot in written:
+        if not all(_take(x, returned) for x in _distinct(held, slot)):
+            raise watch.refusal(slot, "and does not return it, so the write would be lost.", OFFER)
+        original, reads = originals.get(slot, (slot, None))
+        if reads is not None and len(original.reads) > reads + 1:
+            raise watch.refusal(slot, "which it also reads by another name.", OFFER)
+        trace.captures.changed[original] = trace.path.sites.get(slot)
+    result = _detached(result, {x for slot in written for x in (slot, *slot.live_links())})
+    for slot in written:
+        for x in (slot, *slot.live_links()):
+            if x in before:
+                x.set(before[x])
+    return result
+
+
+def _thawed(x: object, originals: dict[Mutable, tuple[Mutable, int]]) -> object:
+    """An array from outside cannot be written, so the function gets a copy."""
+    if not (isinstance(x, Array) and x.cell.frozen):
+        return x
+    reads, copy = len(x.cell.reads), Array.of(x.read(as_is=True))
+    originals[copy.cell] = x.cell, reads
+    return copy
+
+
+def _distinct(things: Iterable[object], slot: Mutable) -> Iterable[object]:
+    return {model(x).fingerprint(): x for x in things if _slot(x) is slot}.values()
+
+
+def _returned(result: object) -> list[object]:
+    """The arrays and nests in a result."""
+    return [x for x in within([result]) if isinstance(x, Array) or nests.nest_contents(x)]
+
+
+def _take(x: object, returned: list[object]) -> bool:
+    """Remove from `returned` something that is all of `x`, or that the data may choose to be."""
+    slot = _slot(x)
+    assert slot
+    for candidates in ([slot], slot.live_links()):
+        for k, y in enumerate(returned):
+            if _slot(y) in candidates and _is_as_large(y, x):
+                del returned[k]
+                return True
+    return False
+
+
+def _is_as_large(a: object, b: object) -> bool:
+    if not (isinstance(a, Array) and isinstance(b, Array)):
+        return True
+    is_transposed = Counter(a.dims) == Counter(b.dims)
+    return is_transposed or ops.dims.product(a.dims) == ops.dims.product(b.dims)
+
+
+def _detached(result: object, slots: Collection[Mutable]) -> object:
+    """`result`, with copies in place of all that is in one of the `slots`."""
+    if not any(_slot(x) in slots for x in within([result])):
+        return result
+    if parts := nests.nest_contents(result := composites.by_value(result)):
+        return containers.build(parts.layout, [_detached(x, slots) for x in parts.items])
+    return composites.copied(result)
+
+
+# Private copies
+
+
+def call_on_copies(function: object, /, *args: object, **kwargs: object) -> object:
+    """Call `function` on arguments that it may change, for its own use."""
+    args, kwargs = composites.copied((args, kwargs))
+    watch = Watch({"": (*args, *kwargs.values())})
+    result = protocol.call(function, *args, **kwargs)
+    require_use(watch, result, "Return it, or say that it is a copy: {name} = {name}.copy()")
+    return result
+
+
+def require_use(watch: Watch, result: object, rewrite: str, others: object = None) -> None:
+    """Refuse a write to a private copy that neither `result` nor `others` is the better for."""
+    if not (written := watch.written()):
+        return
+    kept = within([result, others])
+    returned, live = {*map(_slot, kept)}, _behind(_values(kept), _inputs_of)
+    for slot in written:
+        if returned.isdisjoint((slot, *slot.links)) and (
+            result is others is None or not _is_used(slot, watch.before[slot], live)
+        ):
+            cause = "but gets a private copy of it, and nothing reads what was written."
+            raise watch.refusal(slot, cause, rewrite)
+
+
+def _is_used(slot: Mutable, before: Any, live: set[Value]) -> bool:
+    if isinstance(slot, Cell):
+        reads = [(x, part) for x, part in slot.reads if x is not before and not _in(part, before)]
+        return any(x is slot.value or x in live or part in live for x, part in reads)
+    old, new = (
+        set(_values(within(x.items))) if isinstance(x, Contents) else set()
+        for x in (before, slot.value)
+    )
+    return not (new - old) or not live.isdisjoint(_behind(new - old, _earlier) - old)
+
+
+def _in(part: object, whole: Value) -> bool:
+    """Whether `part` is a view of what `whole` is a view of."""
+    return isinstance(part, Value) and _base(part) is _base(whole)
+
+
+def _base(x: Value) -> Value:
+    return op.operands[0] if (op := x.made_by(ops.view)) else x
+
+
+def _values(things: Iterable[object]) -> Iterator[Value]:
+    """Those known only at run time."""
+    for x in things:
+        if isinstance(x, Choice):
+            yield from (flag for flag, _ in x.possible())
+        value = x.cell.value if isinstance(x, Array) else x.value if isinstance(x, Scalar) else None
+        if isinstance(value, Value) and value.region:
+            yield value
+
+
+Step: TypeAlias = Callable[[ir.Op, Flow | None], Iterable[Value]]
+
+
+def _behind(seeds: Iterable[Value], step: Step) -> set[Value]:
+    """All that `step` leads back to. It is given the op and the flow that a value comes from."""
+    found, pending = set[Value](), list(seeds)
+    flows: dict[Value, tuple[ir.Op, Flow]] = {}
+    while pending:
+        if (value := pending.pop()) in found or not value.region:
+            continue
+        found.add(value)
+        if value not in flows and (op := value.op) and op.regions:
+            flows.update({x: (op, flow) for flow in ir.flows(op) for x in flow.holders})
+        if value in flows:
+            pending += step(*flows[value])
+        elif value.op:
+            pending += step(value.op, None)
+    return found
+
+
+def _inputs_of(op: ir.Op, flow: Flow | None) -> Iterable[Value]:
+    """What a value is computed from."""
+    return (*flow.sources, *ir.controls(op)) if flow else op.operands
+
+
+def _earlier(op: ir.Op, flow: Flow | None) -> Iterable[Value]:
+    """What the same variable held on the way through a loop or a branch."""
+    return (*flow.sources, *flow.holders) if flow else ()

@@ -1,0 +1,85 @@
+"""Arguments from libraries whose operations are not NumPy's, when they are not mapped.
+
+A pandas column skips NaN, aligns on labels and has another default `ddof`. xarray, Polars, Arrow
+and PyTorch differ in like ways. So the function gets a `library.held.Held`, and not a bare array.
+"""
+
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from loopwise import nests
+from loopwise.errors import UnsupportedError
+from loopwise.library.held import Held, Series
+
+_PACKAGES = "pandas", "xarray", "polars", "pyarrow", "torch"
+
+
+def _package(x: object) -> str:
+    """Empty for all others."""
+    names = (base.__module__.partition(".")[0] for base in type(x).__mro__)
+    return next((name for name in names if name in _PACKAGES), "")
+
+
+@functools.cache
+def _class(base: Any, original: Any, labels: int | None) -> Any:
+    """All that is known when compiling is in the class, so that the data is the only field."""
+    members = {"original": original, "_labels": labels, "__module__": base.__module__}
+    made: Any = type(original.__name__, (base,), members)
+    made._unlabelled = made if labels is None else _class(base, original, None)
+    return made
+
+
+class Wrapping:
+    """For the arguments of one call."""
+
+    def __init__(self) -> None:
+        self._indexes: list[Any] = []
+
+    def wrap(self, x: Any, data: Any) -> Any:
+        """`data` is `x` as an array."""
+        if data is x or not isinstance(data, np.ndarray) or not (package := _package(x)):
+            return data
+        kind: Any = type(x)
+        is_series = package == "pandas" and kind is sys.modules[package].Series
+        if is_series and isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
+            return _class(Series, kind, self._labels(x.index))(data)
+        return _class(Held, kind, None)(data)
+
+    def _labels(self, index: Any) -> int:
+        """The same number for equal indexes, and 0 for 0, 1, 2 and so on."""
+        if index.dtype.kind == "i" and index.equals(sys.modules["pandas"].RangeIndex(len(index))):
+            return 0
+        for k, other in enumerate(self._indexes, 1):
+            if index.equals(other):
+                return k
+        self._indexes.append(index)
+        return len(self._indexes)
+
+
+def bare(nest: Any) -> Any:
+    """With an array in place of each `Held`."""
+    if isinstance(nest, Held):
+        return nest._data
+    parts = nests.nest_contents(nest)
+    return parts.layout.build([*map(bare, parts.items)]) if parts else nest
+
+
+def like(x: Any, data: Any) -> Any:
+    """`data`, in a holder of the kind that `x` is, if that has a meaning of its own."""
+    package = _package(x)
+    if package == "pandas" and hasattr(x, "axes"):
+        return type(x)(data, *x.axes)
+    return x.copy(data=data) if package == "xarray" else data
+
+
+def require_plain_examples(x: Any) -> None:
+    """The examples of a mapped argument must be numbers, or arrays in NumPy's sense."""
+    if _package(x) in ("xarray", "torch") and getattr(x, "ndim", 0) > 1:
+        raise UnsupportedError(
+            f"Each example of this {type(x).__name__} is one too, and its operations differ from "
+            "an ndarray's.",
+            "Pass np.asarray(...) of it, if that is what you mean.",
+        )

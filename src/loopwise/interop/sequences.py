@@ -1,0 +1,66 @@
+"""Mapped lists, ranges and bytes, whose examples are Python's own numbers."""
+
+import array
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise.interop.arrays import require_plain_array
+
+KINDS = list, range, bytes, bytearray, array.array
+_PYTHON = bool, int, float, complex
+
+
+class Numbers(NamedTuple):
+    """A sequence of numbers, as an array for each type in it. Each has the sequence's length."""
+
+    python: tuple[Any, ...]
+    """For the types that are Python's own."""
+    numpy: tuple[Any, ...]
+    tags: Any
+    """For each item, the position of its array among all. None if there is only one."""
+
+    def item(self) -> Any:
+        """The number, once one example has been taken from each array."""
+        k = 0 if self.tags is None else int(self.tags)
+        return self.python[k].item() if k < len(self.python) else self.numpy[k - len(self.python)]
+
+
+def convert(items: Sequence[Any]) -> Any:
+    """`Numbers`, or one array for nested lists of numbers. None if there is anything else."""
+    if isinstance(items, range) and items:
+        first, _ = np.array([items[0], items[-1]], np.int64)  # Or an `OverflowError`.
+        if abs(items.step) < 2**63:  # The products may wrap, but then the sums wrap back.
+            return Numbers((first + items.step * np.arange(len(items)),), (), None)
+    kinds = set(map(type, items)) or {float}
+    if all(kind in _PYTHON or issubclass(kind, np.number | np.bool_) for kind in kinds):
+        return _numbers(items, sorted(kinds, key=lambda x: (x not in _PYTHON, x.__name__)))
+    return np.asarray(items) if _is_table(items) else None
+
+
+def _numbers(items: Sequence[Any], kinds: Sequence[type]) -> Any:
+    count, weak = len(items), sum(kind in _PYTHON for kind in kinds)
+    if len(kinds) == 1:
+        column: Any = np.fromiter(items, kinds[0], count)
+        return Numbers((column,), (), None) if weak else column
+    tags = np.fromiter(map(kinds.index, map(type, items)), np.int8, count)
+    columns: tuple[Any, ...] = tuple(np.zeros(count, kind) for kind in kinds)
+    for k, column in enumerate(columns):
+        column[tags == k] = np.fromiter(itertools.compress(items, tags == k), column.dtype)
+    return Numbers(columns[:weak], columns[weak:], tags)
+
+
+def _is_table(items: Sequence[Any]) -> bool:
+    """Whether there are only lists, with numbers in the innermost."""
+    for row in items:
+        if isinstance(row, np.ndarray):
+            require_plain_array(row, "An item of a mapped list")
+    if all(isinstance(row, list) for row in items):
+        return all(_is_row(row) or _is_table(row) for row in items)
+    return False
+
+
+def _is_row(items: Sequence[Any]) -> bool:
+    return all(issubclass(kind, (*_PYTHON, np.number, np.bool_)) for kind in set(map(type, items)))

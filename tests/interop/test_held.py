@@ -1,0 +1,126 @@
+"""A column that is passed whole keeps its own library's meaning, or is refused by name."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import loopwise as lw
+from tests.oracle import assert_close
+
+GAPS = pd.Series([1.0, np.nan, 2, 4], list("abcd"))
+COLUMNS = {
+    "gaps": GAPS,
+    "single": GAPS.astype(np.float32),
+    "all missing": pd.Series([np.nan] * 2),
+    "one": pd.Series([3.0]),
+    "empty": pd.Series([], dtype=float),
+    "narrow": pd.Series([100, 127, 0], dtype=np.int8),
+    "flags": pd.Series([True, False, True]),
+}
+
+
+def reductions(s):
+    return (
+        *(s.sum(), s.prod(), s.mean(), s.var(), s.std(), s.median(), s.min(), s.max(), s.count()),
+        *(s.any(), s.all(), s.cumsum(), s.std(ddof=0), s.isna().sum(), s.dropna(), s.fillna(5)),
+        *(s.sum(skipna=False), s.mean(skipna=False), s.var(skipna=False), s.max(skipna=False)),
+        *(np.sum(s), np.mean(s), np.std(s), np.var(s, ddof=1), np.max(s), np.asarray(s).sum()),
+        *(len(s), s.shape[0], s.to_numpy(), s.values, isinstance(s, pd.Series), hasattr(s, "loc")),
+    )
+
+
+def formulas(s):
+    z = (s - s.mean()) / s.std()
+    return (
+        *(z.abs().sum(), (s * s).sum(), (2 - s).max(), np.float64(2) * s, s * np.arange(len(s))),
+        *(np.arange(len(s)) + s, np.sqrt(s).mean(), np.maximum(s, 2).sum(), s[s > 1].sum(), -s),
+        *(s[(s > 1) & ~(s == 4)].count(), s.iloc[-1], s.iloc[1:].mean(), s.argmax(), np.dot(s, s)),
+        *(sum(x * 2 for x in s), np.where(s > 1, s, 0), np.add(s, np.float64(1))),
+    )
+
+
+@pytest.mark.parametrize(
+    ("fn", "name"),
+    [(reductions, x) for x in COLUMNS] + [(formulas, x) for x in ("gaps", "single", "narrow")],
+)
+def test_as_in_pandas(fn, name):
+    s = COLUMNS[name] if (fn, name) != (formulas, "narrow") else COLUMNS[name].astype(np.int32)
+    with warnings.catch_warnings(action="ignore"):
+        expected = fn(s)
+    for k, (got, wanted) in enumerate(zip(lw.jit(fn, backend="numpy")(s), expected, strict=True)):
+        strict = not (type(wanted) is float and np.isnan(wanted))  # pandas has no dtype for it.
+        np.testing.assert_allclose(got, np.asarray(wanted), 1e-6, err_msg=str(k), strict=strict)
+
+
+def test_shared_mapped_and_differentiated():
+    scores = lw.vmap(lambda x, s: (x - s.mean()) / s.std(), (0, None))
+    assert_close(scores(GAPS, GAPS), ((GAPS - GAPS.mean()) / GAPS.std()).to_numpy(), 1e-14)
+    assert_close(lw.jit(lambda s: scores(s, s))(GAPS), scores(GAPS, GAPS))
+    assert_close(lw.vmap(lambda x, s: x * s, (0, None))([1.0], GAPS), GAPS.to_numpy()[None])
+    assert_close(lw.grad(lambda s: s.mean())(GAPS), np.array([1, 0, 1, 1]) / 3)
+    assert_close(lw.vjp(lambda s: s.sum(), GAPS)[1](2.0)[0], np.array([2.0, 0, 2, 2]))
+
+
+def test_labels():
+    product, first = lw.jit(lambda a, b: (a * b).sum()), lw.jit(lambda s, k: s[k])
+    assert product(GAPS, GAPS + 1) == 28
+    assert first(pd.Series([5, 6]), 1) == 6
+    with pytest.raises(KeyError):
+        first(pd.Series([5, 6]), -1)
+    for call in [
+        lambda: product(GAPS, GAPS[::-1]),
+        lambda: product(pd.Series([1.0]), pd.Series([1.0, 2.0])),
+        lambda: first(pd.Series([5, 6], [1, 0]), 1),
+        lambda: lw.jit(lambda s: s.iloc[1:] - s.iloc[:-1])(GAPS),
+    ]:
+        with pytest.raises(lw.UnsupportedError, match=r"label|shape"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("fn", "name"),
+    [
+        (lambda s: s.rolling(2).mean(), "rolling"),
+        (lambda s: s.loc["a"], "loc"),
+        (lambda s: np.clip(s, 0, 1), "clip"),
+        (lambda s: np.mean(s, axis=0), "mean"),
+        (lambda s: 1.0 in s, "`in`"),
+        (lambda s: 1 if s else 0, "truth"),
+        (lambda s: s.a, "`a`"),
+        (lambda s: s.isna() // 0, "operator"),
+    ],
+)
+def test_the_rest_is_refused(fn, name):
+    with pytest.raises(lw.UnsupportedError, match=name):
+        lw.jit(fn)(GAPS)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda x: pd.DataFrame({0: x}),
+        pd.Index,
+        lambda x: pd.Series(x, dtype="Float64"),
+        lambda x: pytest.importorskip("xarray").DataArray(x),
+    ],
+)
+def test_other_holders_only_convert(hold):
+    held = hold(np.arange(3.0))
+    assert lw.jit(lambda x: np.asarray(x).sum() + x.to_numpy().max() + len(x))(held) == 8
+    for fn in (lambda x: x.max(), np.mean, np.exp, lambda x: x * x, lambda x: x[0], sum):
+        with pytest.raises(lw.UnsupportedError, match=type(held).__name__):
+            lw.jit(fn)(held)
+
+
+def test_check_gives_python_the_original():
+    def spread(x, s):
+        return x * s.std()
+
+    assert lw.check(lw.vmap(spread, (0, None)), [1.0, 2.0], GAPS).derivatives
+    assert lw.check(lw.grad(spread, 1), 2.0, GAPS.dropna()).derivatives
+    wrong = lw.jit(lambda s: np.asarray(s).std())
+    wrong.__wrapped__ = lambda s: s.std()
+    with pytest.raises(AssertionError, match="value"):
+        lw.check(wrong, GAPS.dropna())
