@@ -111,7 +111,7 @@ def is_dask(x: Any) -> bool:
 
 
 def has_dask(nest: Any) -> bool:
-    return any(map(is_dask, nests.leaves(nest)))
+    return "dask" in sys.modules and any(map(is_dask, nests.leaves(nest)))
 
 
 def has_symbols(nest: Any) -> bool:

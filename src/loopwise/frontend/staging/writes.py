@@ -23,9 +23,10 @@ from loopwise.frontend.trace import containers, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import is_same, model
-from loopwise.ir import Value
+from loopwise.ir import Shape, Value
 from loopwise.ir.structured import Flow
 from loopwise.nests import Contents
+from loopwise.ops import Window
 
 Arguments: TypeAlias = Mapping[str, object]
 """By the name of the parameter, or by position for one that has no name."""
@@ -186,7 +187,9 @@ def require_use(watch: Watch, result: object, rewrite: str, others: object = Non
 
 def _is_used(slot: Mutable, before: Any, live: set[Value]) -> bool:
     if isinstance(slot, Cell):
-        reads = [(x, part) for x, part in slot.reads if x is not before and not _in(part, before)]
+        reads = [
+            (x, part) for x, part in slot.reads if x is not before and not _is_old(part, before)
+        ]
         return any(x is slot.value or x in live or part in live for x, part in reads)
     old, new = (
         set(_values(within(x.items))) if isinstance(x, Contents) else set()
@@ -195,13 +198,21 @@ def _is_used(slot: Mutable, before: Any, live: set[Value]) -> bool:
     return not (new - old) or not live.isdisjoint(_behind(new - old, _earlier) - old)
 
 
-def _in(part: object, whole: Value) -> bool:
-    """Whether `part` is a view of what `whole` is a view of."""
-    return isinstance(part, Value) and _base(part) is _base(whole)
+def _is_old(part: object, before: Value) -> bool:
+    """Whether `part` is an element that the writes since `before` plainly passed over."""
+    if not (isinstance(part, Value) and (read := part.made_by(ops.view))):
+        return False
+    x, position = read.operands[0], _position(ops.view.window(read))
+    while position and (write := x.made_by(ops.update)):
+        if _position(ops.update.window(write)) in (None, position):
+            return False
+        x = write.operands[0]
+    return x is before
 
 
-def _base(x: Value) -> Value:
-    return op.operands[0] if (op := x.made_by(ops.view)) else x
+def _position(window: Window) -> Shape | None:
+    is_fixed_element = not window.shape and all(isinstance(k, int) for k in window.starts)
+    return window.starts if is_fixed_element else None
 
 
 def _values(things: Iterable[object]) -> Iterator[Value]:
