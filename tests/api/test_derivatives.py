@@ -251,7 +251,7 @@ def test_pullback_in_compiled_code():
 
 def test_compiled_pullback_ignores_later_writes():
     def f(x):
-        weights = x + 1
+        x, weights = x.copy(), x + 1
         value, pullback = lw.vjp(lambda x: np.exp(x * weights), x)
         x[0] = weights[1] = value[2] = 9.0
         return pullback(np.ones(3))[0]

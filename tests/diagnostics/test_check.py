@@ -110,8 +110,9 @@ def test_rounding_noise_is_no_difference():
 def test_axes_nests_and_arguments_left_alone():
     def fn(row, extra):
         row[0] = 0
-        extra["w"][1] += row[1]
-        return {"scaled": row * extra["w"], "count": (row > 0).sum(), "none": None}
+        w = extra["w"].copy()
+        w[1] += row[1]
+        return {"scaled": row * w, "count": (row > 0).sum(), "none": None}
 
     data, weights = MATRIX.copy(), np.arange(6.0)
     report = lw.check(lw.jit(lw.vmap(fn, (1, None), out_axes=-1)), data, extra={"w": weights})

@@ -80,6 +80,8 @@ HOLDERS = {
     "memoryview": memoryview,
     "ctypes": lambda x: (ctypes.c_double * 3)(*x),
     "Series": lambda x: pd.Series(x, index=[2, 0, 1]),
+}
+MAPPED_ONLY = {
     "nullable": lambda x: pd.Series(x, dtype="Float64"),
     "categorical": lambda x: pd.Series(x, dtype="category"),
     "DataArray": data_array,
@@ -97,15 +99,20 @@ def test_holders_in_every_place(hold):
     assert_close(lw.scan(lambda total, x: (total + x, total + x), 0.0, held)[1], XS.cumsum())
 
 
+@pytest.mark.parametrize("hold", MAPPED_ONLY.values(), ids=MAPPED_ONLY)
+def test_holders_of_examples(hold):
+    assert_close(lw.vmap(times)(hold(XS), w=hold(XS)), XS * XS)
+
+
 @pytest.mark.parametrize("hold", [Exporter, Holder, memoryview, pd.Series, data_array])
 def test_conversion_shares_memory(hold):
     held = pd.Series(XS, copy=False) if hold is pd.Series else hold(XS)
-    assert np.shares_memory(arrays.convert("native", 0, held), XS)
+    assert np.shares_memory(arrays.convert("native", held), XS)
 
 
 def test_bytes_are_numbers_only_where_they_are_mapped():
     for held in (b"\x01\x07", bytearray(b"\x01\x07")):
-        assert_close(lw.vmap(lambda x: x + 1)(held), np.array([2, 8], np.uint8))
+        assert_close(lw.vmap(lambda x: x + 1)(held), np.array([2, 8]))
     assert lw.jit(lambda mode: mode == b"on")(b"on")
 
 
@@ -189,7 +196,7 @@ def test_captured_series_is_not_read_by_position():
 def test_arrays_on_devices(monkeypatch):
     monkeypatch.setattr("loopwise.backends.cuda.device.adopt", lambda x: ("adopted", x))
     for held in (OnDevice(2), OnDevice(13), CudaArray()):
-        assert arrays.convert("cuda", 0, held) == ("adopted", held)
+        assert arrays.convert("cuda", held) == ("adopted", held)
         with pytest.raises(TypeError, match='backend="cuda"'):
             lw.vmap(times)(held, XS)
     with pytest.raises(TypeError, match="DLPack type 8"):

@@ -135,7 +135,7 @@ class Dict(Composite):
         return self.subject
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
-        access.guard("tuple({x}) == {}", parts.layout.keys)
+        access.guard("tuple({x}) == {}" if parts.items else "not len({x})", parts.layout.keys)
         accesses = map(access.captures.item_access, self.subject)
         return [*map(access.part, accesses, parts.items)]
 

@@ -432,7 +432,7 @@ class Batch:
             raise shared.refusal(
                 slot,
                 "which all examples share.",
-                'Write to a copy: {name} = {name}.copy(). Or map it, and pass inplace=("{name}",)',
+                'Map it and pass inplace=("{name}",), or write to {copy}',
             )
         written = lent.written()
         rows = {

@@ -60,6 +60,7 @@ class Watch:
     """Some arguments, as they are before a call."""
 
     def __init__(self, arguments: Arguments) -> None:
+        self.arguments = arguments
         self.names = {
             slot: name for name, x in arguments.items() for slot in map(_slot, within([x])) if slot
         }
@@ -69,17 +70,19 @@ class Watch:
         return [slot for slot, before in self.before.items() if is_changed(slot, before)]
 
     def refusal(self, slot: Mutable, cause: str, rewrite: str) -> UnsupportedError:
-        """In `cause` and `rewrite`, `{name}` is the parameter."""
+        """In `rewrite`, `{name}` is the parameter and `{copy}` says how to work on a copy."""
         name, trace = self.names[slot], state.current()
         is_named = name.isidentifier()
+        is_whole = is_named and isinstance(slot, Cell) and _slot(self.arguments[name]) is slot
+        copy = f"a copy: {name} = {name}.copy()" if is_whole else "a copy, as in a = a.copy()"
         return UnsupportedError(
             f"The function writes to {f'`{name}`' if is_named else 'an argument'}, {cause}",
-            rewrite.format(name=name if is_named else "a"),
+            rewrite.format(name=name if is_named else "a", copy=copy),
             trace.path.sites.get(slot) or trace.returned_at,
         )
 
 
-OFFER = 'Pass inplace=("{name}",) to jit or vmap, or write to a copy: {name} = {name}.copy()'
+OFFER = 'Pass inplace=("{name}",) to jit or vmap, or return it, or write to {copy}'
 
 
 # jit
@@ -167,7 +170,7 @@ def call_on_copies(function: object, /, *args: object, **kwargs: object) -> obje
     args, kwargs = composites.copied((args, kwargs))
     watch = Watch({"": (*args, *kwargs.values())})
     result = protocol.call(function, *args, **kwargs)
-    require_use(watch, result, "Return it, or say that it is a copy: {name} = {name}.copy()")
+    require_use(watch, result, "Return it, or write to {copy}")
     return result
 
 
