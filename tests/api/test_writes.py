@@ -174,6 +174,23 @@ def test_jit_keeps_a_write_only_if_it_is_returned():
     assert_close(u, grid())
 
 
+def test_the_data_may_decide_whether_it_is_returned():
+    def clears(u):
+        if u[0] > 0:
+            u[0] = 0
+            return u
+        return u * 2
+
+    def drops(u):
+        u += 1
+        return u if u[0] > 1 else u * 0
+
+    assert lw.jit(clears)(np.ones(1)) == 0 and lw.jit(clears)(-np.ones(1)) == -2
+    assert lw.jit(drops)(np.ones(1)) == 2
+    with refused():
+        lw.jit(drops)(np.zeros(1))
+
+
 def test_a_shared_argument_is_not_written():
     for inplace in ((), ("u",)):
         with refused(r"`u`, which all examples share(.|\n)*\.copy\(\)"):
@@ -338,6 +355,10 @@ def test_what_cannot_be_written_in_place():
     for u in (pd.Series([1.0]), [[1.0], [2.0]]):
         with refused("not a NumPy array"):
             lw.vmap(step, inplace=("u",))(u)
+    rod = Rod()
+    rod.log["owner"] = rod
+    with refused("holds itself"):
+        lw.jit(Rod.relax, inplace=("self",))(rod, 1)
     with refused("runs later"):
         lw.jit(step, inplace=("u",))(lw.graph.Graph().placeholder(np.float64, (3,)))
     with pytest.raises(TypeError, match="tuple of parameter names"):

@@ -76,12 +76,12 @@ HOLDERS = {
     "strided DLPack": lambda x: Exporter(x[::-1].copy()[::-1]),
     "__array__": Holder,
     "__array_interface__": lambda x: Image(),
-    "array": lambda x: array.array("d", x),
-    "memoryview": memoryview,
     "ctypes": lambda x: (ctypes.c_double * 3)(*x),
     "Series": lambda x: pd.Series(x, index=[2, 0, 1]),
 }
 MAPPED_ONLY = {
+    "array": lambda x: array.array("d", x),
+    "memoryview": memoryview,
     "nullable": lambda x: pd.Series(x, dtype="Float64"),
     "categorical": lambda x: pd.Series(x, dtype="category"),
     "DataArray": data_array,

@@ -1,5 +1,6 @@
 """A column that is passed whole keeps its own library's meaning, or is refused by name."""
 
+import array
 import warnings
 
 import numpy as np
@@ -37,7 +38,12 @@ def formulas(s):
         *(z.abs().sum(), (s * s).sum(), (2 - s).max(), np.float64(2) * s, s * np.arange(len(s))),
         *(np.arange(len(s)) + s, np.sqrt(s).mean(), np.maximum(s, 2).sum(), s[s > 1].sum(), -s),
         *(s[(s > 1) & ~(s == 4)].count(), s.iloc[-1], s.iloc[1:].mean(), s.argmax(), np.dot(s, s)),
-        *(sum(x * 2 for x in s), np.where(s > 1, s, 0), np.add(s, np.float64(1))),
+        *(
+            sum(x * 2 for x in s),
+            np.where(s > 1, s, 0),
+            np.add(s, np.float64(1)),
+            type(s) is pd.Series,
+        ),
     )
 
 
@@ -114,12 +120,23 @@ def test_other_holders_only_convert(hold):
             lw.jit(fn)(held)
 
 
+def test_buffers_hold_pythons_numbers():
+    def fn(data):
+        return data[0] + 200, sum(data), np.mean(data), np.sqrt(np.float64(data[-1]))
+
+    for data in (bytearray([200, 100]), array.array("B", [200, 100]), memoryview(b"\xc8d")):
+        assert lw.jit(fn)(data) == (400, 300, 150, 10)
+        with pytest.raises(lw.UnsupportedError, match=type(data).__name__):
+            lw.jit(lambda x: x[1:])(data)
+
+
 def test_check_gives_python_the_original():
     def spread(x, s):
         return x * s.std()
 
     assert lw.check(lw.vmap(spread, (0, None)), [1.0, 2.0], GAPS).derivatives
     assert lw.check(lw.grad(spread, 1), 2.0, GAPS.dropna()).derivatives
+    assert lw.check(lw.jit(lambda s: s * 2), GAPS.dropna()).derivatives
     wrong = lw.jit(lambda s: np.asarray(s).std())
     wrong.__wrapped__ = lambda s: s.std()
     with pytest.raises(AssertionError, match="value"):

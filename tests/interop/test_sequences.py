@@ -3,6 +3,7 @@
 import array
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import loopwise as lw
@@ -31,8 +32,11 @@ def telling(x):
         b"\x01\xff",
         bytearray(b"\x01\xff"),
         array.array("B", [1, 255]),
+        pd.Series([100, 127], dtype=np.int8),
+        pd.Series([0.1, 2], dtype=np.float32),
+        pd.Series([100, 27], dtype="Int32"),
+        pd.Series([100, 127], dtype="category"),
     ],
-    ids=repr,
 )
 def test_items_keep_their_types(items):
     expected = [np.array(column) for column in zip(*map(telling, items), strict=True)]

@@ -105,8 +105,7 @@ class Compiled(Portable):
                 if (converted := sequences.convert(x)) is None:
                     raise mapping.bare_list()
                 return converted
-            held.require_plain_examples(x)
-            return arrays.convert(backend, x)
+            return held.examples(x, arrays.convert(backend, x))
 
         axes = self._axes(args, kwargs)
         call: Call = mapping.per_leaf(axes, (args, kwargs), convert, "in_axes", mapping.is_sequence)

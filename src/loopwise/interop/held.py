@@ -4,6 +4,7 @@ A pandas column skips NaN, aligns on labels and has another default `ddof`. xarr
 and PyTorch differ in like ways. So the function gets a `library.held.Held`, and not a bare array.
 """
 
+import array
 import functools
 import sys
 from typing import Any
@@ -12,7 +13,8 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.library.held import Held, Series
+from loopwise.interop import sequences
+from loopwise.library.held import Buffer, Held, Series
 
 _PACKAGES = "pandas", "xarray", "polars", "pyarrow", "torch"
 
@@ -40,9 +42,13 @@ class Wrapping:
 
     def wrap(self, x: Any, data: Any) -> Any:
         """`data` is `x` as an array."""
-        if data is x or not isinstance(data, np.ndarray) or not (package := _package(x)):
+        if data is x or not isinstance(data, np.ndarray):
             return data
         kind: Any = type(x)
+        if isinstance(x, array.array | bytearray | memoryview):
+            return _class(Buffer if data.ndim == 1 else Held, kind, None)(data)
+        if not (package := _package(x)):
+            return data
         is_series = package == "pandas" and kind is sys.modules[package].Series
         if is_series and isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
             return _class(Series, kind, self._labels(x.index))(data)
@@ -75,11 +81,15 @@ def like(x: Any, data: Any) -> Any:
     return x.copy(data=data) if package == "xarray" else data
 
 
-def require_plain_examples(x: Any) -> None:
-    """The examples of a mapped argument must be numbers, or arrays in NumPy's sense."""
-    if _package(x) in ("xarray", "torch") and getattr(x, "ndim", 0) > 1:
+def examples(x: Any, data: Any) -> Any:
+    """For a mapped argument `x`, which is `data` as an array: what iterating over it gives."""
+    if (package := _package(x)) in ("xarray", "torch") and getattr(x, "ndim", 0) > 1:
         raise UnsupportedError(
             f"Each example of this {type(x).__name__} is one too, and its operations differ from "
             "an ndarray's.",
             "Pass np.asarray(...) of it, if that is what you mean.",
         )
+    is_nullable = hasattr(getattr(x, "dtype", None), "numpy_dtype")  # It has NumPy's scalars.
+    if package in ("pandas", "polars") and data.ndim == 1 and not is_nullable:
+        return sequences.as_python(data)
+    return data

@@ -40,6 +40,14 @@ def convert(items: Sequence[Any]) -> Any:
     return np.asarray(items) if _is_table(items) else None
 
 
+def as_python(column: Any) -> Any:
+    """An array with one axis, as the numbers that its `tolist` gives."""
+    kind = {"b": bool, "i": int, "u": int, "f": float, "c": complex}.get(column.dtype.kind)
+    if column.dtype == np.uint64 and column.size:
+        np.int64(int(column.max()))  # For the `OverflowError`.
+    return Numbers((column.astype(kind, copy=False),), (), None) if kind else column
+
+
 def _numbers(items: Sequence[Any], kinds: Sequence[type]) -> Any:
     count, weak = len(items), sum(kind in _PYTHON for kind in kinds)
     if len(kinds) == 1:

@@ -75,6 +75,19 @@ class Held:
     values = property(to_numpy)
 
 
+class Buffer(Held):
+    """An `array.array`, a `bytearray` or a `memoryview`, whose items are Python's numbers."""
+
+    def __iter__(self) -> Iterator[Scalar]:
+        for x in self._data:
+            yield x.item()
+
+    def __getitem__(self, key: Any) -> Scalar:
+        if isinstance(key, slice) or not -len(self._data) <= key < len(self._data):
+            _refuse("A slice, or an index out of range,", self)
+        return self._data[key].item()
+
+
 def _operator(function: Callable[..., Any], kinds: str = "iuf") -> tuple[Any, Any]:
     """The method and its reflection, for the kinds of dtype on which pandas does as NumPy does."""
 
@@ -97,14 +110,17 @@ class Series(Held):
     """The class for some of a column's items."""
 
     def _like(self, data: Array) -> Self:
-        return type(self)(data)
+        return self.__class__(data)
 
     def _aligned(self, other: Any) -> Array:
         """An operand, as a number or as an array in this column's order."""
         if isinstance(other, Held):
-            if other is not self and (type(other) is not type(self) or self._labels is None):
+            if other is not self and (
+                other.__class__ is not self.__class__ or self._labels is None
+            ):
                 _refuse("Alignment with other labels", self)
             other = other._data
+        other = np.asarray(other) if isinstance(other, list | tuple) else other
         if np.ndim(other) > 1 or (np.ndim(other) == 1 and len(other) != len(self._data)):
             _refuse("An operand of another shape", self)
         return other
@@ -147,9 +163,7 @@ class Series(Held):
     def iloc(self) -> "_Positions":
         return _Positions(self)
 
-    def __iter__(self) -> Iterator[Scalar]:
-        for x in self._data:
-            yield x.item()
+    __iter__ = Buffer.__iter__
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, Series | np.ndarray) and key.dtype.kind == "b":
@@ -278,15 +292,12 @@ def _first(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return [x for x in (*args, *kwargs.values()) if isinstance(x, Held)][0]  # noqa: RUF015
 
 
-def _bare(x: Any) -> Any:
-    return x._data if isinstance(x, Held) else x
-
-
 def array_function(function: Any, path: str, /, *args: Any, **kwargs: Any) -> Any:
     x, name = _first(args, kwargs), path.rpartition(".")[2]
     is_series = isinstance(x, Series) and path.startswith("numpy.")
-    if name in _CONVERSIONS or (is_series and name in _BY_POSITION):
-        return function(*[_bare(y) for y in args], **{k: _bare(y) for k, y in kwargs.items()})
+    if isinstance(x, Buffer) or name in _CONVERSIONS or (is_series and name in _BY_POSITION):
+        named = {key: y._data if y is x else y for key, y in kwargs.items()}
+        return function(*[y._data if y is x else y for y in args], **named)
     if is_series and len(args) == 1 and args[0] is x:
         if name in _METHODS and not kwargs:
             return getattr(x, name)()
@@ -297,6 +308,8 @@ def array_function(function: Any, path: str, /, *args: Any, **kwargs: Any) -> An
 
 def array_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     x, name = _first(args, kwargs), ufunc.__name__
+    if isinstance(x, Buffer) and not kwargs:
+        return ufunc(*[y._data if y is x else y for y in args])
     is_plain = not kwargs and len(args) == ufunc.nin and ufunc.nout == 1 and not ufunc.signature
     if not (isinstance(x, Series) and is_plain) or name in ("floor_divide", "remainder"):
         _refuse(f"This call of `{name}`", x)

@@ -172,7 +172,7 @@ def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Re
         tangents = [next(steps) if is_float(_as_array(x)) else None for x in nests.leaves(call)]
         found = _run(compiled, ((_with_floats(call, point), tangents), {}))
         pairs = zip(nests.leaves(result), nests.leaves(found), strict=True)
-        return [slope for y, slope in pairs if is_float(y)]
+        return [slope for y, slope in pairs if is_float(_as_array(y))]
 
     def values(point: Leaves) -> Leaves:
         return _floats(_result(fn, _with_floats(call, point)))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from loopwise import ir
-from loopwise.errors import Location
+from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Input, Inputs
@@ -79,6 +79,11 @@ class Access:
         if id(x) in origins and not self.private:
             self.captures.guard(f"{self.variable} is {origins[id(x)].variable}")
             return origins[id(x)].seen_as
+        if id(x) in origins and self.lent and convert:
+            raise UnsupportedError(
+                f"{self.name} is in `inplace`, and holds itself or is also another argument.",
+                "Pass the parts of it that the function changes.",
+            )
         origins.setdefault(id(x), Origin(self.variable, x, x))
         seen_as = convert() if convert else x
         if seen_as is not x and origins[id(x)].variable == self.variable:

@@ -175,7 +175,7 @@ def itemgetter(*keys: object) -> object:
 
 @native("builtins.type")
 def type_(x: object, /) -> type:
-    return type_of(x)
+    return x.original if isinstance(x, Held) else type_of(x)
 
 
 @native("builtins.isinstance")

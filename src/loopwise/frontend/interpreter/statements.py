@@ -380,7 +380,7 @@ def _with(frame: Frame, node: ast.With) -> None:
             not harmless
             or item.optional_vars
             or not protocol.is_concrete(settings)
-            or "raise" in settings
+            or any(action in settings for action in ("raise", "call", "log"))
         ):
             raise UnsupportedError(
                 "The only `with` statements that can be compiled are those that silence warnings.",

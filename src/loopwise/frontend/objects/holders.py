@@ -1,6 +1,7 @@
 """The arrays of other libraries, for which `library/held.py` has classes."""
 
 import functools
+from typing import NoReturn
 
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.protocol import Object, Real
@@ -18,6 +19,9 @@ class _Original(Real):
     def kind(self) -> type:
         original: type = self.subject.original
         return original
+
+    def lack(self, what: str, methods: str, error: str) -> NoReturn:
+        self.refuse(what)
 
 
 class Holder(Instance):

@@ -14,13 +14,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import composites, protocol
 from loopwise.frontend.objects.arrays import Array, Cell
 from loopwise.frontend.objects.numbers import Scalar
-from loopwise.frontend.trace import containers, state
+from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.aliases import Mutable
+from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import is_same, model
 from loopwise.ir import Shape, Value
@@ -102,8 +105,9 @@ def call_whole(
         return result
     trace, returned = state.current(), _returned(result)
     for slot in written:
-        if not all(_take(x, returned) for x in _distinct(held, slot)):
-            raise watch.refusal(slot, "and does not return it, so the write would be lost.", OFFER)
+        lost = watch.refusal(slot, "and does not return it, so the write would be lost.", OFFER)
+        for x in _distinct(held, slot):
+            _require_among(x, returned, before[slot], lost)
         original, reads = originals.get(slot, (slot, None))
         if reads is not None and len(original.reads) > reads + 1:
             raise watch.refusal(slot, "which it also reads by another name.", OFFER)
@@ -134,16 +138,26 @@ def _returned(result: object) -> list[object]:
     return [x for x in within([result]) if isinstance(x, Array) or nests.nest_contents(x)]
 
 
-def _take(x: object, returned: list[object]) -> bool:
-    """Remove from `returned` something that is all of `x`, or that the data may choose to be."""
+def _require_among(
+    x: object, returned: list[object], before: object, lost: UnsupportedError
+) -> None:
+    """Where the data decides whether all of `x` is returned, so does a check at run time."""
     slot = _slot(x)
     assert slot
-    for candidates in ([slot], slot.live_links()):
-        for k, y in enumerate(returned):
-            if _slot(y) in candidates and _is_as_large(y, x):
-                del returned[k]
-                return True
-    return False
+    flags: dict[object, Test] = {y: link.flag for y, link in slot.live_links().items()}
+    flags[slot] = True
+    tests = [flags[other] for y in returned if (other := _slot(y)) in flags and _is_as_large(y, x)]
+    if not tests:
+        raise lost
+
+    def is_unchanged() -> Test:
+        if not (isinstance(before, Value) and isinstance(slot.value, Value)):
+            return False
+        old, new = Array.of(before), Array.of(slot.value)
+        return protocol.truth(protocol.call(np.array_equal, old, new, equal_nan=True))
+
+    is_kept = control.either(control.any_of(tests), is_unchanged)
+    failures.require(is_kept, lambda: UnsupportedError(lost.cause, lost.rewrite))
 
 
 def _is_as_large(a: object, b: object) -> bool:
