@@ -174,6 +174,9 @@ def test_an_empty_batch_has_no_failures():
 
     empty = np.zeros((0, 3))
     assert lw.vmap(fails)(empty).shape == lw.pfor(fails, 0).shape == (0,)
+    assert (
+        lw.for_loop(fails, None, 0).shape == (0,) and lw.for_loop(lambda i: None, None, 2) is None
+    )
     results, ok = lw.vmap(fails, errors="mask")(empty)
     assert results.shape == ok.shape == (0,) and ok.dtype == bool
     assert lw.vmap(lambda x: None)(empty) is None

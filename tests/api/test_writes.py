@@ -338,6 +338,12 @@ def test_shared_memory_is_refused_on_a_warm_call_too():
         captured(u)
     with refused("another name|shares memory"):
         lw.jit(lambda: captured(u))()
+
+    def clears_another_row(x):
+        return lw.jit(lambda row: x[0].fill(0) or bump(row))(x[1]), x
+
+    with refused("another name"):
+        lw.jit(clears_another_row)(grid())
     with refused("elements that share"):
         lw.jit(step, inplace=("u",))(np.lib.stride_tricks.as_strided(u, (3, 3), (8, 8)))
     append = lw.jit(lambda a, b: a.append(1) or len(b), inplace=("a",))

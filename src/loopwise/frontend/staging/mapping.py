@@ -152,15 +152,19 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
             path.sites.get(slot),
         )
     trace.builder.location = location
-    if not path.reaches_end:  # Only an empty batch gets further, with what `np.array([])` gives.
+    if not path.reaches_end:  # Every example fails, so there are no results to mask.
         ops.pfor(count, path.region, masked=False)
-        empty, ok = (Array.of(ops.fill(ir.constant(x), (count,))) for x in (0.0, False))
-        return (empty, ok) if masked else empty
+        return (_nothing(count, 0.0), _nothing(count, False)) if masked else _nothing(count, 0.0)
     if masked:
         path.region.results.append(ir.constant(True))
     stacks = iter(ops.pfor(count, path.region, masked=masked))
     results = _rebuild(skeleton, stacks)
     return (results, Array.of(next(stacks))) if masked else results
+
+
+def _nothing(count: Dim, like: float) -> Array:
+    """The result if every example fails. Only an empty batch gets to use it."""
+    return Array.of(ops.fill(ir.constant(like), (count,)))
 
 
 def in_order(function: object, iters: object, are_examples: bool) -> object:
@@ -192,6 +196,8 @@ def in_order(function: object, iters: object, are_examples: bool) -> object:
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
     loops.loop(lambda: True, trip, count, trace.context.next(in_order))
     trace.builder.location = location
+    if are_examples and stacks.value is DEAD and skeleton is None:
+        return _nothing(count, 0.0)
     return _rebuild(skeleton, iter(() if stacks.value is DEAD else stacks.value))
 
 

@@ -12,13 +12,13 @@ A write is found by comparing each slot of the arguments before and after the ca
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.objects import composites, protocol
+from loopwise.frontend.objects import arrays, composites, protocol
 from loopwise.frontend.objects.arrays import Array, Cell
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import containers, control, failures, state
@@ -91,41 +91,52 @@ OFFER = 'Pass inplace=("{name}",) to jit or vmap, or return it, or write to {cop
 # jit
 
 
+class _Original(NamedTuple):
+    """The cell from which an argument was copied, as it was then."""
+
+    cell: Cell
+    value: object
+    reads: int
+
+
 def call_whole(
     run: Callable[[Arguments], Any], arguments: Arguments, inplace: Collection[str]
 ) -> object:
-    """The function runs on the arguments themselves, so those that share memory go on doing so."""
+    """The function runs on the arguments themselves, so those that are one array stay so."""
     lent = Watch({name: x for name, x in arguments.items() if name in inplace}).names
-    originals: dict[Mutable, tuple[Mutable, int]] = {}
-    given = {name: x if name in inplace else _thawed(x, originals) for name, x in arguments.items()}
+    originals: dict[Mutable, _Original] = {}
+    given = {
+        name: x if name in inplace else _undoable(x, originals) for name, x in arguments.items()
+    }
     watch, held = Watch(given), within(given.values())
     before = {x: x.value for slot in watch.names for x in (slot, *slot.live_links())}
     result = run(given)
-    if not (written := [slot for slot in watch.written() if slot not in lent]):
+    written = [slot for slot in watch.written() if slot not in lent]
+    for slot, (cell, value, reads) in originals.items():
+        if cell.value is not value or (slot in written and len(cell.reads) > reads + 1):
+            raise watch.refusal(slot, "and also reaches its memory by another name.", OFFER)
+    if not written:
         return result
     trace, returned = state.current(), _returned(result)
     for slot in written:
         lost = watch.refusal(slot, "and does not return it, so the write would be lost.", OFFER)
         for x in _distinct(held, slot):
             _require_among(x, returned, before[slot], lost)
-        original, reads = originals.get(slot, (slot, None))
-        if reads is not None and len(original.reads) > reads + 1:
-            raise watch.refusal(slot, "which it also reads by another name.", OFFER)
-        trace.captures.changed[original] = trace.path.sites.get(slot)
-    result = _detached(result, {x for slot in written for x in (slot, *slot.live_links())})
-    for slot in written:
-        for x in (slot, *slot.live_links()):
-            if x in before:
-                x.set(before[x])
+        trace.captures.changed[originals[slot].cell if slot in originals else slot] = lost.location
+    undone = {x for slot in written for x in (slot, *slot.live_links())}
+    result = _detached(result, undone)
+    for slot in (x for x in before if x in undone):
+        slot.set(before[slot])
     return result
 
 
-def _thawed(x: object, originals: dict[Mutable, tuple[Mutable, int]]) -> object:
-    """An array from outside cannot be written, so the function gets a copy."""
-    if not (isinstance(x, Array) and x.cell.frozen):
+def _undoable(x: object, originals: dict[Mutable, _Original]) -> object:
+    """Only a write to the whole of the program's own array can be undone. Others are copied."""
+    if not (isinstance(x, Array) and (x.cell.frozen or x.steps)):
         return x
-    reads, copy = len(x.cell.reads), Array.of(x.read(as_is=True))
-    originals[copy.cell] = x.cell, reads
+    original = _Original(x.cell, x.cell.value, len(x.cell.reads))
+    copy = arrays.computed_from(x.read(as_is=True), [x])
+    originals[copy.cell] = original
     return copy
 
 
