@@ -70,6 +70,11 @@ def test_sequences_inside_a_function(make):
         lw.jit(lambda n: lw.vmap(lambda x: 1 / x)(make(n)))(0)
 
 
+def test_a_column_that_is_mapped_inside_a_function():
+    doubled = lw.jit(lambda s: lw.vmap(lambda x: x * 2)(s))
+    assert doubled(pd.Series([100], dtype=np.int8)).tolist() == [200]
+
+
 def test_nested_lists_are_one_array():
     assert_close(lw.vmap(np.sum)([[1, 2], [3, 4.5]]), np.array([3, 7.5]))
     assert lw.vmap(abs)([]).shape == lw.vmap(abs)(range(0)).shape == (0,)

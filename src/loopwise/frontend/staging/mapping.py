@@ -29,7 +29,7 @@ from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.frontend.trace.state import DEAD, Slot
 from loopwise.interop.sequences import Numbers
 from loopwise.ir import INDEX, Dim, DType, Region, Type, Value
-from loopwise.library.held import Held
+from loopwise.library.held import Buffer, Held, Series
 from loopwise.ops import Window, dims
 
 _LEAF = object()
@@ -270,42 +270,43 @@ def bare_list() -> TypeError:
     )
 
 
+def _as_columns(x: Any) -> Numbers:
+    """What is mapped, as the arrays that hold its examples."""
+    if isinstance(x, Numbers):
+        return x
+    if isinstance(x, Series | Buffer):
+        if x._data.dtype == np.uint64:
+            protocol.of(x).refuse("Mapping over uint64, inside another function,")
+        kind = numbers.WEAK_TYPES[x._data.dtype.kind.replace("u", "i")]
+        return Numbers((promotion.as_array(x, np.dtype(kind)),), (), None)
+    if isinstance(x, Held):
+        protocol.of(x).refuse("Mapping, inside another function,")
+    if isinstance(x, list) and not is_numeric_list(x):
+        raise bare_list()
+    if not (type_of(x) in (np.ndarray, list, range) or numbers.is_number(x)):
+        raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
+    return Numbers((), (promotion.as_array(x),), None)
+
+
 class _Mapped:
     """A leaf that holds an item for each example."""
 
-    def __init__(self, axis: object, x: Any) -> None:
-        self.source, self.tags, self.weak = x, None, 0
-        self.items: object = None
-        """A sequence of numbers, which Python's own indexing reads."""
-        if isinstance(x, Numbers):
-            self.columns, self.tags, self.weak = [*x.python, *x.numpy], x.tags, len(x.python)
-        elif type_of(x) in (np.ndarray, list, range, bytes) or isinstance(x, Held):
-            if isinstance(x, list) and not is_numeric_list(x):
-                raise bare_list()
-            x = constants.adopt(list(x)) if isinstance(x, bytes) else x
-            self.columns = [promotion.as_array(x)]
-            if (
-                type_of(x) in (list, range)
-                and self.columns[0].ndim == 1
-                and self.columns[0].dims[0] != 0
-            ):
-                self.items = x
-        elif numbers.is_number(x):
-            self.columns = [promotion.as_array(x)]
-        else:
-            raise TypeError(f"vmap cannot map over {describe(x)}; give None for it in in_axes")
+    def __init__(self, axis: object, x: object) -> None:
+        self.source = constants.adopt(list(x)) if isinstance(x, bytes) else x
+        python, numpy, self.tags = _as_columns(self.source)
+        self.columns, self.weak = (*python, *numpy), len(python)
         self.array: Array = self.columns[0]
         self.axis = _axis(axis, self.array.ndim, "in_axes")
         self.size = self.array.sizes[self.axis]
-        for column in [*self.columns, *([] if self.tags is None else [self.tags])]:
+        for column in self.columns if self.tags is None else (*self.columns, self.tags):
             state.current().captures.eager.discard(column.sizes[self.axis])
 
     def row(self, array: Array, index: Value) -> Value:
         return array.through(Window.row(array.sizes, index, self.axis)).read(as_is=True)
 
     def example(self, index: Value, column: int) -> object:
-        if self.items is not None:
-            return protocol.item(self.items, Scalar(index, weak=True))
+        if type_of(self.source) in (list, range) and self.array.ndim == 1 and self.size != 0:
+            return protocol.item(self.source, Scalar(index, weak=True))
         row = self.row(self.columns[column], index)
         return numbers.number(row, weak=True) if column < self.weak else arrays.result(row)
 
@@ -405,11 +406,8 @@ class Batch:
                 )
             for k, stack in stacks.items():
                 self.mapped[k].store(stack, ok)
-        results = (
-            constants.adopt(per_leaf(out_axes, results, _placed, "out_axes"))
-            if results is not None
-            else None
-        )
+        if results is not None:
+            results = constants.adopt(per_leaf(out_axes, results, _placed, "out_axes"))
         return (results, ok) if masked else results
 
     def by_type(self, index: Value, columns: tuple[int, ...], start: int = 0) -> object:
