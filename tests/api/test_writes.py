@@ -128,13 +128,30 @@ def reads_by_an_alias(x):
     return y[1]
 
 
+def reads_to_validate(x):
+    x += 1
+    if x.sum() > 100:
+        raise ValueError("too large")
+    x[0] = 0
+    return 1
+
+
 def reads_a_constant(x):
     x[0] = 5
     return x[0] + x[1]
 
 
 @pytest.mark.parametrize(
-    "fn", [step, bump, running_best, reads_in_a_branch, reads_by_an_alias, reads_a_constant]
+    "fn",
+    [
+        step,
+        bump,
+        running_best,
+        reads_in_a_branch,
+        reads_by_an_alias,
+        reads_to_validate,
+        reads_a_constant,
+    ],
 )
 def test_a_mapped_argument_is_a_copy_to_work_in(fn):
     assert_same(fn, grid())

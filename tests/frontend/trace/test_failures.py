@@ -50,6 +50,7 @@ def test_message_holds_the_values_at_the_time_it_was_made(n, v):
         n -= 4
     if n == -1:
         raise RuntimeError(message, n)
+    return v
     return n
 
 

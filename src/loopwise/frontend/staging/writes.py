@@ -26,7 +26,7 @@ from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import is_same, model
-from loopwise.ir import Shape, Value
+from loopwise.ir import Region, Shape, Value
 from loopwise.ir.structured import Flow
 from loopwise.nests import Contents
 from loopwise.ops import Window
@@ -204,26 +204,29 @@ def require_use(watch: Watch, result: object, rewrite: str, others: object = Non
     if not (written := watch.written()):
         return
     kept = within([result, others])
-    returned, live = {*map(_slot, kept)}, _behind(_values(kept), _inputs_of)
+    returned = {*map(_slot, kept)}
+    live = _behind([*_values(kept), *_reported(ir.current().region)], _inputs_of)
     for slot in written:
-        if returned.isdisjoint((slot, *slot.links)) and (
-            result is others is None or not _is_used(slot, watch.before[slot], live)
-        ):
+        is_returned = not returned.isdisjoint((slot, *slot.links))
+        if not (is_returned or _is_used(slot, watch.before[slot], live, result is others is None)):
             cause = "but gets a private copy of it, and nothing reads what was written."
             raise watch.refusal(slot, cause, rewrite)
 
 
-def _is_used(slot: Mutable, before: Any, live: set[Value]) -> bool:
+def _is_used(slot: Mutable, before: Any, live: set[Value], returns_nothing: bool) -> bool:
     if isinstance(slot, Cell):
         reads = [
             (x, part) for x, part in slot.reads if x is not before and not _is_old(part, before)
         ]
-        return any(x is slot.value or x in live or part in live for x, part in reads)
+        last = None if returns_nothing else slot.value  # Folding may hide a use of it.
+        return any(x is last or x in live or part in live for x, part in reads)
     old, new = (
         set(_values(within(x.items))) if isinstance(x, Contents) else set()
         for x in (before, slot.value)
     )
-    return not (new - old) or not live.isdisjoint(_behind(new - old, _earlier) - old)
+    if new <= old:  # Only what is known when compiling has changed, and its uses leave no mark.
+        return not returns_nothing
+    return not live.isdisjoint(_behind(new - old, _earlier) - old)
 
 
 def _is_old(part: object, before: Value) -> bool:
@@ -253,19 +256,26 @@ def _values(things: Iterable[object]) -> Iterator[Value]:
             yield value
 
 
-Step: TypeAlias = Callable[[ir.Op, Flow | None], Iterable[Value]]
+def _reported(region: Region) -> Iterator[Value]:
+    """What is printed or checked in `region`, and what decides whether it is."""
+    for op in region.ops:
+        if op.primitive in (ops.check, ops.notify):
+            yield from op.operands
+        elif inner := [x for nested in op.regions for x in _reported(nested)]:
+            yield from (*inner, *ir.controls(op))
 
 
-def _behind(seeds: Iterable[Value], step: Step) -> set[Value]:
+def _behind(
+    seeds: Iterable[Value], step: Callable[[ir.Op, Flow | None], Iterable[Value]]
+) -> set[Value]:
     """All that `step` leads back to. It is given the op and the flow that a value comes from."""
+    structured = (op for op in ir.current().region.walk() if op.regions)
+    flows = {x: (op, flow) for op in structured for flow in ir.flows(op) for x in flow.holders}
     found, pending = set[Value](), list(seeds)
-    flows: dict[Value, tuple[ir.Op, Flow]] = {}
     while pending:
         if (value := pending.pop()) in found or not value.region:
             continue
         found.add(value)
-        if value not in flows and (op := value.op) and op.regions:
-            flows.update({x: (op, flow) for flow in ir.flows(op) for x in flow.holders})
         if value in flows:
             pending += step(*flows[value])
         elif value.op:
