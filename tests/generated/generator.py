@@ -26,7 +26,13 @@ class Program:
         linecache.cache[file] = len(self.source), None, self.source.splitlines(True), file
         module = {"__name__": __name__}
         exec(compile(self.source, file, "exec"), module)
-        return module["program"]
+        program = module["program"]
+
+        def on_copies(*args):
+            """A write to an argument that nothing reads would be refused."""
+            return program(*[x.copy() if isinstance(x, np.ndarray) else x for x in args])
+
+        return on_copies
 
     def arguments(self, count):
         """One array of `count` examples for each parameter."""
