@@ -76,6 +76,11 @@ def is_static(value: object) -> bool:
     return True
 
 
+def in_one_dtype(arrays: Any) -> Any:
+    """Arrays that are about to be joined. Where their dtypes vary, they are promoted together."""
+    return arrays
+
+
 def derivative_order() -> int:
     """How many differentiations surround this point. Code that only serves them asks first."""
     return 0

@@ -12,7 +12,14 @@ def share_tie(chosen: Any, a: Any, b: Any, ufunc: np.ufunc) -> Any:
     if not (is_real(a) and is_real(b)):
         return chosen
     first, second = np.float64(a), np.float64(b)
-    return with_slopes_of(chosen, ufunc(first, second), first == second)
+    if first != second or not (_is_float(a) or _is_float(b)):
+        return chosen
+    tied = chosen if _is_float(chosen) else float(chosen)  # An int has no slope.
+    return with_slopes_of(tied, ufunc(first, second), True)
+
+
+def _is_float(x: Any) -> bool:
+    return isinstance(x, float | np.floating)
 
 
 def shares_in_order() -> bool:

@@ -89,3 +89,11 @@ def test_finally_that_would_act_after_a_failure_is_refused():
             print("done")
 
     assert_refused(fn, np.zeros(2), match="Exceptions")
+
+
+def test_stop_inside_a_generator_is_a_runtime_error():
+    def fn(n):
+        items = iter(range(n))
+        return sum(next(items) for _ in range(2))
+
+    assert_same_error(fn, [5, 2, 1])

@@ -164,3 +164,34 @@ def test_array_without_axes_stays_an_array(x):
 @agrees(np.array([3, 2**64 - 1], np.uint64))
 def test_negative_constant_beside_an_unsigned(n):
     return (n if n > 5 else -1) > 0, math.copysign(1, n if n > 5 else -0.0)
+
+
+ROWS = np.array([[-1, -2, -0.5], [1.5, -2, 3], [0.25, 1, 2], [-1, 2.5, 0]])
+
+
+def rectified(v):
+    return np.array([max(x, 0) for x in v])
+
+
+@agrees(ROWS)
+def test_array_of_either_dtype_as_an_argument(v):
+    a = rectified(v)
+    np.add(a, 1, out=a)
+    return lw.vmap(lambda x: x // 2)(a), lw.scan(lambda c, x: (c + x, c), 0.0, a)
+
+
+@agrees(ROWS)
+def test_many_are_joined_with_one_fork(v):
+    rows = [rectified(v + k / 16) for k in range(16)]
+    return np.stack(rows), np.array(rows), np.hstack([max(v[0] + k, 0) for k in range(16)])
+
+
+@agrees(ROWS, [0, 1, 2, 3], rtol=1e-14)
+def test_fork_that_gives_a_varying_length(v, n):
+    longer = np.append(v[v > 0], max(v[0], 0))
+    return longer.sum(), np.full(n, max(v[1], 0)).sum(), np.flatnonzero(rectified(v)).sum()
+
+
+@agrees(ROWS)
+def test_vectorize_takes_the_dtype_of_its_first_result(v):
+    return np.vectorize(lambda x: max(x, 0))(v)

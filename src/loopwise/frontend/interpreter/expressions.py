@@ -26,6 +26,7 @@ _READERS = {
     *(f"numpy.{name}" for name in ("array", "asarray", "max", "mean", "min", "prod", "sum")),
 }
 """The functions that take a list of numbers as they would an array, and keep no hold on it."""
+_STOPPED_INSIDE = "generator raised StopIteration"
 
 _handlers = Handlers()
 _handles = _handlers.register
@@ -235,6 +236,11 @@ def _call(frame: Frame, node: ast.Call) -> object:
         args = [frame.load("__class__"), frame.load(frame.syntax.positional[0])]
     if not frame.is_library and node in frame.syntax.repeated_calls:
         functions.expect_repeats(function)
+    if function is next and len(args) == 1 and frame.syntax.is_lazy:
+        item = protocol.call(next, *args, iterators.END)
+        ended = protocol.identical(item, iterators.END)
+        failures.require(control.negation(ended), lambda: RuntimeError(_STOPPED_INSIDE))
+        return control.forks(lambda x: x)(item)
     result = protocol.call(function, *args, **kwargs)
     frame.at(node)
     return containers.usable(result)

@@ -24,11 +24,9 @@ from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
 from loopwise.frontend.limits import LimitError
 from loopwise.frontend.objects import foreign, numbers, protocol, subroutines
-from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.iterators import Consumer, Stream
 from loopwise.frontend.objects.mixed import Mixed
-from loopwise.frontend.objects.numbers import kind_of
 from loopwise.frontend.objects.protocol import Args, Keywords, Object
 from loopwise.frontend.trace import containers, control, sharing, state
 from loopwise.frontend.trace.control import Undecided
@@ -214,23 +212,11 @@ class Function(Opaque):
 
 def _with_types_decided(call: Callable[[], object], arguments: object) -> object:
     """A call that would promote the results of a fork inside it, so any fork must be around it."""
-    trace, again = state.current(), functools.partial(_with_types_decided, call, arguments)
     leaves = [*nests.leaves(arguments)]
-    for options in (x.possible() for x in leaves if type(x) is Choice):
-        if len({kind_of(x).dtype for _, x in options if isinstance(x, Array)}) > 1:
-            return control.branch(options[0][0], again, again)
-    mixed = [x.options() for x in leaves if isinstance(x, Mixed)]
-    if not (flags := [options[0][0] for options in mixed if len(options) > 1]):
-        return call()
-    try:
-        trace.decides_outside = True
-        with trace.tentatively():
-            return call()
-    except Undecided as undecided:
-        test = undecided.test if trace.builder.region.sees(undecided.test.region) else flags[0]
-    finally:
-        trace.decides_outside = False
-    return control.branch(test, again, again)
+    each = [x.possible() for x in leaves if type(x) is Choice and x.is_of_dtypes()]
+    each += (x.options() for x in leaves if isinstance(x, Mixed))
+    flags = [flag for options in each for flag, _ in options[:-1]]
+    return control.outside(call, flags) if flags and not state.current().decides_outside else call()
 
 
 def _with_source(function: object) -> Closure | None:

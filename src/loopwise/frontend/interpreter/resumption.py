@@ -31,7 +31,9 @@ def step_of(generator: Syntax) -> tuple[Syntax, list[str]]:
     outer = ast.Nonlocal([*kept, *GIVEN, *generator.nonlocals])
     arguments = ast.arguments([], [], None, [], [], None, [])
     node = ast.FunctionDef(generator.name, arguments, [ast.copy_location(outer, first), *body], [])
-    return Syntax(ast.fix_missing_locations(ast.copy_location(node, first))), kept
+    step = Syntax(ast.fix_missing_locations(ast.copy_location(node, first)))
+    step.is_lazy = True
+    return step, kept
 
 
 class _Filler(ast.NodeTransformer):

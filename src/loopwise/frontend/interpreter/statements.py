@@ -43,11 +43,30 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
             trace.foresee(start, k, len(block))
         trace.context.statement = statement
         frame.at(statement)
+        if trace.demands.identities and _forks_for_good(frame, statement):
+            run = partial(_handlers.of(statement), frame, statement)
+            control.outside(run, (), partial(_rest, frame, block, k))
+            return
         _handlers.of(statement)(frame, statement)
         if frame.skipping.value is not False:
             if rest := block[k + 1 :]:
                 _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
             return
+
+
+def _forks_for_good(frame: Frame, statement: ast.stmt) -> bool:
+    """Whether a fork on a type here made an array that cannot leave it, and so must not end."""
+    if frame.is_library or not isinstance(statement, ast.Assign | ast.AugAssign | ast.Return):
+        return False
+    file, last = frame.function.__code__.co_filename, statement.end_lineno or statement.lineno
+    lines = filter(None, state.current().demands.identities)
+    return any(x.file == file and statement.lineno <= x.line <= last for x in lines)
+
+
+def _rest(frame: Frame, block: Sequence[ast.stmt], k: int) -> None:
+    if frame.skipping.value is False:
+        execute(frame, block[k + 1 :])
+    frame.keep_only(frame.syntax.liveness.leaving(block))
 
 
 def _unless(frame: Frame, jumped: Test, live: Names, block: Sequence[ast.stmt]) -> None:

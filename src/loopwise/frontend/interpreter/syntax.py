@@ -37,6 +37,8 @@ class Syntax:
 
         own = list(_own_nodes(body))
         self.is_generator = any(isinstance(part, ast.Yield | ast.YieldFrom) for part in own)
+        self.is_lazy = self.is_generator and isinstance(node, ast.FunctionDef | ast.GeneratorExp)
+        """Whether it is a generator in Python too, as a list comprehension is not."""
         self.globals = {name for part in own if type(part) is ast.Global for name in part.names}
         outer = {name for part in own if type(part) is ast.Nonlocal for name in part.names}
         if self.is_comprehension:  # `:=` binds in the function around a comprehension.

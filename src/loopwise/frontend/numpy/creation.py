@@ -179,7 +179,7 @@ def where(condition: object, *choices: object) -> object:
 
 @native("numpy.concatenate")
 def concatenate(items: object, /, axis: object = 0, *, dtype: object = None) -> Array:
-    parts = [promotion.as_array(part) for part in iterators.as_list(items)]
+    parts = [*map(promotion.as_array, iterators.as_list(promotion.in_one_dtype(items)))]
     if protocol.specialize(axis) is None:
         parts, axis = [protocol.call(np.reshape, part, -1) for part in parts], 0
     samples = [np.empty((0,) * part.ndim, part.dtype) for part in parts]

@@ -11,10 +11,12 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import composites, constants, mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
-from loopwise.frontend.trace import containers, control, failures, sizes
-from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.objects.table import native
+from loopwise.frontend.trace import containers, control, failures, sizes, state
+from loopwise.frontend.trace.forms import Choice, options_of
 from loopwise.ir import FLOAT, DType, Type, Value
 from loopwise.ir.core import integer_range
+from loopwise.library import intrinsics
 from loopwise.ops import Window
 
 
@@ -50,8 +52,8 @@ def as_operand(x: object) -> Array | numbers.NumberLike:
 def as_array(x: object, dtype: DType | None = None) -> Array:
     """`np.asarray(x, dtype)`."""
     if isinstance(x, Choice):
-        if dtype is None and len({y.dtype for _, y in x.possible() if isinstance(y, Array)}) > 1:
-            raise control.Undecided(x.possible()[0][0])
+        if dtype is None and x.is_of_dtypes():
+            return as_array(control.decide(x))
         name, x = x.name, control.fork(x, lambda y: composites.copied(as_array(y, dtype)))
         if isinstance(x, Choice):
             raise UnsupportedError(
@@ -64,20 +66,56 @@ def as_array(x: object, dtype: DType | None = None) -> Array:
     if protocol.is_concrete(x):
         return constants.array(failures.attempt(np.array, x, dtype))
     if isinstance(x, Scalar):
-        return Array.of(
-            numbers.as_value(x, dtype)
-            if dtype is None or dtype.kind in "bc" or not x.weak
-            else as_element(x, dtype)
-        )
+        if dtype is None or (dtype.kind in "iu" and dtype != x.dtype and not x.weak):
+            return Array.of(numbers.as_value(x, dtype))
+        return Array.of(as_element(x, dtype))
     assert isinstance(x, list | tuple)
     return _stack(x, dtype)
 
 
+def _is_of_dtypes(x: object) -> bool:
+    return (
+        isinstance(x, Choice)
+        and all(numbers.is_numeric(y) for _, y in x.options)
+        and x.is_of_dtypes()
+    )
+
+
+def common_dtype(items: Sequence[object]) -> DType:
+    """Of numbers, arrays and choices among them. It takes one fork for them all."""
+
+    def dtypes(x: object) -> list[tuple[Value, DType]]:
+        each = ((flag, option) for flag, y in options_of(x) for option in numbers.options_of(y))
+        return [(ops.bitwise_and(flag, inner), numbers.dtype_of(y)) for flag, (inner, y) in each]
+
+    return mixed.common_dtype(map(dtypes, items))
+
+
+def _converted(x: object, dtype: DType) -> Array:
+    """All its options have one dtype afterwards, so the fork can end here."""
+    trace = state.current()
+    was_outside, trace.decides_outside = trace.decides_outside, False
+    try:
+        return as_array(x, dtype)
+    finally:
+        trace.decides_outside = was_outside
+
+
+@native(f"{intrinsics.__name__}.in_one_dtype")
+def in_one_dtype(items: object) -> object:
+    listed = items if isinstance(items, list | tuple) else ()
+    if not any(_is_of_dtypes(x) or len(numbers.options_of(x)) > 1 for x in listed):
+        return items
+    parts = [x if numbers.is_number(x) or _is_of_dtypes(x) else as_array(x) for x in listed]
+    dtype = common_dtype(parts)
+    return tuple(_converted(x, dtype) for x in parts)
+
+
 def _stack(items: Sequence[object], dtype: DType | None) -> Array:
-    items = [containers.usable(composites.by_value(item)) for item in items]
-    parts = [item if numbers.is_number(item) else as_array(item, dtype) for item in items]
-    each = ([(flag, numbers.dtype_of(y)) for flag, y in numbers.options_of(x)] for x in parts)
-    dtype = mixed.common_dtype(each) if dtype is None else dtype
+    items = [containers.usable(x if _is_of_dtypes(x) else composites.by_value(x)) for x in items]
+    items = [x if numbers.is_number(x) or _is_of_dtypes(x) else as_array(x, dtype) for x in items]
+    dtype = common_dtype(items) if dtype is None else dtype
+    parts = [x if numbers.is_number(x) else _converted(x, dtype) for x in items]
     shape = numbers.shape_of(parts[0])
     for row in parts[1:]:
         shape = sizes.require_equal(shape, numbers.shape_of(row), _ragged)

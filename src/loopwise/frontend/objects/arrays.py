@@ -5,6 +5,7 @@ What NumPy's functions and indexing do with them is in `frontend/numpy`.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -183,7 +184,7 @@ class Array(Traced):
             return self.cell.value
         if not parting.sees(self.dims):
             state.current().suspects.mixing += self.dims
-            return VARYING_LENGTH
+            return dataclasses.replace(VARYING_LENGTH, joins=frozenset([state.current().line]))
         return self.cell.birth < parting.since and parting.sees(_step_parts(self.steps))
 
     def form(self, alike: Sequence[Array], parting: Parting) -> Form:

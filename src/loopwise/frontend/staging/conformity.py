@@ -12,7 +12,7 @@ from loopwise.frontend.objects import composites, constants, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import sizes, state
+from loopwise.frontend.trace import control, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import StandIn, type_of
 from loopwise.interop.arrays import as_array, has_symbols
@@ -87,7 +87,7 @@ def _in_order_of(model: object, nest: object) -> Any:
 
 def row(x: Any, position: object) -> object:
     """`x[position]`, for a position that is known to be in range."""
-    if not isinstance(x, Array):
+    if not isinstance(x := control.decide(x), Array):
         return x[position]
     return x.row(protocol.as_dim(position))
 

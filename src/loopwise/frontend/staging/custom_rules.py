@@ -97,7 +97,8 @@ def with_slopes_of(x: object, carrier: object, where: object) -> object:
 
 @native(f"{intrinsics.__name__}.is_real")
 def is_real(x: object) -> bool:
-    return numbers.is_numeric(x) and numbers.dtype_of(x).kind != "c" and not numbers.shape_of(x)
+    is_scalar = numbers.is_numeric(x) and not numbers.shape_of(x)
+    return is_scalar and numbers.agreed(lambda y: numbers.dtype_of(y).kind != "c", [x])
 
 
 @native(f"{intrinsics.__name__}.with_rule")

@@ -383,7 +383,7 @@ class Batch:
     @staticmethod
     def mark(axes: object, nest: object) -> Any:
         def mark(axis: object, x: object) -> object:
-            return x if axis is None else _Mapped(axis, composites.by_value(x))
+            return x if axis is None else _Mapped(axis, control.decide(composites.by_value(x)))
 
         return per_leaf(axes, nest, mark, "in_axes", is_leaf=is_sequence)
 

@@ -1,7 +1,7 @@
 """Branches whose course is known only at run time."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 from loopwise import ir, ops
@@ -12,7 +12,7 @@ from loopwise.frontend.trace import containers, state
 from loopwise.frontend.trace.forms import Choice, Option
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Path, Slot, Unreachable
-from loopwise.ir import Value
+from loopwise.ir import Op, Value
 from loopwise.ops.control import inline
 
 Test: TypeAlias = bool | Value
@@ -142,11 +142,57 @@ def fork(choice: Choice, action: Callable[[object], object]) -> object:
 
     if not (options := choice.possible()):
         raise Unreachable
+    if state.current().decides_outside and choice.is_of_dtypes():
+        raise Undecided(options[0][0])
     return among(options)
 
 
+def decide(x: object) -> Any:
+    """`x`, or if it is a choice, the option that it is here."""
+    if type(x) is not Choice:
+        return x
+    (flag, option), *others = possible(x.options)
+    if others:
+        raise Undecided(flag)
+    return option
+
+
+def outside(
+    action: Callable[[], object], flags: Sequence[Value], then: Callable[[], None] = lambda: None
+) -> object:
+    """`action()`, with each fork on a type around all of it, and of `then()`.
+
+    If what is undecided cannot be seen from here, the first of `flags` that is open stands for it.
+    """
+    trace = state.current()
+    region, was_outside, trace.decides_outside = trace.builder.region, trace.decides_outside, True
+    mark, test = len(region.ops), None
+    try:
+        with trace.tentatively():
+            result = action()
+    except Undecided as undecided:
+        tests = (x for x in (undecided.test, *flags) if region.sees(x.region))
+        test = next((x for x in tests if not isinstance(decided(x), bool)), None)
+        if not test or any(op.primitive is ops.notify for op in _within(region.ops[mark:])):
+            raise undecided_refusal() from None
+    finally:
+        trace.decides_outside = was_outside
+    if not test:
+        then()
+        return result
+    again = functools.partial(outside, action, flags, then)
+    return branch(test, again, again)
+
+
+def _within(code: Sequence[Op]) -> Iterator[Op]:
+    for op in code:
+        yield op
+        yield from (inner for region in op.regions for inner in region.reach())
+        yield from op.callee.body.reach() if op.callee else ()
+
+
 def forks(function: Callable[P, T]) -> Callable[P, T]:
-    """Call `function` once for each option of a positional argument that is a `Choice`, and
+    """Call `function` once for each option of an argument that is a `Choice`, and
     for each answer to what it finds `Undecided`.
     """
 
@@ -156,6 +202,9 @@ def forks(function: Callable[P, T]) -> Callable[P, T]:
             if type(argument) is Choice:
                 before, after = args[:k], args[k + 1 :]
                 return fork(argument, lambda x: forking(*before, x, *after, **kwargs))  # noqa: B023
+        for name, argument in kwargs.items():
+            if type(argument) is Choice:
+                return fork(argument, lambda x: forking(*args, **kwargs | {name: x}))  # noqa: B023
         try:
             return function(*args, **kwargs)
         except Undecided as undecided:

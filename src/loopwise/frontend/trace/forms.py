@@ -49,6 +49,11 @@ class Choice(StandIn):
         certain = [option for option in self.options if path.fact(option[0])]
         return certain or [option for option in self.options if path.fact(option[0]) is None]
 
+    def is_of_dtypes(self) -> bool:
+        """Whether it has options that a join in the library would promote to one."""
+        each = [model(x) for _, x in self.possible()]
+        return len({x.promoted_variety() for x in each}) < len({x.variety() for x in each})
+
     def covers(self, earlier: Model) -> bool:
         each = [model(x) for _, x in earlier.options] if isinstance(earlier, Choice) else [earlier]
         return all(any(model(x).covers(old) for _, x in self.options) for old in each)

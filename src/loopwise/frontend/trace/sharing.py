@@ -122,7 +122,8 @@ def _call_shared(
     template, contents, links = given.pack(arguments), given.contents(), given.links()
     values, slots = [*given.values], [*given.slots]
     inputs = tuple(_describe(trace, value, given) for value in values)
-    around = (*trace.examples[:1], None, *trace.levels, trace.in_loop())
+    policy = trace.promotes, trace.decides_outside
+    around = (*trace.examples[:1], None, *trace.levels, trace.in_loop(), *policy)
     signature = _Signature(template, packing.blanks(slots), contents, links, inputs, around)
     if signature in record.functions:
         record.credit += 2

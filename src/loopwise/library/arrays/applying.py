@@ -46,14 +46,3 @@ def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> 
         elif np.any(chosen):
             result[chosen] = piece(flat(x)[chosen], *args, **kw)
     return result.reshape(x.shape)
-
-
-@implements("numpy.vectorize.__call__")
-def vectorized(function: Callable[..., Any], dtype: Any, /, *args: Any) -> Any:
-    """NumPy hands the function Python numbers."""
-    arrays = np.broadcast_arrays(*args)
-    columns = [array.ravel() for array in arrays]
-    results = np.array(
-        [function(*[column[k].item() for column in columns]) for k in range(arrays[0].size)], dtype
-    )
-    return results.reshape(arrays[0].shape)

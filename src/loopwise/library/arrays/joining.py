@@ -21,13 +21,13 @@ from loopwise.library.arrays.axes import (
 )
 from loopwise.library.arrays.operands import deliver
 from loopwise.library.arrays.shapes import with_rank
-from loopwise.library.intrinsics import Array, Axes, DType, Shape, static
+from loopwise.library.intrinsics import Array, Axes, DType, Shape, in_one_dtype, static
 from loopwise.library.registry import implements, require_defaults
 
 
 @implements("numpy.stack")
 def stack(arrays: Any, axis: int = 0, out: Array = None, *, dtype: DType = None) -> Array:
-    arrays = tuple([np.asarray(a) for a in arrays])
+    arrays = tuple([np.asarray(a) for a in in_one_dtype(arrays)])
     if len(arrays) == 0:
         raise ValueError("need at least one array to stack")
     for a in arrays[1:]:
@@ -39,23 +39,23 @@ def stack(arrays: Any, axis: int = 0, out: Array = None, *, dtype: DType = None)
 
 @implements("numpy.vstack")
 def vstack(tup: Any, *, dtype: DType = None) -> Array:
-    return np.concatenate([with_rank(a, 2) for a in tup], dtype=dtype)
+    return np.concatenate([with_rank(a, 2) for a in in_one_dtype(tup)], dtype=dtype)
 
 
 @implements("numpy.hstack")
 def hstack(tup: Any, *, dtype: DType = None) -> Array:
-    arrays = [with_rank(a, 1) for a in tup]
+    arrays = [with_rank(a, 1) for a in in_one_dtype(tup)]
     return np.concatenate(arrays, 0 if arrays[0].ndim == 1 else 1, dtype=dtype)
 
 
 @implements("numpy.dstack")
 def dstack(tup: Any) -> Array:
-    return np.concatenate([np.atleast_3d(a) for a in tup], 2)
+    return np.concatenate([np.atleast_3d(a) for a in in_one_dtype(tup)], 2)
 
 
 @implements("numpy.column_stack")
 def column_stack(tup: Any) -> Array:
-    arrays = [with_rank(a, 1) for a in tup]
+    arrays = [with_rank(a, 1) for a in in_one_dtype(tup)]
     return np.concatenate([a[:, None] if a.ndim == 1 else a for a in arrays], 1)
 
 

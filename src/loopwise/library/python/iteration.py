@@ -230,3 +230,18 @@ def islice(iterable: Iterable[Any], /, *bounds: Any) -> Iterator[Any]:
                 yield item
             if stop is not None and position + 1 >= stop:
                 return
+
+
+@implements("numpy.vectorize.__call__")
+def vectorized(function: Callable[..., Any], dtype: Any, /, *args: Any) -> Any:
+    """NumPy hands the function Python numbers, and takes the dtype from the first result."""
+    arrays = np.broadcast_arrays(*args)
+    columns = [array.ravel() for array in arrays]
+    if dtype is None:
+        if arrays[0].size == 0:
+            raise ValueError("cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtype = np.asarray(function(*[column[0].item() for column in columns])).dtype
+    results = np.array(
+        [function(*[column[k].item() for column in columns]) for k in range(arrays[0].size)], dtype
+    )
+    return results.reshape(arrays[0].shape)
