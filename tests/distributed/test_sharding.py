@@ -98,7 +98,7 @@ def test_the_gradient_of_a_sum_keeps_its_bits(processes, argnums):
 
 
 def test_a_gradient_sends_each_row_once_for_each_sweep(pool):
-    means = np.resize(MEANS, 50_001)
+    means = np.resize(MEANS, 200_001)
     lw.value_and_grad(loss, executor=pool)(WEIGHTS, means)
     assert 2 * means.nbytes < sum(pool.sizes) < 2.5 * means.nbytes
     assert max(pool.sizes) < means.nbytes / 4

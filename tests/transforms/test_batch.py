@@ -249,7 +249,7 @@ def test_invariant_work_is_not_tiled():
 @pytest.mark.parametrize("network", NETWORKS)
 def test_per_example_gradients_leave_no_pfor(network):
     weights, *data = NETWORKS[network]
-    every = batched_ops(lambda example, w: lw.grad(network)(w, *example), data, weights)
+    every = batched_ops(lambda example, w: lw.grad(network)(w, *example), (*data,), weights)
     assert "pfor" not in names(every)
 
 

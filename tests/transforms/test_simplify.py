@@ -101,8 +101,13 @@ def test_only_a_dead_loop_that_must_end_is_removed():
 
 
 def test_a_loop_that_a_derivative_runs_again_is_not_also_kept_for_its_own_sake():
+    def grow(x):
+        while x < 100:
+            x *= 1.5
+        return x
+
     def loops(fn):
         return names(translate(fn, np.ones(3)).function.body.reach()).count("while")
 
-    assert loops(lw.jacobian(lambda x: spin(x[0]) * x, mode="forward")) == 1
-    assert loops(lw.grad(lambda x: lw.vmap(spin)(x).sum())) == 2  # Forward and backward.
+    assert loops(lw.jacobian(lambda x: grow(x[0]) * x, mode="forward")) == 1
+    assert loops(lw.grad(lambda x: lw.vmap(grow)(x).sum())) == 2  # Forward and backward.

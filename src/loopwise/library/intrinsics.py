@@ -81,6 +81,11 @@ def in_one_dtype(arrays: Any) -> Any:
     return arrays
 
 
+def stepwise(iterator: T) -> T:
+    """An iterator whose items will be taken one at a time."""
+    return iterator
+
+
 def derivative_order() -> int:
     """How many differentiations surround this point. Code that only serves them asks first."""
     return 0

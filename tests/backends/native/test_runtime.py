@@ -177,8 +177,8 @@ def test_sizes_whose_product_wraps_around():
 
     x = np.broadcast_to(1.0, 2**32)
     for n in (2**32, 2**31):  # The number of elements overflows, or only that of bytes.
-        with pytest.raises(MemoryError, match="compiled function"):
+        with pytest.raises(ValueError, match="too big"):
             lw.jit(corner)(x, n)
-        with pytest.raises(MemoryError, match="compiled function"):
+        with pytest.raises((MemoryError, ValueError)):
             lw.vmap(corner, in_axes=(None, 0), strategy="lanes")(x, np.array([3, n]))
     assert lw.jit(corner)(x, 3) == 5

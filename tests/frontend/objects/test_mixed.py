@@ -195,3 +195,18 @@ def test_fork_that_gives_a_varying_length(v, n):
 @agrees(ROWS)
 def test_vectorize_takes_the_dtype_of_its_first_result(v):
     return np.vectorize(lambda x: max(x, 0))(v)
+
+
+@agrees(SIGNED)
+def test_absolute_value_of_an_unlike_constant(x):
+    return abs(x if x > 0 else 3 + 4j), abs(x if x > 0 else np.int8(-128))
+
+
+@agrees(PIXELS)
+def test_enum_member_is_a_wide_integer_to_numpy(p):
+    return p + Month.M5
+
+
+@agrees(ROWS)
+def test_nested_lists_take_one_fork(v):
+    return np.array([[max(v[i % 3] - j / 8, 0) for j in range(8)] for i in range(8)])

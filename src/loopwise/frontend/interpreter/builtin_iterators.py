@@ -23,6 +23,7 @@ from loopwise.frontend.trace import control, failures, sizes
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.state import Slot
 from loopwise.ir import INDEX, Dim
+from loopwise.library import intrinsics
 from loopwise.library.python import iteration
 from loopwise.ops import dims
 
@@ -37,6 +38,13 @@ def range_(*args: object) -> object:
 
 
 native("builtins.iter")(iterate)
+
+
+@native(f"{intrinsics.__name__}.stepwise")
+def stepwise(source: object) -> object:
+    if isinstance(source, Stream):
+        source.expect_steps()
+    return source
 
 
 @native("builtins.next")
@@ -96,7 +104,7 @@ def zip_(*iterables: object, strict: bool = False) -> object:
     if streams:
         first, *rest = sources
         first = protocol.call(iteration.resumed, first) if first in rest else first
-        return protocol.call(iteration.zipped, first, tuple(rest), strict)
+        return protocol.call(iteration.zipped, first, (*map(stepwise, rest),), strict)
     if not strict and len(sources) > 1 and all(x is sources[0] for x in sources):
         return _in_groups(sources[0].take_items(), len(sources))
     parts = [source.take_items() for source in sources]

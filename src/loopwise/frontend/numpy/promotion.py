@@ -91,10 +91,11 @@ def common_dtype(items: Sequence[object]) -> DType:
     return mixed.common_dtype(map(dtypes, items))
 
 
-def _converted(x: object, dtype: DType) -> Array:
-    """All its options have one dtype afterwards, so the fork can end here."""
+def _converted(x: object, dtype: DType | None) -> Array:
+    """With a `dtype`, all its options are alike afterwards, so a fork can end here."""
     trace = state.current()
-    was_outside, trace.decides_outside = trace.decides_outside, False
+    was_outside = trace.decides_outside
+    trace.decides_outside &= dtype is None
     try:
         return as_array(x, dtype)
     finally:
@@ -103,19 +104,30 @@ def _converted(x: object, dtype: DType) -> Array:
 
 @native(f"{intrinsics.__name__}.in_one_dtype")
 def in_one_dtype(items: object) -> object:
-    listed = items if isinstance(items, list | tuple) else ()
-    if not any(_is_of_dtypes(x) or len(numbers.options_of(x)) > 1 for x in listed):
-        return items
-    parts = [x if numbers.is_number(x) or _is_of_dtypes(x) else as_array(x) for x in listed]
-    dtype = common_dtype(parts)
-    return tuple(_converted(x, dtype) for x in parts)
+    if isinstance(items, list | tuple) and (dtype := _varying_dtype(items)) is not None:
+        return tuple(_converted(x, dtype) for x in items)
+    return items
+
+
+def _varying_dtype(items: Sequence[object]) -> DType | None:
+    """That of nested lists, if it depends on the path."""
+
+    def leaves(x: object) -> list[object]:
+        return [y for item in x for y in leaves(item)] if isinstance(x, list | tuple) else [x]
+
+    each = [*map(containers.usable, leaves(items))]
+    if not any(_is_of_dtypes(x) or len(numbers.options_of(x)) > 1 for x in each):
+        return None
+    return common_dtype(
+        [x if numbers.is_number(x) or _is_of_dtypes(x) else as_array(x) for x in each]
+    )
 
 
 def _stack(items: Sequence[object], dtype: DType | None) -> Array:
+    dtype = _varying_dtype(items) if dtype is None else dtype
     items = [containers.usable(x if _is_of_dtypes(x) else composites.by_value(x)) for x in items]
-    items = [x if numbers.is_number(x) or _is_of_dtypes(x) else as_array(x, dtype) for x in items]
-    dtype = common_dtype(items) if dtype is None else dtype
     parts = [x if numbers.is_number(x) else _converted(x, dtype) for x in items]
+    dtype = np.result_type(*map(numbers.dtype_of, parts)) if dtype is None else dtype
     shape = numbers.shape_of(parts[0])
     for row in parts[1:]:
         shape = sizes.require_equal(shape, numbers.shape_of(row), _ragged)

@@ -94,7 +94,7 @@ def _primitive(ufunc: np.ufunc, dtype: DType) -> Rule | None:
 def _spec(x: object) -> object:
     """How `resolve_dtypes` takes an operand: a Python number by its class."""
     dtype = numbers.dtype_of(x)
-    return numbers.WEAK_TYPES[dtype.kind] if numbers.is_weak(x) and dtype != BOOL else dtype
+    return numbers.WEAK_TYPES[dtype.kind] if numbers.promotes_weakly(x) and dtype != BOOL else dtype
 
 
 @functools.lru_cache(maxsize=4096, typed=True)

@@ -316,6 +316,7 @@ def computed_from(value: Value, operands: Sequence[object]) -> Array:
     return array
 
 
+@table.native(table.LAID_OUT_LIKE)
 def laid_out_like(operands: object, make: Callable[[], object]) -> Any:
     """`make()`, whose new arrays NumPy may lay out in memory like any array among `operands`."""
     since, found = state.now(), make()

@@ -121,6 +121,9 @@ class Stream(Iterator):
         is_wanted = self._is_stepped.value is not False or trace.line in trace.demands.identities
         return bool(self._stepping) and self._unused.value is True and is_wanted
 
+    def expect_steps(self) -> None:
+        self._is_stepped.set(self._stepping is not None)
+
     def drain(self, consumer: Consumer) -> None:
         if self._steps():
             rest: Stream = protocol.call(iteration.resumed, self)
@@ -146,7 +149,7 @@ class Stream(Iterator):
 
     def next(self, exhausted: Callable[[], object]) -> object:
         if self._stepping and self._steps():
-            self._is_stepped.set(True)
+            self.expect_steps()
             return control.forks(lambda x: exhausted() if x is END else x)(self._stepping()())
         found, first = Slot(False), Slot(DEAD)
 

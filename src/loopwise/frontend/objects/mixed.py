@@ -77,7 +77,7 @@ class Mixed(Scalar):
 
     def unary(self, name: str) -> object:
         options, whole = self.options(), self.whole
-        dtypes = {kind_of(x).dtype for _, x in options if _is_traced(x) or name != "abs"}
+        dtypes = {kind_of(x).dtype for _, x in options if name != "abs" or type(x) is not int}
         if not whole or dtypes != {whole.dtype} or whole.dtype.kind != "f" or name == "invert":
             return super().unary(name)
         value = numbers.as_value(arithmetic.by_numpy(name, Scalar(whole)))

@@ -458,6 +458,11 @@ def is_weak(x: object) -> bool:
     return x.weak if isinstance(x, Traced) else not isinstance(x, np.generic)
 
 
+def promotes_weakly(x: object) -> bool:
+    """NumPy takes an instance of a subclass of Python's numbers to have 64 bits."""
+    return x.weak if isinstance(x, Traced) else type(x) in WEAK_DTYPES
+
+
 def shape_of(x: object) -> Shape:
     return x.dims if isinstance(x, Traced) else ()
 
@@ -485,7 +490,7 @@ def result_type(operands: Sequence[object]) -> DType:
 def _result_type(*operands: object) -> DType:
     dtypes = [dtype_of(x) for x in operands]
     pairs = zip(operands, dtypes, strict=True)
-    return np.result_type(*(WEAK_TYPES[d.kind]() if is_weak(x) else d for x, d in pairs))
+    return np.result_type(*(WEAK_TYPES[d.kind]() if promotes_weakly(x) else d for x, d in pairs))
 
 
 def as_value(x: object, dtype: DType | None = None) -> Value:

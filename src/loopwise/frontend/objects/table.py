@@ -25,6 +25,8 @@ T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NATIVES: dict[str, Callable[..., Any]] = {}
+LAID_OUT_LIKE = "loopwise.laid_out_like"
+"""The native that gives the results of a replacement NumPy's layouts."""
 
 _REPLACED_MODULES = {
     "builtins",
@@ -90,12 +92,10 @@ def call(name: str, /, *args: object, **kwargs: object) -> Any:
 
 
 def call_replacement(name: str, /, *args: object, **kwargs: object) -> Any:
-    from loopwise.frontend.objects import arrays  # That module needs this one first.
-
     run = functools.partial(protocol.call, replacement(name), *args, **kwargs)
     if not name.startswith(("numpy.", "scipy.")):
         return run()
-    return arrays.laid_out_like((*args, *kwargs.values()), run)
+    return NATIVES[LAID_OUT_LIKE]((*args, *kwargs.values()), run)
 
 
 def load_library() -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import is_real, with_slopes_of
+from loopwise.library.intrinsics import is_real, stepwise, with_slopes_of
 from loopwise.library.registry import implements
 from loopwise.library.ties import share_runs, shares_in_order
 
@@ -61,7 +61,7 @@ def begin(items: Any) -> Any:
     """As `iter`, but where it can, in plain values, which may differ between paths."""
     if type(items) is range:
         return [0, len(items), items.start, items.step]
-    return [0, items] if type(items) in (tuple, list, np.ndarray) else iter(items)
+    return [0, items] if type(items) in (tuple, list, np.ndarray) else stepwise(iter(items))
 
 
 def advance(place: Any, default: Any) -> Any:

@@ -107,6 +107,8 @@ def _multiply_modulo(a: Scalar, b: Scalar, modulus: Scalar) -> Scalar:
 def round_(number: Any, ndigits: int | None = None) -> Any:
     if isinstance(number, np.ndarray):
         raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if isinstance(number, complex) and not isinstance(number, np.generic):
+        raise TypeError("type complex doesn't define __round__ method")
     if not _is_numeric(number) and hasattr(number, "__round__"):
         return number.__round__() if ndigits is None else number.__round__(ndigits)
     if ndigits is None:
