@@ -103,3 +103,7 @@ def test_arrays_from_an_abandoned_attempt_are_no_aliases_though_not_yet_collecte
         assert refusals([generate(28)]) == []
     finally:
         gc.enable()
+
+
+def test_flags_that_contradict_each_other_on_a_path_that_nobody_takes():
+    assert refusals([generate(10509, features=("joins", "enums"))]) == []

@@ -46,10 +46,10 @@ def decided(test: Test) -> Test:
 
 
 def possible(options: Sequence[tuple[Value, T]]) -> list[tuple[Value, T]]:
-    """Those whose flags may be true here."""
+    """Those whose flags may be true here. Where no example goes, several may seem sure."""
     tests = [decided(flag) for flag, _ in options]
     certain = [option for option, test in zip(options, tests, strict=True) if test is True]
-    if found := certain or [x for x, test in zip(options, tests, strict=True) if test]:
+    if found := certain[:1] or [x for x, test in zip(options, tests, strict=True) if test]:
         return found
     raise Unreachable
 
