@@ -56,7 +56,8 @@ def _vectors(body: Region, target: Vectors) -> int:
     """Several hardware vectors to a gang hide the latency of dependent arithmetic, but multiply the
     code and the registers needed. Spilling costs less than waiting, until most values are spilled.
     """
-    every, live = list(body.reach()), _pressure(body, set())
+    every = [op for op in body.reach() if op.primitive is not ops.persist]  # It emits nothing.
+    live = _pressure(body, set())
     if len(every) <= MOST_OPS[8] and any(ir.is_loop(x) and is_long(x) for x in every):
         one_chain = 0 < CHAIN * live <= len(every)
         if target.lanes == 4 or (target.lanes == 8 and one_chain):
