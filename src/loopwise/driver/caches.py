@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 import cachetools
 
 from loopwise import frontend
+from loopwise.collector import collection_paused
 from loopwise.driver.options import Options
-from loopwise.driver.pipeline import Builder, Runner, compiling, without_collecting
+from loopwise.driver.pipeline import Builder, Runner, compiling
 from loopwise.errors import Location
 from loopwise.ir import Message, serialization
 
@@ -62,7 +63,7 @@ def translate(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Variant, list[Any]]:
     """As `find`, but it makes the variant, and keeps it if it has guards."""
-    with compiling, without_collecting():
+    with compiling, collection_paused():
         if found := find(key, function, args, kwargs):  # Another thread was first.
             return found
         history, variants = _by_function.setdefault(key, (frontend.History(), []))

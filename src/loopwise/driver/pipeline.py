@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import threading
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from loopwise import ops
+from loopwise.collector import collection_paused
 from loopwise.driver import passes
 from loopwise.driver.options import Options
 from loopwise.driver.passes import Plan
@@ -29,18 +29,6 @@ Builder: TypeAlias = Callable[[Function, Collection[int], Options], Runner]
 
 compiling = threading.RLock()
 """Held while anything compiles: LLVM and the front end's caches are shared."""
-
-
-@contextlib.contextmanager
-def without_collecting() -> Iterator[None]:
-    """A compilation keeps most of what it makes, so searching it for garbage only takes time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def to_machine_code(
@@ -72,7 +60,7 @@ def _load(function: Function, plan: Plan) -> Runner:
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
     plan = Plan(options, strided)
-    with compiling, without_collecting():
+    with compiling, collection_paused():
         prepared = passes.run(function, plan, passes.ARRAYS)
         first = _load(prepared, plan)
     if ops.chunked not in prepared.primitives:

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from loopwise.collector import collection_paused
 from loopwise.errors import UnsupportedError
 from loopwise.graph import limits
-from loopwise.graph.collector import collection_paused
 from loopwise.graph.foreign import FUNCTIONS, Foreign
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS, Operation, Port

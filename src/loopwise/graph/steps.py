@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from loopwise.graph.collector import collection_paused
+from loopwise.collector import collection_paused
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count

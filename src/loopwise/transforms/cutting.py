@@ -17,8 +17,9 @@ PIECE = 1024
 
 
 def cut_long_runs(function: Function) -> Function:
-    regions = [function.body, *(x for op in function.body.reach() for x in op.regions)]
-    regions += (op.callee.body for op in function.body.reach() if op.callee)
+    regions = [function.body]
+    for op in function.body.reach():
+        regions += [op.callee.body] if op.callee else op.regions
     if any(len(region.ops) > 2 * PIECE for region in regions):
         return _Cutter().function(function)
     return function

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from loopwise.graph.collector import collection_paused
+from loopwise.collector import collection_paused
 from loopwise.graph.foreign import FUNCTIONS
 from loopwise.graph.graphdef.files import load_message
 from loopwise.graph.graphdef.functions import FunctionLibrary, Template

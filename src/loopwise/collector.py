@@ -1,4 +1,4 @@
-"""Holding back the garbage collector while a large graph is built up."""
+"""Holding back the garbage collector while a large graph or program is built up."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collection_paused() -> Iterator[None]:
-    """Otherwise it scans the growing graph again and again, and time grows faster than size."""
+    """Otherwise it scans what is growing again and again, and time grows faster than size."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
