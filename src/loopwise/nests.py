@@ -62,10 +62,15 @@ def is_written_in_python(kind: type) -> bool:
 
 
 def is_plain_class(kind: type) -> bool:
-    """Whether the class is written in Python, down to `object`."""
-    bases = kind.__mro__[:-1]
+    """Whether the class is written in Python, down to `object` or to an exception's `args`."""
+    bases = [base for base in kind.__mro__[:-1] if not _is_bare_exception(base)]
     written = all(map(is_written_in_python, bases))
     return bool(bases) and written and not any("__new__" in vars(base) for base in bases)
+
+
+def _is_bare_exception(kind: type) -> bool:
+    is_builtin = issubclass(kind, BaseException) and not is_written_in_python(kind)
+    return is_builtin and kind.__basicsize__ == BaseException.__basicsize__
 
 
 def _attributes(instance: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ These names and the transformations in `staging` are all that other packages may
 """
 
 from loopwise.frontend.guards.history import History
-from loopwise.frontend.interpreter import builtin_functions, builtin_iterators, dunders
+from loopwise.frontend.interpreter import builtin_functions, builtin_iterators, dunders, exceptions
 from loopwise.frontend.interpreter.functions import interpret, positional
 from loopwise.frontend.limits import BRANCH_DEPTH
 from loopwise.frontend.numpy import indexing, linalg, ufuncs, views

@@ -67,7 +67,7 @@ class Frame(Scope):
         if syntax.is_comprehension and self.call_site and not self.is_library:
             self.name, self.call_site = self.call_site.function, self.call_site.caller
 
-    def at(self, node: ast.stmt | ast.expr) -> None:
+    def at(self, node: ast.stmt | ast.expr | ast.ExceptHandler) -> None:
         """Blame `node` for what follows. Library code leaves the blame with its caller."""
         here = self.call_site
         if not self.is_library:

@@ -2,14 +2,10 @@
 
 import ast
 import builtins
-import contextlib
 import importlib
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
@@ -18,18 +14,16 @@ from loopwise.frontend.interpreter import expressions, loops
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.handlers import Handlers, unsupported_syntax
 from loopwise.frontend.interpreter.syntax import NOTHING, Names
-from loopwise.frontend.objects import iterators, numbers, protocol, text
+from loopwise.frontend.objects import iterators, numbers, protocol
 from loopwise.frontend.trace import control, failures, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import type_of
 from loopwise.frontend.trace.state import UNBOUND, Unreachable
-from loopwise.ir import Effect
 
 LONG_BLOCK = 1000
 """After so many statements, the rest of a block is taken to be like them."""
 
 _handlers = Handlers()
-_handles = _handlers.register
+handles = _handlers.register
 
 
 def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
@@ -50,7 +44,7 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
         _handlers.of(statement)(frame, statement)
         if frame.skipping.value is not False:
             if rest := block[k + 1 :]:
-                _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
+                unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
             return
 
 
@@ -69,7 +63,7 @@ def _rest(frame: Frame, block: Sequence[ast.stmt], k: int) -> None:
     frame.keep_only(frame.syntax.liveness.leaving(block))
 
 
-def _unless(frame: Frame, jumped: Test, live: Names, block: Sequence[ast.stmt]) -> None:
+def unless(frame: Frame, jumped: Test, live: Names, block: Sequence[ast.stmt]) -> None:
     """Run `block` on the paths that have not jumped. `live` is what the others still need."""
 
     def run() -> None:
@@ -117,7 +111,7 @@ def _place(frame: Frame, target: ast.expr) -> tuple[Callable[[], Any], Callable[
     return partial(protocol.item, owner, key), partial(protocol.set_item, owner, key)
 
 
-@_handles(ast.Assign, ast.AnnAssign)
+@handles(ast.Assign, ast.AnnAssign)
 def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
     if node.value:
         value = expressions.evaluate(frame, node.value)
@@ -125,14 +119,14 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
             assign(frame, target, value)
 
 
-@_handles(ast.AugAssign)
+@handles(ast.AugAssign)
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     read, write = _place(frame, node.target)
     name = expressions.OPERATORS[type(node.op)]
     write(protocol.in_place(name, read(), expressions.evaluate(frame, node.value)))
 
 
-@_handles(ast.Delete)
+@handles(ast.Delete)
 def _delete(frame: Frame, node: ast.Delete) -> None:
     for target in node.targets:
         if isinstance(target, ast.Name):
@@ -147,7 +141,7 @@ def _delete(frame: Frame, node: ast.Delete) -> None:
             raise unsupported_syntax(node)
 
 
-@_handles(ast.Expr)
+@handles(ast.Expr)
 def _expression(frame: Frame, node: ast.Expr) -> None:
     if not isinstance(node.value, ast.Yield | ast.YieldFrom):
         expressions.evaluate(frame, node.value)
@@ -164,10 +158,10 @@ def _expression(frame: Frame, node: ast.Expr) -> None:
         give(value)
     else:
         loops.for_each(value, give, loops.Loop(frame, node, lambda: protocol.truth(wanted.value)))
-    control.branch(protocol.truth(wanted.value), lambda: None, lambda: _leave(frame, None))
+    control.branch(protocol.truth(wanted.value), lambda: None, lambda: _leave(frame, node, None))
 
 
-@_handles(ast.FunctionDef)
+@handles(ast.FunctionDef)
 def _define(frame: Frame, node: ast.FunctionDef) -> None:
     decorators = [expressions.evaluate(frame, decorator) for decorator in node.decorator_list]
     function = expressions.closure(frame, node)
@@ -176,12 +170,12 @@ def _define(frame: Frame, node: ast.FunctionDef) -> None:
     frame.store(node.name, function)
 
 
-@_handles(ast.Pass, ast.Global, ast.Nonlocal)
+@handles(ast.Pass, ast.Global, ast.Nonlocal)
 def _nothing(frame: Frame, node: ast.stmt) -> None:
     pass
 
 
-@_handles(ast.Import, ast.ImportFrom)
+@handles(ast.Import, ast.ImportFrom)
 def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
     for alias in node.names:
         if isinstance(node, ast.ImportFrom):
@@ -205,7 +199,7 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
 # Branches and jumps
 
 
-@_handles(ast.If)
+@handles(ast.If)
 def _if(frame: Frame, node: ast.If) -> None:
     test = control.decided(expressions.condition(frame, node.test))
     if isinstance(test, bool):
@@ -219,7 +213,7 @@ def _if(frame: Frame, node: ast.If) -> None:
     )
 
 
-@_handles(ast.Match)
+@handles(ast.Match)
 def _match(frame: Frame, node: ast.Match) -> None:
     subject, live = expressions.evaluate(frame, node.subject), frame.syntax.liveness.after[node]
 
@@ -254,28 +248,28 @@ def _match(frame: Frame, node: ast.Match) -> None:
     try_cases(node.cases)
 
 
-@_handles(ast.Return)
+@handles(ast.Return)
 def _return(frame: Frame, node: ast.Return) -> None:
-    _leave(frame, expressions.evaluate(frame, node.value) if node.value else None)
+    _leave(frame, node, expressions.evaluate(frame, node.value) if node.value else None)
 
 
-def _leave(frame: Frame, result: object) -> None:
+def _leave(frame: Frame, node: ast.stmt, result: object) -> None:
     if not frame.is_library:
         state.current().returned_at = state.current().builder.location
     frame.result.set(result)
     frame.returned.assign(True)
     frame.skipping.assign(True)
     if state.current().path.birth > frame.result.birth:  # Otherwise there is no join ahead.
-        frame.keep_only(NOTHING)
+        frame.keep_only(frame.syntax.liveness.jumping[node])
 
 
-@_handles(ast.Break, ast.Continue)
+@handles(ast.Break, ast.Continue)
 def _jump(frame: Frame, node: ast.Break | ast.Continue) -> None:
     flag = frame.broke if isinstance(node, ast.Break) else None
     frame.jump(frame.syntax.liveness.jumping[node], flag)
 
 
-@_handles(ast.For, ast.While)
+@handles(ast.For, ast.While)
 def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     liveness = frame.syntax.liveness
     after, endless = liveness.after[node], isinstance(node, ast.While)
@@ -315,94 +309,4 @@ def _loop(frame: Frame, node: ast.For | ast.While) -> None:
     frame.broke.assign(False)
     frame.skipping.assign(frame.returned.test)
     if node.orelse:
-        _unless(frame, ops.invert(control.as_flag(finished)), after, node.orelse)
-
-
-# Exceptions
-
-
-@_handles(ast.Raise)
-def _raise(frame: Frame, node: ast.Raise) -> None:
-    if not node.exc:
-        failures.fail(RuntimeError("No active exception to reraise"))
-    _throw(expressions.evaluate(frame, node.exc), frame.is_library)
-
-
-@control.forks
-def _throw(error: object, from_library: bool) -> None:
-    error = protocol.call(error) if isinstance(error, type) else error
-    if not issubclass(type_of(error), BaseException):
-        failures.fail(TypeError("exceptions must derive from BaseException"))
-    if from_library and type_of(error) is UnsupportedError:
-        raise protocol.specialize(error)
-    failures.fail(error)
-
-
-@_handles(ast.Assert)
-def _assert(frame: Frame, node: ast.Assert) -> None:
-    def fail() -> None:
-        message = [expressions.evaluate(frame, node.msg)] if node.msg else []
-        failures.fail(text.defer(AssertionError, *message))
-
-    if __debug__:
-        control.branch(expressions.condition(frame, node.test), lambda: None, fail)
-
-
-@_handles(ast.Try)
-def _try(frame: Frame, node: ast.Try) -> None:
-    """Only a `try` that has nothing to catch."""
-    trace = state.current()
-    checks = trace.checks
-    refusal = UnsupportedError(
-        "Exceptions cannot be caught inside a compiled function.",
-        'Test for the condition with `if`, or pass errors="mask" to skip the examples that fail.',
-        trace.builder.location,
-    )
-    try:
-        execute(frame, node.body)
-    except Unreachable:
-        raise refusal from None
-    if node.handlers and trace.checks != checks:
-        raise refusal
-    if node.orelse:
-        _unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[node], node.orelse)
-    if node.finalbody:
-        flags = [(flag, flag.test) for flag in (frame.skipping, frame.broke, frame.returned)]
-        frame.resume()
-        may_fail, code = trace.checks != checks, trace.builder.region.ops
-        start = len(code)
-        try:
-            execute(frame, node.finalbody)
-        finally:
-            if may_fail and any(op.effect == Effect.ACTS for op in code[start:]):
-                raise refusal  # After a failure, this would have to print, or raise in its place.
-        if frame.skipping.test is not False:
-            raise UnsupportedError("A jump out of `finally` cannot be compiled.", "Move it after.")
-        for flag, test in flags:
-            flag.assign(test)
-
-
-@_handles(ast.With)
-def _with(frame: Frame, node: ast.With) -> None:
-    """Only the contexts that silence warnings, which compiled code does not issue."""
-    for item in node.items:
-        made = item.context_expr if isinstance(item.context_expr, ast.Call) else None
-        kind = expressions.evaluate(frame, made.func) if made else None
-        settings = (
-            [expressions.evaluate(frame, part.value) for part in made.keywords] if made else []
-        )
-        harmless = any(
-            kind is known
-            for known in (np.errstate, warnings.catch_warnings, contextlib.nullcontext)
-        )
-        if (
-            not harmless
-            or item.optional_vars
-            or not protocol.is_concrete(settings)
-            or any(action in settings for action in ("raise", "call", "log"))
-        ):
-            raise UnsupportedError(
-                "The only `with` statements that can be compiled are those that silence warnings.",
-                "Move it outside the compiled function.",
-            )
-    execute(frame, node.body)
+        unless(frame, ops.invert(control.as_flag(finished)), after, node.orelse)

@@ -51,8 +51,6 @@ class Syntax:
         shared = _reads(part for part in own if isinstance(part, _DEFERRED))
         if any(type(part) is ast.Name and part.id == "super" for part in own):
             shared |= set(self.positional[:1])
-        if any(type(part) is ast.Try and part.finalbody for part in own):
-            shared |= self.locals
         self.mortal = [name for name in sorted(self.locals) if name not in shared]
         """The locals that only this function's own statements can read."""
         self.nonlocals = outer
@@ -89,6 +87,20 @@ def runs_every_trip(loop: ast.stmt) -> bool:
 
 def yields(statement: ast.stmt) -> bool:
     return any(isinstance(part, ast.Yield | ast.YieldFrom) for part in _own_nodes([statement]))
+
+
+def may_raise_again(handler: ast.ExceptHandler) -> bool:
+    """Whether it may get at its exception without a name: by `raise`, or through `logging`."""
+    parts = [*ast.walk(handler)]
+    has_bare_raise = any(type(x) is ast.Raise and not x.exc for x in parts)
+    return has_bare_raise or any(getattr(x, "attr", "") in ("exception", "exc_info") for x in parts)
+
+
+def is_steady(node: ast.expr, block: Sequence[ast.stmt], function: Syntax) -> bool:
+    """Whether an expression only names things, and means the same after `block` as before it."""
+    naming = ast.Name | ast.Attribute | ast.Tuple | ast.Load
+    bound = {name for part in _own_nodes(block) for name in _binds(part)} | function.nonlocals
+    return all(isinstance(x, naming) for x in ast.walk(node)) and not bound & _reads([node])
 
 
 def _at(source: ast.AST, statement: ast.stmt) -> ast.stmt:
@@ -128,7 +140,9 @@ def _binds(node: ast.AST) -> Iterable[str]:
         return [node.target.id]
     if isinstance(node, ast.alias):
         return [node.asname or node.name.partition(".")[0]]
-    named = isinstance(node, ast.FunctionDef | ast.ClassDef | ast.MatchAs | ast.MatchStar)
+    named = isinstance(
+        node, ast.FunctionDef | ast.ClassDef | ast.MatchAs | ast.MatchStar | ast.ExceptHandler
+    )
     return [name] if named and (name := getattr(node, "name", None)) else ()
 
 
@@ -150,10 +164,12 @@ def _assigned(targets: Iterable[ast.expr]) -> Names:
 
 
 class _Targets(NamedTuple):
-    """What is live where `break` and `continue` go."""
+    """What is live where `break`, `continue` and an exception go."""
 
     on_break: Names = NOTHING
     on_continue: Names = NOTHING
+    on_throw: Names = NOTHING
+    """This is also kept for any other jump, which may have to pass a `finally`."""
 
 
 class Liveness:
@@ -164,6 +180,8 @@ class Liveness:
         """Live where the jumps out of the statement go."""
         self.head: dict[ast.stmt, Names] = {}
         """Live before each test of a loop."""
+        self.caught: dict[ast.AST, Names] = {}
+        """Live when an exception reaches a `with`, a `try`, or the first line of a `finally`."""
         self._block(body, NOTHING, _Targets())
 
     def leaving(self, block: Sequence[ast.stmt]) -> Names:
@@ -173,7 +191,8 @@ class Liveness:
     def _block(self, block: Sequence[ast.stmt], live: Names, targets: _Targets) -> Names:
         for statement in reversed(block):
             self.after[statement], self.jumping[statement] = live, NOTHING
-            live = self._statement(statement, live, targets)
+            live = self._statement(statement, live, targets) | targets.on_throw
+            self.jumping[statement] |= targets.on_throw
         return live
 
     def _statement(self, node: ast.stmt, live: Names, targets: _Targets) -> Names:
@@ -190,12 +209,14 @@ class Liveness:
             return live - _assigned([node.target]) | _reads([node])
         if isinstance(node, ast.For | ast.While):
             return self._loop(node, live, targets)
+        if isinstance(node, ast.Try):
+            return self._try(node, live, targets)
         if isinstance(node, ast.If):
             blocks, reads = [node.body, node.orelse], _reads([node.test])
         elif isinstance(node, ast.With):
+            self.caught[node] = live | targets.on_throw
             blocks, reads = [node.body], _reads(node.items)
-        elif isinstance(node, ast.Try):
-            blocks, reads = [node.body + node.orelse, node.finalbody], NOTHING
+            targets = targets._replace(on_throw=self.caught[node])
         elif isinstance(node, ast.Match):
             blocks, reads = [*(case.body for case in node.cases), []], _reads([node])
         else:
@@ -203,6 +224,21 @@ class Liveness:
         entries = [self._block(block, live, targets) for block in blocks]
         self.jumping[node] = NOTHING.union(*(self.jumping[s] for block in blocks for s in block))
         return reads.union(*entries)
+
+    def _try(self, node: ast.Try, live: Names, targets: _Targets) -> Names:
+        if node.finalbody:
+            self.caught[node.finalbody[0]] = self._block(node.finalbody, NOTHING, targets)
+            jumps = any(isinstance(x, ast.Break | ast.Continue) for x in ast.walk(node))
+            onward = live | targets.on_break | targets.on_continue if jumps else live
+            live = self._block(node.finalbody, onward, targets)
+            targets = targets._replace(on_throw=self.caught[node.finalbody[0]])
+        handlers = [self._block(x.body, live, targets) | _reads([x.type]) for x in node.handlers]
+        self.caught[node] = targets.on_throw.union(*handlers)
+        ended = self._block(node.orelse, live, targets)
+        entry = self._block(node.body, ended, targets._replace(on_throw=self.caught[node]))
+        blocks = node.body, node.orelse, node.finalbody, *(x.body for x in node.handlers)
+        self.jumping[node] = NOTHING.union(*(self.jumping[s] for block in blocks for s in block))
+        return entry
 
     def _loop(self, node: ast.For | ast.While, live: Names, targets: _Targets) -> Names:
         exhausted = self._block(node.orelse, live, targets)
@@ -213,8 +249,14 @@ class Liveness:
             bound, reads = NOTHING, _reads([node.test])
             if isinstance(node.test, ast.Constant) and node.test.value:
                 exhausted = NOTHING
-        head = self.head.get(node, NOTHING) | exhausted | reads
-        while not (entry := self._block(node.body, head, _Targets(live, head)) - bound) <= head:
+        head = self.head.get(node, NOTHING) | exhausted | reads | targets.on_throw
+        while (
+            not (
+                entry := self._block(node.body, head, _Targets(live, head, targets.on_throw))
+                - bound
+            )
+            <= head
+        ):
             head |= entry
         self.head[node] = head
         return head | _reads([node.iter]) if isinstance(node, ast.For) else head

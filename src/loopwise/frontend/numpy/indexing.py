@@ -142,7 +142,7 @@ def _normalized(item: object) -> Part:
     if value.dtype == BOOL:
         return value
     if value.dtype == np.uint64 and not value.shape:  # NumPy lets those in arrays wrap.
-        too_large = failures.as_python(lambda: np.zeros(1)[np.uint64(2**63)])
+        too_large = failures.as_python(lambda: np.zeros(1)[np.uint64(2**63)], OverflowError)
         failures.require(ops.less_equal(0, ops.cast(value, INDEX)), too_large)
     value = ops.cast(value, INDEX)
     return value if value.shape else ops.as_value(sizes.known(value))

@@ -15,7 +15,7 @@ from loopwise.frontend.numpy import indexing, promotion, shapes
 from loopwise.frontend.objects import arrays, constants, foreign, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.trace import failures, sizes, state
+from loopwise.frontend.trace import catching, failures, sizes, state
 from loopwise.ir import BOOL, INDEX, Message, Shape, Type, Value
 from loopwise.ops import Window
 
@@ -98,6 +98,8 @@ def _suits_lapack(args: Sequence[object], kwargs: dict[str, object]) -> bool:
         return False
     if trace.captures.symbols:  # They are computed where Python cannot be called.
         return False
+    if catching.handlers().may_want(np.linalg.LinAlgError):
+        return False
     given = [x for x in args if isinstance(x, Array)]
     options = [x for x in args if not isinstance(x, Array)]
     if (
@@ -131,6 +133,7 @@ def _by_lapack(
     types = [Type(x.dtype, x.shape) for x in nests.leaves(sample)]
     location = state.current().builder.location
     routine = Message(function.__name__, lambda given: [*nests.leaves(run(given))], location)
+    failures.refuse_if_caught(np.linalg.LinAlgError)
     results = iter(ops.foreign(routine, operands, types))
     return constants.adopt(nests.map_leaves(lambda _: arrays.result(next(results)), sample))
 

@@ -38,7 +38,9 @@ def as_element(x: object, dtype: DType) -> Value:
             whole = ops.trunc(ops.cast(value, FLOAT))
             least, greatest = integer_range(dtype)
             inside = ops.bitwise_and(ops.less_equal(least, whole), ops.less(whole, greatest + 1.0))
-            failures.require(inside, failures.as_python(lambda x: np.array([x], dtype)), x)
+            failures.require(
+                inside, failures.as_python(lambda x: np.array([x], dtype), OverflowError), x
+            )
         elif value.dtype.kind in "iu":
             numbers.require_in_range(x, value, dtype)
     return ops.cast(value, dtype)

@@ -32,7 +32,8 @@ UFUNCS: dict[str, np.ufunc] = {
     **{"neg": np.negative, "pos": np.positive, "invert": np.invert, "abs": np.absolute},
 }
 
-Require = Callable[[Value], None]
+Require = Callable[[Value, type[BaseException] | None], None]
+"""A condition, and the class of Python's error. None if only compiled code fails."""
 
 
 def binary(name: str, a: object, b: object) -> object:
@@ -67,8 +68,8 @@ def _python(name: str, a: object, b: object) -> object:
             return table.call(f"builtins.complex.__{name}__", a, b)
         return _weak(by_numpy(name, a, b))
 
-    def require(holds: Value) -> None:
-        failures.require(holds, failures.as_python(_bounded(name)), a, b)
+    def require(holds: Value, kind: type[BaseException] | None) -> None:
+        failures.require(holds, failures.as_python(_bounded(name), kind), a, b)
 
     def in_dtype(dtype: DType) -> object:
         x, y = (numbers.as_value(operand, dtype) for operand in (a, b))
@@ -82,7 +83,7 @@ def _python(name: str, a: object, b: object) -> object:
     if isinstance(b, int) and b > GREATEST and name in ("mod", "and", "floordiv"):
         # As for `% 2**64`: the result fits if `a` is not negative.
         x = numbers.as_value(a, INDEX)
-        require(ops.less_equal(0, x))
+        require(ops.less_equal(0, x), None)
         mask = {"mod": GREATEST, "and": b & GREATEST, "floordiv": 0}[name]
         return numbers.number(ops.bitwise_and(x, mask), weak=True)
     return in_dtype(BOOL if kinds == {"b"} and name in ("and", "or", "xor") else INDEX)
@@ -91,9 +92,9 @@ def _python(name: str, a: object, b: object) -> object:
 def as_python(name: str, x: Value, y: Value, *operands: object, only_if: Value) -> Value:
     """NumPy's operator on values of one dtype, with Python's checks on `operands` in some cases."""
 
-    def require(holds: Value) -> None:
+    def require(holds: Value, kind: type[BaseException] | None) -> None:
         holds = ops.bitwise_or(holds, ops.invert(only_if))
-        failures.require(holds, failures.as_python(_bounded(name)), *operands)
+        failures.require(holds, failures.as_python(_bounded(name), kind), *operands)
 
     if name in protocol.MIRRORED or x.dtype.kind == "c":
         return _on_values(name, x, y)
@@ -135,12 +136,16 @@ def _nonzero(x: Value) -> Value:
 
 def _float(name: str, x: Value, y: Value, require: Require) -> Value:
     if name in ("truediv", "floordiv", "mod"):
-        require(_nonzero(y))
+        require(_nonzero(y), ZeroDivisionError)
     if name != "pow":
         return _on_values(name, x, y)
     result = half_power(x) if y.const == 0.5 else _on_values(name, x, y)
     finite = [ops.less(ops.absolute(value), np.inf) for value in (result, x, y)]
-    require(ops.bitwise_or(finite[0], ops.invert(ops.bitwise_and(finite[1], finite[2]))))
+    holds = ops.bitwise_or(finite[0], ops.invert(ops.bitwise_and(finite[1], finite[2])))
+    if failures.is_watched():
+        require(ops.bitwise_or(holds, _nonzero(x)), ZeroDivisionError)
+        require(ops.bitwise_or(holds, ops.invert(ops.equal(result, result))), OverflowError)
+    require(holds, failures.Various)
     return result
 
 
@@ -151,7 +156,7 @@ def half_power(x: Value) -> Value:
 
 def _int(name: str, x: Value, y: Value, require: Require) -> Value:
     if name in ("truediv", "floordiv", "mod"):
-        require(_nonzero(y))
+        require(_nonzero(y), ZeroDivisionError)
     if name == "truediv":
         if max(map(abs, (*x.bounds, *y.bounds))) <= EXACT:
             return ops.divide(ops.cast(x, FLOAT), ops.cast(y, FLOAT))
@@ -159,18 +164,18 @@ def _int(name: str, x: Value, y: Value, require: Require) -> Value:
             table.call("builtins.int.__truediv__", numbers.Scalar(x), numbers.Scalar(y))
         )
     if name in ("lshift", "rshift", "pow"):
-        require(ops.less_equal(0, y))
+        require(ops.less_equal(0, y), failures.Various if name == "pow" else ValueError)
     result = _on_values(name, x, y)
     if name in ("add", "sub", "mul"):
         least, greatest = corners(getattr(operator, name))(x.bounds, y.bounds)
         if least < LEAST or greatest > GREATEST:
-            require(_no_overflow(name, x, y, result))
+            require(_no_overflow(name, x, y, result), None)
     elif name == "floordiv":
-        require(ops.invert(ops.bitwise_and(ops.equal(x, LEAST), ops.equal(y, -1))))
+        require(ops.invert(ops.bitwise_and(ops.equal(x, LEAST), ops.equal(y, -1))), None)
     elif name == "lshift":
-        require(ops.equal(ops.right_shift(result, y), x))
+        require(ops.equal(ops.right_shift(result, y), x), None)
     elif name == "pow":
-        require(_is_near(_on_values(name, ops.cast(x, FLOAT), ops.cast(y, FLOAT)), result))
+        require(_is_near(_on_values(name, ops.cast(x, FLOAT), ops.cast(y, FLOAT)), result), None)
     return result
 
 
@@ -220,5 +225,5 @@ def unary(name: str, x: numbers.Traced) -> object:
         return table.call("builtins.complex.__abs__", x)
     value = ops.cast(x.read(), INDEX) if x.dtype == BOOL else x.read()
     if value.dtype == INDEX and name in ("neg", "abs"):
-        failures.require(ops.less(ir.constant(LEAST, INDEX), value), failures.as_python(abs), x)
+        failures.require(ops.less(ir.constant(LEAST, INDEX), value), failures.too_wide)
     return numbers.number(_on_values(name, value), weak=True)

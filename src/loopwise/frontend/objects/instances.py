@@ -27,7 +27,6 @@ from loopwise.frontend.objects import (
     protocol,
     purity,
     table,
-    text,
 )
 from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Opaque, Singleton
@@ -42,6 +41,8 @@ from loopwise.nests import Contents
 from loopwise.provenance import Provenance, provenance
 
 ABSENT = object()
+EXCEPTION = "builtins.BaseException.__new__"
+"""The native that makes an exception."""
 _BUILT_IN = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
 
 
@@ -343,7 +344,7 @@ class Super(StandIn, Object):
 @native("builtins.type.__call__")
 def construct(kind: type, /, *args: object, **kwargs: object) -> object:
     if issubclass(kind, BaseException):
-        return text.defer(kind, *args, **kwargs)
+        return table.call(EXCEPTION, kind, *args, **kwargs)
     if issubclass(kind, np.number | np.bool_):
         return table.call("numpy.generic", kind, *args, **kwargs)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):

@@ -1,5 +1,6 @@
 """Iterators. A `Cursor` walks items that have positions; a `Stream` pushes them to a consumer."""
 
+import contextlib
 import functools
 import types
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.objects import numbers, protocol
 from loopwise.frontend.objects.protocol import Object
-from loopwise.frontend.trace import containers, control, failures, sizes, state
+from loopwise.frontend.trace import catching, containers, control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import StandIn
 from loopwise.frontend.trace.state import DEAD, Poison, Slot
@@ -131,16 +132,18 @@ class Stream(Iterator):
         else:
             self.push(consumer)
 
-    def push(self, consumer: Consumer) -> None:
+    def push(self, consumer: Consumer, *, is_guarded: bool = False) -> None:
+        """If the consumer `is_guarded`, the generator's handlers catch what it raises."""
         if containers.usable(self._unused.value) is False:
             return
         if self._unused.value is not True:
             raise SPENT.refusal("This")
-        exhausted, line = True, state.current().line
+        exhausted, line, depth = True, state.current().line, len(catching.handlers().catchers)
 
         def consume(item: object) -> Test:
             nonlocal exhausted
-            wanted = consumer(item)
+            with contextlib.nullcontext() if is_guarded else catching.suspended(depth):
+                wanted = consumer(item)
             exhausted &= control.decided(wanted) is True
             return wanted
 

@@ -332,7 +332,7 @@ def widened(x: object, dtype: DType) -> Value:
             inside = ops.less(rounded, float(ir.core.integer_range(value.dtype)[1]))
             exact = ops.bitwise_and(inside, ops.equal(ops.cast(rounded, value.dtype), value))
             holds = ops.bitwise_or(ops.invert(flag), ops.all_true(exact))
-            failures.require(holds, functools.partial(_rounded, dtype))
+            failures.require(holds, failures.Declared(None, functools.partial(_rounded, dtype)))
     return _cast(x, dtype, None)
 
 

@@ -154,7 +154,7 @@ class Traced(StandIn, Numeric):
             failures.fail(TypeError(f"'{name}' object cannot be interpreted as an integer"))
         index = ops.cast(self.read(), INDEX)
         if self.dtype == np.uint64:
-            failures.require(ops.less_equal(0, index), failures.as_python(lambda: None))
+            failures.require(ops.less_equal(0, index), failures.too_wide)
         return index
 
     def convert(self, kind: type) -> object:
@@ -162,11 +162,13 @@ class Traced(StandIn, Numeric):
         value = self.read()
         if kind is int and self.dtype.kind == "f":
             inside = ops.bitwise_and(ops.less_equal(-(2.0**63), value), ops.less(value, 2.0**63))
-            failures.require(inside, failures.as_python(int), self)
+            if failures.is_watched():
+                failures.require(ops.equal(value, value), failures.as_python(int), self)
+                is_finite = ops.less(ops.absolute(value), np.inf)
+                failures.require(is_finite, failures.as_python(int, OverflowError), self)
+            failures.require(inside, failures.as_python(int, failures.Various), self)
         elif kind is int and self.dtype.kind == "u":
-            failures.require(
-                ops.less_equal(0, ops.cast(value, INDEX)), failures.as_python(int), self
-            )
+            failures.require(ops.less_equal(0, ops.cast(value, INDEX)), failures.too_wide)
         return number(ops.cast(value, WEAK_DTYPES[kind]), weak=True)
 
     def array_like(self) -> object:
@@ -500,7 +502,7 @@ def as_value(x: object, dtype: DType | None = None) -> Value:
         if isinstance(x, np.generic):
             return ops.cast(ir.constant(x), dtype)
         if isinstance(x, int) and dtype == INDEX and not fits(x, INDEX):
-            failures.require(False, failures.as_python(lambda: None))
+            failures.require(False, failures.too_wide)
         return ir.constant(failures.attempt(np.array, x, dtype))
     return x.as_dtype(dtype)
 
@@ -510,4 +512,4 @@ def require_in_range(x: Traced, value: Value, dtype: DType) -> None:
     own_least, own_greatest = integer_range(value.dtype)
     above = ops.less_equal(max(least, own_least), value)
     inside = ops.bitwise_and(above, ops.less_equal(value, min(greatest, own_greatest)))
-    failures.require(inside, failures.as_python(lambda x: np.array([x], dtype)), x)
+    failures.require(inside, failures.as_python(lambda x: np.array([x], dtype), OverflowError), x)

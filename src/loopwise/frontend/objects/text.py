@@ -3,18 +3,18 @@
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import iterators, numbers, protocol, rows, sequences
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.protocol import Object
-from loopwise.frontend.trace import failures
+from loopwise.frontend.trace import containers, failures
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe, type_of
+from loopwise.frontend.trace.model import Constructor, Recipe, StandIn, models, recipe, type_of
 from loopwise.ir import Dim, Value
+from loopwise.nests import Contents
 
 
 @models(str)
@@ -40,17 +40,24 @@ class String(Immutable):
         return super().binary(name, other, reflected)
 
 
-@dataclass(eq=False)
 class Deferred(StandIn, Object):
     """A string or an exception that Python will make from run-time values, if it is needed."""
 
-    function: Callable[..., object]
-    args: tuple[object, ...]
-    kwargs: dict[str, object]
+    def __init__(
+        self, call: tuple[Callable[..., object], tuple[str, ...], int], *values: object
+    ) -> None:
+        """`call` has the function, its keywords, and how many `values` come before theirs."""
+        self.form_of_call = call
+        self.function, names, count = call
+        self.args, self.kwargs = values[:count], dict(zip(names, values[count:], strict=True))
 
     @property
     def kind(self) -> type:
         return self.function if isinstance(self.function, type) else str
+
+    def contents(self) -> Contents:
+        layout = Constructor(Deferred, self.form_of_call)
+        return Contents(layout, (*self.args, *self.kwargs.values()))
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         function, make = self.function, recipe((self.args, self.kwargs), sent, bounded=bounded)
@@ -101,10 +108,13 @@ class Deferred(StandIn, Object):
 
 def defer(function: Callable[..., object], *args: object, **kwargs: object) -> Deferred:
     """The call, to be made on the values that the arguments have now."""
-    return Deferred(function, *nests.map_leaves(_snapshot, (args, kwargs)))
+    values = map(_snapshot, (*args, *kwargs.values()))
+    return Deferred((function, (*kwargs,), len(args)), *values)
 
 
 def _snapshot(x: object) -> object:
+    if parts := nests.nest_contents(x):
+        return containers.build(parts.layout, [*map(_snapshot, parts.items)])
     if isinstance(x, Choice):
         return Choice([(flag, _snapshot(option)) for flag, option in x.possible()])
     return x.shallow_copy() if isinstance(x, numbers.Traced) else x

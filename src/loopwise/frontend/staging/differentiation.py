@@ -12,7 +12,7 @@ from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import arrays, composites, constants, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import sizes, state
+from loopwise.frontend.trace import catching, sizes, state
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
@@ -111,7 +111,7 @@ class _Function:
         trace.levels.append(self)
         trace.differentiations += 1
         try:
-            with path.open():
+            with path.open(), catching.out_of_reach():
                 params = (self.region.add_param(x.type) for x in self.inputs)
                 fresh = like(self.arguments, map(standing_for, leaves, params))
                 args = [

@@ -23,7 +23,7 @@ from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.staging import writes
 from loopwise.frontend.staging.writes import Arguments
 from loopwise.frontend.staging.writes import call_on_copies as call_on_copies
-from loopwise.frontend.trace import containers, control, failures, loops, sizes, state
+from loopwise.frontend.trace import catching, containers, control, failures, loops, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.frontend.trace.state import DEAD, Slot
@@ -142,7 +142,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
     )
     skeleton = None
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
-    with path.open():
+    with path.open(), catching.out_of_reach():
         index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
         skeleton = _example(index, lambda: run(index), path.region.results, outer)
     for slot in path.after:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from loopwise import nests
 from loopwise.frontend.trace import state
 from loopwise.frontend.trace.aliases import Mutable, stale
+from loopwise.frontend.trace.model import Constructor
 from loopwise.frontend.trace.state import Poison, Reduction
 from loopwise.nests import Contents, Layout
 
@@ -70,7 +71,8 @@ def track(x: T, frozen: str | None = None) -> T:
 def build(layout: Layout, items: Sequence[object]) -> object:
     """A new container of the program's."""
     made = layout.build(items)
-    return made if isinstance(made, tuple | slice) else track(made)
+    is_immutable = isinstance(made, tuple | slice) or isinstance(layout, Constructor)
+    return made if is_immutable else track(made)
 
 
 def about_to_change(x: object) -> None:

@@ -1,47 +1,147 @@
 """Exceptions and `print`: what happens in Python, later, with values known only at run time.
 
 An error that the plain function would raise is not an error of compilation. It becomes a `check`,
-and is raised only if an example gets there.
+and is raised only if an example gets there; or a throw, if the program may catch it.
 """
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, TypeVar
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
 from loopwise import ops
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend.trace import control, state
+from loopwise.frontend.trace import catching, containers, control, state
+from loopwise.frontend.trace.catching import Origin, Thrown
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import recipe
+from loopwise.frontend.trace.model import Constructor, Recipe, StandIn, recipe, type_of
 from loopwise.frontend.trace.state import Unreachable
 from loopwise.ir import Message, Value
+from loopwise.nests import Contents
 
 T = TypeVar("T")
 
+_TOO_WIDE = "a Python int has 64 bits in compiled code, and this one needs more"
+
+
+class Various(Exception):
+    """Declared by one check that stands for several errors. If `is_watched()`, it must come after
+    a check for each that can be caught.
+    """
+
+
+def is_watched() -> bool:
+    return bool(catching.handlers().catchers)
+
+
+@dataclass(frozen=True)
+class Declared:
+    """Makes an exception of the class `kind`.
+
+    That is None for one that the plain function would not raise, which no handler may catch.
+    """
+
+    kind: type[BaseException] | None
+    make: Callable[..., BaseException]
+
+    def __call__(self, *details: object) -> BaseException:
+        return self.make(*details)
+
 
 def require(holds: Test, error: Callable[..., BaseException], *details: object) -> None:
-    """Fail the example with `error(*details)` unless `holds`."""
+    """Fail the example with `error(*details)` unless `holds`.
+
+    Unless `error` is `Declared`, its class must not depend on the details.
+    """
+    if control.decided(holds) is not True:
+        if not isinstance(error, Declared):
+            matters = is_watched() or not details
+            error = Declared(type(error(*_samples(details))) if matters else Various, error)
+        raise_unless(holds, Failure(error, *details))
+
+
+def _samples(details: tuple[object, ...]) -> Sequence[object]:
+    sent: list[Value] = []
+    make = recipe(details, sent)
+    samples: Sequence[object] = make(np.ones(cast(Any, x.shape), x.dtype)[()] for x in sent)
+    return samples
+
+
+class Failure(StandIn):
+    """The exception of a check, which Python makes from the details only if it is needed."""
+
+    def __init__(self, error: Declared, *details: object) -> None:
+        self.error = error
+        self.details = details
+
+    @property
+    def kind(self) -> type:
+        return self.error.kind or UnsupportedError
+
+    def contents(self) -> Contents:
+        return Contents(Constructor(Failure, self.error), self.details)
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        error, make = self.error, recipe(self.details, sent, bounded=bounded)
+        return lambda got: error(*make(got))
+
+
+def raise_unless(holds: Test, error: object, origin: Origin | None = None) -> None:
+    """Raise an exception of the program's: for a handler if one wants it, or else for Python."""
     holds, trace = control.decided(holds), state.current()
     if holds is True:
         return
     if trace.checked:
-        sent: list[Value] = []
-        call_path = 0 if trace.calls is trace.all_calls else trace.calls.number
-        make = recipe((call_path, details, trace.examples[0] if trace.examples else None), sent)
-        line, calls, reword = trace.builder.location, trace.all_calls, trace.rewording
-
-        def deliver(received: Sequence[Any]) -> BaseException:
-            number, values, example = make(iter(received))
-            location = Location.under(line, calls.chain(number))
-            return _blamed(reword(error(*values)) if reword else error(*values), example, location)
-
-        ops.check(control.as_flag(holds), Message("error", deliver, line), sent)
-        trace.checks += 1
+        kind, around, origin = type_of(error), catching.handlers(), origin or catching.origin()
+        is_limit = issubclass(kind, UnsupportedError | MemoryError | Various)
+        if not is_limit and not trace.rewording and around.wants(kind):
+            catching.throw(control.as_flag(holds), Thrown(origin, error))
+        else:
+            around.escaping.add(Exception if kind is Various else kind)
+            _check(control.as_flag(holds), error, origin.location, around.wanted())
     if isinstance(holds, bool):
         raise Unreachable
     trace.path.assume(holds, True)
+
+
+def _check(holds: Value, error: object, line: Location | None, missed: tuple[type, ...]) -> None:
+    """`missed` are the classes that the plain function would have caught."""
+    trace, sent = state.current(), list[Value]()
+    call_path = 0 if trace.calls is trace.all_calls else trace.calls.number
+    make = recipe((call_path, error, trace.examples[0] if trace.examples else None), sent)
+    calls, reword = trace.all_calls, trace.rewording
+
+    def deliver(received: Sequence[Any]) -> BaseException:
+        number, made, example = make(iter(received))
+        made = reword(made) if reword else made
+        if isinstance(made, missed) and not _is_limit(made):
+            made = _uncatchable(type(made), made)
+        return _blamed(made, example, Location.under(line, calls.chain(number)))
+
+    ops.check(holds, Message("error", deliver, line), sent)
+
+
+def _is_limit(error: BaseException) -> bool:
+    return isinstance(error, UnsupportedError | MemoryError) or error.args == (_TOO_WIDE,)
+
+
+def _uncatchable(kind: type, cause: BaseException | None = None) -> UnsupportedError:
+    refusal = UnsupportedError(
+        f"The `try` or `with` around this cannot see its {kind.__name__} in compiled code.",
+        "Put the `try` inside the function that is mapped or differentiated, or test with `if`.",
+    )
+    refusal.__cause__ = cause
+    return refusal
+
+
+def refuse_if_caught(kind: type) -> None:
+    """For code that raises in Python, where no handler of the program can follow."""
+    around = catching.handlers()
+    around.escaping.add(kind)
+    if around.may_want(kind):
+        raise _uncatchable(kind)
 
 
 def _blamed(error: BaseException, example: int | None, location: Location | None) -> BaseException:
@@ -68,11 +168,10 @@ def rewording(function: Callable[[BaseException], BaseException]) -> Iterator[No
 
 def fail(error: object) -> NoReturn:
     """Fail every example that gets here, with an exception or a stand-in for one."""
-    if isinstance(error, BaseException):
+    if isinstance(error, BaseException) and not containers.container(error):
         real = error.with_traceback(None)
-        require(False, lambda: _fresh(real))
-    else:
-        require(False, lambda made: made, error)
+        error = Failure(Declared(type(real), lambda: _fresh(real)))
+    raise_unless(False, error)
     raise Unreachable
 
 
@@ -101,8 +200,13 @@ def attempt(function: Callable[..., T], *args: object, **kwargs: object) -> T:
         fail(error)
 
 
-def as_python(sample: Callable[..., object]) -> Callable[..., BaseException]:
-    """For `require`: the exception that real Python raises for the failing values."""
+def as_python(
+    sample: Callable[..., object], kind: type[BaseException] | None = ValueError
+) -> Declared:
+    """For `require`: the exception that real Python raises for the failing values.
+
+    If it raises none, they were too wide for compiled code.
+    """
 
     def error(*details: object) -> BaseException:
         try:
@@ -110,9 +214,12 @@ def as_python(sample: Callable[..., object]) -> Callable[..., BaseException]:
                 sample(*details)
         except Exception as raised:
             return raised.with_traceback(None)
-        return OverflowError("a Python int has 64 bits in compiled code, and this one needs more")
+        return OverflowError(_TOO_WIDE)
 
-    return error
+    return Declared(kind, error)
+
+
+too_wide = as_python(lambda: None, None)
 
 
 def notify(function: Callable[..., object], *args: object, **kwargs: object) -> None:

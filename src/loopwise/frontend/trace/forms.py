@@ -74,6 +74,14 @@ def options_of(x: object) -> list[Option]:
     return [(ir.constant(True), x)]
 
 
+def one_of(options: Sequence[Option]) -> object:
+    """The thing that has these options, of which exactly one is flagged."""
+    flags: dict[int, Option] = {}
+    for flag, x in options:
+        flags[id(x)] = ops.bitwise_or(flag, flags.get(id(x), (ir.constant(False),))[0]), x
+    return Choice([*flags.values()]) if len(flags) > 1 else options[0][1]
+
+
 @dataclass(eq=False)
 class Same(Form):
     value: object

@@ -42,7 +42,8 @@ class Join:
         self.parting = Parting(since, region, repeats, self.line in trace.demands.identities)
         self.is_mixed = False
         """Whether the paths leave unlike things anywhere."""
-        seen: dict[Slot, list[_Seen]] = {slot: [] for path in paths for slot in path.after}
+        written = (slot for path in paths for slot in path.after if slot.birth < since)
+        seen: dict[Slot, list[_Seen]] = {slot: [] for slot in written}
         for path in paths:
             with path.open():
                 for slot, sightings in seen.items():

@@ -17,7 +17,7 @@ from loopwise.frontend.trace import state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import Region, Type, Value
-from loopwise.nests import Contents
+from loopwise.nests import Contents, Layout
 
 Place: TypeAlias = tuple[Hashable, ...]
 """A slot, and the way from it to one of the things nested in its value."""
@@ -176,6 +176,13 @@ class StandIn(Model):
         location = None if bounded else state.current().returned_at
         cause = f"A {self.kind.__name__} cannot be {leaving} compiled code."
         raise UnsupportedError(cause, location=location)
+
+
+class Constructor(Layout):
+    """The layout of a stand-in that never changes, and is made by `kind(keys, *items)`."""
+
+    def build(self, items: Sequence[Any]) -> Any:
+        return self.kind(self.keys, *items)
 
 
 class Wrapper(Model):

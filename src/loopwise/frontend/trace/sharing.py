@@ -18,7 +18,7 @@ from typing import NamedTuple
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.limits import LimitError
-from loopwise.frontend.trace import packing, state
+from loopwise.frontend.trace import catching, packing, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.contexts import CallPaths, Context
 from loopwise.frontend.trace.model import Unshareable
@@ -71,7 +71,8 @@ class _Shared:
     links: tuple[Template, ...]
     facts: dict[int, int]
     nominal: dict[int, int]
-    checks: int
+    raises: frozenset[type]
+    """The classes of the exceptions that may leave it."""
 
 
 @dataclass
@@ -101,7 +102,8 @@ def call(code: Hashable, run: Callable[..., object], arguments: tuple[object, ..
     trace = state.current()
     record = trace.memo(_Records)[code]
     in_custom_rule = len(trace.levels) < trace.differentiations
-    may_share = trace.checked and not trace.rewording and not in_custom_rule
+    in_handler = bool(catching.handlers().handling)
+    may_share = trace.checked and not (trace.rewording or in_custom_rule or in_handler)
     if may_share and record.effort >= HEAVY and record.credit > 0:
         with contextlib.suppress(Unshareable):
             return _call_shared(trace, record, run, arguments)
@@ -143,8 +145,10 @@ def _call_shared(
             del record.functions[signature]
             raise Unshareable
         record.functions[signature] = shared
-    if not (found := record.functions[signature]):
+    found = record.functions[signature]
+    if not found or any(map(catching.handlers().may_want, found.raises)):
         raise Unshareable
+    catching.handlers().escaping |= found.raises
     return _apply(trace, found, given.parts())
 
 
@@ -183,8 +187,7 @@ def _inside_function(trace: Trace) -> Iterator[Path]:
 
 
 def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., object]) -> _Shared:
-    checks = trace.checks
-    with _inside_function(trace) as path:
+    with _inside_function(trace) as path, catching.apart() as handlers:
         parts, calls = _parameters(trace, signature.inputs), trace.calls
         values, slots = parts.values, parts.slots
         slots += (make(*arguments) for make, arguments in signature.blanks)
@@ -206,7 +209,6 @@ def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., ob
     numbers[calls.number] = None
     if not all(x in numbers or x in trace.captures.inputs or x in trace.examples[:1] for x in used):
         raise Unshareable
-    checks, trace.checks = trace.checks - checks, checks
     return _Shared(
         function,
         [numbers.get(x, x) for x in used],
@@ -217,7 +219,7 @@ def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., ob
         links,
         {k: path.facts[x] for x, k in made.values.items() if x in path.facts},
         {k: trace.nominal[x] for x, k in made.values.items() if x in trace.nominal},
-        checks,
+        frozenset(handlers.escaping),
     )
 
 
@@ -253,5 +255,4 @@ def _apply(trace: Trace, shared: _Shared, parts: Parts) -> object:
         (slots[k].write if k < given else slots[k].set)(contents[k])
     for template in shared.links:
         parts.unpack(template)
-    trace.checks += shared.checks
     return parts.unpack(shared.result)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -110,6 +110,8 @@ class Slot:
         trace = current()
         if self.birth < trace.path.birth and self not in trace.path.before:
             trace.path.before[self] = self.value
+        if trace.snapshots:
+            trace.snapshots[-1].preserve(self)
         trace.path.sites[self] = trace.builder.location
 
     def set(self, value: object) -> None:
@@ -177,6 +179,13 @@ class Path:
         """Know on the present path what was known here, since these ops have been moved there."""
         current().path.facts.update(self.facts)
 
+    def back_to(self, start: Path) -> Iterator[Path]:
+        """This path, and those that it is inside, as far as `start`."""
+        path: Path | None = self
+        while path and path is not start.parent:
+            yield path
+            path = path.parent
+
     def fact(self, value: Value) -> int | None:
         path: Path | None = self
         while path:
@@ -194,6 +203,39 @@ class Path:
                 self.assume(operand, holds)
 
 
+class Snapshot(Path):
+    """The present point, as the end of a path that is a sibling of `start`, which is open.
+
+    Tracing goes on from here. So its region shares no work with those around it, and it has to be
+    told of the slots that change later, if those are too young for `start` to undo.
+    """
+
+    def __init__(self, start: Path) -> None:
+        trace = current()
+        super().__init__(Region(trace.builder.region, isolated=True), start.parent)
+        self.later: dict[Slot, object] = {}
+        """What the slots held that changed between this snapshot and the next."""
+        for path in reversed([*trace.path.back_to(start)]):
+            self.after.update((slot, slot.value) for slot in path.before)
+            self.facts.update(path.facts)
+            self.sites.update(path.sites)
+        self.since = start.birth
+        trace.snapshots.append(self)
+
+    def preserve(self, slot: Slot) -> None:
+        if slot.birth < self.birth and slot not in self.later:
+            self.later[slot] = slot.value
+
+    @staticmethod
+    def develop(snapshots: Sequence[Snapshot]) -> None:
+        """Complete the latest ones, now that all which followed them has been traced."""
+        changed: dict[Slot, object] = {}
+        for snapshot in reversed(snapshots):
+            changed |= snapshot.later
+            young = {x: y for x, y in changed.items() if snapshot.since < x.birth < snapshot.birth}
+            snapshot.after = young | snapshot.after
+
+
 class Trace:
     """One attempt at a translation."""
 
@@ -205,6 +247,7 @@ class Trace:
         """False for a library subroutine, which promises never to fail."""
         self.suspects = Suspects()
         self.path = Path(captures.root, None)
+        self.snapshots: list[Snapshot] = []
         self.context = Context()
         self.all_calls = self.calls = CallPaths(ir.constant(0, CallPaths.DTYPE))
         """Those of the whole translation, and those of the function being traced."""
@@ -224,15 +267,15 @@ class Trace:
         """The last `return` of the user's, which is to blame for a result."""
         self.decides_outside = False
         """Whether what is `Undecided` here is left to the call of the running library function."""
-        self.statements = self.loops = self.checks = self.loop_depth = 0
+        self.statements = self.loops = self.loop_depth = 0
         self.executor: object = None
-        self._memos: dict[Hashable, Any] = {}
+        self.memos: dict[Hashable, Any] = {}
 
     def memo(self, kind: Callable[[], T]) -> T:
         """This trace's one `kind()`, in which a higher layer keeps what it learns."""
-        if kind not in self._memos:
-            self._memos[kind] = kind()
-        found: T = self._memos[kind]
+        if kind not in self.memos:
+            self.memos[kind] = kind()
+        found: T = self.memos[kind]
         return found
 
     @contextlib.contextmanager
