@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.ops.unbounded import is_unbounded
 from loopwise import ops
 from loopwise.backends import progress
 from loopwise.errors import describe_interruption
@@ -121,7 +122,7 @@ RULES = Rules[Callable[[_Run, Op, Sequence[Any]], Sequence[Any] | None]](
         ops.check: _Run.check,
         ops.notify: lambda run, op, x: _send(op, x),
         ops.persist: lambda run, op, x: (),
-        ops.undefined: lambda run, op, x: [np.zeros(x, op.results[0].dtype)],
+        ops.undefined: lambda run, op, x: [np.zeros(0 if is_unbounded(op.results[0]) else x, op.attrs["dtype"])],
         derivatives.tape: lambda run, op, x: [[]],
         derivatives.push: lambda run, op, x: x[0].append(x[1]),
         derivatives.pop: lambda run, op, x: [x[0].pop()],

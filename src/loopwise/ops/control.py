@@ -55,9 +55,9 @@ class Cond(_Matching):
         merged: dict[tuple[Value, Value], Value] = {}
         for a, b in pairs:
             a_outside, b_outside = a.region is not then, b.region is not otherwise
-            if a_outside and (a is b or b.made_by(elementwise.undefined)):
+            if a_outside and (a is b or _may_stand_for(a, b, otherwise)):
                 merged[a, b] = a
-            elif b_outside and a.made_by(elementwise.undefined):
+            elif b_outside and _may_stand_for(b, a, then):
                 merged[a, b] = b
             elif a_outside and b_outside and not a.shape:
                 merged[a, b] = elementwise.select(test, a, b)
@@ -86,6 +86,12 @@ class Cond(_Matching):
         pairs = zip(*(region.results for region in op.regions), strict=True)
         known = ((a.known_bounds, b.known_bounds) for a, b in pairs)
         return [(min(a[0], b[0]), max(a[1], b[1])) if a and b else None for a, b in known]
+
+
+def _may_stand_for(outer: Value, result: Value, branch: Region) -> bool:
+    """Not an array that the branch uses: to outlive it, that would have to be copied first."""
+    is_undefined = result.made_by(elementwise.undefined) is not None
+    return is_undefined and not (outer.shape and outer in branch.free_values())
 
 
 def _cheap(*regions: Region) -> bool:

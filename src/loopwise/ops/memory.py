@@ -1,7 +1,7 @@
 """The primitives that replace arrays in a lowered function: flat buffers, loads and stores.
 
-A buffer is a parameter or a constant, which are read-only, or the result of `allocate`. It lives
-until its region ends.
+A buffer is a parameter or a constant, which are read-only, or the result of `allocate` or
+`growable`. It lives until its region ends.
 """
 
 from collections.abc import Sequence
@@ -45,6 +45,33 @@ class Allocate(Lowered):
 
     def effect(self, op: Op) -> Effect:
         return Effect.ACTS if "output" in op.attrs else Effect.READS
+
+
+class Growable(Lowered):
+    """A buffer with no room yet."""
+
+    def __call__(self, dtype: DType) -> Value:
+        return ir.current().emit(self, [], dtype=dtype)[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [buffer_type(op.attrs["dtype"])]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+
+class Reserve(Lowered):
+    """Give a `growable` buffer room for so many elements. It keeps those that it has."""
+
+    def __call__(self, buffer: Value, count: Dim) -> None:
+        ir.current().emit(self, [buffer, as_value(count)])
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        self.require(op.operands[0].made_by(growable), "a growable buffer")
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
 
 
 class Within(Lowered):
@@ -187,6 +214,8 @@ launch = Launch("launch")
 invoke = Invoke("invoke")
 gemm = Gemm("gemm")
 allocate = Allocate("allocate")
+growable = Growable("growable")
+reserve = Reserve("reserve")
 within = Within("within")
 load = Load("load")
 store = Store("store")

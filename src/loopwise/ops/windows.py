@@ -14,7 +14,7 @@ import numpy as np
 
 from loopwise import ir
 from loopwise.ir import Computed, Dim, Effect, Op, Shape, Sweep, Type, Value
-from loopwise.ops import dims
+from loopwise.ops import dims, unbounded
 from loopwise.ops.elementwise import as_dim, as_value, common_shape, total, undefined
 
 FORWARDED_UPDATES = 8
@@ -293,6 +293,8 @@ def fill(scalar: Value, shape: Shape) -> Value:
 
 
 def zeros(type: Type) -> Value:
+    if unbounded.is_unbounded(type):
+        return unbounded.empty(type.dtype)
     return fill(ir.constant(0, type.dtype), type.shape)
 
 

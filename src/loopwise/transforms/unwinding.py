@@ -1,7 +1,7 @@
 """Leaving regions early, as plain control flow.
 
 An *exit* is an op that ends its region, and all those around it, unless a condition holds. It
-becomes a flag, and what follows it runs only if the flag is still set. Pure ops can run regardless,
+becomes a flag, and what follows it runs only if the flag is still set. Pure scalar ops can run anyway,
 so exits with nothing else between them need no branch at all.
 """
 
@@ -51,7 +51,8 @@ class Unwinder(Rewriter):
         for k, op in enumerate(region.ops[position:], position):
             ir.current().location = op.location
             is_bare_exit = self.may_exit(op) and not (op.callee or op.results) and _is_leaf(op)
-            if so_far.passed.const is None and op.effect > Effect.PURE and not is_bare_exit:
+            is_free = op.effect == Effect.PURE and not any(x.shape for x in op.results)
+            if so_far.passed.const is None and not (is_free or is_bare_exit):
                 return self.provided(so_far, region, k)
             if not self.may_exit(op):
                 self.bind(op.results, self.op(op))

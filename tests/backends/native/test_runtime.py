@@ -16,7 +16,7 @@ import pytest
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import linker, runtime
-from loopwise.backends.native.executable import tape_allowance
+from loopwise.backends.native.executable import allowance
 from loopwise.driver import disk_cache
 from tests.ir.building import machine_code, translate
 from tests.isolated import isolated
@@ -69,7 +69,7 @@ def test_a_runtime_can_be_collected():
 def test_tapes_may_take_half_of_the_memory(monkeypatch, budget, machine, allowance):
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
     monkeypatch.setattr(proclimits, "get_machine_memory_bytes", lambda: machine)
-    assert tape_allowance.__wrapped__() == allowance
+    assert allowance.__wrapped__() == allowance
 
 
 def compiled_with(stand_in, name, fn, *arguments):

@@ -37,7 +37,7 @@ def nested(x, trips):
 
 @pytest.fixture
 def allow(monkeypatch):
-    return lambda size: monkeypatch.setattr(executable, "tape_allowance", lambda: size)
+    return lambda size: monkeypatch.setattr(executable, "allowance", lambda: size)
 
 
 @pytest.mark.parametrize("checkpoints", COUNTS)

@@ -120,7 +120,14 @@ class Thread(Emitter):
         for length in shape:
             size = w.binary("mul", size, length)
         self.require_room(buffer, size)
-        return self.in_arena(buffer, w.binary("mul", self.thread, self.setting(buffer, ROOM)))
+        return self.share_of(buffer)
+
+    def share_of(self, buffer: Value) -> Operand:
+        return self.in_arena(buffer, self.w.binary("mul", self.thread, self.setting(buffer, ROOM)))
+
+    def reserve(self, buffer: Value, count: Operand) -> None:
+        """A growable buffer never moves. If it is too small, the host starts again with more."""
+        self.require_room(buffer, self.w.binary("mul", count, buffer.dtype.itemsize))
 
     def entry(self, tape: Value, height: Operand) -> Operand:
         """The threads' entries at one height are side by side, so a warp moves them together."""
@@ -173,6 +180,8 @@ RULES = Rules[Rule[Thread]](
         memory.fail: Thread.fail,
         memory.send: Thread.send,
         memory.launch: Thread.launch,
+        memory.growable: lambda self, op, x: [self.share_of(op.results[0])],
+        memory.reserve: lambda self, op, x: self.reserve(op.operands[0], x[1]),
         derivatives.tape: Thread.tape,
         derivatives.push: lambda self, op, x: self.push(op.operands[0], x[1]),
         derivatives.pop: lambda self, op, x: [self.pop(op.operands[0], self.kind(op.results[0]))],

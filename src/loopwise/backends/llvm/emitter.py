@@ -350,9 +350,10 @@ RULES = Rules[Rule[Emitter]](
     excludes=(
         *(Computed, Private, ops.undefined, ops.Reporting, ops.apply, ops.pfor, ops.chunked),
         *(derivatives.Bookkeeping, memory.Send, memory.launch, memory.gemm, gangs.GangOp),
+        *(memory.growable, memory.reserve),
     ),
 )
-"""Lowering removes the first group that is excluded. The second needs a run-time system."""
+"""Lowering removes the first group that is excluded. The others need a run-time system."""
 
 
 class Subroutine(NamedTuple):

@@ -23,7 +23,7 @@ from loopwise.transforms.lower import Convention
 
 
 @functools.cache
-def tape_allowance() -> int:
+def allowance() -> int:
     """Half of the memory: the system would sooner kill the process than refuse it more."""
     budget = proclimits.get_memory_budget()
     memory = budget.limit if budget else proclimits.get_machine_memory_bytes() or sys.maxsize
@@ -76,7 +76,7 @@ class Executable:
             threads=threads,
             wants=_wants(),
             interval=progress.INTERVAL,
-            tape_allowance=tape_allowance(),
+            allowance=allowance(),
             failed_site=layout.NO_SITE,
             failed_words=words,
             interrupted_site=layout.NO_SITE,

@@ -1,4 +1,4 @@
-"""Memory from the heap: buffers that are large or of run-time size, and tapes.
+"""Memory from the heap: buffers that are large, of run-time size or growable, and tapes.
 
 Each has a `Slot` of the worker's, which keeps its memory from gang to gang.
 """
@@ -9,12 +9,21 @@ import ctypes
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from loopwise.backends.llvm.emitter import Emitter
 from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
 from loopwise.backends.native.runtime.layout import Slot, Worker
 from loopwise.backends.native.worker import WORKER, field
 from loopwise.ir import Op, Value
+
+
+class _Growable(NamedTuple):
+    slot: Operand
+    start: Operand
+    """Where the address of its elements is kept, which changes as it grows."""
+    room: Operand
+    """Where their number is kept."""
 
 
 class Heap:
@@ -29,6 +38,7 @@ class Heap:
         self.free: list[int] = []
         self.heights: dict[Value, Operand] = {}
         """For each tape, where its height in bytes is kept."""
+        self.growables: dict[Value, _Growable] = {}
 
     def _slot(self, number: int) -> Operand:
         return self.w.offset(self.slots, "i8", number * ctypes.sizeof(Slot))
@@ -62,6 +72,32 @@ class Heap:
         buffer = w.call(PTR, "loopwise_reserve", WORKER, self._slot(number), count, each)
         w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
         return buffer
+
+    # The lanes of a growable buffer are interleaved, so all have the room that any has asked for.
+
+    def growable(self, buffer: Value) -> Operand:
+        w, slot = self.w, self._slot(next(self.numbers))
+        self.growables[buffer] = _Growable(slot, w.stack("ptr"), w.stack("i64"))
+        self._measure(buffer)
+        return slot
+
+    def _measure(self, buffer: Value) -> None:
+        w, (slot, start, room) = self.w, self.growables[buffer]
+        capacity = w.load(I64, field(w, slot, Slot.capacity))
+        w.store(w.load(PTR, field(w, slot, Slot.memory)), start)
+        w.store(w.binary("udiv", capacity, self.emitter.buffers.element_bytes(buffer)), room)
+
+    def start_of(self, buffer: Value) -> Operand:
+        return self.w.load(PTR, self.growables[buffer].start)
+
+    def reserve(self, buffer: Value, count: Operand) -> None:
+        w, (slot, _, room), lanes = self.w, self.growables[buffer], count.kind.lanes
+        is_short = w.binary("icmp sgt", count, w.splat(w.load(I64, room), lanes))
+        with w.rarely(w.any(w.binary("and", is_short, self.emitter.mask)) if lanes else is_short):
+            most, each = self.emitter.greatest(count), self.emitter.buffers.element_bytes(buffer)
+            grown = w.call(I1, "loopwise_extend", WORKER, slot, most, I64.constant(each))
+            w.leave_if(w.binary("xor", grown, 1), "exit")
+            self._measure(buffer)
 
     # A tape holds whole vectors, pushed for active and inactive lanes alike.
 

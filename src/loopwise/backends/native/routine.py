@@ -86,6 +86,11 @@ class Routine(Emitter):
         self.loop: Location | None = None
         """Of the innermost loop around the code being written, for Ctrl-C to name."""
 
+    def operand(self, value: Value, like: Value | None = None) -> Operand:
+        if value in self.heap.growables:
+            return self.heap.start_of(value)
+        return super().operand(value, like)
+
     def after(self, op: Op, ended: Sequence[Value]) -> None:
         for buffer in ended:
             self.heap.release(buffer)
@@ -241,6 +246,8 @@ RULES = Rules[Rule[Routine]](
         memory.send: Routine.send,
         memory.launch: Routine.launch,
         memory.gemm: Routine.gemm,
+        memory.growable: lambda self, op, x: [self.heap.growable(op.results[0])],
+        memory.reserve: lambda self, op, x: self.heap.reserve(op.operands[0], x[1]),
         derivatives.tape: lambda self, op, x: [self.heap.tape(op.results[0])],
         derivatives.push: lambda self, op, x: self.heap.push(op.operands[0], *x),
         derivatives.pop: lambda self, op, x: [

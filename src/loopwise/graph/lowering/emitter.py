@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph.building import GraphBuilder
@@ -206,6 +207,14 @@ def _refuse_python(_: _Emitter, op: Op) -> None:
     )
 
 
+def _refuse_growth(emitter: _Emitter, op: Op) -> None:
+    raise UnsupportedError(
+        "A graph cannot hold a container that grows, or a recursion that depends on the data.",
+        "Use a loop, and an array of the largest size with a count.",
+        op.location,
+    )
+
+
 _REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | windows.RULES
 _REMOVED = Lowered, Private, derivatives.Redirection, ops.apply, ops.pfor, ops.chunked
 
@@ -221,6 +230,7 @@ RULES = Rules[Callable[[_Emitter, Op], None]](
         ops.persist: lambda emitter, op: None,
         ops.foreign: _refuse_python,
         ops.notify: _refuse_python,
+        Unbounded: _refuse_growth,
     },
     excludes=(*_REWRITTEN, *_REMOVED),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Message, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
@@ -88,6 +89,8 @@ class Batch:
 
     def examples(self, body: Region, first: Dim) -> list[Value]:
         """The stacked results of a `pfor` body, for the indices from `first` on."""
+        if any(isinstance(op.primitive, Unbounded) for op in body.reach()):
+            raise Unbatchable
         indices = ops.add(ops.iota(self.count), ops.as_value(first))
         self.known[body.params[0]] = Varying(indices, start=first)
         return [*map(self.run(body).stacked, body.results)]

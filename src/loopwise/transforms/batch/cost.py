@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.ir import Dim, Op, Value
 from loopwise.transforms.variance import Variance
@@ -27,7 +28,7 @@ def batch_preference(pfor: Op) -> str | None:
     large = LARGE_ARRAY if any(map(ir.is_loop, body.reach())) else STREAMED_ARRAY
     for op, variance in Variance(body, {body.params[0]: None}).reach():
         primitive = op.primitive
-        if any(map(variance.is_ragged, op.results)):
+        if isinstance(primitive, Unbounded) or any(map(variance.is_ragged, op.results)):
             return None
         shared = [likely_size(x.shape) for x in op.operands if x not in variance]
         if primitive is ops.matmul and len(shared) == 1 and shared[0] >= SHARED_MATRIX:

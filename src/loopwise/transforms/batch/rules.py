@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.ir import Computed, Dim, Op, Rules, Shape, Value
 from loopwise.ops import Window, derivatives, dims
@@ -35,7 +36,7 @@ class Varying:
 
 Operand: TypeAlias = Value | Varying
 Rule: TypeAlias = Callable[[Op, Sequence[Operand], Dim], Sequence[Value]]
-RULES = Rules[Rule]("batching", excludes=(ops.iota,), within=Computed)
+RULES = Rules[Rule]("batching", excludes=(ops.iota, Unbounded), within=Computed)
 """Varying lengths make arrays ragged, so `iota` never comes here."""
 _rule = RULES.of
 _rule(derivatives.stop_gradient)(lambda op, operands, count: [stacked(operands[0], count)])

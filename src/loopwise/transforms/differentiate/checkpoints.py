@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from loopwise.ops.unbounded import is_unbounded
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
@@ -19,10 +20,13 @@ if TYPE_CHECKING:
 
 
 def applies(loop: Op, checkpoints: int | None) -> bool:
-    """A short loop needs none. One that uses the tapes of an inner gradient cannot run twice."""
+    """A short loop needs none. One that uses the tapes of an inner gradient cannot run twice, and
+    the states of one that grows an array would take more room than its tape.
+    """
     if checkpoints is None or loop.attrs.get("max_trips", checkpoints + 1) <= checkpoints:
         return False
-    return not any(x.made_by(derivatives.tape) for x in loop.free_values())
+    grows = any(map(is_unbounded, loop.results))
+    return not grows and not any(x.made_by(derivatives.tape) for x in loop.free_values())
 
 
 def _stride(length: Value, free: Value) -> Value:

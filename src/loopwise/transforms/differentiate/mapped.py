@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
+from loopwise.ops.unbounded import is_unbounded
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, dims
@@ -118,7 +119,7 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
             _add_rows(outer, row, stack, None if row.position is body.params[0] else positions)
     if not shared:
         return
-    if not outer.settings.parallel:
+    if not outer.settings.parallel or any(map(is_unbounded, shared)):
         return outer.add_all(shared, ops.counted_loop(count, outer.take_all(shared), example))
     types = [*map(outer.primal_type, shared)]
     parts = dims.minimum(count, _partial_sums(types, body))

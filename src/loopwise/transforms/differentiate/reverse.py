@@ -14,7 +14,7 @@ from functools import partial
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Computed, Dim, Effect, Op, Private, Region, Rules, Shape, Type, Value
-from loopwise.ops import derivatives, dims
+from loopwise.ops import derivatives, dims, unbounded
 from loopwise.ops.elementwise import total
 from loopwise.ops.memory import Lowered
 from loopwise.transforms.differentiate import calls, checkpoints, mapped
@@ -149,6 +149,8 @@ class Transposer(Rewriter):
                 if (op := value.op) and self.is_free(value, scope, RECOMPUTED_DEPTH):
                     operands = [self.primal(x) for x in op.operands]
                     scope.known[value] = ir.current().emit(op.primitive, operands, **op.attrs)[0]
+                elif unbounded.is_unbounded(value):
+                    scope.known[value] = self.taped_whole(copy, scope)
                 else:
                     tape = self.record(copy, scope)
                     scope.known[value] = derivatives.pop(tape, self.shape(value))
@@ -176,6 +178,15 @@ class Transposer(Rewriter):
             derivatives.push(tape, copy)
         return tape
 
+    def taped_whole(self, copy: Value, scope: _Scope) -> Value:
+        """An unbounded array goes on tape as far as its extent."""
+        with ir.current().inside(scope.forward):
+            extent = unbounded.extent(copy)
+            elements = unbounded.read(copy, 0, (extent,))
+        length = derivatives.pop(self.record(extent, scope))
+        popped = derivatives.pop(self.record(elements, scope), (length,))
+        return unbounded.write(unbounded.empty(copy.dtype), 0, popped)
+
     def size(self, size: Dim) -> Dim:
         return size if isinstance(size, int) else ops.as_dim(self.primal(size))
 
@@ -197,7 +208,11 @@ class Transposer(Rewriter):
             elif value.shape and not cotangent.shape:
                 cotangent = ops.fill(cotangent, self.shape(value))
             earlier = self.cotangents.get(value)
-            self.cotangents[value] = total([earlier, cotangent]) if earlier else cotangent
+            if earlier and unbounded.is_unbounded(value):
+                cotangent = unbounded.sum_(earlier, cotangent)
+            elif earlier:
+                cotangent = total([earlier, cotangent])
+            self.cotangents[value] = cotangent
 
     def take(self, value: Value) -> Value:
         return self.cotangents.pop(value, None) or ops.zeros(self.primal_type(value))

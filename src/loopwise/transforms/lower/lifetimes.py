@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from loopwise.ops import unbounded
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, summary, through_regions
@@ -67,7 +68,7 @@ def _computes_index(op: Op) -> bool:
 
 def _updates(op: Op) -> list[tuple[Value, Value]]:
     """Each operand that `op` may overwrite, and the result that is its later state."""
-    if op.primitive in (ops.update, ops.scatter):
+    if op.primitive in (ops.update, ops.scatter, unbounded.write, unbounded.sum_):
         return [(op.operands[0], op.results[0])]
     if op.callee:
         return [(op.operands[k], op.results[j]) for k, j in updated_in_place(op.callee).items()]

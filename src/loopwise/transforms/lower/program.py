@@ -1,9 +1,12 @@
 """Lowering a whole function: choosing each array's form, control flow, and the boundary."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+from loopwise.transforms.lower.growing import Growing
+from loopwise.ops.unbounded import is_unbounded
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Callee, Dim, Function, Op, Region, Shape, Type, Value
 from loopwise.ops import Window, dims, memory
@@ -98,6 +101,10 @@ def _build_in(place: Stored, array: Array) -> bool:
     allocation.operands = place.buffer, ops.as_value(place.offset)
     allocation.effect = memory.within.effect(allocation)
     return True
+
+
+def _with_extent(place: Stored | None, extent: Callable[[], Value]) -> Stored | None:
+    return place.up_to(ops.as_dim(extent())) if isinstance(place, Growing) else place
 
 
 def _lower_callee(callee: Callee) -> Callee:
@@ -261,21 +268,31 @@ class Lowering:
                 taken = {other.buffer for other in places if other}
                 owned = (x for array in arrays if (x := self.owned(op, array)))
                 free = (x for x in owned if x.buffer not in taken and here.sees(x.buffer.region))
-                place = next((x.reshaped(shape) for x in free), None)
-                place = place or Stored.allocate(dtype, shape)
+                if is_unbounded(result):
+                    place = next(free, None) or Growing.empty(dtype)
+                else:
+                    place = next((x.reshaped(shape) for x in free), None)
+                    place = place or Stored.allocate(dtype, shape)
             places.append(place)
         return places
 
     def leave(self, op: Op, arrays: Sequence[Array], places: Places) -> list[Value]:
-        """Put arrays in their places, and give the scalars of those that have none."""
-        moves = list(zip(op.results, arrays, places, strict=True))
-        parts = [part for x, array, place in moves if not place for part in array.parts(x.shape)]
+        """Put arrays in their places. Gives the scalars of those that have none, and any extents."""
+        moves, parts = list(zip(op.results, arrays, places, strict=True)), list[Value]()
+        for x, array, place in moves:
+            if isinstance(array, Growing):
+                parts.append(ops.as_value(array.extent))
+            elif not place:
+                parts += array.parts(x.shape)
         write_all([(place, array) for _, array, place in moves if place])
         return parts
 
     def arrive(self, op: Op, scalars: Sequence[Value], places: Places) -> list[Array]:
         parts, pairs = iter(scalars), zip(op.results, places, strict=True)
-        return [place or Scalars.from_parts(result.type, parts) for result, place in pairs]
+        return [
+            _with_extent(place, parts.__next__) or Scalars.from_parts(result.type, parts)
+            for result, place in pairs
+        ]
 
     def cond(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
         test = operands[0].at(())
@@ -297,8 +314,9 @@ class Lowering:
         regions = []
         for region in op.regions:
             with ir.current().nested(repeats=True) as lowered:
+                extent = functools.partial(lowered.add_param, Type(INDEX), (0, ir.MAX_LENGTH))
                 for param, place in zip(region.params, places, strict=True):
-                    self.arrays[param] = place or self.scalar_parameters(param)
+                    self.arrays[param] = _with_extent(place, extent) or self.scalar_parameters(param)
                 results = self.region(region)
                 tests = len(results) - len(places)
                 lowered.results = [test.at(()) for test in results[:tests]]

@@ -11,9 +11,9 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
-from loopwise.ops import Window, derivatives, gangs, memory
+from loopwise.ops import Window, derivatives, gangs, memory, unbounded
 from loopwise.ops.elementwise import by_parts, part_dtype, split
-from loopwise.transforms.lower import arrays, calls, division, large, loops
+from loopwise.transforms.lower import arrays, calls, division, growing, large, loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
 from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
 
@@ -24,12 +24,22 @@ Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Any]], Sequence[Array] | Non
 RULES = Rules[Rule]("lowering", excludes=(memory.Lowered, Private, derivatives.Redirection))
 rule = RULES.of
 rule(ops.apply)(calls.lower_call)
-rule(ops.undefined)(lambda lowering, op, x: [arrays.Undefined(*lowering.type(op.results[0]))])
+rule(unbounded.empty)(lambda lowering, op, x: [growing.Growing.empty(op.attrs["dtype"])])
+rule(unbounded.extent)(lambda lowering, op, x: [Scalars.of(ops.as_value(x[0].extent))])
+rule(unbounded.read)(growing.read)
+rule(unbounded.write)(growing.write)
+rule(unbounded.sum_)(growing.add)
 rule(ops.notify)(lambda lowering, op, x: memory.send(*_packed(op.attrs["message"], x)))
 rule(ops.persist)(lambda lowering, op, x: ops.persist())
 rule(derivatives.stop_gradient)(lambda lowering, op, x: x)
 rule(derivatives.push)(lambda lowering, op, x: x[0].push(x[1]))
 rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results[0]).shape)])
+
+
+@rule(ops.undefined)
+def _undefined(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    type = lowering.type(op.results[0])
+    return [growing.Growing.empty(type.dtype) if unbounded.is_unbounded(type) else arrays.Undefined(*type)]
 
 
 @rule(ops.Elementwise)

@@ -15,7 +15,7 @@ typedef struct Call {
     void *limit_setters;               // Null, or functions that limit a thread's BLAS, then null.
     int64_t wants;                     // What Python wants done while the call runs,
     double interval;                   // and the seconds from one time to the next.
-    _Atomic int64_t tape_allowance;    // How many more bytes tapes may take.
+    _Atomic int64_t allowance;         // How many more bytes tapes and growable buffers may take.
     int64_t failed_site;               // Of the lowest example that failed,
     int64_t *failed_words;             // and the words that it sent.
     _Atomic int64_t interrupted_site;  // A poll that was running when Python raised,
@@ -36,7 +36,7 @@ typedef struct Tile {
 typedef struct Slot {
     void *memory;
     int64_t capacity;  // In bytes.
-    int64_t charged;   // How much of that counts against the allowance for tapes.
+    int64_t charged;   // How much of that counts against the allowance.
     int64_t length;    // For the kernel's own use.
 } Slot;
 

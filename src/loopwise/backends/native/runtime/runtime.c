@@ -154,11 +154,35 @@ void *loopwise_reserve(Worker *worker, Slot *slot, int64_t count, int64_t each) 
     return slot->memory;
 }
 
+// Make room for more items than there is now, keeping the contents. The room at least doubles, and
+// counts against the allowance. False if the job has failed for want of memory.
+bool loopwise_extend(Worker *worker, Slot *slot, int64_t count, int64_t each) {
+    _Atomic int64_t *allowance = &worker->job->call->allowance;
+    int64_t size;
+    void *memory = NULL;
+    if (!__builtin_mul_overflow(count, each, &size) && size <= *allowance) {
+        size = max(size, max(2 * slot->capacity, SMALLEST_TAPE));
+        slot->charged += size;
+        if (atomic_fetch_sub(allowance, size) >= size) memory = allocate_aligned(CACHE_LINE, size);
+    }
+    if (!memory) {
+        fail_job(worker->job, OUT_OF_MEMORY);
+        return false;
+    }
+    __builtin_memcpy(memory, slot->memory, slot->capacity);
+    free(slot->memory);
+    *allowance += slot->capacity;
+    slot->charged -= slot->capacity;
+    slot->memory = memory;
+    slot->capacity = size;
+    return true;
+}
+
 // Double a full tape, keeping its contents. False if the job has failed for want of memory.
 bool loopwise_grow(Worker *worker, Slot *slot) {
     int64_t more = max(slot->capacity, SMALLEST_TAPE);
     slot->charged += more;
-    bool allowed = atomic_fetch_sub(&worker->job->call->tape_allowance, more) >= more;
+    bool allowed = atomic_fetch_sub(&worker->job->call->allowance, more) >= more;
     void *memory = allowed ? realloc(slot->memory, slot->capacity + more) : NULL;
     if (!memory) {
         fail_job(worker->job, TAPE_FULL);
@@ -218,7 +242,7 @@ static Worker *new_worker(Job *job, bool is_caller, int64_t begin, int64_t end) 
 static void free_worker(Worker *worker) {
     for (int64_t k = slot_count(worker->job) - 1; k >= 0; k--) {
         free(worker->slots[k].memory);
-        worker->job->call->tape_allowance += worker->slots[k].charged;
+        worker->job->call->allowance += worker->slots[k].charged;
     }
     free(worker);
 }
