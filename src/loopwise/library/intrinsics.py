@@ -3,11 +3,13 @@
 The bodies here define them, and serve when library code runs as plain Python.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
+
+from loopwise.errors import UnsupportedError
 
 T = TypeVar("T")
 
@@ -104,3 +106,56 @@ def is_real(x: object) -> bool:
 def with_rule(function: Callable[..., T], rule: Callable[..., Any], /, *args: Any) -> T:
     """`function(*args)`, differentiated by `rule` as for `custom_jvp`, and not as it is written."""
     return function(*args)
+
+
+def refuse_unless(condition: Any, cause: str, rewrite: str) -> None:
+    """Fail the example with an `UnsupportedError`, at run time, if `condition` is false."""
+    if not condition:
+        raise UnsupportedError(cause, rewrite)
+
+
+def growing(items: Iterable[T] = ()) -> list[T]:
+    """A new list, whose length is known only at run time."""
+    return list(items)
+
+
+def filled(value: T, count: int) -> list[T]:
+    """A growing list of `count` times `value`."""
+    return [value] * count
+
+
+def item_at(items: Sequence[T], k: int) -> T:
+    """`items[k]`, unchecked: the caller knows that `0 <= k < len(items)`."""
+    assert 0 <= k < len(items)
+    return items[k]
+
+
+def put_at(items: list[T], k: int, value: T) -> None:
+    """`items[k] = value`, unchecked: the caller knows that `0 <= k < len(items)`."""
+    assert 0 <= k < len(items)
+    items[k] = value
+
+
+def truncate(items: list[Any], length: int) -> None:
+    """Keep the first `length` items, where `0 <= length <= len(items)`."""
+    assert 0 <= length <= len(items)
+    del items[length:]
+
+
+class Imitation:
+    """A container that stands for an instance of `original`, as `type` and `isinstance` report.
+
+    The front end follows its special and public methods, and refuses those that only `original`
+    has. Its state is in underscore attributes, all set by `__init__`.
+    """
+
+    original: ClassVar[type]
+
+    def _parts(self) -> tuple[Any, ...]:
+        """Its contents, as growing lists and constants."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _real(*parts: Any) -> Any:
+        """The real container, to return or print. Real Python runs this, on real lists."""
+        raise NotImplementedError
