@@ -96,7 +96,13 @@ def contents(x: Any) -> Contents | None:
 
 
 def is_instance(x: Any) -> bool:
-    kind = type(x)
+    kind: type = type(x)
+    return has_attributes(kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def has_attributes(kind: type) -> bool:
+    """Whether the contents of its instances are their attributes."""
     plain = is_plain_class(kind) and provenance(kind) is not Provenance.COMPILER
     return plain or kind is types.SimpleNamespace
 

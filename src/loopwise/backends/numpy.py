@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.ops.unbounded import is_unbounded
 from loopwise import ops
 from loopwise.backends import progress
 from loopwise.errors import describe_interruption
 from loopwise.ir import Callee, Computed, Function, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives
 from loopwise.ops.memory import Lowered
+from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.batch.control import batched_form
 from loopwise.transforms.variance import Variance
 
@@ -122,7 +122,9 @@ RULES = Rules[Callable[[_Run, Op, Sequence[Any]], Sequence[Any] | None]](
         ops.check: _Run.check,
         ops.notify: lambda run, op, x: _send(op, x),
         ops.persist: lambda run, op, x: (),
-        ops.undefined: lambda run, op, x: [np.zeros(0 if is_unbounded(op.results[0]) else x, op.attrs["dtype"])],
+        ops.undefined: lambda run, op, x: [
+            np.zeros(0 if is_unbounded(op.results[0]) else x, op.attrs["dtype"])
+        ],
         derivatives.tape: lambda run, op, x: [[]],
         derivatives.push: lambda run, op, x: x[0].append(x[1]),
         derivatives.pop: lambda run, op, x: [x[0].pop()],

@@ -3,7 +3,7 @@
 from loopwise.errors import UnsupportedError
 
 UNROLLED_TRIPS = 1024
-"""The trips of a loop that must be unrolled, such as one that appends to a list."""
+"""The trips of a loop that must be unrolled, such as one that makes functions."""
 CALL_DEPTH = 64
 LOOP_DEPTH = 10
 BRANCH_DEPTH = 200
@@ -12,6 +12,8 @@ STATEMENTS = 60_000
 OPS = 60_000
 ARRAY_BYTES = 2**30
 """One array made inside one example."""
+ITEMS, ITEMS_IN_AN_EXAMPLE = 2**30, 2**24
+"""In one container that grows. Examples run side by side, so each can have only a share."""
 REPORTED_ELEMENTS = 1024
 """The elements of an array that is printed or put in an exception."""
 CAPTURED_VALUES = 10_000

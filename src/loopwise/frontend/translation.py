@@ -17,7 +17,7 @@ from loopwise.frontend.objects import composites, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging.loans import Commit, Loans
 from loopwise.frontend.trace import containers, control, state
-from loopwise.frontend.trace.demands import Demands, Search
+from loopwise.frontend.trace.demands import Demands, Readiness, Search
 from loopwise.frontend.trace.model import StandIn, recipe
 from loopwise.frontend.trace.state import Trace, Unreachable
 from loopwise.interop.symbolic import Symbolic
@@ -52,17 +52,25 @@ def translate(
     function: object, args: tuple[object, ...], kwargs: dict[str, object], history: History
 ) -> Translation:
     """If the translation is refused, try again with what the refusal shows that it may need."""
-    search, first = Search(), None
+    first = None
     with _deep_recursion():
-        while True:
-            captures = Captures(Region(None), history, search.demands.constants, protocol.capture)
-            trace = Trace(captures, search.demands)
-            try:
-                return _translate(function, args, kwargs, trace)
-            except UnsupportedError as refusal:
-                first = first or (None if search.demands.may_answer(refusal) else refusal)
-                if not search.advance(refusal, trace.suspects, captures):
-                    raise first or refusal from None
+        for readiness in Readiness:
+            search, went_general = Search(readiness), False
+            while True:
+                constants = search.demands.constants
+                captures = Captures(Region(None), history, constants, protocol.capture)
+                trace = Trace(captures, search.demands)
+                try:
+                    return _translate(function, args, kwargs, trace)
+                except UnsupportedError as refusal:
+                    first = first or (None if search.demands.may_answer(refusal) else refusal)
+                    went_general |= trace.went_general or bool(search.demands.granted)
+                    if not search.advance(refusal, trace.suspects, captures):
+                        break
+            if readiness is Readiness.EAGER and not went_general:
+                break
+    assert first
+    raise first
 
 
 @contextlib.contextmanager

@@ -84,7 +84,9 @@ def _padded(x: Any, length: int) -> Any:
 
 
 class Read(Unbounded):
-    def __call__(self, x: Value, start: Dim, shape: Shape = (), reach: Reach = Reach.ANYWHERE) -> Value:
+    def __call__(
+        self, x: Value, start: Dim, shape: Shape = (), reach: Reach = Reach.ANYWHERE
+    ) -> Value:
         return ir.current().emit(self, [x, *map(as_value, (start, *shape))], reach=reach)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
@@ -143,7 +145,9 @@ class Write(Unbounded):
         x, values, start, *shape = operands
         end = start + int(np.prod(shape))
         result = _padded(x, end)
-        result[start:end] = result[start:end] + np.ravel(values) if op.attrs["add"] else np.ravel(values)
+        result[start:end] = (
+            result[start:end] + np.ravel(values) if op.attrs["add"] else np.ravel(values)
+        )
         return [result]
 
     def simplify(self, op: Op) -> Sequence[Value] | None:

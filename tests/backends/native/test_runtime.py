@@ -16,7 +16,6 @@ import pytest
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import linker, runtime
-from loopwise.backends.native.executable import allowance
 from loopwise.driver import disk_cache
 from tests.ir.building import machine_code, translate
 from tests.isolated import isolated

@@ -4,18 +4,19 @@ import dataclasses
 import functools
 import operator
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from loopwise import nests, ops
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import (
     arithmetic,
     arrays,
     constants,
+    growing,
     instances,
-    iterators,
     mappings,
     numbers,
     protocol,
@@ -31,6 +32,8 @@ from loopwise.frontend.trace.model import type_of
 from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
 from loopwise.library.held import Held
+from loopwise.library.python import growth
+from loopwise.ops import dims
 from loopwise.ops.elementwise import part_dtype
 
 # Numbers
@@ -94,27 +97,29 @@ native("builtins.len")(lambda x, /: numbers.length(protocol.of(x).length()))
 def list_(iterable: object = (), /) -> object:
     if isinstance(iterable, rows.Rows):
         return dataclasses.replace(iterable, kind=list)
-    return iterators.as_list(iterable)
+    return growing.collect(iterable)
 
 
 @native("builtins.tuple")
 def tuple_(iterable: object = (), /) -> object:
-    return tuple(iterators.as_list(iterable))
+    return growing.collect(iterable, tuple)
 
 
 @native("builtins.dict")
 def dict_(source: object = (), /, **entries: object) -> object:
-    return containers.track(mappings.as_dict(source) | entries)
+    return mappings.fixed_or_imitated(
+        dict, lambda: containers.track(mappings.as_dict(source) | entries), source, **entries
+    )
 
 
 @native("builtins.dict.fromkeys")
 def fromkeys(keys: object, value: object = None, /) -> object:
-    return mappings.as_dict([(key, value) for key in iterators.as_list(keys)])
+    return dict_(protocol.call(growth.paired, keys, value))
 
 
 @native("builtins.set")
 def set_(iterable: object = (), /) -> object:
-    return containers.track({mappings.as_key(item) for item in iterators.as_list(iterable)})
+    return mappings.fixed_or_imitated(set, lambda: mappings.as_set(iterable), iterable)
 
 
 @native("builtins.slice")
@@ -182,6 +187,8 @@ def type_(x: object, /) -> type:
 def isinstance_(x: object, kinds: object, /) -> object:
     if isinstance(x, Held) and failures.attempt(issubclass, x.original, kinds):
         return True
+    if isinstance(found := protocol.of(x), instances.Instance) and found.is_imitation:
+        return failures.attempt(issubclass, found.own_class, kinds) or issubclass(found.kind, kinds)  # type: ignore[arg-type]
     return numbers.agreed(lambda x: failures.attempt(issubclass, type_of(x), kinds), [x])
 
 
@@ -191,13 +198,14 @@ def callable_(x: object, /) -> bool:
 
 
 @native("builtins.hasattr")
-def hasattr_(x: object, name: str, /) -> bool:
-    return protocol.of(x).hasattr(name)
+def hasattr_(x: object, name: str, /) -> object:
+    return numbers.boolean(protocol.of(x).hasattr(name))
 
 
 @native("builtins.getattr")
 def getattr_(x: object, name: str, /, *default: object) -> object:
-    return default[0] if default and not hasattr_(x, name) else protocol.attribute(x, name)
+    is_there = not default or protocol.of(x).hasattr(name)
+    return control.branch(is_there, lambda: protocol.attribute(x, name), lambda: default[0])
 
 
 native("builtins.setattr")(protocol.set_attribute)
@@ -256,3 +264,46 @@ def is_static(x: object) -> bool:
         sizes.specialize_if_short((x.value,))
         return isinstance(protocol.as_dim(x), int)
     return protocol.is_concrete(x)
+
+
+native(f"{_INTRINSICS}.growing")(growing.of)
+
+
+@native(f"{_INTRINSICS}.filled")
+def filled(value: object, count: object) -> object:
+    made = growing.of()
+    made.append(value, dims.maximum(protocol.as_dim(count), 0))
+    return made
+
+
+def item_at(items: object, k: object) -> object:
+    return (
+        items.at(protocol.as_dim(k)) if isinstance(items, growing.List) else protocol.item(items, k)
+    )
+
+
+def put_at(items: object, k: object, value: object) -> None:
+    if isinstance(items, growing.List):
+        return items.put(protocol.as_dim(k), value)
+    protocol.set_item(items, k, value)
+
+
+def _storing(function: Callable[..., object]) -> Callable[..., object]:
+    """A table holds a choice as it is, so only the list and the position are forked on."""
+    return lambda *args: control.forks(lambda *first: function(*first, args[-1]))(*args[:-1])
+
+
+native(f"{_INTRINSICS}.item_at")(item_at)
+table.NATIVES[f"{_INTRINSICS}.put_at"] = _storing(put_at)
+
+
+@native(f"{_INTRINSICS}.truncate")
+def truncate(items: object, length: object) -> None:
+    if isinstance(items, growing.List):
+        return items.truncate(dims.maximum(protocol.as_dim(length), 0))
+    protocol.delete_item(items, slice(length, None))
+
+
+@native(f"{_INTRINSICS}.refuse_unless")
+def refuse_unless(condition: object, cause: str, rewrite: str) -> None:
+    failures.require(protocol.truth(condition), lambda: UnsupportedError(cause, rewrite))

@@ -1,5 +1,6 @@
 """The built-ins that make and advance iterators, and the parts of `itertools` that move items."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable
@@ -115,7 +116,14 @@ def zip_(*iterables: object, strict: bool = False) -> object:
             sizes.agree(length, part.length, error, *(x.length for x in parts))
         length = dims.minimum(length, part.length)
     unrolled = any(part.unrolled for part in parts)
-    return Cursor(Items(length, lambda k: tuple(part.at(k) for part in parts), unrolled))
+
+    def require_unchanged() -> None:
+        for part in parts:
+            part.require_unchanged()
+
+    return Cursor(
+        Items(length, lambda k: tuple(x.at(k) for x in parts), unrolled, require_unchanged)
+    )
 
 
 @native("builtins.reversed")
@@ -130,7 +138,7 @@ def reversed_(iterable: object, /) -> object:
         return Range(dims.subtract(stop, step), dims.subtract(start, step), dims.subtract(0, step))
     whole = iterate(iterable).take_items()
     last = dims.subtract(whole.length, 1)
-    return Cursor(Items(whole.length, lambda k: whole.at(dims.subtract(last, k)), whole.unrolled))
+    return Cursor(dataclasses.replace(whole, at=lambda k: whole.at(dims.subtract(last, k))))
 
 
 @native("itertools.count")

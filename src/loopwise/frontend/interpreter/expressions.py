@@ -8,8 +8,18 @@ from loopwise import ops
 from loopwise.frontend.interpreter import functions, syntax
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.handlers import Handlers
-from loopwise.frontend.objects import iterators, mappings, numbers, protocol, rows, table, text
-from loopwise.frontend.trace import containers, control, failures
+from loopwise.frontend.objects import (
+    growing,
+    iterators,
+    mappings,
+    numbers,
+    protocol,
+    rows,
+    sites,
+    table,
+    text,
+)
+from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
 
 OPERATORS: dict[type, str] = {
@@ -26,6 +36,11 @@ _READERS = {
     *(f"numpy.{name}" for name in ("array", "asarray", "max", "mean", "min", "prod", "sum")),
 }
 """The functions that take a list of numbers as they would an array, and keep no hold on it."""
+_MAKERS = {
+    *(ast.List, ast.Tuple, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp),
+    *(ast.Call, ast.BinOp, ast.Subscript),
+}
+"""The expressions that may make a container."""
 _STOPPED_INSIDE = "generator raised StopIteration"
 
 _handlers = Handlers()
@@ -33,7 +48,10 @@ _handles = _handlers.register
 
 
 def evaluate(frame: Frame, node: ast.expr) -> object:
-    return _handlers.of(node)(frame, node)
+    if type(node) not in _MAKERS:
+        return _handlers.of(node)(frame, node)
+    since = state.now()
+    return sites.settle(_handlers.of(node)(frame, node), node, since)
 
 
 def condition(frame: Frame, node: ast.expr) -> Test:
@@ -163,29 +181,46 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> list[object]:
 
 @_handles(ast.Tuple)
 def _tuple(frame: Frame, node: ast.Tuple) -> object:
-    return tuple(_items(frame, node.elts))
+    return _display(frame, node.elts, tuple)
+
+
+def _display(frame: Frame, nodes: Sequence[ast.expr], kind: type) -> object:
+    items: Any = []
+    for node in nodes:
+        if isinstance(node, ast.Starred):
+            items = _followed_by(items, growing.collect(evaluate(frame, node.value)))
+        elif isinstance(items, list):
+            items.append(evaluate(frame, node))
+        else:
+            items = _followed_by(items, containers.track([evaluate(frame, node)]))
+    if isinstance(items, list):
+        return containers.track(items) if kind is list else tuple(items)
+    return growing.collect(items, kind)
+
+
+def _followed_by(items: object, more: object) -> object:
+    return protocol.binary("add", containers.track(items) if type(items) is list else items, more)
 
 
 @_handles(ast.List)
 def _list(frame: Frame, node: ast.List) -> object:
-    return containers.track(_items(frame, node.elts))
+    return _display(frame, node.elts, list)
 
 
 @_handles(ast.Set)
 def _set(frame: Frame, node: ast.Set) -> object:
-    return protocol.call(set, _items(frame, node.elts))
+    return protocol.call(set, _display(frame, node.elts, tuple))
 
 
 @_handles(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> object:
-    result = {}
+    pairs: list[object] = []
     for key, value in zip(node.keys, node.values, strict=True):
         if key:
-            name = mappings.as_key(evaluate(frame, key))
-            result[name] = evaluate(frame, value)
+            pairs.append((evaluate(frame, key), evaluate(frame, value)))
         else:
-            result.update(mappings.as_dict(evaluate(frame, value)))
-    return containers.track(result)
+            pairs += mappings.as_dict(evaluate(frame, value)).items()
+    return protocol.call(dict, tuple(pairs))
 
 
 @_handles(ast.JoinedStr)

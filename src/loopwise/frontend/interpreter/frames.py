@@ -22,6 +22,8 @@ from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.state import DEAD, UNBOUND, Scope, Slot
 from loopwise.provenance import Provenance, provenance
 
+_PYTHONS_OWN = "loopwise.library.python", "loopwise.library.collections"
+
 
 class Flag(Slot):
     def __init__(self) -> None:
@@ -40,7 +42,7 @@ def promotes(function: FunctionType) -> bool:
     """The library's versions of Python's own functions do so only when the others call them."""
     if provenance(function) is not Provenance.LIBRARY:
         return False
-    is_pythons = function.__globals__["__name__"].startswith("loopwise.library.python")
+    is_pythons = function.__globals__["__name__"].startswith(_PYTHONS_OWN)
     return not is_pythons or state.current().promotes
 
 

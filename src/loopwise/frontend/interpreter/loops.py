@@ -1,7 +1,7 @@
 """Whether a source loop stays a loop or is unrolled.
 
 A loop is unrolled if that gives little code, and stays a loop if it can. One that cannot, say
-because it appends to a list, is unrolled after all if its trip count is known. Each of these
+because it makes functions, is unrolled after all if its trip count is known. Each of these
 findings is remembered, for when an outer loop's next pass comes here again.
 """
 
@@ -22,6 +22,7 @@ from loopwise.frontend.limits import LimitError
 from loopwise.frontend.objects import iterators
 from loopwise.frontend.trace import control, loops, sizes, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import Answerable
 from loopwise.ir import Dim
 from loopwise.ops import dims
 from loopwise.provenance import Provenance, provenance
@@ -69,7 +70,13 @@ def for_each(iterable: object, action: Callable[[object], None], loop: Loop) -> 
         return iterator.drain(consume)
     items = iterator.take_items()
     count = (sizes.specialized if items.unrolled else sizes.known)(items.length)
-    loop.run(count, lambda k: action(items.at(k)), unrolled=items.unrolled)
+
+    def trip(k: Dim) -> None:
+        action(items.at(k))
+        if loop.test() is not False:
+            items.require_unchanged()
+
+    loop.run(count, trip, unrolled=items.unrolled)
 
 
 class _Run:
@@ -99,7 +106,11 @@ class _Run:
                 return self.roll()
         except UnsupportedError as refusal:
             refusal.location = refusal.location or trace.builder.location
-            if isinstance(refusal, LimitError) or trace.demands.may_answer(refusal):
+            if isinstance(refusal, LimitError):
+                raise
+            if trace.demands.may_answer(refusal):
+                if self.is_unrolled_instead(refusal):
+                    return None
                 raise
             self.count = None if self.count is None else sizes.specialized(self.count)
             if isinstance(self.count, ir.Value):
@@ -111,6 +122,20 @@ class _Run:
             elif self.count != iterators.ENDLESS:
                 refusal.cause += f" At most {limits.UNROLLED_TRIPS} trips are unrolled."
             raise
+
+    def is_unrolled_instead(self, refusal: UnsupportedError) -> bool:
+        """A short loop that appends keeps its list in registers that way."""
+        trace, count = self.trace, self.count and sizes.known(self.count)
+        if not isinstance(refusal, Answerable) or refusal.joins or isinstance(count, ir.Value):
+            return False
+        most = iterators.UNROLLED_LIST if trace.is_eager else limits.UNROLLED_TRIPS
+        if (count or 0) <= most:
+            with contextlib.suppress(_StaysALoop), trace.tentatively():
+                self.count = count
+                self.unroll(cheaply=False, most=most)
+                self.notes["must unroll"] = True
+                return True
+        return False
 
     def roll(self) -> None:
         """If a variable changes kind, as `total = 0` does by `total + array`, peel off a trip."""
@@ -153,7 +178,7 @@ class _Run:
             starts=rest is not None and ops.as_value(rest).bounds[0] > 0,
         )
 
-    def unroll(self, *, cheaply: bool) -> None:
+    def unroll(self, *, cheaply: bool, most: int = limits.UNROLLED_TRIPS) -> None:
         trace, count = self.trace, self.count
         if isinstance(count, ir.Value):
             count = min(count.bounds[1], limits.UNROLLED_TRIPS + 1)
@@ -169,8 +194,7 @@ class _Run:
                 if count is None:
                     self.starts |= proceed is True
                     self.notes["starts"] = self.notes.get("starts") or self.starts
-                    most = CHEAP_TRIPS if cheaply else limits.UNROLLED_TRIPS
-                    if proceed is not True or k >= most:
+                    if proceed is not True or k >= (CHEAP_TRIPS if cheaply else most):
                         trace.suspects.mixing += [proceed] * (not cheaply)
                         raise _StaysALoop
                 control.branch(proceed, lambda: self.body(k), self.loop.skip)  # noqa: B023

@@ -21,12 +21,15 @@ from loopwise.frontend.objects.numbers import Number, Traced
 from loopwise.frontend.trace import failures, sizes, state
 from loopwise.frontend.trace.aliases import Mutable, stale
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import General, Wish
 from loopwise.frontend.trace.forms import Memory
 from loopwise.frontend.trace.model import Copies, Form, Parting, Place, Recipe
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
+from loopwise.frontend.trace.tables import as_length
 from loopwise.ir import INDEX, Dim, DType, Shape, Type, Value
-from loopwise.ops import Window
+from loopwise.ops import Window, unbounded
 from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.unbounded import Reach
 
 VARYING_LENGTH = Poison(
     "has a length that is computed inside a branch or a loop, and is used after it.",
@@ -42,7 +45,7 @@ class Cell(Mutable):
         self.permuted = permuted
         """Whether NumPy, which keeps its inputs' order, may not have this in row-major order."""
 
-    def blank(self) -> Reduction:
+    def blank(self, marked: bool) -> Reduction:
         return Reduction(Cell, (DEAD, None, self.permuted))
 
     def visible(self) -> bool:
@@ -172,6 +175,9 @@ class Array(Traced):
     def promoted_variety(self) -> Hashable:
         return (None, *self.dims) if self.ndim else Number
 
+    def ragged_variety(self) -> Hashable:
+        return Ragged, self.dtype, self.ndim
+
     def identity(self) -> Hashable:
         """Views of one cell that differ only in where they start count as one."""
         if not self.steps:
@@ -183,13 +189,21 @@ class Array(Traced):
         if isinstance(self.cell.value, Poison):
             return self.cell.value
         if not parting.sees(self.dims):
+            if parting.is_ragged:
+                return False
             state.current().suspects.mixing += self.dims
-            return dataclasses.replace(VARYING_LENGTH, joins=frozenset([state.current().line]))
+            line = state.current().line
+            wishes = frozenset([Wish(General.RAGGED, line)])
+            return dataclasses.replace(VARYING_LENGTH, joins=frozenset([line]), wishes=wishes)
         return self.cell.birth < parting.since and parting.sees(_step_parts(self.steps))
 
     def form(self, alike: Sequence[Array], parting: Parting) -> Form:
         if not self.dims and parting.promotes:
             return numbers.form_of(alike, parting)
+        lengths = [{*axis} for axis in zip(*(x.dims for x in alike), strict=True)]
+        fixed = tuple(x.pop() if len(x) == 1 and parting.sees(x) else None for x in lengths)
+        if None in fixed:
+            return Ragged(self.dtype, fixed, any(x.is_permuted() for x in alike))
         first, *others = (x.sliding(parting) for x in alike)
         if first and all(other == first for other in others):
             return first
@@ -365,6 +379,37 @@ class Copy(Memory):
 
     def shape_of(self, x: object) -> Shape | None:
         return x.dims if isinstance(x, Array) and x.dtype == self.type.dtype else None
+
+
+@dataclass
+class Ragged(Form):
+    """Arrays of unlike shapes, joined into a new one. The lengths that are None go with it."""
+
+    dtype: DType
+    lengths: tuple[Dim | None, ...]
+    permuted: bool
+
+    def types(self) -> list[Type]:
+        return [Type(INDEX)] * self.lengths.count(None) + [unbounded.type_of(self.dtype)]
+
+    def flatten(self, x: Array, place: Place, copied: Copies) -> list[Value]:
+        copied[place] = x
+        lengths = (size for size, fixed in zip(x.dims, self.lengths, strict=True) if fixed is None)
+        elements = unbounded.write(unbounded.empty(self.dtype), 0, x.read(), None, Reach.NEXT)
+        return [*map(ops.as_value, lengths), elements]
+
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
+        shape = tuple(as_length(next(parts)) if x is None else x for x in self.lengths)
+        made = copies[place] = Array.of(unbounded.read(next(parts), 0, shape, Reach.INSIDE))
+        made.cell.permuted = self.permuted
+        return made
+
+    def adapted(self, entry: object) -> Form | None:
+        is_alike = isinstance(entry, Array) and (entry.dtype, entry.ndim) == (
+            self.dtype,
+            len(self.lengths),
+        )
+        return self if is_alike and not any(isinstance(x, Value) for x in self.lengths) else None
 
 
 @dataclass

@@ -9,9 +9,10 @@ import numpy as np
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import foreign, mappings, protocol, table
 from loopwise.frontend.objects.foreign import Opaque
+from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.protocol import Args, Keywords
 from loopwise.frontend.trace import containers, failures, state
-from loopwise.frontend.trace.model import models, wrapper_for
+from loopwise.frontend.trace.model import models, type_of, wrapper_for
 from loopwise.frontend.trace.state import Reduction
 from loopwise.library import held
 
@@ -115,7 +116,7 @@ class StaticMethod(_Wrapper):
 @models(classmethod)
 class ClassMethod(_Wrapper):
     def bind(self, instance: object) -> object:
-        return functools.partial(protocol.call, self.part("__func__"), type(instance))
+        return functools.partial(protocol.call, self.part("__func__"), type_of(instance))
 
 
 @models(property)
@@ -129,9 +130,9 @@ class CachedProperty(_Wrapper):
     def bind(self, instance: object) -> object:
         """For an instance from outside, the plain function would leave the value there too."""
         value = protocol.call(self.part("func"), instance)
-        if (slot := containers.container(instance)) and not slot.frozen:
-            slot.about_to_change()
-            vars(instance)[self.subject.attrname] = value
+        found, slot = protocol.of(instance), containers.container(instance)
+        if isinstance(found, Instance) and found.contents() and not (slot and slot.frozen):
+            found.keep(self.subject.attrname, value)
         return value
 
 

@@ -259,7 +259,8 @@ def call_known(
 
 def call_replaced(function: Any, name: str, args: Args, kwargs: Keywords) -> object:
     """Its replacement shows that a function is pure, so the original can serve for constants."""
-    if all(map(_is_small_constant, nests.leaves((args, kwargs)))):
+    holds_state = table.replacement(name).__module__.startswith("loopwise.library.collections")
+    if not holds_state and all(map(_is_small_constant, nests.leaves((args, kwargs)))):
         found = failures.attempt(function, *args, **kwargs)
         if all(isinstance(x, np.ndarray) or _is_constant(x) for x in nests.leaves(found)):
             return constants.adopt(found)

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.protocol import Object, Real
+from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import Recipe, recipe
 from loopwise.ir import Value
 from loopwise.library import held
@@ -37,7 +38,7 @@ class Holder(Instance):
             return super().getattr(name)
         return self.base.getattr(name)
 
-    def hasattr(self, name: str) -> bool:
+    def hasattr(self, name: str) -> Test:
         return self.base.hasattr(name)
 
     def setattr(self, name: str, value: object) -> None:

@@ -12,7 +12,7 @@ import functools
 import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -34,9 +34,11 @@ from loopwise.frontend.objects.protocol import Args, Keywords, Object, Real
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import StandIn, models, wrapper_for
-from loopwise.frontend.trace.state import Reduction
-from loopwise.ir import Dim
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe, type_of, wrapper_for
+from loopwise.frontend.trace.state import UNBOUND, Reduction
+from loopwise.ir import Dim, Value
+from loopwise.library.intrinsics import Imitation
 from loopwise.nests import Contents
 from loopwise.provenance import Provenance, provenance
 
@@ -67,10 +69,19 @@ def lookup(kind: type, name: str, after: type | None = None) -> object:
 
 @models(types.SimpleNamespace)
 class Instance(Composite):
+    @property
+    def own_class(self) -> type:
+        """Where its methods are. An `Imitation` has another for its `kind`."""
+        return type(self.subject)
+
+    @property
+    def is_imitation(self) -> bool:
+        return issubclass(self.own_class, Imitation)
+
     @functools.cached_property
     def base(self) -> Object:
         """The same object, seen as an instance of its nearest built-in class."""
-        kind = next(x for x in self.kind.__mro__ if not nests.is_written_in_python(x))
+        kind = next(x for x in self.own_class.__mro__ if not nests.is_written_in_python(x))
         if kind in (object, types.SimpleNamespace):
             return _Plain(self.subject)
         found = wrapper_for(kind)(self.subject)
@@ -79,7 +90,7 @@ class Instance(Composite):
 
     def special(self, name: str) -> object:
         """The bound method, unless the class lacks it or has it from a built-in one."""
-        found = lookup(self.kind, name)
+        found = lookup(self.own_class, name)
         is_inherited = isinstance(found, _BUILT_IN) and found.__name__ == name
         if found is ABSENT or found is None or is_inherited:
             return None
@@ -90,34 +101,67 @@ class Instance(Composite):
     def getattr(self, name: str) -> object:
         hook = self.special("__getattribute__")
         found = protocol.call(hook, name) if hook else self.find(name)
-        if found is ABSENT and (hook := self.special("__getattr__")):
+        return self._or_else(found, name)
+
+    def _or_else(self, found: object, name: str) -> object:
+        if _may_be(found, ABSENT):
+            return control.fork(found, lambda x: self._or_else(x, name))
+        if found is not ABSENT:
+            return found
+        if hook := self.special("__getattr__"):
             is_result = provenance(self.kind) is Provenance.TRUSTED and self.defines("keys")
             return self.getitem(name) if is_result else protocol.call(hook, name)  # As in SciPy's.
-        return self.miss(name) if found is ABSENT else found
+        return self.base.getattr(name) if self.is_imitation else self.miss(name)
 
     def find(self, name: str) -> object:
         """`object.__getattribute__`."""
-        x, member = self.subject, lookup(self.kind, name)
+        x, member = self.subject, lookup(self.own_class, name)
         if name == "__class__":
             return self.kind
-        if name == "__dict__" and not self.slot():  # It cannot change, so a copy will do.
+        if name == "__dict__" and not self.contents():  # It cannot change, so a copy will do.
             return foreign.member(x, name, failures.attempt(getattr, x, name))
-        if not protocol.of(member).defines("__set__", "__delete__") and hasattr(x, "__dict__"):
-            if name in vars(x):
-                return foreign.member(x, name, vars(x)[name], f".__dict__[{name!r}]")
-            if (captures := state.current().captures).is_outside(x):
-                captures.guard(f"{name!r} not in {captures.variable(x)}.__dict__")
-        if isinstance(member, _BUILT_IN) and member is not vars(object).get(name):
-            return self.base.getattr(name)
-        return member if member is ABSENT else protocol.of(member).bind(x)
 
-    def hasattr(self, name: str) -> bool:
-        member = lookup(self.kind, name)
+        def unless_unbound(own: object) -> object:
+            if _may_be(own, UNBOUND):
+                return control.fork(own, unless_unbound)
+            if own is not UNBOUND:
+                return own
+            if isinstance(member, _BUILT_IN) and member is not vars(object).get(name):
+                return self.base.getattr(name)
+            is_absent = member is ABSENT or isinstance(member, types.MemberDescriptorType)
+            return ABSENT if is_absent else protocol.of(member).bind(x)
+
+        is_own = isinstance(member, types.MemberDescriptorType)
+        is_own = is_own or not protocol.of(member).defines("__set__", "__delete__")
+        return unless_unbound(self.own(name) if is_own else UNBOUND)
+
+    def own(self, name: str) -> object:
+        """What the instance itself holds, which may be `UNBOUND` on some paths or all."""
+        x, captures = self.subject, state.current().captures
+        if name in getattr(x, "__dict__", ()):
+            return foreign.member(x, name, vars(x)[name], f".__dict__[{name!r}]")
+        if isinstance(field := getattr(type(x), name, None), types.MemberDescriptorType):
+            if Opaque(x).hasattr(name):
+                return foreign.member(x, name, field.__get__(x))
+        elif captures.is_outside(x) and hasattr(x, "__dict__"):
+            captures.guard(f"{name!r} not in {captures.variable(x)}.__dict__")
+        return UNBOUND
+
+    def keep(self, name: str, value: object) -> None:
+        containers.about_to_change(self.subject)
+        failures.attempt(object.__setattr__, self.subject, name, value)
+
+    def hasattr(self, name: str) -> Test:
+        member = lookup(self.own_class, name)
+        if self.is_imitation and not name.startswith("_"):
+            return self.defines(name)
         if member is not ABSENT and not isinstance(member, types.MemberDescriptorType):
             return True
-        if not self.slot():
+        if not self.contents():
             return Opaque(self.subject).hasattr(name)
-        return hasattr(self.subject, name)
+        if self.special("__getattr__"):
+            self.refuse("`hasattr`, with `__getattr__`,")
+        return control.negation(protocol.identical(self.own(name), UNBOUND))
 
     def setattr(self, name: str, value: object) -> None:
         hook = self.special("__setattr__")
@@ -125,7 +169,7 @@ class Instance(Composite):
 
     def bind(self, instance: object) -> object:
         getter = self.special("__get__")
-        return protocol.call(getter, instance, type(instance)) if getter else self.subject
+        return protocol.call(getter, instance, type_of(instance)) if getter else self.subject
 
     # Operations
 
@@ -152,7 +196,7 @@ class Instance(Composite):
         return protocol.as_dim(protocol.call(method)) if method else self.base.length()
 
     def iterate(self) -> object:
-        if self.defines("__next__"):
+        if self.special("__next__"):
             raise UnsupportedError(
                 f"`{self.kind.__name__}.__next__` cannot be compiled.",
                 "Write a generator function.",
@@ -197,12 +241,22 @@ class Instance(Composite):
     def shallow_copy(self) -> object:
         if method := self.special("__copy__"):
             return protocol.call(method)
+        return self.plain_copy()
+
+    def plain_copy(self) -> object:
         if self.slot() or not (parts := nests.contents(self.subject)) or self.base.known_length():
             return super().shallow_copy()
         names: tuple[str, ...] = parts.layout.keys  # type: ignore[assignment]
         return containers.build(parts.layout, [*map(self.find, names)])
 
     # Tracing
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        if not isinstance(x := self.subject, Imitation):
+            make = super().recipe(sent, bounded=bounded)
+            return lambda got: _without_unbound(make(got))
+        parts = recipe(protocol.call(self.getattr("_parts")), sent, bounded=bounded)
+        return lambda got: x._real(*parts(got))
 
     @property
     def is_concrete(self) -> bool:
@@ -227,6 +281,18 @@ class Instance(Composite):
             access.guard(f"len({{x}}.__dict__) == {len(vars(self.subject))}")
         accesses = (f".__getattribute__({name!r})" for name in names)
         return [*map(access.part, accesses, parts.items)]
+
+
+def _without_unbound(x: object) -> object:
+    parts = nests.contents(x) if nests.is_instance(x) else None
+    for name, item in zip(parts.layout.keys, parts.items, strict=True) if parts else ():  # type: ignore[call-overload]
+        if item is UNBOUND:
+            object.__delattr__(x, name)
+    return x
+
+
+def _may_be(x: object, marker: object) -> TypeGuard[Choice]:
+    return isinstance(x, Choice) and any(option is marker for _, option in x.possible())
 
 
 class _Plain(Real):
@@ -308,7 +374,7 @@ class Class(Instance):
             return functools.partial(Singleton(kind).run, value)
         return constants.shared(value)
 
-    def hasattr(self, name: str) -> bool:
+    def hasattr(self, name: str) -> Test:
         return Opaque(self.subject).hasattr(name)
 
     def call(self, args: Args, kwargs: Keywords) -> object:
@@ -337,8 +403,12 @@ class Super(StandIn, Object):
         x = self.instance
         if isinstance(x, type) and issubclass(x, self.after):  # In a class method.
             return constants.shared(failures.attempt(getattr, super(self.after, x), name))
-        found = lookup(type(x), name, self.after)
+        found = lookup(_class_of(x), name, self.after)
         return self.miss(name) if found is ABSENT else protocol.of(found).bind(x)
+
+
+def _class_of(x: object) -> type:
+    return found.own_class if isinstance(found := protocol.of(x), Instance) else type(x)
 
 
 @native("builtins.type.__call__")
@@ -365,9 +435,10 @@ def construct(kind: type, /, *args: object, **kwargs: object) -> object:
 
 @native("builtins.object.__setattr__")
 def assign(x: object, name: str, value: object, /) -> None:
-    if not nests.is_instance(x):
-        protocol.of(x).refuse(f"Assigning the attribute `{name}`")
-    member = lookup(type(x), name)
+    instance = protocol.of(x)
+    if not isinstance(instance, Instance) or not nests.has_attributes(instance.own_class):
+        instance.refuse(f"Assigning the attribute `{name}`")
+    member = lookup(instance.own_class, name)
     if isinstance(member, property) and member.fset:
         protocol.call(protocol.attribute(member, "fset"), x, value)
     elif isinstance(found := protocol.of(member), Instance) and (
@@ -375,8 +446,7 @@ def assign(x: object, name: str, value: object, /) -> None:
     ):
         protocol.call(setter, x, value)
     else:
-        containers.about_to_change(x)
-        failures.attempt(object.__setattr__, x, name, value)
+        instance.keep(name, value)
 
 
 @native("builtins.object.__getattribute__")

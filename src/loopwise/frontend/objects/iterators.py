@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
@@ -13,6 +14,7 @@ from loopwise.frontend.objects import numbers, protocol
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace import catching, containers, control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import Answerable, General, Wish
 from loopwise.frontend.trace.model import StandIn
 from loopwise.frontend.trace.state import DEAD, Poison, Slot
 from loopwise.ir import Dim
@@ -21,6 +23,8 @@ from loopwise.ops import dims
 
 UNROLLED_LIST = 16
 """A loop over a longer list of numbers stays a loop."""
+LONG_LIST = 64
+"""The items of a longer one are kept together, and not each as a value of its own."""
 ENDLESS = 2**62
 END = object()
 
@@ -39,6 +43,18 @@ class Items:
     at: Callable[[Dim], object]
     unrolled: bool = False
     """Whether they can be had only at constant positions."""
+    require_unchanged: Callable[[], None] = lambda: None
+    """Refuses if their container has another length by now."""
+
+
+def refuse_resizing(kind: type, sites: Iterable[Hashable]) -> NoReturn:
+    """For a container whose length changes while a loop runs over it."""
+    forms = General.GROWS, General.FOLLOWED
+    raise Answerable(
+        f"A {kind.__name__} changes its length while a loop runs over it.",
+        "Loop over a copy.",
+        wishes=frozenset(Wish(form, site) for form in forms for site in sites),
+    )
 
 
 class Iterator(StandIn, Object):
@@ -54,7 +70,7 @@ class Iterator(StandIn, Object):
         """All that is left."""
         raise NotImplementedError
 
-    def take_list(self) -> list[object]:
+    def take_list(self, most: int = limits.UNROLLED_TRIPS) -> list[object]:
         """The same, where their number must be known when compiling."""
         raise NotImplementedError
 
@@ -69,7 +85,7 @@ class Cursor(Iterator):
         if start == 0:
             return whole
         length = dims.subtract(whole.length, start)
-        return Items(length, lambda k: whole.at(dims.add(start, k)), whole.unrolled)
+        return replace(whole, length=length, at=lambda k: whole.at(dims.add(start, k)))
 
     def known_length(self) -> Dim:
         return self.rest().length
@@ -88,7 +104,7 @@ class Cursor(Iterator):
         self.position.set(SPENT)
         return rest
 
-    def take_list(self) -> list[object]:
+    def take_list(self, most: int = limits.UNROLLED_TRIPS) -> list[object]:
         rest = self.rest()
         self.position.set(numbers.length(self.items.length))
         with state.current().suspects.deciding(rest.length):
@@ -97,7 +113,7 @@ class Cursor(Iterator):
                     "The length of this list would depend on the data.",
                     "Use an array, or loop over the items without collecting them.",
                 )
-        if count > limits.UNROLLED_TRIPS:
+        if count > most:
             raise limits.too_many_items()
         return containers.track([*map(rest.at, range(count))])
 
@@ -167,10 +183,12 @@ class Stream(Iterator):
     def take_items(self) -> Items:
         return iterate(tuple(self.take_list())).take_items()
 
-    def take_list(self) -> list[object]:
+    def take_list(self, most: int = limits.UNROLLED_TRIPS) -> list[object]:
         items: list[object] = containers.track([])
 
         def append(item: object) -> bool:
+            if len(items) >= most:
+                raise limits.too_many_items()
             containers.about_to_change(items)
             items.append(item)
             return True
@@ -187,11 +205,11 @@ def iterate(x: object) -> Iterator:
 
 
 @control.forks
-def as_list(x: object) -> list[object]:
+def as_list(x: object, most: int = limits.UNROLLED_TRIPS) -> list[object]:
     """The items of an iterable, whose number must be known when compiling."""
     if type(x) is list or type(x) is tuple:  # Their items are compiled already, however many.
         return containers.track([protocol.item(x, k) for k in range(len(x))])
-    return iterate(x).take_list()
+    return iterate(x).take_list(most)
 
 
 @control.forks
@@ -199,9 +217,13 @@ def unpack(x: object, count: int, star: int | None) -> tuple[object, ...]:
     """`x` as the values for `count` targets, of which the one at `star` takes what is left over."""
     if type(x) is tuple and len(x) == count and star is None:
         return x
-    if isinstance(x, numbers.Traced) and x.dims and star is None:
+    if (
+        star is None
+        and isinstance(x, StandIn)
+        and (size := protocol.of(x).known_length()) is not None
+    ):
         error = failures.as_python(lambda size: _unpack_really(range(size), count, None))
-        sizes.agree(count, x.dims[0], error, x.dims[0])
+        sizes.agree(count, size, error, size)
     elif numbers.is_number(x) or x is None:
         failures.fail(TypeError(f"cannot unpack non-iterable {protocol.type_name(x)} object"))
     unpacked = failures.attempt(_unpack_really, as_list(x), count, star)

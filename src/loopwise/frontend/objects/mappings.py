@@ -1,23 +1,30 @@
-"""Dicts, their views, and sets. Their keys are constants; a key to look up need not be."""
+"""Dicts, their views, and sets, whose keys are constants; a key to look up need not be.
+
+One whose keys depend on the data is made again as the library's imitation of it.
+"""
 
 import collections
 import functools
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+import importlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import NoReturn, TypeVar
 
+from loopwise import ir, nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import constants, iterators, numbers, protocol, sequences
+from loopwise.frontend.objects import constants, growing, iterators, numbers, protocol, sequences
 from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.iterators import Cursor
 from loopwise.frontend.objects.protocol import Real
-from loopwise.frontend.objects.text import defer
-from loopwise.frontend.trace import containers, control, failures
+from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.model import StandIn, models
 from loopwise.ir import Dim
 from loopwise.nests import Contents
+
+T = TypeVar("T")
 
 
 def is_key(x: object) -> bool:
@@ -45,6 +52,51 @@ def as_dict(source: object) -> dict[object, object]:
     return containers.track({as_key(key): value for key, value in pairs})
 
 
+def as_set(source: object) -> set[object]:
+    keys = [*map(as_key, iterators.as_list(source))]
+    made = containers.track({*keys})
+    is_added_in_turn = not isinstance(source, set | frozenset | dict | tuple) or len(keys) < 3
+    if is_added_in_turn:
+        state.current().memo(_Histories)[id(made)] = keys
+    return made
+
+
+class _Histories(dict[int, list[object]]):
+    """For the sets that were made by adding items one by one, which decides their order, those."""
+
+
+def imitation(kind: type) -> type:
+    """The library's class for containers of this kind that depend on the data."""
+    return importlib.import_module("loopwise.library.collections.imitations").IMITATIONS[kind]  # type: ignore[no-any-return]
+
+
+def fixed_or_imitated(
+    kind: type, fixed: Callable[[], object], /, *args: object, **kwargs: object
+) -> object:
+    """`fixed()`, if its keys are constants; and otherwise `kind(*args, **kwargs)`."""
+    try:
+        with state.current().tentatively():
+            return fixed()
+    except UnsupportedError as refusal:
+        if not growing.may_go_on(refusal):
+            raise
+    return protocol.call(imitation(kind), *args, **kwargs)
+
+
+def _constant(convert: Callable[[object], T], x: object, container: object) -> T:
+    """What a change needs in order to leave the keys of `container` known. Otherwise it grows."""
+    try:
+        return convert(x)
+    except UnsupportedError:
+        _wish_to_grow(container)
+        raise
+
+
+def _wish_to_grow(x: object) -> None:
+    if slot := containers.container(x):
+        state.current().wish(General.GROWS, slot.marks.sites)
+
+
 @models(dict, collections.OrderedDict, collections.defaultdict)
 class Dict(Composite):
     def known_length(self) -> Dim:
@@ -65,6 +117,8 @@ class Dict(Composite):
             return control.branch(same, lambda: found(keys[0]), lambda: among(keys[1:]))
 
         if not is_key(key):
+            if len(self.subject) > iterators.UNROLLED_LIST and state.current().is_eager:
+                _wish_to_grow(self.subject)
             return among([*self.subject])
         return found(key) if failures.attempt(dict.__contains__, self.subject, key) else missing()
 
@@ -75,9 +129,27 @@ class Dict(Composite):
         def missing() -> object:
             if self.defines("__missing__"):
                 return protocol.call(protocol.attribute(self.subject, "__missing__"), key)
-            failures.fail(defer(KeyError, key))
+            failures.fail(protocol.call(KeyError, key))
 
-        return self.find(key, self.value, missing)
+        found = self.find(key, self.value, missing)
+        if not is_key(key) and not self.defines("__missing__"):
+            ir.current().remember(self._having(key), ())
+        return found
+
+    def _having(self, key: object) -> Hashable:
+        """Names the fact that it has a key which is known only at run time."""
+        return *self.subject, *(protocol.of(x).fingerprint() for x in nests.leaves(key))
+
+    def imitated(self) -> object:
+        x = self.subject
+        factory = [x.default_factory] if isinstance(x, collections.defaultdict) else []
+        return protocol.call(imitation(type(x)), *factory, tuple(x.items()))
+
+    def key(self, x: object) -> object:
+        return _constant(as_key, x, self.subject)
+
+    def pairs(self, source: object) -> dict[object, object]:
+        return _constant(as_dict, source, self.subject)
 
     def contains(self, item: object) -> Test:
         return protocol.truth(self.find(item, lambda _: True, lambda: False))
@@ -89,10 +161,12 @@ class Dict(Composite):
         if is_key(key):
             store(key)
         else:
+            if ir.current().recall(self._having(key)) is None:
+                _wish_to_grow(self.subject)
             self.find(key, store, _gains_a_key)
 
     def delitem(self, key: object) -> None:
-        self.change("__delitem__", as_key(key))
+        self.change("__delitem__", self.key(key))
 
     def change(self, method: str, /, *args: object) -> object:
         """Run a method of the real dict, which only moves its items about."""
@@ -107,10 +181,10 @@ class Dict(Composite):
             "clear": functools.partial(self.change, name),
             "copy": self.shallow_copy,
             "get": lambda key, default=None: self.find(key, self.value, lambda: default),
-            "pop": lambda key, *default: self.change(name, as_key(key), *default),
+            "pop": lambda key, *default: self.change(name, self.key(key), *default),
             "popitem": functools.partial(self.change, name),
-            "setdefault": lambda key, default=None: self.change(name, as_key(key), default),
-            "update": lambda source=(), /, **more: self.change(name, as_dict(source) | more),
+            "setdefault": lambda key, default=None: self.change(name, self.key(key), default),
+            "update": lambda source=(), /, **more: self.change(name, self.pairs(source) | more),
         }
         if name in ("items", "keys", "values"):
             return lambda: getattr(dict, name)(self.subject)
@@ -131,7 +205,7 @@ class Dict(Composite):
     def in_place(self, name: str, other: object) -> object:
         if name != "or":
             return NotImplemented
-        self.change("update", as_dict(other))
+        self.change("update", self.pairs(other))
         return self.subject
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
@@ -176,12 +250,20 @@ class Set(Composite, Immutable):
         return method if hasattr(frozenset, name) else functools.partial(self.change, method)
 
     def change(self, method: object, /, *args: object) -> object:
+        _constant(protocol.specialize, args, self.subject)
         containers.about_to_change(self.subject)
         return protocol.call(method, *args)
+
+    def imitated(self) -> object:
+        history, kind = state.current().memo(_Histories).get(id(self.subject)), imitation(set)
+        if history is not None:
+            return protocol.call(kind, containers.track(history))
+        return protocol.call(protocol.attribute(kind, "of_unknown_order"), tuple(self.subject))
 
     def in_place(self, name: str, other: object) -> object:
         if numbers.is_numeric(other) or not self.defines(f"__i{name}__"):
             return NotImplemented
+        _constant(protocol.specialize, other, self.subject)
         containers.about_to_change(self.subject)
         return self.run(protocol.real_operator(f"i{name}"), self.subject, other)
 

@@ -19,6 +19,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.trace import aliases, containers, control, failures, state
 from loopwise.frontend.trace.control import Test, forks
+from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Model, StandIn, Wrapper, model, type_of
 from loopwise.ir import Dim, Value
@@ -71,7 +72,7 @@ class Object(Model):
             AttributeError(f"'{type_name(self.subject)}' object has no attribute '{name}'")
         )
 
-    def hasattr(self, name: str) -> bool:
+    def hasattr(self, name: str) -> Test:
         return self.defines(name)
 
     def setattr(self, name: str, value: object) -> None:
@@ -392,6 +393,14 @@ def identical(a: object, b: object) -> Test:
     if captures.is_outside(a) and captures.is_outside(b):
         return captures.identical(a, b)
     first, second = left.slot(), right.slot()
+    if (
+        first
+        and second
+        and (first.marks.is_stored or second.marks.is_stored)
+        and left.kind is right.kind
+    ):
+        state.current().wish(General.POOLED, first.marks.sites | second.marks.sites)
+        first.refuse_as_stored("compared by identity")
     if first and second and (link := first.live_links().get(second)):
         if not link.whole:
             raise aliases.stale(link.joins).refusal("This")

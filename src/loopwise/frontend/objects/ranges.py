@@ -1,7 +1,7 @@
 """Ranges, with constant bounds or run-time ones."""
 
 from loopwise import ir, ops
-from loopwise.frontend.objects import numbers, protocol, rows
+from loopwise.frontend.objects import growing, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.iterators import ENDLESS, Cursor, Items
@@ -57,7 +57,7 @@ class Range(StandIn, Object):
     def getitem(self, key: object) -> object:
         if isinstance(key, slice):
             return protocol.item(self.specialize("This range"), key)
-        return self.at(rows.position(key, self.count, "range object"))
+        return self.at(growing.position(key, self.count, "range object"))
 
     def getattr(self, name: str) -> object:
         if name not in _BOUNDS:

@@ -1,30 +1,41 @@
 """Lists of numbers or of like arrays that are kept as one array, so their length may vary.
 
-They come from comprehensions and slices, and can be read but not changed.
+They come from comprehensions and slices, and can only be read. One that is changed is made again
+as a list that grows.
 """
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
 from loopwise.frontend.limits import TooLarge
-from loopwise.frontend.objects import composites, iterators, mixed, numbers, protocol, table
+from loopwise.frontend.objects import (
+    composites,
+    growing,
+    iterators,
+    mixed,
+    numbers,
+    protocol,
+    table,
+)
 from loopwise.frontend.objects.arrays import Array, Cell
 from loopwise.frontend.objects.iterators import Cursor, Items, Stream
 from loopwise.frontend.objects.numbers import Kind, Scalar
 from loopwise.frontend.objects.protocol import Object
-from loopwise.frontend.trace import failures, sizes, state
-from loopwise.frontend.trace.aliases import OVERLAP
-from loopwise.frontend.trace.model import Recipe, StandIn, recipe, type_of
-from loopwise.frontend.trace.state import DEAD, Reduction, Slot
+from loopwise.frontend.trace import sizes, state
+from loopwise.frontend.trace.aliases import OVERLAP, Mutable
+from loopwise.frontend.trace.demands import General, Wish
+from loopwise.frontend.trace.model import MADE_IN_A_LOOP, Parting, Recipe, StandIn, recipe, type_of
+from loopwise.frontend.trace.state import DEAD, Poison, Reduction, Slot
 from loopwise.ir import BOOL, FLOAT, Dim, Type, Value
 from loopwise.ops import Window, dims
 
@@ -38,7 +49,28 @@ class Rows(StandIn, Object):
     """If there are several, which one each item has."""
     kind: type = list
 
-    rewrite = "Its length is not fixed, so it can only be read. Use an array."
+    rewrite = "Change a copy of it, made with list(...)."
+    can_be_stored = False
+
+    def __post_init__(self) -> None:
+        self.place = Mutable(None)
+        """Nothing is kept there but its marks."""
+
+    def slot(self) -> Mutable:
+        return self.place
+
+    def predates(self, parting: Parting) -> bool | Poison:
+        """It has no form, but a list that grows has."""
+        if self.birth < parting.since:
+            return True
+        wishes = frozenset(Wish(General.GROWS, site) for site in self.place.marks.sites)
+        parts = (x.cell.value for x in (self.array, self.tags) if x)
+        is_shared = not parting.repeats and parting.sees([*parts, *self.array.dims])
+        return is_shared or dataclasses.replace(MADE_IN_A_LOOP, wishes=wishes)
+
+    def refuse(self, what: str) -> NoReturn:
+        state.current().wish(General.GROWS, self.place.marks.sites)
+        super().refuse(what)
 
     @staticmethod
     def of(items: Sequence[object]) -> Rows:
@@ -86,7 +118,7 @@ class Rows(StandIn, Object):
         if isinstance(key, slice):
             tags = None if self.tags is None else protocol.item(self.tags, key)
             return Rows(protocol.item(self.array, key), self.kinds, tags, self.kind)
-        return self.at(position(key, self.known_length(), self.kind.__name__))
+        return self.at(growing.position(key, self.known_length(), self.kind.__name__))
 
     def getattr(self, name: str) -> object:
         if name not in ("count", "index"):
@@ -98,7 +130,7 @@ class Rows(StandIn, Object):
             name == "mul" and numbers.is_number(other)
         ):
             return NotImplemented
-        return protocol.of(self.kind(iterators.as_list(self))).binary(name, other, reflected)
+        return protocol.of(growing.collect(self, self.kind)).binary(name, other, reflected)
 
     def array_like(self) -> object:
         if self.tags is None:
@@ -124,33 +156,30 @@ def _tagged(x: object, kinds: Sequence[Kind]) -> tuple[Value, Value]:
     return mixed.widened(x, np.result_type(*(kind.dtype for kind in kinds))), tag
 
 
-def position(key: object, length: Dim, what: str) -> Dim:
-    """The one that an index means, in a sequence that `what` names as Python's error does."""
-    found, inside = dims.wrap(ops.as_value(protocol.as_dim(key)), length)
-    failures.require(inside, lambda: IndexError(f"{what} index out of range"))
-    return ops.as_dim(found)
-
-
 def comprehension(items: Stream, most: Dim | None, only_read: bool) -> object:
     """The list of `items`, of which there are at most `most`. `only_read`: it is used at once."""
     if most is None:
-        return iterators.as_list(items)
-    trace = state.current()
-    most = sizes.known(most)
-    short = isinstance(most, int) and most <= iterators.UNROLLED_LIST
+        return growing.collect(items)
+    trace, most = state.current(), sizes.known(most)
+    longest = iterators.LONG_LIST if trace.is_eager else limits.UNROLLED_TRIPS
+    is_short = isinstance(most, int) and most <= (iterators.UNROLLED_LIST if only_read else longest)
+    trace.went_general |= isinstance(most, int) and not is_short and not only_read
     ways: list[Callable[[Stream], object]] = [
-        iterators.as_list,
+        functools.partial(iterators.as_list, most=longest),
         functools.partial(_collect, most=most),
     ]
-    first, second = ways[::-1] if only_read and not short else ways
-    try:
-        with trace.tentatively():
-            return first(items)
-    except UnsupportedError as refusal:
-        if not isinstance(refusal, TooLarge):
-            with contextlib.suppress(UnsupportedError), trace.tentatively():
-                return second(items)
-        raise
+    refusals: list[UnsupportedError] = []
+    for way in ways if is_short or not (only_read or trace.is_eager) else ways[::-1]:
+        try:
+            with trace.tentatively():
+                return way(items)
+        except UnsupportedError as refusal:
+            if isinstance(refusal, TooLarge) or trace.demands.may_answer(refusal):
+                raise
+            refusals.append(refusal)
+    if not growing.may_go_on(refusals[0]):
+        raise refusals[0]
+    return growing.of(items)
 
 
 def _collect(items: Stream, most: Dim) -> Rows:

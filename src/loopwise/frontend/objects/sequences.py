@@ -2,24 +2,31 @@
 
 import functools
 import operator
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
 
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import constants, iterators, numbers, protocol, rows, table
+from loopwise.frontend.objects import constants, growing, iterators, numbers, protocol, rows, table
 from loopwise.frontend.objects.composites import Composite
-from loopwise.frontend.objects.iterators import UNROLLED_LIST, Cursor, Items
+from loopwise.frontend.objects.growing import Growing
+from loopwise.frontend.objects.iterators import LONG_LIST, UNROLLED_LIST, Cursor, Items
 from loopwise.frontend.objects.numbers import Traced
-from loopwise.frontend.trace import containers, control, failures, sizes
+from loopwise.frontend.trace import containers, control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
-from loopwise.frontend.trace.model import models, type_of
+from loopwise.frontend.trace.demands import General
+from loopwise.frontend.trace.model import model, models, type_of
 from loopwise.ir import Dim
 from loopwise.nests import Contents
 
-LONG_LIST = 64
-"""A longer captured list of numbers is one constant, and not so many parameters."""
+T = TypeVar("T")
+
+CHOSEN_ITEMS = 4
+"""A longer list of things that can change is not indexed at run time by a branch for each."""
 
 
 @models(tuple)
@@ -35,7 +42,9 @@ class Tuple(Composite):
     def getitem(self, key: object) -> object:
         x = self.subject
         if isinstance(key, Traced):
-            return pick(x, rows.position(key, len(x), self.base.__name__))
+            if len(x) > CHOSEN_ITEMS and any(_is_own_container(item) for item in x):
+                self.prefer_growing()
+            return pick(x, growing.position(key, len(x), self.base.__name__))
         if not isinstance(key, slice):
             index = key if protocol.is_concrete(key) else protocol.as_dim(key)
             return constants.shared(failures.attempt(self.base.__getitem__, x, index))  # type: ignore[index]
@@ -43,8 +52,32 @@ class Tuple(Composite):
             key = slice(*map(_specialized, (key.start, key.stop, key.step)))
             if not protocol.is_concrete(key):
                 return rows.Rows.of(x).getitem(key)
-        part = failures.attempt(self.base(x).__getitem__, protocol.specialize(key, "This slice"))
-        return self.made(part)
+        return self.or_by_copy(
+            lambda: self.made(
+                failures.attempt(self.base(x).__getitem__, protocol.specialize(key, "This slice"))
+            ),
+            lambda copy: copy.getitem(key),
+        )
+
+    def sites(self) -> frozenset[Hashable]:
+        slot = self.slot()
+        return slot.marks.sites if slot else frozenset()
+
+    def prefer_growing(self) -> None:
+        if state.current().is_eager:
+            state.current().wish(General.GROWS, self.sites())
+
+    def or_by_copy(
+        self, fixed: Callable[[], object], otherwise: Callable[[Growing], object]
+    ) -> object:
+        """For an operation that only reads it, and whose result may not have a fixed length."""
+        try:
+            with state.current().tentatively():
+                return fixed()
+        except UnsupportedError as refusal:
+            if not growing.may_go_on(refusal):
+                raise
+        return otherwise(growing.of(self.base(self.subject), self.base))
 
     def made(self, items: Sequence[object]) -> object:
         return containers.build(nests.Layout(self.base, len(items)), items)
@@ -60,6 +93,16 @@ class Tuple(Composite):
         return functools.partial(_search, self.subject, name)
 
     def binary(self, name: str, other: object, reflected: bool) -> object:
+        if type(other) is self.base:
+            return self.fixed_binary(name, other, reflected)
+        if isinstance(other, growing.List):
+            return NotImplemented
+        return self.or_by_copy(
+            lambda: self.fixed_binary(name, other, reflected),
+            lambda copy: copy.binary(name, other, reflected),
+        )
+
+    def fixed_binary(self, name: str, other: object, reflected: bool) -> object:
         x, is_like = self.subject, issubclass(type_of(other), self.base)
         if is_like and name in protocol.MIRRORED:
             name = protocol.MIRRORED[name] if reflected else name
@@ -69,6 +112,9 @@ class Tuple(Composite):
             return self.made([*others, *own] if reflected else [*own, *others])
         if name == "mul" and numbers.is_number(other):
             count = protocol.specialize(other, "The length of this list")
+            most = LONG_LIST if state.current().is_eager else limits.OPS
+            if isinstance(count, int | np.integer) and count > most:
+                raise limits.too_many_items()
             return self.made(failures.attempt(operator.mul, [*x], count))
         return NotImplemented
 
@@ -91,15 +137,29 @@ class List(Tuple):
     def setitem(self, key: object, value: object) -> None:
         x = self.subject
         if isinstance(key, Traced):
-            position = ops.as_value(rows.position(key, len(x), "list assignment"))
+            if len(x) > UNROLLED_LIST:
+                self.prefer_growing()
+            position = ops.as_value(growing.position(key, len(x), "list assignment"))
             chosen = (ops.equal(position, k) for k in range(len(x)))
             key, value = slice(None), [*map(functools.partial(_either, value), x, chosen)]
         elif isinstance(key, slice):
-            value = iterators.as_list(value)
-        self.change("__setitem__", protocol.specialize(key, "This slice"), value)
+            value = self.fixed(iterators.as_list, value)
+        self.change("__setitem__", self.fixed(protocol.specialize, key, "This slice"), value)
 
     def delitem(self, key: object) -> None:
-        self.change("__delitem__", protocol.specialize(key, "This position"))
+        self.change("__delitem__", self.constant(key))
+
+    def fixed(self, function: Callable[..., T], *args: object) -> T:
+        """What a change needs in order to leave its length known. Otherwise it has to grow."""
+        try:
+            return function(*args)
+        except UnsupportedError as refusal:
+            if not state.current().demands.may_answer(refusal):
+                state.current().wish(General.GROWS, self.sites())
+            raise
+
+    def constant(self, position: object) -> object:
+        return self.fixed(protocol.specialize, position, "This position")
 
     def change(self, method: str, /, *args: object) -> object:
         """Run a method of the real list, which only moves its items about."""
@@ -111,11 +171,9 @@ class List(Tuple):
             return functools.partial(self.change, name)
         methods: dict[str, object] = {
             "copy": self.shallow_copy,
-            "extend": lambda items: self.change(name, iterators.as_list(items)),
-            "insert": lambda k, item: self.change(
-                name, protocol.specialize(k, "This position"), item
-            ),
-            "pop": lambda k=-1: self.change(name, protocol.specialize(k, "This position")),
+            "extend": lambda items: self.change(name, self.fixed(iterators.as_list, items)),
+            "insert": lambda k, item: self.change(name, self.constant(k), item),
+            "pop": lambda k=-1: self.change(name, self.constant(k)),
             "remove": lambda item: self.delitem(_search(self.subject, "index", item)),
             "sort": lambda **options: self.refill(protocol.call(sorted, self.subject, **options)),
         }
@@ -127,12 +185,14 @@ class List(Tuple):
     def in_place(self, name: str, other: object) -> object:
         if name not in ("add", "mul"):
             return NotImplemented
-        self.refill(
-            protocol.binary(
-                name, self.subject, iterators.as_list(other) if name == "add" else other
-            )
-        )
+        operand = self.fixed(iterators.as_list, other) if name == "add" else other
+        self.refill(protocol.binary(name, self.subject, operand))
         return self.subject
+
+
+def _is_own_container(x: object) -> bool:
+    slot = None if isinstance(x, Traced) else model(x).slot()
+    return slot is not None and slot.birth >= 0
 
 
 def _specialized(bound: object) -> object:
@@ -183,16 +243,17 @@ def items_of(collection: Collection[object]) -> Items:
     def listed() -> Sequence[object]:
         return collection if isinstance(collection, list | tuple) else list(collection)
 
-    def at(position: Dim) -> object:
+    def require_unchanged() -> None:
         if len(collection) != count:
-            raise UnsupportedError(
-                f"A {type(collection).__name__} changes its length while a loop runs over it.",
-                "Loop over a copy.",
-            )
+            slot = containers.container(collection)
+            iterators.refuse_resizing(type(collection), slot.marks.sites if slot else ())
+
+    def at(position: Dim) -> object:
+        require_unchanged()
         return containers.usable(pick(listed(), position))
 
     is_long = count > UNROLLED_LIST and all(map(numbers.is_builtin, collection))
-    return Items(count, at, unrolled=not is_long)
+    return Items(count, at, not is_long, require_unchanged)
 
 
 def pick(items: Sequence[object], position: Dim) -> object:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.objects import iterators, numbers, protocol, rows, sequences
+from loopwise.frontend.objects import growing, iterators, numbers, protocol, sequences
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace import containers, failures
@@ -21,7 +21,7 @@ from loopwise.nests import Contents
 class String(Immutable):
     def getitem(self, key: object) -> object:
         if isinstance(key, numbers.Traced):
-            return sequences.pick(self.subject, rows.position(key, len(self.subject), "string"))
+            return sequences.pick(self.subject, growing.position(key, len(self.subject), "string"))
         return super().getitem(key)
 
     def contains(self, item: object) -> Test:

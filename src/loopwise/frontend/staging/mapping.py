@@ -13,6 +13,7 @@ from loopwise.frontend.objects import (
     arrays,
     composites,
     constants,
+    growing,
     iterators,
     numbers,
     protocol,
@@ -82,7 +83,13 @@ def flatten(x: object, outer: Region, leaves: list[Value]) -> object:
     x = _usual(x) if isinstance(x, Choice) else x
     x = composites.in_one_dtype(containers.usable(x, "The result"))
     x = x._data if isinstance(x, Held) else x
-    x = iterators.as_list(x) if isinstance(x, rows.Rows) else x
+    if isinstance(x, rows.Rows | growing.List):
+        if not isinstance(sizes.specialized(x.known_length()), int):
+            raise UnsupportedError(
+                "The length of the result depends on the example, so results cannot be stacked.",
+                "Return an array of the largest size, and the length of the part in use.",
+            )
+        x = x.kind(iterators.as_list(x))
     if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves) for item in parts.items])
     if x is None:
@@ -142,7 +149,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
     )
     skeleton = None
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
-    with path.open(), catching.out_of_reach():
+    with path.open(), catching.out_of_reach(), trace.own_arena():
         index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
         skeleton = _example(index, lambda: run(index), path.region.results, outer)
     for slot in path.after:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import weakref
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple, NoReturn
 
 from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.trace import state
-from loopwise.frontend.trace.demands import Line
+from loopwise.frontend.trace.demands import General, Line
 from loopwise.frontend.trace.state import Poison, Slot
 from loopwise.ir import Value
 
@@ -36,6 +37,18 @@ def stale(joins: frozenset[Line]) -> Poison:
     )
 
 
+class Marks(NamedTuple):
+    """What a copy made at a join takes over from the things that it may be."""
+
+    sites: frozenset[Hashable] = frozenset()
+    """The expressions that made them."""
+    is_stored: bool = False
+    """Whether a growing container has a copy of one, which a write would not reach."""
+
+    def __or__(self, other: Marks) -> Marks:
+        return Marks(self.sites | other.sites, self.is_stored or other.is_stored)
+
+
 class Mutable(Slot):
     """The contents of an array or a container.
 
@@ -50,6 +63,7 @@ class Mutable(Slot):
         self.links: weakref.WeakKeyDictionary[Mutable, Link] = weakref.WeakKeyDictionary()
         self.reads: list[tuple[object, object]] = []
         """For each time that it was read, its contents and the part that was taken."""
+        self.marks = Marks()
 
     def note_read(self, part: object) -> None:
         for slot in (self, *self.links) if self.links else (self,):
@@ -81,4 +95,14 @@ class Mutable(Slot):
                     "Return the new values instead, or change a copy: a = a.copy(). To change the "
                     'original, pass it as an argument and name that: inplace=("a",)',
                 )
+            if target.marks.is_stored:
+                target.refuse_as_stored("changed")
         return links
+
+    def refuse_as_stored(self, what: str) -> NoReturn:
+        """Unless its objects can be pooled, so that containers hold them and not their copies."""
+        state.current().wish(General.POOLED, self.marks.sites)
+        raise UnsupportedError(
+            f"This is also held by a container that grows, so it cannot be {what}.",
+            "Store and take copies, as in rows.append(a.copy()) and rows[k] = rows[k] + 1.",
+        )

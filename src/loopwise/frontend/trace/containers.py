@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from loopwise import nests
 from loopwise.frontend.trace import state
-from loopwise.frontend.trace.aliases import Mutable, stale
+from loopwise.frontend.trace.aliases import Marks, Mutable, stale
 from loopwise.frontend.trace.model import Constructor
 from loopwise.frontend.trace.state import Poison, Reduction
 from loopwise.nests import Contents, Layout
@@ -38,8 +38,8 @@ class Container(Mutable):
         if isinstance(new, Contents):
             new.layout.fill(self.target, new.items)
 
-    def blank(self) -> Reduction:
-        return Reduction(_empty, (type(self.target),))
+    def blank(self, marked: bool) -> Reduction:
+        return Reduction(_empty, (type(self.target), self.marks if marked else Marks()))
 
     def about_to_change(self) -> None:
         for other, link in self.permit_write().items():
@@ -51,8 +51,11 @@ class Container(Mutable):
         self.value = value
 
 
-def _empty(kind: type[object]) -> Container | None:
-    return container(track(kind.__new__(kind)))
+def _empty(kind: type[object], marks: Marks) -> Container:
+    made = container(track(kind.__new__(kind)))
+    assert made
+    made.marks = marks
+    return made
 
 
 def container(x: object) -> Container | None:

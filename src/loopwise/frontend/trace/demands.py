@@ -1,8 +1,9 @@
 """What a translation needs that its first attempt did not know.
 
-Integers from outside are run-time inputs, and joins copy the contents of arrays: that gives the
-best code, and the most reusable. Where it leads to a refusal, the translation is tried again with
-one input constant, or one join keeping identity, and with all else as it was.
+Integers from outside are run-time inputs, joins copy the contents of arrays, lists have fixed
+lengths, and calls are interpreted in place: that gives the best code, and the most reusable. Where
+it leads to a refusal, the translation is tried again with one input constant, one join keeping
+identity, or one *wish* granted, and with all else as it was.
 """
 
 from __future__ import annotations
@@ -10,9 +11,10 @@ from __future__ import annotations
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+import enum
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.guards.inputs import Inputs
@@ -28,12 +30,48 @@ GUESSES = 4
 """After so many have each made no difference, the likely inputs are tried together."""
 
 
-class AliasError(UnsupportedError):
-    """A refusal that `joins` may avoid by keeping the identity of arrays and containers."""
+class General(enum.Enum):
+    """The ways in which something can be given a more general form than it first has."""
 
-    def __init__(self, cause: str, rewrite: str, joins: frozenset[Line]) -> None:
+    GROWS = enum.auto()
+    """The containers that an expression makes have run-time lengths."""
+    POOLED = enum.auto()
+    """The objects that an expression makes can be held by such containers, and changed there."""
+    FOLLOWED = enum.auto()
+    """A loop over the lists that an expression makes sees their lengths change."""
+    RAGGED = enum.auto()
+    """The joins on a line carry arrays with their lengths."""
+    RECURSIVE = enum.auto()
+    """A function recurs at run time."""
+
+
+class Wish(NamedTuple):
+    form: General
+    site: Hashable
+
+
+class Readiness(enum.Enum):
+    """To grant wishes. A general form may be refused later, where a fixed one is not."""
+
+    EAGER = enum.auto()
+    """Also those that only save compiling much code."""
+    NEVER = enum.auto()
+    AT_NEED = enum.auto()
+
+
+class Answerable(UnsupportedError):
+    """A refusal that may be avoided if `joins` keep identity, or else if `wishes` are granted."""
+
+    def __init__(
+        self,
+        cause: str,
+        rewrite: str,
+        joins: frozenset[Line] = frozenset(),
+        wishes: frozenset[Wish] = frozenset(),
+    ) -> None:
         super().__init__(cause, rewrite)
         self.joins = joins
+        self.wishes = wishes
 
 
 @dataclass(frozen=True)
@@ -42,9 +80,20 @@ class Demands:
     """For the path of each input that must be constant, its name."""
     identities: frozenset[Line] = frozenset()
     """The lines whose joins do not copy arrays and containers, and whose generators can resume."""
+    granted: frozenset[Wish] = frozenset()
+    readiness: Readiness = Readiness.EAGER
+
+    def answering(self, refusal: UnsupportedError) -> Demands | None:
+        if not isinstance(refusal, Answerable):
+            return None
+        if not refusal.joins <= self.identities:
+            return dataclasses.replace(self, identities=self.identities | refusal.joins)
+        if self.readiness is Readiness.NEVER or refusal.wishes <= self.granted:
+            return None
+        return dataclasses.replace(self, granted=self.granted | refusal.wishes)
 
     def may_answer(self, refusal: UnsupportedError) -> bool:
-        return isinstance(refusal, AliasError) and not refusal.joins <= self.identities
+        return self.answering(refusal) is not None
 
     def requiring(self, group: Group) -> Demands:
         return dataclasses.replace(self, constants={**self.constants, **group})
@@ -103,8 +152,8 @@ def _guesses(group: Group) -> list[Group]:
 class Search:
     """For the demands under which a translation succeeds."""
 
-    def __init__(self) -> None:
-        self.demands = self._kept = Demands()
+    def __init__(self, readiness: Readiness) -> None:
+        self.demands = self._kept = Demands(readiness=readiness)
         self._obstacle: object = None
         self._guesses: list[Group] = []
 
@@ -112,10 +161,8 @@ class Search:
         """Choose the demands for another attempt. False if there is nothing left to try."""
         if isinstance(refusal, TooLarge):
             return False
-        if isinstance(refusal, AliasError) and self.demands.may_answer(refusal):
-            joins = self.demands.identities | refusal.joins
-            self.demands = dataclasses.replace(self.demands, identities=joins)
-            self._obstacle = None
+        if answer := self.demands.answering(refusal):
+            self.demands, self._obstacle = answer, None
             return True
         likely, others = suspects.groups(refusal, inputs)
         if (obstacle := (refusal.cause, refusal.location)) != self._obstacle:

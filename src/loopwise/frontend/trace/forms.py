@@ -10,7 +10,7 @@ import enum
 import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -35,6 +35,8 @@ from loopwise.ir import BOOL, Shape, Type, Value
 from loopwise.nests import Contents, Layout
 
 Option: TypeAlias = tuple[Value, object]
+
+STRINGS_TO_AN_OPTION = 8
 
 
 @dataclass(eq=False)
@@ -138,12 +140,17 @@ class Nest(Form):
     def breadth(self) -> int:
         return 1 + max((item.breadth() for item in self.items), default=0)
 
+    def items_of(self, parts: Contents) -> Sequence[object] | None:
+        """One for each of this form's, if it fits."""
+        return parts.items if parts.layout == self.layout else None
+
     def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
         if containers.container(x):
             copied[place] = x
         parts = model(x).contents()
-        assert parts
-        pairs = enumerate(zip(self.items, parts.items, strict=True))
+        given = parts and self.items_of(parts)
+        assert given is not None
+        pairs = enumerate(zip(self.items, given, strict=True))
         return [v for k, (form, item) in pairs for v in form.flatten(item, (*place, k), copied)]
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
@@ -157,12 +164,21 @@ class Nest(Form):
     def adapted(self, entry: object) -> Form | None:
         blank = Contents(self.layout, (DEAD,) * len(self.items))
         parts = blank if entry is DEAD else model(entry).contents()
-        if not parts or parts.layout != self.layout:
+        if not parts or (given := self.items_of(parts)) is None:
             return None
-        items = [
-            form.adapted(x) or Same(x) for form, x in zip(self.items, parts.items, strict=True)
-        ]
-        return None if Same(DEAD) in items else Nest(self.layout, items, self.in_place)
+        items = [form.adapted(x) or Same(x) for form, x in zip(self.items, given, strict=True)]
+        return None if Same(DEAD) in items else dataclasses.replace(self, items=items)
+
+
+class Record(Nest):
+    """An instance. An attribute that only some paths give it is `UNBOUND` on the others."""
+
+    def items_of(self, parts: Contents) -> Sequence[object] | None:
+        names, wanted = cast(Any, parts.layout.keys), cast(Any, self.layout.keys)
+        if parts.layout.kind is not self.layout.kind:
+            return None
+        given = dict(zip(names, parts.items, strict=True))
+        return [given.get(name, UNBOUND) for name in wanted]
 
 
 @dataclass(eq=False)
@@ -179,10 +195,14 @@ class Either(Form):
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
 
     def breadth(self) -> int:
-        """An enum has only so many members."""
+        """An enum has only so many members, and a program seldom makes strings without end."""
         forms = self.options.values()
-        members = sum(isinstance(x, Same) and isinstance(x.value, enum.Enum) for x in forms)
-        return max(len(forms) - members, *(form.breadth() for form in forms))
+        constants = [x.value for x in forms if isinstance(x, Same)]
+        members, strings = (
+            sum(isinstance(x, kind) for x in constants) for kind in (enum.Enum, str)
+        )
+        own = len(forms) - members - strings + strings // STRINGS_TO_AN_OPTION
+        return max(own, *(form.breadth() for form in forms))
 
     def is_choice(self) -> bool:
         return len(self.options.keys() - {id(UNBOUND)}) > 1

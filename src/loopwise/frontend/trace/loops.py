@@ -16,17 +16,18 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.limits import LimitError
 from loopwise.frontend.trace import state
 from loopwise.frontend.trace.contexts import Context
 from loopwise.frontend.trace.control import Test, as_flag
+from loopwise.frontend.trace.demands import Answerable, General, Wish
 from loopwise.frontend.trace.forms import Either, Only, Same
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.model import Form, Model, StandIn, model
 from loopwise.frontend.trace.state import Marker, Path, Poison, Slot, Unreachable
-from loopwise.ir import INDEX, Dim, Type, Value
+from loopwise.ir import INDEX, Dim, Region, Type, Value
+from loopwise.ops import dims
 
 MAX_OPTIONS = 8
 """A variable that can be more unlike things than this in a loop is taken to grow without end."""
@@ -66,7 +67,7 @@ def loop(
     entry = Path(trace.builder.region, trace.path)
     entering, last = _entering(), context.notes.pop("last", None)
     ends = [entry, _guess(last.forms if last and last.applies(entering) else {})]
-    join = Join(ends, since)
+    join, stops_early = Join(ends, since), True
 
     def run(step: Callable[[Value], list[Value]], part: Hashable) -> Path | None:
         """Trace one of the two regions. None if the state had to be widened."""
@@ -94,7 +95,9 @@ def loop(
         return path
 
     def run_test(index: Value) -> list[Value]:
+        nonlocal stops_early
         proceed = as_flag(test())
+        stops_early = not proceed.const
         if count is not None:
             proceed = ops.bitwise_and(ops.less(index, ops.as_value(count)), proceed)
         return [proceed, index]
@@ -123,22 +126,44 @@ def loop(
     for k, left in enumerate(after.region.results if starts else ()):
         if left.const is not None and before.region.results[k + 1] is before.region.params[k]:
             results[k] = left  # Such as the flag that a sum is still the int 0.
+    for k, start in enumerate(init if count is not None and not stops_early else ()):
+        results[k] = _after_steps(start, k, before.region, after.region, count) or results[k]
     join.arrive(results[1:])
     trace.path.sites.update(after.sites)
     if not before.reaches_end:
         raise Unreachable
 
 
+def _after_steps(start: Value, k: int, test: Region, body: Region, count: Dim) -> Value | None:
+    """An integer of the state after all trips, if each adds the same to it.
+
+    So a list that gains an item in each trip has a length that is known as well as their count is.
+    """
+    if start.type != Type(INDEX) or test.results[k + 1] is not test.params[k]:
+        return None
+    value, steps = body.results[k], list[Value]()
+    while (op := value.made_by(ops.add)) and ir.current().region.sees(op.operands[1].region):
+        value = op.operands[0]
+        steps.append(op.operands[1])
+    if value is not body.params[k]:
+        return None
+    return ops.as_value(dims.dot(steps, [dims.maximum(count, 0)] * len(steps), start))
+
+
 def _require_bounded(join: Join) -> None:
     for slot, form in join.forms.items():
         varieties = form.options if isinstance(form, Either) else ()
         sizes = [ir.static_size(x[1:]) or 0 for x in varieties if _is_array(x)]
-        if form.breadth() > MAX_OPTIONS or any(size > sizes[0] for size in sizes):
-            what = "shape" if sizes else "length or kind"
-            raise UnsupportedError(
-                f"{slot.name} changes its {what} inside a loop whose trip count "
-                "depends on the data.",
-                "Allocate the largest size first and keep a count of the part in use.",
+        is_broad = form.breadth() > MAX_OPTIONS
+        grows = [Wish(General.GROWS, site) for site in join.sites_in(slot)]
+        if sum(getattr(x, "kind", None) in (list, tuple, dict, set) for x in varieties) > 2:
+            state.current().wish(General.GROWS, join.sites_in(slot))
+        if is_broad or any(size > sizes[0] for size in sizes):
+            raise Answerable(
+                f"{slot.name} changes its {'shape' if sizes else 'length or kind'} inside a loop "
+                "whose trip count depends on the data.",
+                "Keep its items in a list, and append to that.",
+                wishes=frozenset([Wish(General.RAGGED, join.line), *grows]),
             )
 
 
@@ -167,6 +192,8 @@ def _reachable() -> Iterator[tuple[Address, Slot | Model]]:
         for name, slot in scope.slots.items():
             yield (depth, name), slot
             pending.append(((depth, name, "value"), slot.value))
+    for name, slot in state.current().arenas[-1].items():
+        yield (name,), slot
     seen: set[Slot] = set()
     while pending:
         address, x = pending.popleft()

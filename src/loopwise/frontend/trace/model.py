@@ -11,12 +11,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias, TypeVar
 
-from loopwise import ops
+from loopwise import nests, ops
 from loopwise.errors import InternalError, UnsupportedError
 from loopwise.frontend.trace import state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import Region, Type, Value
+from loopwise.library.intrinsics import Imitation
 from loopwise.nests import Contents, Layout
 
 Place: TypeAlias = tuple[Hashable, ...]
@@ -75,6 +76,8 @@ class Parting:
     repeats: bool
     keeps_identity: bool
     promotes: bool = False
+    is_ragged: bool = False
+    """Whether arrays of unlike shapes join into one, whose lengths are carried with it."""
 
     def sees(self, parts: Iterable[object]) -> bool:
         return all(self.region.sees(part.region) for part in parts if isinstance(part, Value))
@@ -84,7 +87,16 @@ class Parting:
         slot = found.slot() if self.keeps_identity else None
         if slot and slot.birth < self.since:
             return found.identity()
+        if self.is_ragged:
+            return found.ragged_variety()
         return found.promoted_variety() if self.promotes else found.variety()
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """The variety of the instances of a class, whichever attributes they have."""
+
+    kind: type
 
 
 class Unshareable(Exception):
@@ -94,6 +106,9 @@ class Unshareable(Exception):
 class Model:
     """The defaults suit a thing that is only ever itself."""
 
+    can_be_stored = True
+    """Whether a row of a table can hold its contents."""
+
     @property
     def subject(self) -> Any:
         """The value as the program has it."""
@@ -102,7 +117,7 @@ class Model:
     @property
     def kind(self) -> type:
         """Its class in the plain function."""
-        return type(self.subject)
+        return type_of(self.subject)
 
     def fingerprint(self) -> Hashable:
         """Equal only for values that can take each other's place."""
@@ -119,9 +134,14 @@ class Model:
     def variety(self) -> Hashable:
         """Values of one variety join into one value, and others into a `Choice`."""
         parts = self.contents()
+        if parts and nests.has_attributes(parts.layout.kind):
+            return Attributes(parts.layout.kind)
         return parts.layout if parts else self.fingerprint()
 
     def promoted_variety(self) -> Hashable:
+        return self.variety()
+
+    def ragged_variety(self) -> Hashable:
         return self.variety()
 
     def identity(self) -> Hashable:
@@ -168,8 +188,13 @@ class StandIn(Model):
     def subject(self) -> Self:
         return self
 
+    @property
+    def kind(self) -> type:
+        return type(self)
+
     def predates(self, parting: Parting) -> bool | Poison:
-        return MADE_IN_A_LOOP if parting.repeats and self.birth > parting.since else True
+        is_of_one_trip = parting.repeats and self.birth > parting.since and not self.contents()
+        return MADE_IN_A_LOOP if is_of_one_trip else True
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         leaving = "printed or raised by" if bounded else "returned from"
@@ -223,7 +248,9 @@ def model(x: object) -> Model:
 
 def type_of(x: object) -> type:
     """The class that `x` has in the plain function."""
-    return x.kind if isinstance(x, StandIn) else type(x)
+    if isinstance(x, StandIn):
+        return x.kind
+    return x.original if isinstance(x, Imitation) else type(x)
 
 
 def is_same(a: object, b: object) -> bool:

@@ -86,6 +86,8 @@ class Packing:
         if slot := x if isinstance(x, Slot) else containers.container(x):
             if isinstance(slot, Mutable) and slot.frozen:
                 return Itself(id(slot), x)
+            if isinstance(slot, Mutable) and slot.marks.is_stored:
+                raise Unshareable
             return Numbered(self.slots.setdefault(slot, len(self.slots)), is_slot=True)
         found = model(x)
         if reduction := found.reduce():
@@ -141,5 +143,5 @@ def _link(first: object, second: object, flag: Value, like: Link) -> None:
             a.link(other, Link(ops.bitwise_or(old.flag, new.flag), whole, joins))
 
 
-def blanks(slots: Sequence[Slot]) -> tuple[state.Reduction, ...]:
-    return tuple(slot.blank() for slot in slots)
+def blanks(slots: Sequence[Slot], *, marked: bool = True) -> tuple[state.Reduction, ...]:
+    return tuple(slot.blank(marked) for slot in slots)

@@ -21,6 +21,7 @@ from loopwise.frontend.limits import LimitError
 from loopwise.frontend.trace import catching, packing, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.contexts import CallPaths, Context
+from loopwise.frontend.trace.demands import Answerable
 from loopwise.frontend.trace.model import Unshareable
 from loopwise.frontend.trace.packing import Packing, Parts, Template
 from loopwise.frontend.trace.state import Path, Reduction, Trace
@@ -126,7 +127,9 @@ def _call_shared(
     inputs = tuple(_describe(trace, value, given) for value in values)
     policy = trace.promotes, trace.decides_outside
     around = (*trace.examples[:1], None, *trace.levels, trace.in_loop(), *policy)
-    signature = _Signature(template, packing.blanks(slots), contents, links, inputs, around)
+    signature = _Signature(
+        template, packing.blanks(slots, marked=False), contents, links, inputs, around
+    )
     if signature in record.functions:
         record.credit += 2
     else:
@@ -135,7 +138,7 @@ def _call_shared(
         try:
             shared = _trace(trace, record.name, signature, run)
         except (Unshareable, UnsupportedError, EscapeError) as error:
-            if isinstance(error, LimitError):
+            if isinstance(error, LimitError) or _is_wish(trace, error):
                 raise
             record.credit, trace.builder.location = -math.inf, caller
             raise Unshareable from None
@@ -150,6 +153,10 @@ def _call_shared(
         raise Unshareable
     catching.handlers().escaping |= found.raises
     return _apply(trace, found, given.parts())
+
+
+def _is_wish(trace: Trace, error: Exception) -> bool:
+    return isinstance(error, Answerable) and not error.joins and trace.demands.may_answer(error)
 
 
 def _describe(trace: Trace, value: Value, given: Packing) -> _Input:
@@ -187,7 +194,7 @@ def _inside_function(trace: Trace) -> Iterator[Path]:
 
 
 def _trace(trace: Trace, name: str, signature: _Signature, run: Callable[..., object]) -> _Shared:
-    with _inside_function(trace) as path, catching.apart() as handlers:
+    with _inside_function(trace) as path, catching.apart() as handlers, trace.own_arena():
         parts, calls = _parameters(trace, signature.inputs), trace.calls
         values, slots = parts.values, parts.slots
         slots += (make(*arguments) for make, arguments in signature.blanks)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,7 +19,15 @@ from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Captures
 from loopwise.frontend.trace.contexts import CallPaths, Context
-from loopwise.frontend.trace.demands import AliasError, Demands, Line, Suspects
+from loopwise.frontend.trace.demands import (
+    Answerable,
+    Demands,
+    General,
+    Line,
+    Readiness,
+    Suspects,
+    Wish,
+)
 from loopwise.ir import Dim, Region, Value
 
 T = TypeVar("T")
@@ -72,10 +80,17 @@ class Poison:
     rewrite: str
     joins: frozenset[Line] = frozenset()
     """The lines that would avoid it if they kept the identity of their objects."""
+    wishes: frozenset[Wish] = frozenset()
+    """Or else, those that would."""
 
     def refusal(self, name: str) -> UnsupportedError:
         parts = f"{name} {self.cause}", self.rewrite
-        return AliasError(*parts, self.joins) if self.joins else UnsupportedError(*parts)
+        is_answerable = self.joins or self.wishes
+        return (
+            Answerable(*parts, self.joins, self.wishes)
+            if is_answerable
+            else UnsupportedError(*parts)
+        )
 
 
 class Reduction(NamedTuple):
@@ -101,8 +116,8 @@ class Slot:
         """What others hold in order to share this slot."""
         return self
 
-    def blank(self) -> Reduction:
-        """For another slot of this kind."""
+    def blank(self, marked: bool) -> Reduction:
+        """For another slot of this kind, and if `marked`, from the same expressions."""
         return Reduction(Slot, (DEAD,))
 
     def touch(self) -> None:
@@ -179,10 +194,10 @@ class Path:
         """Know on the present path what was known here, since these ops have been moved there."""
         current().path.facts.update(self.facts)
 
-    def back_to(self, start: Path) -> Iterator[Path]:
+    def back_to(self, start: Path | None) -> Iterator[Path]:
         """This path, and those that it is inside, as far as `start`."""
         path: Path | None = self
-        while path and path is not start.parent:
+        while path and not (start and path is start.parent):
             yield path
             path = path.parent
 
@@ -236,6 +251,15 @@ class Snapshot(Path):
             snapshot.after = young | snapshot.after
 
 
+class Arena(dict[Hashable, Slot]):
+    """The slots that belong to an example as a whole, such as its pools. Each is made on first use,
+    as if it had been there from the start.
+    """
+
+    def __init__(self) -> None:
+        self.birth = now()
+
+
 class Trace:
     """One attempt at a translation."""
 
@@ -269,6 +293,10 @@ class Trace:
         """Whether what is `Undecided` here is left to the call of the running library function."""
         self.statements = self.loops = self.loop_depth = 0
         self.executor: object = None
+        self.arenas = [Arena()]
+        """One for the whole program, and one for each example or shared function around here."""
+        self.went_general = False
+        """Whether a general form was taken, without a wish, only to save compiling much code."""
         self.memos: dict[Hashable, Any] = {}
 
     def memo(self, kind: Callable[[], T]) -> T:
@@ -313,6 +341,27 @@ class Trace:
     @property
     def promotes(self) -> bool:
         return not self.checked or bool(self.scopes and self.scopes[-1].promotes)
+
+    @contextlib.contextmanager
+    def own_arena(self) -> Iterator[None]:
+        self.arenas.append(Arena())
+        try:
+            yield
+        finally:
+            self.arenas.pop()
+
+    @property
+    def is_eager(self) -> bool:
+        return self.checked and self.demands.readiness is Readiness.EAGER
+
+    def grants(self, form: General, site: Hashable) -> bool:
+        return Wish(form, site) in self.demands.granted
+
+    def wish(self, form: General, sites: Iterable[Hashable]) -> None:
+        """Start the translation again with this form for `sites`, if that is still to be tried."""
+        wishes = frozenset(Wish(form, site) for site in sites)
+        if self.checked and self.demands.may_answer(retry := Answerable("", "", wishes=wishes)):
+            raise retry
 
     def in_loop(self) -> bool:
         return bool(self.loop_depth or self.examples)

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph.building import GraphBuilder
@@ -28,6 +27,7 @@ from loopwise.interop.symbolic import Length
 from loopwise.ir import INDEX, Effect, Message, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives
 from loopwise.ops.memory import Lowered
+from loopwise.ops.unbounded import Unbounded
 
 REPEATED_SIZE = 8
 """A constant of up to this many elements is repeated in each loop and branch that uses it."""

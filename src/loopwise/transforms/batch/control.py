@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Message, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
 from loopwise.ops.memory import Lowered
+from loopwise.ops.unbounded import Unbounded
 from loopwise.transforms.batch import rules
 from loopwise.transforms.batch.rules import Operand, Varying, stacked
 from loopwise.transforms.rewrite import Rewriter

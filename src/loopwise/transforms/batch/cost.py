@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.ir import Dim, Op, Value
+from loopwise.ops.unbounded import Unbounded
 from loopwise.transforms.variance import Variance
 
 SHARED_MATRIX = 512

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from loopwise.ops.unbounded import Unbounded
 from loopwise import ir, ops
 from loopwise.ir import Computed, Dim, Op, Rules, Shape, Value
 from loopwise.ops import Window, derivatives, dims
 from loopwise.ops.arrays import fill_to
+from loopwise.ops.unbounded import Unbounded
 
 
 @dataclass

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from loopwise.ops.unbounded import is_unbounded
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
+from loopwise.ops.unbounded import is_unbounded
 
 if TYPE_CHECKING:
     from loopwise.transforms.differentiate.reverse import Transposer

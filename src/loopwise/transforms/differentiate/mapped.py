@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from loopwise.ops.unbounded import is_unbounded
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, dims
+from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.variance import Variance
 
 if TYPE_CHECKING:

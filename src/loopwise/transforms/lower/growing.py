@@ -59,7 +59,8 @@ class Growing(Stored):
         if zeros_end != 0:
             zeros = Scalars.of(zero(self.dtype))
             ops.when(
-                ops.less(0, ops.as_value(gap)), lambda: _fill(self.block(self.extent, (gap,)), zeros)
+                ops.less(0, ops.as_value(gap)),
+                lambda: _fill(self.block(self.extent, (gap,)), zeros),
             )
         return self.up_to(dims.maximum(self.extent, end))
 

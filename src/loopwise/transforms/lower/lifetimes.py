@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from loopwise.ops import unbounded
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, summary, through_regions
+from loopwise.ops import unbounded
 from loopwise.transforms.lower.loops import is_small
 
 SELECTED_SIZE = 4

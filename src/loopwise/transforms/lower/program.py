@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from loopwise.transforms.lower.growing import Growing
-from loopwise.ops.unbounded import is_unbounded
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Callee, Dim, Function, Op, Region, Shape, Type, Value
 from loopwise.ops import Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
+from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.lower import loops, rows, rules
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stack, Stored, write_all, zero
+from loopwise.transforms.lower.growing import Growing
 from loopwise.transforms.lower.lifetimes import Lifetimes
 from loopwise.transforms.lower.loops import Level, is_small
 from loopwise.transforms.simplify import remove_dead_code
@@ -316,7 +316,9 @@ class Lowering:
             with ir.current().nested(repeats=True) as lowered:
                 extent = functools.partial(lowered.add_param, Type(INDEX), (0, ir.MAX_LENGTH))
                 for param, place in zip(region.params, places, strict=True):
-                    self.arrays[param] = _with_extent(place, extent) or self.scalar_parameters(param)
+                    self.arrays[param] = _with_extent(place, extent) or self.scalar_parameters(
+                        param
+                    )
                 results = self.region(region)
                 tests = len(results) - len(places)
                 lowered.results = [test.at(()) for test in results[:tests]]

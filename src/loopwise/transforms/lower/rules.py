@@ -39,7 +39,11 @@ rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results
 @rule(ops.undefined)
 def _undefined(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     type = lowering.type(op.results[0])
-    return [growing.Growing.empty(type.dtype) if unbounded.is_unbounded(type) else arrays.Undefined(*type)]
+    return [
+        growing.Growing.empty(type.dtype)
+        if unbounded.is_unbounded(type)
+        else arrays.Undefined(*type)
+    ]
 
 
 @rule(ops.Elementwise)

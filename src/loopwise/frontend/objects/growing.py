@@ -1,0 +1,459 @@
+"""Lists whose lengths are known only at run time.
+
+The front end reads and writes single items, and appends. `library/collections` has the other
+methods, and builds dicts, sets and deques on these.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
+from loopwise.frontend.objects import iterators, mixed, numbers, protocol, table
+from loopwise.frontend.objects.arrays import Array, Copy
+from loopwise.frontend.objects.iterators import Cursor, Items
+from loopwise.frontend.objects.numbers import Number
+from loopwise.frontend.objects.protocol import Object
+from loopwise.frontend.trace import containers, control, failures, sizes, state
+from loopwise.frontend.trace.aliases import Mutable, stale
+from loopwise.frontend.trace.demands import General, Readiness
+from loopwise.frontend.trace.forms import Only, options_of
+from loopwise.frontend.trace.model import (
+    Copies,
+    Form,
+    Parting,
+    Place,
+    Recipe,
+    StandIn,
+    Unshareable,
+    is_same,
+    recipe,
+    type_of,
+)
+from loopwise.frontend.trace.state import Poison, Reduction
+from loopwise.frontend.trace.tables import Table
+from loopwise.ir import BOOL, FLOAT, Dim, DType, Type, Value
+from loopwise.library.python import growth
+from loopwise.ops import dims, unbounded
+from loopwise.ops.unbounded import Reach
+from loopwise.transforms.rewrite import Rewriter
+
+_CHANGES = "extend", "insert", "remove", "reverse", "sort"
+
+
+class List(StandIn, Object):
+    """Where the items are kept is for a subclass to say."""
+
+    kind: type = list
+    """A tuple of run-time length is the same, without the ways to change it."""
+
+    def known_length(self) -> Dim:
+        raise NotImplementedError
+
+    def at(self, position: Dim) -> object:
+        """For a position that is in range, as is that of `put`."""
+        raise NotImplementedError
+
+    def put(self, position: Dim, item: object) -> None:
+        raise NotImplementedError
+
+    def push(self, item: object, repeats: Dim) -> None:
+        raise NotImplementedError
+
+    def truncate(self, length: Dim) -> None:
+        raise NotImplementedError
+
+    def sites(self) -> frozenset[Hashable]:
+        """The expressions that may have made it."""
+        raise NotImplementedError
+
+    def append(self, item: object, repeats: Dim = 1) -> None:
+        require_room(self.known_length(), repeats)
+        self.push(item, repeats)
+
+    def pop(self, *index: object) -> object:
+        if index and not is_same(index[0], -1):
+            return self._call("pop", *index)
+        failures.require(self.truth(), lambda: IndexError("pop from empty list"))
+        last = dims.maximum(dims.subtract(self.known_length(), 1), 0)
+        item = self.at(last)
+        self.truncate(last)
+        return item
+
+    def _call(self, method: str, /, *args: object, **kwargs: object) -> object:
+        return table.call(f"builtins.list.{method}", self, *args, **kwargs)
+
+    def _like(self, made: object) -> object:
+        return of(made, tuple) if self.kind is tuple else made
+
+    # Operations
+
+    def getattr(self, name: str) -> object:
+        if self.kind is list and name in ("append", "pop", "clear", "copy"):
+            own = {"clear": lambda: self.truncate(0), "copy": self.shallow_copy, "pop": self.pop}
+            return own.get(name) or (lambda item, /: self.append(item))
+        if name in ("count", "index") or (self.kind is list and name in _CHANGES):
+            return functools.partial(self._call, name)
+        return super().getattr(name)
+
+    def getitem(self, key: object) -> object:
+        if isinstance(key, slice):
+            return self._like(self._call("__getitem__", key))
+        return self.at(position(key, self.known_length(), self.kind.__name__))
+
+    def setitem(self, key: object, value: object) -> None:
+        if self.kind is tuple:
+            super().setitem(key, value)
+        elif isinstance(key, slice):
+            self._call("__setitem__", key, value)
+        else:
+            self.put(position(key, self.known_length(), "list assignment"), value)
+
+    def delitem(self, key: object) -> None:
+        super().delitem(key) if self.kind is tuple else self._call("__delitem__", key)
+
+    def iterate(self) -> object:
+        trace, length = state.current(), self.known_length()
+        if any(trace.grants(General.FOLLOWED, site) for site in self.sites()):
+            return protocol.call(growth.following, self)
+
+        def require_unchanged() -> None:
+            if self.may_differ_from(length):
+                iterators.refuse_resizing(self.kind, self.sites())
+
+        def at(position: Dim) -> object:
+            require_unchanged()
+            return self.at(position)
+
+        return Cursor(Items(length, at, require_unchanged=require_unchanged))
+
+    def may_differ_from(self, length: Dim) -> bool:
+        return self.known_length() != length
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        if name == "mul" and numbers.is_number(other):
+            return self._like(self._call("__mul__", other))
+        if not issubclass(type_of(other), self.kind) or name not in (*protocol.MIRRORED, "add"):
+            return NotImplemented
+        first, second = (other, self) if reflected else (self, other)
+        found = table.call(f"builtins.list.__{name}__", first, second)
+        return self._like(found) if name == "add" else found
+
+    def in_place(self, name: str, other: object) -> object:
+        if self.kind is tuple or name not in ("add", "mul"):
+            return NotImplemented
+        self._call("extend" if name == "add" else "__imul__", other)
+        return self
+
+    # Conversions
+
+    def shallow_copy(self) -> object:
+        return of(self, self.kind)
+
+    def array_like(self) -> object:
+        """An empty list gives floats and one axis, whatever else it might have held."""
+        has_items, dtypes = self.truth(), _dtypes_in(self)
+        if has_items is False or not dtypes:
+            return Array.of(ops.zeros(Type(FLOAT, (0,))))
+        is_flat = all(map(numbers.is_number, _sample(self)))
+        if has_items is not True and not (is_flat and dtypes == [FLOAT]):
+            raise control.Undecided(has_items)
+        each = [[(ir.constant(True), dtypes[0])]]
+        for dtype in dtypes[1:]:
+            is_present = self._has_dtype(dtype)
+            each.append([(is_present, dtype), (ops.invert(is_present), BOOL)])
+        if whole := self.as_one_array():
+            return Array.of(whole)
+        return protocol.call(
+            growth.stacked if not is_flat else growth.listed, self, mixed.common_dtype(each)
+        )
+
+    def _has_dtype(self, dtype: DType) -> Value:
+        """The same flag when an operation is traced again, on each side of it."""
+        builder, key = ir.current(), (self.version(), dtype)
+        if (found := builder.recall(key)) is None:
+            found = [control.as_flag(protocol.truth(protocol.call(growth.has_dtype, self, dtype)))]
+            builder.remember(key, found)
+        return found[0]
+
+    def version(self) -> Hashable:
+        """Equal only while the items are."""
+        raise NotImplementedError
+
+    def as_one_array(self) -> Value | None:
+        """If the items are numbers or arrays that are kept that way."""
+        return None
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        if bounded:
+            raise UnsupportedError(
+                "A container whose length depends on the data cannot be printed or raised.",
+                "Report its length, or some of its items.",
+            )
+        return _send_items(self, sent)
+
+
+def require_room(count: Dim, more: Dim) -> None:
+    most = limits.ITEMS_IN_AN_EXAMPLE if state.current().examples else limits.ITEMS
+    fits = ops.less_equal(ops.as_value(count), ops.subtract(most, ops.as_value(more)))
+    failures.require(fits, functools.partial(_too_long, most))
+
+
+def _too_long(most: int) -> MemoryError:
+    return MemoryError(f"a container in compiled code can hold at most {most:,} items")
+
+
+def position(key: object, length: Dim, what: str) -> Dim:
+    """The one that an index means, in a sequence that `what` names as Python's error does."""
+    found, inside = dims.wrap(ops.as_value(protocol.as_dim(key)), length)
+    failures.require(inside, lambda: IndexError(f"{what} index out of range"))
+    return ops.as_dim(found)
+
+
+# A list with a table of its own
+
+
+class _Items(Mutable):
+    def write(self, value: Table | Poison) -> None:
+        for other, link in self.permit_write().items():
+            other.set(stale(link.joins))
+        self.set(value)
+
+    def blank(self, marked: bool) -> Reduction:
+        raise Unshareable
+
+
+class Growing(List):
+    can_be_stored = False
+
+    def __init__(self, rows: Table | None = None, kind: type = list) -> None:
+        self.items = _Items(rows or Table())
+        self.kind = kind
+
+    @property
+    def rows(self) -> Table:
+        found: Table = containers.usable(self.items.value, f"This {self.kind.__name__}")
+        return found
+
+    def known_length(self) -> Dim:
+        return sizes.known(self.rows.count)
+
+    def at(self, position: Dim) -> object:
+        return self.rows.get(position)
+
+    def put(self, position: Dim, item: object) -> None:
+        self.items.write(self.rows.put(position, item, Reach.INSIDE))
+
+    def push(self, item: object, repeats: Dim) -> None:
+        count = self.rows.count
+        rows = self.rows.put(count, item, Reach.NEXT, repeats)
+        self.items.write(rows.with_count(dims.add(count, repeats)))
+
+    def truncate(self, length: Dim) -> None:
+        self.items.write(self.rows.with_count(length) if length != 0 else Table())
+
+    def sites(self) -> frozenset[Hashable]:
+        return self.items.marks.sites
+
+    def version(self) -> Hashable:
+        return self.rows.fingerprint()
+
+    def as_one_array(self) -> Value | None:
+        form = self.rows.item
+        form = form.form if isinstance(form, Only) else form
+        if type(form) not in (Number, Copy) or not form:
+            return None
+        (column,), (type_,) = self.rows.columns, form.types()
+        return unbounded.read(column, 0, (self.known_length(), *type_.shape), Reach.INSIDE)
+
+    # Tracing
+
+    def slot(self) -> Mutable:
+        return self.items
+
+    def variety(self) -> Hashable:
+        return Growing, self.kind
+
+    def predates(self, parting: Parting) -> bool | Poison:
+        rows = self.items.value
+        return rows if isinstance(rows, Poison) else self.items.birth < parting.since
+
+    def form(self, alike: Sequence[Growing], parting: Parting) -> Form:
+        tables = [x.rows for x in alike]
+        return _Copy(tables[0].form(tables, parting), self.kind)
+
+
+@dataclass
+class _Copy(Form):
+    """Lists, joined into a new one."""
+
+    rows: Form
+    kind: type
+
+    def types(self) -> list[Type]:
+        return self.rows.types()
+
+    def flatten(self, x: Growing, place: Place, copied: Copies) -> list[Value]:
+        copied[place] = x
+        return self.rows.flatten(x.rows, place, copied)
+
+    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
+        rows: Any = self.rows.build(parts, place, copies)
+        made = copies[place] = Growing(rows, self.kind)
+        return made
+
+    def adapted(self, entry: object) -> Form | None:
+        rows = entry.items.value if isinstance(entry, Growing) else None
+        found = self.rows.adapted(rows)
+        return found and dataclasses.replace(self, rows=found)
+
+
+# Making one
+
+
+def of(iterable: object = (), kind: type = list) -> Growing:
+    if isinstance(iterable, Growing):
+        return Growing(iterable.rows, kind)
+    if isinstance(iterable, Array) and iterable.ndim == 1:
+        return _of_column(iterable.read(), False, kind)
+    made = Growing(None, kind)
+    extend(made, iterable)
+    return made
+
+
+def _of_column(values: Value, weak: bool, kind: type) -> Growing:
+    column = unbounded.write(unbounded.empty(values.dtype), 0, values, None, Reach.NEXT)
+    return Growing(Table(values.shape[0], Only(Number(values.dtype, weak)), (column,)), kind)
+
+
+def extend(items: List, more: object) -> None:
+    if type(more) is not list and type(more) is not tuple:
+        protocol.call(growth.append_all, items, more)
+        return
+    start = 0
+    for end in range(1, len(more) + 1):
+        if end == len(more) or not is_same(more[end], more[start]):
+            items.append(protocol.item(more, start), end - start)
+            start = end
+
+
+@control.forks
+def collect(iterable: object, kind: type = list) -> object:
+    """`list(iterable)`: of fixed length if it can be, and is not long."""
+    trace = state.current()
+    if isinstance(iterable, List):
+        return of(iterable, kind)
+    if type(iterable) in (list, tuple):
+        return iterators.as_list(iterable) if kind is list else tuple(iterators.as_list(iterable))
+    most = iterators.LONG_LIST if trace.is_eager else limits.UNROLLED_TRIPS
+    try:
+        with trace.tentatively():
+            items = iterators.as_list(iterable, most)
+            return items if kind is list else tuple(items)
+    except UnsupportedError as refusal:
+        if not may_go_on(refusal):
+            raise
+    return of(iterable, kind)
+
+
+def may_go_on(refusal: UnsupportedError) -> bool:
+    """Whether a list that cannot have a fixed length, for this reason, may be one that grows."""
+    trace = state.current()
+    is_allowed = trace.checked and trace.demands.readiness is not Readiness.NEVER
+    if not is_allowed or isinstance(refusal, limits.TooLarge) or trace.demands.may_answer(refusal):
+        return False
+    trace.went_general = True
+    return True
+
+
+# What the items may be
+
+
+def _sample(items: List) -> list[object]:
+    """The options of an item, made up for their types alone."""
+    found: list[object] = []
+    with state.new_path().open():
+        found += (x for _, x in options_of(items.at(ops.undefined(Type(ir.INDEX)))))
+    return found
+
+
+def _dtypes_in(items: List) -> list[DType]:
+    """The dtype that each item has at least, and then any that some may have beyond that."""
+
+    def search(options: Sequence[object]) -> tuple[DType, set[DType]]:
+        found = [*map(within, options)]
+        sure = {x for x, _ in found}
+        return sure.pop() if len(sure) == 1 else BOOL, sure.union(*(x for _, x in found))
+
+    def within(x: object) -> tuple[DType, set[DType]]:
+        if isinstance(x, List):
+            return search(_sample(x))
+        if isinstance(x, list | tuple):
+            parts = [search([y for _, y in options_of(item)]) for item in x]
+            return np.result_type(BOOL, *(y for y, _ in parts)), set().union(*(y for _, y in parts))
+        if numbers.is_number(x) and len(each := numbers.options_of(x)) > 1:
+            return search([y for _, y in each])
+        if not numbers.is_numeric(x):
+            raise UnsupportedError(
+                f"A list of {protocol.type_name(x)} cannot be made into an array."
+            )
+        return numbers.dtype_of(x), set()
+
+    if not (options := _sample(items)):
+        return []
+    least, others = search(options)
+    return [least, *sorted((x for x in others if np.result_type(x, least) != least), key=str)]
+
+
+def _send_items(items: List, sent: list[Value]) -> Recipe:
+    """All that the items send goes, with its shape, into one stream for each dtype."""
+    length, makers = items.known_length(), list[tuple[Recipe, list[Type]]]()
+    path = state.new_path(repeats=True)
+    with path.open():
+        index = path.region.add_param(Type(ir.INDEX), ops.index_bounds(length))
+        make = recipe(items.at(index), path.region.results, bounded=False)
+        makers.append((make, [x.type for x in path.region.results]))
+    if not makers:
+        return lambda got: items.kind()
+    (make, types), kind = makers[0], items.kind
+    dtypes = [*dict.fromkeys([ir.INDEX, *(x.dtype for x in types)])]
+
+    def step(k: Value, carried: list[Value]) -> Sequence[Value]:
+        streams, ends = (dict(zip(dtypes, carried[j::2], strict=True)) for j in (0, 1))
+        for value in Rewriter().apply(path.region, [k]):
+            for part in (*map(ops.as_value, value.shape), value):
+                dtype = part.dtype
+                streams[dtype] = unbounded.write(
+                    streams[dtype], ends[dtype], part, None, Reach.NEXT
+                )
+                ends[dtype] = ops.add(ends[dtype], ops.as_value(dims.product(part.shape)))
+        return [x for dtype in dtypes for x in (streams[dtype], ends[dtype])]
+
+    start = [x for dtype in dtypes for x in (unbounded.empty(dtype), ops.as_value(0))]
+    filled = ops.counted_loop(length, start, step)
+    pairs = zip(filled[::2], filled[1::2], strict=True)
+    sent += ops.as_value(length), *(unbounded.read(x, 0, (end,), Reach.INSIDE) for x, end in pairs)
+
+    def build(got: Iterator[Any]) -> object:
+        count, streams = int(next(got)), {dtype: next(got) for dtype in dtypes}
+
+        def take(dtype: DType, shape: Sequence[int] = ()) -> Any:
+            size = math.prod(shape)
+            taken, streams[dtype] = streams[dtype][:size], streams[dtype][size:]
+            return taken.reshape(shape)[()]
+
+        def values() -> Iterator[Any]:
+            return iter([take(x.dtype, [take(ir.INDEX) for _ in x.shape]) for x in types])
+
+        return kind(make(values()) for _ in range(count))
+
+    return build

@@ -1,0 +1,70 @@
+"""What the front end does with lists of run-time length that takes a loop."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.intrinsics import Array, DType, item_at
+
+
+def append_all(items: list[Any], more: Iterable[Any]) -> None:
+    for item in more:
+        items.append(item)
+
+
+def paired(keys: Iterable[Any], value: Any) -> Iterator[Any]:
+    return ((key, value) for key in keys)
+
+
+def following(items: list[Any]) -> Iterator[Any]:
+    """As Python iterates over a list, which may change its length meanwhile."""
+    k = 0
+    while k < len(items):
+        yield item_at(items, k)
+        k += 1
+
+
+def has_dtype(x: Any, dtype: DType) -> bool:
+    """Whether any of the numbers or arrays in nested lists does."""
+    if isinstance(x, (list, tuple)):
+        return any(has_dtype(item, dtype) for item in x)
+    return bool(np.asarray(x).dtype == dtype)
+
+
+def shape_of(x: Any) -> tuple[int, ...]:
+    """That of nested lists, going by their first items."""
+    if isinstance(x, (list, tuple)):
+        return (len(x), *shape_of(x[0]))
+    return np.shape(x)
+
+
+def listed(items: list[Any], dtype: DType) -> Array:
+    """`np.array(items, dtype)`, for a list of numbers."""
+    result = np.empty(len(items), dtype)
+    for k in range(len(items)):
+        result[k] = item_at(items, k)
+    return result
+
+
+def stacked(items: list[Any], dtype: DType) -> Array:
+    """`np.array(items, dtype)`, for a list that is not empty."""
+    shape = shape_of(item_at(items, 0))
+    result = np.empty((len(items), *shape), dtype)
+    for k in range(len(items)):
+        _write(result, (k,), item_at(items, k), shape)
+    return result
+
+
+def _write(result: Array, place: tuple[int, ...], x: Any, shape: tuple[int, ...]) -> None:
+    is_nested = isinstance(x, (list, tuple))
+    if ((len(x),) != shape[:1]) if is_nested else (np.shape(x) != shape):
+        raise ValueError(
+            "setting an array element with a sequence. The requested array has an inhomogeneous "
+            "shape."
+        )
+    if is_nested:
+        for k, item in enumerate(x):
+            _write(result, (*place, k), item, shape[1:])
+    else:
+        result[place] = x
