@@ -34,8 +34,11 @@ _REPLACED_MODULES = {
     "math",
     "numpy",
     "scipy",
+    "_bisect",
     "_functools",
+    "_heapq",
     "collections",
+    "heapq",
     "itertools",
 }
 _OPTIONAL_MODULES = ("numpy.random", "numpy.polynomial", "scipy.special")

@@ -13,6 +13,11 @@ def message_of(function: Callable[..., Any], *args: Any) -> str:
     """What the exception from `function(*args)` says. For use at import time."""
     try:
         function(*args)
-    except (ArithmeticError, ValueError) as error:
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         return str(error)
     raise InternalError(f"{function.__name__}{args} did not raise")
+
+
+def missing_item(search: Callable[[Any], Any]) -> str:
+    """What a search of an empty container says, as a template in which to `format` the item."""
+    return message_of(search, ...).replace(repr(...), "{!r}")
