@@ -9,12 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import is_real, stepwise, with_slopes_of
+from loopwise.library.collections import comparing, moving, sets, sorting
+from loopwise.library.intrinsics import growing, is_real, is_static, stepwise, with_slopes_of
+from loopwise.library.python.messages import missing_item
 from loopwise.library.registry import implements
 from loopwise.library.ties import share_runs, shares_in_order
 
 _MISSING = object()
 _COMPENSATED = sys.version_info >= (3, 12)
+_NOT_IN_LIST = missing_item(list[Any]().index)
+_SWAPPED = 8
+"""Up to this many items are sorted without a loop."""
 
 
 @implements("builtins.sum")
@@ -122,18 +127,28 @@ def filter_(function: Callable[[Any], Any] | None, iterable: Iterable[Any], /) -
 
 @implements("builtins.sorted")
 def sorted_(
-    iterable: Iterable[Any], /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False
+    iterable: Any, /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False
 ) -> list[Any]:
-    """A stable sort of a fixed number of items, by swaps of neighbours at constant positions."""
-    items = list(iterable)
-    if key is None and len(items) > 8 and isinstance(iterable, np.ndarray) and iterable.ndim == 1:
-        return list(np.sort(iterable)[:: -1 if reverse else 1])
+    if isinstance(iterable, sets.Set) and key is None:  # It has no ties, so its order is lost.
+        iterable = sets.members(iterable)
+    length = len(iterable) if hasattr(iterable, "__len__") else None
+    if length is not None and is_static(length) and length <= _SWAPPED:
+        return _sorted_by_swaps(list(iterable), key, reverse)
+    items = growing(iterable)
+    sorting.sort(items, key, reverse)
+    return sorting.fixed(items, length)
+
+
+def _sorted_by_swaps(items: list[Any], key: Any, reverse: bool) -> list[Any]:
+    """A stable sort of a few items, by swaps of neighbours at constant positions."""
     pairs = [(item if key is None else key(item), item) for item in items]
     for end in tuple(range(1, len(pairs))):
         for k in tuple(range(end, 0, -1)):
             first, second = pairs[k - 1], pairs[k]
             swap = first[0] < second[0] if reverse else second[0] < first[0]
             pairs[k - 1], pairs[k] = (second, first) if swap else (first, second)
+    if len(pairs) > 2:
+        sorting.require_ranked(pairs[::-1] if reverse else pairs, sorting.first)
     items = [pair[1] for pair in pairs]
     if shares_in_order() and key is None and all_([is_real(x) for x in items]):
         shared = share_runs(np.array(items, np.float64))
@@ -143,38 +158,27 @@ def sorted_(
 
 @implements("functools.reduce")
 def reduce(function: Callable[[Any, Any], Any], iterable: Any, /, initial: Any = _MISSING) -> Any:
-    if initial is _MISSING:
-        items = iterable if isinstance(iterable, (np.ndarray, range)) else list(iterable)
-        if len(items) == 0:
-            raise TypeError("reduce() of empty iterable with no initial value")
-        initial, iterable = items[0], items[1:]
     result = initial
     for item in iterable:
-        result = function(result, item)
+        result = item if result is _MISSING else function(result, item)
+    if result is _MISSING:
+        raise TypeError("reduce() of empty iterable with no initial value")
     return result
 
 
-@implements("collections.abc.Sequence.__contains__")
-def contains(items: Iterable[Any], wanted: Any) -> bool:
-    for item in items:  # noqa: SIM110
-        if item == wanted:
-            return True
-    return False
+implements("collections.abc.Sequence.__contains__")(comparing.has)
+implements("builtins.list.count", "builtins.tuple.count")(comparing.occurrences)
 
 
 @implements("builtins.list.index", "builtins.tuple.index")
-def index(items: Sequence[Any], wanted: Any, /) -> int:
+def index(items: Sequence[Any], wanted: Any, start: int = 0, stop: int = sys.maxsize, /) -> int:
+    start, stop = moving.clamped(start, len(items)), moving.clamped(stop, len(items))
     for position, item in enumerate(items):
-        if item is wanted if item is None else item == wanted:
+        if start <= position < stop and comparing.same(item, wanted):
             return position
     if isinstance(items, tuple):
         raise ValueError("tuple.index(x): x not in tuple")
-    raise ValueError(f"{wanted!r} is not in list")
-
-
-@implements("builtins.list.count", "builtins.tuple.count")
-def count(items: Sequence[Any], wanted: Any, /) -> int:
-    return sum(bool(item == wanted) for item in items)
+    raise ValueError(_NOT_IN_LIST.format(wanted))
 
 
 @implements("itertools.accumulate")
