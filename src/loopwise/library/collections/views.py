@@ -98,14 +98,15 @@ class Keys(_SetLike):
         return self._source._find(key, code_of(key)) >= 0
 
     def __and__(self, other: Any) -> Set:
-        if kind_of(other) is set and len(self) <= len(other):
-            return _common(self, other)
-        if isinstance(other, _VIEWS) and len(other) > len(self):
-            return _common(self, other)
-        return _common(other, self)
+        """Python goes through the shorter of two tables."""
+        if kind_of(other) is set:
+            is_shorter = len(self) <= len(other)
+        else:
+            is_shorter = _is_view(other) and len(self) < len(other)
+        return selected(self, other, True) if is_shorter else selected(other, self, True)
 
     def __rand__(self, other: Any) -> Set:
-        return self & other
+        return self.__and__(other)
 
     def __or__(self, other: Any) -> Set:
         return _combined(self, Set.update, other)
@@ -126,19 +127,16 @@ class Keys(_SetLike):
         return _combined(other, Set.symmetric_difference_update, self)
 
 
-_VIEWS = (_SetLike, Keys.original, Items.original)
+def _is_view(x: object) -> bool:
+    return isinstance(x, (_SetLike, Keys.original, Items.original))
 
 
 def _is_set_like(x: object) -> bool:
-    return isinstance(x, (*SETS, *_VIEWS))
+    return isinstance(x, SETS) or _is_view(x)
 
 
 def _is_within(part: Any, whole: Any) -> bool:
     return len(part) <= len(whole) and all(item in whole for item in part)
-
-
-def _common(items: Iterable[Any], others: Any) -> Set:
-    return selected(items, others, True)
 
 
 def _combined(left: Any, change: Any, right: Any) -> Set:
