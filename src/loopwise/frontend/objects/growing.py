@@ -381,8 +381,8 @@ def may_go_on(refusal: UnsupportedError) -> bool:
 def _sample(items: List) -> list[object]:
     """The options of an item, made up for their types alone."""
     found: list[object] = []
-    with state.new_path().open():
-        found += (x for _, x in options_of(items.at(ops.undefined(Type(ir.INDEX)))))
+    with state.new_path().open() as path:
+        found += (x for _, x in options_of(items.at(path.region.add_param(Type(ir.INDEX)))))
     return found
 
 

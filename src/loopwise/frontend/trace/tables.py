@@ -151,9 +151,9 @@ def _item_form(forms: Sequence[Form | None], items: Sequence[object] = ()) -> Fo
     # Only what the whole program shares can stand for itself in every row.
     survey, parting = Survey(), Parting(0, state.current().captures.root, True, False)
     sightings = []
-    with state.new_path().open():
+    with state.new_path().open() as path:
         for form in filter(None, forms):
-            sample = form.build(map(ops.undefined, form.types()), (), {})
+            sample = form.build(map(path.region.add_param, form.types()), (), {})
             sightings += survey.observe(sample, parting)
     sightings += (seen for x in items for seen in survey.observe(x, parting))
     found = survey.form(sightings, parting)
