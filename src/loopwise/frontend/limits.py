@@ -5,6 +5,9 @@ from loopwise.errors import UnsupportedError
 UNROLLED_TRIPS = 1024
 """The trips of a loop that must be unrolled, such as one that makes functions."""
 CALL_DEPTH = 64
+"""Of calls that are interpreted in place."""
+PYTHON_FRAMES = 20_000
+"""What is added to Python's recursion limit, for the interpreter to follow a program that far."""
 LOOP_DEPTH = 10
 BRANCH_DEPTH = 200
 STATEMENTS = 60_000

@@ -10,10 +10,11 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
+from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Fetcher
-from loopwise.frontend.objects import composites, mixed, numbers, protocol
+from loopwise.frontend.objects import composites, memos, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging.loans import Commit, Loans
 from loopwise.frontend.trace import containers, control, state
@@ -23,9 +24,6 @@ from loopwise.frontend.trace.state import Trace, Unreachable
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import EscapeError, Function, Region, Value
 from loopwise.transforms.simplify import simplify
-
-PYTHON_FRAMES = 20_000
-"""Room for the interpreter to follow a program to the limits on nesting."""
 
 
 @dataclass
@@ -76,7 +74,7 @@ def translate(
 @contextlib.contextmanager
 def _deep_recursion() -> Iterator[None]:
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + PYTHON_FRAMES)
+    sys.setrecursionlimit(limit + limits.PYTHON_FRAMES)
     try:
         yield
     finally:
@@ -97,6 +95,7 @@ def _translate(
         assert isinstance(given, tuple) and isinstance(named, dict)
         make, commit, loans = recipe(None, results), None, Loans()
         with contextlib.suppress(Unreachable):
+            memos.start()
             result = protocol.call(function, *given, **named)
             loans.require_apart()
             if not (commit := loans.commit(result, _returned, results)):

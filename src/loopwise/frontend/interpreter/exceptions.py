@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.interpreter import expressions, statements, syntax
 from loopwise.frontend.interpreter.frames import Frame
@@ -38,7 +37,7 @@ def _raise(frame: Frame, node: ast.Raise) -> None:
     if not node.exc:
         if not (handling := catching.handlers().handling):
             failures.fail(RuntimeError("No active exception to reraise"))
-        _raise_again(handling[-1])
+        failures.raise_again(handling[-1])
         return
     error = expressions.evaluate(frame, node.exc)
     causes = [expressions.evaluate(frame, node.cause)] if node.cause else []
@@ -60,18 +59,6 @@ def _instance(x: object, what: str) -> object:
     if not issubclass(x if isinstance(x, type) else type_of(x), BaseException):
         failures.fail(TypeError(f"{what} must derive from BaseException"))
     return protocol.call(x) if isinstance(x, type) else x
-
-
-def _raise_again(caught: Caught) -> None:
-    *others, (_, last) = possible = control.possible(caught)
-    if any(isinstance(thrown.error, type) for _, thrown in possible):
-        raise UnsupportedError(
-            "A bare `raise` cannot be compiled in a function that a handler calls.",
-            "Name the exception in the handler, with `except ... as error`.",
-        )
-    for flag, thrown in others:
-        failures.raise_unless(ops.invert(flag), thrown.error, thrown.origin)
-    failures.raise_unless(False, last.error, last.origin)
 
 
 @handles(ast.Assert)
@@ -96,7 +83,7 @@ def _try(frame: Frame, node: ast.Try) -> None:
     def clean_up_and_raise(caught: Caught) -> None:
         with _handling(caught):
             execute(frame, node.finalbody)
-        control.branch(frame.skipping.test, lambda: None, partial(_raise_again, caught))
+        control.branch(frame.skipping.test, lambda: None, partial(failures.raise_again, caught))
 
     catcher = _catcher(frame, node.finalbody[0], [Clause(_EVERYTHING)], cleans_up=True)
     clean_up = partial(_whatever_the_jump, frame, partial(execute, frame, node.finalbody))
@@ -146,7 +133,7 @@ def _except(frame: Frame, node: ast.Try) -> None:
 
     def dispatch(handlers: Sequence[ast.ExceptHandler], caught: Caught) -> None:
         if not handlers:
-            return _raise_again(caught)
+            return failures.raise_again(caught)
         handler, *rest = handlers
         frame.at(handler)
         classes = _classes(expressions.evaluate(frame, handler.type) if handler.type else None)
@@ -235,7 +222,7 @@ def _manage(frame: Frame, node: ast.With, manager: object, body: Callable[[objec
         kinds = one_of([(flag, thrown.error_class) for flag, thrown in caught])
         with _handling(caught):
             swallowed = protocol.truth(protocol.call(leave, kinds, _error(caught), _Traceback()))
-        control.branch(swallowed, lambda: None, partial(_raise_again, caught))
+        control.branch(swallowed, lambda: None, partial(failures.raise_again, caught))
 
     def on_exit() -> None:
         protocol.call(leave, None, None, None)

@@ -62,6 +62,11 @@ class Frame(Scope):
         """Whether any jump was made; whether it was a `break`; whether it was a `return`."""
         self.consumer: Consumer | None = None
         """In a generator, what takes each item."""
+        self.start = state.current().size
+        self.measures: list[object] = []
+        """What is known of its arguments by which a recursion might come to an end."""
+        self.recursions: list[float] = []
+        """The size of each call that it has made of its own function."""
         own = {f".{name}": vars(self)[name] for name in ("result", "skipping", "broke", "returned")}
         super().__init__(self.variables | own, provenance(function).is_ours, promotes(function))
         for slot in self.slots.values() if self.promotes else ():

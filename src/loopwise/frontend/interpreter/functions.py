@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from loopwise import ir, nests
 from loopwise.errors import UnsupportedError
-from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.interpreter import (
     binding,
     frames,
+    nesting,
     resumption,
     source,
     sourceless,
@@ -22,14 +22,14 @@ from loopwise.frontend.interpreter import (
 )
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
-from loopwise.frontend.limits import LimitError
 from loopwise.frontend.objects import foreign, numbers, protocol, subroutines
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.iterators import Consumer, Stream
 from loopwise.frontend.objects.mixed import Mixed
 from loopwise.frontend.objects.protocol import Args, Keywords, Object
-from loopwise.frontend.trace import containers, control, sharing, state
+from loopwise.frontend.trace import containers, control, recursion, sharing, state
 from loopwise.frontend.trace.control import Undecided
+from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import StandIn, Unshareable, models
 from loopwise.frontend.trace.state import UNBOUND, Reduction, Slot
@@ -66,6 +66,14 @@ class Closure(StandIn, Object):
 
     def call(self, args: Args, kwargs: Keywords) -> object:
         bound = self.arguments(args, kwargs)
+        if not self.syntax.is_generator and state.current().grants(General.RECURSIVE, self.syntax):
+            key, names = (self.syntax, self.function, self.cells), self.syntax.parameters
+            return recursion.call(
+                key,
+                self.syntax.name,
+                lambda values: _run(self, tuple(zip(names, values, strict=True))),
+                tuple(bound[name] for name in names),
+            )
         if not self.syntax.is_generator:
             return sharing.call(self.syntax, _run, (self, tuple(bound.items())))
         made_at = ir.current().location
@@ -110,12 +118,11 @@ def _run(
     closure: Closure, bound: tuple[tuple[str, object], ...], consumer: Consumer | None = None
 ) -> object:
     trace, frame = state.current(), Frame(closure.syntax, closure.function, dict(closure.cells))
-    if len(trace.scopes) >= limits.CALL_DEPTH:
-        raise _too_deep(frame)
     frame.consumer = consumer
     for name, value in bound:
         frame.variables[name].value = value
-    location, start = trace.builder.location, trace.size
+    nesting.enter(frame, [value for _, value in bound])
+    location = trace.builder.location
     trace.scopes.append(frame)
     outside = trace.decides_outside
     trace.decides_outside &= frame.promotes
@@ -129,30 +136,9 @@ def _run(
     finally:
         trace.scopes.pop()
         trace.decides_outside = outside
-    _foresee_recursion(frame, trace.size - start)
+    nesting.leave(frame)
     trace.builder.location = location
     return containers.usable(frame.result.value, "The result")
-
-
-def _foresee_recursion(frame: Frame, size: float) -> None:
-    """If a call branched into several, so will each call around it."""
-    trace = state.current()
-    around = [x for x in trace.scopes if isinstance(x, Frame) and x.syntax is frame.syntax]
-    if around:
-        around[-1].recursions.append(size)
-        branching = sum(inner) / max(inner) if any(inner := frame.recursions) else 1
-        trace.foresee(trace.size - size, 1, branching ** len(around))
-
-
-def _too_deep(frame: Frame) -> LimitError:
-    """Name the function that recurs."""
-    users = (x for x in state.current().scopes if isinstance(x, Frame) and not x.is_library)
-    names = [x.name for x in users] or [frame.name]
-    return LimitError(
-        f"`{max(names, key=names.count)}` recurses to a depth that depends on the data, or more "
-        f"than {limits.CALL_DEPTH} calls deep.",
-        "Write the recursion as a `while` loop, with an array for a stack if it needs one.",
-    )
 
 
 @models(Syntax)

@@ -43,10 +43,10 @@ class Syntax:
         outer = {name for part in own if type(part) is ast.Nonlocal for name in part.names}
         if self.is_comprehension:  # `:=` binds in the function around a comprehension.
             outer |= {part.target.id for part in own if type(part) is ast.NamedExpr}
-        self.parameters = {
+        self.parameters = [
             x.arg for x in ast.iter_child_nodes(self.arguments) if type(x) is ast.arg
-        }
-        bound = self.parameters | {name for part in own for name in _binds(part)}
+        ]
+        bound = {*self.parameters, *(name for part in own for name in _binds(part))}
         self.locals = bound - outer - self.globals
         shared = _reads(part for part in own if isinstance(part, _DEFERRED))
         if any(type(part) is ast.Name and part.id == "super" for part in own):

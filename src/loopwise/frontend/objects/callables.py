@@ -7,7 +7,7 @@ import types
 import numpy as np
 
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import foreign, mappings, protocol, table
+from loopwise.frontend.objects import foreign, mappings, memos, protocol, table
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.protocol import Args, Keywords
@@ -71,7 +71,7 @@ class Cached(_Wrapper):
     def call(self, args: Args, kwargs: Keywords) -> object:
         x, captures = self.subject, state.current().captures
         if not mappings.is_key((*args, *kwargs.values())):
-            return protocol.call(self.part("__wrapped__"), *args, **kwargs)
+            return memos.call(x, self.part("__wrapped__"), args, kwargs)
         access = f"(*{captures.constant(tuple(args))}, **{captures.constant(dict(kwargs))})"
         return captures.read(x, access, failures.attempt(x, *args, **kwargs), "A cached result")
 

@@ -15,6 +15,7 @@ from loopwise.frontend.objects import (
     constants,
     growing,
     iterators,
+    memos,
     numbers,
     protocol,
     rows,
@@ -151,6 +152,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
     with path.open(), catching.out_of_reach(), trace.own_arena():
         index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
+        memos.start()
         skeleton = _example(index, lambda: run(index), path.region.results, outer)
     for slot in path.after:
         raise UnsupportedError(

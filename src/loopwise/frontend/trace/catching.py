@@ -20,7 +20,7 @@ from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.limits import LimitError
 from loopwise.frontend.trace import containers, control, state
-from loopwise.frontend.trace.forms import options_of
+from loopwise.frontend.trace.forms import Option, options_of
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.model import Constructor, StandIn, type_of
 from loopwise.frontend.trace.state import DEAD, Path, Slot, Snapshot, Unreachable
@@ -173,6 +173,7 @@ def throw(unless: Value, thrown: Thrown) -> None:
         thrown = Thrown(Origin(None), thrown.error_class)
     snapshot = Snapshot(catcher.path)
     snapshot.assume(unless, False)
+    trace.snapshots.append(snapshot)
     trace.builder.emit(_throw, [unless], [snapshot.region], snapshot=snapshot, thrown=thrown)
 
 
@@ -223,16 +224,17 @@ def catch(
 
     def on_failure() -> None:
         failed.arrive(carried)
-        caught = _options(pending.value)
+        caught = flat(options_of(pending.value))
         pending.set(DEAD)
         handle(caught)
 
     control.branch(passed if path.reaches_end else False, on_success, on_failure)
 
 
-def _options(pending: object) -> Caught:
+def flat(options: Sequence[Option]) -> Caught:
+    """For exceptions on their way, that may each have become a choice at a join."""
     found = []
-    for flag, thrown in options_of(pending):
+    for flag, thrown in options:
         assert isinstance(thrown, Thrown)
         for other, error in options_of(containers.usable(thrown.error, "The exception")):
             found.append((ops.bitwise_and(flag, other), Thrown(thrown.origin, error)))

@@ -43,6 +43,8 @@ class General(enum.Enum):
     """The joins on a line carry arrays with their lengths."""
     RECURSIVE = enum.auto()
     """A function recurs at run time."""
+    MEMO = enum.auto()
+    """A cached function does so, and its results are kept."""
 
 
 class Wish(NamedTuple):

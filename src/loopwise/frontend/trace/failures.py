@@ -14,7 +14,7 @@ import numpy as np
 from loopwise import ops
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.trace import catching, containers, control, state
-from loopwise.frontend.trace.catching import Origin, Thrown
+from loopwise.frontend.trace.catching import Caught, Origin, Thrown
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import Constructor, Recipe, StandIn, recipe, type_of
 from loopwise.frontend.trace.state import Unreachable
@@ -104,6 +104,19 @@ def raise_unless(holds: Test, error: object, origin: Origin | None = None) -> No
     if isinstance(holds, bool):
         raise Unreachable
     trace.path.assume(holds, True)
+
+
+def raise_again(caught: Caught, from_here: bool = False) -> None:
+    """It keeps its line. If it comes `from_here`, it has left the handlers that it was under."""
+    *others, (_, last) = possible = control.possible(caught)
+    if any(isinstance(thrown.error, type) for _, thrown in possible):
+        raise UnsupportedError(
+            "A bare `raise` cannot be compiled in a function that a handler calls.",
+            "Name the exception in the handler, with `except ... as error`.",
+        )
+    for holds, thrown in (*((ops.invert(flag), x) for flag, x in others), (False, last)):
+        origin = catching.origin()._replace(location=thrown.origin.location)
+        raise_unless(holds, thrown.error, thrown.origin if not from_here else origin)
 
 
 def _check(holds: Value, error: object, line: Location | None, missed: tuple[type, ...]) -> None:

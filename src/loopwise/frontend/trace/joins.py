@@ -23,11 +23,11 @@ Pair: TypeAlias = tuple[Place, Place | Mutable]
 class Join:
     """The forms of the slots that some paths write. All paths are children of the present one."""
 
-    def __init__(self, paths: Sequence[Path], since: int) -> None:
+    def __init__(self, paths: Sequence[Path], since: int, *, repeats: bool = False) -> None:
         """Things born at `since` or later belong to one of the paths."""
         trace = current()
         region, self.line = trace.builder.region, trace.line
-        repeats = any(path.region.repeats and path.region is not region for path in paths)
+        repeats |= any(path.region.repeats and path.region is not region for path in paths)
         keeps_identity = self.line in trace.demands.identities
         is_ragged = trace.grants(General.RAGGED, self.line)
         self.parting = Parting(since, region, repeats, keeps_identity, is_ragged=is_ragged)

@@ -22,7 +22,7 @@ from loopwise.frontend.trace import state
 from loopwise.frontend.trace.contexts import Context
 from loopwise.frontend.trace.control import Test, as_flag
 from loopwise.frontend.trace.demands import Answerable, General, Wish
-from loopwise.frontend.trace.forms import Either, Only, Same
+from loopwise.frontend.trace.forms import Either, Nest, Only, Same
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.model import Form, Model, StandIn, model
 from loopwise.frontend.trace.state import Marker, Path, Poison, Slot, Unreachable
@@ -87,7 +87,7 @@ def loop(
         wider.require_fixed_lengths(where)
         if wider != join:
             join = wider
-            _require_bounded(join)
+            require_bounded(join, "inside a loop whose trip count depends on the data")
             if not allow_choices and join.has_choices():
                 raise ChangesKind
             return None
@@ -150,21 +150,33 @@ def _after_steps(start: Value, k: int, test: Region, body: Region, count: Dim) -
     return ops.as_value(dims.dot(steps, [dims.maximum(count, 0)] * len(steps), start))
 
 
-def _require_bounded(join: Join) -> None:
+def require_bounded(join: Join, where: str, *, at_once: bool = False) -> None:
+    """Refuse what seems to take ever more forms: `at_once`, or after a few."""
     for slot, form in join.forms.items():
         varieties = form.options if isinstance(form, Either) else ()
         sizes = [ir.static_size(x[1:]) or 0 for x in varieties if _is_array(x)]
         is_broad = form.breadth() > MAX_OPTIONS
         grows = [Wish(General.GROWS, site) for site in join.sites_in(slot)]
-        if sum(getattr(x, "kind", None) in (list, tuple, dict, set) for x in varieties) > 2:
+        if _has_containers_of_many_sizes(form, 3 - at_once):
             state.current().wish(General.GROWS, join.sites_in(slot))
         if is_broad or any(size > sizes[0] for size in sizes):
             raise Answerable(
-                f"{slot.name} changes its {'shape' if sizes else 'length or kind'} inside a loop "
-                "whose trip count depends on the data.",
+                f"{slot.name} changes its {'shape' if sizes else 'length or kind'} {where}.",
                 "Keep its items in a list, and append to that.",
                 wishes=frozenset([Wish(General.RAGGED, join.line), *grows]),
             )
+
+
+def _has_containers_of_many_sizes(form: Form, many: int) -> bool:
+    if isinstance(form, Only):
+        return _has_containers_of_many_sizes(form.form, many)
+    if isinstance(form, Either):
+        if sum(getattr(x, "kind", None) in (list, dict, set) for x in form.options) >= many:
+            return True
+        return any(_has_containers_of_many_sizes(x, many) for x in form.options.values())
+    return isinstance(form, Nest) and any(
+        _has_containers_of_many_sizes(x, many) for x in form.items
+    )
 
 
 def _is_array(variety: Hashable) -> TypeGuard[tuple[Any, ...]]:

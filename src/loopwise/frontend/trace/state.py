@@ -11,7 +11,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from loopwise import ir, ops
@@ -146,8 +146,6 @@ class Scope:
     is_library: bool
     promotes: bool
     """Whether it stands for one of NumPy's or SciPy's functions, whose variables have C's types."""
-    recursions: list[float] = field(default_factory=list)
-    """The size of each call that it has made of its own function."""
 
 
 class Path:
@@ -194,6 +192,15 @@ class Path:
         """Know on the present path what was known here, since these ops have been moved there."""
         current().path.facts.update(self.facts)
 
+    @staticmethod
+    def outside(start: Path) -> Path:
+        """One on which all is as it was before `start`, which is open, was taken."""
+        assert start.region.parent
+        path = Path(start.region.parent, start.parent)
+        for inner in current().path.back_to(start):
+            path.after |= {x: y for x, y in inner.before.items() if x.birth < start.birth}
+        return path
+
     def back_to(self, start: Path | None) -> Iterator[Path]:
         """This path, and those that it is inside, as far as `start`."""
         path: Path | None = self
@@ -235,7 +242,6 @@ class Snapshot(Path):
             self.facts.update(path.facts)
             self.sites.update(path.sites)
         self.since = start.birth
-        trace.snapshots.append(self)
 
     def preserve(self, slot: Slot) -> None:
         if slot.birth < self.birth and slot not in self.later:

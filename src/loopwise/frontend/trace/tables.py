@@ -167,7 +167,7 @@ def _item_form(forms: Sequence[Form | None], items: Sequence[object] = ()) -> Fo
 
 def _store(x: object) -> Sites:
     """Mark the mutable things in an item that is about to be stored."""
-    trace, things = state.current(), [*_mutable_in(x, set())]
+    trace, things = state.current(), [*mutable_in(x)]
     if any(not found.can_be_stored for found in things):
         trace.wish(General.POOLED, (site for y in things for site in _slot_of(y).marks.sites))
         raise UnsupportedError(
@@ -182,8 +182,8 @@ def _store(x: object) -> Sites:
     return frozenset((y.kind, site) for y in things for site in _slot_of(y).marks.sites)
 
 
-def _mutable_in(x: object, seen: set[int]) -> Iterator[Model]:
-    if id(x) in seen:
+def mutable_in(x: object, seen: set[int] | None = None) -> Iterator[Model]:
+    if id(x) in (seen := seen or set()):
         return
     seen.add(id(x))
     found, slot = model(x), model(x).slot()
@@ -194,7 +194,7 @@ def _mutable_in(x: object, seen: set[int]) -> Iterator[Model]:
     parts = found.contents()
     inner = [y for _, y in x.possible()] if isinstance(x, Choice) else parts.items if parts else ()
     for item in inner:
-        yield from _mutable_in(item, seen)
+        yield from mutable_in(item, seen)
 
 
 @dataclass

@@ -7,6 +7,8 @@ import numpy as np
 
 from loopwise.library.intrinsics import Array, DType, item_at
 
+_UNKNOWN = object()
+
 
 def append_all(items: list[Any], more: Iterable[Any]) -> None:
     for item in more:
@@ -23,6 +25,17 @@ def following(items: list[Any]) -> Iterator[Any]:
     while k < len(items):
         yield item_at(items, k)
         k += 1
+
+
+def remembered(
+    memo: dict[Any, Any], function: Any, is_typed: bool, args: tuple[Any, ...], named: Any
+) -> Any:
+    """A call through `functools.cache`."""
+    key = args, named, tuple(type(x) for x in args) if is_typed else ()
+    if (known := memo.get(key, _UNKNOWN)) is not _UNKNOWN:
+        return known
+    result = memo[key] = function(*args, **dict(named))
+    return result
 
 
 def has_dtype(x: Any, dtype: DType) -> bool:
