@@ -41,7 +41,7 @@ def enter(frame: Frame, arguments: Sequence[object]) -> None:
         is_endless = sum(x.measures == frame.measures for x in around) >= LOOKS_ENDLESS
         is_large = trace.size - around[0].start > UNROLLED_SHARE
         is_deep = len(trace.scopes) >= limits.CALL_DEPTH * 3 // 4
-        if is_deep or (trace.is_eager and (is_endless or is_large)):
+        if is_deep or is_endless or (is_large and trace.is_eager):
             trace.wish(General.RECURSIVE, [frame.syntax])
     if len(trace.scopes) >= limits.CALL_DEPTH:
         raise _too_deep(frame)

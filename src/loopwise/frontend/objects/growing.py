@@ -281,7 +281,7 @@ class Growing(List):
         return self.items
 
     def variety(self) -> Hashable:
-        return Growing, self.kind
+        return self.kind, Growing
 
     def predates(self, parting: Parting) -> bool | Poison:
         rows = self.items.value

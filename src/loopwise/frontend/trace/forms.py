@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -137,6 +137,9 @@ class Nest(Form):
     def types(self) -> list[Type]:
         return [type for item in self.items for type in item.types()]
 
+    def inner(self) -> Iterable[Form]:
+        return self.items
+
     def breadth(self) -> int:
         return 1 + max((item.breadth() for item in self.items), default=0)
 
@@ -194,6 +197,9 @@ class Either(Form):
     def types(self) -> list[Type]:
         return [type for form in self.options.values() for type in (Type(BOOL), *form.types())]
 
+    def inner(self) -> Iterable[Form]:
+        return self.options.values()
+
     def breadth(self) -> int:
         """An enum has only so many members, and a program seldom makes strings without end."""
         forms = self.options.values()
@@ -235,6 +241,9 @@ class Only(Form):
 
     def types(self) -> list[Type]:
         return self.form.types()
+
+    def inner(self) -> Iterable[Form]:
+        return (self.form,)
 
     def breadth(self) -> int:
         return self.form.breadth()

@@ -98,7 +98,9 @@ class Join:
 
     def sites_in(self, slot: Slot) -> frozenset[Hashable]:
         """The expressions that made the containers which `slot` may hold, at any depth."""
-        return frozenset().union(*(x.sites for place, x in self.marks.items() if place[0] is slot))
+        copied = (x for place, x in self.marks.items() if place[0] is slot)
+        kept = (model(x.value).slot() for x in self.forms[slot].walk() if isinstance(x, Same))
+        return frozenset().union(*(x.sites for x in (*copied, *(y.marks for y in kept if y))))
 
     def _parting(self, slot: Slot) -> Parting:
         return dataclasses.replace(self.parting, promotes=True) if slot.promotes else self.parting

@@ -22,7 +22,7 @@ from loopwise.frontend.trace import state
 from loopwise.frontend.trace.contexts import Context
 from loopwise.frontend.trace.control import Test, as_flag
 from loopwise.frontend.trace.demands import Answerable, General, Wish
-from loopwise.frontend.trace.forms import Either, Nest, Only, Same
+from loopwise.frontend.trace.forms import Either, Only, Same
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.model import Form, Model, StandIn, model
 from loopwise.frontend.trace.state import Marker, Path, Poison, Slot, Unreachable
@@ -150,33 +150,30 @@ def _after_steps(start: Value, k: int, test: Region, body: Region, count: Dim) -
     return ops.as_value(dims.dot(steps, [dims.maximum(count, 0)] * len(steps), start))
 
 
-def require_bounded(join: Join, where: str, *, at_once: bool = False) -> None:
-    """Refuse what seems to take ever more forms: `at_once`, or after a few."""
+def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
+    """Refuse what seems to take ever more forms. Containers of over `most_sizes` had better grow."""
     for slot, form in join.forms.items():
-        varieties = form.options if isinstance(form, Either) else ()
-        sizes = [ir.static_size(x[1:]) or 0 for x in varieties if _is_array(x)]
-        is_broad = form.breadth() > MAX_OPTIONS
-        grows = [Wish(General.GROWS, site) for site in join.sites_in(slot)]
-        if _has_containers_of_many_sizes(form, 3 - at_once):
-            state.current().wish(General.GROWS, join.sites_in(slot))
-        if is_broad or any(size > sizes[0] for size in sizes):
+        for choice in (x for x in form.walk() if isinstance(x, Either)):
+            if sum(map(_is_container, choice.options)) > most_sizes:
+                state.current().wish(General.GROWS, join.sites_in(slot))
+            sizes = [ir.static_size(x[1:]) or 0 for x in choice.options if _is_array(x)]
+            if any(size > sizes[0] for size in sizes) or len(sizes) > MAX_OPTIONS:
+                raise Answerable(
+                    f"{slot.name} changes its shape {where}.",
+                    "Keep its parts in a list, and append to that.",
+                    wishes=frozenset([Wish(General.RAGGED, join.line)]),
+                )
+        if form.breadth() > MAX_OPTIONS:
             raise Answerable(
-                f"{slot.name} changes its {'shape' if sizes else 'length or kind'} {where}.",
+                f"{slot.name} changes its length or kind {where}.",
                 "Keep its items in a list, and append to that.",
-                wishes=frozenset([Wish(General.RAGGED, join.line), *grows]),
+                wishes=frozenset(Wish(General.GROWS, site) for site in join.sites_in(slot)),
             )
 
 
-def _has_containers_of_many_sizes(form: Form, many: int) -> bool:
-    if isinstance(form, Only):
-        return _has_containers_of_many_sizes(form.form, many)
-    if isinstance(form, Either):
-        if sum(getattr(x, "kind", None) in (list, dict, set) for x in form.options) >= many:
-            return True
-        return any(_has_containers_of_many_sizes(x, many) for x in form.options.values())
-    return isinstance(form, Nest) and any(
-        _has_containers_of_many_sizes(x, many) for x in form.items
-    )
+def _is_container(variety: Hashable) -> bool:
+    """A layout, or that of a container that grows, starts with a class."""
+    return isinstance(variety, tuple) and any(variety[0] is x for x in (list, dict, set))
 
 
 def _is_array(variety: Hashable) -> TypeGuard[tuple[Any, ...]]:

@@ -48,6 +48,15 @@ class Form:
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         raise NotImplementedError
 
+    def inner(self) -> Iterable[Form]:
+        return ()
+
+    def walk(self) -> Iterator[Form]:
+        """This form, and those inside it at any depth."""
+        yield self
+        for form in self.inner():
+            yield from form.walk()
+
     def breadth(self) -> int:
         """The most options of any choice, or levels of nesting: what grows if a value does."""
         return 0

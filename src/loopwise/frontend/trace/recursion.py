@@ -100,7 +100,7 @@ class _Recursion:
     def checked(self, join: Join) -> Join:
         where = f"as `{self.name}` recurs"
         join.require_fixed_lengths(where)
-        loops.require_bounded(join, where, at_once=True)
+        loops.require_bounded(join, where, most_sizes=1)
         return join
 
     def trace_body(self) -> None:
