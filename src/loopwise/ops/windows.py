@@ -201,6 +201,9 @@ class View(_Windowed):
             return [undefined(Type(x.dtype, window.shape))]
         if outer := x.made_by(self):
             return [self(outer.operands[0], self.window(outer).then(window))]
+        if (block := x.made_by(unbounded.read)) and not window.shape:
+            position = dims.dot(window.starts, dims.row_major_strides(x.shape), block.operands[1])
+            return [unbounded.read(block.operands[0], position, (), block.attrs["reach"])]
         return _just_written(x, window)
 
     def bounds(self, op: Op) -> tuple[int, int] | None:

@@ -116,7 +116,7 @@ def swapped_rows(n):
 def rebinds_to_a_longer_list(n):
     path = []
     for k in range(n):
-        path = [*path, k] if k % 2 else [k] + path  # noqa: RUF005
+        path = [*path, k] if k % 2 else [k] + path
     return sum(k * x for k, x in enumerate(path))
 
 

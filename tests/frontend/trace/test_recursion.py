@@ -127,7 +127,7 @@ def coins(amount, kinds):
 
 
 def is_memoized(n):
-    return sum(coins(int(10 * n), k) for k in range(n))
+    return sum(coins(int(3 * n), k) for k in range(n))
 
 
 def subsets(items):

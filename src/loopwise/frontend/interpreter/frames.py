@@ -62,7 +62,7 @@ class Frame(Scope):
         """Whether any jump was made; whether it was a `break`; whether it was a `return`."""
         self.consumer: Consumer | None = None
         """In a generator, what takes each item."""
-        self.start = state.current().size
+        self.start, self.loop_depth = state.current().size, state.current().loop_depth
         self.measures: list[object] = []
         """What is known of its arguments by which a recursion might come to an end."""
         self.recursions: list[float] = []

@@ -6,6 +6,7 @@ recurs at run time (`trace/recursion.py`).
 
 from collections.abc import Sequence
 
+from loopwise import nests
 from loopwise.frontend import limits
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.limits import LimitError
@@ -41,8 +42,10 @@ def enter(frame: Frame, arguments: Sequence[object]) -> None:
         is_endless = sum(x.measures == frame.measures for x in around) >= LOOKS_ENDLESS
         is_large = trace.size - around[0].start > UNROLLED_SHARE
         is_deep = len(trace.scopes) >= limits.CALL_DEPTH * 3 // 4
+        is_deep |= trace.loop_depth - around[0].loop_depth > LOOKS_ENDLESS
         if is_deep or is_endless or (is_large and trace.is_eager):
-            trace.wish(General.RECURSIVE, [frame.syntax])
+            makes = frame.name == "__init__" and arguments and nests.is_instance(arguments[0])
+            trace.wish(General.RECURSIVE, [type(arguments[0]) if makes else frame.syntax])
     if len(trace.scopes) >= limits.CALL_DEPTH:
         raise _too_deep(frame)
 

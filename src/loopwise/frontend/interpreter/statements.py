@@ -14,7 +14,7 @@ from loopwise.frontend.interpreter import expressions, loops
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.handlers import Handlers, unsupported_syntax
 from loopwise.frontend.interpreter.syntax import NOTHING, Names
-from loopwise.frontend.objects import iterators, numbers, protocol
+from loopwise.frontend.objects import iterators, numbers, protocol, sites
 from loopwise.frontend.trace import control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.state import UNBOUND, Unreachable
@@ -123,7 +123,9 @@ def _assign(frame: Frame, node: ast.Assign | ast.AnnAssign) -> None:
 def _augment(frame: Frame, node: ast.AugAssign) -> None:
     read, write = _place(frame, node.target)
     name = expressions.OPERATORS[type(node.op)]
-    write(protocol.in_place(name, read(), expressions.evaluate(frame, node.value)))
+    since = state.now()
+    result = protocol.in_place(name, read(), expressions.evaluate(frame, node.value))
+    write(sites.settle(result, node, since))
 
 
 @handles(ast.Delete)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -31,6 +31,9 @@ from loopwise.ops import Window, unbounded
 from loopwise.ops.elementwise import part_dtype
 from loopwise.ops.unbounded import Reach
 
+POOLED = "loopwise.pooled"
+"""The native that copies an array into a pool."""
+
 VARYING_LENGTH = Poison(
     "has a length that is computed inside a branch or a loop, and is used after it.",
     "Keep the full array and the length in two variables, and slice where they are used.",
@@ -39,6 +42,9 @@ VARYING_LENGTH = Poison(
 
 class Cell(Mutable):
     """The memory of an array: one IR value, which each write replaces."""
+
+    array_class: ClassVar[type[Array] | None] = None
+    """That of its arrays, if it is a special one."""
 
     def __init__(self, value: object, frozen: str | None = None, permuted: bool = False) -> None:
         super().__init__(value, frozen)
@@ -86,6 +92,9 @@ class Array(Traced):
     """A NumPy array: a cell, seen through a series of steps. Views share their cell."""
 
     kind = np.ndarray
+
+    def __new__(cls, cell: Cell, *args: object, **kwargs: object) -> Array:
+        return super().__new__(cell.array_class or cls)
 
     def __init__(
         self,
@@ -218,6 +227,12 @@ class Array(Traced):
         window = Window((0,) * len(last.starts), self.dims, last.steps)
         shared = parting.sees(_step_parts([*steps, window]))
         return Sliding(self.cell, self.dtype, self.steps[:-1], window) if shared else None
+
+    def storable(self) -> object:
+        """The rows of a table have one shape."""
+        if all(isinstance(x, int) or not x.region or not x.region.parent for x in self.dims):
+            return self
+        return table.call(POOLED, self, self.cell.marks)
 
     def reduce(self) -> Reduction:
         return Reduction(Array, (self.cell, self.dtype, self.dims, self.steps, self.read_only))

@@ -10,7 +10,7 @@ from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array, computed_from
 from loopwise.frontend.objects.protocol import Real
-from loopwise.frontend.trace import containers, control
+from loopwise.frontend.trace import containers, control, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Parting, Recipe, models, recipe
@@ -33,12 +33,24 @@ class Composite(Real):
         slot = containers.container(self.subject)
         return (slot.poison or slot.birth < parting.since) if slot else True
 
+    def storable(self) -> object:
+        slot = self.slot()
+        return self.subject if slot and slot.birth < 0 else super().storable()
+
+    def rebuilt(self, layout: Layout, items: Sequence[object]) -> object:
+        return containers.build(layout, items)
+
     def reduce(self) -> Reduction | None:
         parts = self.contents()
         return Reduction(_rebuilt, (*parts.layout, *parts.items)) if parts else super().reduce()
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         if not (parts := self.contents() or nests.nest_contents(self.subject)):
+            captures = state.current().captures
+            if captures.is_outside(self.subject):  # It is the object itself that is sent.
+                captures.guard(
+                    f"{captures.variable(self.subject)} is {captures.constant(self.subject)}"
+                )
             return super().recipe(sent, bounded=bounded)
         layout, makers = parts.layout, [recipe(x, sent, bounded=bounded) for x in parts.items]
         return lambda got: layout.build([make(got) for make in makers])

@@ -17,7 +17,7 @@ from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import constants, iterators, protocol, purity, table
 from loopwise.frontend.objects.protocol import Args, Keywords, Real
-from loopwise.frontend.trace import containers, failures, state
+from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import StandIn, models
 from loopwise.frontend.trace.state import Reduction
@@ -276,6 +276,13 @@ def _is_small_constant(x: object) -> bool:
 
 
 def call_on_constants(function: Callable[..., object], args: Args, kwargs: Keywords) -> object:
+    return _call_on_constants(function, *args, **kwargs)
+
+
+@control.forks
+def _call_on_constants(
+    function: Callable[..., object], /, *args: object, **kwargs: object
+) -> object:
     try:
         args, kwargs = protocol.specialize((tuple(args), dict(kwargs)))
     except UnsupportedError:

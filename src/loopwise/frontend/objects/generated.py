@@ -66,4 +66,13 @@ def _assign_frozen(owner: type, instance: object, name: str, value: object) -> N
     protocol.call(object.__setattr__, instance, name, value)
 
 
-_MEANINGS: dict[str, Any] = {"__init__": _initialize, "__setattr__": _assign_frozen}
+def _hash(owner: Any, instance: object) -> object:
+    fields = (x for x in dataclasses.fields(owner) if (x.compare if x.hash is None else x.hash))
+    return protocol.call(hash, tuple(protocol.attribute(instance, x.name) for x in fields))
+
+
+_MEANINGS: dict[str, Any] = {
+    "__init__": _initialize,
+    "__setattr__": _assign_frozen,
+    "__hash__": _hash,
+}

@@ -6,11 +6,10 @@ methods, and builds dicts, sets and deques on these.
 
 from __future__ import annotations
 
-import dataclasses
+import contextlib
 import functools
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,10 +27,8 @@ from loopwise.frontend.trace.aliases import Mutable, stale
 from loopwise.frontend.trace.demands import General, Readiness
 from loopwise.frontend.trace.forms import Only, options_of
 from loopwise.frontend.trace.model import (
-    Copies,
-    Form,
+    Constructor,
     Parting,
-    Place,
     Recipe,
     StandIn,
     Unshareable,
@@ -39,10 +36,11 @@ from loopwise.frontend.trace.model import (
     recipe,
     type_of,
 )
-from loopwise.frontend.trace.state import Poison, Reduction
-from loopwise.frontend.trace.tables import Table
+from loopwise.frontend.trace.state import Poison, Reduction, Unreachable
+from loopwise.frontend.trace.tables import Table, require_room
 from loopwise.ir import BOOL, FLOAT, Dim, DType, Type, Value
 from loopwise.library.python import growth
+from loopwise.nests import Contents
 from loopwise.ops import dims, unbounded
 from loopwise.ops.unbounded import Reach
 from loopwise.transforms.rewrite import Rewriter
@@ -161,10 +159,9 @@ class List(StandIn, Object):
 
     def array_like(self) -> object:
         """An empty list gives floats and one axis, whatever else it might have held."""
-        has_items, dtypes = self.truth(), _dtypes_in(self)
+        has_items, (dtypes, is_flat) = self.truth(), _survey(self)
         if has_items is False or not dtypes:
             return Array.of(ops.zeros(Type(FLOAT, (0,))))
-        is_flat = all(map(numbers.is_number, _sample(self)))
         if has_items is not True and not (is_flat and dtypes == [FLOAT]):
             raise control.Undecided(has_items)
         each = [[(ir.constant(True), dtypes[0])]]
@@ -202,16 +199,6 @@ class List(StandIn, Object):
         return _send_items(self, sent)
 
 
-def require_room(count: Dim, more: Dim) -> None:
-    most = limits.ITEMS_IN_AN_EXAMPLE if state.current().examples else limits.ITEMS
-    fits = ops.less_equal(ops.as_value(count), ops.subtract(most, ops.as_value(more)))
-    failures.require(fits, functools.partial(_too_long, most))
-
-
-def _too_long(most: int) -> MemoryError:
-    return MemoryError(f"a container in compiled code can hold at most {most:,} items")
-
-
 def position(key: object, length: Dim, what: str) -> Dim:
     """The one that an index means, in a sequence that `what` names as Python's error does."""
     found, inside = dims.wrap(ops.as_value(protocol.as_dim(key)), length)
@@ -235,8 +222,8 @@ class _Items(Mutable):
 class Growing(List):
     can_be_stored = False
 
-    def __init__(self, rows: Table | None = None, kind: type = list) -> None:
-        self.items = _Items(rows or Table())
+    def __init__(self, kind: type, rows: Table) -> None:
+        self.items = _Items(rows)
         self.kind = kind
 
     @property
@@ -280,41 +267,12 @@ class Growing(List):
     def slot(self) -> Mutable:
         return self.items
 
-    def variety(self) -> Hashable:
-        return self.kind, Growing
+    def contents(self) -> Contents:
+        return Contents(Constructor(Growing, self.kind), (self.items.value,))
 
     def predates(self, parting: Parting) -> bool | Poison:
         rows = self.items.value
         return rows if isinstance(rows, Poison) else self.items.birth < parting.since
-
-    def form(self, alike: Sequence[Growing], parting: Parting) -> Form:
-        tables = [x.rows for x in alike]
-        return _Copy(tables[0].form(tables, parting), self.kind)
-
-
-@dataclass
-class _Copy(Form):
-    """Lists, joined into a new one."""
-
-    rows: Form
-    kind: type
-
-    def types(self) -> list[Type]:
-        return self.rows.types()
-
-    def flatten(self, x: Growing, place: Place, copied: Copies) -> list[Value]:
-        copied[place] = x
-        return self.rows.flatten(x.rows, place, copied)
-
-    def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
-        rows: Any = self.rows.build(parts, place, copies)
-        made = copies[place] = Growing(rows, self.kind)
-        return made
-
-    def adapted(self, entry: object) -> Form | None:
-        rows = entry.items.value if isinstance(entry, Growing) else None
-        found = self.rows.adapted(rows)
-        return found and dataclasses.replace(self, rows=found)
 
 
 # Making one
@@ -322,17 +280,17 @@ class _Copy(Form):
 
 def of(iterable: object = (), kind: type = list) -> Growing:
     if isinstance(iterable, Growing):
-        return Growing(iterable.rows, kind)
+        return Growing(kind, iterable.rows)
     if isinstance(iterable, Array) and iterable.ndim == 1:
         return _of_column(iterable.read(), False, kind)
-    made = Growing(None, kind)
+    made = Growing(kind, Table())
     extend(made, iterable)
     return made
 
 
 def _of_column(values: Value, weak: bool, kind: type) -> Growing:
     column = unbounded.write(unbounded.empty(values.dtype), 0, values, None, Reach.NEXT)
-    return Growing(Table(values.shape[0], Only(Number(values.dtype, weak)), (column,)), kind)
+    return Growing(kind, Table(values.shape[0], Only(Number(values.dtype, weak)), (column,)))
 
 
 def extend(items: List, more: object) -> None:
@@ -378,40 +336,38 @@ def may_go_on(refusal: UnsupportedError) -> bool:
 # What the items may be
 
 
-def _sample(items: List) -> list[object]:
-    """The options of an item, made up for their types alone."""
-    found: list[object] = []
-    with state.new_path().open() as path:
-        found += (x for _, x in options_of(items.at(path.region.add_param(Type(ir.INDEX)))))
-    return found
+def _survey(items: List) -> tuple[list[DType], bool]:
+    """The dtype that each item has at least, and any that some may have beyond that; and whether
+    all are numbers.
+    """
 
+    def options_in(x: List) -> list[object]:
+        return [y for _, y in options_of(x.at(path.region.add_param(Type(ir.INDEX))))]
 
-def _dtypes_in(items: List) -> list[DType]:
-    """The dtype that each item has at least, and then any that some may have beyond that."""
-
-    def search(options: Sequence[object]) -> tuple[DType, set[DType]]:
+    def among(options: Sequence[object]) -> tuple[DType, set[DType]]:
         found = [*map(within, options)]
         sure = {x for x, _ in found}
-        return sure.pop() if len(sure) == 1 else BOOL, sure.union(*(x for _, x in found))
+        return next(iter(sure)) if len(sure) == 1 else BOOL, sure.union(*(x for _, x in found))
 
     def within(x: object) -> tuple[DType, set[DType]]:
         if isinstance(x, List):
-            return search(_sample(x))
+            with contextlib.suppress(Unreachable):
+                return among(options_in(x))
+            return FLOAT, set()
         if isinstance(x, list | tuple):
-            parts = [search([y for _, y in options_of(item)]) for item in x]
-            return np.result_type(BOOL, *(y for y, _ in parts)), set().union(*(y for _, y in parts))
+            parts = [among([y for _, y in options_of(item)]) for item in x] or [(FLOAT, set())]
+            return np.result_type(*(y for y, _ in parts)), set().union(*(y for _, y in parts))
         if numbers.is_number(x) and len(each := numbers.options_of(x)) > 1:
-            return search([y for _, y in each])
+            return among([y for _, y in each])
         if not numbers.is_numeric(x):
-            raise UnsupportedError(
-                f"A list of {protocol.type_name(x)} cannot be made into an array."
-            )
+            raise UnsupportedError(f"A list of {protocol.type_name(x)} cannot be made an array.")
         return numbers.dtype_of(x), set()
 
-    if not (options := _sample(items)):
-        return []
-    least, others = search(options)
-    return [least, *sorted((x for x in others if np.result_type(x, least) != least), key=str)]
+    with state.new_path().open() as path:  # For the types alone.
+        least, others = among(options := options_in(items))
+        wider = sorted((x for x in others if np.result_type(x, least) != least), key=str)
+        return [least, *wider], all(map(numbers.is_number, options))
+    return [], True
 
 
 def _send_items(items: List, sent: list[Value]) -> Recipe:

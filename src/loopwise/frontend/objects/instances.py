@@ -32,8 +32,9 @@ from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Opaque, Singleton
 from loopwise.frontend.objects.protocol import Args, Keywords, Object, Real
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace import containers, control, failures, recursion, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe, type_of, wrapper_for
 from loopwise.frontend.trace.state import UNBOUND, Reduction
@@ -43,6 +44,8 @@ from loopwise.nests import Contents
 from loopwise.provenance import Provenance, provenance
 
 ABSENT = object()
+SETTLE = "loopwise.settle"
+"""The native that gives a new object the form that has been wished for it."""
 EXCEPTION = "builtins.BaseException.__new__"
 """The native that makes an exception."""
 _BUILT_IN = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
@@ -425,7 +428,20 @@ def construct(kind: type, /, *args: object, **kwargs: object) -> object:
         return kind(*args, **kwargs)
     if provenance(kind) is Provenance.TRUSTED or not nests.is_plain_class(kind):
         foreign.no_compiled_form(kind)
-    instance = containers.track(failures.attempt(object.__new__, kind))
+    if state.current().grants(General.RECURSIVE, kind):  # Each call makes its own instance.
+        given = (args, tuple(kwargs.items()))
+        return recursion.call(kind, kind.__name__, lambda x: _made_anew(kind, *x), given)
+    return _initialized(kind, args, kwargs.items())
+
+
+def _made_anew(kind: type, args: Any, named: Any) -> object:
+    """No expression is left to stand for where the instance comes from, so its class does."""
+    since = state.now()
+    return table.NATIVES[SETTLE](_initialized(kind, args, named), kind, since)
+
+
+def _initialized(kind: type, args: Any, named: Any) -> object:
+    instance, kwargs = containers.track(failures.attempt(object.__new__, kind)), dict(named)
     if method := Instance(instance).special("__init__"):
         protocol.call(method, *args, **kwargs)
     elif args or kwargs:

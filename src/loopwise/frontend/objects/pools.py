@@ -1,7 +1,7 @@
 """Objects that a growing container holds, and that are changed while it does.
 
 A table stores copies, so such an object must be a reference. Each example has a *pool* for each
-class, and for each expression that makes lists. An object is a row number there, which any number
+class and dtype, and for each expression that makes lists. An object is a row number there, which any number
 of variables, items and attributes can hold. So aliases, `is` and cycles are as in Python.
 
 Rows are not reused: a pool takes memory for all the objects that its example has made.
@@ -14,13 +14,15 @@ from typing import Any, NamedTuple
 
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.objects import growing, numbers, protocol
+from loopwise.frontend.objects import growing, numbers, pooled_arrays, protocol
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.trace import containers, control, state
+from loopwise.frontend.trace.aliases import Marks
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import Constructor, Recipe, StandIn, Unshareable, model, recipe
-from loopwise.frontend.trace.state import UNBOUND, Poison, Reduction, Slot
-from loopwise.frontend.trace.tables import Table, as_length
+from loopwise.frontend.trace.state import UNBOUND, Poison, Reduction
+from loopwise.frontend.trace.tables import Pool, as_length
 from loopwise.ir import Dim, Value
 from loopwise.nests import Contents
 from loopwise.ops import dims
@@ -32,48 +34,6 @@ MOVED = Poison(
     "was shared while it was being made, and is then put in a container that grows.",
     "Share it after its constructor has returned.",
 )
-
-
-class Pool(NamedTuple):
-    """A table of an example's. The name stays good when a loop around it is traced again."""
-
-    depth: int
-    name: Hashable
-
-    @staticmethod
-    def named(name: Hashable) -> Pool:
-        return Pool(len(state.current().arenas) - 1, name)
-
-    def beside(self, part: Hashable) -> Pool:
-        return Pool(self.depth, (self.name, part))
-
-    @property
-    def slot(self) -> Slot:
-        arena = state.current().arenas[self.depth]
-        if self.name not in arena:
-            arena[self.name] = Slot(Table(), "an object in a container", arena.birth)
-        return arena[self.name]
-
-    @property
-    def rows(self) -> Table:
-        found: Table = self.slot.value
-        return found
-
-    def take(self, count: Dim) -> Dim:
-        """The first of so many new rows."""
-        first = self.rows.count
-        growing.require_room(first, count)
-        self.slot.set(self.rows.with_count(dims.add(first, count)))
-        return first
-
-    def put(self, row: Dim, item: object, reach: Reach = Reach.INSIDE, repeats: Dim = 1) -> None:
-        self.slot.set(self.rows.put(row, item, reach, repeats))
-
-    def add(self, item: object) -> object:
-        """A new row, as a number of the program's."""
-        row = self.rows.count
-        self.put(row, item, Reach.NEXT)
-        return numbers.length(self.take(1))
 
 
 class _Reference(StandIn):
@@ -227,12 +187,14 @@ class PooledList(_Reference, growing.List):
 def pooled(x: object, site: Hashable) -> object:
     """A reference to take the place of something that `site` has just made."""
     found = protocol.of(x)
-    if isinstance(found, Instance) and nests.is_instance(x):
+    if isinstance(x, Array):
+        made: object = pooled_arrays.pooled(x, Marks())
+    elif isinstance(found, Instance) and nests.is_instance(x):
         pool = Pool.named(type(x))
-        made: object = PooledInstance((pool, type(x)), pool.add(found.plain_copy()))
+        made = PooledInstance((pool, type(x)), numbers.length(pool.add(found.plain_copy())))
     elif issubclass(found.kind, list | tuple):
         pool = Pool.named(site)
-        made = items = PooledList((pool, found.kind), pool.add((0, 0, 0)))
+        made = items = PooledList((pool, found.kind), numbers.length(pool.add((0, 0, 0))))
         growing.extend(items, x)
     else:
         return x

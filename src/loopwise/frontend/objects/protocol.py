@@ -11,6 +11,7 @@ for each option of a `Choice`.
 from __future__ import annotations
 
 import operator
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn, TypeAlias
 
@@ -76,6 +77,8 @@ class Object(Model):
         return self.defines(name)
 
     def setattr(self, name: str, value: object) -> None:
+        if self.kind in (types.NoneType, bool, int, float, str) and not self.defines(name):
+            self.miss(name)
         self.refuse(f"Assigning the attribute `{name}`")
 
     def bind(self, instance: object) -> object:

@@ -1,10 +1,13 @@
 """Giving what an expression has just made the general form that has been wished for it."""
 
+import ast
 import collections
 from collections.abc import Hashable
 from typing import Any
 
-from loopwise.frontend.objects import growing, pools, protocol
+from loopwise import nests
+from loopwise.frontend.objects import growing, instances, pools, protocol, table
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.rows import Rows
 from loopwise.frontend.trace import containers, state
 from loopwise.frontend.trace.aliases import Marks
@@ -14,19 +17,33 @@ from loopwise.frontend.trace.model import model
 
 def settle(x: object, node: Hashable, since: int) -> object:
     """`x` is the value of the expression `node`, whose evaluation began at `since`."""
+    trace = state.current()
+    is_tracked = bool(trace.demands.granted) and trace.grants(General.TRACKED, None)
+    site = node, trace.line  # The library's expressions count apart for each line that calls it.
+    if is_tracked and type(x) is tuple and _may_resize(node) and not trace.scopes[-1].is_library:
+        trace.tuple_sites.append((state.now(), site))
+        x = growing.of(x, tuple) if trace.grants(General.GROWS, site) else x
     is_container = isinstance(x, growing.Growing | Rows) or containers.container(x)
-    slot = model(x).slot() if is_container else None
+    is_array = is_tracked and type(x) is Array and not trace.promotes
+    slot = model(x).slot() if is_container or is_array else None
     if not slot or slot.birth < since or any(slot.marks):
         return x
-    trace = state.current()
-    site = node, trace.line  # The library's expressions count apart for each line that calls it.
     slot.marks = Marks(frozenset([site]))
     if not trace.demands.granted:
         return x
-    is_pooled = trace.grants(General.POOLED, site)
-    if is_pooled or trace.grants(General.GROWS, site):
+    grows = trace.grants(General.GROWS, site) and not is_array
+    is_pooled = trace.grants(General.POOLED, site) or (grows and nests.is_instance(x))
+    if is_pooled or grows:
         x = _grown(x, site, is_pooled)
     return pools.pooled(x, site) if is_pooled else x
+
+
+def _may_resize(node: Hashable) -> bool:
+    """Whether a tuple that this expression gives may be of another length each time."""
+    if isinstance(node, ast.Tuple):
+        return any(type(x) is ast.Starred for x in node.elts)
+    is_slice = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Slice)
+    return is_slice or isinstance(node, ast.BinOp | ast.AugAssign)
 
 
 def _grown(x: Any, site: Hashable, is_pooled: bool) -> object:
@@ -42,3 +59,6 @@ def _grown(x: Any, site: Hashable, is_pooled: bool) -> object:
     new.marks = Marks(frozenset([site]))
     old.set(pools.MOVED)
     return made
+
+
+table.NATIVES[instances.SETTLE] = settle

@@ -102,7 +102,9 @@ class Mutable(Slot):
     def refuse_as_stored(self, what: str) -> NoReturn:
         """Unless its objects can be pooled, so that containers hold them and not their copies."""
         state.current().wish(General.POOLED, self.marks.sites)
+        state.current().wish(General.TRACKED, [None])
         raise UnsupportedError(
-            f"This is also held by a container that grows, so it cannot be {what}.",
-            "Store and take copies, as in rows.append(a.copy()) and rows[k] = rows[k] + 1.",
+            f"This is held by a container that grows, or passed on by a recursion, and the compiled "
+            f"function did not make it. So it cannot be {what}.",
+            "Start from a copy of it: a = a.copy()",
         )

@@ -37,6 +37,8 @@ class General(enum.Enum):
     """The containers that an expression makes have run-time lengths."""
     POOLED = enum.auto()
     """The objects that an expression makes can be held by such containers, and changed there."""
+    TRACKED = enum.auto()
+    """Arrays and tuples remember the expressions that made them, as containers always do."""
     FOLLOWED = enum.auto()
     """A loop over the lists that an expression makes sees their lengths change."""
     RAGGED = enum.auto()

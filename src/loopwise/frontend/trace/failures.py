@@ -5,6 +5,8 @@ and is raised only if an example gets there; or a throw, if the program may catc
 """
 
 import contextlib
+import functools
+import types
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar, cast
@@ -36,7 +38,7 @@ def is_watched() -> bool:
     return bool(catching.handlers().catchers)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Declared:
     """Makes an exception of the class `kind`.
 
@@ -48,6 +50,24 @@ class Declared:
 
     def __call__(self, *details: object) -> BaseException:
         return self.make(*details)
+
+    def __eq__(self, other: object) -> bool:
+        """Each pass over a loop makes its checks anew, and must find them the same."""
+        return isinstance(other, Declared) and _meaning(self) == _meaning(other)
+
+    def __hash__(self) -> int:
+        return hash(self.kind)
+
+
+def _meaning(x: object) -> object:
+    """Equal for functions that have the same code and close over equal things."""
+    if isinstance(x, Declared):
+        return x.kind, _meaning(x.make)
+    if isinstance(x, functools.partial):
+        return _meaning(x.func), *map(_meaning, x.args), x.keywords
+    if isinstance(x, types.FunctionType):
+        return x.__code__, *(_meaning(cell.cell_contents) for cell in x.__closure__ or ())
+    return repr(x) if isinstance(x, BaseException | str | int | tuple | np.dtype) else id(x)
 
 
 def require(holds: Test, error: Callable[..., BaseException], *details: object) -> None:

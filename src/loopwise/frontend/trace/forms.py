@@ -60,6 +60,14 @@ class Choice(StandIn):
         each = [model(x) for _, x in earlier.options] if isinstance(earlier, Choice) else [earlier]
         return all(any(model(x).covers(old) for _, x in self.options) for old in each)
 
+    def storable(self) -> object:
+        options = [(flag, model(x).storable()) for flag, x in self.possible()]
+        return (
+            self
+            if all(x is y for (_, x), (_, y) in zip(options, self.possible(), strict=True))
+            else Choice(options)
+        )
+
     def reduce(self) -> Reduction:
         return Reduction(Choice, (tuple(self.possible()),))
 
@@ -148,7 +156,7 @@ class Nest(Form):
         return parts.items if parts.layout == self.layout else None
 
     def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
-        if containers.container(x):
+        if not self.in_place and model(x).slot():
             copied[place] = x
         parts = model(x).contents()
         given = parts and self.items_of(parts)
@@ -160,7 +168,7 @@ class Nest(Form):
         items = [form.build(parts, (*place, k), copies) for k, form in enumerate(self.items)]
         if self.in_place:
             return Contents(self.layout, tuple(items))
-        if containers.container(built := containers.build(self.layout, items)):
+        if model(built := containers.build(self.layout, items)).slot():
             copies[place] = built
         return built
 

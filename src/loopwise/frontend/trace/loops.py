@@ -27,10 +27,9 @@ from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.model import Form, Model, StandIn, model
 from loopwise.frontend.trace.state import Marker, Path, Poison, Slot, Unreachable
 from loopwise.ir import INDEX, Dim, Region, Type, Value
+from loopwise.nests import Layout
 from loopwise.ops import dims
 
-MAX_OPTIONS = 8
-"""A variable that can be more unlike things than this in a loop is taken to grow without end."""
 COMPARED_VALUES = 256
 """Of those that a loop can reach, the nearest tell whether it starts as it did last time."""
 
@@ -152,18 +151,24 @@ def _after_steps(start: Value, k: int, test: Region, body: Region, count: Dim) -
 
 def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
     """Refuse what seems to take ever more forms. Containers of over `most_sizes` had better grow."""
+    trace = state.current()
     for slot, form in join.forms.items():
         for choice in (x for x in form.walk() if isinstance(x, Either)):
             if sum(map(_is_container, choice.options)) > most_sizes:
-                state.current().wish(General.GROWS, join.sites_in(slot))
+                trace.wish(General.GROWS, join.sites_in(slot))
+            if sum(getattr(x, "kind", None) is tuple for x in choice.options) > 2:
+                trace.wish(General.TRACKED, [None])
+                trace.wish(
+                    General.GROWS, (x for at, x in trace.tuple_sites if at > join.parting.since)
+                )
             sizes = [ir.static_size(x[1:]) or 0 for x in choice.options if _is_array(x)]
-            if any(size > sizes[0] for size in sizes) or len(sizes) > MAX_OPTIONS:
+            if any(size > sizes[0] for size in sizes) or len(sizes) > slot.most_options:
                 raise Answerable(
                     f"{slot.name} changes its shape {where}.",
                     "Keep its parts in a list, and append to that.",
                     wishes=frozenset([Wish(General.RAGGED, join.line)]),
                 )
-        if form.breadth() > MAX_OPTIONS:
+        if form.breadth() > slot.most_options:
             raise Answerable(
                 f"{slot.name} changes its length or kind {where}.",
                 "Keep its items in a list, and append to that.",
@@ -172,8 +177,8 @@ def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
 
 
 def _is_container(variety: Hashable) -> bool:
-    """A layout, or that of a container that grows, starts with a class."""
-    return isinstance(variety, tuple) and any(variety[0] is x for x in (list, dict, set))
+    """The layout of a list that grows has its class second."""
+    return isinstance(variety, Layout) and any(x is y for x in variety for y in (list, dict, set))
 
 
 def _is_array(variety: Hashable) -> TypeGuard[tuple[Any, ...]]:

@@ -7,6 +7,7 @@ stand-in is its own model; a real object is wrapped in the model for its class.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias, TypeVar
@@ -169,6 +170,16 @@ class Model:
     def form(self, alike: Sequence[Any], parting: Parting) -> Form:
         """For differing values of this variety, if they have no `contents`."""
         raise InternalError(f"a {self.kind.__name__} has no form")
+
+    def storable(self) -> object:
+        """What a row of a table holds in its place."""
+        parts = self.contents()
+        items = [model(x).storable() for x in parts.items] if parts else []
+        is_as_it_is = not parts or all(map(operator.is_, items, parts.items))
+        return self.subject if is_as_it_is or not parts else self.rebuilt(parts.layout, items)
+
+    def rebuilt(self, layout: Layout, items: Sequence[object]) -> object:
+        return layout.build(items)
 
     def reduce(self) -> Reduction | None:
         """Its parts, for passing it to or from a function of the IR. None if it goes as it is."""

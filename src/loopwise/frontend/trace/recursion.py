@@ -56,7 +56,11 @@ class _Recursion:
         self.name, self.run = name, run
         self.arguments = Slot(arguments, f"An argument of `{name}`")
         self.depth = Slot(ops.as_value(self.frames()))
-        self.result, self.raised = Slot(DEAD, f"The result of `{name}`"), Slot(DEAD)
+        self.result, self.raised = (
+            Slot(DEAD, f"The result of `{name}`"),
+            Slot(DEAD, "The exception"),
+        )
+        self.raised.most_options = limits.BRANCH_DEPTH
         self.since, self.line = state.now(), trace.builder.location
         self.first_frame, self.surroundings = self.frames(), self.around()
         self.wanted = {*catching.handlers().wanted()}
@@ -106,10 +110,10 @@ class _Recursion:
     def trace_body(self) -> None:
         arguments = containers.usable(self.arguments.value)
         self.level = self.depth.value
-        failures.require(ops.less(self.level, _limit()), _too_deep)
         self.mark(arguments)
 
         def body() -> None:
+            failures.require(ops.less(self.level, _limit()), _too_deep)
             self.result.set(self.run(arguments))
             self.raised.set(None)
 

@@ -103,6 +103,8 @@ class Reduction(NamedTuple):
 class Slot:
     promotes = False
     """Whether unlike numbers in it are promoted to one type where paths join. See `Scope`."""
+    most_options = 8
+    """If it can be more unlike things than this in a loop, it is taken to grow without end."""
 
     def __init__(
         self, value: object, name: str = "an array or a list", birth: int | None = None
@@ -301,6 +303,8 @@ class Trace:
         self.executor: object = None
         self.arenas = [Arena()]
         """One for the whole program, and one for each example or shared function around here."""
+        self.tuple_sites: list[tuple[int, Hashable]] = []
+        """The expressions that have made tuples from others, and when. A tuple has no slot to say."""
         self.went_general = False
         """Whether a general form was taken, without a wish, only to save compiling much code."""
         self.memos: dict[Hashable, Any] = {}

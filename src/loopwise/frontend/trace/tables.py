@@ -11,18 +11,22 @@ or to a copy that is read back, is refused until their sites are pooled (`object
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.trace import containers, state
+from loopwise.frontend import limits
+from loopwise.frontend.trace import containers, failures, state
 from loopwise.frontend.trace.aliases import Marks, Mutable
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Copies, Form, Model, Parting, Place, StandIn, model
-from loopwise.frontend.trace.state import Poison, Unreachable
+from loopwise.frontend.trace.state import Poison, Slot, Unreachable
 from loopwise.frontend.trace.survey import Survey
 from loopwise.ir import INDEX, Dim, Type, Value
 from loopwise.ops import dims, unbounded
@@ -55,7 +59,7 @@ class Table(StandIn):
 
     def put(self, row: Dim, x: object, reach: Reach, repeats: Dim = 1) -> Table:
         """With `x` in `repeats` rows from `row` on. The count stays as it is."""
-        sites = _store(x)
+        sites, x = _store(x), model(x).storable()
         table = self.widened(_item_form([self.item], [x]))
         assert table.item
         parts = table.item.flatten(x, (), {})
@@ -169,7 +173,8 @@ def _store(x: object) -> Sites:
     """Mark the mutable things in an item that is about to be stored."""
     trace, things = state.current(), [*mutable_in(x)]
     if any(not found.can_be_stored for found in things):
-        trace.wish(General.POOLED, (site for y in things for site in _slot_of(y).marks.sites))
+        holders = (y for y in things if y.kind is not np.ndarray)
+        trace.wish(General.POOLED, (site for y in holders for site in _slot_of(y).marks.sites))
         raise UnsupportedError(
             "This container cannot be put in another that grows.",
             "Put in a copy, as in rows.append(list(row)).",
@@ -229,3 +234,55 @@ def as_length(value: Value, least: int = 0) -> Dim:
     if value.region and not value.made_by(ops.undefined):
         value.known_bounds = max(value.bounds[0], least), min(value.bounds[1], ir.MAX_LENGTH)
     return ops.as_dim(value)
+
+
+class Pool(NamedTuple):
+    """A table of an example's. The name stays good when a loop around it is traced again."""
+
+    depth: int
+    name: Hashable
+
+    @staticmethod
+    def named(name: Hashable) -> Pool:
+        return Pool(len(state.current().arenas) - 1, name)
+
+    def beside(self, part: Hashable) -> Pool:
+        return Pool(self.depth, (self.name, part))
+
+    @property
+    def slot(self) -> Slot:
+        arena = state.current().arenas[self.depth]
+        if self.name not in arena:
+            arena[self.name] = Slot(Table(), "an object in a container", arena.birth)
+        return arena[self.name]
+
+    @property
+    def rows(self) -> Table:
+        found: Table = self.slot.value
+        return found
+
+    def take(self, count: Dim) -> Dim:
+        """The first of so many new rows."""
+        first = self.rows.count
+        require_room(first, count)
+        self.slot.set(self.rows.with_count(dims.add(first, count)))
+        return first
+
+    def put(self, row: Dim, item: object, reach: Reach = Reach.INSIDE, repeats: Dim = 1) -> None:
+        self.slot.set(self.rows.put(row, item, reach, repeats))
+
+    def add(self, item: object) -> Dim:
+        """Gives its row."""
+        row = self.rows.count
+        self.put(row, item, Reach.NEXT)
+        return self.take(1)
+
+
+def require_room(count: Dim, more: Dim) -> None:
+    most = limits.ITEMS_IN_AN_EXAMPLE if state.current().examples else limits.ITEMS
+    fits = ops.less_equal(ops.as_value(count), ops.subtract(most, ops.as_value(more)))
+    failures.require(fits, functools.partial(_too_long, most))
+
+
+def _too_long(most: int) -> MemoryError:
+    return MemoryError(f"a container in compiled code can hold at most {most:,} items")
