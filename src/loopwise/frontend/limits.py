@@ -19,6 +19,8 @@ ITEMS, ITEMS_IN_AN_EXAMPLE = 2**30, 2**24
 """In one container that grows. Examples run side by side, so each can have only a share."""
 REPORTED_ELEMENTS = 1024
 """The elements of an array that is printed or put in an exception."""
+CHARACTERS = 256
+"""Of a string that an example makes, if it is stacked, printed or put in an exception."""
 CAPTURED_VALUES = 10_000
 """Separate values read from arguments, globals and closures. An array counts as one."""
 

@@ -142,6 +142,16 @@ def truncate(items: list[Any], length: int) -> None:
     del items[length:]
 
 
+def codes_of(text: str) -> Array:
+    """The code points of a string, as int32."""
+    return np.array([*map(ord, text)], np.int32)
+
+
+def text_of(codes: Array) -> str:
+    """The string that has these code points."""
+    return "".join(map(chr, codes))
+
+
 class Imitation:
     """A container that stands for an instance of `original`, as `type` and `isinstance` report.
 

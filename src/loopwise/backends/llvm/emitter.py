@@ -307,7 +307,9 @@ class Emitter:
         w.branch(proceed, trip, done)
 
         w.begin(trip)
-        self.operands.update(zip(body.params, map(self.operand, test.results[1:]), strict=True))
+        self.operands.update(
+            zip(body.params, self.widened(test.results[1:], body.params), strict=True)
+        )
         with self.diverged(active, done) as emptied_in_body:
             self.region(body)
             returning = self.widened(body.results, test.params)

@@ -21,6 +21,7 @@ from loopwise.frontend.objects import (
     numbers,
     protocol,
     rows,
+    strings,
     table,
     text,
 )
@@ -40,7 +41,9 @@ from loopwise.ops.elementwise import part_dtype
 
 
 def _convert(kind: type, x: object = 0, /, *rest: object) -> object:
-    if rest or isinstance(x, text.Deferred):
+    if rest and kind is int and isinstance(x, strings.Text | text.Deferred):
+        return table.call("builtins.str.__int__", x, *rest)
+    if rest:
         return failures.attempt(kind, *protocol.specialize((x, *rest)))
     return protocol.of(x).convert(kind)
 
@@ -213,8 +216,16 @@ native("builtins.super")(instances.Super)
 
 # Text
 
-for _function in (str, repr, format):
+for _function in (repr, format):
     native(f"builtins.{_function.__name__}")(functools.partial(text.text, _function))
+
+
+@native("builtins.str")
+def str_(*args: object, **kwargs: object) -> object:
+    if len(args) == 1 and isinstance(args[0], strings.Text):
+        return strings.Text(str, args[0].codes)
+    return text.text(str, *args, **kwargs)
+
 
 native("builtins.print")(functools.partial(failures.notify, print))
 

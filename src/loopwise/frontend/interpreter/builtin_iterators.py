@@ -25,7 +25,7 @@ from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.state import Slot
 from loopwise.ir import INDEX, Dim
 from loopwise.library import intrinsics
-from loopwise.library.python import iteration
+from loopwise.library.python import growth, iteration
 from loopwise.ops import dims
 
 
@@ -38,7 +38,11 @@ def range_(*args: object) -> object:
     return Range(*([0, *bounds, 1] if len(args) == 1 else [*bounds, 1][:3]))
 
 
-native("builtins.iter")(iterate)
+@native("builtins.iter")
+def iter_(iterable: object, /) -> object:
+    found = protocol.of(iterable)
+    method = found.special("__iter__") if isinstance(found, Instance) else None
+    return protocol.call(method) if method else iterate(iterable)
 
 
 @native(f"{intrinsics.__name__}.stepwise")
@@ -50,6 +54,12 @@ def stepwise(source: object) -> object:
 
 @native("builtins.next")
 def next_(source: object, /, *default: object) -> object:
+    if isinstance(found := protocol.of(source), Instance) and (method := found.special("__next__")):
+        return (
+            next_(protocol.call(growth.stepped, source), *default)
+            if default
+            else protocol.call(method)
+        )
     if not isinstance(source, Iterator):
         protocol.of(source).lack(
             "`next` on this iterator", "next", "'{}' object is not an iterator"

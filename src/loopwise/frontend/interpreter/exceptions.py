@@ -12,6 +12,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.interpreter import expressions, statements, syntax
 from loopwise.frontend.interpreter.frames import Frame
+from loopwise.frontend.interpreter.resumption import Reentered
 from loopwise.frontend.interpreter.statements import execute, handles
 from loopwise.frontend.objects import errors, iterators, protocol
 from loopwise.frontend.objects.instances import Instance
@@ -190,7 +191,7 @@ def _error(caught: Caught) -> object:
 # with
 
 
-@handles(ast.With)
+@handles(ast.With, Reentered)
 def _with(frame: Frame, node: ast.With, start: int = 0) -> None:
     if start == len(node.items):
         return execute(frame, node.body)
@@ -209,6 +210,11 @@ def _with(frame: Frame, node: ast.With, start: int = 0) -> None:
 @control.forks
 def _manage(frame: Frame, node: ast.With, manager: object, body: Callable[[object], None]) -> None:
     found = protocol.of(manager)
+    if isinstance(node, Reentered) and found.kind not in (np.errstate, warnings.catch_warnings):
+        raise UnsupportedError(
+            "A generator that yields inside `with` cannot be advanced one item at a time.",
+            "Loop over it, or move the `with` out of it.",
+        )
     if isinstance(found, Manager):
         return found.around(body)
     if not isinstance(found, Instance):

@@ -41,7 +41,6 @@ _MAKERS = {
     *(ast.Call, ast.BinOp, ast.Subscript),
 }
 """The expressions that may make a container."""
-_STOPPED_INSIDE = "generator raised StopIteration"
 
 _handlers = Handlers()
 _handles = _handlers.register
@@ -225,23 +224,14 @@ def _dict(frame: Frame, node: ast.Dict) -> object:
 
 @_handles(ast.JoinedStr)
 def _f_string(frame: Frame, node: ast.JoinedStr) -> object:
-    return text.text(_joined, *(evaluate(frame, part) for part in node.values))
+    return text.text(text.joined, *(evaluate(frame, part) for part in node.values))
 
 
 @_handles(ast.FormattedValue)
 def _field(frame: Frame, node: ast.FormattedValue) -> object:
     value = evaluate(frame, node.value)
     spec = evaluate(frame, node.format_spec) if node.format_spec else ""
-    return text.text(_formatted, value, chr(max(node.conversion, 0)), spec)
-
-
-def _joined(*parts: str) -> str:
-    return "".join(parts)
-
-
-def _formatted(value: object, conversion: str, spec: str) -> str:
-    convert = {"s": str, "r": repr, "a": ascii}.get(conversion)
-    return format(convert(value) if convert else value, spec)
+    return text.text(text.formatted, value, chr(max(node.conversion, 0)), spec)
 
 
 # Functions
@@ -271,11 +261,6 @@ def _call(frame: Frame, node: ast.Call) -> object:
         args = [frame.load("__class__"), frame.load(frame.syntax.positional[0])]
     if not frame.is_library and node in frame.syntax.repeated_calls:
         functions.expect_repeats(function)
-    if function is next and len(args) == 1 and frame.syntax.is_lazy:
-        item = protocol.call(next, *args, iterators.END)
-        ended = protocol.identical(item, iterators.END)
-        failures.require(control.negation(ended), lambda: RuntimeError(_STOPPED_INSIDE))
-        return control.forks(lambda x: x)(item)
     result = protocol.call(function, *args, **kwargs)
     frame.at(node)
     return containers.usable(result)
@@ -297,6 +282,11 @@ def _comprehension(frame: Frame, node: syntax.Comprehension, only_read: bool = F
     most = protocol.of(iterable).known_length() if len(node.generators) == 1 else None
     items.count = None if node.generators[0].ifs else most
     if isinstance(node, ast.ListComp):
-        return rows.comprehension(items, most, only_read)
+        frame.at(node)
+        return (
+            growing.of(items)
+            if sites.is_general(node)
+            else rows.comprehension(items, most, only_read)
+        )
     collect = {ast.SetComp: set, ast.DictComp: dict}.get(type(node))
     return protocol.call(collect, items) if collect else items

@@ -27,7 +27,16 @@ from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.iterators import Consumer, Stream
 from loopwise.frontend.objects.mixed import Mixed
 from loopwise.frontend.objects.protocol import Args, Keywords, Object
-from loopwise.frontend.trace import containers, control, recursion, sharing, state
+from loopwise.frontend.trace import (
+    catching,
+    containers,
+    control,
+    failures,
+    recursion,
+    sharing,
+    state,
+)
+from loopwise.frontend.trace.catching import Catcher, Caught, Clause
 from loopwise.frontend.trace.control import Undecided
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
@@ -128,7 +137,8 @@ def _run(
     trace.decides_outside &= frame.promotes
     try:
         with trace.within(trace.context.next(closure.syntax)):
-            statements.execute(frame, closure.syntax.body)
+            body = functools.partial(statements.execute, frame, closure.syntax.body)
+            _without_stopping(body) if closure.syntax.is_lazy and not frame.is_library else body()
     except Undecided:
         if not trace.decides_outside:  # The call cannot be taken back.
             raise control.undecided_refusal() from None
@@ -139,6 +149,20 @@ def _run(
     nesting.leave(frame)
     trace.builder.location = location
     return containers.usable(frame.result.value, "The result")
+
+
+def _without_stopping(generator: Callable[[], None]) -> None:
+    """A `StopIteration` cannot leave a generator, since it would pass for its end."""
+    depth = len(catching.handlers().catchers)
+
+    def handle(caught: Caught) -> None:
+        own = (x for x in caught if x[1].error_class is StopIteration)
+        stops = control.any_of(flag for flag, x in own if depth not in x.origin.passes)
+        error = functools.partial(RuntimeError, "generator raised StopIteration")
+        failures.require(control.negation(stops), error)
+        failures.raise_again(caught)
+
+    catching.catch(Catcher([Clause((StopIteration,))]), generator, handle)
 
 
 @models(Syntax)

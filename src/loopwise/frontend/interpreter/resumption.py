@@ -36,6 +36,10 @@ def step_of(generator: Syntax) -> tuple[Syntax, list[str]]:
     return step, kept
 
 
+class Reentered(ast.With):
+    """A `with` that is left at each `yield`, and entered again after it."""
+
+
 class _Filler(ast.NodeTransformer):
     def __init__(self, parts: dict[str, object]) -> None:
         self.parts = {name[1:].upper(): name for name in GIVEN} | parts
@@ -92,8 +96,8 @@ class _Rewriter:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.YieldFrom):
             self.names.append(name := f".{len(self.names) + 1}")
             return self.block(_parse(node, "for X in ALL: yield X", X=name, ALL=node.value.value))
-        if isinstance(node, ast.With):  # Those that compile can be entered again.
-            return [ast.copy_location(ast.With(node.items, self.block(node.body)), node)]
+        if isinstance(node, ast.With):
+            return [ast.copy_location(Reentered(node.items, self.block(node.body)), node)]
         if not isinstance(node, ast.If | ast.While | ast.For):
             raise unsupported_syntax(node)
         start, body = self.count, self.block(node.body)

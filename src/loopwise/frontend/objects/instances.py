@@ -17,7 +17,6 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from loopwise import nests
-from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import (
     constants,
@@ -40,6 +39,7 @@ from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe, type_
 from loopwise.frontend.trace.state import UNBOUND, Reduction
 from loopwise.ir import Dim, Value
 from loopwise.library.intrinsics import Imitation
+from loopwise.library.python import growth
 from loopwise.nests import Contents
 from loopwise.provenance import Provenance, provenance
 
@@ -199,13 +199,15 @@ class Instance(Composite):
         return protocol.as_dim(protocol.call(method)) if method else self.base.length()
 
     def iterate(self) -> object:
-        if self.special("__next__"):
-            raise UnsupportedError(
-                f"`{self.kind.__name__}.__next__` cannot be compiled.",
-                "Write a generator function.",
+        if not (method := self.special("__iter__")):
+            by_position = isinstance(self.base, _Plain) and self.special("__getitem__")
+            return (
+                protocol.call(growth.indexed, self.subject) if by_position else self.base.iterate()
             )
-        method = self.special("__iter__")
-        return protocol.of(protocol.call(method)).iterate() if method else self.base.iterate()
+        found = protocol.of(made := protocol.call(method))
+        if isinstance(found, Instance) and found.special("__next__"):
+            return protocol.call(growth.stepped, made)
+        return found.iterate()
 
     def contains(self, item: object) -> Test:
         method = self.special("__contains__")

@@ -178,6 +178,10 @@ class Object(Model):
         error = f"{name}() argument must be a string or a real number, not '{{}}'"
         self.lack(f"`{name}`", f"{name} float index", error)
 
+    def spelled(self) -> object:
+        """For a string, one whose characters compiled code can read."""
+        self.refuse("Reading the characters")
+
     def array_like(self) -> object:
         """An array, a number or a list of such, which `np.asarray` takes in the same way."""
         if not self.is_concrete:

@@ -64,7 +64,7 @@ class Rows(StandIn, Object):
         if self.birth < parting.since:
             return True
         wishes = frozenset(Wish(General.GROWS, site) for site in self.place.marks.sites)
-        parts = (x.cell.value for x in (self.array, self.tags) if x)
+        parts = (x.cell.value for x in (self.array, self.tags) if x is not None)
         is_shared = not parting.repeats and parting.sees([*parts, *self.array.dims])
         return is_shared or dataclasses.replace(MADE_IN_A_LOOP, wishes=wishes)
 
@@ -117,7 +117,9 @@ class Rows(StandIn, Object):
     def getitem(self, key: object) -> object:
         if isinstance(key, slice):
             tags = None if self.tags is None else protocol.item(self.tags, key)
-            return Rows(protocol.item(self.array, key), self.kinds, tags, self.kind)
+            part = Rows(protocol.item(self.array, key), self.kinds, tags, self.kind)
+            part.place.marks = self.place.marks  # If this one is to grow, its slices will.
+            return part
         return self.at(growing.position(key, self.known_length(), self.kind.__name__))
 
     def getattr(self, name: str) -> object:

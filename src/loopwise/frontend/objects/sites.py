@@ -12,11 +12,16 @@ from loopwise.frontend.objects.rows import Rows
 from loopwise.frontend.trace import containers, state
 from loopwise.frontend.trace.aliases import Marks
 from loopwise.frontend.trace.demands import General
+from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import model
 
 
 def settle(x: object, node: Hashable, since: int) -> object:
     """`x` is the value of the expression `node`, whose evaluation began at `since`."""
+    if type(x) is Choice:
+        settled = [(flag, settle(option, node, since)) for flag, option in x.options]
+        is_as_it_was = all(a[1] is b[1] for a, b in zip(settled, x.options, strict=True))
+        return x if is_as_it_was else Choice(settled, x.name)
     trace = state.current()
     is_tracked = bool(trace.demands.granted) and trace.grants(General.TRACKED, None)
     site = node, trace.line  # The library's expressions count apart for each line that calls it.
@@ -36,6 +41,12 @@ def settle(x: object, node: Hashable, since: int) -> object:
     if is_pooled or grows:
         x = _grown(x, site, is_pooled)
     return pools.pooled(x, site) if is_pooled else x
+
+
+def is_general(node: Hashable) -> bool:
+    """Whether the list that an expression makes will be one that grows."""
+    trace = state.current()
+    return any(trace.grants(form, (node, trace.line)) for form in (General.GROWS, General.POOLED))
 
 
 def _may_resize(node: Hashable) -> bool:

@@ -1,47 +1,108 @@
 """Strings, and what Python makes from run-time values only when it is printed or raised."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.objects import growing, iterators, numbers, protocol, sequences
+from loopwise.frontend.objects import (
+    growing,
+    iterators,
+    numbers,
+    protocol,
+    sequences,
+    strings,
+    table,
+)
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.protocol import Object
-from loopwise.frontend.trace import containers, failures
+from loopwise.frontend.trace import containers, control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import Constructor, Recipe, StandIn, models, recipe, type_of
+from loopwise.frontend.trace.model import (
+    Constructor,
+    Form,
+    Parting,
+    Recipe,
+    StandIn,
+    models,
+    recipe,
+    type_of,
+)
 from loopwise.ir import Dim, Value
 from loopwise.nests import Contents
 
 
-@models(str)
+@models(str, np.str_)
 class String(Immutable):
+    """A constant. With an operand that is not one, it is taken as a `Text`."""
+
     def getitem(self, key: object) -> object:
-        if isinstance(key, numbers.Traced):
-            return sequences.pick(self.subject, growing.position(key, len(self.subject), "string"))
-        return super().getitem(key)
+        x = self.subject
+        if isinstance(key, numbers.Traced) and len(x) <= iterators.UNROLLED_LIST:
+            return sequences.pick(x, growing.position(key, len(x), "string"))
+        return (
+            super().getitem(key) if protocol.is_concrete(key) else strings.as_text(x).getitem(key)
+        )
+
+    def iterate(self) -> object:
+        is_long = len(self.subject) > iterators.LONG_LIST and state.current().is_eager
+        state.current().went_general |= is_long
+        return strings.as_text(self.subject).iterate() if is_long else super().iterate()
 
     def contains(self, item: object) -> Test:
+        if _is_made(item):
+            return strings.as_text(self.subject).contains(item)
         return bool(self.run(operator.contains, self.subject, item))
 
     def getattr(self, name: str) -> object:
         if name == "join":
-            return lambda items: text(self.subject.join, iterators.as_list(items))
+            return self.join
         if name == "format":
             return functools.partial(text, self.subject.format)
-        return super().getattr(name)
+        if not table.is_known(f"builtins.str.{name}"):
+            return super().getattr(name)
+
+        def method(*args: object, **kwargs: object) -> object:
+            on_constants = protocol.is_concrete((args, kwargs))
+            owner = Immutable(self.subject) if on_constants else strings.as_text(self.subject)
+            return protocol.call(owner.getattr(name), *args, **kwargs)
+
+        return method
+
+    def join(self, items: object) -> object:
+        listed = growing.collect(items)
+        if isinstance(listed, list):
+            return text(self.subject.join, listed)
+        return table.call("builtins.str.join", self.subject, listed)
 
     def binary(self, name: str, other: object, reflected: bool) -> object:
         if name == "mod" and not reflected:
             return text(protocol.real_operator(name), self.subject, other)
+        is_repeated = name == "mul" and isinstance(other, numbers.Traced)
+        if is_repeated and not isinstance(sizes.specialized(protocol.as_dim(other)), int):
+            return strings.as_text(self.subject).binary(name, other, reflected)
         return super().binary(name, other, reflected)
+
+    def ragged_variety(self) -> Hashable:
+        return strings.Text, self.kind
+
+    def form(self, alike: Sequence[object], parting: Parting) -> Form:
+        return strings.form_of(alike, self.kind)
+
+
+def _is_made(x: object) -> bool:
+    return isinstance(x, strings.Text | Deferred)
 
 
 class Deferred(StandIn, Object):
     """A string or an exception that Python will make from run-time values, if it is needed."""
+
+    makes_text = True
 
     def __init__(
         self, call: tuple[Callable[..., object], tuple[str, ...], int], *values: object
@@ -69,17 +130,39 @@ class Deferred(StandIn, Object):
             super().specialize(what)
         return failures.attempt(self.function, *args, **kwargs)
 
+    def spelled(self) -> object:
+        with contextlib.suppress(UnsupportedError):
+            return self.specialize("")
+        function, args = self.function, self.args
+        if isinstance(getattr(function, "__self__", None), str):
+            function, args = getattr(str, function.__name__), (function.__self__, *args)  # type: ignore[attr-defined]
+        name = _SPELLINGS.get(function) or f"builtins.str.{getattr(function, '__name__', '')}"
+        if not table.is_known(name):
+            raise UnsupportedError(
+                "This string, made from run-time values, can only be printed or raised.",
+                "Compute with numbers instead.",
+            )
+        return table.call(name, *args, **self.kwargs)
+
     def now(self) -> Object:
         """The string itself, for an operation that has to look at it."""
-        try:
-            return protocol.of(self.specialize(""))
-        except UnsupportedError:
-            raise UnsupportedError(
-                "A string made from run-time values can only be printed or raised.",
-                "Compute with numbers instead.",
-            ) from None
+        return protocol.of(control.decide(self.spelled()))
+
+    def ragged_variety(self) -> Hashable:
+        return (strings.Text, str) if self.kind is str else self.variety()
+
+    def form(self, alike: Sequence[object], parting: Parting) -> Form:
+        return strings.form_of(alike, str)
+
+    def convert(self, kind: type) -> object:
+        return self.now().convert(kind) if self.kind is str else super().convert(kind)
+
+    def contains(self, item: object) -> Test:
+        return self.now().contains(item) if self.kind is str else super().contains(item)
 
     def getattr(self, name: str) -> object:
+        if self.kind is str and self.defines(name) and name not in _REWRITING:
+            return self.now().getattr(name)
         if self.kind is str and self.defines(name):
             return functools.partial(text, getattr(str, name), self)
         return super().getattr(name)
@@ -88,9 +171,9 @@ class Deferred(StandIn, Object):
         if self.kind is not str:
             return super().binary(name, other, reflected)
         operands = (other, self) if reflected else (self, other)
-        if (name == "add" and type_of(other) is str) or (name == "mod" and not reflected):
+        if (name == "add" and issubclass(type_of(other), str)) or (name == "mod" and not reflected):
             return defer(protocol.real_operator(name), *operands)
-        is_unlike = name in protocol.MIRRORED and type_of(other) is not str
+        is_unlike = name in protocol.MIRRORED and not issubclass(type_of(other), str)
         return NotImplemented if is_unlike else self.now().binary(name, other, reflected)
 
     def length(self) -> Dim:
@@ -125,3 +208,29 @@ def text(function: Callable[..., object], *args: object, **kwargs: object) -> ob
     if protocol.is_concrete((args, kwargs)):
         return failures.attempt(function, *args, **kwargs)
     return defer(function, *args, **kwargs)
+
+
+def joined(*parts: str) -> str:
+    return "".join(parts)
+
+
+def formatted(value: object, conversion: str, spec: str) -> str:
+    convert = {"s": str, "r": repr, "a": ascii}.get(conversion)
+    return format(convert(value) if convert else value, spec)
+
+
+_SPELLINGS: dict[object, str] = {
+    **{str: "builtins.str.__new__", repr: "builtins.object.__repr__"},
+    **{format: "builtins.object.__format__", operator.add: "builtins.str.__add__"},
+    **{
+        joined: "loopwise.joined",
+        formatted: "loopwise.formatted",
+        operator.mod: "builtins.str.__mod__",
+    },
+}
+"""The library's way to get the characters of what a deferred call would give."""
+_REWRITING = {
+    *("capitalize", "center", "ljust", "lower", "lstrip", "replace", "rjust", "rstrip", "strip"),
+    *("title", "upper", "zfill", "format", "join"),
+}
+"""The methods that give another string, which can wait as well."""

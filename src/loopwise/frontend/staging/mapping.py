@@ -19,6 +19,7 @@ from loopwise.frontend.objects import (
     numbers,
     protocol,
     rows,
+    strings,
 )
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
@@ -26,7 +27,7 @@ from loopwise.frontend.staging import writes
 from loopwise.frontend.staging.writes import Arguments
 from loopwise.frontend.staging.writes import call_on_copies as call_on_copies
 from loopwise.frontend.trace import catching, containers, control, failures, loops, sizes, state
-from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.forms import Choice, options_of
 from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.frontend.trace.state import DEAD, Slot
 from loopwise.interop.sequences import Numbers
@@ -35,6 +36,13 @@ from loopwise.library.held import Buffer, Held, Series
 from loopwise.ops import Window, dims
 
 _LEAF = object()
+
+
+class _Coded:
+    """In place of `_LEAF`, for a string or an enum member."""
+
+    def __init__(self, options: tuple[object, ...] | None) -> None:
+        self.options = options
 
 
 def _count(iters: object) -> Dim:
@@ -81,7 +89,12 @@ def describe(x: object) -> str:
 
 def flatten(x: object, outer: Region, leaves: list[Value]) -> object:
     """One example's result, with a marker for each value that this appends to `leaves`."""
-    x = _usual(x) if isinstance(x, Choice) else x
+    if isinstance(x, strings.Labels) or all(strings.is_label(y) for _, y in options_of(x)):
+        codes, options = strings.encoded(x)
+        leaves.append(codes)
+        return _Coded(options)
+    if isinstance(x, Choice) and not isinstance(usual := _usual(x), Choice) and usual is not x:
+        return flatten(usual, outer, leaves)
     x = composites.in_one_dtype(containers.usable(x, "The result"))
     x = x._data if isinstance(x, Held) else x
     if isinstance(x, rows.Rows | growing.List):
@@ -119,9 +132,12 @@ def _is_outer(size: Dim, outer: Region) -> bool:
 
 
 def _rebuild(skeleton: object, stacks: Iterator[Value]) -> object:
-    return constants.adopt(
-        nests.map_leaves(lambda x: None if x is None else Array.of(next(stacks)), skeleton)
-    )
+    def stack(marker: object) -> object:
+        if isinstance(marker, _Coded):
+            return strings.Labels(Array.of(next(stacks)), marker.options)
+        return None if marker is None else Array.of(next(stacks))
+
+    return constants.adopt(nests.map_leaves(stack, skeleton))
 
 
 def _example(index: Value, run: Callable[[], Any], leaves: list[Value], outer: Region) -> object:
@@ -283,6 +299,8 @@ def _as_columns(x: Any) -> Numbers:
     """What is mapped, as the arrays that hold its examples."""
     if isinstance(x, Numbers):
         return x
+    if isinstance(x, strings.Labels):
+        return Numbers((), (x.codes,), None)
     if isinstance(x, Series | Buffer):
         if x._data.dtype == np.uint64:
             protocol.of(x).refuse("Mapping over uint64, inside another function,")
@@ -305,7 +323,8 @@ class _Mapped:
         python, numpy, self.tags = _as_columns(self.source)
         self.columns, self.weak = (*python, *numpy), len(python)
         self.array: Array = self.columns[0]
-        self.axis = _axis(axis, self.array.ndim, "in_axes")
+        rank = len(x.shape) if isinstance(x, strings.Labels) else self.array.ndim
+        self.axis = _axis(axis, rank, "in_axes")
         self.size = self.array.sizes[self.axis]
         for column in self.columns if self.tags is None else (*self.columns, self.tags):
             state.current().captures.eager.discard(column.sizes[self.axis])
@@ -317,6 +336,8 @@ class _Mapped:
         if type_of(self.source) in (list, range) and self.array.ndim == 1 and self.size != 0:
             return protocol.item(self.source, Scalar(index, weak=True))
         row = self.row(self.columns[column], index)
+        if isinstance(self.source, strings.Labels):
+            return self.source.item(arrays.result(row))
         return numbers.number(row, weak=True) if column < self.weak else arrays.result(row)
 
     def fitted(self, new: object) -> object:
@@ -458,7 +479,10 @@ class Batch:
         return result, containers.track(rows)
 
 
-def _placed(axis: object, stack: Array) -> Array:
+def _placed(axis: object, stack: Array | strings.Labels) -> object:
+    if isinstance(stack, strings.Labels):
+        codes: Any = _placed(_axis(axis, len(stack.shape), "out_axes"), stack.codes)
+        return strings.Labels(codes, stack.options)
     order = list(range(1, stack.ndim))
     order.insert(_axis(axis, stack.ndim, "out_axes"), 0)
     return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack

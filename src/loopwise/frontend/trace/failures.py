@@ -33,9 +33,11 @@ class Various(Exception):
     a check for each that can be caught.
     """
 
+    POSSIBLE = ArithmeticError, LookupError, TypeError, ValueError
+
 
 def is_watched() -> bool:
-    return bool(catching.handlers().catchers)
+    return any(map(catching.handlers().may_want, Various.POSSIBLE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ def raise_unless(holds: Test, error: object, origin: Origin | None = None) -> No
         if not is_limit and not trace.rewording and around.wants(kind):
             catching.throw(control.as_flag(holds), Thrown(origin, error))
         else:
-            around.escaping.add(Exception if kind is Various else kind)
+            around.escaping.update(Various.POSSIBLE if kind is Various else [kind])
             _check(control.as_flag(holds), error, origin.location, around.wanted())
     if isinstance(holds, bool):
         raise Unreachable

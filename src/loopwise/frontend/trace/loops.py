@@ -30,6 +30,7 @@ from loopwise.ir import INDEX, Dim, Region, Type, Value
 from loopwise.nests import Layout
 from loopwise.ops import dims
 
+CONSTANT_STRINGS = 16
 COMPARED_VALUES = 256
 """Of those that a loop can reach, the nearest tell whether it starts as it did last time."""
 
@@ -161,6 +162,8 @@ def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
                 trace.wish(
                     General.GROWS, (x for at, x in trace.tuple_sites if at > join.parting.since)
                 )
+            if _has_many_strings(choice):
+                trace.wish(General.RAGGED, [join.line])
             sizes = [ir.static_size(x[1:]) or 0 for x in choice.options if _is_array(x)]
             if any(size > sizes[0] for size in sizes) or len(sizes) > slot.most_options:
                 raise Answerable(
@@ -174,6 +177,14 @@ def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
                 "Keep its items in a list, and append to that.",
                 wishes=frozenset(Wish(General.GROWS, site) for site in join.sites_in(slot)),
             )
+
+
+def _has_many_strings(choice: Either) -> bool:
+    """Constants, or ways to make one. With more, they are better kept as their characters."""
+    samples = (x.value if isinstance(x, Same) else None for x in choice.options.values())
+    layouts = (x for x in choice.options if isinstance(x, Layout))
+    nested = (x for x in layouts if getattr(x.kind, "makes_text", False) and choice.breadth() > 4)
+    return sum(isinstance(x, str) for x in samples) > CONSTANT_STRINGS or any(nested)
 
 
 def _is_container(variety: Hashable) -> bool:

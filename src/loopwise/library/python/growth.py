@@ -1,4 +1,4 @@
-"""What the front end does with lists of run-time length that takes a loop."""
+"""The loops behind the front end's own operations on lists, iterators and memos."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,6 +17,28 @@ def append_all(items: list[Any], more: Iterable[Any]) -> None:
 
 def paired(keys: Iterable[Any], value: Any) -> Iterator[Any]:
     return ((key, value) for key in keys)
+
+
+def stepped(iterator: Any) -> Iterator[Any]:
+    """For an instance that has `__next__`."""
+    while True:
+        try:
+            item = iterator.__next__()
+        except StopIteration:
+            return
+        yield item
+
+
+def indexed(sequence: Any) -> Iterator[Any]:
+    """For an instance that has only `__getitem__`."""
+    k = 0
+    while True:
+        try:
+            item = sequence[k]
+        except (IndexError, StopIteration):
+            return
+        yield item
+        k += 1
 
 
 def following(items: list[Any]) -> Iterator[Any]:
