@@ -3,6 +3,7 @@
 The bodies here define them, and serve when library code runs as plain Python.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -140,6 +141,11 @@ def truncate(items: list[Any], length: int) -> None:
     """Keep the first `length` items, where `0 <= length <= len(items)`."""
     assert 0 <= length <= len(items)
     del items[length:]
+
+
+def wide_factorial(n: int) -> int:
+    """For `n >= 0`. It may pass 64 bits, as a product may."""
+    return math.factorial(n)
 
 
 def codes_of(text: str) -> Array:

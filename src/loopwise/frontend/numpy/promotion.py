@@ -29,6 +29,8 @@ def as_element(x: object, dtype: DType) -> Value:
     kinds = {numbers.dtype_of(y).kind for _, y in x.options()}
     if dtype.kind in "bc" or (dtype.kind == "f" and "c" not in kinds):
         return x.cast(dtype)
+    if kinds == {"i"} and dtype.kind == "u" and len(x.options()) == 1 and x.weak:
+        return x.as_dtype(dtype)
     if (value := x.value).dtype == dtype:
         return value
     if x.weak and value.dtype.kind == "c" and dtype.kind in "iuf":

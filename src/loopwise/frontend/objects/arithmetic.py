@@ -1,7 +1,7 @@
 """Operators on numbers and arrays. NumPy's are ufuncs; Python's own raise where those would not.
 
-An int has 64 bits. A failed check hands its operands to real Python, which raises its own error,
-or shows by succeeding that the result was too large.
+An int has 64 bits, unless `wide.py` takes it. A failed check hands its operands to real Python,
+which raises its own error, or shows by succeeding that the result was too large.
 """
 
 import operator
@@ -21,6 +21,8 @@ from loopwise.ops.elementwise import corners
 LEAST, GREATEST = integer_range(INDEX)
 EXACT = 2**53
 """Every int up to this size is a float too."""
+WIDE, FROM_UNSIGNED = "loopwise.wide", "loopwise.from_unsigned"
+"""The natives of `wide.py`, for an operator and for `int` of a uint64."""
 
 UFUNCS: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
@@ -61,6 +63,8 @@ def _python(name: str, a: object, b: object) -> object:
     function = protocol.real_operator(name)
     kinds = {numbers.dtype_of(x).kind for x in (a, b)}
     failures.attempt(function, *(numbers.WEAK_TYPES[numbers.dtype_of(x).kind](1) for x in (a, b)))
+    if "c" not in kinds and (found := table.NATIVES[WIDE](name, a, b)) is not None:
+        return found
     if name in protocol.MIRRORED:
         return _weak(_compare(name, a, b))
     if "c" in kinds:
@@ -69,23 +73,20 @@ def _python(name: str, a: object, b: object) -> object:
         return _weak(by_numpy(name, a, b))
 
     def require(holds: Value, kind: type[BaseException] | None) -> None:
-        failures.require(holds, failures.as_python(_bounded(name), kind), a, b)
+        details = (x.as_detail() if isinstance(x, numbers.Traced) else x for x in (a, b))
+        failures.require(holds, error_of(name, kind), *details)
 
     def in_dtype(dtype: DType) -> object:
         x, y = (numbers.as_value(operand, dtype) for operand in (a, b))
-        return numbers.number((_float if dtype == FLOAT else _int)(name, x, y, require), weak=True)
+        return numbers.number(
+            (_float if dtype == FLOAT else on_ints)(name, x, y, require), weak=True
+        )
 
     if "f" in kinds:
         return in_dtype(FLOAT)
-    if name == "pow" and _may_be_negative(b):
+    if name == "pow" and may_be_negative(b):
         is_negative = ops.less(numbers.as_value(b, INDEX), 0)
         return control.branch(is_negative, lambda: in_dtype(FLOAT), lambda: in_dtype(INDEX))
-    if isinstance(b, int) and b > GREATEST and name in ("mod", "and", "floordiv"):
-        # As for `% 2**64`: the result fits if `a` is not negative.
-        x = numbers.as_value(a, INDEX)
-        require(ops.less_equal(0, x), None)
-        mask = {"mod": GREATEST, "and": b & GREATEST, "floordiv": 0}[name]
-        return numbers.number(ops.bitwise_and(x, mask), weak=True)
     return in_dtype(BOOL if kinds == {"b"} and name in ("and", "or", "xor") else INDEX)
 
 
@@ -94,11 +95,15 @@ def as_python(name: str, x: Value, y: Value, *operands: object, only_if: Value) 
 
     def require(holds: Value, kind: type[BaseException] | None) -> None:
         holds = ops.bitwise_or(holds, ops.invert(only_if))
-        failures.require(holds, failures.as_python(_bounded(name), kind), *operands)
+        failures.require(holds, error_of(name, kind), *operands)
 
     if name in protocol.MIRRORED or x.dtype.kind == "c":
         return _on_values(name, x, y)
-    return (_float if x.dtype == FLOAT else _int)(name, x, y, require)
+    return (_float if x.dtype == FLOAT else on_ints)(name, x, y, require)
+
+
+def error_of(name: str, kind: type[BaseException] | None) -> failures.Declared:
+    return failures.as_python(_bounded(name), kind)
 
 
 def _bounded(name: str) -> Callable[[int, int], None]:
@@ -116,7 +121,7 @@ def _bounded(name: str) -> Callable[[int, int], None]:
     return run
 
 
-def _may_be_negative(exponent: object) -> bool:
+def may_be_negative(exponent: object) -> bool:
     """Whether an int to this power may be a float. If nothing is known, it must not be."""
     least, greatest = numbers.as_value(exponent, INDEX).bounds
     return LEAST + 1 < least < 0 or greatest <= 0 < -least
@@ -154,7 +159,7 @@ def half_power(x: Value) -> Value:
     return ops.select(ops.equal(x, -np.inf), np.inf, ops.absolute(ops.sqrt(x)))
 
 
-def _int(name: str, x: Value, y: Value, require: Require) -> Value:
+def on_ints(name: str, x: Value, y: Value, require: Require) -> Value:
     if name in ("truediv", "floordiv", "mod"):
         require(_nonzero(y), ZeroDivisionError)
     if name == "truediv":
@@ -173,7 +178,8 @@ def _int(name: str, x: Value, y: Value, require: Require) -> Value:
     elif name == "floordiv":
         require(ops.invert(ops.bitwise_and(ops.equal(x, LEAST), ops.equal(y, -1))), None)
     elif name == "lshift":
-        require(ops.equal(ops.right_shift(result, y), x), None)
+        if y.bounds[1] >= 63 or max(map(abs, x.bounds)) << max(y.bounds[1], 0) > GREATEST:
+            require(ops.equal(ops.right_shift(result, y), x), None)
     elif name == "pow":
         require(_is_near(_on_values(name, ops.cast(x, FLOAT), ops.cast(y, FLOAT)), result), None)
     return result

@@ -19,13 +19,14 @@ from loopwise.frontend.objects import (
     numbers,
     purity,
     ranges,
+    wide,
 )
 from loopwise.frontend.trace.model import FAMILIES
 from loopwise.interop.symbolic import Symbolic
 from loopwise.library.held import Held
 from loopwise.provenance import Provenance, provenance
 
-DECLARING = borrowed, callables, ranges
+DECLARING = borrowed, callables, ranges, wide
 """Modules whose models nothing else imports."""
 
 

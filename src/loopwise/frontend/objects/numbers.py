@@ -104,6 +104,10 @@ class Traced(StandIn, Numeric):
         """With a flag for each, the things of one type that it may be."""
         return [(_ALWAYS, self)]
 
+    def as_detail(self) -> object:
+        """What a failed check sends in its place, for Python to fail on in the same way."""
+        return self
+
     def cast(self, dtype: DType) -> Value:
         return ops.cast(self.read(), dtype)
 
@@ -167,8 +171,8 @@ class Traced(StandIn, Numeric):
                 is_finite = ops.less(ops.absolute(value), np.inf)
                 failures.require(is_finite, failures.as_python(int, OverflowError), self)
             failures.require(inside, failures.as_python(int, failures.Various), self)
-        elif kind is int and self.dtype.kind == "u":
-            failures.require(ops.less_equal(0, ops.cast(value, INDEX)), failures.too_wide)
+        elif kind is int and self.dtype == np.uint64:
+            return table.call(arithmetic.FROM_UNSIGNED, value)
         return number(ops.cast(value, WEAK_DTYPES[kind]), weak=True)
 
     def array_like(self) -> object:

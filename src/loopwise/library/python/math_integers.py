@@ -1,11 +1,11 @@
 """The `math` functions that give integers.
 
-They compute with Python's `int`, which is checked: a result beyond 64 bits raises `OverflowError`.
+They compute with Python's `int`, which is checked: one that must be kept beyond 64 bits raises `OverflowError`.
 """
 
 import numpy as np
 
-from loopwise.library.intrinsics import Scalar
+from loopwise.library.intrinsics import Scalar, wide_factorial
 from loopwise.library.registry import implements
 
 
@@ -67,7 +67,7 @@ def isqrt(n: Scalar, /) -> int:
 def factorial(n: Scalar, /) -> int:
     if _index(n) < 0:
         raise ValueError("factorial() not defined for negative values")
-    return _falling_product(int(n), int(n))
+    return wide_factorial(int(n))
 
 
 def _falling_product(n: int, count: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar, derivative_order, fma
+from loopwise.library.python import wide_integers
 from loopwise.library.python.messages import message_of
 from loopwise.library.registry import elementwise, implements
 from loopwise.library.ties import share_tie
@@ -72,12 +73,7 @@ def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
     size, power, exp = abs(int(mod)), int(base) % abs(int(mod)), int(exp)
     if exp < 0:
         power, exp = _inverse(power, size), -exp
-    result = 1 % size
-    while exp:
-        if exp & 1:
-            result = int(_multiply_modulo(result, power, size))
-        power = int(_multiply_modulo(power, power, size))
-        exp >>= 1
+    result = int(wide_integers.power_modulo(power, exp, size))
     return result - size if mod < 0 and result else result
 
 
@@ -88,19 +84,6 @@ def _inverse(a: int, modulus: int) -> int:
     if a != 1:
         raise ValueError("base is not invertible for the given modulus")
     return previous % modulus
-
-
-@elementwise()
-def _multiply_modulo(a: Scalar, b: Scalar, modulus: Scalar) -> Scalar:
-    """For `0 <= a, b < modulus`, by doubling where the product might not fit."""
-    if modulus < 2**31:
-        return a * b % modulus
-    total, term, size = np.uint64(0), np.uint64(a), np.uint64(modulus)
-    for bit in range(63):
-        if (b >> bit) & 1:
-            total = total + term - size if total + term >= size else total + term
-        term = term + term - size if term + term >= size else term + term
-    return np.int64(total)
 
 
 @implements("builtins.round")
