@@ -66,12 +66,17 @@ def call(function: Function, operands: Sequence[Value]) -> Sequence[Value]:
     has_pfor = ops.pfor in function.primitives  # It is launched, batched or sent by its caller.
     is_trivial = weight_of(function) <= TRIVIAL_WEIGHT and ops.while_ not in function.primitives
     if is_trivial or has_pfor or _may_lack_a_slope(function):
-        return _Inliner(collections.Counter(), -1).expand(function, operands)
+        return expand(function, operands)
     results, copier = ops.apply(function, operands), Rewriter()
     copier.bind(function.body.params, operands)
     for op in function.derive(_index_arithmetic, lambda: _index_arithmetic(function.body)):
         copier.bind(op.results, copier.op(op))
     return [copier.copies.get(x, y) for x, y in zip(function.body.results, results, strict=True)]
+
+
+def expand(function: Function, operands: Sequence[Value]) -> Sequence[Value]:
+    """Emit the body in place of a call. The calls in it stay calls."""
+    return _Inliner(collections.Counter(), -1).expand(function, operands)
 
 
 def _index_arithmetic(body: Region) -> list[Op]:
