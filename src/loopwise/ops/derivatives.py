@@ -127,6 +127,17 @@ class Missing(Bookkeeping):
         )
 
 
+class Verdict(ir.Message):
+    """The message of a check that only refuses a derivative. No later op relies on such a check.
+
+    So where reverse mode runs code twice, it is made the second time, and the first run may die.
+    """
+
+
+def is_verdict(op: Op) -> bool:
+    return isinstance(op.attrs.get("message"), Verdict)
+
+
 tape = Tape("tape")
 push = Push("push")
 pop = Pop("pop")

@@ -50,6 +50,8 @@ class Transposer(Rewriter):
         self.linear = linear
         self.rows = rows
         self.masking = False
+        self.runs_again = False
+        """Whether the backward sweep will run the code that is being swept a second time."""
         self.settings = settings
         self.home = ir.current().region
         self.scopes: dict[Region | None, _Scope] = {}
@@ -100,9 +102,13 @@ class Transposer(Rewriter):
             if op.regions:
                 masking, self.masking = self.masking, self.masking or op.attrs.get("masked", False)
                 runs_again = op.primitive is ops.pfor and self.is_linear_op(op)
+                outer, self.runs_again = self.runs_again, self.runs_again or runs_again
                 with ops.persist.elsewhere(when=runs_again):
                     self.sweep_structured(op)
-                self.masking = masking
+                self.masking, self.runs_again = masking, outer
+            elif derivatives.is_verdict(op):
+                if self.masking or not self.runs_again:
+                    self.op(op)
             elif op.callee:
                 calls.sweep_call(self, op)
             elif self.settings.quiet and is_silenced(op, self.masking):
