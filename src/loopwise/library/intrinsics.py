@@ -94,6 +94,11 @@ def derivative_order() -> int:
     return 0
 
 
+def stop_gradient(x: T) -> T:
+    """`x`, as a constant for every derivative."""
+    return x
+
+
 def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
     """`x`, with the derivatives of `carrier` at the places `where`, if both are finite floats."""
     return x

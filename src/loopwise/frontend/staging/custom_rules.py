@@ -85,6 +85,11 @@ def derivative_order() -> int:
     return state.current().differentiations
 
 
+@native(f"{intrinsics.__name__}.stop_gradient")
+def stop_gradient_in_library(x: object) -> object:
+    return stop_gradient(x) if state.current().differentiations else x
+
+
 @native(f"{intrinsics.__name__}.with_slopes_of")
 def with_slopes_of(x: object, carrier: object, where: object) -> object:
     if not all(numbers.is_numeric(y) and numbers.dtype_of(y).kind == "f" for y in (x, carrier)):
