@@ -74,6 +74,7 @@ from loopwise.ops.elementwise import (
     select,
     sqrt,
     subtract,
+    trace,
     trunc,
     undefined,
 )

@@ -155,6 +155,31 @@ class Select(Elementwise):
         sweep.add(op.operands[2], self(test, 0, cotangent))
 
 
+class Trace(Elementwise):
+    """Where a flag holds, a tangent times a slope that is all but zero. Elsewhere zero.
+
+    The product never underflows, so that it can still meet an infinite slope and give infinity.
+    """
+
+    @staticmethod
+    def size(dtype: DType) -> float:
+        return float(np.finfo(dtype).tiny ** (5 / 6))
+
+    def expand(self, x: Value, flag: Value) -> Value:
+        """The same, from other ops."""
+        counts = bitwise_and(flag, invert(equal(x, 0)))
+        return select(counts, add(multiply(x, 0), self.size(x.dtype)), 0)
+
+    def data(self, op: Op) -> Sequence[Value]:
+        return op.operands[:1]
+
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return (0,)
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        sweep.add(op.operands[0], self(cotangent, sweep.primal(op.operands[1])))
+
+
 class Undefined(Primitive):
     """An array that no example will read, such as a variable on a path that does not bind it."""
 
@@ -464,6 +489,13 @@ scale: Elementwise = Product(
 )
 """A product that is zero if either factor is, even where the other is infinite or NaN. With it, a
 value that is computed and then discarded adds nothing to a derivative."""
+trace = Trace(
+    "trace",
+    "f",
+    lambda x, flag: np.where(flag & (x != 0), x * 0 + Trace.size(x.dtype), 0),
+    identities=lambda x, flag: 0 if _is(x, 0) or _is(flag, False) else None,
+    cost=4,
+)
 
 equal: Elementwise = _comparison("equal", _equal)
 less = _comparison("less", _less)

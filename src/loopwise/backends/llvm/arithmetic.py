@@ -162,7 +162,7 @@ RULES = Rules[dict[str, Emit]](
         ops.convert: {"biuf": _convert},
         ops.bitcast: {"iuf": _bitcast},
     },
-    excludes=(ops.complex_, ops.real, ops.imag, ops.scale),
+    excludes=(ops.complex_, ops.real, ops.imag, ops.scale, ops.trace),
     within=ops.Elementwise,
 )
 """By the kinds of dtype. Lowering removes the ones that are excluded."""

@@ -140,6 +140,7 @@ RULES: dict[Primitive, Rule] = {
     ops.copysign: _formula(_copysign),
     ops.fma: _formula(_fma),
     ops.scale: _formula(_scale),
+    ops.trace: _formula(ops.trace.expand),
     ops.equal: _as("Equal"),
     ops.less: _formula(_ordering, "Less", ops.bitwise_and),
     ops.less_equal: _formula(_ordering, "LessEqual", ops.bitwise_or),

@@ -54,6 +54,8 @@ def _elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Seque
             return arrays.choose(*elements)
         if op.primitive is ops.scale:
             return _scaled(ops.multiply(*elements), *elements)
+        if op.primitive is ops.trace:
+            return ops.trace.expand(*elements)
         if op.primitive in (ops.floor_divide, ops.remainder) and division.suits(*elements):
             return division.by_reciprocal(op.primitive, *elements)
         return ir.current().emit(op.primitive, elements, **op.attrs)[0]
