@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import special
 
 import loopwise as lw
 
@@ -42,7 +43,15 @@ def rebuilt(a):
     return ((u * s) @ vt)[0, 1]
 
 
+def logistic(x):
+    decay = np.exp(-np.abs(x))
+    return np.where(x >= 0, 1 / (1 + decay), decay / (1 + decay)).sum()
+
+
 FIRST = cases(
+    logistic=(logistic, [0, -0.0, 1]),
+    softplus_by_a_test=(lambda x: (x[0] if x[0] > 0 else 0) + np.log1p(np.exp(-abs(x[0]))), [0]),
+    odd_by_a_test=(lambda x: np.sum(np.where(x < 0, -1, 1) * np.log1p(np.abs(x))), [0, 1]),
     straight_table=(lambda x: np.interp(x, KNOTS, 10 * KNOTS).sum(), [1, 2, 0.5]),
     bent_table=(lambda x: np.interp(x, KNOTS, KNOTS**2).sum(), KNOTS),
     moving_knots=(lambda x: np.interp(1.0, x[:3], x[3:]), [0, 1, 3, 2, 5, 4]),
@@ -87,7 +96,30 @@ def builtin_log_sum(x):
     return top + math.log(math.exp(x[0] - top) + math.exp(x[1] - top))
 
 
+def log_sum_by_a_loop(x):
+    top, total = max(x), 0.0
+    for item in x:
+        total += math.exp(item - top)
+    return top + math.log(total)
+
+
+def tempered_softmax(x):
+    weights = np.exp((x - x.max()) / (0.7 + x[2] ** 2))
+    return weights[0] / weights.sum()
+
+
+def scaled_length(x):
+    top = np.abs(x).max()
+    return top * np.sqrt(np.sum((x / top) ** 2))
+
+
 SECOND = cases(
+    log_sum_by_a_loop=(log_sum_by_a_loop, [1, 1, 0]),
+    tempered_softmax=(tempered_softmax, [1, 1, 0.5]),
+    scaled_length=(scaled_length, [1, 1, 0.5]),
+    soft_minimum=(lambda x: x.min() - np.log(np.exp(x.min() - x).sum()), [1, 1]),
+    scipy=(lambda x: special.logsumexp(x) + special.softmax(x) @ special.log_softmax(x), [1, 1, 0]),
+    logistic=(lambda x: logistic(x) ** 2, [0]),
     norm=(lambda x: np.linalg.norm(MIX @ x) ** 2, [0, 0, 0]),
     scaled_norm=(lambda x: np.exp(-((np.linalg.norm(x) / 3) ** 2)), [0, 0]),
     norms_of_rows=(lambda x: np.sum(np.linalg.norm(MIX * x, axis=1) ** 2), [0, 0, 0]),
@@ -126,12 +158,18 @@ def assert_right_or_not_finite(found, expected):
         cosine_of_dist=(lambda x: np.cos(math.dist(x, 2 * x)), [0, 0]),
         cosh_of_hypot=(lambda x: np.cosh(np.hypot(x[0], x[1])), [0, 0]),
         halved_first=(lambda x: 0.5 * np.linalg.norm(x) * np.linalg.norm(x), [0, 0]),
+        gaps_to_a_maximum=(lambda x: np.sum((x - x.max()) ** 2), [1, 1]),
+        parts_of_a_maximum=(lambda x: np.sum((x / x.max()) ** 2), [1, 1]),
+        unnormalized=(lambda x: np.sum(np.exp(x - x.max())), [1, 1]),
+        root_of_a_square=(lambda x: ((x[0] * x[0]) ** 0.25) ** 4, [0]),
+        even_pole=(lambda x: 1 / (1 + 1 / x[0] ** 2), [0]),
         both_extremes=(lambda x: max(x) ** 2 + min(x) ** 2, [1, 1]),
         both_reductions=(lambda x: x.max() ** 2 + x.min() ** 2, [1, 1]),
         eigenvalues=(lambda x: np.sum((np.linalg.eigvalsh(sheared(x)) - 1) ** 2), [0, 0]),
         zero_singular_value=(lambda x: np.linalg.svdvals(sheared(x, (0, 1, 2)))[2] ** 2, [0, 0]),
     ),
 )
+@np.errstate(divide="ignore")
 def test_no_wrong_curvature(fn, x):
     for found in hessians(fn, x):
         assert_right_or_not_finite(found, second_differences(fn, x))

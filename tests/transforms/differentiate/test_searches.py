@@ -138,7 +138,76 @@ def halving_twice(a):
     return halving(a) * halving(a + 1)
 
 
+def halving_integers(a):
+    low, high = 0, 4 * 10**12
+    while high - low > 1:
+        middle = (low + high) // 2
+        if (middle * 1e-12) ** 2 < a:
+            low = middle
+        else:
+            high = middle
+    return low * 1e-12
+
+
+def bit_by_bit(a):
+    found = 0
+    for bit in range(40, -1, -1):
+        trial = found | 1 << bit
+        if (trial / 2**38) ** 2 <= a:
+            found = trial
+    return found / 2**38
+
+
+def halve(low, high, target):
+    middle = (low + high) / 2
+    return (middle, high) if middle * middle < target else (low, middle)
+
+
+def comparing_in_a_map(a):
+    targets, low, high = a * np.array([1.0, 2.0]), np.zeros(2), np.full(2, 4.0)
+    for _ in range(50):
+        middle = (low + high) / 2
+        below = lw.vmap(lambda x, target: x * x < target)(middle, targets)
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return low.sum()
+
+
+def halving_brackets_in_a_map(a):
+    low, high = np.zeros(2), np.full(2, a)
+    for _ in range(50):
+        low, high = lw.vmap(halve, (0, 0, None))(low, high, 1.5)
+    return low.sum()
+
+
+def halving_the_unfinished(a):
+    targets, low, high = a * np.array([1.0, 2.0]), np.zeros(2), np.array([5.0, 17.0])
+    while np.any(high - low > 1e-12):
+        (k,) = np.nonzero(high - low > 1e-12)
+        middle = (low[k] + high[k]) / 2
+        below = middle**2 < targets[k]
+        low[k], high[k] = np.where(below, middle, low[k]), np.where(below, high[k], middle)
+    return low.sum()
+
+
+def halving_by_recursion(a, low=0.0, high=4.0, depth=30):
+    return halving_by_recursion(a, *halve(low, high, a), depth - 1) if depth else low
+
+
+def halving_with_a_history(a):
+    brackets = [(0.0, a)]
+    for _ in range(30):
+        brackets.append(halve(*brackets[-1], 1.5))
+    return brackets[-1][0]
+
+
 SEARCHES = [
+    halving_integers,
+    bit_by_bit,
+    comparing_in_a_map,
+    halving_brackets_in_a_map,
+    halving_the_unfinished,
+    halving_by_recursion,
+    halving_with_a_history,
     halving,
     halving_own_bracket,
     halving_only_the_bracket,
@@ -162,6 +231,86 @@ def test_a_search_is_refused(fn):
                 mode(np.array([x]))
             assert raised.value.example == 0
             assert raised.value.location.file == __file__
+
+
+def is_below(x, target):
+    for _ in range(3):
+        x = x + np.sin(x) / 8
+    return x < target
+
+
+def halve_by_a_loop(low, high, target):
+    middle = (low + high) / 2
+    return (middle, high) if is_below(middle, target) else (low, middle)
+
+
+def searching_by_a_shared_test(a):
+    low, high = np.float64(0), np.float64(4)
+    if is_below(high, a) or not is_below(low, a):
+        return 0.0
+    for _ in range(50):
+        low, high = halve_by_a_loop(low, high, a)
+    return low
+
+
+def searching_by_a_shared_step(a):
+    low, high = np.float64(0), np.float64(4)
+    for _ in range(25):
+        low, high = halve_by_a_loop(*halve_by_a_loop(low, high, a), a)
+    return low
+
+
+def is_root(x, a):
+    for _ in range(2):
+        x = x * x
+    return abs(x - a) < 1e-13
+
+
+def solving_by_a_shared_test(a):
+    x = np.float64(1)
+    while not is_root(x, a):
+        x -= (x**4 - a) / (4 * x**3)
+    return x * is_root(x, a)
+
+
+@pytest.mark.usefixtures("shared_calls")
+@pytest.mark.parametrize("fn", [searching_by_a_shared_test, searching_by_a_shared_step])
+def test_a_search_through_a_shared_function_is_refused(fn):
+    for mode in modes(fn)[:3]:
+        with pytest.raises(lw.UnsupportedError, match="as_root"):
+            mode(np.array([2.3]))
+
+
+@pytest.mark.usefixtures("shared_calls")
+def test_a_solver_whose_test_is_a_shared_function():
+    for mode in modes(solving_by_a_shared_test)[:3]:
+        np.testing.assert_allclose(mode(np.array([1.0, 16.0])), [1 / 4, 1 / 32])
+
+
+def test_a_coarse_search_and_a_lookup_are_left_alone():
+    knots = np.linspace(0, 4, 2**20 + 1)
+
+    def fn(a):
+        low, high = 0, 400
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if (middle * 0.01) ** 2 < a else (low, middle)
+        first, last = 0, len(knots) - 1
+        while last - first > 1:
+            middle = (first + last) // 2
+            first, last = (middle, last) if knots[middle] <= a else (first, middle)
+        return (
+            low * 0.01 * a + (knots[first] + knots[last]) * (a - knots[first]) + knots[first] ** 2
+        )
+
+    xs = np.array([0.3, 2.3])
+    for mode in modes(fn)[:2]:
+        np.testing.assert_allclose(mode(xs), differences(fn, xs), rtol=1e-5)
+
+
+def test_the_gradient_of_a_mapped_solver_does_not_run_it_first():
+    slopes = lw.grad(lambda xs: np.sum(lw.vmap(contraction)(xs)))
+    assert lw.explain(slopes, np.ones(3)).ir.count("pfor") == 1
 
 
 def test_a_search_is_refused_only_where_it_runs_and_matters():

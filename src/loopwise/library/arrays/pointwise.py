@@ -7,9 +7,20 @@ import numpy as np
 
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.arrays.operands import deliver, inexact, operand
-from loopwise.library.intrinsics import Array, Scalar, make_complex, static, with_rule
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    derivative_order,
+    make_complex,
+    static,
+    stop_gradient,
+    with_rule,
+    with_slopes_of,
+)
 from loopwise.library.registry import implements
 
+FINE_DIGITS = 6
+"""Finite differences see a rounding to this many as a ramp, so it keeps its argument's slope."""
 SINC_SLOPE_SERIES = tuple((-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
 
 
@@ -53,8 +64,12 @@ def round_(a: Array, decimals: int = 0, out: Array = None) -> Array:
         result = +a if decimals >= 0 else (np.rint(a / scale) * scale).astype(a.dtype)
     elif decimals == 0:
         result = np.rint(a)
+    elif decimals < 0:
+        result = np.rint(a / scale) * scale
     else:
-        result = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+        result = np.rint(stop_gradient(a) * scale) / scale
+        if derivative_order() and decimals >= FINE_DIGITS:
+            result = with_slopes_of(result, a, np.True_)
     return deliver(result, out)
 
 

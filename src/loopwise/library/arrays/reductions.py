@@ -10,8 +10,9 @@ import numpy as np
 
 from loopwise.library.arrays.axes import at, axis_last, lengths, many_axes, with_axis
 from loopwise.library.arrays.operands import cast, deliver, squared_modulus, without_nan
-from loopwise.library.intrinsics import Array, Axes, DType, Scalar
+from loopwise.library.intrinsics import Array, Axes, DType, Scalar, derivative_order
 from loopwise.library.registry import implements
+from loopwise.library.ties import ties_in
 
 
 def _total(ufunc: np.ufunc, nan_as: int | None = None) -> Any:
@@ -60,6 +61,10 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
             rows = without_nan(rows, nan_as)
         found = (rows == ufunc.reduce(rows, axis=-1, keepdims=True)) | (rows != rows)
         result = np.minimum.reduce(np.where(found, np.arange(length), length), axis=-1)
+        if derivative_order() and rows.dtype.kind == "f":
+            chosen = np.arange(length) == np.asarray(result)[..., None]
+            best = np.sum(np.where(chosen, rows, 0), axis=-1, keepdims=True)
+            result = result + ties_in(rows, best, ~chosen)
         if keepdims:
             result = np.asarray(result)[(None,) * np.ndim(a) if axis is None else at(k, None)]
         return deliver(result, out)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import axis_last, each_index, flat, is_short, with_axis
-from loopwise.library.intrinsics import Array
+from loopwise.library.intrinsics import Array, derivative_order
 from loopwise.library.registry import implements, require_defaults
-from loopwise.library.ties import share_runs, shares_in_order
+from loopwise.library.ties import share_runs, shares_in_order, ties_in
 
 LONGEST_UNROLLED = 12
 LONGEST_NETWORK = 256
@@ -125,6 +125,9 @@ def argsort(
             _network(rows[index].copy(), orders[index])
         else:
             orders[index] = _merge_order(rows[index])
+    if derivative_order() and a.dtype.kind == "f":
+        ranked = np.take_along_axis(rows, orders, -1)
+        return result + ties_in(ranked[..., 1:], ranked[..., :-1], np.True_)
     return result
 
 

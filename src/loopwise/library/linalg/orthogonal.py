@@ -17,7 +17,7 @@ from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 
 from loopwise.library.arrays.axes import conjugated, each_index
 from loopwise.library.arrays.operands import cast, inexact, squared_modulus
-from loopwise.library.intrinsics import Array, Scalar, derivative_order, with_rule
+from loopwise.library.intrinsics import Array, Scalar, derivative_order, stop_gradient, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
 from loopwise.library.registry import implements, require_defaults
 
@@ -204,7 +204,7 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
     values, vectors = np.empty(a.shape[:-1], real_dtype(a)), np.empty(a.shape, a.dtype)
     for index in each_index(a.shape[:-2]):
         unsorted, basis = _eigenpairs(work[index])
-        order = np.argsort(unsorted)
+        order = np.argsort(stop_gradient(unsorted))
         values[index], vectors[index] = unsorted[order], basis[:, order]
     return EighResult(values, vectors)
 
@@ -288,7 +288,7 @@ def svd(
     s, vh = np.empty((*batch, n), real_dtype(a)), np.empty((*batch, n, n), a.dtype)
     for index in each_index(batch):
         w, lengths, v = _orthogonalize(a[index])
-        order = np.argsort(-lengths)
+        order = np.argsort(-stop_gradient(lengths))
         # A QR factorization normalizes the columns, and supplies those that are zero or missing.
         r = w[:, order]
         u[index] = _householder(r, u.shape[-1])

@@ -10,10 +10,17 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.collections import comparing, moving, sets, sorting
-from loopwise.library.intrinsics import growing, is_real, is_static, stepwise, with_slopes_of
+from loopwise.library.intrinsics import (
+    derivative_order,
+    growing,
+    is_real,
+    is_static,
+    stepwise,
+    with_slopes_of,
+)
 from loopwise.library.python.messages import missing_item
 from loopwise.library.registry import implements
-from loopwise.library.ties import share_runs, shares_in_order
+from loopwise.library.ties import share_runs, shares_in_order, ties_between
 
 _MISSING = object()
 _COMPENSATED = sys.version_info >= (3, 12)
@@ -146,6 +153,8 @@ def _sorted_by_swaps(items: list[Any], key: Any, reverse: bool) -> list[Any]:
         for k in tuple(range(end, 0, -1)):
             first, second = pairs[k - 1], pairs[k]
             swap = first[0] < second[0] if reverse else second[0] < first[0]
+            if derivative_order() and (key is not None or not is_real(first[0])):
+                swap = swap != (ties_between(first[0], second[0]) != 0)
             pairs[k - 1], pairs[k] = (second, first) if swap else (first, second)
     if len(pairs) > 2:
         sorting.require_ranked(pairs[::-1] if reverse else pairs, sorting.first)

@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import Scalar, derivative_order, fma
+from loopwise.library.arrays.pointwise import FINE_DIGITS
+from loopwise.library.intrinsics import (
+    Scalar,
+    derivative_order,
+    fma,
+    is_real,
+    stop_gradient,
+    with_slopes_of,
+)
 from loopwise.library.python import wide_integers
 from loopwise.library.python.messages import message_of
 from loopwise.library.registry import elementwise, implements
-from loopwise.library.ties import share_tie
+from loopwise.library.ties import share_tie, ties_between
 
 _MISSING = object()
 _DIVMOD_BY_ZERO = message_of(divmod, 1.0, 0.0)
@@ -19,14 +27,19 @@ _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])
 
 
 def _extreme(empty: str, beats: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Callable[..., Any]:
+    def wins(score: Any, best: Any, by_key: bool) -> Any:
+        if derivative_order() and (by_key or not is_real(score)):
+            return bool(beats(score, best)) != (ties_between(score, best) != 0)
+        return beats(score, best)
+
     def find(*args: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
         if len(args) == 2 and key is None:
-            winner = args[1] if beats(args[1], args[0]) else args[0]
+            winner = args[1] if wins(args[1], args[0], False) else args[0]
             return share_tie(winner, args[0], args[1], ufunc) if derivative_order() else winner
         best = _MISSING
         for item in args[0] if len(args) == 1 else args:
             score = item if key is None else key(item)
-            if best is _MISSING or beats(score, best[0]):  # type: ignore[index]
+            if best is _MISSING or wins(score, best[0], key is not None):  # type: ignore[index]
                 best = score, item
             elif key is None and derivative_order():
                 best = (share_tie(best[0], best[0], item, ufunc),) * 2  # type: ignore[index]
@@ -99,7 +112,9 @@ def round_(number: Any, ndigits: int | None = None) -> Any:
     if isinstance(number, np.generic):
         return np.round(number, ndigits)
     if isinstance(number, float):
-        return _round_float(number, ndigits)
+        if derivative_order() and ndigits >= FINE_DIGITS:
+            return with_slopes_of(_round_float(stop_gradient(number), ndigits), number, np.True_)
+        return _round_float(stop_gradient(number), ndigits)
     if ndigits >= 0:
         return number
     unit = 10 ** abs(ndigits)

@@ -10,7 +10,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.operands import operand
 from loopwise.library.elementary.floating import DOUBLE
-from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.intrinsics import Array, Scalar, stop_gradient
 from loopwise.library.registry import elementwise, implements, loop
 
 expit = loop("scipy.special.expit", lambda x: 1 / (1 + np.exp(-x)))
@@ -61,7 +61,7 @@ def logsumexp(
         )
     a, weights = np.asarray(a, dtype), np.asarray(1 if b is None else b, dtype)
     counted = np.atleast_1d(a if b is None else np.where(weights == 0, -np.inf, a))
-    peak = np.max(counted, axis=axis, keepdims=True, initial=-np.inf)
+    peak = np.max(stop_gradient(counted), axis=axis, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, 0)
     terms, leads = np.exp(a - peak), counted == peak
     if b is not None:  # A weight of zero cancels an infinite term, but has a slope in a finite one.
@@ -82,13 +82,13 @@ def logsumexp(
 @implements("scipy.special.softmax")
 def softmax(x: Array, axis: Any = None) -> Array:
     x = np.asarray(x)
-    weights = np.exp(x - np.max(x, axis=axis, keepdims=True))
+    weights = np.exp(x - np.max(stop_gradient(x), axis=axis, keepdims=True))
     return weights / np.sum(weights, axis=axis, keepdims=True)
 
 
 @implements("scipy.special.log_softmax")
 def log_softmax(x: Array, axis: Any = None) -> Array:
     x = np.asarray(x)
-    peak = np.max(x, axis=axis, keepdims=True)
+    peak = np.max(stop_gradient(x), axis=axis, keepdims=True)
     shifted = x - np.where(np.isfinite(peak), peak, 0)
     return shifted - np.log(np.sum(np.exp(shifted), axis=axis, keepdims=True))

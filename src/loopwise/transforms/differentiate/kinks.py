@@ -1,16 +1,18 @@
 """Smooth functions that are written with kinks, such as that of `abs` at 0.
 
 The slope at a kink is the mean of its two sides. Means add, but do not multiply, so the chain rule
-goes wrong in two places.
+goes wrong in three places.
 
 - An odd function, as `sign(x) * log1p(abs(x))`. It takes the derivatives of one side.
+- `abs` on the boundary of the user's own test, as in `f(abs(x)) if x >= 0 else g(abs(x))`. It
+  takes the derivatives of the side that the test does.
 - A higher derivative of a curved function of a kink. The square of a length takes those of its sum
   of squares. For any other use, the kink's slope becomes NaN.
 
-A maximum that is subtracted from other values, or divides them, is taken to normalize them, as in a
-softmax. The result does not depend on it, so its ties do no harm.
+A maximum that the result does not depend on, as in a softmax, is left alone (see `normalizers.py`).
 """
 
+import collections
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -18,12 +20,12 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.ir import Computed, Op, Value
-from loopwise.ir.dataflow import Edges
+from loopwise.ir.dataflow import Dataflow, Edges
 from loopwise.ops.derivatives import stop_gradient, with_slopes_of
 from loopwise.ops.elementwise import split, total
+from loopwise.transforms.differentiate.normalizers import cancels
 from loopwise.transforms.differentiate.survey import (
     Survey,
-    backwards,
     is_length,
     is_square,
     operation,
@@ -32,18 +34,48 @@ from loopwise.transforms.differentiate.survey import (
 from loopwise.transforms.rewrite import Rewriter
 
 _PRODUCTS = ops.multiply, ops.scale, ops.fma, ops.matmul
-_MAXIMA = "maximum", "fmax"
-_EXTREMES = *_MAXIMA, "minimum", "fmin"
+_EXTREMES = "maximum", "fmax", "minimum", "fmin"
 
 Mends = dict[Op, Callable[[Value, Rewriter], Value]]
 """For some ops: from the copy of the result, the same number with the right derivatives."""
 
 
 def find(survey: Survey) -> Mends:
-    computed = (op for op in survey.region.walk() if not op.regions and op.results)
-    code = [op for op in computed if not survey.active.isdisjoint(op.results)]
-    code = [op for op in code if not survey.useful.isdisjoint(op.results)]
-    return (_curves(code, survey) if survey.order > 1 else {}) | _odd_products(code, survey)
+    code = survey.differentiated
+    curves = _curves(code, survey) if survey.order > 1 else {}
+    return curves | _boundaries(code, survey) | _odd_products(code, survey)
+
+
+# Sizes on the boundary of a test
+
+
+def _boundaries(code: Sequence[Op], survey: Survey) -> Mends:
+    """The built-in `max` is a test too, but it shares its tie, and then `abs` has to as well."""
+    extremes = (op for op in code if operation(op) in _EXTREMES)
+    shared = {_unconverted(x) for op in extremes for x in op.operands}
+    sides = collections.defaultdict[Value, set[int]](set)
+    for test in survey.region.walk():
+        if test.primitive in (ops.less, ops.less_equal) and test.results[0] in survey.decisive:
+            (a, b), sign = test.operands, 1 if test.primitive is ops.less else -1
+            for x, zero, side in ((a, b, sign), (b, a, -sign)):
+                if zero.const is not None and not np.any(zero.const):
+                    sides[x].add(side)
+    sizes = {op: op.operands[0] for op in code if op.primitive is ops.absolute}
+    return {
+        op: partial(_beside, x, max(sides[x]))
+        for op, x in sizes.items()
+        if len(sides[x]) == 1 and _unconverted(x) not in shared
+    }
+
+
+def _unconverted(x: Value) -> Value:
+    return op.operands[0] if (op := x.made_by(ops.convert)) else x
+
+
+def _beside(operand: Value, side: int, size: Value, copier: Rewriter) -> Value:
+    """`size`, which at zero has the slopes that it has for an `operand` with the sign `side`."""
+    x = copier.value(operand)
+    return ops.select(ops.equal(x, 0), with_slopes_of(size, ops.multiply(x, side)), size)
 
 
 # Odd functions
@@ -100,8 +132,8 @@ def _curves(code: Sequence[Op], survey: Survey) -> Mends:
     def moves(op: Op) -> Edges:
         """The edges along which a value is only passed on."""
         computes = op.primitive is ops.call or isinstance(op.primitive, ops.Elementwise)
-        lends_slopes = any(x.made_by(stop_gradient) for x in op.operands)
-        passes = lends_slopes or operation(op) in ("select", "convert", *_MAXIMA)
+        lends_slopes = op.primitive is ops.subtract and op.operands[0].made_by(stop_gradient)
+        passes = lends_slopes or operation(op) in ("select", "convert", *_EXTREMES)
         sums = operation(op) in ("add", "multiply", "matmul")
         return survey.edges(op) if passes or not (computes or sums) else ()
 
@@ -114,12 +146,10 @@ def _curves(code: Sequence[Op], survey: Survey) -> Mends:
     curved = [x for op in code if op not in squares for x in _curved_in(op, bent)]
     has_callers = survey.region.parent is None
     exposed = survey.before([*curved, *(survey.outputs if has_callers else ())])
-    quotients = (op.operands for op in code if op.primitive in (ops.subtract, ops.divide))
-    scales = backwards(survey.region, moves).reached(b for a, b in quotients if a in survey.active)
+    passed_on = Dataflow(survey.region, moves)
     found: Mends = {op: partial(_smooth_square, op) for op in squares}
-    for op in kinks:
-        normalizes = operation(op) in _MAXIMA and op.results[0] in scales
-        if op.results[0] in exposed and not normalizes:
+    for op in (op for op in kinks if op.results[0] in exposed):
+        if is_length(op) or not cancels(passed_on.reached(op.results), survey):
             found[op] = partial(_with_cusp, op, survey.inputs)
     return found
 
