@@ -175,18 +175,21 @@ def test_a_refused_search_is_not_said_to_agree():
 
 
 def test_slopes_are_judged_across_branches_and_trips():
-    def by_counting(a):
-        low, high = 0, 2**42
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if middle * 2.0**-40 < a else (low, middle)
-        return low * 2.0**-40
+    def by_digits(a):
+        found, digit = 0.0, 1.0
+        while digit > 1e-13:
+            if a >= 1:
+                found, a = found + digit, a - 1
+            a, digit = 2 * a, digit / 2
+        return found
 
     def shortcut(x):
-        return 1.0 if abs(x) < 1e-12 else np.exp(x)
+        for k in range(2 + (x == 77)):
+            x = 1.0 if abs(x) < 1e-12 else x - 1 + k
+        return x
 
-    assert difference(by_counting, [1.3]).expected == pytest.approx(1, rel=1e-4)
-    assert difference(shortcut, [0.5, 0.0]).example == 1
+    assert difference(by_digits, [1.3]).expected == pytest.approx(1, rel=1e-4)
+    assert difference(shortcut, [0.5, 1.0]).example == 1
 
 
 def test_the_boundary_of_a_test_is_not_judged():
