@@ -184,12 +184,12 @@ def test_slopes_are_judged_across_branches_and_trips():
         return found
 
     def shortcut(x):
-        for k in range(2 + (x == 77)):
-            x = 1.0 if abs(x) < 1e-12 else x - 1 + k
+        for k in range(4 + (x == 77)):
+            x = 1.0 if abs(x) < 1e-12 else x + (1 if k == 3 else -1)
         return x
 
     assert difference(by_digits, [1.3]).expected == pytest.approx(1, rel=1e-4)
-    assert difference(shortcut, [0.5, 1.0]).example == 1
+    assert difference(shortcut, [0.5, 3.0]).example == 1
 
 
 def test_the_boundary_of_a_test_is_not_judged():

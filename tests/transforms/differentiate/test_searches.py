@@ -308,6 +308,13 @@ def test_a_coarse_search_and_a_lookup_are_left_alone():
         np.testing.assert_allclose(mode(xs), differences(fn, xs), rtol=1e-5)
 
 
+def test_an_unrolled_sort_of_near_equals_is_no_search():
+    def fn(a):
+        return sorted([5 * a, *[a * (1 + 1e-9 * (3 * k % 11)) for k in range(11)]])[0]
+
+    np.testing.assert_allclose(lw.grad(fn)(1.0), 1)
+
+
 def test_the_gradient_of_a_mapped_solver_does_not_run_it_first():
     slopes = lw.grad(lambda xs: np.sum(lw.vmap(contraction)(xs)))
     assert lw.explain(slopes, np.ones(3)).ir.count("pfor") == 1

@@ -61,12 +61,15 @@ class _Proof:
         self.survey, self.copies, self.reached = survey, copies, survey.after(copies)
         self.changes = dict.fromkeys(copies, change)
         self.symbols: dict[Value, Fraction] = {}
+        self.has_failed = False
 
     def holds(self) -> bool:
         """Each pass assumes of a loop's state what the last one found."""
         for _ in range(MOST_PASSES):
             before = dict(self.changes)
             self._visit(self.survey.region)
+            if self.has_failed:
+                break
             if self.changes == before:
                 return all(self.of(x) in (_NONE, _ZERO) for x in self.survey.outputs)
         return False
@@ -80,11 +83,12 @@ class _Proof:
         return _ZERO if is_zero else _NONE
 
     def _visit(self, region: ir.Region) -> None:
-        for op in (
-            op for op in region.ops if not self.reached.isdisjoint(op.results) or op.regions
-        ):
+        for op in region.ops:
+            if self.has_failed:
+                return
             if not op.regions:
-                self._set(op.results, self._result(op))
+                if not self.reached.isdisjoint(op.results):
+                    self._set(op.results, self._result(op))
                 continue
             for flow in ir.flows(op):
                 if flow.entries and flow.result not in self.changes:
@@ -95,7 +99,9 @@ class _Proof:
                 self._set(flow.holders, _joined([*map(self.of, flow.sources)]))
 
     def _set(self, values: Sequence[Value], change: _Change) -> None:
-        self.changes.update((x, change) for x in values if x not in self.copies)
+        others = [x for x in values if x in self.reached and x not in self.copies]
+        self.changes.update(dict.fromkeys(others, change))
+        self.has_failed |= change == _OTHER and not self.survey.useful.isdisjoint(others)
 
     def _result(self, op: Op) -> _Change:
         floats = [x for x in op.operands if x.dtype.kind in "fc"]

@@ -88,20 +88,26 @@ class Suspect:
         """Those that may hide such comparisons. They have to be inlined first."""
         code = [*self.alone.walk()] if self.results else []
         self.tests = [*filter(survey.compares_active, code)]
-        calls = [op for op in code if self._may_compare(op)]
-        if not self.tests and not calls:
-            return
-        deciding = backwards(self.alone, logic).reached(ir.controls(loop))
-        exits = [op for op in _in_each_trip(loop) if not deciding.isdisjoint(op.results)]
-        tolerances = [*self._tolerances([op for op in exits if op in self.tests])]
-        ending = backwards(self.alone, flags).reached(ir.controls(loop))  # Not by moving a bound.
-        plain = {x.test for x in tolerances if x.test.primitive is ops.equal or x.side is not None}
-        plain = {op for op in plain if op.results[0] in ending}
-        narrowing = self._narrowing([op for op in self.tests + calls if op not in plain])
+        calls = [*filter(self._may_compare, code)]
+        if self.tests or calls:
+            self._classify(calls)
+
+    def _classify(self, calls: list[Op]) -> None:
+        """A test that ends the loop directly is no search, but one that moves a bound may be."""
+        ends = ir.controls(self.loop)
+        deciding = backwards(self.alone, logic).reached(ends)
+        ending = {x for x in backwards(self.alone, flags).reached(ends) if x.dtype == ir.BOOL}
+        own = (op for op in _in_each_trip(self.loop) if op in self.tests)
+        tolerances = [*self._tolerances([op for op in own if op.results[0] in deciding])]
+        exits = {
+            x.test
+            for x in tolerances
+            if x.test.results[0] in ending and (x.side is not None or x.test.primitive is ops.equal)
+        }
+        narrowing = self._narrowing([op for op in self.tests + calls if op not in exits])
         self.margins = [Margin(op, self._fixed_side(op)) for op in narrowing if not op.callee]
-        verdicts = {x for x in ending if x.dtype == ir.BOOL}
-        self.calls = [op for op in calls if op in narrowing or not verdicts.isdisjoint(op.results)]
-        if tolerances and self.floats and can_run_again([loop]):
+        self.calls = [op for op in calls if op in narrowing or not ending.isdisjoint(op.results)]
+        if tolerances and self.floats and can_run_again([self.loop]):
             self.tolerances = [replace(x, always_doubted=bool(self.margins)) for x in tolerances]
 
     def __bool__(self) -> bool:
@@ -166,19 +172,18 @@ class Suspect:
             steered_by = causes.reached([flow.result])
             if has_tangent(flow.result):
                 explained = origins.reached([flow.result])
-                telling, may_halve = (
-                    slopes.reached(sources - explained),
-                    outer.isdisjoint(explained),
-                )
+                unexplained = slopes.reached(sources - explained)
+                may_halve = outer.isdisjoint(explained)
             else:
                 numbers = Dataflow(self.alone, counting).reached(flow.params)
-                telling, may_halve = slopes.reached(numbers), False
+                unexplained, may_halve = slopes.reached(numbers), False
             for op in (op for op in tests if not steered_by.isdisjoint(op.results)):
-                if not telling.isdisjoint(_read_by(op)) or (may_halve and self._moves_one_end(op)):
+                lacks_slope = not unexplained.isdisjoint(_read_by(op))
+                if lacks_slope or (may_halve and self._moves_one_end(op)):
                     found.add(op)
         effects = Dataflow(self.alone, self._influence)
-        steering = (op for op in tests if op in found)
-        return [op for op in steering if not effects.reached(op.results).isdisjoint(_read_by(op))]
+        candidates = (op for op in tests if op in found)
+        return [op for op in candidates if not effects.reached(op.results).isdisjoint(_read_by(op))]
 
     def _moves_one_end(self, test: Op) -> bool:
         """Whether each outcome keeps one part of the state, as it does an end of a bracket."""
@@ -255,7 +260,8 @@ def unrolled(survey: Survey) -> Iterator[Stretch]:
 def _halves(scope: Region, test: Op) -> bool:
     """Whether `test` puts one value, the middle of a bracket, in place of one end or the other."""
     choices = (op.operands for op in scope.walk() if op.primitive is ops.select)
-    options = [(a, b) for flag, a, b in choices if flag is test.results[0]]
+    options = {(a, b) for flag, a, b in choices if flag is test.results[0]}
+    options -= {(b, a) for a, b in options}  # Those swap, as in a sort.
     return not {a for a, _ in options}.isdisjoint(b for _, b in options)
 
 

@@ -84,35 +84,39 @@ def find(survey: Survey) -> Iterator[Stretch]:
     for scope in scopes(survey.region):
         for holder, test in tests_in(scope):
             matters = test.results[0] in survey.decisive and test.results[0] not in exits
-            if test.primitive in (ops.less, ops.less_equal) and matters:
+            is_ordering = test.primitive in (ops.less, ops.less_equal)
+            if is_ordering and matters and survey.compares_active(test):
                 yield from _shortcuts(test, holder, scope, survey)
 
 
 def _shortcuts(test: Op, holder: Op, scope: Region, survey: Survey) -> Iterator[Stretch]:
     """At most one."""
-    if not survey.compares_active(test):
-        return
     for side, (limit, error) in enumerate((test.operands, test.operands[::-1])):
-        factors = [x for x in factors_of(limit) if not x.shape and x not in survey.active]
-        if is_surely_fine(limit):
-            factors = [x for x in factors if x.const]
-        else:  # A tolerance that is only known at run time has to look like one.
-            factors = [x for x in factors if x.const is None and scope.sees(x.region)]
-            factors = factors if error.op and _is_distance(error.op) else []
-        if factors and error in survey.active:
+        if error in survey.active and (factors := _tolerance(limit, error, scope, survey)):
             code, results = _steered(test, scope.ops[scope.ops.index(holder) :], survey)
             made = {x for op in code for x in op.results}
             lengths = _lengths([*test.results, *results])
             is_settled = all(scope.sees(x.region) and x not in made for x in lengths)
             if results and is_settled and can_run_again(code):
-                loops = (
-                    op for op in survey.region.walk() if ir.is_loop(op) and scope in op.regions
-                )
-                loop = next(loops, None) if error in survey.after(results) else None
+                loop = _loop_of(scope, survey) if error in survey.after(results) else None
                 shortcut = _Shortcut(test, side, factors, code, results, scope, loop)
                 judge = functools.partial(_examine, shortcut, survey)
                 yield Stretch(holder, code[-1], Latest(test), test.results[0].shape, judge)
             return
+
+
+def _tolerance(limit: Value, error: Value, scope: Region, survey: Survey) -> list[Value]:
+    """The factors that may make `limit` fine. If none is constant, `error` must be a distance."""
+    factors = [x for x in factors_of(limit) if not x.shape and x not in survey.active]
+    if is_surely_fine(limit):
+        return [x for x in factors if x.const]
+    if not (error.op and _is_distance(error.op)):
+        return []
+    return [x for x in factors if x.const is None and scope.sees(x.region)]
+
+
+def _loop_of(scope: Region, survey: Survey) -> Op | None:
+    return next((op for op in survey.region.walk() if ir.is_loop(op) and scope in op.regions), None)
 
 
 def _is_distance(op: Op) -> bool:
