@@ -303,3 +303,32 @@ def test_helper_threads_get_a_limit_that_is_per_thread(monkeypatch):
     lw.jit(lambda a: a @ a, threads=2)(normal(900, 900))
     assert limits.pop(get_ident()) == 8
     assert set(limits.values()) == {1}
+
+
+def gemm_signature(integer):
+    kinds = "char char N N N d d N d N d d N".replace("N", integer).split()
+    return f"void ({', '.join(f'{kind} *' for kind in kinds)})"
+
+
+@pytest.mark.parametrize(
+    ("integer", "readable_on"),
+    [
+        ("int", ["little"]),
+        ("__pyx_t_5scipy_6linalg_11cython_blas_blas_int", ["little"]),
+        ("int64_t", ["little", "big"]),
+        ("short", []),
+    ],
+)
+@pytest.mark.parametrize("order", ["little", "big"])
+def test_the_integers_of_blas_are_checked(monkeypatch, integer, readable_on, order):
+    monkeypatch.setattr(blas, "sys", SimpleNamespace(byteorder=order))
+    if order in readable_on:
+        assert blas.require_known_integers("dgemm", gemm_signature(integer)) is None
+    else:
+        with pytest.raises(lw.UnsupportedError, match=integer):
+            blas.require_known_integers("dgemm", gemm_signature(integer))
+
+
+def test_a_routine_with_another_signature_is_not_linked():
+    with pytest.raises(lw.UnsupportedError, match="cannot be passed"):
+        blas.address("dgemv")

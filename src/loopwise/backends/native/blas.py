@@ -4,15 +4,22 @@ import contextlib
 import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
+from loopwise.errors import UnsupportedError
 from loopwise.ir import Op
 
 LONGEST = 2**30
 """No length or stride above this is passed to BLAS, whose integers may have 32 bits."""
+
+_LENGTHS = 2, 3, 4, 7, 9, 12
+"""Which of the 13 parameters of gemm are integers."""
+_INTEGER_BITS = {"int": (32,), "int32_t": (32,), "int64_t": (64,), "blas_int": (32, 64)}
+"""The widths that each name in a signature may stand for."""
 
 
 def emit_gemm(w: Writer, op: Op, operands: Sequence[Operand]) -> str:
@@ -43,7 +50,21 @@ def address(name: str) -> int:
     pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
         ("PyCapsule_GetPointer", ctypes.pythonapi)
     )
-    return int(pointer(capsule, signature(capsule)))
+    require_known_integers(name, (declared := signature(capsule)).decode())
+    return int(pointer(capsule, declared))
+
+
+def require_known_integers(name: str, signature: str) -> None:
+    """The runtime passes lengths as int64, which a BLAS with 32-bit integers reads the start of."""
+    parameters = signature.partition("(")[2].rstrip(")").split(", ")
+    kinds = {x.rstrip(" *") for k, x in enumerate(parameters) if k in _LENGTHS and x.endswith("*")}
+    widths = [_INTEGER_BITS.get(kind.rpartition("cython_blas_")[2], ()) for kind in kinds]
+    readable = {64, 32} if sys.byteorder == "little" else {64}
+    if not (len(parameters) == 13 and len(widths) == 1 and widths[0] and {*widths[0]} <= readable):
+        raise UnsupportedError(
+            f"SciPy's `{name}` is declared as `{signature}`, whose integers cannot be passed.",
+            'Install a standard build of SciPy, or pass backend="numpy".',
+        )
 
 
 # The limit on threads
