@@ -214,7 +214,14 @@ def _call_with_kinds(fn: Any, args: Sequence[Any], kinds: Sequence[type]) -> Any
     def restore(x: Any) -> Any:
         return frontend.call(kind, x) if (kind := next(rest)) in (bool, int, float, complex) else x
 
-    return frontend.call(fn, *frontend.adopt(nests.map_leaves(restore, args)))
+    def computed(x: Any) -> Any:
+        """A constant result too must wait for the function's checks and loops."""
+        return (
+            frontend.adopt(np.array(x)) if isinstance(x, np.generic | int | float | complex) else x
+        )
+
+    result = frontend.call(fn, *frontend.adopt(nests.map_leaves(restore, args)))
+    return frontend.adopt(nests.map_leaves(computed, result))
 
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:

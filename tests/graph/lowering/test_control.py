@@ -1,11 +1,15 @@
 """Loops, branches, batches, tapes and checks."""
 
+import itertools
+import signal
+
 import numpy as np
 import pytest
 
 import loopwise as lw
 from loopwise.graph import Graph, from_function
 from tests.graph.lowering.engines import with_unknown_lengths, work
+from tests.isolated import isolated
 
 TABLE = np.array([10.0, 20.0, 30.0])
 
@@ -187,3 +191,51 @@ def test_printing_is_refused_and_leaves_the_graph_as_it_was():
 def test_outputs_of_two_graphs_are_refused():
     with pytest.raises(ValueError, match="another graph"):
         lw.jit(lambda x, y: x + y)(Graph().placeholder(float), Graph().placeholder(float))
+
+
+def spin(x):
+    while x != 0:
+        x = x / 2 + 1
+
+
+def spins_at_the_top(x):
+    spin(x)
+    return 1.0
+
+
+def spins_in_a_branch(x):
+    y = x
+    if x < 5:
+        spin(x)
+        y = x + 1
+    return y
+
+
+def spins_in_a_loop(x):
+    total = 0.0
+    for _ in range(int(x) + 1):
+        spin(x)
+        total += 1
+    return total
+
+
+@isolated
+def test_an_endless_loop_runs_though_its_result_is_unused():
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    functions = spins_at_the_top, spins_in_a_branch, spins_in_a_loop
+    for fn, engine in itertools.product(functions, ["dataflow", "native"]):
+        graph = from_function(fn, 0.0)
+        assert graph.run(graph.outputs, {"x": 0.0}, engine) == [fn(0.0)]
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            graph.run(graph.outputs, {"x": 1.0}, engine)
+
+
+def test_a_constant_result_waits_for_checks(engine):
+    def fn(x):
+        assert x > 0
+        return 1.0
+
+    graph = engine.check(fn, np.float64(2))
+    with pytest.raises(engine.failure):
+        engine.run(graph, np.float64(-2))

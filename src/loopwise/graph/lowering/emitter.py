@@ -4,6 +4,9 @@ A graph has no order but its edges. So each `Assert` waits for the one before it
 waits for it, as do the results. A loop or a branch that holds one makes its first result wait,
 which then takes the `Assert`'s place outside. A tape is a TensorList, which each loop and branch
 that changes it takes in and gives back.
+
+A run computes only what its fetches depend on. So a loop that may never end, and whose results
+nothing uses, is waited for as an `Assert` is.
 """
 
 from __future__ import annotations
@@ -34,10 +37,11 @@ REPEATED_SIZE = 8
 
 
 def emit(graph: GraphBuilder, body: Region, inputs: Sequence[Output | Length]) -> list[Output]:
-    emitter = _Emitter(graph, collections.ChainMap())
     regions = [body, *(region for op in body.walk() for region in op.regions)]
     used = dict.fromkeys(x for op in body.walk() for x in op.operands)
     used.update(dict.fromkeys(x for region in regions for x in region.results))
+    unused = {op for op in body.walk() if op.regions and used.keys().isdisjoint(op.results)}
+    emitter = _Emitter(graph, collections.ChainMap(), unused)
     for param, x in zip(body.params, inputs, strict=True):
         if param in used:
             emitter.outputs[param] = _length(graph, x) if isinstance(x, Length) else x
@@ -59,9 +63,13 @@ def _length(graph: GraphBuilder, length: Length) -> Output:
 class _Emitter:
     """For one region."""
 
-    def __init__(self, graph: GraphBuilder, outputs: collections.ChainMap[Value, Output]) -> None:
+    def __init__(
+        self, graph: GraphBuilder, outputs: collections.ChainMap[Value, Output], unused: set[Op]
+    ) -> None:
         self.graph = graph
         self.outputs = outputs
+        self.unused = unused
+        """The loops and branches, in any region, whose results nothing uses."""
         self.constants: dict[Value, Output] = {}
         self.guard: Node | None = None
         """A node that runs only once the checks so far have passed."""
@@ -76,9 +84,14 @@ class _Emitter:
         return self.constants[value]
 
     def nested(self, params: Sequence[Value] = (), state: Sequence[Output] = ()) -> _Emitter:
-        return _Emitter(self.graph, self.outputs.new_child(dict(zip(params, state, strict=True))))
+        outputs = self.outputs.new_child(dict(zip(params, state, strict=True)))
+        return _Emitter(self.graph, outputs, self.unused)
 
     # Order
+
+    def is_awaited(self, op: Op) -> bool:
+        inner = (x for region in op.regions for x in region.walk())
+        return op.effect == Effect.ACTS or not self.unused.isdisjoint((op, *inner))
 
     def guard_with(self, node: Node) -> None:
         self.guard, self.guarded = node, {node}
@@ -142,7 +155,7 @@ class _Emitter:
     def finish(self, op: Op, extra: Sequence[Value], results: Sequence[Output]) -> None:
         pairs = zip((*op.results, *extra), results, strict=True)
         self.outputs.update((value, x) for value, x in pairs if value.region)
-        if _has_checks(op):
+        if self.is_awaited(op):
             self.guard_with(results[0].node)
         else:
             self.guarded.update(x.node for x in results)
@@ -161,7 +174,7 @@ class _Emitter:
 
         def trip(region: Region, state: Sequence[Output]) -> _Emitter:
             inner = self.nested([*region.params, *extra], state)
-            if _has_checks(op):
+            if self.is_awaited(op):
                 inner.guard_with(state[0].node)
             return inner.run(region)
 
@@ -175,10 +188,6 @@ class _Emitter:
                 shape_invariants=[*map(common_shape, shapes, (x.shape for x in start))],
             )
         self.finish(op, extra, results)
-
-
-def _has_checks(op: Op) -> bool:
-    return op.effect == Effect.ACTS
 
 
 def _complaint(check: Op, details: Sequence[Value]) -> tuple[str, list[Value]]:

@@ -103,7 +103,9 @@ def with_room(run: Callable[[Capacities], T]) -> T:
 
 
 def _forget_unknowns(region: Region) -> set[Value]:
-    """Drop what prints, and the checks that need an `unknown`. Gives all that needs one."""
+    """Drop what is left to the last pass: printing, endless loops, and the checks that need an
+    `unknown`. Gives all that needs one.
+    """
 
     def deciding(op: Op) -> Sequence[Value]:
         return ir.controls(op) if op.regions else op.operands
@@ -117,7 +119,8 @@ def _forget_unknowns(region: Region) -> set[Value]:
             is_known = is_decided and tainted.isdisjoint(deciding(op))
             for nested in op.regions:
                 sweep(nested, is_known)
-            if op.primitive is not ops.notify and (is_known or op.primitive is not ops.check):
+            is_left = op.primitive in (ops.notify, ops.persist)
+            if not is_left and (is_known or op.primitive is not ops.check):
                 kept.append(op)
         region.ops = kept
 

@@ -126,6 +126,7 @@ class LoopTracer:
             receive([second.region.add_param(x.type) for x in init])
             if proceeds.const is not None and not proceeds.const:
                 raise Unreachable
+            ops.persist()
             body()
         second.region.results = list(second.region.params)
         if second.reaches_end:
