@@ -42,7 +42,8 @@ def binary(name: str, a: object, b: object) -> object:
     """For numbers and arrays, of which at least one is known only at run time."""
     if not (numbers.is_number(a) and numbers.is_number(b)):
         return by_numpy(name, a, b)
-    if type_of(a) is complex and type_of(b) is np.float64:
+    is_ordering = name in ("lt", "le", "gt", "ge")  # A complex declines, and so NumPy is asked.
+    if type_of(a) is complex and type_of(b) is np.float64 and not is_ordering:
         b = protocol.call(float, b)  # It is a float, so the complex takes it before NumPy is asked.
     return (
         _python(name, a, b) if numbers.is_weak(a) and numbers.is_weak(b) else by_numpy(name, a, b)
