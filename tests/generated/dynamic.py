@@ -164,9 +164,16 @@ class DynamicStatements(Statements):
                 lambda: f"TABLE[{self.pick('int({} % 5)', 'int({} % 5)', '{} % 5').format(x())}]",
             ),
             (self.weight("joins", 1), lambda: self.use(x())),
-            (self.weight("classes", 1), lambda: f"({x()} - {self.pair(depth - 1)})"),
+            (
+                self.weight("classes", 1),
+                lambda: f"({self.for_python(x())} - {self.pair(depth - 1)})",
+            ),
             (self.weight("generators", 3), lambda: self.folded(depth - 1)),
         )
+
+    def for_python(self, number):
+        """NumPy hands a reflected operator a Python number, and a uint64 may not fit in one."""
+        return f"{number} % 100" if "np.uint64" in self.types else number
 
     def divisions(self):
         return ["//", "%"] + ["/", "/"] * any(map(is_float, self.types))
