@@ -21,6 +21,9 @@ UFUNC_LOOPS: dict[str, dict[str, Callable[..., Any]]] = {}
 SCALAR_FUNCTIONS: set[Callable[..., Any]] = set()
 """The functions that are compiled once for each signature and then called, not traced anew."""
 
+TYPE_KEEPERS: set[Callable[..., Any]] = set()
+"""The functions whose joins keep unlike numbers apart, as a user's do."""
+
 SLOPES: dict[str, tuple[Callable[..., Any] | None, ...]] = {}
 """For a ufunc or a subroutine, by dotted path: a rule for each argument (see `slopes.py`)."""
 
@@ -33,6 +36,15 @@ def implements(*originals: str) -> Callable[[Function], Function]:
         return function
 
     return register
+
+
+def keeps_types(function: Function) -> Function:
+    """For a function that takes many operands one at a time, and so can fork on each alone.
+
+    Any other is traced whole for each combination of its operands' types that it asks about.
+    """
+    TYPE_KEEPERS.add(function)
+    return function
 
 
 def require_defaults(function: str, **are_default: bool) -> None:

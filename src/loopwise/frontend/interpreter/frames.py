@@ -20,6 +20,7 @@ from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.state import DEAD, UNBOUND, Scope, Slot
+from loopwise.library import registry
 from loopwise.provenance import Provenance, provenance
 
 _PYTHONS_OWN = "loopwise.library.python", "loopwise.library.collections"
@@ -43,7 +44,7 @@ def promotes(function: FunctionType) -> bool:
     if provenance(function) is not Provenance.LIBRARY:
         return False
     is_pythons = function.__globals__["__name__"].startswith(_PYTHONS_OWN)
-    return not is_pythons or state.current().promotes
+    return not (is_pythons or function in registry.TYPE_KEEPERS) or state.current().promotes
 
 
 class Frame(Scope):
