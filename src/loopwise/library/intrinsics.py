@@ -6,7 +6,7 @@ The bodies here define them, and serve when library code runs as plain Python.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -82,6 +82,17 @@ def is_static(value: object) -> bool:
 def in_one_dtype(arrays: Any) -> Any:
     """Arrays that are about to be joined. Where their dtypes vary, they are promoted together."""
     return arrays
+
+
+def promoted(operands: Any) -> tuple[Array, ...]:
+    """Arrays in the dtype that a ufunc would take them in, cast without checks."""
+    operands = [x if np.isscalar(x) else np.asarray(x) for x in operands]
+    return tuple(np.asarray(x).astype(np.result_type(*operands)) for x in operands)
+
+
+def refuse_example(cause: str, rewrite: str) -> NoReturn:
+    """Fail the examples that get here. To `raise` a refusal would refuse the whole function."""
+    raise UnsupportedError(cause, rewrite)
 
 
 def stepwise(iterator: T) -> T:

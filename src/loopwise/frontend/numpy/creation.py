@@ -25,6 +25,8 @@ from loopwise.ops import Window, dims
 
 
 def as_dtype(dtype: object) -> DType | None:
+    if isinstance(dtype, Array):
+        failures.attempt(np.dtype, dtype.sample())
     return None if dtype is None else numbers.supported(failures.attempt(np.dtype, dtype))
 
 
@@ -210,7 +212,8 @@ class Concatenator(Real):
 
     def getitem(self, key: object) -> object:
         parts = [*map(_as_piece, key if isinstance(key, tuple) else (key,))]
-        pieces = [promotion.as_array(part, numbers.result_type(parts)) for part in parts]
+        dtype = promotion.result_type(parts)
+        pieces = [promotion.converted(part, dtype) for part in parts]
         if self.subject is np.c_:
             return protocol.call(np.column_stack, pieces)
         return concatenate([protocol.call(np.atleast_1d, x) for x in pieces])

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,11 +16,13 @@ from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, control, failures, sizes, state
-from loopwise.frontend.trace.forms import Choice, options_of
+from loopwise.frontend.trace.forms import Choice, Option, options_of
 from loopwise.ir import FLOAT, DType, Type, Value
 from loopwise.ir.core import integer_range
 from loopwise.library import intrinsics
 from loopwise.ops import Window
+
+T = TypeVar("T")
 
 
 def as_element(x: object, dtype: DType) -> Value:
@@ -85,31 +90,81 @@ def _is_of_dtypes(x: object) -> bool:
     )
 
 
+def _variants(x: object) -> list[Option]:
+    """Each number or array that `x` may be."""
+    each = ((flag, option) for flag, y in options_of(x) for option in numbers.options_of(y))
+    return [(ops.bitwise_and(flag, inner), y) for flag, (inner, y) in each]
+
+
 def common_dtype(items: Sequence[object]) -> DType:
     """Of numbers, arrays and choices among them. It takes one fork for them all."""
-
-    def dtypes(x: object) -> list[tuple[Value, DType]]:
-        each = ((flag, option) for flag, y in options_of(x) for option in numbers.options_of(y))
-        return [(ops.bitwise_and(flag, inner), numbers.dtype_of(y)) for flag, (inner, y) in each]
-
-    return mixed.common_dtype(map(dtypes, items))
+    each = ([(flag, numbers.dtype_of(y)) for flag, y in _variants(x)] for x in items)
+    return mixed.common_dtype(each)
 
 
-def _converted(x: object, dtype: DType | None) -> Array:
-    """With a `dtype`, all its options are alike afterwards, so a fork can end here."""
+def result_type(items: Sequence[object]) -> DType:
+    """As `common_dtype`, by a ufunc's rules: a Python number counts only for its kind.
+
+    The answer depends only on which types are present, so there is a flag for each set of those.
+    """
+    present = {frozenset[tuple[DType, bool]](): ir.constant(True)}
+    for x in items:
+        pairs, present = itertools.product(present.items(), _variants(x)), {}
+        for (kinds, flag), (other, y) in pairs:
+            kind = numbers.dtype_of(y), numbers.promotes_weakly(y)
+            _allow(present, kinds | {kind}, ops.bitwise_and(flag, other))
+    flags: dict[DType, Value] = {}
+    for kinds, flag in present.items():
+        samples = (dtype.type(0).item() if is_weak else dtype for dtype, is_weak in kinds)
+        _allow(flags, np.result_type(*samples), flag)
+    return mixed.common_dtype([[(flag, dtype) for dtype, flag in flags.items()]])
+
+
+def _allow(flags: dict[T, Value], case: T, flag: Value) -> None:
+    flags[case] = ops.bitwise_or(flags[case], flag) if case in flags else flag
+
+
+@contextlib.contextmanager
+def _forking_here(*, when: bool = True) -> Iterator[None]:
+    """For a conversion after which all options are alike, so that a fork can end with it."""
     trace = state.current()
     was_outside = trace.decides_outside
-    trace.decides_outside &= dtype is None
+    trace.decides_outside &= not when
     try:
-        return as_array(x, dtype)
+        yield
     finally:
         trace.decides_outside = was_outside
+
+
+def converted(x: object, dtype: DType | None) -> Array:
+    with _forking_here(when=dtype is not None):
+        return as_array(x, dtype)
+
+
+@native(f"{intrinsics.__name__}.refuse_example")
+def refuse_example(cause: str, rewrite: str) -> None:
+    failures.fail(UnsupportedError(cause, rewrite))
+
+
+@native(f"{intrinsics.__name__}.promoted")
+def promoted(items: Sequence[object]) -> tuple[object, ...]:
+    items = [x if _is_of_dtypes(x) else as_operand(x) for x in items]
+    dtype = result_type(items)
+
+    @control.forks
+    def cast(x: object) -> Array:
+        return Array.of(
+            x.cast(dtype) if isinstance(x, Scalar) else ops.cast(numbers.as_value(x), dtype)
+        )
+
+    with _forking_here():
+        return tuple(map(cast, items))
 
 
 @native(f"{intrinsics.__name__}.in_one_dtype")
 def in_one_dtype(items: object) -> object:
     if isinstance(items, list | tuple) and (dtype := _varying_dtype(items)) is not None:
-        return tuple(_converted(x, dtype) for x in items)
+        return tuple(converted(x, dtype) for x in items)
     return items
 
 
@@ -130,7 +185,7 @@ def _varying_dtype(items: Sequence[object]) -> DType | None:
 def _stack(items: Sequence[object], dtype: DType | None) -> Array:
     dtype = _varying_dtype(items) if dtype is None else dtype
     items = [containers.usable(x if _is_of_dtypes(x) else composites.by_value(x)) for x in items]
-    parts = [x if numbers.is_number(x) else _converted(x, dtype) for x in items]
+    parts = [x if numbers.is_number(x) else converted(x, dtype) for x in items]
     dtype = np.result_type(*map(numbers.dtype_of, parts)) if dtype is None else dtype
     shape = numbers.shape_of(parts[0])
     for row in parts[1:]:

@@ -14,7 +14,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import creation, promotion, shapes
 from loopwise.frontend.objects import iterators, numbers, protocol
 from loopwise.frontend.objects.arrays import Array, Part, Reshaped
-from loopwise.frontend.objects.numbers import Scalar, Traced
+from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, failures, sizes
@@ -217,10 +217,11 @@ def size(a: object, axis: object = None) -> object:
 
 @native("numpy.result_type")
 def result_type(*args: object) -> object:
-    samples = (
-        x.kind(0) if isinstance(x, Scalar) else x.dtype if isinstance(x, Array) else x for x in args
+    if not any(isinstance(x, Traced) for x in args):
+        return failures.attempt(np.result_type, *args)
+    return promotion.result_type(
+        [x if numbers.is_numeric(x) else failures.attempt(np.result_type, x).type(0) for x in args]
     )
-    return failures.attempt(np.result_type, *samples)
 
 
 @native("numpy.ndarray.item")

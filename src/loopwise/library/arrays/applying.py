@@ -7,7 +7,7 @@ import numpy as np
 
 from loopwise.library.arrays.axes import axis_last, each_index, flat, with_axis
 from loopwise.library.intrinsics import Array
-from loopwise.library.registry import implements
+from loopwise.library.registry import implements, require_defaults
 
 
 @implements("numpy.apply_along_axis")
@@ -31,7 +31,9 @@ def piecewise(x: Array, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> 
     """Each function sees only its own elements, and is not called if it has none."""
     x = np.asarray(x)
     single = x.ndim > 0 and np.ndim(condlist[0]) == 0 if np.ndim(condlist) else True
-    conditions = [flat(c).astype(bool) for c in ((condlist,) if single else tuple(condlist))]
+    given = (condlist,) if single else tuple(condlist)
+    require_defaults("np.piecewise", condlist=x.ndim < 2 or np.ndim(given[0]) == x.ndim)
+    conditions = [flat(c).astype(bool) for c in given]
     count = len(conditions)
     if len(funclist) == count + 1:
         conditions.append(~np.any(conditions, axis=0))

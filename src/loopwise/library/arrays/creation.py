@@ -12,7 +12,7 @@ import numpy as np
 from loopwise.library.arrays.axes import along, checked_shape, flat
 from loopwise.library.arrays.operands import cast, operand
 from loopwise.library.intrinsics import Array, DType, Scalar, Shape, static
-from loopwise.library.registry import implements, require_defaults
+from loopwise.library.registry import implements, keeps_types, require_defaults
 
 
 def _filled(value: int) -> Callable[..., Array]:
@@ -156,6 +156,7 @@ def geomspace(
 
 
 @implements("numpy.meshgrid")
+@keeps_types
 def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> Any:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
@@ -171,7 +172,7 @@ def meshgrid(*xi: Array, copy: bool = True, sparse: bool = False, indexing: str 
 def indices(dimensions: Shape, dtype: DType = int, sparse: bool = False) -> Any:
     ramps = [np.arange(length).astype(dtype) for length in checked_shape(dimensions)]
     grids = meshgrid(*ramps, sparse=sparse, indexing="ij")
-    return grids if sparse else np.stack(grids)
+    return grids if sparse else np.stack(grids) if len(grids) else np.zeros(0, dtype)
 
 
 @implements("numpy.fromfunction")

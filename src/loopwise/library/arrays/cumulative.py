@@ -116,7 +116,8 @@ def trapezoid(y: Array, x: Array = None, dx: Scalar = 1.0, axis: int = -1) -> Ar
 
 @implements("numpy.gradient")
 def gradient(f: Array, *varargs: Array, axis: Axes = None, edge_order: int = 1) -> Any:
-    f = inexact(f)
+    f = np.asarray(f)
+    f = f if f.dtype.kind == "b" else inexact(f)  # Bools cannot be subtracted, which raises.
     axes = many_axes(axis, f.ndim)
     spacings = varargs if len(varargs) else (1.0,)
     if len(spacings) == 1 and np.ndim(spacings[0]) == 0:

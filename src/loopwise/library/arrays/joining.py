@@ -19,7 +19,7 @@ from loopwise.library.arrays.axes import (
     replaced,
     with_axis,
 )
-from loopwise.library.arrays.operands import deliver
+from loopwise.library.arrays.operands import as_integers, deliver
 from loopwise.library.arrays.shapes import with_rank
 from loopwise.library.intrinsics import Array, Axes, DType, Shape, in_one_dtype, static
 from loopwise.library.registry import implements, require_defaults
@@ -64,8 +64,8 @@ def block(arrays: Any) -> Array:
     def depth(nest: Any) -> int:
         return 1 + depth(nest[0]) if isinstance(nest, list) else 0
 
-    def rank(nest: Any) -> int:
-        return max([rank(item) for item in nest]) if isinstance(nest, list) else np.ndim(nest)
+    def leaves(nest: Any) -> list[Array]:
+        return [x for item in nest for x in leaves(item)] if isinstance(nest, list) else [nest]
 
     def join(nest: Any, level: int) -> Array:
         if isinstance(nest, tuple):
@@ -73,10 +73,11 @@ def block(arrays: Any) -> Array:
         if depth(nest) != level:
             raise ValueError("List depths are mismatched.")
         if level == 0:
-            return with_rank(nest, ndim)
+            return with_rank(blocks.pop(0), ndim)
         return np.concatenate([join(item, level - 1) for item in nest], ndim - level)
 
-    ndim = max(depth(arrays), rank(arrays))
+    blocks = list(in_one_dtype(leaves(arrays)))
+    ndim = max(depth(arrays), *[np.ndim(x) for x in blocks])
     return join(arrays, depth(arrays)).copy()
 
 
@@ -121,7 +122,15 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     arr, axis = with_axis(arr, axis)
     length = arr.shape[axis]
-    if not isinstance(obj, slice) and np.ndim(obj) == 0:
+    if not isinstance(obj, slice) and np.asarray(obj).dtype.kind == "b":
+        if np.ndim(obj) != 1 or len(obj) != length:
+            raise ValueError(
+                "boolean array argument obj to delete must be one dimensional and match the axis "
+                f"length of {length}"
+            )
+    elif not isinstance(obj, slice) and np.ndim(obj) == 0:
+        if np.asarray(obj).dtype.kind not in "iu":
+            raise IndexError("arrays used as indices must be of integer (or boolean) type")
         kept = np.arange(length - 1)
         return arr[at(axis, kept + (kept >= _position(obj, axis, length, length - 1)))]
     keep = np.ones(length, bool)
@@ -198,6 +207,8 @@ def resize_in_place(a: Array, *new_shape: Shape, refcheck: bool = True) -> None:
 def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
     a, axis = with_axis(a, axis)
     length = a.shape[axis]
+    if isinstance(repeats, np.ndarray | list | tuple):
+        repeats = as_integers(repeats)
     if np.any(np.asarray(repeats) < 0):
         raise ValueError("repeats may not contain negative values.")
     if np.ndim(repeats) == 0:
@@ -212,7 +223,7 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     if axis is None and a.ndim != 1:
         return roll(flat(a), shift).reshape(a.shape)
     shifts, axes = as_tuple(shift), as_tuple(0 if axis is None else axis)
-    if len(axes) == 0:
+    if len(axes) == 0 or len(shifts) == 0:
         return np.copy(a)
     for k in tuple(range(max(len(shifts), len(axes)))):
         rolled, offset = one_axis(axes[k % len(axes)], a.ndim), shifts[k % len(shifts)]
@@ -245,6 +256,8 @@ def _pairs(values: Any, ndim: int) -> list[tuple[Any, Any]]:
 @implements("numpy.pad")
 def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
     require_defaults("np.pad", mode=mode in ("constant", "edge", "wrap", "reflect", "symmetric"))
+    if np.asarray(pad_width).dtype.kind != "i":
+        raise TypeError("`pad_width` must be of integral type.")
     a = np.asarray(array)
     widths, fills = _pairs(pad_width, a.ndim), _pairs(constant_values, a.ndim)
     for axis in tuple(range(a.ndim)):

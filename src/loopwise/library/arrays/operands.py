@@ -1,5 +1,7 @@
 """NumPy's conventions for the types of arguments, and for `dtype` and `out`."""
 
+from typing import Any
+
 import numpy as np
 
 from loopwise.library.intrinsics import Array, DType, Scalar
@@ -19,6 +21,22 @@ def inexact(a: Array) -> Array:
     """`a` as an array of floats or complex numbers."""
     a = np.asarray(a)
     return a if a.dtype.kind in "fc" else a.astype(np.float64)
+
+
+def require_cast(a: Array, dtype: DType, casting: Any = "safe") -> None:
+    """For an argument that NumPy's C code takes in `dtype`."""
+    if not np.can_cast(a.dtype, dtype, casting):
+        raise TypeError(
+            f"Cannot cast {'array data' if a.ndim else 'scalar'} from {a.dtype!r} "
+            f"to {np.dtype(dtype)!r} according to the rule '{casting}'"
+        )
+
+
+def as_integers(x: Array, casting: Any = "safe") -> Array:
+    """Indices or counts, as an array. Numbers and lists are truncated, but an array is not."""
+    if isinstance(x, np.ndarray):
+        require_cast(x, np.intp, casting)
+    return np.asarray(x, np.intp)
 
 
 def without_nan(a: Array, value: Scalar) -> Array:

@@ -58,6 +58,8 @@ def _representable(low: Array, high: Array, dtype: Any) -> tuple[Array, Array]:
 def round_(a: Array, decimals: int = 0, out: Array = None) -> Array:
     a, decimals = np.asarray(a), static(decimals)
     scale = 10.0 ** abs(decimals)
+    if a.dtype.kind == "b" and decimals != 0:
+        return (np.multiply if decimals > 0 else np.divide)(a, scale, out=a.copy())  # It raises.
     if a.dtype.kind == "c":
         result = make_complex(round_(a.real, decimals), round_(a.imag, decimals))
     elif a.dtype.kind in "iu":
@@ -114,9 +116,17 @@ def array_equal(a1: Array, a2: Array, equal_nan: bool = False) -> bool:
     return bool(np.all((a == b) | (a != a) & (b != b) if equal_nan else a == b))
 
 
+def _signed(x: Array) -> Array:
+    if (x := np.asarray(x)).dtype.kind == "c":
+        raise TypeError(
+            f"This operation is not supported for {x.dtype} values because it would be ambiguous."
+        )
+    return x
+
+
 implements("numpy.fix")(lambda x, out=None: np.trunc(x, out=out))
-implements("numpy.isposinf")(lambda x, out=None: np.equal(x, np.inf, out=out))
-implements("numpy.isneginf")(lambda x, out=None: np.equal(x, -np.inf, out=out))
+implements("numpy.isposinf")(lambda x, out=None: np.equal(_signed(x), np.inf, out=out))
+implements("numpy.isneginf")(lambda x, out=None: np.equal(_signed(x), -np.inf, out=out))
 implements("numpy.iscomplex")(lambda x: np.imag(np.asarray(x)) != 0)
 implements("numpy.isreal")(lambda x: np.imag(operand(x)) == 0)
 implements("numpy.iscomplexobj")(lambda x: np.asarray(x).dtype.kind == "c")

@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.operands import inexact, operand
-from loopwise.library.intrinsics import Array, Scalar, static
+from loopwise.library.intrinsics import Array, Scalar, is_static, refuse_example, static
 from loopwise.library.registry import implements, require_defaults
 
 
 @implements("numpy.polyval")
 def polyval(p: Array, x: Array) -> Array:
     p, x = np.asarray(p), np.asarray(x)
+    if is_static(len(p)) and len(p) == 0:
+        return np.zeros_like(x)
     y = np.zeros(np.broadcast_shapes(x.shape, p.shape[1:]), np.result_type(p, x))[()]
+    if len(p) == 0 and (y.dtype != x.dtype or p.ndim > 1):
+        refuse_example(
+            "`np.polyval` has no coefficients here, and so a result of another dtype or shape.",
+            "Give it at least one coefficient.",
+        )
     for coefficient in p:
         y = y * x + coefficient
     return y
@@ -41,19 +49,24 @@ def polyint(p: Array, m: int = 1, k: Array = None) -> Array:
     if len(constants) < m:
         raise ValueError("k must be a scalar or a rank-1 array of length 1 or >m.")
     for i in tuple(range(static(m))):
-        p = np.append(p / np.arange(1, len(p) + 1)[::-1], constants[i])
+        p = np.concatenate((p / np.arange(1, len(p) + 1)[::-1], constants[i : i + 1]))
     return p
 
 
 def _equally_long(a1: Array, a2: Array) -> list[Array]:
     pair = np.atleast_1d(a1, a2)
     length = max(len(pair[0]), len(pair[1]))
+    if pair[0].ndim > 1 or pair[1].ndim > 1:
+        raise UnsupportedError(
+            "Polynomials with several axes cannot be added.", "Pad and add them."
+        )
     return [np.concatenate((np.zeros(length - len(p), p.dtype), p)) for p in pair]
 
 
 def _trimmed(p: Array) -> Array:
     """`p` without leading zeros. Zero itself keeps one coefficient."""
     p = np.atleast_1d(p)
+    p = np.concatenate((np.zeros(1 - min(len(p), 1), p.dtype), p))
     return p[np.min(np.where(p != 0, np.arange(len(p)), len(p) - 1)) :]
 
 
@@ -97,16 +110,21 @@ def _series(x: Array, c: Array, tensor: bool) -> tuple[Array, Array, Array]:
 @implements("numpy.polynomial.polynomial.polyval")
 def power_series(x: Array, c: Array, tensor: bool = True) -> Array:
     x, c, y = _series(x, c, tensor)
-    for coefficient in c[::-1]:
+    y = c[-1] + x * 0 + y
+    for coefficient in c[:-1][::-1]:
         y = coefficient + y * x
     return y
+
+
+def _last_two(c: Array, zero: Array) -> tuple[Array, Array]:
+    return (c[-2] + zero, c[-1] + zero) if len(c) > 1 else (c[0] + zero, zero)
 
 
 @implements("numpy.polynomial.chebyshev.chebval")
 def chebval(x: Array, c: Array, tensor: bool = True) -> Array:
     x, c, zero = _series(x, c, tensor)
-    b0, b1 = c[-1] + zero, zero
-    for k in range(len(c) - 2, -1, -1):
+    b0, b1 = _last_two(c, zero)
+    for k in range(len(c) - 3, -1, -1):
         b0, b1 = c[k] - b1, b0 + b1 * (2 * x)
     return b0 + b1 * x
 
@@ -114,7 +132,7 @@ def chebval(x: Array, c: Array, tensor: bool = True) -> Array:
 @implements("numpy.polynomial.legendre.legval")
 def legval(x: Array, c: Array, tensor: bool = True) -> Array:
     x, c, zero = _series(x, c, tensor)
-    b0, b1 = c[-1] + zero, zero
-    for k in range(len(c) - 2, -1, -1):
+    b0, b1 = _last_two(c, zero)
+    for k in range(len(c) - 3, -1, -1):
         b0, b1 = c[k] - b1 * ((k + 1) / (k + 2)), b0 + b1 * x * ((2 * k + 3) / (k + 2))
     return b0 + b1 * x

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import flat, is_short
-from loopwise.library.arrays.operands import cast, inexact
+from loopwise.library.arrays.operands import cast, inexact, require_cast
 from loopwise.library.arrays.sorting import precedes
 from loopwise.library.intrinsics import (
     Array,
@@ -49,6 +49,8 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
 
 @implements("numpy.digitize")
 def digitize(x: Array, bins: Array, right: bool = False) -> Array:
+    if np.iscomplexobj(x):
+        raise TypeError("x may not be complex")
     bins, side = np.asarray(bins), "left" if right else "right"
     if not np.any(bins[1:] < bins[:-1]):
         return searchsorted(bins, x, side)
@@ -61,6 +63,8 @@ def digitize(x: Array, bins: Array, right: bool = False) -> Array:
 def interp(
     x: Array, xp: Array, fp: Array, left: Scalar = None, right: Scalar = None, period: Scalar = None
 ) -> Array:
+    if np.iscomplexobj(x) or np.iscomplexobj(xp):
+        require_cast(np.asarray(x if np.iscomplexobj(x) else xp), np.float64)
     x, xp, fp = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp)
     fp = cast(fp, np.result_type(fp.dtype, np.float64))
     if len(xp) != len(fp):

@@ -7,16 +7,13 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import along, as_tuple, at, flat, with_axis
-from loopwise.library.arrays.operands import deliver, operand
-from loopwise.library.intrinsics import Array, Scalar, Shape
+from loopwise.library.arrays.operands import as_integers, deliver, operand, require_cast
+from loopwise.library.intrinsics import Array, Scalar, Shape, promoted
 from loopwise.library.registry import implements, require_defaults
 
 
 def _confined(indices: Array, length: int, mode: str) -> Array:
     """`indices` after the `mode` of `np.take`. Under "raise", indexing does the checking."""
-    indices = np.asarray(indices)
-    if indices.dtype.kind == "b":
-        indices = indices.astype(np.intp)
     if mode == "wrap":
         return indices % length
     if mode == "clip":
@@ -39,10 +36,15 @@ def take(
     a: Array, indices: Array, axis: int | None = None, out: Array = None, mode: str = "raise"
 ) -> Array:
     a, axis = with_axis(a, axis)
-    return deliver(a[at(axis, np.asarray(_confined(indices, a.shape[axis], mode)))], out)
+    indices, length = as_integers(indices, "same_kind"), a.shape[axis]
+    if mode != "raise" and length == 0 and indices.size > 0:
+        raise IndexError("cannot do a non-empty take from an empty axes.")
+    return deliver(a[at(axis, np.asarray(_confined(indices, length, mode)))], out)
 
 
 def _subscript_along(a: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+    if indices.dtype.kind not in "iu":
+        raise IndexError("`indices` must be an integer array")
     if indices.ndim != a.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     return tuple(
@@ -68,7 +70,7 @@ def put_along_axis(arr: Array, indices: Array, values: Array, axis: int | None) 
 
 @implements("numpy.put")
 def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
-    indices = flat(_confined(ind, a.size, mode))
+    indices = flat(_confined(as_integers(ind), a.size, mode))
     if np.size(v) > 0:
         a[_coordinates(indices, a.shape)] = np.resize(v, len(indices))
 
@@ -128,21 +130,34 @@ def extract(condition: Array, arr: Array) -> Array:
 def select(condlist: Any, choicelist: Any, default: Array = 0) -> Array:
     if len(condlist) != len(choicelist):
         raise ValueError("list of cases must be same length as list of conditions")
-    choices = [operand(choice) for choice in choicelist]
-    result = np.asarray(default, np.result_type(*choices, operand(default)))
-    for k in tuple(range(len(choices)))[::-1]:
+    if len(condlist) == 0:
+        raise ValueError("select with an empty condition list is not possible")
+    for k in tuple(range(len(condlist))):
         if np.asarray(condlist[k]).dtype.kind != "b":
             raise TypeError(f"invalid entry {k} in condlist: should be boolean ndarray")
-        result = np.where(condlist[k], choices[k], result)
+    *choices, last = promoted((*choicelist, default))
+    if last.dtype.kind == "u":
+        for choice in tuple(choicelist):
+            require_cast(np.asarray(choice), last.dtype, "same_kind")
+    return _first_that_holds(condlist, choices, last)
+
+
+def _first_that_holds(conditions: Any, choices: Any, result: Array) -> Array:
+    for k in tuple(range(len(choices)))[::-1]:
+        result = np.where(conditions[k], choices[k], result)
     return result
 
 
 @implements("numpy.choose")
 def choose(a: Array, choices: Any, out: Array = None, mode: str = "raise") -> Array:
-    a = _confined(a, len(choices), mode)
+    if len(choices) == 0:
+        raise ValueError("0-length sequence.")
+    require_cast(np.asarray(a), np.intp)
+    a, choices = _confined(as_integers(a), len(choices), mode), promoted(tuple(choices))
     if np.any((a < 0) | (a >= len(choices))):
         raise ValueError("invalid entry in choice array")
-    return deliver(select([a == k for k in range(len(choices))], choices, False)[()], out)
+    conditions = [a == k for k in range(len(choices))]
+    return deliver(_first_that_holds(conditions, choices, choices[0])[()], out)
 
 
 @implements("numpy.nonzero")
@@ -155,14 +170,20 @@ def nonzero(a: Array) -> tuple[Array, ...]:
 
 @implements("numpy.argwhere")
 def argwhere(a: Array) -> Array:
-    return np.stack(nonzero(a), 1)
+    return np.stack(nonzero(a), 1) if np.ndim(a) else argwhere(flat(a))[:, :0]
+
+
+def _only_integers(indices: Array) -> Array:
+    if np.asarray(indices).dtype.kind not in "biu":
+        raise TypeError("only int indices permitted")
+    return np.asarray(indices).astype(np.intp)
 
 
 @implements("numpy.unravel_index")
 def unravel_index(indices: Array, shape: Shape, order: str = "C") -> tuple[Array, ...]:
     if order == "F":
         return unravel_index(indices, as_tuple(shape)[::-1])[::-1]
-    indices, shape = np.asarray(indices).astype(np.intp)[()], as_tuple(shape)
+    indices, shape = _only_integers(indices)[()], as_tuple(shape)
     size = math.prod(shape)
     outside = flat((indices < 0) | (indices >= size))
     if np.any(outside):
@@ -178,8 +199,9 @@ def ravel_multi_index(multi_index: Any, dims: Shape, mode: Any = "raise", order:
         raise ValueError(f"parameter multi_index must be a sequence of length {len(dims)}")
     result: Array = np.intp(0)
     for k in tuple(range(len(dims)))[:: -1 if order == "F" else 1]:
-        index = _confined(multi_index[k], dims[k], mode if isinstance(mode, str) else mode[k])
+        index = _only_integers(multi_index[k])
+        index = _confined(index, dims[k], mode if isinstance(mode, str) else mode[k])
         if np.any((index < 0) | (index >= dims[k])):
             raise ValueError("invalid entry in coordinates array")
-        result = result * dims[k] + index.astype(np.intp)
+        result = result * dims[k] + index
     return result

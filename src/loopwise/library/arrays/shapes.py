@@ -1,5 +1,6 @@
 """Views that add, drop, reorder or reverse axes. Writes through them reach the original."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from loopwise.library.arrays.axes import ALL, as_tuple, flat, many_axes, one_axis, other_axes
 from loopwise.library.intrinsics import Array, Axes, Shape, is_static, static
-from loopwise.library.registry import implements, require_defaults
+from loopwise.library.registry import implements, keeps_types, require_defaults
 
 
 @implements("numpy.ravel")
@@ -81,7 +82,12 @@ def _with_depth(a: Array) -> Array:
 
 def _of_each(function: Callable[[Array], Array]) -> Callable[..., Any]:
     """`function` of one array, or a tuple of it for several."""
-    return lambda *arys: function(*arys) if len(arys) == 1 else tuple([function(a) for a in arys])
+
+    @keeps_types
+    def of_each(*arys: Array) -> Any:
+        return function(*arys) if len(arys) == 1 else tuple([function(a) for a in arys])
+
+    return of_each
 
 
 implements("numpy.atleast_1d")(_of_each(lambda a: with_rank(a, 1)))
@@ -91,7 +97,7 @@ implements("numpy.atleast_3d")(_of_each(_with_depth))
 
 @implements("numpy.broadcast_shapes")
 def broadcast_shapes(*args: Shape) -> tuple[int, ...]:
-    shapes = [as_tuple(shape) for shape in args]
+    shapes = [[operator.index(length) for length in as_tuple(shape)] for shape in args]
     for length in tuple([length for shape in shapes for length in shape]):
         if length < 0:
             raise ValueError("negative dimensions are not allowed")
@@ -106,6 +112,7 @@ def broadcast_shapes(*args: Shape) -> tuple[int, ...]:
 
 
 @implements("numpy.broadcast_arrays")
+@keeps_types
 def broadcast_arrays(*args: Array) -> tuple[Array, ...]:
     shape = broadcast_shapes(*[np.shape(a) for a in args])
     fits = [np.shape(a) == shape for a in args]

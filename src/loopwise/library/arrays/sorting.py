@@ -12,7 +12,7 @@ import numpy as np
 
 from loopwise.library.arrays.axes import axis_last, each_index, flat, is_short, with_axis
 from loopwise.library.intrinsics import Array, derivative_order
-from loopwise.library.registry import implements, require_defaults
+from loopwise.library.registry import implements, keeps_types, require_defaults
 from loopwise.library.ties import share_runs, shares_in_order, ties_in
 
 LONGEST_UNROLLED = 12
@@ -116,7 +116,7 @@ def argsort(
     a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
     require_defaults("argsort", order=order is None)
-    a, axis = with_axis(a, axis)
+    a, axis = with_axis(np.atleast_1d(a), axis)
     result = np.empty(a.shape, np.intp)
     rows, orders = axis_last(a, axis), axis_last(result, axis)
     for index in each_index(rows.shape[:-1]):
@@ -132,7 +132,10 @@ def argsort(
 
 
 @implements("numpy.lexsort")
+@keeps_types
 def lexsort(keys: Any, axis: int = -1) -> Array:
+    if np.ndim(keys[0]) == 0:
+        return np.intp(0)
     order = argsort(keys[0], axis)
     for key in keys[1:]:
         key = np.take_along_axis(np.asarray(key), order, axis)
@@ -145,6 +148,12 @@ def _partitioning(sorter: Any) -> Any:
         a: Array, kth: Array, axis: int | None = -1, kind: Any = None, order: Any = None
     ) -> Array:
         length = np.size(a) if axis is None else np.shape(a)[axis]
+        if np.ndim(kth) > 1:
+            raise ValueError("object too deep for desired array")
+        if flat(kth).dtype.kind == "b":
+            raise ValueError("Booleans unacceptable as partition index")
+        if flat(kth).dtype.kind not in "iu":
+            raise TypeError("Partition index must be integer")
         for k in flat(kth):
             if length > 0 and (k < -length or k >= length):
                 raise ValueError(f"kth(={k + length if k < 0 else k}) out of bounds ({length})")

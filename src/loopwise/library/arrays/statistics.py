@@ -6,7 +6,7 @@ import numpy as np
 
 from loopwise.library.arrays.axes import ALL, conjugated, flat, many_axes, other_axes
 from loopwise.library.arrays.operands import cast, deliver, inexact, operand
-from loopwise.library.intrinsics import Array, Axes, DType, make_complex
+from loopwise.library.intrinsics import Array, Axes, DType, make_complex, refuse_example
 from loopwise.library.registry import implements, require_defaults
 
 METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
@@ -75,11 +75,20 @@ def _quantile(name: str, whole: int, skip_nan: bool) -> Any:
         keepdims: bool = False,
     ) -> Array:
         require_defaults(f"np.{name.lower()}", method=method in METHODS)
-        if whole == 1 and np.asarray(q).dtype.kind in "iu":
+        if np.iscomplexobj(a):
+            raise TypeError("a must be an array of real numbers")
+        if whole == 1 and np.asarray(q).dtype.kind in "biu":
             method = "lower"  # The ends of the range are elements, and keep their dtype.
         rows, q = _sorted_rows(a, axis, keepdims), operand(q) / whole
         if not np.all((q >= 0) & (q <= 1)):
             raise ValueError(f"{name}s must be in the range [0, {whole}]")
+        if skip_nan and rows.shape[-1] == 0:
+            if np.ndim(q) or rows.dtype.kind != "f" or np.result_type(rows, q) != rows.dtype:
+                refuse_example(
+                    f"`np.nan{name.lower()}` of nothing has another dtype or shape here.",
+                    "Test for an empty array first.",
+                )
+            return deliver(np.full(rows.shape[:-1], np.nan, rows.dtype)[()], out)
         last = _last_rank(rows, skip_nan)
         position = np.asarray(q)[(...,) + (None,) * (rows.ndim - 1)] * last
 

@@ -11,7 +11,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import ALL
 from loopwise.library.arrays.operands import cast, deliver
-from loopwise.library.intrinsics import Array, DType, is_static, writable
+from loopwise.library.intrinsics import Array, DType, in_one_dtype, is_static, writable
 from loopwise.library.registry import implements
 
 LETTERS = tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")
@@ -98,7 +98,7 @@ def einsum(
             "`np.einsum` cannot be compiled with lists of axis numbers.",
             'Give the subscripts as a string: np.einsum("ij,j->i", a, b)',
         )
-    arrays = [np.asarray(a) for a in operands]
+    arrays = [np.asarray(a) for a in in_one_dtype(operands)]
     terms, output = _parse(subscripts, [a.ndim for a in arrays])
     dtype = np.result_type(*arrays) if dtype is None else dtype
     result, labels = _reduce(cast(arrays[0], dtype), terms[0], "".join(terms[1:]) + output)

@@ -3,7 +3,8 @@
 Rows are exchanged by selects, never through a per-example index, so lanes need no gathers. Every
 loop runs over `span`, which makes the same text straight-line code for a small matrix and nested
 loops for a large one. As in LAPACK, only an exactly zero pivot is singular, so rounding decides
-for a matrix that is singular but has no exact elimination.
+for a matrix that is singular but has no exact elimination. NaNs spread as they do in OpenBLAS,
+which does not divide by a pivot that is NaN, and clears the column below an infinite one.
 """
 
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.linalg._linalg import SlogdetResult
 
 from loopwise.library.arrays.axes import conjugated, each_index
 from loopwise.library.arrays.operands import cast, inexact
-from loopwise.library.intrinsics import Array, Scalar, is_static, with_rule
+from loopwise.library.intrinsics import Array, Scalar, is_static, refuse_example, with_rule
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span, working_copy
 from loopwise.library.registry import implements
 
@@ -44,9 +45,9 @@ def _eliminate(a: Array, b: Array = None) -> Scalar:
             _exchange(a, k, i, pivot == i)
             if b is not None:
                 _exchange(b, k, i, pivot == i)
-        divisor = a[k, k] if largest != 0 else a.dtype.type(1)
+        divisor = a[k, k] if largest > 0 else a.dtype.type(1)
         for i in span(k + 1, n, n):
-            factor = a[i, k] / divisor
+            factor = a[i, k] / divisor if largest != np.inf else a.dtype.type(0)
             a[i, k + 1 :] -= factor * a[k, k + 1 :]
             if b is not None:
                 b[i] -= factor * b[k]
@@ -183,7 +184,10 @@ def matrix_power(a: Array, n: int) -> Array:
     if a.dtype.kind in "fc" or is_static(n):
         square = inv(a) if n < 0 else a
     elif n < 0:
-        raise ValueError("a per-example negative power needs a matrix of floats")
+        refuse_example(
+            "A negative power of integers has floats, and this power depends on the data.",
+            "Convert the matrix first: a.astype(float)",
+        )
     else:
         square = a
     result = np.full(a.shape, np.eye(size), square.dtype)

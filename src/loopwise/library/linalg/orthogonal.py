@@ -303,7 +303,7 @@ def _pseudoinverse(a: Array, rcond: Scalar) -> tuple[Array, Array, Array]:
         inverse, rank, s = _pseudoinverse(adjoint(a), rcond)
         return adjoint(inverse), rank, s
     w, s, v = _orthogonalize(a)
-    kept = s > rcond * np.max(s)
+    kept = s > rcond * np.max(s, initial=0.0)
     divisor = np.where(kept, s, np.inf)
     inverse = _as_pseudoinverse(working_copy(a), (v / divisor) @ adjoint(w / divisor))
     return inverse, np.count_nonzero(kept), s
@@ -360,5 +360,6 @@ def matrix_rank(A: Array, tol: Array = None, hermitian: bool = False, *, rtol: A
         return int(np.any(a != 0))
     s = svd(a, compute_uv=False, hermitian=hermitian)
     if tol is None:
-        tol = s[..., 0] * (max(a.shape[-2:]) * np.finfo(s.dtype).eps if rtol is None else rtol)
+        rtol = max(a.shape[-2:]) * np.finfo(s.dtype).eps if rtol is None else rtol
+        tol = np.max(s, axis=-1, initial=0.0) * rtol
     return np.count_nonzero(s > np.asarray(tol)[..., None], axis=-1)

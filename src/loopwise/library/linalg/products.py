@@ -10,7 +10,7 @@ from loopwise.library.arrays.axes import ALL, conjugated, flat, lengths, many_ax
 from loopwise.library.arrays.operands import deliver
 from loopwise.library.arrays.shapes import with_rank
 from loopwise.library.intrinsics import Array, Axes, DType, static
-from loopwise.library.registry import implements
+from loopwise.library.registry import implements, keeps_types
 
 
 @implements("numpy.dot")
@@ -69,13 +69,21 @@ def vecdot(x1: Array, x2: Array, /, out: Array = None, *, axis: int = -1) -> Arr
     return _as_gufunc((a[..., None, :] @ b[..., None])[..., 0, 0][()], out)
 
 
+def _require_axes(name: str, *operands: tuple[Array, int]) -> None:
+    for k, (x, least) in enumerate(operands):
+        if np.ndim(x) < least:
+            raise ValueError(f"{name}: Input operand {k} does not have enough dimensions")
+
+
 @implements("numpy.matvec")
 def matvec(x1: Array, x2: Array, /, out: Array = None) -> Array:
+    _require_axes("matvec", (x1, 2), (x2, 1))
     return _as_gufunc((np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0], out)
 
 
 @implements("numpy.vecmat")
 def vecmat(x1: Array, x2: Array, /, out: Array = None) -> Array:
+    _require_axes("vecmat", (x1, 1), (x2, 2))
     return _as_gufunc((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
 
 
@@ -85,6 +93,7 @@ def last_trace(x: Array, /, *, offset: int = 0, dtype: DType = None) -> Array:
 
 
 @implements("numpy.linalg.multi_dot")
+@keeps_types
 def multi_dot(arrays: Any, *, out: Array = None) -> Array:
     """From the right if that end is a vector, and otherwise from the left."""
     if len(arrays) < 2:
