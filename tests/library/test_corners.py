@@ -178,3 +178,74 @@ def test_a_long_captured_list_is_compared_exactly():
     assert mapped(np.arange(2)).tolist() == [1, 1]
     table[1] = -0.0
     assert mapped(np.arange(2)).tolist() == [1, -1]
+
+
+ODD_TYPES = """
+np.round(v > 1, 1); np.gradient(v > 1); np.polyval(v[:0], 2); np.polyval(v[: int(v[0])], v)
+np.take(V, v[1] + 0.5); np.take(V, [v[2], 1.5]); np.take(V, v); np.take(v[:0], [0], mode="wrap")
+np.choose(v[1], V); np.choose(0, v[:0]); np.put(v, v, 1); np.take_along_axis(V, v > 1, 0)
+np.delete(V, v[:2] > 0); np.delete(V, v[0] > 0); np.delete(V, v[1]); np.delete(V, v[:0])
+np.unravel_index(v[1], (2, 2)); np.ravel_multi_index((v[1], 0), (2, 2)); np.repeat(V, v)
+np.partition(V, v[1]); np.partition(V, v > 1); np.pad(V, v[1]); np.broadcast_shapes(v)
+np.argsort(v[0]); np.argwhere(v[1]).shape; np.lexsort(v); np.roll(v, ()); np.astype(V, v)
+np.isposinf(v * 1j); np.digitize(v * 1j, V); np.interp(v * 1j, V, V); np.quantile(v * 1j, 0.5)
+np.nanquantile(v[:0], 0.5); np.nanquantile(v[: int(v[0])], 0.5); np.quantile(v > 1, True)
+np.polymul(v[:0], V); np.polyint(v[None]); np.polynomial.polynomial.polyval(2, v[:0])
+np.polynomial.chebyshev.chebval(np.inf, v[:3]); np.polynomial.legendre.legval(np.inf, v[:2])
+np.matvec(v, v); np.vecmat(v, v); np.linalg.pinv(v[:0, None]); np.linalg.matrix_rank(v[:0, None])
+np.linalg.lstsq(v[:0, None], v[:0]); np.select([], v[:0]); np.select([v > 1], [1], np.uint8(2))
+np.select([v > 1], [300], np.int8(2)); np.choose(int(v[0]), [300, np.uint8(1)])
+np.indices(()); 1j >= v[0]; 1j < v[1]; (1 + 1j) / v[1]
+"""
+
+
+@pytest.mark.parametrize("call", cases(ODD_TYPES))
+def test_arguments_of_odd_types_and_empty_ones(call):
+    assert_like_numpy(define("v", f"return {call}"), V)
+
+
+@pytest.mark.parametrize(
+    "call",
+    cases("""
+np.polyval(v[: int(v[0])], 2); np.nanquantile(v[: int(v[0])], [0.5]); round(float(v[0]), 23 - k)
+np.linalg.matrix_power(np.eye(2, dtype=int), k - 1); sorted(v / v); sorted(np.tile(v, 2) / k)
+sorted([(1, v[0] / k), (1, 2.0)]); sorted(range(5), key=lambda i: v[i] / k)
+"""),
+)
+def test_only_the_example_that_cannot_be_matched_is_refused(call):
+    fn, rows = define("v", "k = int(v[0])", f"return {call}"), [V + 1, V]
+    assert_same(fn, rows[:1])
+    assert assert_refused(fn, rows, match=None).example == 1
+
+
+def test_sorted_keeps_the_order_of_zeros_and_ignores_a_nan_that_it_never_compares():
+    def fn(v):
+        pairs = sorted([(v[-1], np.nan), (v[0], np.nan)])
+        return np.signbit(sorted(v)), np.signbit(sorted(v, reverse=True)), pairs
+
+    assert_same(fn, [[0.0, -0.0, -0.0, 0.0, 0.0, -0.0, 0.0, -0.0, -0.0, 1.0]])
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+def test_elimination_spreads_what_is_not_finite_as_numpy_does(odd):
+    if "openblas" not in np.show_config("dicts")["Build Dependencies"]["lapack"]["name"]:
+        pytest.skip("each LAPACK has its own way")
+    matrices = np.where(np.eye(9).reshape(9, 3, 3), odd, np.sin(M))
+    assert_same(lambda a: (np.linalg.inv(a), np.linalg.det(a)), matrices, rtol=1e-12)
+
+
+MANY = """
+np.select([k > 0.5 for k in m], m, m[0]); np.choose(int(x[0] > 0), m); np.result_type(*m).itemsize
+np.block([m[:6], m[6:]]); np.r_[tuple(m)]; np.atleast_1d(*m); np.stack(np.broadcast_arrays(*m))
+np.lexsort([[k, 1] for k in m]); np.einsum("," * 11, *m); np.linalg.multi_dot([[[k]] for k in m])
+np.meshgrid(*m)[0].sum(); np.vectorize(lambda *a: sum(a), otypes=[float])(*m)
+"""
+
+
+@pytest.mark.parametrize("call", cases(MANY))
+def test_many_mixed_operands_do_not_multiply_the_forks(call):
+    fn = define("x", "m = [max(x[k], 0) for k in tuple(range(12))]", f"return {call}")
+    compiled = lw.jit(fn, backend="numpy")
+    for x in (np.cos(np.arange(12.0)), -np.ones(12), np.ones(12)):
+        for got, wanted in zip(leaves(compiled(x)), leaves(fn(x)), strict=True):
+            assert_close(np.asarray(got), np.asarray(wanted), 1e-12)

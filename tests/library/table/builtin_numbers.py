@@ -36,7 +36,7 @@ ENTRIES = [
         builtins("round"),
         lambda x, k: (round(x), round(x, 2), round(float(x), 2), round(float(x), int(k))),
         (DECIMALS, np.arange(len(DECIMALS)) % 23 - 4),
-        note="A Python float is rounded to at most 22 digits.",
+        note="More than 22 digits of a Python float are refused.",
     ),
     Entry(builtins("round"), lambda x: round(float(x), 1), (edges(np.float64),)),
     Entry(
@@ -116,7 +116,7 @@ ENTRIES = [
             sorted(range(4), key=lambda k: i[k], reverse=True),
         ),
         (s.real(10), s.integer(-2, 3, 4)),
-        note="The number of items is fixed. The places of NaNs, and of 0.0 and -0.0, may differ.",
+        note="The number of items is fixed. An example that has to place a NaN is refused.",
     ),
     Entry(builtins("sorted"), lambda m: sorted(m)[0], (np.ones((2, 9, 2)),), raises=True),
     Entry(builtins("int.is_integer"), lambda n: int(n).is_integer(), (WHOLE,), python=(3, 12)),
@@ -140,6 +140,6 @@ ENTRIES = [
         numpy("vectorize vectorize.__call__"),
         lambda v: np.vectorize(lambda n: n if n > 0 else n * n)(np.outer(v[:2], v[2:])),
         (ROWS,),
-        note="Without `otypes`, mixed results are promoted; NumPy casts them to the first's type.",
+        note="No `excluded` or `signature`.",
     ),
 ]

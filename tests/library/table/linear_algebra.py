@@ -99,8 +99,7 @@ ENTRIES = [
         ),
         (s.real(2, 3, 3), s.real(3, 3), s.real(3)),
         rtol=5e-15,
-        note="Subscripts are a string. Operands are contracted from the left. "
-        "Diagonals are read-only.",
+        note="Subscripts are a string. Operands are contracted from the left.",
     ),
     Entry(
         numpy("convolve correlate"),
@@ -219,7 +218,7 @@ ENTRIES = [
         ),
         (s.conditioned(3, 3), s.integer(-3, 4, 2, 2), s.integer(-3, 6)),
         rtol=4e-15,
-        note="A per-example negative power needs a matrix of floats.",
+        note="A per-example negative power of integers is refused.",
     ),
     Entry(
         linalg("norm vector_norm"),

@@ -12,6 +12,7 @@ from loopwise.library.intrinsics import (
     derivative_order,
     fma,
     is_real,
+    refuse_example,
     stop_gradient,
     with_slopes_of,
 )
@@ -125,7 +126,7 @@ def round_(number: Any, ndigits: int | None = None) -> Any:
 def _round_float(x: float, digits: int) -> float:
     """Python rounds the exact decimal value, so what the scaling rounded off settles a tie."""
     if abs(digits) > 22:
-        raise OverflowError("compiled `round` takes at most 22 digits")
+        refuse_example("`round` cannot be compiled for more than 22 digits.", "Use np.round.")
     scale = _POWERS_OF_TEN[abs(digits)]
     scaled = x * scale if digits >= 0 else x / scale
     if not abs(scaled) < _EXACT:
