@@ -74,3 +74,13 @@ def test_a_mask_selects_from_a_name_that_may_be_a_view():
         return a, b[: n % 5].sum()
 
     assert_same(update, COUNTS, floats(24))
+
+
+def test_a_choice_between_reshaped_slices_is_still_a_view():
+    def update(n, a):
+        block = a[n % 3 : n % 3 + 6].reshape(2, 3)
+        block = block if n % 2 else a[n % 5 : n % 5 + 6].reshape(2, 3)
+        block[:, 1] += 1
+        return a, block
+
+    assert_same(update, COUNTS, floats(24))

@@ -6,6 +6,7 @@ What NumPy's functions and indexing do with them is in `frontend/numpy`.
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -189,10 +190,13 @@ class Array(Traced):
 
     def identity(self) -> Hashable:
         """Views of one cell that differ only in where they start count as one."""
-        if not self.steps:
-            return id(self.cell)
+        return (self.cell, *self.at_origin()) if self.steps else id(self.cell)
+
+    def at_origin(self) -> tuple[Step, ...]:
+        """The steps, with each window moved to the start."""
         *steps, last = self.steps
-        return self.cell, *steps, (self.dims, last.steps) if isinstance(last, Window) else last
+        last = last._replace(shape=self.dims) if isinstance(last, Window) else last
+        return tuple(_moved(step, itertools.repeat(0)) for step in (*steps, last))
 
     def predates(self, parting: Parting) -> bool | Poison:
         if isinstance(self.cell.value, Poison):
@@ -221,12 +225,10 @@ class Array(Traced):
         )
 
     def sliding(self, parting: Parting) -> Sliding | None:
-        *steps, last = self.steps or [None]
-        if self.cell.birth > parting.since or not isinstance(last, Window) or self.read_only:
+        if self.cell.birth > parting.since or not self.steps or self.read_only:
             return None
-        window = Window((0,) * len(last.starts), self.dims, last.steps)
-        shared = parting.sees(_step_parts([*steps, window]))
-        return Sliding(self.cell, self.dtype, self.steps[:-1], window) if shared else None
+        shared = parting.sees(_step_parts(steps := self.at_origin()))
+        return Sliding(self.cell, self.dtype, self.dims, steps) if shared else None
 
     def storable(self) -> object:
         """The rows of a table have one shape."""
@@ -433,19 +435,28 @@ class Sliding(Form):
 
     cell: Cell
     dtype: DType
+    shape: Shape
     steps: tuple[Step, ...]
-    window: Window
 
     def types(self) -> list[Type]:
-        return [Type(INDEX)] * len(self.window.starts)
+        return [Type(INDEX)] * len(_starts(self.steps))
 
     def flatten(self, x: Any, place: Place, copied: Copies) -> list[Value]:
-        return [ops.as_value(start) for start in x.steps[-1].starts]
+        return [*map(ops.as_value, _starts(x.steps))]
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
-        starts = tuple(ops.as_dim(next(parts)) for _ in self.window.starts)
-        steps = (*self.steps, self.window._replace(starts=starts))
-        return Array(self.cell, self.dtype, self.window.shape, steps)
+        steps = tuple(_moved(step, map(ops.as_dim, parts)) for step in self.steps)
+        return Array(self.cell, self.dtype, self.shape, steps)
+
+
+def _starts(steps: Iterable[Step]) -> list[Dim]:
+    return [start for step in steps if isinstance(step, Window) for start in step.starts]
+
+
+def _moved(step: Step, starts: Iterator[Dim]) -> Step:
+    if not isinstance(step, Window):
+        return step
+    return step._replace(starts=tuple(next(starts) for _ in step.starts))
 
 
 # Back to Python
