@@ -143,8 +143,10 @@ def test_a_layout_outlasts_a_loop():
 def test_the_layout_of_an_argument_counts():
     fn = define("m", "r = np.zeros_like(m)", "r.ravel()[1] = 9", "return r.sum()")
     assert lw.jit(fn)(M) == 9
-    with pytest.raises(lw.UnsupportedError):
+    with pytest.raises(lw.UnsupportedError, match="memory layout"):
         lw.jit(fn)(M.T)
+    for rewrite in ("r = r.copy(); r.ravel()[1] = 9", "r.flat[1] = 9"):
+        assert lw.jit(define("m", "r = np.zeros_like(m)", rewrite, "return r[0, 1]"))(M.T) == 9
 
 
 def test_overlapping_vectors_are_copied_in_numpys_order():

@@ -20,8 +20,15 @@ from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, failures, sizes
 from loopwise.frontend.trace.aliases import OVERLAP
 from loopwise.frontend.trace.model import StandIn
+from loopwise.frontend.trace.state import Poison
 from loopwise.ir import BOOL, Dim, Shape
 from loopwise.ops import Window, dims
+
+_UNKNOWN_LAYOUT = Poison(
+    "is read after a write that may or may not have reached it: `ravel`, `reshape` and "
+    "`ascontiguousarray` give a view or a copy according to a memory layout that is not known.",
+    "Make it row-major first, with a = a.copy(), or write through a.flat",
+)
 
 
 def _twin(a: Array) -> NDArray[Any]:
@@ -64,7 +71,7 @@ def perhaps_a_view(value: ir.Value, source: Array) -> Array:
     """Where NumPy gives a view or a copy according to a layout, neither must matter."""
     made = Array.of(value)
     for cell in (source.cell, *source.cell.live_links()):
-        made.cell.link(cell, OVERLAP)
+        made.cell.link(cell, OVERLAP._replace(spoiled=_UNKNOWN_LAYOUT))
     return made
 
 

@@ -67,13 +67,13 @@ class Cell(Mutable):
     def write(self, value: Value | Poison) -> None:
         links = self.permit_write()
         self.set(value)
-        for other, (flag, whole, joins) in links.items():
+        for other, (flag, whole, joins, spoiled) in links.items():
             if whole and isinstance(value, Value) and other.value.dtype == value.dtype:
                 branches = [ir.Region(ir.current().region) for _ in range(2)]
                 branches[0].results, branches[1].results = [value], [other.value]
                 other.set(ops.cond(flag, *branches)[0])
             else:
-                other.set(stale(joins))
+                other.set(spoiled or stale(joins))
 
 
 class Reshaped(NamedTuple):

@@ -23,6 +23,8 @@ class Link(NamedTuple):
     """False if they only overlap, or are not arrays."""
     joins: frozenset[Line] = frozenset()
     """Those that made one a copy of the other."""
+    spoiled: Poison | None = None
+    """What a write to one array leaves in the other, if it is not the data that links them."""
 
 
 OVERLAP = Link(ir.constant(True), whole=False)
