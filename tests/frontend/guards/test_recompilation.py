@@ -1,5 +1,7 @@
 """A compilation is used again whenever it fits, and never when it does not."""
 
+import collections
+import dataclasses
 import functools
 import gc
 import sys
@@ -274,3 +276,58 @@ def test_without_source_equal_traces_share_their_code_but_not_their_errors(monke
     assert len(built) == 1
     scope["scale"] = 4.0
     assert_close(mapped(XS), XS * 4)
+
+
+def test_the_defaults_of_a_dataclass():
+    gain, options = 2.0, types.SimpleNamespace(scale=1.0)
+
+    class Holder:
+        scale = 1.0
+
+    @dataclasses.dataclass
+    class Model:
+        holder: Holder = Holder()  # noqa: RUF009
+        rate: float = 0.5
+        made: float = dataclasses.field(default_factory=lambda: gain * options.scale)
+        fixed: float = dataclasses.field(default=1.0, init=False)
+        named: float = dataclasses.field(default=1.0, kw_only=True)
+
+    def fn(x):
+        model = Model()
+        return x * model.holder.scale + model.rate + model.made + model.fixed + model.named
+
+    edits = [
+        lambda: setattr(Model.holder, "scale", 3.0),
+        lambda: setattr(
+            Model.__init__, "__defaults__", (Holder(), 7, Model.__init__.__defaults__[2])
+        ),
+        lambda: setattr(Model.__init__, "__defaults__", (Holder(), 7, 8.0)),
+        lambda: setattr(Model, "fixed", 5.0),
+        lambda: setattr(Model, "rate", 9.0),
+        lambda: Model.__init__.__kwdefaults__.update(named=4.0),
+    ]
+    assert_sees(fn, [lambda: setattr(options, "scale", 2.0), *edits])
+
+
+def assert_sees(fn, edits):
+    compiled, xs = lw.vmap(fn, backend="numpy"), np.arange(3.0)
+    for edit in (lambda: None, *edits):
+        edit()
+        np.testing.assert_array_equal(compiled(xs), [fn(x) for x in xs])
+
+
+def test_the_defaults_of_a_named_tuple():
+    table, offset = np.ones(2), [1.0]
+    Point = collections.namedtuple("Point", "x table y", defaults=[table, 2.0])
+
+    class Shifted(Point):
+        def __new__(cls, x):
+            return super().__new__(cls, x + offset[0])
+
+    edits = [
+        lambda: table.fill(3),
+        lambda: offset.insert(0, 5.0),
+        lambda: setattr(Point.__new__, "__defaults__", (table + 1, 6.0)),
+    ]
+    assert_sees(lambda x: Point(x).table[1] * x + Point(x=x).y, edits)
+    assert_sees(lambda x: Shifted(x).x * Shifted(x).y, edits)

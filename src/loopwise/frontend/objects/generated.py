@@ -1,4 +1,7 @@
-"""The methods that `dataclasses` writes for a class. They have no source, so they are modelled."""
+"""The methods that `dataclasses` and `namedtuple` write. They have no source, so they are modelled.
+
+Their defaults are outside values like any other function's, and are read afresh at each call.
+"""
 
 import dataclasses
 import functools
@@ -9,7 +12,7 @@ from typing import Any
 
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import protocol
-from loopwise.frontend.trace import failures
+from loopwise.frontend.trace import failures, state
 from loopwise.frontend.trace.model import type_of
 
 
@@ -30,17 +33,49 @@ def method(owner: type, name: str) -> Callable[..., object] | None:
     return meaning and (lambda *args, **kwargs: meaning(owner, *args, **kwargs))
 
 
+def _bind(function: Any, /, *args: object, **kwargs: object) -> dict[str, object]:
+    """The arguments after the first, by name, with the function's own defaults for the rest."""
+    captures, signature = state.current().captures, inspect.signature(function)
+    _, *given = failures.attempt(signature.bind, *args, **kwargs).arguments.items()
+    code, values = function.__code__, dict(given)
+    positional = code.co_varnames[: code.co_argcount]
+    for name in [*signature.parameters][1:]:
+        if name not in values:
+            k = positional.index(name) - len(positional) if name in positional else None
+            access = f".__kwdefaults__[{name!r}]" if k is None else f".__defaults__[{k}]"
+            default = signature.parameters[name].default
+            if type(default).__module__ == dataclasses.__name__:  # It stands for a factory.
+                captures.guard(
+                    f"{captures.variable(function)}{access} is {captures.constant(default)}"
+                )
+            else:
+                values[name] = captures.read(function, access, default, f"The default of `{name}`")
+    return values
+
+
+def named_tuple(kind: Any, /, *args: object, **kwargs: object) -> object:
+    """`kind(*args, **kwargs)`."""
+    new = kind.__new__
+    if new.__code__.co_filename != "<string>":
+        return protocol.call(protocol.attribute(kind, "__new__"), kind, *args, **kwargs)
+    values = _bind(new, kind, *args, **kwargs)
+    return tuple.__new__(kind, [values[name] for name in kind._fields])
+
+
 def _initialize(owner: Any, instance: object, /, *args: object, **kwargs: object) -> None:
-    signature = inspect.signature(owner.__init__)
-    _, *given = failures.attempt(signature.bind, instance, *args, **kwargs).arguments.items()
-    values, store = dict(given), object.__setattr__ if is_frozen(owner) else setattr
+    signature, read = inspect.signature(owner.__init__), state.current().captures.read
+    values = _bind(owner.__init__, instance, *args, **kwargs)
+    store = object.__setattr__ if is_frozen(owner) else setattr
     for field in dataclasses.fields(owner):
+        name = f"The default of `{field.name}`"
         if field.name in values:
             value = values.pop(field.name)
         elif field.default_factory is not dataclasses.MISSING:
-            value = protocol.call(field.default_factory)
-        elif (value := field.default) is dataclasses.MISSING:
-            continue
+            value = protocol.call(read(field, ".default_factory", field.default_factory, name))
+        elif field.default is not dataclasses.MISSING and "__slots__" in vars(owner):
+            value = read(field, ".default", field.default, name)
+        else:
+            continue  # Any default stays an attribute of the class.
         protocol.call(store, instance, field.name, value)
     if signature.parameters.keys() & (owner.__dataclass_fields__.keys() - _names(owner)):
         raise UnsupportedError(f"`{owner.__name__}` has an InitVar, which cannot be compiled.")

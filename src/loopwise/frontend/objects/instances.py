@@ -61,6 +61,8 @@ def lookup(kind: type, name: str, after: type | None = None) -> object:
         )
         if name in members:
             if made := generated.method(order[k], name):
+                access = f"{captures.variable(kind)}{access}[{name!r}]"
+                captures.guard(f"{access} is {captures.constant(members[name])}")
                 return made
             if may_change and not isinstance(members[name], _BUILT_IN):
                 return captures.read(kind, f"{access}[{name!r}]", members[name], f"`{name}`")
@@ -423,7 +425,7 @@ def construct(kind: type, /, *args: object, **kwargs: object) -> object:
     if issubclass(kind, np.number | np.bool_):
         return table.call("numpy.generic", kind, *args, **kwargs)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        return failures.attempt(kind, *args, **kwargs)
+        return generated.named_tuple(kind, *args, **kwargs)
     if kind is types.SimpleNamespace:
         return containers.track(failures.attempt(kind, *args, **kwargs))
     if provenance(kind) is Provenance.COMPILER:
