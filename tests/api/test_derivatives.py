@@ -8,6 +8,7 @@ import pytest
 from scipy import optimize
 
 import loopwise as lw
+from tests.oracle import assert_same, assert_same_error
 from tests.transforms.differentiate.differences import MODES, assert_near, differences, uniform
 
 Pair = namedtuple("Pair", "left right")
@@ -333,3 +334,22 @@ def test_one_newton_step_after_a_stopped_loop():
 
     a = uniform(20)
     assert_near(lw.vmap(lw.grad(f))(a), 0.5 / np.sqrt(a))
+
+
+def test_an_argument_keeps_the_type_that_its_path_gave_it():
+    def energy(x):
+        return (np.float32(0.1) * x) ** 2 + 1 / x
+
+    def descend(a, steps):
+        x = 2.0
+        for _ in range(steps):
+            x = x - a * lw.grad(energy)(x)
+        return lw.value_and_grad(energy)(x), lw.grad(energy)(np.float32(a) if steps else a)
+
+    assert_same(descend, [0.5, 0.25, 0.1], [0, 1, 3], rtol=1e-12)
+    assert_same_error(lambda a: lw.grad(energy)(max(a, 0.0)), [1.0, -1.0])
+
+
+def test_only_an_example_whose_argument_is_an_int_fails():
+    slopes, ok = lw.vmap(lambda a: lw.grad(np.sin)(max(a, 0)), errors="mask")(np.array([1.0, -1.0]))
+    assert ok.tolist() == [True, False] and np.isclose(slopes[0], np.cos(1))

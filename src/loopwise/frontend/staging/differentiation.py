@@ -9,10 +9,11 @@ import numpy as np
 
 from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import promotion
-from loopwise.frontend.objects import arrays, composites, constants, numbers, protocol
+from loopwise.frontend.objects import arrays, composites, constants, mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.staging import mapping
-from loopwise.frontend.trace import catching, sizes, state
+from loopwise.frontend.trace import catching, control, failures, sizes, state
+from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
@@ -37,7 +38,29 @@ def like(nest: object, parts: Iterator[object]) -> Any:
     return constants.adopt(nests.map_leaves(lambda x: None if x is None else next(parts), nest))
 
 
+def _as_input(x: object) -> object:
+    """An argument keeps its type. An example in which that has no derivative fails."""
+    x = control.decide(x) if isinstance(x, Choice) and x.is_of_dtypes() else composites.by_value(x)
+    if not isinstance(x, mixed.Mixed):
+        return constants.shared(x)
+    for flag, option in x.options():
+        if numbers.dtype_of(option).kind not in "fc":
+            failures.require(
+                ops.invert(flag), functools.partial(_no_slope, protocol.a_type_name(option))
+            )
+    return mixed.mix(x.options(), x.whole)
+
+
+def _no_slope(what: str, where: str = "") -> TypeError:
+    return TypeError(
+        f"derivatives are taken with respect to floats, not {what}{where}; "
+        "convert it, or leave it out of argnums"
+    )
+
+
 def standing_for(x: object, value: Value) -> object:
+    if isinstance(x, mixed.Mixed):
+        return mixed.mix([(flag, standing_for(y, value)) for flag, y in x.options()], value)
     return Array.of(value) if isinstance(x, Array) else numbers.number(value, numbers.is_weak(x))
 
 
@@ -94,15 +117,13 @@ class _Function:
     ) -> None:
         trace = state.current()
         self.arguments = tuple(args[k] for k in positions)
-        leaves = leaves_of(self.arguments)
-        for position, x in ((k, x) for k in positions for x in leaves_of(args[k])):
+        given = ((k, x) for k in positions for x in nests.leaves(args[k]) if x is not None)
+        leaves = []
+        for position, x in ((k, _as_input(x)) for k, x in given):
             if not numbers.is_numeric(x) or numbers.dtype_of(x).kind not in "fc":
                 what = f"an array of {x.dtype}" if isinstance(x, Array) else protocol.a_type_name(x)
-                raise TypeError(
-                    f"derivatives are taken with respect to floats, not {what} "
-                    f"(in argument {position}); "
-                    "convert it, or leave it out of argnums"
-                )
+                raise _no_slope(what, f" (in argument {position})")
+            leaves.append(x)
         self.inputs = [value_of(x) for x in leaves]
         self.aux, since, outer = Slot(DEAD), state.now(), trace.builder.region
         path, location = state.new_path(), trace.builder.location
