@@ -4,7 +4,7 @@ import functools
 from typing import NoReturn
 
 from loopwise.frontend.objects.instances import Instance
-from loopwise.frontend.objects.protocol import Object, Real
+from loopwise.frontend.objects.protocol import SYMBOLS, Object, Real
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.model import Recipe, recipe
 from loopwise.ir import Value
@@ -23,6 +23,9 @@ class _Original(Real):
 
     def lack(self, what: str, methods: str, error: str) -> NoReturn:
         self.refuse(what)
+
+    def binary(self, name: str, other: object, reflected: bool) -> NoReturn:
+        self.refuse(f"`{SYMBOLS[name]}`" if name in SYMBOLS else "A comparison")
 
 
 class Holder(Instance):
