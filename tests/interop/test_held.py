@@ -141,3 +141,62 @@ def test_check_gives_python_the_original():
     wrong.__wrapped__ = lambda s: s.std()
     with pytest.raises(AssertionError, match="value"):
         lw.check(wrong, GAPS.dropna())
+
+
+def adds_in_place(s):
+    total = np.zeros(len(s))
+    total += s
+    return total.sum()
+
+
+def assigns(s):
+    s.iloc[0] = 1
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        adds_in_place,
+        assigns,
+        lambda s: s.fillna(True),
+        lambda s: s // 0,
+        lambda s: s.isna() ** 2,
+        lambda s: np.bitwise_and(s.isna(), 1),
+        lambda s: s.iloc[[0, 1]],
+    ],
+)
+def test_what_pandas_does_unlike_numpy_is_refused(fn):
+    with pytest.raises(lw.UnsupportedError, match="Series"):
+        lw.jit(fn)(COLUMNS["single"])
+
+
+def test_corners_of_a_series():
+    assert lw.jit(lambda s: s.argmin())(pd.Series([np.nan, np.inf])) == 1
+    assert lw.jit(lambda s: s * np.array(0.1))(COLUMNS["single"]).dtype == np.float32
+    with pytest.raises(TypeError, match="non-integer"):
+        lw.jit(lambda s: s.iloc[True])(GAPS)
+    with pytest.raises(lw.UnsupportedError, match="values"):
+        lw.jit(lambda s: s.values.std())(pd.Series([1, 2], dtype="Int64"))
+
+
+def test_a_mapped_memoryview_holds_pythons_numbers():
+    assert lw.vmap(lambda x: x * 2)(memoryview(b"\xc8")).tolist() == [400]
+
+
+@pytest.mark.parametrize(
+    ("package", "maker"), [("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "table")]
+)
+def test_a_row_does_not_round_an_integer(package, maker):
+    make, first = getattr(pytest.importorskip(package), maker), lw.vmap(lambda row: row[0])
+    assert first(make({"time": [2**52 + 1], "x": [1e300]})).tolist() == [2**52 + 1]
+    with pytest.raises(lw.UnsupportedError, match="round"):
+        first(make({"time": [2**53 + 1], "x": [0.5]}))
+
+
+def test_columns_of_arrow_and_polars():
+    pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
+    assert lw.vmap(lambda x: x * 2)(pd.Series([200], dtype="uint8[pyarrow]")).tolist() == [400]
+    with pytest.raises(lw.UnsupportedError, match="ChunkedArray"):
+        lw.jit(lambda x: np.ones(2) * x)(pa.chunked_array([[1], [2]]))
+    with pytest.raises(lw.UnsupportedError, match="column too"):
+        lw.vmap(np.sum)(pl.Series([[1, 2]], dtype=pl.Array(pl.Int8, 2)))

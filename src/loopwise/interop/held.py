@@ -14,7 +14,7 @@ import numpy as np
 from loopwise import nests
 from loopwise.errors import UnsupportedError
 from loopwise.interop import sequences
-from loopwise.library.held import Buffer, Held, Series
+from loopwise.library.held import Buffer, Extension, Held, Series
 
 _PACKAGES = "pandas", "xarray", "polars", "pyarrow", "torch"
 
@@ -49,10 +49,14 @@ class Wrapping:
             return _class(Buffer if data.ndim == 1 else Held, kind, None)(data)
         if not (package := _package(x)):
             return data
+        _require_same_axes(x, data)
         is_series = package == "pandas" and kind is sys.modules[package].Series
         if is_series and isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
             return _class(Series, kind, self._labels(x.index))(data)
-        return _class(Held, kind, None)(data)
+        is_extension = package == "pandas" and not isinstance(
+            getattr(x, "dtype", data.dtype), np.dtype
+        )
+        return _class(Extension if is_extension else Held, kind, None)(data)
 
     def _labels(self, index: Any) -> int:
         """The same number for equal indexes, and 0 for 0, 1, 2 and so on."""
@@ -89,7 +93,38 @@ def examples(x: Any, data: Any) -> Any:
             "an ndarray's.",
             "Pass np.asarray(...) of it, if that is what you mean.",
         )
-    is_nullable = hasattr(getattr(x, "dtype", None), "numpy_dtype")  # It has NumPy's scalars.
-    if package in ("pandas", "polars") and data.ndim == 1 and not is_nullable:
+    if package and isinstance(data, np.ndarray):
+        _require_same_axes(x, data)
+        _require_exact_columns(x, data)
+    dtype = getattr(x, "dtype", None)
+    has_numpys_scalars = hasattr(dtype, "numpy_dtype") and not hasattr(dtype, "pyarrow_dtype")
+    has_pythons = package in ("pandas", "polars") or isinstance(x, memoryview)
+    if has_pythons and data.ndim == 1 and not has_numpys_scalars:
         return sequences.as_python(data)
     return data
+
+
+def _require_same_axes(x: Any, data: Any) -> None:
+    if len(getattr(x, "shape", data.shape)) != data.ndim:
+        raise UnsupportedError(
+            f"Each item of this {type(x).__name__} is a column too, and not an ndarray.",
+            "Pass np.asarray(...) of it, if that is what you mean.",
+        )
+
+
+def _require_exact_columns(table: Any, data: Any) -> None:
+    """A row has one dtype, which may be too coarse for integers such as times in nanoseconds."""
+    if data.ndim != 2 or data.dtype.kind != "f":
+        return
+    for k in range(data.shape[1]):
+        column = np.asarray(table.iloc[:, k] if hasattr(table, "iloc") else _column(table, k))
+        if column.dtype.kind in "iu" and np.any(np.abs(data[:, k]) >= 2.0**53):
+            raise UnsupportedError(
+                f"Column {k} of this {type(table).__name__} has integers that a row of floats "
+                "would round.",
+                "Map the columns as separate arguments.",
+            )
+
+
+def _column(table: Any, k: int) -> Any:
+    return table.to_series(k) if hasattr(table, "to_series") else table.column(k)

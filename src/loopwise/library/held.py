@@ -39,6 +39,8 @@ _OPERATORS = (
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
 )
 """The ufuncs that pandas takes as operators, where those are NumPy's."""
+_OF_BOOLS = "bitwise_and", "bitwise_or", "bitwise_xor", "power"
+"""Those to which it gives other dtypes for a column of bools."""
 
 
 def _refuse(what: str, x: "Held") -> NoReturn:
@@ -72,7 +74,18 @@ class Held:
         return self._data
 
     numpy = to_numpy
-    values = property(to_numpy)
+
+    @property
+    def values(self) -> Array:
+        return self._data
+
+
+class Extension(Held):
+    """A pandas column whose `values` are not a NumPy array."""
+
+    @property
+    def values(self) -> NoReturn:
+        _refuse("`values`, with a dtype that is not NumPy's,", self)
 
 
 class Buffer(Held):
@@ -88,14 +101,21 @@ class Buffer(Held):
         return self._data[key].item()
 
 
+def _without_dtype(x: Any) -> Any:
+    """pandas takes a scalar operand as one of Python's numbers."""
+    return x.item() if isinstance(x, np.generic | np.ndarray) and x.ndim == 0 else x
+
+
 def _operator(function: Callable[..., Any], kinds: str = "iuf") -> tuple[Any, Any]:
     """The method and its reflection, for the kinds of dtype on which pandas does as NumPy does."""
 
     def apply(self: "Series", other: Any, reflected: bool = False) -> "Series":
         a, b = self._data, self._aligned(other)
-        b = b.item() if isinstance(b, np.generic) else b  # pandas drops the dtype of a scalar.
-        if np.result_type(a, b).kind not in kinds:
-            _refuse(f"This operator, with dtype {np.result_type(a, b)},", self)
+        b = _without_dtype(b)
+        dtype = np.result_type(a, b)
+        is_widened = function is operator.floordiv and dtype == np.float32  # After a zero divisor.
+        if dtype.kind not in kinds or is_widened or (function is operator.pow and a.dtype == bool):
+            _refuse(f"This operator, with dtype {dtype},", self)
         return self._like(function(b, a) if reflected else function(a, b))
 
     return apply, lambda self, other: apply(self, other, True)
@@ -192,8 +212,8 @@ class Series(Held):
         return self._unlabelled(self._present(True))
 
     def fillna(self, value: Scalar) -> Self:
-        if isinstance(value, Held) or np.ndim(value):
-            _refuse("`fillna` with more than a number", self)
+        if isinstance(value, Held) or np.ndim(value) or np.result_type(value).kind not in "iuf":
+            _refuse("`fillna` with anything but one real number", self)
         return self._like(self._filled(value, True))
 
     def _present(self, skipna: bool) -> Array:
@@ -260,7 +280,8 @@ class Series(Held):
     def _position(self, function: Callable[..., Any], worst: float) -> Scalar:
         if len(self._data) and not self.count():
             raise ValueError("Encountered all NA values")
-        return function(self._filled(worst, True))
+        filled = self._filled(worst, True)
+        return np.argmax(self._data == filled[function(filled)])
 
     def argmin(self) -> Scalar:
         return self._position(np.argmin, np.inf)
@@ -276,9 +297,16 @@ class _Positions:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
             return self.series._unlabelled(self.data[key])
-        if not -len(self.data) <= operator.index(key) < len(self.data):
+        if isinstance(key, bool):
+            raise TypeError("Cannot index by location index with a non-integer key")
+        if not isinstance(key, int | np.integer):
+            _refuse("`iloc` with anything but an integer or a slice", self.series)
+        if not -len(self.data) <= key < len(self.data):
             raise IndexError("single positional indexer is out-of-bounds")
         return self.data[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _refuse("Assigning an item", self.series)
 
 
 # NumPy's functions
@@ -314,6 +342,8 @@ def array_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not (isinstance(x, Series) and is_plain) or name in ("floor_divide", "remainder"):
         _refuse(f"This call of `{name}`", x)
     operands = [x._aligned(y) for y in args]
+    if x.dtype == bool and name in _OF_BOOLS and np.result_type(*operands) != bool:
+        _refuse(f"`{name}` of bools and numbers", x)
     if name in _OPERATORS:
-        operands = [y.item() if isinstance(y, np.generic) else y for y in operands]
+        operands = [_without_dtype(y) for y in operands]
     return x._like(ufunc(*operands))

@@ -18,7 +18,7 @@ from loopwise.frontend.objects.numbers import COMPLEX
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import failures
 from loopwise.ir import BOOL, FLOAT, DType, Value
-from loopwise.library import ufunc_methods
+from loopwise.library import held, ufunc_methods
 from loopwise.ops import Window
 
 Rule = Callable[..., Value]
@@ -169,6 +169,8 @@ def _are_integers(*inputs: object) -> bool:
 
 
 def _operand(ufunc: np.ufunc, x: object) -> object:
+    if isinstance(x, held.Held) and not isinstance(x, held.Buffer):  # As in `array += series`.
+        protocol.of(x).refuse(f"This use of `{ufunc.__name__}`")
     if x is None or isinstance(x, str):
         failures.fail(TypeError(f"ufunc '{ufunc.__name__}' does not support a {type(x).__name__}"))
     return promotion.as_operand(x)
