@@ -280,3 +280,20 @@ def test_captured_object_array_names_the_line():
 def test_bad_options(option, value, kind):
     with pytest.raises(kind, match=option):
         lw.vmap(double, **{option: value})(VECTOR)
+
+
+def test_arguments_keep_their_identity():
+    point = collections.namedtuple("Point", "x")
+    others = lw.jit(lambda one, every: sum(1 for x in every if x is not one))
+    for make in (lambda: {"x": 1.0}, lambda: [1.0], lambda: point(1.0)):
+        every = [make(), make()]
+        assert [others(one, every) for one in (every[0], make(), every[1])] == [1, 2, 1]
+
+
+def test_the_identity_of_a_chosen_view_is_refused():
+    def fn(a):
+        tail = a[2:]
+        return (tail if a[0] < 1 else a[:2]) is tail
+
+    with pytest.raises(lw.UnsupportedError, match="like views"):
+        lw.vmap(fn)(np.zeros((2, 4)))

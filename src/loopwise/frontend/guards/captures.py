@@ -161,9 +161,15 @@ class Captures(Inputs):
     def item_access(self, key: object) -> str:
         return f"[{key!r}]" if type(key) in (str, int) else f"[{self.constant(key)}]"
 
+    def origin(self, x: object) -> Origin | None:
+        """Of an outside object, or of the program's copy of one."""
+        copies = (holder.origin for holder in self.holders if holder.origin.seen_as is x)
+        return self.origins.get(id(x)) or next(copies, None)
+
     def identical(self, a: object, b: object) -> bool:
         """Whether two outside objects, or the cells of two outside arrays, are one; guarded."""
-        first, second = self.origins[id(a)], self.origins[id(b)]
+        first, second = self.origin(a), self.origin(b)
+        assert first and second
         self.guard(f"({first.variable} is {second.variable}) is {first.real is second.real}")
         return first.real is second.real
 

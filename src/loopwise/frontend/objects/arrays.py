@@ -300,6 +300,8 @@ class Array(Traced):
         return self
 
     def identical(self, other: object) -> Test | None:
+        if isinstance(other, Array) and self.steps and self.identity() == other.identity():
+            self.refuse("`is` between like views")  # A join rebuilds the view that it passes on.
         if not isinstance(other, Array) or self.steps or other.steps:
             return None
         captures = state.current().captures

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import nests
-from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.guards.captures import Access, Origin
 from loopwise.frontend.objects import mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array, computed_from
 from loopwise.frontend.objects.protocol import Real
@@ -80,7 +80,8 @@ class Composite(Real):
 
         if isinstance(self.subject, tuple | slice):
             access.by_type(self.subject)
-            return copy()
+            access.note_holder(Origin(access.variable, self.subject, made := copy()))
+            return made
         return access.by_reference(self.subject, copy)
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:

@@ -397,7 +397,7 @@ def identical(a: object, b: object) -> Test:
         if (answer := x.identical(other)) is not None:
             return answer
     captures = state.current().captures
-    if captures.is_outside(a) and captures.is_outside(b):
+    if captures.origin(a) and captures.origin(b):
         return captures.identical(a, b)
     first, second = left.slot(), right.slot()
     if (
