@@ -461,6 +461,9 @@ class Batch:
         given = {name: _filled(x, examples) for name, x in self.marked.items()}
         own = writes.Watch({name: x for name, x in given.items() if name not in self.lent})
         lent = writes.Watch({name: given[name] for name in self.lent})
+        for x, row in examples.items():
+            if isinstance(row, Array) and row.cell in lent.names:  # It stands for a view.
+                row.cell.permuted = bool(x.axis or x.array.steps or x.array.cell.permuted)
         result = self.run(given)
         for slot in shared.written():
             raise shared.refusal(
