@@ -195,7 +195,7 @@ class Function(Opaque):
         return self.interpret(args, kwargs)
 
     def interpret(self, args: Args, kwargs: Keywords) -> object:
-        if closure := _with_source(self.subject):
+        if closure := with_source(self.subject):
             return closure.call(args, kwargs)
         return sourceless.call(self.subject, args, kwargs)
 
@@ -229,7 +229,7 @@ def _with_types_decided(call: Callable[[], object], arguments: object) -> object
     return control.outside(call, flags) if flags and not state.current().decides_outside else call()
 
 
-def _with_source(function: object) -> Closure | None:
+def with_source(function: object) -> Closure | None:
     if not isinstance(function, types.FunctionType):
         return function if isinstance(function, Closure) else None
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -248,13 +248,13 @@ def expect_repeats(function: object) -> None:
     """Note that the source calls `function` in several places."""
     function = getattr(function, "__func__", function)
     is_users = isinstance(function, types.FunctionType) and provenance(function) is Provenance.USER
-    if (is_users or isinstance(function, Closure)) and (closure := _with_source(function)):
+    if (is_users or isinstance(function, Closure)) and (closure := with_source(function)):
         sharing.expect_repeats(closure.syntax)
 
 
 def positional(function: object, args: Args, kwargs: Keywords) -> tuple[object, ...]:
     """The arguments of a call, all by position, with the defaults filled in."""
-    closure = _with_source(function)
+    closure = with_source(function)
     if closure and not closure.syntax.arguments.vararg and not closure.syntax.arguments.kwonlyargs:
         bound = closure.arguments(args, kwargs)
         return tuple(bound[name] for name in closure.syntax.positional)
