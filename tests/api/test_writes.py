@@ -418,3 +418,74 @@ def test_check_compares_the_writes_and_leaves_the_arguments():
     wrong.__wrapped__ = lambda u: step(u.copy())
     with pytest.raises(AssertionError, match="value"):
         lw.check(wrong, grid())
+
+
+def flags_an_entry(d):
+    d["seen"] = True
+    return d["x"]
+
+
+def keeps_a_step(body):
+    body.v = v = body.x * 2
+    return v + 1
+
+
+def reads_it_back(d):
+    d["count"] = 2
+    d["x"] += 1
+    return d["x"] * d["count"]
+
+
+def hands_it_on(d):
+    d["count"] = 2
+    return sum(d.values())
+
+
+def test_a_field_that_is_written_and_never_read():
+    xs = np.arange(3.0)
+    for fn, argument in [(flags_an_entry, {"x": xs}), (keeps_a_step, Body(xs, xs))]:
+        with refused("nothing reads"):
+            lw.vmap(fn)(argument)
+    assert_close(lw.vmap(reads_it_back)({"x": xs}), 2 * xs + 2)
+    assert_close(lw.vmap(hands_it_on)({"x": xs}), xs + 2)
+
+
+def test_what_is_stored_keeps_its_identity():
+    def aim(body, goal):
+        body.x, body.v = goal, np.zeros(2)
+        body.start = body.v
+        return body.v
+
+    body, goal = Body(None, None), np.ones(2)
+    assert lw.jit(aim, inplace=("body",))(body, goal) is body.v is body.start
+    assert body.x is goal
+
+
+TABLE = np.ones(3)
+
+
+@pytest.mark.parametrize(
+    "choose", [lambda x: (x, x[1:]), lambda x: (x, TABLE), lambda x: (y := x + 1, y[1:])]
+)
+def test_stored_memory_that_cannot_stay_shared_is_refused(choose):
+    def store(body):
+        body.x, body.v = choose(body.x)
+
+    with refused("share their memory"):
+        lw.jit(store, inplace=("body",))(Body(np.zeros(3), None))
+
+
+def test_a_lent_row_has_the_layout_of_its_array():
+    def poke(x):
+        x.ravel()[1] = 9
+
+    rows = np.zeros((2, 2, 2))
+    lw.vmap(poke, inplace=("x",))(rows)
+    assert rows.sum() == 18
+    with refused("layout"):
+        lw.vmap(poke, inplace=("x",))(rows.T)
+
+
+def test_other_flags_are_refused():
+    with refused("writeable"):
+        lw.jit(lambda a: a.flags.writeable)(grid())

@@ -342,7 +342,7 @@ def array_ufunc(ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not (isinstance(x, Series) and is_plain) or name in ("floor_divide", "remainder"):
         _refuse(f"This call of `{name}`", x)
     operands = [x._aligned(y) for y in args]
-    if x.dtype == bool and name in _OF_BOOLS and np.result_type(*operands) != bool:
+    if x.dtype.kind == "b" and name in _OF_BOOLS and np.result_type(*operands).kind != "b":
         _refuse(f"`{name}` of bools and numbers", x)
     if name in _OPERATORS:
         operands = [_without_dtype(y) for y in operands]

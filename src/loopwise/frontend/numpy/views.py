@@ -1,7 +1,6 @@
 """The NumPy functions that give views, and those that ask about an array."""
 
 import functools
-import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -273,7 +272,17 @@ def view(a: Traced, dtype: Any = None) -> object:
 def flags(a: Traced) -> object:
     if isinstance(a, Array) and a.cell.permuted:
         raise UnsupportedError("The layout of this array is not known.", "Ask about a copy of it.")
-    return types.SimpleNamespace(c_contiguous=is_contiguous(a))
+    return Flags(is_contiguous(a))
+
+
+@dataclass
+class Flags(StandIn, Object):
+    c_contiguous: bool
+
+    kind = type(np.empty(0).flags)
+
+    def getattr(self, name: str) -> object:
+        return self.c_contiguous if name == "c_contiguous" else super().getattr(name)
 
 
 @dataclass

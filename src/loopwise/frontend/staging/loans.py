@@ -8,7 +8,7 @@ therefore keep one that is written apart from all others.
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from loopwise import nests
@@ -27,8 +27,8 @@ from loopwise.library.held import Held
 
 Commit: TypeAlias = Callable[[Sequence[Any], tuple[Any, ...], dict[str, Any]], Any]
 """From the function's results and the call's arguments: changes those, and gives its result."""
-Maker: TypeAlias = Callable[[Iterator[Any], Sequence[Any]], Any]
-"""A `Recipe` that is also given the caller's objects."""
+Maker: TypeAlias = Callable[[Iterator[Any], dict[Any, Any]], Any]
+"""A `Recipe` that is also given the caller's objects, by number, and those made so far."""
 
 
 class Loan:
@@ -92,42 +92,83 @@ class Loans:
         """`returned` is applied to the leaves of the result. None if nothing is lent."""
         if not self.lent:
             return None
-        paths = ", ".join(x.path for x in self.lent.values())
+        writer = _Writer(self, sent)
+        make = writer.maker(result, returned, stored=False)
+        stores = [writer.store(slot) for slot in self.written()]
+        paths = ", ".join(x.path for x in writer.targets.values())
         find = eval(f"lambda args, kwargs: [{paths}]", dict(self.captures.constants))
-        make = self._maker(result, returned, sent)
-        stores = [self._store(slot, sent) for slot in self.written()]
 
         def commit(outputs: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            got, targets = iter(outputs), find(args, kwargs)
-            result = make(got, targets)
+            got, objects = iter(outputs), dict(enumerate(find(args, kwargs)))
+            result = make(got, objects)
             for store in stores:
-                store(got, targets)
+                store(got, objects)
             return result
 
         return commit
 
-    def _store(self, slot: Mutable, sent: list[Value]) -> Maker:
-        k, x = [*self.lent].index(slot), self.lent[slot].origin.seen_as
+
+class _Writer:
+    """Makes what the caller is left with. What is one object in the program is one there too."""
+
+    def __init__(self, loans: Loans, sent: list[Value]) -> None:
+        self.lent, self.sent = loans.lent, sent
+        self.outside = {slot: x for x in loans.captures.holders if (slot := _slot(x))}
+        self.changed = loans.captures.changed
+        self.targets: dict[Mutable, Holder] = {}
+        """The caller's objects that are needed."""
+        self.made: set[Hashable] = set()
+        self.stored: dict[Mutable, Hashable] = {}
+        """For each array that is left in an argument, which view of its memory it is."""
+
+    def target(self, slot: Mutable) -> int:
+        self.targets[slot] = self.outside[slot]
+        return [*self.targets].index(slot)
+
+    def store(self, slot: Mutable) -> Maker:
+        k, x = self.target(slot), self.lent[slot].origin.seen_as
         if isinstance(x, Array):
-            sent.append(x.read(as_is=True))
-            return lambda got, targets: arrays.assign(targets[k], next(got))
+            self.sent.append(x.read(as_is=True))
+            return lambda got, objects: arrays.assign(objects[k], next(got))
         parts = nests.contents(containers.usable(x, self.lent[slot].name))
         assert parts
-        layout, makers = parts.layout, [self._maker(y, lambda z: z, sent) for y in parts.items]
-        return lambda got, targets: layout.fill(targets[k], [make(got, targets) for make in makers])
+        layout, makers = parts.layout, [self.maker(y, lambda z: z, True) for y in parts.items]
+        return lambda got, objects: layout.fill(objects[k], [make(got, objects) for make in makers])
 
-    def _maker(self, x: object, leaf: Callable[[Any], Any], sent: list[Value]) -> Maker:
-        """What the caller lent comes back as the same object."""
-        slot = model(x).slot()
-        if slot in self.lent and not (isinstance(x, Array) and x.steps):
-            k = [*self.lent].index(slot)
-            return lambda got, targets: targets[k]
+    def maker(self, x: object, leaf: Callable[[Any], Any], stored: bool) -> Maker:
+        if not (slot := model(x).slot()):
+            return self.fresh(x, leaf, stored)
+        key, is_view = model(x).fingerprint(), isinstance(x, Array) and bool(x.steps)
+        if not is_view and self.is_given(slot, stored):
+            k = self.target(slot)
+            return lambda got, objects: objects[k]
+        if stored and (slot in self.outside or self.stored.setdefault(slot, key) != key):
+            raise UnsupportedError(
+                "An argument in `inplace` is left with a view of another array, or with something "
+                "captured, and they would no longer share their memory.",
+                "Store a copy: a.copy()",
+                state.current().returned_at,
+            )
+        if key in self.made:
+            return lambda got, objects: objects[key]
+        make = self.fresh(x, leaf, stored)
+        self.made.add(key)
+        return lambda got, objects: objects.setdefault(key, make(got, objects))
+
+    def is_given(self, slot: Mutable, stored: bool) -> bool:
+        """Whether the caller's own object is to stand for it."""
+        is_argument = slot in self.outside and self.outside[slot].path.startswith(
+            ("args", "kwargs")
+        )
+        return slot in self.lent or (stored and is_argument and slot not in self.changed)
+
+    def fresh(self, x: object, leaf: Callable[[Any], Any], stored: bool) -> Maker:
         x = containers.usable(composites.by_value(x), "The result")
         if (parts := model(x).contents()) and not isinstance(x, Held):
-            layout, makers = parts.layout, [self._maker(y, leaf, sent) for y in parts.items]
-            return lambda got, targets: layout.build([make(got, targets) for make in makers])
-        make = recipe(nests.map_leaves(leaf, x), sent, bounded=False)
-        return lambda got, targets: make(got)
+            layout, makers = parts.layout, [self.maker(y, leaf, stored) for y in parts.items]
+            return lambda got, objects: layout.build([make(got, objects) for make in makers])
+        make = recipe(nests.map_leaves(leaf, x), self.sent, bounded=False)
+        return lambda got, objects: make(got)
 
 
 def _shared(holder: Holder, problem: str, site: Location | None) -> UnsupportedError:

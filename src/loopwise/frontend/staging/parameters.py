@@ -145,7 +145,10 @@ def vmap(
     chosen = axes(fn, in_axes, args, kwargs)
     _require_arrays(names_of(fn), chosen[0], args)
     marked = by_name(fn, *mapping.Batch.mark(chosen, (args, kwargs)))
-    return mapping.Batch(_caller(fn, len(args)), marked, inplace).results(out_axes, masked)
+    given = by_name(fn, args, kwargs)
+    private = [name for name in marked if marked[name] is not given[name] and name not in inplace]
+    run = writes.refusing_unread_fields(_caller(fn, len(args)), fn, private, writes.OFFER)
+    return mapping.Batch(run, marked, inplace).results(out_axes, masked)
 
 
 def _caller(fn: object, positional: int) -> Callable[[writes.Arguments], object]:

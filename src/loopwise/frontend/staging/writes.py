@@ -10,14 +10,17 @@
 A write is found by comparing each slot of the arguments before and after the call.
 """
 
+import ast
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from types import SimpleNamespace
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
+from loopwise.frontend.interpreter import functions
 from loopwise.frontend.objects import arrays, composites, protocol
 from loopwise.frontend.objects.arrays import Array, Cell
 from loopwise.frontend.objects.numbers import Scalar
@@ -189,6 +192,9 @@ def _detached(result: object, slots: Collection[Mutable]) -> object:
 
 # Private copies
 
+_UNREAD = "but gets a private copy of it, and nothing reads what was written."
+_HOOKS = "__getattribute__", "__setattr__", "__delattr__"
+
 
 def call_on_copies(function: object, /, *args: object, **kwargs: object) -> object:
     """Call `function` on arguments that it may change, for its own use."""
@@ -209,8 +215,73 @@ def require_use(watch: Watch, result: object, rewrite: str, others: object = Non
     for slot in written:
         is_returned = not returned.isdisjoint((slot, *slot.links))
         if not (is_returned or _is_used(slot, watch.before[slot], live, result is others is None)):
-            cause = "but gets a private copy of it, and nothing reads what was written."
-            raise watch.refusal(slot, cause, rewrite)
+            raise watch.refusal(slot, _UNREAD, rewrite)
+
+
+def refusing_unread_fields(
+    run: Callable[[Arguments], Any], function: object, private: Collection[str], rewrite: str
+) -> Callable[[Arguments], Any]:
+    """`run`, which calls `function` on copies of the arguments that are `private`.
+
+    Reading a dict or an instance leaves no mark in the IR, so `require_use` cannot tell whether
+    a value that is used came from there. The source can, if it only names the argument's fields.
+    """
+
+    def watched(arguments: Arguments) -> object:
+        watch = Watch({name: arguments[name] for name in private})
+        result = run(arguments)
+        for slot in watch.written():
+            name, before, after = watch.names[slot], watch.before[slot], slot.value
+            if _slot(arguments[name]) is slot and isinstance(after, Contents):
+                assert isinstance(before, Contents)
+                if _is_unread(function, name, before, after, result):
+                    raise watch.refusal(slot, _UNREAD, rewrite)
+        return result
+
+    return watched
+
+
+def _is_unread(
+    function: object, name: str, before: Contents, after: Contents, result: object
+) -> bool:
+    kind = before.layout.kind
+    has_hooks = any(getattr(kind, x) is not getattr(object, x) for x in _HOOKS)
+    if kind not in (dict, SimpleNamespace) and (has_hooks or not nests.is_plain_class(kind)):
+        return False
+    old, new = (dict(zip(cast(Any, x.layout.keys), x.items, strict=True)) for x in (before, after))
+    changed = {k for k in old | new if not (k in old and k in new and is_same(old[k], new[k]))}
+    given_back = [x for x in within([result]) if not protocol.is_concrete(x)]
+    if any(is_same(new.get(k), x) for k in changed for x in given_back):
+        return False
+    uses = _field_uses(function, name, ast.Subscript if kind is dict else ast.Attribute)
+    if uses is None or not {key for key, _ in uses} <= {*old, *new}:  # Such as a method.
+        return False
+    return changed.isdisjoint(key for key, is_read in uses if is_read)
+
+
+def _field_uses(function: object, name: str, way: type[ast.expr]) -> set[tuple[Any, bool]] | None:
+    """Each constant key or attribute of a parameter, and whether that use reads it.
+
+    None if the function does anything else with the parameter.
+    """
+    closure = functions.with_source(function)
+    if not closure or name not in closure.syntax.parameters:
+        return None
+    nodes = [node for statement in closure.syntax.body for node in ast.walk(statement)]
+    updated = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+    uses = set()
+    for node in nodes:
+        if any(
+            isinstance(x, ast.Name) and x.id in (name, "super") for x in ast.iter_child_nodes(node)
+        ):
+            if isinstance(node, ast.Attribute) and way is ast.Attribute:
+                key: object = node.attr
+            elif isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+                key = node.slice.value if way is ast.Subscript else node
+            else:
+                return None
+            uses.add((key, isinstance(node.ctx, ast.Load) or node in updated))
+    return uses
 
 
 def _is_used(slot: Mutable, before: Any, live: set[Value], returns_nothing: bool) -> bool:
