@@ -251,3 +251,51 @@ def test_many_mixed_operands_do_not_multiply_the_forks(call):
     for x in (np.cos(np.arange(12.0)), -np.ones(12), np.ones(12)):
         for got, wanted in zip(leaves(compiled(x)), leaves(fn(x)), strict=True):
             assert_close(np.asarray(got), np.asarray(wanted), 1e-12)
+
+
+def matrices(*shape):
+    """Real ones, diagonal ones with ties, and complex ones."""
+    rng = np.random.default_rng(shape)
+    real, ties = rng.normal(size=(6, *shape)), rng.integers(-2, 3, (6, *shape)) * np.eye(*shape)
+    return np.concatenate([real, ties, real * 1e200]), real + 1j * real[::-1]
+
+
+@pytest.mark.usefixtures("two_ways", "quick_code")
+@pytest.mark.parametrize("size", [1, 5])
+def test_eigenvectors_have_lapacks_signs(size):
+    def fn(a):
+        return np.linalg.eigh(a)[1], np.linalg.eigh(a, "U")[1]
+
+    for a in matrices(size, size):
+        assert_same(fn, a, rtol=1e-11)
+
+
+@pytest.mark.usefixtures("two_ways", "quick_code")
+@pytest.mark.parametrize("shape", [(1, 1), (5, 5), (3, 4), (6, 3), (2, 5)])
+def test_singular_vectors_have_lapacks_signs(shape):
+    for a in matrices(*shape):
+        assert_same(lambda a: np.linalg.svd(a)[::2], a, rtol=1e-11)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (4, 3), (2, 3)])
+def test_differentiation_keeps_the_signs(shape):
+    def fn(a):
+        square = a[:2, :2]
+        return np.linalg.svd(a), np.linalg.svd(square, hermitian=True), np.linalg.eigh(square)
+
+    a, direction = matrices(*shape)[0][:2]
+    values, slopes = map(
+        leaves, lw.jit(lambda a, d: lw.jvp(fn, (a,), (d,)), backend="numpy")(a, direction)
+    )
+    sides = (leaves(fn(a + h * direction)) for h in (0, 1e-6, -1e-6))
+    for value, slope, here, ahead, behind in zip(values, slopes, *sides, strict=True):
+        assert_close(value, here, 1e-11)
+        assert_close(slope, (ahead - behind) / 2e-6, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["eigh", "eigvalsh"])
+def test_the_spectrum_of_what_is_not_finite(name):
+    fn = define("a", f"return np.linalg.{name}(a)[0]")
+    assert_like_numpy(fn, np.full((2, 2), np.nan))
+    assert_like_numpy(fn, np.full((3, 3), np.nan))
+    assert_refused(fn, [np.diag([1, np.inf])], match="arbitrary")

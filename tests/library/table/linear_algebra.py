@@ -10,7 +10,7 @@ TITLE = "Products, polynomials and linear algebra"
 s = Samples(4)
 MODES = ("full", "same", "valid")
 CONDITIONED = "The bound is for well-conditioned matrices."
-SIGNS = "Each vector's sign or phase may differ from LAPACK's. Input that is not finite raises."
+SIGNS = "Vectors have LAPACK's signs. In an example, that holds for up to 25 rows."
 
 
 def linalg(names):

@@ -1,9 +1,9 @@
 """Orthogonal factorizations and least squares.
 
-QR uses Householder reflections with LAPACK's signs. Eigenvalues come from cyclic Jacobi rotations,
-and singular values from their one-sided form (Hestenes): both visit elements in a fixed order, so
-lanes stay together. An eigenvector or singular vector is defined only up to a sign or phase, which
-may differ from LAPACK's.
+QR uses Householder reflections with LAPACK's signs, and `spectra.py` gives eigenvectors and singular
+vectors theirs. Where no vector is returned, eigenvalues come from cyclic Jacobi rotations, and
+singular values from their one-sided form (Hestenes). Those are faster, since they visit elements in
+a fixed order and so lanes stay together.
 
 The iterations stop at once on a diagonal matrix, which says nothing about its neighbours, so they
 are differentiated by perturbation theory. Where values repeat, their vectors have no derivative.
@@ -17,7 +17,14 @@ from numpy.linalg._linalg import EighResult, QRResult, SVDResult
 
 from loopwise.library.arrays.axes import conjugated, each_index
 from loopwise.library.arrays.operands import cast, inexact, squared_modulus
-from loopwise.library.intrinsics import Array, Scalar, derivative_order, stop_gradient, with_rule
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    derivative_order,
+    refuse_example,
+    with_rule,
+)
+from loopwise.library.linalg import spectra
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
 from loopwise.library.registry import implements, require_defaults
 
@@ -94,9 +101,12 @@ def _rotate(a: Array, p: int, q: int, cosine: Scalar, sine: Scalar) -> None:
     a[:, p], a[:, q] = cosine * x - conjugated(sine) * y, sine * x + cosine * y
 
 
-def _diagonalize(a: Array, vectors: Array) -> Array:
-    """The unsorted eigenvalues of the Hermitian `a`. Any `vectors` are rotated along with it."""
-    n, values = len(a), np.diagonal(a).real.copy()
+def _eigenvalues(a: Array) -> Array:
+    """Of the Hermitian `a`, unsorted."""
+    a, n, values = a.copy(), len(a), np.diagonal(a).real.copy()
+    if n > 1 and not np.all(np.isfinite(a)):
+        _require_known_outcome(a)
+        return values * np.nan
     for _ in range(MOST_SWEEPS):
         converged = True
         for p in range(n - 1):
@@ -108,11 +118,21 @@ def _diagonalize(a: Array, vectors: Array) -> Array:
                     _rotate(a, p, q, cosine, sine)
                     _rotate(a.T, p, q, cosine, conjugated(sine))
                     a[p, q] = a[q, p] = 0
-                    if vectors is not None:
-                        _rotate(vectors, p, q, cosine, sine)
         if converged:
             return values
     raise LinAlgError("Eigenvalues did not converge")
+
+
+def _require_known_outcome(a: Array) -> None:
+    """For a Hermitian matrix that is not finite. If this returns, NumPy gives NaNs."""
+    if np.all(np.isfinite(a) | np.eye(len(a), dtype=bool)):
+        refuse_example(
+            "Only the diagonal of this matrix is not finite, and LAPACK's eigenvalues for it are "
+            "arbitrary.",
+            "Test the matrix with np.isfinite first.",
+        )
+    if len(a) > 2:
+        raise LinAlgError("Eigenvalues did not converge")
 
 
 def _alike(values: Array) -> Array:
@@ -156,15 +176,16 @@ def _value_slopes(own: Array, values: Array) -> Array:
     return _sums_over(alike, own) / counts
 
 
-def _eigenpairs(a: Array) -> tuple[Array, Array]:
-    """The unsorted eigenvalues and the eigenvectors of one Hermitian matrix."""
+def _eigenpairs(a: Array, upper: bool = False) -> tuple[Array, Array]:
+    """The eigenvalues and the eigenvectors of one Hermitian matrix."""
 
     def solve(a: Array) -> tuple[Array, Array]:
-        vectors = np.eye(len(a), dtype=a.dtype)
-        return _diagonalize(a.copy(), vectors), vectors
+        if len(a) > 1 and not np.all(np.isfinite(a)):
+            _require_known_outcome(a)
+        return spectra.eigenpairs(a, upper)
 
     def rule(primals: Any, tangents: Any) -> Any:
-        values, vectors = _eigenpairs(*primals)
+        values, vectors = _eigenpairs(primals[0], upper)
         coupling = adjoint(vectors) @ tangents[0] @ vectors
         turned = vectors @ _turn(coupling, values) + _undefined(coupling, values, len(vectors))
         return (values, vectors), (_value_slopes(np.diagonal(coupling).real, values), turned)
@@ -192,8 +213,7 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     a = matrices(a, square=True)
     work, values = _hermitian(a, UPLO), np.empty(a.shape[:-1], real_dtype(a))
     for index in each_index(a.shape[:-2]):
-        unsorted = with_rule(lambda a: _diagonalize(a.copy(), None), _eigenvalues_rule, work[index])
-        values[index] = np.sort(unsorted)
+        values[index] = np.sort(with_rule(_eigenvalues, _eigenvalues_rule, work[index]))
     return values
 
 
@@ -203,9 +223,7 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
     work = _hermitian(a, UPLO)
     values, vectors = np.empty(a.shape[:-1], real_dtype(a)), np.empty(a.shape, a.dtype)
     for index in each_index(a.shape[:-2]):
-        unsorted, basis = _eigenpairs(work[index])
-        order = np.argsort(stop_gradient(unsorted))
-        values[index], vectors[index] = unsorted[order], basis[:, order]
+        values[index], vectors[index] = _eigenpairs(work[index], UPLO.upper() == "U")
     return EighResult(values, vectors)
 
 
@@ -215,15 +233,19 @@ def _orthogonalize(a: Array) -> tuple[Array, Array, Array]:
 
 
 def _orthogonalize_rule(primals: Any, tangents: Any) -> Any:
-    w, s, v = _orthogonalize(*primals)
-    divisor, moved = np.where(s == 0, 1, s), tangents[0] @ v
+    factors = _orthogonalize(*primals)
+    return factors, _factor_slopes(factors[0], factors[1], factors[2], tangents[0])
+
+
+def _factor_slopes(w: Array, s: Array, v: Array, tangent: Array) -> tuple[Array, Array, Array]:
+    divisor, moved = np.where(s == 0, 1, s), tangent @ v
     coupling = adjoint(w / divisor) @ moved
     sums = s + s[:, None]
     weighted = coupling * (s[:, None] / np.where(sums == 0, 1, sums))
     turn = _turn(weighted + adjoint(weighted), s)
     dw = moved + w @ turn + _undefined(coupling, s, len(w))
     dv = v @ turn + _undefined(coupling, s, len(v))
-    return (w, s, v), (dw, _value_slopes(np.diagonal(coupling).real, s), dv)
+    return dw, _value_slopes(np.diagonal(coupling).real, s), dv
 
 
 def _sharp_at_zero(w: Array, s: Array) -> Array:
@@ -276,25 +298,49 @@ def svd(
     a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     a = matrices(a)
-    if hermitian:
-        a = cast(_hermitian(a, "L"), a.dtype)
     if not compute_uv:
-        return svdvals(a)
+        return svdvals(cast(_hermitian(a, "L"), a.dtype) if hermitian else a)
+    if hermitian:
+        return _hermitian_svd(a)
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
-    if m < n:
-        u, s, vh = svd(adjoint(a), full_matrices)
-        return SVDResult(adjoint(vh), s, adjoint(u))
-    u = np.empty((*batch, m, m if full_matrices else n), a.dtype)
-    s, vh = np.empty((*batch, n), real_dtype(a)), np.empty((*batch, n, n), a.dtype)
+    count = min(m, n)
+    u = np.empty((*batch, m, m if full_matrices else count), a.dtype)
+    vh = np.empty((*batch, n if full_matrices else count, n), a.dtype)
+    s = np.empty((*batch, count), real_dtype(a))
+    factorize = _smooth_triplets if derivative_order() else spectra.singular_triplets
     for index in each_index(batch):
-        w, lengths, v = _orthogonalize(a[index])
-        order = np.argsort(-stop_gradient(lengths))
-        # A QR factorization normalizes the columns, and supplies those that are zero or missing.
-        r = w[:, order]
-        u[index] = _householder(r, u.shape[-1])
-        signs = np.where(np.diagonal(r).real < 0, -1.0, 1.0)
-        s[index], vh[index] = _sharp_at_zero(w, lengths)[order], adjoint(v[:, order] * signs)
+        u[index], s[index], v = factorize(working_copy(a[index]), full_matrices)
+        vh[index] = adjoint(v)
     return SVDResult(u, s, vh)
+
+
+def _hermitian_svd(a: Array) -> SVDResult:
+    values, vectors = eigh(a)
+    order = np.argsort(np.abs(values))[..., ::-1]
+    values = np.take_along_axis(values, order, -1)
+    u = np.take_along_axis(vectors, order[..., None, :], -1)
+    return SVDResult(u, np.abs(values), adjoint(u * np.copysign(1, values)[..., None, :]))
+
+
+def _smooth_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
+    """As `spectra.singular_triplets`, in a form that can be differentiated."""
+    is_wide = a.shape[0] < a.shape[1]
+
+    def solve(tall: Array) -> tuple[Array, Array, Array, Array]:
+        u, s, v = spectra.singular_triplets(adjoint(tall) if is_wide else tall, full)
+        u, v = (v, u) if is_wide else (u, v)
+        return u[:, : len(s)] * s, s, v, u
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        w, s, v, u = with_rule(solve, rule, *primals)
+        return (w, s, v, u), (*_factor_slopes(w, s, v, tangents[0]), np.zeros_like(u))
+
+    w, s, v, wanted = with_rule(solve, rule, adjoint(a) if is_wide else a)
+    # A QR factorization normalizes the columns, and supplies those that are zero or missing.
+    u = _householder(w.copy(), wanted.shape[1])
+    u *= np.where(np.sum(conjugated(u) * wanted, axis=0).real < 0, -1, 1)
+    s = _sharp_at_zero(w, s)
+    return (v, s, u) if is_wide else (u, s, v)
 
 
 def _pseudoinverse(a: Array, rcond: Scalar) -> tuple[Array, Array, Array]:
