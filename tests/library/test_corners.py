@@ -299,3 +299,7 @@ def test_the_spectrum_of_what_is_not_finite(name):
     assert_like_numpy(fn, np.full((2, 2), np.nan))
     assert_like_numpy(fn, np.full((3, 3), np.nan))
     assert_refused(fn, [np.diag([1, np.inf])], match="arbitrary")
+
+
+def test_a_nan_spreads_through_qr_as_far_as_in_lapack():
+    assert_same(np.linalg.qr, np.where(np.eye(9).reshape(9, 3, 3), np.nan, np.sin(M)), rtol=1e-12)

@@ -63,15 +63,22 @@ def _householder(a: Array, columns: int) -> Array:
             scale = _scale(column)
             image = -np.copysign(scale * np.linalg.norm(column / scale), head.real)
             normal, weight = np.where(rows == k, 1, tail / (head - image)), (image - head) / image
-            a -= conjugated(weight) * normal[:, None] * (conjugated(normal) @ a)
+            _reflect_corner(a, k, normal, conjugated(weight))
             a[:, k] = np.where(rows < k, a[:, k], np.where(rows == k, image, 0))
             normals[k], weights[k] = normal, weight
             if is_reduced:
                 a[k], signs[k] = 0 - a[k], -1
     q = np.where(np.eye(m, columns, dtype=bool), signs, 0).astype(a.dtype)
     for k in range(count - 1, -1, -1):
-        q -= weights[k] * normals[k][:, None] * (conjugated(normals[k]) @ q)
+        _reflect_corner(q, k, normals[k], weights[k])
     return q
+
+
+def _reflect_corner(a: Array, k: int, normal: Array, weight: Scalar) -> None:
+    """Only `a[k:, k:]` takes part, so that a NaN spreads no further than in LAPACK."""
+    corner = (np.arange(a.shape[0]) >= k)[:, None] & (np.arange(a.shape[1]) >= k)
+    change = weight * normal[:, None] * (conjugated(normal) @ np.where(corner, a, 0))
+    a -= np.where(corner, change, 0)
 
 
 @implements("numpy.linalg.qr")
