@@ -200,3 +200,16 @@ def test_columns_of_arrow_and_polars():
         lw.jit(lambda x: np.ones(2) * x)(pa.chunked_array([[1], [2]]))
     with pytest.raises(lw.UnsupportedError, match="column too"):
         lw.vmap(np.sum)(pl.Series([[1, 2]], dtype=pl.Array(pl.Int8, 2)))
+
+
+def test_any_holder_with_operators_of_its_own_only_converts():
+    class Vector:
+        def __array__(self, dtype=None, copy=None):
+            return np.arange(3.0)
+
+        def __mul__(self, other):
+            return np.dot(self, other)
+
+    assert lw.jit(lambda v: np.asarray(v).sum())(Vector()) == 3
+    with pytest.raises(lw.UnsupportedError, match="Vector"):
+        lw.jit(lambda v: v * v)(Vector())

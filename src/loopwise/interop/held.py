@@ -1,7 +1,8 @@
 """Arguments from libraries whose operations are not NumPy's, when they are not mapped.
 
 A pandas column skips NaN, aligns on labels and has another default `ddof`. xarray, Polars, Arrow
-and PyTorch differ in like ways. So the function gets a `library.held.Held`, and not a bare array.
+and PyTorch differ in like ways, as may any class with operators of its own. So the function gets a
+`library.held.Held`, and not a bare array.
 """
 
 import array
@@ -17,6 +18,8 @@ from loopwise.interop import sequences
 from loopwise.library.held import Buffer, Extension, Held, Series
 
 _PACKAGES = "pandas", "xarray", "polars", "pyarrow", "torch"
+_ARITHMETIC = "__add__", "__sub__", "__mul__", "__matmul__", "__array_ufunc__", "__array_function__"
+"""Any other class that has one of these does more than hold an array."""
 
 
 def _package(x: object) -> str:
@@ -47,7 +50,7 @@ class Wrapping:
         kind: Any = type(x)
         if isinstance(x, array.array | bytearray | memoryview):
             return _class(Buffer if data.ndim == 1 else Held, kind, None)(data)
-        if not (package := _package(x)):
+        if not (package := _package(x)) and not any(hasattr(kind, name) for name in _ARITHMETIC):
             return data
         _require_same_axes(x, data)
         is_series = package == "pandas" and kind is sys.modules[package].Series
