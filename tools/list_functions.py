@@ -20,10 +20,15 @@ These functions compile when their arguments depend on an example's data. A NumP
 compiles as the `ndarray` method of the same name, and a ufunc under each of its names, with `out`,
 `where` and `dtype`. With constant arguments, functions that are
 [known to be pure](python.md#what-runs-while-compiling) are simply called.
-Other functions, and keywords that are not supported, are refused before anything runs.
+Other functions, and keywords that are not supported, are refused.
 
 `pytest tests/library` checks each bound below on seeded samples and edge values. The bounds are
 measured, not proved. Dtypes, shapes, NaNs and infinities match the original's.
+
+NumPy leaves some results unspecified, and gives different ones on different processors. There,
+compiled code gives one that NumPy allows, which need not be the one that you see from it. The notes
+say where. The same goes for a search in a table that is not sorted, and for which elements are NaN in
+the QR factors of an infinite matrix.
 
 | Accuracy | Meaning |
 |---|---|

@@ -57,7 +57,7 @@ ENTRIES = [
         applying(
             "minimum maximum",
             *without_two_zeros(*pairs(dtype)),
-            note="Of 0.0 and -0.0, either may be chosen, as in NumPy.",
+            note="Unspecified: which of 0.0 and -0.0 is chosen.",
         )
         for dtype in FLOATS
     ),

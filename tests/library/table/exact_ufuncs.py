@@ -95,6 +95,6 @@ ENTRIES = [
         "numpy.reciprocal",
         lambda n: np.reciprocal(n),
         (np.array([-7, -1, 1, 2]),),
-        note="For the integer 0 it gives 0; NumPy's result depends on the processor.",
+        note="Unspecified: the result for the integer 0.",
     ),
 ]

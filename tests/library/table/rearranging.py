@@ -71,7 +71,7 @@ ENTRIES = [
             (np.astype(x, np.int16), x.astype(bool), n.astype(np.complex64)),
         ),
         (s.real(3) * 9, s.integer(0, 6)),
-        note="`empty` gives zeros. Casting a NaN or an out-of-range float gives any integer.",
+        note="Unspecified: what `empty` holds, and the integer for a NaN or an out-of-range float.",
     ),
     Entry(
         numpy(

@@ -29,7 +29,7 @@ ENTRIES = [
             numpy("sort argsort"),
             lambda x: (np.sort(x + 0.0), np.sort(x, stable=True), np.argsort(x, kind="stable")),
             (s.edgy(length),),
-            note="Unless a stable sort is asked for, ties may be in another order than NumPy's.",
+            note="Unspecified: the order of ties, unless a stable sort is asked for.",
         )
         for length in (1, 7, 50, 300)
     ],
@@ -51,7 +51,7 @@ ENTRIES = [
         numpy("partition argpartition"),
         lambda x, k: (np.partition(x, k)[k], np.sort(np.argpartition(x, 2)[:2])),
         (s.real(6), s.integer(-6, 6)),
-        note="The whole axis is sorted, which is one of the orders that NumPy allows.",
+        note="Unspecified: the order within each part. Here the whole axis is sorted.",
     ),
     Entry(
         numpy("searchsorted digitize"),
