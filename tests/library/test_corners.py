@@ -197,6 +197,7 @@ np.polynomial.chebyshev.chebval(np.inf, v[:3]); np.polynomial.legendre.legval(np
 np.matvec(v, v); np.vecmat(v, v); np.linalg.pinv(v[:0, None]); np.linalg.matrix_rank(v[:0, None])
 np.linalg.lstsq(v[:0, None], v[:0]); np.select([], v[:0]); np.select([v > 1], [1], np.uint8(2))
 np.select([v > 1], [300], np.int8(2)); np.choose(int(v[0]), [300, np.uint8(1)])
+np.polyfit(v[:0], v[:0], 1); np.roll(v, v[:0, None])
 np.indices(()); 1j >= v[0]; 1j < v[1]; (1 + 1j) / v[1]
 """
 

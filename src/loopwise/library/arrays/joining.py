@@ -222,6 +222,8 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     a = np.asarray(a)
     if axis is None and a.ndim != 1:
         return roll(flat(a), shift).reshape(a.shape)
+    if np.ndim(shift) > 1:
+        raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     shifts, axes = as_tuple(shift), as_tuple(0 if axis is None else axis)
     if len(axes) == 0 or len(shifts) == 0:
         return np.copy(a)

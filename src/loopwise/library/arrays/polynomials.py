@@ -89,6 +89,8 @@ def polyfit(
     x, y = inexact(x), inexact(y)
     if deg < 0:
         raise ValueError("expected deg >= 0")
+    if x.size == 0:
+        raise TypeError("expected non-empty vector for x")
     if len(x) != len(y):
         raise TypeError("expected x and y to have same length")
     design = np.vander(x, static(deg) + 1)
