@@ -50,7 +50,7 @@ class Wrapping:
         kind: Any = type(x)
         if isinstance(x, array.array | bytearray | memoryview):
             return _class(Buffer if data.ndim == 1 else Held, kind, None)(data)
-        if not (package := _package(x)) and not any(hasattr(kind, name) for name in _ARITHMETIC):
+        if not (package := _package(x)) and not any(hasattr(x, name) for name in _ARITHMETIC):
             return data
         _require_same_axes(x, data)
         is_series = package == "pandas" and kind is sys.modules[package].Series
