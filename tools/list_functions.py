@@ -27,8 +27,8 @@ measured, not proved. Dtypes, shapes, NaNs and infinities match the original's.
 
 NumPy leaves some results unspecified, and gives different ones on different processors. There,
 compiled code gives one that NumPy allows, which need not be the one that you see from it. The notes
-say where. The same goes for a search in a table that is not sorted, and for which elements are NaN in
-the QR factors of an infinite matrix.
+say where. The same goes for a search in a table that is not sorted, and for which elements are NaN
+in the QR factors of an infinite matrix.
 
 | Accuracy | Meaning |
 |---|---|

@@ -61,7 +61,7 @@ def test_write_that_depends_on_the_memory_order_of_a_result_is_refused():
         doubled.ravel()[0] = 99
         return doubled
 
-    assert_refused(write_to_ravel, MATRICES, match="may be the same object")
+    assert_refused(write_to_ravel, MATRICES, match="memory layout")
     assert_same(lambda m: (m.T * 2).ravel(), MATRICES)
 
 

@@ -1,9 +1,9 @@
 """Orthogonal factorizations and least squares.
 
-QR uses Householder reflections with LAPACK's signs, and `spectra.py` gives eigenvectors and singular
-vectors theirs. Where no vector is returned, eigenvalues come from cyclic Jacobi rotations, and
-singular values from their one-sided form (Hestenes). Those are faster, since they visit elements in
-a fixed order and so lanes stay together.
+QR uses Householder reflections with LAPACK's signs, and `spectra.py` gives eigenvectors and
+singular vectors theirs. Where no vector is returned, eigenvalues come from cyclic Jacobi rotations,
+and singular values from their one-sided form (Hestenes). Those are faster, since they visit
+elements in a fixed order and so lanes stay together.
 
 The iterations stop at once on a diagonal matrix, which says nothing about its neighbours, so they
 are differentiated by perturbation theory. Where values repeat, their vectors have no derivative.

@@ -1,6 +1,6 @@
 """Eigenvectors and singular vectors, with the signs that LAPACK gives them.
 
-A vector is defined only up to a sign or phase, but a program sees the one that it gets. That follows
+A vector is defined only up to a sign or phase, but a program sees the one it gets. That follows
 from each reflection and rotation on the way, so these are the steps that NumPy's drivers take for
 up to 25 rows: Householder's reduction, and then implicit QL or QR sweeps on a tridiagonal matrix
 (`dsteqr`), or Demmel and Kahan's on a bidiagonal one (`dbdsqr`). LAPACK divides and conquers a
@@ -354,7 +354,7 @@ def _shifted_sweep(
 
 
 def _two_singular_values(f: Scalar, g: Scalar, h: Scalar) -> tuple[Scalar, Scalar, Array, Array]:
-    """Of [[f, g], [0, h]], with signs, and the left and right rotations (`dlasv2`). `g` is not 0."""
+    """Of [[f, g], [0, h]], signed, and the left and right rotations (`dlasv2`). `g` is not 0."""
     is_swapped = abs(h) > abs(f)
     large, small = (h, f) if is_swapped else (f, h)
     if abs(large / g) < ROUNDING:
