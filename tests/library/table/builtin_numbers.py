@@ -116,7 +116,7 @@ ENTRIES = [
             sorted(range(4), key=lambda k: i[k], reverse=True),
         ),
         (s.real(10), s.integer(-2, 3, 4)),
-        note="The number of items is fixed. An example that has to place a NaN is refused.",
+        note="An example whose keys have no consistent order, as with a NaN, is refused.",
     ),
     Entry(builtins("sorted"), lambda m: sorted(m)[0], (np.ones((2, 9, 2)),), raises=True),
     Entry(builtins("int.is_integer"), lambda n: int(n).is_integer(), (WHOLE,), python=(3, 12)),
