@@ -165,7 +165,7 @@ def test_memory_follows_the_live_keys():
         d.move_to_end(rng.choice([*d]), last=rng.random() < 0.5)
         if len(d) > 10:
             s.remove(d.pop(rng.choice([*d])))
-        assert len(d._links) <= 128 and len(d._keys) <= 64 and len(s._slots) <= 64
+        assert len(d._buckets) <= 32 and len(d._keys) <= 11 and len(s._slots) <= 64
 
 
 SET_CHANGES = [

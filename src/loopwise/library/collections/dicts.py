@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 from loopwise.library.collections import comparing, moving, views
-from loopwise.library.collections.table import Table, code_of
+from loopwise.library.collections.table import NOTHING, Table, code_of
 from loopwise.library.intrinsics import growing, item_at, put_at, refuse_unless
 from loopwise.library.registry import implements
 
@@ -84,7 +84,7 @@ class Dict(Table):
     def popitem(self) -> tuple[Any, Any]:
         if self._size == 0:
             raise KeyError("popitem(): dictionary is empty")
-        return self._remove(len(self._codes) - 1)
+        return self._remove(self._last)
 
     # All keys
 
@@ -200,18 +200,15 @@ class OrderedDict(Dict):
     def popitem(self, last: bool = True) -> tuple[Any, Any]:
         if self._size == 0:
             raise KeyError("dictionary is empty")
-        return self._remove(len(self._codes) - 1 if last else self._first)
+        return self._remove(self._last if last else self._first)
 
     def move_to_end(self, key: Any, last: bool = True) -> None:
-        code = code_of(key)
-        if (entry := self._find(key, code)) < 0:
+        if (entry := self._find(key, code_of(key))) < 0:
             raise self._key_error(key)
-        if entry != (len(self._codes) - 1 if last else self._first):
-            kept, value = self._remove(entry)
-            if last:
-                self._add(kept, code, value)
-            else:
-                self._add_in_front(kept, code, value)
+        if entry != (self._last if last else self._first):
+            self._take_out(entry)
+            earlier, later = (self._last, NOTHING) if last else (NOTHING, self._first)
+            self._put_between(earlier, entry, later)
 
     def _key_error(self, key: Any) -> KeyError:
         """Python takes the key for the whole list of the error's arguments."""

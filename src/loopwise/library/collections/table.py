@@ -1,8 +1,8 @@
-"""The hash table under dicts: entries in the order of insertion, chained from buckets.
+"""The hash table under dicts: chains from buckets, and a doubly linked list for the order.
 
-Chains are used because a gang waits for its longest search, and their longest is short. A removed
-entry leaves its chain at once, and its place when the table is next full. The table is then sized
-for the live entries, so every operation is amortized O(1).
+Lanes fill their tables at different times, so a gang would wait through a whole resize for each of
+them. This table never has one. Each new entry splits one bucket (linear hashing; Litwin 1980), and
+takes the place of a removed entry if there is any. So memory follows the most keys held at once.
 """
 
 from collections.abc import Iterator
@@ -19,20 +19,21 @@ from loopwise.library.intrinsics import (
     item_at,
     put_at,
     refuse_unless,
-    truncate,
 )
 from loopwise.library.registry import elementwise
 
 NOTHING = -1
-"""The end of a chain, and the code of a removed entry."""
-_FEWEST_BITS = 3
+"""In place of an entry."""
+_FEWEST_BUCKETS = 16
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @elementwise()
 def _spread(code: Scalar) -> Scalar:
-    """63 bits, of which the highest depend on all of `code` (Fibonacci hashing)."""
-    return np.int64(np.multiply(code.astype(np.uint64), _GOLDEN) >> 1)
+    """A permutation after which the low bits depend on all the others."""
+    bits = code.astype(np.uint64)
+    product = np.multiply(bits ^ (bits >> 32), _GOLDEN)
+    return ((product >> 32) | (product << 32)).astype(np.int64)
 
 
 def code_of(key: Any) -> int:
@@ -40,136 +41,134 @@ def code_of(key: Any) -> int:
 
 
 class Table(Imitation):
-    """An entry is a position in `_codes`, `_keys` and `_values`.
-
-    `_links` holds the first entry of each bucket, and then the entry after each entry. The entries
-    before `_first` are removed ones. That at `_first`, and the last, are live.
-    """
+    """An entry is a position in each list except `_buckets`."""
 
     def __init__(self) -> None:
         self._codes: list[int] = growing()
         self._keys: list[Any] = growing()
         self._values: list[Any] = growing()
-        self._links = filled(NOTHING, 2 << _FEWEST_BITS)
-        self._shift = 63 - _FEWEST_BITS
-        self._size = self._first = 0
-        self._changes = 0
+        self._chains: list[int] = growing()
+        """The next entry of the same bucket; or, from `_free` on, the next removed one."""
+        self._before: list[int] = growing()
+        self._after: list[int] = growing()
+        self._buckets = filled(NOTHING, _FEWEST_BUCKETS)
+        self._mask = _FEWEST_BUCKETS - 1
+        self._first = self._last = self._free = NOTHING
+        self._size = self._changes = 0
 
     def __len__(self) -> int:
         return self._size
 
     def clear(self) -> None:
-        self._drop_from(0)
-        self._size = self._first = 0
+        for field in self._codes, self._keys, self._values, self._chains, self._before, self._after:
+            field.clear()
+        moving.refill_with(self._buckets, NOTHING, _FEWEST_BUCKETS)
+        self._mask = _FEWEST_BUCKETS - 1
+        self._first = self._last = self._free = NOTHING
+        self._size = 0
         self._changes += 1
-        self._link(0)
 
-    def _capacity(self) -> int:
-        return len(self._links) >> 1
+    # Buckets
+
+    def _bucket(self, code: int) -> int:
+        """One that is not split off yet is still part of its twin in the lower half."""
+        bucket = code & self._mask
+        return bucket if bucket < len(self._buckets) else code & (self._mask >> 1)
 
     def _find(self, key: Any, code: int) -> int:
         """The entry, or `NOTHING`."""
-        entry = item_at(self._links, code >> self._shift)
+        entry = item_at(self._buckets, self._bucket(code))
         while entry >= 0 and not (
             item_at(self._codes, entry) == code and comparing.same(item_at(self._keys, entry), key)
         ):
-            entry = item_at(self._links, self._capacity() + entry)
+            entry = item_at(self._chains, entry)
         return entry
+
+    def _split(self) -> None:
+        new = len(self._buckets)
+        self._mask |= new
+        old = new & (self._mask >> 1)
+        entry, staying, leaving = item_at(self._buckets, old), NOTHING, NOTHING
+        while entry >= 0:
+            following = item_at(self._chains, entry)
+            leaves = item_at(self._codes, entry) & self._mask == new
+            put_at(self._chains, entry, leaving if leaves else staying)
+            staying, leaving = (staying, entry) if leaves else (entry, leaving)
+            entry = following
+        put_at(self._buckets, old, staying)
+        self._buckets.append(leaving)
+
+    # Entries
 
     def _add(self, key: Any, code: int, value: Any) -> None:
         """For a key that is absent."""
-        if len(self._codes) == self._capacity():
-            self._compact()
-            self._link(2 * self._size)
-        self._chain(len(self._codes), code)
-        self._codes.append(code)
-        self._keys.append(key)
-        self._values.append(value)
+        if (entry := self._free) >= 0:
+            self._free = item_at(self._chains, entry)
+            put_at(self._codes, entry, code)
+            put_at(self._keys, entry, key)
+            put_at(self._values, entry, value)
+        else:
+            entry = len(self._codes)
+            self._codes.append(code)
+            self._keys.append(key)
+            self._values.append(value)
+            self._chains.append(NOTHING)
+            self._before.append(NOTHING)
+            self._after.append(NOTHING)
+            self._split()
+        bucket = self._bucket(code)
+        put_at(self._chains, entry, item_at(self._buckets, bucket))
+        put_at(self._buckets, bucket, entry)
+        self._put_between(self._last, entry, NOTHING)
         self._size += 1
-        self._changes += 1
-
-    def _add_in_front(self, key: Any, code: int, value: Any) -> None:
-        """For a key that is absent. Room is made for as many more as there are entries."""
-        if self._first == 0:
-            self._compact()
-            self._first = room = self._size + 1
-            moving.open_gap(self._codes, 0, room, NOTHING)
-            moving.open_gap(self._keys, 0, room, key)
-            moving.open_gap(self._values, 0, room, value)
-            self._link(room + 2 * self._size)
-        self._first -= 1
-        self._chain(self._first, code)
-        self._write(self._first, key, code, value)
-        self._size += 1
-        self._changes += 1
 
     def _remove(self, entry: int) -> tuple[Any, Any]:
         """Gives its key and value."""
-        pair = item_at(self._keys, entry), item_at(self._values, entry)
-        link = item_at(self._codes, entry) >> self._shift
-        while (other := item_at(self._links, link)) != entry:
-            link = self._capacity() + other
-        put_at(self._links, link, item_at(self._links, self._capacity() + entry))
-        put_at(self._codes, entry, NOTHING)
+        bucket, following = self._bucket(item_at(self._codes, entry)), item_at(self._chains, entry)
+        if (earlier := item_at(self._buckets, bucket)) == entry:
+            put_at(self._buckets, bucket, following)
+        else:
+            while (other := item_at(self._chains, earlier)) != entry:
+                earlier = other
+            put_at(self._chains, earlier, following)
+        put_at(self._chains, entry, self._free)
+        self._free = entry
+        self._take_out(entry)
         self._size -= 1
+        return item_at(self._keys, entry), item_at(self._values, entry)
+
+    # Order
+
+    def _join(self, earlier: int, later: int) -> None:
+        if earlier < 0:
+            self._first = later
+        else:
+            put_at(self._after, earlier, later)
+        if later < 0:
+            self._last = earlier
+        else:
+            put_at(self._before, later, earlier)
+
+    def _put_between(self, earlier: int, entry: int, later: int) -> None:
+        self._join(earlier, entry)
+        self._join(entry, later)
         self._changes += 1
-        first, end = (self._first, len(self._codes)) if self._size else (0, 0)
-        while first < end and item_at(self._codes, first) < 0:
-            first += 1
-        while first < end and item_at(self._codes, end - 1) < 0:
-            end -= 1
-        self._first = first
-        self._drop_from(end)
-        return pair
 
-    def _chain(self, entry: int, code: int) -> None:
-        bucket = code >> self._shift
-        put_at(self._links, self._capacity() + entry, item_at(self._links, bucket))
-        put_at(self._links, bucket, entry)
-
-    def _write(self, entry: int, key: Any, code: int, value: Any) -> None:
-        put_at(self._codes, entry, code)
-        put_at(self._keys, entry, key)
-        put_at(self._values, entry, value)
-
-    def _drop_from(self, end: int) -> None:
-        truncate(self._codes, end)
-        truncate(self._keys, end)
-        truncate(self._values, end)
-
-    def _compact(self) -> None:
-        """Close the gaps, except for a little room in front, if there was any."""
-        start, count = self._first, min(self._first, self._size >> 1)
-        self._first = count
-        for entry in range(start, len(self._codes) if self._size < len(self._codes) else 0):
-            if (code := item_at(self._codes, entry)) >= 0:
-                self._write(count, item_at(self._keys, entry), code, item_at(self._values, entry))
-                count += 1
-        self._drop_from(self._first + self._size)
-
-    def _link(self, room: int) -> None:
-        """Make the chains anew, with a capacity of at least `room`."""
-        capacity, self._shift = 1 << _FEWEST_BITS, 63 - _FEWEST_BITS
-        while capacity < room:
-            capacity, self._shift = 2 * capacity, self._shift - 1
-        moving.refill_with(self._links, NOTHING, 2 * capacity)
-        for entry in range(self._first, len(self._codes)):
-            if (code := item_at(self._codes, entry)) >= 0:
-                self._chain(entry, code)
-
-    # Iteration
+    def _take_out(self, entry: int) -> None:
+        self._join(item_at(self._before, entry), item_at(self._after, entry))
+        self._changes += 1
 
     def _entries(self, backwards: bool = False) -> Iterator[int]:
         return self._walk(self._size, self._changes, backwards)
 
     def _walk(self, size: int, changes: int, backwards: bool) -> Iterator[int]:
         self._require_unchanged(size, changes, size == 0)
-        first, last = self._first, len(self._codes) - 1
-        for k in range(first, last + 1):
-            entry = first + last - k if backwards else k
-            if item_at(self._codes, entry) >= 0:
-                yield entry
-                self._require_unchanged(size, changes, k == last)
+        entry = self._last if backwards else self._first
+        for k in range(size):
+            following = item_at(self._before if backwards else self._after, entry)
+            yield entry
+            self._require_unchanged(size, changes, k + 1 == size)
+            entry = following
 
     def _require_unchanged(self, size: int, changes: int, is_done: bool) -> None:
         if self._size != size:
