@@ -131,7 +131,7 @@ def binned_window(row):
     for k, v in enumerate(row):
         window.append(v * v)
         bins[k % 4] += window[0] * v
-    return sum(key * total for key, total in bins.items())
+    return sum((key * total for key, total in bins.items()), 0.0)
 
 
 PROGRAMS = [
@@ -201,6 +201,16 @@ def test_only_an_example_with_a_nan_is_refused(program):
     rows = REALS.copy()
     rows[4, 1] = np.nan
     assert assert_refused(program, rows, match="NaN").example == 4
+
+
+def test_a_set_of_unknown_order_can_still_be_sorted():
+    def grown(keys):
+        seen = {0, 8, 16, 24}
+        seen.add(int(keys[0]))
+        return seen
+
+    assert_same(lambda keys: (max(grown(keys)), sorted(grown(keys))[1]), KEYS)
+    assert_refused(lambda keys: digest(grown(keys)), KEYS, match="order of this set")
 
 
 def test_containers_are_returned_as_real_ones():

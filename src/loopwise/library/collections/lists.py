@@ -71,7 +71,7 @@ def sort(
     items: list[Any], /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False
 ) -> None:
     """As in Python, the list is empty while `key` runs."""
-    result = growing(items)
+    result, reverse = growing(items), sorting.is_reversed(reverse)
     items.clear()
     try:
         sorting.sort(result, key, reverse)

@@ -247,6 +247,11 @@ def members(source: Any) -> Any:
     return moving.rolled(list(source) if isinstance(source, SETS) else source)
 
 
+def in_any_order(iterable: Any) -> Any:
+    """For a sort or an extreme. A set has no ties, so its order leaves no trace in those."""
+    return members(iterable) if isinstance(iterable, Set) else iterable
+
+
 def _is_sized_table(x: object) -> bool:
     """Whether Python reads the keys from its table, and not by iteration."""
     return isinstance(x, SETS) or kind_of(x) is dict

@@ -7,6 +7,8 @@ result depends on the algorithm. That is detected afterwards, provided that `<` 
 the example is refused.
 """
 
+import operator
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -35,6 +37,11 @@ def itself(item: Any) -> Any:
 
 def first(pair: Any) -> Any:
     return pair[0]
+
+
+def is_reversed(reverse: Any) -> bool:
+    """Before 3.12, Python takes only an integer for this option."""
+    return bool(reverse if sys.version_info >= (3, 12) else operator.index(reverse))
 
 
 def sort(items: list[Any], key: Key | None, reverse: bool) -> None:

@@ -136,8 +136,8 @@ def filter_(function: Callable[[Any], Any] | None, iterable: Iterable[Any], /) -
 def sorted_(
     iterable: Any, /, *, key: Callable[[Any], Any] | None = None, reverse: bool = False
 ) -> list[Any]:
-    if isinstance(iterable, sets.Set) and key is None:  # It has no ties, so its order is lost.
-        iterable = sets.members(iterable)
+    iterable = sets.in_any_order(iterable) if key is None else iterable
+    reverse = sorting.is_reversed(reverse)
     length = len(iterable) if hasattr(iterable, "__len__") else None
     if length is not None and is_static(length) and length <= _SWAPPED:
         return _sorted_by_swaps(list(iterable), key, reverse)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.pointwise import FINE_DIGITS
+from loopwise.library.collections.sets import in_any_order
 from loopwise.library.intrinsics import (
     Scalar,
     derivative_order,
@@ -38,7 +39,8 @@ def _extreme(empty: str, beats: Callable[[Any, Any], Any], ufunc: np.ufunc) -> C
             winner = args[1] if wins(args[1], args[0], False) else args[0]
             return share_tie(winner, args[0], args[1], ufunc) if derivative_order() else winner
         best = _MISSING
-        for item in args[0] if len(args) == 1 else args:
+        items = args[0] if len(args) == 1 else args
+        for item in in_any_order(items) if key is None else items:
             score = item if key is None else key(item)
             if best is _MISSING or wins(score, best[0], key is not None):  # type: ignore[index]
                 best = score, item
