@@ -66,6 +66,11 @@ class Slots(Imitation):
         return self._search(key, hashing.key_hash(key))[0]
 
     def add(self, key: Any, /) -> None:
+        self._insert(key)
+        if self._is_crowded_by(0):
+            self._regrow()
+
+    def _insert(self, key: Any) -> None:
         code = hashing.key_hash(key)
         entry, slot = self._search(key, code)
         if entry >= 0:
@@ -80,8 +85,6 @@ class Slots(Imitation):
             put_at(self._slots, slot, len(self._hashes))
             self._hashes.append(code)
             self._keys.append(key)
-            if self._is_crowded_by(0):
-                self._regrow()
 
     def _remove(self, entry: int) -> None:
         put_at(self._hashes, entry, REMOVED)

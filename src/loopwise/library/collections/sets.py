@@ -90,13 +90,10 @@ class Set(probing.Slots):
     def update(self, *sources: Any) -> None:
         for source in sources:
             if not _is_sized_table(source):
-                self._add_all(source)
+                for key in moving.rolled(source):
+                    self.add(key)
             elif source is not self and (len(source) > 0 or not isinstance(source, SETS)):
                 self._merge(source)
-
-    def _add_all(self, source: Any) -> None:
-        for key in self._taking(source):
-            self.add(key)
 
     def _merge(self, source: Any) -> None:
         """Python makes room first. If it can, it copies another set slot for slot."""
@@ -106,7 +103,8 @@ class Set(probing.Slots):
         if isinstance(source, Set) and is_new and self._is_laid_out_for(source):
             self._become(source)
             return
-        self._add_all(source)
+        for key in self._taking(source):
+            self._insert(key)
         if isinstance(source, SETS) and not isinstance(source, Set) and is_new:
             self._is_ordered &= self._has_no_collisions()  # A real set's slots are hidden.
 
