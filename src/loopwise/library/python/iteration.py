@@ -141,9 +141,18 @@ def sorted_(
     length = len(iterable) if hasattr(iterable, "__len__") else None
     if length is not None and is_static(length) and length <= _SWAPPED:
         return _sorted_by_swaps(list(iterable), key, reverse)
+    if key is None and _is_real_row(iterable) and is_static(length):
+        step = -1 if reverse else 1
+        ordered = np.sort(iterable[::step], stable=True)
+        sorting.require(ordered[-1] == ordered[-1])  # A NaN would be last.
+        return list(ordered[::step])
     items = growing(iterable)
     sorting.sort(items, key, reverse)
     return sorting.fixed(items, length)
+
+
+def _is_real_row(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.ndim == 1 and x.dtype.kind != "c"
 
 
 def _sorted_by_swaps(items: list[Any], key: Any, reverse: bool) -> list[Any]:
