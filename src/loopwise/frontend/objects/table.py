@@ -40,6 +40,9 @@ _REPLACED_MODULES = {
     "collections",
     "heapq",
     "itertools",
+    "_operator",
+    "operator",
+    "statistics",
 }
 _OPTIONAL_MODULES = ("numpy.random", "numpy.polynomial", "scipy.special")
 """Slow to import. The user cannot be calling a function of one that is not imported."""
