@@ -79,6 +79,12 @@ def is_static(value: object) -> bool:
     return True
 
 
+def is_in_memory_order(a: Array) -> bool:
+    """Whether going through `a` in row-major order is known to go forward in memory."""
+    strides = [stride for stride in a.strides if stride]
+    return strides == sorted(map(abs, strides), reverse=True)
+
+
 def in_one_dtype(arrays: Any) -> Any:
     """Arrays that are about to be joined. Where their dtypes vary, they are promoted together."""
     return arrays

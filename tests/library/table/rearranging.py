@@ -350,4 +350,16 @@ ENTRIES = [
         ),
         (s.edgy(2, 3, 2),),
     ),
+    Entry(
+        numpy("ndenumerate"),
+        lambda m: sum(x * (i - j) for (i, j), x in np.ndenumerate(m)),
+        (np.arange(12).reshape(2, 2, 3),),
+    ),
+    Entry(
+        numpy("nditer"),
+        lambda m: sum(x * y for x, y in np.nditer([m, m[0]])),
+        (np.arange(12).reshape(2, 2, 3),),
+        note="With indices and with operands to write or allocate, but no buffers, casts or "
+        "external loop.",
+    ),
 ]

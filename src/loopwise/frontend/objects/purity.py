@@ -18,7 +18,7 @@ _FUNCTIONS = {
         format_float_positional format_float_scientific frombuffer fromiter fromstring geomspace
         hamming hanning histogram2d histogram_bin_edges histogramdd i0 iinfo indices intersect1d
         is_busday isdtype isscalar issubdtype iterable kaiser lexsort mask_indices min_scalar_type
-        mintypecode nanpercentile nanquantile ndenumerate ndindex packbits poly polydiv
+        mintypecode nanpercentile nanquantile packbits poly polydiv
         promote_types ravel_multi_index real_if_close roots setdiff1d setxor1d sort_complex
         tril_indices tril_indices_from trim_zeros triu_indices triu_indices_from union1d unique
         unique_all unique_counts unique_inverse unique_values unpackbits unravel_index unstack
@@ -50,8 +50,8 @@ _FUNCTIONS = {
     "scipy.stats": """entropy gmean hmean iqr kurtosis linregress median_abs_deviation moment
         rankdata sem skew trim_mean variation zscore""",
     "statistics": """correlation covariance fmean geometric_mean harmonic_mean linear_regression
-        mean median median_high median_low mode multimode pstdev pvariance quantiles stdev
-        variance""",
+        mean median median_grouped median_high median_low mode multimode pstdev pvariance
+        quantiles stdev variance""",
 }
 """By public module. `EVERY` is for those whose names all qualify, apart from `_STATEFUL`."""
 _STATEFUL = {"errstate", "geterr", "seterr", "test"}
@@ -80,7 +80,6 @@ _CLASSES = {
     ),
     "scipy.stats": dict.fromkeys(("rv_continuous", "rv_discrete"), _DISTRIBUTIONS),
     "scipy.stats.distributions": {"rv_frozen": _DISTRIBUTIONS},
-    "statistics": {"NormalDist": "cdf inv_cdf overlap pdf quantiles zscore"},
 }
 """Making an instance is pure, as are its operators and these of its methods."""
 

@@ -12,7 +12,7 @@ _LEVELS = 100
 """Each level of a sum of 2**31 terms is 22 bits below the last, and floats span 2,098 bits."""
 
 
-def _two_sum(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
+def two_sum(a: Scalar, b: Scalar) -> tuple[Scalar, Scalar]:
     """`a + b` and its rounding error."""
     total = a + b
     return total, (a - total) + b if abs(a) >= abs(b) else (b - total) + a
@@ -41,7 +41,14 @@ def prod(iterable: Array, /, *, start: Scalar = 1) -> Scalar:
 
 @implements("math.fsum")
 def fsum(seq: Array, /) -> float:
-    """Each level sums the rounding errors of the one above, so that nothing is ever lost."""
+    return float(fsum_pair(seq)[0])
+
+
+def fsum_pair(seq: Array) -> tuple[Scalar, Scalar]:
+    """The correctly rounded sum, and what that rounding took off.
+
+    Each level sums the rounding errors of the one above, so that nothing is ever lost.
+    """
     levels = np.zeros(_LEVELS)
     depth = 1
     top = infinities = special = 0.0
@@ -52,18 +59,21 @@ def fsum(seq: Array, /) -> float:
             infinities += term if np.isinf(term) else 0.0
             top = 0.0
             continue
-        top, error = _two_sum(top, term)
+        top, error = two_sum(top, term)
         if np.isinf(top):
             raise OverflowError("intermediate overflow in fsum")
         level = 1
         while error != 0:
-            levels[level], error = _two_sum(levels[level], error)
+            levels[level], error = two_sum(levels[level], error)
             level += 1
         depth = max(depth, level)
     if np.isnan(infinities):
         raise ValueError("-inf + inf in fsum")
     levels[0] = top
-    return special if special != 0 else float(_round_sum(levels, depth))
+    if special != 0:
+        return np.float64(special), np.float64(0)
+    total = _round_sum(levels, depth)
+    return total, (levels[0] - total) + levels[1]
 
 
 def _round_sum(parts: Array, count: int) -> Scalar:
@@ -72,13 +82,13 @@ def _round_sum(parts: Array, count: int) -> Scalar:
     while not settled and np.isfinite(parts[0]):
         settled = True
         for k in range(count - 1, 0, -1):
-            total, error = _two_sum(parts[k - 1], parts[k])
+            total, error = two_sum(parts[k - 1], parts[k])
             settled = settled and bool(total == parts[k - 1])
             parts[k - 1], parts[k] = total, error
     if np.isinf(parts[0]):
         raise OverflowError("intermediate overflow in fsum")
     # Now each part is at most half an ulp of the last. At exactly half, the third breaks the tie.
-    beyond, error = _two_sum(parts[0], 2.0 * parts[1])
+    beyond, error = two_sum(parts[0], 2.0 * parts[1])
     return beyond if error == 0 and np.sign(parts[1]) * np.sign(parts[2]) > 0 else parts[0]
 
 
@@ -94,7 +104,7 @@ if sys.version_info >= (3, 12):
         for a, b in zip(p, q, strict=True):
             product = a * b
             if type(product) is float:
-                total, error = _two_sum(total, product)
+                total, error = two_sum(total, product)
                 low += error + float(fma(np.float64(a), np.float64(b), -product))
             else:
                 total = total + product

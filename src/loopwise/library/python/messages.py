@@ -9,13 +9,17 @@ DOMAIN_ERROR = "math domain error"
 RANGE_ERROR = "math range error"
 
 
-def message_of(function: Callable[..., Any], *args: Any) -> str:
-    """What the exception from `function(*args)` says. For use at import time."""
+def error_of(function: Callable[..., Any], *args: Any) -> tuple[type[Exception], str]:
+    """The class and the text of the exception from `function(*args)`. For use at import time."""
     try:
         function(*args)
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        return str(error)
+    except Exception as error:
+        return type(error), str(error)
     raise InternalError(f"{function.__name__}{args} did not raise")
+
+
+def message_of(function: Callable[..., Any], *args: Any) -> str:
+    return error_of(function, *args)[1]
 
 
 def missing_item(search: Callable[[Any], Any]) -> str:

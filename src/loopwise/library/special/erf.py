@@ -74,7 +74,7 @@ def _inverse(x: Scalar, complement: Scalar) -> Scalar:
 
 loop("scipy.special.erfinv", lambda x: 0.0 if x == 0 else _inverse(x, (1 - x) * (1 + x)))
 loop("scipy.special.erfcinv", lambda y: -_inverse(y - 1, y * (2 - y)))
-loop("scipy.special.ndtri", lambda p: math.sqrt(2) * _inverse(2 * p - 1, 4 * p * (1 - p)))
+ndtri = loop("scipy.special.ndtri", lambda p: math.sqrt(2) * _inverse(2 * p - 1, 4 * p * (1 - p)))
 ndtr = loop("scipy.special.ndtr", lambda x: 0.5 * erfc(-x * SQRT_HALF))
 
 
