@@ -431,12 +431,19 @@ class Notify(Reporting):
 
 
 class Foreign(Reporting):
-    """Sends arrays of static shape to Python, which answers with arrays of the given types."""
+    """Sends arrays of static shape to Python, which answers with arrays of the given types.
+
+    If it calls Python for the user, `again` is the message for a run that repeats an earlier one.
+    """
 
     def __call__(
-        self, message: Message, values: Sequence[Value], types: Sequence[Type]
+        self, message: Message, values: Sequence[Value], types: Sequence[Type], **again: Message
     ) -> Sequence[Value]:
-        return ir.current().emit(self, values, message=message, types=tuple(types))
+        return ir.current().emit(self, values, (), message=message, types=tuple(types), **again)
+
+    def repeat(self, op: Op, values: Sequence[Value]) -> Sequence[Value]:
+        changes = {"message": op.attrs["again"], "is_again": True} if "again" in op.attrs else {}
+        return ir.current().emit(self, values, **op.attrs | changes)
 
     def infer(self, op: Op) -> Sequence[Type]:
         return list(op.attrs["types"])

@@ -72,6 +72,19 @@ class _Forward(Rewriter):
         """For an op that gives nothing with a tangent."""
         return [] if self.quiet and is_silenced(op, self.masking) else super().op(op)
 
+    def foreign(self, op: Op) -> Sequence[Value]:
+        """Missing slopes, times the operands' tangents so that they are kept where needed."""
+        operands = self.values(op.operands)
+        results = ops.foreign.repeat(op, operands) if self.quiet else super().op(op)
+        for d in self.directions:
+            given = [y for x in op.operands if x in d.tangents for y in split(d.tangents[x])]
+            for x in filter(d.carries, op.results if given else ()):
+                dtype, what = part_dtype(x.dtype), f"The callback `{op.attrs['message']}`"
+                moved = total([ops.cast(ops.sum_all(y), dtype) for y in given])
+                slope = ops.cast(ops.scale(moved, derivatives.missing(dtype, what)), x.dtype)
+                d.tangents[x] = ops.fill(slope, x.shape)
+        return results
+
     def on_tape(self, op: Op) -> Sequence[Value]:
         """The same again, on the tape of the tangents."""
         results = super().op(op)
@@ -214,6 +227,7 @@ RULES.of(derivatives.Redirection)(_Forward.redirection)
 RULES.of(derivatives.tape, derivatives.push, derivatives.pop)(_Forward.on_tape)
 RULES.of(derivatives.upper_bound, derivatives.missing)(_Forward.unaffected)
 RULES.of(ops.Reporting, ops.persist, ops.undefined, ir.Private)(_Forward.unaffected)
+RULES.of(ops.foreign)(_Forward.foreign)
 
 Pattern = Sequence[Sequence[bool]]
 """For each direction, a flag for each parameter."""

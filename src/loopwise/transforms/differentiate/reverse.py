@@ -113,6 +113,8 @@ class Transposer(Rewriter):
                 calls.sweep_call(self, op)
             elif self.settings.quiet and is_silenced(op, self.masking):
                 continue
+            elif self.settings.quiet and op.primitive is ops.foreign:
+                self.bind(op.results, ops.foreign.repeat(op, self.values(op.operands)))
             elif not self.is_linear_op(op):
                 self.bind(op.results, self.op(op))
         return self.values(region.results)
