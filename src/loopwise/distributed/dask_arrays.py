@@ -33,6 +33,7 @@ from loopwise.frontend.staging import mapping
 from loopwise.interop.arrays import has_dask, is_dask
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import Dim, DType, Function, Value
+from loopwise.transforms.silencing import speaks
 
 REMEMBERED_CALLS = 64
 """So many of the latest calls can make their errors even when their arrays have been dropped."""
@@ -173,11 +174,11 @@ def _require_plain(block: Any) -> None:
 
 
 def _refuse_prints(function: Function) -> None:
-    for op in function.body.walk():
-        if op.primitive is ops.notify:
+    for op in function.body.reach():
+        if speaks(op):
             raise UnsupportedError(
-                "A function that prints cannot be mapped over Dask arrays, whose blocks run later, "
-                "elsewhere and in any order.",
+                "A function that prints, warns, logs or calls back cannot be mapped over Dask "
+                "arrays, whose blocks run later, elsewhere and in any order.",
                 "Return the values, or map over a computed slice of the array.",
                 op.location,
             )

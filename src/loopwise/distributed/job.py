@@ -17,6 +17,7 @@ from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner
 from loopwise.ir import Function
 from loopwise.transforms.outlining.outline import Work
+from loopwise.transforms.silencing import refuse_answers
 
 SHARES = 4, 32
 """A shard is this fraction of a slot's part of what is left, but no less than that of the whole."""
@@ -31,6 +32,7 @@ SMALL_BYTES = 2**12
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
     if not split.has_work_to_move(function):
         raise ValueError("executor shares out a pfor or a vmap, but the result depends on neither")
+    refuse_answers(function, "on an executor")
     run_at = split.Split(function, Shipment).build(strided, options)
 
     def run(arguments: Sequence[Any], options: Options) -> list[Any]:

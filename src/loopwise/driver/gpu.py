@@ -25,6 +25,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.ir import DType, Function
 from loopwise.transforms.lower import Convention
 from loopwise.transforms.outlining.outline import Cut, Work
+from loopwise.transforms.silencing import refuse_answers
 
 
 def ptx(function: Function, options: Options) -> str:
@@ -51,6 +52,7 @@ def _split(function: Function, options: Options, code: Ptx) -> Split:
     """Adds the kernels to `code`."""
     if options.strategy == "batch":
         raise ValueError('backend="cuda" runs one thread for each example, and has no "batch"')
+    refuse_answers(function, "on the GPU")
     function = passes.run(function, Plan(options), passes.ARRAYS)
     if not has_work_to_move(function):
         raise UnsupportedError(

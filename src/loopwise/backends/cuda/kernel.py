@@ -168,7 +168,7 @@ class Thread(Emitter):
 
     def send(self, op: Op, operands: Sequence[Operand]) -> None:
         raise UnsupportedError(
-            "An example cannot print on the GPU, where examples run in no order.",
+            "An example cannot print, warn or log on the GPU, where examples run in no order.",
             'Return what you want to see, or use backend="native".',
             op.location,
         )

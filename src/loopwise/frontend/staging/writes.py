@@ -330,7 +330,7 @@ def _values(things: Iterable[object]) -> Iterator[Value]:
 def _reported(region: Region) -> Iterator[Value]:
     """What is printed or checked in `region`, and what decides whether it is."""
     for op in region.ops:
-        if op.primitive in (ops.check, ops.notify):
+        if op.primitive in (ops.check, ops.notify, ops.foreign):
             yield from op.operands
         elif inner := [x for nested in op.regions for x in _reported(nested)]:
             yield from (*inner, *ir.controls(op))

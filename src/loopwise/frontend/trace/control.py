@@ -14,6 +14,7 @@ from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Path, Slot, Unreachable
 from loopwise.ir import Op, Value
 from loopwise.ops.control import inline
+from loopwise.transforms.silencing import speaks
 
 Test: TypeAlias = bool | Value
 P = ParamSpec("P")
@@ -173,7 +174,7 @@ def outside(
     except Undecided as undecided:
         tests = (x for x in (undecided.test, *flags) if region.sees(x.region))
         test = next((x for x in tests if not isinstance(decided(x), bool)), None)
-        if not test or any(op.primitive is ops.notify for op in _within(region.ops[mark:])):
+        if not test or any(map(speaks, _within(region.ops[mark:]))):
             raise undecided_refusal() from None
     finally:
         trace.decides_outside = was_outside

@@ -10,6 +10,7 @@ from loopwise.ops import derivatives, dims
 from loopwise.transforms.batch.control import Batch, Unbatchable
 from loopwise.transforms.batch.cost import likely_size
 from loopwise.transforms.rewrite import Replacer, Rewriter
+from loopwise.transforms.silencing import speaks
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.variance import Variance
 
@@ -21,10 +22,10 @@ cache, but BLAS repays packing a shared matrix only for a chunk that is larger t
 def batch(function: Function, chosen: Callable[[Op], bool], threads: int) -> Function:
     """Batch each outermost `pfor` that is `chosen`. Gives `function` itself if there is none.
 
-    A function that prints is left alone, since a batch would change the order.
+    A function that prints or calls back is left alone, since a batch would change the order.
     """
     wanted = [op for op in function.body.walk() if op.primitive is ops.pfor and chosen(op)]
-    if not wanted or ops.notify in function.primitives:
+    if not wanted or any(map(speaks, function.body.reach())):
         return function
     inner = (x for op in wanted for x in op.regions[0].walk() if x.primitive is ops.pfor)
     never_empty = {x for x in inner if x.operands[0].bounds[0] > 0}
