@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from loopwise.api.callbacks import callback
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
 from loopwise.api.derivatives import (
     as_root,
@@ -22,6 +23,7 @@ from loopwise.version import __version__ as __version__
 __all__ = [
     "UnsupportedError",
     "as_root",
+    "callback",
     "check",
     "cond",
     "custom_jvp",

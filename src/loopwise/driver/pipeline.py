@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from loopwise import ops
 from loopwise.collector import collection_paused
-from loopwise.driver import passes
+from loopwise.driver import messages, passes
 from loopwise.driver.options import Options
 from loopwise.driver.passes import Plan
 from loopwise.ir import Function
@@ -59,7 +59,10 @@ def _load(function: Function, plan: Plan) -> Runner:
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
-    plan = Plan(options, strided)
+    return messages.build(function, functools.partial(_build, Plan(options, strided)))
+
+
+def _build(plan: Plan, function: Function) -> Runner:
     with compiling, collection_paused():
         prepared = passes.run(function, plan, passes.ARRAYS)
         first = _load(prepared, plan)

@@ -10,7 +10,7 @@ from loopwise import frontend, nests
 from loopwise.driver import dispatch, error_state
 from loopwise.driver.compiled import Compiled, on_symbols
 from loopwise.driver.options import Options
-from loopwise.frontend.staging import differentiation
+from loopwise.frontend.staging import callbacks, differentiation
 from loopwise.interop.arrays import as_array, has_symbols
 from loopwise.interop.held import bare
 
@@ -18,11 +18,12 @@ from loopwise.interop.held import bare
 def vjp(fn: Any, has_aux: bool, primals: Sequence[Any], options: Options) -> Any:
     forward = Compiled(fn, functools.partial(_results, fn, has_aux), options)
     primals, _ = forward._arguments(tuple(primals), {})
-    result, *aux = forward(*primals)
+    with callbacks.recording(answered := callbacks.Record()):
+        result, *aux = forward(*primals)
     if has_symbols(result):
         traced = functools.partial(_pull_back, fn, has_aux)
         return result, functools.partial(Compiled(fn, traced, options), primals), *aux
-    return result, Pullback(fn, has_aux, primals, result, options), *aux
+    return result, Pullback(fn, has_aux, primals, result, options, answered), *aux
 
 
 def _results(fn: Any, has_aux: bool, *primals: Any) -> Any:
@@ -41,13 +42,20 @@ class Pullback:
     """
 
     def __init__(
-        self, fn: Any, has_aux: bool, primals: Sequence[Any], result: Any, options: Options
+        self,
+        fn: Any,
+        has_aux: bool,
+        primals: Sequence[Any],
+        result: Any,
+        options: Options,
+        answered: callbacks.Record,
     ) -> None:
         blanks = [np.zeros(np.size(x), x.dtype) for x in nests.leaves(result) if x is not None]
         traced = functools.partial(differentiation.pull_back_flat, fn, has_aux)
         self._translation, self._executable, arguments = dispatch.prepare(
             dispatch.identity(traced), traced, (tuple(primals), tuple(blanks)), {}, options
         )
+        self._answered = answered
         self._positions = [[x is blank for x in arguments].index(True) for blank in blanks]
         self._arguments = tuple(x.copy("K") if isinstance(x, np.ndarray) else x for x in arguments)
         self._result = nests.map_leaves(_blank, result)
@@ -69,7 +77,8 @@ class Pullback:
             if x.shape != model.shape:
                 raise differentiation.misshapen("cotangent", model.shape, x.shape)
             arguments[position] = np.array(x, model.dtype).reshape(-1)
-        found = iter(self._executable(arguments, Options()))
+        with callbacks.recording(self._answered):
+            found = iter(self._executable(arguments, Options()))
         return nests.map_leaves(lambda x: x if x is None else next(found)[()], self._primals)
 
 

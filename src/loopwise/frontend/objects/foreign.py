@@ -314,7 +314,8 @@ def no_compiled_form(function: object) -> NoReturn:
     full_name = name if module == "builtins" else f"{module.replace('._core', '')}.{name}"
     raise UnsupportedError(
         f"`{full_name}` has no compiled form.",
-        "Call it outside the compiled function, or write it in Python with loops and NumPy.",
+        "Call it outside the compiled function, write it in Python with loops and NumPy, or have "
+        "Python call it for each example with lw.callback(fn, like).",
     )
 
 
