@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import types
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -283,7 +282,7 @@ def _from_generator(function: object, args: tuple[object, ...], kwargs: object) 
 def _silence(kind: type, /, **settings: object) -> Manager:
     """Compiled code issues no floating-point warnings, so it has none to silence."""
     actions = protocol.specialize([*settings.values()], f"The setting of `{kind.__name__}`")
-    if any(action in actions for action in ("raise", "call", "log")) or settings.get("record"):
+    if any(action in actions for action in ("raise", "call", "log")):
         raise UnsupportedError(
             f"`{kind.__name__}` can be compiled only to silence warnings.",
             "Test the result with np.isfinite instead.",
@@ -292,4 +291,3 @@ def _silence(kind: type, /, **settings: object) -> Manager:
 
 
 native("numpy.errstate")(partial(_silence, np.errstate))
-native("warnings.catch_warnings")(partial(_silence, warnings.catch_warnings))

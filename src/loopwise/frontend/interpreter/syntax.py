@@ -92,8 +92,9 @@ def yields(statement: ast.stmt) -> bool:
 def may_raise_again(handler: ast.ExceptHandler) -> bool:
     """Whether it may get at its exception without a name: by `raise`, or through `logging`."""
     parts = [*ast.walk(handler)]
+    names = (getattr(x, "attr", None) or getattr(x, "arg", None) for x in parts)
     has_bare_raise = any(type(x) is ast.Raise and not x.exc for x in parts)
-    return has_bare_raise or any(getattr(x, "attr", "") in ("exception", "exc_info") for x in parts)
+    return has_bare_raise or not {"exception", "exc_info"}.isdisjoint(names)
 
 
 def is_steady(node: ast.expr, block: Sequence[ast.stmt], function: Syntax) -> bool:

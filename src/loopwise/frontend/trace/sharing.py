@@ -125,7 +125,7 @@ def _call_shared(
     template, contents, links = given.pack(arguments), given.contents(), given.links()
     values, slots = [*given.values], [*given.slots]
     inputs = tuple(_describe(trace, value, given) for value in values)
-    policy = trace.promotes, trace.decides_outside
+    policy = trace.promotes, trace.decides_outside, trace.warning_filters
     around = (*trace.examples[:1], None, *trace.levels, trace.in_loop(), *policy)
     signature = _Signature(
         template, packing.blanks(slots, marked=False), contents, links, inputs, around

@@ -295,6 +295,8 @@ class Trace:
         """For the length of a slice like `x[i:i + 3]`, what it is unless `x` ends first."""
         self.rewording: Callable[[BaseException], BaseException] | None = None
         """Applied to the errors of the checks that are emitted now."""
+        self.warning_filters: tuple[Any, ...] = ()
+        """Those that the program has set around the present point, the latest first."""
         self.returned_at: Location | None = None
         """The last `return` of the user's, which is to blame for a result."""
         self.decides_outside = False
