@@ -47,10 +47,10 @@ def test_broadcasting_in_either_order(m):
 def test_writing_and_allocating(m):
     for x in np.nditer(m, op_flags=["readwrite"]):
         x[...] = 2 * x
-    walk = np.nditer([m, None])
-    for x, y in walk:
-        y[...] = x * x
-    return m, walk.operands[1]
+    with np.nditer([m, None]) as walk:
+        for x, y in walk:
+            y[...] = x * x
+        return m, walk.operands[1]
 
 
 @agrees(MATRICES)
