@@ -431,7 +431,7 @@ class Notify(Reporting):
 
 
 class Foreign(Reporting):
-    """Sends arrays of static shape to Python, which answers with arrays of the given types.
+    """Sends arrays to Python, which answers with arrays of the given types, of static shape.
 
     If it calls Python for the user, `again` is the message for a run that repeats an earlier one.
     """

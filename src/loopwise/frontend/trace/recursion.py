@@ -15,7 +15,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 from loopwise import ir, ops
-from loopwise.errors import UnsupportedError
+from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.trace import catching, containers, control, failures, loops, state
 from loopwise.frontend.trace.aliases import Marks
@@ -48,6 +48,12 @@ def call(
         return recursion.emit()
     finally:
         del running[key]
+
+
+def innermost_call() -> Location | None:
+    """Where the recursion around this point was entered. Its other calls are in no `Location`."""
+    running = state.current().memo(_Running)
+    return next(reversed(running.values())).line if running else None
 
 
 class _Recursion:

@@ -261,17 +261,21 @@ def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> None:
 def _foreign(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     inputs = [x if isinstance(x, Stored) and x.whole else x.copy() for x in operands]
     outputs = [Stored.allocate(*result.type) for result in op.results]
-    message, types = op.attrs["message"], [x.type for x in (*op.operands, *op.results)]
+    message, kinds = op.attrs["message"], [(x.dtype, len(x.shape)) for x in inputs + outputs]
 
-    def deliver(addresses: Sequence[Any]) -> None:
+    def deliver(received: Sequence[Any]) -> None:
         """Python gets copies, since a traceback may keep them after the buffers are gone."""
-        places = [*map(array_at, map(int, addresses), types)]
+        words = map(int, received)
+        places = [
+            array_at(next(words), Type(dtype, tuple(next(words) for _ in range(rank))))
+            for dtype, rank in kinds
+        ]
         results = message.deliver([x.copy() for x in places[: len(inputs)]])
         for place, result in zip(places[len(inputs) :], results, strict=True):
             place[...] = result
 
-    buffers = [x.buffer for x in inputs + outputs]
-    memory.send(Message(message.summary, deliver, message.location), buffers)
+    sent = [ops.as_value(word) for x in inputs + outputs for word in (x.buffer, *x.shape)]
+    memory.send(Message(message.summary, deliver, message.location), sent)
     return outputs
 
 
