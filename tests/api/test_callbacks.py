@@ -57,6 +57,18 @@ def test_arguments_and_results_of_every_kind():
     assert_same(function, ROWS)
 
 
+def test_containers_that_grow():
+    def function(x):
+        halves, counts = [], {}
+        while abs(x) > 0.3:
+            x /= 2
+            halves.append(float(x))
+            counts[int(x)] = len(halves)
+        return checksum((halves, counts, np.array(halves)))
+
+    assert_same(function, XS)
+
+
 @dataclasses.dataclass
 class Meter:
     reading: float = 0.0

@@ -65,6 +65,15 @@ def test_a_shared_function_blames_each_of_its_callers():
     assert_same_warnings(twice)
 
 
+def halvings(x, level):
+    return 0 if x < 1 else fitted(x, level) + halvings(x / 2, level)
+
+
+def test_inside_a_recursion():
+    assert_same_warnings(lambda x: halvings(2 * x, 2))
+    assert_refused(lambda x: halvings(x, 3), FLOATS, match="`stacklevel` reaches")
+
+
 def test_beyond_the_function_is_the_line_that_called_it():
     def run():
         return lw.vmap(fitted, (0, None))(np.array([7.0]), 2)

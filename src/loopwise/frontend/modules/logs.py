@@ -92,7 +92,7 @@ def _record(
     exc_info: object = None,
     extra: object = None,
     stack_info: object = False,
-    stacklevel: object = 1,
+    stacklevel: Any = 1,
 ) -> None:
     if getattr(type(logger), "_log", None) is not logging.Logger._log:
         protocol.of(logger).refuse("A `_log` of its own")
@@ -100,7 +100,9 @@ def _record(
         raise UnsupportedError("`stack_info` cannot be compiled.", "Leave it out.")
     if exc_info is True and (handling := catching.handlers().handling):
         exc_info = _being_handled(handling[-1])
-    handover.tell(_log, logger, level, msg, args, exc_info, extra, stacklevel, Here())
+    here, stacklevel = Here(), protocol.specialize(stacklevel, "The stack level of a record")
+    here.require(stacklevel)
+    handover.tell(_log, logger, level, msg, args, exc_info, extra, stacklevel, here)
 
 
 def _being_handled(caught: catching.Caught) -> object:

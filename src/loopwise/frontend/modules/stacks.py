@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from loopwise.errors import Location
+from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.interpreter.frames import Frame
-from loopwise.frontend.trace import state
+from loopwise.frontend.trace import recursion, state
 from loopwise.frontend.trace.model import Recipe, StandIn, recipe
 from loopwise.ir import Value
 from loopwise.provenance import of_module
@@ -62,6 +62,17 @@ class Here(StandIn):
                 namespaces[scope.function.__code__.co_filename] = scope.function.__globals__
         self.stack = Stack(trace.builder.location, namespaces)
         self.is_whole = trace.calls is trace.all_calls
+
+    def require(self, level: int) -> None:
+        """Refuse a stack level that reaches the calls of a recursion, which are not kept."""
+        entered, location = recursion.innermost_call(), self.stack.location
+        for _ in range(level - 1) if entered else ():
+            if not (location := location and location.caller) or location == entered:
+                raise UnsupportedError(
+                    "This `stacklevel` reaches the caller of a function that recurses to a depth "
+                    "that depends on the data.",
+                    "Use stacklevel=1.",
+                )
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         trace, (line, namespaces) = state.current(), self.stack

@@ -18,7 +18,7 @@ from loopwise.frontend.modules.stacks import Here, Place, Stack
 from loopwise.frontend.objects import protocol
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.staging import handover
-from loopwise.frontend.trace import control, failures, state
+from loopwise.frontend.trace import control, failures, recursion, state
 from loopwise.frontend.trace.model import type_of
 from loopwise.ir import Region
 
@@ -104,7 +104,7 @@ def warn(
     level = protocol.specialize(stacklevel, "The stack level of a warning")
     warning = _Warning(category, level, trace.warning_filters)
     text = _known_text(message)
-    stack = here.stack if here.is_whole or level <= 1 else None
+    stack = here.stack if level <= 1 or (here.is_whole and not recursion.innermost_call()) else None
     actions, name = warning.actions(text, stack), trace.captures.constant
     trace.captures.guard(f"{name(warning)}.actions(*{name((text, stack))}) == {name(actions)}")
 
@@ -113,6 +113,8 @@ def warn(
 
     if actions == {"error"}:
         fail()
+    if actions != {"ignore"}:
+        here.require(level)
     if "error" in actions:
         control.branch(handover.ask(warning.is_error, message, here), fail, lambda: None)
     if actions - {"error", "ignore"}:

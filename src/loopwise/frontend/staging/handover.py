@@ -5,6 +5,7 @@ that the program has made, its functions included.
 """
 
 import ast
+import collections
 import functools
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,23 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, nests, ops
+from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.interpreter import source
 from loopwise.frontend.interpreter.functions import Closure
 from loopwise.frontend.objects import protocol
-from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.foreign import Immutable
-from loopwise.frontend.trace import containers, failures, sizes, state
+from loopwise.frontend.objects.rows import Rows
+from loopwise.frontend.trace import containers, failures, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Recipe, StandIn, model, recipe
 from loopwise.frontend.trace.state import DEAD, UNBOUND
 from loopwise.ir import BOOL, Message, Type, Value
-from loopwise.ops import Window
+from loopwise.library.held import Held
 from loopwise.provenance import Provenance, provenance
-
-PADDED_ELEMENTS = 2**16
-"""An array of run-time shape is sent padded to the largest that it can have, up to this."""
 
 _OUTSIDE = "Make the callback outside the compiled function, and pass it what it needs."
 
@@ -64,7 +62,8 @@ class Received(Iterator[Any]):
     def __next__(self) -> Any:
         return next(self._values)
 
-    def watch(self, copy: object) -> object:
+    def watch(self, made: object) -> object:
+        copy = made.copy() if isinstance(made, np.ndarray) else made  # It may be the program's.
         self._copies.append((copy, _state(copy)))
         return copy
 
@@ -75,8 +74,12 @@ class Received(Iterator[Any]):
 def _state(x: object) -> object:
     if isinstance(x, np.ndarray):
         return x.shape, x.tobytes()
-    parts = nests.contents(x)
-    return parts and (parts.layout, [*map(id, parts.items)])
+    parts = nests.contents(list(x) if isinstance(x, collections.deque) else x)
+    return parts and (parts.layout, [_item_state(item) for item in parts.items])
+
+
+def _item_state(x: object) -> object:
+    return _state(x) if isinstance(x, np.ndarray | list | dict | set | tuple) else id(x)
 
 
 def handed(x: object, sent: list[Value]) -> Recipe:
@@ -86,18 +89,20 @@ def handed(x: object, sent: list[Value]) -> Recipe:
 
 def _prepared(x: object) -> object:
     x = containers.usable(x)
+    if isinstance(x, Fixed | _Made):
+        return x
     if isinstance(x, Choice):
         return Choice([(flag, _prepared(option)) for flag, option in x.possible()])
-    if isinstance(x, Array):
-        return _Watched(_Whole(x))
+    if isinstance(x, Held):
+        protocol.of(x).refuse("A callback")
     if isinstance(x, Closure):
         return _Defined(x)
     if isinstance(x, types.MethodType):
         return _Made(types.MethodType, (x.__func__, _owner(x.__self__)))
     if isinstance(x, functools.partial):
         return _partial(x)
-    if isinstance(x, StandIn):
-        return _Watched(x) if model(x).slot() or x.kind in (list, dict, set) else x
+    if isinstance(x, StandIn | BaseException) or getattr(model(x), "is_imitation", False):
+        return _Watched(x)
     if parts := model(x).contents():
         layout = parts.layout
         return _Watched(_Made(lambda *items: layout.build(items), parts.items))
@@ -142,7 +147,8 @@ class _Watched(StandIn):
     inner: object
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
-        make: Any = recipe(self.inner, sent)
+        is_row = isinstance(self.inner, Rows)  # Unbounded, it would give NumPy's numbers.
+        make = recipe(self.inner, sent, bounded=is_row)
         return lambda got: got.watch(make(got))  # type: ignore[attr-defined]
 
 
@@ -161,30 +167,6 @@ class _Made(StandIn):
         make, args = self.make, [handed(x, sent) for x in self.args]
         kwargs = {name: handed(x, sent) for name, x in self.kwargs.items()}
         return lambda got: make(*[x(got) for x in args], **{k: x(got) for k, x in kwargs.items()})
-
-
-@dataclass
-class _Whole(StandIn):
-    """An array that is sent in one piece, however large."""
-
-    array: Array
-
-    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
-        x = self.array
-        shape = tuple(map(sizes.specialized, x.dims))
-        room = tuple(ops.as_value(size).bounds[1] for size in shape)
-        if shape == room:
-            sent.append(ops.view(x.read(), Window.whole(shape)))
-            return lambda got: np.array(next(got))
-        if np.prod(room, dtype=float) > PADDED_ELEMENTS:
-            raise UnsupportedError(
-                "A callback cannot be given an array whose length depends on the data, and may be "
-                f"more than {PADDED_ELEMENTS}.",
-                "Pass an array of the largest size, and the length of the part in use.",
-            )
-        padded = ops.fill(ir.constant(0, x.dtype), room)
-        sent += [ops.update(padded, Window.whole(shape), x.read()), *map(ops.as_value, shape)]
-        return lambda got: np.array(next(got)[tuple(slice(next(got)) for _ in shape)])
 
 
 @dataclass
