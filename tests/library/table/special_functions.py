@@ -3,7 +3,6 @@ import math
 import mpmath
 import numpy as np
 from scipy import special
-from scipy.interpolate import bisplev, splev
 
 from tests.library.entry import Entry
 
@@ -13,9 +12,6 @@ rng = np.random.default_rng(32)
 
 COUNT = 80
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 1e-300, 1e300, -1e300, np.inf, -np.inf, np.nan]
-KNOTS = np.array([0.0, 0, 0, 0, 2, 3, 7, 9, 9, 9, 9])
-CURVE = KNOTS, np.cos(np.arange(11)), 3
-SURFACE = KNOTS, KNOTS[1:-1], np.cos(np.arange(42)), 3, 2
 
 
 def between(low, high):
@@ -164,20 +160,5 @@ ENTRIES = [
         lambda x, y, k: special.lambertw([x, x + 1j * y], k),
         (between(-2, 2) ** 3, between(-2, 2) ** 3, rng.integers(-2, 3, COUNT)),
         rtol=1e-14,
-    ),
-    Entry(
-        "scipy.interpolate.splev",
-        lambda x: (splev(x, CURVE), splev([x, 1], CURVE, der=2, ext=1), splev(x, CURVE, ext=3)),
-        (between(-1, 10),),
-        rtol=1e-13,
-        note="Not for parametric curves.",
-    ),
-    Entry("scipy.interpolate.splev", lambda x: splev(x, CURVE, ext=2), (join([1, 10]),), raises=True),
-    Entry(
-        "scipy.interpolate.bisplev",
-        lambda x, y: (bisplev(x, y, SURFACE), bisplev(x, y, SURFACE, dx=1)),
-        (between(-1, 10), between(-1, 10)),
-        rtol=1e-13,
-        note="At one point.",
     ),
 ]

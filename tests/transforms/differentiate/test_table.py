@@ -11,7 +11,14 @@ from tests.oracle import SECOND_OPINION
 from tests.transforms.differentiate.checker import check_gradients, has_extremes, real_parts
 
 STAIRCASES = {"rint", "round", "floor", "modf", "divmod", "fmod", "floor_divide"}
-ARRAY_SECTIONS = {"linear_algebra", "rearranging", "reductions", "sorting", "statistics_module"}
+ARRAY_SECTIONS = {
+    "linear_algebra",
+    "rearranging",
+    "reductions",
+    "sorting",
+    "splines",
+    "statistics_module",
+}
 """An entry here is many array functions at once, and slow to compile. So its first derivatives are
 checked on the interpreter. `test_special_points.py` runs those that have rules or are not linear as
 machine code, with their second derivatives."""
