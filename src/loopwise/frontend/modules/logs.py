@@ -6,7 +6,6 @@ that it would drop leaves no code.
 
 import functools
 import itertools
-import logging
 import sys
 from typing import Any
 
@@ -18,13 +17,12 @@ from loopwise.frontend.staging import handover
 from loopwise.frontend.trace import catching, failures, state
 from loopwise.frontend.trace.forms import one_of
 
-_LEVELS = {
-    "debug": logging.DEBUG,
-    "info": logging.INFO,
-    "warning": logging.WARNING,
-    "error": logging.ERROR,
-    "critical": logging.CRITICAL,
-}
+_LEVELS = {"debug": 10, "info": 20, "warning": 30, "error": 40, "critical": 50}
+
+
+def _logging() -> Any:
+    """It is slow to import, and a program that calls it has done so."""
+    return sys.modules["logging"]
 
 
 def _guarded(logger: object, method: str, *args: object) -> Any:
@@ -47,7 +45,7 @@ native("logging.Logger.getEffectiveLevel")(lambda logger: _guarded(logger, "getE
 @native("logging.getLogger")
 def get_logger(name: object = None) -> object:
     name = protocol.specialize(name, "The name of a logger")
-    logger = failures.attempt(logging.getLogger, name)
+    logger = failures.attempt(_logging().getLogger, name)
     state.current().captures.variable(logger)  # It is from outside, and the same for ever.
     return logger
 
@@ -65,11 +63,11 @@ def log(logger: object, level: object, msg: object, *args: object, **options: ob
 def log_to_root(level: object, msg: object, *args: object, **options: object) -> None:
     """The first such call gives the root logger a handler, whatever its level."""
     captures = state.current().captures
-    is_configured = bool(logging.root.handlers)
-    captures.guard(f"bool({captures.variable(logging.root)}.handlers) is {is_configured}")
+    is_configured = bool(_logging().root.handlers)
+    captures.guard(f"bool({captures.variable(_logging().root)}.handlers) is {is_configured}")
     if not is_configured:
-        failures.notify(logging.basicConfig)
-    log(logging.root, level, msg, *args, **options)
+        failures.notify(_logging().basicConfig)
+    log(_logging().root, level, msg, *args, **options)
 
 
 def _at(level: int, logger: object, /, *args: object, **options: object) -> None:
@@ -79,8 +77,8 @@ def _at(level: int, logger: object, /, *args: object, **options: object) -> None
 for _name, _level in _LEVELS.items():
     native(f"logging.Logger.{_name}")(functools.partial(_at, _level))
     native(f"logging.{_name}")(functools.partial(log_to_root, _level))
-native("logging.Logger.exception")(functools.partial(_at, logging.ERROR, exc_info=True))
-native("logging.exception")(functools.partial(log_to_root, logging.ERROR, exc_info=True))
+native("logging.Logger.exception")(functools.partial(_at, _LEVELS["error"], exc_info=True))
+native("logging.exception")(functools.partial(log_to_root, _LEVELS["error"], exc_info=True))
 
 
 def _record(
@@ -94,7 +92,7 @@ def _record(
     stack_info: object = False,
     stacklevel: Any = 1,
 ) -> None:
-    if getattr(type(logger), "_log", None) is not logging.Logger._log:
+    if getattr(type(logger), "_log", None) is not _logging().Logger._log:
         protocol.of(logger).refuse("A `_log` of its own")
     if protocol.specialize(stack_info):
         raise UnsupportedError("`stack_info` cannot be compiled.", "Leave it out.")
@@ -115,7 +113,7 @@ def _being_handled(caught: catching.Caught) -> object:
 
 
 def _log(
-    logger: logging.Logger,
+    logger: Any,
     level: int,
     msg: object,
     args: tuple[object, ...],
@@ -128,7 +126,7 @@ def _log(
         exc_info = type(exc_info), exc_info, exc_info.__traceback__
     elif exc_info and not isinstance(exc_info, tuple):
         exc_info = sys.exc_info()
-    callers = (x for x in stack.places() if x.file != logging.__file__)
+    callers = (x for x in stack.places() if x.file != _logging().__file__)
     *_, (file, line, function, _) = itertools.islice(callers, max(stacklevel, 1))
     parts = logger.name, level, file, line, msg, args, exc_info, function, extra
     logger.handle(logger.makeRecord(*parts))

@@ -44,7 +44,14 @@ _REPLACED_MODULES = {
     "operator",
     "statistics",
 }
-_OPTIONAL_MODULES = ("numpy.random", "numpy.polynomial", "scipy.interpolate", "scipy.special", "numba")
+_OPTIONAL_MODULES = (
+    "numpy.random",
+    "numpy.polynomial",
+    "scipy.interpolate",
+    "scipy.special",
+    "logging",
+    "numba",
+)
 """Slow to import. The user cannot be calling a function of one that is not imported."""
 _FIRST = ("elementary", "python", "arrays")
 _unloaded = [f"{library.__name__}.{name}" for name in _FIRST] + [library.__name__]

@@ -7,7 +7,6 @@ the second run is answered from that *record*.
 
 import contextlib
 import contextvars
-import hashlib
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -42,6 +41,8 @@ def recording(answered: Record | None) -> Iterator[None]:
 
 
 def _digest(values: Sequence[Any]) -> bytes:
+    import hashlib  # It is slow to import.
+
     return hashlib.blake2b(b"".join(np.asarray(x).tobytes() for x in values)).digest()
 
 

@@ -68,7 +68,9 @@ def bisplev(x: Scalar, y: Scalar, tck: Any, dx: int = 0, dy: int = 0) -> Scalar:
     x_knots, y_knots, coefficients, x_degree, y_degree = tck
     x_degree, y_degree, dx, dy = static((x_degree, y_degree, dx, dy))
     if np.ndim(x) or np.ndim(y):
-        raise UnsupportedError("`bisplev` can be compiled only at one point.", "Loop over the grid.")
+        raise UnsupportedError(
+            "`bisplev` can be compiled only at one point.", "Loop over the grid."
+        )
     if not 0 <= dx < x_degree:
         raise ValueError(f"0 <= dx = {dx} < kx = {x_degree} must hold")
     if not 0 <= dy < y_degree:
@@ -76,5 +78,8 @@ def bisplev(x: Scalar, y: Scalar, tck: Any, dx: int = 0, dy: int = 0) -> Scalar:
     row, across = _clamped_basis(x_knots, x_degree, x, dx)
     column, along = _clamped_basis(y_knots, y_degree, y, dy)
     coefficients, width = np.asarray(coefficients, np.float64), len(y_knots) - y_degree - 1
-    rows = [_weighted(coefficients, (row + k) * width + column, along) for k in tuple(range(x_degree + 1))]
+    rows = [
+        _weighted(coefficients, (row + k) * width + column, along)
+        for k in tuple(range(x_degree + 1))
+    ]
     return _weighted(rows, 0, across)
