@@ -209,7 +209,7 @@ def _with(frame: Frame, node: ast.With, start: int = 0) -> None:
 @control.forks
 def _manage(frame: Frame, node: ast.With, manager: object, body: Callable[[object], None]) -> None:
     found = protocol.of(manager)
-    if isinstance(node, Reentered) and found.kind not in (np.errstate, warnings.catch_warnings):
+    if isinstance(node, Reentered) and found.kind is not np.errstate:
         raise UnsupportedError(
             "A generator that yields inside `with` cannot be advanced one item at a time.",
             "Loop over it, or move the `with` out of it.",
