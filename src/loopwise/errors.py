@@ -64,9 +64,12 @@ class UnsupportedError(Exception):
         self.cause = cause
         self.rewrite = rewrite
         self.location = location
+        self.others: list[UnsupportedError] = []
+        """What else in the function cannot be compiled, as far as that could be told."""
 
     def __str__(self) -> str:
-        return "\n".join(str(part) for part in (self.cause, self.location, self.rewrite) if part)
+        own = "\n".join(str(part) for part in (self.cause, self.location, self.rewrite) if part)
+        return "\n\nAlso: ".join([own, *map(str, self.others)])
 
 
 class InternalError(Exception):

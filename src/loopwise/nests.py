@@ -69,7 +69,7 @@ def is_plain_class(kind: type) -> bool:
 
 
 def _is_bare_exception(kind: type) -> bool:
-    is_builtin = issubclass(kind, BaseException) and not is_written_in_python(kind)
+    is_builtin = not is_written_in_python(kind) and issubclass(kind, BaseException)
     return is_builtin and kind.__basicsize__ == BaseException.__basicsize__
 
 

@@ -94,5 +94,7 @@ def packed_runner(
     return lambda arguments, options: contextvars.copy_context().run(run, arguments, options)
 
 
-def _relay(number: int, location: Location | None) -> Message:
-    return Message(f"message {number}", lambda values: _deliver.get()(number, values), location)
+def _relay(number: int, location: Location | None, is_refusal: bool) -> Message:
+    return Message(
+        f"message {number}", lambda values: _deliver.get()(number, values), location, is_refusal
+    )

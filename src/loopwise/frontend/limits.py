@@ -25,6 +25,10 @@ CAPTURED_VALUES = 10_000
 """Separate values read from arguments, globals and closures. An array counts as one."""
 
 
+class Obstacle(UnsupportedError):
+    """A refusal of something that cannot be compiled however the code around it is."""
+
+
 class LimitError(UnsupportedError):
     """A refusal that unrolling the loops around it would not avoid."""
 

@@ -1,6 +1,7 @@
 """From one call of a Python function to an IR function, and what it takes to use that again."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,9 +18,9 @@ from loopwise.frontend.guards.inputs import Fetcher
 from loopwise.frontend.objects import composites, memos, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging.loans import Commit, Loans
-from loopwise.frontend.trace import containers, control, state
+from loopwise.frontend.trace import containers, control, scratch, state
 from loopwise.frontend.trace.demands import Demands, Readiness, Search
-from loopwise.frontend.trace.model import StandIn, recipe
+from loopwise.frontend.trace.model import Recipe, StandIn, recipe
 from loopwise.frontend.trace.state import Trace, Unreachable
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import EscapeError, Function, Region, Value
@@ -38,7 +39,7 @@ class Translation:
     assemble: Callable[[Sequence[Any]], Any]
     """The call's result, from the function's."""
     commit: Commit | None
-    """Takes the place of `assemble`, if the call changes its arguments."""
+    """Takes the place of `assemble`, if the call changes its arguments or a captured object."""
     symbol: Symbolic | None
     """One of the symbolic arrays among the arguments, if there are any."""
     executor: Any
@@ -50,25 +51,50 @@ def translate(
     function: object, args: tuple[object, ...], kwargs: dict[str, object], history: History
 ) -> Translation:
     """If the translation is refused, try again with what the refusal shows that it may need."""
-    first = None
+
+    def start(demands: Demands) -> Trace:
+        return Trace(Captures(Region(None), history, demands.constants, protocol.capture), demands)
+
+    run, first = functools.partial(_translate, function, args, kwargs), None
     with _deep_recursion():
         for readiness in Readiness:
             search, went_general = Search(readiness), False
             while True:
-                constants = search.demands.constants
-                captures = Captures(Region(None), history, constants, protocol.capture)
-                trace = Trace(captures, search.demands)
+                trace = start(search.demands)
                 try:
-                    return _translate(function, args, kwargs, trace)
+                    return run(trace)
                 except UnsupportedError as refusal:
-                    first = first or (None if search.demands.may_answer(refusal) else refusal)
+                    if not (first or search.demands.may_answer(refusal)):
+                        first = refusal, search.demands
                     went_general |= trace.went_general or bool(search.demands.granted)
-                    if not search.advance(refusal, trace.suspects, captures):
+                    if not search.advance(refusal, trace.suspects, trace.captures):
                         break
             if readiness is Readiness.EAGER and not went_general:
                 break
-    assert first
-    raise first
+        assert first
+        if isinstance(first[0], limits.Obstacle):
+            first[0].others = _other_obstacles(*first, start, run)
+    raise first[0]
+
+
+def _other_obstacles(
+    first: UnsupportedError,
+    demands: Demands,
+    start: Callable[[Demands], Trace],
+    run: Callable[[Trace], object],
+) -> list[UnsupportedError]:
+    """Go through the function once more, passing over each statement that has one."""
+    found = {first.location and first.location[:2]: first}
+    while True:
+        trace = start(demands)
+        trace.obstacles = found
+        try:
+            run(trace)
+        except UnsupportedError as refusal:
+            if answer := demands.answering(refusal):
+                demands = answer
+                continue
+        return [*found.values()][1:]
 
 
 @contextlib.contextmanager
@@ -94,14 +120,17 @@ def _translate(
         )
         assert isinstance(given, tuple) and isinstance(named, dict)
         make, commit, loans = recipe(None, results), None, Loans()
+        store: Callable[[Iterator[Any]], None] | None = None
+        scratches: list[Value] = []
         with contextlib.suppress(Unreachable):
             memos.start()
             result = protocol.call(function, *given, **named)
             loans.require_apart()
+            store = scratch.commit(scratches) if scratch.count() else None
             if not (commit := loans.commit(result, _returned, results)):
                 make = recipe(nests.map_leaves(_returned, result), results, bounded=False)
     body = trace.builder.root
-    body.results = results
+    body.results = results + scratches
     params = [param for param in body.params if param not in captures.replaced]
     return Translation(
         simplify(Function("main", body), captures.replaced),
@@ -109,11 +138,23 @@ def _translate(
         captures.arguments(),
         captures.fetcher() if captures.complete else None,
         lambda outputs: make(iter(outputs)),
-        commit,
+        _storing(store, len(results), commit, make) if store else commit,
         next(iter(captures.symbols), None),
         trace.executor,
         trace.demands,
     )
+
+
+def _storing(
+    store: Callable[[Iterator[Any]], None], count: int, commit: Commit | None, make: Recipe
+) -> Commit:
+    """Also assigns attributes of captured objects, from the outputs after the first `count`."""
+
+    def finish(outputs: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        store(iter(outputs[count:]))
+        return commit(outputs[:count], args, kwargs) if commit else make(iter(outputs))
+
+    return finish
 
 
 def _returned(x: object) -> object:

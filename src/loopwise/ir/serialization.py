@@ -27,8 +27,8 @@ from loopwise.ir.core import (
 )
 
 _NODES = Value, Op, Region, Callee
-MessageMaker: TypeAlias = Callable[[int, Location | None], Message]
-"""Gives what takes the place of the message with a number and a location."""
+MessageMaker: TypeAlias = Callable[[int, Location | None, bool], Message]
+"""Gives what takes the place of the message with a number, a location and `is_refusal`."""
 
 
 class Packed(NamedTuple):
@@ -83,7 +83,7 @@ class _Packer(pickle.Pickler):
         if isinstance(x, np.dtype):  # Equal ones need not be one object, which pickle would show.
             return np.dtype, x.str
         if isinstance(x, Message):
-            return Message, (self.number(x, self.messages), x.location)
+            return Message, (self.number(x, self.messages), x.location, x.is_refusal)
         if isinstance(x, Value) and x.const is not None and not x.shape:
             return object, x.const
         return (type(x), self.number(x, self.nodes)) if isinstance(x, _NODES) else None

@@ -134,7 +134,7 @@ def with_rule(function: Callable[..., T], rule: Callable[..., Any], /, *args: An
 def refuse_unless(condition: Any, cause: str, rewrite: str) -> None:
     """Fail the example with an `UnsupportedError`, at run time, if `condition` is false."""
     if not condition:
-        raise UnsupportedError(cause, rewrite)
+        refuse_example(cause, rewrite)
 
 
 def growing(items: Iterable[T] = ()) -> list[T]:

@@ -21,6 +21,10 @@ def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
     return remove_dead_code(_Unmasker(chosen).function(function)) if chosen else function
 
 
+def _is_maskable(op: Op) -> bool:
+    return op.primitive is ops.check and not op.attrs["message"].is_refusal
+
+
 class _Unmasker(Unwinder):
     def __init__(self, chosen: Collection[Op]) -> None:
         super().__init__()
@@ -31,10 +35,12 @@ class _Unmasker(Unwinder):
 
     def may_exit(self, op: Op) -> bool:
         if op.callee:
-            return ops.check in op.callee.primitives
+            return op.callee.derive(
+                _is_maskable, lambda: any(map(_is_maskable, op.callee.body.reach()))
+            )  # type: ignore[union-attr]
         inner = (nested for region in op.regions for nested in region.ops)
         is_masked = op.attrs.get("masked")
-        return op.primitive is ops.check or (not is_masked and any(map(self.may_exit, inner)))
+        return _is_maskable(op) or (not is_masked and any(map(self.may_exit, inner)))
 
     def unwind(self, op: Op, operands: Sequence[Value]) -> Outcome:
         return RULES[op](self, op, operands)

@@ -111,7 +111,8 @@ class _Cutter:
         return block
 
     def take_apart(self, op: Op, rest: Sequence[Op], end: _Exit) -> _Exit:
-        following, found = _Block(op.results), None
+        found: _Exit
+        following = _Block(op.results)
         is_numbered = bool(rest) or isinstance(end, _Branch)
         if self.is_call(op):
             self.calls.append(op)

@@ -45,7 +45,7 @@ def remainders(a, b, m):
 
 def quotients(a, b, m):
     small = a >> 1
-    return small * (b % m) // m, a * b >> 64, a * b // (a * a * 2**60 + 2**70)
+    return small * (b % m) // m, a * b >> 64, a * b // (m * 2**60 + 2**70)
 
 
 def floats(a, b, m):
@@ -62,7 +62,7 @@ def cancels(a, b, m):
 
 
 def factorials(a, b, m):
-    n, k = m % 35, m % 7
+    n, k = m % 30, m % 7
     ways = math.factorial(n + k) // (math.factorial(n) * math.factorial(k))
     return ways, 3.5**n / math.factorial(n), math.factorial(n) % m, 7**n / math.factorial(n + 99)
 

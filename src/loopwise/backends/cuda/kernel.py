@@ -76,7 +76,7 @@ class Thread(Emitter):
         self.w.begin(self.w.label("unreached"))
 
     def fail(self, op: Op, operands: Sequence[Operand]) -> None:
-        if not self.kernel.skips_failures:
+        if not self.kernel.skips_failures or op.attrs["message"].is_refusal:
             self.combine("min", LIMIT, self.iteration)
             self.w.store(self.kernel.sites.add(Site.of(op)), self.field(SITE))
             self.w.write_words(self.w.load(PTR, self.words), operands)

@@ -81,8 +81,8 @@ class Routine(Emitter):
         self.w.store(self.w.load(I64, self.lasting_fuel), self.fuel)
         self.heap: Heap = Heap(self, outer)
         self.gang = Gang(*map(self.w.fresh, (PTR, Kind("i64", self.lanes), PTR, I64)))
-        self.failures: dict[str, tuple[Operand, Operand, Operand]] = {}
-        """For each block that fails: its site, its number of words, and its lanes."""
+        self.failures: dict[str, tuple[Operand, Operand, Operand, Operand]] = {}
+        """For each block that fails: its site, its number of words, its lanes, and if it refuses."""
         self.loop: Location | None = None
         """Of the innermost loop around the code being written, for Ctrl-C to name."""
 
@@ -129,7 +129,8 @@ class Routine(Emitter):
     def fail(self, op: Op, operands: Sequence[Operand]) -> None:
         w, site = self.w, self.shared.sites.add(Site.of(op))
         w.write_words(self.words, operands, self.lanes)
-        self.failures[w.block] = site, I64.constant(len(operands)), self.mask
+        refuses = I64.constant(op.attrs["message"].is_refusal)
+        self.failures[w.block] = site, I64.constant(len(operands)), self.mask, refuses
         w.jump("failed")
         w.begin(w.label("unreached"))
 
@@ -138,11 +139,20 @@ class Routine(Emitter):
         w = self.w
         w.begin("failed")
         columns = zip(*self.failures.values(), strict=True)
-        site, count, failed = (w.phi(*zip(x, self.failures, strict=True)) for x in columns)
+        site, count, failed, refuses = (w.phi(*zip(x, self.failures, strict=True)) for x in columns)
         example = self.lowest(failed)
         same = w.binary("icmp eq", self.gang.examples, w.splat(example, self.lanes))
         lane = w.intrinsic("cttz", w.bits(w.binary("and", failed, same)), I1.constant(False))
-        w.call(VOID, "loopwise_fail", WORKER, site, example, w.offset(self.words, I64, lane), count)
+        w.call(
+            VOID,
+            "loopwise_fail",
+            WORKER,
+            site,
+            example,
+            w.offset(self.words, I64, lane),
+            count,
+            refuses,
+        )
         self.drop(failed)
         w.jump("restart")
 

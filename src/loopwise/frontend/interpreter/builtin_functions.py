@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from loopwise import nests, ops
-from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import (
     arithmetic,
@@ -313,8 +312,3 @@ def truncate(items: object, length: object) -> None:
     if isinstance(items, growing.List):
         return items.truncate(dims.maximum(protocol.as_dim(length), 0))
     protocol.delete_item(items, slice(length, None))
-
-
-@native(f"{_INTRINSICS}.refuse_unless")
-def refuse_unless(condition: object, cause: str, rewrite: str) -> None:
-    failures.require(protocol.truth(condition), lambda: UnsupportedError(cause, rewrite))

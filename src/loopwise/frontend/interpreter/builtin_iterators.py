@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.objects import foreign, iterators, numbers, protocol
+from loopwise.frontend.objects import foreign, growing, iterators, numbers, protocol
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.iterators import (
     ENDLESS,
@@ -166,7 +166,7 @@ def rearranged(
     function: Callable[..., Iterable[object]], *args: object, **kwargs: object
 ) -> object:
     """The result of a function of `itertools` that only moves items about."""
-    if function is itertools.pairwise and args and isinstance(args[0], Stream):
+    if function is itertools.pairwise and args and isinstance(args[0], Stream | growing.List):
         return protocol.call(iteration.in_pairs, *args)
     listed = [
         protocol.specialize(x) if numbers.is_number(x) or x is None else iterators.as_list(x)

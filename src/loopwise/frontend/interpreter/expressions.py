@@ -11,7 +11,6 @@ from loopwise.frontend.interpreter.handlers import Handlers
 from loopwise.frontend.objects import (
     growing,
     iterators,
-    mappings,
     numbers,
     protocol,
     rows,
@@ -208,18 +207,29 @@ def _list(frame: Frame, node: ast.List) -> object:
 
 @_handles(ast.Set)
 def _set(frame: Frame, node: ast.Set) -> object:
-    return protocol.call(set, _display(frame, node.elts, tuple))
+    items = _display(frame, node.elts, tuple)
+    is_folded = len(node.elts) > 2 and all(
+        type(x) in (ast.Constant, ast.UnaryOp) for x in node.elts
+    )
+    if is_folded and protocol.is_concrete(items):  # Python starts from a frozenset, in its order.
+        return protocol.call(set, frozenset(protocol.specialize(items)))
+    return protocol.call(set, items)
 
 
 @_handles(ast.Dict)
 def _dict(frame: Frame, node: ast.Dict) -> object:
-    pairs: list[object] = []
+    pairs: object = []
     for key, value in zip(node.keys, node.values, strict=True):
-        if key:
+        if key and isinstance(pairs, list):
             pairs.append((evaluate(frame, key), evaluate(frame, value)))
+        elif key:
+            pairs = _followed_by(
+                pairs, containers.track([(evaluate(frame, key), evaluate(frame, value))])
+            )
         else:
-            pairs += mappings.as_dict(evaluate(frame, value)).items()
-    return protocol.call(dict, tuple(pairs))
+            more = protocol.attribute(protocol.call(dict, evaluate(frame, value)), "items")
+            pairs = _followed_by(pairs, growing.collect(protocol.call(more)))
+    return protocol.call(dict, tuple(pairs) if isinstance(pairs, list) else pairs)
 
 
 @_handles(ast.JoinedStr)

@@ -12,8 +12,9 @@ from collections.abc import Mapping
 from types import FunctionType
 
 from loopwise import ir, ops
-from loopwise.errors import Location, UnsupportedError
+from loopwise.errors import Location
 from loopwise.frontend.interpreter.syntax import Names, Syntax
+from loopwise.frontend.limits import Obstacle
 from loopwise.frontend.objects import constants, numbers, protocol
 from loopwise.frontend.objects.iterators import Consumer
 from loopwise.frontend.trace import containers, control, failures, state
@@ -112,7 +113,7 @@ class Frame(Scope):
 
     def store(self, name: str, value: object) -> None:
         if not (slot := self.slot(name)):
-            raise UnsupportedError(
+            raise Obstacle(
                 f"`{name}` belongs to code outside the compiled function, and cannot be assigned.",
                 "Return the new value instead.",
             )

@@ -24,6 +24,7 @@ from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
 from loopwise.frontend.objects import foreign, numbers, protocol, subroutines
 from loopwise.frontend.objects.foreign import Opaque
+from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.iterators import Consumer, Stream
 from loopwise.frontend.objects.mixed import Mixed
 from loopwise.frontend.objects.protocol import Args, Keywords, Object
@@ -33,11 +34,12 @@ from loopwise.frontend.trace import (
     control,
     failures,
     recursion,
+    scratch,
     sharing,
     state,
 )
 from loopwise.frontend.trace.catching import Catcher, Caught, Clause
-from loopwise.frontend.trace.control import Undecided
+from loopwise.frontend.trace.control import Test, Undecided
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import StandIn, Unshareable, models
@@ -68,10 +70,32 @@ class Closure(StandIn, Object):
         return self.call(args, kwargs)
 
     def reduce(self) -> Reduction:
+        if "attributes" in vars(self):
+            raise Unshareable
         return Reduction(Closure, (self.syntax, self.function, self.cells, self.defaults))
 
     def bind(self, instance: object) -> object:
         return types.MethodType(self, instance)
+
+    @functools.cached_property
+    def attributes(self) -> Instance:
+        """Made on first use, as if with the function."""
+        made = containers.track(types.SimpleNamespace(__name__=self.syntax.name))
+        slot = containers.container(made)
+        assert slot
+        slot.birth = self.birth
+        return Instance(made)
+
+    def getattr(self, name: str) -> object:
+        is_special = self.defines(name) and name != "__name__"
+        return super().getattr(name) if is_special else self.attributes.getattr(name)
+
+    def hasattr(self, name: str) -> Test:
+        return self.defines(name) or self.attributes.hasattr(name)
+
+    def setattr(self, name: str, value: object) -> None:
+        is_special = self.defines(name) and name not in ("__name__", "__qualname__", "__doc__")
+        super().setattr(name, value) if is_special else self.attributes.setattr(name, value)
 
     def call(self, args: Args, kwargs: Keywords) -> object:
         bound = self.arguments(args, kwargs)
@@ -176,6 +200,22 @@ class Function(Opaque):
 
     def call(self, args: Args, kwargs: Keywords) -> object:
         return foreign.call_known(self.subject, args, kwargs, lambda: self._call(args, kwargs))
+
+    def getattr(self, name: str) -> object:
+        return scratch.read(self.subject, name, functools.partial(super().getattr, name))
+
+    def hasattr(self, name: str) -> Test:
+        if not scratch.is_written(self.subject) or super().hasattr(name):
+            scratch.note_read(self.subject, name)
+            return super().hasattr(name)
+        return control.negation(
+            protocol.identical(scratch.read(self.subject, name, lambda: UNBOUND), UNBOUND)
+        )
+
+    def setattr(self, name: str, value: object) -> None:
+        if self.defines(name) or not scratch.may_have(self.subject, name):
+            return super().setattr(name, value)
+        scratch.write(self.subject, name, value)
 
     def _call(self, args: Args, kwargs: Keywords) -> object:
         function, owner = self.subject, provenance(self.subject)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from loopwise.errors import UnsupportedError
+from loopwise.frontend.limits import Obstacle
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
@@ -29,6 +30,4 @@ class Handlers:
 
 def unsupported_syntax(node: ast.AST) -> UnsupportedError:
     text = ast.unparse(node).partition("\n")[0]
-    return UnsupportedError(
-        f"`{text}` cannot be compiled.", "Move it outside the compiled function."
-    )
+    return Obstacle(f"`{text}` cannot be compiled.", "Move it outside the compiled function.")

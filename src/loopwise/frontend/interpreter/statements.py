@@ -10,7 +10,7 @@ from typing import Any
 from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
-from loopwise.frontend.interpreter import expressions, loops
+from loopwise.frontend.interpreter import expressions, loops, syntax
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.handlers import Handlers, unsupported_syntax
 from loopwise.frontend.interpreter.syntax import NOTHING, Names
@@ -21,6 +21,8 @@ from loopwise.frontend.trace.state import UNBOUND, Unreachable
 
 LONG_BLOCK = 1000
 """After so many statements, the rest of a block is taken to be like them."""
+
+_UNKNOWN = state.Poison("comes from a statement that cannot be compiled.", "")
 
 _handlers = Handlers()
 handles = _handlers.register
@@ -41,11 +43,34 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
             run = partial(_handlers.of(statement), frame, statement)
             control.outside(run, (), partial(_rest, frame, block, k))
             return
-        _handlers.of(statement)(frame, statement)
+        if trace.obstacles is None or frame.is_library:
+            _handlers.of(statement)(frame, statement)
+        else:
+            _pass_over_obstacles(frame, statement, trace.obstacles)
         if frame.skipping.value is not False:
             if rest := block[k + 1 :]:
                 unless(frame, frame.skipping.test, frame.syntax.liveness.jumping[statement], rest)
             return
+
+
+def _pass_over_obstacles(
+    frame: Frame, statement: ast.stmt, found: dict[object, UnsupportedError]
+) -> None:
+    """What a statement that cannot be compiled would give is unknown, and so is all made from it."""
+    trace = state.current()
+    try:
+        with trace.tentatively():
+            _handlers.of(statement)(frame, statement)
+    except UnsupportedError as refusal:
+        if isinstance(refusal, limits.Obstacle):
+            where = refusal.location = refusal.location or trace.builder.location
+            found.setdefault(where and where[:2], refusal)
+        elif not refusal.cause.endswith(_UNKNOWN.cause):
+            raise
+        for slot in filter(None, map(frame.slot, syntax.bound_by(statement))):
+            slot.set(_UNKNOWN)
+        if isinstance(statement, ast.Return):
+            _leave(frame, statement, _UNKNOWN)
 
 
 def _forks_for_good(frame: Frame, statement: ast.stmt) -> bool:

@@ -97,10 +97,14 @@ def may_raise_again(handler: ast.ExceptHandler) -> bool:
     return has_bare_raise or not {"exception", "exc_info"}.isdisjoint(names)
 
 
+def bound_by(statement: ast.stmt) -> set[str]:
+    return {name for part in _own_nodes([statement]) for name in _binds(part)}
+
+
 def is_steady(node: ast.expr, block: Sequence[ast.stmt], function: Syntax) -> bool:
     """Whether an expression only names things, and means the same after `block` as before it."""
     naming = ast.Name | ast.Attribute | ast.Tuple | ast.Load
-    bound = {name for part in _own_nodes(block) for name in _binds(part)} | function.nonlocals
+    bound = function.nonlocals.union(*map(bound_by, block))
     return all(isinstance(x, naming) for x in ast.walk(node)) and not bound & _reads([node])
 
 

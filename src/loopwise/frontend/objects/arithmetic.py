@@ -151,7 +151,7 @@ def _float(name: str, x: Value, y: Value, require: Require) -> Value:
     if failures.is_watched():
         require(ops.bitwise_or(holds, _nonzero(x)), ZeroDivisionError)
         require(ops.bitwise_or(holds, ops.invert(ops.equal(result, result))), OverflowError)
-    require(holds, failures.Various)
+    require(holds, UnsupportedError if failures.is_watched() else failures.Various)
     return result
 
 
@@ -170,7 +170,10 @@ def on_ints(name: str, x: Value, y: Value, require: Require) -> Value:
             table.call("builtins.int.__truediv__", numbers.Scalar(x), numbers.Scalar(y))
         )
     if name in ("lshift", "rshift", "pow"):
-        require(ops.less_equal(0, y), failures.Various if name == "pow" else ValueError)
+        if name == "pow" and failures.is_watched():
+            require(ops.bitwise_or(ops.less_equal(0, y), _nonzero(x)), ZeroDivisionError)
+        negative = UnsupportedError if failures.is_watched() else failures.Various
+        require(ops.less_equal(0, y), negative if name == "pow" else ValueError)
     result = _on_values(name, x, y)
     if name in ("add", "sub", "mul"):
         least, greatest = corners(getattr(operator, name))(x.bounds, y.bounds)

@@ -36,7 +36,7 @@ class Opaque(Real):
         x = self.subject
         return member(x, name, failures.attempt(getattr, x, name))
 
-    def hasattr(self, name: str) -> bool:
+    def hasattr(self, name: str) -> Test:
         x, captures = self.subject, state.current().captures
         present = hasattr(x, name)
         if captures.is_outside(x) or provenance(x) is Provenance.USER:
@@ -312,7 +312,7 @@ def no_compiled_form(function: object) -> NoReturn:
     if name == "rvs" or draws(function):
         raise shared_generator(f"The state behind `{name}`")
     full_name = name if module == "builtins" else f"{module.replace('._core', '')}.{name}"
-    raise UnsupportedError(
+    raise (UnsupportedError if purity.is_pure(function) else limits.Obstacle)(
         f"`{full_name}` has no compiled form.",
         "Call it outside the compiled function, write it in Python with loops and NumPy, or have "
         "Python call it for each example with lw.callback(fn, like).",
@@ -336,7 +336,7 @@ def draws(x: object) -> bool:
 
 
 def shared_generator(name: str) -> UnsupportedError:
-    return UnsupportedError(
+    return limits.Obstacle(
         f"{name} is one random generator shared by all examples, so what each example draws "
         "would depend on those before it.",
         "Give each example its own, inside the function: rng = np.random.default_rng([seed, i])",

@@ -7,6 +7,7 @@ including the classes that do not have the name.
 
 from __future__ import annotations
 
+import collections
 import enum
 import functools
 import types
@@ -31,7 +32,7 @@ from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Opaque, Singleton
 from loopwise.frontend.objects.protocol import Args, Keywords, Object, Real
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.trace import containers, control, failures, recursion, state
+from loopwise.frontend.trace import containers, control, failures, recursion, scratch, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
@@ -124,6 +125,7 @@ class Instance(Composite):
         if name == "__class__":
             return self.kind
         if name == "__dict__" and not self.contents():  # It cannot change, so a copy will do.
+            scratch.note_read(x, None)
             return foreign.member(x, name, failures.attempt(getattr, x, name))
 
         def unless_unbound(own: object) -> object:
@@ -142,17 +144,24 @@ class Instance(Composite):
 
     def own(self, name: str) -> object:
         """What the instance itself holds, which may be `UNBOUND` on some paths or all."""
+        if self.slot():
+            return self._stored(name)
+        return scratch.read(self.subject, name, lambda: self._stored(name))
+
+    def _stored(self, name: str) -> object:
         x, captures = self.subject, state.current().captures
         if name in getattr(x, "__dict__", ()):
             return foreign.member(x, name, vars(x)[name], f".__dict__[{name!r}]")
         if isinstance(field := getattr(type(x), name, None), types.MemberDescriptorType):
-            if Opaque(x).hasattr(name):
+            if Opaque(x).hasattr(name) if captures.is_outside(x) else hasattr(x, name):
                 return foreign.member(x, name, field.__get__(x))
         elif captures.is_outside(x) and hasattr(x, "__dict__"):
             captures.guard(f"{name!r} not in {captures.variable(x)}.__dict__")
         return UNBOUND
 
     def keep(self, name: str, value: object) -> None:
+        if not self.slot() and scratch.may_have(self.subject, name):
+            return scratch.write(self.subject, name, value)
         containers.about_to_change(self.subject)
         failures.attempt(object.__setattr__, self.subject, name, value)
 
@@ -162,7 +171,8 @@ class Instance(Composite):
             return self.defines(name)
         if member is not ABSENT and not isinstance(member, types.MemberDescriptorType):
             return True
-        if not self.contents():
+        if not self.contents() and not scratch.is_written(self.subject):
+            scratch.note_read(self.subject, name)
             return Opaque(self.subject).hasattr(name)
         if self.special("__getattr__"):
             self.refuse("`hasattr`, with `__getattr__`,")
@@ -243,6 +253,8 @@ class Instance(Composite):
         return protocol.call(method) if method else self.base.convert(kind)
 
     def array_like(self) -> object:
+        if self.kind is collections.deque:
+            return protocol.of(protocol.call(list, self.subject)).array_like()
         return self.base.array_like()
 
     def shallow_copy(self) -> object:
@@ -375,6 +387,8 @@ class Class(Instance):
             captures = state.current().captures
             access = f"({captures.variable(kind)}, {name!r})"
             return captures.bring("getattr", access, value, f"`{name}`", varies=False)
+        if kind is collections.OrderedDict and name == "fromkeys":
+            return lambda *args: protocol.call(kind, protocol.call(growth.paired, *args))
         if kind is dict and name == "fromkeys":
             return functools.partial(table.call, "builtins.dict.fromkeys")
         if purity.is_pure_method(kind, name) and getattr(value, "__self__", None) is kind:
@@ -419,7 +433,7 @@ def _class_of(x: object) -> type:
 
 
 @native("builtins.type.__call__")
-def construct(kind: type, /, *args: object, **kwargs: object) -> object:
+def construct(kind: Any, /, *args: object, **kwargs: object) -> object:
     if issubclass(kind, BaseException):
         return table.call(EXCEPTION, kind, *args, **kwargs)
     if issubclass(kind, np.number | np.bool_):
@@ -438,7 +452,7 @@ def construct(kind: type, /, *args: object, **kwargs: object) -> object:
     return _initialized(kind, args, kwargs.items())
 
 
-def _made_anew(kind: type, args: Any, named: Any) -> object:
+def _made_anew(kind: Any, args: Any, named: Any) -> object:
     """No expression is left to stand for where the instance comes from, so its class does."""
     since = state.now()
     return table.NATIVES[SETTLE](_initialized(kind, args, named), kind, since)

@@ -9,10 +9,18 @@ import importlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import NoReturn, TypeVar
 
-from loopwise import ir, nests
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import constants, growing, iterators, numbers, protocol, sequences
+from loopwise.frontend.objects import (
+    constants,
+    growing,
+    iterators,
+    lookups,
+    numbers,
+    protocol,
+    sequences,
+)
 from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.iterators import Cursor
@@ -54,8 +62,8 @@ def as_dict(source: object) -> dict[object, object]:
 
 def as_set(source: object) -> set[object]:
     keys = [*map(as_key, iterators.as_list(source))]
-    made = containers.track({*keys})
-    is_added_in_turn = not isinstance(source, set | frozenset | dict | tuple) or len(keys) < 3
+    made = containers.track(set(source if type(source) in (set, frozenset, dict) else keys))  # type: ignore[call-overload]
+    is_added_in_turn = not isinstance(source, set | frozenset | dict) or len(keys) < 3
     if is_added_in_turn:
         state.current().memo(_Histories)[id(made)] = keys
     return made
@@ -117,10 +125,34 @@ class Dict(Composite):
             return control.branch(same, lambda: found(keys[0]), lambda: among(keys[1:]))
 
         if not is_key(key):
+            if self.is_table and found == self.value:
+                return self.looked_up(key, missing)
             if len(self.subject) > iterators.UNROLLED_LIST and state.current().is_eager:
                 _wish_to_grow(self.subject)
             return among([*self.subject])
         return found(key) if failures.attempt(dict.__contains__, self.subject, key) else missing()
+
+    @property
+    def is_table(self) -> bool:
+        x = self.subject
+        return len(x) > sequences.CHOSEN_ITEMS and lookups.remembered(
+            x, "is steady", lambda: lookups.is_steady(x)
+        )
+
+    def position_of(self, key: object) -> Dim:
+        """-1 if it is absent."""
+        if len(self.subject) > lookups.FEW:
+            return lookups.position_of(key, self.subject, lambda: [*self.subject])
+        position = ops.as_value(-1)
+        for k, other in enumerate(self.subject):
+            position = ops.select(control.as_flag(protocol.equal(key, other)), k, position)
+        return position
+
+    def looked_up(self, key: object, missing: Callable[[], object]) -> object:
+        position = self.position_of(key)
+        values = lookups.remembered(self.subject, "values", lambda: (*self.subject.values(),))
+        is_found = ops.less_equal(0, ops.as_value(position))
+        return control.branch(is_found, lambda: sequences.pick(values, position), missing)
 
     def value(self, key: object) -> object:
         return constants.shared(dict.__getitem__(self.subject, key))
@@ -152,6 +184,8 @@ class Dict(Composite):
         return _constant(as_dict, source, self.subject)
 
     def contains(self, item: object) -> Test:
+        if self.is_table and not is_key(item):
+            return control.decided(ops.less_equal(0, ops.as_value(self.position_of(item))))
         return protocol.truth(self.find(item, lambda _: True, lambda: False))
 
     def setitem(self, key: object, value: object) -> None:
@@ -209,6 +243,8 @@ class Dict(Composite):
         return self.subject
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
+        if sequences.is_taken_whole(self.subject, access):
+            return parts.items
         access.guard("tuple({x}) == {}" if parts.items else "not len({x})", parts.layout.keys)
         accesses = map(access.captures.item_access, self.subject)
         return [*map(access.part, accesses, parts.items)]
@@ -253,6 +289,14 @@ class Set(Composite, Immutable):
         _constant(protocol.specialize, args, self.subject)
         containers.about_to_change(self.subject)
         return protocol.call(method, *args)
+
+    def contains(self, item: object) -> Test:
+        x = self.subject
+        if len(x) <= lookups.FEW or protocol.is_concrete(item) or not lookups.is_steady(x):
+            return super().contains(item)
+        return control.decided(
+            ops.less_equal(0, ops.as_value(lookups.position_of(item, x, lambda: [*x])))
+        )
 
     def imitated(self) -> object:
         history, kind = state.current().memo(_Histories).get(id(self.subject)), imitation(set)

@@ -1,7 +1,9 @@
 """Tuples and lists, whose lengths are known when compiling."""
 
+import dataclasses
 import functools
 import operator
+import types
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -11,7 +13,16 @@ from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import constants, growing, iterators, numbers, protocol, rows, table
+from loopwise.frontend.objects import (
+    constants,
+    growing,
+    iterators,
+    lookups,
+    numbers,
+    protocol,
+    rows,
+    table,
+)
 from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.growing import Growing
 from loopwise.frontend.objects.iterators import LONG_LIST, UNROLLED_LIST, Cursor, Items
@@ -123,8 +134,7 @@ class Tuple(Composite):
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
         x = self.subject
-        if len(x) > LONG_LIST and all(map(numbers.is_number, nests.leaves(x))):
-            access.guard("{}({x}, {})", _is_unchanged, nests.map_leaves(lambda number: number, x))
+        if is_taken_whole(x, access):
             return parts.items
         access.guard(f"len({{x}}) == {len(x)}")
         return [access.part(f"[{k}]", item) for k, item in enumerate(parts.items)]
@@ -224,10 +234,22 @@ def _compare(
     return protocol.real_operator(name)(len(first), len(second))
 
 
+def is_taken_whole(x: Collection[object], access: Access) -> bool:
+    """Guard a long table of numbers and strings as one constant, and not as so many inputs."""
+    plain = (numbers.is_number(y) or type(y) in (str, types.NoneType) for y in nests.leaves(x))
+    if is_table := len(x) > LONG_LIST and all(plain):
+        access.guard("{}({x}, {})", _is_unchanged, nests.map_leaves(lambda leaf: leaf, x))
+    return is_table
+
+
 def _is_unchanged(now: Any, then: Any) -> bool:
     """Equality does not tell `1` from `1.0` or `0.0` from `-0.0`, and no NaN equals another."""
     if type(now) is not type(then):
         return False
+    if isinstance(then, dict):
+        return _is_unchanged([*now], [*then]) and _is_unchanged([*now.values()], [*then.values()])
+    if dataclasses.is_dataclass(then) or isinstance(then, types.SimpleNamespace):
+        return _is_unchanged(*([*nests.leaves(x)] for x in (now, then)))
     if not isinstance(then, list | tuple):
         is_plain = isinstance(now, int | float) and now == then != 0
         return is_plain or repr(now) == repr(then)
@@ -241,7 +263,9 @@ def items_of(collection: Collection[object]) -> Items:
     count = len(collection)
 
     def listed() -> Sequence[object]:
-        return collection if isinstance(collection, list | tuple) else list(collection)
+        return (
+            collection if isinstance(collection, list | tuple) else containers.track([*collection])
+        )
 
     def require_unchanged() -> None:
         if len(collection) != count:
@@ -253,13 +277,26 @@ def items_of(collection: Collection[object]) -> Items:
         return containers.usable(pick(listed(), position))
 
     is_long = count > UNROLLED_LIST and all(map(numbers.is_builtin, collection))
+    if count > LONG_LIST and not is_long and state.current().is_eager:
+        is_long = isinstance(collection, list | tuple) and bool(_remembered_column(collection))
+        state.current().went_general |= is_long
     return Items(count, at, not is_long, require_unchanged)
+
+
+def _remembered_column(items: Sequence[object]) -> lookups.Column | None:
+    def make() -> lookups.Column | None:
+        return lookups.column(items) if lookups.is_steady(items) else None
+
+    found: lookups.Column | None = lookups.remembered(items, "items", make)
+    return found
 
 
 def pick(items: Sequence[object], position: Dim) -> object:
     """The item at a position that is in range."""
     if isinstance(position, int):
         return constants.shared(items[position])
+    if len(items) > CHOSEN_ITEMS and (column := _remembered_column(items)):
+        return column(position)
     if all(map(numbers.is_builtin, items)):
         return rows.Rows.of(items).at(position)
 

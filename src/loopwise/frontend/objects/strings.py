@@ -294,7 +294,7 @@ def _decoded(codes: Any, options: tuple[object, ...] | None) -> Any:
 
 
 def is_label(x: object) -> bool:
-    return issubclass(type_of(x), str | enum.Enum) and not numbers.is_number(x)
+    return not numbers.is_numeric(x) and issubclass(type_of(x), str | enum.Enum)
 
 
 def encoded(x: object) -> tuple[Value, tuple[object, ...] | None]:

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import BOOL, FLOAT, INDEX, DType, Type, Value
 from loopwise.library import intrinsics
 from loopwise.library.python import wide_integers
+
+T = TypeVar("T")
 
 UNSIGNED: DType = np.dtype(np.uint64)
 MOST_OPERATIONS = 24
@@ -41,7 +43,8 @@ class Wide(Scalar):
         """Without `operands`, nothing more is known of it."""
         count = 1 + sum(x.count for x in operands if isinstance(x, Wide))
         self.name, self.bits, self.fits = name, bits, fits
-        self.operands, self.count = (operands, count) if count <= MOST_OPERATIONS else ((), 1)
+        self.operands = operands if count <= MOST_OPERATIONS else ()
+        self.count: int = count if self.operands else 1
 
     @property
     def value(self) -> Value:  # type: ignore[override]
@@ -193,11 +196,11 @@ def _narrow(x: object) -> object:
 
 
 def _unless_all_fit(
-    operands: Sequence[object], usual: Callable[[], Any], otherwise: Callable[[], Any]
-) -> Any:
+    operands: Sequence[object], usual: Callable[[], T], otherwise: Callable[[], T]
+) -> T:
     all_fit = functools.reduce(ops.bitwise_and, map(_fits, operands))
     if all(map(_is_worked_out, operands)):
-        return control.branch(all_fit, usual, otherwise)
+        return cast(T, control.branch(all_fit, usual, otherwise))
     _require(all_fit)
     return usual()
 

@@ -26,7 +26,16 @@ from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.staging import writes
 from loopwise.frontend.staging.writes import Arguments
 from loopwise.frontend.staging.writes import call_on_copies as call_on_copies
-from loopwise.frontend.trace import catching, containers, control, failures, loops, sizes, state
+from loopwise.frontend.trace import (
+    catching,
+    containers,
+    control,
+    failures,
+    loops,
+    scratch,
+    sizes,
+    state,
+)
 from loopwise.frontend.trace.forms import Choice, options_of
 from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.frontend.trace.state import DEAD, Slot
@@ -166,10 +175,11 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
     )
     skeleton = None
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
-    with path.open(), catching.out_of_reach(), trace.own_arena():
+    with path.open(), catching.out_of_reach(masked=masked), trace.own_arena():
         index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
         memos.start()
         skeleton = _example(index, lambda: run(index), path.region.results, outer)
+        left = scratch.Export(outer, path.region.results)
     for slot in path.after:
         raise UnsupportedError(
             f"One iteration of a pfor or vmap changes {slot.name}, which the others also see.",
@@ -184,6 +194,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
         path.region.results.append(ir.constant(True))
     stacks = iter(ops.pfor(count, path.region, masked=masked))
     results = _rebuild(skeleton, stacks)
+    left.receive(count, stacks)
     return (results, Array.of(next(stacks))) if masked else results
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 
 from loopwise import ir
 from loopwise.errors import UnsupportedError
+from loopwise.frontend.limits import Obstacle
 from loopwise.frontend.trace import state
 from loopwise.frontend.trace.demands import General, Line
 from loopwise.frontend.trace.state import Poison, Slot
@@ -91,12 +92,7 @@ class Mutable(Slot):
         links = self.live_links()
         for target in (self, *links):
             if target.frozen:
-                raise UnsupportedError(
-                    f"{target.frozen} comes from outside the compiled function, "
-                    "so it cannot be changed.",
-                    "Return the new values instead, or change a copy: a = a.copy(). To change the "
-                    'original, pass it as an argument and name that: inplace=("a",)',
-                )
+                raise refusal_of_write(target.frozen)
             if target.marks.is_stored:
                 target.refuse_as_stored("changed")
         return links
@@ -110,3 +106,11 @@ class Mutable(Slot):
             f"function did not make it. So it cannot be {what}.",
             "Start from a copy of it: a = a.copy()",
         )
+
+
+def refusal_of_write(name: str) -> UnsupportedError:
+    return Obstacle(
+        f"{name} comes from outside the compiled function, so it cannot be changed.",
+        "Return the new values instead, or change a copy: a = a.copy(). To change the "
+        'original, pass it as an argument and name that: inplace=("a",)',
+    )

@@ -83,6 +83,8 @@ class Handlers:
         self.catchers: list[Catcher] = []
         self.beyond: tuple[type, ...] = ()
         """The classes wanted by catchers that a throw cannot reach, as from inside a `pfor`."""
+        self.is_masked = False
+        """Whether a failure only marks its example."""
         self.handling: list[Caught] = []
         """For each handler that is running, what it caught."""
         self.escaping: set[type] = set()
@@ -105,15 +107,16 @@ def handlers() -> Handlers:
 
 
 @contextlib.contextmanager
-def out_of_reach() -> Iterator[None]:
+def out_of_reach(*, masked: bool = False) -> Iterator[None]:
     """For a region that is transformed as a whole, and so cannot be left by a throw."""
     around = handlers()
-    outer = around.catchers, around.beyond
-    around.catchers, around.beyond = [], around.wanted()
+    outer = around.catchers, around.beyond, around.is_masked
+    around.catchers, around.beyond = [], () if masked else around.wanted()
+    around.is_masked |= masked
     try:
         yield
     finally:
-        around.catchers, around.beyond = outer
+        around.catchers, around.beyond, around.is_masked = outer
 
 
 @contextlib.contextmanager
@@ -121,6 +124,7 @@ def apart() -> Iterator[Handlers]:
     """For a function that is traced once, whatever is around its calls."""
     trace, inner = state.current(), Handlers()
     outer, trace.memos[Handlers] = handlers(), inner
+    inner.is_masked = outer.is_masked
     snapshots, trace.snapshots = trace.snapshots, []
     try:
         yield inner

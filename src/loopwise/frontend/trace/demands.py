@@ -12,9 +12,9 @@ import collections
 import contextlib
 import dataclasses
 import enum
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.guards.inputs import Inputs
@@ -51,7 +51,7 @@ class General(enum.Enum):
 
 class Wish(NamedTuple):
     form: General
-    site: Hashable
+    site: Any
 
 
 class Readiness(enum.Enum):

@@ -36,8 +36,14 @@ class Various(Exception):
     POSSIBLE = ArithmeticError, LookupError, TypeError, ValueError
 
 
+class _Limit(BaseException):
+    """In place of a class that no handler may catch."""
+
+
 def is_watched() -> bool:
-    return any(map(catching.handlers().may_want, Various.POSSIBLE))
+    """Whether the class of a failure matters here, to a handler or to a mask."""
+    around = catching.handlers()
+    return around.is_masked or any(map(around.may_want, Various.POSSIBLE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +106,7 @@ class Failure(StandIn):
 
     @property
     def kind(self) -> type:
-        return self.error.kind or UnsupportedError
+        return self.error.kind or _Limit
 
     def contents(self) -> Contents:
         return Contents(Constructor(Failure, self.error), self.details)
@@ -117,7 +123,7 @@ def raise_unless(holds: Test, error: object, origin: Origin | None = None) -> No
         return
     if trace.checked:
         kind, around, origin = type_of(error), catching.handlers(), origin or catching.origin()
-        is_limit = issubclass(kind, UnsupportedError | MemoryError | Various)
+        is_limit = issubclass(kind, UnsupportedError | MemoryError | Various | _Limit)
         if not is_limit and not trace.rewording and around.wants(kind):
             catching.throw(control.as_flag(holds), Thrown(origin, error))
         else:
@@ -136,7 +142,8 @@ def raise_again(caught: Caught, from_here: bool = False) -> None:
             "A bare `raise` cannot be compiled in a function that a handler calls.",
             "Name the exception in the handler, with `except ... as error`.",
         )
-    for holds, thrown in (*((ops.invert(flag), x) for flag, x in others), (False, last)):
+    unless: list[tuple[Test, Thrown]] = [(ops.invert(flag), x) for flag, x in others]
+    for holds, thrown in (*unless, (False, last)):
         origin = catching.origin()._replace(location=thrown.origin.location)
         raise_unless(holds, thrown.error, thrown.origin if not from_here else origin)
 
@@ -149,13 +156,13 @@ def _check(holds: Value, error: object, line: Location | None, missed: tuple[typ
     calls, reword = trace.all_calls, trace.rewording
 
     def deliver(received: Sequence[Any]) -> BaseException:
-        number, made, example = make(iter(received))
-        made = reword(made) if reword else made
-        if isinstance(made, missed) and not _is_limit(made):
+        number, given, example = make(iter(received))
+        made: BaseException = reword(given) if reword else given
+        if issubclass(type(made), missed) and not _is_limit(made):
             made = _uncatchable(type(made), made)
         return _blamed(made, example, Location.under(line, calls.chain(number)))
 
-    ops.check(holds, Message("error", deliver, line), sent)
+    ops.check(holds, Message("error", deliver, line, type_of(error) is UnsupportedError), sent)
 
 
 def _is_limit(error: BaseException) -> bool:

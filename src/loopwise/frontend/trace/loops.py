@@ -126,8 +126,9 @@ def loop(
     for k, left in enumerate(after.region.results if starts else ()):
         if left.const is not None and before.region.results[k + 1] is before.region.params[k]:
             results[k] = left  # Such as the flag that a sum is still the int 0.
-    for k, start in enumerate(init if count is not None and not stops_early else ()):
-        results[k] = _after_steps(start, k, before.region, after.region, count) or results[k]
+    if count is not None and not stops_early:
+        for k, start in enumerate(init):
+            results[k] = _after_steps(start, k, before.region, after.region, count) or results[k]
     join.arrive(results[1:])
     trace.path.sites.update(after.sites)
     if not before.reaches_end:
@@ -217,8 +218,9 @@ def _reachable() -> Iterator[tuple[Address, Slot | Model]]:
         for name, slot in scope.slots.items():
             yield (depth, name), slot
             pending.append(((depth, name, "value"), slot.value))
-    for name, slot in state.current().arenas[-1].items():
-        yield (name,), slot
+    for key, slot in state.current().arenas[-1].items():
+        yield (key,), slot
+        pending.append(((key, "value"), slot.value))
     seen: set[Slot] = set()
     while pending:
         address, x = pending.popleft()

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.limits import LimitError
-from loopwise.frontend.trace import catching, packing, state
+from loopwise.frontend.trace import catching, packing, scratch, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.contexts import CallPaths, Context
 from loopwise.frontend.trace.demands import Answerable
@@ -125,7 +125,13 @@ def _call_shared(
     template, contents, links = given.pack(arguments), given.contents(), given.links()
     values, slots = [*given.values], [*given.slots]
     inputs = tuple(_describe(trace, value, given) for value in values)
-    policy = trace.promotes, trace.decides_outside, trace.warning_filters
+    policy = (
+        trace.promotes,
+        trace.decides_outside,
+        catching.handlers().is_masked,
+        scratch.count(),
+        trace.warning_filters,
+    )
     around = (*trace.examples[:1], None, *trace.levels, trace.in_loop(), *policy)
     signature = _Signature(
         template, packing.blanks(slots, marked=False), contents, links, inputs, around

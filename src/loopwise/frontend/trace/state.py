@@ -305,6 +305,8 @@ class Trace:
         self.executor: object = None
         self.arenas = [Arena()]
         """One for the whole program, and one for each example or shared function around here."""
+        self.obstacles: dict[object, UnsupportedError] | None = None
+        """By line, if this attempt is only to list them."""
         self.tuple_sites: list[tuple[int, Hashable]] = []
         """The expressions that have made tuples from others, and when. A tuple has no slot to say."""
         self.went_general = False
@@ -366,10 +368,10 @@ class Trace:
     def is_eager(self) -> bool:
         return self.checked and self.demands.readiness is Readiness.EAGER
 
-    def grants(self, form: General, site: Hashable) -> bool:
+    def grants(self, form: General, site: object) -> bool:
         return Wish(form, site) in self.demands.granted
 
-    def wish(self, form: General, sites: Iterable[Hashable]) -> None:
+    def wish(self, form: General, sites: Iterable[object]) -> None:
         """Start the translation again with this form for `sites`, if that is still to be tried."""
         wishes = frozenset(Wish(form, site) for site in sites)
         if self.checked and self.demands.may_answer(retry := Answerable("", "", wishes=wishes)):

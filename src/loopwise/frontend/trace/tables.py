@@ -149,14 +149,14 @@ def _slot_of(x: Model) -> Mutable:
 
 def _item_form(forms: Sequence[Form | None], items: Sequence[object] = ()) -> Form | None:
     """The form that fits these items, and all that those forms do."""
-    first, *others = [x for x in forms if x] or [None]
-    if not items and all(x == first for x in others):
-        return first
+    known = [x for x in forms if x]
+    if not items and all(x == known[0] for x in known):
+        return known[0] if known else None
     # Only what the whole program shares can stand for itself in every row.
     survey, parting = Survey(), Parting(0, state.current().captures.root, True, False)
     sightings = []
     with state.new_path().open() as path:
-        for form in filter(None, forms):
+        for form in known:
             sample = form.build(map(path.region.add_param, form.types()), (), {})
             sightings += survey.observe(sample, parting)
     sightings += (seen for x in items for seen in survey.observe(x, parting))
@@ -243,7 +243,7 @@ class Pool(NamedTuple):
     name: Hashable
 
     @staticmethod
-    def named(name: Hashable) -> Pool:
+    def named(name: Any) -> Pool:
         return Pool(len(state.current().arenas) - 1, name)
 
     def beside(self, part: Hashable) -> Pool:

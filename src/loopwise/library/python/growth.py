@@ -15,7 +15,7 @@ def append_all(items: list[Any], more: Iterable[Any]) -> None:
         items.append(item)
 
 
-def paired(keys: Iterable[Any], value: Any) -> Iterator[Any]:
+def paired(keys: Iterable[Any], value: Any = None) -> Iterator[Any]:
     return ((key, value) for key in keys)
 
 
@@ -71,7 +71,7 @@ def shape_of(x: Any) -> tuple[int, ...]:
     """That of nested lists, going by their first items."""
     if isinstance(x, (list, tuple)):
         return (len(x), *shape_of(x[0]))
-    return np.shape(x)
+    return tuple(np.shape(x))
 
 
 def listed(items: list[Any], dtype: DType) -> Array:

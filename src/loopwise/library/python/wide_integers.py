@@ -17,7 +17,7 @@ from loopwise.library.registry import elementwise
 
 Pair: TypeAlias = tuple[Scalar, Scalar]
 
-ERROR = 2.0**-92
+ERROR = 2.0**-96
 _LARGEST = 170
 """The factorial of any larger number is beyond floats."""
 _FACTORIALS = [math.factorial(n) for n in range(_LARGEST + 1)]

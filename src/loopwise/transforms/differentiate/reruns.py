@@ -43,7 +43,7 @@ class Refusal:
 
         in_callee = not ir.current().region.sees(self.example.region)
         example = ops.as_value(NO_EXAMPLE) if in_callee else self.example
-        ops.check(holds, kind("error", deliver, location), [example])
+        ops.check(holds, kind("error", deliver, location, is_refusal=True), [example])
 
 
 def can_run_again(code: Sequence[Op]) -> bool:

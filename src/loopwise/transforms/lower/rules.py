@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -300,4 +301,4 @@ def _packed(message: Message, sent: Sequence[Array]) -> tuple[Message, list[Valu
             start += count
         return message.deliver(values)
 
-    return Message(message.summary, deliver, message.location), parts
+    return dataclasses.replace(message, deliver=deliver), parts

@@ -132,9 +132,11 @@ static void lower_ceiling(Worker *worker) {
     worker->tile.end = min(worker->tile.end, worker->tile.ceiling);
 }
 
-// `example` has failed at `site`. Its `count` words are one to a vector, starting at `words`.
-void loopwise_fail(Worker *worker, int64_t site, int64_t example, int64_t *words, int64_t count) {
-    if (worker->job->masked) return;
+// `example` has failed at `site`. Its `count` words are one to a vector, starting at `words`. No
+// mask hides a refusal, since the plain function would not have failed.
+void loopwise_fail(Worker *worker, int64_t site, int64_t example, int64_t *words, int64_t count,
+                   int64_t is_refusal) {
+    if (worker->job->masked && !is_refusal) return;
     record(worker->job, site, example, words, count);
     lower_ceiling(worker);
 }
