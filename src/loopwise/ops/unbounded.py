@@ -8,7 +8,7 @@ A read or a write covers consecutive elements, which it sees in some shape.
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -196,6 +196,13 @@ class Sum(Unbounded):
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
         for operand in op.operands:
             sweep.add(operand, cotangent)
+
+
+def mapped(function: Callable[[Value], Value], x: Value) -> Value:
+    """An elementwise `function` of any array. Of an unbounded one, it is only up to the extent."""
+    if not is_unbounded(x):
+        return function(x)
+    return write(empty(x.dtype), 0, function(read(x, 0, (extent(x),))), None, Reach.NEXT)
 
 
 empty = Empty("empty")

@@ -12,6 +12,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.errors import Location, UnsupportedError
 from loopwise.ir import Computed, Message, Op, Value
+from loopwise.ops import unbounded
 from loopwise.ops.derivatives import Verdict, is_verdict, stop_gradient
 from loopwise.ops.elementwise import by_parts
 from loopwise.transforms.differentiate.gauges import Watcher
@@ -104,7 +105,9 @@ class Rerun(Watcher):
                 self.bind(op.results, self.plain(op))
             elif x in self.survey.active:
                 nudged = functools.partial(_nudged, seed=len(moved), step=step, least=least)
-                self.copies[x] = by_parts(nudged, stop_gradient(self.value(x)))
+                self.copies[x] = unbounded.mapped(
+                    lambda part: by_parts(nudged, stop_gradient(part)), self.value(x)
+                )
 
         for x in values:
             move(x)
