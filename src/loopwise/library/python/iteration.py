@@ -142,10 +142,9 @@ def sorted_(
     if length is not None and is_static(length) and length <= _SWAPPED:
         return _sorted_by_swaps(list(iterable), key, reverse)
     if key is None and _is_real_row(iterable) and is_static(length):
-        step = -1 if reverse else 1
-        ordered = np.sort(iterable[::step], stable=True)
+        ordered = np.sort(iterable[::-1] if reverse else iterable, stable=True)
         sorting.require(ordered[-1] == ordered[-1])  # A NaN would be last.
-        return list(ordered[::step])
+        return list(ordered[::-1] if reverse else ordered)
     items = growing(iterable)
     sorting.sort(items, key, reverse)
     return sorting.fixed(items, length)
