@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from benchmarks import reverse
 from benchmarks.contenders import CONTENDERS, PEERS
+from benchmarks.everyday import EVERYDAY
 from benchmarks.measuring import Bench, Measurement, import_seconds
 from benchmarks.timing import table
 from benchmarks.workloads import LARGE, TEN
@@ -92,6 +93,19 @@ def speed(suite):
         if winners:
             said = "; ".join(f"{form} on {', '.join(names)}" for form, names in winners.items())
             yield f"{CONTENDERS[peer].title} was fastest with {said}."
+
+
+def everyday(suite):
+    yield "Containers and recursion"
+    yield "Milliseconds for the best warm call, and seconds for loopwise's first."
+    contenders, rows = suite.among("loopwise", "numba", "python"), []
+    for x in suite.workloads(EVERYDAY):
+        times = [suite.ms(name, x) for name in contenders]
+        first = read(suite.bench.measure("loopwise", x), "first_call")
+        lead = suite.lead(x, "numba") if "numba" in contenders else None
+        rows.append([x.name, f"{x.size:,}", *times, first, lead])
+    rows.append(["Geometric mean", *[None] * (len(contenders) + 2), mean(row[-1] for row in rows)])
+    yield table(["Workload", "Size", *titles(contenders), "First call", "Against Numba"], rows)
 
 
 def first_call(suite):
@@ -222,5 +236,7 @@ def reverse_mode(suite):
     yield table(["Gradient of", "Milliseconds", "Peak MB"], rows)
 
 
-USUAL = {x.__name__: x for x in (speed, first_call, memory, threads, size, fastmath, fixed)}
+USUAL = {
+    x.__name__: x for x in (speed, everyday, first_call, memory, threads, size, fastmath, fixed)
+}
 SECTIONS = USUAL | {x.__name__: x for x in (large, strategies, reverse_mode)}

@@ -12,6 +12,7 @@ import scipy.linalg  # noqa: F401 (it loads the BLAS that Numba calls)
 from threadpoolctl import threadpool_limits
 
 from benchmarks import programs
+from benchmarks.contenders import numba_everyday
 from benchmarks.programs import GATES, MOTION, SENSOR
 
 njit = partial(numba.njit, error_model="numpy")
@@ -72,7 +73,7 @@ PROGRAMS = {
     "van_der_pol": (programs.van_der_pol, (), np.float64),
     "kalman": (kalman, (4,), np.float64),
     "lstm": (lstm, (128,), np.float32),
-}
+} | numba_everyday.PROGRAMS
 
 
 def forms(workload, args):
