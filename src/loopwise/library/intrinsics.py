@@ -85,6 +85,11 @@ def is_in_memory_order(a: Array) -> bool:
     return strides == sorted(map(abs, strides), reverse=True)
 
 
+def folded(function: Callable[..., T], /, *args: Any) -> T:
+    """`function(*args)`, which is pure. If the arguments are constants, real Python runs it."""
+    return function(*args)
+
+
 def in_one_dtype(arrays: Any) -> Any:
     """Arrays that are about to be joined. Where their dtypes vary, they are promoted together."""
     return arrays

@@ -276,6 +276,13 @@ def is_static(x: object) -> bool:
     return protocol.is_concrete(x)
 
 
+@native(f"{_INTRINSICS}.folded")
+def folded(function: Callable[..., object], /, *args: object) -> object:
+    if protocol.is_concrete(args):
+        return constants.adopt(failures.attempt(function, *args))
+    return protocol.call(function, *args)
+
+
 native(f"{_INTRINSICS}.growing")(growing.of)
 
 
