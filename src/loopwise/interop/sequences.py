@@ -1,6 +1,7 @@
-"""Mapped lists, ranges and bytes, whose examples are Python's own numbers."""
+"""Mapped lists, ranges and bytes, whose examples are Python's own numbers, strings or members."""
 
 import array
+import enum
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ class Numbers(NamedTuple):
 
 
 def convert(items: Sequence[Any]) -> Any:
-    """`Numbers`, or one array for nested lists of numbers. None if there is anything else."""
+    """`Numbers`, or one array: for strings, enum members, or nested lists of numbers. Else None."""
     if isinstance(items, range) and items:
         first, _ = np.array([items[0], items[-1]], np.int64)  # Or an `OverflowError`.
         if abs(items.step) < 2**63:  # The products may wrap, but then the sums wrap back.
@@ -37,6 +38,11 @@ def convert(items: Sequence[Any]) -> Any:
     kinds = set(map(type, items)) or {float}
     if all(kind in _PYTHON or issubclass(kind, np.number | np.bool_) for kind in kinds):
         return _numbers(items, sorted(kinds, key=lambda x: (x not in _PYTHON, x.__name__)))
+    if kinds == {np.str_}:
+        return np.array(items)
+    others = kinds - {type(None)}
+    if kinds == {str} or (others and all(issubclass(kind, enum.Enum) for kind in others)):
+        return np.fromiter(items, object, len(items))
     return np.asarray(items) if _is_table(items) else None
 
 

@@ -39,11 +39,12 @@ from loopwise.ops.elementwise import part_dtype
 # Numbers
 
 
-def _convert(kind: type, x: object = 0, /, *rest: object) -> object:
-    if rest and kind is int and isinstance(x, strings.Text | text.Deferred):
-        return table.call("builtins.str.__int__", x, *rest)
-    if rest:
-        return failures.attempt(kind, *protocol.specialize((x, *rest)))
+def _convert(kind: type, x: object = 0, /, *rest: object, **named: object) -> object:
+    has_base = kind is int and (rest or named) and issubclass(type_of(x), str)
+    if has_base and not protocol.is_concrete((x, rest, named)):
+        return table.call("builtins.str.__int__", x, *rest, **named)
+    if rest or named:
+        return failures.attempt(kind, *protocol.specialize((x, *rest)), **named)
     return protocol.of(x).convert(kind)
 
 
@@ -215,7 +216,7 @@ native("builtins.super")(instances.Super)
 
 # Text
 
-for _function in (repr, format):
+for _function in (ascii, repr, format):
     native(f"builtins.{_function.__name__}")(functools.partial(text.text, _function))
 
 

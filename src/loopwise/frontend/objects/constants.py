@@ -8,7 +8,7 @@ from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access, Origin
 from loopwise.frontend.guards.inputs import Input
-from loopwise.frontend.objects import numbers, protocol, strings
+from loopwise.frontend.objects import labels, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.objects.protocol import Real
@@ -59,9 +59,9 @@ class RealArray(Real):
         if (
             type(x) is np.ndarray
             and x.dtype.kind in "UO"
-            and (labels := strings.capture_array(x, access))
+            and (coded := labels.capture(x, access)) is not None
         ):
-            return labels
+            return coded
         access.by_type(x)
         if not is_cupy(x):
             require_plain_array(x, access.name)

@@ -23,6 +23,7 @@ from loopwise.frontend.objects import (
     constants,
     foreign,
     generated,
+    labels,
     numbers,
     protocol,
     purity,
@@ -401,6 +402,8 @@ class Class(Instance):
     def call(self, args: Args, kwargs: Keywords) -> object:
         kind = self.subject
         if isinstance(kind, enum.EnumType):
+            if len(args) == 1 and not kwargs:
+                return labels.member(kind, args[0])
             return foreign.call_on_constants(kind, args, kwargs)
         if method := self.special("__call__"):
             return protocol.call(method, *args, **kwargs)

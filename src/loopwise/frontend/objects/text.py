@@ -1,20 +1,19 @@
 """Strings, and what Python makes from run-time values only when it is printed or raised."""
 
-import contextlib
 import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
-from loopwise import nests
-from loopwise.errors import UnsupportedError
+from loopwise import ir, nests
 from loopwise.frontend.objects import (
     growing,
     iterators,
     numbers,
     protocol,
     sequences,
+    spelling,
     strings,
     table,
 )
@@ -55,7 +54,7 @@ class String(Immutable):
         return strings.as_text(self.subject).iterate() if is_long else super().iterate()
 
     def contains(self, item: object) -> Test:
-        if _is_made(item):
+        if not protocol.is_concrete(item):
             return strings.as_text(self.subject).contains(item)
         return bool(self.run(operator.contains, self.subject, item))
 
@@ -67,6 +66,7 @@ class String(Immutable):
         if not table.is_known(f"builtins.str.{name}"):
             return super().getattr(name)
 
+        @control.forks
         def method(*args: object, **kwargs: object) -> object:
             on_constants = protocol.is_concrete((args, kwargs))
             owner = Immutable(self.subject) if on_constants else strings.as_text(self.subject)
@@ -93,10 +93,6 @@ class String(Immutable):
 
     def form(self, alike: Sequence[object], parting: Parting) -> Form:
         return strings.form_of(alike, self.kind)
-
-
-def _is_made(x: object) -> bool:
-    return isinstance(x, strings.Text | Deferred)
 
 
 class Deferred(StandIn, Object):
@@ -130,23 +126,21 @@ class Deferred(StandIn, Object):
             super().specialize(what)
         return failures.attempt(self.function, *args, **kwargs)
 
-    def spelled(self) -> object:
-        with contextlib.suppress(UnsupportedError):
-            return self.specialize("")
-        function, args = self.function, self.args
-        if isinstance(getattr(function, "__self__", None), str):
-            function, args = getattr(str, function.__name__), (function.__self__, *args)  # type: ignore[attr-defined]
-        name = _SPELLINGS.get(function) or f"builtins.str.{getattr(function, '__name__', '')}"
-        if not table.is_known(name):
-            raise UnsupportedError(
-                "This string, made from run-time values, can only be printed or raised.",
-                "Compute with numbers instead.",
-            )
-        return table.call(name, *args, **self.kwargs)
+    def spelled(self) -> strings.Text:
+        """The string itself, for an operation that has to look at it. It is made only once."""
+        builder = ir.current()
+        if (found := builder.recall(self)) is None:
+            found = [strings.as_text(self._spell()).codes]
+            builder.remember(self, found)
+        return strings.Text(str, found[0])
 
-    def now(self) -> Object:
-        """The string itself, for an operation that has to look at it."""
-        return protocol.of(control.decide(self.spelled()))
+    def _spell(self) -> object:
+        function, args = self.function, self.args
+        if isinstance(owner := getattr(function, "__self__", None), str):
+            function, args = getattr(str, function.__name__), (owner, *args)
+        if spell := _SPELLINGS.get(function):
+            return spell(*args, **self.kwargs)
+        return table.call(f"builtins.str.{function.__name__}", *args, **self.kwargs)
 
     def ragged_variety(self) -> Hashable:
         return (strings.Text, str) if self.kind is str else self.variety()
@@ -155,14 +149,14 @@ class Deferred(StandIn, Object):
         return strings.form_of(alike, str)
 
     def convert(self, kind: type) -> object:
-        return self.now().convert(kind) if self.kind is str else super().convert(kind)
+        return self.spelled().convert(kind) if self.kind is str else super().convert(kind)
 
     def contains(self, item: object) -> Test:
-        return self.now().contains(item) if self.kind is str else super().contains(item)
+        return self.spelled().contains(item) if self.kind is str else super().contains(item)
 
     def getattr(self, name: str) -> object:
         if self.kind is str and self.defines(name) and name not in _REWRITING:
-            return self.now().getattr(name)
+            return self.spelled().getattr(name)
         if self.kind is str and self.defines(name):
             return functools.partial(text, getattr(str, name), self)
         return super().getattr(name)
@@ -174,19 +168,19 @@ class Deferred(StandIn, Object):
         if (name == "add" and issubclass(type_of(other), str)) or (name == "mod" and not reflected):
             return defer(protocol.real_operator(name), *operands)
         is_unlike = name in protocol.MIRRORED and not issubclass(type_of(other), str)
-        return NotImplemented if is_unlike else self.now().binary(name, other, reflected)
+        return NotImplemented if is_unlike else self.spelled().binary(name, other, reflected)
 
     def length(self) -> Dim:
-        return self.now().length() if self.kind is str else super().length()
+        return self.spelled().length() if self.kind is str else super().length()
 
     def getitem(self, key: object) -> object:
-        return self.now().getitem(key) if self.kind is str else super().getitem(key)
+        return self.spelled().getitem(key) if self.kind is str else super().getitem(key)
 
     def iterate(self) -> object:
-        return self.now().iterate() if self.kind is str else super().iterate()
+        return self.spelled().iterate() if self.kind is str else super().iterate()
 
     def truth(self) -> Test:
-        return self.now().truth() if self.kind is str else super().truth()
+        return self.spelled().truth() if self.kind is str else super().truth()
 
 
 def defer(function: Callable[..., object], *args: object, **kwargs: object) -> Deferred:
@@ -215,20 +209,34 @@ def joined(*parts: str) -> str:
 
 
 def formatted(value: object, conversion: str, spec: str) -> str:
-    convert = {"s": str, "r": repr, "a": ascii}.get(conversion)
+    convert = spelling.CONVERSIONS.get(conversion)
     return format(convert(value) if convert else value, spec)
 
 
-_SPELLINGS: dict[object, str] = {
-    **{str: "builtins.str.__new__", repr: "builtins.object.__repr__"},
-    **{format: "builtins.object.__format__", operator.add: "builtins.str.__add__"},
-    **{
-        joined: "loopwise.joined",
-        formatted: "loopwise.formatted",
-        operator.mod: "builtins.str.__mod__",
-    },
+table.native("builtins.str.maketrans")(functools.partial(Immutable("").run, str.maketrans))
+
+_BASES = {bin: "#b", oct: "#o", hex: "#x"}
+
+
+def _in_base(function: Callable[[int], str], x: object, /) -> object:
+    is_whole = protocol.is_concrete(x) or issubclass(type_of(x), np.integer)
+    return text(function, x if is_whole else numbers.length(protocol.as_dim(x)))
+
+
+for _function in _BASES:
+    table.native(f"builtins.{_function.__name__}")(functools.partial(_in_base, _function))
+
+_SPELLINGS: dict[object, Callable[..., object]] = {
+    **{f: functools.partial(spelling.converted, f) for f in spelling.CONVERSIONS.values()},
+    **{f: functools.partial(spelling.formatted, spec=spec) for f, spec in _BASES.items()},
+    format: spelling.formatted,
+    formatted: spelling.field,
+    joined: spelling.joined,
+    operator.add: spelling.joined,
+    operator.mod: spelling.by_percent,
+    str.format: spelling.by_braces,
 }
-"""The library's way to get the characters of what a deferred call would give."""
+"""How to get the characters of a deferred call. The library has the other methods of `str`."""
 _REWRITING = {
     *("capitalize", "center", "ljust", "lower", "lstrip", "replace", "rjust", "rstrip", "strip"),
     *("title", "upper", "zfill", "format", "join"),

@@ -15,11 +15,11 @@ from loopwise.frontend.objects import (
     constants,
     growing,
     iterators,
+    labels,
     memos,
     numbers,
     protocol,
     rows,
-    strings,
 )
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
@@ -36,7 +36,7 @@ from loopwise.frontend.trace import (
     sizes,
     state,
 )
-from loopwise.frontend.trace.forms import Choice, options_of
+from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.frontend.trace.state import DEAD, Slot
 from loopwise.interop.sequences import Numbers
@@ -50,8 +50,8 @@ _LEAF = object()
 class _Coded:
     """In place of `_LEAF`, for a string or an enum member."""
 
-    def __init__(self, options: tuple[object, ...] | None) -> None:
-        self.options = options
+    def __init__(self, coding: labels.Coding) -> None:
+        self.coding = coding
 
 
 def _count(iters: object) -> Dim:
@@ -98,10 +98,10 @@ def describe(x: object) -> str:
 
 def flatten(x: object, outer: Region, leaves: list[Value]) -> object:
     """One example's result, with a marker for each value that this appends to `leaves`."""
-    if isinstance(x, strings.Labels) or all(strings.is_label(y) for _, y in options_of(x)):
-        codes, options = strings.encoded(x)
+    if labels.can_encode(x):
+        codes, coding = labels.encoded(x)
         leaves.append(codes)
-        return _Coded(options)
+        return _Coded(coding)
     if isinstance(x, Choice) and not isinstance(usual := _usual(x), Choice) and usual is not x:
         return flatten(usual, outer, leaves)
     x = composites.in_one_dtype(containers.usable(x, "The result"))
@@ -140,10 +140,11 @@ def _is_outer(size: Dim, outer: Region) -> bool:
     return isinstance(size, int) or outer.sees(size.region)
 
 
-def _rebuild(skeleton: object, stacks: Iterator[Value]) -> object:
+def _rebuild(skeleton: object, stacks: Iterator[Value], masked: bool = False) -> object:
     def stack(marker: object) -> object:
         if isinstance(marker, _Coded):
-            return strings.Labels(Array.of(next(stacks)), marker.options)
+            coding = marker.coding._replace(has_gaps=True) if masked else marker.coding
+            return labels.Labels(coding, Array.of(next(stacks)))
         return None if marker is None else Array.of(next(stacks))
 
     return constants.adopt(nests.map_leaves(stack, skeleton))
@@ -193,7 +194,7 @@ def _map(count: Dim, run: Callable[[Value], Any], masked: bool) -> object:
     if masked:
         path.region.results.append(ir.constant(True))
     stacks = iter(ops.pfor(count, path.region, masked=masked))
-    results = _rebuild(skeleton, stacks)
+    results = _rebuild(skeleton, stacks, masked)
     left.receive(count, stacks)
     return (results, Array.of(next(stacks))) if masked else results
 
@@ -310,7 +311,7 @@ def _as_columns(x: Any) -> Numbers:
     """What is mapped, as the arrays that hold its examples."""
     if isinstance(x, Numbers):
         return x
-    if isinstance(x, strings.Labels):
+    if isinstance(x, labels.Labels):
         return Numbers((), (x.codes,), None)
     if isinstance(x, Series | Buffer):
         if x._data.dtype == np.uint64:
@@ -334,7 +335,7 @@ class _Mapped:
         python, numpy, self.tags = _as_columns(self.source)
         self.columns, self.weak = (*python, *numpy), len(python)
         self.array: Array = self.columns[0]
-        rank = len(x.shape) if isinstance(x, strings.Labels) else self.array.ndim
+        rank = len(x.shape) if isinstance(x, labels.Labels) else self.array.ndim
         self.axis = _axis(axis, rank, "in_axes")
         self.size = self.array.sizes[self.axis]
         for column in self.columns if self.tags is None else (*self.columns, self.tags):
@@ -347,7 +348,7 @@ class _Mapped:
         if type_of(self.source) in (list, range) and self.array.ndim == 1 and self.size != 0:
             return protocol.item(self.source, Scalar(index, weak=True))
         row = self.row(self.columns[column], index)
-        if isinstance(self.source, strings.Labels):
+        if isinstance(self.source, labels.Labels):
             return self.source.item(arrays.result(row))
         return numbers.number(row, weak=True) if column < self.weak else arrays.result(row)
 
@@ -493,10 +494,10 @@ class Batch:
         return result, containers.track(rows)
 
 
-def _placed(axis: object, stack: Array | strings.Labels) -> object:
-    if isinstance(stack, strings.Labels):
+def _placed(axis: object, stack: Array | labels.Labels) -> object:
+    if isinstance(stack, labels.Labels):
         codes: Any = _placed(_axis(axis, len(stack.shape), "out_axes"), stack.codes)
-        return strings.Labels(codes, stack.options)
+        return labels.Labels(stack.coding, codes)
     order = list(range(1, stack.ndim))
     order.insert(_axis(axis, stack.ndim, "out_axes"), 0)
     return stack.through(Window.transposed(stack.sizes, order)) if order[0] else stack

@@ -2,16 +2,17 @@
 
 A real number hashes to its value modulo the prime 2**61 - 1, so equal numbers of any types hash
 alike. A tuple mixes the hashes of its items as xxHash does. No hash is -1.
+
+Python salts the hash of a string anew in each process. As a key, one has its FNV-1a hash instead.
 """
 
 import collections
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Scalar, refuse_unless, to_bits
+from loopwise.library.intrinsics import Scalar, codes_of, folded, refuse_unless, to_bits
 from loopwise.library.registry import elementwise, implements
 
 _PRIME = 2**61 - 1
@@ -22,6 +23,8 @@ _XX_2 = np.uint64(14029467366897019727)
 _XX_5 = np.uint64(2870177450012600261)
 _XX_LENGTH = 2870177450012600261 ^ 3527539
 _TUPLE_FOR_MINUS_ONE = 1546275796
+_FNV_BASIS, _FNV_PRIME = 2166136261, 16777619
+_STRING_HASHES = str.__hash__, np.str_.__hash__
 
 _QUALIFIED = (np.ndarray, collections.deque, collections.OrderedDict, collections.defaultdict)
 """The classes that Python's errors name with their module."""
@@ -29,23 +32,34 @@ _QUALIFIED = (np.ndarray, collections.deque, collections.OrderedDict, collection
 
 @implements("builtins.hash")
 def hash_(x: Any, /) -> int:
-    return _hash(x, _refuse_address)
+    return _hash(x, is_key=False)
 
 
 def key_hash(key: Any) -> int:
-    """`hash(key)`, except that all objects that hash by their address count as alike."""
-    return _hash(key, lambda _: 0)
+    """`hash(key)`, except for strings, and that all objects that hash by address are alike."""
+    return _hash(key, is_key=True)
 
 
 def has_address(key: Any) -> bool:
-    """Whether `key_hash(key)` differs from Python's hash, since that depends on an address."""
+    """Whether `key_hash(key)` differs from Python's hash, which has an address or a salt."""
     kind: Any = type(key)
     if kind.__hash__ is tuple.__hash__:
         found = False
         for item in key:
             found |= has_address(item)
         return found
-    return key is not None and kind.__hash__ is object.__hash__
+    return _is_string(kind) or (key is not None and kind.__hash__ is object.__hash__)
+
+
+def _is_string(kind: Any) -> bool:
+    return kind.__hash__ is _STRING_HASHES[0] or kind.__hash__ is _STRING_HASHES[1]
+
+
+def _of_string(s: str) -> int:
+    state = _FNV_BASIS
+    for code in codes_of(s):
+        state = (state ^ int(code)) * _FNV_PRIME & 0xFFFFFFFF
+    return state ^ state >> 16
 
 
 def _refuse_address(x: Any) -> int:
@@ -55,7 +69,7 @@ def _refuse_address(x: Any) -> int:
     )
 
 
-def _hash(x: Any, by_address: Callable[[Any], int]) -> int:
+def _hash(x: Any, is_key: bool) -> int:
     kind: Any = type(x)
     if kind in (int, bool) or issubclass(kind, (np.integer, np.bool_)):
         return int(_of_integer(np.uint64(x) if kind is np.uint64 else np.int64(x)))
@@ -66,13 +80,15 @@ def _hash(x: Any, by_address: Callable[[Any], int]) -> int:
     if kind.__hash__ is tuple.__hash__:
         state = _XX_5
         for item in x:
-            state = _absorb(state, np.int64(_hash(item, by_address)))
+            state = _absorb(state, np.int64(_hash(item, is_key)))
         return int(_finish(state, np.int64(len(x) ^ _XX_LENGTH)))
     if kind.__hash__ is None:
         module = f"{kind.__module__}." if kind in _QUALIFIED else ""
         raise TypeError(f"unhashable type: '{module}{kind.__name__}'")
     if x is not None and kind.__hash__ is object.__hash__:
-        return by_address(x)
+        return 0 if is_key else _refuse_address(x)
+    if is_key and _is_string(kind):
+        return folded(_of_string, x)
     found = x.__hash__()
     if not isinstance(found, int):
         raise TypeError("__hash__ method should return an integer")

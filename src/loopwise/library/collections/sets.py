@@ -41,8 +41,8 @@ class Set(probing.Slots):
     def _require_order(self) -> None:
         refuse_unless(
             self._is_ordered or self._size < 2,
-            "The order of this set cannot be known: it holds objects that hash by their address, "
-            "or it began as a set of constants.",
+            "The order of this set cannot be known: it holds strings, or objects that hash by "
+            "their address, or it began as a set of constants.",
             "Loop over sorted(...) of it, or use the keys of a dict, which keep their order.",
         )
 
