@@ -1,6 +1,7 @@
 """What lets one definition of a combinator run both on plain values and in a compilation."""
 
 import contextlib
+import enum
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -48,6 +49,8 @@ def stack(results: Iterable[Any]) -> Any:
     """One or more results, leaf by leaf. Each is copied as it arrives, since it may then change."""
 
     def copy(y: Any) -> Any:
+        if isinstance(y, enum.Enum):  # NumPy would take some for integers or strings.
+            return np.fromiter([y], object).reshape(())
         return y if y is None else arrays.as_array(y, "A result").copy()
 
     rows = [nests.map_leaves(copy, result) for result in results]

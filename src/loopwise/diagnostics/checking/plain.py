@@ -60,7 +60,9 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
             taken = nests.map_leaves(lambda y: y if y is None else y[examples], x)
             return taken.item() if isinstance(examples, int) else taken
         found = x[(slice(None),) * (axis % x.ndim) + (examples,)]
-        return found.copy() if isinstance(examples, int) else found
+        return (
+            found.copy() if isinstance(examples, int) and isinstance(found, np.ndarray) else found
+        )
 
     return mapping.per_leaf(axes, nest, take, "in_axes", lambda x: isinstance(x, Numbers))
 
