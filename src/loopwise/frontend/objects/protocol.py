@@ -24,6 +24,7 @@ from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Model, StandIn, Wrapper, model, type_of
 from loopwise.ir import Dim, Value
+from loopwise.library.collections import comparing
 
 Args: TypeAlias = Sequence[object]
 Keywords: TypeAlias = Mapping[str, object]
@@ -121,7 +122,8 @@ class Object(Model):
 
     def contains(self, item: object) -> Test:
         if not self.defines("__contains__") or self.known_length() is not None:
-            return truth(call(Sequence.__contains__, self.subject, item))
+            search = comparing.has if issubclass(type_of(item), str) else Sequence.__contains__
+            return truth(call(search, self.subject, item))
         self.refuse("`in`")
 
     # Operators

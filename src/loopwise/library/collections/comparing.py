@@ -20,6 +20,8 @@ def same(item: Any, wanted: Any) -> bool:
                 "Test for it with `math.isnan`.",
             )
         return bool(item == wanted)
+    if type(wanted) in (str, np.str_):  # Nor have strings, and they need none.
+        return bool(item == wanted)
     return item is wanted or bool(item == wanted)
 
 
