@@ -58,7 +58,7 @@ class RealArray(Real):
         x, captures = self.subject, access.captures
         if (
             type(x) is np.ndarray
-            and x.dtype.kind in "UO"
+            and x.dtype.kind in "UOT"
             and (coded := labels.capture(x, access)) is not None
         ):
             return coded

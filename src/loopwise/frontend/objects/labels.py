@@ -48,7 +48,7 @@ class Coding(NamedTuple):
 
     @property
     def is_terminated(self) -> bool:
-        return not self.options and self.dtype is not None and self.dtype.kind == "O"
+        return not self.options and self.dtype is not None and self.dtype.kind != "U"
 
     def items(self) -> list[object]:
         """For each integer, from zero."""
@@ -66,7 +66,8 @@ class Coding(NamedTuple):
         width = used[-1] + 1 if len(used) else 1
         found = np.ascontiguousarray(codes[..., :width]).view(f"U{width}")[..., 0]
         if self.is_terminated:
-            return np.array([x[:-1] for x in found.ravel().tolist()], object).reshape(found.shape)
+            items = [x[:-1] for x in found.ravel().tolist()]
+            return np.array(items, self.dtype).reshape(found.shape)
         return found.astype(self.dtype or found.dtype, copy=False)
 
 
@@ -152,11 +153,19 @@ class Labels(StandIn, Object):
 # Results
 
 
+def is_label(x: object) -> bool:
+    return all(issubclass(type_of(y), str | enum.Enum) for _, y in options_of(x))
+
+
 def can_encode(x: object) -> bool:
-    """Whether `x` is a string or an enum member on every path, or is an array of such."""
-    return all(
-        isinstance(y, Labels) or issubclass(type_of(y), str | enum.Enum) for _, y in options_of(x)
-    )
+    """Whether `x` is a string or an enum member on every path, or is an array of such.
+
+    An array of members holds objects, so it can also hold None.
+    """
+    options = [y for _, y in options_of(x)]
+    if any(isinstance(y, enum.Enum) for y in options):
+        options = [y for y in options if y is not None]
+    return all(isinstance(y, Labels) or is_label(y) for y in options)
 
 
 def encoded(x: object) -> tuple[Value, Coding]:
@@ -193,7 +202,7 @@ def capture(x: Any, access: Access) -> Labels | None:
     if x.dtype.kind == "U":
         convert, coding = _code_points, Coding((), x.dtype)
     elif all(type(y) is str for y in x.flat):
-        convert, coding = _terminated, Coding((), _OBJECT)
+        convert, coding = _terminated, Coding((), x.dtype)
     elif members := _members(x):
         positions = {id(member): k for k, member in enumerate(members, 1)}
         convert = functools.partial(_positions, positions)  # type: ignore[assignment]

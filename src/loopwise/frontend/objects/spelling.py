@@ -14,7 +14,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import numbers, protocol, strings
 from loopwise.frontend.trace import control, failures
-from loopwise.frontend.trace.model import StandIn, type_of
+from loopwise.frontend.trace.model import type_of
 from loopwise.library.python.strings import building, writing
 
 _SPEC = re.compile(
@@ -60,11 +60,6 @@ def converted(function: Callable[[object], str], x: object) -> object:
     if issubclass(kind, int | np.integer):
         before, _, after = function(kind(7)).partition("7")
         return joined(*filter(None, [before]), _numeral(x, "d"), *filter(None, [after]))
-    method = (
-        kind.__str__ if function is str and kind.__str__ is not object.__str__ else kind.__repr__
-    )
-    if hasattr(method, "__code__") and not isinstance(x, StandIn) and function is not ascii:
-        return strings.as_text(protocol.call(protocol.attribute(x, method.__name__)))
     refuse(f"The text of {protocol.a_type_name(x)} that depends on the data")
 
 
@@ -87,9 +82,7 @@ def formatted(x: object, spec: object = "") -> object:
     if kind in (bool, np.bool_):
         return _by_truth(x, lambda y: failures.attempt(format, kind(y), spec))
     if not issubclass(kind, str | int | np.integer):
-        if spec or hasattr(kind.__format__, "__code__"):
-            refuse(f"The formatted text of {protocol.a_type_name(x)} that depends on the data")
-        return converted(str, x)
+        refuse(f"The text of {protocol.a_type_name(x)} that depends on the data")
     failures.attempt(format, kind(1), spec)
     if not (parts := _SPEC.fullmatch(spec)):
         refuse(f"A value in the format `{spec}`")

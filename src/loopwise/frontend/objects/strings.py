@@ -66,6 +66,11 @@ class Text(StandIn, Object):
         return table.call(f"builtins.str.{method}", *args, **kwargs)
 
     def getattr(self, name: str) -> object:
+        if name == "__hash__":
+            raise UnsupportedError(
+                "Python's hash of a string that depends on the data cannot be compiled.",
+                "Use the string itself, or a tuple that holds it, as the key.",
+            )
         return functools.partial(self._call, name, self) if self.defines(name) else self.miss(name)
 
     def known_length(self) -> Dim:
@@ -100,7 +105,7 @@ class Text(StandIn, Object):
         return self._call(f"__{name}__", *((other, self) if reflected else (self, other)))
 
     def identical(self, other: object) -> Test | None:
-        return self.refuse("`is`") if issubclass(type_of(other), str) else None
+        return self.refuse("`is`") if type_of(other) is self.kind else None
 
     def convert(self, kind: type) -> object:
         return self._call(f"__{kind.__name__}__", self)
@@ -214,9 +219,12 @@ class _Characters(Form):
 
 
 def form_of(alike: Sequence[object], kind: type) -> Form:
-    """For strings, be they constants or not."""
-    lengths = {len(x) if isinstance(x, str) else as_text(x).codes.shape[0] for x in alike}
-    return _Characters(kind, None if lengths == {1} else Ragged(CODE, (None,), False))
+    """For strings, be they constants or not. Their paths are closed, so none can be spelled now."""
+    are_single = all(
+        len(x) == 1 if isinstance(x, str) else type(x) is Text and x.codes.shape == (1,)
+        for x in alike
+    )
+    return _Characters(kind, None if are_single else Ragged(CODE, (None,), False))
 
 
 def as_text(x: object) -> Text:

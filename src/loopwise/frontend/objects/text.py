@@ -32,6 +32,7 @@ from loopwise.frontend.trace.model import (
     recipe,
     type_of,
 )
+from loopwise.frontend.trace.state import Poison
 from loopwise.ir import Dim, Value
 from loopwise.nests import Contents
 
@@ -142,6 +143,12 @@ class Deferred(StandIn, Object):
             return spell(*args, **self.kwargs)
         return table.call(f"builtins.str.{function.__name__}", *args, **self.kwargs)
 
+    def predates(self, parting: Parting) -> bool | Poison:
+        return self.birth < parting.since
+
+    def identical(self, other: object) -> Test | None:
+        return self.refuse("`is`") if self.kind is type_of(other) is str else None
+
     def ragged_variety(self) -> Hashable:
         return (strings.Text, str) if self.kind is str else self.variety()
 
@@ -239,6 +246,6 @@ _SPELLINGS: dict[object, Callable[..., object]] = {
 """How to get the characters of a deferred call. The library has the other methods of `str`."""
 _REWRITING = {
     *("capitalize", "center", "ljust", "lower", "lstrip", "replace", "rjust", "rstrip", "strip"),
-    *("title", "upper", "zfill", "format", "join"),
+    *("title", "upper", "zfill", "format"),
 }
 """The methods that give another string, which can wait as well."""

@@ -320,6 +320,8 @@ def _as_columns(x: Any) -> Numbers:
         return Numbers((promotion.as_array(x, np.dtype(kind)),), (), None)
     if isinstance(x, Held):
         protocol.of(x).refuse("Mapping, inside another function,")
+    if isinstance(x, list) and x and all(map(labels.is_label, x)):
+        return Numbers((), (promotion.as_array(range(len(x))),), None)  # Only to count them.
     if isinstance(x, list) and not is_numeric_list(x):
         raise bare_list()
     if not (type_of(x) in (np.ndarray, list, range) or numbers.is_number(x)):
