@@ -154,7 +154,7 @@ class Labels(StandIn, Object):
 
 
 def is_label(x: object) -> bool:
-    return all(issubclass(type_of(y), str | enum.Enum) for _, y in options_of(x))
+    return all(isinstance(y, enum.Enum) or protocol.is_string(y) for _, y in options_of(x))
 
 
 def can_encode(x: object) -> bool:

@@ -122,7 +122,7 @@ class Object(Model):
 
     def contains(self, item: object) -> Test:
         if not self.defines("__contains__") or self.known_length() is not None:
-            search = comparing.has if issubclass(type_of(item), str) else Sequence.__contains__
+            search = comparing.has if is_string(item) else Sequence.__contains__
             return truth(call(search, self.subject, item))
         self.refuse("`in`")
 
@@ -255,6 +255,10 @@ def capture(x: object, access: Access) -> object:
 
 def is_concrete(x: object) -> bool:
     return of(x).is_concrete
+
+
+def is_string(x: object) -> bool:
+    return not of(x).is_numeric and issubclass(type_of(x), str)
 
 
 def specialize(x: object, what: str = "A value that must be known when compiling") -> Any:
