@@ -142,6 +142,10 @@ def refuse_unless(condition: Any, cause: str, rewrite: str) -> None:
         refuse_example(cause, rewrite)
 
 
+def commit(choice: str, option: object, cause: str, rewrite: str) -> None:
+    """Refuse a program whose library calls take more than one `option` for this `choice`."""
+
+
 def growing(items: Iterable[T] = ()) -> list[T]:
     """A new list, whose length is known only at run time."""
     return list(items)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from loopwise import nests, ops
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects import (
     arithmetic,
@@ -27,7 +28,7 @@ from loopwise.frontend.objects import (
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import COMPLEX, Scalar, Traced
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.trace import containers, control, failures, sizes
+from loopwise.frontend.trace import containers, control, failures, sizes, state
 from loopwise.frontend.trace.model import type_of
 from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
@@ -282,6 +283,16 @@ def folded(function: Callable[..., object], /, *args: object) -> object:
     if protocol.is_concrete(args):
         return constants.adopt(failures.attempt(function, *args))
     return protocol.call(function, *args)
+
+
+class _Commitments(dict[str, object]):
+    pass
+
+
+@native(f"{_INTRINSICS}.commit")
+def commit(choice: str, option: object, cause: str, rewrite: str) -> None:
+    if state.current().memo(_Commitments).setdefault(choice, option) != option:
+        raise UnsupportedError(cause, rewrite)
 
 
 native(f"{_INTRINSICS}.growing")(growing.of)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Scalar, codes_of, folded, refuse_unless, to_bits
+from loopwise.library.intrinsics import Scalar, codes_of, commit, folded, refuse_unless, to_bits
 from loopwise.library.registry import elementwise, implements
 
 _PRIME = 2**61 - 1
@@ -32,6 +32,8 @@ _QUALIFIED = (np.ndarray, collections.deque, collections.OrderedDict, collection
 
 @implements("builtins.hash")
 def hash_(x: Any, /) -> int:
+    if _is_string(type(x)):
+        _use_string_hash(is_key=False)
     return _hash(x, is_key=False)
 
 
@@ -53,6 +55,17 @@ def has_address(key: Any) -> bool:
 
 def _is_string(kind: Any) -> bool:
     return kind.__hash__ is _STRING_HASHES[0] or kind.__hash__ is _STRING_HASHES[1]
+
+
+def _use_string_hash(is_key: bool) -> None:
+    """An object that equals a string, and so hashes as one, would not be found by that string."""
+    commit(
+        "the hash of a string",
+        is_key,
+        "`hash` of a string cannot be compiled in a function that also has strings as the keys of "
+        "a container that depends on the data.",
+        "In `__hash__`, hash a tuple that holds the string; or use the string itself as the key.",
+    )
 
 
 def _of_string(s: str) -> int:
@@ -88,6 +101,7 @@ def _hash(x: Any, is_key: bool) -> int:
     if x is not None and kind.__hash__ is object.__hash__:
         return 0 if is_key else _refuse_address(x)
     if is_key and _is_string(kind):
+        _use_string_hash(is_key)
         return folded(_of_string, x)
     found = x.__hash__()
     if not isinstance(found, int):
