@@ -205,7 +205,7 @@ def capture(x: Any, access: Access) -> Labels | None:
         convert, coding = _terminated, Coding((), x.dtype)
     elif members := _members(x):
         positions = {id(member): k for k, member in enumerate(members, 1)}
-        convert = functools.partial(_positions, positions)  # type: ignore[assignment]
+        convert = functools.partial(_positions, positions)
         coding = Coding(_options(members), _OBJECT)
     else:
         return None
@@ -228,7 +228,7 @@ def _members(x: Any) -> list[object]:
     kinds = dict.fromkeys(type(y) for y in present.values() if y is not None)
     if not kinds or not all(issubclass(kind, enum.Enum) for kind in kinds):
         return []
-    return [*({id(y): y for kind in kinds for y in kind} | present).values()]  # type: ignore[attr-defined]
+    return [*({id(y): y for kind in kinds for y in kind} | present).values()]
 
 
 def _positions(positions: dict[int, int], x: Any) -> Any:

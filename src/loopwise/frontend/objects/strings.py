@@ -110,9 +110,6 @@ class Text(StandIn, Object):
     def convert(self, kind: type) -> object:
         return self._call(f"__{kind.__name__}__", self)
 
-    def spelled(self) -> object:
-        return self
-
     def shallow_copy(self) -> object:
         return self
 

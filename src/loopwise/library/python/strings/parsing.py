@@ -25,6 +25,9 @@ _LONGEST = 640
 """No limit that Python can be given on the digits of an int is lower."""
 _LEAST_POWER, _MOST_POWER = -345, 310
 """Of ten. Beyond these, any digits that are kept give zero or infinity."""
+_MOST_SHORT_POWER = 27
+"""Of ten, whose significant bits number at most 64."""
+_LEAST_EXPONENT = -1074
 _EXACT_POWERS = np.array([float(10**k) for k in range(23)])
 
 
@@ -125,7 +128,7 @@ def _decimal(codes: Array, point: int, power: int) -> float:
     digits, is_whole = 0, True
     for k in range(len(codes)):
         if 0 <= (digit := int(codes[k]) - _ZERO) < 10:
-            if digits < 10**17:
+            if digits < 2**63 // 10:
                 digits, power = 10 * digits + digit, power - (k > point)
             else:
                 is_whole, power = is_whole & (digit == 0), power + (k < point)
@@ -134,12 +137,7 @@ def _decimal(codes: Array, point: int, power: int) -> float:
     if digits < 2**53 and abs(power) < len(_EXACT_POWERS):  # Both are exact, so it rounds once.
         scale = float(_EXACT_POWERS[abs(power)])
         return float(digits) * scale if power >= 0 else float(digits) / scale
-    highs, lows, exponents = folded(_powers_of_ten)
-    k = min(max(power, _LEAST_POWER), _MOST_POWER) - _LEAST_POWER
-    shift = 64 - digits.bit_length()
-    size, is_sure = _rounded(
-        np.uint64(digits) << np.uint64(shift), highs[k], lows[k], exponents[k] - shift, is_whole
-    )
+    size, is_sure = _rounded(digits, power, is_whole)
     refuse_unless(
         is_sure,
         "This numeral lies too near the middle between two floats for `float` to be sure of it.",
@@ -156,30 +154,33 @@ def _high_half(a: Scalar, b: Scalar) -> Scalar:
     return a1 * b1 + (middle >> 32) + ((middle & 0xFFFFFFFF) + a0 * b1 >> 32)
 
 
-def _rounded(
-    digits: Scalar, high: Scalar, low: Scalar, exponent: Scalar, is_whole: bool
-) -> tuple[Scalar, Scalar]:
-    """`digits * (high + low / 2**64) * 2**exponent`, and whether the true product rounds alike."""
-    carried = _high_half(digits, low)
-    rest = np.add(np.multiply(digits, high), carried)
-    top = _high_half(digits, high) + np.uint64(rest < carried)
-    dropped = max(10 + int(top >> 63), -1074 - 64 - int(exponent))
+def _rounded(digits: int, power: int, is_whole: bool) -> tuple[Scalar, Scalar]:
+    """`digits * 10**power`, and whether that is sure. Unless `is_whole`, more digits followed."""
+    highs, lows, exponents = folded(_powers_of_ten)
+    k = min(max(power, _LEAST_POWER), _MOST_POWER) - _LEAST_POWER
+    shift = 64 - digits.bit_length()
+    factor, exponent = np.uint64(digits) << np.uint64(shift), int(exponents[k]) - shift + 64
+    carried = _high_half(factor, lows[k])
+    rest = np.add(np.multiply(factor, highs[k]), carried)
+    top = _high_half(factor, highs[k]) + np.uint64(rest < carried)
+    dropped = max(10 + int(top >> 63), _LEAST_EXPONENT - exponent)
     if dropped > 64:
-        return np.float64(0), dropped > 65 or is_whole
+        return np.float64(0), dropped > 65 or top < 2**64 - 2**10
     halves, half = top >> np.uint64(dropped - 1), np.uint64(1) << np.uint64(dropped - 1)
-    beyond, is_above = top & (half - 1), bool(halves & 1)
-    if is_above:
-        is_sure = beyond > 0 or rest > 0
-    elif is_whole:
-        is_sure = beyond < half - 1 or rest < 2**64 - 2
-    else:  # The digits that were cut off are worth less than 2**64 / 10**17.
-        is_sure = beyond < half - 200
-    return np.ldexp(np.float64((halves >> 1) + is_above), exponent + 64 + dropped), is_sure
+    beyond, goes_up = top & (half - 1), bool(halves & 1)
+    if not goes_up:  # The true product is never below this one, but may be a little above.
+        doubt = np.uint64(rest >= 2**64 - 2) if is_whole else np.uint64(2) << np.uint64(shift)
+        is_sure = bool(beyond + doubt < half)
+    elif is_whole and 0 <= power <= _MOST_SHORT_POWER:  # It is exact, and a tie goes to even.
+        is_sure, goes_up = True, bool(beyond | rest | (halves & 2))
+    else:
+        is_sure = bool(beyond | rest)
+    return np.ldexp(np.float64((halves >> 1) + goes_up), exponent + dropped), is_sure
 
 
 @functools.cache
 def _powers_of_ten() -> tuple[Array, Array, Array]:
-    """Each is just above `(high + low / 2**64) * 2**exponent`, with the top bit of `high` set."""
+    """Each as `(high + low / 2**64) * 2**exponent`, rounded down. `high` has its top bit set."""
     rows = []
     for power in range(_LEAST_POWER, _MOST_POWER + 1):
         bits = math.floor(Fraction(10) ** power * 2**1300)
