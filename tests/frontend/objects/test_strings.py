@@ -293,7 +293,8 @@ def test_members_as_keys():
         for k in range(n):
             counts[Color.RED if k % 3 else Color.BLUE] += 1
             counts[Level(k % 2)] += 1
-        return counts[Color.RED], counts[1], len(counts)
+            counts[chr(97 + k)] += 1
+        return counts[Color.RED], counts[1], counts[Word.A], len(counts)
 
     assert_same(tally, [0, 1, 8])
 

@@ -7,6 +7,7 @@ Python salts the hash of a string anew in each process. As a key, one has its FN
 """
 
 import collections
+import enum
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,8 @@ def _hash(x: Any, is_key: bool) -> int:
     if is_key and _is_string(kind):
         _use_string_hash(is_key)
         return folded(_of_string, x)
+    if kind.__hash__ is enum.Enum.__hash__:
+        return folded(hash, x)
     found = x.__hash__()
     if not isinstance(found, int):
         raise TypeError("__hash__ method should return an integer")

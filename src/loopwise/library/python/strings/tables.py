@@ -4,9 +4,10 @@ ASCII is looked up directly. Beyond it, a table has runs of equal values, found 
 """
 
 import functools
+import operator
 import sys
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,11 +23,12 @@ SEVERAL = -(2**30)
 """Added to a code point whose image is not one character."""
 _BLOCK = 256
 
-_TESTS: dict[str, Callable[[str], bool]] = {
-    "is_cased": lambda c: c.islower() or c.istitle(),
-    "breaks_line": lambda c: c.isspace() and c.splitlines() != [c],
-    "continues_name": lambda c: f"_{c}".isidentifier(),
+_TESTS: dict[str, Callable[[str], Iterable[bool]]] = {
+    "is_cased": lambda cs: map(operator.or_, map(str.islower, cs), map(str.istitle, cs)),
+    "breaks_line": lambda cs: map({x[-1] for x in f"{cs}\n".splitlines(True)}.__contains__, cs),
+    "continues_name": lambda cs: map(str.isidentifier, map("_".__add__, cs)),
 }
+"""Each tests all characters at once, since a million calls of a lambda would be slow."""
 
 
 def passes(test: str, code: Scalar) -> Scalar:
@@ -90,8 +92,8 @@ def _compressed(values: Array) -> Table:
 
 @functools.cache
 def _of_test(name: str) -> Table:
-    test = _TESTS.get(name) or getattr(str, name)
-    return _compressed(np.fromiter(map(test, _characters()), bool))
+    test = _TESTS.get(name) or functools.partial(map, getattr(str, name))
+    return _compressed(np.fromiter(test(_characters()), bool))
 
 
 @functools.cache
