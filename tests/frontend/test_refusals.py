@@ -146,8 +146,8 @@ def long_unrolled_loop(n):
     return items
 
 
-def digits_of_a_string(n):
-    return len(str(n))  # refused
+def digits_of_a_float(n):
+    return len(str(n / 2))  # refused
 
 
 class Countdown:
@@ -202,7 +202,7 @@ CAUSES = {
     half_precision: "float16",
     huge_array: str(limits.ARRAY_BYTES),
     long_unrolled_loop: str(limits.UNROLLED_TRIPS),
-    digits_of_a_string: "str|text",
+    digits_of_a_float: "str|text",
     iterator_class: "Countdown|__next__",
     sequence_class: "Window|__getitem__",
 }

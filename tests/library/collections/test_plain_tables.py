@@ -59,7 +59,7 @@ def test_a_hash_that_is_an_address_is_refused(x):
 
 def key(rng, most):
     n = rng.randrange(-2, most)
-    return rng.choice([n, n, n, float(n), n * 1024, n / 4, (n % 3, n // 3), str(n % 4), None])
+    return rng.choice([n, n, n, float(n), n * 1024, n / 4, (n % 3, n // 3), bytes(n % 4), None])
 
 
 DICT_CHANGES = [
@@ -69,7 +69,7 @@ DICT_CHANGES = [
     lambda d, e, k, v: d.pop(k, v),
     lambda d, e, k, v: d.popitem(),
     lambda d, e, k, v: d.update(e),
-    lambda d, e, k, v: d.update([(k, v), (v, 1), (3, 2)], a=v),
+    lambda d, e, k, v: (d.update([(k, v), (v, 1), (3, 2)], a=v), d.pop("a")),
     lambda d, e, k, v: d[k],
 ]
 DICT_ACTIONS = [
@@ -103,7 +103,7 @@ ORDERED_ACTIONS = [
 ]
 COUNTER_ACTIONS = [
     lambda d, e, k, v: (d.total(), d.most_common(), d.most_common(v), list(d.elements())),
-    lambda d, e, k, v: d.subtract([k, v, k], a=v),
+    lambda d, e, k, v: (d.subtract([k, v, k], a=v), d.pop("a")),
     lambda d, e, k, v: d.subtract(e),
     lambda d, e, k, v: d.fromkeys([k]),
     lambda d, e, k, v: (d < e, d <= e, d > e, d >= e, d & e <= d, d + e > d),
