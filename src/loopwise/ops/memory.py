@@ -74,6 +74,19 @@ class Reserve(Lowered):
         return Effect.WRITES
 
 
+class Room(Lowered):
+    """How many elements a `growable` buffer has room for. It is the same for a whole gang."""
+
+    def __call__(self, buffer: Value) -> Value:
+        return ir.current().emit(self, [buffer])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [Type(INDEX)]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.READS
+
+
 class Within(Lowered):
     """The rest of a buffer from a position on, as a buffer that can be written."""
 
@@ -215,6 +228,7 @@ invoke = Invoke("invoke")
 gemm = Gemm("gemm")
 allocate = Allocate("allocate")
 growable = Growable("growable")
+room = Room("room")
 reserve = Reserve("reserve")
 within = Within("within")
 load = Load("load")

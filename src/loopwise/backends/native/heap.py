@@ -90,9 +90,12 @@ class Heap:
     def start_of(self, buffer: Value) -> Operand:
         return self.w.load(PTR, self.growables[buffer].start)
 
+    def room_of(self, buffer: Value) -> Operand:
+        return self.w.load(I64, self.growables[buffer].room)
+
     def reserve(self, buffer: Value, count: Operand) -> None:
-        w, (slot, _, room), lanes = self.w, self.growables[buffer], count.kind.lanes
-        is_short = w.binary("icmp sgt", count, w.splat(w.load(I64, room), lanes))
+        w, slot, lanes = self.w, self.growables[buffer].slot, count.kind.lanes
+        is_short = w.binary("icmp sgt", count, w.splat(self.room_of(buffer), lanes))
         with w.rarely(w.any(w.binary("and", is_short, self.emitter.mask)) if lanes else is_short):
             most, each = self.emitter.greatest(count), self.emitter.buffers.element_bytes(buffer)
             grown = w.call(I1, "loopwise_extend", WORKER, slot, most, I64.constant(each))

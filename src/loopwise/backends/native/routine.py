@@ -257,6 +257,7 @@ RULES = Rules[Rule[Routine]](
         memory.launch: Routine.launch,
         memory.gemm: Routine.gemm,
         memory.growable: lambda self, op, x: [self.heap.growable(op.results[0])],
+        memory.room: lambda self, op, x: [self.heap.room_of(op.operands[0])],
         memory.reserve: lambda self, op, x: self.heap.reserve(op.operands[0], x[1]),
         derivatives.tape: lambda self, op, x: [self.heap.tape(op.results[0])],
         derivatives.push: lambda self, op, x: self.heap.push(op.operands[0], *x),

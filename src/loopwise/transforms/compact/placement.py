@@ -17,6 +17,8 @@ from loopwise.transforms.work import trip_work, work
 
 MOVED_ELEMENTS = 4096
 """The most that one lane takes into a queue."""
+GROWN_ELEMENTS = 32
+"""A gang moves only while each growable buffer has no more room than this. Stacks seldom have."""
 REGROUPING = 24
 """The work of stopping and resuming, apart from moving values."""
 INNER_TRIPS = 2
@@ -80,6 +82,8 @@ def elements(value: Value) -> int:
     """The size of a scalar or a buffer. Very large if the buffer cannot be moved."""
     if not value.shape:
         return 1
+    if value.made_by(memory.growable):
+        return GROWN_ELEMENTS
     allocation = value.made_by(memory.allocate)
     if not allocation or any(size.const is None for size in allocation.operands):
         return MOVED_ELEMENTS + 1

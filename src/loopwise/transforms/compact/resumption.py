@@ -123,9 +123,15 @@ class _Resumer(Rewriter):
             self.copies[value], copy.known_bounds = copy, copy.known_bounds or value.known_bounds
         return found[len(scalars) :]
 
+    def moved(self, buffer: Value) -> ir.Dim:
+        """How many of its elements move. A worker's room never shrinks while lanes wait."""
+        if not buffer.made_by(memory.growable):
+            return elements(buffer)
+        return ops.minimum(memory.room(self.value(buffer)), elements(buffer))
+
     def refill(self, buffer: Value) -> None:
         shelf, copy = self.shelves[buffer], self.value(buffer)
-        ops.repeat(elements(buffer), lambda k: memory.store(copy, k, *gangs.fetch(shelf, k)))
+        ops.repeat(self.moved(buffer), lambda k: memory.store(copy, k, *gangs.fetch(shelf, k)))
 
     def loop(self, op: Op, init: Sequence[Value]) -> Sequence[Value]:
         """The loop, which also carries a count of idle lanes."""
@@ -166,12 +172,15 @@ class _Resumer(Rewriter):
             gangs.wait(stop=number)
 
         impatient = ops.less(stop.patience, idle)
+        for buffer in (x for x in stop.live if x.made_by(memory.growable)):
+            fits = ops.less_equal(memory.room(self.value(buffer)), elements(buffer))
+            impatient = ops.bitwise_and(impatient, fits)
         ops.when(impatient, lambda: ops.when(gangs.may_wait(stop=number)[0], wait))
 
     def stow(self, value: Value, stop: int) -> None:
         stow, copy = partial(gangs.stow, self.shelves[value], stop=stop), self.value(value)
         if value.shape:
-            ops.repeat(elements(value), lambda k: stow(k, memory.load(copy, k)))
+            ops.repeat(self.moved(value), lambda k: stow(k, memory.load(copy, k)))
         else:
             stow(ops.as_value(0), copy)
 

@@ -36,6 +36,7 @@ enum {
     SCOUTING_AGE = 4096,   // In polls.
     SCOUTING_SHARE = 64,   // Scouts get one poll for this many of their worker's.
     SMALLEST_TAPE = 4096,  // In bytes, and a multiple of the size of any vector.
+    FIRST_ITEMS = 16,      // Of a growable buffer.
     CACHE_LINE = 64,       // In bytes.
     WAIT = 20000,          // For helpers, in microseconds, before attending to Python again.
 };
@@ -163,7 +164,7 @@ bool loopwise_extend(Worker *worker, Slot *slot, int64_t count, int64_t each) {
     int64_t size;
     void *memory = NULL;
     if (!__builtin_mul_overflow(count, each, &size) && size <= *allowance) {
-        size = max(size, max(2 * slot->capacity, SMALLEST_TAPE));
+        size = max(size, max(2 * slot->capacity, FIRST_ITEMS * each));
         slot->charged += size;
         if (atomic_fetch_sub(allowance, size) >= size) memory = allocate_aligned(CACHE_LINE, size);
     }
