@@ -383,7 +383,8 @@ class Message:
     """Returns the exception for a `check`; acts for a `notify`; computes for a `foreign`."""
     location: Location | None
     is_refusal: bool = False
-    """Whether a failure is one that the plain function would not have, so that no mask may hide it."""
+    """Whether a failure is one that the plain function would not have, so that no mask may hide it.
+    """
 
     def __str__(self) -> str:
         return self.summary

@@ -1,8 +1,8 @@
 """Arrays without an end, on which all that grows is built.
 
 One holds zeros wherever nothing has been written, and takes memory only up to its *extent*: the
-furthest that has been written. So no type or op names a capacity, and such arrays add and scale like
-any others, which is all that derivatives need.
+furthest that has been written. So no type or op names a capacity, and such arrays add and scale
+like any others, which is all that derivatives need.
 
 A read or a write covers consecutive elements, which it sees in some shape.
 """

@@ -1,8 +1,8 @@
 """Leaving regions early, as plain control flow.
 
 An *exit* is an op that ends its region, and all those around it, unless a condition holds. It
-becomes a flag, and what follows it runs only if the flag is still set. Pure scalar ops can run anyway,
-so exits with nothing else between them need no branch at all.
+becomes a flag, and what follows it runs only if the flag is still set. Pure scalar ops can run
+anyway, so exits with nothing else between them need no branch at all.
 """
 
 from collections.abc import Sequence

@@ -82,7 +82,8 @@ class Routine(Emitter):
         self.heap: Heap = Heap(self, outer)
         self.gang = Gang(*map(self.w.fresh, (PTR, Kind("i64", self.lanes), PTR, I64)))
         self.failures: dict[str, tuple[Operand, Operand, Operand, Operand]] = {}
-        """For each block that fails: its site, its number of words, its lanes, and if it refuses."""
+        """For each block that fails: its site, its number of words, its lanes, and if it refuses.
+        """
         self.loop: Location | None = None
         """Of the innermost loop around the code being written, for Ctrl-C to name."""
 

@@ -1,4 +1,4 @@
-"""Functions under `functools.cache` that recur on run-time values. Each example has its own memo."""
+"""Functions under `functools.cache` that recur on run-time values. Each example has a memo."""
 
 from typing import Any
 

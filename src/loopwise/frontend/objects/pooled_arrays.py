@@ -1,7 +1,8 @@
 """Arrays whose elements are in a pool, which has a table for each dtype.
 
 Such an array is only some integers: where its elements start, and the shapes and steps of its view.
-So a growing container can hold it whatever its shape, and a write to it is seen wherever it is held.
+So a growing container can hold it whatever its shape, and a write to it is seen wherever it is
+held.
 """
 
 from __future__ import annotations

@@ -1,8 +1,9 @@
 """Objects that a growing container holds, and that are changed while it does.
 
 A table stores copies, so such an object must be a reference. Each example has a *pool* for each
-class and dtype, and for each expression that makes lists. An object is a row number there, which any number
-of variables, items and attributes can hold. So aliases, `is` and cycles are as in Python.
+class and dtype, and for each expression that makes lists. An object is a row number there, which
+any number of variables, items and attributes can hold. So aliases, `is` and cycles are as in
+Python.
 
 Rows are not reused: a pool takes memory for all the objects that its example has made.
 """

@@ -1,9 +1,9 @@
 """Python's ints where they may pass 64 bits, as in `a * b % m` or a masked hash.
 
 A product, a power or a shift that may overflow is not checked at once. It is `Wide`: its lowest 64
-bits, a flag for whether those are all, and the operation that made it. Most uses need it to fit, and
-check the flag. A mask needs only the bits. A remainder, a quotient, a comparison or a float is worked
-out from the operations where the flag is false (`library/python/wide_integers.py`).
+bits, a flag for whether those are all, and the operation that made it. Most uses need it to fit,
+and check the flag. A mask needs only the bits. A remainder, a quotient, a comparison or a float is
+worked out from the operations where the flag is false (`library/python/wide_integers.py`).
 
 What a mask of 64 bits leaves is `Long`. That is the only kind that a loop can carry.
 """

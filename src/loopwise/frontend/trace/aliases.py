@@ -102,7 +102,7 @@ class Mutable(Slot):
         state.current().wish(General.POOLED, self.marks.sites)
         state.current().wish(General.TRACKED, [None])
         raise UnsupportedError(
-            f"This is held by a container that grows, or passed on by a recursion, and the compiled "
+            f"This is held by a container that grows, or passed to a recursion, and the compiled "
             f"function did not make it. So it cannot be {what}.",
             "Start from a copy of it: a = a.copy()",
         )

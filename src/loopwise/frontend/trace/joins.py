@@ -90,7 +90,7 @@ class Join:
         what = f"`{name}`" if name else f"A {type(slot.target).__name__}"
         refusal = Answerable(
             f"{what} grows or shrinks {where}, and it was not made by the compiled function.",
-            f"Start from a copy, as in {name or 'items'} = {type(slot.target).__name__}({name or 'items'}).",
+            f"Start from a copy, made with {type(slot.target).__name__}(...).",
             wishes=frozenset(Wish(General.GROWS, site) for x in grown for site in x.marks.sites),
         )
         refusal.location = next((x.sites[slot] for x in self._paths[::-1] if slot in x.sites), None)

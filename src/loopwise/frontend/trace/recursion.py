@@ -1,8 +1,8 @@
 """A recursion whose depth is known only at run time.
 
 It is traced as a loop is, but with two joins. One is where calls enter: from outside, and from each
-call in the body. The other is where they return. Both start as nothing, and the body is traced until
-neither changes. Slots from before the recursion pass through both, as a loop's state does.
+call in the body. The other is where they return. Both start as nothing, and the body is traced
+until neither changes. Slots from before the recursion pass through both, as a loop's state does.
 
 An argument that the body itself makes is passed as a copy, and marked as a stored one is. The
 exceptions that some handler wants return as values, and are raised again by the caller.

@@ -308,7 +308,8 @@ class Trace:
         self.obstacles: dict[object, UnsupportedError] | None = None
         """By line, if this attempt is only to list them."""
         self.tuple_sites: list[tuple[int, Hashable]] = []
-        """The expressions that have made tuples from others, and when. A tuple has no slot to say."""
+        """The expressions that have made tuples from others, and when. A tuple has no slot to say.
+        """
         self.went_general = False
         """Whether a general form was taken, without a wish, only to save compiling much code."""
         self.memos: dict[Hashable, Any] = {}

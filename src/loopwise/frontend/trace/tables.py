@@ -1,11 +1,11 @@
 """Any number of values of one form, kept as an unbounded array for each part of that form.
 
-A table is the contents of all that grows: a list, a pool of objects, a memo. Its form fits the items
-stored so far. An item that it does not fit widens it, and the rows are then converted; a loop does
-that once, on entry.
+A table is the contents of all that grows: a list, a pool of objects, a memo. Its form fits the
+items stored so far. An item that it does not fit widens it, and the rows are then converted; a loop
+does that once, on entry.
 
-An item is stored by value. So the mutable things in it are marked, and a later write to one of them,
-or to a copy that is read back, is refused until their sites are pooled (`objects/pools.py`).
+An item is stored by value. So the mutable things in it are marked, and a later write to one of
+them, or to a copy that is read back, is refused until their sites are pooled (`objects/pools.py`).
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """The `math` functions that give integers.
 
-They compute with Python's `int`, which is checked: one that must be kept beyond 64 bits raises `OverflowError`.
+They compute with Python's `int`, which is checked: one that must be kept beyond 64 bits raises
+`OverflowError`.
 """
 
 import numpy as np

@@ -1,9 +1,9 @@
 """Small results from integers that pass 64 bits on the way.
 
-Such an integer is known by its lowest 64 bits, which wrapping arithmetic gives, and by an *estimate*:
-a pair of floats, whose error is below `ERROR` times the `size` that it would have if nothing
-cancelled. The estimate gives the leading bits of a quotient, and the lowest bits then give the
-remainder exactly. Where the two do not suffice, a function says so, and the example fails.
+Such an integer is known by its lowest 64 bits, which wrapping arithmetic gives, and by an
+*estimate*: a pair of floats, whose error is below `ERROR` times the `size` that it would have if
+nothing cancelled. The estimate gives the leading bits of a quotient, and the lowest bits then give
+the remainder exactly. Where the two do not suffice, a function says so, and the example fails.
 """
 
 import math
