@@ -61,7 +61,7 @@ def test_plain_function_shares_numbers_and_takes_array_likes():
 
 
 def cube(n):
-    return int(n) ** 3 % 1000
+    return [int(n) ** 3 for _ in range(n % 7)][-1] % 1000
 
 
 @pytest.mark.parametrize(("size", "first"), [(10, 7), (100_000, 1234), (100_000, 98_765)])

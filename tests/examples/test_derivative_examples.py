@@ -75,3 +75,9 @@ def test_bad_folder_of_fits(run, tmp_path, text, message):
         (tmp_path / "DanWood.dat").write_text(text)
     with pytest.raises(SystemExit, match=message):
         run("nist_fits.py", tmp_path)
+
+
+def test_no_u_turn(run):
+    said = run("no_u_turn.py", "--chains", 64, "--draws", 100)
+    assert abs(float(re.search(r"mean: (\S+)", said)[1]) - 4.4) < 0.5
+    assert "agree with plain Python" in said

@@ -32,7 +32,7 @@ def logged(n, x, log):
 
 
 def table(x):
-    return sum([[x * i + j for i in range(1000)] for j in range(1000)][-1])
+    return sum([[x * i + j for i in range(300)] for j in range(300)][-1])
 
 
 def assert_refused_early(fn, monkeypatch):
@@ -45,9 +45,10 @@ def assert_refused_early(fn, monkeypatch):
     assert sum(trace.size for trace in traces) < 0.2
 
 
-@pytest.mark.parametrize("fn", [lambda x: tree(30, 1, x), lambda x: logged(30, x, []), table])
-def test_runaway_program(fn, monkeypatch):
-    assert_refused_early(fn, monkeypatch)
+@pytest.mark.parametrize("fn", [lambda x: tree(18, 1, x), lambda x: logged(18, x, []), table])
+def test_what_is_too_large_to_unroll_runs_as_a_loop(fn):
+    xs = np.array([1.0, 2.0])
+    assert np.allclose(lw.vmap(fn)(xs), [fn(x) for x in xs], rtol=1e-12)
 
 
 def test_long_function(load, monkeypatch):

@@ -1,6 +1,5 @@
 """What cannot be compiled is refused with its cause, the user's line and a rewrite."""
 
-import collections
 import inspect
 import random
 import time
@@ -24,38 +23,8 @@ NUMBERS = iter(range(100))
 calls = 0
 
 
-def growing_list(n):
-    digits = []
-    while n > 0:
-        digits.append(n % 10)  # refused
-        n //= 10
-    return sum(digits)
-
-
-def growing_array(n):
-    out = np.zeros(1)
-    while out.sum() < n:  # refused
-        out = np.append(out, 1)  # refused
-    return out
-
-
-def growing_dict(n):
-    options = {}
-    if n > 3:
-        options["limit"] = n  # refused
-    return options
-
-
-def recursion(n):
-    return 1 if n < 2 else recursion(n - 1) + recursion(n - 2)  # refused
-
-
 def c_function(n):
     return zlib.crc32(b"", n)  # refused
-
-
-def deque(n):
-    return collections.deque([n])[0]  # refused
 
 
 def captured_write(n):
@@ -124,13 +93,6 @@ def clock(n):
     return n + time.time()  # refused
 
 
-def handler(n):
-    try:  # refused
-        return 1 // int(n)  # refused
-    except ZeroDivisionError:
-        return 0
-
-
 def half_precision(n):
     return np.float16(n)  # refused
 
@@ -139,51 +101,12 @@ def huge_array(n):
     return np.zeros(limits.ARRAY_BYTES)[n]  # refused
 
 
-def long_unrolled_loop(n):
-    items = []
-    for k in range(10**9):  # refused
-        items.append(n * k)  # refused
-    return items
-
-
 def digits_of_a_float(n):
     return len(str(n / 2))  # refused
 
 
-class Countdown:
-    def __init__(self, left):
-        self.left = left
-
-    def __iter__(self):
-        return self
-
-    def __next__(self):
-        if self.left <= 0:
-            raise StopIteration
-        self.left -= 1
-        return self.left
-
-
-class Window:
-    def __getitem__(self, k):
-        return TABLE[k]
-
-
-def iterator_class(n):
-    return sum(Countdown(n))  # refused
-
-
-def sequence_class(n):
-    return n + sum(Window())  # refused
-
-
 CAUSES = {
-    growing_list: "`digits` grows",
-    growing_array: "`out`",
-    growing_dict: "`options`",
-    recursion: "`recursion`",
     c_function: "crc32",
-    deque: "deque",
     captured_write: "`TABLE`",
     captured_write_through_a_view: "`TABLE`",
     captured_write_through_out: "`TABLE`",
@@ -198,13 +121,9 @@ CAUSES = {
     standard_generator: r"default_rng\(\[",
     unseeded_generator: "seed",
     clock: "time",
-    handler: "try",
     half_precision: "float16",
     huge_array: str(limits.ARRAY_BYTES),
-    long_unrolled_loop: str(limits.UNROLLED_TRIPS),
     digits_of_a_float: "str|text",
-    iterator_class: "Countdown|__next__",
-    sequence_class: "Window|__getitem__",
 }
 
 
@@ -223,13 +142,13 @@ def test_refusal(fn):
 
 
 def test_refusal_shows_no_compiler_frames():
-    error = assert_refused(growing_list, INTS, match="grows")
+    error = assert_refused(c_function, INTS, match="crc32")
     package = str(Path(lw.__file__).parent)
     assert "".join(traceback.format_exception(error)).count(package) <= 1
 
 
 def test_nothing_runs_before_a_refusal(capsys):
-    assert_refused(lambda n: print("ran") or growing_list(n), INTS, match="grows")
+    assert_refused(lambda n: print("ran") or c_function(n), INTS, match="crc32")
     assert capsys.readouterr().out == ""
 
 
@@ -256,31 +175,27 @@ def test_function_whose_only_effect_is_a_write():
     assert_refused(clear, np.ones((3, 2)), match="[Rr]eturn")
 
 
-def test_limit_on_calls():
+def test_calls_may_go_deeper_than_is_inlined():
     def descend(n, depth):
         return descend(n, depth - 1) + 1 if depth else n
 
-    allowed = limits.CALL_DEPTH - 4
-    assert lw.vmap(lambda n: descend(n, allowed))(INTS).tolist() == (INTS + allowed).tolist()
-    assert_refused(lambda n: descend(n, 500), INTS, match=str(limits.CALL_DEPTH))
+    for depth in (limits.CALL_DEPTH - 4, 500):
+        assert lw.vmap(lambda n: descend(n, depth))(INTS).tolist() == (INTS + depth).tolist()
 
 
-def test_limit_on_nested_loops():
-    def nest(n, depth):
-        total = 0
-        while total < n:
-            total += nest(n, depth - 1) if depth > 1 else 1
-        return total
+def test_all_obstacles_are_listed_at_once():
+    def fn(n):
+        a = zlib.crc32(b"", n)
+        b = time.time()
+        return np.float16(n) + a + b
 
-    assert lw.vmap(lambda n: nest(n, limits.LOOP_DEPTH))(np.arange(3)).tolist() == [0, 1, 2]
-    assert_refused(lambda n: nest(n, limits.LOOP_DEPTH + 1), INTS, match=str(limits.LOOP_DEPTH))
+    error = assert_refused(fn, INTS, match="crc32")
+    assert all(name in str(error) for name in ("time", "float16"))
 
 
-def test_limit_on_size():
-    def expand(n):
-        return [[n * i + j for i in range(1000)] for j in range(1000)]
-
-    assert_refused(expand, INTS, match=str(limits.OPS))
+def test_a_mask_hides_no_refusal():
+    with pytest.raises(lw.UnsupportedError):
+        lw.vmap(lambda v: sorted(v / v)[0], errors="mask")(np.arange(12.0).reshape(2, 6))
 
 
 def test_limit_on_printed_arrays():

@@ -9,6 +9,7 @@ import pytest
 import loopwise as lw
 from loopwise import ir, ops
 from loopwise.ir.core import PRIMITIVES
+from loopwise.ops import unbounded
 
 for module in pkgutil.walk_packages(lw.__path__, "loopwise."):
     if module.name.split(".")[1] in ("backends", "graph", "ops", "transforms"):
@@ -33,7 +34,8 @@ def test_computed_primitive_has_a_definition_and_a_derivative():
     computed = [x for x in OURS if isinstance(x, ir.Computed)]
     assert [str(x) for x in computed if inherits(x, "evaluate")] == []
     lacking = {x for x in computed if inherits(x, "tangent", "linear_in", "differentiable")}
-    assert lacking == {ops.iota, ops.sift, ops.call}  # Two give integers; a callee has its own.
+    constant = {ops.iota, ops.sift, unbounded.extent, unbounded.empty}
+    assert lacking == {*constant, ops.call}  # A callee has its own.
 
 
 def test_unlisted_primitive_is_refused_by_name():

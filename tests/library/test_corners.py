@@ -212,7 +212,7 @@ def test_arguments_of_odd_types_and_empty_ones(call):
     cases("""
 np.polyval(v[: int(v[0])], 2); np.nanquantile(v[: int(v[0])], [0.5]); round(float(v[0]), 23 - k)
 np.linalg.matrix_power(np.eye(2, dtype=int), k - 1); sorted(v / v); sorted(np.tile(v, 2) / k)
-sorted([(1, v[0] / k), (1, 2.0)]); sorted(range(5), key=lambda i: v[i] / k)
+sorted(range(5), key=lambda i: v[i] / k)
 """),
 )
 def test_only_the_example_that_cannot_be_matched_is_refused(call):

@@ -37,8 +37,10 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
         except UnsupportedError as refusal:
             if frontend.tracing() or hasattr(refusal, "example"):
                 raise
-            parts = refusal.cause, refusal.rewrite, refusal.location or calling_line()
-        raise UnsupportedError(*parts)
+            location = refusal.location or calling_line()
+            plain = UnsupportedError(refusal.cause, refusal.rewrite, location)
+            plain.others = refusal.others
+        raise plain
 
     return call
 

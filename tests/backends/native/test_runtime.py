@@ -16,6 +16,7 @@ import pytest
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import linker, runtime
+from loopwise.backends.native.executable import allowance
 from loopwise.driver import disk_cache
 from tests.ir.building import machine_code, translate
 from tests.isolated import isolated
@@ -62,13 +63,13 @@ def test_a_runtime_can_be_collected():
 
 
 @pytest.mark.parametrize(
-    ("budget", "machine", "allowance"),
+    ("budget", "machine", "expected"),
     [(SimpleNamespace(limit=600), 1000, 300), (None, 1000, 500), (None, None, sys.maxsize // 2)],
 )
-def test_tapes_may_take_half_of_the_memory(monkeypatch, budget, machine, allowance):
+def test_tapes_may_take_half_of_the_memory(monkeypatch, budget, machine, expected):
     monkeypatch.setattr(proclimits, "get_memory_budget", lambda: budget)
     monkeypatch.setattr(proclimits, "get_machine_memory_bytes", lambda: machine)
-    assert allowance.__wrapped__() == allowance
+    assert allowance.__wrapped__() == expected
 
 
 def compiled_with(stand_in, name, fn, *arguments):

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+import loopwise as lw
 from tests.frontend.cases import agrees
-from tests.oracle import assert_refused, assert_same_error
+from tests.oracle import assert_same_error
 
 COUNTS = [0, 1, 2, 5, 9]
 
@@ -81,14 +82,16 @@ def test_strict_zip(lengths):
     )
 
 
-def test_finally_that_would_act_after_a_failure_is_refused():
+def test_finally_acts_after_a_failure(capsys):
     def fn(x):
         try:
             return 1 / float(x)
         finally:
             print("done")
 
-    assert_refused(fn, np.zeros(2), match="Exceptions")
+    with pytest.raises(ZeroDivisionError):
+        lw.vmap(fn)(np.array([1.0, 0.0, 1.0]))
+    assert capsys.readouterr().out == "done\n" * 2
 
 
 def test_stop_inside_a_generator_is_a_runtime_error():

@@ -1,4 +1,5 @@
 import collections
+import contextlib
 import dataclasses
 import heapq
 import math
@@ -125,7 +126,7 @@ def table_of_lists(n):
     for i in range(n + 1):
         for j in range(n + 1):
             table[i][j] = (table[i - 1][j] + table[i][j - 1]) % 997 if i and j else 1
-    return table[n][n], np.array(table).sum()
+    return table[n][n], int(np.array(table).sum())
 
 
 def rows_that_are_one_list(n):
@@ -401,3 +402,21 @@ def test_derivatives_to_the_second_order(fn, mode):
     np.testing.assert_allclose(lw.vmap(slope, backend="numpy")(xs), expected, rtol=1e-5)
     expected = (lw.vmap(slope)(xs + 1e-6) - lw.vmap(slope)(xs - 1e-6)) / 2e-6
     np.testing.assert_allclose(lw.vmap(lw.jacobian(slope, mode=mode))(xs), expected, rtol=1e-5)
+
+
+def test_a_tuple_that_grew_is_not_taken_for_an_array_of_indices():
+    def fn(n):
+        key = ()
+        for k in range(n % 2 + 1):
+            key += (k,)
+        return np.arange(9).reshape(3, 3)[key].sum()
+
+    with contextlib.suppress(lw.UnsupportedError):
+        assert lw.vmap(fn)(NS).tolist() == [fn(n) for n in NS]
+
+
+def test_keys_from_an_array_are_not_fixed_when_compiling():
+    count = lw.jit(lambda row: len(set(row)) + len({x: 1 for x in row}))
+    assert count(np.array([1, 2, 2])) == 4
+    assert "empty" in lw.explain(count, np.array([1, 2, 2])).ir
+    assert count(np.array([5, 5, 5])) == 2

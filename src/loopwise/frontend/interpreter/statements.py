@@ -56,7 +56,7 @@ def execute(frame: Frame, block: Sequence[ast.stmt]) -> None:
 def _pass_over_obstacles(
     frame: Frame, statement: ast.stmt, found: dict[object, UnsupportedError]
 ) -> None:
-    """What a statement that cannot be compiled would give is unknown, and so is all made from it."""
+    """What a refused statement would give is unknown, and so is all that is made from it."""
     trace = state.current()
     try:
         with trace.tentatively():

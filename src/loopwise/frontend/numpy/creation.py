@@ -19,7 +19,7 @@ from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.objects.ranges import Range
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import failures, sizes, state
-from loopwise.frontend.trace.model import models
+from loopwise.frontend.trace.model import models, type_of
 from loopwise.ir import BOOL, FLOAT, INDEX, Dim, DType, Shape, Type
 from loopwise.ops import Window, dims
 
@@ -36,7 +36,7 @@ def require_row_major(order: object) -> None:
 
 
 def as_sizes(shape: object) -> list[Dim]:
-    listed = isinstance(shape, list | tuple) or numbers.shape_of(shape)
+    listed = issubclass(type_of(shape), list | tuple) or numbers.shape_of(shape)
     return [protocol.as_dim(size) for size in (iterators.as_list(shape) if listed else [shape])]
 
 

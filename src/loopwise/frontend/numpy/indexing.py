@@ -9,12 +9,12 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.frontend.numpy import overlap, promotion, shapes
-from loopwise.frontend.objects import arrays, composites, numbers, protocol
+from loopwise.frontend.objects import arrays, composites, iterators, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import control, failures, sizes, state
-from loopwise.frontend.trace.model import models
+from loopwise.frontend.trace.model import StandIn, models, type_of
 from loopwise.ir import BOOL, INDEX, Dim, Shape, Value
 from loopwise.ops import Window, dims
 
@@ -217,6 +217,8 @@ def _unravel(positions: Value, shape: Shape) -> list[Value]:
 
 
 def _parts(key: object) -> tuple[object, ...]:
+    if isinstance(key, StandIn) and issubclass(type_of(key), tuple):
+        return (*iterators.as_list(key),)
     return key if isinstance(key, tuple) else (key,)
 
 

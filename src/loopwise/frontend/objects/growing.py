@@ -157,6 +157,10 @@ class List(StandIn, Object):
     def shallow_copy(self) -> object:
         return of(self, self.kind)
 
+    def as_index(self) -> Dim:
+        """What asks may have taken a real tuple, such as one of axes."""
+        self.refuse("Use as axes or as an integer")
+
     def array_like(self) -> object:
         """An empty list gives floats and one axis, whatever else it might have held."""
         has_items, (dtypes, is_flat) = self.truth(), _survey(self)
@@ -283,9 +287,9 @@ def of(iterable: object = (), kind: type = list) -> Growing:
         return Growing(kind, iterable.rows)
     if isinstance(iterable, Array) and iterable.ndim == 1:
         return _of_column(iterable.read(), False, kind)
-    made = Growing(kind, Table())
+    made = Growing(list, Table())
     extend(made, iterable)
-    return made
+    return made if kind is list else Growing(kind, made.rows)
 
 
 def _of_column(values: Value, weak: bool, kind: type) -> Growing:

@@ -135,7 +135,7 @@ class Stream(Iterator):
     def _steps(self) -> bool:
         """Whether it has been found to be used again after a use that stops early."""
         trace = state.current()
-        is_wanted = self._is_stepped.value is not False or trace.line in trace.demands.identities
+        is_wanted = self._is_stepped.value is not False or trace.grants(General.STEPPED, trace.line)
         return bool(self._stepping) and self._unused.value is True and is_wanted
 
     def expect_steps(self) -> None:
@@ -164,7 +164,8 @@ class Stream(Iterator):
             return wanted
 
         self._run(consume)
-        self._unused.set(False if exhausted else replace(SPENT, joins=frozenset([line])))
+        spent = replace(SPENT, wishes=frozenset([Wish(General.STEPPED, line)]))
+        self._unused.set(False if exhausted else spent)
 
     def next(self, exhausted: Callable[[], object]) -> object:
         if self._stepping and self._steps():

@@ -13,6 +13,7 @@ from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import (
+    arrays,
     constants,
     growing,
     iterators,
@@ -44,9 +45,19 @@ def is_key(x: object) -> bool:
 
 
 def as_key(x: object) -> object:
-    if not is_key(key := protocol.specialize(x, "A key of a dict")):
+    if not is_key(key := _specialized(x)):
         protocol.of(key).refuse("Use as a key")
     return key
+
+
+def _specialized(keys: object) -> object:
+    """A call's integers may fix keys. Its arrays and floats would make each call compile."""
+    trace = state.current()
+    held = (x for x in nests.leaves(keys) if isinstance(x, numbers.Scalar | arrays.Array))
+    sources = (y for x in held for y in trace.captures.sources(numbers.as_value(x)) or ())
+    if trace.is_eager and any(x.shape or x.dtype.kind not in "biu" for x in sources):
+        raise UnsupportedError("A key of a dict depends on the data.")
+    return protocol.specialize(keys, "A key of a dict")
 
 
 def as_dict(source: object) -> dict[object, object]:
@@ -286,7 +297,7 @@ class Set(Composite, Immutable):
         return method if hasattr(frozenset, name) else functools.partial(self.change, method)
 
     def change(self, method: object, /, *args: object) -> object:
-        _constant(protocol.specialize, args, self.subject)
+        _constant(_specialized, args, self.subject)
         containers.about_to_change(self.subject)
         return protocol.call(method, *args)
 
@@ -307,11 +318,11 @@ class Set(Composite, Immutable):
     def in_place(self, name: str, other: object) -> object:
         if numbers.is_numeric(other) or not self.defines(f"__i{name}__"):
             return NotImplemented
-        _constant(protocol.specialize, other, self.subject)
+        _constant(_specialized, other, self.subject)
         containers.about_to_change(self.subject)
         return self.run(protocol.real_operator(f"i{name}"), self.subject, other)
 
     def capture(self, access: Access) -> object:
         access.by_type(self.subject)
-        access.guard("{x} == {}", self.subject.copy())
-        return containers.track(self.subject.copy(), access.name)
+        access.guard("tuple({x}) == {}", tuple(self.subject))
+        return containers.track(self.subject, access.name)  # A copy may have another order.

@@ -15,6 +15,7 @@ import numpy as np
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.limits import Obstacle
 from loopwise.frontend.objects import arithmetic, protocol, table
 from loopwise.frontend.objects.protocol import Object, Real
 from loopwise.frontend.trace import control, failures, sizes, state
@@ -423,7 +424,7 @@ def boolean(test: Test) -> object:
 def supported(dtype: DType, what: str = "A value") -> DType:
     if dtype not in _DTYPES:
         kind = {"O": "object", "U": "string", "S": "string"}.get(dtype.kind, str(dtype))
-        raise UnsupportedError(
+        raise Obstacle(
             f"{what} has dtype {kind}, which cannot be compiled.",
             "Use bool, an integer type, float32, float64, complex64 or complex128.",
         )

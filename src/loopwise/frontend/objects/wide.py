@@ -422,7 +422,7 @@ def _compared(name: str, a: object, b: object) -> object:
         return x if numbers.dtype_of(x).kind == "f" else _narrow(x)
 
     def exactly() -> object:
-        """Where the estimates are too close to tell, the difference is small enough for the bits."""
+        """Where the estimates are too close to tell, the low bits hold the difference."""
         if any(numbers.dtype_of(x).kind == "f" for x in (a, b)):
             first, second = _estimate(a), _estimate(b)
             _require(ops.invert(ops.equal(first.high, second.high)))

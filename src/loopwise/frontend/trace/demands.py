@@ -41,6 +41,8 @@ class General(enum.Enum):
     """Arrays and tuples remember the expressions that made them, as containers always do."""
     FOLLOWED = enum.auto()
     """A loop over the lists that an expression makes sees their lengths change."""
+    STEPPED = enum.auto()
+    """The generators that a line uses give one item at a time, and so can resume."""
     RAGGED = enum.auto()
     """The joins on a line carry arrays with their lengths."""
     RECURSIVE = enum.auto()
@@ -83,7 +85,7 @@ class Demands:
     constants: Mapping[str, str] = field(default_factory=dict)
     """For the path of each input that must be constant, its name."""
     identities: frozenset[Line] = frozenset()
-    """The lines whose joins do not copy arrays and containers, and whose generators can resume."""
+    """The lines whose joins do not copy arrays and containers."""
     granted: frozenset[Wish] = frozenset()
     readiness: Readiness = Readiness.EAGER
 

@@ -152,7 +152,7 @@ def _after_steps(start: Value, k: int, test: Region, body: Region, count: Dim) -
 
 
 def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
-    """Refuse what seems to take ever more forms. Containers of over `most_sizes` had better grow."""
+    """Refuse what takes ever more forms. Containers of over `most_sizes` had better grow."""
     trace = state.current()
     for slot, form in join.forms.items():
         for choice in (x for x in form.walk() if isinstance(x, Either)):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, DType, item_at
+from loopwise.library.intrinsics import Array, DType, item_at, refuse_unless
 
 _UNKNOWN = object()
 
@@ -70,7 +70,7 @@ def has_dtype(x: Any, dtype: DType) -> bool:
 def shape_of(x: Any) -> tuple[int, ...]:
     """That of nested lists, going by their first items."""
     if isinstance(x, (list, tuple)):
-        return (len(x), *shape_of(x[0]))
+        return (len(x), *shape_of(x[0])) if x else (0,)
     return tuple(np.shape(x))
 
 
@@ -88,6 +88,8 @@ def stacked(items: list[Any], dtype: DType) -> Array:
     result = np.empty((len(items), *shape), dtype)
     for k in range(len(items)):
         _write(result, (k,), item_at(items, k), shape)
+    if dtype != np.float64 and isinstance(item_at(items, 0), (list, tuple)):
+        refuse_unless(result.size > 0, "A list of empty lists gives floats.", "Test its length.")
     return result
 
 

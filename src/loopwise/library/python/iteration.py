@@ -88,7 +88,9 @@ def advance(place: Any, default: Any) -> Any:
 
 
 def resumed(iterator: Iterator[Any]) -> Iterator[Any]:
-    while (item := next(iterator, _MISSING)) is not _MISSING:
+    while True:
+        if (item := next(iterator, _MISSING)) is _MISSING:
+            return
         yield item
 
 

@@ -84,7 +84,7 @@ def factorial(n: Scalar) -> tuple[Scalar, Scalar, Scalar]:
 def floor_divide(
     a: Scalar, a_low: Scalar, b: Scalar, b_low: Scalar, size: Scalar, a_bits: Scalar, b_bits: Scalar
 ) -> tuple[Scalar, Scalar]:
-    """`a // b`, and whether that is sure. `size` is that of `a`, plus the quotient's times `b`'s."""
+    """`a // b`, and whether that is sure. `size` is `a`'s, plus the quotient's times `b`'s."""
     high, low = divide(a, a_low, b, b_low)
     is_small = abs(high) < 2.0**63 - 2.0**11
     quotient = _nearest(high, low) if is_small else np.int64(0)

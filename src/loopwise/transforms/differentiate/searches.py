@@ -25,6 +25,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, through_regions
+from loopwise.ops import unbounded
 from loopwise.ops.derivatives import with_slopes_of
 from loopwise.ops.elementwise import by_parts, split
 from loopwise.transforms.differentiate.activity import has_tangent
@@ -67,6 +68,7 @@ from loopwise.transforms.differentiate.survey import (
 LEAST_UNROLLED = 10
 """With fewer runs of its comparison, a search cannot have narrowed much."""
 
+_READS = ops.view, unbounded.read
 _SEARCH = "This loop narrows its result by comparisons, so its path lacks the result's slope."
 _SOLVER = "This loop starts at its answer or lands on it, so its path lacks the answer's slope."
 _REWRITE = (
@@ -188,7 +190,8 @@ class Suspect:
     def _moves_one_end(self, test: Op) -> bool:
         """Whether each outcome keeps one part of the state, as it does an end of a bracket."""
         body = self.loop.regions[1]
-        if any(_keeps_one_end(self.alone, body.params, flag) for flag in test.results):
+        state = {*body.params, *(x.results[0] for x in body.walk() if x.primitive in _READS)}
+        if any(_keeps_one_end(self.alone, state, flag) for flag in test.results):
             return True
         inner = [test.callee.body] if test.callee else []
         inner += (op.regions[0] for op in body.walk() if test in _examples_code(op))

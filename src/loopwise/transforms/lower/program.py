@@ -277,7 +277,7 @@ class Lowering:
         return places
 
     def leave(self, op: Op, arrays: Sequence[Array], places: Places) -> list[Value]:
-        """Put arrays in their places. Gives the scalars of those that have none, and any extents."""
+        """Put arrays in their places. Gives the scalars of those with none, and any extents."""
         moves, parts = list(zip(op.results, arrays, places, strict=True)), list[Value]()
         for x, array, place in moves:
             if isinstance(array, Growing):
