@@ -305,7 +305,7 @@ def unpacks(n):
 
 
 def ragged_rows(n):
-    return np.array([list(range(k)) for k in range(n + 1)]).sum()
+    return np.array([list(range(k + 1)) for k in range(n + 1)]).sum()
 
 
 @pytest.mark.parametrize("fn", [past_the_end, pops_too_many, unpacks])
