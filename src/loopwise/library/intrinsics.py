@@ -179,6 +179,11 @@ def wide_factorial(n: int) -> int:
     return math.factorial(n)
 
 
+def wide_binomial(n: int, k: int) -> int:
+    """`math.comb(n, k)`, for `n, k >= 0`. It too may pass 64 bits."""
+    return math.comb(n, k)
+
+
 def codes_of(text: str) -> Array:
     """The code points of a string, as int32."""
     return np.array([*map(ord, text)], np.int32)

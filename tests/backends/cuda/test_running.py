@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
+from benchmarks.everyday import EVERYDAY
 from loopwise.backends import progress
 from loopwise.backends.cuda import device
 from loopwise.driver import caches
@@ -228,3 +229,26 @@ def test_without_cupy_or_a_gpu(emulator, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     with pytest.raises(RuntimeError, match="needs CuPy"):
         on_gpu(checked)(np.ones(2))
+
+
+def test_containers_and_recursion(cp):
+    for name in ("shortest_path", "event_queue", "simpson", "edit_distance"):
+        workload = EVERYDAY[name].scaled(0.001)
+        assert_same(workload.program, *workload.arguments(), rtol=1e-12)
+
+
+def test_a_list_that_outgrows_its_first_room(cp):
+    def fn(n):
+        squares = [k * k for k in range(n) if k % 3]
+        return sum(squares[::2])
+
+    assert_same(fn, np.array([3, 50_000, 0]))
+
+
+def test_examples_read_a_list_that_grew_before_them(cp):
+    def fn(xs):
+        positive = [x for x in xs if x > 0]
+        return lw.pfor(lambda i: positive[i % len(positive)] * xs[i], len(xs))
+
+    xs = rng.normal(size=9)
+    assert np.array_equal(lw.jit(fn, backend="cuda")(xs), fn(xs))

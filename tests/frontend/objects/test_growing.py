@@ -3,6 +3,7 @@ import contextlib
 import dataclasses
 import heapq
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -420,3 +421,35 @@ def test_keys_from_an_array_are_not_fixed_when_compiling():
     assert count(np.array([1, 2, 2])) == 4
     assert "empty" in lw.explain(count, np.array([1, 2, 2])).ir
     assert count(np.array([5, 5, 5])) == 2
+
+
+def test_a_deque_makes_an_array():
+    def fn(n):
+        window, total = collections.deque([0], maxlen=3), 0.0
+        for k in range(n):
+            window.append(k / 3)
+            total += np.mean(window)
+        return total, np.sum(collections.deque(range(n)))
+
+    assert np.allclose(np.transpose(lw.vmap(fn)(NS)), [fn(n) for n in NS])
+
+
+def test_a_format_that_does_not_suit_raises_where_it_stands():
+    def fn(n):
+        try:
+            _ = f"{n / 2:d}"
+        except ValueError:
+            return -1
+        return n
+
+    assert_same(fn, NS)
+
+
+def test_an_executor_cannot_read_a_list_that_grew():
+    def fn(xs):
+        kept = [x for x in xs if x > 2]
+        kept.append(1)
+        return lw.pfor(lambda i: kept[i % len(kept)], 4)
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(lw.UnsupportedError, match=r"np\.array"):
+        lw.jit(fn, executor=pool)(NS)

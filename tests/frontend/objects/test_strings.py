@@ -371,3 +371,23 @@ def test_an_executor():
 def test_check(errors):
     compiled = lw.vmap(lambda s: labelled(len(s)), errors=errors, backend="numpy")
     assert "agrees with Python on 7 of 7" in str(lw.check(compiled, SENTENCES))
+
+
+class Probe:
+    def __init__(self, x):
+        self.x = x
+
+    def __str__(self):
+        return f"at {self.x}"
+
+
+def test_a_string_shows_an_object_as_it_was(capsys):
+    def fn(x):
+        probe = Probe(x)
+        before = f"{probe}"
+        probe.x = 77
+        print(before)
+        return x
+
+    lw.vmap(fn)(np.array([1, 2]))
+    assert capsys.readouterr().out == "at 1\nat 2\n"

@@ -108,3 +108,13 @@ def test_one_that_must_be_kept_fails_and_cannot_be_caught(fn):
     with pytest.raises(OverflowError, match="64 bits") as raised:
         lw.vmap(fn)(np.array([0, 30]))
     assert raised.value.example == 1
+
+
+def test_binomials_may_be_wide():
+    def fn(n, k):
+        n, k = int(n), int(k)
+        ways = math.comb(n, k)
+        return ways / 2**n, ways * 0.5, ways & 0xFFFFFFFF, ways > 2**70, math.perm(n, k % 40) / 3
+
+    ns = np.array([0, 5, 5, 66, 67, 68, 200, 1000, 1000])
+    assert_same(fn, ns, np.array([0, 2, 7, 33, 33, 34, 77, 500, 999]))

@@ -29,6 +29,7 @@ from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import COMPLEX, Scalar, Traced
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, control, failures, sizes, state
+from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.model import type_of
 from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
@@ -314,6 +315,9 @@ def item_at(items: object, k: object) -> object:
 def put_at(items: object, k: object, value: object) -> None:
     if isinstance(items, growing.List):
         return items.put(protocol.as_dim(k), value)
+    slot, trace = containers.container(items), state.current()
+    if slot and trace.is_eager and not protocol.is_concrete(k):  # Each item would need a select.
+        trace.wish(General.GROWS, slot.marks.sites)
     protocol.set_item(items, k, value)
 
 

@@ -37,7 +37,7 @@ from loopwise.frontend.trace.model import (
     type_of,
 )
 from loopwise.frontend.trace.state import Poison, Reduction, Unreachable
-from loopwise.frontend.trace.tables import Table, require_room
+from loopwise.frontend.trace.tables import Table, as_length, require_room
 from loopwise.ir import BOOL, FLOAT, Dim, DType, Type, Value
 from loopwise.library.python import growth
 from loopwise.nests import Contents
@@ -277,6 +277,27 @@ class Growing(List):
     def predates(self, parting: Parting) -> bool | Poison:
         rows = self.items.value
         return rows if isinstance(rows, Poison) else self.items.birth < parting.since
+
+
+class Ring(List):
+    """The items of the library's deque, to be read where they are."""
+
+    def __init__(self, deque: Object) -> None:
+        self.deque = deque
+
+    def known_length(self) -> Dim:
+        return as_length(ops.as_value(protocol.as_dim(self.deque.getattr("_size"))))
+
+    def at(self, position: Dim) -> object:
+        return protocol.call(self.deque.getattr("_at"), numbers.length(position))
+
+    def sites(self) -> frozenset[Hashable]:
+        return frozenset()
+
+    def version(self) -> Hashable:
+        ring, head = (protocol.of(self.deque.getattr(name)) for name in ("_ring", "_head"))
+        assert isinstance(ring, List)
+        return ring.version(), head.fingerprint(), self.known_length()
 
 
 # Making one

@@ -23,6 +23,7 @@ from loopwise.frontend.objects import (
     constants,
     foreign,
     generated,
+    growing,
     labels,
     numbers,
     protocol,
@@ -255,7 +256,7 @@ class Instance(Composite):
 
     def array_like(self) -> object:
         if self.kind is collections.deque:
-            return protocol.of(protocol.call(list, self.subject)).array_like()
+            return growing.Ring(self).array_like()
         return self.base.array_like()
 
     def shallow_copy(self) -> object:

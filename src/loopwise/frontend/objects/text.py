@@ -196,11 +196,13 @@ def defer(function: Callable[..., object], *args: object, **kwargs: object) -> D
     return Deferred((function, (*kwargs,), len(args)), *values)
 
 
-def _snapshot(x: object) -> object:
-    if parts := nests.nest_contents(x):
-        return containers.build(parts.layout, [*map(_snapshot, parts.items)])
+def _snapshot(x: object, within: tuple[int, ...] = ()) -> object:
+    is_own = nests.is_instance(x) and containers.container(x) and id(x) not in within
+    if parts := nests.contents(x) if is_own else nests.nest_contents(x):
+        items = [_snapshot(item, (*within, id(x))) for item in parts.items]
+        return containers.build(parts.layout, items)
     if isinstance(x, Choice):
-        return Choice([(flag, _snapshot(option)) for flag, option in x.possible()])
+        return Choice([(flag, _snapshot(option, within)) for flag, option in x.possible()])
     return x.shallow_copy() if isinstance(x, numbers.Traced) else x
 
 
@@ -208,6 +210,11 @@ def text(function: Callable[..., object], *args: object, **kwargs: object) -> ob
     """A string: the real one if it can be made now."""
     if protocol.is_concrete((args, kwargs)):
         return failures.attempt(function, *args, **kwargs)
+    if all(type(x) is numbers.Scalar or protocol.is_concrete(x) for x in nests.leaves(args)):
+        # A format that does not suit the types raises here, even if the string is never used.
+        samples = nests.map_leaves(lambda x: protocol.of(x).sample(), args)
+        if protocol.is_concrete(kwargs):
+            failures.attempt(function, *samples, **kwargs)
     return defer(function, *args, **kwargs)
 
 

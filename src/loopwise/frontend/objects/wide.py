@@ -33,6 +33,8 @@ MOST_OPERATIONS = 24
 """Of one that has more behind it, only the bits and the flag are kept."""
 _BITWISE = {"and": ops.bitwise_and, "or": ops.bitwise_or, "xor": ops.bitwise_xor}
 _LARGEST_FITTING_FACTORIAL = 20
+_BINOMIAL_ERRORS = 16.0
+"""Its estimate takes up to a thousand steps, and so may be out by this many times the usual."""
 
 
 class Wide(Scalar):
@@ -239,6 +241,9 @@ def _estimate(x: object) -> _Estimate:
         high, low = _call(wide_integers.as_pair, _bits(x))
     elif x.name == "factorial":
         high, low, _ = _call(wide_integers.factorial, _bits(x.operands[0]))
+    elif x.name == "binomial":
+        high, low = map(numbers.as_value, x.operands)
+        return _Estimate(high, low, ops.multiply(high, _BINOMIAL_ERRORS))
     else:
         return _combined(x.name, *x.operands)
     return _Estimate(high, low, ops.absolute(high))
@@ -270,7 +275,8 @@ def _residue(x: object, modulus: Value) -> Value:
     if isinstance(x, Long):
         large = ops.cast(ops.remainder(_unsigned(x), ops.cast(modulus, UNSIGNED)), INDEX)
         return ops.select(x.fits, ops.remainder(x.bits, modulus), large)
-    if not isinstance(x, Wide):
+    if not isinstance(x, Wide) or x.name == "binomial":
+        _require(_fits(x))
         return _reduced(_bits(x), modulus)
     found: Value
     if x.name == "factorial":
@@ -452,6 +458,14 @@ def factorial(n: object) -> object:
     *_, bits = _call(wide_integers.factorial, count)
     fits = ops.less_equal(count, _LARGEST_FITTING_FACTORIAL)
     return Wide("factorial", (numbers.number(count, weak=True),), bits, fits)
+
+
+@table.native(f"{intrinsics.__name__}.wide_binomial")
+def binomial(n: object, k: object) -> object:
+    """Its operands are its estimate."""
+    *pair, bits = _call(wide_integers.binomial, *(numbers.as_value(x, INDEX) for x in (n, k)))
+    fits = ops.bitwise_and(ops.less_equal(pair[0], 2.0**63), ops.less_equal(0, bits))
+    return Wide("binomial", (*map(numbers.number, pair),), bits, fits)
 
 
 @table.native(arithmetic.FROM_UNSIGNED)

@@ -6,7 +6,7 @@ They compute with Python's `int`, which is checked: one that must be kept beyond
 
 import numpy as np
 
-from loopwise.library.intrinsics import Scalar, wide_factorial
+from loopwise.library.intrinsics import Scalar, wide_binomial, wide_factorial
 from loopwise.library.registry import implements
 
 
@@ -71,26 +71,14 @@ def factorial(n: Scalar, /) -> int:
     return wide_factorial(int(n))
 
 
-def _falling_product(n: int, count: int) -> int:
-    result = 1
-    for taken in range(count):
-        result *= n - taken
-    return result
-
-
 @implements("math.perm")
 def perm(n: Scalar, k: Scalar = None, /) -> int:
     if k is None:
         return factorial(n)
     n, k = _counts(n, k)
-    return 0 if k > n else _falling_product(n, k)
+    return wide_binomial(n, k) * wide_factorial(k if k <= n else 0)
 
 
 @implements("math.comb")
 def comb(n: Scalar, k: Scalar, /) -> int:
-    n, k = _counts(n, k)
-    result = int(k <= n)
-    for taken in range(min(k, n - k)):
-        whole, rest = divmod(result, taken + 1)
-        result = whole * (n - taken) + rest * (n - taken) // (taken + 1)
-    return result
+    return wide_binomial(*_counts(n, k))

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from loopwise.library.elementary.pairs import product_pair, sum_pair
-from loopwise.library.intrinsics import Scalar, fma
+from loopwise.library.intrinsics import Scalar, fma, to_bits
 from loopwise.library.registry import elementwise
 
 Pair: TypeAlias = tuple[Scalar, Scalar]
@@ -78,6 +78,29 @@ def factorial(n: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     """Its pair, and its lowest bits."""
     k = min(max(n, 0), _LARGEST + 1)
     return _HIGH[k], _LOW[k], _WRAPPED[k]
+
+
+def _odd_part(n: Scalar) -> Pair:
+    """Of `n > 0`, and the exponent of the rest."""
+    twos = (to_bits(np.float64(n & -n)) >> 52) - 1023
+    return n >> twos, twos
+
+
+@elementwise()
+def binomial(n: Scalar, k: Scalar) -> tuple[Scalar, Scalar, Scalar]:
+    """Its pair, and its lowest bits. Modulo 2**64 only odd numbers divide, so twos count apart."""
+    high, low = np.float64(k <= n), np.float64(0)
+    above, below, twos = np.int64(k <= n), np.int64(1), np.int64(0)
+    for taken in range(min(k, n - k)):
+        top, bottom = n - taken, np.int64(taken) + 1
+        if high < np.inf:
+            high, low = multiply(high, low, *divide(*as_pair(top), *as_pair(bottom)))
+        (top, more), (bottom, fewer) = _odd_part(top), _odd_part(bottom)
+        above, below, twos = above * top, below * bottom, twos + more - fewer
+    inverse = below  # It is right to three bits, and each step doubles those (Newton).
+    for _ in range(5):
+        inverse *= 2 - below * inverse
+    return high if high < np.inf else np.float64(np.inf), low, (above * inverse) << twos
 
 
 @elementwise()

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise import ir, ops
+from loopwise.errors import UnsupportedError
 from loopwise.ir import INDEX, MAX_LENGTH, Dim, Function, Op, Type, Value
 from loopwise.ops import dims
+from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.inlining import outer_values
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
@@ -68,6 +70,12 @@ class Work(NamedTuple):
 def outline(pfor: Op) -> Outline:
     (body,), rows = pfor.regions, _Rows(pfor)
     inputs = sorted(outer_values(body), key=lambda x: bool(x.shape))
+    if any(map(is_unbounded, inputs)):
+        raise UnsupportedError(
+            "Examples that run on an executor cannot read a container that grew before them.",
+            "Make an array of it first: np.array(items)",
+            pfor.location,
+        )
     cuts = [rows.cut(x) for x in inputs]
     with ir.Builder().active() as builder:
         builder.location = pfor.location
