@@ -84,7 +84,7 @@ def _other_obstacles(
     run: Callable[[Trace], object],
 ) -> list[UnsupportedError]:
     """Go through the function once more, passing over each statement that has one."""
-    found = {first.location and first.location[:2]: first}
+    found: dict[object, UnsupportedError] = {first.location and first.location[:2]: first}
     while True:
         trace = start(demands)
         trace.obstacles = found

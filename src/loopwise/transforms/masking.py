@@ -34,10 +34,8 @@ class _Unmasker(Unwinder):
         return self.stack(op)[:-1] if op in self.chosen else super().op(op)
 
     def may_exit(self, op: Op) -> bool:
-        if op.callee:
-            return op.callee.derive(
-                _is_maskable, lambda: any(map(_is_maskable, op.callee.body.reach()))
-            )  # type: ignore[union-attr]
+        if callee := op.callee:
+            return callee.derive(_is_maskable, lambda: any(map(_is_maskable, callee.body.reach())))
         inner = (nested for region in op.regions for nested in region.ops)
         is_masked = op.attrs.get("masked")
         return _is_maskable(op) or (not is_masked and any(map(self.may_exit, inner)))

@@ -2,6 +2,7 @@ import collections
 import contextlib
 import dataclasses
 import heapq
+import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
 
@@ -453,3 +454,34 @@ def test_an_executor_cannot_read_a_list_that_grew():
 
     with ThreadPoolExecutor(1) as pool, pytest.raises(lw.UnsupportedError, match=r"np\.array"):
         lw.jit(fn, executor=pool)(NS)
+
+
+def test_a_list_that_grew_as_star_arguments():
+    def fn(n):
+        pairs = [(k, k / 2) for k in range(n + 1) if k % 3 == 0]
+        counts, halves = zip(*pairs, strict=True)
+        joined = sum(itertools.chain(*pairs)) + sum(itertools.chain.from_iterable(pairs))
+        return max(*counts, 4), min(2.0, *halves), joined
+
+    assert_same(fn, NS)
+
+
+def test_only_the_example_that_outgrows_its_share_fails():
+    def fn(n):
+        rows = []
+        while len(rows) < n:
+            rows.append(np.full(4096, len(rows) % 9, np.int8))
+        return rows[-1][0]
+
+    assert lw.vmap(fn, errors="mask")([2, 10**6, 3])[1].tolist() == [True, False, True]
+
+
+def test_a_filtered_generator_is_unpacked():
+    def fn(n):
+        try:
+            first, second = (k for k in range(1, 9) if (n + 1) % k == 0)
+        except ValueError:
+            return -1
+        return first + 10 * second
+
+    assert_same(fn, np.arange(12))

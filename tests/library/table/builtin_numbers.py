@@ -121,9 +121,12 @@ ENTRIES = [
     Entry(builtins("sorted"), lambda m: sorted(m)[0], (np.ones((2, 9, 2)),), raises=True),
     Entry(builtins("int.is_integer"), lambda n: int(n).is_integer(), (WHOLE,), python=(3, 12)),
     Entry(
-        numpy("accumulate chain dropwhile islice starmap takewhile", "itertools"),
+        numpy(
+            "accumulate chain chain.from_iterable dropwhile islice starmap takewhile", "itertools"
+        ),
         lambda v: (
             list(itertools.accumulate(itertools.chain(v, [1]))),
+            sum(itertools.chain.from_iterable([v, v])),
             sum(itertools.takewhile(lambda n: n > -5, v)),
             sum(itertools.dropwhile(lambda n: n > 0, v)),
             list(itertools.islice(itertools.starmap(operator.mul, enumerate(v)), 1, 4, 2)),

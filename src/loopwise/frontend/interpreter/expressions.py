@@ -1,6 +1,7 @@
 """Interpreting expressions."""
 
 import ast
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from loopwise.frontend.objects import (
 )
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
+from loopwise.library.python import growth, iteration
 
 OPERATORS: dict[type, str] = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow"},
@@ -247,6 +249,20 @@ def _field(frame: Frame, node: ast.FormattedValue) -> object:
 # Functions
 
 
+_VARIADIC = {
+    zip: growing.unzipped,
+    max: growth.largest,
+    min: growth.smallest,
+    itertools.chain: iteration.flattened,
+}
+"""What takes, as one list, a number of arguments that is known only at run time."""
+
+
+def _variadic(function: object, args: Sequence[ast.expr]) -> object:
+    is_starred = any(type(x) is ast.Starred for x in args)
+    return is_starred and next((y for x, y in _VARIADIC.items() if x is function), None)
+
+
 @_handles(ast.Call)
 def _call(frame: Frame, node: ast.Call) -> object:
     function, kwargs = evaluate(frame, node.func), {}
@@ -256,6 +272,9 @@ def _call(frame: Frame, node: ast.Call) -> object:
         and table.name_of(function) in _READERS
     ):
         args = [_comprehension(frame, first, only_read=True), *_items(frame, node.args[1:])]
+    elif not frame.is_library and (variadic := _variadic(function, node.args)):
+        args = [_display(frame, node.args, list)]
+        function, args = (function, args[0]) if type(args[0]) is list else (variadic, args)
     else:
         args = _items(frame, node.args)
     for keyword in node.keywords:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import ir, ops
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.objects import iterators, mixed, numbers, protocol, table
@@ -75,7 +75,8 @@ class List(StandIn, Object):
         raise NotImplementedError
 
     def append(self, item: object, repeats: Dim = 1) -> None:
-        require_room(self.known_length(), repeats)
+        held = (ir.static_size(x.dims) for x in nests.leaves(item) if isinstance(x, Array))
+        require_room(self.known_length(), repeats, max(filter(None, held), default=1))
         self.push(item, repeats)
 
     def pop(self, *index: object) -> object:
@@ -356,6 +357,25 @@ def may_go_on(refusal: UnsupportedError) -> bool:
         return False
     trace.went_general = True
     return True
+
+
+@control.forks
+def unzipped(rows: List, strict: object = False) -> object:
+    """`zip(*rows)`."""
+    widths = set[object]()
+    with state.new_path().open() as path:  # For the lengths alone.
+        for _, row in options_of(rows.at(path.region.add_param(Type(ir.INDEX)))):
+            is_sequence = issubclass(type_of(row), tuple | list | np.ndarray)
+            widths.add(protocol.of(row).known_length() if is_sequence else None)
+    width, *others = widths or {0}
+    if others or not isinstance(width, int):
+        raise UnsupportedError(
+            "zip(*rows) on a list that grows needs sequences of one fixed length.",
+            "Use a comprehension for each column.",
+        )
+    columns = tuple(protocol.call(growth.column, rows, k) for k in range(width))
+    length = ops.as_dim(ops.select(control.as_flag(rows.truth()), width, 0))
+    return Cursor(Items(length, lambda k: protocol.item(columns, numbers.length(k))))
 
 
 # What the items may be

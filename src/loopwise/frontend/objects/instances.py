@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import enum
 import functools
+import itertools
 import types
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -391,8 +392,8 @@ class Class(Instance):
             return captures.bring("getattr", access, value, f"`{name}`", varies=False)
         if kind is collections.OrderedDict and name == "fromkeys":
             return lambda *args: protocol.call(kind, protocol.call(growth.paired, *args))
-        if kind is dict and name == "fromkeys":
-            return functools.partial(table.call, "builtins.dict.fromkeys")
+        if (kind, name) in ((dict, "fromkeys"), (itertools.chain, "from_iterable")):
+            return functools.partial(table.call, f"{kind.__module__}.{kind.__name__}.{name}")
         if purity.is_pure_method(kind, name) and getattr(value, "__self__", None) is kind:
             return functools.partial(Singleton(kind).run, value)
         return constants.shared(value)

@@ -132,7 +132,7 @@ class Stream(Iterator):
         self._unused, self._is_stepped = Slot(True), Slot(False)
         self.count: Dim | None = None
 
-    def _steps(self) -> bool:
+    def steps(self) -> bool:
         """Whether it has been found to be used again after a use that stops early."""
         trace = state.current()
         is_wanted = self._is_stepped.value is not False or trace.grants(General.STEPPED, trace.line)
@@ -142,7 +142,7 @@ class Stream(Iterator):
         self._is_stepped.set(self._stepping is not None)
 
     def drain(self, consumer: Consumer) -> None:
-        if self._steps():
+        if self.steps():
             rest: Stream = protocol.call(iteration.resumed, self)
             rest.push(consumer)
         else:
@@ -168,7 +168,7 @@ class Stream(Iterator):
         self._unused.set(False if exhausted else spent)
 
     def next(self, exhausted: Callable[[], object]) -> object:
-        if self._stepping and self._steps():
+        if self._stepping and self.steps():
             self.expect_steps()
             return control.forks(lambda x: exhausted() if x is END else x)(self._stepping()())
         found, first = Slot(False), Slot(DEAD)
@@ -227,6 +227,16 @@ def unpack(x: object, count: int, star: int | None) -> tuple[object, ...]:
         sizes.agree(count, size, error, size)
     elif numbers.is_number(x) or x is None:
         failures.fail(TypeError(f"cannot unpack non-iterable {protocol.type_name(x)} object"))
+    elif star is None and isinstance(x, Stream) and x.steps():
+        found: tuple[object, ...] = protocol.call(iteration.unpacked, x, count)
+        return found
+    elif star is None and isinstance(x, Stream):
+        try:
+            x = as_list(x)
+        except UnsupportedError as refusal:  # Perhaps the data decides how many items it has.
+            if not state.current().demands.may_answer(refusal):
+                state.current().wish(General.STEPPED, [state.current().line])
+            raise
     unpacked = failures.attempt(_unpack_really, as_list(x), count, star)
     return tuple(containers.track(item) if k == star else item for k, item in enumerate(unpacked))
 

@@ -171,7 +171,7 @@ class _Part(growing.List):
     def at(self, position: Dim) -> object:
         return self.column(dims.add(protocol.as_dim(self.start), position))
 
-    def put(self, *args: object) -> NoReturn:
+    def put(self, *args: object, **kwargs: object) -> NoReturn:
         raise refusal_of_write("An item of a table")
 
     push = truncate = put

@@ -7,7 +7,7 @@ import collections
 import functools
 import importlib
 from collections.abc import Callable, Hashable, Sequence
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
@@ -73,7 +73,8 @@ def as_dict(source: object) -> dict[object, object]:
 
 def as_set(source: object) -> set[object]:
     keys = [*map(as_key, iterators.as_list(source))]
-    made = containers.track(set(source if type(source) in (set, frozenset, dict) else keys))  # type: ignore[call-overload]
+    whole: Any = source if type(source) in (set, frozenset, dict) else keys
+    made = containers.track(set[object](whole))
     is_added_in_turn = not isinstance(source, set | frozenset | dict) or len(keys) < 3
     if is_added_in_turn:
         state.current().memo(_Histories)[id(made)] = keys

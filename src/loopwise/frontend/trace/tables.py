@@ -278,11 +278,14 @@ class Pool(NamedTuple):
         return self.take(1)
 
 
-def require_room(count: Dim, more: Dim) -> None:
+def require_room(count: Dim, more: Dim, width: int = 1) -> None:
+    """For `more` items, each of which counts as `width`."""
     most = limits.ITEMS_IN_AN_EXAMPLE if state.current().examples else limits.ITEMS
-    fits = ops.less_equal(ops.as_value(count), ops.subtract(most, ops.as_value(more)))
+    fits = ops.less_equal(ops.as_value(count), ops.subtract(most // width, ops.as_value(more)))
     failures.require(fits, functools.partial(_too_long, most))
 
 
 def _too_long(most: int) -> MemoryError:
-    return MemoryError(f"a container in compiled code can hold at most {most:,} items")
+    return MemoryError(
+        f"a container in compiled code can hold at most {most:,} items, or elements of arrays"
+    )

@@ -60,6 +60,25 @@ def remembered(
     return result
 
 
+def column(rows: list[Any], k: int) -> tuple[Any, ...]:
+    return tuple(row[k] for row in rows)
+
+
+def largest(args: list[Any], **options: Any) -> Any:
+    """`max(*args)`."""
+    return max(_candidates(args, "max"), **options)
+
+
+def smallest(args: list[Any], **options: Any) -> Any:
+    return min(_candidates(args, "min"), **options)
+
+
+def _candidates(args: list[Any], name: str) -> Any:
+    if not args:
+        raise TypeError(f"{name} expected at least 1 argument, got 0")
+    return args if len(args) > 1 else list(item_at(args, 0))
+
+
 def has_dtype(x: Any, dtype: DType) -> bool:
     """Whether any of the numbers or arrays in nested lists does."""
     if isinstance(x, (list, tuple)):

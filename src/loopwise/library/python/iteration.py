@@ -94,6 +94,18 @@ def resumed(iterator: Iterator[Any]) -> Iterator[Any]:
         yield item
 
 
+def unpacked(iterator: Iterator[Any], count: int) -> tuple[Any, ...]:
+    """For an assignment to `count` targets."""
+    items: tuple[Any, ...] = ()
+    for k in range(count):
+        if (item := next(iterator, _MISSING)) is _MISSING:
+            raise ValueError(f"not enough values to unpack (expected {count}, got {k})")
+        items += (item,)
+    if next(iterator, _MISSING) is not _MISSING:
+        raise ValueError(f"too many values to unpack (expected {count})")
+    return items
+
+
 def enumerated(iterator: Iterator[Any], number: int) -> Iterator[Any]:
     for item in iterator:
         yield number, item
@@ -237,6 +249,11 @@ def starmap(function: Callable[..., Any], iterable: Iterable[Any], /) -> Iterato
 
 @implements("itertools.chain")
 def chain(*iterables: Iterable[Any]) -> Iterator[Any]:
+    return flattened(iterables)
+
+
+@implements("itertools.chain.from_iterable")
+def flattened(iterables: Iterable[Iterable[Any]], /) -> Iterator[Any]:
     for iterable in iterables:
         yield from iterable
 
