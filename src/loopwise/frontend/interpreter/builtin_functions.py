@@ -19,6 +19,7 @@ from loopwise.frontend.objects import (
     instances,
     mappings,
     numbers,
+    pools,
     protocol,
     rows,
     strings,
@@ -30,10 +31,12 @@ from loopwise.frontend.objects.numbers import COMPLEX, Scalar, Traced
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import containers, control, failures, sizes, state
 from loopwise.frontend.trace.demands import General
+from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import type_of
 from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
 from loopwise.library.held import Held
+from loopwise.library.intrinsics import Imitation
 from loopwise.library.python import growth
 from loopwise.ops import dims
 from loopwise.ops.elementwise import part_dtype
@@ -139,20 +142,39 @@ def shallow_copy(x: object) -> object:
 
 @native("copy.deepcopy")
 def deep_copy(x: object) -> object:
-    if isinstance(x, type | types.FunctionType):
-        return x
-    if nests.is_instance(x) and protocol.of(x).defines("__deepcopy__"):
-        protocol.of(x).refuse("`__deepcopy__`")
-    if (parts := nests.contents(x := shallow_copy(x))) is None:
-        return x
-    return containers.build(parts.layout, [deep_copy(item) for item in parts.items])
+    copies: dict[int, object] = {}
+
+    def copy(x: object) -> object:
+        if isinstance(x, type | types.FunctionType):
+            return x
+        if id(x) not in copies:
+            copies[id(x)] = fresh(x)
+        return copies[id(x)]
+
+    def fresh(x: object) -> object:
+        if type(x) is Choice:
+            return control.fork(x, deep_copy)
+        if nests.is_instance(x) and protocol.of(x).defines("__deepcopy__"):
+            protocol.of(x).refuse("`__deepcopy__`")
+        if (parts := nests.contents(made := shallow_copy(x))) is None or isinstance(x, Imitation):
+            growing.require_flat(x)
+            return made
+        if any(isinstance(item, pools.Reference) for item in parts.items):
+            growing.refuse_deep_copy()
+        return containers.build(parts.layout, [*map(copy, parts.items)])
+
+    return copy(x)
 
 
 @native("dataclasses.replace")
 def replace(instance: object, /, **changes: object) -> object:
-    fields = (field.name for field in failures.attempt(dataclasses.fields, instance) if field.init)
+    fields = (
+        field.name
+        for field in failures.attempt(dataclasses.fields, type_of(instance))
+        if field.init
+    )
     kept = {name: protocol.attribute(instance, name) for name in fields if name not in changes}
-    return protocol.call(type(instance), **kept, **changes)
+    return protocol.call(type_of(instance), **kept, **changes)
 
 
 @native("functools.partial")

@@ -146,6 +146,8 @@ def reversed_(iterable: object, /) -> object:
     if isinstance(iterable, Range) and (step := iterable.bounds[2]) in (1, -1):
         start, stop, _ = iterable.bounds
         return Range(dims.subtract(stop, step), dims.subtract(start, step), dims.subtract(0, step))
+    if isinstance(iterable, growing.List) and iterable.is_followed:
+        return protocol.call(growth.following_back, iterable, protocol.call(len, iterable))
     whole = iterate(iterable).take_items()
     last = dims.subtract(whole.length, 1)
     return Cursor(dataclasses.replace(whole, at=lambda k: whole.at(dims.subtract(last, k))))

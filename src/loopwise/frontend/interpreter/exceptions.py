@@ -51,7 +51,9 @@ def _throw(from_library: bool, error: object, *causes: object) -> None:
     if from_library and type_of(error) is UnsupportedError:
         raise protocol.specialize(error)
     for cause in causes:
-        error = errors.caused(error, cause and _instance(cause, "exception causes"))
+        error = errors.caused(
+            error, None if cause is None else _instance(cause, "exception causes")
+        )
     failures.fail(error)
 
 

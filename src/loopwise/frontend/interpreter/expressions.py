@@ -39,7 +39,7 @@ _READERS = {
 """The functions that take a list of numbers as they would an array, and keep no hold on it."""
 _MAKERS = {
     *(ast.List, ast.Tuple, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp),
-    *(ast.Call, ast.BinOp, ast.Subscript),
+    *(ast.Call, ast.BinOp, ast.UnaryOp, ast.Subscript),
 }
 """The expressions that may make a container."""
 

@@ -16,7 +16,7 @@ from loopwise.errors import Location
 from loopwise.frontend.interpreter.syntax import Names, Syntax
 from loopwise.frontend.limits import Obstacle
 from loopwise.frontend.objects import constants, numbers, protocol
-from loopwise.frontend.objects.iterators import Consumer
+from loopwise.frontend.objects.iterators import Consumer, Stream
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
@@ -117,6 +117,8 @@ class Frame(Scope):
                 f"`{name}` belongs to code outside the compiled function, and cannot be assigned.",
                 "Return the new value instead.",
             )
+        if isinstance(value, Stream) and not self.is_library:
+            value.is_named = True
         slot.set(value)
 
     def load(self, name: str) -> object:

@@ -100,7 +100,10 @@ class Closure(StandIn, Object):
     def call(self, args: Args, kwargs: Keywords) -> object:
         bound = self.arguments(args, kwargs)
         if not self.syntax.is_generator and state.current().grants(General.RECURSIVE, self.syntax):
-            key, names = (self.syntax, self.function, self.cells), self.syntax.parameters
+            # With another function to work on, as in a double integral, it is another recursion.
+            given = (x for x in bound.values() if isinstance(x, Closure | types.FunctionType))
+            codes = tuple(x.syntax if isinstance(x, Closure) else x for x in given)
+            key, names = (self.syntax, self.function, self.cells, codes), self.syntax.parameters
             return recursion.call(
                 key,
                 self.syntax.name,

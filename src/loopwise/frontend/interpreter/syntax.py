@@ -104,7 +104,8 @@ def bound_by(statement: ast.stmt) -> set[str]:
 def is_steady(node: ast.expr, block: Sequence[ast.stmt], function: Syntax) -> bool:
     """Whether an expression only names things, and means the same after `block` as before it."""
     naming = ast.Name | ast.Attribute | ast.Tuple | ast.Load
-    bound = function.nonlocals.union(*map(bound_by, block))
+    inner = (x for part in function.body for x in ast.walk(part) if type(x) is ast.Nonlocal)
+    bound = function.nonlocals.union(*map(bound_by, block), *(x.names for x in inner))
     return all(isinstance(x, naming) for x in ast.walk(node)) and not bound & _reads([node])
 
 

@@ -21,6 +21,7 @@ from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import failures, sizes, state
 from loopwise.frontend.trace.model import models, type_of
 from loopwise.ir import BOOL, FLOAT, INDEX, Dim, DType, Shape, Type
+from loopwise.library.arrays import joining
 from loopwise.ops import Window, dims
 
 
@@ -181,6 +182,9 @@ def where(condition: object, *choices: object) -> object:
 
 @native("numpy.concatenate")
 def concatenate(items: object, /, axis: object = 0, *, dtype: object = None) -> Array:
+    if iterators.is_of_any_length(items):
+        found: Array = protocol.call(joining.concatenated, items, protocol.specialize(axis), dtype)
+        return found
     parts = [*map(promotion.as_array, iterators.as_list(promotion.in_one_dtype(items)))]
     if protocol.specialize(axis) is None:
         parts, axis = [protocol.call(np.reshape, part, -1) for part in parts], 0

@@ -21,6 +21,7 @@ from loopwise.frontend.trace.aliases import OVERLAP
 from loopwise.frontend.trace.model import StandIn
 from loopwise.frontend.trace.state import Poison
 from loopwise.ir import BOOL, Dim, Shape
+from loopwise.library.python import growth
 from loopwise.ops import Window, dims
 
 _UNKNOWN_LAYOUT = Poison(
@@ -245,6 +246,9 @@ def item(a: object, *index: object) -> object:
 
 @native("numpy.ndarray.tolist")
 def tolist(a: object) -> object:
+    length = sizes.known(next(iter(numbers.shape_of(a)), 0))
+    if not isinstance(length, int) and not isinstance(sizes.full_length(length), int):
+        return protocol.call(growth.as_lists, a)
     return (
         containers.track([tolist(row) for row in iterators.as_list(a)])
         if numbers.shape_of(a)

@@ -66,7 +66,7 @@ class Error(StandIn, Object):
 
 
 def _with_cause(error: BaseException, cause: BaseException | None) -> BaseException:
-    error.__cause__ = cause or error.__cause__
+    error.__cause__ = error.__cause__ if cause is None else cause
     return error
 
 
@@ -122,6 +122,8 @@ def construct(kind: type[BaseException], /, *args: object, **kwargs: object) -> 
             if method := UserError(error).special("__init__"):
                 protocol.call(method, *args, **kwargs)
             return error
+    if kind is OSError and len(args) > 1:  # Its number chooses a subclass.
+        kind = type(OSError(protocol.specialize(args[0], "The number of an OSError"), ""))
     return Error(kind, text.defer(kind, *args, **kwargs))
 
 

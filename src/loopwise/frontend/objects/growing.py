@@ -6,11 +6,13 @@ methods, and builds dicts, sets and deques on these.
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import enum
 import functools
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -45,6 +47,7 @@ from loopwise.ops import dims, unbounded
 from loopwise.ops.unbounded import Reach
 from loopwise.transforms.rewrite import Rewriter
 
+_IMMUTABLE = int, float, complex, str, np.generic, enum.Enum
 _CHANGES = "extend", "insert", "remove", "reverse", "sort"
 
 
@@ -120,9 +123,13 @@ class List(StandIn, Object):
     def delitem(self, key: object) -> None:
         super().delitem(key) if self.kind is tuple else self._call("__delitem__", key)
 
+    @property
+    def is_followed(self) -> bool:
+        return any(state.current().grants(General.FOLLOWED, site) for site in self.sites())
+
     def iterate(self) -> object:
-        trace, length = state.current(), self.known_length()
-        if any(trace.grants(General.FOLLOWED, site) for site in self.sites()):
+        length = self.known_length()
+        if self.is_followed:
             return protocol.call(growth.following, self)
 
         def require_unchanged() -> None:
@@ -148,7 +155,7 @@ class List(StandIn, Object):
         return self._like(found) if name == "add" else found
 
     def in_place(self, name: str, other: object) -> object:
-        if self.kind is tuple or name not in ("add", "mul"):
+        if self.kind is tuple or name not in ("add", "mul") or takes_over(name, other):
             return NotImplemented
         self._call("extend" if name == "add" else "__imul__", other)
         return self
@@ -204,6 +211,11 @@ class List(StandIn, Object):
         return _send_items(self, sent)
 
 
+def takes_over(name: str, other: object) -> bool:
+    """Whether `items += other` is NumPy's sum of two arrays, as Python asks `other` first."""
+    return name == "add" and issubclass(type_of(other), np.ndarray | np.generic)
+
+
 def position(key: object, length: Dim, what: str) -> Dim:
     """The one that an index means, in a sequence that `what` names as Python's error does."""
     found, inside = dims.wrap(ops.as_value(protocol.as_dim(key)), length)
@@ -217,7 +229,7 @@ def position(key: object, length: Dim, what: str) -> Dim:
 class _Items(Mutable):
     def write(self, value: Table | Poison) -> None:
         for other, link in self.permit_write().items():
-            other.set(stale(link.joins))
+            other.set(stale(link.joins, self.marks.sites | other.marks.sites))
         self.set(value)
 
     def blank(self, marked: bool) -> Reduction:
@@ -379,6 +391,33 @@ def unzipped(rows: List, strict: object = False) -> object:
 
 
 # What the items may be
+
+
+def require_flat(x: object) -> None:
+    """That a container of run-time length holds nothing mutable, so that any copy of it is deep."""
+    kind = type_of(x)
+    if not issubclass(kind, list | tuple | dict | set | collections.deque):
+        return
+    items = of(protocol.call(protocol.attribute(x, "items")) if issubclass(kind, dict) else x)
+    with state.new_path().open() as path:  # For the types alone.
+        if not _is_immutable(items.at(path.region.add_param(Type(ir.INDEX)))):
+            refuse_deep_copy()
+
+
+def _is_immutable(x: object) -> bool:
+    return all(
+        all(map(_is_immutable, y))
+        if isinstance(y, tuple)
+        else issubclass(type_of(y), _IMMUTABLE) or y is None
+        for _, y in options_of(x)
+    )
+
+
+def refuse_deep_copy() -> NoReturn:
+    raise UnsupportedError(
+        "`deepcopy` cannot be compiled for a container that grows and holds mutable things.",
+        "Copy each of them, as in [row.copy() for row in rows].",
+    )
 
 
 def _survey(items: List) -> tuple[list[DType], bool]:

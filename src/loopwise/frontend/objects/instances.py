@@ -19,6 +19,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from loopwise import nests
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import (
     constants,
@@ -109,8 +110,16 @@ class Instance(Composite):
 
     def getattr(self, name: str) -> object:
         hook = self.special("__getattribute__")
+        if (hook or self._is_computed(name)) and (other := self.special("__getattr__")):
+            return protocol.call(growth.attribute_or, hook or self.find, other, name)
         found = protocol.call(hook, name) if hook else self.find(name)
         return self._or_else(found, name)
+
+    def _is_computed(self, name: str) -> bool:
+        """Whether the user's code gives the attribute, and so may raise `AttributeError`."""
+        member = lookup(self.own_class, name)
+        is_descriptor = isinstance(member, property) or nests.is_instance(member)
+        return is_descriptor and hasattr(member, "__get__") and not self.is_imitation
 
     def _or_else(self, found: object, name: str) -> object:
         if _may_be(found, ABSENT):
@@ -165,6 +174,8 @@ class Instance(Composite):
     def keep(self, name: str, value: object) -> None:
         if not self.slot() and scratch.may_have(self.subject, name):
             return scratch.write(self.subject, name, value)
+        if (slot := self.slot()) and slot.frozen and isinstance(self.base, _Plain):
+            state.current().wish(General.SCRATCH, [self.own_class])
         containers.about_to_change(self.subject)
         failures.attempt(object.__setattr__, self.subject, name, value)
 
@@ -172,6 +183,8 @@ class Instance(Composite):
         member = lookup(self.own_class, name)
         if self.is_imitation and not name.startswith("_"):
             return self.defines(name)
+        if self._is_computed(name):
+            return protocol.truth(protocol.call(growth.has_attribute, self.subject, name))
         if member is not ABSENT and not isinstance(member, types.MemberDescriptorType):
             return True
         if not self.contents() and not scratch.is_written(self.subject):
@@ -275,6 +288,8 @@ class Instance(Composite):
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         if not isinstance(x := self.subject, Imitation):
+            if bounded and not self.slot() and scratch.may_have(x, "__dict__"):
+                scratch.note_watched()
             make = super().recipe(sent, bounded=bounded)
             return lambda got: _without_unbound(make(got))
         parts = recipe(protocol.call(self.getattr("_parts")), sent, bounded=bounded)
@@ -289,7 +304,8 @@ class Instance(Composite):
     def capture(self, access: Access) -> object:
         x = self.subject
         foreign.require_readable(x, access.name)
-        if nests.nest_contents(x) or (access.lent and nests.is_instance(x)):
+        is_copied = nests.nest_contents(x) and (access.private or not _has_scratch(x))
+        if is_copied or (access.lent and nests.is_instance(x)):
             return super().capture(access)
         if not isinstance(self.base, _Plain):
             access.by_identity(x)  # The built-in part cannot be guarded in any other way.
@@ -303,6 +319,10 @@ class Instance(Composite):
             access.guard(f"len({{x}}.__dict__) == {len(vars(self.subject))}")
         accesses = (f".__getattribute__({name!r})" for name in names)
         return [*map(access.part, accesses, parts.items)]
+
+
+def _has_scratch(x: object) -> bool:
+    return state.current().grants(General.SCRATCH, type(x))
 
 
 def _without_unbound(x: object) -> object:
@@ -445,6 +465,10 @@ def construct(kind: Any, /, *args: object, **kwargs: object) -> object:
         return table.call("numpy.generic", kind, *args, **kwargs)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return generated.named_tuple(kind, *args, **kwargs)
+    if hasattr(kind, "__del__") and nests.is_written_in_python(kind):
+        raise UnsupportedError(
+            f"`{kind.__name__}.__del__` cannot be compiled.", "Use `with`, or call a method."
+        )
     if kind is types.SimpleNamespace:
         return containers.track(failures.attempt(kind, *args, **kwargs))
     if provenance(kind) is Provenance.COMPILER:

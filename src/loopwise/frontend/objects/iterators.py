@@ -15,7 +15,7 @@ from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace import catching, containers, control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.demands import Answerable, General, Wish
-from loopwise.frontend.trace.model import StandIn
+from loopwise.frontend.trace.model import StandIn, type_of
 from loopwise.frontend.trace.state import DEAD, Poison, Slot
 from loopwise.ir import Dim
 from loopwise.library.python import iteration
@@ -31,6 +31,11 @@ END = object()
 SPENT = Poison(
     "is an iterator that has been used already, and cannot be resumed in compiled code.",
     "Make it again, or keep its items in a list.",
+)
+
+_INTERRUPTED = Poison(
+    "is an iterator that an exception has passed through, and cannot be resumed in compiled code.",
+    "Catch the exception inside the generator, or loop over the items that it works on.",
 )
 
 Consumer = Callable[[object], Test]
@@ -131,6 +136,9 @@ class Stream(Iterator):
         self._stepping = stepping and functools.cache(stepping)
         self._unused, self._is_stepped = Slot(True), Slot(False)
         self.count: Dim | None = None
+        self.is_named = False
+        """Whether a variable of the user's holds it, so that it outlives a loop that stops early.
+        """
 
     def steps(self) -> bool:
         """Whether it has been found to be used again after a use that stops early."""
@@ -161,8 +169,15 @@ class Stream(Iterator):
             with contextlib.nullcontext() if is_guarded else catching.suspended(depth):
                 wanted = consumer(item)
             exhausted &= control.decided(wanted) is True
+            own = catching.handlers().catchers[depth:]
+            if self.is_named and not exhausted and any(x.cleans_up for x in own):
+                raise UnsupportedError(
+                    "A generator that a variable holds may be left inside its `finally` or `with`.",
+                    "Call it in the `for` statement itself, so that it is closed with the loop.",
+                )
             return wanted
 
+        self._unused.set(_INTERRUPTED)
         self._run(consume)
         spent = replace(SPENT, wishes=frozenset([Wish(General.STEPPED, line)]))
         self._unused.set(False if exhausted else spent)
@@ -170,7 +185,10 @@ class Stream(Iterator):
     def next(self, exhausted: Callable[[], object]) -> object:
         if self._stepping and self.steps():
             self.expect_steps()
-            return control.forks(lambda x: exhausted() if x is END else x)(self._stepping()())
+            self._unused.set(_INTERRUPTED)
+            item = self._stepping()()
+            self._unused.set(True)
+            return control.forks(lambda x: exhausted() if x is END else x)(item)
         found, first = Slot(False), Slot(DEAD)
 
         def take(item: object) -> bool:
@@ -206,6 +224,14 @@ def iterate(x: object) -> Iterator:
 
 
 @control.forks
+def is_of_any_length(x: object) -> bool:
+    """Whether it is a list or a tuple whose items cannot be taken one by one while compiling."""
+    if not isinstance(x, StandIn) or not issubclass(type_of(x), list | tuple):
+        return False
+    length = sizes.known(protocol.of(x).length())
+    return not isinstance(length, int) or length > LONG_LIST
+
+
 def as_list(x: object, most: int = limits.UNROLLED_TRIPS) -> list[object]:
     """The items of an iterable, whose number must be known when compiling."""
     if type(x) is list or type(x) is tuple:  # Their items are compiled already, however many.
@@ -225,6 +251,8 @@ def unpack(x: object, count: int, star: int | None) -> tuple[object, ...]:
     ):
         error = failures.as_python(lambda size: _unpack_really(range(size), count, None))
         sizes.agree(count, size, error, size)
+    elif star is not None and is_of_any_length(x):
+        return protocol.call(iteration.starred, x, star, count - star - 1)  # type: ignore[no-any-return]
     elif numbers.is_number(x) or x is None:
         failures.fail(TypeError(f"cannot unpack non-iterable {protocol.type_name(x)} object"))
     elif star is None and isinstance(x, Stream) and x.steps():

@@ -18,10 +18,11 @@ from loopwise import ir, nests, ops
 from loopwise.frontend.objects import constants, growing, numbers, protocol, rows, table
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.trace import containers, control, state
-from loopwise.frontend.trace.aliases import refusal_of_write
+from loopwise.frontend.trace.aliases import REBUILT, refusal_of_write
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.model import Constructor, Parting, model, type_of
-from loopwise.frontend.trace.tables import as_length
+from loopwise.frontend.trace.tables import as_length, mutable_in
 from loopwise.ir import INDEX, Dim, Value
 from loopwise.library import intrinsics
 from loopwise.nests import Contents
@@ -48,6 +49,8 @@ def is_steady(x: object) -> bool:
     """Whether it is a container that the program cannot change, all the way down."""
     if isinstance(x, numbers.Scalar):
         return model(x).predates(_everywhere()) is True
+    if isinstance(x, int) and not -(2**63) <= x < 2**63:
+        return False
     slot, parts = containers.container(x), nests.nest_contents(x)
     if slot and not slot.frozen:
         return False
@@ -69,12 +72,19 @@ def column(items: Sequence[object]) -> Column | None:
     kinds = set(map(type, items))
     if all(map(numbers.is_builtin, items)) and len(kinds) == 1:
         return _numbers(items)
-    layouts = {parts and parts.layout for parts in map(nests.nest_contents, items)}
+    layouts = {parts and repr(parts.layout) for parts in map(nests.nest_contents, items)}
+    is_rebuilt = not state.current().grants(General.CHOSEN, None)
     if None not in layouts and len(layouts) == 1 and list not in kinds:
-        return _fields(items)
+        return _fields(items) if is_rebuilt or isinstance(items[0], tuple) else None
+    if kinds in ({dict}, {set}, {frozenset}) and is_rebuilt and len(items) > FEW:
+        return _unordered(items, *kinds)
     if kinds in ({list}, {tuple}) or (kinds == {str} and len({*items}) > FEW):
         return _end_to_end(items, *kinds)
-    return _groups(items, type if len(kinds) > 1 else lambda x: model(x).fingerprint())
+    return _groups(items, type if len(kinds) > 1 else _sort_of)
+
+
+def _sort_of(x: object) -> Hashable:
+    return id(x) if isinstance(x, set) else model(x).fingerprint()
 
 
 def _groups(items: Sequence[object], key: Callable[[object], Hashable]) -> Column | None:
@@ -132,7 +142,7 @@ def _fields(items: Sequence[object]) -> Column | None:
 
     def at(position: Dim) -> object:
         made = each[0].layout.build([x(position) for x in columns if x])
-        return made if isinstance(made, tuple) else containers.track(made, "An item of a table")
+        return made if isinstance(made, tuple) else containers.track(made, REBUILT)
 
     return at if all(columns) else None
 
@@ -155,6 +165,23 @@ def _end_to_end(items: Sequence[Any], kind: type) -> Column | None:
     return at if codes or inner else None
 
 
+def _unordered(items: Sequence[Any], kind: type) -> Column | None:
+    """Dicts with unlike keys, or sets: the neighbours in a graph."""
+    if not (parts := _end_to_end([[*(x.items() if kind is dict else x)] for x in items], list)):
+        return None
+
+    def at(position: Dim) -> object:
+        part: Any = parts(position)
+        if kind is not dict:
+            return _Members((part.column, kind), part.start, part.count)
+        made = protocol.call(dict, part)
+        for slot in filter(None, (x.slot() for x in mutable_in(made))):
+            slot.frozen = REBUILT
+        return made
+
+    return at
+
+
 class _Part(growing.List):
     """A list or a tuple that is one item of a table."""
 
@@ -163,7 +190,7 @@ class _Part(growing.List):
         self.start, self.count = start, length
 
     def contents(self) -> Contents:
-        return Contents(Constructor(_Part, (self.column, self.kind)), (self.start, self.count))
+        return Contents(Constructor(type(self), (self.column, self.kind)), (self.start, self.count))
 
     def known_length(self) -> Dim:
         return as_length(ops.as_value(protocol.as_dim(self.count)))
@@ -172,7 +199,7 @@ class _Part(growing.List):
         return self.column(dims.add(protocol.as_dim(self.start), position))
 
     def put(self, *args: object, **kwargs: object) -> NoReturn:
-        raise refusal_of_write("An item of a table")
+        raise refusal_of_write(REBUILT)
 
     push = truncate = put
 
@@ -184,6 +211,17 @@ class _Part(growing.List):
 
     def version(self) -> Hashable:
         return self.column, protocol.as_dim(self.start), self.known_length()
+
+
+class _Members(_Part):
+    """A set that is one item of a table. For all but a loop, `len` and `in`, it must be itself."""
+
+    def _as_itself(self, *args: object, **kwargs: object) -> NoReturn:
+        state.current().wish(General.CHOSEN, [None])
+        self.refuse("This operation")
+
+    getattr = getitem = setitem = delitem = binary = in_place = _as_itself
+    array_like = shallow_copy = recipe = _as_itself
 
 
 def position_of(key: object, owner: object, keys: Callable[[], Sequence[object]]) -> Dim:

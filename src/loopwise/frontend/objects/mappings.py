@@ -298,7 +298,8 @@ class Set(Composite, Immutable):
         return method if hasattr(frozenset, name) else functools.partial(self.change, method)
 
     def change(self, method: object, /, *args: object) -> object:
-        _constant(_specialized, args, self.subject)
+        if not protocol.is_concrete(_constant(_specialized, args, self.subject)):
+            _wish_to_grow(self.subject)
         containers.about_to_change(self.subject)
         return protocol.call(method, *args)
 

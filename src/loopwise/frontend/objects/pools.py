@@ -37,7 +37,7 @@ MOVED = Poison(
 )
 
 
-class _Reference(StandIn):
+class Reference(StandIn):
     def __init__(self, keys: tuple[Pool, type], row: object) -> None:
         self.pool, self.held_class = keys
         self.number = row
@@ -56,12 +56,12 @@ class _Reference(StandIn):
         raise Unshareable
 
     def identical(self, other: object) -> Test | None:
-        if not isinstance(other, _Reference) or other.pool != self.pool:
+        if not isinstance(other, Reference) or other.pool != self.pool:
             return None
         return protocol.equal(self.number, other.number)
 
 
-class PooledInstance(_Reference, Instance):
+class PooledInstance(Reference, Instance):
     """Its row is an instance of its class, by value."""
 
     @property
@@ -121,7 +121,7 @@ class _Header(NamedTuple):
     room: Dim
 
 
-class PooledList(_Reference, growing.List):
+class PooledList(Reference, growing.List):
     """Its row says where its items are, in a table that the lists of one site share.
 
     One that has no room left moves to the end of that table, with twice as much.
@@ -195,8 +195,9 @@ def pooled(x: object, site: Hashable) -> object:
         made = PooledInstance((pool, type(x)), numbers.length(pool.add(found.plain_copy())))
     elif issubclass(found.kind, list | tuple):
         pool = Pool.named(site)
-        made = items = PooledList((pool, found.kind), numbers.length(pool.add((0, 0, 0))))
-        growing.extend(items, x)
+        row = numbers.length(pool.add((0, 0, 0)))
+        growing.extend(PooledList((pool, list), row), x)
+        made = PooledList((pool, found.kind), row)
     else:
         return x
     if slot := found.slot():

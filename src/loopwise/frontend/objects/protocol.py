@@ -406,6 +406,9 @@ def identical(a: object, b: object) -> Test:
     if captures.origin(a) and captures.origin(b):
         return captures.identical(a, b)
     first, second = left.slot(), right.slot()
+    if first and second and left.kind is right.kind and (first.is_rebuilt or second.is_rebuilt):
+        state.current().wish(General.CHOSEN, [None])
+        left.refuse("`is`, on an item of a large table,")
     if (
         first
         and second

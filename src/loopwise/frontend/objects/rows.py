@@ -31,7 +31,7 @@ from loopwise.frontend.objects.arrays import Array, Cell
 from loopwise.frontend.objects.iterators import Cursor, Items, Stream
 from loopwise.frontend.objects.numbers import Kind, Scalar
 from loopwise.frontend.objects.protocol import Object
-from loopwise.frontend.trace import sizes, state
+from loopwise.frontend.trace import control, sizes, state
 from loopwise.frontend.trace.aliases import OVERLAP, Mutable
 from loopwise.frontend.trace.demands import General, Wish
 from loopwise.frontend.trace.model import MADE_IN_A_LOOP, Parting, Recipe, StandIn, recipe, type_of
@@ -135,6 +135,11 @@ class Rows(StandIn, Object):
         return protocol.of(growing.collect(self, self.kind)).binary(name, other, reflected)
 
     def array_like(self) -> object:
+        if self.array.ndim > 1 or self.array.dtype != FLOAT:
+            if (has_items := self.truth()) is False:
+                return Array.of(ops.zeros(Type(FLOAT, (0,))))
+            if has_items is not True:
+                raise control.Undecided(has_items)
         if self.tags is None:
             return composites.copied(self.array)
         tags = self.tags.read()
@@ -205,7 +210,11 @@ def _collect(items: Stream, most: Dim) -> Rows:
         if not isinstance(item, Array) and not numbers.is_builtin(item):
             raise unlike
         kinds.update(dict.fromkeys(_kinds_of([item])))
+        if isinstance(item, Array) and not item.ndim:
+            raise unlike
         if isinstance(item, Array) and item.cell.birth < since:
+            if not outer.sees(item.cell.get().region):  # Its earlier rows would change with it.
+                raise unlike
             shared[item.cell] = None
         if numbers.shape_of(item) and len(kinds) > 1:
             raise unlike

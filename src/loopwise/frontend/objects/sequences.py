@@ -193,7 +193,7 @@ class List(Tuple):
         self.setitem(slice(None), items)
 
     def in_place(self, name: str, other: object) -> object:
-        if name not in ("add", "mul"):
+        if name not in ("add", "mul") or growing.takes_over(name, other):
             return NotImplemented
         operand = self.fixed(iterators.as_list, other) if name == "add" else other
         self.refill(protocol.binary(name, self.subject, operand))

@@ -36,6 +36,7 @@ _REPLACED_MODULES = {
     "scipy",
     "_bisect",
     "_functools",
+    "functools",
     "_heapq",
     "collections",
     "heapq",

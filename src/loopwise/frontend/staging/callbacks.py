@@ -18,7 +18,7 @@ from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.interpreter.functions import Closure
 from loopwise.frontend.staging import answers, handover
 from loopwise.frontend.staging.answers import Expected
-from loopwise.frontend.trace import catching, control, failures, state
+from loopwise.frontend.trace import catching, control, failures, scratch, state
 from loopwise.frontend.trace.model import Recipe
 from loopwise.ir import INDEX, Message, Type, Value
 
@@ -147,6 +147,7 @@ def call_fixed(holder: object, /, *args: object, **kwargs: object) -> object:
 @control.forks
 def call(function: object, wanted: Expected, /, *args: object, **kwargs: object) -> object:
     trace, sent = state.current(), list[Value]()
+    scratch.note_watched()
     example, location = next(iter(trace.examples), None), trace.builder.location
     make = handover.handed((example, function, args, tuple(kwargs.items())), sent)
     name, handlers = _name_of(function), _handlers()

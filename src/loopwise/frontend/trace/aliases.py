@@ -11,7 +11,7 @@ from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.limits import Obstacle
 from loopwise.frontend.trace import state
-from loopwise.frontend.trace.demands import General, Line
+from loopwise.frontend.trace.demands import General, Line, Wish
 from loopwise.frontend.trace.state import Poison, Slot
 from loopwise.ir import Value
 
@@ -31,12 +31,18 @@ class Link(NamedTuple):
 OVERLAP = Link(ir.constant(True), whole=False)
 
 
+REBUILT = "An item of a table"
+"""Names what stands for an item of a captured container, and has been made from its columns."""
+
+
 @functools.lru_cache(maxsize=256)
-def stale(joins: frozenset[Line]) -> Poison:
+def stale(joins: frozenset[Line], sites: frozenset[Hashable] = frozenset()) -> Poison:
+    """`sites` made the objects, which would be exact if they were pooled."""
     return Poison(
         "may be the same object as another that has since been changed; which depends on the data.",
         "Index the one array with a computed position, or copy where the two part: b = a.copy()",
         joins,
+        frozenset(Wish(General.POOLED, site) for site in sites),
     )
 
 
@@ -84,6 +90,10 @@ class Mutable(Slot):
             for other, link in self.links.items()
             if path.region.sees(link.flag.region) and path.fact(link.flag) != 0 and other.visible()
         }
+
+    @property
+    def is_rebuilt(self) -> bool:
+        return any(x.frozen == REBUILT for x in (self, *self.live_links()))
 
     def visible(self) -> bool:
         return True

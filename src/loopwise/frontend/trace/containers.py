@@ -43,7 +43,7 @@ class Container(Mutable):
 
     def about_to_change(self) -> None:
         for other, link in self.permit_write().items():
-            other.set(stale(link.joins))
+            other.set(stale(link.joins, self.marks.sites | other.marks.sites))
         self.touch()
 
     def write(self, value: Contents | Poison) -> None:

@@ -145,7 +145,13 @@ def fork(choice: Choice, action: Callable[[object], object]) -> object:
         raise Unreachable
     if state.current().decides_outside and choice.is_of_dtypes():
         raise Undecided(options[0][0])
-    return among(options)
+    region = state.current().builder.region
+    try:
+        return among(options)
+    except Undecided as undecided:
+        if region.sees(undecided.test.region) or len(options) == 1:
+            raise
+        raise Undecided(options[0][0]) from None  # Once the option is known, so may that be.
 
 
 def decide(x: object) -> Any:

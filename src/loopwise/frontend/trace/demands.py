@@ -45,6 +45,11 @@ class General(enum.Enum):
     """The generators that a line uses give one item at a time, and so can resume."""
     RAGGED = enum.auto()
     """The joins on a line carry arrays with their lengths."""
+    SCRATCH = enum.auto()
+    """Captured instances of a dataclass are taken by reference, so that they can be assigned.
+    """
+    CHOSEN = enum.auto()
+    """An object that is picked from a captured sequence is itself, and not rebuilt from columns."""
     RECURSIVE = enum.auto()
     """A function recurs at run time."""
     MEMO = enum.auto()

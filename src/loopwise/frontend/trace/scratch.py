@@ -37,6 +37,8 @@ class _Record:
         self.written: set[_Attribute] = set()
         self.reads: dict[_Attribute, int] = {}
         """When each was last read as the real object has it."""
+        self.is_watched = False
+        """Whether Python itself may look at captured objects while the program runs."""
 
 
 def _record() -> _Record:
@@ -69,6 +71,21 @@ def note_read(x: object, name: str | None) -> None:
     _record().reads[_Attribute(id(x), name)] = state.now()
 
 
+def note_watched() -> None:
+    """Python is to run the user's code, which would not see these attributes."""
+    _record().is_watched = True
+    _require_unwatched()
+
+
+def _require_unwatched() -> None:
+    if _record().is_watched and (key := next(iter(_record().written), None)):
+        raise UnsupportedError(
+            f"`{key.name}` is assigned on a captured object, which a callback or a printed object "
+            "would still see as it was.",
+            "Pass or print the value itself.",
+        )
+
+
 def read(x: object, name: str, original: Callable[[], object]) -> object:
     trace, key = state.current(), _Attribute(id(x), name)
     if key in _record().written:
@@ -97,6 +114,7 @@ def write(x: object, name: str, value: object) -> None:
     arena, record, key = state.current().arenas[-1], _record(), _Attribute(id(x), name)
     record.owners[id(x)] = x
     record.written.add(key)
+    _require_unwatched()
     was_read = any(record.reads.get(y, -1) > arena.birth for y in (key, key._replace(name=None)))
     if was_read and len(state.current().arenas) > 1:
         raise _shared_by_examples(name)

@@ -24,7 +24,7 @@ from loopwise.frontend import limits
 from loopwise.frontend.trace import containers, failures, state
 from loopwise.frontend.trace.aliases import Marks, Mutable
 from loopwise.frontend.trace.demands import General
-from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.forms import Choice, Either
 from loopwise.frontend.trace.model import Copies, Form, Model, Parting, Place, StandIn, model
 from loopwise.frontend.trace.state import Poison, Slot, Unreachable
 from loopwise.frontend.trace.survey import Survey
@@ -62,6 +62,7 @@ class Table(StandIn):
         sites, x = _store(x), model(x).storable()
         table = self.widened(_item_form([self.item], [x]))
         assert table.item
+        _wish_for_any_length(table.item, self.sites | sites)
         parts = table.item.flatten(x, (), {})
         columns = (
             unbounded.write(column, _start(row, part.type), *_repeated(part, repeats), reach)
@@ -167,6 +168,18 @@ def _item_form(forms: Sequence[Form | None], items: Sequence[object] = ()) -> Fo
             "Give them one structure, such as a tuple of numbers.",
         )
     return found
+
+
+def _wish_for_any_length(item: Form, sites: Sites) -> None:
+    """Lists or tuples that take a third length will likely take ever more."""
+    trace = state.current()
+    for choice in (x for x in item.walk() if isinstance(x, Either)):
+        kinds = [getattr(x, "kind", None) for x in choice.options]
+        if kinds.count(list) > 2:
+            trace.wish(General.GROWS, (site for kind, site in sites if kind is list))
+        if kinds.count(tuple) > 2:
+            trace.wish(General.TRACKED, [None])
+            trace.wish(General.GROWS, (site for _, site in trace.tuple_sites))
 
 
 def _store(x: object) -> Sites:

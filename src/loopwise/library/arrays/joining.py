@@ -21,8 +21,45 @@ from loopwise.library.arrays.axes import (
 )
 from loopwise.library.arrays.operands import as_integers, deliver
 from loopwise.library.arrays.shapes import with_rank
-from loopwise.library.intrinsics import Array, Axes, DType, Shape, in_one_dtype, static
+from loopwise.library.intrinsics import (
+    Array,
+    Axes,
+    DType,
+    Shape,
+    in_one_dtype,
+    refuse_unless,
+    static,
+)
 from loopwise.library.registry import implements, require_defaults
+
+
+def concatenated(arrays: Any, axis: int | None, dtype: DType) -> Array:
+    """`np.concatenate`, for a list whose length is known only at run time."""
+    if len(arrays) == 0:
+        raise ValueError("need at least one array to concatenate")
+    first = np.ravel(arrays[0]) if axis is None else np.asarray(arrays[0])
+    if first.ndim == 0:
+        raise ValueError("zero-dimensional arrays cannot be concatenated")
+    along, total = one_axis(axis or 0, first.ndim), 0
+    for a in arrays:
+        total += np.size(a) if axis is None else np.shape(a)[along]
+    before, after = first.shape[:along], first.shape[along + 1 :]
+    result, start = np.empty((*before, total, *after), first.dtype), 0
+    for a in arrays:
+        part = np.ravel(a) if axis is None else np.asarray(a)
+        refuse_unless(
+            part.dtype == first.dtype,
+            "The arrays in a list that grows can be joined only if they have one dtype.",
+            "Convert each as it is appended.",
+        )
+        if part.shape[:along] != before or part.shape[along + 1 :] != after:
+            raise ValueError(
+                "all the input array dimensions except for the concatenation axis must match "
+                "exactly"
+            )
+        result[at(along, slice(start, start + part.shape[along]))] = part
+        start += part.shape[along]
+    return result if dtype is None else np.concatenate([result], dtype=dtype)
 
 
 @implements("numpy.stack")

@@ -22,6 +22,10 @@ def same(item: Any, wanted: Any) -> bool:
         return bool(item == wanted)
     if type(wanted) in (str, np.str_):  # Nor have strings, and they need none.
         return bool(item == wanted)
+    if type(item) is tuple and type(wanted) is tuple:
+        return len(item) == len(wanted) and all(map(same, item, wanted))
+    if isinstance(wanted, NUMBERS):
+        return bool(item == wanted)
     return item is wanted or bool(item == wanted)
 
 

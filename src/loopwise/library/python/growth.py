@@ -1,4 +1,4 @@
-"""The loops behind the front end's own operations on lists, iterators and memos."""
+"""The loops behind the front end's own operations on lists, iterators and attributes."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.intrinsics import Array, DType, item_at, refuse_unless
-
-_UNKNOWN = object()
 
 
 def append_all(items: list[Any], more: Iterable[Any]) -> None:
@@ -49,15 +47,25 @@ def following(items: list[Any]) -> Iterator[Any]:
         k += 1
 
 
-def remembered(
-    memo: dict[Any, Any], function: Any, is_typed: bool, args: tuple[Any, ...], named: Any
-) -> Any:
-    """A call through `functools.cache`."""
-    key = args, named, tuple(type(x) for x in args) if is_typed else ()
-    if (known := memo.get(key, _UNKNOWN)) is not _UNKNOWN:
-        return known
-    result = memo[key] = function(*args, **dict(named))
-    return result
+def following_back(items: list[Any], k: int) -> Iterator[Any]:
+    while 0 < k <= len(items):
+        k -= 1
+        yield item_at(items, k)
+
+
+def attribute_or(get: Any, otherwise: Any, name: str) -> Any:
+    try:
+        return get(name)
+    except AttributeError:
+        return otherwise(name)
+
+
+def has_attribute(x: Any, name: str) -> bool:
+    try:
+        getattr(x, name)
+    except AttributeError:
+        return False
+    return True
 
 
 def column(rows: list[Any], k: int) -> tuple[Any, ...]:
@@ -77,6 +85,10 @@ def _candidates(args: list[Any], name: str) -> Any:
     if not args:
         raise TypeError(f"{name} expected at least 1 argument, got 0")
     return args if len(args) > 1 else list(item_at(args, 0))
+
+
+def as_lists(a: Array) -> list[Any]:
+    return [row.tolist() for row in a]
 
 
 def has_dtype(x: Any, dtype: DType) -> bool:

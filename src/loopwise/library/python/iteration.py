@@ -61,12 +61,12 @@ def all_(iterable: Iterable[Any], /) -> bool:
 
 @implements("builtins.map")
 def map_(function: Callable[..., Any], /, *iterables: Iterable[Any]) -> Iterator[Any]:
-    if len(iterables) == 1:
-        for item in iterables[0]:
-            yield function(item)
-    else:
-        for items in zip(*iterables):  # noqa: B905
-            yield function(*items)
+    for item in iterables[0] if len(iterables) == 1 else zip(*iterables):  # noqa: B905
+        try:
+            result = function(item) if len(iterables) == 1 else function(*item)
+        except StopIteration:  # It passes for the end of the `map`.
+            return
+        yield result
 
 
 def begin(items: Any) -> Any:
@@ -104,6 +104,21 @@ def unpacked(iterator: Iterator[Any], count: int) -> tuple[Any, ...]:
     if next(iterator, _MISSING) is not _MISSING:
         raise ValueError(f"too many values to unpack (expected {count})")
     return items
+
+
+def starred(items: Sequence[Any], before: int, after: int) -> tuple[Any, ...]:
+    """For an assignment to a starred target, with so many on its two sides."""
+    if len(items) < before + after:
+        wanted = f"expected at least {before + after}, got {len(items)}"
+        raise ValueError(f"not enough values to unpack ({wanted})")
+    end = len(items) - after
+    found: tuple[Any, ...] = ()
+    for k in range(before):
+        found += (items[k],)
+    found += (list(items[before:end]),)
+    for k in range(after):
+        found += (items[end + k],)
+    return found
 
 
 def enumerated(iterator: Iterator[Any], number: int) -> Iterator[Any]:

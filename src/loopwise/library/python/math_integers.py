@@ -60,7 +60,7 @@ def isqrt(n: Scalar, /) -> int:
     n = _index(n)
     if n < 0:
         raise ValueError("isqrt() argument must be nonnegative")
-    root = int(np.sqrt(float(n)))  # Rounding can make this one too large, never too small.
+    root = int(np.sqrt(float(np.int64(n))))  # Rounding can make this one too large, but not less.
     return root - 1 if root * root > n else root
 
 
