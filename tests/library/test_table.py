@@ -122,6 +122,8 @@ def test_every_registered_function_has_an_entry():
     natives = [name for name in table.NATIVES if name.startswith("numpy.")]
     names = [*registry.REPLACEMENTS, *registry.UFUNC_LOOPS, *natives]
     operations = {
+        "functools.cache",
+        "functools.lru_cache",
         "numpy.errstate",
         "numpy.flatiter",
         "numpy.generic",

@@ -22,12 +22,13 @@ from loopwise.frontend.interpreter import (
 )
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
-from loopwise.frontend.objects import foreign, numbers, protocol, subroutines
+from loopwise.frontend.objects import foreign, growing, numbers, protocol, subroutines
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.iterators import Consumer, Stream
 from loopwise.frontend.objects.mixed import Mixed
 from loopwise.frontend.objects.protocol import Args, Keywords, Object
+from loopwise.frontend.objects.rows import Rows
 from loopwise.frontend.trace import (
     catching,
     containers,
@@ -41,7 +42,7 @@ from loopwise.frontend.trace import (
 from loopwise.frontend.trace.catching import Catcher, Caught, Clause
 from loopwise.frontend.trace.control import Test, Undecided
 from loopwise.frontend.trace.demands import General
-from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.forms import Choice, options_of
 from loopwise.frontend.trace.model import StandIn, Unshareable, models
 from loopwise.frontend.trace.state import UNBOUND, Reduction, Slot
 from loopwise.library import registry
@@ -266,9 +267,15 @@ class Function(Opaque):
 def _with_types_decided(call: Callable[[], object], arguments: object) -> object:
     """A call that would promote the results of a fork inside it, so any fork must be around it."""
     leaves = [*nests.leaves(arguments)]
+    for options in (x.possible() for x in leaves if type(x) is Choice):
+        if len(options) > 1 and any(isinstance(y, growing.List | Rows) for _, y in options):
+            again = functools.partial(_with_types_decided, call, arguments)
+            return control.branch(options[0][0], again, again)
     each = [x.possible() for x in leaves if type(x) is Choice and x.is_of_dtypes()]
     each += (x.options() for x in leaves if isinstance(x, Mixed))
     flags = [flag for options in each for flag, _ in options[:-1]]
+    lists = (y for x in leaves for _, y in options_of(x) if isinstance(y, growing.List | Rows))
+    flags += (flag for x in lists for flag in x.deciding_flags())
     return control.outside(call, flags) if flags and not state.current().decides_outside else call()
 
 

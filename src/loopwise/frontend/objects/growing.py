@@ -186,6 +186,16 @@ class List(StandIn, Object):
             growth.stacked if not is_flat else growth.listed, self, mixed.common_dtype(each)
         )
 
+    def deciding_flags(self) -> list[Value]:
+        """Those on which the dtype and the rank of its array depend."""
+        try:
+            dtypes, is_flat = _survey(self)
+        except UnsupportedError:
+            return []
+        if is_flat and dtypes == [FLOAT]:
+            return []
+        return [control.as_flag(self.truth()), *map(self._has_dtype, dtypes[1:])]
+
     def _has_dtype(self, dtype: DType) -> Value:
         """The same flag when an operation is traced again, on each side of it."""
         builder, key = ir.current(), (self.version(), dtype)
@@ -428,27 +438,31 @@ def _survey(items: List) -> tuple[list[DType], bool]:
     def options_in(x: List) -> list[object]:
         return [y for _, y in options_of(x.at(path.region.add_param(Type(ir.INDEX))))]
 
-    def among(options: Sequence[object]) -> tuple[DType, set[DType]]:
-        found = [*map(within, options)]
+    def among(options: Sequence[object], around: frozenset[Hashable]) -> tuple[DType, set[DType]]:
+        found = [within(x, around) for x in options]
         sure = {x for x, _ in found}
         return next(iter(sure)) if len(sure) == 1 else BOOL, sure.union(*(x for _, x in found))
 
-    def within(x: object) -> tuple[DType, set[DType]]:
+    def within(x: object, around: frozenset[Hashable]) -> tuple[DType, set[DType]]:
         if isinstance(x, List):
+            if x.sites() & around:
+                raise UnsupportedError("A list that may hold its like cannot be made an array.")
             with contextlib.suppress(Unreachable):
-                return among(options_in(x))
+                return among(options_in(x), around | x.sites())
             return FLOAT, set()
         if isinstance(x, list | tuple):
-            parts = [among([y for _, y in options_of(item)]) for item in x] or [(FLOAT, set())]
+            parts = [among([y for _, y in options_of(item)], around) for item in x] or [
+                (FLOAT, set())
+            ]
             return np.result_type(*(y for y, _ in parts)), set().union(*(y for _, y in parts))
         if numbers.is_number(x) and len(each := numbers.options_of(x)) > 1:
-            return among([y for _, y in each])
+            return among([y for _, y in each], around)
         if not numbers.is_numeric(x):
             raise UnsupportedError(f"A list of {protocol.type_name(x)} cannot be made an array.")
         return numbers.dtype_of(x), set()
 
     with state.new_path().open() as path:  # For the types alone.
-        least, others = among(options := options_in(items))
+        least, others = among(options := options_in(items), frozenset())
         wider = sorted((x for x in others if np.result_type(x, least) != least), key=str)
         return [least, *wider], all(map(numbers.is_number, options))
     return [], True

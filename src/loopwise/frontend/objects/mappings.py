@@ -148,7 +148,7 @@ class Dict(Composite):
     def is_table(self) -> bool:
         x = self.subject
         return len(x) > sequences.CHOSEN_ITEMS and lookups.remembered(
-            x, "is steady", lambda: lookups.is_steady(x)
+            x, "is steady", lambda: lookups.is_steady(x) and all(map(lookups.is_steady, x))
         )
 
     def position_of(self, key: object) -> Dim:

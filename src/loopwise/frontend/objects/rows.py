@@ -134,8 +134,13 @@ class Rows(StandIn, Object):
             return NotImplemented
         return protocol.of(growing.collect(self, self.kind)).binary(name, other, reflected)
 
+    def deciding_flags(self) -> list[Value]:
+        """An empty list gives floats and one axis, whatever else it might have held."""
+        is_alike = self.array.ndim == 1 and self.array.dtype == FLOAT
+        return [] if is_alike else [control.as_flag(self.truth())]
+
     def array_like(self) -> object:
-        if self.array.ndim > 1 or self.array.dtype != FLOAT:
+        if self.deciding_flags():
             if (has_items := self.truth()) is False:
                 return Array.of(ops.zeros(Type(FLOAT, (0,))))
             if has_items is not True:

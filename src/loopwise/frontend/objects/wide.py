@@ -20,7 +20,7 @@ from loopwise import ir, ops
 from loopwise.frontend.objects import arithmetic, numbers, protocol, subroutines, table
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import control, failures, state
-from loopwise.frontend.trace.model import Copies, Form, Parting, Place, model
+from loopwise.frontend.trace.model import Copies, Form, Parting, Place, Recipe, model, recipe
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import BOOL, FLOAT, INDEX, DType, Type, Value
 from loopwise.library import intrinsics
@@ -50,12 +50,27 @@ class Wide(Scalar):
 
     @property
     def value(self) -> Value:  # type: ignore[override]
-        may_cancel = self.name in ("add", "sub") and sum(map(_is_wide, self.operands)) > 1
-        if may_cancel and _is_worked_out(self):
-            _unless_all_fit([self], lambda: None, lambda: _require(_estimate(self).is_small()))
-        else:
-            _require(self.fits)
+        _require(self.is_its_bits())
         return self.bits
+
+    def is_its_bits(self) -> Value:
+        may_cancel = self.name in ("add", "sub") and sum(map(_is_wide, self.operands)) > 1
+        if not (may_cancel and _is_worked_out(self)):
+            return self.fits
+        return ops.branch(self.fits, lambda: [self.fits], lambda: [_estimate(self).is_small()])[0]
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        """It may be an option that was not taken, so it is checked only once it is built."""
+        parts = Scalar(self.bits, weak=True), Scalar(self.is_its_bits())
+        make = recipe(parts, sent, bounded=bounded)
+
+        def build(got: Iterator[Any]) -> object:
+            bits, is_exact = make(got)
+            if not is_exact:
+                raise OverflowError(failures.TOO_WIDE)
+            return bits
+
+        return build
 
     def cast(self, dtype: DType) -> Value:
         return ops.cast(self.as_float(), dtype) if dtype.kind in "fc" else super().cast(dtype)

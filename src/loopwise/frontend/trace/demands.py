@@ -97,11 +97,12 @@ class Demands:
     def answering(self, refusal: UnsupportedError) -> Demands | None:
         if not isinstance(refusal, Answerable):
             return None
-        if not refusal.joins <= self.identities:
+        wishes = frozenset() if self.readiness is Readiness.NEVER else refusal.wishes - self.granted
+        # Where things grow already, lengths that differ are no accident of a join.
+        is_ragged = self.granted and any(x.form is General.RAGGED for x in wishes)
+        if not (refusal.joins <= self.identities or is_ragged):
             return dataclasses.replace(self, identities=self.identities | refusal.joins)
-        if self.readiness is Readiness.NEVER or refusal.wishes <= self.granted:
-            return None
-        return dataclasses.replace(self, granted=self.granted | refusal.wishes)
+        return dataclasses.replace(self, granted=self.granted | wishes) if wishes else None
 
     def may_answer(self, refusal: UnsupportedError) -> bool:
         return self.answering(refusal) is not None

@@ -25,7 +25,7 @@ from loopwise.nests import Contents
 
 T = TypeVar("T")
 
-_TOO_WIDE = "a Python int has 64 bits in compiled code, and this one needs more"
+TOO_WIDE = "a Python int has 64 bits in compiled code, and this one needs more"
 
 
 class Various(Exception):
@@ -166,7 +166,7 @@ def _check(holds: Value, error: object, line: Location | None, missed: tuple[typ
 
 
 def _is_limit(error: BaseException) -> bool:
-    return isinstance(error, UnsupportedError | MemoryError) or error.args == (_TOO_WIDE,)
+    return isinstance(error, UnsupportedError | MemoryError) or error.args == (TOO_WIDE,)
 
 
 def _uncatchable(kind: type, cause: BaseException | None = None) -> UnsupportedError:
@@ -256,7 +256,7 @@ def as_python(
                 sample(*details)
         except Exception as raised:
             return raised.with_traceback(None)
-        return OverflowError(_TOO_WIDE)
+        return OverflowError(TOO_WIDE)
 
     return Declared(kind, error)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import itertools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -72,8 +73,17 @@ class Choice(StandIn):
         return Reduction(Choice, (tuple(self.possible()),))
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
-        make = recipe(tuple(self.possible()), sent, bounded=bounded)
-        return lambda got: next(option for flag, option in make(got) if flag)
+        makers = []
+        for flag, option in self.possible():
+            own = [flag]
+            makers.append((recipe(option, own, bounded=bounded), len(own)))
+            sent += own
+
+        def build(got: Iterator[Any]) -> object:
+            each = [(make, [*itertools.islice(got, count)]) for make, count in makers]
+            return next(make(iter(parts)) for make, (flag, *parts) in each if flag)
+
+        return build
 
 
 def options_of(x: object) -> list[Option]:
