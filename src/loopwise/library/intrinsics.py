@@ -6,7 +6,7 @@ The bodies here define them, and serve when library code runs as plain Python.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar
+from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -126,6 +126,28 @@ def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
     return x
 
 
+def without_slopes(x: T, what: str) -> T:
+    """`x`, a nest. Any derivative that depends on its floats is refused, in the name of `what`."""
+    return x
+
+
+def as_root(residual: Callable[[Any], Any], x: T) -> T:
+    """`x`, with the derivatives that `residual(x) == 0` implies, as for `lw.as_root`."""
+    return x
+
+
+def jacobian(function: Callable[[Any], Any], x: Array) -> Array:
+    """With the result's axes and then those of `x`. Only for code that serves derivatives."""
+    raise NotImplementedError("plain Python has no derivatives")
+
+
+def record(kind: type[T], /, **fields: Any) -> T:
+    """One of SciPy's results that is a dict, such as `OptimizeResult`, with these entries."""
+    made: Any = kind.__new__(kind)
+    dict.update(made, fields)
+    return cast(T, made)
+
+
 def is_real(x: object) -> bool:
     """Whether `x` is one real number, of Python's or NumPy's."""
     return isinstance(x, int | float | np.integer | np.floating | np.bool_)
@@ -211,3 +233,24 @@ class Imitation:
     def _real(*parts: Any) -> Any:
         """The real container, to return or print. Real Python runs this, on real lists."""
         raise NotImplementedError
+
+
+class Adapter(Imitation):
+    """Stands for one of SciPy's classes, and also lends its methods to real instances of it.
+
+    So `self` may be a captured spline or distribution, whose attributes are then read afresh for
+    each call. A method may use only those that both it and this class's own instances have. A
+    subclass of `original` needs an adapter of its own.
+    """
+
+    classes: ClassVar[dict[type, type]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "original" in vars(cls):
+            Adapter.classes[cls.original] = cls
+
+    def _parts(self) -> tuple[Any, ...]:
+        raise UnsupportedError(
+            f"A {self.original.__name__} that compiled code has made cannot leave it.",
+            "Return its values, or the arrays that it was made from.",
+        )

@@ -9,6 +9,7 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.frontend.objects import (
+    adapted,
     borrowed,
     callables,
     constants,
@@ -19,6 +20,7 @@ from loopwise.frontend.objects import (
     numbers,
     purity,
     ranges,
+    table,
     wide,
 )
 from loopwise.frontend.trace.model import FAMILIES
@@ -62,6 +64,7 @@ FAMILIES += [
     (lambda kind: issubclass(kind, tuple) and hasattr(kind, "_fields"), instances.NamedTuple),
     (lambda kind: provenance(kind) is Provenance.COMPILER, foreign.Own),
     (_is_executor, foreign.Opaque),
+    (lambda kind: table.adapter_of(kind) is not None, adapted.Adapted),
     (purity.is_value_class, foreign.PureObject),
     (lambda kind: hasattr(kind, "n_sequence_fields"), foreign.Immutable),
     (lambda kind: issubclass(kind, BaseException) and _is_interpreted(kind), errors.UserError),

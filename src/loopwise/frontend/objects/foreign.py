@@ -16,9 +16,11 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import constants, iterators, protocol, purity, table
+from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.objects.protocol import Args, Keywords, Real
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import Readiness
 from loopwise.frontend.trace.model import StandIn, models
 from loopwise.frontend.trace.state import Reduction
 from loopwise.ir import Dim
@@ -27,6 +29,9 @@ from loopwise.provenance import Provenance, provenance
 
 EAGER_SIZE = 256
 """A library function of constants is simply called, unless an integer above this may be a size."""
+
+_PARTLY_REPLACED = "scipy.", "numpy.fft."
+"""The library has only the common options of these. On constants, the originals have them all."""
 
 
 class Opaque(Real):
@@ -259,12 +264,26 @@ def call_known(
 
 def call_replaced(function: Any, name: str, args: Args, kwargs: Keywords) -> object:
     """Its replacement shows that a function is pure, so the original can serve for constants."""
+    trace = state.current()
+    if name.startswith(_PARTLY_REPLACED) and purity.is_pure(function) and _at_hand((args, kwargs)):
+        if trace.demands.readiness is not Readiness.EAGER:
+            return call_on_constants(function, args, kwargs)
+        trace.went_general = True  # If this ends in a refusal, the original is tried.
     holds_state = table.replacement(name).__module__.startswith("loopwise.library.collections")
     if not holds_state and all(map(_is_small_constant, nests.leaves((args, kwargs)))):
         found = failures.attempt(function, *args, **kwargs)
         if all(isinstance(x, np.ndarray) or _is_constant(x) for x in nests.leaves(found)):
             return constants.adopt(found)
     return table.call_replacement(name, *args, **kwargs)
+
+
+def _at_hand(nest: object) -> bool:
+    """Whether all of it could be made constant."""
+    sources = state.current().captures.sources
+    return all(
+        sources(x.read()) is not None if isinstance(x, Traced) else protocol.is_concrete(x)
+        for x in nests.leaves(nest)
+    )
 
 
 def _is_constant(x: object) -> bool:

@@ -43,7 +43,7 @@ from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe, type_of, wrapper_for
 from loopwise.frontend.trace.state import UNBOUND, Reduction
 from loopwise.ir import Dim, Value
-from loopwise.library.intrinsics import Imitation
+from loopwise.library.intrinsics import Adapter, Imitation
 from loopwise.library.python import growth
 from loopwise.nests import Contents
 from loopwise.provenance import Provenance, provenance
@@ -93,7 +93,7 @@ class Instance(Composite):
         """The same object, seen as an instance of its nearest built-in class."""
         kind = next(x for x in self.own_class.__mro__ if not nests.is_written_in_python(x))
         if kind in (object, types.SimpleNamespace):
-            return _Plain(self.subject)
+            return Plain(self.subject)
         found = wrapper_for(kind)(self.subject)
         assert isinstance(found, Object)
         return found
@@ -115,6 +115,11 @@ class Instance(Composite):
         found = protocol.call(hook, name) if hook else self.find(name)
         return self._or_else(found, name)
 
+    @property
+    def _is_record(self) -> bool:
+        """Whether it is one of SciPy's results, whose attributes are its entries."""
+        return provenance(self.kind) is Provenance.TRUSTED and self.defines("keys")
+
     def _is_computed(self, name: str) -> bool:
         """Whether the user's code gives the attribute, and so may raise `AttributeError`."""
         member = lookup(self.own_class, name)
@@ -127,8 +132,13 @@ class Instance(Composite):
         if found is not ABSENT:
             return found
         if hook := self.special("__getattr__"):
-            is_result = provenance(self.kind) is Provenance.TRUSTED and self.defines("keys")
-            return self.getitem(name) if is_result else protocol.call(hook, name)  # As in SciPy's.
+            if not self._is_record:
+                return protocol.call(hook, name)
+            if name not in self.subject:
+                failures.fail(AttributeError(name))
+            return self.getitem(name)
+        if isinstance(self.subject, Adapter) and not name.startswith("_"):
+            self.refuse(f"The attribute `{name}`")
         return self.base.getattr(name) if self.is_imitation else self.miss(name)
 
     def find(self, name: str) -> object:
@@ -174,7 +184,7 @@ class Instance(Composite):
     def keep(self, name: str, value: object) -> None:
         if not self.slot() and scratch.may_have(self.subject, name):
             return scratch.write(self.subject, name, value)
-        if (slot := self.slot()) and slot.frozen and isinstance(self.base, _Plain):
+        if (slot := self.slot()) and slot.frozen and isinstance(self.base, Plain):
             state.current().wish(General.SCRATCH, [self.own_class])
         containers.about_to_change(self.subject)
         failures.attempt(object.__setattr__, self.subject, name, value)
@@ -190,12 +200,16 @@ class Instance(Composite):
         if not self.contents() and not scratch.is_written(self.subject):
             scratch.note_read(self.subject, name)
             return Opaque(self.subject).hasattr(name)
+        if self._is_record:
+            return self.contains(name)
         if self.special("__getattr__"):
             self.refuse("`hasattr`, with `__getattr__`,")
         return control.negation(protocol.identical(self.own(name), UNBOUND))
 
     def setattr(self, name: str, value: object) -> None:
         hook = self.special("__setattr__")
+        if self._is_record:
+            return self.setitem(name, value)
         protocol.call(hook or functools.partial(assign, self.subject), name, value)
 
     def bind(self, instance: object) -> object:
@@ -228,7 +242,7 @@ class Instance(Composite):
 
     def iterate(self) -> object:
         if not (method := self.special("__iter__")):
-            by_position = isinstance(self.base, _Plain) and self.special("__getitem__")
+            by_position = isinstance(self.base, Plain) and self.special("__getitem__")
             return (
                 protocol.call(growth.indexed, self.subject) if by_position else self.base.iterate()
             )
@@ -252,7 +266,7 @@ class Instance(Composite):
     def binary(self, name: str, other: object, reflected: bool) -> object:
         if method := self.special(protocol.special_name(name, reflected)):
             return protocol.call(method, other)
-        if name == "ne" and self.special("__eq__") and isinstance(self.base, _Plain):
+        if name == "ne" and self.special("__eq__") and isinstance(self.base, Plain):
             return _opposite(self.binary("eq", other, reflected))
         return self.base.binary(name, other, reflected)
 
@@ -297,7 +311,7 @@ class Instance(Composite):
 
     @property
     def is_concrete(self) -> bool:
-        if isinstance(self.base, _Plain):
+        if isinstance(self.base, Plain):
             return generated.is_frozen(self.kind) and super().is_concrete
         return self.base.is_concrete
 
@@ -307,12 +321,12 @@ class Instance(Composite):
         is_copied = nests.nest_contents(x) and (access.private or not _has_scratch(x))
         if is_copied or (access.lent and nests.is_instance(x)):
             return super().capture(access)
-        if not isinstance(self.base, _Plain):
+        if not isinstance(self.base, Plain):
             access.by_identity(x)  # The built-in part cannot be guarded in any other way.
         return access.by_reference(x)
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
-        if not isinstance(self.base, _Plain) and isinstance(self.base, Composite):
+        if not isinstance(self.base, Plain) and isinstance(self.base, Composite):
             return self.base.capture_items(access, parts)
         names: tuple[str, ...] = parts.layout.keys  # type: ignore[assignment]
         if hasattr(self.subject, "__dict__"):
@@ -337,7 +351,7 @@ def _may_be(x: object, marker: object) -> TypeGuard[Choice]:
     return isinstance(x, Choice) and any(option is marker for _, option in x.possible())
 
 
-class _Plain(Real):
+class Plain(Real):
     """The part of an instance that is only an `object`."""
 
     def binary(self, name: str, other: object, reflected: bool) -> object:

@@ -19,7 +19,8 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import protocol
 from loopwise.frontend.trace import control
 from loopwise.ir import DType
-from loopwise.library import registry
+from loopwise.library import registry, scipy
+from loopwise.library.intrinsics import Adapter
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,17 +46,12 @@ _REPLACED_MODULES = {
     "operator",
     "statistics",
 }
-_OPTIONAL_MODULES = (
-    "numpy.random",
-    "numpy.polynomial",
-    "scipy.interpolate",
-    "scipy.special",
-    "logging",
-    "numba",
-)
+_SCIPY = tuple(f"scipy.{part.name}" for part in pkgutil.iter_modules(scipy.__path__) if part.ispkg)
+_OPTIONAL_MODULES = "numpy.random", "numpy.polynomial", "logging", "numba", *_SCIPY
 """Slow to import. The user cannot be calling a function of one that is not imported."""
-_FIRST = ("elementary", "python", "arrays")
-_unloaded = [f"{library.__name__}.{name}" for name in _FIRST] + [library.__name__]
+_FIRST = "elementary", "python", "arrays"
+_PARTS = (part.name for part in pkgutil.iter_modules(library.__path__) if part.name != "scipy")
+_unloaded = [*dict.fromkeys((*_FIRST, *_PARTS, *_SCIPY))]
 
 
 def native(*originals: str) -> Callable[[Function], Function]:
@@ -66,20 +62,35 @@ def native(*originals: str) -> Callable[[Function], Function]:
     return register
 
 
-def _load_more() -> bool:
-    """Import one more part of the library, the most used first. False if all is loaded."""
-    if not _unloaded:
-        return False
-    package = importlib.import_module(_unloaded.pop(0))
-    for module in pkgutil.walk_packages(getattr(package, "__path__", []), f"{package.__name__}."):
-        importlib.import_module(module.name)
-    return True
+def _load(part: str) -> None:
+    if part in _unloaded:
+        _unloaded.remove(part)
+        package = importlib.import_module(f"{library.__name__}.{part}")
+        for module in pkgutil.walk_packages(
+            getattr(package, "__path__", []), f"{package.__name__}."
+        ):
+            importlib.import_module(module.name)
 
 
-def _search(find: Callable[[], T | None]) -> T | None:
-    while (found := find()) is None and _load_more():
-        pass
+def _search(find: Callable[[], T | None], name: str = "") -> T | None:
+    """Import parts of the library until `find` succeeds: the likeliest for `name` first."""
+    if (found := find()) is not None or not _unloaded:
+        return found
+    home = ".".join(name.split(".")[:2])
+    for part in dict.fromkeys((*[home] * (home in _SCIPY), *_unloaded)):
+        if part in _unloaded and (part not in _SCIPY or (part == home and part in sys.modules)):
+            _load(part)
+            if (found := find()) is not None:
+                break
     return found
+
+
+def adapter_of(kind: type) -> type | None:
+    """The library's class that has the methods for instances of one of SciPy's."""
+    home = ".".join(kind.__module__.split(".")[:2])
+    if home in _SCIPY:
+        _load(home)
+    return Adapter.classes.get(kind)
 
 
 def is_known(name: str) -> bool:
@@ -88,7 +99,7 @@ def is_known(name: str) -> bool:
 
 
 def replacement(name: str) -> Callable[..., Any] | None:
-    return _search(lambda: registry.REPLACEMENTS.get(name))
+    return _search(lambda: registry.REPLACEMENTS.get(name), name)
 
 
 def call(name: str, /, *args: object, **kwargs: object) -> Any:
@@ -113,7 +124,10 @@ def call_replacement(name: str, /, *args: object, **kwargs: object) -> Any:
 
 
 def load_library() -> None:
-    _search(lambda: None)
+    for name in _SCIPY:
+        importlib.import_module(name)
+    while _unloaded:
+        _load(_unloaded[0])
 
 
 def name_of(function: object) -> str | None:
@@ -127,8 +141,8 @@ def name_of(function: object) -> str | None:
         return _search(find) if function.signature else None
     if isinstance(function, type) and issubclass(function, np.generic | BaseException):
         return None
-    module = getattr(function, "__module__", None)
-    return _search(find) if str(module).partition(".")[0] in _REPLACED_MODULES else find()
+    module = str(getattr(function, "__module__", None))
+    return _search(find, module) if module.partition(".")[0] in _REPLACED_MODULES else find()
 
 
 @functools.lru_cache(maxsize=1)
@@ -160,7 +174,7 @@ def loop_of(ufunc: np.ufunc, dtype: DType) -> tuple[Callable[..., Any], str] | N
                     return loops[kind], kind
         return None
 
-    return _search(find)
+    return _search(find, "" if ufunc.__name__ in vars(np) else "scipy.special")
 
 
 def slopes_of(function: Callable[..., Any]) -> Sequence[Callable[..., Any] | None] | None:

@@ -1,5 +1,6 @@
 """Derivatives that the program states for itself: `custom_jvp`, `as_root` and `stop_gradient`."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,6 +34,7 @@ def stop_gradient(nest: object) -> object:
     return constants.adopt(nests.map_leaves(stop, nest))
 
 
+@native(f"{intrinsics.__name__}.as_root")
 @control.forks
 def as_root(residual: object, x: object) -> object:
     """Steps of Newton's method with a fixed Jacobian, each of which makes one more order right.
@@ -98,6 +100,31 @@ def with_slopes_of(x: object, carrier: object, where: object) -> object:
     lent = ops.cast(differentiation.value_of(carrier), own.dtype)
     chosen = ops.select(differentiation.value_of(where), derivatives.with_slopes_of(own, lent), own)
     return differentiation.standing_for(x, chosen)
+
+
+@native(f"{intrinsics.__name__}.without_slopes")
+def without_slopes(nest: object, what: str) -> object:
+    def without(x: object) -> object:
+        if isinstance(x, Choice):
+            return Choice([(flag, without(option)) for flag, option in x.possible()])
+        if not numbers.is_numeric(x) or numbers.dtype_of(x).kind != "f":
+            return x
+        value = differentiation.value_of(x)
+        return differentiation.standing_for(x, *ops.call(_slopeless(what, value.dtype), [value]))
+
+    return constants.adopt(nests.map_leaves(without, nest)) if derivative_order() else nest
+
+
+@functools.cache
+def _slopeless(name: str, dtype: ir.DType) -> ir.Callee:
+    body = Region(None)
+    body.results = [body.add_param(ir.Type(dtype))]
+    return ir.Callee(ir.Function(name, body), lambda x: [x], rule=lambda position: None)
+
+
+@native(f"{intrinsics.__name__}.jacobian")
+def jacobian(function: object, x: object) -> object:
+    return differentiation.jacobian(function, 0, "auto", x)
 
 
 @native(f"{intrinsics.__name__}.is_real")

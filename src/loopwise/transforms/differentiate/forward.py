@@ -296,7 +296,9 @@ def _by_rule(callee: Callee, position: int, part: int, params: Sequence[Value]) 
     assert callee.rule
     results, rule = callee.function.body.results, callee.rule(position)
     if rule is None:
-        what = f"`{callee}`, in its argument number {position + 1},"
+        what = f"`{callee}`"
+        if len(callee.function.body.params) > 1:
+            what += f", in its argument number {position + 1},"
         unknown = (derivatives.missing(part_dtype(x.dtype), what) for x in results)
         return [ops.cast(slope, x.dtype) for slope, x in zip(unknown, results, strict=True)]
     pairs = zip(ops.call(rule, params), results, strict=True)

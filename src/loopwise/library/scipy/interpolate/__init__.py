@@ -1,0 +1,1 @@
+"""Splines and tables."""

@@ -1,0 +1,1 @@
+"""Structured solves and functions of matrices."""

@@ -1,0 +1,1 @@
+"""What SciPy's own loops lack: derivatives, and the functions that are not ufuncs."""

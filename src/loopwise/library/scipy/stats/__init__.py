@@ -1,0 +1,1 @@
+"""Distributions, statistics and tests."""
