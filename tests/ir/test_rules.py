@@ -35,7 +35,7 @@ def test_computed_primitive_has_a_definition_and_a_derivative():
     assert [str(x) for x in computed if inherits(x, "evaluate")] == []
     lacking = {x for x in computed if inherits(x, "tangent", "linear_in", "differentiable")}
     constant = {ops.iota, ops.sift, unbounded.extent, unbounded.empty}
-    assert lacking == {*constant, ops.call}  # A callee has its own.
+    assert lacking == {*constant, ops.call, ops.ufunc_loop}  # A callee has its own.
 
 
 def test_unlisted_primitive_is_refused_by_name():

@@ -3,6 +3,7 @@
 The bodies here define them, and serve when library code runs as plain Python.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
@@ -77,6 +78,12 @@ def static(value: T) -> T:
 def is_static(value: object) -> bool:
     """Whether `value`, such as the length of an array, is already a compile-time constant."""
     return True
+
+
+def positional_count(function: Callable[..., Any]) -> int:
+    """How many parameters with names a call can give by position."""
+    kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return sum(x.kind in kinds for x in inspect.signature(function).parameters.values())
 
 
 def is_in_memory_order(a: Array) -> bool:

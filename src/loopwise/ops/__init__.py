@@ -78,4 +78,5 @@ from loopwise.ops.elementwise import (
     trunc,
     undefined,
 )
+from loopwise.ops.external import ufunc_loop
 from loopwise.ops.windows import Window, fill, update, view, zeros

@@ -25,6 +25,7 @@ from loopwise.ir import (
 )
 from loopwise.ops import elementwise
 from loopwise.ops.elementwise import as_dim, as_value, common_shape
+from loopwise.ops.external import ufunc_loop
 
 SPECULATED_COST = 24
 """Running both branches beats testing which lanes take each, up to this many instructions."""
@@ -298,6 +299,11 @@ class Call(Computed):
         self.require(given == [param.dtype for param in body.params], "the callee's dtypes")
         shape = common_shape(self, op.operands)
         return [Type(result.dtype, shape) for result in body.results]
+
+    def effect(self, op: Op) -> Effect:
+        function: Function = op.attrs["callee"].function
+        inner = (x for x in function.body.walk() if x.primitive in (self, ufunc_loop))
+        return function.derive(self, lambda: max((x.effect for x in inner), default=Effect.PURE))
 
     def cost(self, op: Op) -> float:
         callee: Callee = op.attrs["callee"]

@@ -15,7 +15,7 @@ in an endless loop."""
 
 class Ptx:
     def __init__(self) -> None:
-        self.unit = Unit("nounwind")
+        self.unit = Unit("nounwind", is_hosted=False)
         self.kernels: list[Kernel] = []
 
     def add(self, lowered: Function, convention: Convention, *, masked: bool) -> Kernel:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from loopwise import ops
-from loopwise.backends.llvm import arithmetic
+from loopwise.backends.llvm import arithmetic, ufuncs
 from loopwise.backends.llvm.buffers import Buffers
 from loopwise.backends.llvm.text import (
     I1,
@@ -26,7 +26,7 @@ from loopwise.backends.llvm.text import (
     element_type,
     memory_type,
 )
-from loopwise.errors import InternalError
+from loopwise.errors import InternalError, UnsupportedError
 from loopwise.ir import Computed, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives, gangs, memory
 from loopwise.transforms.variance import Variance
@@ -170,6 +170,18 @@ class Emitter:
             callee = Emitter(self.unit, lanes, Variance(body, seeds))
             self.unit.subroutines[key] = callee.define_subroutine([*map(self.kind, op.results)])
         return self.enter(self.unit.subroutines[key], [*operands, *[self.mask] * bool(lanes)])
+
+    def ufunc_loop(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        if self.unit.ufunc_loops is None:
+            raise UnsupportedError(
+                f"`{op.attrs['ufunc'].__name__}` is computed by SciPy's own code, on the CPU only.",
+                'Use backend="native".',
+                op.location,
+            )
+        self.unit.ufunc_loops.add(loop := ufuncs.Loop(op.attrs["ufunc"], op.attrs["codes"]))
+        given = [self.operand(x, op.results[0]) for x in op.operands]
+        mask = self.mask if op.results[0] in self.variance else I1.constant(True)
+        return ufuncs.emit(self.w, loop, given, mask)
 
     def invoke(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         if (variance := self.variance.in_callee(op)) not in self.subroutines:
@@ -338,6 +350,7 @@ RULES = Rules[Rule[Emitter]](
         ops.while_: lambda self, op, x: self.while_(op, x),
         ops.persist: lambda self, op, x: (),
         ops.call: Emitter.call,
+        ops.ufunc_loop: Emitter.ufunc_loop,
         memory.invoke: lambda self, op, x: self.invoke(op, x),
         memory.load: lambda self, op, x: [self.buffers.load(op, *x, mask=self.mask)],
         memory.store: lambda self, op, x: self.buffers.store(op, self.inside, *x, mask=self.mask),
@@ -372,7 +385,9 @@ def _record(kinds: Sequence[Kind]) -> Kind:
 class Unit:
     """The module being written, with the tables and subroutines that its functions share."""
 
-    def __init__(self, attributes: str) -> None:
+    def __init__(self, attributes: str, *, is_hosted: bool) -> None:
+        """`is_hosted` says that the code will run in this process."""
+        self.ufunc_loops: set[ufuncs.Loop] | None = set() if is_hosted else None
         self.module = Module()
         self.attributes = attributes
         self._tables: dict[Value, Operand] = {}

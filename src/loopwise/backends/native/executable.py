@@ -46,6 +46,7 @@ class Executable:
         self.convention = convention
         code = kernel.emit(lowered, target)
         self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
+        self.ufunc_loops = code.unit.ufunc_loops or set()
         self.words = ctypes.c_int64 * self.sites.most_words
         self.context = word_layout(lowered.body.params)
         self.requests: dict[int, tuple[int, DType, Any]] = {}
@@ -61,6 +62,7 @@ class Executable:
 
     def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Executable:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.blas}
+        routines |= {loop.symbol: loop.address for loop in self.ufunc_loops}
         code = self.target.object_code(self.text, cache)
         self.runtime = runtime.load(cache)
         self.library = linker.load(code, [ENTRY], {**self.runtime.symbols, **routines, **symbols})

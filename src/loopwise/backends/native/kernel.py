@@ -34,7 +34,7 @@ CONTEXT, TILE = Operand(PTR, "%context"), Operand(PTR, "%tile")
 
 def emit(lowered: Function, target: Target) -> Shared:
     """A module whose function `ENTRY` runs `lowered`."""
-    shared = Shared(target, Unit(target.attributes), _define_launched)
+    shared = Shared(target, Unit(target.attributes, is_hosted=True), _define_launched)
     Kernel(shared, lowered.body, lowered.body.params, Role(), None).define(f"@{ENTRY}")
     return shared
 

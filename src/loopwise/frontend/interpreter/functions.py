@@ -22,7 +22,7 @@ from loopwise.frontend.interpreter import (
 )
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
-from loopwise.frontend.objects import foreign, growing, numbers, protocol, subroutines
+from loopwise.frontend.objects import foreign, growing, numbers, protocol, subroutines, table
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.iterators import Consumer, Stream
@@ -45,7 +45,7 @@ from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice, options_of
 from loopwise.frontend.trace.model import StandIn, Unshareable, models
 from loopwise.frontend.trace.state import UNBOUND, Reduction, Slot
-from loopwise.library import registry
+from loopwise.library import intrinsics, registry
 from loopwise.provenance import Provenance, provenance
 
 
@@ -311,3 +311,16 @@ def positional(function: object, args: Args, kwargs: Keywords) -> tuple[object, 
     if kwargs:
         raise TypeError(f"the arguments {[*kwargs]} of a custom_jvp function must be positional")
     return tuple(args)
+
+
+@table.native(f"{intrinsics.__name__}.positional_count")
+def positional_count(function: object) -> int:
+    if isinstance(function, types.MethodType):
+        return max(positional_count(function.__func__) - 1, 0)
+    if isinstance(function, Closure):
+        return len(function.syntax.positional)
+    if isinstance(function, functools.partial) and not function.keywords:
+        return max(positional_count(function.func) - len(function.args), 0)
+    if isinstance(found := protocol.of(function), Instance) and found.special("__call__"):
+        return positional_count(found.special("__call__"))
+    return int(failures.attempt(intrinsics.positional_count, function))

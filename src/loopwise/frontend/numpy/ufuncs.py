@@ -217,7 +217,11 @@ def _compute(ufunc: np.ufunc, operands: Sequence[Value]) -> Sequence[Value]:
         power = exponent.const if exponent.const is not None and not exponent.shape else 0
         if power in _CONSTANT_POWERS and (dtype.kind == "f" or power > 0):
             return [_CONSTANT_POWERS[power](base)]
-    if not (found := table.loop_of(ufunc, dtype)):
+    found = table.loop_of(ufunc, dtype)
+    if not found and table.is_special_function(ufunc):
+        dtypes = _resolve(ufunc, None, "no", *(x.dtype for x in operands), *[None] * ufunc.nout)
+        return ops.call(subroutines.own_loop(ufunc, dtypes), operands)
+    if not found:
         raise UnsupportedError(
             f"`{ufunc.__name__}` has no compiled form for {dtype}.",
             "Call it outside the compiled function, or write it in Python with loops and NumPy.",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import ir, ops
 from loopwise.frontend.guards.captures import Captures
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.objects import numbers, protocol, table
@@ -14,6 +14,7 @@ from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import state
 from loopwise.frontend.trace.demands import Demands
 from loopwise.ir import Callee, DType, Function, Region, Type, Value
+from loopwise.ops.elementwise import assemble, split
 from loopwise.transforms.simplify import remove_dead_code
 
 
@@ -40,6 +41,26 @@ def apply(
     if operands[0].dtype.kind == "f" and ufunc is not np.power:
         callee.original = callee.original or ufunc
     return ops.call(callee, operands)
+
+
+@functools.cache
+def own_loop(ufunc: np.ufunc, dtypes: tuple[DType, ...]) -> Callee:
+    """A special function as SciPy computes it, for inputs and then outputs of these dtypes."""
+    with ir.Builder().active() as builder:
+        body = builder.root
+        params = [body.add_param(Type(dtype)) for dtype in dtypes[: ufunc.nin]]
+        parts = iter(ops.ufunc_loop(ufunc, dtypes, [y for x in params for y in split(x)]))
+        body.results = [assemble(dtype, parts) for dtype in dtypes[ufunc.nin :]]
+
+    def reference(*operands: object) -> Sequence[object]:
+        found = ufunc(*operands, signature=dtypes)
+        return found if isinstance(found, tuple) else [found]
+
+    def rule(position: int) -> Callee | None:
+        rules = table.slopes_of_ufunc(ufunc)
+        return _trace(found, dtypes).callee if rules and (found := rules[position]) else None
+
+    return Callee(Function(ufunc.__name__, body), reference, rule=rule)
 
 
 @functools.cache

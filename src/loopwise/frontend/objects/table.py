@@ -183,3 +183,17 @@ def slopes_of(function: Callable[..., Any]) -> Sequence[Callable[..., Any] | Non
     names = (name for name, loops in registry.UFUNC_LOOPS.items() if function in loops.values())
     keys = (f"{function.__module__}.{function.__name__}", *names)
     return next((registry.SLOPES[key] for key in keys if key in registry.SLOPES), None)
+
+
+def is_special_function(ufunc: np.ufunc) -> bool:
+    """Whether it is one of SciPy's, the private ones behind its Python functions included."""
+    homes = (sys.modules.get(name) for name in ("scipy.special", "scipy.special._ufuncs"))
+    return any(getattr(home, ufunc.__name__, None) is ufunc for home in homes)
+
+
+def slopes_of_ufunc(ufunc: np.ufunc) -> Sequence[Callable[..., Any] | None] | None:
+    """For SciPy's own loops. The rules that go with the library's loops are for those alone."""
+    _load("scipy.special")
+    names = (name for name in registry.SLOPES if name not in registry.UFUNC_LOOPS)
+    special = (name for name in names if name.startswith("scipy.special."))
+    return next((registry.SLOPES[name] for name in special if _original(name) is ufunc), None)

@@ -216,6 +216,14 @@ def _refuse_python(_: _Emitter, op: Op) -> None:
     )
 
 
+def _refuse_loop(_: _Emitter, op: Op) -> None:
+    raise UnsupportedError(
+        f"`{op.attrs['ufunc'].__name__}` is SciPy's own code, which a graph cannot hold.",
+        "Feed its values to the graph.",
+        op.location,
+    )
+
+
 def _refuse_growth(emitter: _Emitter, op: Op) -> None:
     raise UnsupportedError(
         "A graph cannot hold a container that grows, or a recursion that depends on the data.",
@@ -239,6 +247,7 @@ RULES = Rules[Callable[[_Emitter, Op], None]](
         ops.persist: lambda emitter, op: None,
         ops.foreign: _refuse_python,
         ops.notify: _refuse_python,
+        ops.ufunc_loop: _refuse_loop,
         Unbounded: _refuse_growth,
     },
     excludes=(*_REWRITTEN, *_REMOVED),

@@ -58,7 +58,7 @@ def _spread(x: Operand, count: Dim, shape: Shape) -> Value:
     return x if isinstance(x, Value) and not x.shape else stacked(x, count, shape)
 
 
-@_rule(ops.Elementwise, ops.call, ops.sift)
+@_rule(ops.Elementwise, ops.call, ops.ufunc_loop, ops.sift)
 def _elementwise(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     shape = max(map(shape_of, operands), key=len)
     return ir.current().emit(op.primitive, [_spread(x, count, shape) for x in operands], **op.attrs)

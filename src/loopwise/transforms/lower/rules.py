@@ -83,6 +83,12 @@ def _call(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
     ]
 
 
+@rule(ops.ufunc_loop)
+def _ufunc_loop(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    parts = [operand.at(()) for operand in operands]
+    return [*map(Scalars.of, ir.current().emit(op.primitive, parts, **op.attrs))]
+
+
 @rule(ops.iota)
 def _iota(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     dtype, shape = lowering.type(op.results[0])

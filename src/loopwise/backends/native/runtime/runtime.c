@@ -196,6 +196,27 @@ bool loopwise_grow(Worker *worker, Slot *slot) {
     return true;
 }
 
+// ---- The loops of ufuncs ----
+
+// The start of NumPy's `ufunc_call_info`.
+typedef struct {
+    int (*run)(void *context, char **arrays, int64_t *length, int64_t *strides, void *data);
+    void *context, *data;
+} UfuncLoop;
+
+// Runs the loop on each stretch of consecutive lanes in `active`.
+void loopwise_ufunc(UfuncLoop *loop, int64_t count, char **arrays, int64_t *strides,
+                    uint64_t active) {
+    char *starts[16];  // No special function has half as many arguments.
+    while (active) {
+        uint64_t later = active & (active + (active & -active));
+        int64_t first = __builtin_ctzll(active), length = __builtin_popcountll(active ^ later);
+        for (int64_t k = 0; k < count; k++) starts[k] = arrays[k] + first * strides[k];
+        loop->run(loop->context, starts, &length, strides, loop->data);
+        active = later;
+    }
+}
+
 // ---- Matrix products ----
 
 // BLAS takes everything by reference. Its integers have 32 or 64 bits, according to how SciPy was
