@@ -80,6 +80,11 @@ def is_static(value: object) -> bool:
     return True
 
 
+def leading(a: Array, count: int, cause: str, rewrite: str) -> Array:
+    """`a[:count]`, which is usually all of it. Where its length must be fixed, it has to be."""
+    return a[:count]
+
+
 def positional_count(function: Callable[..., Any]) -> int:
     """How many parameters with names a call can give by position."""
     kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -126,6 +131,11 @@ def derivative_order() -> int:
 def stop_gradient(x: T) -> T:
     """`x`, as a constant for every derivative."""
     return x
+
+
+def held_constant(function: Callable[..., T], /, *args: Any) -> T:
+    """`stop_gradient(function(*args))`, which skips all code in it that only serves derivatives."""
+    return function(*args)
 
 
 def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
@@ -234,7 +244,10 @@ class Imitation:
 
     def _parts(self) -> tuple[Any, ...]:
         """Its contents, as growing lists and constants."""
-        raise NotImplementedError
+        raise UnsupportedError(
+            f"The {self.original.__name__} that compiled code has made cannot leave it.",
+            "Return its values, or the arrays that it was made from.",
+        )
 
     @staticmethod
     def _real(*parts: Any) -> Any:
@@ -255,9 +268,3 @@ class Adapter(Imitation):
     def __init_subclass__(cls) -> None:
         if "original" in vars(cls):
             Adapter.classes[cls.original] = cls
-
-    def _parts(self) -> tuple[Any, ...]:
-        raise UnsupportedError(
-            f"A {self.original.__name__} that compiled code has made cannot leave it.",
-            "Return its values, or the arrays that it was made from.",
-        )

@@ -204,7 +204,7 @@ class View(_Windowed):
         if (block := x.made_by(unbounded.read)) and not window.shape:
             position = dims.dot(window.starts, dims.row_major_strides(x.shape), block.operands[1])
             return [unbounded.read(block.operands[0], position, (), block.attrs["reach"])]
-        return _just_written(x, window)
+        return _just_written(x, window) or _in_written_row(x, window)
 
     def bounds(self, op: Op) -> tuple[int, int] | None:
         return op.operands[0].known_bounds
@@ -283,6 +283,22 @@ def _just_written(x: Value, window: Window) -> list[Value] | None:
         if update.window(op) == window:
             return [op.operands[1]]
         x = op.operands[0]
+    return None
+
+
+def _in_written_row(x: Value, window: Window) -> list[Value] | None:
+    """A view of the row that the last update put at a run-time position, as a view of that row."""
+    if not (op := x.made_by(update)) or op.attrs["add"]:
+        return None
+    written, values = update.window(op), op.operands[1]
+    for axis, index in enumerate(written.starts):
+        stays = window.starts[axis] is index and all(step[axis] == 0 for step in window.steps)
+        if isinstance(index, Value) and stays and written == Window.row(x.shape, index, axis):
+            starts, *steps = (
+                row[:axis] + row[axis + 1 :] for row in (window.starts, *window.steps)
+            )
+            inner = Window(starts, window.shape, tuple(steps))
+            return [view(values, inner)] if values.shape == written.shape else None
     return None
 
 

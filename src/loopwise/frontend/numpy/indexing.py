@@ -16,6 +16,7 @@ from loopwise.frontend.objects.table import native
 from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.model import StandIn, models, type_of
 from loopwise.ir import BOOL, INDEX, Dim, Shape, Value
+from loopwise.library import intrinsics
 from loopwise.ops import Window, dims
 
 Part: TypeAlias = Value | slice | EllipsisType | None
@@ -82,8 +83,23 @@ def _slice(key: slice, size: Dim) -> tuple[Dim, Dim, Dim]:
         width = dims.subtract(given[1], given[0])
         if isinstance(width, int) and width >= 0 and isinstance(start, Value):
             count = ops.minimum(count, width)
-            state.current().nominal[count] = width
+            state.current().nominal[count] = state.Nominal(width, *_CUT_SHORT)
     return ops.as_dim(first), ops.as_dim(count), step
+
+
+_CUT_SHORT = (
+    "A slice has {got} elements where it must have {wanted}, as the other examples' do.",
+    "Pad the array, so that its end does not cut the slice short.",
+)
+
+
+@native(f"{intrinsics.__name__}.leading")
+def leading(a: Array, count: object, cause: str, rewrite: str) -> object:
+    full = sizes.specialized(a.dims[0])
+    length = dims.minimum(dims.maximum(protocol.as_dim(count), 0), full)
+    if isinstance(full, int) and isinstance(length, Value):
+        state.current().nominal[length] = state.Nominal(full, cause, rewrite)
+    return Array.of(ops.view(a.read(), Window.whole((length, *a.dims[1:]))))
 
 
 def _bound(x: object) -> Dim:

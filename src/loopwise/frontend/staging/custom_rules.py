@@ -92,6 +92,17 @@ def stop_gradient_in_library(x: object) -> object:
     return stop_gradient(x) if state.current().differentiations else x
 
 
+@native(f"{intrinsics.__name__}.held_constant")
+def held_constant(function: object, /, *args: object) -> object:
+    trace = state.current()
+    around, trace.levels, trace.differentiations = (trace.levels, trace.differentiations), [], 0
+    try:
+        found = protocol.call(function, *args)
+    finally:
+        trace.levels, trace.differentiations = around
+    return stop_gradient_in_library(found)
+
+
 @native(f"{intrinsics.__name__}.with_slopes_of")
 def with_slopes_of(x: object, carrier: object, where: object) -> object:
     if not all(numbers.is_numeric(y) and numbers.dtype_of(y).kind == "f" for y in (x, carrier)):

@@ -46,7 +46,7 @@ class _Input(NamedTuple):
     shape: tuple[Template, ...]
     bounds: tuple[int, int] | None
     fact: int | None
-    nominal: int | None
+    nominal: state.Nominal | None
 
 
 class _Signature(NamedTuple):
@@ -71,7 +71,7 @@ class _Shared:
     writes: dict[int, Template]
     links: tuple[Template, ...]
     facts: dict[int, int]
-    nominal: dict[int, int]
+    nominal: dict[int, state.Nominal]
     raises: frozenset[type]
     """The classes of the exceptions that may leave it."""
 

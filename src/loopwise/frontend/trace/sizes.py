@@ -5,7 +5,11 @@ from collections.abc import Callable
 from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.trace import failures, state
+from loopwise.frontend.trace.state import Nominal
 from loopwise.ir import Dim, Shape, Value
+
+DERIVATION = 10
+"""Through how many ops a nominal length is followed."""
 
 
 def known(size: Dim) -> Dim:
@@ -30,17 +34,28 @@ def specialize_if_short(shape: Shape) -> None:
 
 def full_length(size: Dim) -> Dim:
     """`size` as a constant if it can be one: a slice like `x[i:i + 3]` must then lie within `x`."""
-    trace, size = state.current(), specialized(size)
-    if isinstance(size, Value) and size in trace.nominal:
-        return agree(trace.nominal[size], size, _cut_short)
-    return size
+    if isinstance(size := specialized(size), int) or not (nominal := _nominal(size, DERIVATION)):
+        return size
+    _, cause, rewrite = nominal
+
+    def refusal(wanted: int, got: int) -> UnsupportedError:
+        return UnsupportedError(cause.format(wanted=wanted, got=got), rewrite)
+
+    return agree(nominal.length, size, refusal)
 
 
-def _cut_short(wanted: int, got: int) -> UnsupportedError:
-    return UnsupportedError(
-        f"A slice has {got} elements where it must have {wanted}, as the other examples' do.",
-        "Pad the array, so that its end does not cut the slice short.",
-    )
+def _nominal(size: Value, depth: int) -> Nominal | None:
+    """Its own, or the one that follows from those of the lengths that it is computed from."""
+    if found := state.current().nominal.get(size):
+        return found
+    if not (depth and size.op and isinstance(size.op.primitive, ops.Elementwise)):
+        return None
+    operands = []
+    for x in size.op.operands:
+        if x.const is None and not (found := _nominal(x, depth - 1)):
+            return None
+        operands.append(x.dtype.type(found.length) if x.const is None and found else x.const)
+    return found and found._replace(length=int(size.op.primitive.evaluate(size.op, *operands)[0]))
 
 
 def agree(a: Dim, b: Dim, error: Callable[..., BaseException], *details: object) -> Dim:

@@ -268,6 +268,14 @@ class Arena(dict[Hashable, Slot]):
         self.birth = now()
 
 
+class Nominal(NamedTuple):
+    """The length that an array has in all but odd examples, and the refusal for those."""
+
+    length: int
+    cause: str
+    rewrite: str
+
+
 class Trace:
     """One attempt at a translation."""
 
@@ -291,7 +299,7 @@ class Trace:
         """The differentiations around the present point, outermost first."""
         self.differentiations = 0
         """How many there are, counting any that a custom rule has set aside."""
-        self.nominal: dict[Value, int] = {}
+        self.nominal: dict[Value, Nominal] = {}
         """For the length of a slice like `x[i:i + 3]`, what it is unless `x` ends first."""
         self.rewording: Callable[[BaseException], BaseException] | None = None
         """Applied to the errors of the checks that are emitted now."""

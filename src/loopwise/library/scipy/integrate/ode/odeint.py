@@ -1,0 +1,130 @@
+"""`odeint`, which has LSODA's tolerances and not its steps."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy.integrate import ODEintWarning
+
+from loopwise.library.intrinsics import Array, Scalar, static, stop_gradient
+from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.integrate.ode.problem import EPSILON, Problem
+from loopwise.library.scipy.integrate.ode.stepping import Integration, Samples
+from loopwise.library.scipy.integrate.ode.switching import Switching
+
+TOLERANCE = 1.49012e-8
+STEPS = 500
+"""What LSODA allows between two of the times, unless `mxstep` says otherwise."""
+LENIENCE = 20
+"""So many times more are allowed here, so that the other method is never the cause of a failure."""
+
+
+@implements("scipy.integrate.odeint")
+def odeint(
+    func: Any,
+    y0: Array,
+    t: Array,
+    args: tuple[Any, ...] = (),
+    Dfun: Any = None,
+    col_deriv: bool = False,
+    full_output: bool = False,
+    ml: int | None = None,
+    mu: int | None = None,
+    rtol: Array = None,
+    atol: Array = None,
+    tcrit: Array = None,
+    h0: Scalar = 0.0,
+    hmax: Scalar = 0.0,
+    hmin: Scalar = 0.0,
+    ixpr: int = 0,
+    mxstep: int = 0,
+    mxhnil: int = 0,
+    mxordn: int = 12,
+    mxords: int = 5,
+    printmessg: bool = False,
+    tfirst: bool = False,
+) -> Array:
+    require_defaults("odeint", ml=ml is None, mu=mu is None, tcrit=tcrit is None)
+    require_defaults("odeint", full_output=not static(full_output), hmin=not static(hmin))
+    require_defaults("odeint", ixpr=not static(ixpr), printmessg=not static(printmessg))
+    require_defaults("odeint", mxhnil=not static(mxhnil))
+    require_defaults("odeint", mxordn=static(mxordn) == 12, mxords=static(mxords) == 5)
+    tfirst, col_deriv = static((tfirst, col_deriv))
+    times, y0 = _checked(np.asarray(t), np.asarray(y0), args)
+
+    def call(function: Any, t: Scalar, y: Array) -> Array:
+        t, y = float(t), y.copy()
+        return np.asarray(function(t, y, *args) if tfirst else function(y, t, *args), float)
+
+    def slope(t: Scalar, y: Array) -> Array:
+        found = call(func, t, y)
+        if found.ndim > 1:
+            raise RuntimeError(
+                f"The array return by func must be one-dimensional, but got ndim={found.ndim}."
+            )
+        if found.size != len(y):
+            raise RuntimeError(
+                f"The size of the array returned by func ({found.size}) does not match the size "
+                f"of y0 ({len(y)})."
+            )
+        return found
+
+    def jacobian(t: Scalar, y: Array) -> Array:
+        found = np.atleast_2d(call(Dfun, t, y))
+        return found.T if col_deriv else found
+
+    rtol, atol = [np.asarray(TOLERANCE if x is None else x, float) for x in (rtol, atol)]
+    problem = Problem(
+        slope,
+        None if Dfun is None else jacobian,
+        times[0],
+        times[-1],
+        y0,
+        stop_gradient(np.maximum(rtol, 100 * EPSILON)),
+        stop_gradient(atol),
+        abs(h0) if static(h0) else None,
+        np.float64(hmax if hmax > 0 else np.inf),
+        interpolates=True,
+    )
+    return _run(problem, times, LENIENCE * (mxstep if mxstep > 0 else STEPS))
+
+
+def _checked(times: Array, y0: Array, args: object) -> tuple[Array, Array]:
+    if not isinstance(args, tuple):
+        raise TypeError("Extra arguments must be in a tuple.")
+    if y0.ndim > 1:
+        raise ValueError("Initial condition y0 must be one-dimensional.")
+    if y0.dtype.kind == "c":
+        raise TypeError(
+            "Cannot cast array data from dtype('complex128') to dtype('float64') according to the "
+            "rule 'safe'"
+        )
+    gaps = np.diff(stop_gradient(times))
+    if not (np.all(gaps >= 0) or np.all(gaps <= 0)):
+        raise ValueError(
+            "The values in t must be monotonically increasing or monotonically decreasing; "
+            "repeated values are allowed."
+        )
+    if times.ndim > 1:
+        raise ValueError("Output times t must be one-dimensional.")
+    return times.astype(float), np.atleast_1d(y0).astype(float)
+
+
+def _run(problem: Problem, times: Array, patience: int) -> Array:
+    samples, waited = Samples(times, problem.initial, problem.direction), 0
+    for step in Integration(Switching(problem)).steps():
+        before = samples.count
+        samples.take(step, step.end)
+        waited = 0 if samples.count > before else waited + 1
+        if waited > patience:
+            break
+    if samples.count < len(times):
+        samples.rows[samples.count :] = np.nan
+        samples.rows[0] = problem.initial
+        warnings.warn(
+            "Excess work done on this call (perhaps wrong Dfun type). "
+            "Run with full_output = 1 to get quantitative information.",
+            ODEintWarning,
+            stacklevel=1,
+        )
+    return samples.rows

@@ -1,0 +1,107 @@
+"""What is to be integrated and how closely, and what a method gives back for one try at a step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise.library.intrinsics import Array, Scalar, fma, stop_gradient
+
+EPSILON = float(np.finfo(float).eps)
+SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
+"""How much less than the predicted step is tried, and by how much one may differ from the last."""
+
+
+@dataclass
+class Problem:
+    function: Callable[[Scalar, Array], Any]
+    jacobian: Callable[[Scalar, Array], Any] | None
+    start: Scalar
+    end: Scalar
+    initial: Array
+    rtol: Array
+    atol: Array
+    first_step: Scalar | None
+    max_step: Scalar
+    interpolates: bool
+    """Whether anything is wanted between the steps."""
+
+    def slope(self, t: Scalar, y: Array) -> Array:
+        found = np.asarray(self.function(t, y), self.initial.dtype)
+        if found.ndim > 1 and found.size != len(y):
+            raise ValueError(
+                f"could not broadcast input array from shape {found.shape} into shape ({len(y)},)"
+            )
+        return np.broadcast_to(found.ravel(), y.shape).copy()
+
+    @property
+    def direction(self) -> Scalar:
+        return np.float64(-1.0 if stop_gradient(self.end < self.start) else 1.0)
+
+    def scale(self, y: Array, other: Array = None) -> Array:
+        """The error that is allowed in each component, at `y` or the larger of two states."""
+        size = np.abs(stop_gradient(y))
+        if other is not None:
+            size = np.maximum(size, np.abs(stop_gradient(other)))
+        return self.atol + size * self.rtol
+
+
+class Trial(NamedTuple):
+    is_accepted: Any
+    factor: Scalar
+    """By which to multiply the size of the step for the next try."""
+    y: Array
+    slope: Array
+    coefficients: Array
+    """Row `k` multiplies the power `k + 1` of the fraction of the step, to give the change in `y`.
+    None unless the problem `interpolates`."""
+    is_blind: Any
+    """Whether the estimate of the error was only rounding, and so says nothing of the step."""
+
+
+class Method:
+    order: int
+    """Of the estimate of the error, less one."""
+    degree: int
+    """Of the interpolant."""
+
+    @property
+    def is_explicit(self) -> Any:
+        return True
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.evaluations = self.jacobians = self.factorizations = 0
+
+    def attempt(self, t: Scalar, y: Array, slope: Array, h: Scalar, is_retry: Any) -> Trial:
+        raise NotImplementedError
+
+
+def mean_square(x: Array) -> Scalar:
+    squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+    return np.sum(squares) * (1 / max(x.size, 1))
+
+
+def rms(x: Array) -> Scalar:
+    return np.sqrt(mean_square(x))
+
+
+def plus_times(total: Array, factor: Scalar, x: Array) -> Array:
+    return total + factor * x if x.dtype.kind == "c" else fma(factor, x, total)
+
+
+def combination(weights: tuple[float, ...], terms: list[Array]) -> Array:
+    """Of the first terms, with weights that are constants. Zeros cost nothing."""
+    total = None
+    for k in tuple(range(len(weights))):
+        if weights[k]:
+            total = (
+                weights[k] * terms[k] if total is None else plus_times(total, weights[k], terms[k])
+            )
+    return np.zeros_like(terms[0]) if total is None else total
+
+
+def is_rounding(error: Array, slope: Array) -> Any:
+    """For an error per unit of time."""
+    return np.all(np.abs(error) <= 256 * EPSILON * np.abs(slope))
