@@ -38,6 +38,12 @@ def two_ways(monkeypatch):
 
 
 @pytest.fixture
+def lanes_only(monkeypatch):
+    """For solvers, which the interpreter takes long over."""
+    monkeypatch.setattr(oracle, "OPTIONS", [oracle.LANES])
+
+
+@pytest.fixture
 def narrow_gangs(monkeypatch):
     """Give a gang one hardware vector. Each further one repeats the code that LLVM must compile."""
     monkeypatch.setattr(width, "_vectors", lambda body, target: 1)
