@@ -16,6 +16,7 @@ from benchmarks.contenders import CONTENDERS, PEERS
 from benchmarks.everyday import EVERYDAY
 from benchmarks.measuring import ROOT, Bench
 from benchmarks.sections import SECTIONS, USUAL, Suite, cpu_count
+from benchmarks.solvers import SOLVERS
 from benchmarks.workloads import LARGE, TEN
 
 CHART = ROOT / "docs" / "performance.svg"
@@ -31,7 +32,7 @@ def parse(argv):
     parser = argparse.ArgumentParser("python -m benchmarks.run", description=__doc__)
     for flag, choices, default in [
         ("--sections", SECTIONS, f"those up to {list(USUAL)[-1]}"),
-        ("--workloads", TEN | EVERYDAY | LARGE, "all"),
+        ("--workloads", TEN | EVERYDAY | SOLVERS | LARGE, "all"),
         ("--contenders", CONTENDERS, "all; loopwise always runs"),
     ]:
         hint = f"any of {', '.join(choices)} (default: {default})"
@@ -74,7 +75,7 @@ def main(argv=None):
     flags = parse(argv)
     asked = ["loopwise", *(flags.contenders or CONTENDERS)]
     present = [name for name in asked if importlib.util.find_spec(CONTENDERS[name].package)]
-    names = flags.workloads or list(TEN | EVERYDAY | LARGE)
+    names = flags.workloads or list(TEN | EVERYDAY | SOLVERS | LARGE)
     suite = Suite(Bench(flags.seconds), names, present, flags.scale)
 
     print(setting(present), end="\n\n")

@@ -9,6 +9,7 @@ from benchmarks import reverse
 from benchmarks.contenders import CONTENDERS, PEERS
 from benchmarks.everyday import EVERYDAY
 from benchmarks.measuring import Bench, Measurement, import_seconds
+from benchmarks.solvers import SOLVERS
 from benchmarks.timing import table
 from benchmarks.workloads import LARGE, TEN
 
@@ -106,6 +107,25 @@ def everyday(suite):
         rows.append([x.name, f"{x.size:,}", *times, first, lead])
     rows.append(["Geometric mean", *[None] * (len(contenders) + 2), mean(row[-1] for row in rows)])
     yield table(["Workload", "Size", *titles(contenders), "First call", "Against Numba"], rows)
+
+
+def solvers(suite):
+    yield "SciPy's solvers"
+    yield (
+        "Milliseconds for the best warm call, and seconds for the first. loopwise and plain Python "
+        "run the same calls of SciPy, and the others have a rewrite."
+    )
+    peers, rows = suite.among("jax_solvers", "heyoka"), []
+    contenders, compiled = ["loopwise", *peers, *suite.among("python")], ["loopwise", *peers[:1]]
+    for x in suite.workloads(SOLVERS):
+        times = [suite.ms(name, x) for name in contenders]
+        firsts = [read(suite.bench.measure(name, x), "first_call") for name in compiled]
+        lead = min(filter(None, (suite.lead(x, peer) for peer in peers)), default=None)
+        rows.append([x.name, f"{x.size:,}", *times, lead, *firsts])
+    firsts = [f"First call, {title}" for title in titles(compiled)]
+    yield table(
+        ["Workload", "Size", *titles(contenders), "Against the fastest peer", *firsts], rows
+    )
 
 
 def first_call(suite):
@@ -237,6 +257,7 @@ def reverse_mode(suite):
 
 
 USUAL = {
-    x.__name__: x for x in (speed, everyday, first_call, memory, threads, size, fastmath, fixed)
+    x.__name__: x
+    for x in (speed, everyday, solvers, first_call, memory, threads, size, fastmath, fixed)
 }
 SECTIONS = USUAL | {x.__name__: x for x in (large, strategies, reverse_mode)}

@@ -14,6 +14,8 @@ CONTENDERS = {
     "numba": Contender("Numba", "numba"),
     "drjit": Contender("Dr.Jit", "drjit"),
     "tensorflow": Contender("TensorFlow", "tensorflow"),
+    "jax_solvers": Contender("JAX's solvers", "diffrax"),
+    "heyoka": Contender("heyoka", "heyoka"),
     "python": Contender("Plain Python", "numpy"),
     "for_loop": Contender("`for_loop`", "loopwise"),
     "numpy": Contender("NumPy by hand", "numpy"),

@@ -123,7 +123,7 @@ PROGRAMS = {
 }
 
 
-def forms(workload, args):
+def forms(workload, args, programs=PROGRAMS):
     inputs = jax.block_until_ready(jax.tree.map(jnp.asarray, args))
 
     def call(program):
@@ -132,4 +132,4 @@ def forms(workload, args):
         compiled = jax.jit(program)
         return lambda: jax.block_until_ready(compiled(*inputs))
 
-    return {form: call(program) for form, program in PROGRAMS[workload.name].items()}
+    return {form: call(program) for form, program in programs[workload.name].items()}
