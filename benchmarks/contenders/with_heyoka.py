@@ -1,4 +1,4 @@
-"""heyoka: Taylor's method on SIMD batches, with a thread to a core. It is not for stiff problems."""
+"""heyoka: Taylor's method on SIMD batches, a thread to a core. It is not for stiff problems."""
 
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
