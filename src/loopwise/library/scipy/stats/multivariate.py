@@ -1,0 +1,150 @@
+"""The density of the multivariate normal distribution, by Cholesky's factorization.
+
+SciPy judges a covariance by its eigenvalues, and calls it singular if they span more than about 5e9.
+Here they are computed only for a matrix that the factorization does not show to be far from that.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from loopwise.errors import UnsupportedError
+from loopwise.library.intrinsics import (
+    Adapter,
+    Array,
+    Scalar,
+    folded,
+    is_static,
+    refuse_unless,
+    static,
+    stop_gradient,
+)
+from loopwise.library.scipy.stats.families import floats
+from loopwise.library.special.gamma import LOG_SQRT_TAU
+
+SINGULAR = 1e6 * 2.0**-52
+"""An eigenvalue up to this share of the largest counts as zero."""
+
+
+def _parameters(mean: Array, cov: Array) -> tuple[Array, Array]:
+    """As a vector and a matrix."""
+    if isinstance(cov, stats.Covariance):
+        raise UnsupportedError(
+            "`multivariate_normal` cannot be compiled with a `Covariance` for `cov`.",
+            "Pass its `covariance`, taken outside the function.",
+        )
+    cov = floats(1.0 if cov is None else cov)
+    if mean is None:
+        mean = np.zeros(len(cov) if cov.ndim == 2 else 1)
+    mean = np.asarray(floats(mean))
+    size = static(mean.size)
+    if size == 1:
+        mean, cov = np.reshape(mean, 1), np.reshape(cov, (1, 1))
+    if mean.ndim != 1:
+        raise ValueError(f"Array 'mean' must be a vector of length {size}.")
+    if cov.ndim < 2:
+        cov = np.diag(cov) if cov.ndim else cov * np.eye(size)
+    if cov.shape != (size, size):
+        raise ValueError(f"Dimension mismatch: array 'cov' must be of shape {(size, size)}.")
+    return mean, cov
+
+
+def _whitening(cov: Array) -> Array:
+    """The inverse of the Cholesky factor of the lower triangle. It is NaN if there is none."""
+    size = len(cov)
+    factor, inverse = np.zeros((size, size)), np.eye(size)
+    for j in tuple(range(size)) if size <= 4 else range(size):
+        column = cov[:, j] - factor @ factor[j]
+        pivot = np.sqrt(column[j])
+        inverse[j] = (inverse[j] - factor[j] @ inverse) / pivot
+        factor[:, j] = np.where(np.arange(size) >= j, column / pivot, 0.0)
+    return inverse
+
+
+def _check(cov: Array, whitening: Array, allow_singular: Scalar) -> None:
+    """The traces of a matrix and of its inverse bound its condition number."""
+    cov, whitening = stop_gradient((cov, whitening))
+    if not np.all(np.isfinite(cov)):
+        raise ValueError("array must not contain infs or NaNs")
+    if not np.trace(cov) * np.sum(whitening * whitening) * SINGULAR < 1:
+        values = np.linalg.eigvalsh(cov)
+        zero = SINGULAR * np.max(abs(values))
+        if values[0] < -zero:
+            raise ValueError("The input matrix must be symmetric positive semidefinite.")
+        if values[0] <= zero:
+            refuse_unless(
+                not allow_singular,
+                "`multivariate_normal` cannot be compiled for a singular `cov`.",
+                "Add a small multiple of the identity, in place of `allow_singular`.",
+            )
+            raise np.linalg.LinAlgError(
+                "When `allow_singular is False`, the input matrix must be symmetric positive "
+                "definite."
+            )
+
+
+def _log_density(x: Array, mean: Array, whitening: Array) -> Array:
+    x, size = np.asarray(floats(x)), len(mean)
+    if x.ndim == 0 or (x.ndim == 1 and size == 1):
+        x = x[..., None]
+    white = (x - mean) @ whitening.T
+    constant = np.sum(np.log(np.diagonal(whitening))) - size * LOG_SQRT_TAU
+    return np.squeeze(constant - 0.5 * np.sum(white * white, axis=-1))[()]
+
+
+class _Frozen(Adapter):
+    """A real one has its matrix checked already, unless it allows a singular one."""
+
+    original = type(stats.multivariate_normal())
+
+    def __init__(self, mean: Array, cov: Array, allow_singular: bool) -> None:
+        self.mean, self.cov = _parameters(mean, cov)
+        self.dim, self.allow_singular = len(self.mean), allow_singular
+        _check(self.cov, _whitening(self.cov), allow_singular)
+
+    def _whitened(self) -> Array:
+        whitening = _whitening(self.cov)
+        if self.allow_singular:
+            _check(self.cov, whitening, True)
+        return whitening
+
+    def logpdf(self, x: Array) -> Array:
+        return _log_density(x, self.mean, self._whitened())
+
+    def pdf(self, x: Array) -> Array:
+        return np.exp(self.logpdf(x))
+
+    def entropy(self) -> Scalar:
+        return len(self.mean) / 2 - _log_density(self.mean, self.mean, self._whitened())
+
+
+def _freeze_in_scipy(*args: Any) -> Any:
+    return stats.multivariate_normal(*args)
+
+
+class _Family(Adapter):
+    original = type(stats.multivariate_normal)
+
+    def __call__(
+        self, mean: Array = None, cov: Array = 1, allow_singular: bool = False, seed: Any = None
+    ) -> Any:
+        """The `seed` serves only `rvs`, which is refused."""
+        if is_static((mean, cov, allow_singular)):
+            return folded(_freeze_in_scipy, mean, cov, allow_singular)
+        return _Frozen(mean, cov, allow_singular)
+
+    def logpdf(
+        self, x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
+    ) -> Array:
+        mean, cov = _parameters(mean, cov)
+        _check(cov, whitening := _whitening(cov), allow_singular)
+        return _log_density(x, mean, whitening)
+
+    def pdf(
+        self, x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
+    ) -> Array:
+        return np.exp(self.logpdf(x, mean, cov, allow_singular))
+
+    def entropy(self, mean: Array = None, cov: Array = 1) -> Scalar:
+        return _Frozen(mean, cov, True).entropy()
