@@ -52,7 +52,7 @@ def _parameters(mean: Array, cov: Array) -> tuple[Array, Array]:
 
 def _whitening(cov: Array) -> Array:
     """The inverse of the Cholesky factor of the lower triangle. It is NaN if there is none."""
-    size = len(cov)
+    size = static(len(cov))
     factor, inverse = np.zeros((size, size)), np.eye(size)
     for j in tuple(range(size)) if size <= 4 else range(size):
         column = cov[:, j] - factor @ factor[j]
@@ -85,7 +85,7 @@ def _check(cov: Array, whitening: Array, allow_singular: Scalar) -> None:
 
 
 def _log_density(x: Array, mean: Array, whitening: Array) -> Array:
-    x, size = np.asarray(floats(x)), len(mean)
+    x, size = np.asarray(floats(x)), static(len(mean))
     if x.ndim == 0 or (x.ndim == 1 and size == 1):
         x = x[..., None]
     white = (x - mean) @ whitening.T

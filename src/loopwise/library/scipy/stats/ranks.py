@@ -8,7 +8,7 @@ arXiv:2102.08037). Ranks have no slope.
 import numpy as np
 from scipy import special
 
-from loopwise.library.arrays.axes import axis_last, each_index, with_axis
+from loopwise.library.arrays.axes import axis_last, each_index, is_short, with_axis
 from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.stats.results import (
@@ -21,6 +21,8 @@ from loopwise.library.scipy.stats.results import (
 )
 from loopwise.library.scipy.stats.samples import check_policy, has_nan, reduce
 
+COUNTED = 128
+"""Up to this length, comparing every pair in lanes beats sorting and searching."""
 EXACT_MANN_WHITNEY = 8
 """SciPy's default is exact if a sample is no larger than this, and nothing is tied."""
 STABLE_MANN_WHITNEY = 100
@@ -30,7 +32,13 @@ EXACT_SMIRNOV = 10_000
 
 def places(x: Array, among: Array) -> tuple[Array, Array]:
     """For each of `x`, how many of `among` are smaller, and how many are no larger."""
-    x, ordered = stop_gradient(x), np.sort(stop_gradient(among))
+    x, among = stop_gradient((x, among))
+    if is_short(len(among), COUNTED):
+        below, up_to = np.empty(len(x), np.int64), np.empty(len(x), np.int64)
+        for k in range(len(x)):
+            below[k], up_to[k] = np.count_nonzero(among < x[k]), np.count_nonzero(among <= x[k])
+        return below, up_to
+    ordered = np.sort(among)
     return np.searchsorted(ordered, x, "left"), np.searchsorted(ordered, x, "right")
 
 

@@ -88,7 +88,7 @@ def moment(
     center: Scalar = None,
     keepdims: bool = False,
 ) -> Array:
-    require_defaults("moment", order=np.ndim(order) < 2, center=np.ndim(center) == 0)
+    require_defaults("moment", order=np.ndim(order) < 2, center=center is None or np.ndim(center) == 0)
     orders = tuple(order) if np.ndim(order) else (order,)
     if any([k != np.floor(k) for k in orders]):
         raise ValueError("All elements of `order` must be integral.")
