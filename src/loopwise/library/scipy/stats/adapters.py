@@ -5,8 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from loopwise.library.intrinsics import Adapter, Array, folded, is_static
-from loopwise.library.scipy.stats.families import Family, Member
+from loopwise.library.arrays.axes import flat
+from loopwise.library.intrinsics import Adapter, Array, folded, is_static, static
+from loopwise.library.registry import require_defaults
+from loopwise.library.scipy.stats.families import Family, Member, floats
 
 FAMILIES: dict[str, Family] = {}
 
@@ -15,12 +17,19 @@ def define(**formulas: Any) -> Family:
     """Make a family, and let it serve SciPy's distribution of the same name."""
     family = FAMILIES[formulas["name"]] = Family(**formulas)
     members = {"original": type(getattr(stats, family.name)), "_family": family}
+    if family.entropy:
+        members["entropy"] = _method("entropy")
+    if family.fit:
+        members["fit"] = _fit
+    frozen = _FrozenDiscrete if family.is_discrete else _FrozenContinuous
+    members["_made"] = type(family.name, (_Made, frozen), {"__module__": __name__})
     base = _Discrete if family.is_discrete else _Continuous
     type(family.name, (base,), {**members, "__module__": __name__})
     return family
 
 
-def bind(family: Family, args: tuple[Any, ...], kwds: dict[str, Any]) -> Member:
+def _in_order(family: Family, args: tuple[Any, ...], kwds: dict[str, Any]) -> tuple[Any, ...]:
+    """All the parameters, by position."""
     names = (*family.shapes, "loc") if family.is_discrete else (*family.shapes, "loc", "scale")
     for name in tuple(kwds):
         if name not in names:
@@ -36,7 +45,11 @@ def bind(family: Family, args: tuple[Any, ...], kwds: dict[str, Any]) -> Member:
         if name not in kwds:
             raise TypeError(f"_parse_args() missing 1 required positional argument: {name!r}")
     rest = [kwds.get(name, 1 if name == "scale" else 0) for name in names[len(args) :]]
-    values, count = (*args, *rest, 1), len(family.shapes)
+    return (*args, *rest)
+
+
+def bind(family: Family, args: tuple[Any, ...], kwds: dict[str, Any]) -> Member:
+    values, count = (*_in_order(family, args, kwds), 1), len(family.shapes)
     return Member(family, values[:count], values[count], values[count + 1])
 
 
@@ -61,21 +74,41 @@ def _method(name: str, point: str | None = None, compiled: str | None = None) ->
     return method
 
 
+def _fit(self: "_Distribution", data: Array, *guesses: Any, **options: Any) -> Any:
+    floc, fscale = options.pop("floc", None), options.pop("fscale", None)
+    require_defaults("fit", args=len(guesses) == 0, **dict.fromkeys(tuple(options), False))
+    if floc is not None and fscale is not None:
+        raise ValueError("All parameters fixed. There is nothing to optimize.")
+    sample = flat(floats(data))
+    if not np.all(np.isfinite(sample)):
+        raise ValueError("The data contains non-finite values.")
+    family: Any = self._family
+    return family.fit(sample, floc, fscale)
+
+
 class _Distribution(Adapter):
+    """A method that is missing here, such as `moment`, still runs on constants."""
+
     _family: ClassVar[Family]
+    _made: ClassVar[type["_Made"]]
 
     ppf, isf = _method("ppf", "q"), _method("isf", "q")
     mean, median, var, std = map(_method, ("mean", "median", "var", "std"))
-    entropy, support = map(_method, ("entropy", "support"))
-    interval = _method("interval", "confidence")
+    support, interval = _method("support"), _method("interval", "confidence")
+
+    def stats(self, /, *args: Any, moments: str = "mv", **kwds: Any) -> Any:
+        if is_static((args, named := (*kwds.items(), ("moments", static(moments))))):
+            return folded(_call_scipy, self._family.name, "stats", args, named)
+        require_defaults("stats", moments=static(moments) in ("m", "v", "mv", "vm"))
+        member = bind(self._family, args, kwds)
+        if len(moments) == 2:
+            return member.mean(), member.var()
+        return member.mean() if moments == "m" else member.var()
 
     def freeze(self, /, *args: Any, **kwds: Any) -> Any:
         if is_static((args, named := tuple(kwds.items()))):
             return folded(_call_scipy, self._family.name, "freeze", args, named)
-        bind(self._family, args, kwds)
-        return (_FrozenDiscrete if self._family.is_discrete else _FrozenContinuous)(
-            self, args, kwds
-        )
+        return self._made(self, args, kwds)
 
     __call__ = freeze
 
@@ -93,64 +126,88 @@ class _Discrete(_Distribution):
 
 
 class _Frozen(Adapter):
-    def __init__(self, dist: Any, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
+    dist: Any
+    args: tuple[Any, ...]
+    kwds: dict[str, Any]
+
+    def _call(self, method: str, *at: Array, **options: Any) -> Any:
+        return getattr(self.dist, method)(*at, *self.args, **self.kwds, **options)
 
     def cdf(self, x: Array) -> Array:
-        return self.dist.cdf(x, *self.args, **self.kwds)
+        return self._call("cdf", x)
 
     def logcdf(self, x: Array) -> Array:
-        return self.dist.logcdf(x, *self.args, **self.kwds)
+        return self._call("logcdf", x)
 
     def sf(self, x: Array) -> Array:
-        return self.dist.sf(x, *self.args, **self.kwds)
+        return self._call("sf", x)
 
     def logsf(self, x: Array) -> Array:
-        return self.dist.logsf(x, *self.args, **self.kwds)
+        return self._call("logsf", x)
 
     def ppf(self, q: Array) -> Array:
-        return self.dist.ppf(q, *self.args, **self.kwds)
+        return self._call("ppf", q)
 
     def isf(self, q: Array) -> Array:
-        return self.dist.isf(q, *self.args, **self.kwds)
+        return self._call("isf", q)
 
     def interval(self, confidence: Array) -> Any:
-        return self.dist.interval(confidence, *self.args, **self.kwds)
+        return self._call("interval", confidence)
 
     def mean(self) -> Array:
-        return self.dist.mean(*self.args, **self.kwds)
+        return self._call("mean")
 
     def median(self) -> Array:
-        return self.dist.median(*self.args, **self.kwds)
+        return self._call("median")
 
     def var(self) -> Array:
-        return self.dist.var(*self.args, **self.kwds)
+        return self._call("var")
 
     def std(self) -> Array:
-        return self.dist.std(*self.args, **self.kwds)
+        return self._call("std")
 
     def entropy(self) -> Array:
-        return self.dist.entropy(*self.args, **self.kwds)
+        return self._call("entropy")
+
+    def stats(self, moments: str = "mv") -> Any:
+        return self._call("stats", moments=moments)
+
+    def moment(self, order: int) -> Array:
+        return self._call("moment", order)
 
     def support(self) -> Any:
-        return self.dist.support(*self.args, **self.kwds)
+        return self._call("support")
 
 
 class _FrozenContinuous(_Frozen):
     original = type(stats.norm())
 
     def pdf(self, x: Array) -> Array:
-        return self.dist.pdf(x, *self.args, **self.kwds)
+        return self._call("pdf", x)
 
     def logpdf(self, x: Array) -> Array:
-        return self.dist.logpdf(x, *self.args, **self.kwds)
+        return self._call("logpdf", x)
 
 
 class _FrozenDiscrete(_Frozen):
     original = type(stats.poisson(1))
 
     def pmf(self, k: Array) -> Array:
-        return self.dist.pmf(k, *self.args, **self.kwds)
+        return self._call("pmf", k)
 
     def logpmf(self, k: Array) -> Array:
-        return self.dist.logpmf(k, *self.args, **self.kwds)
+        return self._call("logpmf", k)
+
+
+class _Made(_Frozen):
+    """Frozen by compiled code, which may choose among several by the data.
+
+    So each family has a subclass, whose instances hold their parameters in one form.
+    """
+
+    def __init__(self, dist: Any, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
+        self.dist, self.args, self.kwds = dist, args, kwds
+        self._values = _in_order(dist._family, args, kwds)
+
+    def _call(self, method: str, *at: Array, **options: Any) -> Any:
+        return getattr(self.dist, method)(*at, *self._values, **options)

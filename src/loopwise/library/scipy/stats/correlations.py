@@ -35,8 +35,8 @@ EXACT_KENDALL = 33
 """SciPy's default is exact up to this many observations, if nothing is tied."""
 
 
-def _within_one(r: Array) -> Array:
-    return np.where(abs(r) > 1, np.sign(r), r)[()]
+def _within_one(r: Scalar) -> Scalar:
+    return np.sign(r) if abs(r) > 1 else r
 
 
 def _significance(r: Array, df: Scalar, side: int, floor: float = 0.0) -> Array:
@@ -100,7 +100,9 @@ def pearsonr(
 
     def test(x: Array, y: Array) -> tuple[Scalar, Scalar]:
         r = _correlation(x, y)
-        return (np.rint(r), abs(np.rint(r))) if count == 2 else (r, _significance(r, count - 2, side))
+        return (
+            (np.rint(r), abs(np.rint(r))) if count == 2 else (r, _significance(r, count - 2, side))
+        )
 
     r, p = reduce(test, (x, y), axis, "propagate", count=2)
     return PearsonRResult(r, p, np.full(r.shape, count)[()], np.full(r.shape, side)[()])

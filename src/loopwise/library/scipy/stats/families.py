@@ -43,6 +43,8 @@ class Family:
     mean: Formula
     var: Formula
     entropy: Formula | None = None
+    fit: Formula | None = None
+    """The likeliest `loc` and `scale`, from a sample and from each that is fixed, or None."""
 
 
 class Member:
@@ -142,7 +144,7 @@ class Member:
         zeros = np.zeros(np.shape(is_wanted))
         short, enough = zeros + (low - 1), np.where(is_wanted, high, low)
         k = np.clip(zeros + np.floor(family.mean(*shapes)), low, high - 1)
-        stride = np.ceil(np.sqrt(family.var(*shapes))) + 1
+        stride = np.floor(np.sqrt(family.var(*shapes)) + TIE * k) + 1
         is_open = is_wanted & (short < k) & (k < enough)
         while np.any(is_open):
             tail = family.tails(k, *shapes)[side]
@@ -187,12 +189,8 @@ class Member:
         return self._summary(np.sqrt(self.family.var(*self.shapes)) * self.scale)
 
     def entropy(self) -> Array:
-        if self.family.entropy is None:
-            raise UnsupportedError(
-                f"`{self.family.name}.entropy` can be compiled only for constant parameters.",
-                "Sum `scipy.special.entr` of the `pmf` over the counts that matter.",
-            )
-        return self._summary(self.family.entropy(*self.shapes) + np.log(self.scale))
+        family: Any = self.family
+        return self._summary(family.entropy(*self.shapes) + np.log(self.scale))
 
     def support(self) -> tuple[Array, Array]:
         """Ends keep the dtype of the parameters that they come from."""

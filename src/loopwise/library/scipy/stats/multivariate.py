@@ -1,7 +1,7 @@
 """The density of the multivariate normal distribution, by Cholesky's factorization.
 
-SciPy judges a covariance by its eigenvalues, and calls it singular if they span more than about 5e9.
-Here they are computed only for a matrix that the factorization does not show to be far from that.
+SciPy judges a covariance by its eigenvalues, and calls it singular if they span more than about
+5e9. Here they are computed only if the factorization does not rule that out.
 """
 
 from typing import Any

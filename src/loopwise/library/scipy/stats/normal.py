@@ -26,6 +26,11 @@ def _log_tails(z: Array) -> tuple[Array, Array]:
     return special.log_ndtr(z), special.log_ndtr(-z)
 
 
+def _fit(x: Array, loc: Array, scale: Array) -> tuple[Array, Array]:
+    loc = np.mean(x) if loc is None else loc
+    return loc, np.sqrt(np.mean(np.square(x - loc))) if scale is None else scale
+
+
 define(
     name="norm",
     density=lambda z: np.exp(-0.5 * z * z) / SQRT_TAU,
@@ -37,6 +42,7 @@ define(
     mean=lambda: 0.0,
     var=lambda: 1.0,
     entropy=lambda: ENTROPY,
+    fit=_fit,
 )
 define(
     name="lognorm",

@@ -1,10 +1,9 @@
-"""Descriptive statistics: moments, means, spreads and scores.
+"""Descriptive statistics: moments, spreads and scores.
 
 The corrections of skewness and kurtosis for bias are those of Joanes and Gill (The Statistician 47,
 1998).
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from loopwise.library.arrays.statistics import METHODS
-from loopwise.library.intrinsics import Array, DType, Scalar, static
+from loopwise.library.intrinsics import Array, Scalar, static
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.stats.families import floats
 from loopwise.library.scipy.stats.results import DescribeResult
@@ -88,9 +87,11 @@ def moment(
     center: Scalar = None,
     keepdims: bool = False,
 ) -> Array:
-    require_defaults("moment", order=np.ndim(order) < 2, center=center is None or np.ndim(center) == 0)
+    require_defaults(
+        "moment", order=np.ndim(order) < 2, center=center is None or np.ndim(center) == 0
+    )
     orders = tuple(order) if np.ndim(order) else (order,)
-    if any([k != np.floor(k) for k in orders]):
+    if np.any(order != np.floor(order)):
         raise ValueError("All elements of `order` must be integral.")
 
     def moments(x: Array) -> Any:
@@ -158,93 +159,6 @@ def zscore(a: Array, axis: int | None = 0, ddof: int = 0, nan_policy: str = "pro
 
     mean, std = reduce(moments, (a,), axis, nan_policy, True, count=2, dtype=np.float64)
     return ((floats(a) - mean) / std).astype(float_type(a))
-
-
-# Means
-
-
-def _weighted(a: Array, dtype: DType, weights: Array) -> tuple[Array, ...]:
-    a = np.asarray(a, dtype)
-    return (a,) if weights is None else (a, np.asarray(weights, dtype))
-
-
-def _average(x: Array, weights: tuple[Array, ...]) -> Scalar:
-    return np.sum(x * weights[0]) / np.sum(weights[0]) if weights else np.mean(x)
-
-
-@implements("scipy.stats.gmean")
-def gmean(
-    a: Array,
-    axis: int | None = 0,
-    dtype: DType = None,
-    weights: Array = None,
-    *,
-    nan_policy: str = "propagate",
-    keepdims: bool = False,
-) -> Array:
-    def mean(x: Array, *weights: Array) -> Scalar:
-        return np.exp(_average(np.log(x), weights))
-
-    return reduce(mean, _weighted(a, dtype, weights), axis, nan_policy, keepdims)[0]
-
-
-@implements("scipy.stats.hmean")
-def hmean(
-    a: Array,
-    axis: int | None = 0,
-    dtype: DType = None,
-    *,
-    weights: Array = None,
-    nan_policy: str = "propagate",
-    keepdims: bool = False,
-) -> Array:
-    def mean(x: Array, *weights: Array) -> Scalar:
-        if np.any(x < 0):
-            message = "The harmonic mean is only defined if all elements are non-negative."
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-            return np.nan
-        return 1 / _average(1 / x, weights)
-
-    return reduce(mean, _weighted(a, dtype, weights), axis, nan_policy, keepdims)[0]
-
-
-@implements("scipy.stats.trim_mean")
-def trim_mean(
-    a: Array,
-    proportiontocut: float,
-    axis: int | None = 0,
-    *,
-    nan_policy: str = "propagate",
-    keepdims: bool = False,
-) -> Array:
-    def mean(x: Array) -> Scalar:
-        cut = int(proportiontocut * len(x))
-        if cut > len(x) - cut:
-            raise ValueError("Proportion too big.")
-        return np.nan if has_nan(x) else np.mean(np.sort(x)[cut : len(x) - cut])
-
-    return reduce(mean, (a,), axis, nan_policy, keepdims)[0]
-
-
-@implements("scipy.stats.entropy")
-def entropy(
-    pk: Array,
-    qk: Array = None,
-    base: float | None = None,
-    axis: int | None = 0,
-    *,
-    nan_policy: str = "propagate",
-    keepdims: bool = False,
-) -> Array:
-    if base is not None and base <= 0:
-        raise ValueError("`base` must be a positive number or `None`.")
-
-    def total(p: Array, q: Array = None) -> Scalar:
-        p = p / np.sum(p)
-        nats = np.sum(special.entr(p) if q is None else special.rel_entr(p, q / np.sum(q)))
-        return nats if base is None else nats / np.log(base)
-
-    return reduce(total, (pk,) if qk is None else (pk, qk), axis, nan_policy, keepdims, least=0)[0]
 
 
 # Spreads

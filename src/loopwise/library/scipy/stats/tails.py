@@ -50,7 +50,7 @@ def beta_log_density(x: Array, a: Array, b: Array) -> Array:
 
 
 def beta_tails(x: Array, rest: Array, a: Array, b: Array) -> tuple[Array, Array]:
-    """Given `x` and `rest = 1 - x`. The tail on the side of `x` is computed, and the other follows."""
+    """Given `x` and `rest = 1 - x`. The tail that `x` lies in is computed, and gives the other."""
     is_upper = x * (b + 1) > rest * (a + 1)
     tail = special.betainc(
         np.where(is_upper, b, a), np.where(is_upper, a, b), np.where(is_upper, rest, x)
