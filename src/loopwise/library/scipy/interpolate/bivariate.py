@@ -30,8 +30,12 @@ class _Surface:
         self.may_repeat = may_repeat
 
     def at(self, x: Scalar, y: Scalar, dx: int, dy: int) -> Scalar:
-        across = Place(self.tx, self.kx, clamped(self.tx, self.kx, x), dx, may_repeat=self.may_repeat)
-        along = Place(self.ty, self.ky, clamped(self.ty, self.ky, y), dy, may_repeat=self.may_repeat)
+        across = Place(
+            self.tx, self.kx, clamped(self.tx, self.kx, x), dx, may_repeat=self.may_repeat
+        )
+        along = Place(
+            self.ty, self.ky, clamped(self.ty, self.ky, y), dy, may_repeat=self.may_repeat
+        )
         return evaluate(self.c, (across, along))
 
     def on_grid(self, x: Array, y: Array, dx: int, dy: int) -> Array:

@@ -48,12 +48,6 @@ def _is_defined(t: Array, k: int, x: Scalar, extrapolate: Any) -> Scalar:
     return x == x if extrapolate else (t[k] <= x) & (x <= t[-k - 1])
 
 
-def unchecked(t: Array, c: Array, k: int, extrapolate: Any = True, axis: int = 0) -> "BSpline":
-    made = object.__new__(BSpline)
-    made.t, made.c, made.k, made.extrapolate, made.axis = t, c, k, extrapolate, axis
-    return made
-
-
 @implements("scipy.interpolate.BSpline")
 class BSpline(Adapter):
     original = scipy.interpolate.BSpline
@@ -85,11 +79,11 @@ class BSpline(Adapter):
         return from_front(each_point(at, x, c.shape[1:], c.dtype), x.ndim, self.axis)
 
     def derivative(self, nu: int = 1) -> "BSpline":
-        return unchecked(*differentiated(*self.tck, static(nu)), self.extrapolate, self.axis)
+        return Unchecked(*differentiated(*self.tck, static(nu)), self.extrapolate, self.axis)
 
     def antiderivative(self, nu: int = 1) -> "BSpline":
         extrapolate = mode(None, self.extrapolate) is True
-        return unchecked(*differentiated(*self.tck, -static(nu)), extrapolate, self.axis)
+        return Unchecked(*differentiated(*self.tck, -static(nu)), extrapolate, self.axis)
 
     def integrate(self, a: Scalar, b: Scalar, extrapolate: Any = None) -> Array:
         t, c, k = self.tck
@@ -102,6 +96,13 @@ class BSpline(Adapter):
         if not extrapolate:
             a, b = clamped(t, k, a), clamped(t, k, b)
         return np.asarray(integral(t, c, k, a, b))
+
+
+class Unchecked(BSpline):
+    """From parts that are known to be in order, with the coefficients' own axis in front."""
+
+    def __init__(self, t: Array, c: Array, k: int, extrapolate: Any, axis: int) -> None:
+        self.t, self.c, self.k, self.extrapolate, self.axis = t, c, k, extrapolate, axis
 
 
 def derivative_orders(nu: Any, count: int) -> tuple[int, ...]:

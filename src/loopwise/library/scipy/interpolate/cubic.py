@@ -11,7 +11,7 @@ import scipy.interpolate
 from loopwise.library.intrinsics import Array, Scalar, static
 from loopwise.library.registry import implements
 from loopwise.library.scipy.interpolate.hermite import CubicHermiteSpline, samples, secants
-from loopwise.library.scipy.interpolate.piecewise import unchecked
+from loopwise.library.scipy.interpolate.piecewise import derivable
 from loopwise.library.scipy.interpolate.queries import doubles, mode
 
 Equation = tuple[Scalar, Array]
@@ -82,6 +82,7 @@ def _periodic_slopes(h: Array, m: Array) -> Array:
 
 
 @implements("scipy.interpolate.CubicSpline")
+@derivable
 class CubicSpline(CubicHermiteSpline):
     original = scipy.interpolate.CubicSpline
 
@@ -112,6 +113,3 @@ class CubicSpline(CubicHermiteSpline):
         is_parabola = left[0] == right[0] == NOT_A_KNOT and len(x) == 3
         start, end = _end(*left, h, m, is_parabola), _end(*right, -h[::-1], m[::-1], is_parabola)
         self._join(x, y, _slopes(h, m, start, end), axis, mode(extrapolate, True))
-
-    def _like(self, c: Array, extrapolate: Any) -> Any:
-        return unchecked(CubicSpline, c, self.x, extrapolate, self.axis)

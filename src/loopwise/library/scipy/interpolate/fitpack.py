@@ -4,6 +4,7 @@ Splines are made by interpolation, or by least squares on given knots. Smoothing
 knots, is refused.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from loopwise.library.intrinsics import (
     static,
 )
 from loopwise.library.registry import implements, require_defaults
-from loopwise.library.scipy.interpolate import collocation
+from loopwise.library.scipy.interpolate import collocation, roots
 from loopwise.library.scipy.interpolate.basis import (
     Place,
     clamped,
@@ -51,7 +52,9 @@ def _parts(tck: Any) -> tuple[Array, Array, int]:
 
 def _scalar_spline(spline: Any, function: str) -> Any:
     if spline.c.ndim > 1:
-        raise ValueError(f"Calling {function}() with BSpline objects with c.ndim > 1 is not allowed.")
+        raise ValueError(
+            f"Calling {function}() with BSpline objects with c.ndim > 1 is not allowed."
+        )
     return spline
 
 
@@ -116,6 +119,32 @@ def splantider(tck: Any, n: int = 1) -> Any:
     if _is_object(tck):
         return tck.antiderivative(n)
     return differentiated(*_parts(tck), -static(n))
+
+
+def zeros_of(tck: Any) -> Array:
+    """Those of a cubic spline, from its Taylor coefficients at each knot."""
+    t, c, _ = _parts(tck)
+    breaks = t[3:-3]
+    powers = np.zeros((4, len(breaks) - 1))
+    for piece in range(len(breaks) - 1):
+        place = Place(t, 3, breaks[piece])
+        for nu in (0, 1, 2, 3):
+            powers[3 - nu, piece] = contract(c, (place.stencil(nu),)) / math.factorial(nu)
+    found = roots.solve(powers, breaks, np.float64(0), True, False)
+    refuse_unless(np.all(found == found), "This spline is zero on a whole piece.", "Use a PPoly.")
+    return found
+
+
+@implements("scipy.interpolate.sproot")
+def sproot(tck: Any, mest: int = 10) -> Array:
+    if _is_object(tck):
+        tck = _scalar_spline(tck, "sproot").tck
+    require_defaults("sproot", tck=not _is_curve(tck))
+    if static(tck[2]) != 3:
+        raise ValueError("sproot works only for cubic (k=3) splines")
+    found = zeros_of(tck)
+    refuse_unless(len(found) <= mest, "This spline has more than `mest` roots.", "Raise `mest`.")
+    return found
 
 
 def require_no_smoothing(function: str, s: Any) -> None:

@@ -10,7 +10,7 @@ from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.interpolate import collocation
 from loopwise.library.scipy.interpolate.basis import basis, first_active
-from loopwise.library.scipy.interpolate.bsplines import BSpline, unchecked
+from loopwise.library.scipy.interpolate.bsplines import BSpline, Unchecked
 from loopwise.library.scipy.interpolate.queries import doubles, same_length, to_front
 
 
@@ -111,15 +111,15 @@ def make_interp_spline(
     if k == 0:
         if t is not None or not is_free:
             raise ValueError("Too much info for k=0: t and bc_type can only be None.")
-        return unchecked(np.concatenate((x, x[-1:])), y.copy(), 0, True, axis)
+        return Unchecked(np.concatenate((x, x[-1:])), y.copy(), 0, True, axis)
     if k == 1 and t is None:
         if not is_free:
             raise ValueError("Too much info for k=1: bc_type can only be None.")
-        return unchecked(np.concatenate((x[:1], x, x[-1:])), y.copy(), 1, True, axis)
+        return Unchecked(np.concatenate((x[:1], x, x[-1:])), y.copy(), 1, True, axis)
     if named == "periodic":
         require_defaults("make_interp_spline", t=t is None)
         refuse_unless(len(x) > k, "A periodic spline has too few points.", "Lower its degree.")
-        return unchecked(*collocation.periodic(k, x, y), k, "periodic", axis)
+        return Unchecked(*collocation.periodic(k, x, y), k, "periodic", axis)
     if t is None:
         inner = collocation.inner_knots(x, k) if is_free else x[1:-1]
         t = collocation.with_ends(x[0], inner, x[-1], k)
@@ -128,7 +128,7 @@ def make_interp_spline(
             raise ValueError(f"Got {len(t)} knots, need at least {len(x) + k + 1}.")
         t = _given_knots(t, k, x, check_finite)
     left, right = _derivatives(ends[0], y.shape[1:]), _derivatives(ends[1], y.shape[1:])
-    return unchecked(t, _through(t, k, x, y, left, right), k, True, axis)
+    return Unchecked(t, _through(t, k, x, y, left, right), k, True, axis)
 
 
 @implements("scipy.interpolate.make_lsq_spline")
@@ -159,4 +159,4 @@ def make_lsq_spline(
     t = _given_knots(t, k, x, check_finite)
     c, is_determined = collocation.fit(t, k, x, y, w)
     refuse_unless(is_determined, "These points do not determine the spline.", "Use fewer knots.")
-    return unchecked(t, c, k, True, axis)
+    return Unchecked(t, c, k, True, axis)

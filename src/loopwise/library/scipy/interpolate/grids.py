@@ -5,7 +5,7 @@ iteration, which stops at a relative residual of 1e-5. A captured interpolator k
 coefficients, which are in its private `_spline`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.interpolate
@@ -16,7 +16,7 @@ from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.interpolate import collocation
 from loopwise.library.scipy.interpolate.basis import Place, Stencil, evaluate
 from loopwise.library.scipy.interpolate.bivariate import RectBivariateSpline
-from loopwise.library.scipy.interpolate.bsplines import NdBSpline, derivative_orders
+from loopwise.library.scipy.interpolate.bsplines import derivative_orders
 from loopwise.library.scipy.interpolate.hermite import PchipInterpolator
 from loopwise.library.scipy.interpolate.queries import (
     double,
@@ -29,6 +29,13 @@ from loopwise.library.scipy.interpolate.queries import (
 _DEGREES = {"linear": 0, "nearest": 0, "slinear": 1, "cubic": 3, "quintic": 5, "pchip": 3}
 """A method needs more points than this along each axis."""
 _SPLINES = ("slinear", "cubic", "quintic")
+
+
+class _Spline(NamedTuple):
+    """What is needed of an `NdBSpline`."""
+
+    t: tuple[Array, ...]
+    c: Array
 
 
 class _Cell:
@@ -105,7 +112,7 @@ def _ascending(points: Any, values: Array) -> tuple[tuple[Array, ...], Array]:
     return tuple(grid), values
 
 
-def _spline_through(grid: tuple[Array, ...], values: Array, k: int) -> NdBSpline:
+def _spline_through(grid: tuple[Array, ...], values: Array, k: int) -> _Spline:
     c, knots = doubles(values), []
     for axis in tuple(range(len(grid))):
         x = grid[axis]
@@ -113,9 +120,7 @@ def _spline_through(grid: tuple[Array, ...], values: Array, k: int) -> NdBSpline
         if k > 1:
             c = from_front(collocation.fit(t, k, x, to_front(c, axis))[0], 1, axis)
         knots.append(t)
-    made = object.__new__(NdBSpline)
-    made.t, made.c, made.k, made.extrapolate = tuple(knots), c, (k,) * len(grid), True
-    return made
+    return _Spline(tuple(knots), c)
 
 
 def _coordinates(xi: Any, count: int) -> Array:

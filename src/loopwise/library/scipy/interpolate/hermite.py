@@ -12,7 +12,7 @@ import scipy.interpolate
 from loopwise.library.arrays.axes import along
 from loopwise.library.intrinsics import Array, Scalar, static, stop_gradient
 from loopwise.library.registry import implements
-from loopwise.library.scipy.interpolate.piecewise import PPoly, unchecked
+from loopwise.library.scipy.interpolate.piecewise import PPoly, derivable
 from loopwise.library.scipy.interpolate.queries import doubles, mode, same_length, to_front
 
 
@@ -45,6 +45,7 @@ def secants(x: Array, y: Array) -> tuple[Array, Array]:
 
 
 @implements("scipy.interpolate.CubicHermiteSpline")
+@derivable
 class CubicHermiteSpline(PPoly):
     original = scipy.interpolate.CubicHermiteSpline
     _may_descend = False
@@ -68,10 +69,7 @@ class CubicHermiteSpline(PPoly):
             excess = (slopes[k] + slopes[k + 1] - 2 * chord) / width
             c[0, k], c[1, k] = excess / width, (chord - slopes[k]) / width - excess
             c[2, k], c[3, k] = slopes[k], y[k]
-        self.c, self.x, self.extrapolate, self.axis = c, x, extrapolate, axis
-
-    def _like(self, c: Array, extrapolate: Any) -> Any:
-        return unchecked(CubicHermiteSpline, c, self.x, extrapolate, self.axis)
+        self._keep(c, x, extrapolate, axis)
 
 
 def _require_real(y: Array, name: str) -> None:
@@ -96,6 +94,7 @@ def _monotone_end(h0: Scalar, h1: Scalar, m0: Array, m1: Array) -> Array:
 
 
 @implements("scipy.interpolate.PchipInterpolator")
+@derivable
 class PchipInterpolator(CubicHermiteSpline):
     original = scipy.interpolate.PchipInterpolator
 
@@ -109,9 +108,6 @@ class PchipInterpolator(CubicHermiteSpline):
         slopes[-1] = _monotone_end(h[-1], h[-1 - second], m[-1], m[-1 - second])
         self._join(x, y, slopes, axis, mode(extrapolate, True))
 
-    def _like(self, c: Array, extrapolate: Any) -> Any:
-        return unchecked(PchipInterpolator, c, self.x, extrapolate, self.axis)
-
 
 @implements("scipy.interpolate.pchip_interpolate")
 def pchip_interpolate(xi: Array, yi: Array, x: Array, der: Any = 0, axis: int = 0) -> Any:
@@ -120,6 +116,7 @@ def pchip_interpolate(xi: Array, yi: Array, x: Array, der: Any = 0, axis: int = 
 
 
 @implements("scipy.interpolate.Akima1DInterpolator")
+@derivable
 class Akima1DInterpolator(CubicHermiteSpline):
     original = scipy.interpolate.Akima1DInterpolator
 
@@ -142,6 +139,3 @@ class Akima1DInterpolator(CubicHermiteSpline):
         share = weights[:-2] / np.where(is_bent, total, 1.0)
         slopes = np.where(is_bent, m[1:-2] + share * (m[2:-1] - m[1:-2]), (m[3:] + m[:-3]) / 2)
         self._join(x, y, slopes, axis, mode(extrapolate, False))
-
-    def _like(self, c: Array, extrapolate: Any) -> Any:
-        return unchecked(Akima1DInterpolator, c, self.x, extrapolate, self.axis)

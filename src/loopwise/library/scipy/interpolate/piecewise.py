@@ -1,14 +1,23 @@
 """Piecewise polynomials in powers of the distance from each piece's first breakpoint."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import scipy.interpolate
 
+from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import along
-from loopwise.library.intrinsics import Adapter, Array, Scalar, derivative_order, refuse_unless, static
+from loopwise.library.intrinsics import (
+    Adapter,
+    Array,
+    Scalar,
+    derivative_order,
+    refuse_unless,
+    static,
+)
 from loopwise.library.registry import implements
+from loopwise.library.scipy.interpolate import roots
 from loopwise.library.scipy.interpolate.queries import (
     between_pieces,
     doubles,
@@ -17,6 +26,9 @@ from loopwise.library.scipy.interpolate.queries import (
     mode,
     wrapped,
 )
+
+
+Kind = TypeVar("Kind", bound="type[PPoly]")
 
 
 def _factor(power: int, nu: int) -> float:
@@ -35,16 +47,18 @@ def on_piece(c: Array, piece: Scalar, offset: Scalar, nu: int) -> Array:
     return total
 
 
-def unchecked(kind: Any, c: Array, x: Array, extrapolate: Any, axis: int) -> Any:
-    made = object.__new__(kind)
-    made.c, made.x, made.extrapolate, made.axis = c, x, extrapolate, axis
-    return made
+def derivable(kind: Kind) -> Kind:
+    """Give a class the twin that its derivatives are, which is made straight from coefficients."""
+    kind._unchecked = type(kind.__name__, (kind,), {"__init__": kind._keep})
+    return kind
 
 
 @implements("scipy.interpolate.PPoly")
+@derivable
 class PPoly(Adapter):
     original = scipy.interpolate.PPoly
     _may_descend: ClassVar[bool] = True
+    _unchecked: ClassVar[Any]
 
     def __init__(self, c: Array, x: Array, extrapolate: Any = None, axis: int = 0) -> None:
         c, x, axis = doubles(c), np.asarray(x, np.float64), static(axis)
@@ -64,10 +78,10 @@ class PPoly(Adapter):
             raise ValueError("number of coefficients != len(x)-1")
         if not (np.all(x[1:] >= x[:-1]) or np.all(x[1:] <= x[:-1])):
             raise ValueError("`x` must be strictly increasing or decreasing.")
-        self.c, self.x, self.extrapolate, self.axis = c, x, mode(extrapolate, True), axis
+        self._keep(c, x, mode(extrapolate, True), axis)
 
-    def _like(self, c: Array, extrapolate: Any) -> Any:
-        return unchecked(PPoly, c, self.x, extrapolate, self.axis)
+    def _keep(self, c: Array, x: Array, extrapolate: Any, axis: int) -> None:
+        self.c, self.x, self.extrapolate, self.axis = c, x, extrapolate, axis
 
     def _piece(self, point: Scalar) -> Scalar:
         x = self.x
@@ -118,7 +132,7 @@ class PPoly(Adapter):
         if nu < 0:
             return self.antiderivative(-nu)
         lower = self._scaled(nu) if nu < static(len(c)) else np.zeros_like(c[:1])
-        return self._like(lower, self.extrapolate)
+        return self._unchecked(lower, self.x, self.extrapolate, self.axis)
 
     def antiderivative(self, nu: int = 1) -> Any:
         x, nu = self.x, static(nu)
@@ -129,7 +143,7 @@ class PPoly(Adapter):
             for j in tuple(range(nu)):
                 reached = on_piece(c, piece - 1, x[piece] - x[piece - 1], j)
                 c[-1 - j, piece] = reached / math.factorial(j)
-        return self._like(c, mode(None, self.extrapolate) is True)
+        return self._unchecked(c, x, mode(None, self.extrapolate) is True, self.axis)
 
     def _whole_pieces(self, start: Scalar, stop: Scalar) -> Array:
         c, x = self.c, self.x
@@ -154,3 +168,18 @@ class PPoly(Adapter):
         if is_periodic:
             total = total + turns * self._whole_pieces(0, len(x) - 1)
         return np.where(True if extrapolate else self._covers(a) & self._covers(b), total, np.nan)
+
+    def solve(self, y: Scalar = 0.0, discontinuity: bool = True, extrapolate: Any = None) -> Array:
+        c, x = self.c, self.x
+        if np.iscomplexobj(c):
+            raise ValueError("Root finding is only for real-valued polynomials")
+        if c.ndim > 2:
+            raise UnsupportedError(
+                "The roots of several polynomials at once cannot be compiled.", "Make one for each."
+            )
+        refuse_unless(x[0] <= x[-1], "These breakpoints descend.", "Sort them to find roots.")
+        is_extended = bool(mode(extrapolate, self.extrapolate))
+        return roots.solve(c[: static(len(c))], x, np.float64(y), discontinuity, is_extended)
+
+    def roots(self, discontinuity: bool = True, extrapolate: Any = None) -> Array:
+        return self.solve(0.0, discontinuity, extrapolate)

@@ -62,7 +62,9 @@ def _step(kind: str, x: Array, point: Scalar) -> Scalar:
         beside = np.nextafter(stop_gradient(x), np.float32(-np.inf if is_previous else np.inf))
         inner = beside[1:] if is_previous else beside[:-1]
         return np.searchsorted(inner, point, "left" if is_previous else "right")
-    return np.searchsorted(x[1:] if is_previous else x[:-1], point, "right" if is_previous else "left")
+    return np.searchsorted(
+        x[1:] if is_previous else x[:-1], point, "right" if is_previous else "left"
+    )
 
 
 def _require_fit(fill: Array, shape: tuple[int, ...], name: str) -> None:
@@ -203,7 +205,9 @@ class Interp1d(Adapter):
             is_sloped = derivative_order() and kind in ("linear", "spline")
             if is_sloped and len(knots) > 1 and (point == knots[0] or point == knots[-1]):
                 found = self._at_end(kind, y, point, found, fills)
-            return np.where(point < knots[0], fills[0], np.where(point > knots[-1], fills[1], found))
+            return np.where(
+                point < knots[0], fills[0], np.where(point > knots[-1], fills[1], found)
+            )
 
         return from_front(each_point(at, points, y.shape[1:], dtype), points.ndim, axis)
 

@@ -51,12 +51,6 @@ def _require_sorted(x: Array) -> None:
         raise ValueError("x must be increasing if s > 0")
 
 
-def _from_parts(tck: Any, ext: int) -> "UnivariateSpline":
-    made = object.__new__(UnivariateSpline)
-    made._eval_args, made._data, made.ext = tck, (None,) * (_RESIDUAL + 1), ext
-    return made
-
-
 @implements("scipy.interpolate.UnivariateSpline")
 class UnivariateSpline(Adapter):
     original = scipy.interpolate.UnivariateSpline
@@ -113,12 +107,22 @@ class UnivariateSpline(Adapter):
             raise TypeError("Invalid input data. t(k)<=x<=t(n-k+1) must hold.")
         return np.array([fitpack.splev(x, self._eval_args, nu) for nu in tuple(range(k + 1))])
 
+    def roots(self) -> Array:
+        if static(self._eval_args[2]) != 3:
+            raise NotImplementedError("finding roots unsupported for non-cubic splines")
+        return fitpack.zeros_of(self._eval_args)
+
     def derivative(self, n: int = 1) -> "UnivariateSpline":
         ext = fitpack.ZEROS if static(self.ext) == fitpack.CONSTANT else self.ext
-        return _from_parts(fitpack.splder(self._eval_args, n), ext)
+        return _Derived(fitpack.splder(self._eval_args, n), ext)
 
     def antiderivative(self, n: int = 1) -> "UnivariateSpline":
-        return _from_parts(fitpack.splantider(self._eval_args, n), self.ext)
+        return _Derived(fitpack.splantider(self._eval_args, n), self.ext)
+
+
+class _Derived(UnivariateSpline):
+    def __init__(self, tck: Any, ext: int) -> None:
+        self._keep(tck, None, ext)
 
 
 @implements("scipy.interpolate.InterpolatedUnivariateSpline")
