@@ -141,7 +141,8 @@ def differentiated(t: Array, c: Array, k: int, times: int) -> tuple[Array, Array
             widths = along(0, c.ndim, t[k + 1 : -1] - t[1:n])
             if np.any(widths == 0):
                 raise ValueError(
-                    f"The spline has internal repeated knots and is not differentiable {times} times"
+                    "The spline has internal repeated knots and is not differentiable "
+                    f"{times} times"
                 )
             lower = np.zeros((len(t) - 2, *c.shape[1:]), c.dtype)
             lower[: n - 1] = (c[1:n] - c[: n - 1]) * k / widths

@@ -1,4 +1,4 @@
-"""FITPACK's splines of two variables. Beyond the knots, a coordinate is that of the nearest edge."""
+"""FITPACK's splines of two variables. Beyond the knots, they are as at the nearest edge."""
 
 from typing import Any
 

@@ -69,6 +69,8 @@ class BSpline(Adapter):
         extrapolate = mode(extrapolate, self.extrapolate)
         if nu < 0:
             raise NotImplementedError(f"Cannot do derivative order nu= {nu}")
+        if nu > k + 1:  # Even where the spline is not defined.
+            return from_front(np.zeros((*x.shape, *c.shape[1:]), c.dtype), x.ndim, self.axis)
 
         def at(point: Scalar) -> Array:
             if extrapolate == "periodic":
@@ -144,7 +146,7 @@ class NdBSpline(Adapter):
 
         def at(point: Array) -> Array:
             y = evaluate(c, tuple([Place(t[i], k[i], point[i], orders[i]) for i in axes]))
-            is_defined = all([_is_defined(t[i], k[i], point[i], extrapolate) for i in axes])
+            is_defined = all(_is_defined(t[i], k[i], point[i], extrapolate) for i in axes)
             return np.where(is_defined, y, np.nan)
 
         return each_row(at, xi, c.shape[len(t) :], c.dtype)

@@ -87,7 +87,7 @@ def splev(x: Array, tck: Any, der: int = 0, ext: int = 0) -> Any:
             )
         place = Place(t, k, clamped(t, k, point) if ext == CONSTANT and der == 0 else point, der)
         y = evaluate(c, (place,))
-        if ext == ZEROS and derivative_order() and (point == low or point == high):
+        if ext == ZEROS and derivative_order() and (point in (low, high)):
             side = 1 if point == low else -1
             slope = contract(c, (place.stencil(1),))
             y = beside_fill(y, 0.0, side * slope, point - low if point == low else high - point)

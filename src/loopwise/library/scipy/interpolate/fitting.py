@@ -37,7 +37,7 @@ def _derivatives(given: Any, shape: tuple[int, ...]) -> list[tuple[int, Array]]:
             raise ValueError(f"Unknown boundary condition : {given}")
         return [(1 if static(given) == "clamped" else 2, np.zeros(shape))]
     pairs = () if given is None else tuple(given)
-    if not all([isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in pairs]):
+    if not all(isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2 for pair in pairs):
         raise ValueError(
             "Derivatives, `bc_type`, should be specified as a pair of iterables of pairs of "
             "(order, value)."
@@ -64,7 +64,7 @@ def _through(t: Array, k: int, x: Array, y: Array, left: Any, right: Any) -> Arr
         )
     equations: Any = (*collocation.conditions(t, k, x), y)
     if len(left) + len(right):
-        has_complex = any([np.iscomplexobj(value) for _, value in left + right])
+        has_complex = any(np.iscomplexobj(value) for _, value in left + right)
         require_defaults("make_interp_spline", bc_type=np.iscomplexobj(y) or not has_complex)
         parts = [_at_end(t, k, x[0], order, value) for order, value in left] + [equations]
         parts += [_at_end(t, k, x[-1], order, value) for order, value in right]

@@ -39,12 +39,15 @@ class _Spline(NamedTuple):
 
 
 class _Cell:
-    """A `Place` for linear interpolation. Along an axis of one point, that point has all weight."""
+    """A `Place` for linear interpolation. Along an axis of one point, that point has all weight.
+
+    The knots ascend. If `is_reversed`, the values are in the opposite order.
+    """
 
     degree, order = 1, 0
 
-    def __init__(self, knots: Array, x: Scalar) -> None:
-        self.knots, self.x = knots, x
+    def __init__(self, knots: Array, x: Scalar, is_reversed: Scalar) -> None:
+        self.knots, self.x, self.is_reversed = knots, x, is_reversed
         self.first = np.searchsorted(knots[1:-1], x, "right") - (len(knots) == 1)
 
     def _width(self, first: Scalar) -> Scalar:
@@ -60,13 +63,22 @@ class _Cell:
         if more:
             return self._slope(self.first)
         fraction = self.fraction()
-        return self.first, [1 - fraction, fraction]
+        return self._weighted(self.first, 1 - fraction, fraction)
 
     def stencil_before(self, more: int) -> Stencil:
         return self._slope(self.first - 1)
 
     def _slope(self, first: Scalar) -> Stencil:
-        return first, [-1 / self._width(first), 1 / self._width(first)]
+        return self._weighted(first, -1 / self._width(first), 1 / self._width(first))
+
+    def _weighted(self, first: Scalar, lower: Scalar, upper: Scalar) -> Stencil:
+        if self.is_reversed:
+            first, lower, upper = len(self.knots) - 2 - first, upper, lower
+        return first, [lower, upper]
+
+    def nearest(self) -> Scalar:
+        index = self.first + (self.fraction() > 0.5)
+        return len(self.knots) - 1 - index if self.is_reversed else index
 
     def is_at_break(self) -> Scalar:
         return self.offset() == 0 and self.first > 0
@@ -86,9 +98,9 @@ def _method(method: str, grid: tuple[Array, ...]) -> str:
     return method
 
 
-def _ascending(points: Any, values: Array) -> tuple[tuple[Array, ...], Array]:
-    """The checked grid and its values, with each axis that descends turned round."""
-    grid = []
+def _ascending(points: Any, values: Array) -> tuple[tuple[Array, ...], Array, tuple[Scalar, ...]]:
+    """The checked grid and its values with each axis that descends turned round, and which did."""
+    grid, turned = [], []
     if len(points) > values.ndim:
         raise ValueError(
             f"There are {len(points)} point arrays, but values has {values.ndim} dimensions"
@@ -109,7 +121,8 @@ def _ascending(points: Any, values: Array) -> tuple[tuple[Array, ...], Array]:
             )
         values = np.where(descends, np.flip(values, axis), values)
         grid.append(x)
-    return tuple(grid), values
+        turned.append(descends)
+    return tuple(grid), values, tuple(turned)
 
 
 def _spline_through(grid: tuple[Array, ...], values: Array, k: int) -> _Spline:
@@ -171,7 +184,8 @@ class RegularGridInterpolator(Adapter):
         require_defaults(
             "RegularGridInterpolator", solver=solver is None, solver_args=not solver_args
         )
-        self.grid, self.values = _ascending(points, inexact(values))
+        self.grid, self.values, turned = _ascending(points, inexact(values))
+        self._given = np.asarray(values), turned  # Reading these spares a copy of the table.
         self.method = _method(method, self.grid)
         self.bounds_error, self.fill_value = bounds_error, fill_value
         if np.iscomplexobj(fill_value) and not np.iscomplexobj(values):
@@ -204,10 +218,13 @@ class RegularGridInterpolator(Adapter):
             return found
 
         def from_cell(point: Array) -> Array:
-            cells = tuple([_Cell(grid[i], point[i]) for i in axes])
+            table, turned = (
+                self._given if hasattr(self, "_given") else (values, (False,) * len(grid))
+            )
+            cells = tuple([_Cell(grid[i], point[i], turned[i]) for i in axes])
             if method == "linear":
-                return evaluate(values, cells)
-            return values[tuple([cell.first + (cell.fraction() > 0.5) for cell in cells])]
+                return evaluate(table, cells)
+            return table[tuple([cell.nearest() for cell in cells])]
 
         return monotone if method == "pchip" else from_cell
 
@@ -251,10 +268,10 @@ def interpn(
         raise ValueError("The method splinef2d can only be used for 2-dimensional input data")
     if not bounds_error and fill_value is None:
         raise ValueError("The method splinef2d does not support extrapolation.")
-    (grid, values), xi = _ascending(points, values), _coordinates(xi, 2)
+    grid, xi = _ascending(points, values)[0], _coordinates(xi, 2)
     if bounds_error:
         _require_inside(grid, xi)
     x, y = xi[..., 0], xi[..., 1]
-    found = RectBivariateSpline(grid[0], grid[1], values).ev(x, y)
+    found = RectBivariateSpline(points[0], points[1], values).ev(x, y)
     is_inside = (grid[0][0] <= x) & (x <= grid[0][-1]) & (grid[1][0] <= y) & (y <= grid[1][-1])
     return found if bounds_error else np.where(is_inside, found, fill_value)

@@ -27,7 +27,6 @@ from loopwise.library.scipy.interpolate.queries import (
     wrapped,
 )
 
-
 Kind = TypeVar("Kind", bound="type[PPoly]")
 
 

@@ -70,7 +70,7 @@ def _step(kind: str, x: Array, point: Scalar) -> Scalar:
 def _require_fit(fill: Array, shape: tuple[int, ...], name: str) -> None:
     own, shape = np.shape(fill), shape or (1,)
     ends = tuple(range(1, min(len(own), len(shape)) + 1))
-    if len(own) > len(shape) or not all([own[-k] in (1, shape[-k]) for k in ends]):
+    if len(own) > len(shape) or not all(own[-k] in (1, shape[-k]) for k in ends):
         raise ValueError(
             f"{name} argument must be able to broadcast up to shape {shape} but had shape {own}"
         )

@@ -27,7 +27,7 @@ def _mode(ext: Any) -> int:
 def _samples(x: Array, y: Array, w: Array, bbox: Any, k: int, check_finite: bool) -> Any:
     x, y = np.asarray(x, np.float64), np.asarray(y, np.float64)
     w = None if w is None else np.asarray(w, np.float64)
-    if check_finite and not all([np.all(np.isfinite(a)) for a in (x, y, w) if a is not None]):
+    if check_finite and not all(np.all(np.isfinite(a)) for a in (x, y, w) if a is not None):
         raise ValueError("x and y array must not contain NaNs or infs.")
     if x.size != y.size:
         raise ValueError("x and y should have a same length")
