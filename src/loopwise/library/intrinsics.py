@@ -138,6 +138,14 @@ def held_constant(function: Callable[..., T], /, *args: Any) -> T:
     return function(*args)
 
 
+def sample_slope(x: Scalar, depth: int) -> Scalar:
+    """The slope of `x` in a fixed, generic direction of the inputs of one differentiation.
+
+    That is the innermost if `depth` is 0. The slope is an ordinary number, to choose steps by.
+    """
+    raise NotImplementedError("plain Python has no derivatives")
+
+
 def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
     """`x`, with the derivatives of `carrier` at the places `where`, if both are finite floats."""
     return x

@@ -87,7 +87,7 @@ class StopGradient(Computed):
 
 
 class Redirection(Bookkeeping):
-    """One end of a custom rule. It concerns one `level` of differentiation, which removes it."""
+    """An op that concerns one `level` of differentiation, which removes it."""
 
     def __call__(self, operands: Sequence[Value], level: object) -> Sequence[Value]:
         return ir.current().emit(self, operands, level=level) if operands else []
@@ -108,6 +108,13 @@ class Attach(Redirection):
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [operand.type for operand in op.operands[: len(op.operands) // 2]]
+
+
+class Sample(Redirection):
+    """Gives the tangent of its operand in one fixed direction, as an ordinary number."""
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [op.operands[0].type]
 
 
 class Missing(Bookkeeping):
@@ -145,6 +152,7 @@ upper_bound = UpperBound("upper_bound")
 stop_gradient = StopGradient("stop_gradient")
 detach = Detach("detach")
 attach = Attach("attach")
+sample = Sample("sample")
 missing = Missing("missing")
 
 

@@ -103,6 +103,14 @@ def held_constant(function: object, /, *args: object) -> object:
     return stop_gradient_in_library(found)
 
 
+@native(f"{intrinsics.__name__}.sample_slope")
+def sample_slope(x: object, depth: int) -> object:
+    levels, value = state.current().levels, differentiation.value_of(x)
+    if depth >= len(levels):
+        return differentiation.standing_for(x, ops.zeros(value.type))
+    return differentiation.standing_for(x, *derivatives.sample([value], levels[-1 - depth]))
+
+
 @native(f"{intrinsics.__name__}.with_slopes_of")
 def with_slopes_of(x: object, carrier: object, where: object) -> object:
     if not all(numbers.is_numeric(y) and numbers.dtype_of(y).kind == "f" for y in (x, carrier)):

@@ -19,6 +19,7 @@ from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.differentiate import Settings, prepared, pull_back, push_forward
+from loopwise.transforms.differentiate.samples import with_samples
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
@@ -157,6 +158,7 @@ class _Function:
         prune(self.region)
         self.region = with_calls_inlined(self.region)
         order, example = trace.differentiations + 1, next(iter(trace.examples), None)
+        self.region = with_samples(self.region, self, order)
         self.region = prepared(self.region, len(self.outputs), self, order, example)
 
     def finish(self, results: Sequence[Value]) -> object:

@@ -25,12 +25,15 @@ def push_forward(
     directions: Sequence[Sequence[Tangent]],
     level: object = None,
     quiet: bool = False,
+    samples: bool = False,
 ) -> tuple[list[Value], list[list[Tangent]]]:
     """The results of `region` on `inputs`, and their tangents for each direction.
 
     With `quiet`, the region has been run on these inputs before, so it need not check or print.
+    With `samples`, the pass only fills in the `sample` ops of `level`, from its one direction. It
+    leaves custom rules in place for the pass that follows.
     """
-    forward = _Forward(level, quiet)
+    forward = _Forward(level, quiet, samples=samples)
     for direction in directions:
         seeds = {x: t for x, t in zip(region.params, direction, strict=True) if t}
         forward.directions.append(_Direction(active_values(region, seeds, level), seeds))
@@ -55,9 +58,11 @@ class _Direction:
 
 
 class _Forward(Rewriter):
-    def __init__(self, level: object, quiet: bool, masking: bool = False) -> None:
+    def __init__(
+        self, level: object, quiet: bool, masking: bool = False, samples: bool = False
+    ) -> None:
         super().__init__()
-        self.level, self.quiet, self.masking = level, quiet, masking
+        self.level, self.quiet, self.masking, self.samples = level, quiet, masking, samples
         self.directions: list[_Direction] = []
         self.factors: dict[Value, tuple[Value, Value]] = {}
         """Scalar tangents, each as an earlier one times a slope."""
@@ -172,7 +177,15 @@ class _Forward(Rewriter):
             for source, target in zip(sources, targets, strict=True):
                 if source in direction.tangents:
                     direction.tangents[target] = direction.tangents[source]
+        if self.samples:
+            return super().op(op)
         return [*operands, *(ops.zeros(x.type) for x in operands)] if detaches else operands[:half]
+
+    def sample(self, op: Op) -> Sequence[Value]:
+        if op.attrs["level"] is not self.level:
+            return super().op(op)
+        (x,) = op.operands
+        return [self.tangent(self.directions[0], x) if self.samples else ops.zeros(self.type(x))]
 
     def structured(self, op: Op) -> Sequence[Value]:
         """The same op, with a tangent appended for each result that has one."""
@@ -206,11 +219,13 @@ class _Forward(Rewriter):
         function: Function = op.attrs["function"]
         active = tuple(tuple(x in d.active for x in op.operands) for d in self.directions)
         seeds = tuple(tuple(x in d.tangents for x in op.operands) for d in self.directions)
-        level = self.level if derivatives.detach in function.primitives else None
+        level = (
+            self.level if {derivatives.detach, derivatives.sample} & function.primitives else None
+        )
         quiet = self.quiet and op.effect == Effect.ACTS
         if not (any(map(any, active)) or level or quiet):
             return super().op(op)
-        key = active, seeds, level, quiet, self.masking
+        key = active, seeds, level, quiet, self.masking, self.samples
         derivative, moving = function.derive(key, lambda: _derivative(function, *key))
         tangents = [d.tangents[x] for d in self.directions for x in op.operands if x in d.tangents]
         found = inlining.call(derivative, [*self.values(op.operands), *tangents])
@@ -224,6 +239,7 @@ RULES.of(Computed)(_Forward.computed)
 RULES.of(Structured)(_Forward.structured)
 RULES.of(ops.apply)(_Forward.call)
 RULES.of(derivatives.Redirection)(_Forward.redirection)
+RULES.of(derivatives.sample)(_Forward.sample)
 RULES.of(derivatives.tape, derivatives.push, derivatives.pop)(_Forward.on_tape)
 RULES.of(derivatives.upper_bound, derivatives.missing)(_Forward.unaffected)
 RULES.of(ops.Reporting, ops.persist, ops.undefined, ir.Private)(_Forward.unaffected)
@@ -234,10 +250,10 @@ Pattern = Sequence[Sequence[bool]]
 
 
 def _derivative(
-    function: Function, active: Pattern, seeds: Pattern, level: object, quiet: bool, masking: bool
+    function: Function, active: Pattern, seeds: Pattern, level: object, *flags: bool
 ) -> tuple[Function, list[tuple[int, int]]]:
     """Also gives the direction and the result that each of its extra results is the tangent of."""
-    body, forward, moving = function.body, _Forward(level, quiet, masking), list[tuple[int, int]]()
+    body, forward, moving = function.body, _Forward(level, *flags), list[tuple[int, int]]()
 
     def emit() -> list[Value]:
         add_param = ir.current().root.add_param
