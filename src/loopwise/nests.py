@@ -85,7 +85,9 @@ def _attributes(instance: Any) -> dict[str, Any]:
 
 def contents(x: Any) -> Contents | None:
     """The items of a container, or the attributes of an instance of a plain class."""
-    if isinstance(x, tuple | list):
+    if isinstance(x, tuple):  # A subclass may show only some of its items.
+        return Contents(Layout(type(x), tuple.__len__(x)), tuple(tuple.__iter__(x)))
+    if isinstance(x, list):
         return Contents(Layout(type(x), len(x)), tuple(x))
     if isinstance(x, set):
         return Contents(Layout(type(x), frozenset(x)), ())

@@ -87,8 +87,12 @@ def leading(a: Array, count: int, cause: str, rewrite: str) -> Array:
 
 def positional_count(function: Callable[..., Any]) -> int:
     """How many parameters with names a call can give by position."""
+    return len(positional_names(function))
+
+
+def positional_names(function: Any) -> list[str]:
     kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
-    return sum(x.kind in kinds for x in inspect.signature(function).parameters.values())
+    return [x.name for x in inspect.signature(function).parameters.values() if x.kind in kinds]
 
 
 def is_in_memory_order(a: Array) -> bool:

@@ -167,3 +167,11 @@ def test_the_derivative_of_an_events_time():
     p = np.array([0.7, 0.2])
     exact = lw.grad(lambda p: -np.log(p[1]) / p[0])(p)
     oracle.assert_close(lw.jacobian(landing, mode="reverse")(p), exact, 1e-7)
+
+
+def test_a_derivative_that_is_rougher_than_the_solution():
+    def final(push):
+        return solve_ivp(lambda t, y: push * np.sin(90 * t) - y, (0, 1), [1], **TIGHT).y[0, -1]
+
+    exact = (np.sin(90) - 90 * np.cos(90) + 90 / np.e) / (1 + 90**2)
+    assert lw.grad(final)(0.0) == pytest.approx(exact, 1e-6)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from loopwise import ir, nests
@@ -315,12 +316,20 @@ def positional(function: object, args: Args, kwargs: Keywords) -> tuple[object, 
 
 @table.native(f"{intrinsics.__name__}.positional_count")
 def positional_count(function: object) -> int:
+    return len(_positional_names(function))
+
+
+def _positional_names(function: object) -> Sequence[str]:
     if isinstance(function, types.MethodType):
-        return max(positional_count(function.__func__) - 1, 0)
+        return _positional_names(function.__func__)[1:]
     if isinstance(function, Closure):
-        return len(function.syntax.positional)
-    if isinstance(function, functools.partial) and not function.keywords:
-        return max(positional_count(function.func) - len(function.args), 0)
+        return function.syntax.positional
+    if isinstance(function, functools.partial):  # From its first keyword on, all need keywords.
+        inner, *given = (
+            function.args if function.func is protocol.call else (function.func, *function.args)
+        )
+        names = _positional_names(inner)[len(given) :]
+        return [*itertools.takewhile(lambda name: name not in function.keywords, names)]
     if isinstance(found := protocol.of(function), Instance) and found.special("__call__"):
-        return positional_count(found.special("__call__"))
-    return int(failures.attempt(intrinsics.positional_count, function))
+        return _positional_names(found.special("__call__"))
+    return failures.attempt(intrinsics.positional_names, function)

@@ -211,7 +211,7 @@ def shape(a: object) -> tuple[object, ...]:
 
 @native("numpy.ndim")
 def ndim(a: object) -> int:
-    return a.ndim if isinstance(a := promotion.as_operand(a), Array) else 0
+    return a.ndim if a is not None and isinstance(a := promotion.as_operand(a), Array) else 0
 
 
 @native("numpy.size")

@@ -3,11 +3,12 @@
 import functools
 
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import foreign, purity, table
+from loopwise.frontend.objects import foreign, protocol, purity, table
 from loopwise.frontend.objects.instances import Instance, Plain
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace import containers, failures, state
 from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.demands import Readiness
 from loopwise.frontend.trace.state import UNBOUND
 from loopwise.library import intrinsics
 from loopwise.nests import Layout
@@ -27,6 +28,21 @@ class Adapted(Instance):
     @functools.cached_property
     def base(self) -> Object:
         return _Unadapted(self.subject)
+
+    def getattr(self, name: str) -> object:
+        """As for functions, the original serves constants if the adapter's method is refused."""
+        found, trace = super().getattr(name), state.current()
+        if not purity.is_pure_method(self.kind, name):
+            return found
+        if trace.demands.readiness is Readiness.EAGER:
+            trace.went_general = True
+            return found
+
+        def call(*args: object, **kwargs: object) -> object:
+            method = self.base.getattr(name) if foreign.at_hand((args, kwargs)) else found
+            return protocol.call(method, *args, **kwargs)
+
+        return call
 
     def own(self, name: str) -> object:
         x = self.subject

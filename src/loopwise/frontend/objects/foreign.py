@@ -265,7 +265,7 @@ def call_known(
 def call_replaced(function: Any, name: str, args: Args, kwargs: Keywords) -> object:
     """Its replacement shows that a function is pure, so the original can serve for constants."""
     trace = state.current()
-    if name.startswith(_PARTLY_REPLACED) and purity.is_pure(function) and _at_hand((args, kwargs)):
+    if name.startswith(_PARTLY_REPLACED) and purity.is_pure(function) and at_hand((args, kwargs)):
         if trace.demands.readiness is not Readiness.EAGER:
             return call_on_constants(function, args, kwargs)
         trace.went_general = True  # If this ends in a refusal, the original is tried.
@@ -277,7 +277,7 @@ def call_replaced(function: Any, name: str, args: Args, kwargs: Keywords) -> obj
     return table.call_replacement(name, *args, **kwargs)
 
 
-def _at_hand(nest: object) -> bool:
+def at_hand(nest: object) -> bool:
     """Whether all of it could be made constant."""
     sources = state.current().captures.sources
     return all(

@@ -88,6 +88,8 @@ def is_pure(function: object) -> bool:
     name = getattr(function, "__name__", None)
     if not isinstance(name, str) or name.startswith("_") or name in _STATEFUL:
         return False
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return False
     if isinstance(function, type) and is_value_class(function):
         return True
     homes = (home for home, names in _FUNCTIONS.items() if names is EVERY or name in names.split())

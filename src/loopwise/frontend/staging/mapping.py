@@ -75,8 +75,9 @@ def _usual(choice: Choice) -> object:
     if not isinstance(merged := composites.in_one_dtype(choice), Choice):
         return merged
     options = merged.possible()
-    sound = [pair for pair in options if pair[1] is not None and not numbers.is_number(pair[1])]
-    sound = sound or [pair for pair in options if pair[1] is not None]
+    filled = [(flag, x) for flag, x in options if not _is_gap(x)]
+    filled = filled or [(flag, x) for flag, x in options if x is not None]
+    sound = [(flag, x) for flag, x in filled if not numbers.is_number(x)] or filled
     kinds = " or ".join(describe(option) for _, option in options)
     cause = f"The result is {kinds}, depending on the data, so results cannot be stacked."
     rewrite = "Return the same structure and shapes on every path, with np.nan or a flag for a gap."
@@ -84,6 +85,10 @@ def _usual(choice: Choice) -> object:
         raise UnsupportedError(cause, rewrite)
     failures.require(sound[0][0], lambda: UnsupportedError(cause, rewrite))
     return sound[0][1]
+
+
+def _is_gap(x: object) -> bool:
+    return x is None or (isinstance(x, Array) and 0 in x.dims)
 
 
 def describe(x: object) -> str:

@@ -57,8 +57,11 @@ def place_stops(body: Region, lanes: int, move_cost: float) -> list[Stop]:
     planner = _Planner(body, lanes, move_cost)
     stops: dict[Place, Stop] = {}
     for path in _loop_starts(body, ()):
-        more = stops | {stop.place: stop for stop in planner.stops_for(path)}
-        if len(more) <= MAX_STOPS:
+        if len(stops) == MAX_STOPS:
+            break
+        needed = planner.stops_for(path)
+        more = stops | {stop.place: stop for stop in needed}
+        if needed and len(more) <= MAX_STOPS and planner.can_mix(_loops(path)):
             stops = more
     return list(stops.values())
 
@@ -76,6 +79,10 @@ def _loop_starts(region: Region, around: Path) -> Iterator[Path]:
 
 def _enclosing(path: Path) -> list[Op]:
     return [region.ops[position] for region, position in path[:-1]]
+
+
+def _loops(path: Path) -> list[Op]:
+    return [op for op in _enclosing(path) if op.primitive is ops.while_]
 
 
 def elements(value: Value) -> int:
@@ -123,13 +130,15 @@ class _Planner:
         self.lanes = lanes
         self.move_cost = move_cost
         self.variance = Variance(body, {body.params[0]: 1})
+        self.rigid: set[Op] = set()
+        """Loops that mixed lanes would slow, as they would with any loop inside them."""
 
     def moving(self, live: list[Value] | None) -> float:
         return REGROUPING + self.move_cost * sum(map(elements, live or ()))
 
     def stops_for(self, path: Path) -> list[Stop]:
         """All the stops that it takes to compact one loop, or none if that cannot be, or pay."""
-        loops = [op for op in _enclosing(path) if op.primitive is ops.while_]
+        loops = _loops(path)
         if not self.is_worth_trying(loops):
             return []
         stops = []
@@ -157,15 +166,22 @@ class _Planner:
         return stops
 
     def is_worth_trying(self, loops: list[Op]) -> bool:
-        """Whether the last of these nested loops diverges, and lanes can be at any trips of all."""
+        """Whether the last of these nested loops diverges."""
         divergent = [loop.regions[0].results[0] in self.variance for loop in loops]
-        if not divergent[-1] or ("library" in loops[-1].attrs and not all(divergent)):
+        if "library" in loops[-1].attrs and not all(divergent):
             return False  # A sampler's retries are too few to give up a uniform loop for.
+        return divergent[-1] and self.rigid.isdisjoint(loops)
+
+    def can_mix(self, loops: list[Op]) -> bool:
+        """Whether lanes can be at any trips of all these nested loops. It is slow to find out."""
         carried = {param: None for loop in loops for param in loop.regions[0].params}
         mixed = Variance(self.body, {self.body.params[0]: 1} | carried)
         factor, allowance = SLOWDOWN
-        return all(
-            loop.regions[0].results[0] in mixed
-            and trip_work(loop, mixed) <= factor * trip_work(loop, self.variance) + allowance
+        slowed = [
+            loop
             for loop in loops
-        )
+            if trip_work(loop, mixed) > factor * trip_work(loop, self.variance) + allowance
+        ]
+        if slowed:
+            self.rigid.add(loops[-1])
+        return not slowed and all(loop.regions[0].results[0] in mixed for loop in loops)

@@ -1,12 +1,11 @@
 """What the tests return, under SciPy's names, and p-values for each alternative.
 
-Where SciPy's result is a tuple with further attributes, this one is a dataclass that unpacks and is
-indexed as that tuple is.
+Where SciPy's result is a tuple with further attributes, this one is a named tuple that shows only
+its first fields.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import special
@@ -14,6 +13,8 @@ from scipy import special
 from loopwise.library.intrinsics import Array, static
 from loopwise.library.registry import require_defaults
 from loopwise.library.scipy.stats.tails import student_quantile
+
+Kind = TypeVar("Kind", bound=type)
 
 LESS, TWO_SIDED, GREATER = -1, 0, 1
 
@@ -51,22 +52,19 @@ def _interval(center: Array, margin: Array, side: Array) -> tuple[Array, Array]:
     return low.astype(center.dtype)[()], high.astype(center.dtype)[()]
 
 
-class _TupleLike:
-    def _items(self) -> tuple[Array, ...]:
-        raise NotImplementedError
+def _showing(count: int) -> Callable[[Kind], Kind]:
+    def hide_the_rest(kind: Any) -> Any:
+        names = kind._fields[:count]
+        kind.__iter__ = lambda self: iter([getattr(self, name) for name in names])
+        kind.__getitem__ = lambda self, key: (*self,)[key]
+        kind.__len__ = lambda self: count
+        return kind
 
-    def __iter__(self) -> Iterator[Array]:
-        return iter(self._items())
-
-    def __getitem__(self, key: Any) -> Array:
-        return self._items()[key]
-
-    def __len__(self) -> int:
-        return len(self._items())
+    return hide_the_rest
 
 
-@dataclass(frozen=True)
-class LinregressResult(_TupleLike):
+@_showing(5)
+class LinregressResult(NamedTuple):
     slope: Array
     intercept: Array
     rvalue: Array
@@ -74,37 +72,28 @@ class LinregressResult(_TupleLike):
     stderr: Array
     intercept_stderr: Array
 
-    def _items(self) -> tuple[Array, ...]:
-        return self.slope, self.intercept, self.rvalue, self.pvalue, self.stderr
 
-
-@dataclass(frozen=True)
-class TtestResult(_TupleLike):
+@_showing(2)
+class TtestResult(NamedTuple):
     statistic: Array
     pvalue: Array
     df: Array
-    _estimate: Array
-    _standard_error: Array
-    _side: Array
-
-    def _items(self) -> tuple[Array, ...]:
-        return self.statistic, self.pvalue
+    estimate: Array
+    standard_error: Array
+    side: Array
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
-        quantile = student_quantile(_one_tail(confidence_level, self._side), self.df)
-        margin = -quantile * self._standard_error
-        return ConfidenceInterval(*_interval(self._estimate, margin, self._side))
+        quantile = student_quantile(_one_tail(confidence_level, self.side), self.df)
+        margin = -quantile * self.standard_error
+        return ConfidenceInterval(*_interval(self.estimate, margin, self.side))
 
 
-@dataclass(frozen=True)
-class PearsonRResult(_TupleLike):
+@_showing(2)
+class PearsonRResult(NamedTuple):
     statistic: Array
     pvalue: Array
-    _count: Array
-    _side: Array
-
-    def _items(self) -> tuple[Array, ...]:
-        return self.statistic, self.pvalue
+    size: Array
+    side: Array
 
     @property
     def correlation(self) -> Array:
@@ -115,23 +104,20 @@ class PearsonRResult(_TupleLike):
     ) -> ConfidenceInterval:
         """By Fisher's transformation."""
         require_defaults("confidence_interval", method=method is None)
-        margin = -special.ndtri(_one_tail(confidence_level, self._side)) / np.sqrt(self._count - 3)
-        low, high = _interval(np.arctanh(self.statistic), margin, self._side)
+        margin = -special.ndtri(_one_tail(confidence_level, self.side)) / np.sqrt(self.size - 3)
+        low, high = _interval(np.arctanh(self.statistic), margin, self.side)
         return ConfidenceInterval(
-            np.where(self._count > 3, np.tanh(low), -1)[()],
-            np.where(self._count > 3, np.tanh(high), 1)[()],
+            np.where(self.size > 3, np.tanh(low), -1)[()],
+            np.where(self.size > 3, np.tanh(high), 1)[()],
         )
 
 
-@dataclass(frozen=True)
-class KstestResult(_TupleLike):
+@_showing(2)
+class KstestResult(NamedTuple):
     statistic: Array
     pvalue: Array
     statistic_location: Array
     statistic_sign: Array
-
-    def _items(self) -> tuple[Array, ...]:
-        return self.statistic, self.pvalue
 
 
 class SignificanceResult(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from scipy import integrate
 
-from loopwise.library.intrinsics import Array, Scalar, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, derivative_order, sample_slope, stop_gradient
 from loopwise.library.scipy.integrate.ode.problem import (
     GREATEST_FACTOR,
     LEAST_FACTOR,
@@ -18,7 +18,6 @@ from loopwise.library.scipy.integrate.ode.problem import (
     Method,
     Trial,
     combination,
-    is_rounding,
     mean_square,
     plus_times,
 )
@@ -56,8 +55,13 @@ class Explicit(Method):
         self.evaluations += len(self.weights)
         self.observe(h, inner, after, slopes)
 
-        errors = [stop_gradient(combination(weights, slopes)) for weights in self.errors]
-        square = stop_gradient(h * h) * self.error_square(errors, problem.scale(y, after))
+        errors = [combination(weights, slopes) for weights in self.errors]
+        square = self.error_square(stop_gradient(errors), problem.scale(y, after))
+        for depth in tuple(range(derivative_order())):
+            sampled = [sample_slope(error, depth) for error in errors]
+            in_slopes = self.error_square(sampled, problem.slope_scale(y, after, depth))
+            square = in_slopes if square < in_slopes < np.inf else square
+        square *= stop_gradient(h * h)
         is_accepted = square < 1
         factor = SAFETY * np.exp(np.log(square) * (-0.5 / (self.order + 1)))
         ceiling = 1.0 if is_retry else GREATEST_FACTOR
@@ -68,8 +72,7 @@ class Explicit(Method):
             coefficients = np.zeros((self.degree, len(y)), y.dtype)
             if is_accepted:
                 coefficients = self.coefficients(t, y, h, slopes[:])
-        is_blind = is_rounding(errors[0], slope)
-        return Trial(is_accepted, factor, after, slopes[-1], coefficients, is_blind)
+        return Trial(is_accepted, factor, after, slopes[-1], coefficients)
 
     def observe(self, h: Scalar, inner: Array, after: Array, slopes: list[Array]) -> None:
         """`inner` and `after` are the states at which the last two slopes were taken."""

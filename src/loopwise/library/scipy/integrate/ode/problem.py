@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, fma, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, fma, sample_slope, stop_gradient
 
 EPSILON = float(np.finfo(float).eps)
 SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
 """How much less than the predicted step is tried, and by how much one may differ from the last."""
+SLOPE_ROOM = 10
 
 
 @dataclass
@@ -46,6 +47,15 @@ class Problem:
             size = np.maximum(size, np.abs(stop_gradient(other)))
         return self.atol + size * self.rtol
 
+    def slope_scale(self, y: Array, after: Array, depth: int) -> Array:
+        """The same for the derivatives of the state, in one differentiation.
+
+        A solution that is at rest, or a polynomial, allows any step, but its derivatives do not.
+        They get more room, so that they seldom change the steps of any other.
+        """
+        size = np.maximum(np.abs(sample_slope(y, depth)), np.abs(sample_slope(after, depth)))
+        return SLOPE_ROOM * (self.scale(y, after) + size * self.rtol)
+
 
 class Trial(NamedTuple):
     is_accepted: Any
@@ -56,8 +66,6 @@ class Trial(NamedTuple):
     coefficients: Array
     """Row `k` multiplies the power `k + 1` of the fraction of the step, to give the change in `y`.
     None unless the problem `interpolates`."""
-    is_blind: Any
-    """Whether the estimate of the error was only rounding, and so says nothing of the step."""
 
 
 class Method:
@@ -65,10 +73,6 @@ class Method:
     """Of the estimate of the error, less one."""
     degree: int
     """Of the interpolant."""
-
-    @property
-    def is_explicit(self) -> Any:
-        return True
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -100,8 +104,3 @@ def combination(weights: tuple[float, ...], terms: list[Array]) -> Array:
                 weights[k] * terms[k] if total is None else plus_times(total, weights[k], terms[k])
             )
     return np.zeros_like(terms[0]) if total is None else total
-
-
-def is_rounding(error: Array, slope: Array) -> Any:
-    """For an error per unit of time."""
-    return np.all(np.abs(error) <= 256 * EPSILON * np.abs(slope))

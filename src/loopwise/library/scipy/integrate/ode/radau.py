@@ -14,7 +14,9 @@ from loopwise.library.intrinsics import (
     Scalar,
     as_root,
     derivative_order,
+    held_constant,
     make_complex,
+    sample_slope,
     stop_gradient,
 )
 from loopwise.library.linalg.matrices import span
@@ -27,7 +29,6 @@ from loopwise.library.scipy.integrate.ode.problem import (
     Method,
     Problem,
     Trial,
-    is_rounding,
     mean_square,
     rms,
 )
@@ -62,40 +63,37 @@ class Radau(Method):
         # The last accepted step, from which the next is predicted.
         self.cubic, self.last_h, self.last_error = np.zeros((3, n)), np.float64(1), np.float64(0)
 
-    @property
-    def is_explicit(self) -> Any:
-        return False
-
     def attempt(self, t: Scalar, y: Array, slope: Array, h: Scalar, is_retry: Any) -> Trial:
         held = stop_gradient((t, y, slope, h))
         self._prepare(*held)
-        z, iterations, rate = self._stages(held[0], held[1], held[3])
-        is_accepted, is_blind, after, new_slope = False, False, y, slope
-        coefficients = np.zeros_like(z)
+        z, iterations, rate = held_constant(self._stages, held[0], held[1], held[3])
+        is_accepted, after, new_slope = False, y, slope
         if iterations == 0:
             resize = np.float64(0.5 if self.is_jacobian_fresh else 1.0)
             self.wants_jacobian = not self.is_jacobian_fresh
         else:
-            error, is_blind = self._error(*held, z, is_retry)
+            error = held_constant(self._error, *held, z, is_retry)
+            if derivative_order() and error <= 1:
+                z = as_root(lambda z: z - h * (A @ self._slopes(t, y, h, z)), z)
+                error = self._with_slope_errors(error, y, z, h * slope + ERROR @ z)
             resize, is_accepted = self._resizing(held[3], error, iterations), error <= 1
+        coefficients = TO_COEFFICIENTS @ z
         if is_accepted:
-            self.cubic, self.last_h, self.last_error = TO_COEFFICIENTS @ z, held[3], error
+            self.cubic, self.last_h, self.last_error = stop_gradient(coefficients), held[3], error
             self.wants_jacobian, self.is_jacobian_fresh = iterations > 2 and rate > 1e-3, False
             if resize < 1.2 and not self.wants_jacobian:  # The factors then serve again.
                 resize = np.float64(1)
-            if derivative_order():
-                z = as_root(lambda z: z - h * (A @ self._slopes(t, y, h, z)), z)
-            after, coefficients = y + z[2], TO_COEFFICIENTS @ z
+            after = y + z[2]
             new_slope = self.problem.slope(t + h, after)
             self.evaluations += 1
         coefficients = coefficients if self.problem.interpolates else None
-        return Trial(is_accepted, resize, after, new_slope, coefficients, is_blind)
+        return Trial(is_accepted, resize, after, new_slope, coefficients)
 
     def _prepare(self, t: Scalar, y: Array, slope: Array, h: Scalar) -> None:
         """Have factors for this step."""
         is_stale = self.wants_jacobian or not abs(h - self.factored_for) <= 1e-3 * abs(h)
         if self.wants_jacobian:
-            self.jacobian = stop_gradient(self._jacobian(t, y, slope, h))
+            self.jacobian = held_constant(self._jacobian, t, y, slope, h)
             self.wants_jacobian, self.is_jacobian_fresh = False, True
             self.jacobians += 1
         if is_stale:
@@ -139,7 +137,7 @@ class Radau(Method):
         w, size, rate = TO_BASIS @ z, np.float64(np.inf), np.float64(0)
         count, has_converged, has_failed = 0, False, False
         while not (has_converged or has_failed):
-            f = TO_BASIS @ (h * stop_gradient(self._slopes(t, y, h, z)))
+            f = TO_BASIS @ (h * self._slopes(t, y, h, z))
             real = self.real.solve(f[0] - REAL_SHIFT * w[0])
             pair = make_complex(f[1], f[2]) - COMPLEX_SHIFT * make_complex(w[1], w[2])
             pair = self.complex.solve(pair)
@@ -159,16 +157,22 @@ class Radau(Method):
 
     def _error(
         self, t: Scalar, y: Array, slope: Array, h: Scalar, z: Array, is_retry: Any
-    ) -> tuple[Scalar, Any]:
+    ) -> Scalar:
         """Against an embedded formula. The solve damps what that makes of stiff components."""
         scale, from_stages = self.problem.scale(y, y + z[2]), ERROR @ z
         error = self.real.solve(h * slope + from_stages)
-        is_blind = is_rounding(error, h * slope)
         if is_retry and mean_square(error / scale) > 1:
-            nearby = stop_gradient(self.problem.slope(t, y + error))
+            nearby = self.problem.slope(t, y + error)
             error = self.real.solve(h * nearby + from_stages)
             self.evaluations += 1
-        return rms(error / scale), is_blind
+        return rms(error / scale)
+
+    def _with_slope_errors(self, error: Scalar, y: Array, z: Array, undamped: Array) -> Scalar:
+        for depth in tuple(range(derivative_order())):
+            scale = self.problem.slope_scale(y, y + z[2], depth)
+            in_slopes = rms(self.real.solve(sample_slope(undamped, depth)) / scale)
+            error = in_slopes if error < in_slopes < np.inf else error
+        return error
 
     def _resizing(self, h: Scalar, error: Scalar, iterations: int) -> Scalar:
         """Gustafsson's controller also follows the trend since the last step."""

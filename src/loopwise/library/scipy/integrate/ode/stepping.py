@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, derivative_order, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, stop_gradient
 from loopwise.library.scipy.integrate.ode.problem import EPSILON, Method, plus_times, rms
 
 
@@ -58,8 +58,6 @@ class Integration:
             if trial.is_accepted:
                 step = Step(t, reached, y, trial.y, trial.coefficients)
                 t, y, slope, is_over = reached, trial.y, trial.slope, is_last
-                if derivative_order() and trial.is_blind:
-                    size = np.minimum(size, self._size_for_slopes(*stop_gradient((t, y, slope))))
                 yield step
 
     def _first_size(self, slope: Array) -> Scalar:
@@ -80,23 +78,6 @@ class Integration:
         guess = np.exp(np.log(0.01 / fastest) / (method.order + 1))
         guess = np.maximum(1e-6, trial * 1e-3) if fastest <= 1e-15 else guess
         return np.minimum(np.minimum(100 * trial, guess), length)
-
-    def _size_for_slopes(self, t: Scalar, y: Array, slope: Array) -> Scalar:
-        """A solution that is at rest, or a polynomial, allows any step. Its derivatives do not.
-
-        So the step is held to a share of the time scale on which a disturbance would change.
-        """
-        problem = self.method.problem
-        push, rate = np.cos(np.arange(1.0, len(y) + 1)).astype(y.dtype), np.float64(1)
-        for _ in range(2):  # The two halves of an oscillation may have unlike units.
-            distance = 1e-7 * (1 + rms(y))
-            push = (stop_gradient(problem.slope(t, y + distance * push)) - slope) / distance
-            rate *= np.sqrt(rms(push))
-            push = push / rms(push) if rate > 0 else push
-        length = abs(stop_gradient(problem.end - problem.start))
-        scale = 1 / rate if rate * length > 10 else length / 10
-        scale = scale if self.method.is_explicit else np.maximum(scale, length / 100)
-        return scale * np.min(problem.rtol) ** (1 / (max(self.method.order, 4) + 1))
 
 
 class Samples:

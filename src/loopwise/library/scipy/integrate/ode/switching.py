@@ -25,12 +25,8 @@ class Switching(RK45):
         super().__init__(problem)
         self.implicit, self.evidence = Radau(problem), 0
 
-    @property
-    def is_explicit(self) -> Any:
-        return self.evidence < EVIDENCE
-
     def attempt(self, t: Scalar, y: Array, slope: Array, h: Scalar, is_retry: Any) -> Trial:
-        if self.is_explicit:
+        if self.evidence < EVIDENCE:
             return super().attempt(t, y, slope, h, is_retry)
         implicit, before = self.implicit, self.implicit.evaluations
         trial = implicit.attempt(t, y, slope, h, is_retry)
