@@ -1,0 +1,1 @@
+"""Discrete Fourier transforms, and the functions of `np.fft`."""
