@@ -1,12 +1,12 @@
 """Convolutions and correlations in any number of dimensions, by sums or by Fourier transforms."""
 
 import numpy as np
-import scipy.fft
 
-from loopwise.library.arrays.axes import conjugated, each_index, many_axes
+from loopwise.library.arrays.axes import conjugated, each_index, is_short, many_axes
 from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, Axes, Scalar, Shape, is_static, refuse_unless, static
 from loopwise.library.registry import implements
+from loopwise.library.scipy.fft.fourier import next_fast_len
 
 MOST_TAPS_TO_SUM = 64
 """If both arrays have more elements, transforms are faster than sums."""
@@ -54,9 +54,18 @@ def _cropped(full: Array, first: Shape, second: Shape, mode: str, axes: tuple[in
     return full[_block(starts, shape)]
 
 
+def _is_small(a: Array) -> bool:
+    return is_short(a.size, MOST_TAPS_TO_SUM)
+
+
+def _is_large(a: Array) -> bool:
+    """A size that is known only at run time is neither large nor small."""
+    return is_static(a.size) and a.size > MOST_TAPS_TO_SUM
+
+
 def _by_sums(a: Array, b: Array) -> Array:
     """One pass over the larger array for each element of the smaller."""
-    if is_static(a.size) and is_static(b.size) and a.size < b.size:
+    if is_static(a.size) and (a.size < b.size if is_static(b.size) else _is_small(a)):
         a, b = b, a
     shape = [n + m - 1 for n, m in zip(a.shape, b.shape, strict=True)]
     full = np.zeros(shape, np.result_type(a, b))
@@ -67,7 +76,7 @@ def _by_sums(a: Array, b: Array) -> Array:
 
 def _by_transforms(a: Array, b: Array, axes: tuple[int, ...]) -> Array:
     lengths = [a.shape[k] + b.shape[k] - 1 for k in axes]
-    sizes = [2 * scipy.fft.next_fast_len((n + 1) // 2, True) for n in lengths]
+    sizes = [2 * next_fast_len((n + 1) // 2, True) for n in lengths]
     if a.dtype.kind == "c" or b.dtype.kind == "c":
         full = np.fft.ifftn(np.fft.fftn(a, sizes, axes) * np.fft.fftn(b, sizes, axes), sizes, axes)
     else:
@@ -103,12 +112,14 @@ def fftconvolve(in1: Array, in2: Array, mode: str = "full", axes: Axes = None) -
             raise ValueError(f"incompatible shapes for in1 and in2: {a.shape} and {b.shape}")
     # Along an axis of length 1, a convolution is a product that broadcasts.
     axes = tuple([k for k in asked if _may_be_long(a.shape[k]) and _may_be_long(b.shape[k])])
-    full = _by_transforms(inexact(a), inexact(b), axes) if len(axes) else a * b
+    if len(axes) == 0:
+        full = a * b
+    elif len(axes) == a.ndim and (_is_small(a) or _is_small(b)):
+        full = _by_sums(inexact(a), inexact(b))
+        full += 0 * np.sum(full)  # A transform would spread a NaN everywhere.
+    else:
+        full = _by_transforms(inexact(a), inexact(b), axes)
     return _cropped(full, a.shape, b.shape, _checked_mode(mode), axes)
-
-
-def _is_large(a: Array) -> bool:
-    return is_static(a.size) and a.size > MOST_TAPS_TO_SUM
 
 
 @implements("scipy.signal.convolve")
@@ -156,6 +167,8 @@ def _in_plane(a: Array, b: Array, mode: str, boundary: str, fill: Scalar, late: 
             "and 'symmetric' (or 'symm')."
         )
     if _checked_mode(mode) == "valid":
+        if late and np.result_type(a, b).kind == "c":  # SciPy then conjugates the other array.
+            refuse_unless(a.size >= b.size, "`in2` is the larger complex array.", "Exchange them.")
         return convolve(a, b, "valid", "direct")
     a = cast(a, np.result_type(a, b))
     starts = [0 if mode == "full" else m // 2 if late else (m - 1) // 2 for m in b.shape]

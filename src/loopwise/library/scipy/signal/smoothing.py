@@ -83,9 +83,11 @@ def medfilt(volume: Array, kernel_size: Any = None) -> Array:
     x = np.atleast_1d(volume)
     if x.dtype.kind not in "iuf":
         raise ValueError(f"dtype={x.dtype} is not supported by medfilt")
-    given = (3,) if kernel_size is None else as_tuple(kernel_size)
-    sizes = [static(size) for size in (given if np.ndim(kernel_size) else given * x.ndim)]
-    if len(sizes) != x.ndim:
+    given = 3 if kernel_size is None else kernel_size
+    sizes = [static(size) for size in (as_tuple(given) if np.ndim(given) else (given,) * x.ndim)]
+    if len(sizes) < x.ndim:
+        raise IndexError(f"index {len(sizes)} is out of bounds for axis 0 with size {len(sizes)}")
+    if len(sizes) > x.ndim:
         raise RuntimeError("sequence argument must have length equal to input rank")
     if any(size % 2 != 1 for size in sizes):
         raise ValueError("Each element of kernel_size should be odd.")

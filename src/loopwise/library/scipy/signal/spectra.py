@@ -18,6 +18,7 @@ from loopwise.library.intrinsics import (
     Array,
     Scalar,
     folded,
+    is_static,
     make_complex,
     refuse_unless,
     static,
@@ -39,7 +40,7 @@ def hilbert(x: Array, N: Any = None, axis: int = -1) -> Array:
     # The inverse transform drops what this makes of the constant term, and of the highest.
     spectrum = np.fft.rfft(samples, axis=0)
     quadrature = np.fft.irfft(make_complex(spectrum.imag, -spectrum.real), n, axis=0)
-    return np.swapaxes(in_precision_of(x, make_complex(samples, quadrature)), 0, static(axis))
+    return np.swapaxes(in_precision_of(x, samples + 1j * quadrature), 0, static(axis))
 
 
 def _named_window(window: Any, length: int) -> Array:
@@ -80,6 +81,9 @@ def _window(window: Any, nperseg: Any, length: int) -> Array:
             raise ValueError(f"nperseg={nperseg} does not equal len(win)={len(window)}")
         return window
     size = DEFAULT_SEGMENT if nperseg is None else int(static(nperseg))
+    if nperseg is not None and not is_static(length):
+        refuse_unless(size <= length, "`nperseg` exceeds this signal's length.", "Lower it.")
+        return folded(_named_window, static(window), size)
     if size > static(length):
         warnings.warn(
             f"nperseg={size} is greater than signal length max(len(x), len(y)) = {length}, "
