@@ -8,7 +8,8 @@ from scipy import signal
 
 import loopwise as lw
 from tests.library.scipy.originals import assert_like_original
-from tests.oracle import assert_close, assert_refused, leaves, plain_loop
+from tests.oracle import SECOND_OPINION, assert_close, assert_refused, leaves, plain_loop
+from tests.transforms.differentiate.checker import check_gradients
 
 pytestmark = pytest.mark.usefixtures("quick_code")
 
@@ -157,6 +158,14 @@ def test_lengths_that_depend_on_the_data():
     args = rng.normal(size=(4, 30)), np.array([13, 20, 29, 30])
     for found, wanted in zip(leaves(lw.vmap(totals)(*args)), plain_loop(totals, *args)):
         assert_close(found, wanted, 1e-12)
+
+
+def test_the_derivatives_of_peaks():
+    def area(x):
+        _, found = signal.find_peaks(x, width=1)
+        return found["widths"] @ found["prominences"]
+
+    assert check_gradients(area, rng.normal(size=(3, 12)), order=1, **SECOND_OPINION)
 
 
 def test_options_that_are_refused():

@@ -155,6 +155,7 @@ def test_functions_that_are_not_ufuncs():
 
 def test_exact_counts_may_pass_64_bits_on_the_way():
     def shares(n):
+        n = int(n)
         return special.comb(n, 30, exact=True) / 2**n, 1 / special.factorial(n // 3, exact=True)
 
     assert_same(shares, [3, 40, 90], rtol=1e-14)

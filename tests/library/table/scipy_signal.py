@@ -28,8 +28,9 @@ def summed(x):
 
 
 def peaks(x):
-    found, properties = signal.find_peaks(x, height=-1, distance=3, prominence=0.1)
-    return found.sum(), properties["prominences"].sum(), signal.peak_widths(x, found)[0].sum()
+    found, _ = signal.find_peaks(x, height=-1, distance=3)
+    wide = signal.peak_widths(x, found)[0] > 1
+    return found[wide].sum(), signal.peak_prominences(x, found)[1].sum()
 
 
 def extrema(x):

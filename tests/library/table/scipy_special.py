@@ -20,7 +20,11 @@ def entry(names, call, note="", rtol=0):
 
 
 def counts(n):
-    exact = special.comb(n, 3, exact=True), special.perm(n, 2, True), special.factorial(n, True)
+    exact = (
+        special.comb(n, 3, exact=True),
+        special.perm(n, 2, True),
+        special.factorial(abs(n), True),
+    )
     return special.comb(n, 3), special.perm(n, 2), special.factorial(n), exact
 
 
@@ -29,7 +33,7 @@ ENTRIES = [
         """jv jn yv yn y0 y1 iv kv kn k0 k1 jve yve ive kve k0e k1e hankel1 hankel2 hankel1e
         hankel2e airy airye struve modstruve kelvin ber bei ker kei berp beip kerp keip pbdv""",
         lambda x: (special.yv(0.5, x), special.hankel1e(1, x), special.airy(x)),
-        "Derivatives in the argument, not the order. For `jve`, `yve`, `ive` and `airye`, a real one.",
+        "Derivatives in the argument (a real one for `jve`, `yve`, `ive`, `airye`), not the order.",
     ),
     entry(
         """hyp0f1 hyp1f1 hyp2f1 hyperu wright_bessel lpmv eval_legendre eval_chebyt eval_chebyu
@@ -69,6 +73,7 @@ ENTRIES = [
         counts,
         (np.arange(-2, 21),),
         rtol=1e-14,
-        note="`extend` is refused. Exact results have the limits of any `int`.",
+        note="Exact results have the limits of any `int`. `factorial` refuses `extend`, and an "
+        "exact result for a negative scalar.",
     ),
 ]

@@ -1,5 +1,7 @@
 """Convolutions and correlations in any number of dimensions, by sums or by Fourier transforms."""
 
+from typing import Any
+
 import numpy as np
 
 from loopwise.library.arrays.axes import conjugated, each_index, is_short, many_axes
@@ -11,7 +13,12 @@ from loopwise.library.scipy.fft.fourier import next_fast_len
 MOST_TAPS_TO_SUM = 64
 """If both arrays have more elements, transforms are faster than sums."""
 
-BOUNDARIES = {"circular": "wrap", "wrap": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
+BOUNDARIES: dict[str, Any] = {
+    "circular": "wrap",
+    "wrap": "wrap",
+    "symm": "symmetric",
+    "symmetric": "symmetric",
+}
 """With the mode of `np.pad` for each."""
 
 
@@ -77,6 +84,7 @@ def _by_sums(a: Array, b: Array) -> Array:
 def _by_transforms(a: Array, b: Array, axes: tuple[int, ...]) -> Array:
     lengths = [a.shape[k] + b.shape[k] - 1 for k in axes]
     sizes = [2 * next_fast_len((n + 1) // 2, True) for n in lengths]
+    full: Array
     if a.dtype.kind == "c" or b.dtype.kind == "c":
         full = np.fft.ifftn(np.fft.fftn(a, sizes, axes) * np.fft.fftn(b, sizes, axes), sizes, axes)
     else:

@@ -201,7 +201,7 @@ def find_peaks(
 
 @implements("scipy.signal.argrelextrema")
 def argrelextrema(
-    data: Array, comparator: Callable[..., Array], axis: int = 0, order: int = 1, mode: str = "clip"
+    data: Array, comparator: Callable[..., Array], axis: int = 0, order: int = 1, mode: Any = "clip"
 ) -> tuple[Array, ...]:
     if int(order) != order or order < 1:
         raise ValueError("Order must be an int >= 1")

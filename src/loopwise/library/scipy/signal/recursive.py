@@ -221,7 +221,7 @@ def sosfiltfilt(
 ) -> Array:
     sos, x = _sections(sos), np.swapaxes(x, 0, static(axis))
     steady = sosfilt_zi(sos)[(...,) + (None,) * (x.ndim - 1)]
-    unused = min(np.count_nonzero(sos[:, 2] == 0), np.count_nonzero(sos[:, 5] == 0))
+    unused = int(min(np.count_nonzero(sos[:, 2] == 0), np.count_nonzero(sos[:, 5] == 0)))
     edge = 3 * (2 * len(sos) + 1 - unused) if padlen is None else padlen
     y, edge = _extended(x, padtype, edge, np.result_type(steady, x))
     for _ in range(2):

@@ -17,7 +17,7 @@ from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, Scalar, folded, is_static, refuse_unless, static
 from loopwise.library.registry import implements, require_defaults
 
-EXTENSIONS = {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+EXTENSIONS: dict[str, Any] = {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 """With the mode of `np.pad` for each."""
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 from scipy.special import _ufuncs
 
-from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.intrinsics import Array, Scalar, is_static, refuse_unless, static
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.special.bessel_slopes import SIGNS
 
@@ -55,7 +55,11 @@ def factorial(n: Array, exact: bool = False, extend: str = "zero") -> Array:
     if given.dtype.kind not in ("iu" if static(exact) else "iuf"):
         raise ValueError(f"Unsupported data type for `n` in factorial: {given.dtype}")
     if exact and is_scalar:
-        return math.perm(max(n, 0), n if n >= 0 else 1)
+        if is_static(n) and n < 0:
+            return 0
+        # A branch on the sign would limit the result to 64 bits.
+        refuse_unless(n >= 0, "An exact factorial has a negative argument here.", "Test it first.")
+        return math.factorial(n)
     if exact:
         refuse_unless(
             np.all(given < len(FACTORIALS)),
