@@ -27,6 +27,9 @@ TYPE_KEEPERS: set[Callable[..., Any]] = set()
 SLOPES: dict[str, tuple[Callable[..., Any] | None, ...]] = {}
 """For a ufunc or a subroutine, by dotted path: a rule for each argument (see `slopes.py`)."""
 
+OWN_LOOP_SLOPES: dict[str, tuple[Callable[..., Any] | None, ...]] = {}
+"""The same where SciPy's own loop runs. These rules must suit all its dtypes, complex ones too."""
+
 
 def implements(*originals: str) -> Callable[[Function], Function]:
     """Compile the decorated function wherever one of `originals` is called."""

@@ -34,6 +34,7 @@ POINTS = {
     "ber bei berp beip airy airye cbrt exp2 exp10 cosm1 sindg cosdg tandg cotdg": (LINE[1:-1],),
     "expi exp1 sici shichi spence fresnel erfi dawsn wrightomega": ((*LINE[1:-1], *PLANE),),
     "airy wofz dawsn": ((*PLANE, 40 + 1j, -35 - 0.5j),),
+    "erf erfc ndtr gamma loggamma rgamma expm1 log1p": (PLANE,),
     "zetac _riemann_zeta": ((-1.0, 0.0, 0.5, 1.5, 4.0, 30.0),),
     "_zeta": ((1.5, 4.0, 30.0), POSITIVE),
     "_spherical_jn _spherical_yn _spherical_in _spherical_kn": ((0, 1, 4), BOTH),

@@ -70,6 +70,8 @@ class Cached(_Wrapper):
 
     def call(self, args: Args, kwargs: Keywords) -> object:
         x, captures = self.subject, state.current().captures
+        if name := table.name_of(x):
+            return foreign.call_replaced(x, name, args, kwargs)
         if not mappings.is_key((*args, *kwargs.values())):
             return memos.call(x, self.part("__wrapped__"), args, kwargs)
         access = f"(*{captures.constant(tuple(args))}, **{captures.constant(dict(kwargs))})"

@@ -192,8 +192,6 @@ def is_special_function(ufunc: np.ufunc) -> bool:
 
 
 def slopes_of_ufunc(ufunc: np.ufunc) -> Sequence[Callable[..., Any] | None] | None:
-    """For SciPy's own loops. The rules that go with the library's loops are for those alone."""
     _load("scipy.special")
-    names = (name for name in registry.SLOPES if name not in registry.UFUNC_LOOPS)
-    special = (name for name in names if name.startswith("scipy.special."))
-    return next((registry.SLOPES[name] for name in special if _original(name) is ufunc), None)
+    rules = registry.OWN_LOOP_SLOPES
+    return next((rules[name] for name in rules if _original(name) is ufunc), None)

@@ -110,7 +110,7 @@ def _next_smooth(target: int, largest_prime: int) -> int:
     return target
 
 
-@implements("scipy.fft.next_fast_len", "scipy.fft.next_fast_len.__wrapped__")
+@implements("scipy.fft.next_fast_len")
 def next_fast_len(target: int, real: bool = False) -> int:
     if not isinstance(target, (int, np.integer)):
         raise TypeError("the target length must be an integer")

@@ -80,3 +80,18 @@ give_slopes(
         lambda n, k, y: y * _digamma_rise(k + 1, n - 2 * k),
     ),
 )
+
+
+# The library has these for real numbers, so SciPy's loops serve only complex ones.
+GAUSSIAN = 2 / math.sqrt(math.pi)
+
+give_slopes(
+    erf=(lambda z, y: GAUSSIAN * np.exp(-z * z),),
+    erfc=(lambda z, y: -GAUSSIAN * np.exp(-z * z),),
+    ndtr=(lambda z, y: np.exp(-z * z / 2) / math.sqrt(2 * math.pi),),
+    gamma=(lambda z, y: y * special.digamma(z),),
+    loggamma=(lambda z, y: special.digamma(z),),
+    rgamma=(lambda z, y: -y * special.digamma(z),),
+    expm1=(lambda z, y: np.exp(z),),
+    log1p=(lambda z, y: 1 / (1 + z),),
+)

@@ -14,7 +14,7 @@ import numpy as np
 import loopwise.library.special.slopes  # noqa: F401
 from loopwise.errors import UnsupportedError
 from loopwise.library.intrinsics import Scalar
-from loopwise.library.registry import SLOPES
+from loopwise.library.registry import OWN_LOOP_SLOPES, SLOPES
 
 Rule: TypeAlias = Callable[..., Any]
 
@@ -22,7 +22,7 @@ Rule: TypeAlias = Callable[..., Any]
 def give_slopes(**rules: tuple[Rule | None, ...]) -> None:
     """For ufuncs of `scipy.special`, by name. The private ones are in a module of their own."""
     for name, own in rules.items():
-        SLOPES[f"scipy.special.{'_ufuncs.' * name.startswith('_')}{name}"] = own
+        OWN_LOOP_SLOPES[f"scipy.special.{'_ufuncs.' * name.startswith('_')}{name}"] = own
 
 
 def library_slopes(name: str) -> tuple[Rule, ...]:
