@@ -1,0 +1,142 @@
+"""The Levenberg-Marquardt method as a trust region, with MINPACK's constants and tests.
+
+J. J. Moré, "The Levenberg-Marquardt algorithm: implementation and theory", 1978. Each trip of the
+one loop judges a trial point and proposes the next, and the first trial is the start. Nothing as
+long as the data passes from one trip to the next. Columns are not pivoted, so on a problem that is
+singular to rounding the steps may differ from MINPACK's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from loopwise.library.intrinsics import Array, Scalar, stop_gradient
+from loopwise.library.scipy.optimize.fitting.differences import Columns, Residual, as_point
+from loopwise.library.scipy.optimize.fitting.linear import EPSILON, Linear, blank, length, reduced
+
+TINY = 2.0**-1022
+SAFE = 1e100
+"""Residuals that start above this, or below its reciprocal, are rescaled so that they can be squared."""
+
+
+class Settings(NamedTuple):
+    ftol: Scalar
+    xtol: Scalar
+    gtol: Scalar
+    most_calls: int
+    calls_per_jacobian: int
+    factor: Scalar
+    """The first radius, as a multiple of the scaled length of the start."""
+    scales: Array
+    """What multiplies the unknowns in all lengths. With None, the lengths of their columns do."""
+
+
+class Descent(NamedTuple):
+    x: Array
+    squares: Scalar
+    count: int
+    """Of the residuals."""
+    linear: Linear
+    base: Array
+    """Where `linear` was made: before the last step."""
+    calls: int
+    jacobians: int
+    info: int
+    """MINPACK's code: 1 to 4 for success, 5 for too many calls, 6 to 8 for too fine a tolerance."""
+
+
+def _damped_step(linear: Linear, radius: Scalar, damping: Scalar) -> tuple[Array, Scalar]:
+    """The best step up to about `radius` long, and its damping, which is sought from `damping`."""
+    step = linear.minimum()
+    size = length(step)
+    excess = size - radius
+    if excess <= 0.1 * radius:
+        return step, np.float64(0)
+    slope = length(linear.gradient())
+    is_regular = np.all(linear.weights != 0)
+    low = excess / radius / linear.shrinkage(step / size) if is_regular else np.float64(0)
+    high = slope / radius if slope != 0 else TINY / min(radius, 0.1)
+    damping = min(max(damping, low), high)
+    damping = slope / size if damping == 0 else damping
+    tries = 0
+    while True:
+        damping = max(TINY, 0.001 * high) if damping == 0 else damping
+        damped = linear.damped(np.full(len(step), damping))
+        step = damped.minimum()
+        size = length(step)
+        before, excess, tries = excess, size - radius, tries + 1
+        is_stuck = (low == 0) & (excess <= before) & (before < 0)
+        if (abs(excess) <= 0.1 * radius) | is_stuck | (tries == 10):
+            return step, damping
+        low = max(low, damping) if excess > 0 else low
+        high = min(high, damping) if excess < 0 else high
+        damping = max(low, damping + excess / radius / damped.shrinkage(step / size))
+
+
+def _verdict(change: Scalar, radius: Scalar, size: Scalar, ftol: Scalar, xtol: Scalar) -> int:
+    return int(change <= ftol) + 2 * int(radius <= xtol * size)
+
+
+def descend(residual: Residual, columns: Columns, start: Array, settings: Settings) -> Descent:
+    n, zero = len(start), np.float64(0)
+    x = trial = base = start
+    linear, scaled = blank(n), blank(n)
+    scales = np.ones(n) if settings.scales is None else settings.scales
+    unit, squares, radius, damping, cosine = np.float64(1), zero, zero, zero, zero
+    stride, fitted = zero, zero
+    calls = jacobians = 0
+    while True:
+        f = residual(as_point(trial))
+        is_start, calls, info = calls == 0, calls + 1, 0
+        if is_start:
+            largest = np.max(np.abs(f), initial=0.0)
+            unit = np.clip(largest, 1 / SAFE, SAFE) / largest if 0 < largest < np.inf else unit
+        rescaled = unit * f
+        found, accepted = rescaled @ rescaled, True
+        if not is_start:
+            # The reductions are relative to the sum of squares.
+            actual = 1 - found / squares if 0.01 * found < squares else np.float64(-1)
+            penalty = damping * stride * stride / squares
+            predicted, downhill = fitted + 2 * penalty, fitted + penalty
+            ratio = actual / predicted if predicted != 0 else zero
+            if ratio <= 0.25:
+                cut = 0.5 if actual >= 0 else 0.5 * downhill / (downhill - 0.5 * actual)
+                cut = 0.1 if (0.01 * found >= squares) | (cut < 0.1) else cut
+                radius, damping = cut * min(radius, 10 * stride), damping / cut
+            elif (damping == 0) | (ratio >= 0.75):
+                radius, damping = 2 * stride, 0.5 * damping
+            accepted = ratio >= 1e-4
+            x, squares = np.where(accepted, trial, x), found if accepted else squares
+            change = np.maximum(abs(actual), predicted) if ratio <= 2 else np.inf
+            size = length(scales * x)
+            info = _verdict(change, radius, size, settings.ftol, settings.xtol)
+            if info == 0:
+                info = 5 if calls >= settings.most_calls else 0
+                info = 6 if change <= EPSILON else info
+                info = 7 if radius <= EPSILON * size else info
+                info = 8 if cosine <= EPSILON else info
+        if accepted & (info == 0):
+            squares, base = found, trial
+            linear = reduced(unit * columns(trial, f), rescaled)
+            calls, jacobians = calls + settings.calls_per_jacobian, jacobians + 1
+            norms = np.sqrt(linear.column_squares())
+            if settings.scales is None:
+                scales = np.where(
+                    is_start, np.where(norms == 0, 1.0, norms), np.fmax(scales, norms)
+                )
+            if is_start:
+                size = length(scales * x)
+                radius = settings.factor * (size if size != 0 else 1.0)
+            cosines = np.abs(linear.gradient()) / (norms * np.sqrt(squares))
+            cosine = np.max(np.where((cosines > 0) & (squares != 0) & (norms != 0), cosines, 0.0))
+            info = 4 if cosine <= settings.gtol else 0
+            scaled = linear.scaled(1 / scales)
+        if info != 0:
+            break
+        step, damping = _damped_step(scaled, radius, damping)
+        stride, fitted = length(step), scaled.curvature(step) / squares
+        radius = min(radius, stride) if jacobians == 1 else radius
+        trial = x + step / scales
+    linear = Linear(linear.upper, linear.weights / unit / unit, linear.offsets)
+    descent = Descent(x, squares / unit / unit, len(f), linear, base, calls, jacobians, info)
+    return stop_gradient(descent)
