@@ -81,22 +81,24 @@ def _default_start(f: Callable[..., Any], bounds: Any) -> Array:
     return np.where(has_low & has_high, 0.5 * (low + high), one_sided)
 
 
-def _chosen_method(method: Any, bounds: Any) -> str:
-    bounded = False if bounds is None else box.is_bounded(*box.sides(bounds))
+def _takes_minpack(method: Any, bounds: Any, full: bool) -> Scalar:
+    """A pair of numbers that are not constants may well be infinite, so both methods are compiled."""
+    low, high = box.sides((-np.inf, np.inf) if bounds is None else bounds)
+    bounded = box.is_bounded(low, high)
     if method is not None:
         if static(method) == "lm" and bounded:
             raise ValueError(
                 "Method 'lm' only works for unconstrained problems. Use 'trf' or 'dogbox' instead."
             )
-        return str(static(method))
-    if is_static(bounded):
-        return "trf" if bounded else "lm"
+        return static(method) == "lm"
+    if is_static(bounded) or (low.ndim == high.ndim == 0 and not full):
+        return not bounded
     refuse_unless(
         bounded,
         "`curve_fit` chooses its method by its `bounds`, and these turn out to be all infinite.",
         "Leave `bounds` out, or pass `method`.",
     )
-    return "trf"
+    return False
 
 
 def _by_minpack(misfit: Any, p0: Array, jac: Any, full: bool, options: Any) -> tuple[Any, ...]:
@@ -168,7 +170,8 @@ def curve_fit(
     **kwargs: Any,
 ) -> tuple[Any, ...]:
     start = _default_start(f, bounds) if p0 is None else np.atleast_1d(np.asarray(p0))
-    method, full = _chosen_method(method, bounds), static(full_output)
+    full = static(full_output)
+    takes_minpack = _takes_minpack(method, bounds, full)
     check_finite = nan_policy is None if check_finite is None else static(check_finite)
     ydata = _floats(ydata, check_finite)
     if isinstance(xdata, (list, tuple, np.ndarray)):
@@ -193,10 +196,10 @@ def curve_fit(
         return weights @ matrix if weights.ndim == 2 else weights[:, None] * matrix
 
     slopes = weighted_jac if callable(jac) else jac
-    if method == "lm":
+    if takes_minpack:
         best, covariance, squares, rest = _by_minpack(misfit, start, slopes, full, kwargs)
     else:
         best, covariance, squares, rest = _by_trust_region(
-            misfit, start, slopes, bounds, method, full, kwargs
+            misfit, start, slopes, bounds, "trf" if method is None else method, full, kwargs
         )
     return best, _finished(covariance, squares, ydata.size - start.size, absolute_sigma), *rest

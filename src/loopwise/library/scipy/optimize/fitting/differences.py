@@ -33,7 +33,7 @@ def as_point(x: Array) -> Any:
 
 def _moved(x: Array, j: int, step: Scalar) -> Any:
     if is_short(len(x), MOST_UNROLLED):
-        point = tuple(x.astype(step.dtype))
+        point = tuple(x.astype(np.result_type(step)))
         return (*point[:j], point[j] + step, *point[j + 1 :])
     return np.where(np.arange(len(x)) == j, x + step, x)
 

@@ -16,7 +16,7 @@ from loopwise.library.scipy.optimize.fitting.linear import EPSILON, Linear, blan
 
 TINY = 2.0**-1022
 SAFE = 1e100
-"""Residuals that start above this, or below its reciprocal, are rescaled so that they can be squared."""
+"""Residuals that start above this, or below its reciprocal, are rescaled to keep their squares."""
 
 
 class Settings(NamedTuple):

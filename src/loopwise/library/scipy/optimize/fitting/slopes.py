@@ -1,8 +1,8 @@
 """The derivatives of a fit, from the conditions for a minimum.
 
-The cost's gradient is zero in each free unknown, and each of the others equals its bound. That takes
-the whole Hessian, so second derivatives of the model. If the search has stopped short of a minimum,
-or the data do not determine the free unknowns, every slope is NaN.
+The cost's gradient is zero in each free unknown, and each of the others equals its bound. That
+takes the whole Hessian, so second derivatives of the model. If the search has stopped short of a
+minimum, or the data do not determine the free unknowns, every slope is NaN.
 """
 
 from typing import Any

@@ -1,7 +1,7 @@
 """The trust-region iteration that the methods "trf" and "dogbox" of `least_squares` share.
 
 Each trip of the one loop judges a trial point and has the method propose the next, and the first
-trial is the start. The radius changes as in Nocedal and Wright, "Numerical optimization", chapter 4.
+trial is the start. The radius changes as in Nocedal and Wright, "Numerical optimization", 2006.
 """
 
 from typing import Any, NamedTuple
