@@ -5,7 +5,7 @@ constrained nonlinear optimization", 2004. An unknown on a bound stays there whi
 presses it outward. Where the Jacobian lacks rank, the Gauss-Newton step is not the shortest one.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -31,11 +31,12 @@ class Dogleg(NamedTuple):
     def optimality(self, x: Array, gradient: Array) -> Scalar:
         return np.max(np.where(self.active(x) * gradient < 0, 0.0, np.abs(gradient)))
 
+    def reject_jacobian(self) -> NoReturn:
+        raise np.linalg.LinAlgError("SVD did not converge in Linear Least Squares")
+
     def propose(
         self, x: Array, linear: Linear, count: int, units: Array, radius: Scalar, damping: Scalar
     ) -> Proposal:
-        if not np.all(np.isfinite(linear.weights)):
-            raise np.linalg.LinAlgError("SVD did not converge in Linear Least Squares")
         gradient, origin = linear.gradient(), np.zeros(len(x))
         free = ~(self.active(x) * gradient < 0)
         below, above, edges = self.box[0] - x, self.box[1] - x, radius * units

@@ -7,7 +7,7 @@ from the wall or replaced by steepest descent, whichever promises most. Rank is 
 triangle's diagonal, where SciPy has singular values.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -114,11 +114,12 @@ class Reflective(NamedTuple):
     def active(self, x: Array, xtol: Scalar) -> Array:
         return np.zeros(len(x)) if self.box is None else touching(self.box, x, xtol)
 
+    def reject_jacobian(self) -> NoReturn:
+        raise ValueError("array must not contain infs or NaNs")
+
     def propose(
         self, x: Array, linear: Linear, count: int, units: Array, radius: Scalar, damping: Scalar
     ) -> Proposal:
-        if not np.all(np.isfinite(linear.weights)):
-            raise ValueError("array must not contain infs or NaNs")
         gradient = linear.gradient()
         scales = self._scales(x, gradient, units)
         scaled = linear.scaled(scales)

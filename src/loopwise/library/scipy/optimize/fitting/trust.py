@@ -60,7 +60,7 @@ def search(
     while True:
         f = residual(as_point(trial))
         is_start, calls, status = calls == 0, calls + 1, RUNNING
-        found, accepted = loss.cost(f), True
+        found, accepted, is_usable = loss.cost(f), True, True
         if not np.all(np.isfinite(f)):
             if is_start:
                 raise ValueError("Residuals are not finite in the initial point.")
@@ -77,7 +77,9 @@ def search(
             accepted = actual > 0
         if accepted:
             x, cost, jacobians = trial, found, jacobians + 1
-            linear = reduced(*loss.weighted(columns(x, f), f))
+            slopes, weighted = loss.weighted(columns(x, f), f)
+            is_usable = np.all(np.isfinite(slopes))
+            linear = reduced(slopes, weighted)
             if settings.units is None:
                 own = 1 / np.sqrt(linear.column_squares())
                 units = np.where(is_start & (own < np.inf), own, np.minimum(units, own))
@@ -88,6 +90,8 @@ def search(
             status = 1 if optimality < settings.gtol else status
         if (status != RUNNING) | (calls >= settings.most_calls):
             break
+        if not is_usable:
+            method.reject_jacobian()
         trial, predicted, stride, at_edge, damping = method.propose(
             x, linear, len(f), units, radius, damping
         )
