@@ -135,12 +135,13 @@ def reduced(columns: Array, f: Array) -> Linear:
     n = len(columns)
     upper, weights, offsets = blank(n)
     for k in span(0, n, n):
-        column = columns[k].copy()
-        weights[k] = column @ column
-        share = reciprocal(weights[k])
-        offsets[k] = (column @ f) * share
-        f = f - offsets[k] * column
+        weights[k] = columns[k] @ columns[k]
+        share = 1 / np.sqrt(weights[k]) if weights[k] != 0 else np.float64(0)
+        direction = share * columns[k]
+        along = direction @ f
+        offsets[k], f = along * share, f - along * direction
         for j in span(k + 1, n, n):
-            upper[k, j] = (column @ columns[j]) * share
-            columns[j] -= upper[k, j] * column
+            along = direction @ columns[j]
+            upper[k, j] = along * share
+            columns[j] -= along * direction
     return Linear(upper, weights, offsets)
