@@ -25,10 +25,8 @@ def box_of(bounds: Any, n: int) -> Any:
     if bounds is None:
         return None
     low, high = sides(bounds)
-    is_loose = isinstance(bounds, Bounds)
-    for side in (low, high):
-        if side.shape not in ((), (n,)) and not (is_loose and side.shape == (1,)):
-            raise ValueError("Inconsistent shapes between bounds and `x0`.")
+    if low.shape not in ((), (n,)) or high.shape not in ((), (n,)):
+        raise ValueError("Inconsistent shapes between bounds and `x0`.")
     bounded = is_bounded(low, high)
     if is_static(bounded) and not bounded:
         return None

@@ -82,7 +82,7 @@ def _default_start(f: Callable[..., Any], bounds: Any) -> Array:
 
 
 def _takes_minpack(method: Any, bounds: Any, full: bool) -> Scalar:
-    """A pair of numbers that are not constants may well be infinite, so both methods are compiled."""
+    """Two numbers that are not constants may well be infinite, so they compile both methods."""
     low, high = box.sides((-np.inf, np.inf) if bounds is None else bounds)
     bounded = box.is_bounded(low, high)
     if method is not None:
@@ -108,7 +108,7 @@ def _by_minpack(misfit: Any, p0: Array, jac: Any, full: bool, options: Any) -> t
             raise TypeError(f"leastsq() got an unexpected keyword argument '{name}'")
     if isinstance(jac, str):
         raise TypeError("'str' object is not callable")
-    fit = minpack_fit(misfit, p0, jac, **options)
+    fit = minpack_fit(misfit, p0, jac, "maxfev" not in options, **options)
     if not fit.succeeded():
         raise RuntimeError(f"Optimal parameters not found: {fit.complaint()}")
     covariance, squares = np.where(fit.is_regular(), fit.covariance(), np.nan), fit.descent.squares
@@ -197,6 +197,11 @@ def curve_fit(
 
     slopes = weighted_jac if callable(jac) else jac
     if takes_minpack:
+        if 1 < ydata.size < start.size:
+            raise TypeError(
+                f"The number of func parameters={start.size} must not exceed the number of data "
+                f"points={ydata.size}"
+            )
         best, covariance, squares, rest = _by_minpack(misfit, start, slopes, full, kwargs)
     else:
         best, covariance, squares, rest = _by_trust_region(

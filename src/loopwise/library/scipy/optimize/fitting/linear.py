@@ -40,7 +40,7 @@ class Linear(NamedTuple):
 
     def column_squares(self) -> Array:
         """The diagonal of `J.T @ J`."""
-        return self.weights @ (self.upper * self.upper)
+        return np.sum(self.weights[:, None] * self.upper * self.upper, axis=0)
 
     def curvature(self, p: Array) -> Scalar:
         """The squared length of `J @ p`."""

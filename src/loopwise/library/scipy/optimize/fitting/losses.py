@@ -51,7 +51,7 @@ class Loss(NamedTuple):
 
     def cost(self, f: Array) -> Scalar:
         if self.is_linear():
-            return 0.5 * np.float64(f @ f)
+            return 0.5 * (f @ f)
         return 0.5 * self.scale * self.scale * np.sum(_terms(self.kind, self._squares(f))[0])
 
     def weighted(self, columns: Array, f: Array) -> tuple[Array, Array]:

@@ -4,6 +4,10 @@ J. J. Moré, "The Levenberg-Marquardt algorithm: implementation and theory", 197
 one loop judges a trial point and proposes the next, and the first trial is the start. Nothing as
 long as the data passes from one trip to the next. Columns are not pivoted, so on a problem that is
 singular to rounding the steps may differ from MINPACK's.
+
+One thing is added, for `curve_fit` with its default budget. A first step as long as MINPACK allows
+can land in a valley with no bottom, and one such example would fail a whole batch. So a descent
+that runs out of calls may start again with a short step, which counts if it finds a better minimum.
 """
 
 from typing import NamedTuple
@@ -19,6 +23,12 @@ SAFE = 1e100
 """Residuals that start above this, or below its reciprocal, are rescaled to keep their squares."""
 
 
+CAUTIOUS = 0.1
+"""The `factor` of a second descent: the least that MINPACK advises."""
+BETTER = 0.9
+"""A second descent must end below this part of the first one's sum of squares."""
+
+
 class Settings(NamedTuple):
     ftol: Scalar
     xtol: Scalar
@@ -29,6 +39,7 @@ class Settings(NamedTuple):
     """The first radius, as a multiple of the scaled length of the start."""
     scales: Array
     """What multiplies the unknowns in all lengths. With None, the lengths of their columns do."""
+    may_restart: bool = False
 
 
 class Descent(NamedTuple):
@@ -84,7 +95,8 @@ def descend(residual: Residual, columns: Columns, start: Array, settings: Settin
     scales = np.ones(n) if settings.scales is None else settings.scales
     unit, squares, radius, damping, cosine = np.float64(1), zero, zero, zero, zero
     stride, fitted = zero, zero
-    calls = jacobians = 0
+    calls = jacobians = earlier_calls = earlier_jacobians = 0
+    factor, to_beat = np.float64(settings.factor), zero
     while True:
         f = residual(as_point(trial))
         is_start, calls, info = calls == 0, calls + 1, 0
@@ -126,17 +138,24 @@ def descend(residual: Residual, columns: Columns, start: Array, settings: Settin
                 )
             if is_start:
                 size = length(scales * x)
-                radius = settings.factor * (size if size != 0 else 1.0)
+                radius = factor * (size if size != 0 else 1.0)
             cosines = np.abs(linear.gradient()) / (norms * np.sqrt(squares))
             cosine = np.max(np.where((cosines > 0) & (squares != 0) & (norms != 0), cosines, 0.0))
             info = 4 if cosine <= settings.gtol else 0
             scaled = linear.scaled(1 / scales)
-        if info != 0:
+        if info == 0:
+            step, damping = _damped_step(scaled, radius, damping)
+            stride, fitted = length(step), scaled.curvature(step) / squares
+            radius = min(radius, stride) if jacobians == 1 else radius
+            trial = x + step / scales
+        elif settings.may_restart and (info == 5) & (earlier_calls == 0):
+            earlier_calls, earlier_jacobians, to_beat = calls, jacobians, BETTER * squares
+            x, trial, factor, damping, calls, jacobians = start, start, CAUTIOUS, zero, 0, 0
+        else:
             break
-        step, damping = _damped_step(scaled, radius, damping)
-        stride, fitted = length(step), scaled.curvature(step) / squares
-        radius = min(radius, stride) if jacobians == 1 else radius
-        trial = x + step / scales
+    if earlier_calls > 0 and not (info <= 4 and squares < to_beat):
+        info = 5
+    calls, jacobians = calls + earlier_calls, jacobians + earlier_jacobians
     linear = Linear(linear.upper, linear.weights / unit / unit, linear.offsets)
     descent = Descent(x, squares / unit / unit, len(f), linear, base, calls, jacobians, info)
     return stop_gradient(descent)

@@ -134,6 +134,7 @@ def minpack_fit(
     function: Callable[[Any], Any],
     x0: Array,
     slopes: Callable[[Array], Any] | None,
+    may_restart: bool,
     col_deriv: bool = False,
     ftol: Scalar = 1.49012e-8,
     xtol: Scalar = 1.49012e-8,
@@ -179,7 +180,8 @@ def minpack_fit(
         raise TypeError("Improper input parameters.")
     columns = minpack_differences(residual, epsfcn) if slopes is None else given
     most_calls = maxfev if maxfev != 0 else (200 if slopes is None else 100) * (n + 1)
-    settings = Settings(ftol, xtol, gtol, most_calls, n if slopes is None else 0, factor, scales)
+    each = n if slopes is None else 0
+    settings = Settings(ftol, xtol, gtol, most_calls, each, factor, scales, may_restart)
     descent = descend(residual, columns, start, settings)
     x = as_minimum(residual, SQUARES, None, start, descent.x, descent.linear, descent.info != 5)
     return Fit(x, descent, settings, residual, columns)
@@ -204,7 +206,7 @@ def leastsq(
     extra = args if isinstance(args, tuple) else (args,)
     slopes = None if Dfun is None else lambda x: Dfun(x, *extra)
     options = col_deriv, ftol, xtol, gtol, maxfev, epsfcn, factor, diag
-    fit = minpack_fit(lambda x: func(np.array(x), *extra), x0, slopes, *options)
+    fit = minpack_fit(lambda x: func(np.array(x), *extra), x0, slopes, False, *options)
     if static(full_output):
         covariance = fit.covariance() if fit.succeeded() & fit.is_regular() else None
         return fit.x, covariance, fit.details(), fit.message(), fit.descent.info

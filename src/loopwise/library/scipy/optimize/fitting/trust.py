@@ -60,7 +60,7 @@ def search(
     while True:
         f = residual(as_point(trial))
         is_start, calls, status = calls == 0, calls + 1, RUNNING
-        found, accepted, is_usable = loss.cost(f), True, True
+        found, accepted, is_usable = np.float64(loss.cost(f)), True, True
         if not np.all(np.isfinite(f)):
             if is_start:
                 raise ValueError("Residuals are not finite in the initial point.")
