@@ -130,7 +130,7 @@ def _by_trust_region(
     )
     if found.status == 0:
         raise RuntimeError(f"Optimal parameters not found: {general.MESSAGES[0]}")
-    covariance, squares = found.linear.pseudo_covariance(found.count), 2 * found.cost
+    covariance, squares = found.linear.pseudo_covariance(found.rows), 2 * found.cost
     if derivative_order():
         f = residual(x)
         slopes = columns(x, f) if callable(jac) else jacobian(residual, x).T.copy()

@@ -45,7 +45,7 @@ class Dogleg(NamedTuple):
         negligible = (EPSILON * max(count, len(x))) ** 2 * np.max(part.column_squares())
         if np.any(free & (part.weights <= negligible)):
             part = part.damped(np.full(len(x), negligible / EPSILON))
-        step, at_edge = part.minimum(), np.False_
+        step, at_edge = part.minimum(), False
         if not contains(region, step):
             downhill = np.where(free, -gradient, 0.0)
             cauchy = linear.line_minimum(origin, downhill, 0, reach(region, origin, downhill)[0])
@@ -54,7 +54,7 @@ class Dogleg(NamedTuple):
             step = np.where(
                 hits, np.where(onward > 0, region[1], region[0]), cauchy + stride * onward
             )
-            at_edge = np.any(hits & (np.abs(step) == edges))
+            at_edge = bool(np.any(hits & (np.abs(step) == edges)))
         trial = np.where(step <= below, self.box[0], np.where(step >= above, self.box[1], x + step))
         stride = np.max(np.abs(step / units))
         return Proposal(np.clip(trial, *self.box), -linear.change(step), stride, at_edge, damping)

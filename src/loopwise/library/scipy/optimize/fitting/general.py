@@ -180,7 +180,8 @@ def solve(
     _check_box(box, start, method)
     most_calls = 100 * n if max_nfev is None else max_nfev
     units = _units(x_scale, method, n)
-    settings = trust.Settings(*_tolerances(method, ftol, xtol, gtol), most_calls, units)
+    ftol, xtol, gtol = _tolerances(method, ftol, xtol, gtol)
+    settings = trust.Settings(ftol, xtol, gtol, most_calls, units)
 
     def residual(x: Any) -> Array:
         f = as_residuals(function(x))

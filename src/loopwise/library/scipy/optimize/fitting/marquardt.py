@@ -45,8 +45,8 @@ class Settings(NamedTuple):
 class Descent(NamedTuple):
     x: Array
     squares: Scalar
-    count: int
-    """Of the residuals."""
+    rows: int
+    """The number of residuals."""
     linear: Linear
     base: Array
     """Where `linear` was made: before the last step."""
@@ -84,19 +84,55 @@ def _damped_step(linear: Linear, radius: Scalar, damping: Scalar) -> tuple[Array
         damping = max(low, damping + excess / radius / damped.shrinkage(step / size))
 
 
-def _verdict(change: Scalar, radius: Scalar, size: Scalar, ftol: Scalar, xtol: Scalar) -> int:
-    return int(change <= ftol) + 2 * int(radius <= xtol * size)
+def _resized(
+    radius: Scalar, damping: Scalar, stride: Scalar, squares: Scalar, fitted: Scalar, found: Scalar
+) -> tuple[Scalar, Scalar, Scalar, Scalar]:
+    """The new radius and damping, whether to accept the step, and the change that `ftol` judges.
+
+    The step `p` is `stride` long, and takes the sum of squares from `squares` to `found`. `fitted`
+    is the squared length of `J @ p`.
+    """
+    actual = 1 - found / squares if 0.01 * found < squares else np.float64(-1)
+    penalty = damping * stride * stride
+    predicted, downhill = (fitted + 2 * penalty) / squares, (fitted + penalty) / squares
+    ratio = actual / predicted if predicted != 0 else np.float64(0)
+    if ratio <= 0.25:
+        cut = 0.5 if actual >= 0 else 0.5 * downhill / (downhill - 0.5 * actual)
+        cut = 0.1 if (0.01 * found >= squares) | (cut < 0.1) else cut
+        radius, damping = cut * min(radius, 10 * stride), damping / cut
+    elif (damping == 0) | (ratio >= 0.75):
+        radius, damping = 2 * stride, 0.5 * damping
+    change = np.maximum(abs(actual), predicted) if ratio <= 2 else np.inf
+    return radius, damping, ratio >= 1e-4, change
+
+
+def _verdict(
+    settings: Settings, change: Scalar, radius: Scalar, size: Scalar, cosine: Scalar, calls: int
+) -> int:
+    """The `info` after a step, or zero to go on. `size` is the scaled length of the unknowns."""
+    converged = int(change <= settings.ftol) + 2 * int(radius <= settings.xtol * size)
+    info = 5 if calls >= settings.most_calls else 0
+    info = 6 if change <= EPSILON else info
+    info = 7 if radius <= EPSILON * size else info
+    info = 8 if cosine <= EPSILON else info
+    return converged if converged != 0 else info
+
+
+def _largest_cosine(linear: Linear, norms: Array, squares: Scalar) -> Scalar:
+    """Between the residuals and a column. As in MINPACK, one that is undefined counts as zero."""
+    cosines = np.abs(linear.gradient()) / (norms * np.sqrt(squares))
+    return np.max(np.where((cosines > 0) & (squares != 0) & (norms != 0), cosines, 0.0))
 
 
 def descend(residual: Residual, columns: Columns, start: Array, settings: Settings) -> Descent:
-    n, zero = len(start), np.float64(0)
+    n = len(start)
+    zero: Scalar = np.float64(0)
     x = trial = base = start
     linear, scaled = blank(n), blank(n)
     scales = np.ones(n) if settings.scales is None else settings.scales
-    unit, squares, radius, damping, cosine = np.float64(1), zero, zero, zero, zero
-    stride, fitted = zero, zero
+    unit, factor = zero + 1, zero + settings.factor
+    squares = radius = damping = cosine = stride = fitted = to_beat = zero
     calls = jacobians = earlier_calls = earlier_jacobians = 0
-    factor, to_beat = np.float64(settings.factor), zero
     while True:
         f = residual(as_point(trial))
         is_start, calls, info = calls == 0, calls + 1, 0
@@ -106,46 +142,27 @@ def descend(residual: Residual, columns: Columns, start: Array, settings: Settin
         rescaled = unit * f
         found, accepted = rescaled @ rescaled, True
         if not is_start:
-            # The reductions are relative to the sum of squares.
-            actual = 1 - found / squares if 0.01 * found < squares else np.float64(-1)
-            penalty = damping * stride * stride / squares
-            predicted, downhill = fitted + 2 * penalty, fitted + penalty
-            ratio = actual / predicted if predicted != 0 else zero
-            if ratio <= 0.25:
-                cut = 0.5 if actual >= 0 else 0.5 * downhill / (downhill - 0.5 * actual)
-                cut = 0.1 if (0.01 * found >= squares) | (cut < 0.1) else cut
-                radius, damping = cut * min(radius, 10 * stride), damping / cut
-            elif (damping == 0) | (ratio >= 0.75):
-                radius, damping = 2 * stride, 0.5 * damping
-            accepted = ratio >= 1e-4
+            radius, damping, accepted, change = _resized(
+                radius, damping, stride, squares, fitted, found
+            )
             x, squares = np.where(accepted, trial, x), found if accepted else squares
-            change = np.maximum(abs(actual), predicted) if ratio <= 2 else np.inf
-            size = length(scales * x)
-            info = _verdict(change, radius, size, settings.ftol, settings.xtol)
-            if info == 0:
-                info = 5 if calls >= settings.most_calls else 0
-                info = 6 if change <= EPSILON else info
-                info = 7 if radius <= EPSILON * size else info
-                info = 8 if cosine <= EPSILON else info
+            info = _verdict(settings, change, radius, length(scales * x), cosine, calls)
         if accepted & (info == 0):
             squares, base = found, trial
             linear = reduced(unit * columns(trial, f), rescaled)
             calls, jacobians = calls + settings.calls_per_jacobian, jacobians + 1
             norms = np.sqrt(linear.column_squares())
             if settings.scales is None:
-                scales = np.where(
-                    is_start, np.where(norms == 0, 1.0, norms), np.fmax(scales, norms)
-                )
+                first = np.where(norms == 0, 1.0, norms)
+                scales = np.where(is_start, first, np.fmax(scales, norms))
             if is_start:
                 size = length(scales * x)
                 radius = factor * (size if size != 0 else 1.0)
-            cosines = np.abs(linear.gradient()) / (norms * np.sqrt(squares))
-            cosine = np.max(np.where((cosines > 0) & (squares != 0) & (norms != 0), cosines, 0.0))
+            cosine, scaled = _largest_cosine(linear, norms, squares), linear.scaled(1 / scales)
             info = 4 if cosine <= settings.gtol else 0
-            scaled = linear.scaled(1 / scales)
         if info == 0:
             step, damping = _damped_step(scaled, radius, damping)
-            stride, fitted = length(step), scaled.curvature(step) / squares
+            stride, fitted = length(step), scaled.curvature(step)
             radius = min(radius, stride) if jacobians == 1 else radius
             trial = x + step / scales
         elif settings.may_restart and (info == 5) & (earlier_calls == 0):

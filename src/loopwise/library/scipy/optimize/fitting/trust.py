@@ -38,8 +38,8 @@ class Proposal(NamedTuple):
 class Search(NamedTuple):
     x: Array
     cost: Scalar
-    count: int
-    """Of the residuals."""
+    rows: int
+    """The number of residuals."""
     linear: Linear
     optimality: Scalar
     calls: int
@@ -60,7 +60,8 @@ def search(
     while True:
         f = residual(as_point(trial))
         is_start, calls, status = calls == 0, calls + 1, RUNNING
-        found, accepted, is_usable = np.float64(loss.cost(f)), True, True
+        found: Scalar = np.float64(loss.cost(f))
+        accepted = is_usable = True
         if not np.all(np.isfinite(f)):
             if is_start:
                 raise ValueError("Residuals are not finite in the initial point.")
@@ -78,7 +79,7 @@ def search(
         if accepted:
             x, cost, jacobians = trial, found, jacobians + 1
             slopes, weighted = loss.weighted(columns(x, f), f)
-            is_usable = np.all(np.isfinite(slopes))
+            is_usable = bool(np.all(np.isfinite(slopes)))
             linear = reduced(slopes, weighted)
             if settings.units is None:
                 own = 1 / np.sqrt(linear.column_squares())
