@@ -113,7 +113,9 @@ def test_the_limits_are_the_enforced_ones():
     quoted = " ".join(limit for _, limit in table_rows("python.md", "Limits"))
     assert [int(x.replace(",", "")) for x in re.findall(r"\d[\d,]*", quoted)] == [
         limits.UNROLLED_TRIPS,
-        *(limits.LOOP_DEPTH, limits.BRANCH_DEPTH, limits.CALL_DEPTH),
+        *(limits.LOOP_DEPTH, limits.BRANCH_DEPTH),
+        *(limits.ITEMS_IN_AN_EXAMPLE, limits.ITEMS),
+        limits.CHARACTERS,
         *(limits.STATEMENTS, limits.OPS),
         limits.ARRAY_BYTES / 2**30,
         limits.REPORTED_ELEMENTS,

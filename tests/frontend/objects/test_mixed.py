@@ -122,7 +122,7 @@ def test_enum_member_stays_itself(x):
         x, count, month = x / 2, count + 1, MONTHS[count % 12]
         if x < 1:
             state = State.DONE
-    return count + state.value, month, month is Month.M1
+    return count + state.value, int(month), month is Month.M1
 
 
 @agrees(np.arange(6))

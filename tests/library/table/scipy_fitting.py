@@ -34,7 +34,7 @@ ENTRIES = [
         (DECAYS,),
         rtol=1e-6,
         note="If `lm` uses up the default `maxfev`, it starts again with a shorter first step, and "
-        "raises only if that finds no better minimum. Otherwise as `leastsq` and `least_squares`.",
+        "raises unless that soon does better. Otherwise as `leastsq` and `least_squares`.",
     ),
     Entry(
         "scipy.optimize.least_squares",

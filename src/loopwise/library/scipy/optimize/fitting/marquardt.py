@@ -7,7 +7,8 @@ singular to rounding the steps may differ from MINPACK's.
 
 One thing is added, for `curve_fit` with its default budget. A first step as long as MINPACK allows
 can land in a valley with no bottom, and one such example would fail a whole batch. So a descent
-that runs out of calls may start again with a short step, which counts if it finds a better minimum.
+that runs out of calls may start again with a short step, which counts only if it soon finds a
+better minimum. One that was merely slow still fails.
 """
 
 from typing import NamedTuple
@@ -25,6 +26,8 @@ SAFE = 1e100
 
 CAUTIOUS = 0.1
 """The `factor` of a second descent: the least that MINPACK advises."""
+SOONER = 8
+"""A second descent has so many times fewer calls."""
 BETTER = 0.9
 """A second descent must end below this part of the first one's sum of squares."""
 
@@ -107,11 +110,14 @@ def _resized(
 
 
 def _verdict(
-    settings: Settings, change: Scalar, radius: Scalar, size: Scalar, cosine: Scalar, calls: int
+    settings: Settings, change: Scalar, radius: Scalar, size: Scalar, cosine: Scalar, spare: int
 ) -> int:
-    """The `info` after a step, or zero to go on. `size` is the scaled length of the unknowns."""
+    """The `info` after a step, or zero to go on. `size` is the scaled length of the unknowns.
+
+    `spare` is the number of calls that are left.
+    """
     converged = int(change <= settings.ftol) + 2 * int(radius <= settings.xtol * size)
-    info = 5 if calls >= settings.most_calls else 0
+    info = 5 if spare <= 0 else 0
     info = 6 if change <= EPSILON else info
     info = 7 if radius <= EPSILON * size else info
     info = 8 if cosine <= EPSILON else info
@@ -133,6 +139,7 @@ def descend(residual: Residual, columns: Columns, start: Array, settings: Settin
     unit, factor = zero + 1, zero + settings.factor
     squares = radius = damping = cosine = stride = fitted = to_beat = zero
     calls = jacobians = earlier_calls = earlier_jacobians = 0
+    budget = settings.most_calls
     while True:
         f = residual(as_point(trial))
         is_start, calls, info = calls == 0, calls + 1, 0
@@ -146,7 +153,7 @@ def descend(residual: Residual, columns: Columns, start: Array, settings: Settin
                 radius, damping, stride, squares, fitted, found
             )
             x, squares = np.where(accepted, trial, x), found if accepted else squares
-            info = _verdict(settings, change, radius, length(scales * x), cosine, calls)
+            info = _verdict(settings, change, radius, length(scales * x), cosine, budget - calls)
         if accepted & (info == 0):
             squares, base = found, trial
             linear = reduced(unit * columns(trial, f), rescaled)
@@ -168,6 +175,7 @@ def descend(residual: Residual, columns: Columns, start: Array, settings: Settin
         elif settings.may_restart and (info == 5) & (earlier_calls == 0):
             earlier_calls, earlier_jacobians, to_beat = calls, jacobians, BETTER * squares
             x, trial, factor, damping, calls, jacobians = start, start, CAUTIOUS, zero, 0, 0
+            budget //= SOONER
         else:
             break
     if earlier_calls > 0 and not (info <= 4 and squares < to_beat):
