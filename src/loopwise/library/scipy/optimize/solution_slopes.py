@@ -1,0 +1,133 @@
+"""Derivatives of the minimum or the root that an iteration has stopped near.
+
+They are those of the exact solution, by the implicit function theorem. An iteration may stop where
+that does not apply: short of a solution, at a kink, or on a line of solutions. So two steps of
+Newton's method are taken from its answer. As in Kantorovich's theorem, a regular solution is close
+by if the first is short and the second much shorter. The derivatives are then taken after the first
+step, which makes them more accurate than the answer itself. Otherwise they are NaN.
+
+No value is ever changed, and nothing here is traced unless a derivative is being taken.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    as_root,
+    derivative_order,
+    jacobian,
+    stop_gradient,
+    with_rule,
+    with_slopes_of,
+    without_slopes,
+)
+
+REACH = 1e-2
+"""The longest first step from a converged answer, relative to 1 + |x|."""
+
+REACH_AFTER_FAILURE = 1e-5
+"""The same relative to |x|, for a solver that gave up, as one does on reaching rounding noise."""
+
+CONTRACTION = 0.05
+"""The greatest ratio of the second step to the first."""
+
+NOISE = 1e-7
+"""A second step below this, relative to 1 + |x|, may be only rounding."""
+
+
+def _zero_with_nan_slopes(causes: Array) -> Scalar:
+    def rule(primals: Any, tangents: Any) -> Any:
+        return _zero_with_nan_slopes(*primals), np.sum(tangents[0] * np.nan)
+
+    return with_rule(lambda causes: np.float64(0), rule, causes)
+
+
+def slopeless(value: Array, cause: Array, what: str) -> Array:
+    """A by-product of an iteration. Its derivative in whatever moves `cause` is refused."""
+    if not derivative_order():
+        return value
+    return without_slopes(value + _zero_with_nan_slopes(cause), what)
+
+
+def _inverse(matrix: Array) -> Array:
+    """NaN if there is none."""
+    try:
+        return np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        return np.full(matrix.shape, np.nan)
+
+
+def _is_regular(x: Array, first: Array, second: Array, converged: Scalar) -> Scalar:
+    """Whether these two Newton steps from `x` show a regular solution."""
+    size, step = np.max(np.abs(x)), np.max(np.abs(first))
+    reach = REACH * (1 + size) if converged else REACH_AFTER_FAILURE * size
+    return (step <= reach) & (np.max(np.abs(second)) <= CONTRACTION * step + NOISE * (1 + size))
+
+
+def at_root(
+    residual: Callable[[Array], Array], start: Array, x: Array, misfit: Array, converged: Scalar
+) -> tuple[Array, Array]:
+    """The vector `x` and `misfit`, the residual there, with their derivatives."""
+    if not derivative_order():
+        return x, misfit
+    inverse = _inverse(stop_gradient(jacobian(residual, x)))
+    first = inverse @ misfit
+    closer = x - first if _is_regular(x, first, np.zeros(1), converged) else x
+    remainder = residual(closer)
+    regular = _is_regular(x, first, inverse @ stop_gradient(remainder), converged)
+    exact = as_root(lambda z: np.where(regular, residual(z), z), closer)
+    doubt = np.float64(0) if regular else _zero_with_nan_slopes(np.append(remainder, start))
+    return with_slopes_of(x, exact, True) + doubt, misfit + doubt
+
+
+def _gradient_and_hessian(cost: Callable[[Array], Scalar], x: Array) -> tuple[Array, Array]:
+    return stop_gradient((jacobian(cost, x), jacobian(lambda z: jacobian(cost, z), x)))
+
+
+def at_minimum(
+    cost: Callable[[Array], Scalar],
+    start: Array,
+    x: Array,
+    least: Scalar,
+    converged: Scalar,
+    bounds: tuple[Array, Array] | None = None,
+) -> tuple[Array, Scalar]:
+    """The vector `x` and `least`, the cost there, with their derivatives.
+
+    A variable that the gradient presses against a bound follows that bound.
+    """
+    if not derivative_order():
+        return x, least
+    gradient, hessian = _gradient_and_hessian(cost, x)
+    held: Array = False
+    edge, low, high = np.zeros(len(x)), -np.inf, np.inf
+    if bounds is not None:
+        edge = np.where(gradient > 0, bounds[0], bounds[1])
+        low, high = stop_gradient(bounds)
+        gap = np.abs(x - stop_gradient(edge))
+        is_pressed = (gap == 0) | (np.abs(gradient) > gap * np.diagonal(hessian))
+        held = (low == high) | (is_pressed & (gradient != 0) & (gap <= REACH * (1 + np.abs(x))))
+        hessian = np.where(held[:, None], np.eye(len(x)), hessian)
+        start = np.concatenate((start, *bounds))
+
+    inverse = _inverse(hessian)
+    first = inverse @ np.where(held, x - stop_gradient(edge), gradient)
+    target = np.clip(x - first, low, high) if _is_regular(x, first, np.zeros(1), converged) else x
+    # The cost may not be defined on a bound, so one that the solver kept off is only approached.
+    closer = np.where(held, target + (x - target) / 1024, target)
+    remainder = stop_gradient(jacobian(cost, closer))
+    regular = _is_regular(x, first, inverse @ np.where(held, 0, remainder), converged)
+    if bounds is not None:
+        regular &= np.all(~held | (low == high) | ((remainder > 0) == (gradient > 0)))
+
+    def stationarity(z: Array) -> Array:
+        return np.where(regular, np.where(held, z - edge, jacobian(cost, z)), z)
+
+    exact = as_root(stationarity, closer)
+    value = cost(exact)
+    doubt = np.float64(0) if regular else _zero_with_nan_slopes(np.append(value, start))
+    return with_slopes_of(x, exact, True) + doubt, with_slopes_of(least, value, True) + doubt
