@@ -24,6 +24,8 @@ _SHORTEST, _LONGEST, _MOST_TRIALS = 1e-100, 1e100, 99
 
 
 class Descent(NamedTuple):
+    """`points` does not count one that is tried twice running, for which SciPy has a cache."""
+
     x: Array
     value: Scalar
     gradient: Array
@@ -58,13 +60,13 @@ def bfgs(
 ) -> Descent:
     search, fallback = LineSearch(c1, c2, 1e-14, _SHORTEST), ZoomSearch(c1, c2)
     value, gradient, direction = np.float64(0), np.zeros(len(x)), np.zeros(len(x))
-    step, has_fallen_back = np.float64(0), False
+    trial, step, has_fallen_back = np.full(len(x), np.nan), np.float64(0), False
     nit, points, status = -1, 0, SOLVED
     while True:
-        trial = x + step * direction
+        previous, trial = trial, x + step * direction
         new_value, new_gradient = evaluate(trial)
         slope = new_gradient @ direction
-        points += 1
+        points += int(np.any(trial != previous))
         if nit < 0:
             verdict = SATISFIED
         elif has_fallen_back:

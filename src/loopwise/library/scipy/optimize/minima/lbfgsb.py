@@ -25,7 +25,10 @@ _LONGEST = 1e10
 
 
 class Descent(NamedTuple):
-    """After an abnormal end, `value` is that of the last point tried, as in SciPy."""
+    """After an abnormal end, `value` is that of the last point tried, as in SciPy.
+
+    `points` does not count one that is tried twice running, for which SciPy has a cache.
+    """
 
     x: Array
     value: Scalar
@@ -76,16 +79,19 @@ def lbfgsb(
     search, memory = LineSearch(1e-3, 0.9, 0.1, 0.0), Memory(maxcor, len(x))
     target = x = clipped(x)
     value = new_value = np.float64(0)
-    gradient, direction = np.zeros(len(x)), np.zeros(len(x))
+    trial, gradient, direction = np.full(len(x), np.nan), np.zeros(len(x)), np.zeros(len(x))
     nit, points, reason, has_failed = -1, 0, _RUNNING, False
     while reason == _RUNNING:
         if not has_failed:
+            previous = trial
             trial = target if search.step == 1 else clipped(x + search.step * direction)
             new_value, new_gradient = evaluate(trial)
             slope = new_gradient @ direction
-            points += 1
+            points += int(np.any(trial != previous))
             if nit >= 0 and search.report(new_value, slope) == SEARCHING:
                 has_failed = search.trials >= maxls
+                if np.isnan(search.step):  # After an infinite value, settle for the best step.
+                    search.step = search.best.step
                 continue
             nit += 1
             if nit > 0 and (nit >= maxiter or points > most_points):
