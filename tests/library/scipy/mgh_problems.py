@@ -73,7 +73,9 @@ def brown_almost_linear(x):
 
 def boundary_value(x):
     h, padded = 1 / (len(x) + 1), np.pad(x, 1)
-    return 2 * x - padded[:-2] - padded[2:] + h * h * (x + h * np.arange(1, len(x) + 1) + 1) ** 3 / 2
+    return (
+        2 * x - padded[:-2] - padded[2:] + h * h * (x + h * np.arange(1, len(x) + 1) + 1) ** 3 / 2
+    )
 
 
 def broyden_tridiagonal(x):

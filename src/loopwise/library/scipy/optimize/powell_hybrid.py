@@ -62,7 +62,10 @@ class _Model:
     def _rotate(self, k: int, cosine: Scalar, sine: Scalar) -> None:
         """Row `k` with the last."""
         for part in (self.qt, self.r, self.qtf):
-            part[k], part[-1] = cosine * part[k] + sine * part[-1], cosine * part[-1] - sine * part[k]
+            part[k], part[-1] = (
+                cosine * part[k] + sine * part[-1],
+                cosine * part[-1] - sine * part[k],
+            )
 
     def correct(self, left: Array, right: Array) -> None:
         """Add `outer(left, right)` to R, and make it triangular again by Givens's rotations."""

@@ -4,7 +4,8 @@ They are those of the exact solution, by the implicit function theorem. An itera
 that does not apply: short of a solution, at a kink, or on a line of solutions. So two steps of
 Newton's method are taken from its answer. As in Kantorovich's theorem, a regular solution is close
 by if the first is short and the second much shorter. The derivatives are then taken after the first
-step, which makes them more accurate than the answer itself. Otherwise they are NaN.
+step, which makes them more accurate than the answer itself. Otherwise they are NaN, or
+refused for a minimum against a jump.
 
 No value is ever changed, and nothing here is traced unless a derivative is being taken.
 """
@@ -20,6 +21,7 @@ from loopwise.library.intrinsics import (
     as_root,
     derivative_order,
     jacobian,
+    refuse_unless,
     stop_gradient,
     with_rule,
     with_slopes_of,
@@ -36,7 +38,10 @@ CONTRACTION = 0.05
 """The greatest ratio of the second step to the first."""
 
 NOISE = 1e-7
-"""A second step below this, relative to 1 + |x|, may be only rounding."""
+"""A second step below this, relative to the size of `x` or its start, may be only rounding."""
+
+PROBE = 1e-3
+"""How far beyond an irregular minimum a jump is looked for, relative to 1 + |x|."""
 
 
 def _zero_with_nan_slopes(causes: Array) -> Scalar:
@@ -61,11 +66,17 @@ def _inverse(matrix: Array) -> Array:
         return np.full(matrix.shape, np.nan)
 
 
-def _is_regular(x: Array, first: Array, second: Array, converged: Scalar) -> Scalar:
-    """Whether these two Newton steps from `x` show a regular solution."""
-    size, step = np.max(np.abs(x)), np.max(np.abs(first))
-    reach = REACH * (1 + size) if converged else REACH_AFTER_FAILURE * size
-    return (step <= reach) & (np.max(np.abs(second)) <= CONTRACTION * step + NOISE * (1 + size))
+def _size(x: Array) -> Scalar:
+    return np.max(np.abs(stop_gradient(x)))
+
+
+def _is_short(step: Array, x: Array, converged: Scalar) -> Scalar:
+    return _size(step) <= (REACH * (1 + _size(x)) if converged else REACH_AFTER_FAILURE * _size(x))
+
+
+def _contracts(first: Array, second: Array, x: Array, start: Array) -> Scalar:
+    unit = _size(start) if 0 < _size(start) < 1 else 1.0
+    return _size(second) <= CONTRACTION * _size(first) + NOISE * (unit + _size(x))
 
 
 def at_root(
@@ -76,9 +87,10 @@ def at_root(
         return x, misfit
     inverse = _inverse(stop_gradient(jacobian(residual, x)))
     first = inverse @ misfit
-    closer = x - first if _is_regular(x, first, np.zeros(1), converged) else x
+    is_close = _is_short(first, x, converged)
+    closer = x - first if is_close else x
     remainder = residual(closer)
-    regular = _is_regular(x, first, inverse @ stop_gradient(remainder), converged)
+    regular = is_close & _contracts(first, inverse @ stop_gradient(remainder), x, start)
     exact = as_root(lambda z: np.where(regular, residual(z), z), closer)
     doubt = np.float64(0) if regular else _zero_with_nan_slopes(np.append(remainder, start))
     return with_slopes_of(x, exact, True) + doubt, misfit + doubt
@@ -86,6 +98,19 @@ def at_root(
 
 def _gradient_and_hessian(cost: Callable[[Array], Scalar], x: Array) -> tuple[Array, Array]:
     return stop_gradient((jacobian(cost, x), jacobian(lambda z: jacobian(cost, z), x)))
+
+
+def _refuse_jump(
+    beyond: Scalar, least: Scalar, step: Array, gradient: Array, hessian: Array
+) -> None:
+    """An input may move a jump through a test alone, and then has no slope to be made NaN."""
+    step = np.abs(step)
+    smooth_rise = step @ (np.abs(gradient) + np.abs(hessian) @ step) + 1e-9 * (1 + abs(least))
+    refuse_unless(
+        not (beyond - least > 1e3 * smooth_rise or np.isnan(beyond)),
+        "This minimum has no derivative, since it lies against a jump in the function.",
+        "State the limit in `bounds`, not as a penalty.",
+    )
 
 
 def at_minimum(
@@ -112,22 +137,27 @@ def at_minimum(
         is_pressed = (gap == 0) | (np.abs(gradient) > gap * np.diagonal(hessian))
         held = (low == high) | (is_pressed & (gradient != 0) & (gap <= REACH * (1 + np.abs(x))))
         hessian = np.where(held[:, None], np.eye(len(x)), hessian)
-        start = np.concatenate((start, *bounds))
 
     inverse = _inverse(hessian)
     first = inverse @ np.where(held, x - stop_gradient(edge), gradient)
-    target = np.clip(x - first, low, high) if _is_regular(x, first, np.zeros(1), converged) else x
+    is_close = _is_short(first, x, converged)
+    target = np.clip(x - first, low, high) if is_close else x
     # The cost may not be defined on a bound, so one that the solver kept off is only approached.
     closer = np.where(held, target + (x - target) / 1024, target)
     remainder = stop_gradient(jacobian(cost, closer))
-    regular = _is_regular(x, first, inverse @ np.where(held, 0, remainder), converged)
+    regular = is_close & _contracts(first, inverse @ np.where(held, 0, remainder), x, start)
     if bounds is not None:
         regular &= np.all(~held | (low == high) | ((remainder > 0) == (gradient > 0)))
+    if converged and not regular:
+        beyond = x - np.where(held, 0, np.sign(gradient)) * PROBE * (1 + np.abs(x))
+        beyond = np.clip(beyond, (x + low) / 2, (x + high) / 2)
+        _refuse_jump(stop_gradient(cost(beyond)), least, beyond - x, gradient, hessian)
 
     def stationarity(z: Array) -> Array:
         return np.where(regular, np.where(held, z - edge, jacobian(cost, z)), z)
 
     exact = as_root(stationarity, closer)
     value = cost(exact)
-    doubt = np.float64(0) if regular else _zero_with_nan_slopes(np.append(value, start))
+    causes = np.append(value, start if bounds is None else np.concatenate((start, *bounds)))
+    doubt = np.float64(0) if regular else _zero_with_nan_slopes(causes)
     return with_slopes_of(x, exact, True) + doubt, with_slopes_of(least, value, True) + doubt

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult
+from scipy.optimize import OptimizeResult, leastsq
 
-from loopwise.library.intrinsics import Array, Scalar, record, static, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, is_static, record, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.optimize import powell_hybrid
 from loopwise.library.scipy.optimize.minima.arguments import (
@@ -20,10 +20,12 @@ from loopwise.library.scipy.optimize.powell_hybrid import EPSILON, OUT_OF_CALLS,
 from loopwise.library.scipy.optimize.solution_slopes import at_root, slopeless
 
 _OTHER_METHODS = (
-    *("lm", "broyden1", "broyden2", "anderson", "linearmixing", "diagbroyden"),
+    *("broyden1", "broyden2", "anderson", "linearmixing", "diagbroyden"),
     *("excitingmixing", "krylov", "df-sane"),
 )
-_SLOW = "The iteration is not making good progress, as measured by the \n improvement from the last "
+_SLOW = (
+    "The iteration is not making good progress, as measured by the \n improvement from the last "
+)
 _TOO_PRECISE = " is too small, no further improvement in the approximate\n solution is possible."
 
 
@@ -47,6 +49,14 @@ def _shaped(value: Array, shape: tuple[int, ...], argument: str) -> Array:
             f"argument. Shape should be {shape} but it is {value.shape}."
         )
     return value.reshape(shape)
+
+
+def _upper_triangle(matrix: Array) -> Array:
+    """Row by row."""
+    n = len(matrix)
+    if is_static(n):
+        return matrix[np.triu_indices(n)]
+    return matrix[np.arange(n)[:, None] <= np.arange(n)]
 
 
 def _by_hybrid(
@@ -108,9 +118,9 @@ def _by_hybrid(
         status=found.status,
         method="hybr",
         **counts,
-        fjac=slopeless(found.q_transposed, x, "fsolve's fjac"),
-        r=slopeless(found.r[np.triu_indices(static(n))], x, "fsolve's r"),
-        qtf=slopeless(found.rotated_misfit, x, "fsolve's qtf"),
+        fjac=slopeless(found.q_transposed, x, "infodict['fjac']"),
+        r=slopeless(_upper_triangle(found.r), x, "infodict['r']"),
+        qtf=slopeless(found.rotated_misfit, x, "infodict['qtf']"),
         fun=misfit,
         message=_message(found.status, xtol, maxfev),
     )
@@ -152,6 +162,38 @@ def fsolve(
     return found.x
 
 
+def _by_marquardt(
+    function: Callable[[Array], Any],
+    derivative: Callable[[Array], Any] | None,
+    x0: Array,
+    /,
+    col_deriv: Any = 0,
+    xtol: Scalar = 1.49012e-8,
+    ftol: Scalar = 1.49012e-8,
+    gtol: Scalar = 0.0,
+    maxiter: int = 0,
+    eps: Scalar = 0.0,
+    factor: Scalar = 100,
+    diag: Array = None,
+    **rest: Any,
+) -> Any:
+    warn_of_unknown(rest)
+    x, covariance, details, message, status = leastsq(
+        function, x0, (), derivative, True, col_deriv, ftol, xtol, gtol, maxiter, eps, factor, diag
+    )
+    return record(
+        OptimizeResult,
+        x=x,
+        message=message,
+        status=status,
+        success=1 <= status <= 4,
+        cov_x=covariance,
+        fun=details["fvec"],
+        method="lm",
+        **{key: details[key] for key in tuple(details) if key != "fvec"},
+    )
+
+
 @implements("scipy.optimize.root")
 def root(
     fun: Callable[..., Any],
@@ -163,7 +205,7 @@ def root(
     callback: Any = None,
     options: dict[str, Any] | None = None,
 ) -> Any:
-    method_name("root", method, ("hybr",), _OTHER_METHODS)
+    name = method_name("root", method, ("hybr", "lm"), _OTHER_METHODS)
     if callback is not None:
         warnings.warn(f"Method {method} does not accept callback.", RuntimeWarning, stacklevel=2)
     args, given = as_arguments(args), options or {}
@@ -176,4 +218,5 @@ def root(
         return fun(x, *args)[1] if is_paired else jac(x, *args)
 
     settings = given if tol is None else {"xtol": tol, **given}
-    return _by_hybrid(function, derivative if is_paired or callable(jac) else None, x0, **settings)
+    solve: Callable[..., Any] = _by_hybrid if name == "hybr" else _by_marquardt
+    return solve(function, derivative if is_paired or callable(jac) else None, x0, **settings)

@@ -52,7 +52,9 @@ def as_arguments(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) else (args,)
 
 
-def method_name(function: str, method: Any, known: tuple[str, ...], lacking: tuple[str, ...]) -> str:
+def method_name(
+    function: str, method: Any, known: tuple[str, ...], lacking: tuple[str, ...]
+) -> str:
     """`method` in lower case, if it is `known`. SciPy also has those that are `lacking`."""
     name = static(method).lower() if isinstance(method, str) else None
     if name is None or name in lacking:

@@ -31,6 +31,7 @@ _OTHER_METHODS = (
 )
 _SUCCESS = "Optimization terminated successfully."
 _OUT_OF_ITERATIONS = "Maximum number of iterations has been exceeded."
+_ALL_FIXED = "All independent variables were fixed by bounds."
 _SIMPLEX_MESSAGES = (
     _SUCCESS,
     "Maximum number of function evaluations has been exceeded.",
@@ -229,6 +230,7 @@ def _by_lbfgsb(
     )
     success = found.reason <= lbfgsb.LEVELLED_OFF
     x, fun = at_minimum(objective.cost, x0, found.x, found.value, success, bounds)
+    is_all_fixed = limits is not None and np.all(limits[0] == limits[1])
     pairs, what = found.inverse_hessian, "OptimizeResult.hess_inv"
     return record(
         OptimizeResult,
@@ -238,7 +240,7 @@ def _by_lbfgsb(
         njev=found.points,
         nit=found.nit,
         status=0 if success else 2 if found.reason == lbfgsb.ABNORMAL else 1,
-        message=_LBFGSB_MESSAGES[found.reason],
+        message=_ALL_FIXED if is_all_fixed else _LBFGSB_MESSAGES[found.reason],
         x=x,
         success=success,
         hess_inv=InverseHessian(

@@ -23,7 +23,10 @@ def _quadratic_minimum(low: Trial, high: Trial) -> Scalar:
 def _cubic_minimum(low: Trial, second: Trial, third: Trial) -> Scalar:
     """Of the cubic with three values, and the slope at `low`."""
     s, t = second.step - low.step, third.step - low.step
-    rise_s, rise_t = second.value - low.value - low.slope * s, third.value - low.value - low.slope * t
+    rise_s, rise_t = (
+        second.value - low.value - low.slope * s,
+        third.value - low.value - low.slope * t,
+    )
     determinant = (s * t) ** 2 * (s - t)
     cube = (t * t * rise_s - s * s * rise_t) / determinant
     square = (s * s * s * rise_t - t * t * t * rise_s) / determinant
