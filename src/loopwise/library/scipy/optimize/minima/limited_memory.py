@@ -64,16 +64,16 @@ class Memory:
         return matrix
 
     def inverse_hessian(self) -> "InverseHessian":
-        order = (self.updates - self.count + np.arange(len(self.steps))) % len(self.steps)
+        """SciPy takes the pairs as they lie in the ring, not by their age, and so does this."""
         is_kept = (np.arange(len(self.steps)) < self.count)[:, None]
         return InverseHessian(
-            np.where(is_kept, self.steps[order], 0.0), np.where(is_kept, self.changes[order], 0.0)
+            np.where(is_kept, self.steps, 0.0), np.where(is_kept, self.changes, 0.0)
         )
 
 
 @dataclass(frozen=True)
 class InverseHessian:
-    """In place of SciPy's `LbfgsInvHessProduct`. The pairs are oldest first, and then zeros."""
+    """In place of SciPy's `LbfgsInvHessProduct`. Rows that are not in use are zeros."""
 
     steps: Array
     changes: Array

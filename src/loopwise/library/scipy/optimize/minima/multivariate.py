@@ -208,7 +208,10 @@ def _by_lbfgsb(
     workers: Any = None,
     **rest: Any,
 ) -> Any:
-    require_defaults("minimize", disp=not disp, iprint=iprint < 0, workers=workers is None)
+    require_defaults("minimize", workers=workers is None)
+    if disp or iprint >= 0:  # Since SciPy 1.15, they print nothing.
+        message = "The `disp` and `iprint` options of the L-BFGS-B solver are deprecated."
+        warnings.warn(message, DeprecationWarning, stacklevel=3)
     warn_of_unknown(rest)
     if not maxls > 0:
         raise ValueError("maxls must be positive.")

@@ -149,8 +149,10 @@ def _unbounded_result(
     warn_of_unknown(rest)
     x, fun, nit, nfev, status = _unbounded(search, cost, points, xtol, maxiter, False)
     message = f"{_SUCCESS}{xtol} )" if status == SOLVED else _FAILURES[status - 1]
-    if disp and status != _NO_BRACKET:
+    if disp and status == SOLVED:
         print(message)
+    elif disp and status != _NO_BRACKET:
+        warnings.warn(message, OptimizeWarning, stacklevel=3)
     return record(
         OptimizeResult, fun=fun, x=x, nit=nit, nfev=nfev, success=status == SOLVED, message=message
     )
