@@ -105,6 +105,6 @@ ENTRIES = [
         ),
         SHIFTS,
         rtol=1e-8,
-        note="The methods `hybr` and `lm`, in float64, with no `band`. Counts may differ by rounding.",
+        note="`hybr` and `lm`, in float64, with no `band`. Counts may differ by rounding.",
     ),
 ]

@@ -1,4 +1,4 @@
-"""A root of n equations in n unknowns, by Powell's "A hybrid method for nonlinear equations" (1970).
+"""A root of a square system, by Powell's "A hybrid method for nonlinear equations" (1970).
 
 The scaling, the trust region and the tests of progress are those of Moré, Garbow and Hillstrom,
 User Guide for MINPACK-1 (1980). Each step is a dogleg. The Jacobian is kept as Q R, corrected by
@@ -125,7 +125,7 @@ class _Progress:
         self.successes = self.failures = self.slow_steps = self.slow_jacobians = 0
 
     def judge(self, length: Scalar, gain: Scalar, ratio: Scalar, is_fresh: bool) -> None:
-        """`gain` is the share of the squared residual that went, and `ratio` that over the model's."""
+        """`gain` is the relative fall of the squared residual, and `ratio` that over the model's."""
         if ratio < 0.1:
             self.successes, self.failures = 0, self.failures + 1
             self.radius = self.radius / 2

@@ -129,6 +129,7 @@ def at_minimum(
         return x, least
     gradient, hessian = _gradient_and_hessian(cost, x)
     held: Array = False
+    edge: Array
     edge, low, high = np.zeros(len(x)), -np.inf, np.inf
     if bounds is not None:
         edge = np.where(gradient > 0, bounds[0], bounds[1])

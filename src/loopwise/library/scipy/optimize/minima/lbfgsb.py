@@ -50,10 +50,10 @@ def _step_lengths(
     x: Array, direction: Array, bounds: tuple[Array, Array] | None, is_first: bool
 ) -> tuple[Scalar, Scalar]:
     """The step to try first, and the longest. With no model yet, a unit length is the guess."""
-    longest, is_boxed = np.float64(_LONGEST), np.False_
+    longest, is_boxed = np.float64(_LONGEST), False
     if bounds is not None:
         has_lower, has_upper = np.isfinite(bounds[0]), np.isfinite(bounds[1])
-        is_boxed = np.all(has_lower & has_upper)
+        is_boxed = bool(np.all(has_lower & has_upper))
         if not is_first:
             longest = min(longest, np.min(room_along(x, direction, *bounds)))
         elif np.any(has_lower | has_upper):

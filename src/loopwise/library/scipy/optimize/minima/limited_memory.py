@@ -118,8 +118,8 @@ def _cauchy_point(
     times = np.where(lower == upper, 0.0, room_along(x, -gradient, lower, upper))
     is_resting = (gradient == 0) & ((x <= lower) | (x >= upper))
     times = np.where(is_resting, 0.0, times)
-    edge, time = np.where(gradient < 0, upper, lower), np.float64(0)
-    edge = np.where(is_resting, x, edge)
+    edge = np.where(is_resting, x, np.where(gradient < 0, upper, lower))
+    time = np.float64(0)
     for _ in range(len(x)):
         is_moving = times > time
         direction = np.where(is_moving, -gradient, 0.0)

@@ -89,7 +89,8 @@ def nelder_mead(
             if not value < at_reflected:
                 trial, value = reflected, at_reflected
         elif case != _VERTEX:
-            if not (value <= at_reflected if case == _OUTER_CONTRACTION else value < values[-1]):
+            helps = value <= at_reflected if case == _OUTER_CONTRACTION else value < values[-1]
+            if not helps:
                 points = clipped(points[0] + shrinkage * (points - points[0]))
                 case, slot = _VERTEX, 1
                 continue

@@ -19,7 +19,7 @@ class Objective:
 
     def __init__(self, fun: Callable[..., Any], args: tuple[Any, ...], jac: Any) -> None:
         self.fun, self.args = fun, args
-        self.jac = jac if jac is None or callable(jac) else static(jac) or None
+        self.jac: Any = jac if jac is None or callable(jac) else static(jac) or None
         self.is_differenced = not (self.jac is True or callable(self.jac))
 
     def cost(self, x: Array) -> Scalar:
