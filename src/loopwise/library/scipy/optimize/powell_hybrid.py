@@ -125,7 +125,7 @@ class _Progress:
         self.successes = self.failures = self.slow_steps = self.slow_jacobians = 0
 
     def judge(self, length: Scalar, gain: Scalar, ratio: Scalar, is_fresh: bool) -> None:
-        """`gain` is the relative fall of the squared residual, and `ratio` that over the model's."""
+        """`gain` is the relative fall of the squared residual; `ratio`, that over the model's."""
         if ratio < 0.1:
             self.successes, self.failures = 0, self.failures + 1
             self.radius = self.radius / 2

@@ -31,7 +31,7 @@ from loopwise.library.intrinsics import (
 REACH = 1e-2
 """The longest first step from a converged answer, relative to 1 + |x|."""
 
-REACH_AFTER_FAILURE = 1e-5
+REACH_AFTER_FAILURE = 1e-4
 """The same relative to |x|, for a solver that gave up, as one does on reaching rounding noise."""
 
 CONTRACTION = 0.05

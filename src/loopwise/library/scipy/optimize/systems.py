@@ -19,6 +19,9 @@ from loopwise.library.scipy.optimize.minima.arguments import (
 from loopwise.library.scipy.optimize.powell_hybrid import EPSILON, OUT_OF_CALLS, SOLVED, TOO_PRECISE
 from loopwise.library.scipy.optimize.solution_slopes import at_root, slopeless
 
+_PROBES = 2
+"""The calls with which SciPy learns the shape of the residual. It counts them."""
+
 _OTHER_METHODS = (
     *("broyden1", "broyden2", "anderson", "linearmixing", "diagbroyden"),
     *("excitingmixing", "krylov", "df-sane"),
@@ -107,8 +110,7 @@ def _by_hybrid(
     )
     success = found.status == SOLVED
     x, misfit = at_root(residual, x0, found.x, found.misfit, success)
-    # SciPy counts two more calls, with which it learns the shape of the residual.
-    counts = {"nfev": 3 + found.steps + calls_per_jacobian * found.jacobians}
+    counts = {"nfev": _PROBES + 1 + found.steps + calls_per_jacobian * found.jacobians}
     if derivative is not None:
         counts["njev"] = found.jacobians
     return record(
@@ -190,7 +192,8 @@ def _by_marquardt(
         cov_x=covariance,
         fun=details["fvec"],
         method="lm",
-        **{key: details[key] for key in tuple(details) if key != "fvec"},
+        nfev=_PROBES + details["nfev"],
+        **{key: details[key] for key in ("njev", "fjac", "ipvt", "qtf") if key in details},
     )
 
 
