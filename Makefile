@@ -5,7 +5,7 @@ ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test test-tensorflow lint runtime descriptors bench gpu
+.PHONY: demo test test-scipy test-tensorflow lint runtime descriptors bench gpu
 .DELETE_ON_ERROR:
 .PRECIOUS: .venv-%/installed
 
@@ -13,7 +13,10 @@ demo: .venv/installed-examples
 	$(BIN)/python examples/orbits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow"
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow and not scipy"
+
+test-scipy: .venv/installed-test
+	$(BIN)/python -m pytest -n auto --dist worksteal -m scipy
 
 # TensorFlow starts threads and changes how exceptions pickle, so its tests have their own process.
 test-tensorflow: .venv/installed-test .venv/installed-tensorflow

@@ -10,6 +10,14 @@ from loopwise.transforms import width
 from tests import oracle
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of `library/scipy/`, with its entries in the function table, have their own target."""
+    for item in items:
+        if "/scipy/" in item.nodeid or "[scipy_" in item.nodeid:
+            item.add_marker(pytest.mark.scipy)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_disk_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

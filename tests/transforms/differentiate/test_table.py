@@ -16,12 +16,23 @@ ARRAY_SECTIONS = {
     "rearranging",
     "reductions",
     "sorting",
-    "splines",
+    "scipy_fourier",
+    "scipy_signal",
+    "scipy_splines",
+    "scipy_stats",
     "statistics_module",
 }
 """An entry here is many array functions at once, and slow to compile. So its first derivatives are
 checked on the interpreter. `test_special_points.py` runs those that have rules or are not linear as
 machine code, with their second derivatives."""
+SOLVER_SECTIONS = {
+    "scipy_fitting",
+    "scipy_minimize",
+    "scipy_ode",
+    "scipy_quadrature",
+    "scipy_scalar_roots",
+}
+"""A solver's differences are only as steady as its tolerance. Each has tests of its own slopes."""
 
 
 def takes_and_gives_floats(entry):
@@ -49,7 +60,7 @@ def cases():
     for section in SECTIONS:
         name = section.__name__.rpartition(".")[2]
         for k, entry in enumerate(section.ENTRIES):
-            if takes_and_gives_floats(entry):
+            if name not in SOLVER_SECTIONS and takes_and_gives_floats(entry):
                 settings = {"order": 1, **SECOND_OPINION} if name in ARRAY_SECTIONS else {}
                 yield pytest.param(entry, settings, id=f"{name}-{k}-{entry.names.split()[0]}")
 

@@ -4,10 +4,11 @@ A divergent loop gets a stop at the start of its body. The lanes that it lets go
 the loops around it get one too, and so does any heavy code that follows.
 """
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from loopwise import ops
 from loopwise.ir import Op, Region, Value
@@ -42,6 +43,8 @@ class Place(NamedTuple):
 
 Path: TypeAlias = tuple[Place, ...]
 """The ops that enclose a place, outermost first, and then that place."""
+Uses: TypeAlias = Callable[[Any], Iterable[Value]]
+"""The free values of an op or a region."""
 
 
 @dataclass
@@ -97,14 +100,14 @@ def elements(value: Value) -> int:
     return math.prod(int(size.const) for size in allocation.operands)
 
 
-def crossing(place: Place) -> list[Value]:
+def crossing(place: Place, uses: Uses = Op.free_values) -> list[Value]:
     """The results of the ops before a place that the rest of its region uses."""
     region, position = place
-    later = {x for op in region.ops[position:] for x in op.free_values()} | {*region.results}
+    later = set(region.results).union(*map(uses, region.ops[position:]))
     return [x for op in region.ops[:position] for x in op.results if x in later]
 
 
-def _live(path: Path) -> list[Value] | None:
+def _live(path: Path, uses: Uses) -> list[Value] | None:
     """The values from before the end of `path` that are used after it, if all of them can move."""
     defined: list[Value] = []
     used: set[Value] = set()
@@ -113,12 +116,12 @@ def _live(path: Path) -> list[Value] | None:
         if any(op.primitive is derivatives.upper_bound for op in region.ops[:position]):
             return None
         params, encloses = region.params if depth else [], depth < len(path) - 1
-        defined += [*params, *crossing(place)]
+        defined += [*params, *crossing(place, uses)]
         used.update(params, region.results)
-        used.update(x for op in region.ops[position + encloses :] for x in op.free_values())
+        used.update(*map(uses, region.ops[position + encloses :]))
     for op in _enclosing(path):
         loops = op.primitive is ops.while_
-        used.update(*(x.free_values() for x in op.regions) if loops else [op.operands])
+        used.update(*map(uses, op.regions) if loops else [op.operands])
     if sum(map(elements, defined)) > MOVED_ELEMENTS:
         return None
     return [x for x in defined if x in used]
@@ -130,6 +133,11 @@ class _Planner:
         self.lanes = lanes
         self.move_cost = move_cost
         self.variance = Variance(body, {body.params[0]: 1})
+        # The loops of a nest ask the same of the code around them.
+        uses = functools.cache(lambda code: code.free_values())
+        self.live = functools.cache(lambda path: _live(path, uses))
+        self.work = functools.cache(lambda op: work([op], self.variance))
+        self.trip_work = functools.cache(lambda loop: trip_work(loop, self.variance))
         self.rigid: set[Op] = set()
         """Loops that mixed lanes would slow, as they would with any loop inside them."""
 
@@ -145,8 +153,8 @@ class _Planner:
         thin = 0.0  # The work that the lanes which are let go do before they can stop in turn.
         for depth, (region, position) in enumerate(path[:-1]):
             op, after = region.ops[position], Place(region, position + 1)
-            live = _live((*path[:depth], after))
-            rest, moving = work(region.ops[after.position :], self.variance), self.moving(live)
+            live = self.live((*path[:depth], after))
+            rest, moving = sum(map(self.work, region.ops[after.position :])), self.moving(live)
             if rest <= HEAVY * moving:
                 thin += rest
             elif live is None:
@@ -156,10 +164,10 @@ class _Planner:
                 thin = moving
             if op.primitive is ops.while_:
                 start = Place(op.regions[1], 0)
-                live = _live((*path[: depth + 1], start))
-                if live is None or work([op], self.variance) < HEAVY * self.moving(live):
+                live = self.live((*path[: depth + 1], start))
+                if live is None or self.work(op) < HEAVY * self.moving(live):
                     return []
-                trips = (self.moving(live) + thin) / trip_work(op, self.variance)
+                trips = (self.moving(live) + thin) / self.trip_work(op)
                 trips += 0 if op is loops[0] else INNER_TRIPS
                 stops.append(Stop(start, live, int(self.lanes * trips)))
                 thin = self.moving(live)
@@ -180,7 +188,7 @@ class _Planner:
         slowed = [
             loop
             for loop in loops
-            if trip_work(loop, mixed) > factor * trip_work(loop, self.variance) + allowance
+            if trip_work(loop, mixed) > factor * self.trip_work(loop) + allowance
         ]
         if slowed:
             self.rigid.add(loops[-1])
