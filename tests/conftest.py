@@ -12,7 +12,7 @@ from tests import oracle
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of `library/scipy/`, with its entries in the function table, have their own target."""
+    """The tests of SciPy's parts, and their entries in the function table, have a target."""
     for item in items:
         if "/scipy/" in item.nodeid or "[scipy_" in item.nodeid:
             item.add_marker(pytest.mark.scipy)

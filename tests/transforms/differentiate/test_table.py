@@ -27,7 +27,7 @@ checked on the interpreter. `test_special_points.py` runs those that have rules 
 machine code, with their second derivatives."""
 SOLVER_SECTIONS = {
     "scipy_fitting",
-    "scipy_minimize",
+    "scipy_minima",
     "scipy_ode",
     "scipy_quadrature",
     "scipy_scalar_roots",
