@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import Scalar, stop_gradient
+from loopwise.library.intrinsics import Scalar, held_constant, stop_gradient
 from loopwise.library.registry import implements
 from loopwise.library.scipy.optimize.scalar_results import (
     Function,
@@ -129,7 +129,7 @@ def search_bracket(
     """
 
     def height(x: Scalar) -> Scalar:
-        return np.float64(stop_gradient(f(x)))
+        return np.float64(held_constant(f, x))
 
     limits = stop_gradient(limits)
     low, high = stop_gradient((np.float64(a), np.float64(b)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, held_constant, stop_gradient
 from loopwise.library.registry import implements
 from loopwise.library.scipy.optimize.scalar_results import (
     Function,
@@ -32,7 +32,7 @@ def _held(function: Function | None, args: Any) -> Any:
     """`function` of one argument, as NumPy's numbers and with no derivatives."""
     if function is None:
         return None
-    return lambda x: stop_gradient(np.asarray(function(x, *args))[()])
+    return lambda x: held_constant(lambda: np.asarray(function(x, *args))[()])
 
 
 def _beside(x: Array, offset: float) -> Array:

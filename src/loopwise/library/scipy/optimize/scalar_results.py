@@ -17,6 +17,7 @@ from loopwise.library.intrinsics import (
     Scalar,
     as_root,
     derivative_order,
+    held_constant,
     jacobian,
     record,
     refuse_unless,
@@ -59,7 +60,7 @@ def report(found: Outcome, method: str) -> Any:
 
 
 def _slope(f: Function, x: Array) -> Array:
-    return stop_gradient(jacobian(lambda shift: f(x + shift), x.dtype.type(0)))
+    return held_constant(jacobian, lambda shift: f(x + shift), x.dtype.type(0))
 
 
 def with_root_slopes(f: Function, x: Array, converged: Array, tol: Array, start: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, as_root, static, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, as_root, held_constant, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.optimize import bracketing, scalar_newton, toms748
 from loopwise.library.scipy.optimize.scalar_results import Function, as_arguments, report
@@ -115,7 +115,7 @@ def fixed_point(
     method: str = "del2",
 ) -> Array:
     def image(x: Array) -> Array:
-        return stop_gradient(np.asarray(func(x, *args))[()])
+        return held_constant(lambda: np.asarray(func(x, *args))[()])
 
     if static(method) not in ("del2", "iteration"):
         raise KeyError(method)
