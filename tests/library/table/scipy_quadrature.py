@@ -18,9 +18,9 @@ ENTRIES = [
         lambda k, b: integrate.quad(lambda x, k: np.exp(-k * x) / np.sqrt(x), 0, b, args=k),
         (np.array([1.0, 2, 3, 4]), np.array([1.0, np.inf, 0, 30])),
         rtol=1e-11,
-        note="SciPy's intervals and counts, but shorter warnings. No `weight`, and no `full_output` "
-        "with `points` or `complex_func`. A derivative needs each jump or singularity to be at a "
-        "limit or in `points`.",
+        note="SciPy's intervals and counts, but shorter warnings. No `weight`, and no "
+        "`full_output` with `points` or `complex_func`. A derivative needs each jump or "
+        "singularity to be at a limit or in `points`.",
     ),
     Entry(
         "scipy.integrate.dblquad",

@@ -58,7 +58,7 @@ RULE_15 = Rule(
 def spread_out(rule: Rule) -> tuple[Array, Array, Array]:
     """The nodes and the two rules' weights: first the centre's, and then each pair's."""
     rows = [(0.0, rule.kronrod_at_centre, rule.gauss_at_centre)]
-    rows += [(sign * x, *weights) for x, *weights in rule.pairs for sign in (-1, 1)]
+    rows += [(sign * x, fine, coarse) for x, fine, coarse in rule.pairs for sign in (-1, 1)]
     nodes, kronrod, gauss = np.array(rows).T.copy()
     return nodes, kronrod, gauss
 

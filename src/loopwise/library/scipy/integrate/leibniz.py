@@ -56,6 +56,7 @@ class _Half(NamedTuple):
     near: Scalar
     far: Scalar
     is_upper: bool
+    may_overflow: bool
 
     def place(self, t: Scalar) -> tuple[Scalar, Scalar]:
         """The point, and how fast it moves with `t`, towards the middle."""
@@ -98,7 +99,7 @@ def _height(f: Callable[[Scalar], Scalar], half: _Half, t: Scalar) -> tuple[Scal
     except OverflowError:
         y = np.float64(np.nan)
     samples = _with_samples(y)
-    if np.isinf(half.near) & ~np.all(np.isfinite(samples)):
+    if half.may_overflow & ~np.all(np.isfinite(samples)):
         return np.float64(0), np.zeros(len(samples))
     return y, samples
 
@@ -133,7 +134,8 @@ def change_of_integral(
         done = halves
     while done < halves and trips < _INTERVALS_PER_LIMIT * max(goal.limit, 50):
         piece, side = divmod(done, 2)
-        half = _Half(edges[piece + side], edges[piece + 1 - side], side == 1)
+        near, far = edges[piece + side], edges[piece + 1 - side]
+        half = _Half(near, far, side == 1, np.isinf(near) & np.isfinite(value))
         area, magnitude, error = _sums(f, half, start, width)
         scale = np.maximum(np.maximum(scale, magnitude), 1e-4 * magnitude[0])
         grain = half.graininess(start if start > 0 else width / 500)

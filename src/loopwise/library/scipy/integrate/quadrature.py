@@ -113,7 +113,7 @@ def _details(found: Integral, limit: int) -> dict[str, Any]:
         "rlist": parts.areas,
         "elist": parts.errors,
     }
-    details = {"neval": found.evaluations, "last": parts.count}
+    details: dict[str, Any] = {"neval": found.evaluations, "last": parts.count}
     details["iord"] = np.argsort(np.where(is_used, -parts.errors, 1)).astype(np.int32)
     for key in tuple(columns):
         column = np.where(is_used, columns[key], 0)
