@@ -118,7 +118,7 @@ class Instance(Composite):
     @property
     def _is_record(self) -> bool:
         """Whether it is one of SciPy's results, whose attributes are its entries."""
-        return provenance(self.kind) is Provenance.TRUSTED and self.defines("keys")
+        return provenance(self.own_class) is Provenance.TRUSTED and isinstance(self.subject, dict)
 
     def _is_computed(self, name: str) -> bool:
         """Whether the user's code gives the attribute, and so may raise `AttributeError`."""

@@ -151,7 +151,7 @@ def _unpacked(args: Any) -> tuple[Any, ...]:
     if np.isscalar(args):
         raise TypeError(
             "Supplied 'args' cannot be unpacked. Please supply `args` as a tuple "
-            f"(e.g. `args=({args},)`)"
+            f"(e.g. `args=({args!s},)`)"
         )
     return (*args,)
 
@@ -209,7 +209,7 @@ def _problem(
 
 def _jacobian(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """From the options that only some methods have."""
-    known = () if name in _EXPLICIT else ("jac", "jac_sparsity")
+    known: tuple[str, ...] = () if name in _EXPLICIT else ("jac", "jac_sparsity")
     known = ("jac", "lband", "uband", "min_step") if name == "LSODA" else known
     require_defaults("solve_ivp", **{key: options.get(key) is None for key in known[1:]})
     if idle := [f"`{key}`" for key in tuple(options) if key not in known]:
