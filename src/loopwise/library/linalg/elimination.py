@@ -7,6 +7,7 @@ for a matrix that is singular but has no exact elimination. NaNs spread as they 
 which does not divide by a pivot that is NaN, and clears the column below an infinite one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,13 @@ from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span
 from loopwise.library.registry import implements
 
 
-def _pivot_size(x: Scalar) -> Scalar:
+def pivot_size(x: Scalar) -> Scalar:
+    """What LAPACK compares in place of a modulus."""
     return abs(x.real) + abs(x.imag) if x.dtype.kind == "c" else abs(x)
 
 
-def _exchange(a: Array, i: int, j: int, condition: Scalar) -> None:
+def exchange(a: Array, i: int, j: int, condition: Scalar) -> None:
+    """Swap rows `i` and `j` if `condition` holds."""
     a[i], a[j] = np.where(condition, a[j], a[i]), np.where(condition, a[i], a[j])
 
 
@@ -35,16 +38,16 @@ def _eliminate(a: Array, b: Array = None) -> Scalar:
     """
     n, sign = len(a), 1.0
     for k in span(0, n - 1, n):
-        pivot, largest = k, _pivot_size(a[k, k])
+        pivot, largest = k, pivot_size(a[k, k])
         for i in span(k + 1, n, n):
-            size = _pivot_size(a[i, k])
+            size = pivot_size(a[i, k])
             if size > largest:
                 pivot, largest = i, size
         sign = sign if pivot == k else -sign
         for i in span(k + 1, n, n):
-            _exchange(a, k, i, pivot == i)
+            exchange(a, k, i, pivot == i)
             if b is not None:
-                _exchange(b, k, i, pivot == i)
+                exchange(b, k, i, pivot == i)
         divisor = a[k, k] if largest > 0 else a.dtype.type(1)
         for i in span(k + 1, n, n):
             factor = a[i, k] / divisor if largest != np.inf else a.dtype.type(0)
@@ -148,15 +151,18 @@ def det(a: Array) -> Array:
     return cast(result, a.dtype)
 
 
-def _cholesky(a: Array) -> None:
-    """Overwrite `a` with its lower factor, reading only its lower triangle."""
+def to_lower_factor(a: Array, complaint: Callable[[int], str]) -> None:
+    """Overwrite `a` with its Cholesky factor, reading only its lower triangle.
+
+    `complaint` words the error, given the order of the first minor that is not positive.
+    """
     n = len(a)
     for j in span(0, n, n):
         for k in span(0, j, n):
             a[j:, j] -= a[j:, k] * conjugated(a[j, k])
             a[k, j] = 0
         if a[j, j].real <= 0:
-            raise LinAlgError("Matrix is not positive definite")
+            raise LinAlgError(complaint(j + 1))
         root = np.sqrt(a[j, j].real)
         a[j, j] = root
         for i in span(j + 1, n, n):
@@ -168,7 +174,7 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     a = matrices(a, square=True)
     lower = working_copy(adjoint(a) if upper else a)
     for index in each_index(a.shape[:-2]):
-        _cholesky(lower[index])
+        to_lower_factor(lower[index], lambda _: "Matrix is not positive definite")
     return cast(adjoint(lower) if upper else lower, a.dtype)
 
 

@@ -4,13 +4,14 @@ As in NumPy, factorizations run in double precision and round their results once
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import conjugated, is_short
 from loopwise.library.arrays.operands import inexact
-from loopwise.library.intrinsics import Array, DType
+from loopwise.library.intrinsics import Array, DType, with_rule
 
 LARGEST_UNROLLED = 4
 """A square matrix up to this size fits in registers, if every index into it is a constant."""
@@ -46,3 +47,12 @@ def real_dtype(a: Array) -> DType:
 def adjoint(a: Array) -> Array:
     """The conjugate transpose of each matrix."""
     return conjugated(a.T if a.ndim == 2 else np.swapaxes(a, -1, -2))
+
+
+def no_slope_where(undefined: Array, x: Array) -> Array:
+    """`x`, with NaN for the derivatives of the elements that are `undefined`."""
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        return no_slope_where(undefined, *primals), tangents[0] * np.where(undefined, np.nan, 1)
+
+    return with_rule(lambda x: x, rule, x)

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
-from loopwise.library.arrays.axes import many_axes
+from loopwise.library.arrays.axes import each_index, many_axes
 from loopwise.library.arrays.operands import inexact, squared_modulus
 from loopwise.library.intrinsics import Array, Axes, static
+from loopwise.library.linalg.matrices import matrices, real_dtype
 from loopwise.library.registry import implements
 
 
@@ -61,3 +63,25 @@ def matrix_norm(x: Array, /, *, keepdims: Any = False, ord: Any = "fro") -> Arra
     else:
         raise ValueError("Invalid norm order for matrices.")
     return np.asarray(result)[..., None, None] if keepdims else result
+
+
+@implements("numpy.linalg.cond")
+def cond(x: Array, p: Any = None) -> Array:
+    x, p = matrices(x), static(p)
+    if x.shape[-1] * x.shape[-2] == 0:
+        raise LinAlgError("cond is not defined on empty arrays")
+    if p in (None, 2, -2):
+        s = np.linalg.svdvals(x)
+        ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    else:
+        x, ratio = matrices(x, square=True), np.empty(x.shape[:-2], real_dtype(x))
+        for index in each_index(x.shape[:-2]):
+            ratio[index] = matrix_norm(x[index], ord=p) * _norm_of_inverse(x[index], p)
+    return np.where(np.isnan(ratio) & ~np.any(np.isnan(x), axis=(-2, -1)), np.inf, ratio)[()]
+
+
+def _norm_of_inverse(a: Array, ord: Any) -> Array:
+    try:
+        return matrix_norm(np.linalg.inv(a), ord=ord)
+    except LinAlgError:
+        return np.nan

@@ -183,16 +183,16 @@ def _value_slopes(own: Array, values: Array) -> Array:
     return _sums_over(alike, own) / counts
 
 
-def _eigenpairs(a: Array, upper: bool = False) -> tuple[Array, Array]:
+def eigenpairs(a: Array, upper: bool = False, peaked: bool = False) -> tuple[Array, Array]:
     """The eigenvalues and the eigenvectors of one Hermitian matrix."""
 
     def solve(a: Array) -> tuple[Array, Array]:
         if len(a) > 1 and not np.all(np.isfinite(a)):
             _require_known_outcome(a)
-        return spectra.eigenpairs(a, upper)
+        return spectra.eigenpairs(a, upper, peaked)
 
     def rule(primals: Any, tangents: Any) -> Any:
-        values, vectors = _eigenpairs(primals[0], upper)
+        values, vectors = eigenpairs(primals[0], upper, peaked)
         coupling = adjoint(vectors) @ tangents[0] @ vectors
         turned = vectors @ _turn(coupling, values) + _undefined(coupling, values, len(vectors))
         return (values, vectors), (_value_slopes(np.diagonal(coupling).real, values), turned)
@@ -201,12 +201,12 @@ def _eigenpairs(a: Array, upper: bool = False) -> tuple[Array, Array]:
 
 
 def _eigenvalues_rule(primals: Any, tangents: Any) -> Any:
-    values, vectors = _eigenpairs(*primals)
+    values, vectors = eigenpairs(*primals)
     own = np.sum(conjugated(vectors) * (tangents[0] @ vectors), axis=0).real
     return values, _value_slopes(own, values)
 
 
-def _hermitian(a: Array, triangle: str) -> Array:
+def from_triangle(a: Array, triangle: str) -> Array:
     """The matrices that one triangle of `a` stands for."""
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
@@ -218,7 +218,7 @@ def _hermitian(a: Array, triangle: str) -> Array:
 @implements("numpy.linalg.eigvalsh")
 def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     a = matrices(a, square=True)
-    work, values = _hermitian(a, UPLO), np.empty(a.shape[:-1], real_dtype(a))
+    work, values = from_triangle(a, UPLO), np.empty(a.shape[:-1], real_dtype(a))
     for index in each_index(a.shape[:-2]):
         values[index] = np.sort(with_rule(_eigenvalues, _eigenvalues_rule, work[index]))
     return values
@@ -227,10 +227,10 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
 @implements("numpy.linalg.eigh")
 def eigh(a: Array, UPLO: str = "L") -> EighResult:
     a = matrices(a, square=True)
-    work = _hermitian(a, UPLO)
+    work = from_triangle(a, UPLO)
     values, vectors = np.empty(a.shape[:-1], real_dtype(a)), np.empty(a.shape, a.dtype)
     for index in each_index(a.shape[:-2]):
-        values[index], vectors[index] = _eigenpairs(work[index], UPLO.upper() == "U")
+        values[index], vectors[index] = eigenpairs(work[index], UPLO.upper() == "U")
     return EighResult(values, vectors)
 
 
@@ -306,7 +306,7 @@ def svd(
 ) -> Any:
     a = matrices(a)
     if not compute_uv:
-        return svdvals(cast(_hermitian(a, "L"), a.dtype) if hermitian else a)
+        return svdvals(cast(from_triangle(a, "L"), a.dtype) if hermitian else a)
     if hermitian:
         return _hermitian_svd(a)
     batch, (m, n) = a.shape[:-2], a.shape[-2:]
@@ -350,13 +350,13 @@ def _smooth_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
     return (v, s, u) if is_wide else (u, s, v)
 
 
-def _pseudoinverse(a: Array, rcond: Scalar) -> tuple[Array, Array, Array]:
+def pseudoinverse(a: Array, rcond: Scalar, atol: Scalar = 0.0) -> tuple[Array, Array, Array]:
     """The pseudoinverse of one matrix, its rank, and its unsorted singular values."""
     if a.shape[0] < a.shape[1]:
-        inverse, rank, s = _pseudoinverse(adjoint(a), rcond)
+        inverse, rank, s = pseudoinverse(adjoint(a), rcond, atol)
         return adjoint(inverse), rank, s
     w, s, v = _orthogonalize(a)
-    kept = s > rcond * np.max(s, initial=0.0)
+    kept = s > atol + rcond * np.max(s, initial=0.0)
     divisor = np.where(kept, s, np.inf)
     inverse = _as_pseudoinverse(working_copy(a), (v / divisor) @ adjoint(w / divisor))
     return inverse, np.count_nonzero(kept), s
@@ -382,10 +382,10 @@ def pinv(a: Array, rcond: Scalar = None, hermitian: bool = False, *, rtol: Scala
     if rcond is None:
         rcond = max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol
     require_defaults("np.linalg.pinv", rcond=np.ndim(rcond) == 0)
-    source = _hermitian(a, "L") if hermitian else a
+    source = from_triangle(a, "L") if hermitian else a
     result = np.empty((*a.shape[:-2], a.shape[-1], a.shape[-2]), a.dtype)
     for index in each_index(a.shape[:-2]):
-        result[index] = _pseudoinverse(source[index], rcond)[0]
+        result[index] = pseudoinverse(source[index], rcond)[0]
     return result
 
 
@@ -398,7 +398,7 @@ def lstsq(a: Array, b: Array, rcond: Scalar = None) -> tuple[Array, Array, Array
     if len(b) != m:
         raise LinAlgError("Incompatible dimensions")
     cutoff = EPSILON * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else EPSILON / 2
-    inverse, rank, s = _pseudoinverse(a, cutoff)
+    inverse, rank, s = pseudoinverse(a, cutoff)
     x = inverse @ b
     residuals = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
     residuals = residuals[: len(residuals) if m > n and rank == n else 0]

@@ -16,6 +16,7 @@ from numpy.linalg import LinAlgError
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.linalg.matrices import adjoint
+from loopwise.library.linalg.reflections import from_left, from_right, power_of_two, reflection, turn
 
 ROUNDING = 2.0**-53
 TINY = 2.0**-1022
@@ -25,30 +26,6 @@ SWEEPS = 30
 """The most for each row."""
 
 
-def _power_of_two(a: Array) -> Scalar:
-    """A divisor that brings `a` near 1, and rounds nothing."""
-    return np.ldexp(0.5, np.frexp(np.max(np.abs(a), initial=0.0))[1])
-
-
-def _reflect(x: Array, k: int) -> tuple[Array, Scalar]:
-    """`(v, t)`: the adjoint of `1 - t v v*` clears `x` after position `k`, and makes that real."""
-    rows = np.arange(len(x))
-    head, tail = x[k], np.where(rows > k, x, 0)
-    if np.all(tail == 0) and head.imag == 0:
-        return tail, x.dtype.type(0)
-    scale = _power_of_two(column := np.where(rows == k, head, tail))
-    image = -np.copysign(scale * np.linalg.norm(column / scale), head.real)
-    return np.where(rows == k, 1, tail / (head - image)), (image - head) / image
-
-
-def _from_left(a: Array, v: Array, t: Scalar) -> None:
-    a -= conjugated(t) * v[:, None] * (conjugated(v) @ a)
-
-
-def _from_right(a: Array, v: Array, t: Scalar) -> None:
-    a -= t * (a @ v)[:, None] * conjugated(v)
-
-
 def _givens(f: Scalar, g: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     """The cosine and sine that turn `(f, g)` into `(r, 0)`, and `r`."""
     if g == 0:
@@ -56,11 +33,6 @@ def _givens(f: Scalar, g: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     size = np.hypot(f, g)
     r = -size if f < 0 else size
     return abs(f) / size, g / r, r
-
-
-def _turn(rows: Array, i: int, j: int, cosine: Scalar, sine: Scalar) -> None:
-    x, y = rows[i], rows[j]
-    rows[i], rows[j] = cosine * x + sine * y, cosine * y - sine * x
 
 
 def _selection_order(keys: Array) -> Array:
@@ -77,19 +49,26 @@ def _selection_order(keys: Array) -> Array:
 # Hermitian matrices
 
 
-def eigenpairs(a: Array, upper: bool) -> tuple[Array, Array]:
-    """The ascending eigenvalues, and the eigenvectors. `upper` starts from the last column."""
-    n, scale, step = len(a), _power_of_two(a), -1 if upper else 1
+def eigenpairs(a: Array, upper: bool, peaked: bool = False) -> tuple[Array, Array]:
+    """The ascending eigenvalues, and the eigenvectors. `upper` starts from the last column.
+
+    If `peaked`, each vector of the tridiagonal matrix has its largest element positive, as it has
+    from the drivers that find vectors one at a time (`dstemr` and `dstein`).
+    """
+    n, scale, step = len(a), power_of_two(a), -1 if upper else 1
     a, q = a[::step, ::step] / scale, np.eye(n, dtype=a.dtype)
     for k in range(n - 1):
-        v, t = _reflect(a[:, k], k + 1)
-        _from_left(a, v, t)
-        _from_right(a, v, t)
-        _from_right(q, v, t)
+        v, t = reflection(a[:, k], k + 1)
+        from_left(a, v, t)
+        from_right(a, v, t)
+        from_right(q, v, t)
     d, e = np.diagonal(a).real[::step].copy(), np.zeros(n)
     e[: n - 1] = np.diagonal(a, -1).real[::step]
     vectors = q[::step, ::step].T.copy()
     _diagonalize(d, e, vectors)
+    if peaked:
+        reduced = (vectors @ conjugated(q[::step, ::step])).real
+        vectors *= np.where(np.max(reduced, axis=1) < -np.min(reduced, axis=1), -1, 1)[:, None]
     order = _selection_order(d)
     return d[order] * scale, vectors[order].T.copy()
 
@@ -110,7 +89,7 @@ def _diagonalize(d: Array, e: Array, vectors: Array) -> None:
             if abs(stop - first) == 1:
                 k = min(first, stop)
                 d[k], d[k + 1], cosine, sine = _two_eigenvalues(d[k], e[k], d[k + 1])
-                _turn(vectors, k, k + 1, cosine, sine)
+                turn(vectors, k, k + 1, cosine, sine)
             if abs(stop - first) <= 1:
                 first = stop + step
             elif sweeps == SWEEPS * n:
@@ -145,7 +124,7 @@ def _tridiagonal_sweep(
         r = (d[i - step] - g) * sine + 2 * cosine * b
         shift = sine * r
         d[i], g = g + shift, cosine * r - b
-        _turn(vectors, i, i - step, cosine, sine)
+        turn(vectors, i, i - step, cosine, sine)
     d[first], e[nearest] = d[first] - shift, g
 
 
@@ -173,7 +152,7 @@ def singular_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
     """`(u, s, v)` with `a == u * s @ adjoint(v)`. If `full`, the taller factor is square."""
     if not np.all(np.isfinite(a)):
         raise LinAlgError("SVD did not converge")
-    is_wide, scale = a.shape[0] < a.shape[1], _power_of_two(a)
+    is_wide, scale = a.shape[0] < a.shape[1], power_of_two(a)
     tall = (adjoint(a) if is_wide else a) / scale
     m, n = tall.shape
     outer = np.eye(m, m if full else n, dtype=a.dtype)
@@ -196,19 +175,19 @@ def _reduce(a: Array, both_sides: bool) -> tuple[Array, Array, Array]:
     normals, weights = np.zeros((n, m), a.dtype), np.zeros(n, a.dtype)
     right = np.eye(n, dtype=a.dtype)
     for k in range(n):
-        normals[k], weights[k] = _reflect(a[:, k], k)
-        _from_left(a, normals[k], weights[k])
+        normals[k], weights[k] = reflection(a[:, k], k)
+        from_left(a, normals[k], weights[k])
         a[k, k] = a[k, k].real
         if both_sides and k < n - 1:
-            v, t = _reflect(conjugated(a[k]), k + 1)
-            _from_right(a, v, t)
-            _from_right(right, v, t)
+            v, t = reflection(conjugated(a[k]), k + 1)
+            from_right(a, v, t)
+            from_right(right, v, t)
     return normals, weights, right
 
 
 def _apply(normals: Array, weights: Array, a: Array) -> None:
     for k in range(len(weights) - 1, -1, -1):
-        _from_left(a, normals[k], conjugated(weights[k]))
+        from_left(a, normals[k], conjugated(weights[k]))
 
 
 def _square_triplets(a: Array) -> tuple[Array, Array, Array]:
@@ -227,7 +206,7 @@ def _bidiagonal_triplets(a: Array, lower: bool) -> tuple[Array, Array, Array]:
     for k in range(n - 1 if lower else 0):
         cosine, sine, d[k] = _givens(d[k], e[k])
         e[k], d[k + 1] = sine * d[k + 1], cosine * d[k + 1]
-        _turn(bases[0], k, k + 1, cosine, sine)
+        turn(bases[0], k, k + 1, cosine, sine)
     _separate(d, e, bases)
     bases[int(n > 1)] *= np.where(np.signbit(d), -1, 1)[:, None]
     order = _descending_order(np.abs(d))
@@ -257,8 +236,8 @@ def _separate(d: Array, e: Array, bases: Array) -> None:
             e[start - 1] = 0
         if start == end - 1:
             d[start], d[end], left, right = _two_singular_values(d[start], e[start], d[end])
-            _turn(bases[0], start, end, *left)
-            _turn(bases[1], start, end, *right)
+            turn(bases[0], start, end, *left)
+            turn(bases[1], start, end, *right)
         if start >= end - 1:
             end = start - 1
             continue
@@ -325,8 +304,8 @@ def _sweep_without_shift(
         if trip > 0:
             e[k - step] = outer_sine * r
         outer_cosine, outer_sine, d[i] = _givens(outer_cosine * r, d[i + step] * sine)
-        _turn(bases[side], i, i + step, cosine, sine)
-        _turn(bases[1 - side], i, i + step, outer_cosine, outer_sine)
+        turn(bases[side], i, i + step, cosine, sine)
+        turn(bases[1 - side], i, i + step, outer_cosine, outer_sine)
     h = d[last] * cosine
     d[last], e[min(last, last - step)] = h * outer_cosine, h * outer_sine
 
@@ -344,12 +323,12 @@ def _shifted_sweep(
             e[k - step] = r
         f, e[k] = cosine * d[i] + sine * e[k], cosine * e[k] - sine * d[i]
         g, d[j] = sine * d[j], cosine * d[j]
-        _turn(bases[side], i, j, cosine, sine)
+        turn(bases[side], i, j, cosine, sine)
         cosine, sine, d[i] = _givens(f, g)
         f, d[j] = cosine * e[k] + sine * d[j], cosine * d[j] - sine * e[k]
         if j != last:
             g, e[k + step] = sine * e[k + step], cosine * e[k + step]
-        _turn(bases[1 - side], i, j, cosine, sine)
+        turn(bases[1 - side], i, j, cosine, sine)
     e[min(last, last - step)] = f
 
 

@@ -1,0 +1,46 @@
+"""How SciPy's linear algebra takes its arguments.
+
+An `overwrite_a` or `overwrite_b` permits a write and promises none, so none is made. Single
+precision is worked in double, and rounded once.
+"""
+
+import numpy as np
+
+from loopwise.errors import UnsupportedError
+from loopwise.library.intrinsics import Array, DType
+
+
+def checked(a: Array, check_finite: bool = True) -> Array:
+    """`a` as an array, which `check_finite` forbids to hold infinity or NaN."""
+    a = np.asarray(a)
+    if a.dtype.kind in "fc" and check_finite and not np.all(np.isfinite(a)):
+        raise ValueError("array must not contain infs or NaNs")
+    return a
+
+
+def lapack_dtype(*arrays: Array) -> DType:
+    """The narrowest of LAPACK's four dtypes that holds all of `arrays`."""
+    return np.result_type(np.float32, *[a.dtype for a in arrays])
+
+
+def doubled(a: Array, dtype: DType) -> Array:
+    """A copy of `a` in double precision, which is complex if `dtype` is."""
+    return a.astype(np.result_type(dtype, np.float64))
+
+
+def require_single(function: str, *arrays: Array) -> None:
+    """Refuse stacks of matrices."""
+    if max([a.ndim for a in arrays]) > 2:
+        raise UnsupportedError(
+            f"`scipy.linalg.{function}` cannot be compiled for a stack of matrices.",
+            "Call it in a loop, or under `lw.vmap`.",
+        )
+
+
+def is_square(a: Array) -> bool:
+    return bool(a.ndim == 2 and a.shape[0] == a.shape[1])
+
+
+def one_norm(a: Array) -> Array:
+    """The largest sum of sizes in a column."""
+    return np.max(np.sum(np.abs(a), axis=0), initial=0.0)

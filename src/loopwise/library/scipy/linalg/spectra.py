@@ -1,0 +1,276 @@
+"""SciPy's spellings of the eigenvalue problems and the orthogonal factorizations.
+
+The work is done in `library/linalg/`. A definite pair of matrices is reduced to one by Cholesky's
+factor of the second (Martin and Wilkinson 1968).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from loopwise.library.arrays.operands import cast
+from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.linalg import eigenvalues, orthogonal
+from loopwise.library.linalg.elimination import to_lower_factor
+from loopwise.library.linalg.matrices import adjoint, working_copy
+from loopwise.library.registry import implements, keeps_types, require_defaults
+from loopwise.library.scipy.linalg.arguments import (
+    checked,
+    doubled,
+    is_square,
+    lapack_dtype,
+    require_single,
+)
+from loopwise.library.scipy.linalg.factors import substitute
+
+
+def _matrix(function: str, a: Array, check_finite: bool, complaint: str) -> Array:
+    a = checked(a, check_finite)
+    require_single(function, a)
+    if a.ndim != 2:
+        raise ValueError(complaint)
+    return cast(a, lapack_dtype(a))
+
+
+@implements("scipy.linalg.eig")
+@keeps_types
+def eig(
+    a: Array,
+    b: Array = None,
+    left: bool = False,
+    right: bool = True,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Any:
+    require_defaults("scipy.linalg.eig", b=b is None)
+    a = _matrix("eig", a, check_finite, "expected square matrix")
+    if not is_square(a):
+        raise ValueError("expected square matrix")
+    refuse_unless(
+        check_finite or np.all(np.isfinite(a)),
+        "This matrix is not finite, and LAPACK's eigenvalues for it are arbitrary.",
+        "Leave `check_finite` out.",
+    )
+    found = eigenvalues.eigensystem(working_copy(a), static(right), static(left))
+    values, *vectors = [cast(x, eigenvalues.complex_dtype(a)) for x in found]
+    first = np.stack([values, np.ones_like(values)]) if homogeneous_eigvals else values
+    if not vectors:
+        return first
+    if a.dtype.kind == "f" and np.all(values.imag == 0):
+        return first, *[x.real for x in vectors[::-1]]
+    return first, *vectors[::-1]
+
+
+@implements("scipy.linalg.eigvals")
+def eigvals(
+    a: Array,
+    b: Array = None,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    homogeneous_eigvals: bool = False,
+) -> Array:
+    require_defaults("scipy.linalg.eigvals", b=b is None)
+    return eig(a, right=False, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals)
+
+
+def _not_definite(order: int) -> str:
+    return (
+        f"The leading minor of order {order} of B is not positive definite. The factorization of B "
+        "could not be completed and no eigenvalues or eigenvectors were computed."
+    )
+
+
+def _driver(driver: str | None, is_pair: bool, is_subset: bool) -> str:
+    """The name of LAPACK's driver, which decides the signs of the vectors."""
+    if driver is None:
+        return "evr" if not is_pair else "gvx" if is_subset else "gvd"
+    if driver not in ("ev", "evd", "evr", "evx", "gv", "gvd", "gvx"):
+        raise ValueError(
+            f'"{driver}" is unknown. Possible values are '
+            '"None", "ev", "evd", "evr", "evx", "gv", "gvd", "gvx".'
+        )
+    if driver[0] == "g" and not is_pair:
+        raise ValueError(
+            f"{driver} requires input b array to be supplied for generalized eigenvalue problems."
+        )
+    if driver[0] == "e" and is_pair:
+        raise ValueError(
+            f'"{driver}" does not accept input b array for standard eigenvalue problems.'
+        )
+    if is_subset and driver[-1] not in "rx":
+        raise ValueError(f'"{driver}" cannot compute subsets of eigenvalues')
+    return driver
+
+
+def _subset(values: Array, by_index: Any, by_value: Any) -> slice:
+    n = len(values)
+    if by_index is not None and by_value is not None:
+        raise ValueError("Either index or value subset can be requested.")
+    if by_index is not None:
+        start, end = int(by_index[0]), int(by_index[1])
+        if not 0 <= start <= end < n:
+            raise ValueError(
+                f"Requested eigenvalue indices are not valid. Valid range is [0, {n - 1}] and "
+                f"start <= end, but start={start}, end={end} is given"
+            )
+        return slice(start, end + 1)
+    if by_value is not None:
+        low, high = by_value
+        if not low < high:
+            raise ValueError(
+                "Requested eigenvalue bounds are not valid. Valid range is (-inf, inf) and "
+                f"low < high, but low={low}, high={high} is given"
+            )
+        return slice(np.count_nonzero(values <= low), np.count_nonzero(values <= high))
+    return slice(None)
+
+
+def _reduced(a: Array, factor: Array, type: int) -> Array:
+    """The Hermitian matrix that has the eigenvalues of a pair."""
+    if type != 1:
+        return adjoint(factor) @ a @ factor
+    substitute(factor, a, lower=True)
+    a = adjoint(a).copy()
+    substitute(factor, a, lower=True)
+    return a
+
+
+@implements("scipy.linalg.eigh")
+def eigh(
+    a: Array,
+    b: Array = None,
+    *,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    type: int = 1,
+    check_finite: bool = True,
+    subset_by_index: Any = None,
+    subset_by_value: Any = None,
+    driver: str | None = None,
+) -> Any:
+    is_subset = subset_by_index is not None or subset_by_value is not None
+    driver, upper = _driver(static(driver), b is not None, is_subset), not static(lower)
+    a, triangle = checked(a, check_finite), "U" if upper else "L"
+    b = None if b is None else checked(b, check_finite)
+    given = (a,) if b is None else (a, b)
+    require_single("eigh", *given)
+    for name, x in zip("ab", given, strict=False):
+        if not is_square(x):
+            raise ValueError(f'expected square "{name}" matrix')
+    n, dtype = len(a), lapack_dtype(*given)
+    work = orthogonal.from_triangle(doubled(a, dtype), triangle)
+    if b is not None:
+        if len(b) != n:
+            raise ValueError(f"wrong b dimensions {b.shape}, should be {a.shape}")
+        if type not in (1, 2, 3):
+            raise ValueError('"type" keyword only accepts 1, 2, and 3.')
+        factor = orthogonal.from_triangle(b, triangle)
+        to_lower_factor(factor, _not_definite)
+        work = orthogonal.from_triangle(_reduced(work, factor, type), triangle)
+    if eigvals_only:
+        values = np.linalg.eigvalsh(work)
+        return cast(values[_subset(values, subset_by_index, subset_by_value)], np.finfo(dtype).dtype)
+    is_partial = is_subset and (
+        subset_by_index is None or int(subset_by_index[1]) - int(subset_by_index[0]) < n - 1
+    )
+    values, vectors = orthogonal.eigenpairs(work, upper, is_partial or (driver == "evr" and n > 2))
+    if b is not None and type == 3:
+        vectors = factor @ vectors
+    elif b is not None:
+        substitute(adjoint(factor), vectors, lower=False)
+    chosen = _subset(values, subset_by_index, subset_by_value)
+    return cast(values[chosen], np.finfo(dtype).dtype), cast(vectors[:, chosen], dtype)
+
+
+@implements("scipy.linalg.eigvalsh")
+def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
+    return eigh(a, b, eigvals_only=True, **options)
+
+
+@implements("scipy.linalg.svd")
+def svd(
+    a: Array,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    a = _matrix("svd", a, check_finite, "expected matrix")
+    if lapack_driver not in ("gesdd", "gesvd"):
+        raise ValueError(f'lapack_driver must be "gesdd" or "gesvd", not "{lapack_driver}"')
+    if not check_finite and np.any(np.isnan(a)):
+        raise ValueError("A has a NaN entry")
+    if not compute_uv:
+        return np.linalg.svdvals(a)
+    require_defaults("scipy.linalg.svd", lapack_driver=lapack_driver == "gesdd")
+    return tuple(np.linalg.svd(a, full_matrices))
+
+
+@implements("scipy.linalg.svdvals")
+def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    return svd(a, compute_uv=False, check_finite=check_finite)
+
+
+@implements("scipy.linalg.qr")
+def qr(
+    a: Array,
+    overwrite_a: bool = False,
+    lwork: int | None = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    require_defaults("scipy.linalg.qr", mode=mode != "raw", pivoting=not pivoting)
+    if mode not in ("full", "qr", "r", "economic"):
+        raise ValueError("Mode argument should be one of ['full', 'r', 'economic', 'raw']")
+    a = _matrix("qr", a, check_finite, "expected a 2-D array")
+    q, r = np.linalg.qr(a, "reduced" if mode == "economic" else "complete")
+    return (r,) if mode == "r" else (q, r)
+
+
+@implements("scipy.linalg.lstsq")
+def lstsq(
+    a: Array,
+    b: Array,
+    cond: Scalar = None,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    lapack_driver: str | None = None,
+) -> Any:
+    require_defaults("scipy.linalg.lstsq", lapack_driver=lapack_driver in (None, "gelsd", "gelss"))
+    a, b = _matrix("lstsq", a, check_finite, "Input array a should be 2D"), checked(b, check_finite)
+    require_single("lstsq", b)
+    (m, n), dtype = a.shape, lapack_dtype(a, b)
+    if len(b) != m:
+        raise ValueError(
+            f"Shape mismatch: a and b should have the same number of rows ({m} != {len(b)})."
+        )
+    cutoff = np.finfo(dtype).eps if cond is None else cond
+    x, residues, rank, s = np.linalg.lstsq(cast(a, dtype), cast(b, dtype), cutoff)
+    if m <= n:
+        return x, np.zeros(0), int(rank), s
+    return x, residues[0] if b.ndim == 1 and rank == n else residues, int(rank), s
+
+
+@implements("scipy.linalg.pinv")
+def pinv(
+    a: Array,
+    *,
+    atol: Scalar = None,
+    rtol: Scalar = None,
+    return_rank: bool = False,
+    check_finite: bool = True,
+) -> Any:
+    a = _matrix("pinv", a, check_finite, "expected matrix")
+    atol = 0.0 if atol is None else atol
+    rtol = max(a.shape) * np.finfo(a.dtype).eps if rtol is None else rtol
+    if atol < 0 or rtol < 0:
+        raise ValueError("atol and rtol values must be positive.")
+    inverse, rank, _ = orthogonal.pseudoinverse(a, rtol, atol)
+    return (cast(inverse, a.dtype), np.int64(rank)) if return_rank else cast(inverse, a.dtype)
