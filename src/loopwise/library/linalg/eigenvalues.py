@@ -94,10 +94,20 @@ def are_repeated(values: Array, errors: Array, counted: Array = True) -> Array:
     return np.sum(~apart & counted, axis=1) > 1
 
 
+def unless_repeated(repeated: Array, slopes: Array, tangent: Array) -> Array:
+    """`slopes`, but NaN where `repeated` if any element of the input's `tangent` moves.
+
+    The NaN is multiplied in before the sum, in which the elements could cancel.
+    """
+    weight = np.where(np.any(repeated), np.nan, 0)
+    undefined = np.sum(tangent.real * weight + tangent.imag * weight)
+    return np.where(repeated, make_complex(undefined, undefined), slopes)
+
+
 def _vector_slopes(values: Array, vectors: Array, coupling: Array) -> Array:
     """`coupling` is the tangent of the matrix in the basis `vectors`."""
-    same = np.eye(len(values), dtype=bool)
-    moved = vectors @ (coupling * np.where(same, 0, 1 / (values - values[:, None] + same)))
+    gaps = values - values[:, None]
+    moved = vectors @ np.where(gaps == 0, 0, coupling / np.where(gaps == 0, 1, gaps))
     # The length stays 1, and the largest of the real elements stays real.
     sizes = np.where(vectors.imag == 0, np.abs(vectors.real), 0)
     is_peak = np.arange(len(values))[:, None] == np.argmax(stop_gradient(sizes), axis=0)
@@ -116,15 +126,16 @@ def eigensystem(a: Array, right: bool = False, left: bool = False) -> tuple[Arra
         repeated = are_repeated(stop_gradient(values), MARGIN * stop_gradient(reach))
         moved, divisors = tangents[0] @ x, np.where(repeated, 1, overlaps)
         own = np.sum(np.conjugate(y) * moved, axis=0) / divisors
-        found, slopes = [values], [own * np.where(repeated, np.nan, 1)]
-        if right or left:
-            coupling = adjoint(y) @ moved * np.where(np.any(repeated), np.nan, 1)
+        found, slopes = [values], [unless_repeated(repeated, own, tangents[0])]
+        coupling = adjoint(y) @ moved if right or left else None
         if right:
+            turn = _vector_slopes(values, x, coupling / divisors[:, None])
             found.append(x)
-            slopes.append(_vector_slopes(values, x, coupling / divisors[:, None]))
+            slopes.append(unless_repeated(np.any(repeated), turn, tangents[0]))
         if left:
+            turn = _vector_slopes(np.conjugate(values), y, adjoint(coupling / divisors))
             found.append(y)
-            slopes.append(_vector_slopes(np.conjugate(values), y, adjoint(coupling / divisors)))
+            slopes.append(unless_repeated(np.any(repeated), turn, tangents[0]))
         return tuple(found), tuple(slopes)
 
     return with_rule(lambda a: _decompose(a, right, left), rule, a)

@@ -401,7 +401,9 @@ def lstsq(a: Array, b: Array, rcond: Scalar = None) -> tuple[Array, Array, Array
     inverse, rank, s = pseudoinverse(a, cutoff)
     x = inverse @ b
     residuals = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
-    residuals = residuals[: len(residuals) if m > n and rank == n else 0]
+    # Where the length must be fixed, a slice of this form fails only the examples that it cuts.
+    dropped = 0 if m > n and rank == n else len(residuals)
+    residuals = residuals[dropped : dropped + len(residuals)]
     x = cast(x, np.result_type(a, b))
     return x, cast(residuals, real_dtype(x)), np.int32(rank), cast(np.sort(s)[::-1], real_dtype(x))
 

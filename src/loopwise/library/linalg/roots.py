@@ -44,8 +44,8 @@ def _padded_roots(p: Array, count: int) -> Array:
         counted, slope = np.arange(len(z)) < count, np.polyval(np.polyder(p), z)
         errors = eigenvalues.MARGIN * np.polyval(np.abs(p), np.abs(z)) / np.abs(slope)
         repeated = eigenvalues.are_repeated(stop_gradient(z), stop_gradient(errors), counted)
-        weights = np.where(counted, np.where(repeated, np.nan, -1), 0)
-        return z, np.polyval(tangents[0], z) / np.where(repeated | ~counted, 1, slope) * weights
+        own = -np.polyval(tangents[0], z) / np.where(repeated | ~counted, 1, slope)
+        return z, eigenvalues.unless_repeated(repeated & counted, own, tangents[0])
 
     return with_rule(lambda p: _companion_values(p, count), rule, p)
 

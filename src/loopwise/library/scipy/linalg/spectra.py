@@ -255,7 +255,9 @@ def lstsq(
     x, residues, rank, s = np.linalg.lstsq(cast(a, dtype), cast(b, dtype), cutoff)
     if m <= n:
         return x, np.zeros(0), int(rank), s
-    return x, residues[0] if b.ndim == 1 and rank == n else residues, int(rank), s
+    if b.ndim == 1:
+        residues = residues[0] if rank == n else np.zeros(0)
+    return x, residues, int(rank), s
 
 
 @implements("scipy.linalg.pinv")
