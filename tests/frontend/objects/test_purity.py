@@ -77,7 +77,7 @@ def test_files_are_neither_read_nor_written(tmp_path):
 
 
 def test_a_pure_function_of_the_data_is_refused():
-    assert_refused(lambda x: scipy.linalg.expm(x * MATRIX), XS, match="expm")
+    assert_refused(lambda x: scipy.linalg.logm(x * MATRIX), XS, match="logm")
 
 
 def test_a_changed_argument_is_seen():

@@ -19,8 +19,7 @@ from loopwise.library.registry import implements, keeps_types
 def _companion_values(p: Array, count: int) -> Array:
     """The `count` roots of `p`, and then a zero for each zero that it starts with."""
     n = len(p) - 1
-    if count < n:
-        p = np.concatenate((p, np.zeros(n, p.dtype)))[n - count + np.arange(n + 1)]
+    p = np.roll(p, count - n) if count < n else p
     h = working_copy(np.zeros((n, n), p.dtype))
     degree = np.max(np.where(p != 0, np.arange(n + 1), 0))
     for k in range(n):
@@ -56,9 +55,11 @@ def roots(p: Array) -> Array:
     p = inexact(np.atleast_1d(p))
     if p.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
-    n = len(p) - 1
-    if is_static(n) and n < 1:
+    if not is_static(len(p)):  # It may be empty, and a zero in front changes nothing.
+        p = np.concatenate((np.zeros(1 - min(len(p), 1), p.dtype), p))
+    elif len(p) < 2:
         return np.zeros(0)
+    n = len(p) - 1
     zeros = 0 if p[0] != 0 else int(np.min(np.where(p != 0, np.arange(n + 1), n)))
     z = cast(_padded_roots(p, n - zeros), eigenvalues.complex_dtype(p))
     # Where the length must be fixed, a slice of this form fails only the examples that it cuts.

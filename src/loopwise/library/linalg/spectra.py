@@ -16,7 +16,13 @@ from numpy.linalg import LinAlgError
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.linalg.matrices import adjoint
-from loopwise.library.linalg.reflections import from_left, from_right, power_of_two, reflection, turn
+from loopwise.library.linalg.reflections import (
+    from_left,
+    from_right,
+    power_of_two,
+    reflection,
+    turn,
+)
 
 ROUNDING = 2.0**-53
 TINY = 2.0**-1022

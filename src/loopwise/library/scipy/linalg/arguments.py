@@ -1,13 +1,14 @@
 """How SciPy's linear algebra takes its arguments.
 
-An `overwrite_a` or `overwrite_b` permits a write and promises none, so none is made. Single
-precision is worked in double, and rounded once.
+Single precision is worked in double, and rounded once.
 """
 
 import numpy as np
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.operands import cast
 from loopwise.library.intrinsics import Array, DType
+from loopwise.library.registry import require_defaults
 
 
 def checked(a: Array, check_finite: bool = True) -> Array:
@@ -37,7 +38,22 @@ def require_single(function: str, *arrays: Array) -> None:
         )
 
 
+def require_intact(function: str, **overwrites: bool) -> None:
+    """Refuse `overwrite_a` and its like. What SciPy then leaves in an array is not reproduced."""
+    require_defaults(f"scipy.linalg.{function}", **{k: not v for k, v in overwrites.items()})
+
+
+def one_matrix(function: str, a: Array, check_finite: bool, complaint: str) -> Array:
+    """`a` in one of LAPACK's dtypes. `complaint` is for an array with too few axes."""
+    a = checked(a, check_finite)
+    require_single(function, a)
+    if a.ndim != 2:
+        raise ValueError(complaint)
+    return cast(a, lapack_dtype(a))
+
+
 def is_square(a: Array) -> bool:
+    """Whether `a` is one square matrix."""
     return bool(a.ndim == 2 and a.shape[0] == a.shape[1])
 
 

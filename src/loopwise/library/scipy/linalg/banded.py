@@ -15,7 +15,12 @@ from loopwise.library.intrinsics import Array, DType, static
 from loopwise.library.linalg.elimination import exchange, pivot_size
 from loopwise.library.linalg.matrices import span
 from loopwise.library.registry import implements
-from loopwise.library.scipy.linalg.arguments import checked, lapack_dtype, require_single
+from loopwise.library.scipy.linalg.arguments import (
+    checked,
+    lapack_dtype,
+    require_intact,
+    require_single,
+)
 
 
 def _padded(b: Array, rows: int, dtype: DType) -> Array:
@@ -42,6 +47,7 @@ def solve_banded(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
+    require_intact("solve_banded", overwrite_ab=overwrite_ab, overwrite_b=overwrite_b)
     ab, b = checked(ab, check_finite), checked(b, check_finite)
     require_single("solve_banded", ab, b)
     below, above = static(l_and_u[0]), static(l_and_u[1])
@@ -89,6 +95,7 @@ def solveh_banded(
     lower: bool = False,
     check_finite: bool = True,
 ) -> Array:
+    require_intact("solveh_banded", overwrite_ab=overwrite_ab, overwrite_b=overwrite_b)
     ab, b = checked(ab, check_finite), checked(b, check_finite)
     require_single("solveh_banded", ab, b)
     (width, n), dtype = ab.shape, lapack_dtype(ab, b)

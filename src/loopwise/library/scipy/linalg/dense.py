@@ -19,7 +19,13 @@ from loopwise.library.linalg.matrices import real_dtype, working_copy
 from loopwise.library.linalg.orthogonal import from_triangle
 from loopwise.library.linalg.reflections import power_of_two
 from loopwise.library.registry import implements
-from loopwise.library.scipy.linalg.arguments import checked, doubled, lapack_dtype, one_norm
+from loopwise.library.scipy.linalg.arguments import (
+    checked,
+    doubled,
+    lapack_dtype,
+    one_norm,
+    require_intact,
+)
 from loopwise.library.scipy.linalg.factors import divide_by_cholesky, divide_by_lu, to_lu
 
 DEFINITE = ("pos", "positive definite")
@@ -98,6 +104,7 @@ def solve(
     assume_a: str | None = None,
     transposed: bool = False,
 ) -> Array:
+    require_intact("solve", overwrite_a=overwrite_a, overwrite_b=overwrite_b)
     a, b = np.atleast_2d(checked(a, check_finite)), np.atleast_1d(checked(b, check_finite))
     if transposed and a.dtype.kind == "c":
         raise NotImplementedError(
@@ -122,6 +129,7 @@ def inv(
     assume_a: str | None = None,
     lower: bool = False,
 ) -> Array:
+    require_intact("inv", overwrite_a=overwrite_a)
     a = checked(a, check_finite)
     if a.ndim < 2:
         raise ValueError(f"Expected at least ndim=2, got a1.ndim={a.ndim}")
@@ -130,6 +138,7 @@ def inv(
 
 @implements("scipy.linalg.det")
 def det(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
+    require_intact("det", overwrite_a=overwrite_a)
     a = checked(a, check_finite)
     if a.ndim < 2:
         raise ValueError("The input array must be at least two-dimensional.")

@@ -20,6 +20,7 @@ from loopwise.library.scipy.linalg.arguments import (
     doubled,
     is_square,
     lapack_dtype,
+    require_intact,
     require_single,
 )
 
@@ -54,6 +55,7 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
+    require_intact("solve_triangular", overwrite_b=overwrite_b)
     a, b, trans = checked(a, check_finite), checked(b, check_finite), static(trans)
     require_defaults("scipy.linalg.solve_triangular", trans=trans in (0, 1, 2, "N", "T", "C"))
     require_single("solve_triangular", a, b)
@@ -120,6 +122,7 @@ def _lu(a: Array) -> tuple[Array, Array]:
 
 @implements("scipy.linalg.lu_factor")
 def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Any:
+    require_intact("lu_factor", overwrite_a=overwrite_a)
     a = checked(a, check_finite)
     require_single("lu_factor", a)
     require_defaults("scipy.linalg.lu_factor", a=a.ndim == 2)
@@ -135,6 +138,7 @@ def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = True) ->
 def lu_solve(
     lu_and_piv: Any, b: Array, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
+    require_intact("lu_solve", overwrite_b=overwrite_b)
     factors, pivots, b = np.asarray(lu_and_piv[0]), lu_and_piv[1], checked(b, check_finite)
     require_defaults("scipy.linalg.lu_solve", trans=static(trans) in (0, 1, 2))
     require_single("lu_solve", factors, b)
@@ -154,6 +158,7 @@ def lu(
     check_finite: bool = True,
     p_indices: bool = False,
 ) -> Any:
+    require_intact("lu", overwrite_a=overwrite_a)
     a = checked(a, check_finite)
     require_single("lu", a)
     if a.ndim < 2:
@@ -174,6 +179,7 @@ def lu(
 def cholesky(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Array:
+    require_intact("cholesky", overwrite_a=overwrite_a)
     a = np.atleast_2d(checked(a, check_finite))
     require_single("cholesky", a)
     if not is_square(a):
@@ -188,6 +194,7 @@ def cholesky(
 def cho_factor(
     a: Array, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Any:
+    require_intact("cho_factor", overwrite_a=overwrite_a)
     require_single("cho_factor", np.asarray(a))
     factor = cholesky(a, lower, check_finite=check_finite)
     below = np.tri(len(factor), dtype=bool)
@@ -204,6 +211,7 @@ def divide_by_cholesky(lower: Array, x: Array) -> None:
 def cho_solve(
     c_and_lower: Any, b: Array, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
+    require_intact("cho_solve", overwrite_b=overwrite_b)
     b, c, lower = checked(b, check_finite), checked(c_and_lower[0], check_finite), c_and_lower[1]
     require_single("cho_solve", c, b)
     if not is_square(c):

@@ -1,7 +1,7 @@
-"""SciPy's spellings of the eigenvalue problems and the orthogonal factorizations.
+"""SciPy's spellings of the eigenvalue problems, whose work is done in `library/linalg/`.
 
-The work is done in `library/linalg/`. A definite pair of matrices is reduced to one by Cholesky's
-factor of the second (Martin and Wilkinson 1968).
+A definite pair of matrices is reduced to one by Cholesky's factor of the second (Martin and
+Wilkinson 1968). Any other pair would need the QZ iteration, and is refused.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.operands import cast
-from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.intrinsics import Array, refuse_unless, static
 from loopwise.library.linalg import eigenvalues, orthogonal
 from loopwise.library.linalg.elimination import to_lower_factor
 from loopwise.library.linalg.matrices import adjoint, working_copy
@@ -19,17 +19,11 @@ from loopwise.library.scipy.linalg.arguments import (
     doubled,
     is_square,
     lapack_dtype,
+    one_matrix,
+    require_intact,
     require_single,
 )
 from loopwise.library.scipy.linalg.factors import substitute
-
-
-def _matrix(function: str, a: Array, check_finite: bool, complaint: str) -> Array:
-    a = checked(a, check_finite)
-    require_single(function, a)
-    if a.ndim != 2:
-        raise ValueError(complaint)
-    return cast(a, lapack_dtype(a))
 
 
 @implements("scipy.linalg.eig")
@@ -44,8 +38,9 @@ def eig(
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
 ) -> Any:
+    require_intact("eig", overwrite_a=overwrite_a, overwrite_b=overwrite_b)
     require_defaults("scipy.linalg.eig", b=b is None)
-    a = _matrix("eig", a, check_finite, "expected square matrix")
+    a = one_matrix("eig", a, check_finite, "expected square matrix")
     if not is_square(a):
         raise ValueError("expected square matrix")
     refuse_unless(
@@ -71,6 +66,7 @@ def eigvals(
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
 ) -> Array:
+    require_intact("eigvals", overwrite_a=overwrite_a)
     require_defaults("scipy.linalg.eigvals", b=b is None)
     return eig(a, right=False, check_finite=check_finite, homogeneous_eigvals=homogeneous_eigvals)
 
@@ -152,6 +148,7 @@ def eigh(
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
+    require_intact("eigh", overwrite_a=overwrite_a, overwrite_b=overwrite_b)
     is_subset = subset_by_index is not None or subset_by_value is not None
     driver, upper = _driver(static(driver), b is not None, is_subset), not static(lower)
     a, triangle = checked(a, check_finite), "U" if upper else "L"
@@ -173,7 +170,9 @@ def eigh(
         work = orthogonal.from_triangle(_reduced(work, factor, type), triangle)
     if eigvals_only:
         values = np.linalg.eigvalsh(work)
-        return cast(values[_subset(values, subset_by_index, subset_by_value)], np.finfo(dtype).dtype)
+        return cast(
+            values[_subset(values, subset_by_index, subset_by_value)], np.finfo(dtype).dtype
+        )
     is_partial = is_subset and (
         subset_by_index is None or int(subset_by_index[1]) - int(subset_by_index[0]) < n - 1
     )
@@ -189,90 +188,3 @@ def eigh(
 @implements("scipy.linalg.eigvalsh")
 def eigvalsh(a: Array, b: Array = None, **options: Any) -> Array:
     return eigh(a, b, eigvals_only=True, **options)
-
-
-@implements("scipy.linalg.svd")
-def svd(
-    a: Array,
-    full_matrices: bool = True,
-    compute_uv: bool = True,
-    overwrite_a: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str = "gesdd",
-) -> Any:
-    a = _matrix("svd", a, check_finite, "expected matrix")
-    if lapack_driver not in ("gesdd", "gesvd"):
-        raise ValueError(f'lapack_driver must be "gesdd" or "gesvd", not "{lapack_driver}"')
-    if not check_finite and np.any(np.isnan(a)):
-        raise ValueError("A has a NaN entry")
-    if not compute_uv:
-        return np.linalg.svdvals(a)
-    require_defaults("scipy.linalg.svd", lapack_driver=lapack_driver == "gesdd")
-    return tuple(np.linalg.svd(a, full_matrices))
-
-
-@implements("scipy.linalg.svdvals")
-def svdvals(a: Array, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return svd(a, compute_uv=False, check_finite=check_finite)
-
-
-@implements("scipy.linalg.qr")
-def qr(
-    a: Array,
-    overwrite_a: bool = False,
-    lwork: int | None = None,
-    mode: str = "full",
-    pivoting: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    require_defaults("scipy.linalg.qr", mode=mode != "raw", pivoting=not pivoting)
-    if mode not in ("full", "qr", "r", "economic"):
-        raise ValueError("Mode argument should be one of ['full', 'r', 'economic', 'raw']")
-    a = _matrix("qr", a, check_finite, "expected a 2-D array")
-    q, r = np.linalg.qr(a, "reduced" if mode == "economic" else "complete")
-    return (r,) if mode == "r" else (q, r)
-
-
-@implements("scipy.linalg.lstsq")
-def lstsq(
-    a: Array,
-    b: Array,
-    cond: Scalar = None,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    lapack_driver: str | None = None,
-) -> Any:
-    require_defaults("scipy.linalg.lstsq", lapack_driver=lapack_driver in (None, "gelsd", "gelss"))
-    a, b = _matrix("lstsq", a, check_finite, "Input array a should be 2D"), checked(b, check_finite)
-    require_single("lstsq", b)
-    (m, n), dtype = a.shape, lapack_dtype(a, b)
-    if len(b) != m:
-        raise ValueError(
-            f"Shape mismatch: a and b should have the same number of rows ({m} != {len(b)})."
-        )
-    cutoff = np.finfo(dtype).eps if cond is None else cond
-    x, residues, rank, s = np.linalg.lstsq(cast(a, dtype), cast(b, dtype), cutoff)
-    if m <= n:
-        return x, np.zeros(0), int(rank), s
-    if b.ndim == 1:
-        residues = residues[0] if rank == n else np.zeros(0)
-    return x, residues, int(rank), s
-
-
-@implements("scipy.linalg.pinv")
-def pinv(
-    a: Array,
-    *,
-    atol: Scalar = None,
-    rtol: Scalar = None,
-    return_rank: bool = False,
-    check_finite: bool = True,
-) -> Any:
-    a = _matrix("pinv", a, check_finite, "expected matrix")
-    atol = 0.0 if atol is None else atol
-    rtol = max(a.shape) * np.finfo(a.dtype).eps if rtol is None else rtol
-    if atol < 0 or rtol < 0:
-        raise ValueError("atol and rtol values must be positive.")
-    inverse, rank, _ = orthogonal.pseudoinverse(a, rtol, atol)
-    return (cast(inverse, a.dtype), np.int64(rank)) if return_rank else cast(inverse, a.dtype)
