@@ -45,7 +45,7 @@ VALUES = [
     case("solve", 2, 3),
     case("solve", np.float32(DEFINITE), np.float32(V)),
     case("inv", np.tril(HERMITIAN), assume_a="pos", lower=True, recent=True),
-    case("det", np.float32(A)),
+    case("det", np.float32(INDEFINITE)),
     *[case("norm", x, order) for x in (V * 1e-30, Z) for order in (None, 1, 2, np.inf)],
     *[
         case("solve_triangular", Z, B, trans, lower, unit_diagonal=trans == 1)
@@ -86,7 +86,7 @@ VALUES = [
     case("expm", np.diag([2000, 1, -np.inf])),
     case("expm", GAPPY.T + GAPPY),
     *[case("sqrtm", x, recent=True) for x in (A, Z, DEFINITE, [[4, 1], [0, 4]], -np.eye(2))],
-    case("solve_sylvester", A, Z[:3, :3], B[:, :3]),
+    case("solve_sylvester", Z.T, Z[:3, :3], B[:, :3]),
     case("solve_sylvester", np.triu(A), np.tril(B), B),
     *[case("solve_continuous_lyapunov", *pair) for pair in ((A, B), (Z, B), (-1, 2))],
     *[case("solve_discrete_lyapunov", Z / 5, B, method) for method in (None, "bilinear")],

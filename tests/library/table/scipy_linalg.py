@@ -140,7 +140,8 @@ ENTRIES = [
         ),
         (s.real(3, 3) + 6 * np.eye(3), s.real(3, 3)),
         rtol=1e-13,
-        note="One matrix. The huge solution of a singular equation is not SciPy's.",
+        note="One matrix. The huge solution of a singular equation is not SciPy's. Nor is that for "
+        "a mix of real and complex matrices, where SciPy's does not solve the equation.",
     ),
     Entry(
         scipy("toeplitz hankel circulant block_diag"),

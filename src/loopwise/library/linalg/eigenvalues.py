@@ -94,12 +94,13 @@ def are_repeated(values: Array, errors: Array, counted: Array = True) -> Array:
     return np.sum(~apart & counted, axis=1) > 1
 
 
-def unless_repeated(repeated: Array, slopes: Array, tangent: Array) -> Array:
+def unless_repeated(repeated: Array, values: Array, slopes: Array, tangent: Array) -> Array:
     """`slopes`, but NaN where `repeated` if any element of the input's `tangent` moves.
 
-    The NaN is multiplied in before the sum, in which the elements could cancel.
+    The NaN is multiplied in before the sum, in which the elements could cancel. It depends on
+    the `values`, so that its own derivatives are NaN too.
     """
-    weight = np.where(np.any(repeated), np.nan, 0)
+    weight = np.where(np.any(repeated), np.nan * np.sum(values.real), 0)
     undefined = np.sum(tangent.real * weight + tangent.imag * weight)
     return np.where(repeated, make_complex(undefined, undefined), slopes)
 
@@ -126,16 +127,16 @@ def eigensystem(a: Array, right: bool = False, left: bool = False) -> tuple[Arra
         repeated = are_repeated(stop_gradient(values), MARGIN * stop_gradient(reach))
         moved, divisors = tangents[0] @ x, np.where(repeated, 1, overlaps)
         own = np.sum(np.conjugate(y) * moved, axis=0) / divisors
-        found, slopes = [values], [unless_repeated(repeated, own, tangents[0])]
+        found, slopes = [values], [unless_repeated(repeated, values, own, tangents[0])]
         coupling = adjoint(y) @ moved if right or left else None
         if right:
             turn = _vector_slopes(values, x, coupling / divisors[:, None])
             found.append(x)
-            slopes.append(unless_repeated(np.any(repeated), turn, tangents[0]))
+            slopes.append(unless_repeated(np.any(repeated), values, turn, tangents[0]))
         if left:
             turn = _vector_slopes(np.conjugate(values), y, adjoint(coupling / divisors))
             found.append(y)
-            slopes.append(unless_repeated(np.any(repeated), turn, tangents[0]))
+            slopes.append(unless_repeated(np.any(repeated), values, turn, tangents[0]))
         return tuple(found), tuple(slopes)
 
     return with_rule(lambda a: _decompose(a, right, left), rule, a)

@@ -53,6 +53,7 @@ def no_slope_where(undefined: Array, x: Array) -> Array:
     """`x`, with NaN for the derivatives of the elements that are `undefined`."""
 
     def rule(primals: Any, tangents: Any) -> Any:
-        return no_slope_where(undefined, *primals), tangents[0] * np.where(undefined, np.nan, 1)
+        x = no_slope_where(undefined, *primals)  # The NaN depends on it, for higher derivatives.
+        return x, tangents[0] * np.where(undefined, np.nan * x, 1)
 
     return with_rule(lambda x: x, rule, x)

@@ -44,7 +44,7 @@ def _padded_roots(p: Array, count: int) -> Array:
         errors = eigenvalues.MARGIN * np.polyval(np.abs(p), np.abs(z)) / np.abs(slope)
         repeated = eigenvalues.are_repeated(stop_gradient(z), stop_gradient(errors), counted)
         own = -np.polyval(tangents[0], z) / np.where(repeated | ~counted, 1, slope)
-        return z, eigenvalues.unless_repeated(repeated & counted, own, tangents[0])
+        return z, eigenvalues.unless_repeated(repeated & counted, z, own, tangents[0])
 
     return with_rule(lambda p: _companion_values(p, count), rule, p)
 

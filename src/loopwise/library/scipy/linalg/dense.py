@@ -83,13 +83,12 @@ def _solve_each(
     if a.shape[-1] != b.shape[-2:][0]:
         shape = b.shape if b.ndim > 1 else (len(b), 1)
         raise ValueError(f"incompatible shapes: a1.shape={a.shape} and b1.shape={shape}")
-    batch, number = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), 0
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a = np.broadcast_to(a, batch + a.shape[-2:])
     x = doubled(np.broadcast_to(b, batch + b.shape[-2:]), dtype)
-    for index in each_index(batch):
+    for number, index in enumerate(each_index(batch)):
         matrix = _assumed(a[index], structure, lower)
         _divide(matrix.T if transposed else matrix, x[index], structure in DEFINITE, dtype, number)
-        number += 1
     return cast(x, dtype)
 
 

@@ -170,9 +170,8 @@ def eigh(
         work = orthogonal.from_triangle(_reduced(work, factor, type), triangle)
     if eigvals_only:
         values = np.linalg.eigvalsh(work)
-        return cast(
-            values[_subset(values, subset_by_index, subset_by_value)], np.finfo(dtype).dtype
-        )
+        chosen = _subset(values, subset_by_index, subset_by_value)
+        return cast(values[chosen], np.finfo(dtype).dtype)
     is_partial = is_subset and (
         subset_by_index is None or int(subset_by_index[1]) - int(subset_by_index[0]) < n - 1
     )

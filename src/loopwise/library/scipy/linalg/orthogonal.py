@@ -74,10 +74,8 @@ def lstsq(
 ) -> Any:
     require_intact("lstsq", overwrite_a=overwrite_a, overwrite_b=overwrite_b)
     require_defaults("scipy.linalg.lstsq", lapack_driver=lapack_driver in (None, "gelsd", "gelss"))
-    a, b = (
-        one_matrix("lstsq", a, check_finite, "Input array a should be 2D"),
-        checked(b, check_finite),
-    )
+    a = one_matrix("lstsq", a, check_finite, "Input array a should be 2D")
+    b = checked(b, check_finite)
     require_single("lstsq", b)
     (m, n), dtype = a.shape, lapack_dtype(a, b)
     if len(b) != m:
