@@ -46,6 +46,7 @@ VALUES = [
     case("solve", np.float32(DEFINITE), np.float32(V)),
     case("inv", np.tril(HERMITIAN), assume_a="pos", lower=True, recent=True),
     case("det", np.float32(INDEFINITE)),
+    case("norm", V * 1e200),
     *[case("norm", x, order) for x in (V * 1e-30, Z) for order in (None, 1, 2, np.inf)],
     *[
         case("solve_triangular", Z, B, trans, lower, unit_diagonal=trans == 1)

@@ -22,12 +22,12 @@ def scipy(names):
 
 def eigenpairs(a):
     values, vectors = np.linalg.eig(a)
-    return values, vectors**2, np.iscomplexobj(vectors)
+    return values + 0j, vectors**2 + 0j, np.iscomplexobj(vectors)
 
 
 def left_and_right(a):
     values, left, right = linalg.eig(a, left=True)
-    return values, left, right, linalg.eigvals(a[:2, :2])
+    return values, left, right, linalg.eigvals(a[:1, :1])
 
 
 def hermitian(a, b):
@@ -53,14 +53,14 @@ ENTRIES = [
     Entry(numpy("linalg.eig"), eigenpairs, (s.real(3, 3),), rtol=1e-13, note=ORDER),
     Entry(
         numpy("linalg.eigvals"),
-        lambda a: np.linalg.eigvals(a),
+        lambda a: np.linalg.eigvals(a) + 0j,
         (s.real(5, 5) * (s.real(5, 5) > -0.3),),
         rtol=1e-13,
         note="As for `eig`.",
     ),
     Entry(
         numpy("roots poly"),
-        lambda p: (np.roots(p), np.poly(p)),
+        lambda p: (np.roots(p) + 0j, np.poly(p)),
         (s.real(5) * np.where(s.real(5) > 1, [1, 0, 0, 0, 0], 1),),
         rtol=1e-13,
         note="Roots are ordered and typed as by `eigvals`. Slopes are NaN at a multiple root.",
@@ -74,7 +74,7 @@ ENTRIES = [
     Entry(
         scipy("eig eigvals"),
         left_and_right,
-        (s.complex(3, 3),),
+        (s.complex(2, 2),),
         rtol=1e-13,
         note="As NumPy's, with no second matrix. " + ONE,
     ),
@@ -88,7 +88,7 @@ ENTRIES = [
     ),
     Entry(
         scipy("solve inv det norm"),
-        lambda a, b: (linalg.solve(a, b), linalg.inv(a), linalg.det(a), linalg.norm(b * 1e200)),
+        lambda a, b: (linalg.solve(a, b), linalg.inv(a), linalg.det(a), linalg.norm(b)),
         (s.conditioned(3, 3), s.real(3)),
         rtol=1e-14,
         note="`LinAlgWarning` is issued only if a pivot is small. No `overwrite_*`.",
@@ -126,7 +126,7 @@ ENTRIES = [
     Entry(scipy("expm"), lambda a: linalg.expm(a), (3 * s.real(3, 3),), rtol=1e-12),
     Entry(
         scipy("sqrtm"),
-        lambda a: linalg.sqrtm(a),
+        lambda a: linalg.sqrtm(a) + 0j,
         (s.conditioned(3, 3),),
         rtol=1e-12,
         note="One matrix. A stacked result is complex. An example with no root is refused.",

@@ -15,6 +15,7 @@ ARRAY_SECTIONS = {
     "linear_algebra",
     "rearranging",
     "reductions",
+    "scipy_linalg",
     "sorting",
     "splines",
     "statistics_module",

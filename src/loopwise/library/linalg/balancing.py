@@ -21,7 +21,7 @@ def isolate(a: Array) -> tuple[Array, int, int]:
     n = len(a)
     order, low, high = np.arange(n), 0, n - 1
     # Passes up the rows are repeated until one finds nothing, and then passes along the columns.
-    searching, by_rows, found, k = np.any(a == 0), True, False, n - 1
+    searching, by_rows, found, k = bool(np.any(a == 0)), True, False, n - 1
     while searching and low < high:
         is_alone = True
         for j in range(n):

@@ -358,7 +358,9 @@ def pseudoinverse(a: Array, rcond: Scalar, atol: Scalar = 0.0) -> tuple[Array, A
     w, s, v = _orthogonalize(a)
     kept = s > atol + rcond * np.max(s, initial=0.0)
     divisor = np.where(kept, s, np.inf)
-    inverse = _as_pseudoinverse(working_copy(a), (v / divisor) @ adjoint(w / divisor))
+    inverse = (v / divisor) @ adjoint(w / divisor)
+    if derivative_order() and np.all(kept | (s <= _rounding(s))):  # Else `a` was truncated.
+        inverse = _as_pseudoinverse(working_copy(a), inverse)
     return inverse, np.count_nonzero(kept), s
 
 

@@ -15,6 +15,7 @@ import scipy.linalg
 from loopwise.library.arrays.operands import cast
 from loopwise.library.intrinsics import (
     Array,
+    Scalar,
     derivative_order,
     make_complex,
     refuse_unless,
@@ -55,7 +56,7 @@ def _form(a: Array) -> Form:
     return Form(upper * divisor, basis)
 
 
-def _divisors(a: Form, b: Form) -> tuple[Array, bool]:
+def _divisors(a: Form, b: Form) -> tuple[Array, Scalar]:
     """The sums of their eigenvalues, and whether any was so small that it had to be replaced."""
     sums = np.diagonal(a.upper)[:, None] + np.diagonal(b.upper)
     largest = max(np.max(np.abs(a.upper), initial=0.0), np.max(np.abs(b.upper), initial=0.0))
@@ -89,7 +90,7 @@ def _with_slopes(x: Array, residual: Callable[[Array], Array], a: Form, b: Form)
     return x
 
 
-def _sylvester(a: Array, b: Array, q: Array, left: Form, right: Form) -> tuple[Array, bool]:
+def _sylvester(a: Array, b: Array, q: Array, left: Form, right: Form) -> tuple[Array, Scalar]:
     """The solution, and whether the equation is singular."""
     dtype, (divisors, is_singular) = lapack_dtype(a, b, q), _divisors(left, right)
     x = _substitute(left, right, divisors, doubled(stop_gradient(q), dtype), dtype.kind == "f")
@@ -163,7 +164,7 @@ def _triangular_root(t: Array) -> Array:
     return root
 
 
-def _square_root(a: Array) -> tuple[Array, bool]:
+def _square_root(a: Array) -> tuple[Array, Scalar]:
     """As complex numbers, and whether `a` has a negative eigenvalue."""
     if not np.all(np.isfinite(a)):
         return np.full(a.shape, complex(np.nan, np.nan)) * a, False
