@@ -41,7 +41,7 @@ def assert_interpreted_alike(fn):
         lambda x: x * np.unique([1, 1, 2]),
         lambda x: x * np.polynomial.legendre.leggauss(3)[0],
         lambda x: x * np.poly1d([1, 2, 3]).deriv()(1.0),
-        lambda x: x * scipy.linalg.expm(MATRIX),
+        lambda x: x * scipy.linalg.coshm(MATRIX),
         lambda x: x * scipy.special.jn_zeros(0, 2),
         lambda x: x * scipy.stats.norm.ppf(0.975) + scipy.stats.t(3).cdf(1),
     ],
@@ -83,12 +83,12 @@ def test_a_pure_function_of_the_data_is_refused():
 def test_a_changed_argument_is_seen():
     matrix = MATRIX.copy()
 
-    def exponential(x):
-        return x * scipy.linalg.expm(matrix)
+    def hyperbolic(x):
+        return x * scipy.linalg.coshm(matrix)
 
-    assert_interpreted_alike(exponential)
+    assert_interpreted_alike(hyperbolic)
     matrix[0, 0] = -1
-    assert_interpreted_alike(exponential)
+    assert_interpreted_alike(hyperbolic)
 
 
 def test_an_error_belongs_to_the_example_that_gets_there():

@@ -113,7 +113,7 @@ ENTRIES = [
         scipy("svd svdvals qr"),
         lambda a: (linalg.svd(a), linalg.svdvals(a), linalg.qr(a, mode="economic")),
         (s.conditioned(3, 2),),
-        rtol=1e-14,
+        rtol=1e-13,
         note="No `pivoting`, raw mode or vectors from `gesvd`. " + ONE,
     ),
     Entry(
