@@ -15,6 +15,7 @@ ARRAY_SECTIONS = {
     "linear_algebra",
     "rearranging",
     "reductions",
+    "scipy_linalg",
     "sorting",
     "scipy_fourier",
     "scipy_signal",
