@@ -179,7 +179,8 @@ def loop_of(ufunc: np.ufunc, dtype: DType) -> tuple[Callable[..., Any], str] | N
 
 def slopes_of(function: Callable[..., Any]) -> Sequence[Callable[..., Any] | None] | None:
     """The derivative rules for a scalar function of the library: its own, or its ufunc's."""
-    importlib.import_module(f"{library.__name__}.slopes")
+    _load("slopes")
+    _load(function.__module__.removeprefix(f"{library.__name__}.").partition(".")[0])
     names = (name for name, loops in registry.UFUNC_LOOPS.items() if function in loops.values())
     keys = (f"{function.__module__}.{function.__name__}", *names)
     return next((registry.SLOPES[key] for key in keys if key in registry.SLOPES), None)
