@@ -3,7 +3,7 @@ PYTHON ?= python3
 CLANG ?= clang
 ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
-INSTALL := -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := -m pip install --quiet --prefer-binary --disable-pip-version-check --editable
 
 .PHONY: demo test test-scipy test-tensorflow lint runtime descriptors bench gpu
 .DELETE_ON_ERROR:
