@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from scipy import interpolate, optimize, signal, stats
+from scipy import integrate, interpolate, optimize, signal, stats
 
 import loopwise as lw
 from loopwise.library.intrinsics import positional_count
@@ -73,3 +73,19 @@ def test_an_error_of_linalg_takes_a_message_from_the_data():
 
 def test_an_empty_array_in_place_of_a_number_fails_only_its_example():
     assert assert_refused(lambda x: x if x else np.zeros(0), [1.0, 0], match="stacked").example == 1
+
+
+def test_a_trajectory_joins_with_what_stands_in_for_a_failure():
+    def solve(k):
+        return integrate.solve_ivp(lambda t, y: k * y * y, (0, 6), [1.0], t_eval=GRID)
+
+    def guarded(k):
+        if not (run := solve(k)).success:
+            return np.full(9, np.nan), {"t": GRID}
+        return run.y[0], {"t": run.t}
+
+    def in_a_branch(k):
+        return solve(k).y if k < 0.2 else np.zeros((1, 9))
+
+    assert_same(guarded, [0.1, 1.0], rtol=1e-12)
+    assert_same(in_a_branch, [0.1, 1.0], rtol=1e-12)

@@ -216,7 +216,8 @@ class Array(Traced):
         lengths = [{*axis} for axis in zip(*(x.dims for x in alike), strict=True)]
         fixed = tuple(x.pop() if len(x) == 1 and parting.sees(x) else None for x in lengths)
         if None in fixed:
-            return Ragged(self.dtype, fixed, any(x.is_permuted() for x in alike))
+            nominals = tuple(map(sizes.shared_nominal, lengths))
+            return Ragged(self.dtype, fixed, any(x.is_permuted() for x in alike), nominals)
         first, *others = (x.sliding(parting) for x in alike)
         if first and all(other == first for other in others):
             return first
@@ -407,6 +408,7 @@ class Ragged(Form):
     dtype: DType
     lengths: tuple[Dim | None, ...]
     permuted: bool
+    nominals: tuple[state.Nominal | None, ...] = dataclasses.field(default=(), compare=False)
 
     def types(self) -> list[Type]:
         return [Type(INDEX)] * self.lengths.count(None) + [unbounded.type_of(self.dtype)]
@@ -419,6 +421,9 @@ class Ragged(Form):
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         shape = tuple(as_length(next(parts)) if x is None else x for x in self.lengths)
+        for size, nominal in zip(shape, self.nominals, strict=False):
+            if nominal and isinstance(size, Value):
+                state.current().nominal[size] = nominal
         made = copies[place] = Array.of(unbounded.read(next(parts), 0, shape, Reach.INSIDE))
         made.cell.permuted = self.permuted
         return made

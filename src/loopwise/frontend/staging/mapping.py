@@ -72,6 +72,10 @@ def _count(iters: object) -> Dim:
 
 def _usual(choice: Choice) -> object:
     """The one option that can be stacked. A stray None or 0 in its place fails its example."""
+    leaves = (y for _, x in choice.possible() for y in nests.leaves(x))
+    if any(map(_is_usually_full, leaves)):
+        full = control.fork(choice, lambda x: nests.map_leaves(_at_full_length, x))
+        return _usual(full) if isinstance(full, Choice) else full
     if not isinstance(merged := composites.in_one_dtype(choice), Choice):
         return merged
     options = merged.possible()
@@ -85,6 +89,18 @@ def _usual(choice: Choice) -> object:
         raise UnsupportedError(cause, rewrite)
     failures.require(sound[0][0], lambda: UnsupportedError(cause, rewrite))
     return sound[0][1]
+
+
+def _is_usually_full(x: object) -> bool:
+    return isinstance(x, Array) and any(
+        isinstance(n, Value) and sizes.nominal_of(n) for n in x.dims
+    )
+
+
+def _at_full_length(x: object) -> object:
+    if not (isinstance(x, Array) and _is_usually_full(x)):
+        return x
+    return Array.of(ops.view(x.read(), Window.whole(tuple(map(sizes.full_length, x.dims)))))
 
 
 def _is_gap(x: object) -> bool:

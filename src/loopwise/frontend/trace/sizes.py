@@ -1,6 +1,6 @@
 """Lengths that are known only at run time: comparing them, and making them constant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
@@ -34,7 +34,7 @@ def specialize_if_short(shape: Shape) -> None:
 
 def full_length(size: Dim) -> Dim:
     """`size` as a constant if it can be one: a slice like `x[i:i + 3]` must then lie within `x`."""
-    if isinstance(size := specialized(size), int) or not (nominal := _nominal(size, DERIVATION)):
+    if isinstance(size := specialized(size), int) or not (nominal := nominal_of(size)):
         return size
     _, cause, rewrite = nominal
 
@@ -44,7 +44,7 @@ def full_length(size: Dim) -> Dim:
     return agree(nominal.length, size, refusal)
 
 
-def _nominal(size: Value, depth: int) -> Nominal | None:
+def nominal_of(size: Value, depth: int = DERIVATION) -> Nominal | None:
     """Its own, or the one that follows from those of the lengths that it is computed from."""
     if found := state.current().nominal.get(size):
         return found
@@ -52,10 +52,17 @@ def _nominal(size: Value, depth: int) -> Nominal | None:
         return None
     operands = []
     for x in size.op.operands:
-        if x.const is None and not (found := _nominal(x, depth - 1)):
+        if x.const is None and not (found := nominal_of(x, depth - 1)):
             return None
         operands.append(x.dtype.type(found.length) if x.const is None and found else x.const)
     return found and found._replace(length=int(size.op.primitive.evaluate(size.op, *operands)[0]))
+
+
+def shared_nominal(lengths: Iterable[Dim]) -> Nominal | None:
+    """The one that each of these lengths has, or else is."""
+    each = [x if isinstance(x, int) else nominal_of(x) for x in map(known, lengths)]
+    usual = {x.length if isinstance(x, Nominal) else x for x in each}
+    return next((x for x in each if isinstance(x, Nominal)), None) if len(usual) == 1 else None
 
 
 def agree(a: Dim, b: Dim, error: Callable[..., BaseException], *details: object) -> Dim:
