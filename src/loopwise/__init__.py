@@ -16,17 +16,20 @@ from loopwise.api.derivatives import (
     value_and_grad,
     vjp,
 )
-from loopwise.api.transformations import for_loop, jit, pfor, vmap
+from loopwise.api.transformations import examples, for_loop, jit, pfor, vectorize, vmap
 from loopwise.errors import UnsupportedError
+from loopwise.library.ragged import Ragged
 from loopwise.version import __version__ as __version__
 
 __all__ = [
+    "Ragged",
     "UnsupportedError",
     "as_root",
     "callback",
     "check",
     "cond",
     "custom_jvp",
+    "examples",
     "explain",
     "for_each_index",
     "for_loop",
@@ -40,6 +43,7 @@ __all__ = [
     "stop_gradient",
     "switch",
     "value_and_grad",
+    "vectorize",
     "vjp",
     "vmap",
     "while_loop",

@@ -28,7 +28,11 @@ def parse(given: dict[str, Any], *, has_examples: bool = False) -> Options:
         raise TypeError(f"there is no option {name!r}; the options are {', '.join(NAMES)}")
     options = Options(**known(given), distributor=DEFAULTS.distributor)
     if options.masked and not has_examples:
-        raise ValueError('errors="mask" is an option of pfor and vmap, which have examples')
+        raise ValueError(
+            f'errors="{options.errors}" is an option of pfor and vmap, which have examples'
+        )
+    if options.randomness != "error" and not has_examples:
+        raise ValueError("randomness is an option of pfor and vmap, which have examples")
     return options
 
 

@@ -1,15 +1,16 @@
 """`jit`, `vmap`, `pfor` and `for_loop`."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from loopwise import nests
-from loopwise.api.options import DEFAULTS, Function, parse, parse_inplace, transformation
+from loopwise.api.options import DEFAULTS, Function, known, parse, parse_inplace, transformation
 from loopwise.driver.compiled import Compiled, boundary
-from loopwise.frontend.staging import mapping, parameters
+from loopwise.frontend.staging import mapping, parameters, vectorizing
+from loopwise.interop.examples import Examples
 
 
 @transformation
@@ -38,15 +39,32 @@ def vmap(
     `inplace` names reach the caller.
     """
     settings, inplace = parse(options, has_examples=True), parse_inplace(fn, inplace)
-    traced = functools.partial(parameters.vmap, fn, in_axes, out_axes, settings.masked, inplace)
+    traced = functools.partial(parameters.vmap, fn, in_axes, out_axes, settings.handling, inplace)
     return Compiled(fn, traced, settings, vmap, in_axes=in_axes, out_axes=out_axes, inplace=inplace)
+
+
+@transformation
+def vectorize(fn: Function, signature: str | None = None, **options: Any) -> Function:
+    """As `np.vectorize`: run `fn` at each place of the shape that its arguments broadcast to.
+
+    A `signature` such as "(n),()->()" names the last axes, which `fn` takes and gives whole.
+    """
+    settings, cores = parse(options, has_examples=True), known(signature)
+    parsed = None if cores is None else vectorizing.Signature.parse(cores)
+    traced = functools.partial(vectorizing.vectorize, fn, parsed, settings.handling)
+    return Compiled(fn, traced, settings, vectorize, signature=signature)
+
+
+def examples(items: Iterable[Any]) -> Examples:
+    """An argument for `vmap` with one example for each item: a nest of arrays of any lengths."""
+    return Examples(items)
 
 
 @boundary
 def pfor(loop_fn: Callable[[int], Any], iters: Any, **options: Any) -> Any:
     """Stack `loop_fn(i)` for each `i` below `iters`. The iterations must be independent."""
     settings = parse(options, has_examples=True)
-    traced = functools.partial(mapping.pfor, loop_fn, masked=settings.masked)
+    traced = functools.partial(mapping.pfor, loop_fn, handling=settings.handling)
     return Compiled(loop_fn, traced, settings, pfor)(iters)
 
 

@@ -29,7 +29,7 @@ from loopwise.driver import dispatch
 from loopwise.driver.compiled import Call
 from loopwise.driver.options import Options
 from loopwise.errors import Location, UnsupportedError
-from loopwise.frontend.staging import mapping
+from loopwise.frontend.staging import batches
 from loopwise.interop.arrays import has_dask, is_dask
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import Dim, DType, Function, Value
@@ -40,7 +40,7 @@ REMEMBERED_CALLS = 64
 
 
 def map_lazily(function: Any, axes: Any, call: Call, options: Options) -> Any:
-    stand_ins: Any = mapping.per_leaf(axes, call, _Batch(options).bring, "in_axes")
+    stand_ins: Any = batches.per_leaf(axes, call, _Batch(options).bring, "in_axes")
     args, kwargs = stand_ins
     result = dispatch.run(dispatch.identity(function), function, args, kwargs, options)
     if not has_dask(result):
@@ -54,7 +54,7 @@ def map_lazily(function: Any, axes: Any, call: Call, options: Options) -> Any:
 def first_block(axes: Any, call: Call, options: Options) -> Call:
     """The arguments that `call`'s first task would get, computed."""
     batch = _Batch(options)
-    stand_ins = mapping.per_leaf(axes, call, batch.bring, "in_axes")
+    stand_ins = batches.per_leaf(axes, call, batch.bring, "in_axes")
 
     def computed(x: Any) -> Any:
         return _blocks(x, batch.sizes()).blocks.ravel()[0].compute() if type(x) is _Block else x

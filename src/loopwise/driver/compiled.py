@@ -12,9 +12,9 @@ from loopwise import frontend
 from loopwise.driver import dispatch
 from loopwise.driver.options import NAMES, Options
 from loopwise.errors import UnsupportedError, calling_line
-from loopwise.frontend.staging import mapping, parameters
+from loopwise.frontend.staging import batches, parameters, writes
 from loopwise.frontend.staging.loans import Loan
-from loopwise.interop import arrays, held, sequences
+from loopwise.interop import arrays, examples, held, sequences
 from loopwise.interop.pickling import Portable
 
 P = ParamSpec("P")
@@ -103,14 +103,16 @@ class Compiled(Portable):
                 return x
             if axis is None:
                 return whole.wrap(x, arrays.convert(backend, x))
+            if (source := examples.as_source(x)) is not None:
+                return source
             if isinstance(x, sequences.KINDS):
                 if (converted := sequences.convert(x)) is None:
-                    raise mapping.bare_list()
+                    raise batches.bare_list()
                 return converted
             return held.examples(x, arrays.convert(backend, x))
 
         axes = self._axes(args, kwargs)
-        call: Call = mapping.per_leaf(axes, (args, kwargs), convert, "in_axes", mapping.is_sequence)
+        call: Call = batches.per_leaf(axes, (args, kwargs), convert, "in_axes", batches.is_sequence)
         return call
 
     def _lend(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
@@ -181,4 +183,4 @@ class Compiled(Portable):
 
 def on_symbols(fn: Function) -> Compiled:
     """`jit(fn)`, for a call that reads a graph's outputs, and so adds nodes instead of running."""
-    return Compiled(fn, functools.partial(mapping.call_on_copies, fn), Options())
+    return Compiled(fn, functools.partial(writes.call_on_copies, fn), Options())

@@ -41,6 +41,8 @@ def run(
     else:
         with progress_bar.shown():
             outputs = runner(arguments, options)
+    for k, position in enumerate(translation.tallied, -len(translation.tallied)):
+        arguments[position][...] = outputs[k]
     if translation.commit:
         return translation.commit(outputs, args, kwargs)
     return translation.assemble(outputs)

@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
+from numbers import Number
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from loopwise.driver.threads import default_count
+from loopwise.frontend.staging.mapping import Handling
 from loopwise.ir import Function
 
-NAMES = "backend", "strategy", "threads", "fastmath", "errors", "progress", "executor"
+NAMES = (
+    "backend",
+    "strategy",
+    "threads",
+    "fastmath",
+    "errors",
+    "fill",
+    "randomness",
+    "progress",
+    "executor",
+)
 """Those that users may give."""
 _CHOICES = {
     "backend": ("native", "numpy", "cuda"),
     "strategy": ("auto", "lanes", "batch"),
-    "errors": ("raise", "mask"),
+    "errors": ("raise", "mask", "collect"),
+    "randomness": ("error", "different"),
 }
 
 
@@ -34,6 +49,8 @@ class Options:
     threads: int | None = None
     fastmath: bool = False
     errors: str = "raise"
+    fill: Any = None
+    randomness: str = "error"
     progress: bool = False
     executor: Any = None
     distributor: Distributor | None = None
@@ -48,6 +65,10 @@ class Options:
         for name in ("fastmath", "progress"):
             if not isinstance(given := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {given!r}")
+        if self.fill is not None and not isinstance(self.fill, Number | np.bool_):
+            raise TypeError(f"fill must be a number, not {type(self.fill).__name__}")
+        if self.fill is not None and not self.masked:
+            raise ValueError('fill is for failed examples, so it needs errors="mask" or "collect"')
         if self.threads is not None:
             if isinstance(self.threads, bool) or not hasattr(self.threads, "__index__"):
                 raise TypeError(f"threads must be an integer, not {type(self.threads).__name__}")
@@ -67,7 +88,11 @@ class Options:
 
     @property
     def masked(self) -> bool:
-        return self.errors == "mask"
+        return self.handling.masked
+
+    @property
+    def handling(self) -> Handling:
+        return Handling(self.errors, self.fill, self.randomness)
 
     def thread_count(self) -> int:
         return int(self.threads or default_count())

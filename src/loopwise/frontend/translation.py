@@ -45,6 +45,8 @@ class Translation:
     executor: Any
     """The executor that a transformation inside the function was given, if any."""
     demands: Demands
+    tallied: list[int]
+    """The positions of the array parameters whose new contents are the last results."""
 
 
 def translate(
@@ -122,15 +124,17 @@ def _translate(
         make, commit, loans = recipe(None, results), None, Loans()
         store: Callable[[Iterator[Any]], None] | None = None
         scratches: list[Value] = []
+        tallies: dict[Value, Value] = {}
         with contextlib.suppress(Unreachable):
             memos.start()
             result = protocol.call(function, *given, **named)
+            tallies = loans.tallies()
             loans.require_apart()
             store = scratch.commit(scratches) if scratch.count() else None
             if not (commit := loans.commit(result, _returned, results)):
                 make = recipe(nests.map_leaves(_returned, result), results, bounded=False)
     body = trace.builder.root
-    body.results = results + scratches
+    body.results = [*results, *scratches, *tallies.values()]
     params = [param for param in body.params if param not in captures.replaced]
     return Translation(
         simplify(Function("main", body), captures.replaced),
@@ -142,6 +146,7 @@ def _translate(
         next(iter(captures.symbols), None),
         trace.executor,
         trace.demands,
+        [*map(params.index, tallies)],
     )
 
 

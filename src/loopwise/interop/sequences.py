@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise.interop.arrays import require_plain_array
+from loopwise.library.ragged import Ragged
 
 KINDS = list, range, bytes, bytearray, array.array
 _PYTHON = bool, int, float, complex
@@ -43,7 +44,9 @@ def convert(items: Sequence[Any]) -> Any:
     others = kinds - {type(None)}
     if kinds == {str} or (others and all(issubclass(kind, enum.Enum) for kind in others)):
         return np.fromiter(items, object, len(items))
-    return np.asarray(items) if _is_table(items) else None
+    if not _is_table(items):
+        return None
+    return np.asarray(items) if len({*map(len, items)}) == 1 else Ragged.from_rows(items)
 
 
 def as_python(column: Any) -> Any:
@@ -74,6 +77,10 @@ def _is_table(items: Sequence[Any]) -> bool:
     if all(isinstance(row, list) for row in items):
         return all(_is_row(row) or _is_table(row) for row in items)
     return False
+
+
+def is_list_of_numbers(x: Any) -> bool:
+    return type(x) is list and _is_row(x)
 
 
 def _is_row(items: Sequence[Any]) -> bool:

@@ -18,14 +18,14 @@ def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
     every = [op for op in function.body.walk() if op.primitive is ops.pfor]
     nested = {inner for op in every for inner in op.regions[0].walk()}
     chosen = {op for op in every if op.attrs["masked"] and (op in nested or wanted(op))}
-    return remove_dead_code(_Unmasker(chosen).function(function)) if chosen else function
+    return remove_dead_code(Unmasker(chosen).function(function)) if chosen else function
 
 
-def _is_maskable(op: Op) -> bool:
+def is_maskable(op: Op) -> bool:
     return op.primitive is ops.check and not op.attrs["message"].is_refusal
 
 
-class _Unmasker(Unwinder):
+class Unmasker(Unwinder):
     def __init__(self, chosen: Collection[Op]) -> None:
         super().__init__()
         self.chosen = chosen
@@ -35,10 +35,10 @@ class _Unmasker(Unwinder):
 
     def may_exit(self, op: Op) -> bool:
         if callee := op.callee:
-            return callee.derive(_is_maskable, lambda: any(map(_is_maskable, callee.body.reach())))
+            return callee.derive(is_maskable, lambda: any(map(is_maskable, callee.body.reach())))
         inner = (nested for region in op.regions for nested in region.ops)
         is_masked = op.attrs.get("masked")
-        return _is_maskable(op) or (not is_masked and any(map(self.may_exit, inner)))
+        return is_maskable(op) or (not is_masked and any(map(self.may_exit, inner)))
 
     def unwind(self, op: Op, operands: Sequence[Value]) -> Outcome:
         return RULES[op](self, op, operands)
@@ -55,6 +55,9 @@ class _Unmasker(Unwinder):
 
         return ops.stack(ops.as_dim(self.value(op.operands[0])), each)
 
+    def check(self, op: Op, operands: Sequence[Value]) -> Outcome:
+        return Outcome([], [], operands[0])
+
     def pfor(self, op: Op, operands: Sequence[Value]) -> Outcome:
         *stacks, passed = self.stack(op)
         return Outcome(stacks, [], ops.all_true(passed))
@@ -63,7 +66,7 @@ class _Unmasker(Unwinder):
         function: Function = op.attrs["function"]
 
         def flagged() -> Function:
-            inner, body = _Unmasker(()), function.body
+            inner, body = Unmasker(()), function.body
             name = f"{function}_flagged"
             return remove_dead_code(
                 inner.define(name, body.params, lambda: inner.attempt(body).values())
@@ -73,12 +76,12 @@ class _Unmasker(Unwinder):
 
 
 _NEVER_FAIL = Computed, Private, Bookkeeping, ops.undefined, ops.Reporting, ops.persist
-RULES = Rules[Callable[[_Unmasker, Op, Sequence[Value]], Outcome]](
+RULES = Rules[Callable[[Unmasker, Op, Sequence[Value]], Outcome]](
     'errors="mask"', excludes=(*_NEVER_FAIL, Lowered, ops.chunked)
 )
 """For the ops that can fail."""
-RULES.of(ops.check)(lambda self, op, operands: Outcome([], [], operands[0]))
-RULES.of(ops.pfor)(_Unmasker.pfor)
-RULES.of(ops.cond)(_Unmasker.cond)
-RULES.of(ops.while_)(_Unmasker.while_)
-RULES.of(ops.apply)(_Unmasker.call)
+RULES.of(ops.check)(lambda self, op, operands: self.check(op, operands))
+RULES.of(ops.pfor)(lambda self, op, operands: self.pfor(op, operands))
+RULES.of(ops.cond)(Unmasker.cond)
+RULES.of(ops.while_)(Unmasker.while_)
+RULES.of(ops.apply)(lambda self, op, operands: self.call(op, operands))

@@ -12,7 +12,7 @@ from loopwise.diagnostics.checking import oracle, paths, plain, slopes, values
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.diagnostics.subject import as_compiled
 from loopwise.driver.compiled import Call, Compiled, boundary
-from loopwise.frontend.staging import mapping
+from loopwise.frontend.staging import batches
 from loopwise.interop.arrays import has_dask
 
 SAMPLE = 200
@@ -131,7 +131,7 @@ class _Batch(_Whole):
         layer, self.axes = self.fn, compiled._axes(*call)
         self.fn, self.masked = layer.__wrapped__, layer._options.masked
         self.out_axes = layer._settings["out_axes"]
-        self.mapped = mapping.mapped_leaves(self.axes, call)
+        self.mapped = batches.mapped_leaves(self.axes, call)
         self.select = functools.partial(plain.select, self.axes, call)
         sizes = {
             x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None

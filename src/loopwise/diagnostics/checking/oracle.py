@@ -21,7 +21,7 @@ from loopwise.driver import dispatch
 from loopwise.driver.compiled import Call, Compiled, substitute
 from loopwise.driver.options import Options
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.staging import differentiation, mapping, parameters
+from loopwise.frontend.staging import batches, differentiation, parameters, writes
 from loopwise.interop import arrays, held
 
 DERIVATIVES = ("grad", "value_and_grad", "jacobian")
@@ -55,7 +55,7 @@ def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
     with contextlib.suppress(plain.NoResults):
         if kind == "vmap":
             axes = compiled._axes(*call)
-            axis, x = mapping.mapped_leaves(axes, call)[0]
+            axis, x = batches.mapped_leaves(axes, call)[0]
             return plain.loop(
                 functools.partial(plain.run_example, fn, axes, call, inplace),
                 x.shape[axis],
@@ -190,7 +190,7 @@ def _push_forward(fn: Callable[..., Any], call: Call, tangents: Sequence[Any]) -
     def of_floats(*floats: Any) -> Any:
         merged = (x if y is None else y for x, y in zip(leaves, floats, strict=True))
         args, kwargs = nests.with_leaves(call, merged)
-        return mapping.call_on_copies(fn, *args, **kwargs)
+        return writes.call_on_copies(fn, *args, **kwargs)
 
     primals = [None if t is None else x for x, t in zip(leaves, tangents, strict=True)]
     pair: Any = differentiation.jvp(of_floats, primals, tangents)

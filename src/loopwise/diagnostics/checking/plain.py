@@ -10,7 +10,7 @@ import numpy as np
 from loopwise import nests
 from loopwise.driver.combining import stack
 from loopwise.driver.compiled import Call
-from loopwise.frontend.staging import mapping, parameters
+from loopwise.frontend.staging import batches, parameters
 from loopwise.interop.sequences import Numbers
 
 
@@ -64,14 +64,14 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
             found.copy() if isinstance(examples, int) and isinstance(found, np.ndarray) else found
         )
 
-    return mapping.per_leaf(axes, nest, take, "in_axes", lambda x: isinstance(x, Numbers))
+    return batches.per_leaf(axes, nest, take, "in_axes", lambda x: isinstance(x, Numbers))
 
 
 def run_example(fn: Any, axes: Any, call: Call, inplace: Collection[str], index: int) -> Any:
     """One example of a `vmap`. If it succeeds, its rows of the `inplace` arguments are stored."""
     example = select(axes, call, index)
     result = on_copies(fn, example, inplace)
-    axis_of = {id(x): axis for axis, x in mapping.mapped_leaves(axes, call)}
+    axis_of = {id(x): axis for axis, x in batches.mapped_leaves(axes, call)}
     leaves = (nests.leaves(state(fn, x, inplace)) for x in (call, example))
     for x, row in zip(*leaves, strict=True):
         if id(x) in axis_of:
@@ -101,7 +101,7 @@ class NoResults(Exception):
 def _placed(stacked: Any, out_axes: Any) -> Any:
     if stacked is None:
         return None
-    return mapping.per_leaf(out_axes, stacked, lambda axis, y: np.moveaxis(y, 0, axis), "out_axes")
+    return batches.per_leaf(out_axes, stacked, lambda axis, y: np.moveaxis(y, 0, axis), "out_axes")
 
 
 def packed(dtypes: Any, stacked: Any) -> Any:

@@ -78,6 +78,7 @@ class RealArray(Real):
             x = _usable(x)
         made = _input(_parameter(x, dtype, access), None if access.private else access.name)
         made.cell.permuted = not x.flags.c_contiguous
+        made.cell.is_tallied = x is self.subject and x.ndim > 0 and not is_cupy(x)
         if access.lent and not is_cupy(given.real):
             made.read_only = not self.subject.flags.writeable
             captures.guard(f"{given.variable}.flags.writeable is not {made.read_only}")

@@ -186,6 +186,20 @@ class List(StandIn, Object):
             growth.stacked if not is_flat else growth.listed, self, mixed.common_dtype(each)
         )
 
+    def as_stack(self) -> object:
+        """As an array whose dtype and rank do not depend on which items it has, if any."""
+        if whole := self.as_one_array():
+            return Array.of(whole)
+        dtypes, is_flat = _survey(self)
+        dtype, shape = np.result_type(*dtypes or [FLOAT]), ()
+        if not is_flat:
+            with state.new_path().open() as path:
+                item = self.at(path.region.add_param(Type(ir.INDEX)))
+                shape = protocol.specialize(
+                    protocol.call(growth.shape_of, item), "Each item's shape"
+                )
+        return protocol.call(growth.stacked_as, self, shape, dtype)
+
     def deciding_flags(self) -> list[Value]:
         """Those on which the dtype and the rank of its array depend."""
         try:

@@ -11,7 +11,7 @@ from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import composites, constants, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Traced
-from loopwise.frontend.staging import mapping
+from loopwise.frontend.staging import batches
 from loopwise.frontend.trace import control, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import StandIn, type_of
@@ -127,7 +127,7 @@ def scanned(xs: object) -> tuple[Any, Any]:
     """`xs` as a nest of arrays, and their one length."""
     plain = functools.partial(as_array, name="An input of scan")
     convert: Any = promotion.as_array if state.tracing() else plain
-    xs = mapping.per_leaf(0, xs, lambda _, x: convert(x), "in_axes")
+    xs = batches.per_leaf(0, xs, lambda _, x: convert(x), "in_axes")
     all_shapes = [_shape(x) for x in nests.leaves(xs) if x is not None]
     if not all_shapes or not all(all_shapes):
         raise ValueError("scan needs arrays with at least one axis to run along")

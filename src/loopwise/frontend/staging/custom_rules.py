@@ -12,7 +12,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import arrays, constants, numbers, protocol, table
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.staging import differentiation, mapping
+from loopwise.frontend.staging import differentiation, stacking
 from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.ir import FLOAT, Op, Region, Shape, Value
@@ -44,7 +44,7 @@ def as_root(residual: object, x: object) -> object:
     if not (order := len(state.current().levels)):
         return x
     if not numbers.is_numeric(x) or numbers.dtype_of(x).kind != "f":
-        raise TypeError(f"as_root takes a float or an array of them, not {mapping.describe(x)}")
+        raise TypeError(f"as_root takes a float or an array of them, not {stacking.describe(x)}")
     root = derivatives.stop_gradient(differentiation.value_of(x))
     size = dims.product(root.shape)
 

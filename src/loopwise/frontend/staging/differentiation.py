@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import arrays, composites, constants, mixed, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
-from loopwise.frontend.staging import mapping
+from loopwise.frontend.staging import stacking, writes
 from loopwise.frontend.trace import catching, control, failures, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
+from loopwise.library.ragged import Ragged
 from loopwise.ops import Window, dims
 from loopwise.transforms.differentiate import Settings, prepared, pull_back, push_forward
 from loopwise.transforms.differentiate.samples import with_samples
@@ -28,15 +29,28 @@ FORWARD_INPUTS = 2
 """`grad` of a loop uses forward mode, which needs no tape, for up to this many numbers."""
 
 
+def _map_data(function: Callable[[object], object], nest: object) -> object:
+    """As `nests.map_leaves`, but passing over None and the offsets of a `Ragged`."""
+    if not (parts := nests.nest_contents(nest)):
+        return None if nest is None else function(nest)
+    count = 1 if isinstance(nest, Ragged) else len(parts.items)
+    mapped = (_map_data(function, x) for x in parts.items[:count])
+    return parts.layout.build([*mapped, *parts.items[count:]])
+
+
+def _data(nest: object) -> list[Any]:
+    found: list[object] = []
+    _map_data(found.append, nest)
+    return found
+
+
 def leaves_of(nest: object) -> list[object]:
-    return [
-        constants.shared(composites.in_one_dtype(x)) for x in nests.leaves(nest) if x is not None
-    ]
+    return [constants.shared(composites.in_one_dtype(x)) for x in _data(nest)]
 
 
 def like(nest: object, parts: Iterator[object]) -> Any:
     """`nest`, with its leaves replaced."""
-    return constants.adopt(nests.map_leaves(lambda x: None if x is None else next(parts), nest))
+    return constants.adopt(_map_data(lambda x: next(parts), nest))
 
 
 def _as_input(x: object) -> object:
@@ -80,7 +94,7 @@ def leaves_like(given: object, model: object, what: str) -> list[Any]:
     given = nests.in_order_of(model, given)
     if _keys(given) != _keys(model):
         raise ValueError(f"the {what}s have the keys {_keys(given)}, not {_keys(model)}")
-    leaves, wanted = ([x for x in nests.leaves(nest) if x is not None] for nest in (given, model))
+    leaves, wanted = _data(given), _data(model)
     if len(leaves) != len(wanted):
         raise ValueError(
             f"expected {len(wanted)} {what}s, one for each value, but got {len(leaves)}"
@@ -118,7 +132,7 @@ class _Function:
     ) -> None:
         trace = state.current()
         self.arguments = tuple(args[k] for k in positions)
-        given = ((k, x) for k in positions for x in nests.leaves(args[k]) if x is not None)
+        given = ((k, x) for k in positions for x in _data(args[k]))
         leaves = []
         for position, x in ((k, _as_input(x)) for k, x in given):
             if not numbers.is_numeric(x) or numbers.dtype_of(x).kind not in "fc":
@@ -139,13 +153,13 @@ class _Function:
                 args = [
                     dict(zip(positions, fresh, strict=True)).get(k, x) for k, x in enumerate(args)
                 ]
-                result = mapping.call_on_copies(function, *args, **kwargs)
+                result = writes.call_on_copies(function, *args, **kwargs)
                 if has_aux:
                     if not isinstance(result, tuple | list) or len(result) != 2:
                         raise TypeError("with has_aux=True, the function must return a pair")
                     result, aux = result
                     self.aux.set(aux)
-                self.skeleton = mapping.flatten(result, outer, self.outputs)
+                self.skeleton = stacking.flatten(result, outer, self.outputs)
         finally:
             trace.levels.pop()
             trace.differentiations -= 1
@@ -234,7 +248,7 @@ def value_and_grad(
     argnums, checkpoints = protocol.specialize((argnums, checkpoints))
     traced = _Function(function, args, kwargs, _positions(argnums, len(args)), has_aux)
     if nests.nest_contents(traced.skeleton) or not traced.outputs or traced.outputs[0].shape:
-        got = mapping.describe(traced.like_result(map(arrays.result, traced.outputs)))
+        got = stacking.describe(traced.like_result(map(arrays.result, traced.outputs)))
         raise TypeError(
             f"grad needs a function with a scalar result, not {got}; sum it, or use jacobian"
         )

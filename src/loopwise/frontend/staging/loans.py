@@ -18,9 +18,10 @@ from loopwise.frontend.objects import composites
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.staging import writes
-from loopwise.frontend.trace import containers, state
-from loopwise.frontend.trace.aliases import Mutable
+from loopwise.frontend.trace import containers, failures, state
+from loopwise.frontend.trace.aliases import Mutable, refusal_of_write
 from loopwise.frontend.trace.model import model, models, recipe
+from loopwise.frontend.trace.state import Poison
 from loopwise.interop import arrays
 from loopwise.ir import Value
 from loopwise.library.held import Held
@@ -59,6 +60,23 @@ class Loans:
     def written(self) -> list[Mutable]:
         return [slot for slot, before in self.before.items() if writes.is_changed(slot, before)]
 
+    def tallies(self) -> dict[Value, Value]:
+        """The new contents of each captured array that examples have written, by its parameter."""
+        found, captures = {}, self.captures
+        for holder in captures.holders:
+            slot = _slot(holder)
+            if not (slot and slot.frozen and slot.is_tallied and slot.value not in captures.inputs):
+                continue
+            site, x = self.trace.path.sites.get(slot), holder.origin.variable
+            param = next(k for k, v in captures.inputs.items() if v.path == holder.path)
+            if not holder.origin.real.flags.writeable:  # type: ignore[attr-defined]
+                failures.fail(ValueError("assignment destination is read-only"))
+            if param in captures.replaced or captures.symbols or isinstance(slot.value, Poison):
+                raise refusal_of_write(holder.name)
+            captures.guard(f"{x}.flags.writeable and {x} is {captures.inputs[param].expression}")
+            captures.changed[slot], found[param] = site, slot.value
+        return found
+
     def require_apart(self) -> None:
         sites = self.captures.changed | {x: self.trace.path.sites.get(x) for x in self.written()}
         for holder in self.captures.holders if sites else ():
@@ -68,7 +86,7 @@ class Loans:
     def _require_alone(self, holder: Holder, site: Location | None) -> None:
         captures, (x, real, seen_as) = self.captures, holder.origin
         is_array = isinstance(seen_as, Array)
-        if is_array and holder.lent:
+        if is_array and (holder.lent or seen_as.cell.frozen):
             if arrays.overlaps_itself(real):
                 raise _shared(holder, "has elements that share memory", site)
             test = captures.constant(arrays.overlaps_itself)

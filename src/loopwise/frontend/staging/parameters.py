@@ -18,7 +18,8 @@ import numpy as np
 from loopwise import nests
 from loopwise.frontend.interpreter.functions import Closure
 from loopwise.frontend.objects import numbers, protocol
-from loopwise.frontend.staging import mapping, writes
+from loopwise.frontend.staging import batches, mapping, writes
+from loopwise.library.sources import Columns, Source
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -59,14 +60,14 @@ def _is_method(names: Sequence[str], args: Sequence[object]) -> bool:
 
 
 def _mapped_leaves(axes: object, nest: object) -> list[object]:
-    return [x for _, x in mapping.mapped_leaves(axes, nest)]
+    return [x for _, x in batches.mapped_leaves(axes, nest)]
 
 
 def _is_batch(x: object) -> bool:
     """Whether `x` is an array or a nest of them, such as a dataclass of columns."""
     leaves = _mapped_leaves(0, x)
     return bool(leaves) and all(
-        isinstance(y, list | range) or getattr(y, "ndim", 0) for y in leaves
+        isinstance(y, list | range | Source | Columns) or getattr(y, "ndim", 0) for y in leaves
     )
 
 
@@ -136,7 +137,7 @@ def vmap(
     fn: object,
     in_axes: object,
     out_axes: object,
-    masked: bool,
+    handling: mapping.Handling,
     inplace: Collection[str],
     /,
     *args: object,
@@ -144,11 +145,11 @@ def vmap(
 ) -> object:
     chosen = axes(fn, in_axes, args, kwargs)
     _require_arrays(names_of(fn), chosen[0], args)
-    marked = by_name(fn, *mapping.Batch.mark(chosen, (args, kwargs)))
+    marked = by_name(fn, *batches.Batch.mark(chosen, (args, kwargs)))
     given = by_name(fn, args, kwargs)
     private = [name for name in marked if marked[name] is not given[name] and name not in inplace]
     run = writes.refusing_unread_fields(_caller(fn, len(args)), fn, private, writes.OFFER)
-    return mapping.Batch(run, marked, inplace).results(out_axes, masked)
+    return batches.Batch(run, marked, inplace).results(out_axes, protocol.specialize(handling))
 
 
 def _caller(fn: object, positional: int) -> Callable[[writes.Arguments], object]:

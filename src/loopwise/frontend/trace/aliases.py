@@ -65,6 +65,9 @@ class Mutable(Slot):
     taken. Links remember what else those contents may be, and writes follow them.
     """
 
+    is_tallied = False
+    """Whether it is a captured array to which the writes of examples can be carried back."""
+
     def __init__(self, value: object, frozen: str | None = None) -> None:
         super().__init__(value)
         self.frozen = frozen
@@ -101,7 +104,7 @@ class Mutable(Slot):
     def permit_write(self) -> dict[Mutable, Link]:
         links = self.live_links()
         for target in (self, *links):
-            if target.frozen:
+            if target.frozen and not (target.is_tallied and state.current().examples):
                 raise refusal_of_write(target.frozen)
             if target.marks.is_stored:
                 target.refuse_as_stored("changed")

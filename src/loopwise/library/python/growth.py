@@ -115,12 +115,16 @@ def listed(items: list[Any], dtype: DType) -> Array:
 
 def stacked(items: list[Any], dtype: DType) -> Array:
     """`np.array(items, dtype)`, for a list that is not empty."""
-    shape = shape_of(item_at(items, 0))
+    result = stacked_as(items, shape_of(item_at(items, 0)), dtype)
+    if dtype != np.float64 and isinstance(item_at(items, 0), (list, tuple)):
+        refuse_unless(result.size > 0, "A list of empty lists gives floats.", "Test its length.")
+    return result
+
+
+def stacked_as(items: list[Any], shape: tuple[int, ...], dtype: DType) -> Array:
     result = np.empty((len(items), *shape), dtype)
     for k in range(len(items)):
         _write(result, (k,), item_at(items, k), shape)
-    if dtype != np.float64 and isinstance(item_at(items, 0), (list, tuple)):
-        refuse_unless(result.size > 0, "A list of empty lists gives floats.", "Test its length.")
     return result
 
 

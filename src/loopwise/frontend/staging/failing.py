@@ -1,0 +1,70 @@
+"""What becomes of the examples that fail, under `errors="mask"` and `errors="collect"`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loopwise import ir, ops
+from loopwise.frontend.objects.protocol import Object
+from loopwise.frontend.trace.model import Recipe, StandIn
+from loopwise.ir import DType, Region, Value
+from loopwise.ops import Window
+from loopwise.transforms import collecting
+
+
+class Gaps(NamedTuple):
+    ok: Value
+    fill: Any
+    """For the results of the others, which otherwise hold zeros."""
+
+    def blank(self, dtype: DType) -> Value:
+        """The fill, if this dtype can hold it. A float may be rounded."""
+        if self.fill is None or (np.iscomplexobj(self.fill) and dtype.kind != "c"):
+            return ir.constant(0, dtype)
+        with np.errstate(all="ignore"):
+            held = np.asarray(self.fill).astype(dtype)
+        return ir.constant(held if dtype.kind in "fc" or held == self.fill else 0, dtype)
+
+    def filled(self, stack: Value) -> Value:
+        if not (blank := self.blank(stack.dtype)).const.tobytes().strip(b"\0"):
+            return stack
+        return ops.select(ops.fill_to(self.ok, stack.shape, 0), stack, blank)
+
+
+@dataclass(eq=False)
+class Failures(StandIn, Object):
+    """The exception of each failed example, by its index. Only Python can look into it."""
+
+    indices: Value
+    report: collecting.Report
+    grid: Sequence[Value] | None = None
+    """The shape in which the examples lie, if an index is to be a tuple."""
+
+    kind = dict
+    rewrite = 'Return the failures, or use errors="mask" inside a compiled function.'
+
+    @staticmethod
+    def of(body: Region, ok: Value) -> "Failures":
+        """The failed examples run again, to tell which check stopped them."""
+        indices = ops.true_positions(ops.invert(ok))
+
+        def index(k: Value) -> Value:
+            return ops.view(indices, Window.row(indices.shape, k))
+
+        return Failures(indices, collecting.report(body, indices.shape[0], index))
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        if bounded:
+            self.refuse("Printing")
+        sent += [self.indices, *(self.grid or ()), *self.report.stacks]
+        rank, count, errors = len(self.grid or ()), len(self.report.stacks), self.report.errors
+
+        def make(got: Iterator[Any]) -> dict[Any, BaseException]:
+            indices, grid = next(got), [int(next(got)) for _ in range(rank)]
+            places = np.transpose(np.unravel_index(indices, grid)).tolist() if grid else None
+            keys = indices.tolist() if places is None else map(tuple, places)
+            return dict(zip(keys, errors([next(got) for _ in range(count)]), strict=True))
+
+        return make

@@ -1,0 +1,264 @@
+"""Results whose shapes depend on the example, and `Ragged` as compiled code sees it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from loopwise import ops
+from loopwise.frontend.numpy import promotion
+from loopwise.frontend.objects import composites, constants, growing, numbers, protocol, rows
+from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.instances import Instance
+from loopwise.frontend.objects.protocol import Object
+from loopwise.frontend.staging.failing import Gaps
+from loopwise.frontend.trace import containers, sizes, state
+from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe
+from loopwise.frontend.trace.tables import as_length
+from loopwise.ir import Dim, Region, Shape, Type, Value
+from loopwise.library import ragged
+from loopwise.library.ragged import Ragged, Stacked
+from loopwise.nests import Layout
+from loopwise.ops import Window, dims, unbounded
+from loopwise.transforms.concatenating import concatenated
+
+
+def is_shared(size: Dim, outer: Region) -> bool:
+    """Whether all examples have this length."""
+    return isinstance(size, int) or outer.sees(size.region)
+
+
+def as_array(items: rows.Rows | growing.List) -> object:
+    """A list of run-time length, as a row. If it is empty, it is still like the others."""
+    return items.array if isinstance(items, rows.Rows) else items.as_stack()
+
+
+@dataclass
+class Gatherer:
+    """For the results of one `pfor` whose shapes vary."""
+
+    outer: Region
+    may_pad: bool
+    """Whether the results go straight to Python, which can cut them to their lengths."""
+    markers: list[_Measured] = field(default_factory=list)
+
+    def joined(self, choice: Choice) -> Array | None:
+        """One array for a choice among arrays or lists whose shapes the example decides."""
+        options = choice.possible()
+        if all(self.outer.sees(flag.region) for flag, _ in options):
+            return None
+        if not all(isinstance(x, Array | list | rows.Rows | growing.List) for _, x in options):
+            return None
+        if not isinstance(composites.in_one_dtype(choice), Choice):
+            return None
+        values = [numbers.as_value(_as_row(x)) for _, x in options]
+        filled = [x for x in values if 0 not in x.shape] or values
+        nominals = map(sizes.shared_nominal, zip(*(x.shape for x in values), strict=False))
+        if len({len(x.shape) for x in filled}) > 1 or (any(nominals) and not self.may_pad):
+            return None
+        dtype, like = np.result_type(*(x.dtype for x in filled)), filled[0].shape[1:]
+        nothing = ops.undefined(Type(dtype, (0, *like)))
+        values = [
+            ops.cast(x, dtype) if x in filled or len(x.shape) == len(like) + 1 else nothing
+            for x in values
+        ]
+        return _either([flag for flag, _ in options], values, self.outer)
+
+    def padded(self, x: Value, leaves: list[Value]) -> Marker | None:
+        """An array that nearly always has its nominal lengths is stacked at those, in one run."""
+        room = [n if is_shared(n, self.outer) else _nominal(n) for n in x.shape]
+        full = tuple(n for n in room if n is not None)
+        if not self.may_pad or full == x.shape or len(full) < len(room):
+            return None
+        pairs = list(zip(x.shape, full, strict=True))
+        tests = (ops.equal(ops.as_value(a), ops.as_value(b)) for a, b in pairs)
+        within = tuple(dims.minimum(a, b) for a, b in pairs)
+        leaves += ops.branch(
+            functools.reduce(ops.bitwise_and, tests),
+            lambda: [ops.view(x, Window.whole(full))],
+            lambda: [_widened(ops.view(x, Window.whole(within)), full)],
+        )
+        return _Padded(self._axes(x.shape, leaves), full)
+
+    def measured(self, x: Value, leaves: list[Value]) -> Marker:
+        """Only the lengths are stacked at first."""
+        self.markers.append(_Measured(self._axes(x.shape, leaves), x))
+        return self.markers[-1]
+
+    def _axes(self, shape: Shape, leaves: list[Value]) -> list[Dim | None]:
+        leaves += (ops.as_value(n) for n in shape if not is_shared(n, self.outer))
+        return [n if is_shared(n, self.outer) else None for n in shape]
+
+    def gather(self, body: Region, gaps: Gaps | None) -> None:
+        """Once the results have been rebuilt, give them their values."""
+        if not self.markers:
+            return
+        counts = [marker.sizes() for marker in self.markers]
+        offsets = [_offsets(x) for x in counts]
+        written = [ops.select(gaps.ok, x, 0) if gaps else x for x in counts]
+
+        def blank(type: Type) -> Value:
+            return ops.fill(gaps.blank(type.dtype), type.shape) if gaps else ops.undefined(type)
+
+        flats = concatenated(body, [x.array for x in self.markers], offsets, written, blank)
+        for marker, flat, starts in zip(self.markers, flats, offsets, strict=True):
+            marker.finish(flat, starts)
+
+
+def _nominal(size: Dim) -> int | None:
+    found = sizes.nominal_of(size) if isinstance(size, Value) else None
+    return found.length if found else None
+
+
+def _as_row(x: object) -> object:
+    return as_array(x) if isinstance(x, rows.Rows | growing.List) else promotion.as_array(x)
+
+
+def _widened(x: Value, shape: Shape) -> Value:
+    return ops.update(ops.zeros(Type(x.dtype, shape)), Window.whole(x.shape), x)
+
+
+def _either(flags: Sequence[Value], values: Sequence[Value], outer: Region) -> Array:
+    def chosen(k: int) -> Sequence[Value]:
+        def this() -> Sequence[Value]:
+            elements = unbounded.write(
+                unbounded.empty(values[k].dtype), 0, values[k], None, unbounded.Reach.NEXT
+            )
+            return [elements, *map(ops.as_value, values[k].shape)]
+
+        return this() if k == len(values) - 1 else ops.branch(flags[k], this, lambda: chosen(k + 1))
+
+    elements, *lengths = chosen(0)
+    shape = tuple(x if is_shared(x, outer) else as_length(x) for x in lengths)
+    for size, each in zip(shape, zip(*(x.shape for x in values), strict=True), strict=True):
+        if isinstance(size, Value) and (nominal := sizes.shared_nominal(each)):
+            state.current().nominal[size] = nominal
+    shape = tuple(ops.as_dim(ops.as_value(size)) for size in shape)
+    return Array.of(unbounded.read(elements, 0, shape, unbounded.Reach.INSIDE))
+
+
+def _offsets(counts: Value) -> Value:
+    ends = protocol.call(np.cumsum, Array.of(counts))
+    return numbers.as_value(
+        protocol.call(np.concatenate, (constants.array(np.zeros(1, int)), ends))
+    )
+
+
+@dataclass(eq=False)
+class Marker:
+    """Stands for an array in the skeleton of a result."""
+
+    axes: list[Dim | None]
+    """None for each length that is stacked."""
+
+    def rebuild(self, stacks: Iterator[Value], gaps: Gaps | None) -> object:
+        raise NotImplementedError
+
+    def lengths(self, stacks: Iterator[Value], gaps: Gaps | None, usual: Shape = ()) -> list[Value]:
+        """A failed example has the shape that all the others share, or else no elements."""
+        found = [next(stacks) if x is None else ops.as_value(x) for x in self.axes]
+        varying = [k for k, x in enumerate(self.axes) if x is None]
+        if not gaps:
+            return found
+        longest = {k: ops.reduce(found[k], ops.as_value(0), ops.maximum, 1) for k in varying}
+        longest |= {k: ops.as_value(usual[k]) for k in varying if usual}
+        alike = (
+            ops.bitwise_or(ops.invert(gaps.ok), ops.equal(found[k], longest[k])) for k in varying
+        )
+        is_even = ops.all_true(functools.reduce(ops.bitwise_and, alike))
+        for k in varying:
+            found[k] = ops.select(gaps.ok, found[k], ops.select(is_even, longest[k], 0))
+        return found
+
+
+@dataclass(eq=False)
+class _Padded(Marker):
+    full: Shape
+
+    def rebuild(self, stacks: Iterator[Value], gaps: Gaps | None) -> object:
+        stack = gaps.filled(next(stacks)) if gaps else next(stacks)
+        return Trimmed(stack, self.lengths(stacks, gaps, self.full))
+
+
+@dataclass(eq=False)
+class Trimmed(StandIn, Object):
+    stack: Value
+    lengths: Sequence[Value]
+
+    kind = Ragged
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        sent += [self.stack, *self.lengths]
+        rank = len(self.lengths)
+        return lambda got: ragged.trimmed(next(got), tuple(next(got) for _ in range(rank)))
+
+
+@dataclass(eq=False)
+class _Measured(Marker):
+    array: Value
+
+    def rebuild(self, stacks: Iterator[Value], gaps: Gaps | None) -> object:
+        self.shapes = self.lengths(stacks, gaps)
+        self.result = containers.build(Layout(Stacked, ("values", "offsets", "_axes")), [None] * 3)
+        return self.result
+
+    def sizes(self) -> Value:
+        return functools.reduce(ops.multiply, self.shapes)
+
+    def finish(self, flat: Value, offsets: Value) -> None:
+        """If only the first axis varies, the others become axes of the values."""
+        axes = tuple(Array.of(x) if x.shape else numbers.length(ops.as_dim(x)) for x in self.shapes)
+        if None not in self.axes[1:]:
+            offsets, tail, axes = _offsets(self.shapes[0]), [*map(ops.as_dim, self.shapes[1:])], ()
+            last = ops.view(offsets, Window.row(offsets.shape, self.shapes[0].shape[0]))
+            flat = ops.reshape(flat, (dims.maximum(last, 0), *tail)) if tail else flat
+        assert isinstance(self.result, Stacked)
+        self.result._fill(Array.of(flat), Array.of(offsets), axes)
+
+
+@models(Ragged)
+class _Ragged(Instance):
+    def array_like(self) -> object:
+        return protocol.call(self.subject._stacked)
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        parts = recipe([*vars(self.subject).values()], sent, bounded=bounded)
+        finish = ragged.plainest if self.kind is Stacked else lambda rows: rows
+
+        def make(got: Iterator[Any]) -> object:
+            values, offsets, axes = parts(got)
+            return finish(
+                Ragged._of(values, offsets, tuple(x if np.ndim(x) else int(x) for x in axes))
+            )
+
+        return make
+
+
+@models(Stacked)
+class _Stacked(_Ragged):
+    """What only an array can do is done to the rows as one, if they have one shape."""
+
+    def getattr(self, name: str) -> object:
+        if name in vars(self.subject) or self.defines(name):
+            return super().getattr(name)
+        return protocol.attribute(self.array_like(), name)
+
+    def getitem(self, key: object) -> object:
+        if isinstance(key, tuple):
+            return protocol.item(self.array_like(), key)
+        return super().getitem(key)
+
+    def setitem(self, key: object, value: object) -> None:
+        self.refuse("A write")
+
+    def unary(self, name: str) -> object:
+        return protocol.of(self.array_like()).unary(name)
+
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        operands = self.array_like(), other
+        return protocol.binary(name, *operands[:: -1 if reflected else 1])
