@@ -20,6 +20,7 @@ from loopwise.library.intrinsics import (
     Scalar,
     as_root,
     derivative_order,
+    held_constant,
     jacobian,
     refuse_unless,
     stop_gradient,
@@ -85,7 +86,7 @@ def at_root(
     """The vector `x` and `misfit`, the residual there, with their derivatives."""
     if not derivative_order():
         return x, misfit
-    inverse = _inverse(stop_gradient(jacobian(residual, x)))
+    inverse = _inverse(held_constant(jacobian, residual, x))
     first = inverse @ misfit
     is_close = _is_short(first, x, converged)
     closer = x - first if is_close else x
@@ -97,7 +98,7 @@ def at_root(
 
 
 def _gradient_and_hessian(cost: Callable[[Array], Scalar], x: Array) -> tuple[Array, Array]:
-    return stop_gradient((jacobian(cost, x), jacobian(lambda z: jacobian(cost, z), x)))
+    return held_constant(lambda: (jacobian(cost, x), jacobian(lambda z: jacobian(cost, z), x)))
 
 
 def _refuse_jump(
@@ -145,14 +146,14 @@ def at_minimum(
     target = np.clip(x - first, low, high) if is_close else x
     # The cost may not be defined on a bound, so one that the solver kept off is only approached.
     closer = np.where(held, target + (x - target) / 1024, target)
-    remainder = stop_gradient(jacobian(cost, closer))
+    remainder = held_constant(jacobian, cost, closer)
     regular = is_close & _contracts(first, inverse @ np.where(held, 0, remainder), x, start)
     if bounds is not None:
         regular &= np.all(~held | (low == high) | ((remainder > 0) == (gradient > 0)))
     if converged and not regular:
         beyond = x - np.where(held, 0, np.sign(gradient)) * PROBE * (1 + np.abs(x))
         beyond = np.clip(beyond, (x + low) / 2, (x + high) / 2)
-        _refuse_jump(stop_gradient(cost(beyond)), least, beyond - x, gradient, hessian)
+        _refuse_jump(held_constant(cost, beyond), least, beyond - x, gradient, hessian)
 
     def stationarity(z: Array) -> Array:
         return np.where(regular, np.where(held, z - edge, jacobian(cost, z)), z)

@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult, leastsq
 
-from loopwise.library.intrinsics import Array, Scalar, is_static, record, static, stop_gradient
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    held_constant,
+    is_static,
+    record,
+    static,
+    stop_gradient,
+)
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.optimize import powell_hybrid
 from loopwise.library.scipy.optimize.minima.arguments import (
@@ -102,8 +110,8 @@ def _by_hybrid(
     calls_per_jacobian = n if derivative is None else 0
     maxfev = maxfev or (200 if derivative is None else 100) * (n + 1)
     found = powell_hybrid.hybrid(
-        lambda x: stop_gradient(residual(x)),
-        jacobian,
+        lambda x: held_constant(residual, x),
+        lambda x, misfit: held_constant(jacobian, x, misfit),
         *stop_gradient((x0, scales, xtol, factor)),
         maxfev,
         calls_per_jacobian,

@@ -11,6 +11,7 @@ from loopwise.library.intrinsics import (
     Array,
     Scalar,
     derivative_order,
+    held_constant,
     record,
     static,
     with_slopes_of,
@@ -200,11 +201,16 @@ def solve(
 
     columns = given if callable(jac) else differences(residual, jac, diff_step, box)
     if method == "lm":
-        found, active = _by_marquardt(residual, columns, start, settings), np.zeros(n, int)
+        found, active = (
+            held_constant(_by_marquardt, residual, columns, start, settings),
+            np.zeros(n, int),
+        )
     else:
         walls = (np.full(n, -np.inf), np.full(n, np.inf)) if box is None else box
         stepper = Reflective(box) if method == "trf" else Dogleg(walls)
-        found = trust.search(stepper, residual, columns, penalty, stepper.start(start), settings)
+        found = held_constant(
+            trust.search, stepper, residual, columns, penalty, stepper.start(start), settings
+        )
         active = stepper.active(found.x, settings.xtol)
     x = as_minimum(residual, penalty, box, start, found.x, found.linear, found.status > 0)
     return Solution(x, found, active, residual, columns, penalty)

@@ -11,6 +11,7 @@ from loopwise.library.intrinsics import (
     Array,
     Scalar,
     derivative_order,
+    held_constant,
     jacobian,
     static,
     stop_gradient,
@@ -182,7 +183,7 @@ def minpack_fit(
     most_calls = maxfev if maxfev != 0 else (200 if slopes is None else 100) * (n + 1)
     each = n if slopes is None else 0
     settings = Settings(ftol, xtol, gtol, most_calls, each, factor, scales, may_restart)
-    descent = descend(residual, columns, start, settings)
+    descent = held_constant(descend, residual, columns, start, settings)
     x = as_minimum(residual, SQUARES, None, start, descent.x, descent.linear, descent.info != 5)
     return Fit(x, descent, settings, residual, columns)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, static, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, held_constant, static, stop_gradient
 from loopwise.library.registry import require_defaults
 from loopwise.library.scipy.optimize.minima import differences
 from loopwise.library.scipy.optimize.minima.arguments import as_cost
@@ -27,7 +27,7 @@ class Objective:
         return as_cost(value[0] if self.jac is True else value)
 
     def constant_cost(self, x: Array) -> Scalar:
-        return stop_gradient(self.cost(x))
+        return held_constant(self.cost, x)
 
     def calls_per_point(self, variables: int) -> int:
         if not self.is_differenced:

@@ -8,7 +8,13 @@ import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Scalar, derivative_order, record, stop_gradient
+from loopwise.library.intrinsics import (
+    Scalar,
+    derivative_order,
+    held_constant,
+    record,
+    stop_gradient,
+)
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.optimize.minima import downhill, sections
 from loopwise.library.scipy.optimize.minima.arguments import (
@@ -82,11 +88,11 @@ def _unbounded(
     if search is sections.by_brent and xtol < 0:
         raise ValueError(f"tolerance should be >= 0, got {xtol!r}")
     start = (0.0, 1.0) if points is None else points
-    around = downhill.bracket_from(lambda x: stop_gradient(cost(x)), stop_gradient(start))
+    around = downhill.bracket_from(lambda x: held_constant(cost, x), stop_gradient(start))
     if must_bracket:
         downhill.require_valid(around)
     if downhill.is_valid(around):
-        found = search(lambda x: stop_gradient(cost(x)), around, stop_gradient(xtol), maxiter)
+        found = search(lambda x: held_constant(cost, x), around, stop_gradient(xtol), maxiter)
     else:
         found = _best_of(around)
     return _with_slopes(cost, found, start)
@@ -109,7 +115,7 @@ def _bounded(cost: Cost, bounds: Any, xatol: Scalar, maxfun: int, disp: Any) -> 
     if low > high:
         raise ValueError("The lower bound exceeds the upper bound.")
     found = sections.between_bounds(
-        lambda x: stop_gradient(cost(x)), *stop_gradient((low, high, xatol)), maxfun
+        lambda x: held_constant(cost, x), *stop_gradient((low, high, xatol)), maxfun
     )
     if disp > 1 and found.status == SOLVED:
         print(_SUCCESS, xatol, ")")
