@@ -29,7 +29,7 @@ def test_explicit_methods_take_the_same_steps(method):
     def run(mu, end):
         found = solve_ivp(van_der_pol, (1, end), [1, 0], method, args=(mu,), dense_output=True)
         sol = found.sol
-        middle = sol([0.9, (1 + end) / 2]), sol(end), sol.t_min, sol.t_max
+        middle = sol([0.9995, (1 + end) / 2]), sol(end), sol.t_min, sol.t_max
         return len(found.t), found.nfev, found.t.sum(), found.y.sum(1), found.y[:, -1], middle
 
     assert_same(run, [0.5, 2.0, 8.0, 1.0], [5.0, -0.5, 9.0, 1.3], rtol=1e-7)
@@ -125,7 +125,7 @@ def test_options_that_are_not_implemented_are_refused():
         return solve_ivp(lambda t, y: -y, (0, 1), [x], "LSODA", lband=0).status
 
     assert_refused(banded, [1.0], match="`lband`")
-    assert_refused(lambda x: odeint(lambda y, t: -y, x, TIMES, tcrit=[1]), [1.0], match="`tcrit`")
+    assert_refused(lambda x: odeint(lambda y, t: -y, x, TIMES, ml=0), [1.0], match="`ml`")
 
 
 def test_odeint_on_stiff_and_mild_problems():
@@ -175,3 +175,53 @@ def test_a_derivative_that_is_rougher_than_the_solution():
 
     exact = (np.sin(90) - 90 * np.cos(90) + 90 / np.e) / (1 + 90**2)
     assert lw.grad(final)(0.0) == pytest.approx(exact, 1e-6)
+
+
+def test_odeint_with_full_output_and_a_solution_that_becomes_nan():
+    def run(k):
+        y, info = odeint(lambda y, t: -k * np.sqrt(y), 1, [0, 1, 3], full_output=True)
+        return y, info["message"], info["tcur"][0] >= 1, info["mused"][0], info["nfe"].shape
+
+    assert_same(run, [0.5, 1.0], rtol=1e-6)
+
+
+def test_the_derivative_across_a_jump_at_a_fixed_time():
+    def final(k):
+        return solve_ivp(lambda t, y: (t < 1) - k * y, (0, 2), [1], **TIGHT).y[0, -1]
+
+    exact = lw.grad(lambda k: np.exp(-2 * k) + (np.exp(-k) - np.exp(-2 * k)) / k)
+    assert [lw.grad(final)(k) for k in (0.5, 1.0)] == pytest.approx([exact(0.5), exact(1.0)], 1e-6)
+
+
+def test_the_derivative_in_the_time_of_a_jump_that_is_named():
+    def by_tcrit(off):
+        return odeint(lambda y, t: (t < off) - y, 0, [0, 3], tcrit=[off])[-1, 0]
+
+    def by_halves(off):
+        y = np.zeros(1)
+        for span in np.array([[0, off], [off, 3]]):
+            y = solve_ivp(lambda t, y: (t < off) - y, span, y, **TIGHT).y[:, -1]
+        return y[0]
+
+    for final in by_tcrit, by_halves:
+        assert lw.jacobian(final, mode="forward")(1.0) == pytest.approx(np.exp(-2), 1e-5)
+
+
+def test_no_derivative_across_a_jump_whose_place_depends_on_the_state():
+    def final(k):
+        return solve_ivp(lambda t, y: -k * y if y[0] > 0.5 else -3 * y, (0, 2), [1]).y[0, -1]
+
+    with pytest.raises(lw.UnsupportedError, match="crosses a jump") as refusal:
+        lw.vmap(lw.grad(final))(np.array([0.1, 1.0]))
+    assert refusal.value.example == 1
+
+
+def test_a_loop_of_calls_that_starts_from_ints():
+    def height(k):
+        t, y = 0, [1, 0]
+        while t < 2:
+            found = solve_ivp(lambda t, y: [y[1], -k], (t, t + 1), y)
+            t, y = found.t[-1], [found.y[0, -1], found.y[1, -1]]
+        return y[0]
+
+    assert lw.grad(height)(1.0) == pytest.approx(-2)

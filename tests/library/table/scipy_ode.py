@@ -27,7 +27,8 @@ ENTRIES = [
         (RATES,),
         rtol=1e-9,
         note="To the tolerance asked for, by the method that stands for LSODA. It allows 20 times "
-        "`mxstep`, and after a failure the rows are NaN. Of the options, it takes `Dfun`, "
-        "`col_deriv`, `rtol`, `atol`, `h0`, `hmax`, `mxstep` and `tfirst`.",
+        "`mxstep`, and from a failure or a NaN on, whole rows are NaN. Of the options, it takes "
+        "`Dfun`, `col_deriv`, `rtol`, `atol`, `tcrit`, `h0`, `hmax`, `mxstep`, `tfirst` and "
+        "`full_output`, whose steps and counts are this method's.",
     ),
 ]

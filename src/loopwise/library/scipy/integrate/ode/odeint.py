@@ -8,15 +8,18 @@ from scipy.integrate import ODEintWarning
 
 from loopwise.library.intrinsics import Array, Scalar, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, Problem
-from loopwise.library.scipy.integrate.ode.stepping import Integration, Samples
-from loopwise.library.scipy.integrate.ode.switching import Switching
+from loopwise.library.scipy.integrate.ode.problem import EPSILON, Problem, as_state
+from loopwise.library.scipy.integrate.ode.stepping import Integration, Samples, Step
+from loopwise.library.scipy.integrate.ode.switching import EVIDENCE, Switching
 
 TOLERANCE = 1.49012e-8
 STEPS = 500
 """What LSODA allows between two of the times, unless `mxstep` says otherwise."""
 LENIENCE = 20
 """So many times more are allowed here, so that the other method is never the cause of a failure."""
+
+_SUCCEEDED = "Integration successful."
+_FAILED = "Excess work done on this call (perhaps wrong Dfun type)."
 
 
 @implements("scipy.integrate.odeint")
@@ -43,14 +46,14 @@ def odeint(
     mxords: int = 5,
     printmessg: bool = False,
     tfirst: bool = False,
-) -> Array:
-    require_defaults("odeint", ml=ml is None, mu=mu is None, tcrit=tcrit is None)
-    require_defaults("odeint", full_output=not static(full_output), hmin=not static(hmin))
+) -> Any:
+    require_defaults("odeint", ml=ml is None, mu=mu is None)
+    require_defaults("odeint", hmin=not static(hmin))
     require_defaults("odeint", ixpr=not static(ixpr), printmessg=not static(printmessg))
     require_defaults("odeint", mxhnil=not static(mxhnil))
     require_defaults("odeint", mxordn=static(mxordn) == 12, mxords=static(mxords) == 5)
     tfirst, col_deriv = static((tfirst, col_deriv))
-    times, y0 = _checked(np.asarray(t), np.asarray(y0), args)
+    times, y0 = _checked(np.array(t, float), as_state(y0), args)
 
     def call(function: Any, t: Scalar, y: Array) -> Array:
         t, y = float(t), y.copy()
@@ -85,8 +88,9 @@ def odeint(
         abs(h0) if static(h0) else None,
         np.float64(hmax if hmax > 0 else np.inf),
         interpolates=True,
+        breaks=None if tcrit is None else np.asarray(tcrit, float).ravel(),
     )
-    return _run(problem, times, LENIENCE * (mxstep if mxstep > 0 else STEPS))
+    return _run(problem, times, LENIENCE * (mxstep if mxstep > 0 else STEPS), static(full_output))
 
 
 def _checked(times: Array, y0: Array, args: object) -> tuple[Array, Array]:
@@ -107,24 +111,60 @@ def _checked(times: Array, y0: Array, args: object) -> tuple[Array, Array]:
         )
     if times.ndim > 1:
         raise ValueError("Output times t must be one-dimensional.")
-    return times.astype(float), np.atleast_1d(y0).astype(float)
+    return times, np.atleast_1d(y0)
 
 
-def _run(problem: Problem, times: Array, patience: int) -> Array:
-    samples, waited = Samples(times, problem.initial, problem.direction), 0
-    for step in Integration(Switching(problem)).steps():
+class _Log:
+    """For `full_output`: the state of the method as it passed each of the times after the first."""
+
+    def __init__(self, method: Switching, count: int) -> None:
+        self.method, self.steps, self.switched_at = method, 0, np.float64(0)
+        self.times, self.counts = np.zeros((3, count)), np.zeros((4, count), np.int32)
+
+    def add(self, step: Step, first: int, stop: int) -> None:
+        method, (start, end) = self.method, stop_gradient((step.start, step.end))
+        is_stiff, self.steps = method.evidence >= EVIDENCE, self.steps + 1
+        self.switched_at = end if is_stiff and self.switched_at == 0 else self.switched_at
+        for k in range(first, stop):
+            self.times[:, k] = end - start, end, self.switched_at
+            self.counts[:, k] = self.steps, method.evaluations, method.jacobians, 1 + is_stiff
+
+    def details(self, has_failed: Any) -> dict[str, Any]:
+        n, times, counts = len(self.method.problem.initial), self.times[:, 1:], self.counts[:, 1:]
+        return {
+            "hu": times[0],
+            "tcur": times[1],
+            "tolsf": np.zeros_like(times[0]),
+            "tsw": times[2],
+            "nst": counts[0],
+            "nfe": counts[1],
+            "nje": counts[2],
+            "nqu": np.full_like(counts[0], 5),
+            "imxer": -1,
+            "lenrw": max(20 + 16 * n, 22 + 9 * n + n * n),
+            "leniw": 20 + n,
+            "mused": counts[3],
+            "message": _FAILED if has_failed else _SUCCEEDED,
+        }
+
+
+def _run(problem: Problem, times: Array, patience: int, is_full: bool) -> Any:
+    samples, method = Samples(times, problem.initial, problem.direction), Switching(problem)
+    integration, log, waited = Integration(method), _Log(method, len(times)), 0
+    for step in integration.steps():
         before = samples.count
         samples.take(step, step.end)
+        if is_full:
+            log.add(step, before, samples.count)
         waited = 0 if samples.count > before else waited + 1
         if waited > patience:
             break
     if samples.count < len(times):
-        samples.rows[samples.count :] = np.nan
+        samples.rows[samples.count :] = np.nan * samples.rows[0]  # So that slopes are NaN too.
         samples.rows[0] = problem.initial
-        warnings.warn(
-            "Excess work done on this call (perhaps wrong Dfun type). "
-            "Run with full_output = 1 to get quantitative information.",
-            ODEintWarning,
-            stacklevel=1,
-        )
-    return samples.rows
+    # LSODA carries NaN to the end without complaint.
+    has_failed = samples.count < len(times) and not integration.is_undefined
+    if has_failed:
+        advice = "Run with full_output = 1 to get quantitative information."
+        warnings.warn(f"{_FAILED} {advice}", ODEintWarning, stacklevel=1)
+    return (samples.rows, log.details(has_failed)) if is_full else samples.rows

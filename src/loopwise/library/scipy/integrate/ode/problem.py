@@ -1,17 +1,28 @@
 """What is to be integrated and how closely, and what a method gives back for one try at a step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, fma, sample_slope, stop_gradient
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    derivative_order,
+    fma,
+    is_static,
+    sample_slope,
+    stop_gradient,
+)
 
 EPSILON = float(np.finfo(float).eps)
 SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
 """How much less than the predicted step is tried, and by how much one may differ from the last."""
 SLOPE_ROOM = 10
+SHORT_LIST = 32
+MARGIN = 8 * EPSILON
+"""How far the function's calls keep from a time at which it may jump, relative to that time."""
 
 
 @dataclass
@@ -27,8 +38,23 @@ class Problem:
     max_step: Scalar
     interpolates: bool
     """Whether anything is wanted between the steps."""
+    breaks: Array = None
+    """Times at which the function may jump. No step crosses one, or takes a slope exactly at it."""
+    inside: Any = field(init=False)
+    """Under a derivative, the first and last times for a call. A span often ends where the function
+    jumps, and what lies beyond must have no part in the derivative in that end."""
+
+    def __post_init__(self) -> None:
+        self.inside = None
+        if derivative_order():
+            start, end = stop_gradient((self.start, self.end))
+            low, high = np.minimum(start, end), np.maximum(start, end)
+            self.inside = low + MARGIN * abs(low), high - MARGIN * abs(high)
 
     def slope(self, t: Scalar, y: Array) -> Array:
+        if self.inside is not None:  # Beside an infinite end there is NaN, which these pass over.
+            held = stop_gradient(t)
+            t = t + (np.fmin(np.fmax(held, self.inside[0]), self.inside[1]) - held)
         found = np.asarray(self.function(t, y), self.initial.dtype)
         if found.ndim > 1 and found.size != len(y):
             raise ValueError(
@@ -80,6 +106,19 @@ class Method:
 
     def attempt(self, t: Scalar, y: Array, slope: Array, h: Scalar, is_retry: Any) -> Trial:
         raise NotImplementedError
+
+
+def as_state(y0: Array) -> Array:
+    """A new array of floats, or of complex numbers.
+
+    In a loop of calls, a list often starts as ints and goes on as floats. To ask for its dtype
+    would compile the solver once for each.
+    """
+    if isinstance(y0, list | tuple) and is_static(len(y0)) and len(y0) <= SHORT_LIST:
+        are_real = [isinstance(x, int | float) for x in tuple(y0)]
+        if all(are_real):
+            return np.array(y0, float)
+    return np.array(y0, complex if np.iscomplexobj(y0) else float)
 
 
 def mean_square(x: Array) -> Scalar:

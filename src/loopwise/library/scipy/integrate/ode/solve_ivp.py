@@ -20,7 +20,7 @@ from loopwise.library.intrinsics import (
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.integrate.ode.events import Event, watch
 from loopwise.library.scipy.integrate.ode.explicit import DOP853, RK23, RK45
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, Method, Problem
+from loopwise.library.scipy.integrate.ode.problem import EPSILON, Method, Problem, as_state
 from loopwise.library.scipy.integrate.ode.radau import Radau
 from loopwise.library.scipy.integrate.ode.solution import Pieces, Solution
 from loopwise.library.scipy.integrate.ode.stepping import Integration, Samples
@@ -171,14 +171,13 @@ def _problem(
     max_step: Scalar = np.inf,
     **others: Any,
 ) -> Problem:
-    y0, start, end = np.asarray(y0), np.float64(start), np.float64(end)
+    y0, start, end = as_state(y0), np.float64(float(start)), np.float64(float(end))
     if y0.dtype.kind == "c" and name not in _EXPLICIT:
         require_defaults("solve_ivp", method=name != "BDF")
         raise ValueError(
             "`y0` is complex, but the chosen solver does not support integration in a complex "
             "domain."
         )
-    y0 = y0.astype(complex if y0.dtype.kind == "c" else float)
     if y0.ndim != 1:
         raise ValueError("`y0` must be 1-dimensional.")
     if not np.isfinite(y0).all():

@@ -4,12 +4,13 @@ A rejected try is a trip like any other, so that lanes never wait for one anothe
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, Scalar, stop_gradient
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, Method, plus_times, rms
+from loopwise.library.intrinsics import Array, Scalar, derivative_order, stop_gradient
+from loopwise.library.scipy.integrate.ode.jumps import Jumps
+from loopwise.library.scipy.integrate.ode.problem import EPSILON, MARGIN, Method, plus_times, rms
 
 
 class Step(NamedTuple):
@@ -30,13 +31,16 @@ class Step(NamedTuple):
 
 
 class Integration:
+    """`is_undefined` says whether the last try came to NaN, as the cause of a failure."""
+
     def __init__(self, method: Method) -> None:
-        self.method, self.has_failed = method, False
+        self.method, self.has_failed, self.is_undefined = method, False, False
 
     def steps(self) -> Iterator[Step]:
         """The accepted ones, until the end is reached or they become too small."""
         method, problem = self.method, self.method.problem
-        t, y, end, direction = problem.start, problem.initial.copy(), problem.end, problem.direction
+        t, y, direction = problem.start, problem.initial.copy(), problem.direction
+        (end, resumption, is_final), jumps = self._stretch(t), Jumps(problem)
         slope = problem.slope(float(t), y)
         method.evaluations += 1
         size = self._first_size(slope) if problem.first_step is None else problem.first_step
@@ -46,6 +50,7 @@ class Integration:
             now = abs(stop_gradient(t))
             if not size > 10 * EPSILON * now + 1e-300:
                 least = 10 * np.spacing(now)
+                self.is_undefined = self.is_undefined or np.isnan(size)
                 self.has_failed = np.isnan(size) or (is_retry and size < least)
                 size = np.maximum(size, least)
                 if self.has_failed:
@@ -54,11 +59,29 @@ class Integration:
             is_last = direction * stop_gradient(reached - end) >= 0
             reached = end if is_last else reached
             trial = method.attempt(t, y, slope, reached - t, is_retry)
-            size, is_retry = abs(stop_gradient(reached - t)) * trial.factor, not trial.is_accepted
+            size, is_retry = stop_gradient(abs(reached - t) * trial.factor), not trial.is_accepted
+            self.is_undefined = np.isnan(stop_gradient(trial.y)).any()
+            if derivative_order():
+                jumps.refuse_in(t, y, slope, reached - t, trial)
             if trial.is_accepted:
                 step = Step(t, reached, y, trial.y, trial.coefficients)
                 t, y, slope, is_over = reached, trial.y, trial.slope, is_last
+                if problem.breaks is not None and is_last and not is_final:
+                    t, is_over = resumption, False
+                    slope, (end, resumption, is_final) = problem.slope(t, y), self._stretch(t)
                 yield step
+
+    def _stretch(self, t: Scalar) -> tuple[Scalar, Scalar, Any]:
+        """Where the steps from `t` must stop, where they go on, and whether that is the end."""
+        problem, end, is_final = self.method.problem, self.method.problem.end, True
+        if problem.breaks is None:
+            return end, end, True
+        for time in problem.breaks:
+            ahead, short = problem.direction * stop_gradient(np.array([time - t, end - time]))
+            if np.minimum(ahead, short) > 2 * MARGIN * abs(stop_gradient(time)):
+                end, is_final = time, False
+        margin = problem.direction * MARGIN * abs(stop_gradient(end)) * (not is_final)
+        return end - margin, end + margin, is_final
 
     def _first_size(self, slope: Array) -> Scalar:
         """From the first two derivatives of the solution (volume I, section II.4)."""
