@@ -10,7 +10,7 @@ from scipy import linalg
 import loopwise as lw
 from loopwise.frontend.objects import table
 from loopwise.library import registry
-from tests.oracle import assert_close, assert_refused, leaves, plain_loop
+from tests.oracle import assert_close, assert_refused, assert_same, leaves, plain_loop
 
 pytestmark = pytest.mark.usefixtures("quick_code")
 
@@ -220,3 +220,8 @@ def test_slopes(fn, points):
     slopes = np.sum(lw.vmap(lw.grad(total))(a) * steps, axis=(1, 2))
     ends = [[total(x) for x in a + h * steps] for h in (1e-6, -1e-6)]
     assert np.allclose(slopes, np.subtract(*ends) / 2e-6, atol=1e-6)
+
+
+def test_least_squares_on_rows_that_the_example_chooses():
+    design, y = np.vander(np.arange(1.0, 5), 2), np.arange(1.0, 5) ** 3
+    assert_same(lambda n: linalg.lstsq(design[:n], y[:n])[0], [1, 3, 4], rtol=1e-12)

@@ -353,8 +353,12 @@ def _smooth_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
 def pseudoinverse(a: Array, rcond: Scalar, atol: Scalar = 0.0) -> tuple[Array, Array, Array]:
     """The pseudoinverse of one matrix, its rank, and its unsorted singular values."""
     if a.shape[0] < a.shape[1]:
-        inverse, rank, s = pseudoinverse(adjoint(a), rcond, atol)
+        inverse, rank, s = _tall_pseudoinverse(adjoint(a), rcond, atol)
         return adjoint(inverse), rank, s
+    return _tall_pseudoinverse(a, rcond, atol)
+
+
+def _tall_pseudoinverse(a: Array, rcond: Scalar, atol: Scalar) -> tuple[Array, Array, Array]:
     w, s, v = _orthogonalize(a)
     kept = s > atol + rcond * np.max(s, initial=0.0)
     divisor = np.where(kept, s, np.inf)
