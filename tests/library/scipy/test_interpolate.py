@@ -353,3 +353,13 @@ def test_slopes_in_a_table_that_examples_share():
 
     weights = interpolate.CubicSpline(X, np.eye(8))(INSIDE[3]).sum(0)
     np.testing.assert_allclose(lw.grad(total)(Y), weights, atol=1e-12)
+
+
+def test_a_spline_of_low_degree_shares_its_values():
+    def edited(x):
+        y = np.array([x, 1.0, 2.0])
+        line = interpolate.make_interp_spline([0, 1, 2], y, k=1)
+        y *= 2
+        return line(0.5)
+
+    assert_same(edited, [1.0, 3.0])

@@ -111,11 +111,11 @@ def make_interp_spline(
     if k == 0:
         if t is not None or not is_free:
             raise ValueError("Too much info for k=0: t and bc_type can only be None.")
-        return Unchecked(np.concatenate((x, x[-1:])), y.copy(), 0, True, axis)
+        return Unchecked(np.concatenate((x, x[-1:])), np.ascontiguousarray(y), 0, True, axis)
     if k == 1 and t is None:
         if not is_free:
             raise ValueError("Too much info for k=1: bc_type can only be None.")
-        return Unchecked(np.concatenate((x[:1], x, x[-1:])), y.copy(), 1, True, axis)
+        return Unchecked(np.concatenate((x[:1], x, x[-1:])), np.ascontiguousarray(y), 1, True, axis)
     if named == "periodic":
         require_defaults("make_interp_spline", t=t is None)
         refuse_unless(len(x) > k, "A periodic spline has too few points.", "Lower its degree.")
