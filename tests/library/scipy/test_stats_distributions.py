@@ -179,3 +179,48 @@ def test_slopes_where_formulas_change():
 
     expected = (values(1e-6) - values(-1e-6)) / 2e-6
     np.testing.assert_allclose(lw.jacobian(values, mode="reverse")(0.0), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_infinite_edges_of_bins_have_no_slope(mode):
+    def shares(scale):
+        edges = [-inf, 0.0, inf]
+        return stats.norm.cdf(edges, 1, scale) + stats.logistic.sf(edges, 1, scale)
+
+    expected = (shares(2 + 1e-6) - shares(2 - 1e-6)) / 2e-6
+    np.testing.assert_allclose(lw.jacobian(shares, mode=mode)(2.0), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
+def test_masses_have_slopes_where_a_parameter_is_at_its_limit(mode):
+    def masses(p):
+        k = np.arange(-1, 4)
+        binomial = stats.binom.pmf(k, 2, p), stats.binom.pmf(k, 2, 1 - p)
+        return np.array([stats.poisson.pmf(k, p), *binomial, stats.nbinom.pmf(k, 3, 1 - p)])
+
+    expected = (masses(1e-7) - masses(0.0)) / 1e-7
+    np.testing.assert_allclose(lw.jacobian(masses, mode=mode)(0.0), expected, atol=1e-5)
+
+
+def test_fits_in_closed_form():
+    def fits(x):
+        exponential = stats.expon.fit(x), stats.expon.fit(x, floc=0)
+        return exponential, stats.lognorm.fit(x, floc=0), stats.lognorm.fit(x, floc=-1, fscale=2)
+
+    assert_same(fits, [Q, 3 * Q + 1], rtol=1e-14)
+    assert_same(lambda x: stats.norm.fit(x), np.float32([Q, 3 * Q]), rtol=1e-6)
+
+
+def test_what_changes_after_freezing_counts_as_it_does_in_scipy():
+    shared = np.eye(2) + 0.5
+    captured = stats.multivariate_normal([0, 1], shared)
+    shared *= 3
+
+    def densities(x):
+        cov = np.eye(2) + x
+        joint, single = stats.multivariate_normal([0, 1], cov), stats.norm(loc=x)
+        cov *= 3
+        single.kwds["scale"] = 2
+        return captured.pdf([x, 0]), joint.pdf([x, 0]), single.pdf(1)
+
+    assert_same(densities, Q, rtol=1e-13)

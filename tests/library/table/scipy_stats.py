@@ -35,7 +35,8 @@ ENTRIES = [
         "norm lognorm halfnorm truncnorm",
         "Distributions, frozen or not, have `pdf` or `pmf`, `cdf`, `sf`, their logarithms, `ppf`, "
         "`isf`, `interval`, `support`, `mean`, `median`, `var`, `std`, `entropy`, and `stats` for "
-        "the first two moments. `norm` has `fit`. All compute in float64, and none has `rvs`.",
+        "the first two moments. `norm` and `expon` have `fit`, as does `lognorm` given `floc`. "
+        "All compute in float64, and none has `rvs`.",
     ),
     continuous("uniform triang cauchy laplace logistic"),
     continuous("expon rayleigh weibull_min pareto gumbel_r genextreme"),
@@ -100,14 +101,15 @@ ENTRIES = [
         rtol=1e-14,
     ),
     Entry(
-        named("trim_mean iqr median_abs_deviation percentileofscore rankdata"),
+        named("trim_mean iqr median_abs_deviation percentileofscore rankdata mode"),
         lambda x: (
             (stats.trim_mean(x, 0.2), stats.iqr(x), stats.median_abs_deviation(x, scale="normal")),
-            (stats.percentileofscore(x, 0.1), stats.rankdata(x)),
+            (stats.percentileofscore(x, 0.1), stats.rankdata(x), stats.mode(np.round(x))),
         ),
         (X,),
         rtol=1e-14,
-        note="With a NaN, `rankdata` takes only the method `average`.",
+        note="With a NaN, `rankdata` takes only the method `average`. "
+        "`mode` refuses an empty sample.",
     ),
     Entry(
         named("linregress pearsonr spearmanr kendalltau"),

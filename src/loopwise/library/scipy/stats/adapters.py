@@ -9,6 +9,7 @@ from loopwise.library.arrays.axes import flat
 from loopwise.library.intrinsics import Adapter, Array, folded, is_static, static
 from loopwise.library.registry import require_defaults
 from loopwise.library.scipy.stats.families import Family, Member, floats
+from loopwise.library.scipy.stats.samples import float_type
 
 FAMILIES: dict[str, Family] = {}
 
@@ -77,12 +78,12 @@ def _method(name: str, point: str | None = None, compiled: str | None = None) ->
 def _fit(self: "_Distribution", data: Array, *guesses: Any, **options: Any) -> Any:
     floc, fscale = options.pop("floc", None), options.pop("fscale", None)
     require_defaults("fit", args=len(guesses) == 0, **dict.fromkeys(tuple(options), False))
-    if floc is not None and fscale is not None:
+    family: Any = self._family
+    if floc is not None and fscale is not None and not family.shapes:
         raise ValueError("All parameters fixed. There is nothing to optimize.")
-    sample = flat(floats(data))
+    sample = flat(floats(data)).astype(float_type(data))
     if not np.all(np.isfinite(sample)):
         raise ValueError("The data contains non-finite values.")
-    family: Any = self._family
     return family.fit(sample, floc, fscale)
 
 
@@ -206,8 +207,27 @@ class _Made(_Frozen):
     """
 
     def __init__(self, dist: Any, args: tuple[Any, ...], kwds: dict[str, Any]) -> None:
-        self.dist, self.args, self.kwds = dist, args, kwds
-        self._values = _in_order(dist._family, args, kwds)
+        self.dist, self._args, self._kwds = dist, args, kwds
+        self._values, self._may_be_edited = _in_order(dist._family, args, kwds), False
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return self._args
+
+    @args.setter
+    def args(self, args: tuple[Any, ...]) -> None:
+        self._args, self._may_be_edited = args, True
+
+    @property
+    def kwds(self) -> dict[str, Any]:
+        self._may_be_edited = True
+        return self._kwds
+
+    @kwds.setter
+    def kwds(self, kwds: dict[str, Any]) -> None:
+        self._kwds, self._may_be_edited = kwds, True
 
     def _call(self, method: str, *at: Array, **options: Any) -> Any:
+        if self._may_be_edited:
+            return super()._call(method, *at, **options)
         return getattr(self.dist, method)(*at, *self._values, **options)

@@ -128,6 +128,14 @@ def _from_exponential(
     define(name=name, tails=tails, log_tails=log_tails, ppf=ppf, isf=isf, **formulas)
 
 
+def _exponential_fit(x: Array, loc: Array, scale: Array) -> tuple[Array, Array]:
+    if loc is None:
+        loc = np.min(x)
+    elif np.min(x) < loc:
+        raise ValueError("Invalid values in `data`. For 'expon', none may be below `floc`.")
+    return float(loc), float(np.mean(x) - loc if scale is None else scale)
+
+
 _from_exponential(
     "expon",
     to=lambda z: z,
@@ -137,6 +145,7 @@ _from_exponential(
     mean=lambda: 1.0,
     var=lambda: 1.0,
     entropy=lambda: 1.0,
+    fit=_exponential_fit,
 )
 _from_exponential(
     "rayleigh",

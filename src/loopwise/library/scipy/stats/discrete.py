@@ -27,6 +27,7 @@ define(
     valid=lambda mu: mu >= 0,
     support=lambda mu: (0, np.inf),
     log_density=lambda k, mu: special.xlogy(k, mu) - special.gammaln(k + 1) - mu,
+    by_powers=lambda k, mu: mu**k * np.exp(-mu) * special.rgamma(k + 1),
     tails=lambda k, mu: gamma_tails(mu, k + 1)[::-1],
     mean=lambda mu: mu,
     var=lambda mu: mu,
@@ -55,6 +56,7 @@ define(
     log_density=lambda k, n, p: (
         _log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p)
     ),
+    by_powers=lambda k, n, p: np.exp(_log_choose(n, k)) * p**k * (1 - p) ** (n - k),
     tails=lambda k, n, p: beta_tails(1 - p, p, n - k, k + 1),
     mean=lambda n, p: n * p,
     var=lambda n, p: n * p * (1 - p),
@@ -68,6 +70,7 @@ define(
     log_density=lambda k, n, p: (
         n * np.log(p) + special.xlog1py(k, -p) - np.log(n + k) - special.betaln(n, k + 1)
     ),
+    by_powers=lambda k, n, p: p**n * (1 - p) ** k / ((n + k) * special.beta(n, k + 1)),
     tails=lambda k, n, p: beta_tails(p, 1 - p, n, k + 1),
     mean=lambda n, p: n * (1 - p) / p,
     var=lambda n, p: n * (1 - p) / (p * p),

@@ -12,7 +12,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Array, is_static, refuse_unless, stop_gradient
+from loopwise.library.intrinsics import (
+    Array,
+    derivative_order,
+    is_static,
+    refuse_unless,
+    stop_gradient,
+)
 
 Formula: TypeAlias = Callable[..., Any]
 
@@ -33,6 +39,8 @@ class Family:
     density: Formula | None = None
     log_density: Formula | None = None
     """One of the two is enough."""
+    by_powers: Formula | None = None
+    """The density as a product, which has slopes where a shape makes the logarithm infinite."""
     tails: Formula
     """The `cdf` and the `sf`. Whichever is not used is dead code."""
     log_tails: Formula | None = None
@@ -44,7 +52,7 @@ class Family:
     var: Formula
     entropy: Formula | None = None
     fit: Formula | None = None
-    """The likeliest `loc` and `scale`, from a sample and from each that is fixed, or None."""
+    """The likeliest parameters, from a sample and the fixed `loc` and `scale`, each or None."""
 
 
 class Member:
@@ -70,7 +78,9 @@ class Member:
         return np.where(self.is_valid & (self.loc == self.loc), value, np.nan)[()]
 
     def _standard(self, x: Array) -> Array:
-        return (floats(x) - self.loc) / self.scale
+        """An infinite point, such as the last edge of some bins, stays put as `scale` moves."""
+        z = (floats(x) - self.loc) / self.scale
+        return np.where(np.isinf(z), stop_gradient(z), z)[()] if derivative_order() else z
 
     # Densities
 
@@ -86,7 +96,11 @@ class Member:
         family: Any = self.family
         z = self._standard(x)
         if family.density is None:
-            value = np.exp(family.log_density(z, *self.shapes))
+            log = family.log_density(z, *self.shapes)
+            value = np.exp(log)
+            if derivative_order() and family.by_powers is not None:
+                product = family.by_powers(z, *self.shapes)
+                value = np.where((log == -np.inf) & (product == 0), product, value)
         else:
             value = family.density(z, *self.shapes)
         return self._checked(self._inside(z, value / self.scale, 0.0))

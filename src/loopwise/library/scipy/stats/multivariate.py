@@ -25,6 +25,8 @@ from loopwise.library.special.gamma import LOG_SQRT_TAU
 
 SINGULAR = 1e6 * 2.0**-52
 """An eigenvalue up to this share of the largest counts as zero."""
+FROM_A_MATRIX = type(stats.multivariate_normal().cov_object)
+"""The kind of `Covariance` that SciPy makes of an array. Its factors have no public names."""
 
 
 def _parameters(mean: Array, cov: Array) -> tuple[Array, Array]:
@@ -62,6 +64,14 @@ def _whitening(cov: Array) -> Array:
     return inverse
 
 
+def _require_regular(condition: Scalar) -> None:
+    refuse_unless(
+        condition,
+        "`multivariate_normal` cannot be compiled for a singular `cov`.",
+        "Add a small multiple of the identity, in place of `allow_singular`.",
+    )
+
+
 def _check(cov: Array, whitening: Array, allow_singular: Scalar) -> None:
     """The traces of a matrix and of its inverse bound its condition number."""
     cov, whitening = stop_gradient((cov, whitening))
@@ -73,50 +83,63 @@ def _check(cov: Array, whitening: Array, allow_singular: Scalar) -> None:
         if values[0] < -zero:
             raise ValueError("The input matrix must be symmetric positive semidefinite.")
         if values[0] <= zero:
-            refuse_unless(
-                not allow_singular,
-                "`multivariate_normal` cannot be compiled for a singular `cov`.",
-                "Add a small multiple of the identity, in place of `allow_singular`.",
-            )
+            _require_regular(not allow_singular)
             raise np.linalg.LinAlgError(
                 "When `allow_singular is False`, the input matrix must be symmetric positive "
                 "definite."
             )
 
 
-def _log_density(x: Array, mean: Array, whitening: Array) -> Array:
+def _factors(cov: Array, allow_singular: Scalar) -> tuple[Array, Scalar]:
+    """The matrix that whitens a row, and the logarithm of the determinant of `cov`."""
+    _check(cov, whitening := _whitening(cov), allow_singular)
+    return whitening.T, -2 * np.sum(np.log(np.diagonal(whitening)))
+
+
+def _log_density(x: Array, mean: Array, whitening: Array, log_det: Scalar) -> Array:
     x, size = np.asarray(floats(x)), static(len(mean))
     if x.ndim == 0 or (x.ndim == 1 and size == 1):
         x = x[..., None]
-    white = (x - mean) @ whitening.T
-    constant = np.sum(np.log(np.diagonal(whitening))) - size * LOG_SQRT_TAU
-    return np.squeeze(constant - 0.5 * np.sum(white * white, axis=-1))[()]
+    white = (x - mean) @ whitening.reshape(size, size)
+    return np.squeeze(-0.5 * (log_det + np.sum(white * white, axis=-1)) - size * LOG_SQRT_TAU)[()]
 
 
 class _Frozen(Adapter):
-    """A real one has its matrix checked already, unless it allows a singular one."""
+    """SciPy factors `cov` once, and later changes to that array do not reach the density."""
 
     original = type(stats.multivariate_normal())
+    mean: Array
+    cov: Array
+    cov_object: Any
+    allow_singular: bool
 
-    def __init__(self, mean: Array, cov: Array, allow_singular: bool) -> None:
-        self.mean, self.cov = _parameters(mean, cov)
-        self.dim, self.allow_singular = len(self.mean), allow_singular
-        _check(self.cov, _whitening(self.cov), allow_singular)
-
-    def _whitened(self) -> Array:
-        whitening = _whitening(self.cov)
-        if self.allow_singular:
-            _check(self.cov, whitening, True)
-        return whitening
+    def _factored(self) -> tuple[Array, Scalar]:
+        known = self.cov_object
+        if not isinstance(known, FROM_A_MATRIX):
+            return _factors(self.cov, self.allow_singular)
+        _require_regular(known._rank == len(self.mean))
+        return known._LP, known._log_pdet
 
     def logpdf(self, x: Array) -> Array:
-        return _log_density(x, self.mean, self._whitened())
+        return _log_density(x, self.mean, *self._factored())
 
     def pdf(self, x: Array) -> Array:
         return np.exp(self.logpdf(x))
 
     def entropy(self) -> Scalar:
-        return len(self.mean) / 2 - _log_density(self.mean, self.mean, self._whitened())
+        return len(self.mean) / 2 - self.logpdf(self.mean)
+
+
+class _Made(_Frozen):
+    """Frozen by compiled code."""
+
+    def __init__(self, mean: Array, cov: Array, allow_singular: bool) -> None:
+        self.mean, self.cov = _parameters(mean, cov)
+        self.dim, self.allow_singular = len(self.mean), allow_singular
+        self._known = _factors(self.cov, allow_singular)
+
+    def _factored(self) -> tuple[Array, Scalar]:
+        return self._known
 
 
 def _freeze_in_scipy(*args: Any) -> Any:
@@ -132,14 +155,13 @@ class _Family(Adapter):
         """The `seed` serves only `rvs`, which is refused."""
         if is_static((mean, cov, allow_singular)):
             return folded(_freeze_in_scipy, mean, cov, allow_singular)
-        return _Frozen(mean, cov, allow_singular)
+        return _Made(mean, cov, allow_singular)
 
     def logpdf(
         self, x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
     ) -> Array:
         mean, cov = _parameters(mean, cov)
-        _check(cov, whitening := _whitening(cov), allow_singular)
-        return _log_density(x, mean, whitening)
+        return _log_density(x, mean, *_factors(cov, allow_singular))
 
     def pdf(
         self, x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
@@ -147,4 +169,4 @@ class _Family(Adapter):
         return np.exp(self.logpdf(x, mean, cov, allow_singular))
 
     def entropy(self, mean: Array = None, cov: Array = 1) -> Scalar:
-        return _Frozen(mean, cov, True).entropy()
+        return _Made(mean, cov, True).entropy()

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from loopwise.errors import UnsupportedError
 from loopwise.library.intrinsics import Array, stop_gradient
 from loopwise.library.scipy.stats.adapters import define
 from loopwise.library.scipy.stats.tails import as_roots
@@ -29,6 +30,18 @@ def _log_tails(z: Array) -> tuple[Array, Array]:
 def _fit(x: Array, loc: Array, scale: Array) -> tuple[Array, Array]:
     loc = np.mean(x) if loc is None else loc
     return loc, np.sqrt(np.mean(np.square(x - loc))) if scale is None else scale
+
+
+def _log_fit(x: Array, loc: Array, scale: Array) -> tuple[Array, Array, Array]:
+    if loc is None:
+        raise UnsupportedError(
+            "`lognorm.fit` cannot be compiled without `floc`.",
+            "Fix the location, as `floc=0` does.",
+        )
+    if np.min(x) <= loc:
+        raise ValueError("Invalid values in `data`. For 'lognorm', all must be above `floc`.")
+    middle, shape = _fit(np.log(x - loc), None if scale is None else np.log(scale), None)
+    return shape, loc, np.exp(middle) if scale is None else scale
 
 
 define(
@@ -57,6 +70,7 @@ define(
     mean=lambda s: np.exp(s * s / 2),
     var=lambda s: np.exp(s * s) * np.expm1(s * s),
     entropy=lambda s: ENTROPY + np.log(s),
+    fit=_log_fit,
 )
 
 

@@ -17,6 +17,7 @@ from loopwise.library.scipy.stats.results import (
     TWO_SIDED,
     HypothesisResult,
     KstestResult,
+    ModeResult,
     side_of,
 )
 from loopwise.library.scipy.stats.samples import check_policy, has_nan, reduce
@@ -83,6 +84,33 @@ def rankdata(
         "Drop the NaNs first: a[~np.isnan(a)]",
     )
     return ranks
+
+
+@implements("scipy.stats.mode")
+def mode(
+    a: Array, axis: int | None = 0, nan_policy: str = "propagate", keepdims: bool = False
+) -> ModeResult:
+    """Of equally common values the least is taken. NaNs count as one value, and as the greatest."""
+    a = np.asarray(a)
+    if a.dtype.kind == "b":
+        raise TypeError("Argument `a` is not recognized as numeric.")
+
+    def commonest(x: Array) -> tuple[Scalar, Scalar]:
+        refuse_unless(len(x) > 0, "`mode` has an empty sample here.", "Test its length first.")
+        refuse_unless(
+            a.dtype.kind == "f" or np.max(abs(x)) < 2.0**53,
+            "`mode` cannot be compiled for integers beyond 2**53.",
+            "Use `np.unique`.",
+        )
+        x = np.sort(x)
+        below, up_to = places(x, x)
+        counts = np.where(x == x, up_to - below, np.count_nonzero(x != x))
+        return x[np.argmax(counts)], np.max(counts)
+
+    value, count = reduce(
+        commonest, (a,), axis, nan_policy, keepdims, count=2, least=0, dtype=np.float64
+    )
+    return ModeResult(value.astype(a.dtype), count.astype(np.int64))
 
 
 def _mann_whitney_cdf(u: Scalar, m: int, n: int) -> tuple[Scalar, Scalar]:

@@ -136,6 +136,11 @@ class HypothesisResult(NamedTuple):
     pvalue: Array
 
 
+class ModeResult(NamedTuple):
+    mode: Array
+    count: Array
+
+
 class DescribeResult(NamedTuple):
     nobs: Array
     minmax: tuple[Array, Array]

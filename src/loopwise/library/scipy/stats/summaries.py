@@ -86,7 +86,10 @@ def moment(
     *,
     center: Scalar = None,
     keepdims: bool = False,
+    moment: Array = None,
 ) -> Array:
+    """`moment` is the older name of `order`."""
+    order = order if moment is None else moment
     require_defaults(
         "moment", order=np.ndim(order) < 2, center=center is None or np.ndim(center) == 0
     )
