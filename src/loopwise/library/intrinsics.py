@@ -150,6 +150,14 @@ def sample_slope(x: Scalar, depth: int) -> Scalar:
     raise NotImplementedError("plain Python has no derivatives")
 
 
+def thresholds(function: Callable[[Scalar], Any]) -> Scalar:
+    """A sum of the numbers that `function` tests its argument against. It is not called.
+
+    If the sum has no slope, then nothing that is differentiated moves the function's jumps.
+    """
+    raise NotImplementedError("plain Python has no derivatives")
+
+
 def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
     """`x`, with the derivatives of `carrier` at the places `where`, if both are finite floats."""
     return x

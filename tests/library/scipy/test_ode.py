@@ -225,3 +225,12 @@ def test_a_loop_of_calls_that_starts_from_ints():
         return y[0]
 
     assert lw.grad(height)(1.0) == pytest.approx(-2)
+
+
+def test_the_derivative_in_the_time_of_a_jump_is_refused():
+    def final(dose, off):
+        return solve_ivp(lambda t, y: (dose if t < off else 0) - y, (0, 3), [0], **TIGHT).y[0, -1]
+
+    assert lw.grad(final)(2.0, 1.0) == pytest.approx(np.exp(-2) - np.exp(-3), 1e-7)
+    with pytest.raises(lw.UnsupportedError, match="in the time of a jump"):
+        lw.grad(final, 1)(2.0, 1.0)

@@ -89,3 +89,18 @@ def test_a_trajectory_joins_with_what_stands_in_for_a_failure():
 
     assert_same(guarded, [0.1, 1.0], rtol=1e-12)
     assert_same(in_a_branch, [0.1, 1.0], rtol=1e-12)
+
+
+def test_a_method_that_was_looked_up_outside():
+    cdf, density = stats.norm.cdf, stats.gamma(2.0).pdf
+    assert_same(lambda x: (cdf(x), density(x)), [0.5, 2.0], rtol=1e-13)
+    assert lw.grad(stats.norm(1, 2).logpdf)(0.0) == 0.25
+
+
+def test_the_residuals_of_a_trajectory_have_its_full_length():
+    times = np.linspace(0, 2, 50)
+
+    def residuals(k):
+        return integrate.solve_ivp(lambda t, y: -k * y, (0, 2), [1], t_eval=times).y[0] - times
+
+    assert_same(residuals, [0.5, 1.0], rtol=1e-12)

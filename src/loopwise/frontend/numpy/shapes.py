@@ -76,7 +76,12 @@ def _broadcast_size(
     x, y = ops.as_value(a), ops.as_value(b)
     either_one = ops.bitwise_or(ops.equal(x, 1), ops.equal(y, 1))
     failures.require(ops.bitwise_or(ops.equal(x, y), either_one), error, *details)
-    return b if isinstance(b, int) else ops.as_dim(ops.select(ops.equal(x, 1), y, x))
+    if isinstance(b, int):
+        return b
+    size = ops.as_dim(ops.select(ops.equal(x, 1), y, x))
+    if isinstance(size, Value) and (nominal := sizes.nominal_of(x) or sizes.nominal_of(y)):
+        state.current().nominal.setdefault(size, nominal)
+    return size
 
 
 def _not_assignable(source: tuple[int, ...], target: tuple[int, ...]) -> ValueError:

@@ -44,6 +44,10 @@ class Adapted(Instance):
 
         return call
 
+    def has_method(self, name: str, function: object) -> bool:
+        """Whether `function` is SciPy's method, which may have been looked up outside."""
+        return getattr(self.kind, name, None) is function
+
     def own(self, name: str) -> object:
         x = self.subject
         if hasattr(self.own_class, name) or not hasattr(x, name):

@@ -8,6 +8,7 @@ import numpy as np
 
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import foreign, mappings, memos, protocol, table
+from loopwise.frontend.objects.adapted import Adapted
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.protocol import Args, Keywords
@@ -20,7 +21,11 @@ from loopwise.library import held
 @models(types.MethodType)
 class Method(Opaque):
     def call(self, args: Args, kwargs: Keywords) -> object:
-        return protocol.call(self.subject.__func__, self.subject.__self__, *args, **kwargs)
+        function, owner = self.subject.__func__, self.subject.__self__
+        name = getattr(function, "__name__", "")
+        if isinstance(found := protocol.of(owner), Adapted) and found.has_method(name, function):
+            return protocol.call(found.getattr(name), *args, **kwargs)
+        return protocol.call(function, owner, *args, **kwargs)
 
     def reduce(self) -> Reduction:
         return Reduction(types.MethodType, (self.subject.__func__, self.subject.__self__))

@@ -13,12 +13,13 @@ from loopwise.frontend.objects import arrays, constants, numbers, protocol, tabl
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.table import native
 from loopwise.frontend.staging import differentiation, mapping
-from loopwise.frontend.trace import control, failures, sizes, state
+from loopwise.frontend.trace import catching, control, failures, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.ir import FLOAT, Op, Region, Shape, Value
 from loopwise.library import intrinsics
 from loopwise.ops import Window, derivatives, dims
 from loopwise.transforms.differentiate.activity import active_values, has_tangent
+from loopwise.transforms.differentiate.thresholds import thresholds_of
 
 
 def stop_gradient(nest: object) -> object:
@@ -56,7 +57,9 @@ def as_root(residual: object, x: object) -> object:
         return ops.view(value, Window.whole((size,)))
 
     start = differentiation.standing_for(x, root)
-    slopes = differentiation.jacobian(lambda at: Array.of(misfit(at)), 0, "forward", start)
+    slopes = held_constant(
+        lambda: differentiation.jacobian(lambda at: Array.of(misfit(at)), 0, "forward", start)
+    )
     matrix = derivatives.stop_gradient(ops.reshape(differentiation.value_of(slopes), (size, size)))
     if size == 1:
         inverse = ops.divide(1, matrix)
@@ -108,7 +111,17 @@ def sample_slope(x: object, depth: int) -> object:
     levels, value = state.current().levels, differentiation.value_of(x)
     if depth >= len(levels):
         return differentiation.standing_for(x, ops.zeros(value.type))
-    return differentiation.standing_for(x, *derivatives.sample([value], levels[-1 - depth]))
+    (sample,) = derivatives.sample([value], levels[-1 - depth])
+    return differentiation.standing_for(x, derivatives.stop_gradient(sample))
+
+
+@native(f"{intrinsics.__name__}.thresholds")
+def thresholds(function: object) -> object:
+    with state.new_path().open() as path, catching.out_of_reach():
+        x = path.region.add_param(ir.Type(FLOAT))
+        held_constant(function, numbers.number(x))
+    sums = (ops.sum_all(ops.cast(y, FLOAT)) for y in thresholds_of(path.region, x))
+    return numbers.number(functools.reduce(ops.add, sums, ir.constant(0.0)))
 
 
 @native(f"{intrinsics.__name__}.with_slopes_of")
