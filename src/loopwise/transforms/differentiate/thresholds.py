@@ -14,12 +14,12 @@ _JUMPING |= {"sign", "heaviside", "remainder", "fmod", "floor_divide", "divmod"}
 def thresholds_of(region: Region, variable: Value) -> list[Value]:
     """The floats from outside `region` that a test or a rounding in it combines with `variable`."""
     inside = {*region.params, *(x for op in region.walk() for x in _made(op))}
-    sources: dict[Value, list[Value]] = {}
+    sources: dict[Value, tuple[Value, ...]] = {}
     for op in region.walk():
         if op.regions:
-            sources |= {x: [*flow.sources] for flow in ir.flows(op) for x in flow.holders}
+            sources |= {x: flow.sources for flow in ir.flows(op) for x in flow.holders}
         elif op.primitive is not stop_gradient:
-            sources |= dict.fromkeys(op.results, [*op.operands])
+            sources |= dict.fromkeys(op.results, (*op.operands,))
 
     found: dict[Value, None] = {}
     for op in filter(_jumps, region.walk()):

@@ -52,7 +52,7 @@ class Jumps:
                 "Stop there with a terminal event, and go on in a second call. Or smooth the jump.",
             )
             times = thresholds(lambda time: problem.slope(time, y.copy()))
-            if any([sample_slope(times, depth) != 0 for depth in tuple(range(derivative_order()))]):
+            if any(sample_slope(times, depth) != 0 for depth in tuple(range(derivative_order()))):
                 first, length = t + INSIDE * h, (1 - 2 * INSIDE) * h
                 refuse_unless(
                     not held_constant(
