@@ -249,9 +249,7 @@ def test_misuse(axes, args, kind, message):
 
 
 @pytest.mark.parametrize("transform", [lw.vmap, lw.jit])
-@pytest.mark.parametrize(
-    ("dtype", "name"), [("O", "object"), ("m8[s]", "timedelta"), ("e", "float16")]
-)
+@pytest.mark.parametrize(("dtype", "name"), [("O", "object"), ("e", "float16")])
 def test_arrays_that_do_not_hold_plain_numbers(transform, dtype, name):
     with pytest.raises((TypeError, lw.UnsupportedError), match=name):
         transform(double)(np.array([1, 2]).astype(dtype))

@@ -136,8 +136,7 @@ REFUSED = {
     "Int64": (pd.Series([1, None, 3], dtype="Int64"), "missing"),
     "Float64": (pd.array([1.0, None, 3.0], dtype="Float64"), "missing"),
     "boolean": (pd.Series([True, None, False], dtype="boolean"), "missing"),
-    "categorical": (pd.Series([1, None, 3], dtype="category"), "missing"),
-    "frame": (pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "b": XS}), "missing"),
+    "categorical": (pd.Categorical([1, None, 3]), "missing"),
 }
 
 
@@ -189,8 +188,7 @@ def test_subclasses_made_inside_a_function():
 
 def test_captured_series_is_not_read_by_position():
     column = pd.Series(XS, index=[2, 0, 1])
-    with pytest.raises(lw.UnsupportedError, match=r"`column`.*label"):
-        lw.pfor(lambda i: column[i], 3)
+    assert_close(lw.pfor(lambda i: column[i], 3), XS[[1, 2, 0]])
 
 
 def test_arrays_on_devices(monkeypatch):

@@ -72,13 +72,13 @@ def test_shared_mapped_and_differentiated():
 def test_labels():
     product, first = lw.jit(lambda a, b: (a * b).sum()), lw.jit(lambda s, k: s[k])
     assert product(GAPS, GAPS + 1) == 28
-    assert first(pd.Series([5, 6]), 1) == 6
+    assert first(pd.Series([5, 6]), 1) == 6 and first(pd.Series([5, 6], [1, 0]), 1) == 5
     with pytest.raises(KeyError):
         first(pd.Series([5, 6]), -1)
     for call in [
         lambda: product(GAPS, GAPS[::-1]),
         lambda: product(pd.Series([1.0]), pd.Series([1.0, 2.0])),
-        lambda: first(pd.Series([5, 6], [1, 0]), 1),
+        lambda: first(pd.Series([5, 6], [1, 1]), 1),
         lambda: lw.jit(lambda s: s.iloc[1:] - s.iloc[:-1])(GAPS),
     ]:
         with pytest.raises(lw.UnsupportedError, match=r"label|shape"):
@@ -88,11 +88,10 @@ def test_labels():
 @pytest.mark.parametrize(
     ("fn", "name"),
     [
-        (lambda s: s.rolling(2).mean(), "rolling"),
-        (lambda s: s.loc["a"], "loc"),
-        (lambda s: np.clip(s, 0, 1), "clip"),
+        (lambda s: s.rolling(2).skew(), "rolling"),
+        (lambda s: s.loc["a":"b"], "labels"),
+        (lambda s: np.roll(s, 1), "roll"),
         (lambda s: np.mean(s, axis=0), "mean"),
-        (lambda s: 1.0 in s, "`in`"),
         (lambda s: 1 if s else 0, "truth"),
         (lambda s: s.a, "`a`"),
         (lambda s: s.isna() // 0, "operator"),
@@ -106,7 +105,6 @@ def test_the_rest_is_refused(fn, name):
 @pytest.mark.parametrize(
     "hold",
     [
-        lambda x: pd.DataFrame({0: x}),
         pd.Index,
         lambda x: pd.Series(x, dtype="Float64"),
         lambda x: pytest.importorskip("xarray").DataArray(x),
@@ -162,7 +160,6 @@ def assigns(s):
         lambda s: s // 0,
         lambda s: s.isna() ** 2,
         lambda s: np.bitwise_and(s.isna(), 1),
-        lambda s: s.iloc[[0, 1]],
     ],
 )
 def test_what_pandas_does_unlike_numpy_is_refused(fn):
@@ -188,9 +185,10 @@ def test_a_mapped_memoryview_holds_pythons_numbers():
 )
 def test_a_row_does_not_round_an_integer(package, maker):
     make, first = getattr(pytest.importorskip(package), maker), lw.vmap(lambda row: row[0])
-    assert first(make({"time": [2**52 + 1], "x": [1e300]})).tolist() == [2**52 + 1]
-    with pytest.raises(lw.UnsupportedError, match="round"):
-        first(make({"time": [2**53 + 1], "x": [0.5]}))
+    table = make({"time": [2**53 + 1], "x": [0.5]})
+    assert first(table).tolist() == [2**53 + 1]
+    with pytest.raises(lw.UnsupportedError, match=r"'time'.*round"):
+        lw.vmap(np.asarray)(table)
 
 
 def test_columns_of_arrow_and_polars():

@@ -96,15 +96,17 @@ class Compiled(Portable):
         """The arguments of a call, with each array-like in the form that the front end takes."""
         if arrays.READY.issuperset(map(type, itertools.chain(args, kwargs.values()))):
             return args, kwargs
-        backend, whole = self._options.backend, held.Wrapping()
+        backend = self._options.backend
 
         def convert(axis: Any, x: Any) -> Any:
             if type(x) in arrays.READY or (axis is None and only_mapped):
                 return x
             if axis is None:
-                return whole.wrap(x, arrays.convert(backend, x))
+                return held.whole(x, backend)
             if (source := examples.as_source(x)) is not None:
                 return source
+            if axis == 0 and (rows := held.rows(x)) is not None:
+                return rows
             if isinstance(x, sequences.KINDS):
                 if (converted := sequences.convert(x)) is None:
                     raise batches.bare_list()

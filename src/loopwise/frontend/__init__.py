@@ -7,7 +7,7 @@ from loopwise.frontend.guards.history import History
 from loopwise.frontend.interpreter import builtin_functions, builtin_iterators, dunders, exceptions
 from loopwise.frontend.interpreter.functions import interpret, positional
 from loopwise.frontend.limits import BRANCH_DEPTH
-from loopwise.frontend.modules import logs, numba, operators, statistics, walking, warning
+from loopwise.frontend.modules import logs, numba, operators, statistics, tables, walking, warning
 from loopwise.frontend.numpy import indexing, linalg, ufuncs, views
 from loopwise.frontend.numpy.creation import new_shape
 from loopwise.frontend.numpy.promotion import as_operand

@@ -30,6 +30,8 @@ def convert(backend: str, x: Any) -> Any:
     is_ready = type(x) in READY or isinstance(x, np.ndarray | np.generic | Symbolic)
     if is_ready or callable(x) or is_dask(x) or isinstance(x, bytes):
         return x
+    if hasattr(type(x), "ngroup"):  # A groupby takes any other attribute for a column.
+        return x
     if _is_from("xarray", x, "DataArray", "Variable"):
         return convert(backend, x.data)
     if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):

@@ -6,7 +6,7 @@ and PyTorch differ in like ways, as may any class with operators of its own. So 
 """
 
 import array
-import functools
+import datetime
 import sys
 from typing import Any
 
@@ -14,10 +14,14 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.interop import sequences
-from loopwise.library.held import Buffer, Extension, Held, Series
+from loopwise.interop import arrays, sequences
+from loopwise.library.held import Block, Buffer, Extension, Held, block_of
 
 _PACKAGES = "pandas", "xarray", "polars", "pyarrow", "torch"
+_SCALARS = (
+    *(datetime.date, datetime.datetime, datetime.timedelta),
+    *(np.datetime64, np.timedelta64, np.void, np.record),
+)
 _ARITHMETIC = "__add__", "__sub__", "__mul__", "__matmul__", "__array_ufunc__", "__array_function__"
 """Any other class that has one of these does more than hold an array."""
 
@@ -28,54 +32,78 @@ def _package(x: object) -> str:
     return next((name for name in names if name in _PACKAGES), "")
 
 
-@functools.cache
-def _class(base: Any, original: Any, labels: int | None) -> Any:
-    """All that is known when compiling is in the class, so that the data is the only field."""
-    members = {"original": original, "_labels": labels, "__module__": base.__module__}
-    made: Any = type(original.__name__, (base,), members)
-    made._unlabelled = made if labels is None else _class(base, original, None)
-    return made
+def is_tabular_class(kind: type) -> bool:
+    """Whether it is one for which `library/tables` or `library/times` has a model."""
+    if kind in _SCALARS:
+        return True
+    pandas = sys.modules.get("pandas")
+    if not (pandas and kind.__module__.startswith("pandas")):
+        return False
+    scalars = pandas.Timestamp, pandas.Timedelta, type(pandas.NaT)
+    groups = pandas.api.typing.DataFrameGroupBy, pandas.api.typing.SeriesGroupBy
+    return kind in (pandas.DataFrame, pandas.Series, *scalars, *groups)
 
 
-class Wrapping:
-    """For the arguments of one call."""
+def is_tabular(x: Any) -> bool:
+    if type(x) in (np.ndarray, np.recarray, np.memmap):
+        return x.dtype.kind in "mM" or x.dtype.names is not None
+    return is_tabular_class(type(x))
 
-    def __init__(self) -> None:
-        self._indexes: list[Any] = []
 
-    def wrap(self, x: Any, data: Any) -> Any:
-        """`data` is `x` as an array."""
-        if data is x or not isinstance(data, np.ndarray):
-            return data
-        kind: Any = type(x)
-        if isinstance(x, array.array | bytearray | memoryview):
-            return _class(Buffer if data.ndim == 1 else Held, kind, None)(data)
-        if not (package := _package(x)) and not any(hasattr(x, name) for name in _ARITHMETIC):
-            return data
-        _require_same_axes(x, data)
-        is_series = package == "pandas" and kind is sys.modules[package].Series
-        if is_series and isinstance(x.dtype, np.dtype) and x.dtype.kind in "biuf":
-            return _class(Series, kind, self._labels(x.index))(data)
-        is_extension = package == "pandas" and not isinstance(
-            getattr(x, "dtype", data.dtype), np.dtype
-        )
-        return _class(Extension if is_extension else Held, kind, None)(data)
+def tabular(x: Any, name: str) -> Any:
+    """For the fetcher, which gives up at a `TypeError`."""
+    from loopwise.interop import tables
 
-    def _labels(self, index: Any) -> int:
-        """The same number for equal indexes, and 0 for 0, 1, 2 and so on."""
-        if index.dtype.kind == "i" and index.equals(sys.modules["pandas"].RangeIndex(len(index))):
-            return 0
-        for k, other in enumerate(self._indexes, 1):
-            if index.equals(other):
-                return k
-        self._indexes.append(index)
-        return len(self._indexes)
+    if not is_tabular(x):
+        raise TypeError
+    return tables.convert(x, name)
+
+
+def whole(x: Any, backend: str) -> Any:
+    """An argument that is not mapped."""
+    if is_tabular_class(type(x)) and hasattr(x, "iloc"):
+        return tabular(x, "An argument")
+    data = arrays.convert(backend, x)
+    if data is x or not isinstance(data, np.ndarray):
+        return data
+    kind: Any = type(x)
+    if isinstance(x, array.array | bytearray | memoryview):
+        return block_of(kind, Buffer if data.ndim == 1 else Block)(data)
+    if not (package := _package(x)) and not any(hasattr(x, name) for name in _ARITHMETIC):
+        return data
+    _require_same_axes(x, data)
+    is_extension = package == "pandas" and not isinstance(getattr(x, "dtype", data.dtype), np.dtype)
+    return block_of(kind, Extension if is_extension else Block)(data)
+
+
+def _has_rows(x: Any, package: str) -> bool:
+    """Whether its examples are more than numbers, or rows of an array."""
+    if package == "pandas":
+        if hasattr(type(x), "ngroup") or hasattr(type(x), "itertuples"):
+            return True
+        return hasattr(x, "array") and x.dtype.kind in "mM"
+    if package not in ("polars", "pyarrow"):
+        return False
+    kind = getattr(x, "dtype", None) if package == "polars" else getattr(x, "type", None)
+    is_table = hasattr(type(x), "columns") and len(getattr(x, "shape", ())) == 2
+    return is_table or str(kind).lower().startswith(("date", "timestamp", "duration"))
+
+
+def rows(x: Any) -> Any:
+    """For an argument that is mapped along its first axis: a table, groups or dates. Else None."""
+    package = _package(x)
+    is_times = type(x) is list and bool(x) and is_tabular_class(type(x[0]))
+    if not (is_times or _has_rows(x, package)):
+        return None
+    from loopwise.interop import tables
+
+    return tables.mapped(x, package)
 
 
 def bare(nest: Any) -> Any:
     """With an array in place of each `Held`."""
     if isinstance(nest, Held):
-        return nest._data
+        return nest._array()
     parts = nests.nest_contents(nest)
     return parts.layout.build([*map(bare, parts.items)]) if parts else nest
 

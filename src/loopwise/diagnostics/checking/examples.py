@@ -14,6 +14,7 @@ from loopwise.diagnostics.subject import as_compiled
 from loopwise.driver.compiled import Call, Compiled, boundary
 from loopwise.frontend.staging import batches
 from loopwise.interop.arrays import has_dask
+from loopwise.library.held import Held
 
 SAMPLE = 200
 """About how many examples are compared. A smaller batch is compared whole."""
@@ -131,12 +132,13 @@ class _Batch(_Whole):
         layer, self.axes = self.fn, compiled._axes(*call)
         self.fn, self.masked = layer.__wrapped__, layer._options.masked
         self.out_axes = layer._settings["out_axes"]
-        self.mapped = batches.mapped_leaves(self.axes, call)
+        mapped = batches.mapped_leaves(self.axes, call)
+        self.mapped = [(axis, x) for axis, x in mapped if not isinstance(x, Held)]
         self.select = functools.partial(plain.select, self.axes, call)
         sizes = {
             x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
             for axis, x in self.mapped
-        }
+        } | {len(x) for _, x in mapped if isinstance(x, Held)}  # type: ignore[arg-type]
         if len(sizes) != 1 or (size := sizes.pop()) is None:
             compiled(*call[0], **call[1])  # To say what is wrong.
             raise TypeError("check needs NumPy arrays to map over")

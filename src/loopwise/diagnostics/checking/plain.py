@@ -12,6 +12,7 @@ from loopwise.driver.combining import stack
 from loopwise.driver.compiled import Call
 from loopwise.frontend.staging import batches, parameters
 from loopwise.interop.sequences import Numbers
+from loopwise.library.held import Held
 
 
 def on_copies(fn: Callable[..., Any], call: Call, inplace: Collection[str] = ()) -> Any:
@@ -59,6 +60,10 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
         if isinstance(x, Numbers):
             taken = nests.map_leaves(lambda y: y if y is None else y[examples], x)
             return taken.item() if isinstance(examples, int) else taken
+        if isinstance(x, Held):
+            from loopwise.interop import tables
+
+            return tables.select(x, examples)
         found = x[(slice(None),) * (axis % x.ndim) + (examples,)]
         return (
             found.copy() if isinstance(examples, int) and isinstance(found, np.ndarray) else found

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
@@ -107,6 +107,15 @@ class Access:
             private=self.private,
             lent=self.lent,
         )
+
+    def converted(self, convert: Callable[[Any, str], object], x: object) -> object:
+        """`convert(x, name)` in its place. That must raise a `TypeError` for what it cannot take."""
+        self.by_type(x)
+        function, access = self.captures.constant(convert), f"({self.variable}, {self.name!r})"
+        self.captures.paths[function] = convert.__name__
+        made = convert(x, self.name)
+        is_own = self.private and not self.lent
+        return self.captures.bring(function, access, made, self.name, varies=True, private=is_own)
 
     def parameter(self, type: Type, value: object, access: str = "") -> Value:
         input = Input(self.variable + access, self.path + access, self.name, value)

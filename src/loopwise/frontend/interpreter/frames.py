@@ -24,7 +24,13 @@ from loopwise.frontend.trace.state import DEAD, UNBOUND, Scope, Slot
 from loopwise.library import registry
 from loopwise.provenance import Provenance, provenance
 
-_PYTHONS_OWN = "loopwise.library.python", "loopwise.library.collections"
+_PYTHONS_OWN = (
+    "loopwise.library.held",
+    "loopwise.library.tables",
+    "loopwise.library.times",
+    "loopwise.library.python",
+    "loopwise.library.collections",
+)
 
 
 class Flag(Slot):

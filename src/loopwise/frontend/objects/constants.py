@@ -13,6 +13,7 @@ from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.trace import containers, state
+from loopwise.interop import held
 from loopwise.interop.arrays import is_cupy, require_plain_array
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import INDEX, Dim, DType, Type, Value
@@ -56,6 +57,8 @@ class RealArray(Real):
 
     def capture(self, access: Access) -> object:
         x, captures = self.subject, access.captures
+        if held.is_tabular(x):
+            return access.converted(held.tabular, x)
         if (
             type(x) is np.ndarray
             and x.dtype.kind in "UOT"

@@ -24,6 +24,7 @@ from loopwise.frontend.objects import (
     wide,
 )
 from loopwise.frontend.trace.model import FAMILIES
+from loopwise.interop.held import is_tabular_class
 from loopwise.interop.symbolic import Symbolic
 from loopwise.library.held import Held
 from loopwise.provenance import Provenance, provenance
@@ -51,6 +52,7 @@ def _is_interpreted(kind: type) -> bool:
 
 
 FAMILIES += [
+    (is_tabular_class, holders.Tabular),
     (
         lambda kind: kind in numbers.WEAK_DTYPES or issubclass(kind, np.number | np.bool_),
         numbers.RealNumber,

@@ -23,12 +23,16 @@ from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.demands import Readiness
 from loopwise.frontend.trace.model import StandIn, models
 from loopwise.frontend.trace.state import Reduction
+from loopwise.interop.held import is_tabular_class
 from loopwise.ir import Dim
 from loopwise.library import held
 from loopwise.provenance import Provenance, provenance
 
 EAGER_SIZE = 256
 """A library function of constants is simply called, unless an integer above this may be a size."""
+
+FOR_TABLES = "loopwise.for_tables"
+"""The native that calls one of pandas' functions, or makes a date or a duration."""
 
 _PARTLY_REPLACED = "scipy.", "numpy.fft."
 """The library has only the common options of these. On constants, the originals have them all."""
@@ -254,12 +258,23 @@ def call_known(
 ) -> object:
     """Call a function that the table or the list of pure ones has, or else `otherwise()`."""
     if name := table.name_of(function):
-        if name.startswith(("numpy.", "scipy.")) and held.is_among(args, kwargs):
+        if name.startswith("numpy.") and held.is_among(args, kwargs):
             return protocol.call(held.array_function, function, name, *args, **kwargs)
+        if name.startswith("scipy.") and held.is_among(args, kwargs):
+            args, kwargs = protocol.call(held.for_scipy, name, *args, **kwargs)
         if name in table.NATIVES:
             return table.call(name, *args, **kwargs)
         return call_replaced(function, name, args, kwargs)
+    if _is_for_tables(function):
+        return table.call(FOR_TABLES, function, *args, **kwargs)
     return call_on_constants(function, args, kwargs) if purity.is_pure(function) else otherwise()
+
+
+def _is_for_tables(function: object) -> bool:
+    if isinstance(function, type) and issubclass(function, BaseException):
+        return False
+    is_class = isinstance(function, type) and is_tabular_class(function)
+    return is_class or f"{_module_of(function)}.".startswith("pandas.")
 
 
 def call_replaced(function: Any, name: str, args: Args, kwargs: Keywords) -> object:

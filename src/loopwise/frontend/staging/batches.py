@@ -13,6 +13,7 @@ from loopwise.frontend.objects import (
     arrays,
     composites,
     constants,
+    holders,
     labels,
     numbers,
     protocol,
@@ -32,7 +33,7 @@ from loopwise.frontend.trace import (
 from loopwise.frontend.trace.model import is_same, model, type_of
 from loopwise.interop.sequences import Numbers
 from loopwise.ir import Value
-from loopwise.library.held import Buffer, Held, Series
+from loopwise.library.held import Buffer, Held
 from loopwise.library.ragged import Ragged
 from loopwise.library.sources import Columns, Source
 from loopwise.ops import Window
@@ -112,7 +113,7 @@ def _as_columns(x: Any) -> Numbers:
         return x
     if isinstance(x, labels.Labels):
         return Numbers((), (x.codes,), None)
-    if isinstance(x, Series | Buffer):
+    if isinstance(x, Buffer):
         if x._data.dtype == np.uint64:
             protocol.of(x).refuse("Mapping over uint64, inside another function,")
         kind = numbers.WEAK_TYPES[x._data.dtype.kind.replace("u", "i")]
@@ -263,6 +264,10 @@ class Batch:
                 _axis(axis, 1, "in_axes")
                 return _Whole(_Mapped(0, x.count), _marked_columns(x.nest))
             x = control.decide(composites.by_value(x))
+            if holders.is_one_time(x):
+                _axis(axis, 0, "in_axes")
+            if isinstance(x, Held) and x._delegates:
+                x = protocol.call(x._array)
             return _Sourced(axis, x) if isinstance(x, Source) else _Mapped(axis, x)
 
         return per_leaf(axes, nest, mark, "in_axes", is_leaf=is_sequence)

@@ -9,7 +9,15 @@ import numpy as np
 
 from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import promotion
-from loopwise.frontend.objects import arrays, composites, constants, mixed, numbers, protocol
+from loopwise.frontend.objects import (
+    arrays,
+    composites,
+    constants,
+    holders,
+    mixed,
+    numbers,
+    protocol,
+)
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.staging import stacking, writes
 from loopwise.frontend.trace import catching, control, failures, sizes, state
@@ -17,6 +25,7 @@ from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.joins import Join
 from loopwise.frontend.trace.state import DEAD, Slot, Unreachable
 from loopwise.ir import Dim, Shape, Value
+from loopwise.library.held import Held
 from loopwise.library.ragged import Ragged
 from loopwise.ops import Window, dims
 from loopwise.transforms.differentiate import Settings, prepared, pull_back, push_forward
@@ -30,10 +39,14 @@ FORWARD_INPUTS = 2
 
 
 def _map_data(function: Callable[[object], object], nest: object) -> object:
-    """As `nests.map_leaves`, but passing over None and the offsets of a `Ragged`."""
+    """As `nests.map_leaves`, but passing over None and the offsets of a `Ragged`.
+
+    A column keeps its labels, and a table or a row is its numbers.
+    """
+    nest = holders.as_variable(nest)
     if not (parts := nests.nest_contents(nest)):
         return None if nest is None else function(nest)
-    count = 1 if isinstance(nest, Ragged) else len(parts.items)
+    count = 1 if isinstance(nest, Ragged | Held) else len(parts.items)
     mapped = (_map_data(function, x) for x in parts.items[:count])
     return parts.layout.build([*mapped, *parts.items[count:]])
 

@@ -7,6 +7,7 @@ parameter 0, but is passed over where it could not be mapped or differentiated.
 `axes` and `argnums_of` work on real values and on stand-ins alike.
 """
 
+import datetime
 import enum
 import inspect
 import types
@@ -17,7 +18,7 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.frontend.interpreter.functions import Closure
-from loopwise.frontend.objects import numbers, protocol
+from loopwise.frontend.objects import holders, numbers, protocol
 from loopwise.frontend.staging import batches, mapping, writes
 from loopwise.library.sources import Columns, Source
 
@@ -74,7 +75,11 @@ def _is_batch(x: object) -> bool:
 def has_no_axis(x: object) -> bool:
     """Whether `x` holds only such things as numbers, strings and functions."""
     return all(
-        numbers.is_number(y) or isinstance(y, str) or callable(y) or getattr(y, "ndim", None) == 0
+        numbers.is_number(y)
+        or isinstance(y, str | datetime.date | datetime.timedelta)
+        or callable(y)
+        or holders.is_one_time(y)
+        or getattr(y, "ndim", None) == 0
         for y in _mapped_leaves(0, x)
     )
 

@@ -8,6 +8,7 @@ from loopwise.frontend.objects import (
     composites,
     constants,
     growing,
+    holders,
     iterators,
     labels,
     numbers,
@@ -25,7 +26,6 @@ from loopwise.frontend.trace import (
 )
 from loopwise.frontend.trace.forms import Choice
 from loopwise.ir import Region, Value
-from loopwise.library.held import Held
 from loopwise.library.ragged import Ragged
 from loopwise.ops import Window
 
@@ -93,6 +93,7 @@ def flatten(
 
     Without `uneven`, an array whose shape depends on the example is refused.
     """
+    x = holders.as_result(x)
     if labels.can_encode(x):
         codes, coding = labels.encoded(x)
         leaves.append(codes)
@@ -102,7 +103,6 @@ def flatten(
     if isinstance(x, Choice) and not isinstance(one := usual(x), Choice) and one is not x:
         return flatten(one, outer, leaves, uneven)
     x = composites.in_one_dtype(containers.usable(x, "The result"))
-    x = x._data if isinstance(x, Held) else x
     x = protocol.call(x._stacked) if isinstance(x, Ragged) else x
     if isinstance(x, rows.Rows | growing.List):
         if isinstance(sizes.specialized(x.known_length()), int):

@@ -180,13 +180,13 @@ def curve_fit(
         raise ValueError("`ydata` must not be empty!")
     sigma = None if sigma is None else np.asarray(sigma, float)
     if nan_policy is not None and not check_finite:
-        xdata, ydata, sigma = _without_nans(xdata, ydata, sigma, static(nan_policy))
+        xdata, ydata, sigma = _without_nans(np.asarray(xdata), ydata, sigma, static(nan_policy))
     weights = None if sigma is None else _whitening(sigma, ydata.size)
     if "args" in kwargs:
         raise ValueError("'args' is not a supported keyword argument.")
 
     def misfit(parameters: Any) -> Array:
-        gaps = f(xdata, *parameters) - ydata
+        gaps = np.asarray(f(xdata, *parameters)) - ydata
         return gaps if weights is None else weights @ gaps if weights.ndim == 2 else weights * gaps
 
     def weighted_jac(parameters: Array) -> Array:

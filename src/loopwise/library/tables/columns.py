@@ -1,0 +1,372 @@
+"""What a pandas column can do whatever it holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from loopwise.library.held import REWRITE, Held, Original, on_arrays, plain, refuse
+from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.registry import require_defaults
+from loopwise.library.sources import Source
+from loopwise.library.tables import indexes
+from loopwise.library.tables.indexes import COLUMNS, Index, Names
+
+_BY_POSITION = """array asarray asanyarray ascontiguousarray ndim shape allclose array_equal average
+    bincount column_stack convolve corrcoef correlate count_nonzero cov diff digitize dot
+    empty_like flatnonzero full_like gradient histogram interp isclose isin lstsq median nanargmax
+    nanargmin nanmax nanmean nanmedian nanmin nanstd nansum nanvar nonzero norm ones_like outer
+    percentile polyfit ptp quantile searchsorted size solve sort trapezoid unique where
+    zeros_like""".split()  # noqa: SIM905
+BY_POSITION = tuple(_BY_POSITION)
+"""NumPy's functions that take a pandas column as a plain array."""
+_METHODS = (
+    "all",
+    "any",
+    "argmax",
+    "argmin",
+    "cumprod",
+    "cumsum",
+    "max",
+    "mean",
+    "min",
+    "prod",
+    "sum",
+)
+"""Those that call its method of the same name."""
+
+
+class Accessor:
+    """Such as `iloc`: what it gives for a key."""
+
+    def __init__(self, owner: Held, get: Any) -> None:
+        self.owner, self.get = owner, get
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.get(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        refuse("Assigning an item", self.owner, "Make a new column, with `where` or np.where.")
+
+
+@dataclass(frozen=True, eq=False)
+class Base(Held, Source):
+    """A column whose items can be read, and no more."""
+
+    _data: Array
+    _index: Any
+    _coding: Any
+    """What the numbers of `_data` stand for, if not for themselves."""
+
+    original = Original("pandas", "Series")
+    _rewrite = "Take to_numpy() of it, or give it a real dtype of NumPy's, as with astype(float)."
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def _like(self, data: Array, index: Any = None) -> Self:
+        return self.__class__(data, self._index if index is None else index, self._coding)
+
+    def _item(self, x: Any, is_pythons: bool) -> Any:
+        """For an element of `_data`. Iteration gives Python's numbers, and indexing NumPy's."""
+        return x
+
+    def _example(self, index: int) -> Any:
+        return self._item(self._data[index], True)
+
+    def _array(self) -> Array:
+        return self._data
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Array:
+        if dtype is None and not copy:
+            return self._shown()
+        return self._array().copy() if dtype is None else self._array().astype(dtype)
+
+    def _shown(self) -> Array:
+        return self._array()
+
+    @property
+    def values(self) -> Array:
+        refuse("`values`, with a dtype that is not NumPy's,", self, "Use to_numpy().")
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    @property
+    def ndim(self) -> int:
+        return 1
+
+
+class Plain(Base):
+    """One that has a dtype of NumPy's all the same."""
+
+    @property
+    def values(self) -> Array:
+        return self._data
+
+
+class Column(Base):
+    _rewrite = REWRITE
+
+    def _missing(self) -> Array:
+        raise NotImplementedError
+
+    def _keys(self) -> Array:
+        """Numbers that sort as the items do."""
+        return self._data
+
+    def _matches(self, label: Any) -> Array:
+        return (self == label)._data  # type: ignore[attr-defined]
+
+    def _numbers(self, data: Array) -> Any:
+        return COLUMNS["numbers"](data, self._index, None)
+
+    def _select(self, key: Any) -> Self:
+        return self._like(self._data[key], self._index._select(key))
+
+    def _aligned(self, other: Any) -> Any:
+        """An operand, as a scalar or as an array in this column's order."""
+        other = plain(other)
+        if isinstance(other, Column):
+            self._index._require_equal(other._index)
+            return other._array()
+        if isinstance(other, Base | Index):
+            refuse("This operator", other)
+        other = np.asarray(other) if isinstance(other, list | tuple) else other
+        if isinstance(other, np.ndarray) and other.ndim:
+            if other.ndim > 1:
+                refuse("An operand of another shape", self)
+            cause = "An operand of another shape cannot be compiled for a Series."
+            refuse_unless(
+                len(other) == len(self), cause, "Give it one item for each of the column's."
+            )
+        return other
+
+    def _function(self, function: Any, path: str, /, *args: Any, **kwargs: Any) -> Any:
+        name = path.rpartition(".")[2]
+        if name in BY_POSITION:
+            return on_arrays(function, args, kwargs)
+        if args and args[0] is self:
+            if name in _METHODS and len(args) == 1 and not kwargs:
+                return getattr(self, name)()
+            if name in ("std", "var") and len(args) == 1 and all(key == "ddof" for key in kwargs):
+                return getattr(self, name)(ddof=kwargs.get("ddof", 0))
+            if name in ("clip", "round") and not kwargs:
+                return getattr(self, name)(*args[1:])
+        refuse(f"This call of `{path}`", self)
+
+    # Items
+
+    @property
+    def size(self) -> int:
+        return len(self)
+
+    @property
+    def empty(self) -> bool:
+        return len(self) == 0
+
+    @property
+    def index(self) -> Any:
+        return self._index
+
+    def _at_position(self, key: Any) -> Any:
+        if (chosen := indexes.selection(self._index, key)) is not None:
+            return self._select(chosen)
+        return self._item(self._data[indexes.position_in(self._index, key)], False)
+
+    def _at_label(self, key: Any) -> Any:
+        if indexes.is_mask(key):
+            return self._select(indexes.mask_for(self._index, key))
+        if isinstance(key, list) and isinstance(self._index, Names):
+            return self._select(np.array([self._index._find(name) for name in key]))
+        if isinstance(key, bool | slice | tuple | list | np.ndarray | Base | Index):
+            refuse("Indexing by several labels", self, "Use a mask, or iloc with positions.")
+        return self._item(self._data[self._index._find(key)], False)
+
+    @property
+    def iloc(self) -> Accessor:
+        return Accessor(self, self._at_position)
+
+    @property
+    def loc(self) -> Accessor:
+        return Accessor(self, self._at_label)
+
+    iat, at = iloc, loc
+
+    def __getitem__(self, key: Any) -> Any:
+        return (
+            self._select(positional(key, self)) if isinstance(key, slice) else self._at_label(key)
+        )
+
+    def _has(self, name: str) -> bool:
+        return isinstance(self._index, Names) and name in self._index._store
+
+    def __iter__(self) -> Iterator[Any]:
+        for x in self._data:
+            yield self._item(x, True)
+
+    def __contains__(self, label: Any) -> bool:
+        return label in self._index
+
+    def items(self) -> Iterator[tuple[Any, Any]]:
+        for k in range(len(self)):
+            yield self._index._label(k, True), self._example(k)
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+    to_list = tolist
+
+    def item(self) -> Any:
+        if len(self) != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return self._example(0)
+
+    def copy(self) -> Self:
+        return self._like(self._data)
+
+    def head(self, n: int = 5) -> Self:
+        return self._select(slice(None, n))
+
+    def tail(self, n: int = 5) -> Self:
+        return self._select(slice(len(self) if n == 0 else -n, None))
+
+    def reset_index(self, *, drop: bool = False) -> Self:
+        if not drop:
+            refuse("`reset_index` without drop=True", self)
+        return self._like(self._data, indexes.default(len(self)))
+
+    # Missing values
+
+    def isna(self) -> Any:
+        return self._numbers(self._missing())
+
+    def notna(self) -> Any:
+        return self._numbers(~self._missing())
+
+    isnull, notnull = isna, notna
+
+    def dropna(self) -> Self:
+        return self._select(~self._missing())
+
+    def count(self) -> Scalar:
+        return np.sum(~self._missing())
+
+    def ffill(self) -> Self:
+        last = np.maximum.accumulate(np.where(self._missing(), 0, np.arange(len(self))))
+        return self._like(self._data[last])
+
+    def bfill(self) -> Self:
+        return self._like(self._select(slice(None, None, -1)).ffill()._data[::-1])
+
+    # Order
+
+    def _order(self, ascending: bool) -> Array:
+        """Stable, with missing values last."""
+        keys = self._keys()
+        if keys.dtype.kind == "f":
+            return np.argsort(keys if ascending else -keys, kind="stable")
+        keys = keys if ascending else ~keys
+        if self._coding is not None:
+            keys = np.where(self._missing(), np.iinfo(np.int64).max, keys)
+        return np.argsort(keys, kind="stable")
+
+    def sort_values(
+        self, *, ascending: bool = True, kind: str = "stable", ignore_index: bool = False
+    ) -> Self:
+        ordered = self._select(self._order(static(ascending)))
+        return ordered.reset_index(drop=True) if ignore_index else ordered
+
+    def sort_index(self, *, ascending: bool = True) -> Self:
+        return self._select(self._index._column()._order(static(ascending)))
+
+    def nlargest(self, n: int = 5) -> Self:
+        return self._select(self._order(False)[: max(n, 0)])
+
+    def nsmallest(self, n: int = 5) -> Self:
+        return self._select(self._order(True)[: max(n, 0)])
+
+    def _best(self, is_least: bool) -> Scalar:
+        present, keys = ~self._missing(), self._keys()
+        if len(self) == 0:
+            raise ValueError(
+                f"attempt to get {'argmin' if is_least else 'argmax'} of an empty sequence"
+            )
+        if not present.any():
+            raise ValueError("Encountered all NA values")
+        filled = np.where(present, keys, keys[present.argmax()])
+        return np.argmax(present & (keys == (filled.min() if is_least else filled.max())))
+
+    def argmin(self) -> Scalar:
+        return self._best(True)
+
+    def argmax(self) -> Scalar:
+        return self._best(False)
+
+    def idxmin(self) -> Any:
+        return self._index._label(self._best(True))
+
+    def idxmax(self) -> Any:
+        return self._index._label(self._best(False))
+
+    def _is_repeated(self) -> Array:
+        """For each item, whether an earlier one is equal to it."""
+        order = np.argsort(self._data, kind="stable")
+        data, missing, found = self._data[order], self._missing()[order], np.zeros(len(self), bool)
+        found[order[1:]] = (data[1:] == data[:-1]) | (missing[1:] & missing[:-1])
+        return found
+
+    def duplicated(self) -> Any:
+        return self._numbers(self._is_repeated())
+
+    def drop_duplicates(self) -> Self:
+        return self._select(~self._is_repeated())
+
+    def unique(self) -> Any:
+        return self.drop_duplicates()._array()
+
+    def nunique(self, dropna: bool = True) -> int:
+        require_defaults("nunique", dropna=dropna)
+        return int(np.sum(~self._is_repeated() & ~self._missing()))
+
+    def _among(self, value: Any) -> Array:
+        return self._matches(value)
+
+    def isin(self, values: Any) -> Any:
+        if isinstance(values, str):
+            refuse("`isin` with one string", self, "Give a list.")
+        found = np.zeros(len(self), bool)
+        for value in values:
+            found = found | self._among(value)
+        return self._numbers(found)
+
+    def between(self, left: Any, right: Any, inclusive: str = "both") -> Any:
+        x: Any = self
+        if inclusive not in ("both", "left", "right", "neither"):
+            refuse("`between` with this `inclusive`", self)
+        above = x >= left if inclusive in ("both", "left") else x > left
+        return above & (x <= right if inclusive in ("both", "right") else x < right)
+
+    def _shifted(self, data: Array, periods: int, fill: Any) -> Array:
+        sources = np.arange(len(data)) - periods
+        inside = (sources >= 0) & (sources < len(data))
+        return np.where(inside, data[np.where(inside, sources, 0)], fill)
+
+    def map(self, func: Any) -> Any:
+        """Only to numbers."""
+        if isinstance(func, dict):
+            return self.map(lambda x: func.get(x, np.nan))
+        if not callable(func) or isinstance(func, np.ufunc):
+            refuse("`map` or `apply` with this argument", self, "Give a function or a dict.")
+        return self._numbers(np.array([func(x) for x in self]))
+
+    apply = map
+
+
+def positional(key: slice, owner: Held) -> slice:
+    """A slice in plain brackets counts positions if it has integers."""
+    if not all(x is None or indexes.is_position(x) for x in (key.start, key.stop, key.step)):
+        refuse("A slice of labels", owner, "Use a mask, or iloc with positions.")
+    return key

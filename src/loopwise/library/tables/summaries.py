@@ -1,0 +1,177 @@
+"""The reductions and running totals of a column of numbers, in which NaN is a missing value."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from loopwise.library.held import refuse
+from loopwise.library.intrinsics import Array, Scalar, refuse_unless
+from loopwise.library.tables.columns import Column
+
+
+class Summaries(Column):
+    @property
+    def dtype(self) -> Any:
+        return self._data.dtype
+
+    def _missing(self) -> Array:
+        return self._data != self._data
+
+    def _present(self, skipna: bool) -> Array:
+        x = self._data
+        return x[x == x] if skipna and x.dtype.kind == "f" else x
+
+    def _filled(self, value: Scalar, skipna: bool) -> Array:
+        x = self._data
+        return np.where(x != x, x.dtype.type(value), x) if skipna and x.dtype.kind == "f" else x
+
+    def _float(self) -> Any:
+        return self.dtype.type if self.dtype.kind == "f" else np.float64
+
+    def sum(self, *, skipna: bool = True) -> Scalar:
+        return self._filled(0, skipna).sum()
+
+    def prod(self, *, skipna: bool = True) -> Scalar:
+        return self._filled(1, skipna).prod()
+
+    def any(self, *, skipna: bool = True) -> Scalar:
+        return self._filled(0, skipna).any()
+
+    def all(self, *, skipna: bool = True) -> Scalar:
+        return self._data.all()
+
+    def cumsum(self, *, skipna: bool = True) -> Self:
+        x, sums = self._data, self._filled(0, skipna).cumsum()
+        return self._like(np.where(x != x, x, sums) if x.dtype.kind == "f" else sums)
+
+    def mean(self, *, skipna: bool = True) -> Scalar:
+        total = self._filled(0, skipna).sum(dtype=np.float64)
+        return self._float()(total / self.count())
+
+    def var(self, *, skipna: bool = True, ddof: int = 1) -> Scalar:
+        x, count = self._data.astype(np.float64), self.count()
+        present = (x == x) | (not skipna)
+        squares = np.where(present, (x - np.where(present, x, 0).sum() / count) ** 2, 0)
+        return self._float()(squares.sum() / (count - ddof) if count > ddof else np.nan)
+
+    def std(self, *, skipna: bool = True, ddof: int = 1) -> Scalar:
+        return np.sqrt(self.var(skipna=skipna, ddof=ddof))
+
+    def median(self, *, skipna: bool = True) -> Scalar:
+        x = self._present(skipna).astype(self._float())
+        return np.median(x) if len(x) else self._float()(np.nan)
+
+    def _extreme(self, function: Callable[..., Any], skipna: bool) -> Scalar:
+        x = self._present(skipna)
+        if x.dtype.kind != "f":
+            cause = "The extreme of an empty Series of integers, which is NaN, cannot be compiled."
+            refuse_unless(len(x) > 0, cause, "Test its length first, or use astype(float).")
+            return function(x)
+        return function(x) if len(x) else x.dtype.type(np.nan)
+
+    def min(self, *, skipna: bool = True) -> Scalar:
+        return self._extreme(np.min, skipna)
+
+    def max(self, *, skipna: bool = True) -> Scalar:
+        return self._extreme(np.max, skipna)
+
+    def _running(self, ufunc: Any, neutral: float) -> Self:
+        x, found = self._data, ufunc.accumulate(self._filled(neutral, True))
+        return self._like(np.where(x != x, x, found) if x.dtype.kind == "f" else found)
+
+    def cumprod(self) -> Self:
+        return self._running(np.multiply, 1)
+
+    def cummax(self) -> Self:
+        return self._running(np.maximum, -np.inf)
+
+    def cummin(self) -> Self:
+        return self._running(np.minimum, np.inf)
+
+    def sem(self, *, ddof: int = 1) -> Scalar:
+        return self.std(ddof=ddof) / np.sqrt(self._float()(self.count()))
+
+    def quantile(self, q: Scalar = 0.5, interpolation: Any = "linear") -> Any:
+        if isinstance(q, list | tuple) or np.ndim(q) or self.dtype.kind == "b":
+            refuse("`quantile` of bools, or for several fractions,", self, "Take one at a time.")
+        if not 0 <= q <= 1:
+            raise ValueError("percentiles should all be in the interval [0, 1]")
+        x = self._present(True)
+        if interpolation != "linear" and x.dtype.kind != "f":
+            refuse("This `interpolation`, with integers,", self, "Use astype(float) first.")
+        if len(x) == 0:
+            return np.float64(np.nan)
+        return np.float64(np.quantile(x.astype(np.float64), q, method=interpolation))
+
+    def _paired(self, other: Any) -> tuple[Array, Array]:
+        """The deviations from their means, where neither is missing."""
+        if not isinstance(other, Summaries):
+            refuse("A correlation with anything but a Series", self, "Use np.corrcoef.")
+        a, b = self._data.astype(np.float64), self._aligned(other).astype(np.float64)
+        both = (a == a) & (b == b)
+        a, b = a[both], b[both]
+        return a - a.sum() / len(a), b - b.sum() / len(b)
+
+    def cov(self, other: Any) -> Scalar:
+        a, b = self._paired(other)
+        return (a * b).sum() / (len(a) - 1) if len(a) > 1 else np.float64(np.nan)
+
+    def corr(self, other: Any) -> Scalar:
+        a, b = self._paired(other)
+        return np.clip((a * b).sum() / np.sqrt((a * a).sum()) / np.sqrt((b * b).sum()), -1, 1)
+
+    def rank(self, *, ascending: bool = True, pct: bool = False) -> Any:
+        """Ties share their mean rank."""
+        x, ordered = self._data, np.sort(self._present(True))
+        ranks = (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, side="right") + 1) / 2
+        ranks = np.where(x != x, np.nan, ranks if ascending else len(ordered) + 1 - ranks)
+        return self._numbers(ranks / len(ordered) if pct else ranks)
+
+    def rolling(self, window: Any, min_periods: Any = None, center: bool = False) -> "_Rolling":
+        if not isinstance(window, int | np.integer):
+            refuse("`rolling` over a span of time", self, "Give a number of rows.")
+        least = window if min_periods is None else min_periods
+        refuse_unless(0 <= least <= window, "This `rolling` has no windows.", "Check its sizes.")
+        return _Rolling(self, window, least, (window - 1) // 2 if center else 0)
+
+
+class _Rolling:
+    """Each window is reduced afresh, so no rounding builds up."""
+
+    def __init__(self, series: Summaries, window: int, least: int, ahead: int) -> None:
+        self._series, self._window, self._least, self._ahead = series, window, least, ahead
+
+    def _each(self, reduce: Callable[[Any], Any]) -> Any:
+        x = self._series._data.astype(np.float64)
+        x, found = np.where(np.isinf(x), np.nan, x), np.full(len(x), np.nan)
+        for k in range(len(x)):
+            stop = k + 1 + self._ahead
+            part = self._series._like(x[max(stop - self._window, 0) : stop])
+            if part.count() >= self._least:
+                found[k] = reduce(part)
+        return self._series._like(found)
+
+    def sum(self) -> Any:
+        return self._each(lambda x: x.sum())
+
+    def mean(self) -> Any:
+        return self._each(lambda x: x.mean())
+
+    def median(self) -> Any:
+        return self._each(lambda x: x.median())
+
+    def min(self) -> Any:
+        return self._each(lambda x: x.min())
+
+    def max(self) -> Any:
+        return self._each(lambda x: x.max())
+
+    def std(self, ddof: int = 1) -> Any:
+        return self._each(lambda x: x.std(ddof=ddof))
+
+    def var(self, ddof: int = 1) -> Any:
+        return self._each(lambda x: x.var(ddof=ddof))
+
+    def __getattr__(self, name: str) -> Any:
+        refuse(f"`rolling(...).{name}`", self._series)

@@ -1,0 +1,1 @@
+"""Dates and durations: NumPy's, pandas' and Python's, as counts of a unit."""
