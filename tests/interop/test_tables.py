@@ -73,6 +73,21 @@ def with_columns(t):
     return kept.w, kept.gap, kept[["w", "n"]].values, kept.iloc[0].w, len(kept.columns)
 
 
+def updated(t):
+    t, x = t.copy(), t.x
+    t["x"] -= t.x.mean()
+    t.loc[t.ok, "y"] = 0
+    t.loc[t.n > 4, "new"] = t.x
+    low, high = x.quantile([0.25, 0.75])
+    return x, t.x, t.y, t.new, high - low
+
+
+def by_time(t):
+    x = t.set_index("t").sort_index().y
+    days = t.t.dt.date
+    return x.idxmax(), x.loc[START : t.t.iloc[0]], x.index.month, days.nunique(), days == days.max()
+
+
 def by_tuples(t):
     total, last = 0, START
     for row in t.itertuples():
@@ -181,6 +196,8 @@ WHOLE = [
     ),
     lambda t: pd.Series({"low": t.x.min(), "count": len(t)}),
     with_columns,
+    updated,
+    by_time,
     by_tuples,
     by_rows,
 ]
@@ -277,10 +294,10 @@ def test_a_fit_for_each_group():
 
 def test_captured_tables_are_read_afresh():
     table, prices = NUMBERS.copy(), pd.Series(RATES)
-    mapped = lw.vmap(lambda row: table.y[table.n > row.n].sum() * prices[row.site])
+    mapped = lw.vmap(lambda row: table.y[table.n > row.n].sum() * prices[row.site] * prices.a)
     for _ in range(3):
         expected = [table.y[table.n > x.n].sum() * prices[x.site] for x in TABLE.itertuples()]
-        np.testing.assert_allclose(mapped(TABLE), expected)
+        np.testing.assert_allclose(mapped(TABLE), np.multiply(expected, prices.a))
         table["y"] += 1
         table, prices = table.iloc[1:, ::-1], prices[::-1] * 2
 

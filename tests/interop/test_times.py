@@ -85,7 +85,7 @@ def in_pandas(t, d, x):
         ),
         *(pd.Timedelta(days=int(x)), pd.Timedelta(int(x), "h"), datetime(2000, 1, 1) + d, t.value),
         *(pd.Timedelta(hours=x).value, pd.to_timedelta(x, "D").value, STAMP.to_pydatetime() - t),
-        pd.Timestamp(year=t.year, month=t.month, day=1),
+        *(pd.Timestamp(year=t.year, month=t.month, day=1), t.replace(day=1, hour=3), t.timestamp()),
     )
 
 
@@ -127,7 +127,7 @@ def test_a_loop_over_days_and_a_captured_date():
             t += timedelta(days=1)
         return count, t
 
-    holidays, starts = [date(2024, 1, 1)], [date(2023, 12, 20), date(2024, 1, 9)]
+    holidays, starts = {date(2024, 1, 1)}, [date(2023, 12, 20), date(2024, 1, 9)]
     for end in date(2024, 1, 5), date(2024, 3, 1):
         assert_each(lw.vmap(workdays)(starts), [*map(workdays, starts)])
 

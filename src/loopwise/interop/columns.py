@@ -11,7 +11,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.interop import times
 from loopwise.library.ragged import Ragged
-from loopwise.library.tables.columns import Base, Plain
+from loopwise.library.tables.items import Base, Plain
 from loopwise.library.tables.numbers import Series
 from loopwise.library.tables.timed import Times
 from loopwise.library.tables.words import Vocabulary, Words
@@ -104,7 +104,8 @@ def _objects(items: Any, name: str) -> Base:
     raise _unsupported(
         name,
         f"dtype object, with items of type {' and '.join(sorted(x.__name__ for x in kinds))}",
-        "Convert it with pd.to_numeric, pd.to_datetime or .astype(str); lists, with .map(np.array).",
+        "Convert it with pd.to_numeric, pd.to_datetime or .astype(str). For lists, use "
+        ".map(np.array).",
     )
 
 

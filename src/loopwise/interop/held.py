@@ -118,6 +118,8 @@ def like(x: Any, data: Any) -> Any:
 
 def examples(x: Any, data: Any) -> Any:
     """For a mapped argument `x`, which is `data` as an array: what iterating over it gives."""
+    if data is x and is_tabular_class(type(x)):
+        return x
     if (package := _package(x)) in ("xarray", "torch") and getattr(x, "ndim", 0) > 1:
         raise UnsupportedError(
             f"Each example of this {type(x).__name__} is one too, and its operations differ from "

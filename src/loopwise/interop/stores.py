@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.interop import columns
-from loopwise.library.tables.columns import Base
+from loopwise.library.tables.items import Base
 
 
 class Store:
@@ -111,6 +111,13 @@ class PandasStore(Store):
         if self is other or (self.has_default_index() and other.has_default_index()):
             return True
         return bool(self.table.index.equals(other.table.index))
+
+    def has_label(self, name: str) -> bool:
+        return self.table.index.dtype.kind == "O" and name in self.table.index
+
+    def labelled_by(self, position: int) -> Store:
+        """One whose index is a column of this."""
+        return PandasStore(self.table.iloc[:, :0].set_axis(self.table.iloc[:, position]))
 
     def index(self) -> Base:
         if self.table.index.nlevels > 1:

@@ -12,9 +12,9 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.interop import columns, stores, times
-from loopwise.library.tables.columns import Base
 from loopwise.library.tables.frames import Frame
 from loopwise.library.tables.indexes import Index, Whole
+from loopwise.library.tables.items import Base
 from loopwise.library.tables.stored import Groups, Records, Table
 from loopwise.library.tables.timed import Times
 from loopwise.library.times.values import Time

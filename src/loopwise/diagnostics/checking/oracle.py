@@ -23,6 +23,7 @@ from loopwise.driver.options import Options
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.staging import batches, differentiation, parameters, writes
 from loopwise.interop import arrays, held
+from loopwise.library.held import Held
 
 DERIVATIVES = ("grad", "value_and_grad", "jacobian")
 
@@ -184,14 +185,24 @@ def verify_slopes(fn: Any, call: Call, result: Any, options: Options, report: Re
         report.underived = str(refusal)
 
 
+def _map_arguments(function: Callable[[Any], Any], nest: Any) -> Any:
+    """As `nests.map_leaves`, with one leaf for what plain Python has as one object."""
+    if isinstance(nest, Held) or not (parts := nests.nest_contents(nest)):
+        return function(nest)
+    return parts.layout.build([_map_arguments(function, x) for x in parts.items])
+
+
 def _push_forward(fn: Callable[..., Any], call: Call, tangents: Sequence[Any]) -> Any:
-    leaves = list(nests.leaves(call))
+    leaves: list[Any] = []
+    _map_arguments(leaves.append, call)
 
     def of_floats(*floats: Any) -> Any:
-        merged = (x if y is None else y for x, y in zip(leaves, floats, strict=True))
-        args, kwargs = nests.with_leaves(call, merged)
+        pairs = zip(leaves, floats, strict=True)
+        merged = (x if y is None else differentiation.like(x, iter([y])) for x, y in pairs)
+        args, kwargs = _map_arguments(lambda _: next(merged), call)
         return writes.call_on_copies(fn, *args, **kwargs)
 
-    primals = [None if t is None else x for x, t in zip(leaves, tangents, strict=True)]
+    pairs = zip(leaves, tangents, strict=True)
+    primals = [None if t is None else differentiation.leaves_of(x)[0] for x, t in pairs]
     pair: Any = differentiation.jvp(of_floats, primals, tangents)
     return pair[1]

@@ -109,7 +109,7 @@ class Access:
         )
 
     def converted(self, convert: Callable[[Any, str], object], x: object) -> object:
-        """`convert(x, name)` in its place. That must raise a `TypeError` for what it cannot take."""
+        """`convert(x, name)` in its place. It raises a `TypeError` if it cannot take `x`."""
         self.by_type(x)
         function, access = self.captures.constant(convert), f"({self.variable}, {self.name!r})"
         self.captures.paths[function] = convert.__name__

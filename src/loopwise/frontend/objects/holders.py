@@ -24,6 +24,12 @@ class Tabular(Real):
 
     rewrite = "Keep it in a variable, a list or a tuple, and not in a set or as a key."
 
+    def binary(self, name: str, other: object, reflected: bool) -> object:
+        """The keys of a captured set or dict stay as they are."""
+        if isinstance(other, Held):
+            return protocol.of(other).binary(name, self.subject, not reflected)
+        return super().binary(name, other, reflected)
+
     def capture(self, access: Access) -> object:
         return access.converted(tabular, self.subject)
 
@@ -95,6 +101,8 @@ class Holder(Instance):
         if self.subject._delegates:
             operands = protocol.call(self.subject._plain), other
             return protocol.binary(name, *operands[:: -1 if reflected else 1])
+        if isinstance(protocol.of(other), Tabular) and not hasattr(other, "__len__"):
+            other = containers.track(tabular(other, "A key"))
         return super().binary(name, other, reflected)
 
     def identical(self, other: object) -> Test | None:

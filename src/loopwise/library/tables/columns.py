@@ -1,25 +1,23 @@
 """What a pandas column can do whatever it holds."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from loopwise.library.held import REWRITE, Held, Original, on_arrays, plain, refuse
+from loopwise.library.held import REWRITE, Held, known, on_arrays, plain, refuse
 from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
 from loopwise.library.registry import require_defaults
-from loopwise.library.sources import Source
 from loopwise.library.tables import indexes
 from loopwise.library.tables.indexes import COLUMNS, Index, Names
+from loopwise.library.tables.items import Accessor, Base
 
 _BY_POSITION = """array asarray asanyarray ascontiguousarray ndim shape allclose array_equal average
     bincount column_stack convolve corrcoef correlate count_nonzero cov diff digitize dot
     empty_like flatnonzero full_like gradient histogram interp isclose isin lstsq median nanargmax
     nanargmin nanmax nanmean nanmedian nanmin nanstd nansum nanvar nonzero norm ones_like outer
     percentile polyfit ptp quantile searchsorted size solve sort trapezoid unique where
-    zeros_like""".split()  # noqa: SIM905
-BY_POSITION = tuple(_BY_POSITION)
+    zeros_like"""
 """NumPy's functions that take a pandas column as a plain array."""
 _METHODS = (
     "all",
@@ -35,76 +33,6 @@ _METHODS = (
     "sum",
 )
 """Those that call its method of the same name."""
-
-
-class Accessor:
-    """Such as `iloc`: what it gives for a key."""
-
-    def __init__(self, owner: Held, get: Any) -> None:
-        self.owner, self.get = owner, get
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.get(key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        refuse("Assigning an item", self.owner, "Make a new column, with `where` or np.where.")
-
-
-@dataclass(frozen=True, eq=False)
-class Base(Held, Source):
-    """A column whose items can be read, and no more."""
-
-    _data: Array
-    _index: Any
-    _coding: Any
-    """What the numbers of `_data` stand for, if not for themselves."""
-
-    original = Original("pandas", "Series")
-    _rewrite = "Take to_numpy() of it, or give it a real dtype of NumPy's, as with astype(float)."
-
-    def __len__(self) -> int:
-        return len(self._data)
-
-    def _like(self, data: Array, index: Any = None) -> Self:
-        return self.__class__(data, self._index if index is None else index, self._coding)
-
-    def _item(self, x: Any, is_pythons: bool) -> Any:
-        """For an element of `_data`. Iteration gives Python's numbers, and indexing NumPy's."""
-        return x
-
-    def _example(self, index: int) -> Any:
-        return self._item(self._data[index], True)
-
-    def _array(self) -> Array:
-        return self._data
-
-    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Array:
-        if dtype is None and not copy:
-            return self._shown()
-        return self._array().copy() if dtype is None else self._array().astype(dtype)
-
-    def _shown(self) -> Array:
-        return self._array()
-
-    @property
-    def values(self) -> Array:
-        refuse("`values`, with a dtype that is not NumPy's,", self, "Use to_numpy().")
-
-    @property
-    def shape(self) -> tuple[int]:
-        return (len(self),)
-
-    @property
-    def ndim(self) -> int:
-        return 1
-
-
-class Plain(Base):
-    """One that has a dtype of NumPy's all the same."""
-
-    @property
-    def values(self) -> Array:
-        return self._data
 
 
 class Column(Base):
@@ -146,7 +74,7 @@ class Column(Base):
 
     def _function(self, function: Any, path: str, /, *args: Any, **kwargs: Any) -> Any:
         name = path.rpartition(".")[2]
-        if name in BY_POSITION:
+        if name in _BY_POSITION.split():
             return on_arrays(function, args, kwargs)
         if args and args[0] is self:
             if name in _METHODS and len(args) == 1 and not kwargs:
@@ -179,9 +107,11 @@ class Column(Base):
     def _at_label(self, key: Any) -> Any:
         if indexes.is_mask(key):
             return self._select(indexes.mask_for(self._index, key))
+        if isinstance(key, slice):
+            return self._select(self._index._between(key))
         if isinstance(key, list) and isinstance(self._index, Names):
             return self._select(np.array([self._index._find(name) for name in key]))
-        if isinstance(key, bool | slice | tuple | list | np.ndarray | Base | Index):
+        if isinstance(key, bool | tuple | list | np.ndarray | Base | Index):
             refuse("Indexing by several labels", self, "Use a mask, or iloc with positions.")
         return self._item(self._data[self._index._find(key)], False)
 
@@ -201,7 +131,10 @@ class Column(Base):
         )
 
     def _has(self, name: str) -> bool:
-        return isinstance(self._index, Names) and name in self._index._store
+        store = self._index._store
+        if isinstance(self._index, Names):
+            return name in store
+        return store is not None and bool(known(store, "has_label", name))
 
     def __iter__(self) -> Iterator[Any]:
         for x in self._data:

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from loopwise.library.held import Held, Original, refuse
+from loopwise.library.held import Held, Original, fetched, known, refuse
 from loopwise.library.intrinsics import Array, is_real, refuse_unless, static
 from loopwise.library.tables import indexes, rows
-from loopwise.library.tables.columns import Accessor, Base, Column, positional
+from loopwise.library.tables.columns import Column, positional
+from loopwise.library.tables.items import Accessor, Base
 from loopwise.library.tables.numbers import Series
 from loopwise.library.tables.stored import Table
 from loopwise.library.tables.timed import Times
@@ -97,7 +98,7 @@ class Frame(Table):
     def _as_column(self, value: Any) -> Any:
         if isinstance(value, Base):
             self._index._require_equal(value._index)
-            return value
+            return value._like(value._data)
         if isinstance(value, Time):
             return Times._of(value._like(self._spread(value._ticks)), self._index)
         if isinstance(value, Held) or not (is_real(value) or isinstance(value, list | np.ndarray)):
@@ -117,6 +118,14 @@ class Frame(Table):
         name, names = static(name), self._names()
         object.__setattr__(self, "_added", {**self._added, name: self._as_column(value)})
         object.__setattr__(self, "_chosen", names if name in names else (*names, name))
+
+    def _assign_where(self, key: Any, value: Any) -> None:
+        if not (isinstance(key, tuple) and isinstance(key[1], str)):
+            refuse("Assigning to anything but `loc[mask, name]`", self, "Use np.where.")
+        is_new = static(key[1]) not in self._names()
+        column = self._as_column(np.nan) if is_new else self[key[1]]
+        column[key[0]] = value
+        self[key[1]] = column
 
     def assign(self, **columns: Any) -> Self:
         made = self.copy()
@@ -150,9 +159,9 @@ class Frame(Table):
             return part
         if isinstance(part, Column):
             return part._at_label(key)
-        if indexes.is_mask(key):
-            return part[key]
-        if isinstance(key, bool | slice | list | np.ndarray | Base | indexes.Index):
+        if isinstance(key, slice) or indexes.is_mask(key):
+            return part[self._index._between(key) if isinstance(key, slice) else key]
+        if isinstance(key, bool | list | np.ndarray | Base | indexes.Index):
             refuse("Indexing by several labels", self, "Use a mask, or iloc with positions.")
         return rows.LocatedRow(part, self._index._find(key))
 
@@ -162,7 +171,7 @@ class Frame(Table):
 
     @property
     def loc(self) -> Accessor:
-        return Accessor(self, self._at_label)
+        return Accessor(self, self._at_label, self._assign_where)
 
     iat, at = iloc, loc
 
@@ -186,6 +195,15 @@ class Frame(Table):
         if not drop:
             refuse("`reset_index` without drop=True", self, self._rewrite)
         return self.__class__(self._rows, indexes.default(len(self)), self._chosen, self._added)
+
+    def set_index(self, keys: Any, *, drop: bool = True) -> Self:
+        if not isinstance(keys, str) or static(keys) in self._added:
+            refuse("`set_index` with anything but one of the original columns", self, self._rewrite)
+        self._require(keys)
+        store, rest = self._rows._store, self.drop(columns=keys) if drop else self
+        labels = fetched(store, "labelled_by", known(store, "names").index(keys))
+        index = self._rows.__class__(labels, self._rows._picks)
+        return self.__class__(self._rows, index, rest._chosen, rest._added)
 
     def dropna(self, *, subset: Any = None) -> Self:
         keep = np.ones(len(self), bool)

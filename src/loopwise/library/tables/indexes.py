@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.held import Held, Original, fetched, is_known_equal, known, refuse
-from loopwise.library.intrinsics import Array, refuse_unless
+from loopwise.library.held import Held, Original, fetched, imported, is_known_equal, known, refuse
+from loopwise.library.intrinsics import Array, folded, refuse_unless
+from loopwise.library.times.units import OF_DURATIONS, OF_MOMENTS
 
 _UNALIGNED = (
     "Alignment between different labels cannot be compiled.",
     "Select both from the same rows, or take .to_numpy() of each to pair them by position.",
 )
+
+
+def _is_of_times(name: str) -> bool:
+    return any(hasattr(imported("pandas", x), name) for x in ("DatetimeIndex", "TimedeltaIndex"))
 
 
 def _comparison(test: Callable[..., Any]) -> Any:
@@ -77,6 +82,19 @@ class Index(Held):
         )
         return matches.argmax()
 
+    def _between(self, key: slice) -> Array:
+        """The mask for a slice of labels, which has both its ends."""
+        if key.step is not None or isinstance(key.start, str) or isinstance(key.stop, str):
+            refuse("This slice of labels", self, "Compare the index with both ends, for a mask.")
+        labels, found = self._column(), np.ones(len(self), bool)
+        refuse_unless(
+            np.all(labels._data[1:] >= labels._data[:-1]) and not labels._missing().any(),
+            "A slice of labels compiles only if they ascend.",
+            "Call sort_index() first.",
+        )
+        found = found if key.start is None else found & (labels >= key.start)._data
+        return found if key.stop is None else found & (labels <= key.stop)._data
+
     def _has_labels_of(self, other: "Index") -> bool:
         """Whether a position has the same label in both."""
         if isinstance(other, Names):
@@ -95,6 +113,17 @@ class Index(Held):
                 refuse_unless(np.all(self._positions() == other._positions()), *_UNALIGNED)
 
     # As the user sees it
+
+    def _has(self, name: str) -> bool:
+        """An index of dates has attributes that others lack."""
+        return folded(_is_of_times, name)
+
+    def _attribute(self, name: str) -> Array:
+        labels = self._column()
+        is_field = name in OF_MOMENTS or name in OF_DURATIONS
+        if not (is_field and isinstance(labels, COLUMNS["times"])) or labels._coding._has_gaps:
+            refuse(f"The attribute `{name}`", self, "Use to_series(), and its `dt`.")
+        return getattr(labels.dt, name)._data
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice) or np.ndim(key):

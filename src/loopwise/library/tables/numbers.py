@@ -59,6 +59,18 @@ def _operator(function: Callable[..., Any], kinds: str = "iuf") -> tuple[Any, An
     return apply, lambda self, other: apply(self, other, True)
 
 
+def _in_place(function: Callable[..., Any]) -> Any:
+    """pandas gives the Series new data, so nothing that shared the old sees a change."""
+
+    def apply(self: "Series", other: Any) -> "Series":
+        if not isinstance(found := function(self, other), Series):
+            refuse("This operator", self, "Write it as s = s * x.")
+        object.__setattr__(self, "_data", found._data)
+        return self
+
+    return apply
+
+
 class Series(Summaries):
     __add__, __radd__ = _operator(operator.add)
     __sub__, __rsub__ = _operator(operator.sub)
@@ -75,6 +87,18 @@ class Series(Summaries):
     __eq__, __ne__ = _operator(operator.eq, "biuf")[0], _operator(operator.ne, "biuf")[0]
     add, sub, mul, div, pow = __add__, __sub__, __mul__, __truediv__, __pow__
     lt, le, gt, ge, eq, ne = __lt__, __le__, __gt__, __ge__, __eq__, __ne__
+
+    __iadd__, __isub__ = _in_place(operator.add), _in_place(operator.sub)
+    __imul__, __itruediv__ = _in_place(operator.mul), _in_place(operator.truediv)
+    __iand__, __ior__ = _in_place(operator.and_), _in_place(operator.or_)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not indexes.is_mask(key) or not (is_real(value) or isinstance(value, Series)):
+            refuse("This assignment", self, "Assign a number or a Series where a mask is true.")
+        found = self.mask(key, value)._data
+        cause = "These values cannot be assigned without changing the dtype of the Series."
+        refuse_unless(found.dtype == self.dtype, cause, "Use astype(float) first.")
+        object.__setattr__(self, "_data", found.astype(self.dtype))
 
     def __neg__(self) -> Self:
         return self._like(~self._data if self.dtype.kind == "b" else -self._data)
@@ -140,7 +164,7 @@ class Series(Summaries):
         return self._like(self._data.astype(dtype))
 
     def round(self, decimals: int = 0) -> Self:
-        return self if self.dtype.kind == "b" else self._like(np.round(self._data, decimals))
+        return self.copy() if self.dtype.kind == "b" else self._like(np.round(self._data, decimals))
 
     def fillna(self, value: Any) -> Self:
         if isinstance(value, Series):
@@ -152,7 +176,7 @@ class Series(Summaries):
     def _replaced(self, keep: Array, other: Any) -> Any:
         """Integers stay so if they can hold all that replaces them."""
         x, y = self._data, self._aligned(other)
-        if isinstance(y, str | Held | None) or (x.dtype == bool) != (np.result_type(y) == bool):
+        if isinstance(y, str | Held | None) or (x.dtype == bool) != (np.result_type(y).kind == "b"):
             refuse("Replacing items by those of another kind", self, "Use np.where.")
         y = _without_dtype(y)
         found = np.where(keep, x, y)
@@ -178,7 +202,11 @@ class Series(Summaries):
         if is_real(lower) and is_real(upper):
             cause = "`clip` cannot be compiled for bounds that are out of order."
             refuse_unless(not lower > upper, cause, "Swap them.")
-        x = self if lower is None else self._replaced(~(self._data < self._aligned(lower)), lower)
+        x = (
+            self.copy()
+            if lower is None
+            else self._replaced(~(self._data < self._aligned(lower)), lower)
+        )
         return x if upper is None else x._replaced(~(self._data > self._aligned(upper)), upper)
 
     def _floats(self, what: str) -> Array:
@@ -231,7 +259,7 @@ def series(data: Any, index: Any = None) -> Column:
     if isinstance(data, dict) and index is None:
         data, index = list(data.values()), list(data)
     if isinstance(data, Column) and index is None:
-        return data
+        return data.copy()
     items = data if isinstance(data, list | tuple) and index is not None else [data]
     if any(isinstance(x, str | Held | None) for x in items) or np.ndim(data) != 1:
         refuse("Making a Series of anything but numbers", data, "Use a dict, a tuple or an array.")

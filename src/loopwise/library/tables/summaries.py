@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from loopwise.library.held import refuse
-from loopwise.library.intrinsics import Array, Scalar, refuse_unless
+from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.tables import indexes
 from loopwise.library.tables.columns import Column
 
 
@@ -93,8 +94,11 @@ class Summaries(Column):
         return self.std(ddof=ddof) / np.sqrt(self._float()(self.count()))
 
     def quantile(self, q: Scalar = 0.5, interpolation: Any = "linear") -> Any:
-        if isinstance(q, list | tuple) or np.ndim(q) or self.dtype.kind == "b":
-            refuse("`quantile` of bools, or for several fractions,", self, "Take one at a time.")
+        if isinstance(q, list | tuple):
+            each = np.array([self.quantile(x, interpolation) for x in q])
+            return self._like(each, indexes.names(tuple(static(q))))
+        if np.ndim(q) or self.dtype.kind == "b":
+            refuse("`quantile` of bools, or for an array,", self, "Give numbers, and a list.")
         if not 0 <= q <= 1:
             raise ValueError("percentiles should all be in the interval [0, 1]")
         x = self._present(True)

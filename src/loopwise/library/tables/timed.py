@@ -10,7 +10,7 @@ from loopwise.library.held import Held, imported, refuse
 from loopwise.library.intrinsics import Array, folded, refuse_unless
 from loopwise.library.tables import indexes
 from loopwise.library.tables.columns import Column
-from loopwise.library.times import units, values
+from loopwise.library.times import members, units, values
 from loopwise.library.times.arrays import in_one_unit
 from loopwise.library.times.units import NANOSECONDS, NAT, pick
 from loopwise.library.times.values import DATE, PANDAS, Time
@@ -33,6 +33,8 @@ class Times(Column):
         return Times(x._ticks, index, x.__class__)
 
     def _wrapped(self, x: Any) -> Any:
+        if isinstance(x, Time) and self._coding._home == DATE:
+            refuse("Arithmetic on Python's dates", self, "Use dt.normalize(), or pd.to_datetime.")
         return Times._of(x, self._index) if isinstance(x, Time) else self._numbers(x)
 
     def _whole(self) -> Any:
@@ -56,12 +58,9 @@ class Times(Column):
             name = "Timestamp" if self._coding._is_moment else "Timedelta"
             other = folded(imported, "pandas", name)(other)
         other = self._whole()._beside(other)
-        if isinstance(other, Time) and (other._home == DATE) != (self._coding._home == DATE):
+        kind = other._coding if isinstance(other, Times) else other
+        if isinstance(other, Time | Times) and (kind._home == DATE) != (self._coding._home == DATE):
             refuse("A mix of dates and timestamps", self, "Take pd.Timestamp(...) of the date.")
-        if self._coding._home == DATE:
-            refuse(
-                "An operator, on Python's dates,", self, "Use dt.normalize(), or pd.to_datetime."
-            )
         other = self._aligned(other)
         return other._array() if isinstance(other, Time) else other
 
@@ -128,6 +127,10 @@ class Times(Column):
     def _reduced(self, reduce: Callable[[Array], Any]) -> Any:
         """NaT if there is nothing to reduce."""
         present = self._data[~self._missing()] if self._coding._has_gaps else self._data
+        if self._coding._home != PANDAS:
+            cause = "A reduction of no dates of Python's cannot be compiled."
+            refuse_unless(len(present) > 0, cause, "Use pd.to_datetime outside the function.")
+            return self._recoded(False)(np.int64(reduce(present)))
         return self._recoded(True)(np.int64(reduce(present) if len(present) else NAT))
 
     def min(self) -> Any:
@@ -175,14 +178,17 @@ class _Fields:
         column, times = self._column, self._times
         name = "dayofweek" if name == "weekday" else name
         if name in ("floor", "ceil", "round"):
-            return lambda freq: column._wrapped(values.rounded(times, freq, name))
+            return lambda freq: column._wrapped(members.rounded(times, freq, name))
         if name == "normalize" and times._is_moment:
             return lambda: column._wrapped(times.normalize())
         if name == "total_seconds" and not times._is_moment:
             seconds = times._ticks / (10**9 // NANOSECONDS[times._unit])
             return lambda: column._numbers(pick(times._is_gap(), np.nan, seconds))
+        if name == "date" and times._is_moment:
+            days = times._present("dt.date", DATE, "D")
+            return Times(days._ticks, column._index, days.__class__)
         if name not in (units.OF_MOMENTS if times._is_moment else units.OF_DURATIONS):
-            refuse(f"`dt.{name}`", column, "Use dt.normalize() for days, or do that outside.")
+            refuse(f"`dt.{name}`", column, "Do that outside the function.")
         found = units.field(name, times._filled(), times._unit)
         if name in units.FLAGS:
             return column._numbers(found & ~times._is_gap())

@@ -1,4 +1,4 @@
-"""A column of strings or of categories, as codes into a vocabulary. A missing item has the code -1."""
+"""A column of strings or of categories, as codes into a vocabulary. A missing item is -1."""
 
 import operator
 from collections.abc import Callable
@@ -77,6 +77,14 @@ class Words(Column):
             cause = "Strings or categories with missing values cannot be made into an array."
             refuse_unless(not self._missing().any(), cause, "Use dropna() first.")
         return self._coding.words[self._data]
+
+    @property
+    def values(self) -> Array:
+        """An array of strings can only be indexed and iterated, which pandas' own does alike."""
+        return self._array() if self._coding.holds == "text" else self._no_values()
+
+    def _no_values(self) -> Array:
+        refuse("`values`, for categories,", self, "Use to_numpy().")
 
     def _matches(self, label: Any) -> Array:
         return self._data == np.int64(self._coding.code(label))

@@ -9,8 +9,9 @@ from loopwise.library.held import CONVERSIONS, Held, refuse
 from loopwise.library.intrinsics import Array, folded, refuse_unless
 from loopwise.library.sources import Source
 from loopwise.library.times import units, values
+from loopwise.library.times.members import Duration, Moment
 from loopwise.library.times.units import LONGEST, NAT, pick
-from loopwise.library.times.values import NUMPY, REWRITE, Duration, Moment, Time, made
+from loopwise.library.times.values import NUMPY, REWRITE, Time, made
 
 _METHODS = "min", "max", "argmin", "argmax", "argsort", "sum", "mean", "cumsum", "searchsorted"
 _OPERATORS = {"add": "__add__", "subtract": "__sub__", "divide": "__truediv__"}
@@ -164,12 +165,5 @@ class _OfNumPy(Time, Source):
         refuse(f"This call of `{name}`, on dates or durations,", self, REWRITE)
 
 
-class Moments(_OfNumPy, Moment):
-    pass
-
-
-class Durations(_OfNumPy, Duration):
-    pass
-
-
-values.BASES[True, NUMPY], values.BASES[False, NUMPY] = Moments, Durations
+for _kind, _name in (Moment, "datetime64"), (Duration, "timedelta64"):
+    values.BASES[_kind is Moment, NUMPY] = type(_name, (_OfNumPy, _kind), {"__module__": __name__})

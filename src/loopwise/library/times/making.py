@@ -9,6 +9,7 @@ from loopwise.library.held import imported
 from loopwise.library.intrinsics import folded, is_real, refuse_unless, static
 from loopwise.library.tables.indexes import COLUMNS
 from loopwise.library.times import units
+from loopwise.library.times.arithmetic import is_integer, is_numeric
 from loopwise.library.times.units import NANOSECONDS, NAT
 from loopwise.library.times.values import (
     DATE,
@@ -17,8 +18,6 @@ from loopwise.library.times.values import (
     PYTHON,
     NotATime,
     Time,
-    is_integer,
-    is_numeric,
     made,
 )
 
@@ -57,15 +56,13 @@ def timedelta64(value: Any, unit: Any = None, /) -> Any:
 def timedelta(days: Any = 0, seconds: Any = 0, microseconds: Any = 0, **others: Any) -> Any:
     """As CPython: the whole microseconds are summed exactly, and what is left is rounded once."""
     given = {"days": days, "seconds": seconds, "microseconds": microseconds, **others}
-    if not all(name in _PYTHONS and isinstance(x, int | float) for name, x in given.items()):
-        raise UnsupportedError(
-            "`timedelta` compiles only for Python's numbers.", "Take int(...) or float(...) first."
-        )
+    if not all(name in _PYTHONS and is_numeric(x) and is_real(x) for name, x in given.items()):
+        raise _refused("timedelta")
     ticks, left = 0, 0.0
     for name, unit in _PYTHONS.items():
         x, factor = given.get(name, 0), NANOSECONDS[unit] // 1000
         ticks += int(x) * factor
-        if isinstance(x, float):
+        if not is_integer(x):
             fraction = float(x - int(x)) * factor
             ticks, left = ticks + int(fraction), left + (fraction - int(fraction))
     if left != 0:
@@ -73,32 +70,15 @@ def timedelta(days: Any = 0, seconds: Any = 0, microseconds: Any = 0, **others: 
     return made(False, PYTHON, "us", False, np.int64(ticks))
 
 
-def _days(year: Any, month: Any, day: Any, *clock: Any) -> Any:
-    if not all(is_integer(x) and not np.ndim(x) for x in (year, month, day, *clock)):
-        raise _refused("date")
-    year, month, day = np.int64(year), np.int64(month), np.int64(day)
-    if not 1 <= year <= 9999:
-        raise ValueError(f"year {year} is out of range")
-    if not 1 <= month <= 12:
-        raise ValueError("month must be in 1..12")
-    if not 1 <= day <= units.days_in(year, month):
-        raise ValueError("day is out of range for month")
-    return units.days_of(year, month, day)
-
-
 def date(year: Any, month: Any, day: Any) -> Any:
-    return made(True, DATE, "D", False, _days(year, month, day))
+    return made(True, DATE, "D", False, units.seconds_of(year, month, day, 0, 0, 0) // 86_400)
 
 
 def datetime(
     year: Any, month: Any, day: Any, hour: Any = 0, minute: Any = 0, second: Any = 0
 ) -> Any:
-    ticks = _days(year, month, day, hour, minute, second)
-    for name, x, count in ("hour", hour, 24), ("minute", minute, 60), ("second", second, 60):
-        if not 0 <= x < count:
-            raise ValueError(f"{name} must be in 0..{count - 1}")
-        ticks = ticks * count + np.int64(x)
-    return made(True, PYTHON, "us", False, ticks * 10**6)
+    seconds = units.seconds_of(year, month, day, hour, minute, second)
+    return made(True, PYTHON, "us", False, seconds * 10**6)
 
 
 def _for_pandas(x: Any) -> Any:
@@ -120,7 +100,7 @@ def pandas_timedelta(value: Any = None, unit: Any = None, **parts: Any) -> Any:
         return _counted(value, static(unit))
     if value is not None or not all(name in _PYTHONS and is_real(x) for name, x in parts.items()):
         raise _refused("pd.Timedelta")
-    x = {name: parts[name] if name in parts else 0 for name in _PYTHONS}
+    x = {name: parts.get(name, 0) for name in _PYTHONS}
     x = {name: int(y) if is_integer(y) else float(y) for name, y in x.items()}
     hours = (x["weeks"] * 7 + x["days"]) * 24 + x["hours"]
     seconds = hours * 3600 + x["minutes"] * 60 + x["seconds"]

@@ -1,6 +1,6 @@
 """Units and the calendar, for ticks that are an int64 or an array of them.
 
-The conversions between days and dates follow Hinnant, "chrono-compatible low-level date algorithms".
+Days and dates are converted as in Hinnant, "chrono-compatible low-level date algorithms".
 """
 
 from typing import Any
@@ -83,6 +83,25 @@ def days_of(year: Array, month: Array, day: Array) -> Array:
 
 def days_in(year: Array, month: Array) -> Array:
     return days_of(year + (month == 12), month % 12 + 1, 1) - days_of(year, month, 1)
+
+
+def seconds_of(year: Any, month: Any, day: Any, hour: Any, minute: Any, second: Any) -> Any:
+    """With Python's checks."""
+    if not all(isinstance(x, int | np.integer) for x in (year, month, day, hour, minute, second)):
+        raise TypeError("the fields of a date must be integers")
+    year, month, day = np.int64(year), np.int64(month), np.int64(day)
+    if not 1 <= year <= 9999:
+        raise ValueError(f"year {year} is out of range")
+    if not 1 <= month <= 12:
+        raise ValueError("month must be in 1..12")
+    if not 1 <= day <= days_in(year, month):
+        raise ValueError("day is out of range for month")
+    ticks = days_of(year, month, day)
+    for name, x, count in ("hour", hour, 24), ("minute", minute, 60), ("second", second, 60):
+        if not 0 <= x < count:
+            raise ValueError(f"{name} must be in 0..{count - 1}")
+        ticks = ticks * count + np.int64(x)
+    return ticks
 
 
 def part(ticks: Array, unit: str, small: str, large: str) -> Array:
