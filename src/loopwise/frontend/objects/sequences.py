@@ -19,6 +19,7 @@ from loopwise.frontend.objects import (
     iterators,
     lookups,
     numbers,
+    packed,
     protocol,
     rows,
     table,
@@ -131,6 +132,11 @@ class Tuple(Composite):
 
     def array_like(self) -> object:
         return self.subject
+
+    def capture(self, access: Access) -> object:
+        is_long = len(self.subject) > CHOSEN_ITEMS
+        whole = packed.capture(self.subject, access) if is_long else None
+        return super().capture(access) if whole is None else whole
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
         x = self.subject
@@ -299,6 +305,8 @@ def pick(items: Sequence[object], position: Dim) -> object:
         return column(position)
     if all(map(numbers.is_builtin, items)):
         return rows.Rows.of(items).at(position)
+    if len(items) > CHOSEN_ITEMS:
+        packed.wish(items)
 
     def among(start: int, stop: int) -> object:
         if stop - start == 1:

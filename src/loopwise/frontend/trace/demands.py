@@ -50,6 +50,8 @@ class General(enum.Enum):
     """
     CHOSEN = enum.auto()
     """An object that is picked from a captured sequence is itself, and not rebuilt from columns."""
+    PACKED = enum.auto()
+    """A list of arrays from outside is laid end to end, to be indexed at run time."""
     RECURSIVE = enum.auto()
     """A function recurs at run time."""
     MEMO = enum.auto()

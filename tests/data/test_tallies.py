@@ -1,0 +1,183 @@
+"""Examples that write to an array which they share."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import loopwise as lw
+from tests.oracle import OPTIONS
+
+pytestmark = pytest.mark.usefixtures("quick_code")
+
+COUNT = 2500
+ORDER = np.random.default_rng(0).permutation(COUNT)
+
+
+def assert_written(make, *arrays, count=COUNT, **options):
+    """`make(*arrays)` gives the function of one example, which writes to them."""
+    ours, theirs = ([x.copy() for x in arrays] for _ in range(2))
+    for _ in range(2):
+        got, wanted = lw.pfor(make(*ours), count, **options), [*map(make(*theirs), range(count))]
+        for a, b in zip(ours, theirs, strict=True):
+            np.testing.assert_allclose(a, b, 1e-12, strict=True)
+        assert got is None or got.tolist() == wanted
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_histogram_in_a_loop(options):
+    def make(hist, total):
+        def walk(i):
+            while i > 1:
+                hist[i % 7] += 1 / i
+                i //= 3
+                if i % 2:
+                    total[0] -= 1
+            return i
+
+        return walk
+
+    assert_written(make, np.ones(7), np.zeros(1, np.int32), count=150, **options)
+
+
+def test_the_ways_of_adding():
+    def make(grid, flat, whole):
+        def deposit(i, weight):
+            grid[i % 3, i % 5] += weight
+
+        def add(i):
+            deposit(i, 0.5)
+            grid[i % 2] += np.arange(5)
+            grid[:, 1:3] -= i
+            grid[0, 0] = grid[0, 0] + 1 if i % 2 else grid[0, 0]
+            np.add.at(flat, [i % 4, 1, 1], i)
+            np.add.at(grid, ([0, i % 3], [i % 5, 2]), 1.0)
+            flat[[0, 0, i % 4]] += 2
+            grid.ravel()[i % 15] += 1
+            np.add(whole, i * np.ones(3), out=whole)
+
+        return add
+
+    assert_written(make, np.ones((3, 5)), np.zeros(4, int), np.ones(3))
+
+
+def test_rows_of_ones_own():
+    def make(out, table, image, scattered):
+        def fill(i):
+            if i % 3:
+                out[i] = out[i] * 2 + i
+            for j in range(i % 4):
+                table[j, i] = table[j - 1, i] + j
+            image[i // 50, i % 50] = i
+            scattered[ORDER[i]] = [i, -i]
+            return i
+
+        return fill
+
+    arrays = np.ones(COUNT + 2), np.ones((3, COUNT)), np.zeros((50, 50), int), np.zeros((COUNT, 2))
+    assert_written(make, *arrays)
+
+
+def test_nested_maps():
+    image, hist = np.zeros((4, 5)), np.zeros(3)
+
+    def pixel(i, j):
+        image[i, j] = i - j
+        hist[(i + j) % 3] += 1
+
+    lw.pfor(lambda i: lw.pfor(lambda j: pixel(i, j), 5), 4)
+    np.testing.assert_array_equal(image, np.subtract.outer(range(4), range(5)))
+    assert hist.tolist() == [7, 7, 6]
+
+
+def test_a_shared_argument_and_a_local_array():
+    def count(x, hist):
+        hist[int(x)] += x
+
+    xs, hist = np.array([0.5, 1.5, 1.25]), np.zeros(2)
+    lw.vmap(count, (0, None), inplace=("hist",))(xs, hist)
+    assert hist.tolist() == [0.5, 2.75]
+    with pytest.raises(lw.UnsupportedError, match="inplace"):
+        lw.vmap(count, (0, None))(xs, hist)
+
+    def loss(xs):
+        hist = np.zeros(2)
+        lw.vmap(lambda x: count(x, hist))(xs)
+        return hist @ hist
+
+    assert lw.grad(loss)(xs).tolist() == [1, 5.5, 5.5]
+
+
+def test_the_bits_depend_on_neither_threads_nor_executors():
+    def run(**options):
+        hist = np.zeros(5)
+        lw.pfor(lambda i: np.add.at(hist, i % 5, np.sin(i)), 100_000, **options)
+        return hist.tobytes()
+
+    with ThreadPoolExecutor(2) as pool:
+        assert run(threads=1) == run(threads=2) == run(executor=pool)
+
+
+def test_a_failure_is_the_lowest_and_changes_nothing():
+    hist, out = np.zeros(3), np.zeros(COUNT)
+
+    def risky(i):
+        hist[i % 3] += 1
+        out[i] = 1
+        return 1 // (i % 1000 - 999)
+
+    with pytest.raises(ZeroDivisionError) as failure:
+        lw.pfor(risky, COUNT)
+    assert failure.value.example == 999 and not hist.any() and not out.any()
+    _, failures = lw.pfor(risky, COUNT, errors="collect")
+    assert [*failures] == np.flatnonzero(out == 0).tolist() == [999, 1999]
+    assert hist.sum() == COUNT - 2
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda a, i: np.add.at(a, i % 2, a[0]),
+        lambda a, i: np.add.at(a, 0, 1) or a[0],
+        lambda a, i: np.multiply(a, 2, out=a).size,
+        lambda a, i: a.__setitem__(i, a[i - 1] + 1),
+        lambda a, i: a.__setitem__(i % 2, i),
+        lambda a, i: a.__setitem__(0, a[1] + 1),
+        lambda a, i: a.__setitem__(i, 1) or a.sum(),
+        lambda a, i: a.__setitem__(i % 2, a[i % 2] + 1) if a[0] < 2 else None,
+    ],
+)
+def test_examples_that_depend_on_one_another_are_refused(write):
+    shared = np.ones(4)
+    with pytest.raises(lw.UnsupportedError, match="another wrote|same place"):
+        lw.pfor(lambda i: write(shared, i), 4)
+    assert (shared == 1).all()
+
+
+def test_another_name_for_the_same_memory_is_refused():
+    hist = np.zeros(4)
+    tail = hist[2:]
+    with pytest.raises(lw.UnsupportedError, match="shares memory"):
+        lw.pfor(lambda i: np.add.at(hist, i, tail[0] + 1), 4)
+
+
+def test_a_read_only_array_raises():
+    hist = np.broadcast_to(0.0, 4)
+    with pytest.raises(ValueError, match="read-only"):
+        lw.pfor(lambda i: np.add.at(hist, i, 1), 4)
+
+
+def test_a_sum_over_examples_stacks_nothing():
+    def histogram(i):
+        counts = np.zeros((40, 50))
+        counts[i % 40, i % 50] += 1
+        return counts, i
+
+    def total(n):
+        counts, indices = lw.pfor(histogram, n)
+        return counts.sum(0), indices
+
+    fused = lw.jit(total)
+    np.testing.assert_array_equal(fused(300)[0], sum(histogram(i)[0] for i in range(300)))
+    assert fused(300)[1].tolist() == [*range(300)]
+    assert "[%0, 40, 50]" not in lw.explain(fused, 300).ir
