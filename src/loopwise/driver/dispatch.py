@@ -60,6 +60,8 @@ def prepare(
         with compiling:
             if code_key not in runners:
                 runners[code_key] = _runner(translation, arguments, options)
+    for position in translation.seeds:
+        arguments[position] = arguments[position].draw()
     return translation, runners[code_key], arguments
 
 

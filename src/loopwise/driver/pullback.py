@@ -12,9 +12,11 @@ from loopwise.driver.compiled import Compiled, on_symbols
 from loopwise.driver.options import Options
 from loopwise.frontend.staging import callbacks, differentiation
 from loopwise.interop.arrays import as_array, has_symbols
+from loopwise.interop.generators import same_seeds
 from loopwise.interop.held import bare
 
 
+@same_seeds()
 def vjp(fn: Any, has_aux: bool, primals: Sequence[Any], options: Options) -> Any:
     forward = Compiled(fn, functools.partial(_results, fn, has_aux), options)
     primals, _ = forward._arguments(tuple(primals), {})

@@ -15,13 +15,15 @@ from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Fetcher
-from loopwise.frontend.objects import composites, memos, mixed, numbers, protocol
+from loopwise.frontend.objects import composites, generators, memos, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
+from loopwise.frontend.staging import generator_lists
 from loopwise.frontend.staging.loans import Commit, Loans
 from loopwise.frontend.trace import containers, control, scratch, state
 from loopwise.frontend.trace.demands import Demands, Readiness, Search
 from loopwise.frontend.trace.model import Recipe, StandIn, recipe
 from loopwise.frontend.trace.state import Trace, Unreachable
+from loopwise.interop.generators import Undrawn
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import EscapeError, Function, Region, Value
 from loopwise.transforms.simplify import simplify
@@ -47,6 +49,8 @@ class Translation:
     demands: Demands
     tallied: list[int]
     """The positions of the array parameters whose new contents are the last results."""
+    seeds: list[int]
+    """The positions of the arguments that are still to be drawn from a random generator."""
 
 
 def translate(
@@ -123,14 +127,17 @@ def _translate(
         assert isinstance(given, tuple) and isinstance(named, dict)
         make, commit, loans = recipe(None, results), None, Loans()
         store: Callable[[Iterator[Any]], None] | None = None
+        advance: generator_lists.Store | None = None
         scratches: list[Value] = []
         tallies: dict[Value, Value] = {}
         with contextlib.suppress(Unreachable):
             memos.start()
             result = protocol.call(function, *given, **named)
+            generators.leave_states()
             tallies = loans.tallies()
             loans.require_apart()
             store = scratch.commit(scratches) if scratch.count() else None
+            advance = generator_lists.commit(scratches)
             if not (commit := loans.commit(result, _returned, results)):
                 make = recipe(nests.map_leaves(_returned, result), results, bounded=False)
     body = trace.builder.root
@@ -142,21 +149,30 @@ def _translate(
         captures.arguments(),
         captures.fetcher() if captures.complete else None,
         lambda outputs: make(iter(outputs)),
-        _storing(store, len(results), commit, make) if store else commit,
+        _storing(store, advance, len(results), commit, make) if store or advance else commit,
         next(iter(captures.symbols), None),
         trace.executor,
         trace.demands,
         [*map(params.index, tallies)],
+        [k for k, x in enumerate(captures.arguments()) if isinstance(x, Undrawn)],
     )
 
 
 def _storing(
-    store: Callable[[Iterator[Any]], None], count: int, commit: Commit | None, make: Recipe
+    store: Callable[[Iterator[Any]], None] | None,
+    advance: generator_lists.Store | None,
+    count: int,
+    commit: Commit | None,
+    make: Recipe,
 ) -> Commit:
-    """Also assigns attributes of captured objects, from the outputs after the first `count`."""
+    """Also changes captured objects and generators, from the outputs after the first `count`."""
 
     def finish(outputs: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-        store(iter(outputs[count:]))
+        rest = iter(outputs[count:])
+        if store:
+            store(rest)
+        if advance:
+            advance(rest, args, kwargs)
         return commit(outputs[:count], args, kwargs) if commit else make(iter(outputs))
 
     return finish

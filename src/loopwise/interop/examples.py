@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.interop import arrays, sequences
+from loopwise.interop import arrays, generators, sequences
 from loopwise.library.ragged import Ragged
 from loopwise.library.sources import Columns, Source
 
@@ -35,7 +35,7 @@ def as_source(x: Any) -> Source | Columns | None:
         return x
     if isinstance(x, Examples):
         return Columns(_columns(list(x.items), ""), np.empty(len(x), bool))
-    return _list_column(x)
+    return generators.as_source(x) or _list_column(x)
 
 
 def _columns(items: list[Any], path: str) -> Any:
@@ -44,6 +44,8 @@ def _columns(items: list[Any], path: str) -> Any:
         return Ragged.from_rows([])
     if all(x is None for x in items):
         return None
+    if found := generators.as_source(items):
+        return found
     if all(type(x) is np.ndarray for x in items) or all(map(sequences.is_list_of_numbers, items)):
         return _arrays(items, path)
     parts = [*map(nests.nest_contents, (nests.in_order_of(items[0], x) for x in items))]

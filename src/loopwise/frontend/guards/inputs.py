@@ -12,6 +12,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.frontend.guards.history import History
 from loopwise.interop.arrays import is_cupy
+from loopwise.interop.generators import Undrawn
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import INDEX, Dim, Region, Type, Value
 
@@ -33,7 +34,7 @@ class Input(NamedTuple):
 
     @property
     def is_at_hand(self) -> bool:
-        return not (isinstance(self.value, Symbolic | Length) or is_cupy(self.value))
+        return not (isinstance(self.value, Symbolic | Length | Undrawn) or is_cupy(self.value))
 
 
 class Inputs:

@@ -24,7 +24,11 @@ from loopwise.frontend.trace.state import DEAD, UNBOUND, Scope, Slot
 from loopwise.library import registry
 from loopwise.provenance import Provenance, provenance
 
-_PYTHONS_OWN = "loopwise.library.python", "loopwise.library.collections"
+_PYTHONS_OWN = (
+    "loopwise.library.random.standard",
+    "loopwise.library.python",
+    "loopwise.library.collections",
+)
 
 
 class Flag(Slot):

@@ -226,7 +226,7 @@ class Function(Opaque):
         function, owner = self.subject, provenance(self.subject)
         if owner is Provenance.COMPILER:
             return function(*args, **kwargs)
-        if owner is Provenance.TRUSTED or foreign.draws(function):
+        if owner is Provenance.TRUSTED:
             foreign.no_compiled_form(function)
         if frames.promotes(function) and not state.current().promotes:
             return _with_types_decided(lambda: self._interpret_call(args, kwargs), (args, kwargs))

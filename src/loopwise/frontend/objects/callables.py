@@ -7,7 +7,7 @@ import types
 import numpy as np
 
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import foreign, mappings, memos, protocol, table
+from loopwise.frontend.objects import foreign, generators, mappings, memos, protocol, table
 from loopwise.frontend.objects.adapted import Adapted
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
@@ -25,6 +25,8 @@ class Method(Opaque):
         name = getattr(function, "__name__", "")
         if isinstance(found := protocol.of(owner), Adapted) and found.has_method(name, function):
             return protocol.call(found.getattr(name), *args, **kwargs)
+        if isinstance(found, generators.Outside):
+            return protocol.call(found.getattr(name), *args, **kwargs)
         return protocol.call(function, owner, *args, **kwargs)
 
     def reduce(self) -> Reduction:
@@ -36,6 +38,22 @@ class Method(Opaque):
         function = access.part(".__func__", x.__func__)
         assert callable(function)
         return types.MethodType(function, access.part(".__self__", x.__self__))
+
+
+@models(types.BuiltinFunctionType)
+class BuiltinFunction(Opaque):
+    def call(self, args: Args, kwargs: Keywords) -> object:
+        if isinstance(owner := protocol.of(self.subject.__self__), generators.Outside):
+            return protocol.call(owner.getattr(self.subject.__name__), *args, **kwargs)
+        return super().call(args, kwargs)
+
+    def capture(self, access: Access) -> object:
+        x = self.subject
+        if not isinstance(protocol.of(x.__self__), generators.Outside):
+            return super().capture(access)
+        access.by_type(x)
+        access.guard("{x}.__name__ == {}", x.__name__)
+        return getattr(access.part(".__self__", x.__self__), x.__name__)
 
 
 @models(functools.partial)

@@ -15,6 +15,7 @@ from loopwise.frontend.objects import (
     constants,
     errors,
     foreign,
+    generators,
     holders,
     instances,
     numbers,
@@ -24,6 +25,7 @@ from loopwise.frontend.objects import (
     wide,
 )
 from loopwise.frontend.trace.model import FAMILIES
+from loopwise.interop.generators import is_generator
 from loopwise.interop.symbolic import Symbolic
 from loopwise.library.held import Held
 from loopwise.provenance import Provenance, provenance
@@ -58,6 +60,7 @@ FAMILIES += [
     (_is_array, constants.RealArray),
     (_below(Symbolic), constants.Symbol),
     (_below(Held), holders.Holder),
+    (is_generator, generators.Outside),
     (_below(type), instances.Class),
     (_below(types.ModuleType), foreign.Module),
     (_below(enum.Enum), instances.EnumMember),

@@ -44,6 +44,7 @@ _REPLACED_MODULES = {
     "itertools",
     "_operator",
     "operator",
+    "random",
     "statistics",
 }
 _SCIPY = tuple(f"scipy.{part.name}" for part in pkgutil.iter_modules(scipy.__path__) if part.ispkg)

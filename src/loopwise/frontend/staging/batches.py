@@ -20,6 +20,7 @@ from loopwise.frontend.objects import (
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.staging import mapping, writes
+from loopwise.frontend.staging.generator_lists import GeneratorList
 from loopwise.frontend.staging.mapping import Handling
 from loopwise.frontend.staging.stacking import describe
 from loopwise.frontend.staging.writes import Arguments
@@ -191,6 +192,20 @@ class _Sourced(_Mapped):
         return composites.copied(protocol.call(pick, Scalar(index, weak=True)))
 
 
+class _Drawing(_Mapped):
+    """A list of random generators, which the examples advance."""
+
+    def __init__(self, axis: object, x: GeneratorList) -> None:
+        super().__init__(_axis(axis, 1, "in_axes"), x.words)
+        self.list = x
+
+    def example(self, index: Value, column: int) -> object:
+        return self.list.item(super().example(index, column))
+
+    def store(self, stack: Array, ok: Array | None) -> None:
+        self.list.left.set((stack, ok))
+
+
 def _unlike_row(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"An example leaves {what}, so an argument in `inplace` cannot be updated.",
@@ -262,6 +277,8 @@ class Batch:
             if isinstance(x, Columns):
                 _axis(axis, 1, "in_axes")
                 return _Whole(_Mapped(0, x.count), _marked_columns(x.nest))
+            if isinstance(x, GeneratorList):
+                return _Drawing(axis, x)
             x = control.decide(composites.by_value(x))
             return _Sourced(axis, x) if isinstance(x, Source) else _Mapped(axis, x)
 
@@ -311,6 +328,8 @@ class Batch:
         examples = {x: x.example(index, k) for x, k in zip(self.mapped, columns, strict=True)}
         given = {name: _filled(x, examples) for name, x in self.marked.items()}
         own = writes.Watch({name: x for name, x in given.items() if name not in self.lent})
+        drawing = [x for x in self.mapped if isinstance(x, _Drawing) and x.list.has_state]
+        own.ignore([examples[x] for x in drawing])
         lent = writes.Watch({name: given[name] for name in self.lent})
         for x, row in examples.items():
             if isinstance(row, Array) and row.cell in lent.names:  # It stands for a view.
@@ -328,6 +347,7 @@ class Batch:
             if not is_same(new, examples[x]) or model(new).slot() in written
         }
         writes.require_use(own, result, writes.OFFER, tuple(rows.values()) or None)
+        rows |= {self.mapped.index(x): x.list.progress(examples[x]) for x in drawing}
         return result, containers.track(rows)
 
 

@@ -10,6 +10,7 @@ from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import (
     arrays,
     constants,
+    generators,
     memos,
     numbers,
     protocol,
@@ -106,10 +107,12 @@ def each(
     is_final &= not (trace.scopes or trace.levels or trace.examples)
     uneven = None if trace.captures.symbols else Gatherer(outer, is_final)
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
+    draws = generators.Batch(handling.randomness == "different")
     with path.open(), catching.out_of_reach(masked=masked), trace.own_arena():
         index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
         memos.start()
-        skeleton = _example(index, lambda: run(index), path.region.results, outer, uneven)
+        with draws.example(index):
+            skeleton = _example(index, lambda: run(index), path.region.results, outer, uneven)
         left = scratch.Export(outer, path.region.results)
     trace.builder.location = location
     if not path.reaches_end:  # Every example fails, so there are no results to mask.
@@ -120,6 +123,7 @@ def each(
     stacks = effects.emit(count, path, masked)
     gaps, remaining = Gaps(stacks[-1], handling.fill) if masked else None, iter(stacks)
     results = stacking.rebuild(skeleton, remaining, gaps)
+    draws.finish()
     left.receive(count, remaining)
     if uneven:
         uneven.gather(path.region, gaps)

@@ -72,6 +72,10 @@ class Watch:
         }
         self.before = {slot: slot.value for slot in self.names}
 
+    def ignore(self, things: Iterable[object]) -> None:
+        for slot in filter(None, map(_slot, within(things))):
+            self.before.pop(slot, None)
+
     def written(self) -> list[Mutable]:
         return [slot for slot, before in self.before.items() if is_changed(slot, before)]
 

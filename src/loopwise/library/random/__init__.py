@@ -1,1 +1,1 @@
-"""`np.random.default_rng`, with NumPy's own streams."""
+"""The generators of NumPy and of Python, with their own streams."""

@@ -1,20 +1,20 @@
-"""One draw from each distribution that is not uniform, by the method that NumPy uses.
+"""One draw from each continuous distribution, by the method that NumPy uses.
 
 Normal and exponential numbers come from ziggurats of 256 layers (Marsaglia and Tsang, J. Stat.
-Softw. 5, 2000), gamma from the same authors' squeeze (ACM TOMS 26, 2000), and Poisson from
-Hörmann's transformed rejection (Insurance Math. Econom. 12, 1993). Values agree with NumPy's to
-rounding, so about one draw in 10**14 is accepted by only one of the two, and their streams part.
+Softw. 5, 2000), gamma from the same authors' squeeze (ACM TOMS 26, 2000), and von Mises from Best
+and Fisher's wrapped Cauchy (Appl. Stat. 28, 1979). Values agree with NumPy's to rounding, so about
+one draw in 10**14 is accepted by only one of the two, and their streams part.
 """
 
 import decimal
 from collections.abc import Callable
 from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.random.bits import Stream
-from loopwise.library.special.gamma import gammaln
 
 
 def _widths(power: int, tail: str, area: str) -> Array:
@@ -60,6 +60,8 @@ def exponential_by_inversion(stream: Stream) -> Scalar:
 
 
 def exponential(stream: Stream) -> Scalar:
+    if stream.is_legacy:
+        return -np.log(1 - stream.uniform())
     while True:
         bits = stream.next64()
         layer, position = np.int64((bits >> 3) & 0xFF), np.int64(bits >> 11)
@@ -79,7 +81,23 @@ def _normal_tail(stream: Stream) -> Scalar:
             return NORMAL_TAIL + excess
 
 
+def _polar_normal(stream: Any) -> Scalar:
+    """Marsaglia's polar method gives two numbers, and the stream keeps one for the next draw."""
+    stream.has_spare = not stream.has_spare
+    if not stream.has_spare:
+        return stream.spare
+    while True:
+        x, y = 2 * stream.uniform() - 1, 2 * stream.uniform() - 1
+        square = x * x + y * y
+        if 0 < square < 1:
+            factor = np.sqrt(-2 * np.log(square) / square)
+            stream.spare = factor * x
+            return factor * y
+
+
 def normal(stream: Stream) -> Scalar:
+    if stream.is_legacy:
+        return _polar_normal(stream)
     while True:
         bits = stream.next64()
         layer, position = np.int64(bits & 0xFF), np.int64((bits >> 9) & (2**52 - 1))
@@ -127,7 +145,7 @@ def beta(stream: Stream, a: Scalar, b: Scalar) -> Scalar:
     if not (a <= 1 and b <= 1):
         first = gamma(stream, a)
         return first / (first + gamma(stream, b))
-    if a < 3e-103 and b < 3e-103:
+    if not stream.is_legacy and a < 3e-103 and b < 3e-103:
         return np.float64((a + b) * stream.uniform() < a)
     while True:
         u, v = stream.uniform(), stream.uniform()
@@ -165,28 +183,42 @@ def gumbel(stream: Stream) -> Scalar:
     return -np.log(-np.log(1 - _positive_uniform(stream)))
 
 
-def _poisson_by_rejection(stream: Stream, mean: Scalar) -> Scalar:
-    b = 0.931 + 2.53 * np.sqrt(mean)
-    a = -0.059 + 0.02483 * b
+def snedecor_f(stream: Stream, above: Scalar, below: Scalar) -> Scalar:
+    return (2 * gamma(stream, above / 2) * below) / (2 * gamma(stream, below / 2) * above)
+
+
+def triangular(stream: Stream, left: Scalar, mode: Scalar, right: Scalar) -> Scalar:
+    u, base = stream.uniform(), right - left
+    if u <= (mode - left) / base:
+        return left + np.sqrt(u * ((mode - left) * base))
+    return right - np.sqrt((1 - u) * ((right - mode) * base))
+
+
+def wald(stream: Stream, mean: Scalar, scale: Scalar) -> Scalar:
+    """One of the two roots of Michael, Schucany and Haas (Am. Stat. 30, 1976)."""
+    z = normal(stream)
+    y = mean * z * z
+    root = mean * (1 - 2 / (1 + np.sqrt(1 + 4 * scale / y)))
+    return root if stream.uniform() <= mean / (mean + root) else mean * mean / root
+
+
+def von_mises(stream: Stream, mu: Scalar, kappa: Scalar) -> Scalar:
+    if np.isnan(kappa):
+        return kappa
+    if kappa < 1e-8:
+        return np.pi * (2 * stream.uniform() - 1)
+    if not stream.is_legacy and kappa > 1e6:
+        angle = mu + np.sqrt(1 / kappa) * normal(stream)
+        return angle + 2 * np.pi * (1 if angle < -np.pi else -1 if angle > np.pi else 0)
+    r = 1 + np.sqrt(1 + 4 * kappa * kappa)
+    rho = (r - np.sqrt(2 * r)) / (2 * kappa)
+    s = 1 / kappa + kappa if kappa < 1e-5 else (1 + rho * rho) / (2 * rho)
     while True:
-        u, v = stream.uniform() - 0.5, stream.uniform()
-        margin = 0.5 - abs(u)
-        k = np.floor((2 * a / margin + b) * u + mean + 0.43)
-        if margin >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2):
-            return np.int64(k)
-        if k < 0 or (margin < 0.013 and v > margin):
-            continue
-        height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b)
-        if np.log(height) <= -mean + k * np.log(mean) - gammaln(k + 1):
-            return np.int64(k)
-
-
-def poisson(stream: Stream, mean: Scalar) -> Scalar:
-    if mean >= 10:
-        return _poisson_by_rejection(stream, mean)
-    count = np.int64(0)
-    if mean > 0:
-        limit, product = np.exp(-mean), stream.uniform()
-        while product > limit:
-            count, product = count + 1, product * stream.uniform()
-    return count
+        z = np.cos(np.pi * stream.uniform())
+        cosine, v = (1 + s * z) / (s + z), stream.uniform()
+        y = kappa * (s - cosine)
+        if y * (2 - y) - v >= 0 or np.log(y / v) + 1 - y >= 0:
+            break
+    angle = mu + np.arccos(cosine) * (-1 if stream.uniform() < 0.5 else 1)
+    wrapped = np.fmod(abs(angle) + np.pi, 2 * np.pi) - np.pi
+    return -wrapped if angle < 0 else wrapped
