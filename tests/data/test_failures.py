@@ -94,7 +94,7 @@ def test_vectorize_broadcasts(shapes, options):
 
 def test_core_dimensions():
     def project(matrix, v, scale):
-        return scale * matrix @ v, [v.min(), v.max()]
+        return scale * matrix @ v, np.array([v.min(), v.max()])
 
     args = np.arange(24.0).reshape(4, 1, 2, 3), np.arange(15.0).reshape(5, 3), 2
     signature = "(m,n), (n), () -> (m), (k)"

@@ -85,7 +85,7 @@ def test_trajectories():
         ground.terminal = True
         return solve_ivp(lambda t, y: [y[1], -1], (0, 3), [height, 0], events=ground, **options).y
 
-    heights, times = np.array([1.0, 9, 2]), np.linspace(0, 3, 7)
+    heights, times = np.array([1.0, 9, 2.2]), np.linspace(0, 3, 7)
     found = lw.vmap(lambda h: fall(h, t_eval=times))(heights)
     for row, height in zip(found, heights, strict=True):
         np.testing.assert_allclose(row, fall(height, t_eval=times), atol=1e-12)

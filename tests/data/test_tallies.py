@@ -1,5 +1,6 @@
 """Examples that write to an array which they share."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -149,7 +150,7 @@ def test_a_failure_is_the_lowest_and_changes_nothing():
 )
 def test_examples_that_depend_on_one_another_are_refused(write):
     shared = np.ones(4)
-    with pytest.raises(lw.UnsupportedError, match="another wrote|same place"):
+    with pytest.raises(lw.UnsupportedError, match=r"another wrote|same place"):
         lw.pfor(lambda i: write(shared, i), 4)
     assert (shared == 1).all()
 
@@ -180,4 +181,34 @@ def test_a_sum_over_examples_stacks_nothing():
     fused = lw.jit(total)
     np.testing.assert_array_equal(fused(300)[0], sum(histogram(i)[0] for i in range(300)))
     assert fused(300)[1].tolist() == [*range(300)]
-    assert "[%0, 40, 50]" not in lw.explain(fused, 300).ir
+    made = [line for line in lw.explain(fused, 300).ir.splitlines() if "= pfor" in line]
+    assert re.search(r"int64\[%\d+, %\d+\]", made[0]), "each part has a row of indices"
+
+
+def test_known_contents_hide_no_dependence():
+    def first_only(xs):
+        seen = np.zeros(1)
+
+        def visit(x):
+            if seen[0] == 0:
+                seen[0] += x
+
+        lw.vmap(visit)(xs)
+        return seen
+
+    with pytest.raises(lw.UnsupportedError, match="another wrote"):
+        lw.jit(first_only)(np.ones(3))
+
+
+def test_arrays_that_start_alike_stay_apart():
+    def moments(xs):
+        ones, sums, squares = np.ones(2), np.ones(2), np.ones(2)
+
+        def visit(x):
+            sums[0] += x * ones[0]
+            squares[0] += x * x
+
+        lw.vmap(visit)(xs)
+        return np.stack([ones, sums, squares])
+
+    assert lw.jit(moments)(np.arange(4.0)).tolist() == [[1, 1], [7, 1], [15, 1]]

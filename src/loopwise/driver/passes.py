@@ -14,6 +14,7 @@ from loopwise.transforms.batch import batch, batch_preference
 from loopwise.transforms.compact import compact, order_by_trips
 from loopwise.transforms.cutting import cut_long_runs
 from loopwise.transforms.fastmath import relax
+from loopwise.transforms.fusing import fuse_sums
 from loopwise.transforms.inlining import inline_calls
 from loopwise.transforms.lower import lower
 from loopwise.transforms.masking import unmask
@@ -60,6 +61,7 @@ ARRAYS, LOWERING, GANGS = "arrays", "lowering", "gangs"
 
 PASSES = [
     Pass("inline", ARRAYS, lambda f, plan: inline_calls(f)),
+    Pass("fuse sums", ARRAYS, lambda f, plan: fuse_sums(f)),
     Pass("unmask", ARRAYS, lambda f, plan: unmask(f, plan.unmasks)),
     Pass("relax", ARRAYS, lambda f, plan: relax(f) if plan.options.fastmath else f),
     Pass("batch", ARRAYS, lambda f, p: batch(f, p.batches, p.threads) if p.may_batch else f),

@@ -61,7 +61,7 @@ def _columns(items: list[Any], path: str) -> Any:
     if (simple := sequences.convert(items)) is not None:
         return simple
     for k, x in enumerate(items):
-        if isinstance(x, np.ndarray):
+        if isinstance(x, np.ndarray) and isinstance(items[0], np.ndarray):
             arrays.require_plain_array(x, f"Item {k}{path} of the examples")
         elif type(x) is not type(items[0]) or k == len(items) - 1:
             raise UnsupportedError(

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from loopwise import ops
-from loopwise.ir import INDEX, Dim, Function, Op, Region, Type, Value
+from loopwise import ir, ops
+from loopwise.ir import INDEX, Dim, Function, Op, Type, Value
 from loopwise.ops import Window
 from loopwise.transforms.masking import Unmasker, is_maskable
-from loopwise.transforms.repeating import Repeater
+from loopwise.transforms.repeating import Again
 from loopwise.transforms.simplify import prune, remove_dead_code
 from loopwise.transforms.unwinding import Outcome
 
@@ -23,10 +23,10 @@ class Report(NamedTuple):
     """From the values of those stacks."""
 
 
-def report(body: Region, count: Dim, index: Callable[[Value], Value]) -> Report:
-    """For `count` examples of a `pfor` with this body, whose indices `index` gives."""
-    repeated = Repeater().region(body)
-    repeated.results = []
+def report(again: Again, count: Dim, index: Callable[[Value], Value]) -> Report:
+    """For `count` examples whose indices `index` gives."""
+    with ir.current().nested(repeats=True) as repeated:
+        again.run(repeated.add_param(Type(INDEX), again.body.params[0].known_bounds))
     prune(repeated)
     slots = _Slots([op for op in repeated.reach() if is_maskable(op)])
 

@@ -9,21 +9,21 @@ import functools
 from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
-from loopwise.ir import Region, Type, Value
+from loopwise.ir import Type, Value
 from loopwise.ops import Window, dims
-from loopwise.transforms.repeating import Repeater
+from loopwise.transforms.repeating import Again
 
 NARROWEST = 8
 
 
 def concatenated(
-    body: Region,
+    again: Again,
     arrays: Sequence[Value],
     offsets: Sequence[Value],
     sizes: Sequence[Value],
     blank: Callable[[Type], Value],
 ) -> Sequence[Value]:
-    """For each of the `arrays` of `body`, the elements from all examples.
+    """For each of the `arrays` of a body, the elements from all examples.
 
     Each has `offsets` at which to put them, and `sizes` that are zero for an example to skip.
     `blank` gives what is in the places that no example fills.
@@ -38,10 +38,9 @@ def concatenated(
         members = ops.true_positions(fits)
 
         def example(k: Value) -> Sequence[Value]:
-            copier, index = Repeater(), _at(members, k)
-            index.known_bounds = body.params[0].known_bounds
-            copier.apply(body, [index])
-            return [_padded(x, width) for x in copier.values(arrays)]
+            index = _at(members, k)
+            index.known_bounds = again.body.params[0].known_bounds
+            return [_padded(x, width) for x in again.run(index, arrays)]
 
         stacks = ops.stack(members.shape[0], example)
 

@@ -1,7 +1,7 @@
 """The examples of a `pfor` that write to an array from outside it.
 
-The front end threads such an array through the body like any other state, from its `start` to its
-`end`. Two patterns let the examples still be independent:
+Such a body takes the array's contents as a parameter after the index, and gives the new ones among
+its last results. Two patterns let the examples still be independent:
 
 - A *tally* is only added to. Consecutive examples then add to a partial sum, and the partial sums
   are added in order. How many there are depends on the sizes alone, so the bits do not depend on
@@ -28,6 +28,10 @@ MOST_ELEMENTS = 2**27
 
 
 class Thread(NamedTuple):
+    """One array's way through a body."""
+
+    initial: Value
+    """What it holds before any example."""
     start: Value
     end: Value
 
@@ -123,14 +127,13 @@ def _part(op: Op, place: Place) -> Place:
     window = (ops.view if op.primitive is ops.view else ops.update).window(op)
     if isinstance(last, Window):
         return *place[:-1], last.then(window)
-    is_whole = window == Window.whole(window.shape) and len(window.shape) == len(shape)
-    return place if is_whole and window.shape == shape else (*place, window)
+    keeps_places = window == Window.whole(window.shape) and len(window.shape) == len(shape)
+    return place if keeps_places else (*place, window)
 
 
-def tallied(
-    count: Dim, body: Region, starts: Sequence[Value]
-) -> tuple[Sequence[Value], Sequence[Value]]:
-    """The stacks of a `pfor`, and the tallies afterwards, which are the last results of `body`."""
+def tallied(count: Dim, body: Region) -> tuple[Sequence[Value], Sequence[Value]]:
+    """The stacks of a `pfor` whose state is all tallies, and what is added to those."""
+    starts = body.params[1:]
     size = dims.dot([dims.product(x.shape) for x in starts], [1] * len(starts), 1)
     parts = dims.maximum(dims.floor_divide(PARTIAL_ELEMENTS, size), PARTIAL_SUMS[0])
     parts = dims.minimum(
@@ -143,14 +146,14 @@ def tallied(
         first = dims.multiply(number, share)
         zeros = [ops.zeros(x.type) for x in starts]
         length = dims.maximum(dims.minimum(dims.subtract(count, first), share), 0)
-        stacks, sums = in_turn(body, starts, zeros, first, length, share)
+        stacks, sums = in_turn(body, zeros, first, length, share)
         return [*stacks, *sums]
 
     found = ops.stack(parts, part)
     cut = len(found) - len(starts)
     rows = (ops.reshape(x, (dims.multiply(parts, share), *x.shape[2:])) for x in found[:cut])
     stacks = [ops.view(x, Window.whole((count, *x.shape[1:]))) for x in rows]
-    return stacks, [ops.add(x, ops.sum_rows(y)) for x, y in zip(starts, found[cut:], strict=True)]
+    return stacks, [*map(ops.sum_rows, found[cut:])]
 
 
 def _ceiling(a: Dim, b: Dim) -> Dim:
@@ -158,16 +161,16 @@ def _ceiling(a: Dim, b: Dim) -> Dim:
 
 
 def in_turn(
-    body: Region, starts: Sequence[Value], state: Sequence[Value], first: Dim, count: Dim, room: Dim
+    body: Region, state: Sequence[Value], first: Dim, count: Dim, room: Dim
 ) -> tuple[Sequence[Value], Sequence[Value]]:
-    """Run `count` examples in order, with `state` for `starts`. Gives stacks, and the new state."""
-    cut = len(body.results) - len(starts)
+    """Run `count` examples in order. Gives stacks with `room` rows, and the new state."""
+    cut = len(body.results) - len(state)
 
     def step(k: Value, carried: list[Value]) -> Sequence[Value]:
         index = ops.add(ops.as_value(first), k)
         if index is not k and index.const is None:
             index.known_bounds = body.params[0].known_bounds
-        results = Rewriter(dict(zip(starts, carried[cut:], strict=True))).apply(body, [index])
+        results = Rewriter().apply(body, [index, *carried[cut:]])
         pairs = zip(carried[:cut], results, strict=False)
         return *(ops.update(x, Window.row(x.shape, k), y) for x, y in pairs), *results[cut:]
 
@@ -176,12 +179,12 @@ def in_turn(
     return found[:cut], found[cut:]
 
 
-def guarded(body: Region, starts: Sequence[Value]) -> Region:
+def guarded(body: Region) -> Region:
     """A body that never fails, as under a mask: a failed example leaves the state as it was."""
     with ir.current().nested(repeats=True) as outer:
-        index = outer.add_param(body.params[0].type, body.params[0].known_bounds)
+        index, *starts = (outer.add_param(x.type, x.known_bounds) for x in body.params)
         with ir.current().nested([index.type], repeats=True) as once:
-            once.results = [*Rewriter().apply(body, [index]), ir.constant(True)]
+            once.results = [*Rewriter().apply(body, [index, *starts]), ir.constant(True)]
         *found, ok = (ops.view(x, Window.row(x.shape, 0)) for x in ops.pfor(1, once, masked=True))
         cut = len(found) - len(starts)
         outer.results = [*found[:cut], *ops.branch(ok, lambda: found[cut:], lambda: starts)]
@@ -202,10 +205,10 @@ class Rows(NamedTuple):
     @staticmethod
     def find(body: Region, thread: Thread) -> Rows | None:
         versions, windows = {thread.start}, list[Window]()
-        if not _find_windows(body, versions, windows) or thread.end not in versions:
+        if not (_find_windows(body, versions, windows) and windows and thread.end in versions):
             return None
         first = next(k for k, op in enumerate(body.ops) if thread.start in op.free_values())
-        early = {*body.params, *(x for op in body.ops[:first] for x in op.results)}
+        early = {body.params[0], *(x for op in body.ops[:first] for x in op.results)}
         positions = {}
         for axis in range(len(thread.start.shape)):
             stays = all(step[axis] == 0 for window in windows for step in window.steps)
@@ -263,7 +266,9 @@ class _Narrower(Rewriter):
         if start not in self.copies and start in op.free_values():
             inside, window = rows.window(self.values(rows.positions.values()))
             (self.copies[start],) = ops.branch(
-                inside, lambda: [ops.view(start, window)], lambda: [ops.zeros(self.type(start))]
+                inside,
+                lambda: [ops.view(rows.thread.initial, window)],
+                lambda: [ops.zeros(self.type(start))],
             )
         if op.regions or not op.operands or op.operands[0] not in rows.versions:
             return super().op(op)
@@ -274,10 +279,11 @@ class _Narrower(Rewriter):
 
 
 def narrowed(body: Region, rows: Rows) -> Region:
-    """`body`, with the example's rows for the array, and their positions as further results."""
+    """`body`, with its own rows in place of one parameter, and their positions as results."""
     narrower = _Narrower(rows)
-    copy = narrower.region(body)
-    copy.results += narrower.values(rows.positions.values())
+    with ir.current().nested(repeats=True) as copy:
+        narrower.copy_params(x for x in body.params if x is not rows.thread.start)
+        copy.results = [*narrower.inline(body), *narrower.values(rows.positions.values())]
     return copy
 
 
@@ -285,7 +291,7 @@ def put_back(
     rows: Rows, stack: Value, positions: Sequence[Value], ok: Value | None
 ) -> tuple[Value, Value]:
     """The array with the rows that the examples leave; and whether no two had the same."""
-    start, count = rows.thread.start, stack.shape[0]
+    start, count = rows.thread.initial, stack.shape[0]
     grid = tuple(start.shape[axis] for axis in rows.positions)
 
     def step(k: Value, state: list[Value]) -> Sequence[Value]:

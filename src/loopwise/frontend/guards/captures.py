@@ -141,6 +141,8 @@ class Captures(Inputs):
         """The full access path of each variable of the fetcher."""
         self.seen: dict[str, object] = {}
         self.origins: dict[int, Origin] = {}
+        self.arrays: dict[int, Origin] = {}
+        """The captured ones. All paths to one give one thing, so that a write is seen by all."""
         self.holders: list[Holder] = []
         self.changed: dict[object, Location | None] = {}
         """The slots that the plain function would write, though the caller will not see it."""

@@ -62,6 +62,9 @@ class RealArray(Real):
             and (coded := labels.capture(x, access)) is not None
         ):
             return coded
+        if not access.private and (earlier := captures.arrays.get(id(x))):
+            captures.guard(f"{access.variable} is {earlier.variable}")
+            return earlier.seen_as
         access.by_type(x)
         if not is_cupy(x):
             require_plain_array(x, access.name)
@@ -84,6 +87,8 @@ class RealArray(Real):
             captures.guard(f"{given.variable}.flags.writeable is not {made.read_only}")
         captures.origins[id(made.cell)] = given._replace(seen_as=made.cell)
         access.note_holder(given._replace(seen_as=made))
+        if not access.private:
+            captures.arrays[id(given.real)] = given._replace(seen_as=made)
         return made
 
 

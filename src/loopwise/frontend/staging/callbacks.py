@@ -16,6 +16,7 @@ import numpy as np
 from loopwise import ops
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend.interpreter.functions import Closure
+from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.staging import answers, handover
 from loopwise.frontend.staging.answers import Expected
 from loopwise.frontend.trace import catching, control, failures, scratch, state
@@ -76,6 +77,8 @@ class _Site:
         self.handlers, self.location = handlers, location
         self.key = name, location and location[:2]
         self.last = threading.local()
+        self.kept: dict[int, BaseException] = {}
+        """By number, those that a later run of the example may be the one to report."""
 
     def first(self, received: Sequence[Any]) -> Sequence[Any]:
         if (answered := record.get()) is None:
@@ -83,6 +86,8 @@ class _Site:
         key = self.key, _digest(received)
         with recording(None):
             answer = self._call(received)
+        if answer[0] == _RAISED:
+            self.kept[int(answer[1])] = self.last.error
         earlier = answered.setdefault(key, answer)
         if earlier is not answer and earlier and _digest(earlier) != _digest(answer):
             answered[key] = None
@@ -99,8 +104,10 @@ class _Site:
             "lw.jvp.",
         )
 
-    def error(self) -> BaseException:
+    def error(self, number: int = 0) -> BaseException:
         """For the check that follows a call which raised."""
+        if number in self.kept:
+            return self.kept.pop(number)
         error: BaseException = vars(self.last).pop("error")
         return error
 
@@ -108,11 +115,16 @@ class _Site:
         _, function, args, kwargs = self.make(given := handover.Received(received))
         try:
             found = function(*args, **dict(kwargs))
-            answer = [np.int64(_RETURNED), *answers.flattened(self.wanted, found, self.name)]
+            answer = [
+                np.int64(_RETURNED),
+                np.int64(0),
+                *answers.flattened(self.wanted, found, self.name),
+            ]
         except Exception as error:
             self.last.error = error
             blanks = (np.zeros(x.shape, x.dtype)[()] for x in answers.leaves(self.wanted))
-            answer = [np.int64(self._ending(error, received)), *blanks]
+            ending = self._ending(error, received)
+            answer = [np.int64(ending), np.int64(id(error) * (ending == _RAISED)), *blanks]
         if answer[0] != _RAISED and given.is_changed():
             cause = f"The callback {self.name} changes what it is given, which is only a copy."
             raise self._refusal(received, cause, "Return the new value.")
@@ -153,13 +165,17 @@ def call(function: object, wanted: Expected, /, *args: object, **kwargs: object)
     name, handlers = _name_of(function), _handlers()
     site = _Site(name, make, wanted, handlers, location)
     first, again = (Message(name, deliver, location) for deliver in (site.first, site.again))
-    types = [Type(INDEX), *(Type(x.dtype, x.shape) for x in answers.leaves(wanted))]
-    ending, *results = ops.foreign(first, sent, types, again=again)
+    types = [Type(INDEX), Type(INDEX), *(Type(x.dtype, x.shape) for x in answers.leaves(wanted))]
+    ending, number, *results = ops.foreign(first, sent, types, again=again)
     for k, (kind, is_reachable) in enumerate(handlers):
         if is_reachable:
             is_other = ops.invert(ops.equal(ending, _CAUGHT + k))
             failures.require(is_other, failures.Declared(kind, site.error))
-    failures.require(ops.equal(ending, _RETURNED), failures.Declared(failures.Various, site.error))
+    failures.require(
+        ops.equal(ending, _RETURNED),
+        failures.Declared(failures.Various, site.error),
+        Scalar(number),
+    )
     return answers.built(wanted, iter(results))
 
 

@@ -1,13 +1,14 @@
 """Emitting a `pfor` whose examples write to arrays from outside it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects.arrays import Cell
 from loopwise.frontend.trace import failures, state
 from loopwise.frontend.trace.state import Path, Slot
-from loopwise.ir import Dim, Region, Value
+from loopwise.ir import INDEX, Dim, Region, Type, Value
 from loopwise.transforms import tallies
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
@@ -15,76 +16,96 @@ from loopwise.transforms.simplify import prune
 from loopwise.transforms.tallies import Rows, Thread
 
 
-def emit(count: Dim, path: Path, masked: bool) -> Sequence[Value]:
-    """The stacks of the results of `path`. With `masked`, the last says which examples passed."""
-    for slot, end in path.after.items():
-        if not (
-            isinstance(slot, Cell) and isinstance(end, Value) and isinstance(slot.value, Value)
-        ):
-            raise UnsupportedError(
-                f"One iteration of a pfor or vmap changes {slot.name}, which the others also see.",
-                "Return the value from each iteration and combine the results, or use for_loop.",
-                path.sites.get(slot),
-            )
-    cells = [slot for slot, end in path.after.items() if end is not slot.value]
-    if not cells:
-        return ops.pfor(count, path.region, masked=masked)
-    copier = Rewriter()
-    body = copier.region(path.region)
-    stacked = len(body.results)
-    body.results += (copier.value(_value(path.after[cell])) for cell in cells)
-    prune(body)
-    if state.current().examples:  # The example around these is what must be independent.
-        starts = [cell.value for cell in cells]
-        body = tallies.guarded(body, starts) if masked else body
-        stacks, ends = tallies.in_turn(body, starts, starts, 0, count, count)
-    else:
-        stacks, ends = _independently(count, with_calls_inlined(body), stacked, cells, path, masked)
-    for cell, end in zip(cells, ends, strict=True):
-        cell.set(end)
-        state.current().path.sites[cell] = path.sites.get(cell)
-    return stacks
+class Effects:
+    """The arrays that the examples of one `pfor` write."""
+
+    def __init__(self) -> None:
+        self.initials: dict[Slot, Value] = {}
+
+    def enter(self, body: Region) -> None:
+        """Each is a parameter. Else a read of it could be folded or hoisted, and go unseen."""
+        for cell, initial in self.initials.items():
+            cell.set(body.add_param(initial.type))
+
+    def learn(self, path: Path) -> bool:
+        """Whether `path` wrote to more arrays, so that the body must be traced again."""
+        changed = (x for x, end in path.after.items() if end is not x.value and path.reaches_end)
+        new = [x for x in changed if x not in self.initials]
+        for slot in new:
+            if not (isinstance(slot, Cell) and isinstance(path.after[slot], Value)):
+                raise _not_an_array(slot, path)
+            self.initials[slot] = slot.get()
+        return bool(new)
+
+    def emit(self, count: Dim, path: Path, masked: bool) -> Sequence[Value]:
+        """The stacks of the results of `path`. With `masked`, the last says which passed."""
+        if not self.initials:
+            return ops.pfor(count, path.region, masked=masked)
+        trace = state.current()
+        lengths = (x for x in trace.captures.replaced if x.type == Type(INDEX))
+        copier = Rewriter({x: trace.captures.replacement(x) for x in lengths})
+        body = copier.region(path.region)
+        ends: list[Any] = [path.after[cell] for cell in self.initials]
+        body.results += copier.values(ends)
+        prune(body)
+        if trace.examples:  # The example around these is what must be independent.
+            body = tallies.guarded(body) if masked else body
+            stacks, left = tallies.in_turn(body, [*self.initials.values()], 0, count, count)
+        else:
+            stacks, left = self._independently(count, with_calls_inlined(body), path, masked)
+        for cell, contents in zip(self.initials, left, strict=True):
+            cell.set(contents)
+            trace.path.sites[cell] = path.sites.get(cell)
+        return stacks
+
+    def _independently(
+        self, count: Dim, body: Region, path: Path, masked: bool
+    ) -> tuple[Sequence[Value], Sequence[Value]]:
+        """The last results of `body` are the new contents of the arrays."""
+        stacked = len(body.results) - len(self.initials)
+        summed: dict[int, Value] = {}
+        own: dict[int, tuple[Rows, slice, bool]] = {}
+        for k, (cell, initial) in enumerate(self.initials.items(), stacked):
+            thread = Thread(initial, body.params[1 + len(summed)], body.results[k])
+            rows = Rows.find(body, thread)
+            is_by_index = rows is not None and body.params[0] in rows.positions.values()
+            if not is_by_index and tallies.is_tally(body, thread):
+                summed[k] = initial
+            elif rows:
+                own[k] = (
+                    rows,
+                    slice(len(body.results), len(body.results) + len(rows.positions)),
+                    is_by_index,
+                )
+                body = tallies.narrowed(body, rows)
+            else:
+                raise _dependence(cell, path)
+
+        order = [*(k for k in range(len(body.results)) if k not in summed), *summed]
+        body.results = [body.results[k] for k in order]
+        if summed:
+            body = tallies.guarded(body) if masked else body
+            stacks, sums = tallies.tallied(count, body)
+        else:
+            stacks, sums = ops.pfor(count, body, masked=masked), []
+        found = dict(zip(order, (*stacks, *sums), strict=True))
+        results = [found[k] for k in range(len(order))]
+
+        for k, initial in summed.items():
+            results[k] = ops.add(initial, results[k])
+        for k, (rows, positions, is_by_index) in own.items():
+            ok = results[stacked - 1] if masked else None
+            results[k], is_apart = tallies.put_back(rows, results[k], results[positions], ok)
+            failures.require(is_by_index or is_apart, _collision)
+        return results[:stacked], results[stacked : stacked + len(self.initials)]
 
 
-def _value(x: object) -> Value:
-    assert isinstance(x, Value)
-    return x
-
-
-def _independently(
-    count: Dim, body: Region, stacked: int, cells: Sequence[Slot], path: Path, masked: bool
-) -> tuple[Sequence[Value], Sequence[Value]]:
-    """`body` has `stacked` results, and then the new contents of each cell."""
-    own: dict[int, tuple[Rows, slice]] = {}
-    for k, cell in enumerate(cells, stacked):
-        thread = Thread(cell.value, body.results[k])
-        rows = Rows.find(body, thread)
-        is_by_index = rows and body.params[0] in rows.positions.values()
-        if not is_by_index and tallies.is_tally(body, thread):
-            continue
-        if not rows:
-            raise _dependence(cell, path)
-        before = len(body.results)
-        body = tallies.narrowed(body, rows)
-        own[k] = rows, slice(before, len(body.results))
-
-    summed = [k for k in range(stacked, stacked + len(cells)) if k not in own]
-    order = [k for k in range(len(body.results)) if k not in summed] + summed
-    body.results = [body.results[k] for k in order]
-    if starts := [cells[k - stacked].value for k in summed]:
-        stacks, sums = tallies.tallied(
-            count, tallies.guarded(body, starts) if masked else body, starts
-        )
-    else:
-        stacks, sums = ops.pfor(count, body, masked=masked), []
-    found = [x for _, x in sorted(zip(order, (*stacks, *sums), strict=True))]
-
-    for k, (rows, positions) in own.items():
-        ok = found[stacked - 1] if masked else None
-        found[k], is_apart = tallies.put_back(rows, found[k], found[positions], ok)
-        if body.params[0] not in rows.positions.values():
-            failures.require(is_apart, lambda: _collision())
-    return found[:stacked], found[stacked : stacked + len(cells)]
+def _not_an_array(slot: Slot, path: Path) -> UnsupportedError:
+    return UnsupportedError(
+        f"One iteration of a pfor or vmap changes {slot.name}, which the others also see.",
+        "Return the value from each iteration and combine the results, or use for_loop.",
+        path.sites.get(slot),
+    )
 
 
 def _dependence(cell: Slot, path: Path) -> UnsupportedError:

@@ -9,9 +9,10 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace.model import Recipe, StandIn
-from loopwise.ir import DType, Region, Value
+from loopwise.ir import DType, Value
 from loopwise.ops import Window
 from loopwise.transforms import collecting
+from loopwise.transforms.repeating import Again
 
 
 class Gaps(NamedTuple):
@@ -46,14 +47,14 @@ class Failures(StandIn, Object):
     rewrite = 'Return the failures, or use errors="mask" inside a compiled function.'
 
     @staticmethod
-    def of(body: Region, ok: Value) -> "Failures":
+    def of(again: Again, ok: Value) -> "Failures":
         """The failed examples run again, to tell which check stopped them."""
         indices = ops.true_positions(ops.invert(ok))
 
         def index(k: Value) -> Value:
             return ops.view(indices, Window.row(indices.shape, k))
 
-        return Failures(indices, collecting.report(body, indices.shape[0], index))
+        return Failures(indices, collecting.report(again, indices.shape[0], index))
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         if bounded:

@@ -1,5 +1,6 @@
 """`pfor`, and the loops that stack their results."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,14 +10,14 @@ from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import (
     arrays,
-    constants,
     memos,
     numbers,
     protocol,
 )
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
-from loopwise.frontend.staging import effects, stacking
+from loopwise.frontend.staging import stacking
+from loopwise.frontend.staging.effects import Effects
 from loopwise.frontend.staging.failing import Failures, Gaps
 from loopwise.frontend.staging.ragged import Gatherer
 from loopwise.frontend.trace import (
@@ -30,6 +31,7 @@ from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.state import DEAD, Slot
 from loopwise.ir import INDEX, Dim, DType, Region, Type, Value
 from loopwise.ops import Window, dims
+from loopwise.transforms.repeating import Again
 
 
 def _count(iters: object) -> Dim:
@@ -100,38 +102,44 @@ def each(
     count: Dim, run: Callable[[Value], Any], handling: Handling, *, is_final: bool = True
 ) -> Outcome:
     """`is_final` says that the caller does nothing to the stacks but return them."""
-    trace, masked = state.current(), handling.masked
-    path, outer = state.new_path(repeats=True), trace.builder.region
-    location, skeleton = trace.builder.location, None
+    trace, masked, effects = state.current(), handling.masked, Effects()
+    outer, location = trace.builder.region, trace.builder.location
     is_final &= not (trace.scopes or trace.levels or trace.examples)
-    uneven = None if trace.captures.symbols else Gatherer(outer, is_final)
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
-    with path.open(), catching.out_of_reach(masked=masked), trace.own_arena():
-        index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
-        memos.start()
-        skeleton = _example(index, lambda: run(index), path.region.results, outer, uneven)
-        left = scratch.Export(outer, path.region.results)
-    trace.builder.location = location
-    if not path.reaches_end:  # Every example fails, so there are no results to mask.
-        ops.pfor(count, path.region, masked=False)
-        return Outcome(_nothing(count, 0.0), _nothing(count, False), constants.adopt({}))
+    while True:
+        path, skeleton = state.new_path(repeats=True), None
+        uneven = None if trace.captures.symbols else Gatherer(outer, is_final)
+        with path.open(), catching.out_of_reach(masked=masked), trace.own_arena():
+            index = path.region.add_param(Type(INDEX), ops.index_bounds(count))
+            effects.enter(path.region)
+            memos.start()
+            example = functools.partial(run, index)
+            skeleton = _example(index, example, path.region.results, outer, uneven)
+            left = scratch.Export(outer, path.region.results)
+        trace.builder.location = location
+        if not effects.learn(path):
+            break
     if masked:
-        path.region.results.append(ir.constant(True))
+        path.region.results = [*path.region.results * path.reaches_end, ir.constant(True)]
     stacks = effects.emit(count, path, masked)
     gaps, remaining = Gaps(stacks[-1], handling.fill) if masked else None, iter(stacks)
-    results = stacking.rebuild(skeleton, remaining, gaps)
-    left.receive(count, remaining)
-    if uneven:
-        uneven.gather(path.region, gaps)
+    if path.reaches_end:
+        results = stacking.rebuild(skeleton, remaining, gaps)
+        left.receive(count, remaining)
+    else:
+        results = _nothing(count, gaps)
+    again = Again(path.region, [*effects.initials.values()])
+    if uneven and path.reaches_end:
+        uneven.gather(again, gaps)
     if not gaps:
         return Outcome(results)
-    collected = Failures.of(path.region, gaps.ok) if handling.errors == "collect" else None
+    collected = Failures.of(again, gaps.ok) if handling.errors == "collect" else None
     return Outcome(results, Array.of(gaps.ok), collected)
 
 
-def _nothing(count: Dim, like: float) -> Array:
-    """The result if every example fails. Only an empty batch gets to use it."""
-    return Array.of(ops.fill(ir.constant(like), (count,)))
+def _nothing(count: Dim, gaps: Gaps | None = None) -> Array:
+    """The result if every example fails, for a mask or an empty batch."""
+    return Array.of(ops.fill(gaps.blank(ir.FLOAT) if gaps else ir.constant(0.0), (count,)))
 
 
 def in_order(function: object, iters: object, are_examples: bool) -> object:
@@ -166,7 +174,7 @@ def in_order(function: object, iters: object, are_examples: bool) -> object:
     loops.loop(lambda: True, trip, count, trace.context.next(in_order))
     trace.builder.location = location
     if are_examples and stacks.value is DEAD and skeleton is None:
-        return _nothing(count, 0.0)
+        return _nothing(count)
     return stacking.rebuild(skeleton, iter(() if stacks.value is DEAD else stacks.value))
 
 

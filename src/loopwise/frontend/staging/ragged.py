@@ -26,6 +26,7 @@ from loopwise.library.ragged import Ragged, Stacked
 from loopwise.nests import Layout
 from loopwise.ops import Window, dims, unbounded
 from loopwise.transforms.concatenating import concatenated
+from loopwise.transforms.repeating import Again
 
 
 def is_shared(size: Dim, outer: Region) -> bool:
@@ -94,7 +95,7 @@ class Gatherer:
         leaves += (ops.as_value(n) for n in shape if not is_shared(n, self.outer))
         return [n if is_shared(n, self.outer) else None for n in shape]
 
-    def gather(self, body: Region, gaps: Gaps | None) -> None:
+    def gather(self, again: Again, gaps: Gaps | None) -> None:
         """Once the results have been rebuilt, give them their values."""
         if not self.markers:
             return
@@ -105,7 +106,7 @@ class Gatherer:
         def blank(type: Type) -> Value:
             return ops.fill(gaps.blank(type.dtype), type.shape) if gaps else ops.undefined(type)
 
-        flats = concatenated(body, [x.array for x in self.markers], offsets, written, blank)
+        flats = concatenated(again, [x.array for x in self.markers], offsets, written, blank)
         for marker, flat, starts in zip(self.markers, flats, offsets, strict=True):
             marker.finish(flat, starts)
 
