@@ -45,7 +45,7 @@ def in_order(function: Callable[[int], Any], length: Any) -> Any:
     return stack(map(function, range(length)))
 
 
-def stack(results: Iterable[Any]) -> Any:
+def stack(results: Iterable[Any], join: Callable[[Any], Any] = np.stack) -> Any:
     """One or more results, leaf by leaf. Each is copied as it arrives, since it may then change."""
 
     def copy(y: Any) -> Any:
@@ -55,5 +55,5 @@ def stack(results: Iterable[Any]) -> Any:
 
     rows = [nests.map_leaves(copy, result) for result in results]
     columns = zip(*(nests.leaves(nests.in_order_of(rows[0], row)) for row in rows), strict=True)
-    stacked = (None if ys[0] is None else np.stack(ys) for ys in columns)
+    stacked = (None if ys[0] is None else join(ys) for ys in columns)
     return nests.map_leaves(lambda _: next(stacked), rows[0])

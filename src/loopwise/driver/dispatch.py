@@ -63,6 +63,15 @@ def prepare(
     return translation, runners[code_key], arguments
 
 
+def translated(
+    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Translation, list[Any]]:
+    """As `prepare`, with no code."""
+    call = function, args, kwargs
+    (translation, _), arguments = caches.find(key, *call) or caches.translate(key, *call)
+    return translation, arguments
+
+
 def _runner(translation: Translation, arguments: list[Any], options: Options) -> Runner:
     function, nested = translation.function, translation.executor
     if (symbol := translation.symbol) is not None:

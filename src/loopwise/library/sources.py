@@ -25,3 +25,20 @@ class Columns:
     nest: Any
     count: Any
     """An array with a row for each example, since the nest may have no leaves."""
+
+    def __len__(self) -> int:
+        return len(self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class Picked(Source):
+    """Some of the examples of another."""
+
+    indices: Any
+    source: Source
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def _example(self, index: int) -> Any:
+        return self.source._example(int(self.indices[index]))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import nests
-from loopwise.diagnostics.checking import oracle, paths, plain, slopes, values
+from loopwise.diagnostics.checking import oracle, paths, plain, slopes, tallies, values
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.diagnostics.subject import as_compiled
 from loopwise.driver.compiled import Call, Compiled, boundary
@@ -39,7 +39,11 @@ def check(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     if has_dask(call):
         raise TypeError("check needs arrays in memory; pass a part, as in x[:1000].compute()")
     subject = (_Whole if compiled._axes(*call) is None else _Batch)(compiled, call)
-    subject.check()
+    if subject.options.randomness != "error":
+        raise TypeError('check has no plain draws to compare with those of randomness="different"')
+    with tallies.spared(compiled, call) as captured:
+        subject.check()
+        tallies.compare(captured, *subject.runs())
     return subject.report
 
 
@@ -51,11 +55,16 @@ class _Whole:
         self.fn: Any = compiled._under_jit()
         """What is run on each example."""
         self.inplace = compiled._inplace
+        self.options = getattr(self.fn, "_options", compiled._options)
         self.report = Report(compiled._expression())
 
     def check(self) -> None:
         outcome = self._with_state(*self._run(self.call))
         self._compare([(None, self.call, outcome)], all_of_them=True)
+
+    def runs(self) -> tuple[Call, Callable[[], Any], Callable[[], Any]]:
+        """A call that is quick in plain Python, with its compiled and its plain run."""
+        return self.call, lambda: self._run(self.call), lambda: self._plain(self.call)
 
     def _run(self, call: Call) -> tuple[Any, Call]:
         """The result or an example's exception, and the arguments afterwards.
@@ -133,10 +142,7 @@ class _Batch(_Whole):
         self.out_axes = layer._settings["out_axes"]
         self.mapped = batches.mapped_leaves(self.axes, call)
         self.select = functools.partial(plain.select, self.axes, call)
-        sizes = {
-            x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
-            for axis, x in self.mapped
-        }
+        sizes = {plain.count_of(axis, x) for axis, x in self.mapped}
         if len(sizes) != 1 or (size := sizes.pop()) is None:
             compiled(*call[0], **call[1])  # To say what is wrong.
             raise TypeError("check needs NumPy arrays to map over")
@@ -160,15 +166,33 @@ class _Batch(_Whole):
         if found:
             raise found
 
+    def runs(self) -> tuple[Call, Callable[[], Any], Callable[[], Any]]:
+        call = self.select(_sample(0, self.report.total, SAMPLE))
+        return (
+            call,
+            lambda: self._run(call),
+            lambda: oracle.outcome(
+                self.compiled, plain.spared(self.compiled, call, self.inplace), None, self.inplace
+            ),
+        )
+
     def _extremes(self) -> Iterator[int]:
         """The examples that hold an argument's least and greatest numbers, or its first NaN."""
         for axis, x in self.mapped:
-            if 0 < x.size <= SCANNED and x.dtype.kind in "biuf":
+            if isinstance(x, np.ndarray) and 0 < x.size <= SCANNED and x.dtype.kind in "biuf":
                 for position in (x.argmin(), x.argmax()):
                     yield int(np.unravel_index(position, x.shape)[axis])
 
     def _outcomes(self, chosen: list[int]) -> Iterator[tuple[int, Call, Any]]:
         """Run as one batch, which is cut at each example that raises."""
+        shared = batches.per_leaf(
+            self.axes, self.call, lambda axis, x: x if axis is None else None, "in_axes"
+        )
+        written = nests.leaves(plain.state(self.compiled, shared, self.inplace))
+        if len(chosen) > 1 and any(isinstance(x, np.ndarray) for x in written):
+            for example in chosen:  # Only then can each one's share of a tally be told.
+                yield from self._outcomes([example])
+            return
         while chosen:
             outcome, after = self._run(self.select(chosen))
             if not isinstance(outcome, Exception):
@@ -186,7 +210,8 @@ class _Batch(_Whole):
     def _result(self, results: Any, k: int) -> Any:
         if self.masked:
             results, ok = results
-            if ok is not None and not ok[k]:
+            has_failed = k in ok if isinstance(ok, dict) else not ok[k]
+            if has_failed:
                 return values.Masked()
         return None if results is None else plain.select(self.out_axes, results, k)
 

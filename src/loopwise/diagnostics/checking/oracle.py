@@ -58,12 +58,15 @@ def _meaning(report: Report | None, compiled: Compiled, *given: Any) -> Any:
             axis, x = batches.mapped_leaves(axes, call)[0]
             return plain.loop(
                 functools.partial(plain.run_example, fn, axes, call, inplace),
-                x.shape[axis],
-                compiled._options.masked,
+                plain.count_of(axis, x) or 0,
+                compiled._options.handling,
                 compiled._settings["out_axes"],
             )
+        if kind == "vectorize":
+            signature = compiled._settings["signature"]
+            return plain.vectorized(fn, signature, call, compiled._options.handling)
         if kind in ("pfor", "for_loop"):
-            stacked = plain.loop(fn, operator.index(*call[0]), compiled._options.masked)
+            stacked = plain.loop(fn, operator.index(*call[0]), compiled._options.handling)
             return plain.packed(compiled._settings.get("loop_fn_dtypes"), stacked)
     return _run(compiled, call)
 

@@ -1,7 +1,7 @@
 """The plain loop, which is what `jit`, `vmap`, `pfor` and `for_loop` mean, run by Python itself."""
 
-import contextlib
 import copy
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -11,7 +11,12 @@ from loopwise import nests
 from loopwise.driver.combining import stack
 from loopwise.driver.compiled import Call
 from loopwise.frontend.staging import batches, parameters
+from loopwise.frontend.staging.failing import held_fill
+from loopwise.frontend.staging.mapping import Handling
+from loopwise.frontend.staging.vectorizing import Signature
 from loopwise.interop.sequences import Numbers
+from loopwise.library.ragged import Ragged
+from loopwise.library.sources import Columns, Picked, Source
 
 
 def on_copies(fn: Callable[..., Any], call: Call, inplace: Collection[str] = ()) -> Any:
@@ -53,9 +58,19 @@ def opened(x: Any) -> Any:
 def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
     """Index each mapped leaf along its axis."""
 
+    def is_numbers(x: Any) -> bool:
+        return isinstance(x, Numbers)
+
     def take(axis: Any, x: Any) -> Any:
         if axis is None:
             return x
+        if isinstance(x, Columns):
+            nest = batches.per_leaf(0, x.nest, take, "in_axes", is_numbers)
+            return nest if isinstance(examples, int) else Columns(nest, x.count[examples])
+        if isinstance(x, Source):
+            if isinstance(examples, int):
+                return copied(x._example(examples))
+            return Picked(np.array(examples), x)
         if isinstance(x, Numbers):
             taken = nests.map_leaves(lambda y: y if y is None else y[examples], x)
             return taken.item() if isinstance(examples, int) else taken
@@ -64,7 +79,7 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
             found.copy() if isinstance(examples, int) and isinstance(found, np.ndarray) else found
         )
 
-    return batches.per_leaf(axes, nest, take, "in_axes", lambda x: isinstance(x, Numbers))
+    return batches.per_leaf(axes, nest, take, "in_axes", is_numbers)
 
 
 def run_example(fn: Any, axes: Any, call: Call, inplace: Collection[str], index: int) -> Any:
@@ -79,19 +94,74 @@ def run_example(fn: Any, axes: Any, call: Call, inplace: Collection[str], index:
     return result
 
 
-def loop(example: Callable[[int], Any], count: int, masked: bool, out_axes: Any = 0) -> Any:
+def count_of(axis: int, x: Any) -> int | None:
+    """The examples of a mapped leaf, if it has any such axis."""
+    if isinstance(x, Source | Columns):
+        return len(x)
+    return x.shape[axis] if isinstance(x, np.ndarray) and -x.ndim <= axis < x.ndim else None
+
+
+def loop(example: Callable[[int], Any], count: int, handling: Handling, out_axes: Any = 0) -> Any:
     """`example(i)` for each `i`, stacked. If none gives a result, this raises `NoResults`."""
-    if count and not masked:
-        return _placed(stack(map(example, range(count))), out_axes)
-    results = {}
+    if count and not handling.masked:
+        return _placed(stack(map(example, range(count)), _joined), out_axes)
+    results, failures = {}, {}
     for i in range(count):
-        with contextlib.suppress(Exception):
+        try:
             results[i] = stack([example(i)])
+        except Exception as error:
+            failures[i] = error
     if not results:
         raise NoResults
-    zeros = nests.map_leaves(lambda y: y if y is None else np.zeros_like(y), results[min(results)])
-    stacked = stack(select(0, results.get(i, zeros), 0) for i in range(count))
-    return _placed(stacked, out_axes), np.isin(np.arange(count), list(results))
+
+    def blank(y: Any) -> Any:
+        is_numeric = y is not None and y.dtype.kind in "biufc"
+        return (
+            np.full_like(y, held_fill(handling.fill, y.dtype))
+            if is_numeric
+            else y
+            if y is None
+            else np.zeros_like(y)
+        )
+
+    blanks = nests.map_leaves(blank, results[min(results)])
+    stacked = _placed(stack(select(0, results.get(i, blanks), 0) for i in range(count)), out_axes)
+    if handling.errors == "collect":
+        return stacked, failures
+    return stacked, np.isin(np.arange(count), list(results))
+
+
+def _joined(rows: Sequence[Any]) -> Any:
+    return np.stack(rows) if len({x.shape for x in rows}) == 1 else Ragged.from_rows(rows)
+
+
+def vectorized(fn: Any, signature: str | None, call: Call, handling: Handling) -> Any:
+    args, kwargs = call
+    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+    cores = (
+        dict(enumerate(Signature.parse(signature).inputs))
+        if signature
+        else dict.fromkeys(given, ())
+    )
+    arrays = {key: np.asarray(given[key]) for key in cores if np.ndim(given[key])}
+    cuts = {key: x.ndim - len(cores[key]) for key, x in arrays.items()}
+    grid = np.broadcast_shapes(*(x.shape[: cuts[key]] for key, x in arrays.items()))
+
+    def example(index: int) -> Any:
+        own = dict(given)
+        for key, x in arrays.items():
+            row = np.broadcast_to(x, grid + x.shape[cuts[key] :])[np.unravel_index(index, grid)]
+            own[key] = row.copy() if signature else row.item()
+        return fn(*[own.pop(k) for k in range(len(args))], **own)
+
+    def shaped(nest: Any) -> Any:
+        return nests.map_leaves(lambda y: y if y is None else y.reshape(grid + y.shape[1:]), nest)
+
+    found = loop(example, math.prod(grid), handling)
+    if handling.errors != "collect":
+        return shaped(found)
+    places = (tuple(map(int, np.unravel_index(k, grid))) if len(grid) > 1 else k for k in found[1])
+    return shaped(found[0]), dict(zip(places, found[1].values(), strict=True))
 
 
 class NoResults(Exception):
@@ -101,7 +171,9 @@ class NoResults(Exception):
 def _placed(stacked: Any, out_axes: Any) -> Any:
     if stacked is None:
         return None
-    return batches.per_leaf(out_axes, stacked, lambda axis, y: np.moveaxis(y, 0, axis), "out_axes")
+    return batches.per_leaf(
+        out_axes, stacked, lambda axis, y: np.moveaxis(y, 0, axis) if axis else y, "out_axes"
+    )
 
 
 def packed(dtypes: Any, stacked: Any) -> Any:

@@ -29,6 +29,7 @@ def compare(inputs: Any, compiled: Any, expected: Any, nudged: Callable[[], Sequ
         if not masked and (type(compiled), str(compiled)) != (type(expected), str(expected)):
             raise Difference("what it raises", compiled, expected)
         return
+    compiled, expected = (_comparable(x, compiled) for x in (compiled, expected))
     if _outline(compiled) != _outline(nests.in_order_of(compiled, expected)):
         raise Difference("the form of its result", compiled, expected)
     for k, (x, y) in enumerate(zip(_leaves(compiled), _leaves(expected, compiled), strict=True)):
@@ -93,3 +94,15 @@ def other_dtype(compiled: Any, results: Sequence[Any], all_of_them: bool) -> Dif
         if dtype not in (stacked, joined):
             return Difference("its dtype", dtype, stacked)
     return None
+
+
+def _comparable(x: Any, like: Any) -> Any:
+    """A list that grew is an array in compiled results, and a collected exception is its text."""
+    if isinstance(x, BaseException):
+        return f"{type(x).__name__}: {x}"
+    if isinstance(x, list) and isinstance(like, np.ndarray):
+        return np.array(x) if x else like[:0]
+    parts, others = nests.nest_contents(x), nests.nest_contents(like)
+    if not (parts and others and parts.layout == others.layout):
+        return x
+    return parts.layout.build([*map(_comparable, parts.items, others.items)])

@@ -15,18 +15,22 @@ from loopwise.transforms import collecting
 from loopwise.transforms.repeating import Again
 
 
+def held_fill(fill: Any, dtype: DType) -> Any:
+    """`fill` if this dtype can hold it, and otherwise zero. A float may be rounded."""
+    if fill is None or (np.iscomplexobj(fill) and dtype.kind != "c"):
+        return 0
+    with np.errstate(all="ignore"):
+        held = np.asarray(fill).astype(dtype)
+    return held if dtype.kind in "fc" or held == fill else 0
+
+
 class Gaps(NamedTuple):
     ok: Value
     fill: Any
     """For the results of the others, which otherwise hold zeros."""
 
     def blank(self, dtype: DType) -> Value:
-        """The fill, if this dtype can hold it. A float may be rounded."""
-        if self.fill is None or (np.iscomplexobj(self.fill) and dtype.kind != "c"):
-            return ir.constant(0, dtype)
-        with np.errstate(all="ignore"):
-            held = np.asarray(self.fill).astype(dtype)
-        return ir.constant(held if dtype.kind in "fc" or held == self.fill else 0, dtype)
+        return ir.constant(held_fill(self.fill, dtype), dtype)
 
     def filled(self, stack: Value) -> Value:
         if not (blank := self.blank(stack.dtype)).const.tobytes().strip(b"\0"):

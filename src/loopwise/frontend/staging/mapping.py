@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise import ir, nests, ops
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import (
     arrays,
@@ -104,6 +105,11 @@ def each(
     """`is_final` says that the caller does nothing to the stacks but return them."""
     trace, masked, effects = state.current(), handling.masked, Effects()
     outer, location = trace.builder.region, trace.builder.location
+    if handling.errors == "collect" and trace.captures.symbols:
+        raise UnsupportedError(
+            "A call on Dask arrays or the outputs of a graph runs later, and has no failures yet.",
+            'Use errors="mask".',
+        )
     is_final &= not (trace.scopes or trace.levels or trace.examples)
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())
     while True:
