@@ -111,6 +111,8 @@ class _Whole:
         expected = self._plain(call, self.report)
         with np.errstate(all="ignore"):
             values.compare(call, outcome, expected, lambda: self._nudged(call))
+        if not isinstance(expected, Exception):
+            expected = values.comparable(expected, outcome)
         took_derivatives = self.report.derivatives + self.report.undecided > before
         if self.inplace:
             self.report.underived = "The function writes to its arguments."

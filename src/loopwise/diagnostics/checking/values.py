@@ -29,7 +29,7 @@ def compare(inputs: Any, compiled: Any, expected: Any, nudged: Callable[[], Sequ
         if not masked and (type(compiled), str(compiled)) != (type(expected), str(expected)):
             raise Difference("what it raises", compiled, expected)
         return
-    compiled, expected = (_comparable(x, compiled) for x in (compiled, expected))
+    compiled, expected = (comparable(x, compiled) for x in (compiled, expected))
     if _outline(compiled) != _outline(nests.in_order_of(compiled, expected)):
         raise Difference("the form of its result", compiled, expected)
     for k, (x, y) in enumerate(zip(_leaves(compiled), _leaves(expected, compiled), strict=True)):
@@ -96,7 +96,7 @@ def other_dtype(compiled: Any, results: Sequence[Any], all_of_them: bool) -> Dif
     return None
 
 
-def _comparable(x: Any, like: Any) -> Any:
+def comparable(x: Any, like: Any) -> Any:
     """A list that grew is an array in compiled results, and a collected exception is its text."""
     if isinstance(x, BaseException):
         return f"{type(x).__name__}: {x}"
@@ -105,4 +105,4 @@ def _comparable(x: Any, like: Any) -> Any:
     parts, others = nests.nest_contents(x), nests.nest_contents(like)
     if not (parts and others and parts.layout == others.layout):
         return x
-    return parts.layout.build([*map(_comparable, parts.items, others.items)])
+    return parts.layout.build([*map(comparable, parts.items, others.items)])
