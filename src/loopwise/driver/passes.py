@@ -14,12 +14,12 @@ from loopwise.transforms.batch import batch, batch_preference
 from loopwise.transforms.compact import compact, order_by_trips
 from loopwise.transforms.cutting import cut_long_runs
 from loopwise.transforms.fastmath import relax
-from loopwise.transforms.fusing import fuse_sums
 from loopwise.transforms.inlining import inline_calls
 from loopwise.transforms.lower import lower
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.nesting import merge_nests
 from loopwise.transforms.peeling import peel_first_trips
+from loopwise.transforms.tallies.fusing import fuse_sums
 from loopwise.transforms.width import Vectors, choose_widths
 
 NO_VECTORS = Vectors(0, 0)

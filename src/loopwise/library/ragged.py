@@ -132,7 +132,7 @@ class Ragged(Source):
         lists = lists.combine_chunks() if isinstance(lists, pa.ChunkedArray) else lists
         if not hasattr(lists.type, "value_type") or pa.types.is_dictionary(lists.type):
             raise TypeError(f"expected a column of lists, not of {lists.type}")
-        values, shape = lists.flatten(), []
+        values, shape = lists.flatten(), list[int]()
         while pa.types.is_fixed_size_list(values.type) and not values.null_count:
             values, shape = values.flatten(), [*shape, values.type.list_size]
         if lists.null_count or values.null_count:

@@ -5,7 +5,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from loopwise import nests
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import growing, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
@@ -47,15 +46,11 @@ def capture(items: Sequence[Any], access: Access) -> object | None:
 def wish(items: Sequence[object]) -> None:
     """For a list that is about to be indexed at run time."""
     trace = state.current()
+    if not all(isinstance(x, Array) and x.cell.value in trace.captures.inputs for x in items):
+        return
     for holder in (x for x in trace.captures.holders if x.origin.seen_as is items):
-        is_unchanged = all(
-            isinstance(x, Array) and x.cell.value in trace.captures.inputs for x in items
-        )
-        if (
-            is_unchanged
-            and not holder.lent
-            and _pack(nests.contents(holder.origin.real).items) is not None
-        ):  # type: ignore[union-attr]
+        real = holder.origin.real
+        if not holder.lent and isinstance(real, list | tuple) and _pack(real) is not None:
             trace.wish(General.PACKED, [holder.path])
 
 

@@ -9,11 +9,12 @@ from loopwise.frontend.objects.arrays import Cell
 from loopwise.frontend.trace import failures, state
 from loopwise.frontend.trace.state import Path, Slot
 from loopwise.ir import INDEX, Dim, Region, Type, Value
-from loopwise.transforms import tallies
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
-from loopwise.transforms.tallies import Rows, Thread
+from loopwise.transforms.tallies.rows import Rows, narrowed, put_back
+from loopwise.transforms.tallies.sums import is_tally, tallied
+from loopwise.transforms.tallies.threads import Thread, guarded, in_turn
 
 
 class Effects:
@@ -49,8 +50,8 @@ class Effects:
         body.results += copier.values(ends)
         prune(body)
         if trace.examples:  # The example around these is what must be independent.
-            body = tallies.guarded(body) if masked else body
-            stacks, left = tallies.in_turn(body, [*self.initials.values()], 0, count, count)
+            body = guarded(body) if masked else body
+            stacks, left = in_turn(body, [*self.initials.values()], 0, count, count)
         else:
             stacks, left = self._independently(count, with_calls_inlined(body), path, masked)
         for cell, contents in zip(self.initials, left, strict=True):
@@ -69,7 +70,7 @@ class Effects:
             thread = Thread(initial, body.params[1 + len(summed)], body.results[k])
             rows = Rows.find(body, thread)
             is_by_index = rows is not None and body.params[0] in rows.positions.values()
-            if not is_by_index and tallies.is_tally(body, thread):
+            if not is_by_index and is_tally(body, thread):
                 summed[k] = initial
             elif rows:
                 own[k] = (
@@ -77,15 +78,15 @@ class Effects:
                     slice(len(body.results), len(body.results) + len(rows.positions)),
                     is_by_index,
                 )
-                body = tallies.narrowed(body, rows)
+                body = narrowed(body, rows)
             else:
                 raise _dependence(cell, path)
 
         order = [*(k for k in range(len(body.results)) if k not in summed), *summed]
         body.results = [body.results[k] for k in order]
         if summed:
-            body = tallies.guarded(body) if masked else body
-            stacks, sums = tallies.tallied(count, body)
+            body = guarded(body) if masked else body
+            stacks, sums = tallied(count, body)
         else:
             stacks, sums = ops.pfor(count, body, masked=masked), []
         found = dict(zip(order, (*stacks, *sums), strict=True))
@@ -95,7 +96,7 @@ class Effects:
             results[k] = ops.add(initial, results[k])
         for k, (rows, positions, is_by_index) in own.items():
             ok = results[stacked - 1] if masked else None
-            results[k], is_apart = tallies.put_back(rows, results[k], results[positions], ok)
+            results[k], is_apart = put_back(rows, results[k], results[positions], ok)
             failures.require(is_by_index or is_apart, _collision)
         return results[:stacked], results[stacked : stacked + len(self.initials)]
 

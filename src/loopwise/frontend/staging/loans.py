@@ -86,7 +86,7 @@ class Loans:
     def _require_alone(self, holder: Holder, site: Location | None) -> None:
         captures, (x, real, seen_as) = self.captures, holder.origin
         is_array = isinstance(seen_as, Array)
-        if is_array and (holder.lent or seen_as.cell.frozen):
+        if isinstance(seen_as, Array) and (holder.lent or seen_as.cell.frozen):
             if arrays.overlaps_itself(real):
                 raise _shared(holder, "has elements that share memory", site)
             test = captures.constant(arrays.overlaps_itself)

@@ -63,6 +63,9 @@ class Handling(NamedTuple):
         return self.errors != "raise"
 
 
+PLAIN = Handling()
+
+
 class Outcome(NamedTuple):
     results: Any
     ok: Array | None = None
@@ -91,7 +94,7 @@ def _example(
         trace.examples.pop()
 
 
-def pfor(function: object, iters: object, handling: Handling) -> object:
+def pfor(function: object, iters: object, handling: Handling = PLAIN) -> object:
     def run(index: Value) -> object:
         return protocol.call(function, Scalar(index, weak=True))
 

@@ -106,7 +106,7 @@ def vectorize(
     rows = {key: x.rows(grid) for key, x in operands.items()}
 
     def run(index: Value) -> object:
-        own = given | {
+        own: dict[Any, object] = given | {
             key: x.example(rows[key], grid, index, not signature) for key, x in operands.items()
         }
         positional = [own.pop(k) for k in range(len(args))]

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import Window
-from loopwise.transforms import tallies
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.tallies.sums import tallied
+from loopwise.transforms.tallies.threads import guarded
 
 SMALL = 64
 """A result of up to this size is stacked all the same, since its examples can then regroup."""
@@ -52,8 +53,8 @@ class _Fuser(Rewriter):
             return super().op(op)
         summed = [k for k, x in enumerate(op.results) if x in self.sums]
         body = self.adding(op.regions[0], summed)
-        body = tallies.guarded(body) if op.attrs["masked"] else body
-        stacks, totals = tallies.tallied(ops.as_dim(self.value(op.operands[0])), body)
+        body = guarded(body) if op.attrs["masked"] else body
+        stacks, totals = tallied(ops.as_dim(self.value(op.operands[0])), body)
         self.totals.update(zip((self.sums[op.results[k]] for k in summed), totals, strict=True))
         kept = iter(stacks)
         return [ops.undefined(self.type(x)) if x in self.sums else next(kept) for x in op.results]

@@ -1,0 +1,134 @@
+"""An array of which each example uses only the rows at positions that it computes once.
+
+It works on a copy of those. The copies are stacked, and put back afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from loopwise import ir, ops
+from loopwise.ir import Op, Region, Shape, Type, Value
+from loopwise.ops import Window
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.tallies.threads import Thread
+
+
+class Rows(NamedTuple):
+    """The part of an array that one example works on."""
+
+    thread: Thread
+    versions: set[Value]
+    positions: dict[int, Value]
+    """For each axis along which it has one element."""
+
+    @staticmethod
+    def find(body: Region, thread: Thread) -> Rows | None:
+        versions, windows = {thread.start}, list[Window]()
+        if not (_find_windows(body, versions, windows) and windows and thread.end in versions):
+            return None
+        first = next(k for k, op in enumerate(body.ops) if thread.start in op.free_values())
+        early = {body.params[0], *(x for op in body.ops[:first] for x in op.results)}
+        positions = {}
+        for axis in range(len(thread.start.shape)):
+            stays = all(step[axis] == 0 for window in windows for step in window.steps)
+            if stays and len(at := {x.starts[axis] for x in windows}) == 1 and at <= early:
+                positions[axis] = ops.as_value(at.pop())
+        is_read_whole = sum(x in versions for x in body.results) > 1
+        return Rows(thread, versions, positions) if positions and not is_read_whole else None
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(1 if k in self.positions else n for k, n in enumerate(self.thread.start.shape))
+
+    def window(self, positions: Sequence[Value]) -> tuple[Value, Window]:
+        """Whether these positions are inside the array, and the part that is at them."""
+        at, inside = dict(zip(self.positions, positions, strict=True)), ir.constant(True)
+        for axis, position in at.items():
+            length = ops.as_value(self.thread.start.shape[axis])
+            tests = ops.less_equal(0, position), ops.less(position, length)
+            inside = ops.bitwise_and(inside, ops.bitwise_and(*tests))
+        starts = tuple(at.get(axis, 0) for axis in range(len(self.shape)))
+        return inside, Window.block(starts, self.shape)
+
+
+def _find_windows(region: Region, versions: set[Value], windows: list[Window]) -> bool:
+    """False if the array is used in any other way than through a window."""
+    for op in region.ops:
+        if op.regions:
+            flows = ir.flows(op)
+            versions.update(x for flow in flows if versions & {*flow.entries} for x in flow.params)
+            if not all(_find_windows(x, versions, windows) for x in op.regions):
+                return False
+            for flow in (flow for flow in flows if versions & {*flow.sources}):
+                if ir.structure(op).stacks or not versions >= {*flow.sources}:
+                    return False
+                versions.add(flow.result)
+        elif used := [k for k, x in enumerate(op.operands) if x in versions]:
+            if used != [0] or op.primitive not in (ops.view, ops.update):
+                return False
+            windows.append((ops.view if op.primitive is ops.view else ops.update).window(op))
+            versions.update(op.results if op.primitive is ops.update else ())
+    return True
+
+
+class _Narrower(Rewriter):
+    def __init__(self, rows: Rows) -> None:
+        super().__init__()
+        self.rows = rows
+
+    def type(self, value: Value) -> Type:
+        is_version = value in self.rows.versions
+        return Type(value.dtype, self.rows.shape) if is_version else super().type(value)
+
+    def op(self, op: Op) -> Sequence[Value]:
+        rows, start = self.rows, self.rows.thread.start
+        if start not in self.copies and start in op.free_values():
+            inside, window = rows.window(self.values(rows.positions.values()))
+            (self.copies[start],) = ops.branch(
+                inside,
+                lambda: [ops.view(rows.thread.initial, window)],
+                lambda: [ops.zeros(self.type(start))],
+            )
+        if op.regions or not op.operands or op.operands[0] not in rows.versions:
+            return super().op(op)
+        operands, first = self.values(op.operands), 1 + (op.primitive is ops.update)
+        for axis in rows.positions:
+            operands[first + axis] = ops.as_value(0)
+        return ir.current().emit(op.primitive, operands, **op.attrs)
+
+
+def narrowed(body: Region, rows: Rows) -> Region:
+    """`body`, with its own rows in place of one parameter, and their positions as results."""
+    narrower = _Narrower(rows)
+    with ir.current().nested(repeats=True) as copy:
+        narrower.copy_params(x for x in body.params if x is not rows.thread.start)
+        copy.results = [*narrower.inline(body), *narrower.values(rows.positions.values())]
+    return copy
+
+
+def put_back(
+    rows: Rows, stack: Value, positions: Sequence[Value], ok: Value | None
+) -> tuple[Value, Value]:
+    """The array with the rows that the examples leave; and whether no two had the same."""
+    start, count = rows.thread.initial, stack.shape[0]
+    grid = tuple(start.shape[axis] for axis in rows.positions)
+
+    def step(k: Value, state: list[Value]) -> Sequence[Value]:
+        at = [ops.view(x, Window.row(x.shape, k)) for x in positions]
+        inside, window = rows.window(at)
+        inside = ops.bitwise_and(inside, ops.view(ok, Window.row(ok.shape, k))) if ok else inside
+
+        def write() -> Sequence[Value]:
+            array, taken, is_apart = state
+            cell = Window(tuple(at), (), ())
+            is_apart = ops.bitwise_and(is_apart, ops.invert(ops.view(taken, cell)))
+            array = ops.update(array, window, ops.view(stack, Window.row(stack.shape, k)))
+            return array, ops.update(taken, cell, ir.constant(True)), is_apart
+
+        return ops.branch(inside, write, lambda: state)
+
+    blank = ops.zeros(Type(ir.BOOL, grid))
+    array, _, is_apart = ops.counted_loop(count, [start, blank, ir.constant(True)], step)
+    return array, is_apart

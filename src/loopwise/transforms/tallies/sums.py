@@ -1,0 +1,145 @@
+"""An array that examples only add to.
+
+Consecutive examples add to a partial sum, and the partial sums are added in order. How many there
+are depends on the sizes alone, so the bits do not depend on lanes or threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from loopwise import ir, ops
+from loopwise.ir import Dim, Op, Region, Value
+from loopwise.ops import Window, dims
+from loopwise.transforms.tallies.threads import Thread, in_turn
+
+PARTIAL_SUMS = 16, 1024
+PARTIAL_ELEMENTS = 2**22
+"""There are fewer partial sums, within those bounds, where they would hold more than this."""
+MOST_ELEMENTS = 2**27
+"""And fewer still, down to one, where they would hold more than this."""
+
+
+Place: TypeAlias = tuple[object, ...]
+"""How elements of the tally were picked: by windows, shapes and arrays of indices."""
+
+
+class _Read(Exception):
+    pass
+
+
+def is_tally(body: Region, thread: Thread) -> bool:
+    """Whether each element ends as what it was, plus something that does not depend on any."""
+    places: dict[Value, Place] = {thread.start: ()}
+    try:
+        _follow(body, places)
+    except _Read:
+        return False
+    return places.get(thread.end) == () and sum(x in places for x in body.results) == 1
+
+
+def _follow(region: Region, places: dict[Value, Place]) -> None:
+    """Note each value that is some elements of the tally, plus something else."""
+    for op in region.ops:
+        if op.regions:
+            _follow_regions(op, places)
+        elif any(x in places for x in op.operands):
+            places.update(_moved(op, [places.get(x) for x in op.operands]))
+
+
+def _follow_regions(op: Op, places: dict[Value, Place]) -> None:
+    flows = ir.flows(op)
+    for flow in flows:
+        places.update((x, places[y]) for y in flow.entries if y in places for x in flow.params)
+    for region in op.regions:
+        _follow(region, places)
+    if any(x in places for x in ir.controls(op)):
+        raise _Read
+    for flow in flows:
+        found = {places.get(x) for x in flow.sources if not x.made_by(ops.undefined)}
+        if found - {None} and (len(found) > 1 or ir.structure(op).stacks):
+            raise _Read
+        places.update((flow.result, place) for place in found if place is not None)
+
+
+def _moved(op: Op, given: Sequence[Place | None]) -> dict[Value, Place]:
+    primitive, (first, *others) = op.primitive, given
+    known = [place for place in given if place is not None]
+    found: Place | None = None
+    if callee := op.callee:
+        inner: dict[Value, Place] = {
+            x: () for x, place in zip(callee.body.params, given, strict=True) if place == ()
+        }
+        if len(inner) == len(known):
+            _follow(callee.body, inner)
+            pairs = [
+                (x, inner[y])
+                for x, y in zip(op.results, callee.body.results, strict=True)
+                if y in inner
+            ]
+            if not any(place for _, place in pairs):
+                return dict(pairs)
+    elif primitive is ops.select:
+        found = others[0] if first is None and others[0] == others[1] else None
+    elif primitive is ops.add or (primitive is ops.subtract and first is not None):
+        is_whole = all(
+            x.shape == op.results[0].shape
+            for x, y in zip(op.operands, given, strict=True)
+            if y is not None
+        )
+        found = known[0] if len(known) == 1 and is_whole else None
+    elif first is not None and primitive in (ops.view, ops.gather, ops.reshape):
+        found = _part(op, first) if len(known) == 1 else None
+    elif first is not None and primitive in (ops.update, ops.scatter):
+        adds = op.attrs.get("add") or op.attrs.get("combine") in (ops.add, ops.subtract)
+        expected = [None if adds else _part(op, first), *[None] * (len(others) - 1)]
+        found = first if others == expected and (adds or not op.attrs.get("combine")) else None
+    if found is None:
+        raise _Read
+    return {op.results[0]: found}
+
+
+def _part(op: Op, place: Place) -> Place:
+    """The elements that an op reads or writes of its first operand, which is at `place`."""
+    shape, last = op.operands[0].shape, place[-1] if place else None
+    if op.primitive in (ops.gather, ops.scatter):
+        return *place, frozenset(enumerate(op.operands[1 + (op.primitive is ops.scatter) :]))
+    if op.primitive is ops.reshape:
+        before = last[0] if type(last) is tuple else shape
+        place = place[:-1] if type(last) is tuple else place
+        return place if before == op.results[0].shape else (*place, (before, op.results[0].shape))
+    window = (ops.view if op.primitive is ops.view else ops.update).window(op)
+    if isinstance(last, Window):
+        return *place[:-1], last.then(window)
+    keeps_places = window == Window.whole(window.shape) and len(window.shape) == len(shape)
+    return place if keeps_places else (*place, window)
+
+
+def tallied(count: Dim, body: Region) -> tuple[Sequence[Value], Sequence[Value]]:
+    """The stacks of a `pfor` whose state is all tallies, and what is added to those."""
+    starts = body.params[1:]
+    size = dims.dot([dims.product(x.shape) for x in starts], [1] * len(starts), 1)
+    parts = dims.maximum(dims.floor_divide(PARTIAL_ELEMENTS, size), PARTIAL_SUMS[0])
+    parts = dims.minimum(
+        dims.minimum(parts, PARTIAL_SUMS[1]), dims.floor_divide(MOST_ELEMENTS, size)
+    )
+    share = dims.maximum(_ceiling(count, dims.maximum(parts, 1)), 1)
+    parts = _ceiling(count, share)
+
+    def part(number: Value) -> Sequence[Value]:
+        first = dims.multiply(number, share)
+        zeros = [ops.zeros(x.type) for x in starts]
+        length = dims.maximum(dims.minimum(dims.subtract(count, first), share), 0)
+        stacks, sums = in_turn(body, zeros, first, length, share)
+        return [*stacks, *sums]
+
+    found = ops.stack(parts, part)
+    cut = len(found) - len(starts)
+    rows = (ops.reshape(x, (dims.multiply(parts, share), *x.shape[2:])) for x in found[:cut])
+    stacks = [ops.view(x, Window.whole((count, *x.shape[1:]))) for x in rows]
+    return stacks, [*map(ops.sum_rows, found[cut:])]
+
+
+def _ceiling(a: Dim, b: Dim) -> Dim:
+    return dims.maximum(dims.floor_divide(dims.add(a, dims.subtract(b, 1)), b), 0)
