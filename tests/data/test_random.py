@@ -153,9 +153,25 @@ def test_dask_arrays_are_refused():
         lw.vmap(lambda x: x + np.random.rand(), randomness="different")(blocks)
 
 
-def test_check_says_that_it_cannot_compare():
-    with pytest.raises(lw.UnsupportedError, match="plain"):
-        lw.check(lw.vmap(lambda x: x + np.random.rand(), randomness="different"), np.ones(3))
+def test_a_generator_that_compiled_code_made():
+    def run(seed, randomness):
+        rng, unused = np.random.default_rng(seed), np.random.default_rng(seed)
+        first = lw.pfor(lambda i: rng.normal(), 4, randomness=randomness)
+        second = lw.pfor(lambda i: rng.normal(), 4, randomness=randomness)
+        return np.append(first, second), rng.random(), unused.random()
+
+    draws, later, untouched = lw.vmap(run, (0, None))(SEEDS, "different")
+    assert len(np.unique(draws)) == 32
+    wanted = np.transpose([np.random.default_rng(seed).random(3) for seed in SEEDS])
+    assert np.array_equal([untouched, later], wanted[::2])
+    with pytest.raises(lw.UnsupportedError, match="randomness"):
+        lw.jit(run)(0, "error")
+
+
+def test_numbas_own_generator_is_refused():
+    jitted = pytest.importorskip("numba").njit(lambda i: np.random.seed(i))
+    with pytest.raises(lw.UnsupportedError, match="Numba"):
+        different(jitted, 2)
 
 
 # Mapped lists

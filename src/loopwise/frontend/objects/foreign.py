@@ -328,8 +328,6 @@ def _call_on_constants(
 
 def no_compiled_form(function: object) -> NoReturn:
     name, module = _name_of(function), _module_of(function)
-    if name == "rvs" or draws(function):
-        raise shared_generator(f"The state behind `{name}`")
     full_name = name if module == "builtins" else f"{module.replace('._core', '')}.{name}"
     raise (UnsupportedError if purity.is_pure(function) else limits.Obstacle)(
         f"`{full_name}` has no compiled form.",
@@ -358,7 +356,9 @@ def shared_generator(name: str) -> UnsupportedError:
     return limits.Obstacle(
         f"{name} is one random generator shared by all examples, so what each example draws "
         "would depend on those before it.",
-        "Give each example its own, inside the function: rng = np.random.default_rng([seed, i])",
+        "Give each example its own, inside the function: rng = np.random.default_rng([seed, i]). "
+        'randomness="different" serves only the classes of NumPy and Python themselves, in '
+        "functions that have their source.",
     )
 
 

@@ -282,7 +282,8 @@ class Batch:
     """What the examples of one `pfor` do with generators from outside."""
 
     def __init__(self, is_different: bool) -> None:
-        self.outer, self.is_different = _record().levels[-1], is_different
+        self.outer = _record().levels[-1]
+        self.is_different = is_different or self.outer.is_different
 
     @contextlib.contextmanager
     def example(self, index: Value) -> Iterator[None]:

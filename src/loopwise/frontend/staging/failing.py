@@ -9,9 +9,19 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace.model import Recipe, StandIn
-from loopwise.ir import DType, Region, Value
+from loopwise.ir import DType, Value
 from loopwise.ops import Window
 from loopwise.transforms import collecting
+from loopwise.transforms.repeating import Again
+
+
+def held_fill(fill: Any, dtype: DType) -> Any:
+    """`fill` if this dtype can hold it, and otherwise zero. A float may be rounded."""
+    if fill is None or (np.iscomplexobj(fill) and dtype.kind != "c"):
+        return 0
+    with np.errstate(all="ignore"):
+        held = np.asarray(fill).astype(dtype)
+    return held if dtype.kind in "fc" or held == fill else 0
 
 
 class Gaps(NamedTuple):
@@ -20,12 +30,7 @@ class Gaps(NamedTuple):
     """For the results of the others, which otherwise hold zeros."""
 
     def blank(self, dtype: DType) -> Value:
-        """The fill, if this dtype can hold it. A float may be rounded."""
-        if self.fill is None or (np.iscomplexobj(self.fill) and dtype.kind != "c"):
-            return ir.constant(0, dtype)
-        with np.errstate(all="ignore"):
-            held = np.asarray(self.fill).astype(dtype)
-        return ir.constant(held if dtype.kind in "fc" or held == self.fill else 0, dtype)
+        return ir.constant(held_fill(self.fill, dtype), dtype)
 
     def filled(self, stack: Value) -> Value:
         if not (blank := self.blank(stack.dtype)).const.tobytes().strip(b"\0"):
@@ -46,14 +51,14 @@ class Failures(StandIn, Object):
     rewrite = 'Return the failures, or use errors="mask" inside a compiled function.'
 
     @staticmethod
-    def of(body: Region, ok: Value) -> "Failures":
+    def of(again: Again, ok: Value) -> "Failures":
         """The failed examples run again, to tell which check stopped them."""
         indices = ops.true_positions(ops.invert(ok))
 
         def index(k: Value) -> Value:
             return ops.view(indices, Window.row(indices.shape, k))
 
-        return Failures(indices, collecting.report(body, indices.shape[0], index))
+        return Failures(indices, collecting.report(again, indices.shape[0], index))
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         if bounded:

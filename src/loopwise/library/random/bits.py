@@ -43,6 +43,10 @@ class Stream:
         """32 bits, in a uint64."""
         return self.next64() >> 32
 
+    def fingerprint(self) -> tuple[tuple[Scalar, Scalar], Scalar]:
+        """A key and a position that tell its present state from others, with no draw."""
+        raise NotImplementedError
+
     def uniform(self) -> Scalar:
         """A float64 in [0, 1)."""
         return np.float64(np.int64(self.next64() >> 11)) * 2.0**-53

@@ -93,6 +93,9 @@ class Pcg(Stream):
         words = self.high, self.low, self.increment_high, self.increment_low, self.spare
         return np.array([*words, np.uint64(self.has_spare)])
 
+    def fingerprint(self) -> tuple[tuple[Scalar, Scalar], Scalar]:
+        return (self.high, self.increment_low), self.low
+
     def _add_increment(self) -> None:
         self.low = self.low + self.increment_low
         self.high = self.high + self.increment_high + np.uint64(self.low < self.increment_low)

@@ -45,5 +45,8 @@ class Keyed(Stream):
     def __init__(self, key: tuple[Scalar, Scalar], position: Position) -> None:
         self.key, self.position = key, position
 
+    def fingerprint(self) -> tuple[tuple[Scalar, Scalar], Scalar]:
+        return self.key, self.position.value
+
     def next64(self) -> Scalar:
         return _hash(self.key[0] + self.position.advance(), self.key[1])

@@ -4,6 +4,7 @@ Python writes its distributions in Python, over `random` and `getrandbits`. Thos
 its own source, so their streams and errors are those of the version that is running.
 """
 
+import bisect
 import math
 import random
 from typing import Any
@@ -18,7 +19,7 @@ from loopwise.library.random.generator import ENTROPY
 from loopwise.library.random.twister import Twister
 from loopwise.library.registry import implements
 
-_BORROWED = """betavariate binomialvariate choice choices expovariate gammavariate lognormvariate
+_BORROWED = """betavariate binomialvariate choice expovariate gammavariate lognormvariate
     normalvariate paretovariate randint randrange sample shuffle triangular uniform vonmisesvariate
     weibullvariate"""
 
@@ -75,6 +76,26 @@ class Random(Imitation):
         while True:
             if (drawn := self._bits(count)) < n:
                 return drawn
+
+    def choices(
+        self, population: Any, weights: Any = None, *, cum_weights: Any = None, k: int = 1
+    ) -> list[Any]:
+        count = len(population)
+        if weights is None and cum_weights is None:
+            return [population[math.floor(self.random() * count)] for _ in range(k)]
+        if weights is not None and cum_weights is not None:
+            raise TypeError("Cannot specify both weights and cumulative weights")
+        if isinstance(weights, int):
+            raise TypeError(f"The number of choices must be a keyword argument: k={weights}")
+        sums = np.asarray(cum_weights) if weights is None else np.cumsum(np.asarray(weights))
+        if len(sums) != count:
+            raise ValueError("The number of weights does not match the population")
+        if sums[-1] <= 0:
+            raise ValueError("Total of weights must be greater than zero")
+        if not np.isfinite(sums[-1]):
+            raise ValueError("Total of weights must be finite")
+        places = (bisect.bisect(sums, self.random() * sums[-1], 0, count - 1) for _ in range(k))
+        return [population[place] for place in places]
 
     def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
         """Box and Muller's method gives two numbers, and the stream keeps one for the next draw."""

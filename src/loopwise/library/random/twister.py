@@ -57,7 +57,6 @@ class Twister(Stream):
         return np.array([self.drawn, to_bits(self.spare), np.int64(self.has_spare)])
 
     def fingerprint(self) -> tuple[tuple[Scalar, Scalar], Scalar]:
-        """A key and a position that tell it apart from other twisters, with no draw."""
         words = self.state[1:5].astype(np.uint64)
         return (words[0] << 32 | words[1], words[2] << 32 | words[3]), self.drawn
 

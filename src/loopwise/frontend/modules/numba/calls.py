@@ -146,6 +146,8 @@ def _call(checks: bool, name: str, function: Any, /, *args: Any, **kwargs: Any) 
         return _closure(function, _jitable_options(function)).call(args, kwargs)
     if isinstance(function, Closure):
         return function.call(args, kwargs)
+    if foreign.draws(function):
+        _refuse(f"`{name}`, which uses a random generator of Numba's own,")
     if made := _typed_list(function, args):
         return made[0]
     args = tuple(dtype_of(x) or typed(x) for x in args)

@@ -20,6 +20,8 @@ from loopwise.library.intrinsics import (
     static,
     stop_gradient,
 )
+from loopwise.library.registry import require_defaults
+from loopwise.library.scipy.stats import variates
 from loopwise.library.scipy.stats.families import floats
 from loopwise.library.special.gamma import LOG_SQRT_TAU
 
@@ -111,6 +113,7 @@ class _Frozen(Adapter):
     mean: Array
     cov: Array
     cov_object: Any
+    _dist: Any
     allow_singular: bool
 
     def _factored(self) -> tuple[Array, Scalar]:
@@ -129,17 +132,27 @@ class _Frozen(Adapter):
     def entropy(self) -> Scalar:
         return len(self.mean) / 2 - self.logpdf(self.mean)
 
+    def rvs(self, size: Any = 1, random_state: Any = None) -> Array:
+        cov = self.cov if isinstance(self.cov_object, FROM_A_MATRIX) else self.cov_object
+        return self._dist.rvs(self.mean, cov, size, random_state)
+
 
 class _Made(_Frozen):
     """Frozen by compiled code."""
 
-    def __init__(self, mean: Array, cov: Array, allow_singular: bool) -> None:
+    def __init__(
+        self, mean: Array, cov: Array, allow_singular: bool, has_seed: bool = False
+    ) -> None:
         self.mean, self.cov = _parameters(mean, cov)
         self.dim, self.allow_singular = len(self.mean), allow_singular
-        self._known = _factors(self.cov, allow_singular)
+        self._known, self._has_seed = _factors(self.cov, allow_singular), has_seed
 
     def _factored(self) -> tuple[Array, Scalar]:
         return self._known
+
+    def rvs(self, size: Any = 1, random_state: Any = None) -> Array:
+        require_defaults("multivariate_normal", seed=random_state is not None or not self._has_seed)
+        return stats.multivariate_normal.rvs(self.mean, self.cov, size, random_state)
 
 
 def _freeze_in_scipy(*args: Any) -> Any:
@@ -152,10 +165,9 @@ class _Family(Adapter):
     def __call__(
         self, mean: Array = None, cov: Array = 1, allow_singular: bool = False, seed: Any = None
     ) -> Any:
-        """The `seed` serves only `rvs`, which is refused."""
-        if is_static((mean, cov, allow_singular)):
+        if seed is None and is_static((mean, cov, allow_singular)):
             return folded(_freeze_in_scipy, mean, cov, allow_singular)
-        return _Made(mean, cov, allow_singular)
+        return _Made(mean, cov, allow_singular, seed is not None)
 
     def logpdf(
         self, x: Array, mean: Array = None, cov: Array = 1, allow_singular: bool = False
@@ -170,3 +182,10 @@ class _Family(Adapter):
 
     def entropy(self, mean: Array = None, cov: Array = 1) -> Scalar:
         return _Made(mean, cov, True).entropy()
+
+    def rvs(
+        self, mean: Array = None, cov: Array = 1, size: Any = 1, random_state: Any = None
+    ) -> Array:
+        mean, cov = _parameters(mean, cov)
+        rng = variates.generator(random_state, self)
+        return np.squeeze(rng.multivariate_normal(mean, cov, size, "raise"))[()]
