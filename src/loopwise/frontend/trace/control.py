@@ -178,7 +178,8 @@ def outside(
         with trace.tentatively():
             result = action()
     except Undecided as undecided:
-        tests = (x for x in (undecided.test, *flags) if region.sees(x.region))
+        calls = [op for op in region.ops[mark:] if op.callee]  # Each try would make these anew.
+        tests = (x for x in (undecided.test, *flags) if region.sees(x.region) and x.op not in calls)
         test = next((x for x in tests if not isinstance(decided(x), bool)), None)
         if not test or any(map(speaks, _within(region.ops[mark:]))):
             raise undecided_refusal() from None
