@@ -215,6 +215,22 @@ def test_generators_inside_examples():
         assert lw.vmap(draw)(lw.examples(ours)).tolist() == [*map(draw, theirs)]
 
 
+def test_check_spares_generators():
+    rngs = np.random.default_rng(0).spawn(3)
+    lw.check(lambda rng, x: x * rng.random(), rngs, np.ones(3))
+    assert rngs[1].random() == np.random.default_rng(0).spawn(3)[1].random()
+
+
+def test_choosing_strings():
+    bases = np.array([*"ACGT"])
+
+    def toss(seed):
+        rng = np.random.RandomState(seed)
+        return rng.choice(["heads", "tails"], p=[0.4, 0.6]), rng.choice(bases)
+
+    assert np.array_equal(np.transpose(lw.vmap(toss)(SEEDS)), [*map(toss, SEEDS)])
+
+
 def test_seed_sequences():
     def draw(seed):
         return np.random.Generator(np.random.PCG64(seed)).random()
@@ -286,6 +302,15 @@ def test_drawing_after_examples_have_seeded_is_refused():
 
     with pytest.raises(lw.UnsupportedError, match="Seed it again"):
         lw.jit(run)(3)
+
+
+def test_a_covariance_whose_factor_rounding_decides():
+    def draw(seed, r):
+        cov = np.full((4, 4), r) + (1 - r) * np.eye(4)
+        return np.random.default_rng(seed).multivariate_normal(np.zeros(4), cov)
+
+    with pytest.raises(lw.UnsupportedError, match="cholesky"):
+        lw.vmap(draw)([1], [0.2])
 
 
 def test_pythons_errors():

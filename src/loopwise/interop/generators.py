@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import copy
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -129,6 +130,13 @@ class Generators(Source):
 
     def __len__(self) -> int:
         return len(self.items)
+
+    def _example(self, index: int) -> Any:
+        return self.items[index]
+
+    def spares(self, indices: Sequence[int]) -> "Generators":
+        """Copies of some of them."""
+        return Generators([copy.deepcopy(self.items[k]) for k in indices], self.words[[*indices]])
 
 
 def as_source(items: Any) -> Generators | None:

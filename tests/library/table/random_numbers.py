@@ -167,7 +167,7 @@ ENTRIES = [
             for method in ("svd", "eigh", "cholesky")
         ],
         rtol=1e-13,
-        note='For more than 25 variables, only `method="cholesky"`.',
+        note='For more than 25 variables or a repeated eigenvalue, only `method="cholesky"`.',
     ),
     drawing(
         "f power triangular vonmises wald",
@@ -192,16 +192,18 @@ ENTRIES = [
     drawing("choice", lambda r: r.choice(4, 3, False, WEIGHTS)),
     Entry(
         "numpy.random.Generator numpy.random.PCG64 numpy.random.SeedSequence",
-        lambda seed: np.random.Generator(np.random.PCG64(np.random.SeedSequence(seed))).random(),
+        lambda seed: np.random.Generator(
+            np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(2, seed)))
+        ).random(),
         (SEEDS,),
-        note="From a seed alone. Call `spawn` outside, and map the list.",
+        note="Only as seeds. Call `spawn` outside, and map the list.",
     ),
     Entry("numpy.random.seed numpy.random.ranf numpy.random.sample", seeded_globally, (SEEDS[:9],)),
     Entry(
         "numpy.random.RandomState",
         lambda seed: (np.random.RandomState(seed).rand(), np.random.RandomState([seed, 1]).rand()),
         (SEEDS[:9],),
-        note="It has the distributions of `Generator`, except `hypergeometric`. So has `np.random`.",
+        note="It and `np.random` have the distributions of `Generator`, but no `hypergeometric`.",
     ),
     legacy(
         "rand randint choice permutation",

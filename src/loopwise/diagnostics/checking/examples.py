@@ -169,10 +169,10 @@ class _Batch(_Whole):
             raise found
 
     def runs(self) -> tuple[Call, Callable[[], Any], Callable[[], Any]]:
-        call = self.select(_sample(0, self.report.total, SAMPLE))
+        call = self.select(chosen := _sample(0, self.report.total, SAMPLE))
         return (
             call,
-            lambda: self._run(call),
+            lambda: self._run(self.select(chosen)),
             lambda: oracle.outcome(
                 self.compiled, plain.spared(self.compiled, call, self.inplace), None, self.inplace
             ),

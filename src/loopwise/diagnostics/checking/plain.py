@@ -14,6 +14,7 @@ from loopwise.frontend.staging import batches, parameters
 from loopwise.frontend.staging.failing import held_fill
 from loopwise.frontend.staging.mapping import Handling
 from loopwise.frontend.staging.vectorizing import Signature
+from loopwise.interop.generators import Generators, is_generator
 from loopwise.interop.sequences import Numbers
 from loopwise.library.ragged import Ragged
 from loopwise.library.sources import Columns, Picked, Source
@@ -32,9 +33,12 @@ def _each_argument(fn: Any, call: Call, function: Callable[[str, Any], Any]) -> 
 
 
 def copied(nest: Any) -> Any:
-    return nests.map_leaves(
-        lambda x: np.array(x) if type(x) in (np.ndarray, np.memmap) else x, nest
-    )
+    def leaf(x: Any) -> Any:
+        if is_generator(type(x)):
+            return copy.deepcopy(x)
+        return np.array(x) if type(x) in (np.ndarray, np.memmap) else x
+
+    return nests.map_leaves(leaf, nest)
 
 
 def spared(fn: Any, call: Call, inplace: Collection[str]) -> Call:
@@ -67,6 +71,8 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
         if isinstance(x, Columns):
             nest = batches.per_leaf(0, x.nest, take, "in_axes", is_numbers)
             return nest if isinstance(examples, int) else Columns(nest, x.count[examples])
+        if isinstance(x, Generators) and not isinstance(examples, int):
+            return x.spares(examples)
         if isinstance(x, Source):
             if isinstance(examples, int):
                 return copied(x._example(examples))

@@ -107,6 +107,11 @@ def used() -> list[Any]:
 
 
 class Outside(foreign.Opaque):
+    rewrite = (
+        "Do that outside the compiled function, or build these numbers from `random`, `uniform` "
+        "and the other distributions."
+    )
+
     def getattr(self, name: str) -> object:
         if not self.defines(name):
             self.miss(name)
@@ -205,11 +210,11 @@ def _refusal(generator: Any, is_in_example: bool) -> UnsupportedError:
         cause = "This generator has no seed, so it would ask the operating system for one."
     elif is_in_example:
         cause = (
-            f"{_name(generator)} is one random generator shared by all examples, so what each "
-            "example draws would depend on those before it."
+            f"{_name(generator)} holds a random state that all examples can reach, so what each "
+            "draws would depend on those before it."
         )
     else:
-        cause = f"{_name(generator)} is a random generator from outside the compiled function."
+        cause = f"{_name(generator)} holds a random state from outside the compiled function."
     if not is_in_example:
         return limits.Obstacle(
             cause,
@@ -226,7 +231,7 @@ def _refusal(generator: Any, is_in_example: bool) -> UnsupportedError:
 
 def _name(generator: Any) -> str:
     module = "random" if hasattr(generator, "getrandbits") else "np.random"
-    return _record().names.get(generator, f"The state behind `{module}`")
+    return _record().names.get(generator, f"`{module}`")
 
 
 # Seeding

@@ -1,7 +1,7 @@
 """`np.random.default_rng(seed)`, its seeds, and the methods that only its generator has."""
 
 import random
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -34,8 +34,9 @@ class BitGenerator(Imitation):
 
 
 @implements("numpy.random.SeedSequence")
-def seed_sequence(entropy: Any = None) -> SeedSequence:
-    return SeedSequence(seed_state(ENTROPY.getrandbits(63) if entropy is None else entropy))
+def seed_sequence(entropy: Any = None, *, spawn_key: Any = ()) -> SeedSequence:
+    entropy = ENTROPY.getrandbits(63) if entropy is None else entropy
+    return SeedSequence(seed_state(entropy, spawn_key))
 
 
 @implements("numpy.random.PCG64")
@@ -105,6 +106,13 @@ class Generator(Distributions):
         endpoint: bool = False,
     ) -> Array:
         return self._integers(low, high, size, dtype, endpoint)
+
+    def spawn(self, n_children: int) -> NoReturn:
+        raise UnsupportedError(
+            "`Generator.spawn` is not supported in compiled code.",
+            "Spawn outside and map the list. Or make child k of a seed directly: "
+            "np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(k,)))",
+        )
 
     def hypergeometric(self, ngood: Array, nbad: Array, nsample: Array, size: Any = None) -> Array:
         if np.any(np.asarray(ngood) >= 10**9) or np.any(np.asarray(nbad) >= 10**9):

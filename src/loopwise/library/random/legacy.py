@@ -87,7 +87,7 @@ class RandomState(Distributions):
         return picking.permutation(self._stream, x, 0)
 
     def choice(self, a: Array, size: Any = None, replace: bool = True, p: Array = None) -> Array:
-        if np.ndim(a) > 1:
+        if picking.rank(a) > 1:
             raise ValueError("a must be 1-dimensional")
         population, shape, wanted = picking.extent(a, 0, size, True)
         if p is not None:

@@ -16,10 +16,12 @@ POOL = (0, 1, 2, 3)
 """The positions in the pool of 32-bit words that a seed is hashed into."""
 
 
-def _entropy_words(seeds: list[Any]) -> tuple[Array, Scalar]:
+def _entropy_words(seeds: list[Any], spawn_key: list[Any]) -> tuple[Array, Scalar]:
     """The 32-bit words of the seeds, low word first, padded with zeros; and how many there are."""
-    words, count = np.zeros(max(len(POOL), 2 * len(seeds)), np.uint32), 0
-    for seed in seeds:
+    words, count = np.zeros(max(len(POOL), 2 * len(seeds)) + 2 * len(spawn_key), np.uint32), 0
+    for k, seed in enumerate(seeds + spawn_key):
+        if k == len(seeds):
+            count = max(count, len(POOL))
         if seed < 0:
             raise ValueError("expected non-negative integer")
         bits = np.uint64(seed)
@@ -57,9 +59,9 @@ def _mix(a: Scalar, b: Scalar) -> Scalar:
     return word ^ (word >> 16)
 
 
-def seed_state(seed: Any) -> list[Scalar]:
-    """`SeedSequence(seed).generate_state(4, np.uint64)`."""
-    words, count = _entropy_words(_flatten(seed))
+def seed_state(seed: Any, spawn_key: Any) -> list[Scalar]:
+    """`SeedSequence(seed, spawn_key=spawn_key).generate_state(4, np.uint64)`."""
+    words, count = _entropy_words(_flatten(seed), _flatten(spawn_key))
     absorb = _Hash(0x43B0D7E5, 0x931E8875)
     pool = [absorb.of(words[k]) for k in POOL]
     for source in POOL:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import as_tuple
-from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.intrinsics import Array, Scalar, is_static
 from loopwise.library.random.bits import BoundedIntegers, Stream
 from loopwise.library.random.parameters import fill
 from loopwise.library.registry import keeps_types
@@ -36,10 +37,21 @@ def permutation(stream: Stream, x: Array, axis: int) -> Array:
     return result
 
 
+def _are_strings(a: Any) -> bool:
+    """Compiled code can pick one from a list, but cannot make an array of them."""
+    return (
+        isinstance(a, (list, tuple)) and is_static(len(a)) and len(a) > 0 and isinstance(a[0], str)
+    )
+
+
+def rank(a: Array) -> int:
+    return 1 if _are_strings(a) else a.ndim if isinstance(a, np.ndarray) else np.ndim(a)
+
+
 def extent(a: Array, axis: int, size: Any, is_legacy: bool) -> tuple[Scalar, Any, Scalar]:
     """The size of the population, and the shape and the size of the sample."""
-    is_count = np.ndim(a) == 0
-    population = int(a) if is_count else np.shape(a)[axis]
+    is_count = rank(a) == 0
+    population = int(a) if is_count else len(a) if axis == 0 else np.shape(a)[axis]
     shape = () if size is None else as_tuple(size)
     count = math.prod(shape)
     if population <= 0 and count != 0:
@@ -52,10 +64,17 @@ def extent(a: Array, axis: int, size: Any, is_legacy: bool) -> tuple[Scalar, Any
 
 
 def chosen(a: Array, index: Array, axis: int, size: Any) -> Array:
-    if np.ndim(a) == 0:
+    if _are_strings(a) and not all(isinstance(x, str) for x in a):
+        raise UnsupportedError("`choice` takes strings or numbers in compiled code, but not both.")
+    if rank(a) == 0:
         return int(index) if size is None else index
-    if np.ndim(a) == 1 and size is None:
-        return np.asarray(a)[index[()]]
+    if rank(a) == 1 and size is None:
+        return (a if _are_strings(a) or isinstance(a, np.ndarray) else np.asarray(a))[index[()]]
+    if _are_strings(a):
+        raise UnsupportedError(
+            "`choice` gives only one string at a time in compiled code.",
+            "Choose positions: [names[k] for k in rng.choice(len(names), size)]",
+        )
     return np.asarray(np.take(np.asarray(a), index, axis=axis))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import as_tuple
-from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.intrinsics import Array, Scalar, folded, is_static, refuse_unless, static
 from loopwise.library.random import counts, samplers
 from loopwise.library.random.bits import Stream
 from loopwise.library.random.parameters import count, fill, probability
@@ -84,6 +84,19 @@ def _factor(cov: Array, method: str, tol: Scalar, is_legacy: bool) -> tuple[Arra
     return (right.T if is_legacy else left) * np.sqrt(values), is_valid
 
 
+def _require_unique(cov: Array, factor: Array) -> None:
+    """Where eigenvalues repeat, rounding decides the vectors, unless the matrix is diagonal."""
+    values = np.sort((factor * factor).sum(axis=0))
+    repeats = (values[1:] - values[:-1] < 1e-7 * values[1:]) & (values[1:] > 1e-13 * values[-1])
+    is_diagonal = np.count_nonzero(cov) == np.count_nonzero(np.diag(cov))
+    refuse_unless(
+        len(cov) <= SIGNED_ROWS and (is_diagonal or not np.any(repeats)),
+        "`multivariate_normal` would not give NumPy's numbers for this covariance, which has more "
+        "than 25 rows or an eigenvalue that repeats.",
+        'Pass method="cholesky", or use mean + np.linalg.cholesky(cov) @ rng.normal(size=len(cov)).',
+    )
+
+
 def normal(
     stream: Stream,
     mean: Array,
@@ -105,12 +118,10 @@ def normal(
         raise ValueError("cov must be 2 dimensional and square")
     if len(mean) != len(cov):
         raise ValueError("mean and cov must have same length")
-    refuse_unless(
-        method == "cholesky" or not stream.is_exact or len(cov) <= SIGNED_ROWS,
-        "For more than 25 variables, `multivariate_normal` would not give NumPy's numbers.",
-        'Pass method="cholesky", or use mean + np.linalg.cholesky(cov) @ rng.normal(size=n).',
-    )
-    factor, is_valid = _factor(cov.astype(np.float64), method, tol, is_legacy)
+    cov = cov.astype(np.float64)
+    factor, is_valid = folded(_factor, cov, method, tol, is_legacy)
+    if stream.is_exact and method != "cholesky" and not is_static((cov, tol)):
+        _require_unique(cov, factor)
     if check_valid not in ("warn", "raise", "ignore") and method != "cholesky":
         raise ValueError("check_valid must equal 'warn', 'raise', or 'ignore'")
     if not is_valid and check_valid == "raise":
