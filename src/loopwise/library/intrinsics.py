@@ -145,7 +145,8 @@ def held_constant(function: Callable[..., T], /, *args: Any) -> T:
 def sample_slope(x: Scalar, depth: int) -> Scalar:
     """The slope of `x` in a fixed, generic direction of the inputs of one differentiation.
 
-    That is the innermost if `depth` is 0. The slope is an ordinary number, to choose steps by.
+    That is the innermost if `depth` is 0. It is for choosing steps by, and has slopes of its
+    own, which a second derivative can sample in turn.
     """
     raise NotImplementedError("plain Python has no derivatives")
 

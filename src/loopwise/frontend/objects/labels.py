@@ -12,15 +12,14 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from loopwise import ir, nests, ops
+from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import foreign, numbers, protocol, strings
+from loopwise.frontend.objects import numbers, protocol, strings
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.iterators import Cursor, Items
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.objects.strings import CODE, Text
-from loopwise.frontend.objects.text import Deferred
 from loopwise.frontend.trace import control, failures, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import one_of, options_of
@@ -174,7 +173,6 @@ def encoded(x: object) -> tuple[Value, Coding]:
     options = options_of(x)
     if len(options) == 1 and isinstance(whole := options[0][1], Labels):
         return whole.codes.read(), whole.coding
-    options = [(flag, protocol.specialize(y) if _is_settled(y) else y) for flag, y in options]
     is_text = all(type_of(y) in (str, np.str_) for _, y in options)
     if not any(isinstance(y, StandIn) for _, y in options):
         code = ops.as_value(0)
@@ -190,17 +188,6 @@ def encoded(x: object) -> tuple[Value, Coding]:
     codes = strings.as_text(x).within_limit()
     blank = ops.zeros(Type(CODE, (max(1, ops.as_value(codes.shape[0]).bounds[1]),)))
     return ops.update(blank, Window.whole(codes.shape), codes), Coding()
-
-
-def _is_settled(x: object) -> bool:
-    """Whether it is a string with a float in it, that of a tolerance say, which examples share."""
-    if not isinstance(x, Deferred):
-        return False
-    parts = [*nests.leaves((x.args, x.kwargs))]
-    inner = [y for y in parts if isinstance(y, Deferred)]
-    rest = [y for y in parts if not isinstance(y, Deferred)]
-    has_float = inner or any(issubclass(type_of(y), float | np.floating) for y in rest)
-    return bool(has_float) and foreign.at_hand(rest) and all(map(_is_settled, inner))
 
 
 def _options(items: list[Any]) -> tuple[_Option, ...]:

@@ -112,7 +112,7 @@ def sample_slope(x: object, depth: int) -> object:
     if depth >= len(levels):
         return differentiation.standing_for(x, ops.zeros(value.type))
     (sample,) = derivatives.sample([value], levels[-1 - depth])
-    return differentiation.standing_for(x, derivatives.stop_gradient(sample))
+    return differentiation.standing_for(x, sample)
 
 
 @native(f"{intrinsics.__name__}.thresholds")

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import (
     composites,
     constants,
+    foreign,
     growing,
     iterators,
     labels,
@@ -15,6 +18,7 @@ from loopwise.frontend.objects import (
     rows,
 )
 from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.text import Deferred
 from loopwise.frontend.staging import ragged
 from loopwise.frontend.staging.failing import Gaps
 from loopwise.frontend.trace import (
@@ -23,7 +27,8 @@ from loopwise.frontend.trace import (
     failures,
     sizes,
 )
-from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.forms import Choice, one_of, options_of
+from loopwise.frontend.trace.model import type_of
 from loopwise.ir import Region, Value
 from loopwise.library.held import Held
 from loopwise.library.ragged import Ragged
@@ -94,7 +99,7 @@ def flatten(
     Without `uneven`, an array whose shape depends on the example is refused.
     """
     if labels.can_encode(x):
-        codes, coding = labels.encoded(x)
+        codes, coding = labels.encoded(_spelled_now(x))
         leaves.append(codes)
         return _Coded(coding)
     if isinstance(x, Choice) and uneven and (joined := uneven.joined(x)) is not None:
@@ -132,6 +137,24 @@ def flatten(
     if not uneven:
         raise _varying("shape")
     return uneven.measured(value, leaves)
+
+
+def _spelled_now(x: object) -> object:
+    options = options_of(x)
+    if not any(_is_settled(y) for _, y in options):
+        return x
+    return one_of([(flag, protocol.specialize(y) if _is_settled(y) else y) for flag, y in options])
+
+
+def _is_settled(x: object) -> bool:
+    """Whether it is a string with a float in it, that of a tolerance say, which examples share."""
+    if not isinstance(x, Deferred):
+        return False
+    parts = [*nests.leaves((x.args, x.kwargs))]
+    inner = [y for y in parts if isinstance(y, Deferred)]
+    rest = [y for y in parts if not isinstance(y, Deferred)]
+    has_float = inner or any(issubclass(type_of(y), float | np.floating) for y in rest)
+    return bool(has_float) and foreign.at_hand(rest) and all(map(_is_settled, inner))
 
 
 def _varying(what: str) -> UnsupportedError:
