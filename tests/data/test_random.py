@@ -305,12 +305,14 @@ def test_drawing_after_examples_have_seeded_is_refused():
 
 
 def test_a_covariance_whose_factor_rounding_decides():
-    def draw(seed, r):
-        cov = np.full((4, 4), r) + (1 - r) * np.eye(4)
+    def draw(seed, cov):
         return np.random.default_rng(seed).multivariate_normal(np.zeros(4), cov)
 
+    for r in 0.2, 0.7:
+        cov = np.full((4, 4), r) + (1 - r) * np.eye(4)
+        np.testing.assert_allclose(lw.vmap(draw, (0, None))([1], cov)[0], draw(1, cov))
     with pytest.raises(lw.UnsupportedError, match="cholesky"):
-        lw.vmap(draw)([1], [0.2])
+        lw.vmap(draw)([1], cov[None])
 
 
 def test_pythons_errors():

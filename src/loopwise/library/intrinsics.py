@@ -106,6 +106,14 @@ def folded(function: Callable[..., T], /, *args: Any) -> T:
     return function(*args)
 
 
+def prepared(function: Callable[..., T], a: Array, /, *constants: Any) -> T | None:
+    """`function(a, *constants)`, which is pure, run by real Python at the start of each call.
+
+    None unless `a` is a constant, or the whole of an array from outside.
+    """
+    return function(a, *constants)
+
+
 def in_one_dtype(arrays: Any) -> Any:
     """Arrays that are about to be joined. Where their dtypes vary, they are promoted together."""
     return arrays

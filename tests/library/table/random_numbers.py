@@ -163,11 +163,11 @@ ENTRIES = [
     drawing(
         "multivariate_normal",
         lambda r: [
-            r.multivariate_normal([1, 2, 3], COVARIANCE, 2, method=method)
+            r.multivariate_normal([1, 2, 3], r.uniform(1, 2) * COVARIANCE, 2, method=method)
             for method in ("svd", "eigh", "cholesky")
         ],
         rtol=1e-13,
-        note='For more than 25 variables or a repeated eigenvalue, only `method="cholesky"`.',
+        note="A computed `cov` of over 25 rows, or with a repeated eigenvalue, needs Cholesky.",
     ),
     drawing(
         "f power triangular vonmises wald",

@@ -308,6 +308,21 @@ def folded(function: Callable[..., object], /, *args: object) -> object:
     return protocol.call(function, *args)
 
 
+@native(f"{_INTRINSICS}.prepared")
+def prepared(function: Callable[..., object], a: Array, /, *rest: object) -> object:
+    trace, value = state.current(), a.read(as_is=True)
+    captures, given = trace.captures, trace.captures.inputs.get(value)
+    if trace.levels or not protocol.is_concrete(rest):
+        return None
+    if given and given.is_at_hand:
+        call = f"({given.expression}, *{captures.constant(rest)})"
+        found = failures.attempt(function, given.value, *rest)
+        return captures.read(function, call, found, given.name)
+    if captures.sources(value) == frozenset():
+        return constants.adopt(failures.attempt(function, captures.present_value(value), *rest))
+    return None
+
+
 class _Commitments(dict[str, object]):
     pass
 

@@ -138,7 +138,8 @@ def _call(generator: Any, name: str, /, *args: object, **kwargs: object) -> obje
             "Map an array of seeds, and make one inside: rng = np.random.default_rng(seed)",
         )
     if name == "seed":
-        return _seed(generator, level, args, kwargs)
+        _seed(generator, level, args, kwargs)
+        return None
 
     def draw(seeded: object) -> object:
         source = _own_stream(generator) if seeded is _UNSEEDED else _usable(seeded)

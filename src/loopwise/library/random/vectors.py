@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import as_tuple
-from loopwise.library.intrinsics import Array, Scalar, folded, is_static, refuse_unless, static
+from loopwise.library.intrinsics import Array, Scalar, prepared, refuse_unless, static
 from loopwise.library.random import counts, samplers
 from loopwise.library.random.bits import Stream
 from loopwise.library.random.parameters import count, fill, probability
@@ -74,6 +74,7 @@ def dirichlet(stream: Stream, alpha: Array, size: Any, is_legacy: bool) -> Array
 
 def _factor(cov: Array, method: str, tol: Scalar, is_legacy: bool) -> tuple[Array, Scalar]:
     """A matrix whose product with its transpose is `cov`, and whether there truly is one."""
+    cov = cov.astype(np.float64)
     if method == "cholesky":
         return np.linalg.cholesky(cov), True
     if method == "eigh":
@@ -93,7 +94,7 @@ def _require_unique(cov: Array, factor: Array) -> None:
         len(cov) <= SIGNED_ROWS and (is_diagonal or not np.any(repeats)),
         "`multivariate_normal` would not give NumPy's numbers for this covariance, which has more "
         "than 25 rows or an eigenvalue that repeats.",
-        'Pass method="cholesky", or use mean + np.linalg.cholesky(cov) @ rng.normal(size=len(cov)).',
+        'Pass method="cholesky", or use mean + np.linalg.cholesky(cov) @ rng.normal(size=n).',
     )
 
 
@@ -118,9 +119,9 @@ def normal(
         raise ValueError("cov must be 2 dimensional and square")
     if len(mean) != len(cov):
         raise ValueError("mean and cov must have same length")
-    cov = cov.astype(np.float64)
-    factor, is_valid = folded(_factor, cov, method, tol, is_legacy)
-    if stream.is_exact and method != "cholesky" and not is_static((cov, tol)):
+    known = prepared(_factor, cov, static(method), tol, is_legacy)
+    factor, is_valid = known or _factor(cov, method, tol, is_legacy)
+    if known is None and stream.is_exact and method != "cholesky":
         _require_unique(cov, factor)
     if check_valid not in ("warn", "raise", "ignore") and method != "cholesky":
         raise ValueError("check_valid must equal 'warn', 'raise', or 'ignore'")
