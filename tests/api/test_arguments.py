@@ -239,7 +239,7 @@ def test_unequal_batch_sizes_before_and_after_compiling():
         ({}, [], ValueError, "at least one"),
         ({}, [2.0], ValueError, "0 axes"),
         ({}, ["text"], TypeError, "str"),
-        ({}, [[[1, 2], [3]]], ValueError, "shape"),
+        ({}, [[[[1], [2, 3]], [[3]]]], ValueError, "shape"),
         ({}, [VECTOR, VECTOR], TypeError, "argument"),
     ],
 )

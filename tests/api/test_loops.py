@@ -149,10 +149,9 @@ def test_negative_inner_count_fails_its_example(loop):
     assert error.value.example == 2
 
 
-@both
-def test_ragged_results_are_refused(loop):
+def test_ragged_results_are_refused_in_order():
     with pytest.raises(lw.UnsupportedError, match="shape"):
-        loop(lambda i: np.zeros(i), 4)
+        for_loop(lambda i: np.zeros(i), 4)
 
 
 def running_total(loop):
@@ -181,15 +180,14 @@ def test_pfor_refuses_dependent_iterations():
 
 
 @both
-def test_write_to_a_captured_array_is_refused(loop):
+def test_write_to_a_captured_array_reaches_it(loop):
     out = np.zeros(4)
 
     def fn(i):
         out[i] = 1
 
-    with pytest.raises(lw.UnsupportedError, match=r"out\[i\] = 1"):
-        loop(fn, 4)
-    assert not out.any()
+    loop(fn, 3)
+    assert out.tolist() == [1, 1, 1, 0]
 
 
 @pytest.mark.parametrize("iters", [0, 3])

@@ -209,8 +209,11 @@ def test_the_data_may_decide_whether_it_is_returned():
 
 
 def test_a_shared_argument_is_not_written():
-    for inplace in ((), ("u",)):
-        with refused(r"`u`, which all examples share(.|\n)*\.copy\(\)"):
+    for inplace, cause in (
+        ((), r"`u`, which all examples share(.|\n)*\.copy\(\)"),
+        (("u",), "wrote"),
+    ):
+        with refused(cause):
             lw.vmap(bump, (None, 0), inplace=inplace)(grid(), np.ones(2))
     mapped = lw.vmap(lambda u, by: step(u.copy(), by), (None, 0))
     assert mapped(np.zeros(2), np.arange(2.0)).tolist() == [0, 2]

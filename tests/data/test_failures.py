@@ -119,3 +119,10 @@ def test_vectorize_nests_with_derivatives():
     slopes = lw.grad(lambda x: lw.vectorize(lambda a, b: a * a * b)(x, y).sum())(x)
     np.testing.assert_array_equal(slopes, 12 * x)
     np.testing.assert_array_equal(lw.vectorize(lw.grad(math.pow))(x, 2.0), 2 * x)
+
+
+def test_vectorize_keeps_single_precision():
+    x = np.linspace(1, 2, 5, dtype=np.float32)
+    wanted = np.vectorize(lambda a: (a / 3, math.sqrt(a)))(x)
+    for got, expected in zip(lw.vectorize(lambda a: (a / 3, math.sqrt(a)))(x), wanted, strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)

@@ -171,10 +171,11 @@ def test_derivatives_flow_through_a_ragged_result():
 def test_inside_a_function_even_rows_are_an_array():
     def columns(counts):
         rows = lw.vmap(np.arange)(counts)
-        return (2 * rows).sum(0) + rows[0, 1] + np.mean(rows)
+        rows[1:][0] *= 1
+        return (2 * rows).sum(0) + rows[0, 1] + np.mean(np.zeros(3) + rows)
 
     assert lw.jit(columns)(np.array([3, 3])).tolist() == [2, 6, 10]
-    with pytest.raises(lw.UnsupportedError, match="differ in length"):
+    with pytest.raises(TypeError, match="Ragged"):
         lw.jit(columns)(np.array([3, 2]))
 
 
@@ -251,3 +252,28 @@ def test_the_item_at_fault_is_named(items, cause):
 def test_a_bare_list_of_arrays_is_offered_both_meanings():
     with pytest.raises(TypeError, match=r"lw.examples\(items\).*tuple\(items\)"):
         lw.vmap(np.sum)(ROWS)
+
+
+def test_examples_inside_compiled_code():
+    items = lw.examples(ROWS)
+    slope = lw.grad(lambda w: lw.vmap(lambda x: w * x.sum())(items).sum())(2.0)
+    assert slope == pytest.approx(sum(map(np.sum, ROWS)))
+    sums = lw.jit(lambda rows: lw.vmap(np.sum)(lw.examples(rows)))(ROWS)
+    assert sums == pytest.approx([*map(np.sum, ROWS)])
+
+
+def test_a_list_whose_length_the_examples_share_is_stacked_item_by_item():
+    def first(v, n):
+        items = []
+        while len(items) < n:
+            items.append(v[len(items)])
+        return items
+
+    columns = lw.vmap(first, (0, None))(np.eye(3), 2)
+    assert [x.tolist() for x in columns] == [[1, 0, 0], [0, 1, 0]]
+
+
+def test_a_long_list_of_unlike_arrays_is_refused_by_its_odd_item():
+    rows = [np.array([*range(k % 4)]) for k in range(300)]
+    with pytest.raises(lw.UnsupportedError, match="item 1 differs"):
+        lw.pfor(lambda i: rows[i].sum(), 4)

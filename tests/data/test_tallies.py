@@ -212,3 +212,56 @@ def test_arrays_that_start_alike_stay_apart():
         return np.stack([ones, sums, squares])
 
     assert lw.jit(moments)(np.arange(4.0)).tolist() == [[1, 1], [7, 1], [15, 1]]
+
+
+def test_slices_other_dtypes_and_holders():
+    class Detector:
+        def __init__(self, total):
+            self.total = total
+
+        def add(self, x):
+            self.total += x
+
+    def make(signal, single, waves, total, kept):
+        detector, parts = Detector(total), {"kept": kept}
+
+        def add(i):
+            signal[i % 5 : i % 5 + 3] += np.arange(3.0)
+            signal[: i % 4] += np.ones(i % 4)
+            single[i % 2] += np.float64(0.5)
+            waves[i % 2] += 1j * i
+            detector.add(i)
+            parts["kept"] += 1
+
+        return add
+
+    assert_written(make, np.zeros(7), np.ones(2, "f"), np.ones(2, complex), np.ones(2), np.ones(2))
+
+
+def test_rows_in_branches_and_handlers():
+    def make(out, image):
+        def fill(i):
+            if i % 7 == 3:
+                return
+            image[i // 50, i % 50] = i
+            try:
+                out[i] = 1 / (i % 3)
+            except ZeroDivisionError:
+                out[i] = -1
+
+        return fill
+
+    assert_written(make, np.zeros(COUNT), np.zeros((50, 50)))
+
+
+def test_what_nothing_adds_to_keeps_its_sign():
+    hist = np.array([-0.0, 0.0])
+    lw.pfor(lambda i: np.add.at(hist, 1, 1), 7)
+    assert np.signbit(hist).tolist() == [True, False] and hist[1] == 7
+
+
+def test_a_long_list_of_views_of_a_tally_is_refused():
+    hist = np.ones(300)
+    views = [hist[k : k + k % 3 + 1] for k in range(200)]
+    with pytest.raises(lw.UnsupportedError, match="shares memory"):
+        lw.pfor(lambda i: np.add.at(hist, i + 1, views[i].sum()), 4)

@@ -28,13 +28,13 @@ def c_function(n):
 
 
 def captured_write(n):
-    TABLE[n] = 1  # refused
+    TABLE[0] = n  # refused
     return n
 
 
 def captured_write_through_a_view(n):
     view = TABLE[2:].reshape(2, -1)
-    view += 1  # refused
+    view *= 2  # refused
     return n
 
 
@@ -107,10 +107,10 @@ def digits_of_a_float(n):
 
 CAUSES = {
     c_function: "crc32",
-    captured_write: "`TABLE`",
-    captured_write_through_a_view: "`TABLE`",
-    captured_write_through_out: "`TABLE`",
-    captured_write_on_one_path: "`TABLE`",
+    captured_write: "another wrote",
+    captured_write_through_a_view: "another wrote",
+    captured_write_through_out: "another wrote",
+    captured_write_on_one_path: "another wrote",
     captured_list: "`LOG`",
     captured_dict: "`CACHE`",
     captured_iterator: "NUMBERS|iterator",
@@ -155,9 +155,7 @@ def test_nothing_runs_before_a_refusal(capsys):
 @pytest.mark.parametrize(
     "fn",
     [
-        lambda n: TABLE[:n],
-        lambda n: TABLE[TABLE < n],
-        lambda n: np.ones(2) if n else np.ones(3),
+        lambda n: np.ones(2) if n else np.ones((2, 2)),
         lambda n: n if n else None,
         lambda n: (n, n) if n else n,
     ],

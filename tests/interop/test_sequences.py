@@ -89,7 +89,7 @@ def test_a_list_of_arrays_needs_saying_what_it_is():
         lambda: lw.vmap(len)([{"a": a}]),
         lambda: lw.jit(lambda a: lw.vmap(sum)([a, a]))(a),
     ]:
-        with pytest.raises(TypeError, match=r"np\.stack.*tuple"):
+        with pytest.raises(TypeError, match=r"lw\.examples.*tuple"):
             call()
     assert_close(lw.vmap(sum)((a, b)), a + b)
     assert_close(lw.vmap(sum, ([0, 0],))([a, b]), a + b)

@@ -19,7 +19,6 @@ from loopwise.transforms.lower import lower
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.nesting import merge_nests
 from loopwise.transforms.peeling import peel_first_trips
-from loopwise.transforms.tallies.fusing import fuse_sums
 from loopwise.transforms.width import Vectors, choose_widths
 
 NO_VECTORS = Vectors(0, 0)
@@ -61,7 +60,6 @@ ARRAYS, LOWERING, GANGS = "arrays", "lowering", "gangs"
 
 PASSES = [
     Pass("inline", ARRAYS, lambda f, plan: inline_calls(f)),
-    Pass("fuse sums", ARRAYS, lambda f, plan: fuse_sums(f)),
     Pass("unmask", ARRAYS, lambda f, plan: unmask(f, plan.unmasks)),
     Pass("relax", ARRAYS, lambda f, plan: relax(f) if plan.options.fastmath else f),
     Pass("batch", ARRAYS, lambda f, p: batch(f, p.batches, p.threads) if p.may_batch else f),

@@ -27,6 +27,7 @@ from loopwise.interop.generators import Undrawn
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import EscapeError, Function, Region, Value
 from loopwise.transforms.simplify import simplify
+from loopwise.transforms.tallies.fusing import fuse_sums
 
 
 @dataclass
@@ -143,8 +144,9 @@ def _translate(
     body = trace.builder.root
     body.results = [*results, *scratches, *tallies.values()]
     params = [param for param in body.params if param not in captures.replaced]
+    main = simplify(Function("main", body), captures.replaced)
     return Translation(
-        simplify(Function("main", body), captures.replaced),
+        main if captures.symbols else fuse_sums(main),
         [k for k, param in enumerate(params) if param in captures.strided],
         captures.arguments(),
         captures.fetcher() if captures.complete else None,

@@ -17,7 +17,11 @@ class Examples(Sequence[Any]):
     """Items that `vmap` takes one to an example. They are read afresh at each call."""
 
     def __init__(self, items: Iterable[Any]) -> None:
-        self.items = items if isinstance(items, Sequence) else list(items)
+        self.items: Any = (
+            list(items)
+            if isinstance(items, Iterable) and not isinstance(items, Sequence)
+            else items
+        )
 
     def __len__(self) -> int:
         return len(self.items)
@@ -65,7 +69,12 @@ def _columns(items: list[Any], path: str) -> Any:
     for k, x in enumerate(items):
         if isinstance(x, np.ndarray) and isinstance(items[0], np.ndarray):
             arrays.require_plain_array(x, f"Item {k}{path} of the examples")
-        elif type(x) is not type(items[0]) or k == len(items) - 1:
+        elif len({*map(type, items)}) == 1:
+            raise UnsupportedError(
+                f"Each item{path} of the examples is {_describe(x)}, which cannot be mapped.",
+                "Make them numbers, strings or NumPy arrays, in tuples, dicts or dataclasses.",
+            )
+        elif type(x) is not type(items[0]):
             raise UnsupportedError(
                 f"Item {k}{path} of the examples is {_describe(x)}, and item 0{path} is "
                 f"{_describe(items[0])}. Those cannot be mapped together.",
@@ -83,7 +92,7 @@ def _arrays(items: list[Any], path: str) -> Any:
                 f"item {k}{path} of the examples has {row.ndim} axes, but item 0{path} has "
                 f"{rows[0].ndim}; reshape them to as many"
             )
-        differs = row.size and row.dtype != rows[typical].dtype and row.dtype.kind != "U"
+        differs = row.dtype != rows[typical].dtype and row.dtype.kind != "U"
         if differs and isinstance(items[k], np.ndarray):
             raise UnsupportedError(
                 f"Item {k}{path} of the examples has dtype {row.dtype}, but item {typical}{path} "

@@ -27,6 +27,9 @@ class Ragged(Source):
     _axes: tuple[Array, ...]
     """For flat values, each axis of a row: a length, or an array with one for each row."""
 
+    __array_priority__ = 1000
+    """So that `array + rows` is a `TypeError` too."""
+
     def __init__(self, values: Array, offsets: Array) -> None:
         values, offsets = np.asarray(values), np.asarray(offsets)
         if values.ndim == 0:
@@ -164,11 +167,6 @@ class Ragged(Source):
         rows = [np.array2string(self[k], separator=", ") for k in range(min(len(self), _SHOWN))]
         rest = [f"... {len(self) - _SHOWN} more"] * (len(self) > _SHOWN)
         return f"Ragged([{', '.join([*rows, *rest])}])"
-
-
-@dataclass(frozen=True, eq=False, init=False, repr=False)
-class Stacked(Ragged):
-    """What `vmap` gives to the code around it, where the plain loop may have given an array."""
 
 
 def plainest(rows: Ragged) -> Any:

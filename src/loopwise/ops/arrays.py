@@ -337,7 +337,13 @@ def sum_all(x: Value, axes: int | None = None) -> Value:
 
 
 def sum_rows(x: Value) -> Value:
-    return sum_all(view(x, Window.transposed(x.shape, [*range(1, len(x.shape)), 0])), 1)
+    """Of partial sums. The mark keeps them from being summed in parts again."""
+
+    def total(part: Value) -> Value:
+        operands = [part, ir.constant(0, part.dtype)]
+        return ir.current().emit(reduce, operands, combine=add, axes=1, of_parts=True)[0]
+
+    return by_parts(total, view(x, Window.transposed(x.shape, [*range(1, len(x.shape)), 0])))
 
 
 iota = Iota("iota")

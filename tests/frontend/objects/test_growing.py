@@ -11,7 +11,7 @@ import pytest
 
 import loopwise as lw
 from loopwise.frontend import limits
-from tests.oracle import assert_refused, assert_same, assert_same_error
+from tests.oracle import assert_same, assert_same_error
 
 NS = np.array([0, 1, 2, 5, 9, 23, 70])
 XS = np.array([0.3, 1.7, 4.2, 19.5, 133.0])
@@ -343,8 +343,8 @@ def test_a_list_of_unlike_things_is_still_unrolled():
     assert_same(polynomial, XS, rtol=1e-12)
 
 
-def test_results_of_unlike_lengths_are_refused():
-    assert_refused(lambda n: list(range(n)), NS, match="length of the result depends")
+def test_results_of_unlike_lengths_are_ragged():
+    assert lw.vmap(lambda n: list(range(n)))(NS).tolist() == [list(range(n)) for n in NS]
 
 
 def test_jit_returns_containers():

@@ -126,7 +126,7 @@ def test_only_the_join_that_needs_it_keeps_identity():
 def test_a_refusal_that_no_constant_avoids_is_still_given():
     n = 2
     assert_refused(
-        lambda x: np.zeros(n + 1) if x > n else np.zeros(n), FLOATS, match="shape of the result"
+        lambda x: np.zeros((n, 1)) if x > n else np.zeros(n), FLOATS, match="cannot be stacked"
     )
 
 

@@ -216,7 +216,7 @@ def test_a_write_to_a_captured_array_is_refused_at_its_call():
         bump(v, v + 1, x)
         return bump(captured, v, x)
 
-    refusal = assert_refused(careless, VECTORS, FLOATS, match="cannot be changed")
+    refusal = assert_refused(careless, VECTORS, FLOATS, match="another wrote")
     assert "return bump(captured, v, x)" in str(refusal)
 
 

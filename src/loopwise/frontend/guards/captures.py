@@ -143,6 +143,8 @@ class Captures(Inputs):
         self.origins: dict[int, Origin] = {}
         self.arrays: dict[int, Origin] = {}
         """The captured ones. All paths to one give one thing, so that a write is seen by all."""
+        self.packed: list[Origin] = []
+        """The lists of arrays that the program has only a copy of, each seen as its name."""
         self.holders: list[Holder] = []
         self.changed: dict[object, Location | None] = {}
         """The slots that the plain function would write, though the caller will not see it."""

@@ -136,6 +136,8 @@ def call(
         compute = functools.partial(_compute, ufunc)
     mask = [] if where is True else [numbers.as_value(promotion.as_operand(where), BOOL)]
     shape = shapes.broadcast([x.shape for x in (*operands, *mask)])
+    if any(x is outs[0] for x in inputs) and len(outs[0].dims) == len(shape):
+        shape = outs[0].dims  # As in `a += b`: only `b` may be stretched.
     computed = compute([shapes.stretch(x, shape) for x in operands])
 
     results = []

@@ -32,6 +32,7 @@ from loopwise.frontend.objects import (
     purity,
     table,
 )
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Opaque, Singleton
 from loopwise.frontend.objects.protocol import Args, Keywords, Object, Real
@@ -182,6 +183,8 @@ class Instance(Composite):
         return UNBOUND
 
     def keep(self, name: str, value: object) -> None:
+        if isinstance(value, Array) and self._stored(name) is value:  # After `self.x += 1`.
+            return None
         if not self.slot() and scratch.may_have(self.subject, name):
             return scratch.write(self.subject, name, value)
         if (slot := self.slot()) and slot.frozen and isinstance(self.base, Plain):

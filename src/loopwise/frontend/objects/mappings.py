@@ -22,6 +22,7 @@ from loopwise.frontend.objects import (
     protocol,
     sequences,
 )
+from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.composites import Composite
 from loopwise.frontend.objects.foreign import Immutable
 from loopwise.frontend.objects.iterators import Cursor
@@ -202,7 +203,8 @@ class Dict(Composite):
 
     def setitem(self, key: object, value: object) -> None:
         def store(key: object) -> None:
-            self.change("__setitem__", key, value)
+            if not (isinstance(value, Array) and self.subject.get(key) is value):  # After `+=`.
+                self.change("__setitem__", key, value)
 
         if is_key(key):
             store(key)

@@ -5,7 +5,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from loopwise.frontend.guards.captures import Access
+from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards.captures import Access, Origin
 from loopwise.frontend.objects import growing, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.trace import state
@@ -19,6 +20,8 @@ from loopwise.nests import Contents
 
 MANY = 1000
 """A longer list is never taken as so many separate inputs."""
+BRANCHES = 64
+"""A longer one is never indexed by a branch for each item."""
 
 
 def _pack(items: Sequence[Any]) -> Any:
@@ -37,6 +40,7 @@ def capture(items: Sequence[Any], access: Access) -> object | None:
         return None
     access.by_type(items)
     captures = access.captures
+    captures.packed.append(Origin(access.variable, items, access.name))
     call = f"({access.variable})"
     return Packed(
         type(items), captures.bring(captures.constant(_pack), call, rows, access.name, varies=True)
@@ -50,8 +54,21 @@ def wish(items: Sequence[object]) -> None:
         return
     for holder in (x for x in trace.captures.holders if x.origin.seen_as is items):
         real = holder.origin.real
-        if not holder.lent and isinstance(real, list | tuple) and _pack(real) is not None:
+        if holder.lent or not isinstance(real, list | tuple):
+            continue
+        if _pack(real) is not None:
             trace.wish(General.PACKED, [holder.path])
+        elif len(real) > BRANCHES and (k := _odd_one(real)):
+            raise UnsupportedError(
+                f"{holder.name} is indexed at run time, but its item {k} differs from the first in "
+                "its dtype or its number of axes.",
+                "Make them alike, as in [np.asarray(x, float) for x in items].",
+            )
+
+
+def _odd_one(items: Sequence[Any]) -> int:
+    kinds = [(x.dtype, x.ndim) for x in items]
+    return next((k for k, kind in enumerate(kinds) if kind != kinds[0]), 0)
 
 
 class Packed(growing.List):

@@ -152,6 +152,8 @@ class List(Tuple):
 
     def setitem(self, key: object, value: object) -> None:
         x = self.subject
+        if isinstance(key, int) and -len(x) <= key < len(x) and x[key] is value:
+            return  # As after `items[0] += 1`, for an array.
         if isinstance(key, Traced):
             if len(x) > UNROLLED_LIST:
                 self.prefer_growing()

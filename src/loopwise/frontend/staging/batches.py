@@ -8,6 +8,7 @@ import numpy as np
 
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import (
     arrays,
@@ -19,6 +20,7 @@ from loopwise.frontend.objects import (
 )
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
+from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.staging import mapping, writes
 from loopwise.frontend.staging.generator_lists import GeneratorList
 from loopwise.frontend.staging.mapping import Handling
@@ -30,7 +32,9 @@ from loopwise.frontend.trace import (
     sizes,
     state,
 )
-from loopwise.frontend.trace.model import is_same, model, type_of
+from loopwise.frontend.trace.model import is_same, model, models, type_of
+from loopwise.interop import examples
+from loopwise.interop.examples import Examples
 from loopwise.interop.sequences import Numbers
 from loopwise.ir import Value
 from loopwise.library.held import Buffer, Held, Series
@@ -206,6 +210,29 @@ class _Drawing(_Mapped):
         self.list.left.set((stack, ok))
 
 
+class _Listed(_Mapped):
+    """`lw.examples` of what compiled code has in hand."""
+
+    def __init__(self, axis: object, x: Examples) -> None:
+        self.source, self.tags, self.axis = x.items, None, _axis(axis, 1, "in_axes")
+        self.size = protocol.of(x.items).length()
+        self.array = Array.of(ops.iota(self.size))
+
+    def example(self, index: Value, column: int) -> object:
+        return composites.copied(
+            composites.by_value(protocol.item(self.source, Scalar(index, weak=True)))
+        )
+
+
+@models(Examples)
+class _Examples(Real):
+    def capture(self, access: Access) -> object:
+        access.by_type(self.subject)
+        convert, call = access.captures.constant(examples.as_source), f"({access.variable})"
+        columns = examples.as_source(self.subject)
+        return access.captures.bring(convert, call, columns, access.name, varies=True, private=True)
+
+
 def _unlike_row(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"An example leaves {what}, so an argument in `inplace` cannot be updated.",
@@ -274,6 +301,8 @@ class Batch:
         def mark(axis: object, x: object) -> object:
             if axis is None:
                 return x
+            if isinstance(x, Examples):
+                return _Listed(axis, x)
             if isinstance(x, Columns):
                 _axis(axis, 1, "in_axes")
                 return _Whole(_Mapped(0, x.count), _marked_columns(x.nest))
@@ -351,6 +380,7 @@ class Batch:
         return result, containers.track(rows)
 
 
+@control.forks
 def _placed(axis: object, stack: Any) -> object:
     if isinstance(stack, Ragged):
         return _placed(axis, protocol.call(stack._stacked)) if protocol.specialize(axis) else stack

@@ -9,6 +9,7 @@ from loopwise.frontend.objects.arrays import Cell
 from loopwise.frontend.trace import failures, state
 from loopwise.frontend.trace.state import Path, Slot
 from loopwise.ir import INDEX, Dim, Region, Type, Value
+from loopwise.ops.elementwise import by_parts
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
@@ -93,12 +94,19 @@ class Effects:
         results = [found[k] for k in range(len(order))]
 
         for k, initial in summed.items():
-            results[k] = ops.add(initial, results[k])
+            results[k] = _plus(initial, results[k])
         for k, (rows, positions, is_by_index) in own.items():
             ok = results[stacked - 1] if masked else None
             results[k], is_apart = put_back(rows, results[k], results[positions], ok)
             failures.require(is_by_index or is_apart, _collision)
         return results[:stacked], results[stacked : stacked + len(self.initials)]
+
+
+def _plus(initial: Value, added: Value) -> Value:
+    """Adding nothing leaves a negative zero as it was."""
+    if initial.dtype.kind == "f":
+        return ops.subtract(initial, ops.subtract(0, added))
+    return by_parts(_plus, initial, added) if initial.dtype.kind == "c" else ops.add(initial, added)
 
 
 def _not_an_array(slot: Slot, path: Path) -> UnsupportedError:
@@ -114,7 +122,8 @@ def _dependence(cell: Slot, path: Path) -> UnsupportedError:
     return UnsupportedError(
         f"{name} is written by all examples, and one could see or undo what another wrote.",
         "Only add to it, as in hist[k] += w, and do not read it; or keep each example to rows of "
-        "its own, as in out[i] = x. Otherwise return the values, or use for_loop.",
+        "its own, as in out[i] = x, if need be after a reshape outside the function. Otherwise "
+        "return the values, or use for_loop.",
         path.sites.get(cell),
     )
 

@@ -91,6 +91,10 @@ class Loans:
                 raise _shared(holder, "has elements that share memory", site)
             test = captures.constant(arrays.overlaps_itself)
             captures.guard(f"{x}.flags.c_contiguous or not {test}({x})")
+        for y, items, name in captures.packed if is_array else ():
+            if _overlaps_any(real, items):
+                raise _shared(holder, f"shares memory with an item of {name}", site)
+            captures.guard(f"not {captures.constant(_overlaps_any)}({x}, {y})")
         overlap = captures.constant(arrays.overlap)
         for other in captures.holders:
             y, other_real, other_seen_as = other.origin
@@ -193,3 +197,7 @@ def _shared(holder: Holder, problem: str, site: Location | None) -> UnsupportedE
     return UnsupportedError(
         f"{holder.name} is written, and {problem}.", "Pass a copy: a.copy()", site
     )
+
+
+def _overlaps_any(x: Any, items: Any) -> bool:
+    return any(arrays.overlap(x, y) for y in items)

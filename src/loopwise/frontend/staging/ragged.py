@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from loopwise import ops
+from loopwise import ir, nests, ops
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import composites, constants, growing, numbers, protocol, rows
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.staging.failing import Gaps
-from loopwise.frontend.trace import containers, sizes, state
+from loopwise.frontend.trace import containers, control, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import Recipe, StandIn, models, recipe
 from loopwise.frontend.trace.tables import as_length
 from loopwise.ir import Dim, Region, Shape, Type, Value
 from loopwise.library import ragged
-from loopwise.library.ragged import Ragged, Stacked
-from loopwise.nests import Layout
+from loopwise.library.ragged import Ragged
 from loopwise.ops import Window, dims, unbounded
 from loopwise.transforms.concatenating import concatenated
 from loopwise.transforms.repeating import Again
+from loopwise.transforms.variance import Variance
 
 
 def is_shared(size: Dim, outer: Region) -> bool:
@@ -44,7 +44,7 @@ class Gatherer:
     """For the results of one `pfor` whose shapes vary."""
 
     outer: Region
-    may_pad: bool
+    is_final: bool
     """Whether the results go straight to Python, which can cut them to their lengths."""
     markers: list[_Measured] = field(default_factory=list)
 
@@ -60,7 +60,7 @@ class Gatherer:
         values = [numbers.as_value(_as_row(x)) for _, x in options]
         filled = [x for x in values if 0 not in x.shape] or values
         nominals = map(sizes.shared_nominal, zip(*(x.shape for x in values), strict=False))
-        if len({len(x.shape) for x in filled}) > 1 or (any(nominals) and not self.may_pad):
+        if len({len(x.shape) for x in filled}) > 1 or (any(nominals) and not self.is_final):
             return None
         dtype, like = np.result_type(*(x.dtype for x in filled)), filled[0].shape[1:]
         nothing = ops.undefined(Type(dtype, (0, *like)))
@@ -74,7 +74,7 @@ class Gatherer:
         """An array that nearly always has its nominal lengths is stacked at those, in one run."""
         room = [n if is_shared(n, self.outer) else _nominal(n) for n in x.shape]
         full = tuple(n for n in room if n is not None)
-        if not self.may_pad or full == x.shape or len(full) < len(room):
+        if not self.is_final or full == x.shape or len(full) < len(room):
             return None
         pairs = list(zip(x.shape, full, strict=True))
         tests = (ops.equal(ops.as_value(a), ops.as_value(b)) for a, b in pairs)
@@ -95,10 +95,10 @@ class Gatherer:
         leaves += (ops.as_value(n) for n in shape if not is_shared(n, self.outer))
         return [n if is_shared(n, self.outer) else None for n in shape]
 
-    def gather(self, again: Again, gaps: Gaps | None) -> None:
-        """Once the results have been rebuilt, give them their values."""
+    def gather(self, results: object, again: Again, gaps: Gaps | None) -> object:
+        """`results`, with the arrays that were only measured."""
         if not self.markers:
-            return
+            return results
         counts = [marker.sizes() for marker in self.markers]
         offsets = [_offsets(x) for x in counts]
         written = [ops.select(gaps.ok, x, 0) if gaps else x for x in counts]
@@ -107,8 +107,15 @@ class Gatherer:
             return ops.fill(gaps.blank(type.dtype), type.shape) if gaps else ops.undefined(type)
 
         flats = concatenated(again, [x.array for x in self.markers], offsets, written, blank)
-        for marker, flat, starts in zip(self.markers, flats, offsets, strict=True):
-            marker.finish(flat, starts)
+        finish: Callable[[Ragged], object] = _Final if self.is_final else _plainest
+        parts = zip(self.markers, flats, offsets, strict=True)
+        made: dict[int, object] = {id(x): finish(x.rows(*rest)) for x, *rest in parts}
+        return constants.adopt(nests.map_leaves(lambda x: made.get(id(x), x), results))
+
+    def varies(self, size: Dim) -> bool:
+        """Whether it depends on the example, and not just on what the examples share."""
+        body = ir.current().region
+        return isinstance(size, Value) and size in Variance(body, {body.params[0]: None})
 
 
 def _nominal(size: Dim) -> int | None:
@@ -201,25 +208,45 @@ class Trimmed(StandIn, Object):
 
 @dataclass(eq=False)
 class _Measured(Marker):
+    """Its values come later than the other results, so it stays in their nest until then."""
+
     array: Value
 
     def rebuild(self, stacks: Iterator[Value], gaps: Gaps | None) -> object:
         self.shapes = self.lengths(stacks, gaps)
-        self.result = containers.build(Layout(Stacked, ("values", "offsets", "_axes")), [None] * 3)
-        return self.result
+        return self
 
     def sizes(self) -> Value:
         return functools.reduce(ops.multiply, self.shapes)
 
-    def finish(self, flat: Value, offsets: Value) -> None:
+    def rows(self, flat: Value, offsets: Value) -> Ragged:
         """If only the first axis varies, the others become axes of the values."""
         axes = tuple(Array.of(x) if x.shape else numbers.length(ops.as_dim(x)) for x in self.shapes)
         if None not in self.axes[1:]:
             offsets, tail, axes = _offsets(self.shapes[0]), [*map(ops.as_dim, self.shapes[1:])], ()
             last = ops.view(offsets, Window.row(offsets.shape, self.shapes[0].shape[0]))
             flat = ops.reshape(flat, (dims.maximum(last, 0), *tail)) if tail else flat
-        assert isinstance(self.result, Stacked)
-        self.result._fill(Array.of(flat), Array.of(offsets), axes)
+        return containers.track(Ragged._of(Array.of(flat), Array.of(offsets), axes))
+
+
+@dataclass(eq=False)
+class _Final(StandIn, Object):
+    """Python can tell whether the rows are an array, with no code for both cases."""
+
+    rows: Ragged
+
+    kind = Ragged
+
+    def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
+        make = recipe(self.rows, sent, bounded=bounded)
+        return lambda got: ragged.plainest(make(got))
+
+
+def _plainest(rows: Ragged) -> object:
+    def stacked() -> object:
+        return composites.copied(protocol.call(rows._stacked))
+
+    return control.branch(protocol.truth(protocol.call(rows._is_even)), stacked, lambda: rows)
 
 
 @models(Ragged)
@@ -229,37 +256,9 @@ class _Ragged(Instance):
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         parts = recipe([*vars(self.subject).values()], sent, bounded=bounded)
-        finish = ragged.plainest if self.kind is Stacked else lambda rows: rows
 
         def make(got: Iterator[Any]) -> object:
             values, offsets, axes = parts(got)
-            return finish(
-                Ragged._of(values, offsets, tuple(x if np.ndim(x) else int(x) for x in axes))
-            )
+            return Ragged._of(values, offsets, tuple(x if np.ndim(x) else int(x) for x in axes))
 
         return make
-
-
-@models(Stacked)
-class _Stacked(_Ragged):
-    """What only an array can do is done to the rows as one, if they have one shape."""
-
-    def getattr(self, name: str) -> object:
-        if name in vars(self.subject) or self.defines(name):
-            return super().getattr(name)
-        return protocol.attribute(self.array_like(), name)
-
-    def getitem(self, key: object) -> object:
-        if isinstance(key, tuple):
-            return protocol.item(self.array_like(), key)
-        return super().getitem(key)
-
-    def setitem(self, key: object, value: object) -> None:
-        self.refuse("A write")
-
-    def unary(self, name: str) -> object:
-        return protocol.of(self.array_like()).unary(name)
-
-    def binary(self, name: str, other: object, reflected: bool) -> object:
-        operands = self.array_like(), other
-        return protocol.binary(name, *operands[:: -1 if reflected else 1])

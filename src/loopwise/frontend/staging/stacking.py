@@ -78,7 +78,7 @@ def _at_full_length(x: object) -> object:
 
 
 def _is_gap(x: object) -> bool:
-    return x is None or (isinstance(x, Array) and 0 in x.dims)
+    return x is None or isinstance(x, Ragged) or (isinstance(x, Array) and 0 in x.dims)
 
 
 def describe(x: object) -> str:
@@ -112,10 +112,13 @@ def flatten(
     if isinstance(x, rows.Rows | growing.List):
         if isinstance(sizes.specialized(x.known_length()), int):
             x = x.kind(iterators.as_list(x))
-        elif uneven:
+        elif uneven and uneven.varies(x.known_length()):
             x = ragged.as_array(x)
         else:
-            raise _varying("length")
+            raise UnsupportedError(
+                "This result is stacked item by item, but its length is not known in advance.",
+                "Return np.array(...) of it.",
+            )
     if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves, uneven) for item in parts.items])
     if x is None:
@@ -135,7 +138,10 @@ def flatten(
         leaves.append(value)
         return _LEAF
     if not uneven:
-        raise _varying("shape")
+        raise UnsupportedError(
+            "The shape of the result depends on the data, which it cannot here.",
+            "Return an array of the largest size, and the length of the part in use.",
+        )
     return uneven.measured(value, leaves)
 
 
@@ -155,13 +161,6 @@ def _is_settled(x: object) -> bool:
     rest = [y for y in parts if not isinstance(y, Deferred)]
     has_float = inner or any(issubclass(type_of(y), float | np.floating) for y in rest)
     return bool(has_float) and foreign.at_hand(rest) and all(map(_is_settled, inner))
-
-
-def _varying(what: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"The {what} of the result depends on the data, so results cannot be stacked.",
-        "Return an array of the largest size, and the length of the part in use.",
-    )
 
 
 def rebuild(skeleton: object, stacks: Iterator[Value], gaps: Gaps | None = None) -> object:

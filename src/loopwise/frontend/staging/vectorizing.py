@@ -5,19 +5,23 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from loopwise import nests, ops
 from loopwise.frontend.numpy import promotion, shapes
-from loopwise.frontend.objects import arrays, constants, labels, numbers, protocol
+from loopwise.frontend.objects import arrays, composites, constants, labels, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.staging import mapping, writes
 from loopwise.frontend.staging.failing import Failures
 from loopwise.frontend.trace import control, sizes, state
-from loopwise.ir import Dim, Shape, Value
+from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.library.ragged import Ragged
+from loopwise.library.sources import Columns, Source
 from loopwise.ops import Window, dims
 
 Core: TypeAlias = tuple[str, ...]
 
+_SINGLE = np.dtype(np.float32), np.dtype(np.complex64)
 _CORE = r"\((?:\w+(?:,\w+)*)?\)"
 _SIGNATURE = re.compile(f"{_CORE}(?:,{_CORE})*->{_CORE}(?:,{_CORE})*")
 
@@ -105,13 +109,23 @@ def vectorize(
     )
     rows = {key: x.rows(grid) for key, x in operands.items()}
 
-    def run(index: Value) -> object:
+    def result_at(index: Value, weak: bool) -> object:
         own: dict[Any, object] = given | {
-            key: x.example(rows[key], grid, index, not signature) for key, x in operands.items()
+            key: x.example(rows[key], grid, index, weak) for key, x in operands.items()
         }
         positional = [own.pop(k) for k in range(len(args))]
-        result = writes.call_on_copies(fn, *positional, **own)
-        return _conforming(result, signature.outputs, dict(lengths)) if signature else result
+        return writes.call_on_copies(fn, *positional, **own)
+
+    def run(index: Value) -> object:
+        if signature:
+            return _conforming(result_at(index, False), signature.outputs, dict(lengths))
+        if not any(x.array.dtype in _SINGLE for x in operands.values()):
+            return result_at(index, True)
+        dtypes: list[DType | None] = []  # NumPy takes them from a call on its own numbers.
+        with state.new_path().open():
+            found = map(composites.in_one_dtype, nests.leaves(result_at(index, False)))
+            dtypes = [numbers.dtype_of(x) if numbers.is_number(x) else None for x in found]
+        return _narrowed(result_at(index, True), dtypes)
 
     results, ok, failures = mapping.each(dims.product(grid), run, handling, is_final=False)
     if isinstance(failures, Failures) and len(grid) > 1:
@@ -119,8 +133,19 @@ def vectorize(
     return mapping.Outcome(_shaped(results, grid), _shaped(ok, grid), failures).reported(handling)
 
 
+def _narrowed(result: object, dtypes: Sequence[DType | None]) -> object:
+    leaves = [*nests.leaves(result)]
+    if len(leaves) != len(dtypes):
+        return result
+    pairs = zip(leaves, dtypes, strict=True)
+    cast = (protocol.call(y.type, x) if y is not None and y in _SINGLE else x for x, y in pairs)
+    return constants.adopt(nests.with_leaves(result, cast))
+
+
 def _is_data(x: object) -> bool:
     """Anything else, such as a function or a string, is passed to each call as it is."""
+    if isinstance(x, Source | Columns):
+        raise TypeError(f"vectorize takes arrays, not a {type(x).__name__}; use vmap for that")
     is_sequence = isinstance(x, labels.Labels | list | tuple | range)
     return is_sequence or numbers.is_numeric(x) or hasattr(x, "_data")
 
@@ -140,6 +165,7 @@ def _conforming(result: object, cores: Sequence[Core], lengths: dict[str, Dim]) 
     return (*outputs,) if len(cores) > 1 else outputs[0]
 
 
+@control.forks
 def _shaped(x: Any, grid: Shape) -> Any:
     if isinstance(x, labels.Labels):
         return labels.Labels(x.coding, _shaped(x.codes, grid))

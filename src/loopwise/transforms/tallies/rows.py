@@ -5,14 +5,17 @@ It works on a copy of those. The copies are stacked, and put back afterwards.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from loopwise import ir, ops
-from loopwise.ir import Op, Region, Shape, Type, Value
+from loopwise.ir import Effect, Op, Region, Shape, Type, Value
 from loopwise.ops import Window
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.tallies.threads import Thread
+
+DEEPEST = 8
+"""How many ops behind a position are followed."""
 
 
 class Rows(NamedTuple):
@@ -33,8 +36,10 @@ class Rows(NamedTuple):
         positions = {}
         for axis in range(len(thread.start.shape)):
             stays = all(step[axis] == 0 for window in windows for step in window.steps)
-            if stays and len(at := {x.starts[axis] for x in windows}) == 1 and at <= early:
-                positions[axis] = ops.as_value(at.pop())
+            formulas = {_formula(ops.as_value(x.starts[axis]), early, body) for x in windows}
+            at = ops.as_value(windows[0].starts[axis])
+            if stays and len(formulas) == 1 and None not in formulas and at.const is None:
+                positions[axis] = at
         is_read_whole = sum(x in versions for x in body.results) > 1
         return Rows(thread, versions, positions) if positions and not is_read_whole else None
 
@@ -53,6 +58,18 @@ class Rows(NamedTuple):
         return inside, Window.block(starts, self.shape)
 
 
+def _formula(x: Value, early: set[Value], body: Region, depth: int = DEEPEST) -> Hashable | None:
+    """The same for scalars that are computed alike, from what is known before the array is used."""
+    if x.const is not None:
+        return x.dtype, x.const.item() if not x.shape else x
+    if x in early or (x.region and x.region.depth < body.depth):
+        return x
+    if not (depth and x.op and x.op.effect == Effect.PURE and len(x.op.results) == 1):
+        return None
+    operands = [_formula(y, early, body, depth - 1) for y in x.op.operands]
+    return None if None in operands or x.op.regions else (x.op.primitive, x.dtype, *operands)
+
+
 def _find_windows(region: Region, versions: set[Value], windows: list[Window]) -> bool:
     """False if the array is used in any other way than through a window."""
     for op in region.ops:
@@ -62,7 +79,9 @@ def _find_windows(region: Region, versions: set[Value], windows: list[Window]) -
             if not all(_find_windows(x, versions, windows) for x in op.regions):
                 return False
             for flow in (flow for flow in flows if versions & {*flow.sources}):
-                if ir.structure(op).stacks or not versions >= {*flow.sources}:
+                if ir.structure(op).stacks or not versions >= {*flow.entries}:
+                    return False
+                if not versions >= {x for x in flow.sources if not x.made_by(ops.undefined)}:
                     return False
                 versions.add(flow.result)
         elif used := [k for k, x in enumerate(op.operands) if x in versions]:
@@ -76,16 +95,43 @@ def _find_windows(region: Region, versions: set[Value], windows: list[Window]) -
 class _Narrower(Rewriter):
     def __init__(self, rows: Rows) -> None:
         super().__init__()
-        self.rows = rows
+        self.rows, self.positions = rows, list[Value]()
+        self.unset: dict[Region, list[int]] = {}
+
+    def computed(self, x: Value) -> Value:
+        """Here and now, though the body may compute it only later, in a branch."""
+        if (
+            x in self.copies
+            or not x.op
+            or not x.region
+            or x.region.depth < ir.current().region.depth
+        ):
+            return self.value(x)
+        return ir.current().emit(
+            x.op.primitive, [*map(self.computed, x.op.operands)], **x.op.attrs
+        )[0]
 
     def type(self, value: Value) -> Type:
         is_version = value in self.rows.versions
         return Type(value.dtype, self.rows.shape) if is_version else super().type(value)
 
+    def region(self, region: Region) -> Region:
+        """Where a path has left by an exception, the array may be undefined."""
+        copy, shape = super().region(region), self.rows.shape
+        with ir.current().inside(copy):
+            for k in self.unset.get(region, ()):
+                copy.results[k] = ops.undefined(Type(copy.results[k].dtype, shape))
+        return copy
+
     def op(self, op: Op) -> Sequence[Value]:
+        for k, flow in enumerate(ir.flows(op) if op.regions else (), -len(op.results)):
+            for region, x in zip(op.regions, flow.yields, strict=True):
+                if flow.result in self.rows.versions and x not in self.rows.versions:
+                    self.unset.setdefault(region, []).append(k)
         rows, start = self.rows, self.rows.thread.start
         if start not in self.copies and start in op.free_values():
-            inside, window = rows.window(self.values(rows.positions.values()))
+            self.positions = [*map(self.computed, rows.positions.values())]
+            inside, window = rows.window(self.positions)
             (self.copies[start],) = ops.branch(
                 inside,
                 lambda: [ops.view(rows.thread.initial, window)],
@@ -104,7 +150,7 @@ def narrowed(body: Region, rows: Rows) -> Region:
     narrower = _Narrower(rows)
     with ir.current().nested(repeats=True) as copy:
         narrower.copy_params(x for x in body.params if x is not rows.thread.start)
-        copy.results = [*narrower.inline(body), *narrower.values(rows.positions.values())]
+        copy.results = [*narrower.inline(body), *narrower.positions]
     return copy
 
 

@@ -7,10 +7,12 @@ are depends on the sizes alone, so the bits do not depend on lanes or threads.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Op, Region, Value
+from loopwise.ir import Dim, DType, Op, Region, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.tallies.threads import Thread, in_turn
 
@@ -23,6 +25,10 @@ MOST_ELEMENTS = 2**27
 
 Place: TypeAlias = tuple[object, ...]
 """How elements of the tally were picked: by windows, shapes and arrays of indices."""
+
+
+class _Widened(NamedTuple):
+    dtype: DType
 
 
 class _Read(Exception):
@@ -80,6 +86,15 @@ def _moved(op: Op, given: Sequence[Place | None]) -> dict[Value, Place]:
             ]
             if not any(place for _, place in pairs):
                 return dict(pairs)
+    elif primitive is ops.convert:  # As in `float32 += float64`.
+        found = _converted(first or (), op.operands[0].dtype, op.results[0].dtype)
+    elif first is not None and primitive in (ops.real, ops.imag):
+        found = *first, primitive
+    elif primitive is ops.complex_:
+        are_parts = first and given == [(*first[:-1], ops.real), (*first[:-1], ops.imag)]
+        found = first[:-1] if first and are_parts else None
+    elif primitive is ops.call and str(op.attrs["callee"]) in ("add", "subtract"):
+        found = first if others == [None] and op.operands[0].shape == op.results[0].shape else None
     elif primitive is ops.select:
         found = others[0] if first is None and others[0] == others[1] else None
     elif primitive is ops.add or (primitive is ops.subtract and first is not None):
@@ -100,6 +115,14 @@ def _moved(op: Op, given: Sequence[Place | None]) -> dict[Value, Place]:
     return {op.results[0]: found}
 
 
+def _converted(place: Place, old: DType, new: DType) -> Place | None:
+    """Elements may be widened and then narrowed again, but never the other way round."""
+    if place and isinstance(last := place[-1], _Widened) and last.dtype == new:
+        return place[:-1]
+    is_exact = np.can_cast(old, new) and (old.kind == "f") == (new.kind == "f") and old.kind != "b"
+    return (*place, _Widened(old)) if is_exact else None
+
+
 def _part(op: Op, place: Place) -> Place:
     """The elements that an op reads or writes of its first operand, which is at `place`."""
     shape, last = op.operands[0].shape, place[-1] if place else None
@@ -110,10 +133,8 @@ def _part(op: Op, place: Place) -> Place:
         place = place[:-1] if type(last) is tuple else place
         return place if before == op.results[0].shape else (*place, (before, op.results[0].shape))
     window = (ops.view if op.primitive is ops.view else ops.update).window(op)
-    if isinstance(last, Window):
-        return *place[:-1], last.then(window)
     keeps_places = window == Window.whole(window.shape) and len(window.shape) == len(shape)
-    return place if keeps_places else (*place, window)
+    return place if keeps_places else (*place, window._replace(shape=()))
 
 
 def tallied(count: Dim, body: Region) -> tuple[Sequence[Value], Sequence[Value]]:
