@@ -60,7 +60,18 @@ def prepare(
         with compiling:
             if code_key not in runners:
                 runners[code_key] = _runner(translation, arguments, options)
+    for position in translation.seeds:
+        arguments[position] = arguments[position].draw()
     return translation, runners[code_key], arguments
+
+
+def translated(
+    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Translation, list[Any]]:
+    """As `prepare`, with no code."""
+    call = function, args, kwargs
+    (translation, _), arguments = caches.find(key, *call) or caches.translate(key, *call)
+    return translation, arguments
 
 
 def _runner(translation: Translation, arguments: list[Any], options: Options) -> Runner:

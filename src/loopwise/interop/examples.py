@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise import nests
 from loopwise.errors import UnsupportedError
-from loopwise.interop import arrays, sequences
+from loopwise.interop import arrays, generators, sequences
 from loopwise.library.ragged import Ragged
 from loopwise.library.sources import Columns, Source
 
@@ -17,7 +17,11 @@ class Examples(Sequence[Any]):
     """Items that `vmap` takes one to an example. They are read afresh at each call."""
 
     def __init__(self, items: Iterable[Any]) -> None:
-        self.items = items if isinstance(items, Sequence) else list(items)
+        self.items: Any = (
+            list(items)
+            if isinstance(items, Iterable) and not isinstance(items, Sequence)
+            else items
+        )
 
     def __len__(self) -> int:
         return len(self.items)
@@ -35,7 +39,7 @@ def as_source(x: Any) -> Source | Columns | None:
         return x
     if isinstance(x, Examples):
         return Columns(_columns(list(x.items), ""), np.empty(len(x), bool))
-    return _list_column(x)
+    return generators.as_source(x) or _list_column(x)
 
 
 def _columns(items: list[Any], path: str) -> Any:
@@ -44,6 +48,8 @@ def _columns(items: list[Any], path: str) -> Any:
         return Ragged.from_rows([])
     if all(x is None for x in items):
         return None
+    if found := generators.as_source(items):
+        return found
     if all(type(x) is np.ndarray for x in items) or all(map(sequences.is_list_of_numbers, items)):
         return _arrays(items, path)
     parts = [*map(nests.nest_contents, (nests.in_order_of(items[0], x) for x in items))]
@@ -61,9 +67,14 @@ def _columns(items: list[Any], path: str) -> Any:
     if (simple := sequences.convert(items)) is not None:
         return simple
     for k, x in enumerate(items):
-        if isinstance(x, np.ndarray):
+        if isinstance(x, np.ndarray) and isinstance(items[0], np.ndarray):
             arrays.require_plain_array(x, f"Item {k}{path} of the examples")
-        elif type(x) is not type(items[0]) or k == len(items) - 1:
+        elif len({*map(type, items)}) == 1:
+            raise UnsupportedError(
+                f"Each item{path} of the examples is {_describe(x)}, which cannot be mapped.",
+                "Make them numbers, strings or NumPy arrays, in tuples, dicts or dataclasses.",
+            )
+        elif type(x) is not type(items[0]):
             raise UnsupportedError(
                 f"Item {k}{path} of the examples is {_describe(x)}, and item 0{path} is "
                 f"{_describe(items[0])}. Those cannot be mapped together.",
@@ -81,7 +92,7 @@ def _arrays(items: list[Any], path: str) -> Any:
                 f"item {k}{path} of the examples has {row.ndim} axes, but item 0{path} has "
                 f"{rows[0].ndim}; reshape them to as many"
             )
-        differs = row.size and row.dtype != rows[typical].dtype and row.dtype.kind != "U"
+        differs = row.dtype != rows[typical].dtype and row.dtype.kind != "U"
         if differs and isinstance(items[k], np.ndarray):
             raise UnsupportedError(
                 f"Item {k}{path} of the examples has dtype {row.dtype}, but item {typical}{path} "

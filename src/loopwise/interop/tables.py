@@ -3,9 +3,7 @@
 `interop/held.py` imports this only once it has met one.
 """
 
-import dataclasses
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ import numpy as np
 from loopwise.errors import UnsupportedError
 from loopwise.interop import columns, stores, times
 from loopwise.library.tables.frames import Frame
-from loopwise.library.tables.indexes import Index, Whole
+from loopwise.library.tables.indexes import Whole
 from loopwise.library.tables.items import Base
 from loopwise.library.tables.stored import Groups, Records, Table
 from loopwise.library.tables.timed import Times
@@ -93,23 +91,11 @@ def _groups(groups: Any) -> Groups:
     return Groups(offsets, np.argsort(numbers, kind="stable"), convert(groups._selected_obj))
 
 
-# For `check`
-
-
-def select(x: Any, examples: int | Sequence[int]) -> Any:
-    """Some examples of a mapped argument; or one, as plain Python has it."""
+def example(x: Any, k: int) -> Any:
+    """Of a mapped argument, as plain Python has it."""
     if isinstance(x, Groups):
-        chosen = [x._order[x._offsets[k] : x._offsets[k + 1]] for k in np.atleast_1d(examples)]
-        if isinstance(examples, int):
-            return x._whole._index._store.table.iloc[chosen[0]]
-        offsets = np.cumsum([0, *map(len, chosen)])
-        return Groups(offsets, np.concatenate(chosen), x._whole)
+        return x._whole._index._store.table.iloc[x._order[x._offsets[k] : x._offsets[k + 1]]]
     if isinstance(x, Table):
-        if isinstance(examples, int):
-            return x._rows._store.example(int(x._rows._position(examples)))
-        rows = Index(x._rows._store, x._rows._positions()[list(examples)])
-        return dataclasses.replace(x, _rows=rows, _index=rows)
-    if not isinstance(examples, int):
-        return dataclasses.replace(x, _data=x._data[list(examples)], _index=None)
-    item = x._example(examples)
+        return x._rows._store.example(k)
+    item = x._example(k)
     return times.to_original(type(item), item._ticks) if isinstance(item, Time) else item

@@ -106,6 +106,14 @@ def folded(function: Callable[..., T], /, *args: Any) -> T:
     return function(*args)
 
 
+def prepared(function: Callable[..., T], a: Array, /, *constants: Any) -> T | None:
+    """`function(a, *constants)`, which is pure, run by real Python at the start of each call.
+
+    None unless `a` is a constant, or the whole of an array from outside.
+    """
+    return function(a, *constants)
+
+
 def in_one_dtype(arrays: Any) -> Any:
     """Arrays that are about to be joined. Where their dtypes vary, they are promoted together."""
     return arrays
@@ -145,7 +153,8 @@ def held_constant(function: Callable[..., T], /, *args: Any) -> T:
 def sample_slope(x: Scalar, depth: int) -> Scalar:
     """The slope of `x` in a fixed, generic direction of the inputs of one differentiation.
 
-    That is the innermost if `depth` is 0. The slope is an ordinary number, to choose steps by.
+    That is the innermost if `depth` is 0. It is for choosing steps by, and has slopes of its
+    own, which a second derivative can sample in turn.
     """
     raise NotImplementedError("plain Python has no derivatives")
 

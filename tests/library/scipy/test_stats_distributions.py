@@ -157,8 +157,8 @@ def test_errors(call):
 @pytest.mark.parametrize(
     ("call", "match"),
     [
-        (lambda x: stats.norm(x).rvs(), "rvs"),
-        (lambda x: stats.norm.rvs(x), "rvs"),
+        (lambda x: stats.norm(x).rvs(), "randomness"),
+        (lambda x: stats.norm.rvs(x), "randomness"),
         (lambda x: stats.poisson.entropy(x), "entropy"),
         (lambda x: stats.norm.stats(x, moments="mvs"), "moments"),
         (lambda x: stats.norm.fit([x, 1], method="MM"), "method"),

@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 
 from tests.library.entry import Entry
@@ -6,6 +8,7 @@ TITLE = "Random numbers"
 
 SEEDS = np.array([*range(40), 2**32 - 1, 2**32, 2**40 + 7, 2**63 - 1])
 WEIGHTS = np.array([0.1, 0.0, 0.6, 0.3])
+COVARIANCE = np.array([[2.0, 0.5, 0.1], [0.5, 1.0, -0.3], [0.1, -0.3, 3.0]])
 
 
 def drawing(methods, draw, **bound):
@@ -17,6 +20,35 @@ def drawing(methods, draw, **bound):
 
     names = " ".join(f"numpy.random.Generator.{method}" for method in methods.split())
     return Entry(names, call, (SEEDS,), **bound)
+
+
+def legacy(methods, draw, **bound):
+    def call(seed):
+        rng = np.random.RandomState(seed)
+        return draw(rng), rng.randint(2**20)
+
+    names = " ".join(f"numpy.random.RandomState.{method}" for method in methods.split())
+    return Entry(names, call, (SEEDS[SEEDS < 2**32],), **bound)
+
+
+def standard(methods, draw, **bound):
+    def call(seed):
+        rng = random.Random(int(seed))
+        return draw(rng), rng.getrandbits(40)
+
+    names = " ".join(f"random.Random.{method}" for method in methods.split())
+    return Entry(names, call, (SEEDS,), **bound)
+
+
+def seeded_globally(seed):
+    np.random.seed(seed)
+    return np.random.rand(), np.random.ranf(), np.random.sample(2)
+
+
+def shuffled_list(rng):
+    cards = list(range(9))
+    rng.shuffle(cards)
+    return cards
 
 
 def seeded_in_every_way(seed, i):
@@ -41,7 +73,7 @@ ENTRIES = [
         "numpy.random.default_rng",
         seeded_in_every_way,
         (SEEDS, SEEDS[::-1]),
-        note="The seed is an integer or a sequence of integers, and is required.",
+        note="The seed is an integer or a sequence of integers, a `SeedSequence` or a `PCG64`.",
     ),
     Entry(
         "numpy.random.default_rng",
@@ -115,7 +147,34 @@ ENTRIES = [
     ),
     drawing("beta", lambda r: r.beta([0.5, 1e-3, 2, 0.3], [0.5, 1e-3, 5, 4], (3, 4)), rtol=1e-14),
     drawing("poisson", lambda r: (r.poisson(), r.poisson([0, 3, 10, 1e4], (8, 4)))),
-    drawing("shuffle permutation", shuffled, note="Arrays only."),
+    drawing("binomial", lambda r: r.binomial([0, 9, 40, 1000, 10**6], [[0.3], [0.9]], (30, 2, 5))),
+    drawing("binomial", lambda r: r.binomial(3, 1.1 * r.random()), raises=True),
+    drawing(
+        "geometric negative_binomial",
+        lambda r: (r.geometric([1, 0.5, 0.01], (4, 3)), r.negative_binomial(2.5, [0.1, 0.8])),
+    ),
+    drawing("hypergeometric", lambda r: r.hypergeometric([40, 500], 200, [[5], [100], [235]])),
+    drawing(
+        "multinomial", lambda r: r.multinomial(200, WEIGHTS, 3), note="One `n`, and one vector."
+    ),
+    drawing(
+        "dirichlet", lambda r: (r.dirichlet(9 * WEIGHTS, 2), r.dirichlet(WEIGHTS / 9)), rtol=1e-13
+    ),
+    drawing(
+        "multivariate_normal",
+        lambda r: [
+            r.multivariate_normal([1, 2, 3], r.uniform(1, 2) * COVARIANCE, 2, method=method)
+            for method in ("svd", "eigh", "cholesky")
+        ],
+        rtol=1e-13,
+        note="A computed `cov` of over 25 rows, or with a repeated eigenvalue, needs Cholesky.",
+    ),
+    drawing(
+        "f power triangular vonmises wald",
+        lambda r: (r.f(3, 5), r.power(2), r.triangular(0, 1, 4), r.vonmises(1, 3), r.wald(2, 3)),
+        rtol=1e-12,
+    ),
+    drawing("shuffle permutation", lambda r: (shuffled(r), shuffled_list(r))),
     drawing(
         "choice",
         lambda r: (
@@ -129,6 +188,60 @@ ENTRIES = [
     drawing(
         "choice",
         lambda r: (r.choice(9, 6, replace=False), r.choice(WEIGHTS, 2, False, shuffle=False)),
-        note="`replace=False` does not combine with `p`.",
+    ),
+    drawing("choice", lambda r: r.choice(4, 3, False, WEIGHTS)),
+    Entry(
+        "numpy.random.Generator numpy.random.PCG64 numpy.random.SeedSequence",
+        lambda seed: np.random.Generator(
+            np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(2, seed)))
+        ).random(),
+        (SEEDS,),
+        note="Only as seeds. Call `spawn` outside, and map the list.",
+    ),
+    Entry("numpy.random.seed numpy.random.ranf numpy.random.sample", seeded_globally, (SEEDS[:9],)),
+    Entry(
+        "numpy.random.RandomState",
+        lambda seed: (np.random.RandomState(seed).rand(), np.random.RandomState([seed, 1]).rand()),
+        (SEEDS[:9],),
+        note="It and `np.random` have the distributions of `Generator`, but no `hypergeometric`.",
+    ),
+    legacy(
+        "rand randint choice permutation",
+        lambda r: (
+            (r.rand(400), r.randint(-3, 2**40, 2), r.randint(0, 100, 5, np.int8)),
+            (r.choice(9, 3, False), r.choice(4, p=WEIGHTS), r.permutation(5)),
+        ),
+    ),
+    legacy(
+        "randn exponential gamma binomial",
+        lambda r: (r.randn(3), r.exponential(), r.gamma([0.5, 3]), r.binomial([0, 9, 900], 0.3)),
+        rtol=1e-14,
+    ),
+    Entry(
+        "random.Random",
+        lambda seed: random.Random(int(seed) - 9).random(),
+        (SEEDS,),
+        note="The seed is an `int`. The module's functions are the same methods.",
+    ),
+    standard(
+        "random randint randrange uniform choice choices sample shuffle",
+        lambda r: (
+            (r.random(), r.randint(1, 6), r.randrange(0, 99, 7), r.uniform(1, 2), r.choice([3, 4])),
+            (r.choices([1, 2, 3], k=2), r.choices(range(4), WEIGHTS, k=3)),
+            (r.sample(range(9), 3), shuffled_list(r)),
+        ),
+    ),
+    standard(
+        "gauss normalvariate lognormvariate expovariate triangular paretovariate weibullvariate",
+        lambda r: (
+            (r.gauss(), r.gauss(1, 2), r.normalvariate(0, 1), r.lognormvariate(0, 1)),
+            (r.expovariate(2), r.triangular(), r.paretovariate(2), r.weibullvariate(1, 2)),
+        ),
+        rtol=1e-14,
+    ),
+    standard(
+        "gammavariate betavariate vonmisesvariate",
+        lambda r: (r.gammavariate(0.5, 2), r.betavariate(2, 3), r.vonmisesvariate(0, 2)),
+        rtol=1e-13,
     ),
 ]

@@ -36,7 +36,7 @@ ENTRIES = [
         "Distributions, frozen or not, have `pdf` or `pmf`, `cdf`, `sf`, their logarithms, `ppf`, "
         "`isf`, `interval`, `support`, `mean`, `median`, `var`, `std`, `entropy`, and `stats` for "
         "the first two moments. `norm` and `expon` have `fit`, as does `lognorm` given `floc`. "
-        "All compute in float64, and none has `rvs`.",
+        "All compute in float64.",
     ),
     continuous("uniform triang cauchy laplace logistic"),
     continuous("expon rayleigh weibull_min pareto gumbel_r genextreme"),

@@ -28,6 +28,7 @@ _PYTHONS_OWN = (
     "loopwise.library.held",
     "loopwise.library.tables",
     "loopwise.library.times",
+    "loopwise.library.random.standard",
     "loopwise.library.python",
     "loopwise.library.collections",
 )

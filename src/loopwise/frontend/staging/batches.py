@@ -8,6 +8,7 @@ import numpy as np
 
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
+from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import (
     arrays,
@@ -20,7 +21,9 @@ from loopwise.frontend.objects import (
 )
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Scalar
+from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.staging import mapping, writes
+from loopwise.frontend.staging.generator_lists import GeneratorList
 from loopwise.frontend.staging.mapping import Handling
 from loopwise.frontend.staging.stacking import describe
 from loopwise.frontend.staging.writes import Arguments
@@ -30,7 +33,9 @@ from loopwise.frontend.trace import (
     sizes,
     state,
 )
-from loopwise.frontend.trace.model import is_same, model, type_of
+from loopwise.frontend.trace.model import is_same, model, models, type_of
+from loopwise.interop import examples
+from loopwise.interop.examples import Examples
 from loopwise.interop.sequences import Numbers
 from loopwise.ir import Value
 from loopwise.library.held import Buffer, Held
@@ -192,6 +197,43 @@ class _Sourced(_Mapped):
         return composites.copied(protocol.call(pick, Scalar(index, weak=True)))
 
 
+class _Drawing(_Mapped):
+    """A list of random generators, which the examples advance."""
+
+    def __init__(self, axis: object, x: GeneratorList) -> None:
+        super().__init__(_axis(axis, 1, "in_axes"), x.words)
+        self.list = x
+
+    def example(self, index: Value, column: int) -> object:
+        return self.list.item(super().example(index, column))
+
+    def store(self, stack: Array, ok: Array | None) -> None:
+        self.list.left.set((stack, ok))
+
+
+class _Listed(_Mapped):
+    """`lw.examples` of what compiled code has in hand."""
+
+    def __init__(self, axis: object, x: Examples) -> None:
+        self.source, self.tags, self.axis = x.items, None, _axis(axis, 1, "in_axes")
+        self.size = protocol.of(x.items).length()
+        self.array = Array.of(ops.iota(self.size))
+
+    def example(self, index: Value, column: int) -> object:
+        return composites.copied(
+            composites.by_value(protocol.item(self.source, Scalar(index, weak=True)))
+        )
+
+
+@models(Examples)
+class _Examples(Real):
+    def capture(self, access: Access) -> object:
+        access.by_type(self.subject)
+        convert, call = access.captures.constant(examples.as_source), f"({access.variable})"
+        columns = examples.as_source(self.subject)
+        return access.captures.bring(convert, call, columns, access.name, varies=True, private=True)
+
+
 def _unlike_row(what: str) -> UnsupportedError:
     return UnsupportedError(
         f"An example leaves {what}, so an argument in `inplace` cannot be updated.",
@@ -260,9 +302,13 @@ class Batch:
         def mark(axis: object, x: object) -> object:
             if axis is None:
                 return x
+            if isinstance(x, Examples):
+                return _Listed(axis, x)
             if isinstance(x, Columns):
                 _axis(axis, 1, "in_axes")
                 return _Whole(_Mapped(0, x.count), _marked_columns(x.nest))
+            if isinstance(x, GeneratorList):
+                return _Drawing(axis, x)
             x = control.decide(composites.by_value(x))
             if holders.is_one_time(x):
                 _axis(axis, 0, "in_axes")
@@ -316,6 +362,8 @@ class Batch:
         examples = {x: x.example(index, k) for x, k in zip(self.mapped, columns, strict=True)}
         given = {name: _filled(x, examples) for name, x in self.marked.items()}
         own = writes.Watch({name: x for name, x in given.items() if name not in self.lent})
+        drawing = [x for x in self.mapped if isinstance(x, _Drawing) and x.list.has_state]
+        own.ignore([examples[x] for x in drawing])
         lent = writes.Watch({name: given[name] for name in self.lent})
         for x, row in examples.items():
             if isinstance(row, Array) and row.cell in lent.names:  # It stands for a view.
@@ -333,9 +381,11 @@ class Batch:
             if not is_same(new, examples[x]) or model(new).slot() in written
         }
         writes.require_use(own, result, writes.OFFER, tuple(rows.values()) or None)
+        rows |= {self.mapped.index(x): x.list.progress(examples[x]) for x in drawing}
         return result, containers.track(rows)
 
 
+@control.forks
 def _placed(axis: object, stack: Any) -> object:
     if isinstance(stack, Ragged):
         return _placed(axis, protocol.call(stack._stacked)) if protocol.specialize(axis) else stack

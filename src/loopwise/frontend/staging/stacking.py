@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import (
     composites,
     constants,
+    foreign,
     growing,
     holders,
     iterators,
@@ -16,6 +19,7 @@ from loopwise.frontend.objects import (
     rows,
 )
 from loopwise.frontend.objects.arrays import Array
+from loopwise.frontend.objects.text import Deferred
 from loopwise.frontend.staging import ragged
 from loopwise.frontend.staging.failing import Gaps
 from loopwise.frontend.trace import (
@@ -24,7 +28,8 @@ from loopwise.frontend.trace import (
     failures,
     sizes,
 )
-from loopwise.frontend.trace.forms import Choice
+from loopwise.frontend.trace.forms import Choice, one_of, options_of
+from loopwise.frontend.trace.model import type_of
 from loopwise.ir import Region, Value
 from loopwise.library.ragged import Ragged
 from loopwise.ops import Window
@@ -73,7 +78,7 @@ def _at_full_length(x: object) -> object:
 
 
 def _is_gap(x: object) -> bool:
-    return x is None or (isinstance(x, Array) and 0 in x.dims)
+    return x is None or isinstance(x, Ragged) or (isinstance(x, Array) and 0 in x.dims)
 
 
 def describe(x: object) -> str:
@@ -95,7 +100,7 @@ def flatten(
     """
     x = holders.as_result(x)
     if labels.can_encode(x):
-        codes, coding = labels.encoded(x)
+        codes, coding = labels.encoded(_spelled_now(x))
         leaves.append(codes)
         return _Coded(coding)
     if isinstance(x, Choice) and uneven and (joined := uneven.joined(x)) is not None:
@@ -107,10 +112,13 @@ def flatten(
     if isinstance(x, rows.Rows | growing.List):
         if isinstance(sizes.specialized(x.known_length()), int):
             x = x.kind(iterators.as_list(x))
-        elif uneven:
+        elif uneven and uneven.varies(x.known_length()):
             x = ragged.as_array(x)
         else:
-            raise _varying("length")
+            raise UnsupportedError(
+                "This result is stacked item by item, but its length is not known in advance.",
+                "Return np.array(...) of it.",
+            )
     if parts := nests.nest_contents(x):
         return parts.layout.build([flatten(item, outer, leaves, uneven) for item in parts.items])
     if x is None:
@@ -130,15 +138,29 @@ def flatten(
         leaves.append(value)
         return _LEAF
     if not uneven:
-        raise _varying("shape")
+        raise UnsupportedError(
+            "The shape of the result depends on the data, which it cannot here.",
+            "Return an array of the largest size, and the length of the part in use.",
+        )
     return uneven.measured(value, leaves)
 
 
-def _varying(what: str) -> UnsupportedError:
-    return UnsupportedError(
-        f"The {what} of the result depends on the data, so results cannot be stacked.",
-        "Return an array of the largest size, and the length of the part in use.",
-    )
+def _spelled_now(x: object) -> object:
+    options = options_of(x)
+    if not any(_is_settled(y) for _, y in options):
+        return x
+    return one_of([(flag, protocol.specialize(y) if _is_settled(y) else y) for flag, y in options])
+
+
+def _is_settled(x: object) -> bool:
+    """Whether it is a string with a float in it, that of a tolerance say, which examples share."""
+    if not isinstance(x, Deferred):
+        return False
+    parts = [*nests.leaves((x.args, x.kwargs))]
+    inner = [y for y in parts if isinstance(y, Deferred)]
+    rest = [y for y in parts if not isinstance(y, Deferred)]
+    has_float = inner or any(issubclass(type_of(y), float | np.floating) for y in rest)
+    return bool(has_float) and foreign.at_hand(rest) and all(map(_is_settled, inner))
 
 
 def rebuild(skeleton: object, stacks: Iterator[Value], gaps: Gaps | None = None) -> object:

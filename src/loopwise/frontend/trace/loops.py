@@ -235,6 +235,12 @@ def _reachable() -> Iterator[tuple[Address, Slot | Model]]:
             pending += (((*address, k), item) for k, item in enumerate(parts.items))
 
 
+def in_variables() -> Iterator[object]:
+    """All that the variables of the running functions lead to."""
+    each = ((address, x) for address, x in _reachable() if isinstance(address[0], int))
+    return (x.subject for _, x in each if isinstance(x, Model))
+
+
 def _slots() -> Iterator[tuple[Address, Slot]]:
     return ((address, x) for address, x in _reachable() if isinstance(x, Slot))
 

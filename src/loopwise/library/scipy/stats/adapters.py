@@ -8,6 +8,7 @@ from scipy import stats
 from loopwise.library.arrays.axes import flat
 from loopwise.library.intrinsics import Adapter, Array, folded, is_static, static
 from loopwise.library.registry import require_defaults
+from loopwise.library.scipy.stats import variates
 from loopwise.library.scipy.stats.families import Family, Member, floats
 from loopwise.library.scipy.stats.samples import float_type
 
@@ -106,6 +107,12 @@ class _Distribution(Adapter):
             return member.mean(), member.var()
         return member.mean() if moments == "m" else member.var()
 
+    def rvs(self, /, *args: Any, size: Any = None, random_state: Any = None, **kwds: Any) -> Any:
+        family = self._family
+        if len(args) == len(family.shapes) + (2 if family.is_discrete else 3):
+            args, size = args[:-1], args[-1]
+        return variates.rvs(bind(family, args, kwds), size, variates.generator(random_state, self))
+
     def freeze(self, /, *args: Any, **kwds: Any) -> Any:
         if is_static((args, named := tuple(kwds.items()))):
             return folded(_call_scipy, self._family.name, "freeze", args, named)
@@ -151,6 +158,9 @@ class _Frozen(Adapter):
 
     def isf(self, q: Array) -> Array:
         return self._call("isf", q)
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        return self._call("rvs", size=size, random_state=random_state)
 
     def interval(self, confidence: Array) -> Any:
         return self._call("interval", confidence)
