@@ -284,6 +284,31 @@ def test_groups_are_in_the_order_of_iteration(groups):
     assert_each(got, [fn(s) for _, s in groups])
 
 
+def narrowed(g):
+    g = g.sort_values("y").reset_index(drop=True)
+    days = (g.t.max() - g.t.min()).days
+    if g.n[0] > 3:
+        g = g[g.n > 3]
+    while len(g) > 2:
+        g = g[g.y < g.y.max()]
+    return days, g.n.sum(), g.t.min()
+
+
+def test_a_group_that_branches_and_loops_narrow():
+    groups = TABLE.groupby("site")
+    assert_each(lw.vmap(narrowed)(groups), [narrowed(g) for _, g in groups])
+
+
+def test_narrow_integers_differ_as_in_pandas():
+    for dtype in "i1", "i4", "u1":
+        column = pd.Series([100, -100, 3]).astype(dtype)
+        assert_like(lw.jit(lambda s: s.diff(), backend="numpy")(column), column.diff())
+
+
+def test_vectorize_takes_columns():
+    assert_like(lw.vectorize(lambda n, y: n * y)(TABLE.n, TABLE.y), TABLE.n * TABLE.y)
+
+
 def test_a_fit_for_each_group():
     def fit(g):
         return curve_fit(lambda t, a, b: a * t + b * t.mean(), g.n, g.y)[0]

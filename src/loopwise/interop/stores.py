@@ -42,6 +42,9 @@ class Store:
         """As far as a row of numbers is concerned."""
         return ("object",) * len(self._labels())
 
+    def has_rows(self) -> bool:
+        return len(self.table) > 0
+
     def has_default_index(self) -> bool:
         return True
 

@@ -74,6 +74,8 @@ def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
             return nest if isinstance(examples, int) else Columns(nest, x.count[examples])
         if isinstance(x, Generators) and not isinstance(examples, int):
             return x.spares(examples)
+        if isinstance(x, Picked) and isinstance(examples, int):
+            return select(0, x.source, int(x.indices[examples]))
         if isinstance(x, Held) and isinstance(x, Source) and isinstance(examples, int):
             from loopwise.interop import tables
 

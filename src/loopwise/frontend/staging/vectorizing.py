@@ -144,10 +144,11 @@ def _narrowed(result: object, dtypes: Sequence[DType | None]) -> object:
 
 def _is_data(x: object) -> bool:
     """Anything else, such as a function or a string, is passed to each call as it is."""
-    if isinstance(x, Source | Columns):
+    is_column = hasattr(x, "_data") and getattr(x, "_coding", None) is None
+    if isinstance(x, Source | Columns) and not is_column:
         raise TypeError(f"vectorize takes arrays, not a {type(x).__name__}; use vmap for that")
     is_sequence = isinstance(x, labels.Labels | list | tuple | range)
-    return is_sequence or numbers.is_numeric(x) or hasattr(x, "_data")
+    return is_sequence or numbers.is_numeric(x) or is_column
 
 
 @control.forks

@@ -46,7 +46,7 @@ class Column(Base):
         return self._data
 
     def _matches(self, label: Any) -> Array:
-        return (self == label)._data  # type: ignore[attr-defined]
+        raise NotImplementedError
 
     def _numbers(self, data: Array) -> Any:
         return COLUMNS["numbers"](data, self._index, None)
@@ -169,7 +169,7 @@ class Column(Base):
     def reset_index(self, *, drop: bool = False) -> Self:
         if not drop:
             refuse("`reset_index` without drop=True", self)
-        return self._like(self._data, indexes.default(len(self)))
+        return self._like(self._data, self._index._renumbered())
 
     # Missing values
 
@@ -209,7 +209,8 @@ class Column(Base):
     def sort_values(
         self, *, ascending: bool = True, kind: str = "stable", ignore_index: bool = False
     ) -> Self:
-        ordered = self._select(self._order(static(ascending)))
+        order = self._order(static(ascending))
+        ordered = self._like(self._data[order], self._index._reordered(order))
         return ordered.reset_index(drop=True) if ignore_index else ordered
 
     def sort_index(self, *, ascending: bool = True) -> Self:

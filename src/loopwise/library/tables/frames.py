@@ -194,7 +194,7 @@ class Frame(Table):
     def reset_index(self, *, drop: bool = False) -> Self:
         if not drop:
             refuse("`reset_index` without drop=True", self, self._rewrite)
-        return self.__class__(self._rows, indexes.default(len(self)), self._chosen, self._added)
+        return self.__class__(self._rows, self._index._renumbered(), self._chosen, self._added)
 
     def set_index(self, keys: Any, *, drop: bool = True) -> Self:
         if not isinstance(keys, str) or static(keys) in self._added:
@@ -202,7 +202,7 @@ class Frame(Table):
         self._require(keys)
         store, rest = self._rows._store, self.drop(columns=keys) if drop else self
         labels = fetched(store, "labelled_by", known(store, "names").index(keys))
-        index = self._rows.__class__(labels, self._rows._picks)
+        index = self._rows.__class__(labels, self._rows._picks, self._index._has_rows() or None)
         return self.__class__(self._rows, index, rest._chosen, rest._added)
 
     def dropna(self, *, subset: Any = None) -> Self:
@@ -217,13 +217,19 @@ class Frame(Table):
             refuse(f"Sorting by the column {name!r}", self, "Give it one of NumPy's dtypes.")
         return column
 
+    def _reordered(self, order: Array) -> Self:
+        found = self._select(order)
+        return self.__class__(
+            found._rows, self._index._reordered(order), self._chosen, found._added
+        )
+
     def sort_values(
         self, by: Any, *, ascending: Any = True, kind: str = "stable", ignore_index: bool = False
     ) -> Self:
         names, table = _listed(by), self
         ways = ascending if isinstance(ascending, list | tuple) else [ascending] * len(names)
         for name, way in list(zip(names, ways, strict=True))[::-1]:
-            table = table._select(table._sortable(name)._order(static(way)))
+            table = table._reordered(table._sortable(name)._order(static(way)))
         return table.reset_index(drop=True) if ignore_index else table
 
     def sort_index(self, *, ascending: bool = True) -> Self:

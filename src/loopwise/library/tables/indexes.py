@@ -31,6 +31,8 @@ class Index(Held):
     _store: Any
     """What has the labels. With None, the positions are the labels."""
     _picks: Array
+    _is_filled: Any = None
+    """True if it cannot be empty, as a group cannot. A reduction of its dates is then no NaT."""
 
     original = Original("pandas", "Index")
     _rewrite = (
@@ -51,6 +53,17 @@ class Index(Held):
 
     def _select(self, key: Any) -> "Index":
         return Index(self._store, self._positions()[key])
+
+    def _has_rows(self) -> bool:
+        """As far as is known when compiling."""
+        return self._is_filled is True
+
+    def _reordered(self, order: Array) -> "Index":
+        found = self._select(order)
+        return found.__class__(found._store, found._picks, self._has_rows() or None)
+
+    def _renumbered(self) -> "Index":
+        return Whole(None, np.empty(len(self), bool), self._has_rows() or None)
 
     def _is_default(self) -> bool:
         return self._store is None or bool(known(self._store, "has_default_index"))
@@ -173,6 +186,9 @@ class Whole(Index):
 
     def _take(self, data: Any) -> Any:
         return data
+
+    def _has_rows(self) -> bool:
+        return super()._has_rows() if self._store is None else bool(known(self._store, "has_rows"))
 
     def _find(self, label: Any) -> Any:
         if not (self._is_default() and is_position(label)):

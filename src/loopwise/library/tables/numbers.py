@@ -232,9 +232,7 @@ class Series(Summaries):
     def diff(self, periods: int = 1) -> Self:
         x, kind = self._data, self._floats("diff").dtype
         if x.dtype.kind == "i" and x.dtype.itemsize <= 2:
-            kind = np.dtype(np.float32)
-        if x.dtype.kind == "u":
-            return self._like(x - self._shifted(x.astype(kind), periods, np.nan))
+            x, kind = x.astype(np.float32), np.dtype(np.float32)
         steps = (x - self._shifted(x, periods, 0)).astype(kind)
         return self._like(
             np.where(self._shifted(np.ones(len(x), bool), periods, False), steps, np.nan)

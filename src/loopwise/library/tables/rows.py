@@ -48,7 +48,7 @@ class Row(Held):
     def __len__(self) -> int:
         return len(self._names())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Any:
         if len(self) > _UNROLLED and self._table._has_one_dtype():
             return iter(self._array())
         return iter([self._field(name) for name in self._names()])
@@ -199,7 +199,7 @@ class TupleRow(Row):
     def _array(self) -> Array:
         return np.array(self._plain())
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Any:
         return iter(self._plain())
 
     def __getitem__(self, key: Any) -> Any:

@@ -207,7 +207,7 @@ class Groups(Held, Source):
             self._order[self._offsets[index] : self._offsets[index + 1]].copy(),
             self._whole,
         )
-        chosen = Index(whole._index._store, picks)
+        chosen = Index(whole._index._store, picks, True)
         if isinstance(whole, Table):
             return whole.__class__(chosen, chosen, None, {})
         return whole._like(whole._data[picks], chosen)

@@ -105,8 +105,8 @@ class Summaries(Column):
         if interpolation != "linear" and x.dtype.kind != "f":
             refuse("This `interpolation`, with integers,", self, "Use astype(float) first.")
         if len(x) == 0:
-            return np.float64(np.nan)
-        return np.float64(np.quantile(x.astype(np.float64), q, method=interpolation))
+            return self._float()(np.nan)
+        return self._float()(np.quantile(x.astype(np.float64), q, method=interpolation))
 
     def _paired(self, other: Any) -> tuple[Array, Array]:
         """The deviations from their means, where neither is missing."""
@@ -128,7 +128,9 @@ class Summaries(Column):
     def rank(self, *, ascending: bool = True, pct: bool = False) -> Any:
         """Ties share their mean rank."""
         x, ordered = self._data, np.sort(self._present(True))
-        ranks = (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, side="right") + 1) / 2
+        ranks: Array = (
+            np.searchsorted(ordered, x) + np.searchsorted(ordered, x, side="right") + 1
+        ) / 2
         ranks = np.where(x != x, np.nan, ranks if ascending else len(ordered) + 1 - ranks)
         return self._numbers(ranks / len(ordered) if pct else ranks)
 
@@ -143,7 +145,7 @@ class Summaries(Column):
 class _Rolling:
     """Each window is reduced afresh, so no rounding builds up."""
 
-    def __init__(self, series: Summaries, window: int, least: int, ahead: int) -> None:
+    def __init__(self, series: Summaries, window: Any, least: Any, ahead: Any) -> None:
         self._series, self._window, self._least, self._ahead = series, window, least, ahead
 
     def _each(self, reduce: Callable[[Any], Any]) -> Any:

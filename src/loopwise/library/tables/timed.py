@@ -127,6 +127,8 @@ class Times(Column):
     def _reduced(self, reduce: Callable[[Array], Any]) -> Any:
         """NaT if there is nothing to reduce."""
         present = self._data[~self._missing()] if self._coding._has_gaps else self._data
+        if not self._coding._has_gaps and self._index._has_rows():
+            return self._coding(np.int64(reduce(present)))
         if self._coding._home != PANDAS:
             cause = "A reduction of no dates of Python's cannot be compiled."
             refuse_unless(len(present) > 0, cause, "Use pd.to_datetime outside the function.")

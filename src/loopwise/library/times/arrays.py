@@ -46,7 +46,7 @@ def as_finest(x: Any, kinds: tuple[Any, ...]) -> Any:
 
 class _OfNumPy(Time, Source):
     @property
-    def original(self) -> type:  # type: ignore[override]
+    def original(self) -> type:
         scalar = np.datetime64 if self._is_moment else np.timedelta64
         return np.ndarray if getattr(self._ticks, "ndim", 0) or self._is_ragged() else scalar
 
@@ -59,7 +59,8 @@ class _OfNumPy(Time, Source):
     def __getitem__(self, key: Any) -> Any:
         return self._like(self._ticks[key._array() if isinstance(key, Held) else key])
 
-    _example = __getitem__
+    def _example(self, index: int) -> Any:
+        return self[index]
 
     def __iter__(self) -> Iterator[Any]:
         for ticks in self._ticks:

@@ -3,6 +3,7 @@
 Days and dates are converted as in Hinnant, "chrono-compatible low-level date algorithms".
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -134,7 +135,7 @@ def field(name: str, ticks: Array, unit: str) -> Array:
     if name in ("days", "dayofweek"):
         return days if name == "days" else (days + 3) % 7
     year, month, day = date_of(days)
-    return {
+    fields: dict[str, Callable[[], Array]] = {
         "year": lambda: year,
         "month": lambda: month,
         "day": lambda: day,
@@ -144,4 +145,5 @@ def field(name: str, ticks: Array, unit: str) -> Array:
         "is_leap_year": lambda: days_in(year, 2) == 29,
         "is_month_start": lambda: day == 1,
         "is_month_end": lambda: day == days_in(year, month),
-    }[name]()
+    }
+    return fields[name]()
