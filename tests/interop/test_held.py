@@ -93,7 +93,7 @@ def test_labels():
         (lambda s: np.roll(s, 1), "roll"),
         (lambda s: np.mean(s, axis=0), "mean"),
         (lambda s: 1 if s else 0, "truth"),
-        (lambda s: s.a, "`a`"),
+        (lambda s: s.name, "`name`"),
         (lambda s: s.isna() // 0, "operator"),
     ],
 )
