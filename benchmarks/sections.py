@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from dataclasses import dataclass, replace
 
-from benchmarks import reverse, tallies
+from benchmarks import reverse, tables, tallies
 from benchmarks.contenders import CONTENDERS, PEERS
 from benchmarks.everyday import EVERYDAY
 from benchmarks.measuring import Bench, Measurement, import_seconds
@@ -260,5 +260,5 @@ USUAL = {
     x.__name__: x
     for x in (speed, everyday, solvers, first_call, memory, threads, size, fastmath, fixed)
 }
-USUAL |= {"tallies": tallies.section}
+USUAL |= {"tables": tables.section, "tallies": tallies.section}
 SECTIONS = USUAL | {x.__name__: x for x in (large, strategies, reverse_mode)}
