@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, interpolate, optimize, signal, stats
 
@@ -104,3 +105,13 @@ def test_the_residuals_of_a_trajectory_have_its_full_length():
         return integrate.solve_ivp(lambda t, y: -k * y, (0, 2), [1], t_eval=times).y[0] - times
 
     assert_same(residuals, [0.5, 1.0], rtol=1e-12)
+
+
+def test_methods_take_a_column_as_an_array():
+    column, spline = pd.Series(GRID + 1, index=GRID[::-1]), interpolate.CubicSpline(GRID, GRID**2)
+
+    def uses(x):
+        fitted = stats.lognorm.fit(column * x, floc=0)[2]
+        return fitted, stats.norm(x).logpdf(column).sum(), spline(column)[0]
+
+    assert_same(uses, [1.0, 2.0], rtol=1e-12)

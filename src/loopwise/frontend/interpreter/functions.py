@@ -46,7 +46,7 @@ from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice, options_of
 from loopwise.frontend.trace.model import StandIn, Unshareable, models
 from loopwise.frontend.trace.state import UNBOUND, Reduction, Slot
-from loopwise.library import intrinsics, registry
+from loopwise.library import held, intrinsics, registry, scipy
 from loopwise.provenance import Provenance, provenance
 
 
@@ -229,6 +229,8 @@ class Function(Opaque):
         if owner is Provenance.TRUSTED:
             foreign.no_compiled_form(function)
         if frames.promotes(function) and not state.current().promotes:
+            if held.is_among(args, kwargs) and _is_scipys_method(function):
+                args, kwargs = protocol.call(held.for_scipy, function.__name__, *args, **kwargs)
             return _with_types_decided(lambda: self._interpret_call(args, kwargs), (args, kwargs))
         return self._interpret_call(args, kwargs)
 
@@ -263,6 +265,12 @@ class Function(Opaque):
             return access.by_identity(x)
         access.guard("{x}.__code__ is {}", x.__code__)
         return access.by_reference(x)
+
+
+def _is_scipys_method(function: types.FunctionType) -> bool:
+    """Its functions have been given arrays already."""
+    is_function = function in registry.REPLACEMENTS.values()
+    return function.__module__.startswith(scipy.__name__) and not is_function
 
 
 def _with_types_decided(call: Callable[[], object], arguments: object) -> object:
