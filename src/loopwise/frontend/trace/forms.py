@@ -107,7 +107,10 @@ class Same(Form):
     value: object
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Same) and is_same(self.value, other.value)
+        if not isinstance(other, Same):
+            return False
+        a, b = self.value, other.value
+        return a == b if isinstance(a, Poison) and isinstance(b, Poison) else is_same(a, b)
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         return self.value
