@@ -84,3 +84,30 @@ def test_a_choice_between_reshaped_slices_is_still_a_view():
         return a, block
 
     assert_same(update, COUNTS, floats(24))
+
+
+def test_a_name_that_cannot_be_carried_lets_nested_loops_settle():
+    def update(n, flag, k, a):
+        m = ((int(flag) - 2) >> 1) % 211 - 50
+        picked = a[[m % 3 - 3, k % 3, m % 3]]
+        for i, row in enumerate(picked[: m % 6]):
+            k = picked[0, int(flag) % 4]
+            if i % 5 == 1:
+                trips = 0
+                while trips < 5 and a[1, n % 4] == (n != k):
+                    trips += 1
+                    a = np.sort(picked[::-1, :] + 0, 1)
+                row[0] *= k
+                row[:] = row
+            else:
+                keep = a < 1
+                a[keep] = picked[picked[m % 3, k % 2 : k % 2 + 3] % 3][keep]
+                for j in range(0):
+                    a[j % 6 : k % 6] = a[:, :][j % 6 : k % 6]
+                m ^= n % 9
+        return a, picked
+
+    def arguments():
+        return np.int64(1), np.True_, np.int64(2), np.arange(12).reshape(3, 4)
+
+    assert_close(lw.jit(update, backend="numpy")(*arguments()), update(*arguments()))

@@ -170,6 +170,35 @@ def test_an_assignment_within_one_array(line):
     assert_same(define("m", line, "return m"), [M, M.T + 1])
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["c = a[:] if n else b", "c[-19::3] = c[25:32]"],
+        ["c = a if n else b", "a[-19::3] = c[25:32]"],
+        ["c = a[::2] if n else b[:20]", "a[5:12] = c[:7]"],
+        ["c = a[::2] if n else b[:20]", "a[:7] = c[1:8]"],
+        ["c = b", "for _ in range(n):", "    c = a[:]", "c[-19::3] = c[25:32]"],
+        [
+            "m, c = a.reshape(8, 5), b[:8]",
+            "for t in range(n):",
+            "    m[:, t] = c",
+            "    c = m[:, t + 1]",
+        ],
+        [
+            "m, c = a.reshape(8, 5), b[:8]",
+            "for t in range(n):",
+            "    m[:, t] = c",
+            "    c = m[:, t] + 1",
+        ],
+        ["m, c = a.reshape(8, 5), b[:5]", "for t in range(n):", "    m[t + 1] = c", "    c = m[t]"],
+        ["c, d = a, b", "for _ in range(n):", "    c[::2] = d[:20]", "    c, d = d, c"],
+    ],
+)
+def test_an_overlap_that_depends_on_a_choice_of_arrays(lines):
+    a = np.tile(np.arange(40), (4, 1))
+    assert_same(define("n, a, b", *lines, "return a, b"), np.arange(4), a, -a)
+
+
 def test_an_overlap_under_a_mask_is_refused():
     assert_refused(define("a", "a[a > 1] = a[:3]", "return a"), [V], match="overlap")
 

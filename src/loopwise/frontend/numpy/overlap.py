@@ -14,6 +14,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import shapes
 from loopwise.frontend.objects.arrays import Array, Cell, Reshaped
 from loopwise.frontend.trace import failures
+from loopwise.frontend.trace.demands import Answerable
 from loopwise.ir import Dim, Shape, Value
 from loopwise.ops import Window, dims
 
@@ -58,8 +59,24 @@ def _extents(target: Array, source: object) -> tuple[_Extent, _Extent] | None:
     return (to, of) if to and of and not target.read_only else None
 
 
+def _require_one_cell(target: Array, source: object, *, is_masked: bool = False) -> None:
+    """A join may have made one a copy of the other's memory, which hides where they overlap."""
+    if not isinstance(source, Array) or source.ndim != 1:
+        return
+    if link := target.cell.live_links().get(source.cell):
+        is_strided = link.is_strided or target.is_strided() or source.is_strided()
+        if is_masked or is_strided:
+            raise Answerable(
+                "The values that are assigned may overlap their destination, so NumPy may "
+                "overwrite some before it reads them. Whether they do depends on the data.",
+                "Copy them first: a[::2] = b.copy()",
+                link.joins,
+            )
+
+
 def require_apart(target: Array, source: object) -> None:
     """For `target[mask] = source`."""
+    _require_one_cell(target, source, is_masked=True)
     if found := _extents(target, source):
         to, of = found
         is_safe = ops.bitwise_or(ops.invert(to.meets(of)), ops.equal(of.lowest, of.highest))
@@ -76,7 +93,10 @@ def _overlap_under_mask() -> UnsupportedError:
 
 def copy_in_order(target: Array, source: object) -> bool:
     """`target[...] = source`. False, having done nothing, if the order cannot matter."""
-    if target.ndim != 1 or not (found := _extents(target, source)):
+    if target.ndim != 1:
+        return False
+    _require_one_cell(target, source)
+    if not (found := _extents(target, source)):
         return False
     assert isinstance(source, Array)
     (to, of), (length,) = found, target.dims

@@ -67,13 +67,13 @@ class Cell(Mutable):
     def write(self, value: Value | Poison) -> None:
         links = self.permit_write()
         self.set(value)
-        for other, (flag, whole, joins, spoiled) in links.items():
-            if whole and isinstance(value, Value) and other.value.dtype == value.dtype:
+        for other, link in links.items():
+            if link.whole and isinstance(value, Value) and other.value.dtype == value.dtype:
                 branches = [ir.Region(ir.current().region) for _ in range(2)]
                 branches[0].results, branches[1].results = [value], [other.value]
-                other.set(ops.cond(flag, *branches)[0])
+                other.set(ops.cond(link.flag, *branches)[0])
             else:
-                other.set(spoiled or stale(joins))
+                other.set(link.spoiled or stale(link.joins))
 
 
 class Reshaped(NamedTuple):
@@ -191,6 +191,10 @@ class Array(Traced):
     def identity(self) -> Hashable:
         """Views of one cell that differ only in where they start count as one."""
         return (self.cell, *self.at_origin()) if self.steps else id(self.cell)
+
+    def is_strided(self) -> bool:
+        lasts = (x.steps[-1] for x in self.steps if isinstance(x, Window) and x.steps)
+        return any(by != (0,) * (len(by) - 1) + (1,) for by in lasts)
 
     def at_origin(self) -> tuple[Step, ...]:
         """The steps, with each window moved to the start."""

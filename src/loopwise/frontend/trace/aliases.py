@@ -26,6 +26,8 @@ class Link(NamedTuple):
     """Those that made one a copy of the other."""
     spoiled: Poison | None = None
     """What a write to one array leaves in the other, if it is not the data that links them."""
+    is_strided: bool = False
+    """Whether one is a copy of a view whose neighbouring elements are apart in memory."""
 
 
 OVERLAP = Link(ir.constant(True), whole=False)

@@ -76,7 +76,7 @@ class Join:
             a = _copy_at(place, copies)
             b = other if isinstance(other, Mutable) else _copy_at(other, copies)
             if a and b and a is not b:
-                a.link(b, Link(flag, link.whole and b not in a.links, link.joins))
+                a.link(b, link._replace(flag=flag, whole=link.whole and b not in a.links))
 
     def has_choices(self) -> bool:
         return any(form.is_choice() for form in self.forms.values())
@@ -127,9 +127,12 @@ class Join:
                     if link := aliases.get(target):
                         flags[place, partner] = link.flag
                         so_far = self.links.get((place, partner), always)
+                        views = (model(y) for y in (x, copied.get(partner)) if y is not None)
+                        is_strided = link.is_strided or any(y.is_strided() for y in views)
                         self.links[place, partner] = always._replace(
                             whole=whole and link.whole and entire and so_far.whole,
                             joins=link.joins | so_far.joins | {self.line},
+                            is_strided=is_strided or so_far.is_strided,
                         )
                 earlier.append((place, source, entire))
         return parts, flags

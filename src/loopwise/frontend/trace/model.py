@@ -158,6 +158,10 @@ class Model:
         """Its variety, at a join that must not copy it."""
         return id(self.slot())
 
+    def is_strided(self) -> bool:
+        """Whether it is a view whose neighbouring elements may be apart in memory."""
+        return False
+
     def predates(self, parting: Parting) -> bool | Poison:
         """Whether it is made only of what the paths share. Poison if it cannot leave its path."""
         return True

@@ -134,13 +134,15 @@ def _link(first: object, second: object, flag: Value, like: Link) -> None:
     assert a and b
     for other, link in {**b.live_links(), b: Link(ir.constant(True), True)}.items():
         if other is not a:
-            new = Link(ops.bitwise_and(flag, link.flag), link.whole, link.joins)
+            new = link._replace(flag=ops.bitwise_and(flag, link.flag))
             old = a.live_links().get(other) or Link(ir.constant(False), True)
             whole, joins = (
                 like.whole and new.whole and old.whole,
                 like.joins | new.joins | old.joins,
             )
-            a.link(other, Link(ops.bitwise_or(old.flag, new.flag), whole, joins))
+            either = ops.bitwise_or(old.flag, new.flag)
+            is_strided = like.is_strided or new.is_strided or old.is_strided
+            a.link(other, Link(either, whole, joins, is_strided=is_strided))
 
 
 def blanks(slots: Sequence[Slot], *, marked: bool = True) -> tuple[state.Reduction, ...]:
