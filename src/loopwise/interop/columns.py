@@ -48,9 +48,11 @@ def _words(codes: Any, words: Any, kind: str, gap: str, name: str) -> Words:
             "Convert it with .astype(str), or take .cat.codes.",
         )
     words = words if len(words) else np.array([""], object)
+    fill = "None" if kind == "strings" and gap != "str" else gap
     gap = gap if gap and len(codes) and codes.min() < 0 else ""
     order = np.argsort(words, kind="stable")
-    return Words(codes, None, Vocabulary(words, order, kind, "text" if is_text else "numbers", gap))
+    holds = "text" if is_text else "numbers"
+    return Words(codes, None, Vocabulary(words, order, kind, holds, gap, fill))
 
 
 def from_numpy(data: Any, name: str) -> Base:
@@ -77,7 +79,7 @@ def from_pandas(x: Any, name: str) -> Base:
         raise _with_nulls(name, "with dropna or fillna. For numbers, astype(float) gives NaN.")
     if isinstance(dtype, pandas.StringDtype) or dtype.kind == "U":
         codes, words = x.array.factorize()
-        return _words(codes, np.asarray(words, object), "strings", "nan", name)
+        return _words(codes, np.asarray(words, object), "strings", "str", name)
     if dtype.kind in "biuf":
         return _numbers(np.asarray(x), name, Base)
     how = ".dt.to_timestamp()" if isinstance(dtype, pandas.PeriodDtype) else ".astype(...)"

@@ -90,6 +90,7 @@ class PandasStore(Store):
     def example(self, position: int) -> Any:
         row = self.table.iloc[position]
         cells = [self.table.iat[position, k] for k in range(len(row))]
+        cells = [bool(x) if isinstance(x, np.bool_) else x for x in cells]
         is_alike = len({*self.table.dtypes}) == 1
         return row if is_alike else type(row)(cells, row.index, object, row.name)
 

@@ -15,9 +15,9 @@ from loopwise.library.tables.items import Accessor, Base
 _BY_POSITION = """array asarray asanyarray ascontiguousarray ndim shape allclose array_equal average
     bincount column_stack convolve corrcoef correlate count_nonzero cov diff digitize dot
     empty_like flatnonzero full_like gradient histogram interp isclose isin lstsq median nanargmax
-    nanargmin nanmax nanmean nanmedian nanmin nanstd nansum nanvar nonzero norm ones_like outer
-    percentile polyfit ptp quantile searchsorted size solve sort trapezoid unique where
-    zeros_like"""
+    nanargmin nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd nansum nanvar nonzero
+    norm ones_like outer percentile polyfit ptp quantile searchsorted size solve sort trapezoid
+    unique where zeros_like"""
 """NumPy's functions that take a pandas column as a plain array."""
 _METHODS = (
     "all",
@@ -33,6 +33,10 @@ _METHODS = (
     "sum",
 )
 """Those that call its method of the same name."""
+_MISSING_LABEL = (
+    "`map` cannot be compiled with a key that is NaN.",
+    "Leave that key out, and use where(column.notna(), ...) on the result.",
+)
 
 
 class Column(Base):
@@ -74,6 +78,9 @@ class Column(Base):
 
     def _function(self, function: Any, path: str, /, *args: Any, **kwargs: Any) -> Any:
         name = path.rpartition(".")[2]
+        name = name[1:] if name in ("amax", "amin") else name
+        if name in ("ndim", "shape", "size", "asarray") and len(args) == 1 and not kwargs:
+            return self._array() if name == "asarray" else getattr(self, name)
         if name in _BY_POSITION.split():
             return on_arrays(function, args, kwargs)
         if args and args[0] is self:
@@ -130,6 +137,11 @@ class Column(Base):
             self._select(positional(key, self)) if isinstance(key, slice) else self._at_label(key)
         )
 
+    def get(self, key: Any, default: Any = None) -> Any:
+        if isinstance(key, slice | tuple | list | np.ndarray | Base | Index):
+            refuse("`get` with several labels", self, "Use a mask, or iloc with positions.")
+        return self._at_label(key) if key in self._index else default
+
     def _has(self, name: str) -> bool:
         store = self._index._store
         if isinstance(self._index, Names):
@@ -165,6 +177,9 @@ class Column(Base):
 
     def tail(self, n: int = 5) -> Self:
         return self._select(slice(len(self) if n == 0 else -n, None))
+
+    def sample(self, n: Any = None, **options: Any) -> Self:
+        return self._select(indexes.sampled(len(self), n, **options))
 
     def reset_index(self, *, drop: bool = False) -> Self:
         if not drop:
@@ -265,6 +280,12 @@ class Column(Base):
         require_defaults("nunique", dropna=dropna)
         return int(np.sum(~self._is_repeated() & ~self._missing()))
 
+    def mode(self) -> Self:
+        ordered = self.dropna().sort_values()
+        starts = np.flatnonzero(~ordered._is_repeated())
+        counts = np.diff(np.append(starts, len(ordered)))
+        return ordered._select(starts[counts == counts.max(initial=0)]).reset_index(drop=True)
+
     def _among(self, value: Any) -> Array:
         return self._matches(value)
 
@@ -290,13 +311,30 @@ class Column(Base):
 
     def map(self, func: Any) -> Any:
         """Only to numbers."""
+        if isinstance(func, dict) and hasattr(type(func), "__missing__"):
+            return self.map(lambda x: func[x])
         if isinstance(func, dict):
+            return self.map(lambda x: func.get(x, np.nan) if x == x else _for_missing(func))
+        if isinstance(func, Column):
+            missing = False if isinstance(func._index, Names) else func._index._column()._missing()
+            refuse_unless(not np.any(missing), *_MISSING_LABEL)
             return self.map(lambda x: func.get(x, np.nan))
-        if not callable(func) or isinstance(func, np.ufunc):
-            refuse("`map` or `apply` with this argument", self, "Give a function or a dict.")
+        if not callable(func):
+            refuse("`map` with this argument", self, "Give a function, a dict or a Series.")
         return self._numbers(np.array([func(x) for x in self]))
 
-    apply = map
+    def apply(self, func: Any) -> Any:
+        if not callable(func):
+            refuse("`apply` with anything but a function", self, "Call the method, or use map.")
+        return func(self) if isinstance(func, np.ufunc) else self.map(func)
+
+
+def _for_missing(mapping: dict[Any, Any]) -> Any:
+    """pandas matches a key that is NaN, which a dict does not."""
+    for key in mapping:
+        if key != key:
+            refuse_unless(False, *_MISSING_LABEL)
+    return np.nan
 
 
 def positional(key: slice, owner: Held) -> slice:

@@ -191,6 +191,9 @@ class Frame(Table):
     def tail(self, n: int = 5) -> Self:
         return self._select(slice(len(self) if n == 0 else -n, None))
 
+    def sample(self, n: Any = None, **options: Any) -> Self:
+        return self._select(indexes.sampled(len(self), n, **options))
+
     def reset_index(self, *, drop: bool = False) -> Self:
         if not drop:
             refuse("`reset_index` without drop=True", self, self._rewrite)
@@ -211,10 +214,31 @@ class Frame(Table):
             keep = keep & self[name].notna()._data
         return self._select(keep)
 
+    def drop_duplicates(self, subset: Any = None, *, keep: Any = "first") -> Self:
+        return self._select(~self.duplicated(subset, keep)._data)
+
+    def duplicated(self, subset: Any = None, keep: Any = "first") -> Series:
+        if keep not in ("first", "last"):
+            refuse("This `keep`", self, 'Give "first" or "last".')
+        columns = [self._sortable(x) for x in _listed(self.columns if subset is None else subset)]
+        order = np.arange(len(self)) if keep == "first" else np.arange(len(self))[::-1].copy()
+        for column in columns:
+            order = order[np.argsort(column._data[order], kind="stable")]
+        found, repeats = np.zeros(len(self), bool), np.ones(len(order[1:]), bool)
+        for column in columns:
+            data, missing = column._data[order], column._missing()[order]
+            repeats = repeats & ((data[1:] == data[:-1]) | (missing[1:] & missing[:-1]))
+        found[order[1:]] = repeats
+        return Series(found, self._index, None)
+
     def _sortable(self, name: Any) -> Any:
         column = self[name]
         if not isinstance(column, Column):
-            refuse(f"Sorting by the column {name!r}", self, "Give it one of NumPy's dtypes.")
+            refuse(
+                f"Comparing the items of the column {name!r}",
+                self,
+                "Give it one of NumPy's dtypes.",
+            )
         return column
 
     def _reordered(self, order: Array) -> Self:

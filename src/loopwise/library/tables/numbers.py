@@ -95,10 +95,19 @@ class Series(Summaries):
     def __setitem__(self, key: Any, value: Any) -> None:
         if not indexes.is_mask(key) or not (is_real(value) or isinstance(value, Series)):
             refuse("This assignment", self, "Assign a number or a Series where a mask is true.")
+        if isinstance(value, Series) and len(value) != len(self):
+            value = self._scattered(np.flatnonzero(self._condition(key)), value)
         found = self.mask(key, value)._data
         cause = "These values cannot be assigned without changing the dtype of the Series."
         refuse_unless(found.dtype == self.dtype, cause, "Use astype(float) first.")
         object.__setattr__(self, "_data", found.astype(self.dtype))
+
+    def _scattered(self, places: Array, part: "Series") -> "Series":
+        """`part` has the rows at these places. The others are zero."""
+        self._index._select(places)._require_equal(part._index)
+        data = np.zeros(len(self), part.dtype)
+        data[places] = part._data
+        return self._like(data)
 
     def __neg__(self) -> Self:
         return self._like(~self._data if self.dtype.kind == "b" else -self._data)
@@ -179,6 +188,11 @@ class Series(Summaries):
         if isinstance(y, str | Held | None) or (x.dtype == bool) != (np.result_type(y).kind == "b"):
             refuse("Replacing items by those of another kind", self, "Use np.where.")
         y = _without_dtype(y)
+        if x.dtype.kind in "iu" and x.dtype != np.int64 and isinstance(y, int):
+            fits = np.iinfo(x.dtype).min <= y and (x.itemsize == 8 or y <= np.iinfo(x.dtype).max)
+            cause = "This value does not fit the dtype of the Series, which pandas would widen."
+            refuse_unless(fits or keep.all(), cause, "Use astype(int) first.")
+            y = y if fits else 0
         found = np.where(keep, x, y)
         if found.dtype == x.dtype:
             return self._like(found)

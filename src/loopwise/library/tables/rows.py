@@ -104,6 +104,11 @@ class SeriesRow(Row):
     original = Original("pandas", "Series")
     _fields_come_first = False
 
+    def _field(self, name: Any) -> Any:
+        """Beside other dtypes, every loop over rows gives Python's bools, which add as counts."""
+        x = self._table._cell(name, self._k, False)
+        return bool(x) if isinstance(x, np.bool_) and not self._table._has_one_dtype() else x
+
     def _plain(self) -> Any:
         return Series(self._array(), indexes.names(self._names()), None)
 

@@ -69,6 +69,10 @@ class Times(Column):
             refuse("Looking for a date that is not a Timestamp", self, "Use pd.Timestamp(...).")
         return self._array() == self._operand(label)
 
+    def _among(self, value: Any) -> Array:
+        value = self._whole()._beside(value)
+        return self._matches(value) | (self._missing() & (value != value))
+
     def _sum_operand(self, other: Any) -> Any:
         if isinstance(other, str) or not isinstance(self._operand(other), Time):
             refuse("A sum of dates or durations and other values", self, "Use pd.Timedelta(...).")
@@ -123,6 +127,12 @@ class Times(Column):
         refuse_unless(np.all(fill._as(own._unit)._ticks == other._ticks), *_FINER)
         ticks = np.where(self._missing(), fill._ticks, self._data)
         return self.__class__(ticks, self._index, self._recoded(other._has_gaps))
+
+    def where(self, cond: Any, other: Any = None) -> Self:
+        if not indexes.is_mask(cond) or other is not None:
+            refuse("This `where`", self, "Give only a mask, and then use fillna.")
+        ticks = np.where(indexes.mask_for(self._index, cond), self._data, NAT)
+        return self.__class__(ticks, self._index, self._recoded(True))
 
     def _reduced(self, reduce: Callable[[Array], Any]) -> Any:
         """NaT if there is nothing to reduce."""

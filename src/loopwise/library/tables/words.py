@@ -13,6 +13,11 @@ from loopwise.library.tables import indexes
 from loopwise.library.tables.columns import Column
 
 _NO_CODE = -2
+_NO_REGEX = "For plain text pass regex=False. Join several tests with `|`."
+_OTHER_CATEGORIES = (
+    "Columns whose categories differ, or differ in order, cannot be compared.",
+    "Convert them with astype(str) outside the function.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +31,20 @@ class Vocabulary:
     holds: str
     """Either "text" or "numbers"."""
     gap: str
-    """What a missing item is: "nan" or "None". It is empty if there are none."""
+    """What a missing item is: "nan", "None", or "str" for the NaN of pandas' dtype of that name.
+
+    It is empty if there are none.
+    """
+    fill: str
+    """The same, for what `shift` brings in."""
+
+    def with_gap(self, gap: str) -> "Vocabulary":
+        return Vocabulary(self.words, self.order, self.kind, self.holds, gap, self.fill)
+
+    def is_like(self, other: "Vocabulary") -> bool:
+        if self.holds != other.holds or len(self.words) != len(other.words):
+            return False
+        return all(self.words[k] == other.words[k] for k in range(len(self.words)))
 
     def code(self, word: Any) -> Any:
         if isinstance(word, Held) or not (
@@ -68,7 +86,7 @@ class Words(Column):
     def _item(self, x: Any, is_pythons: bool) -> Any:
         coding = self._coding
         if coding.gap and x < 0:
-            return np.nan if coding.gap == "nan" else None
+            return None if coding.gap == "None" else np.nan
         word = coding.words[x]
         return word.item() if is_pythons and coding.holds == "numbers" else word
 
@@ -102,6 +120,10 @@ class Words(Column):
             for k in range(len(self)):
                 found[k] &= self._coding.words[self._data[k]] == other._coding.words[other._data[k]]
             return found
+        if isinstance(other, Words) and self._coding.kind == other._coding.kind:
+            self._index._require_equal(other._index)
+            refuse_unless(self._coding.is_like(other._coding), *_OTHER_CATEGORIES)
+            return (self._data == other._data) & ~self._missing()
         if not (other is None or isinstance(other, str) or is_real(other)):
             refuse("This comparison of strings or categories", self, self._rewrite)
         return self._matches(other)
@@ -117,14 +139,12 @@ class Words(Column):
     __gt__, __ge__ = _ordering(operator.gt), _ordering(operator.ge)
 
     def shift(self, periods: int = 1) -> Self:
-        old = self._coding
-        coding = Vocabulary(old.words, old.order, old.kind, old.holds, old.gap or "nan")
+        coding = self._coding.with_gap(self._coding.gap or self._coding.fill)
         return self.__class__(self._shifted(self._data, periods, -1), self._index, coding)
 
     def dropna(self) -> Self:
-        old, kept = self._coding, self._select(~self._missing())
-        coding = Vocabulary(old.words, old.order, old.kind, old.holds, "")
-        return self.__class__(kept._data, kept._index, coding)
+        kept = self._select(~self._missing())
+        return self.__class__(kept._data, kept._index, self._coding.with_gap(""))
 
     def _best(self, is_least: bool) -> Any:
         if self._coding.kind == "categories":
@@ -143,8 +163,8 @@ class Words(Column):
 
     @property
     def str(self) -> "_Text":
-        if self._coding.holds != "text" or self._coding.gap:
-            refuse("`str`, with missing values or numbers,", self, "Use dropna() first.")
+        if self._coding.holds != "text":
+            refuse("`str`, with categories that are numbers,", self, "Use astype(str) outside.")
         return _Text(self)
 
 
@@ -152,26 +172,40 @@ class _Text:
     def __init__(self, column: Words) -> None:
         self._column = column
 
-    def _each(self, function: Callable[[Any], Any], dtype: Any = bool) -> Any:
-        found = np.zeros(len(self._column), dtype)
-        for k, word in enumerate(self._column):
-            found[k] = function(word)
-        return self._column._numbers(found)
+    def _each(self, function: Callable[[Any], Any], fill: Any) -> Any:
+        column = self._column
+        found = np.full(len(column), fill)
+        for k, code in enumerate(column._data):
+            if code >= 0:
+                found[k] = function(column._coding.words[code])
+        return column._numbers(found)
+
+    def _require_present(self, rewrite: str) -> None:
+        cause = "This method of `str` cannot be compiled for missing values."
+        refuse_unless(not self._column._missing().any(), cause, rewrite)
+
+    def _test(self, function: Callable[[Any], bool], na: Any) -> Any:
+        if na is None and self._column._coding.gap != "str":
+            self._require_present("Pass na=False, or use dropna() first.")
+        if not isinstance(na, bool | None):
+            refuse("`na` that is not a bool", self._column, "Pass na=False or na=True.")
+        return self._each(function, bool(na))
 
     def len(self) -> Any:
-        return self._each(len, np.int64)
+        self._require_present("Use dropna() first.")
+        return self._each(len, 0)
 
-    def startswith(self, pat: Any) -> Any:
-        return self._each(lambda word: word.startswith(pat))
+    def startswith(self, pat: Any, na: Any = None) -> Any:
+        return self._test(lambda word: word.startswith(pat), na)
 
-    def endswith(self, pat: Any) -> Any:
-        return self._each(lambda word: word.endswith(pat))
+    def endswith(self, pat: Any, na: Any = None) -> Any:
+        return self._test(lambda word: word.endswith(pat), na)
 
-    def contains(self, pat: Any, *, regex: bool = True) -> Any:
+    def contains(self, pat: Any, *, na: Any = None, regex: bool = True) -> Any:
         if regex:
             cause = "`str.contains` cannot be compiled for a regular expression."
-            refuse_unless(not any(x in pat for x in ".^$*+?{}[]\\|()"), cause, "Pass regex=False.")
-        return self._each(lambda word: pat in word)
+            refuse_unless(not any(x in pat for x in ".^$*+?{}[]\\|()"), cause, _NO_REGEX)
+        return self._test(lambda word: pat in word, na)
 
     def __getattr__(self, name: str) -> Any:
         refuse(f"`str.{name}`", self._column, "Take its items one at a time.")

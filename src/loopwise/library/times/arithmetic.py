@@ -129,7 +129,18 @@ def scale(a: Time, x: Any, divides: bool) -> Any:
     return scaled._of(NUMPY) if np.ndim(x) else scaled
 
 
+def _floored(a: Time, x: Any) -> Any:
+    """NumPy, and so a column, rounds toward zero all the same."""
+    if a._home == NUMPY or np.ndim(a._ticks) or np.ndim(x):
+        return scale(a, x, True)
+    if x == 0:
+        raise ZeroDivisionError("integer division or modulo by zero")
+    return a._like(a._keeping_gaps(a._filled() // np.int64(x)))
+
+
 def quotient(a: Any, b: Any, divide: Callable[..., Any]) -> Any:
+    if divide is operator.floordiv and isinstance(a, Time) and not a._is_moment and is_integer(b):
+        return _floored(a, b)
     if not (isinstance(a, Time) and isinstance(b, Time)) or a._is_moment or b._is_moment:
         _unlike(a, b)
     home, unit = _home(a, b), units.finer(a._unit, b._unit)
