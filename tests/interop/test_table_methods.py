@@ -83,3 +83,20 @@ def test_objects_are_shifted_in_as_none():
 
     for column in TABLE.site, TABLE.site.astype(object), TABLE.kind:
         assert lw.jit(fn, backend="numpy")(column) == fn(column)
+
+
+def test_a_gap_that_may_be_none_or_nan_cannot_be_read():
+    column = pd.Series(["a", np.nan, "b"], dtype=object)
+    read = lw.jit(lambda column, k: column.shift().iloc[k] is None, backend="numpy")
+    assert not read(column, np.int64(1))
+    with pytest.raises(lw.UnsupportedError, match="None or NaN"):
+        read(column, np.int64(0))
+
+
+def test_a_write_to_a_table_argument_is_advised_to_copy():
+    def doubled(t):
+        t["y"] = t.y * 2
+        return t.y.sum()
+
+    with pytest.raises(lw.UnsupportedError, match=r"Write to a copy: t = t\.copy\(\)"):
+        lw.jit(doubled, backend="numpy")(TABLE[["y"]])

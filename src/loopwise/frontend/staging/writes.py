@@ -23,6 +23,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.interpreter import functions
 from loopwise.frontend.objects import arrays, composites, protocol
 from loopwise.frontend.objects.arrays import Array, Cell
+from loopwise.frontend.objects.holders import Holder
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.aliases import Mutable
@@ -85,6 +86,8 @@ class Watch:
         is_named = name.isidentifier()
         is_whole = is_named and isinstance(slot, Cell) and _slot(self.arguments[name]) is slot
         copy = f"a copy: {name} = {name}.copy()" if is_whole else "a copy, as in a = a.copy()"
+        if is_named and isinstance(model(self.arguments[name]), Holder):
+            rewrite = "Write to a copy: {name} = {name}.copy()"
         return UnsupportedError(
             f"The function writes to {f'`{name}`' if is_named else 'an argument'}, {cause}",
             rewrite.format(name=name if is_named else "a", copy=copy),

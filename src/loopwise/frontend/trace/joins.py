@@ -127,8 +127,8 @@ class Join:
                     if link := aliases.get(target):
                         flags[place, partner] = link.flag
                         so_far = self.links.get((place, partner), always)
-                        views = (model(y) for y in (x, copied.get(partner)) if y is not None)
-                        is_strided = link.is_strided or any(y.is_strided() for y in views)
+                        views = [x] if isinstance(partner, Mutable) else [x, copied[partner]]
+                        is_strided = link.is_strided or any(model(y).is_strided() for y in views)
                         self.links[place, partner] = always._replace(
                             whole=whole and link.whole and entire and so_far.whole,
                             joins=link.joins | so_far.joins | {self.line},

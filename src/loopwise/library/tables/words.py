@@ -33,7 +33,7 @@ class Vocabulary:
     gap: str
     """What a missing item is: "nan", "None", or "str" for the NaN of pandas' dtype of that name.
 
-    It is empty if there are none.
+    It is empty if there are none, and "either" if some are None and others NaN.
     """
     fill: str
     """The same, for what `shift` brings in."""
@@ -85,7 +85,10 @@ class Words(Column):
 
     def _item(self, x: Any, is_pythons: bool) -> Any:
         coding = self._coding
-        if coding.gap and x < 0:
+        if coding.gap == "either":
+            cause = "After `shift`, a missing item of this column may be None or NaN."
+            refuse_unless(x >= 0, cause, "Test isna() first, or use astype(str) outside.")
+        elif coding.gap and x < 0:
             return None if coding.gap == "None" else np.nan
         word = coding.words[x]
         return word.item() if is_pythons and coding.holds == "numbers" else word
@@ -139,7 +142,8 @@ class Words(Column):
     __gt__, __ge__ = _ordering(operator.gt), _ordering(operator.ge)
 
     def shift(self, periods: int = 1) -> Self:
-        coding = self._coding.with_gap(self._coding.gap or self._coding.fill)
+        gap, fill = self._coding.gap, self._coding.fill
+        coding = self._coding.with_gap(fill if gap in ("", fill) else "either")
         return self.__class__(self._shifted(self._data, periods, -1), self._index, coding)
 
     def dropna(self) -> Self:
