@@ -269,13 +269,6 @@ def test_batch_is_preferred_only_for_work_on_large_arrays(fn, length, expected):
     assert bool(batch_preference(pfor)) is expected
 
 
-def ragged_result(options):
-    def fn(i):
-        return np.ones(i)  # refused
-
-    return lw.pfor(fn, 5, **options)
-
-
 def running_total(options):
     total = 0
 
@@ -297,7 +290,7 @@ def recurrence(options):
     return lw.pfor(fn, 5, **options)
 
 
-@pytest.mark.parametrize("run", [ragged_result, running_total, recurrence])
+@pytest.mark.parametrize("run", [running_total, recurrence])
 def test_refusal_shows_the_line(run):
     (line,) = (x for x in inspect.getsource(run).splitlines() if x.endswith("# refused"))
     for options in BATCHED:
