@@ -14,6 +14,7 @@ from loopwise.transforms.batch import batch, batch_preference
 from loopwise.transforms.compact import compact, order_by_trips
 from loopwise.transforms.cutting import cut_long_runs
 from loopwise.transforms.fastmath import relax
+from loopwise.transforms.hosting import settle_hosting
 from loopwise.transforms.inlining import inline_calls
 from loopwise.transforms.lower import lower
 from loopwise.transforms.masking import unmask
@@ -59,6 +60,7 @@ ARRAYS, LOWERING, GANGS = "arrays", "lowering", "gangs"
 """NumPy runs what the first stage leaves, and a GPU what the second does."""
 
 PASSES = [
+    Pass("host", ARRAYS, lambda f, plan: settle_hosting(f, plan.options.backend != "cuda")),
     Pass("inline", ARRAYS, lambda f, plan: inline_calls(f)),
     Pass("unmask", ARRAYS, lambda f, plan: unmask(f, plan.unmasks)),
     Pass("relax", ARRAYS, lambda f, plan: relax(f) if plan.options.fastmath else f),

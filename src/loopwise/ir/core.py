@@ -156,6 +156,10 @@ class Primitive:
     def effect(self, op: Op) -> Effect:
         return Effect.PURE
 
+    def written(self, op: Op) -> Sequence[Value]:
+        """The tapes or buffers that it changes, if its effect is to write."""
+        return op.operands[:1]
+
     def cost(self, op: Op) -> float:
         """Roughly the number of instructions for one element."""
         return 1

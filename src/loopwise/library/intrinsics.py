@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar, cast
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from loopwise.errors import UnsupportedError
 
@@ -133,6 +134,18 @@ def refuse_example(cause: str, rewrite: str) -> NoReturn:
 def stepwise(iterator: T) -> T:
     """An iterator whose items will be taken one at a time."""
     return iterator
+
+
+def is_hosted() -> bool:
+    """Whether `routine` may be called. It may not on a GPU or in a graph."""
+    return True
+
+
+def routine(name: str, axes: str, /, *arrays: Array) -> tuple[Array, ...]:
+    """NumPy's own sort, or one of its ufuncs that call LAPACK: see `ops/routines.py`."""
+    with np.errstate(all="ignore"):
+        found = (np.sort if name == "sort" else getattr(_umath_linalg, name))(*arrays)
+    return found if isinstance(found, tuple) else (found,)
 
 
 def derivative_order() -> int:

@@ -5,7 +5,8 @@ A buffer is a parameter or a constant, which are read-only, or the result of `al
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 from loopwise import ir
 from loopwise.ir import (
@@ -24,6 +25,7 @@ from loopwise.ir import (
 )
 from loopwise.ops.control import Apply
 from loopwise.ops.elementwise import as_value
+from loopwise.ops.routines import Routine
 
 
 class Lowered(Primitive):
@@ -223,6 +225,45 @@ class Gemm(Lowered):
         return Effect.WRITES
 
 
+class Strided(NamedTuple):
+    """An array in a buffer, as values of the IR or as whatever stands for them."""
+
+    buffer: Any
+    offset: Any
+    shape: Sequence[Any]
+    strides: Sequence[Any]
+
+
+class CallRoutine(Lowered):
+    """A lowered `routine`, on its inputs, its outputs, and then any room that it works in."""
+
+    def __call__(self, routine: Routine, arrays: Sequence[Strided]) -> None:
+        parts = [as_value(y) for x in arrays for y in (x.buffer, x.offset, *x.shape, *x.strides)]
+        ir.current().emit(self, parts, routine=routine, ranks=tuple(len(x.shape) for x in arrays))
+
+    def arrays(self, op: Op, operands: Sequence[Any]) -> list[Strided]:
+        parts = iter(operands)
+        return [
+            Strided(next(parts), next(parts), [*islice(parts, rank)], [*islice(parts, rank)])
+            for rank in op.attrs["ranks"]
+        ]
+
+    def written(self, op: Op) -> list[Value]:
+        routine: Routine = op.attrs["routine"]
+        later = self.arrays(op, op.operands)[len(routine.inputs) :]
+        return [x.buffer for x in later[: len(routine.outputs)]]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
+
+    def cost(self, op: Op) -> float:
+        return 2000
+
+
+call_routine = CallRoutine("call_routine")
 launch = Launch("launch")
 invoke = Invoke("invoke")
 gemm = Gemm("gemm")

@@ -41,9 +41,10 @@ class _Marks:
             for flow in ir.flows(op) if op.regions else ():
                 self.flows.update(dict.fromkeys(flow.holders, (op, flow)))
             if op.effect == Effect.WRITES and not op.regions:
-                self.writers.setdefault(target := op.operands[0], []).append(op)
-                if target.region and target.region.depth < body.depth:
-                    self.keep(op)
+                for target in op.primitive.written(op):
+                    self.writers.setdefault(target, []).append(op)
+                    if target.region and target.region.depth < body.depth:
+                        self.keep(op)
             elif not op.regions and ops.must_run(op):
                 self.keep(op)
                 self.pending += op.results

@@ -98,6 +98,10 @@ class Variance:
             if self.divergence[buffer.region] is not same_lanes:
                 self.varying.add(buffer)
 
+    def _routine(self, op: Op, same_lanes: Region) -> None:
+        for buffer in memory.call_routine.written(op):
+            self._write(buffer, op, same_lanes)
+
     def _call(self, op: Op, same_lanes: Region) -> None:
         for position in op.attrs.get("lent", ()):
             self._write(op.operands[position], op, same_lanes)
@@ -123,6 +127,7 @@ RULES.of(Computed, Private, ops.undefined, ops.Reporting, ops.persist)(Variance.
 RULES.of(derivatives.Bookkeeping, gangs.GangOp, memory.gemm, memory.Send)(Variance._by_operands)
 RULES.of(memory.load, memory.load_run, memory.store_run, memory.within)(Variance._by_operands)
 RULES.of(Structured)(Variance._structured)
+RULES.of(memory.call_routine)(Variance._routine)
 RULES.of(ops.apply, memory.invoke)(Variance._call)
 RULES.of(memory.store)(lambda self, op, same_lanes: self._write(op.operands[0], op, same_lanes))
 RULES.of(derivatives.push, gangs.stow)(lambda v, op, _: v._spread(op.operands, op.operands[:1]))

@@ -10,7 +10,7 @@ TITLE = "Products, polynomials and linear algebra"
 s = Samples(4)
 MODES = ("full", "same", "valid")
 CONDITIONED = "The bound is for well-conditioned matrices."
-SIGNS = "Vectors have LAPACK's signs. In an example, that holds for up to 25 rows."
+SIGNS = "Vectors have LAPACK's signs. In an example, past 25 rows, only if real and on a CPU."
 
 
 def linalg(names):

@@ -43,6 +43,7 @@ def address(name: str) -> int:
     """Of a routine such as "dgemm", which takes everything by reference."""
     from scipy.linalg import cython_blas
 
+    _limits.cache_clear()  # That may have loaded another library.
     capsule = cython_blas.__pyx_capi__[name]
     signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)

@@ -15,6 +15,7 @@ import proclimits
 from loopwise.backends import progress
 from loopwise.backends.llvm.sites import word_layout
 from loopwise.backends.llvm.target import Cache, Target
+from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, kernel, linker, runtime
 from loopwise.backends.native.kernel import ENTRY
 from loopwise.backends.native.runtime import layout
@@ -46,7 +47,8 @@ class Executable:
         self.convention = convention
         code = kernel.emit(lowered, target)
         self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
-        self.ufunc_loops = code.unit.ufunc_loops or set()
+        self.loops = code.routines.union(code.unit.ufunc_loops or ())
+        self.uses_blas = bool(self.blas) or any(isinstance(x, Loop) for x in code.routines)
         self.words = ctypes.c_int64 * self.sites.most_words
         self.context = word_layout(lowered.body.params)
         self.requests: dict[int, tuple[int, DType, Any]] = {}
@@ -62,7 +64,7 @@ class Executable:
 
     def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Executable:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.blas}
-        routines |= {loop.symbol: loop.address for loop in self.ufunc_loops}
+        routines |= {loop.symbol: loop.address for loop in self.loops}
         code = self.target.object_code(self.text, cache)
         self.runtime = runtime.load(cache)
         self.library = linker.load(code, [ENTRY], {**self.runtime.symbols, **routines, **symbols})
@@ -85,7 +87,7 @@ class Executable:
         )
         context = self.context.pack(*self.convention.flatten(arguments, self.runtime.address_of))
         try:
-            if self.blas:
+            if self.uses_blas:
                 with blas.single_threaded() as setters:
                     call.limit_setters = ctypes.addressof(setters)
                     self.runtime.enter(call, self.entry, context)

@@ -21,7 +21,8 @@ from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
 from loopwise.backends.llvm.sites import Site, Sites
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer
-from loopwise.backends.native import blas, statistics
+from loopwise.backends.llvm.ufuncs import Loop
+from loopwise.backends.native import blas, routines, statistics
 from loopwise.backends.native.heap import Heap
 from loopwise.backends.native.runtime.layout import Tile, Worker
 from loopwise.backends.native.worker import WORKER, field
@@ -42,6 +43,7 @@ class Shared:
     """For a launch, the values that it uses and the code around it. Gives the kernel's name."""
     sites: Sites = default(default_factory=Sites)
     blas: set[str] = default(default_factory=set)
+    routines: set[routines.Sort | Loop] = default(default_factory=set)
 
 
 class Role(NamedTuple):
@@ -218,6 +220,11 @@ class Routine(Emitter):
         self.spend(w.binary("lshr", w.binary("mul", w.binary("mul", rows, inner), columns), 3))
         self.shared.blas.add(blas.emit_gemm(w, op, operands))
 
+    def call_routine(self, op: Op, operands: Sequence[Operand]) -> None:
+        self.spend(self.greatest(routines.work(self.w, op, operands)))
+        self.shared.routines.add(routines.callee(op))
+        routines.emit(self.buffers, op, operands, self.mask)
+
     def launch(self, op: Op, counts: Sequence[Operand]) -> None:
         w, (body,), width = self.w, op.regions, op.attrs["width"]
         captured = [*body.free_values(), *op.operands[: len(counts) - 1]]
@@ -257,6 +264,7 @@ RULES = Rules[Rule[Routine]](
         memory.send: Routine.send,
         memory.launch: Routine.launch,
         memory.gemm: Routine.gemm,
+        memory.call_routine: Routine.call_routine,
         memory.growable: lambda self, op, x: [self.heap.growable(op.results[0])],
         memory.room: lambda self, op, x: [self.heap.room_of(op.operands[0])],
         memory.reserve: lambda self, op, x: self.heap.reserve(op.operands[0], x[1]),

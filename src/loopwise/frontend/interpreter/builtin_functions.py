@@ -38,7 +38,7 @@ from loopwise.library import intrinsics
 from loopwise.library.held import Held
 from loopwise.library.intrinsics import Imitation
 from loopwise.library.python import growth
-from loopwise.ops import dims
+from loopwise.ops import dims, routines
 from loopwise.ops.elementwise import part_dtype
 
 # Numbers
@@ -272,6 +272,17 @@ def fma(*operands: object) -> object:
 def make_complex(*parts: object) -> object:
     whole = numbers.result_type([*parts, np.complex64(0)])
     return arrays.result(ops.complex_(*_broadcast(parts, part_dtype(whole))))
+
+
+@native(f"{_INTRINSICS}.is_hosted")
+def is_hosted() -> object:
+    return numbers.number(routines.hosted())
+
+
+@native(f"{_INTRINSICS}.routine")
+def routine(name: str, axes: str, /, *given: Array) -> object:
+    inputs = [x.read(as_is=True) for x in given]
+    return tuple(map(arrays.result, routines.run_routine(routines.Routine(name, axes), inputs)))
 
 
 def _reinterpret(kind: str, x: object) -> object:

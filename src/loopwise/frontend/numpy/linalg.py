@@ -1,7 +1,7 @@
 """Matrix products, and the factorizations that go to LAPACK.
 
-Those of large matrices do, where nothing has to see inside them. Lanes and derivatives have to, so
-they use the library's loops, as do small matrices.
+Outside examples and derivatives, those of large matrices are whole calls of NumPy's functions, in
+any dtype. The rest are the library's, which calls LAPACK itself for large real matrices.
 """
 
 import functools

@@ -26,6 +26,7 @@ from loopwise.graph.lowering.instructions import expand, forget_lengths
 from loopwise.graph.nodes import Output
 from loopwise.interop.symbolic import Length
 from loopwise.ir import Function, Region
+from loopwise.transforms.hosting import settle_hosting
 from loopwise.transforms.inlining import inline_calls, weight_of
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.simplify import simplify
@@ -50,6 +51,7 @@ def add_function(graph: GraphBuilder, function: Function, arguments: Sequence[An
 
 
 def _lower(function: Function) -> Region:
+    function = settle_hosting(function, is_hosted=False)
     if weight_of(function) > MOST_WEIGHT:
         raise UnsupportedError(
             "The function is too large for a graph, which has a copy of a function for each call.",

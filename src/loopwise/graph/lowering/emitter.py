@@ -30,6 +30,7 @@ from loopwise.interop.symbolic import Length
 from loopwise.ir import INDEX, Effect, Message, Op, Private, Region, Rules, Value
 from loopwise.ops import derivatives
 from loopwise.ops.memory import Lowered
+from loopwise.ops.routines import run_routine
 from loopwise.ops.unbounded import Unbounded
 
 REPEATED_SIZE = 8
@@ -233,7 +234,7 @@ def _refuse_growth(emitter: _Emitter, op: Op) -> None:
 
 
 _REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | windows.RULES
-_REMOVED = Lowered, Private, derivatives.Redirection, ops.apply, ops.pfor, ops.chunked
+_REMOVED = Lowered, Private, derivatives.Redirection, ops.apply, ops.pfor, ops.chunked, run_routine
 
 RULES = Rules[Callable[[_Emitter, Op], None]](
     "graphs",

@@ -15,11 +15,14 @@ from loopwise.library.intrinsics import (
     Array,
     Scalar,
     derivative_order,
+    held_constant,
     make_complex,
     with_slopes_of,
 )
 from loopwise.library.registry import implements, require_defaults
 
+COMPARED_IN_PAIRS = 128
+"""`isin` sorts if both of its arrays are longer than this."""
 LONGEST_COUNTED = 32
 
 
@@ -145,6 +148,11 @@ def unique(
     return results if len(results) > 1 else results[0]
 
 
+def _is_among(element: Array, tests: Array) -> Array:
+    ordered = np.sort(tests)
+    return ordered[np.minimum(np.searchsorted(ordered, element), len(ordered) - 1)] == element
+
+
 @implements("numpy.isin")
 def isin(
     element: Array,
@@ -154,7 +162,12 @@ def isin(
     *,
     kind: Any = None,
 ) -> Array:
-    found = np.any(np.asarray(element)[..., None] == flat(test_elements), axis=-1)
+    element, tests = np.asarray(element), flat(test_elements)
+    kinds = element.dtype.kind + tests.dtype.kind
+    if kinds in ("ii", "uu", "ff") and min(element.size, len(tests)) > COMPARED_IN_PAIRS:
+        found = held_constant(_is_among, element, tests)
+    else:
+        found = np.any(element[..., None] == tests, axis=-1)
     return np.asarray(found != invert)
 
 

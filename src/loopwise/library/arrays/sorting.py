@@ -2,7 +2,8 @@
 
 A row of short, constant length goes through Batcher's merge-exchange network (Knuth, TAOCP vol. 3,
 algorithm 5.2.2M): every lane touches the same positions, so there are no gathers. Any other row
-gets a bottom-up merge sort. Partitioning sorts, which is one of the orders that NumPy allows.
+gets NumPy's own sort, or where its permutation is needed, a bottom-up merge sort. Partitioning
+sorts, which is one of the orders that NumPy allows.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import axis_last, each_index, flat, is_short, with_axis
-from loopwise.library.intrinsics import Array, derivative_order
+from loopwise.library.intrinsics import Array, derivative_order, is_hosted, routine
 from loopwise.library.registry import implements, keeps_types, require_defaults
 from loopwise.library.ties import share_runs, shares_in_order, ties_in
 
@@ -95,6 +96,8 @@ def sort_in_place(
         row = rows[index]
         if is_short(len(row), LONGEST_NETWORK):
             _network(row, np.arange(len(row)) if keep_ties else None)
+        elif not (keep_ties or derivative_order()) and row.dtype.kind in "iuf" and is_hosted():
+            (row[:],) = routine("sort", "n->n", row)
         else:
             row[:] = row[_merge_order(row)]
         if shares_in_order():

@@ -16,7 +16,15 @@ from numpy.linalg._linalg import SlogdetResult
 
 from loopwise.library.arrays.axes import conjugated, each_index
 from loopwise.library.arrays.operands import cast, inexact
-from loopwise.library.intrinsics import Array, Scalar, is_static, refuse_example, with_rule
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    derivative_order,
+    is_static,
+    refuse_example,
+    with_rule,
+)
+from loopwise.library.linalg import lapack
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span, working_copy
 from loopwise.library.registry import implements
 
@@ -59,6 +67,8 @@ def _eliminate(a: Array, b: Array = None) -> Scalar:
 
 def _solve(a: Array, b: Array) -> Array:
     n, upper, x = len(a), working_copy(a), working_copy(b)
+    if x.dtype.kind != "c" and lapack.suits(a, lapack.ELIMINATED_IN_LANES):
+        return lapack.solve(upper, x) if x.ndim == 2 else lapack.solve(upper, x[:, None])[:, 0]
     _eliminate(upper, x)
     for step in span(0, n, n):
         k = n - 1 - step
@@ -111,10 +121,24 @@ def _sign_and_logarithm(signs: Array, pivots: Array) -> tuple[Array, Array]:
     return sign[()], np.where(singular, -np.inf, np.sum(np.log(sizes), axis=-1))[()]
 
 
+def _suits_lapack(a: Array) -> bool:
+    """For the routines that have no rule."""
+    return not derivative_order() and lapack.suits(a, lapack.ELIMINATED_IN_LANES)
+
+
+def _logarithmic_determinant(a: Array) -> tuple[Array, Array]:
+    if not _suits_lapack(a):
+        return _sign_and_logarithm(*_pivots(a))
+    signs, logarithms = np.empty(a.shape[:-2]), np.empty(a.shape[:-2])
+    for index in each_index(a.shape[:-2]):
+        signs[index], logarithms[index] = lapack.sign_and_logarithm(working_copy(a[index]))
+    return signs[()], logarithms[()]
+
+
 @implements("numpy.linalg.slogdet")
 def slogdet(a: Array) -> SlogdetResult:
     a = matrices(a, square=True)
-    sign, logarithm = _sign_and_logarithm(*_pivots(a))
+    sign, logarithm = _logarithmic_determinant(a)
     return SlogdetResult(cast(sign, a.dtype), cast(logarithm, real_dtype(a)))
 
 
@@ -141,6 +165,9 @@ def _singular_det(a: Array) -> Array:
 @implements("numpy.linalg.det")
 def det(a: Array) -> Array:
     a = matrices(a, square=True)
+    if _suits_lapack(a):
+        sign, logarithm = _logarithmic_determinant(a)
+        return cast(sign * np.exp(logarithm), a.dtype)
     signs, pivots = _pivots(a)
     result = signs * np.prod(pivots, axis=-1)
     in_range = (abs(result) > 0) & (abs(result) < np.inf)
@@ -174,7 +201,10 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     a = matrices(a, square=True)
     lower = working_copy(adjoint(a) if upper else a)
     for index in each_index(a.shape[:-2]):
-        to_lower_factor(lower[index], lambda _: "Matrix is not positive definite")
+        if _suits_lapack(a):
+            lower[index] = lapack.cholesky(lower[index])
+        else:
+            to_lower_factor(lower[index], lambda _: "Matrix is not positive definite")
     return cast(adjoint(lower) if upper else lower, a.dtype)
 
 

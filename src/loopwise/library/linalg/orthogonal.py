@@ -24,7 +24,7 @@ from loopwise.library.intrinsics import (
     refuse_example,
     with_rule,
 )
-from loopwise.library.linalg import spectra
+from loopwise.library.linalg import lapack, spectra
 from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
 from loopwise.library.registry import implements, require_defaults
 
@@ -114,6 +114,8 @@ def _eigenvalues(a: Array) -> Array:
     if n > 1 and not np.all(np.isfinite(a)):
         _require_known_outcome(a)
         return values * np.nan
+    if lapack.suits(a, lapack.ITERATED_IN_LANES):
+        return lapack.eigenvalues(a)
     for _ in range(MOST_SWEEPS):
         converged = True
         for p in range(n - 1):
@@ -189,6 +191,8 @@ def eigenpairs(a: Array, upper: bool = False, peaked: bool = False) -> tuple[Arr
     def solve(a: Array) -> tuple[Array, Array]:
         if len(a) > 1 and not np.all(np.isfinite(a)):
             _require_known_outcome(a)
+        if not peaked and lapack.suits(a, lapack.ITERATED_IN_LANES):
+            return lapack.eigenpairs(a, upper)
         return spectra.eigenpairs(a, upper, peaked)
 
     def rule(primals: Any, tangents: Any) -> Any:
@@ -270,6 +274,9 @@ def _sharp_at_zero(w: Array, s: Array) -> Array:
 
 
 def _rotate_columns(a: Array) -> tuple[Array, Array, Array]:
+    if lapack.suits(a, lapack.ITERATED_IN_LANES):
+        u, s, v = lapack.singular_triplets(a, full=False, is_wide=False)
+        return u * s, s, v
     w, n = a.copy(), a.shape[1]
     scale, v = _scale(w), np.eye(n, dtype=w.dtype)
     w /= scale
@@ -295,6 +302,9 @@ def svdvals(x: Array, /) -> Array:
     tall = a if a.shape[-2] >= a.shape[-1] else adjoint(a)
     values = np.empty((*a.shape[:-2], tall.shape[-1]), real_dtype(a))
     for index in each_index(a.shape[:-2]):
+        if not derivative_order() and lapack.suits(tall, lapack.ITERATED_IN_LANES):
+            values[index] = lapack.singular_values(working_copy(tall[index]))
+            continue
         w, s, _ = _orthogonalize(tall[index])
         values[index] = np.sort(_sharp_at_zero(w, s) if derivative_order() > 1 else s)[::-1]
     return values
@@ -314,7 +324,7 @@ def svd(
     u = np.empty((*batch, m, m if full_matrices else count), a.dtype)
     vh = np.empty((*batch, n if full_matrices else count, n), a.dtype)
     s = np.empty((*batch, count), real_dtype(a))
-    factorize = _smooth_triplets if derivative_order() else spectra.singular_triplets
+    factorize = _smooth_triplets if derivative_order() else _triplets
     for index in each_index(batch):
         u[index], s[index], v = factorize(working_copy(a[index]), full_matrices)
         vh[index] = adjoint(v)
@@ -329,12 +339,20 @@ def _hermitian_svd(a: Array) -> SVDResult:
     return SVDResult(u, np.abs(values), adjoint(u * np.copysign(1, values)[..., None, :]))
 
 
+def _triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
+    if not lapack.suits(a, lapack.ITERATED_IN_LANES):
+        return spectra.singular_triplets(a, full)
+    if a.shape[0] < a.shape[1]:
+        return lapack.singular_triplets(a, full, is_wide=True)
+    return lapack.singular_triplets(a, full, is_wide=False)
+
+
 def _smooth_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
     """As `spectra.singular_triplets`, in a form that can be differentiated."""
     is_wide = a.shape[0] < a.shape[1]
 
     def solve(tall: Array) -> tuple[Array, Array, Array, Array]:
-        u, s, v = spectra.singular_triplets(adjoint(tall) if is_wide else tall, full)
+        u, s, v = _triplets(adjoint(tall) if is_wide else tall, full)
         u, v = (v, u) if is_wide else (u, v)
         return u[:, : len(s)] * s, s, v, u
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from loopwise import ir, ops
 from loopwise.ir import Dim, Op, Value
+from loopwise.ops.routines import run_routine
 from loopwise.ops.unbounded import Unbounded
 from loopwise.transforms.variance import Variance
 
@@ -34,6 +35,8 @@ def batch_preference(pfor: Op) -> str | None:
         if primitive is ops.matmul and len(shared) == 1 and shared[0] >= SHARED_MATRIX:
             return "its products with a shared matrix become one product for the batch"
         computes = isinstance(primitive, ops.Elementwise) or primitive in (ops.call, ops.matmul)
-        if computes and op.results[0] in variance and likely_size(op.results[0].shape) >= large:
+        is_routine = primitive is run_routine
+        arrays = op.operands if is_routine else op.results[:1] if computes else ()
+        if any(x in variance and likely_size(x.shape) >= large for x in arrays):
             return "an example works on arrays that are large enough to fill the lanes alone"
     return None

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from loopwise import ir, ops
 from loopwise.ir import Computed, Dim, Op, Rules, Shape, Value
-from loopwise.ops import Window, derivatives, dims
+from loopwise.ops import Window, derivatives, dims, routines
 from loopwise.ops.arrays import fill_to
 from loopwise.ops.unbounded import Unbounded
 
@@ -62,6 +62,11 @@ def _spread(x: Operand, count: Dim, shape: Shape) -> Value:
 def _elementwise(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
     shape = max(map(shape_of, operands), key=len)
     return ir.current().emit(op.primitive, [_spread(x, count, shape) for x in operands], **op.attrs)
+
+
+@_rule(routines.run_routine)
+def _routine(op: Op, operands: Sequence[Operand], count: Dim) -> Sequence[Value]:
+    return routines.run_routine(op.attrs["routine"], [stacked(x, count) for x in operands])
 
 
 @_rule(ops.reshape)

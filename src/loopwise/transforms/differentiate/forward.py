@@ -10,6 +10,7 @@ from loopwise.ir import Callee, Computed, Effect, Function, Op, Region, Rules, S
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import assemble, part_dtype, split, total
 from loopwise.ops.memory import Lowered
+from loopwise.ops.routines import run_routine
 from loopwise.transforms import inlining
 from loopwise.transforms.differentiate.activity import active_values, has_tangent
 from loopwise.transforms.rewrite import Rewriter
@@ -115,9 +116,11 @@ class _Forward(Rewriter):
         if base := self.common_base(op, given):
             given = [t and self.factors.get(t, (t, ir.constant(1, t.dtype)))[1] for t in given]
         if primitive is ops.bitcast:
-            found = [self.from_bits(op, direction, results[0])]
+            found = [self.missing(op, direction, results[0], "A float made from another's bits")]
         elif not any(given):
             return
+        elif primitive is run_routine:  # The library calls one only where no slope is wanted.
+            found = [self.missing(op, direction, x, f"`{op.attrs['routine']}`") for x in results]
         elif primitive is ops.call:
             found = _call_tangents(op.attrs["callee"], operands, results, given)
         elif positions := primitive.linear_in(op):
@@ -149,9 +152,9 @@ class _Forward(Rewriter):
         is_real_scalar = base.dtype.kind == "f" and not base.shape
         return base if alike and is_real_scalar and base.const is None else None
 
-    def from_bits(self, op: Op, direction: _Direction, like: Value) -> Value:
+    def missing(self, op: Op, direction: _Direction, like: Value, what: str) -> Value:
         """A missing slope, times something linear in the inputs' tangents so that it is kept."""
-        unknown = derivatives.missing(like.dtype, "A float made from another's bits")
+        unknown = derivatives.missing(like.dtype, what)
         for seed in direction.tangents.values():
             return ops.scale(ops.cast(ops.sum_all(split(seed)[0]), like.dtype), unknown)
         assert unknown.op

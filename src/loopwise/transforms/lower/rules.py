@@ -12,11 +12,12 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
-from loopwise.ops import Window, derivatives, gangs, memory, unbounded
+from loopwise.ops import Window, derivatives, gangs, memory, routines, unbounded
 from loopwise.ops.elementwise import by_parts, part_dtype, split
 from loopwise.transforms.lower import arrays, calls, division, growing, large, loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
 from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
+from loopwise.transforms.lower.routines import lower_routine
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
@@ -25,6 +26,7 @@ Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Any]], Sequence[Array] | Non
 RULES = Rules[Rule]("lowering", excludes=(memory.Lowered, Private, derivatives.Redirection))
 rule = RULES.of
 rule(ops.apply)(calls.lower_call)
+rule(routines.run_routine)(lower_routine)
 rule(unbounded.empty)(lambda lowering, op, x: [growing.Growing.empty(op.attrs["dtype"])])
 rule(unbounded.extent)(lambda lowering, op, x: [Scalars.of(ops.as_value(x[0].extent))])
 rule(unbounded.read)(growing.read)

@@ -217,6 +217,39 @@ void loopwise_ufunc(UfuncLoop *loop, int64_t count, char **arrays, int64_t *stri
     }
 }
 
+// Runs the loop of a generalized ufunc once for each lane in `active`. A lane has `count` words: the
+// addresses of `arrays` arrays, then `lengths` lengths, then the strides.
+void loopwise_routine(UfuncLoop *loop, int64_t *words, int64_t arrays, int64_t lengths,
+                      int64_t count, int64_t lanes, uint64_t active) {
+    int64_t own[32];  // A singular value decomposition has 19.
+    for (; active; active &= active - 1) {
+        for (int64_t k = 0; k < count; k++) own[k] = words[k * lanes + __builtin_ctzll(active)];
+        loop->run(loop->context, (char **)own, own + arrays, own + arrays + lengths, loop->data);
+    }
+}
+
+static void copy_strided(char *to, int64_t to_stride, char *from, int64_t from_stride,
+                         int64_t length, int64_t size) {
+    if (to_stride == size && from_stride == size) {
+        __builtin_memcpy(to, from, length * size);
+    } else if (size == 8) {
+        for (; length--; to += to_stride, from += from_stride) __builtin_memcpy(to, from, 8);
+    } else {
+        for (; length--; to += to_stride, from += from_stride) __builtin_memcpy(to, from, size);
+    }
+}
+
+// NumPy's sort as such a loop, on an input, an output and room for a contiguous row.
+int loopwise_sort(int (*sort)(void *row, int64_t length, void *array), char **arrays,
+                  int64_t *lengths, int64_t *strides, int64_t size) {
+    int64_t length = lengths[1], from = strides[3], to = strides[4];
+    char *row = to == size ? arrays[1] : arrays[2];
+    copy_strided(row, size, arrays[0], from, length, size);
+    if (length > 1) sort(row, length, 0);
+    if (row != arrays[1]) copy_strided(arrays[1], to, row, size, length, size);
+    return 0;
+}
+
 // ---- Matrix products ----
 
 // BLAS takes everything by reference. Its integers have 32 or 64 bits, according to how SciPy was

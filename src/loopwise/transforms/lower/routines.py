@@ -1,0 +1,36 @@
+"""Lowering a call of one of NumPy's routines, which takes any strides."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from loopwise.ir import Dim, Op
+from loopwise.ops import dims, memory, routines
+from loopwise.transforms.lower import loops
+from loopwise.transforms.lower.arrays import Array, Stored
+
+if TYPE_CHECKING:
+    from loopwise.transforms.lower.program import Lowering
+
+
+def lower_routine(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    routine, count = op.attrs["routine"], routines.run_routine.leading(op)
+    inputs = [x if isinstance(x, Stored) else x.copy() for x in operands]
+    outputs = [Stored.allocate(*lowering.type(x)) for x in op.results]
+    leading = outputs[0].shape[:count]
+
+    def core(x: Stored, index: Sequence[Dim] = ()) -> memory.Strided:
+        offset, rank = dims.dot(index, x.strides[: len(index)], x.offset), len(index)
+        return memory.Strided(x.buffer, offset, x.shape[rank:], x.strides[rank:])
+
+    def task(number: Dim) -> None:
+        index = dims.unravel(number, leading) if leading else ()
+        arrays = [core(x, index) for x in (*inputs, *outputs)]
+        if routine.name == routines.SORT:  # A lane's row is sorted apart from the others'.
+            length = arrays[0].shape if loops.in_lanes() else (0,)
+            arrays.append(core(Stored.allocate(inputs[0].dtype, length)))
+        memory.call_routine(routine, arrays)
+
+    loops.in_threads(dims.product(leading), task)
+    return outputs
