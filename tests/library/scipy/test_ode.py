@@ -78,8 +78,9 @@ def test_a_failure_is_reported_and_cuts_the_result_short():
         return found.status, found.success, found.message, len(found.t)
 
     assert_same(report, [0.1, 1.0])
-    refusal = assert_refused(lambda x: blow_up(x).y, [0.1, 1.0], match="stopped before the last")
-    assert refusal.example == 1
+    starts = np.array([0.1, 1.0])
+    for found, start in zip(lw.vmap(lambda x: blow_up(x).y)(starts), starts, strict=True):
+        np.testing.assert_allclose(found, blow_up(start).y, 1e-6, strict=True)
 
 
 def test_no_time_at_all():
