@@ -277,3 +277,16 @@ def test_a_long_list_of_unlike_arrays_is_refused_by_its_odd_item():
     rows = [np.array([*range(k % 4)]) for k in range(300)]
     with pytest.raises(lw.UnsupportedError, match="item 1 differs"):
         lw.pfor(lambda i: rows[i].sum(), 4)
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [lambda n: [k for k in range(n) if k % 2], lambda n: [1, 3] if n > 3 else [1] if n > 1 else []],
+)
+def test_lists_that_are_equal_by_chance_are_neither_rows_nor_items(fn):
+    mapped = lw.vmap(fn)
+    for counts in [2, 5], [5], [0, 1]:
+        assert mapped(np.array(counts)).tolist() == [*map(fn, counts)]
+    with pytest.raises(lw.UnsupportedError, match=r"Return np\.array"):
+        mapped(np.array([4, 5]))
+    assert lw.vmap(lambda n: np.array(fn(n)))(np.array([4, 5])).tolist() == [[1, 3], [1, 3]]

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from loopwise.library.intrinsics import Array, refuse_unless, static
+from loopwise.library.intrinsics import Array, refuse_example, refuse_unless, static
 from loopwise.library.sources import Source
 
 _SHOWN = 3
@@ -172,6 +172,16 @@ class Ragged(Source):
 def plainest(rows: Ragged) -> Any:
     """What `vmap` returns."""
     return rows._stacked() if rows._is_even() else rows
+
+
+def require_unequal_lists(rows: Ragged) -> None:
+    """Equal lists are stacked item by item, so `result[k]` would change its meaning by chance."""
+    if len(rows) > 1 and rows.offsets[-1] > 0 and rows._is_even():
+        refuse_example(
+            "The result holds a list whose length depends on the example, and every example gave "
+            "the same length. Such lists could be stacked as rows, or item by item.",
+            "Return np.array(...) of it, to get a row for each example.",
+        )
 
 
 def trimmed(padded: Array, axes: tuple[Array, ...]) -> Any:

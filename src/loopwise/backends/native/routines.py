@@ -2,11 +2,10 @@
 
 import ctypes
 import functools
+import importlib
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from loopwise.backends.llvm import ufuncs
 from loopwise.backends.llvm.buffers import Buffers
@@ -30,8 +29,7 @@ class Sort(NamedTuple):
     @property
     def address(self) -> int:
         pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        core: Any = np._core
-        capsule = core._multiarray_umath._ARRAY_API
+        capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
         interface = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
         get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
             _entry(interface, _GET_FUNCTIONS)

@@ -86,9 +86,9 @@ class Gatherer:
         )
         return _Padded(self._axes(x.shape, leaves), full)
 
-    def measured(self, x: Value, leaves: list[Value]) -> Marker:
+    def measured(self, x: Value, leaves: list[Value], is_list: bool) -> Marker:
         """Only the lengths are stacked at first."""
-        self.markers.append(_Measured(self._axes(x.shape, leaves), x))
+        self.markers.append(_Measured(self._axes(x.shape, leaves), x, is_list))
         return self.markers[-1]
 
     def _axes(self, shape: Shape, leaves: list[Value]) -> list[Dim | None]:
@@ -211,6 +211,7 @@ class _Measured(Marker):
     """Its values come later than the other results, so it stays in their nest until then."""
 
     array: Value
+    is_list: bool
 
     def rebuild(self, stacks: Iterator[Value], gaps: Gaps | None) -> object:
         self.shapes = self.lengths(stacks, gaps)
@@ -226,7 +227,10 @@ class _Measured(Marker):
             offsets, tail, axes = _offsets(self.shapes[0]), [*map(ops.as_dim, self.shapes[1:])], ()
             last = ops.view(offsets, Window.row(offsets.shape, self.shapes[0].shape[0]))
             flat = ops.reshape(flat, (dims.maximum(last, 0), *tail)) if tail else flat
-        return containers.track(Ragged._of(Array.of(flat), Array.of(offsets), axes))
+        found = containers.track(Ragged._of(Array.of(flat), Array.of(offsets), axes))
+        if self.is_list:
+            protocol.call(ragged.require_unequal_lists, found)
+        return found
 
 
 @dataclass(eq=False)

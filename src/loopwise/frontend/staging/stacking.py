@@ -103,7 +103,9 @@ def flatten(
         codes, coding = labels.encoded(_spelled_now(x))
         leaves.append(codes)
         return _Coded(coding)
+    is_list = False
     if isinstance(x, Choice) and uneven and (joined := uneven.joined(x)) is not None:
+        is_list = not any(isinstance(y, Array) for _, y in x.possible())
         x = joined
     if isinstance(x, Choice) and not isinstance(one := usual(x), Choice) and one is not x:
         return flatten(one, outer, leaves, uneven)
@@ -113,7 +115,7 @@ def flatten(
         if isinstance(sizes.specialized(x.known_length()), int):
             x = x.kind(iterators.as_list(x))
         elif uneven and uneven.varies(x.known_length()):
-            x = ragged.as_array(x)
+            x, is_list = ragged.as_array(x), True
         else:
             raise UnsupportedError(
                 "This result is stacked item by item, but its length is not known in advance.",
@@ -130,7 +132,7 @@ def flatten(
             "Return numbers and arrays, in tuples, lists, dicts or dataclasses.",
         )
     value = numbers.as_value(x)
-    if uneven and (marker := uneven.padded(value, leaves)):
+    if uneven and not is_list and (marker := uneven.padded(value, leaves)):
         return marker
     shape = tuple(n if ragged.is_shared(n, outer) else sizes.full_length(n) for n in value.shape)
     value = ops.view(value, Window.whole(shape))
@@ -142,7 +144,7 @@ def flatten(
             "The shape of the result depends on the data, which it cannot here.",
             "Return an array of the largest size, and the length of the part in use.",
         )
-    return uneven.measured(value, leaves)
+    return uneven.measured(value, leaves, is_list)
 
 
 def _spelled_now(x: object) -> object:

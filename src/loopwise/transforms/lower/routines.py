@@ -28,7 +28,7 @@ def lower_routine(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequ
         index = dims.unravel(number, leading) if leading else ()
         arrays = [core(x, index) for x in (*inputs, *outputs)]
         if routine.name == routines.SORT:  # A lane's row is sorted apart from the others'.
-            length = arrays[0].shape if loops.in_lanes() else (0,)
+            length = inputs[0].shape[-1:] if loops.in_lanes() else (0,)
             arrays.append(core(Stored.allocate(inputs[0].dtype, length)))
         memory.call_routine(routine, arrays)
 
