@@ -43,7 +43,6 @@ def address(name: str) -> int:
     """Of a routine such as "dgemm", which takes everything by reference."""
     from scipy.linalg import cython_blas
 
-    _limits.cache_clear()  # That may have loaded another library.
     capsule = cython_blas.__pyx_capi__[name]
     signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
         ("PyCapsule_GetName", ctypes.pythonapi)
@@ -103,8 +102,13 @@ def _limit_of(library: Any) -> Limit:
     return Limit(_swapping(code[name], code[name.replace("_get_", "_set_")]))
 
 
-@functools.cache
 def _limits() -> list[Limit]:
+    return _found_limits(has_scipys="scipy.linalg.cython_blas" in sys.modules)
+
+
+@functools.cache
+def _found_limits(*, has_scipys: bool) -> list[Limit]:
+    """NumPy's library may be in use before SciPy's is loaded, so they are looked for twice."""
     import threadpoolctl
 
     libraries = threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers

@@ -1,23 +1,17 @@
 """Lowering a call of one of NumPy's routines, which takes any strides."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from loopwise.ir import Dim, Op
+from loopwise.ir import Dim, Op, Type
 from loopwise.ops import dims, memory, routines
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Stored
 
-if TYPE_CHECKING:
-    from loopwise.transforms.lower.program import Lowering
 
-
-def lower_routine(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+def lower_routine(op: Op, operands: Sequence[Array], results: Sequence[Type]) -> Sequence[Array]:
     routine, count = op.attrs["routine"], routines.run_routine.leading(op)
     inputs = [x if isinstance(x, Stored) else x.copy() for x in operands]
-    outputs = [Stored.allocate(*lowering.type(x)) for x in op.results]
+    outputs = [Stored.allocate(*x) for x in results]
     leading = outputs[0].shape[:count]
 
     def core(x: Stored, index: Sequence[Dim] = ()) -> memory.Strided:

@@ -26,7 +26,6 @@ Rule: TypeAlias = "Callable[[Lowering, Op, Sequence[Any]], Sequence[Array] | Non
 RULES = Rules[Rule]("lowering", excludes=(memory.Lowered, Private, derivatives.Redirection))
 rule = RULES.of
 rule(ops.apply)(calls.lower_call)
-rule(routines.run_routine)(lower_routine)
 rule(unbounded.empty)(lambda lowering, op, x: [growing.Growing.empty(op.attrs["dtype"])])
 rule(unbounded.extent)(lambda lowering, op, x: [Scalars.of(ops.as_value(x[0].extent))])
 rule(unbounded.read)(growing.read)
@@ -89,6 +88,11 @@ def _call(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
 def _ufunc_loop(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     parts = [operand.at(()) for operand in operands]
     return [*map(Scalars.of, ir.current().emit(op.primitive, parts, **op.attrs))]
+
+
+@rule(routines.run_routine)
+def _routine(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+    return lower_routine(op, operands, [*map(lowering.type, op.results)])
 
 
 @rule(ops.iota)
