@@ -1,12 +1,12 @@
 """Calling a ufunc's own loop on the active lanes of a gang."""
 
-import ctypes
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, element_type
 from loopwise.ops.elementwise import part_dtype
 
@@ -26,8 +26,7 @@ class Loop(NamedTuple):
     @property
     def address(self) -> int:
         """Of the struct from which the runtime takes the loop."""
-        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(_capsule(self), _CAPSULE))
+        return capsules.address_in(_capsule(self), _CAPSULE)
 
 
 @functools.cache  # The capsule owns the struct.

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Op
@@ -44,14 +45,9 @@ def address(name: str) -> int:
     from scipy.linalg import cython_blas
 
     capsule = cython_blas.__pyx_capi__[name]
-    signature = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-        ("PyCapsule_GetName", ctypes.pythonapi)
-    )
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    require_known_integers(name, (declared := signature(capsule)).decode())
-    return int(pointer(capsule, declared))
+    declared = capsules.name_of(capsule) or b""
+    require_known_integers(name, declared.decode())
+    return capsules.address_in(capsule, declared)
 
 
 def require_known_integers(name: str, signature: str) -> None:

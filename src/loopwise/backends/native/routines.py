@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopwise.backends.llvm import ufuncs
+from loopwise.backends.llvm import capsules, ufuncs
 from loopwise.backends.llvm.buffers import Buffers
 from loopwise.backends.llvm.text import I64, PTR, VOID, Operand, Writer, memory_type
 from loopwise.ir import DType, Op
@@ -28,9 +28,8 @@ class Sort(NamedTuple):
 
     @property
     def address(self) -> int:
-        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-        interface = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+        interface = capsules.address_in(capsule, None)
         get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
             _entry(interface, _GET_FUNCTIONS)
         )
