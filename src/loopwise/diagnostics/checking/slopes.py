@@ -15,6 +15,7 @@ of two ways:
 """
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -219,7 +220,7 @@ class _Line:
         closest = np.full_like(middle, np.inf)
         varies = np.zeros(middle.shape, bool)
         for step in STEPS:
-            offsets = step * np.array([1, -1, 1 / np.e, -1 / np.e])
+            offsets = step * np.array([1, -1, 1 / math.e, -1 / math.e])
             samples, watches = zip(*(self._at(t, on_one_path) for t in offsets), strict=True)
             sides = (np.array(samples) - middle) / (offsets[:, None] * self.unit)
             slope, error = self._from_sides(sides, np.abs(middle), step)
@@ -235,7 +236,7 @@ class _Line:
         """A slope and its error, from one-sided differences at `step` and at `step / e`."""
         far, near = (sides[0] + sides[1]) / 2, (sides[2] + sides[3]) / 2
         bend, near_bend = sides[0] - sides[1], sides[2] - sides[3]
-        roughness = np.abs(far - near) + np.abs(bend - np.e * near_bend)
+        roughness = np.abs(far - near) + np.abs(bend - math.e * near_bend)
         absorbs = ~sides.any(0)  # Perhaps in a sum with 1, as `log(1 + exp(-40))` does.
         noise = 4 * self.rounding * (size + absorbs) / (step * self.unit)
         compiled_noise = 4 * self.precision * (np.abs(bend) / step + size / self.unit)
