@@ -265,3 +265,17 @@ def test_a_long_list_of_views_of_a_tally_is_refused():
     views = [hist[k : k + k % 3 + 1] for k in range(200)]
     with pytest.raises(lw.UnsupportedError, match="shares memory"):
         lw.pfor(lambda i: np.add.at(hist, i + 1, views[i].sum()), 4)
+
+
+def test_examples_that_are_views_of_the_tally_are_refused():
+    tally = np.zeros(4)
+
+    def total(item):
+        tally[2] += 1
+        return item["row"].sum()
+
+    mapped = lw.vmap(total)
+    assert mapped(lw.examples([{"row": np.ones(1)}, {"row": np.ones(3)}])).tolist() == [1, 3]
+    with pytest.raises(lw.UnsupportedError, match="shares memory with an item"):
+        mapped(lw.examples([{"row": tally[:1]}, {"row": tally[1:]}]))
+    assert tally.tolist() == [0, 0, 2, 0]

@@ -103,6 +103,8 @@ class Compiled(Portable):
                 return x
             if axis is None:
                 return held.whole(x, backend)
+            if isinstance(x, examples.Examples) and not only_mapped:
+                return x  # The front end has to see whose memory the items are.
             if (source := examples.as_source(x)) is not None:
                 return source
             if axis == 0 and (rows := held.rows(x)) is not None:

@@ -1,7 +1,7 @@
 """`lw.examples`, and the other mapped arguments whose examples are not the rows of an array."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,13 @@ class Examples(Sequence[Any]):
     def __getitem__(self, key: Any) -> Any:
         return Examples(self.items[key]) if isinstance(key, slice) else self.items[key]
 
+    def columns(self) -> Columns:
+        return Columns(_columns(list(self.items), ""), np.empty(len(self), bool))
+
+    def arrays(self) -> Iterator[Any]:
+        """All those in the items."""
+        return (x for item in self.items for x in nests.leaves(item) if isinstance(x, np.ndarray))
+
     def __repr__(self) -> str:
         return f"<{len(self)} examples>"
 
@@ -38,7 +45,7 @@ def as_source(x: Any) -> Source | Columns | None:
     if isinstance(x, Source | Columns):
         return x
     if isinstance(x, Examples):
-        return Columns(_columns(list(x.items), ""), np.empty(len(x), bool))
+        return x.columns()
     return generators.as_source(x) or _list_column(x)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise import nests, ops
 from loopwise.errors import UnsupportedError
-from loopwise.frontend.guards.captures import Access
+from loopwise.frontend.guards.captures import Access, Origin
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import (
     arrays,
@@ -34,7 +34,6 @@ from loopwise.frontend.trace import (
     state,
 )
 from loopwise.frontend.trace.model import is_same, model, models, type_of
-from loopwise.interop import examples
 from loopwise.interop.examples import Examples
 from loopwise.interop.sequences import Numbers
 from loopwise.ir import Value
@@ -229,9 +228,10 @@ class _Listed(_Mapped):
 class _Examples(Real):
     def capture(self, access: Access) -> object:
         access.by_type(self.subject)
-        convert, call = access.captures.constant(examples.as_source), f"({access.variable})"
-        columns = examples.as_source(self.subject)
-        return access.captures.bring(convert, call, columns, access.name, varies=True, private=True)
+        captures, x, name = access.captures, access.variable, access.name
+        captures.packed.append(Origin(f"{x}.arrays()", [*self.subject.arrays()], name))
+        columns = self.subject.columns()
+        return captures.bring(x, ".columns()", columns, name, varies=True, private=True)
 
 
 def _unlike_row(what: str) -> UnsupportedError:
