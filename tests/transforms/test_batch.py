@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import loopwise as lw
 from loopwise import ops
-from loopwise.transforms.batch import batch, batch_preference
+from loopwise.transforms.batch import batch
 from tests.ir.building import names, translate
 from tests.isolated import isolated
 from tests.oracle import assert_close, assert_same, assert_same_error, leaves, plain_loop
@@ -251,22 +251,6 @@ def test_per_example_gradients_leave_no_pfor(network):
     weights, *data = NETWORKS[network]
     every = batched_ops(lambda example, w: lw.grad(network)(w, *example), (*data,), weights)
     assert "pfor" not in names(every)
-
-
-@pytest.mark.parametrize(
-    ("fn", "length", "expected"),
-    [
-        (lambda x, w: w @ x, 64, True),
-        (lambda x, w: w @ x, 3, False),
-        (lambda x, w: np.tanh(np.outer(x, x)), 128, True),
-        (lambda x, w: x[0] * w[1, 2], 128, False),
-        (lambda x, w: wander(x, 4), 3, False),
-    ],
-)
-def test_batch_is_preferred_only_for_work_on_large_arrays(fn, length, expected):
-    body = mapped_ir(fn, normal(50, length), normal(length, length)).body
-    (pfor,) = (op for op in body.walk() if op.primitive is ops.pfor)
-    assert bool(batch_preference(pfor)) is expected
 
 
 def running_total(options):

@@ -19,9 +19,9 @@ from loopwise.frontend import Translation
 from loopwise.interop.arrays import has_dask
 from loopwise.ir import INDEX, Op, Type, Value
 from loopwise.ops import gangs
-from loopwise.transforms.batch import batch_preference
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.strategy import preference
 
 
 class Loop(NamedTuple):
@@ -53,9 +53,17 @@ class Explanation:
 
     @property
     def strategy(self) -> str:
-        """One of "lanes" and "batch", or "sequential" for a function with no examples."""
-        every = {op.primitive for op in self._function.body.walk()}
-        return "batch" if ops.chunked in every else "lanes" if ops.pfor in every else "sequential"
+        """One of "lanes", "threads" and "batch", or "sequential" if there are no examples."""
+        every = [op for op in self._function.body.walk() if op.primitive in (ops.chunked, ops.pfor)]
+        if any(op.primitive is ops.chunked for op in every):
+            return "batch"
+        return (
+            "threads"
+            if any("threads" in op.attrs for op in every)
+            else "lanes"
+            if every
+            else "sequential"
+        )
 
     @property
     def reason(self) -> str:
@@ -65,14 +73,14 @@ class Explanation:
             return "there is no pfor or vmap"
         if options.backend == "cuda":
             return "a GPU runs one thread for each example"
-        if self.strategy == "lanes" and any(map(self._plan.batches, maps)):
+        if self.strategy != "batch" and any(map(self._plan.batches, maps)):
             return "it prints, or has an op that cannot be batched"
         if options.strategy != "auto":
             return f'strategy="{options.strategy}" was given'
         if options.backend == "numpy":
             return "NumPy is fast only on whole batches"
-        causes = filter(None, map(batch_preference, maps))
-        return next(causes, "an example does no whole-array work that a batch would do faster")
+        causes = (x.reason for x in map(preference, maps) if x.strategy == self.strategy)
+        return next(causes, "that suits its arrays")
 
     @property
     def ir(self) -> str:
@@ -109,9 +117,9 @@ class Explanation:
             function = counter.function(unmask(function, lambda _: True), {})
             table = statistics.table(2 * len(counter.numbers))
             executable, lowered = pipeline.to_machine_code(function, plan)
-            executable.load(disk_cache.cached, {statistics.SYMBOL: table.ctypes.data})
+            run = executable.load(disk_cache.cached, {statistics.SYMBOL: table.ctypes.data})
         try:
-            executable([*map(device.download, translation.arguments)], 1)
+            run([*map(device.download, translation.arguments)], lambda: 1)
         except Exception as failure:
             error = failure
         in_lanes = self._options.backend == "native" and self.strategy == "lanes"

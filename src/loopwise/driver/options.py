@@ -27,7 +27,7 @@ NAMES = (
 """Those that users may give."""
 _CHOICES = {
     "backend": ("native", "numpy", "cuda"),
-    "strategy": ("auto", "lanes", "batch"),
+    "strategy": ("auto", "lanes", "threads", "batch"),
     "errors": ("raise", "mask", "collect"),
     "randomness": ("error", "different"),
 }

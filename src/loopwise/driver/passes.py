@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from loopwise.driver.options import Options
 from loopwise.ir import Function, Op
-from loopwise.transforms.batch import batch, batch_preference
+from loopwise.transforms.batch import batch
 from loopwise.transforms.compact import compact, order_by_trips
 from loopwise.transforms.cutting import cut_long_runs
 from loopwise.transforms.fastmath import relax
@@ -20,6 +20,8 @@ from loopwise.transforms.lower import lower
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.nesting import merge_nests
 from loopwise.transforms.peeling import peel_first_trips
+from loopwise.transforms.strategy import give_threads, preference
+from loopwise.transforms.vectorize import add_lone_bodies, vectorize
 from loopwise.transforms.width import Vectors, choose_widths
 
 NO_VECTORS = Vectors(0, 0)
@@ -35,11 +37,23 @@ class Plan:
     vectors: Vectors = NO_VECTORS
     may_batch: bool = True
 
-    def batches(self, pfor: Op) -> bool:
+    def strategy(self, pfor: Op) -> str:
         options = self.options
-        if options.strategy != "auto" or options.backend == "cuda":
-            return options.strategy == "batch"
-        return options.backend == "numpy" or batch_preference(pfor) is not None
+        if options.backend == "cuda":
+            return "lanes"
+        if options.strategy != "auto":
+            return options.strategy
+        return "batch" if options.backend == "numpy" else preference(pfor).strategy
+
+    def batches(self, pfor: Op) -> bool:
+        return self.strategy(pfor) == "batch"
+
+    def has_threads(self, pfor: Op) -> bool:
+        """Also where a batch was wanted for large arrays, and could not be made."""
+        strategy = self.strategy(pfor)
+        if strategy == "batch" and self.options.strategy == "auto":
+            strategy = preference(pfor, may_batch=False).strategy
+        return strategy == "threads" and self.options.backend == "native"
 
     def unmasks(self, pfor: Op) -> bool:
         """Whether `errors="mask"` has to be plain control flow, since no runtime skips failures."""
@@ -66,11 +80,14 @@ PASSES = [
     Pass("relax", ARRAYS, lambda f, plan: relax(f) if plan.options.fastmath else f),
     Pass("batch", ARRAYS, lambda f, p: batch(f, p.batches, p.threads) if p.may_batch else f),
     Pass("merge nests", ARRAYS, lambda f, plan: merge_nests(f)),
+    Pass("give threads", ARRAYS, lambda f, plan: give_threads(f, plan.has_threads)),
     Pass("cut", LOWERING, lambda f, plan: cut_long_runs(f)),
     Pass("lower", LOWERING, lambda f, plan: lower(f, plan.strided, 8 * plan.vectors.lanes)),
     Pass("peel", LOWERING, lambda f, plan: peel_first_trips(f)),
     Pass("order by trips", GANGS, lambda f, plan: order_by_trips(f)),
     Pass("choose widths", GANGS, lambda f, plan: choose_widths(f, plan.vectors)),
+    Pass("add lone bodies", GANGS, lambda f, plan: add_lone_bodies(f)),
+    Pass("vectorize", GANGS, lambda f, plan: vectorize(f, plan.vectors)),
     Pass("compact", GANGS, lambda f, plan: compact(f, plan.vectors.move_cost)),
 ]
 

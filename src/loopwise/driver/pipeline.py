@@ -46,7 +46,7 @@ def to_machine_code(
 
 def _load(function: Function, plan: Plan) -> Runner:
     """A back end is imported when it is first used."""
-    loaded: Callable[[Sequence[Any], int], list[Any]]
+    loaded: Callable[[Sequence[Any], Callable[[], int]], list[Any]]
     if plan.options.backend == "numpy":
         from loopwise.backends.numpy import Interpreter
 
@@ -55,7 +55,7 @@ def _load(function: Function, plan: Plan) -> Runner:
         from loopwise.driver import disk_cache
 
         loaded = to_machine_code(function, plan)[0].load(disk_cache.cached)
-    return lambda arguments, options: loaded(arguments, options.thread_count())
+    return lambda arguments, options: loaded(arguments, options.thread_count)
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:

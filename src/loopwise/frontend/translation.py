@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import nests
+from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
@@ -20,14 +20,17 @@ from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging import generator_lists
 from loopwise.frontend.staging.loans import Commit, Loans
 from loopwise.frontend.trace import containers, control, scratch, state
-from loopwise.frontend.trace.demands import Demands, Readiness, Search
+from loopwise.frontend.trace.demands import Demands, General, Readiness, Search
 from loopwise.frontend.trace.model import Recipe, StandIn, recipe
 from loopwise.frontend.trace.state import Trace, Unreachable
 from loopwise.interop.generators import Undrawn
 from loopwise.interop.symbolic import Symbolic
-from loopwise.ir import EscapeError, Function, Region, Value
+from loopwise.ir import EscapeError, Function, Op, Region, Value
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.tallies.fusing import fuse_sums
+
+COPIED = 32
+"""An array of up to so many elements is copied sooner than each use of it is forked."""
 
 
 @dataclass
@@ -145,6 +148,9 @@ def _translate(
     body.results = [*results, *scratches, *tallies.values()]
     params = [param for param in body.params if param not in captures.replaced]
     main = simplify(Function("main", body), captures.replaced)
+    if trace.is_eager and trace.copying:
+        copies = (op.location for op in _copies_in_loops(main))
+        trace.wish(General.IDENTICAL, (line for x in copies for line in trace.copying[x]))
     return Translation(
         main if captures.symbols else fuse_sums(main),
         [k for k, param in enumerate(params) if param in captures.strided],
@@ -158,6 +164,15 @@ def _translate(
         [*map(params.index, tallies)],
         [k for k, x in enumerate(captures.arguments()) if isinstance(x, Undrawn)],
     )
+
+
+def _copies_in_loops(function: Function) -> Iterator[Op]:
+    """The branches that only choose between long arrays, in each trip of a loop."""
+    loops = (op for op in function.body.reach() if ir.is_loop(op))
+    for op in (x for loop in loops for x in loop.regions[1].walk() if x.primitive is ops.cond):
+        is_long = any((ir.static_size(x.shape) or COPIED + 1) > COPIED for x in op.results)
+        if is_long and not any(region.ops for region in op.regions):
+            yield op
 
 
 def _storing(

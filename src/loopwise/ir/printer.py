@@ -48,7 +48,7 @@ class _Printer:
                     line += f"  # {source}"
                 self.source = source
             yield line
-            for label, nested in zip(op.primitive.region_names, op.regions, strict=True):
+            for label, nested in zip(op.primitive.region_names, op.regions, strict=False):
                 yield from self.region(label, nested, inner + "  ")
         if region.results:
             yield f"{inner}yield {', '.join(map(self.name, region.results))}"

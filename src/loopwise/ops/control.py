@@ -133,6 +133,9 @@ class While(_Matching):
     result; otherwise `body` maps it to the state for the next `test`. `max_trips` is a bound that
     is known to hold, not a limit. `library` marks a loop that the user did not write, and
     `rare` one that few examples reach.
+
+    A lowered loop with a count may be marked `any_order`: its trips can run in any order, if the
+    state that each leaves is put together by `combine`. With a `width`, so many run at once.
     """
 
     region_names = ("test", "body")
@@ -146,10 +149,11 @@ class While(_Matching):
         max_trips: int | None = None,
         *,
         library: bool = False,
+        **marks: Any,
     ) -> Sequence[Value]:
         attrs = {} if max_trips is None else {"max_trips": max_trips}
         attrs |= {"library": True} if library else {}
-        return ir.current().emit(self, init, [test, body], **attrs)
+        return ir.current().emit(self, init, [test, body], **attrs, **marks)
 
     def infer(self, op: Op) -> Sequence[Type]:
         test, body = op.regions
@@ -172,6 +176,7 @@ def loop(
     max_trips: int | None = None,
     *,
     library: bool = True,
+    **marks: Any,
 ) -> Sequence[Value]:
     """A `while` whose regions are made by two functions of the state."""
     regions = []
@@ -179,11 +184,14 @@ def loop(
         with ir.current().nested([value.type for value in init], repeats=True) as region:
             region.results = list(function(*region.params))
         regions.append(region)
-    return while_(init, regions[0], regions[1], max_trips, library=library)
+    return while_(init, regions[0], regions[1], max_trips, library=library, **marks)
 
 
 def counted_loop(
-    count: Dim, init: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]
+    count: Dim,
+    init: Sequence[Value],
+    step: Callable[[Value, list[Value]], Sequence[Value]],
+    **marks: Any,
 ) -> Sequence[Value]:
     """The state after `state = step(i, state)` for each `i` below `count`."""
     limit = as_value(count)
@@ -196,7 +204,7 @@ def counted_loop(
         following = step(index, list(state))
         return elementwise.add(index, 1), *following
 
-    return loop([as_value(0), *init], test, body, limit.bounds[1])[1:]
+    return loop([as_value(0), *init], test, body, limit.bounds[1], **marks)[1:]
 
 
 def repeat(count: Dim, action: Callable[[Value], object]) -> None:
@@ -246,7 +254,7 @@ class Pfor(Structured):
     """Stacks the results of a region for each index below a count. Iterations are independent.
 
     A failed `check` fails the whole op, with the lowest failing index. With `masked`, it only
-    leaves that iteration's results zero.
+    leaves that iteration's results zero. One that is marked `threads` has that strategy.
     """
 
     region_names = ("each",)

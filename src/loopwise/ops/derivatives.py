@@ -54,10 +54,13 @@ class Pop(Bookkeeping):
 
 
 class UpperBound(Bookkeeping):
-    """An integer no less than the operand. In lanes, their greatest, which is uniform."""
+    """An integer no less than the operand. In lanes, their greatest, which is uniform.
 
-    def __call__(self, count: Dim) -> Dim:
-        return count if isinstance(count, int) else ir.current().emit(self, [count])[0]
+    It is of the trips of a loop that is reversed, unless it is marked `of_room`.
+    """
+
+    def __call__(self, count: Dim, **marks: bool) -> Dim:
+        return count if isinstance(count, int) else ir.current().emit(self, [count], **marks)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(INDEX)]

@@ -37,10 +37,13 @@ def buffer_type(dtype: DType) -> Type:
 
 
 class Allocate(Lowered):
-    """Room for an array of the given shape. With `output=k`, Python keeps it as result `k`."""
+    """Room for an array of the given shape. It may be marked to start as `zeros`.
 
-    def __call__(self, dtype: DType, shape: Shape) -> Value:
-        return ir.current().emit(self, [*map(as_value, shape)], dtype=dtype)[0]
+    With `output=k`, Python keeps it as result `k`.
+    """
+
+    def __call__(self, dtype: DType, shape: Shape, **marks: bool) -> Value:
+        return ir.current().emit(self, [*map(as_value, shape)], dtype=dtype, **marks)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [buffer_type(op.attrs["dtype"])]
@@ -172,22 +175,24 @@ class Send(Lowered):
 
 
 class Launch(Lowered, Structured):
-    """A lowered `pfor`: runs a region, which stores its own results, for each index below a count.
+    """Runs a region, which stores its own results, for each index below a count, on all threads.
 
-    With a second count, it does so for that many rows, and the region also takes the row. Without
-    `lanes`, the indices are shared among threads only. A later pass sets the gangs' `width`.
+    The indices are `examples`, or else pieces of one op on a large array. With `lanes`, a thread
+    runs a gang of them at once. Later passes set the gangs' `width`, and may add a second region
+    that does the same for one example alone.
     """
 
-    region_names = ("each",)
+    region_names = "each", "alone"
     stacks = True
 
     def __call__(
-        self, counts: Sequence[Dim], body: Region, *, lanes: bool = True, masked: bool = False
+        self, count: Dim, body: Region, *, examples: bool, lanes: bool, masked: bool = False
     ) -> None:
-        ir.current().emit(self, [*map(as_value, counts)], [body], lanes=lanes, masked=masked)
+        attrs = {"examples": examples, "lanes": lanes, "masked": masked}
+        ir.current().emit(self, [as_value(count)], [body], **attrs)
 
     def infer(self, op: Op) -> Sequence[Type]:
-        self.require(len(op.operands) == len(op.regions[0].params), "an index for each count")
+        self.require(all(len(region.params) == 1 for region in op.regions), "one index")
         return []
 
 

@@ -21,7 +21,8 @@ VARYING_SHARE = 0.5
 
 def peel_first_trips(lowered: Function) -> Function:
     chosen: set[Op] = set()
-    for launch in (op for op in lowered.body.walk() if op.primitive is memory.launch):
+    launches = (op for op in lowered.body.walk() if op.primitive is memory.launch)
+    for launch in (op for op in launches if op.attrs["lanes"]):
         (body,) = launch.regions
         if loops := [op for op in body.walk() if _starts_from_a_guess(op)]:
             variance = Variance(body, {body.params[0]: 1})

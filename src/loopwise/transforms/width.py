@@ -18,8 +18,10 @@ LIVE_VALUES = 36
 CHAIN = 6
 """A small loop with this many ops for each live float is one long chain, and gets eight vectors.
 Under AVX2 every small loop does, to share out the handling of its masks."""
-GANG_BYTES = 2**26
-"""Fewer lanes are used where a gang's buffers would take more than this."""
+GANG_BYTES = 2**24
+"""Fewer lanes are used where a gang's buffers would take more than this, and so leave the cache."""
+FEWEST_LANES = 4
+"""Examples whose buffers allow fewer run alone."""
 
 
 class Vectors(NamedTuple):
@@ -35,21 +37,29 @@ def choose_widths(lowered: Function, target: Vectors) -> Function:
     """Give each launch its `width`, in place."""
     for op in (op for op in lowered.body.reach() if op.primitive is memory.launch):
         in_lanes = op.attrs["lanes"] and not memory.sends(op.regions[0])
-        op.attrs["width"] = _gang_width(op, target) if in_lanes else 1
+        op.attrs["width"] = _gang_width(op.regions[0], target) if in_lanes else 1
     return lowered
 
 
-def _gang_width(launch: Op, target: Vectors) -> int:
+def _gang_width(body: Region, target: Vectors) -> int:
     """The number of lanes for a body. It does not depend on the number of examples."""
-    (body,) = launch.regions
     every = list(body.reach())
-    floats = {x.dtype.itemsize for op in every for x in op.results if x.dtype.kind == "f"}
-    lanes = min(target.lanes * _vectors(body, target) * (2 if floats == {4} else 1), MAX_LANES)
+    lanes = target.lanes if any(map(is_table, every)) else lanes_for(body, target)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
-    row = launch.operands[0].bounds[1] if len(launch.operands) == 2 else MAX_LANES
-    while lanes > 1 and (lanes * example_bytes > GANG_BYTES or lanes >= 2 * row):
-        lanes //= 2
+    while lanes * example_bytes > GANG_BYTES and lanes > 1:
+        lanes = lanes // 2 if lanes > FEWEST_LANES else 1
     return lanes
+
+
+def is_table(op: Op) -> bool:
+    """Whether it allocates a buffer with several axes of run-time length, which may be large."""
+    return op.primitive is memory.allocate and sum(x.const is None for x in op.operands) > 1
+
+
+def lanes_for(body: Region, target: Vectors) -> int:
+    """As many as keep the processor busy."""
+    floats = {x.dtype.itemsize for op in body.reach() for x in op.results if x.dtype.kind == "f"}
+    return min(target.lanes * _vectors(body, target) * (2 if floats == {4} else 1), MAX_LANES)
 
 
 def _vectors(body: Region, target: Vectors) -> int:

@@ -52,7 +52,9 @@ def test_every_x86_level_gives_the_same_bits(fn, cpu, features):
     if not set(features.split(",")) <= set(host().features.split(",")):
         pytest.skip(f"this processor lacks some of {features}")
     translation, executable = compiled(fn, Target(host().triple, cpu, features))
-    results = translation.assemble(executable.load(disk_cache.cached)(translation.arguments, 2))
+    results = translation.assemble(
+        executable.load(disk_cache.cached)(translation.arguments, lambda: 2)
+    )
     for actual, expected in zip(results, lw.vmap(fn)(ROWS), strict=True):
         assert_close(actual, expected)
 

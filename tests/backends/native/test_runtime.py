@@ -16,7 +16,7 @@ import pytest
 import loopwise as lw
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import linker, runtime
-from loopwise.backends.native.executable import allowance
+from loopwise.backends.native.runtime import allowance
 from loopwise.driver import disk_cache
 from tests.ir.building import machine_code, translate
 from tests.isolated import isolated
@@ -83,7 +83,7 @@ def compiled_with(stand_in, name, fn, *arguments):
         patch.setattr(runtime, "load", runtime.Runtime)
         executable = machine_code(translation).load(disk_cache.cached)
     executable.callback = callback  # It must live as long as the code that calls it.
-    return lambda: translation.assemble(executable(translation.arguments, 4))
+    return lambda: translation.assemble(executable(translation.arguments, lambda: 4))
 
 
 def slow(x):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.backends.native import executable
+from loopwise.backends.native import runtime
 from tests.transforms.differentiate.differences import (
     assert_near,
     differences,
@@ -37,7 +37,7 @@ def nested(x, trips):
 
 @pytest.fixture
 def allow(monkeypatch):
-    return lambda size: monkeypatch.setattr(executable, "allowance", lambda: size)
+    return lambda size: monkeypatch.setattr(runtime, "allowance", lambda: size)
 
 
 @pytest.mark.parametrize("checkpoints", COUNTS)

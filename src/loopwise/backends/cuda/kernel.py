@@ -20,7 +20,7 @@ from collections.abc import Sequence
 from loopwise.backends.llvm import emitter
 from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
 from loopwise.backends.llvm.sites import Site, Sites
-from loopwise.backends.llvm.text import I64, PTR, Kind, Operand, memory_type
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, memory_type
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Function, Op, Region, Rules, Value
 from loopwise.ops import derivatives, memory
@@ -82,7 +82,7 @@ class Thread(Emitter):
             self.w.write_words(self.w.load(PTR, self.words), operands)
         self.quit()
 
-    def back_edge(self, op: Op) -> None:
+    def back_edge(self, op: Op, lanes: int) -> None:
         if not is_long(op):
             return
         w = self.w
@@ -115,12 +115,16 @@ class Thread(Emitter):
     def in_arena(self, value: Value, offset: Operand) -> Operand:
         return self.w.offset(ARENA, "i8", self.w.binary("add", self.setting(value, OFFSET), offset))
 
-    def buffer(self, buffer: Value, shape: Sequence[Operand]) -> Operand:
-        w, size = self.w, I64.constant(buffer.dtype.itemsize)
+    def buffer(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        w, (buffer,) = self.w, op.results
+        size = I64.constant(buffer.dtype.itemsize)
         for length in shape:
             size = w.binary("mul", size, length)
         self.require_room(buffer, size)
-        return self.share_of(buffer)
+        start, zero = self.share_of(buffer), Kind("i8").constant(0)
+        if "zeros" in op.attrs:
+            w.call(VOID, "llvm.memset.p0.i64", start, zero, size, I1.constant(False))
+        return start
 
     def share_of(self, buffer: Value) -> Operand:
         return self.in_arena(buffer, self.w.binary("mul", self.thread, self.setting(buffer, ROOM)))
@@ -155,7 +159,7 @@ class Thread(Emitter):
 
     def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
         output = op.attrs.get("output")
-        return self.buffer(op.results[0], shape) if output is None else self.kernel.outputs[output]
+        return self.buffer(op, shape) if output is None else self.kernel.outputs[output]
 
     def tape(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         height = self.heights[op.results[0]] = self.w.stack("i64")
@@ -204,7 +208,7 @@ class Kernel(Thread):
         self.sites = Sites()
         self.buffers.stack_left = STACK_BYTES
         self.slots: dict[Value, int] = {}
-        self.outputs = [self.w.fresh(PTR) for _ in convention.outputs]
+        self.outputs = [self.w.fresh(PTR) for _ in convention.results]
         self.words, self.trips = self.w.stack("ptr"), self.w.stack("i32")
         self.define(self.body.params)
 

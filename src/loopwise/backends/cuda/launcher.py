@@ -52,7 +52,8 @@ class Launcher:
 
         Iteration 0 stands for example `first`, and `report` hears how many examples are done.
         """
-        flat = self.kernel.convention.flatten(arguments, _address)
+        pairs = zip(self.kernel.convention.flatten(arguments), self.kernel.body.params, strict=True)
+        flat = [_address(x) if param.shape else x for x, param in pairs]
         words = [*np.frombuffer(self.layout.pack(*flat), np.uint64), *map(_address, outputs)]
         room, least = max(device.room(), 1), np.full(len(self.rooms), FIRST_ROOM)
         rooms = self.rooms if self.rooms.sum() * min(count, SMALL_WAVE) <= room else least

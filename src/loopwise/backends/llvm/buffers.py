@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from loopwise import ir
 from loopwise.backends.llvm import runs
-from loopwise.backends.llvm.text import I1, VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I1, I64, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import memory
 from loopwise.transforms.variance import Variance
@@ -30,6 +30,8 @@ class Buffers:
         """For each value with a stride, what it is in lane 0."""
         self.consecutive = I1.constant(True)
         """Whether the gang's examples are. If not, strides do not hold."""
+        self.marks: dict[Value, Operand] = {}
+        """For buffers that started as zeros, where the last position written so far is kept."""
         self.masks_are_free = False
         """Otherwise a full gang's loads and stores have code of their own."""
 
@@ -40,7 +42,7 @@ class Buffers:
         """The buffer of an `allocate`, if it is small enough for the stack."""
         most = math.prod(size.bounds[1] for size in op.operands)
         size = max(most, 1) * self.element_bytes(op.results[0])
-        if size > self.stack_left or "output" in op.attrs:
+        if size > self.stack_left or "output" in op.attrs or "zeros" in op.attrs:
             return None
         self.stack_left -= size
         return self.w.stack(f"[{size} x i8]", ALIGNMENT)
@@ -73,6 +75,16 @@ class Buffers:
             return self._write(new, address, align, mask if apart else None)
 
         self._access(op, base, position, write)
+        if mark := self.marks.get(op.operands[0]):
+            w.store(w.intrinsic("smax", w.load(I64, mark), self._last(op, position, mask)), mark)
+
+    def _last(self, op: Op, position: Operand, mask: Operand) -> Operand:
+        """A position that no lane's is above."""
+        if not position.kind.lanes:
+            return position
+        if self.variance.strides.get(op.operands[1]) == 1 and self.consecutive.number:
+            return self.w.binary("add", self.firsts[op.operands[1]], self.lanes - 1)
+        return self.w.greatest(position, mask)
 
     def load_run(self, op: Op, base: Operand, position: Operand, *, mask: Operand) -> list[Operand]:
         w, dtype, length = self.w, op.operands[0].dtype, len(op.results)
@@ -128,7 +140,7 @@ class Buffers:
         masked: Callable[[Operand], Operand],
     ) -> Operand:
         """An access in the form that suits it. Where masks cost time, a full gang's is plain."""
-        if mask is None:
+        if mask is None or (mask.number and not address.kind.lanes):
             return plain()
         if address.kind.lanes or self.masks_are_free:
             return masked(mask)

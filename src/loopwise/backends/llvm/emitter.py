@@ -44,12 +44,14 @@ class Emitter:
     EXITS: tuple[str, ...] = ()
     """The blocks by which code leaves early. A subroutine tells its caller which."""
 
-    def __init__(self, unit: Unit, lanes: int, variance: Variance) -> None:
+    def __init__(
+        self, unit: Unit, lanes: int, variance: Variance, writer: Writer | None = None
+    ) -> None:
         self.unit = unit
         self.lanes = lanes
         """The length of a vector, or 0 for scalar code."""
         self.variance = variance
-        self.w: Writer = Writer(unit.module)
+        self.w: Writer = writer or Writer(unit.module)
         self.buffers: Buffers = Buffers(self.w, lanes, variance)
         self.rules: Rules[Any] = RULES
         self.operands: dict[Value, Operand] = {}
@@ -114,9 +116,11 @@ class Emitter:
                 ending.setdefault(op, []).append(value)
         for op in region.ops:
             self.inside = region
-            results = self.rules[op](self, op, [*map(self.operand, op.operands)]) or ()
-            self.operands.update(zip(op.results, results, strict=True))
+            self.operands.update(zip(op.results, self.emit(op), strict=True))
             self.after(op, ending.get(op, ()))
+
+    def emit(self, op: Op) -> Sequence[Operand]:
+        return self.rules[op](self, op, [*map(self.operand, op.operands)]) or ()
 
     def after(self, op: Op, ended: Sequence[Value]) -> None:
         """Runs after each op, with the buffers that it was the last to use."""
@@ -136,12 +140,9 @@ class Emitter:
 
     def greatest(self, count: Operand) -> Operand:
         """Of the active lanes' counts."""
-        if not count.kind.lanes:
-            return count
-        count = self.w.select(self.mask, count, count.kind.constant(0))
-        return self.w.call(I64, f"llvm.vector.reduce.smax.{count.kind.suffix}", count)
+        return self.w.greatest(count, self.mask) if count.kind.lanes else count
 
-    def back_edge(self, op: Op) -> None:
+    def back_edge(self, op: Op, lanes: int) -> None:
         """Runs at the end of each trip."""
 
     # Subroutines
@@ -328,7 +329,7 @@ class Emitter:
             for k in frozen:
                 returning[k] = w.select(self.mask, returning[k], state[k])
             returning += [self.mask, *copies] if divergent else []
-            self.back_edge(op)
+            self.back_edge(op, self.lanes)
         for phi, first, later in zip(phis, entering, returning, strict=True):
             phi.close((first, before), (later, w.block))
         w.jump(head)

@@ -24,13 +24,12 @@ class Site:
     """For a poll: whether its kernel's indices are the user's examples."""
     dtypes: Sequence[DType] = ()
     message: Message | None = None
-    output: int | None = None
 
     @staticmethod
     def of(op: Op) -> Site:
-        """For a failure, a message, or the request for an output."""
+        """For a failure or a message."""
         dtypes = [INDEX if value.shape else value.dtype for value in op.operands]
-        return Site(op.location, False, dtypes, op.attrs.get("message"), op.attrs.get("output"))
+        return Site(op.location, False, dtypes, op.attrs["message"])
 
     def decode(self, words: bytes) -> list[Any]:
         return [np.frombuffer(words, dtype, 1, 8 * k)[0] for k, dtype in enumerate(self.dtypes)]

@@ -266,6 +266,10 @@ class Writer:
     def any(self, mask: Operand) -> Operand:
         return self.call(I1, f"llvm.vector.reduce.or.{mask.kind.suffix}", mask)
 
+    def greatest(self, counts: Operand, mask: Operand) -> Operand:
+        counts = self.select(mask, counts, counts.kind.constant(0))
+        return self.call(I64, f"llvm.vector.reduce.smax.{counts.kind.suffix}", counts)
+
     # A word is eight bytes, with a narrower value at its start.
 
     def to_word(self, value: Operand) -> Operand:

@@ -111,6 +111,17 @@ def _found_limits(*, has_scipys: bool) -> list[Limit]:
     return [*map(_limit_of, libraries)]
 
 
+def thread_setters() -> Any:
+    """Those that a helper thread must call, as a C array that ends in null."""
+    setters = (x.per_thread for x in _limits() if x.per_thread)
+    return _c_array(*(ctypes.cast(x, ctypes.c_void_p).value for x in setters))
+
+
+@functools.cache
+def _c_array(*addresses: int) -> Any:
+    return (ctypes.c_void_p * (len(addresses) + 1))(*addresses)
+
+
 _Saved = list[tuple[Limit, int]]
 _lock = threading.Lock()
 _users = 0
@@ -124,20 +135,16 @@ def _restore(saved: _Saved) -> None:
 
 
 @contextlib.contextmanager
-def single_threaded() -> Iterator[Any]:
-    """Gives the setters that a helper thread must call, as a C array that ends in null.
-
-    A limit that is the whole process's is restored when the last such call ends.
-    """
+def single_threaded() -> Iterator[None]:
+    """A limit that is the whole process's is restored when the last such call ends."""
     global _users
     own = [(x, x.swap(1)) for x in _limits() if x.per_thread]
-    setters = [ctypes.cast(x.per_thread, ctypes.c_void_p) for x, _ in own]
     with _lock:
         if not _users:
             _shared.extend((x, x.swap(1)) for x in _limits() if not x.per_thread)
         _users += 1
     try:
-        yield (ctypes.c_void_p * (len(setters) + 1))(*setters)
+        yield
     finally:
         _restore(own)
         with _lock:

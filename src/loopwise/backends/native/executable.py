@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import functools
-import sys
 import threading
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import numpy as np
-import proclimits
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn
 
 from loopwise.backends import progress
-from loopwise.backends.llvm.sites import word_layout
+from loopwise.backends.llvm.sites import Site
 from loopwise.backends.llvm.target import Cache, Target
 from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, kernel, linker, runtime
@@ -22,21 +17,7 @@ from loopwise.backends.native.runtime import layout
 from loopwise.ir import DType, Function
 from loopwise.transforms.lower import Convention
 
-
-@functools.cache
-def allowance() -> int:
-    """Half of the memory: the system would sooner kill the process than refuse it more."""
-    budget = proclimits.get_memory_budget()
-    memory = budget.limit if budget else proclimits.get_machine_memory_bytes() or sys.maxsize
-    return memory // 2
-
-
-def _wants() -> int:
-    """Python handles signals only on its main thread."""
-    if progress.listener.get():
-        return layout.WANTS_SIGNALS_AND_PROGRESS
-    is_main = threading.get_ident() == threading.main_thread().ident
-    return layout.WANTS_SIGNALS if is_main else layout.WANTS_NOTHING
+_FORMS = {"f8": layout.AS_DOUBLE, "f4": layout.AS_FLOAT, "b1": layout.AS_BOOL}
 
 
 class Executable:
@@ -49,79 +30,95 @@ class Executable:
         self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
         self.loops = code.routines.union(code.unit.ufunc_loops or ())
         self.uses_blas = bool(self.blas) or any(isinstance(x, Loop) for x in code.routines)
-        self.words = ctypes.c_int64 * self.sites.most_words
-        self.context = word_layout(lowered.body.params)
-        self.requests: dict[int, tuple[int, DType, Any]] = {}
-        """For each site that asks for an output: its position, dtype, and its shape's C type."""
-        for number, site in enumerate(self.sites):
-            if site.output is not None:
-                dtype, shape = self.convention.outputs[site.output]
-                self.requests[number] = site.output, dtype, ctypes.c_int64 * len(shape)
 
     @property
     def assembly(self) -> str:
         return self.target.assembly(self.text)
 
-    def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Executable:
+    def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Loaded:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.blas}
         routines |= {loop.symbol: loop.address for loop in self.loops}
-        code = self.target.object_code(self.text, cache)
-        self.runtime = runtime.load(cache)
-        self.library = linker.load(code, [ENTRY], {**self.runtime.symbols, **routines, **symbols})
-        self.entry = self.library[ENTRY]
-        return self
+        code, system = self.target.object_code(self.text, cache), runtime.load(cache)
+        library = linker.load(code, [ENTRY], {**system.symbols, **routines, **symbols})
+        host = Host(self.sites, self.uses_blas)
+        return Loaded(library, system, self.convention, host)
 
-    def __call__(self, arguments: Sequence[Any], threads: int) -> list[Any]:
-        """Run on scalars and aligned arrays of the parameters' types. The results are arrays."""
-        outputs: list[Any] = [None] * len(self.convention.outputs)
-        words = self.words()
-        call = layout.Call(
-            host=functools.partial(self._serve, outputs),
-            threads=threads,
-            wants=_wants(),
-            interval=progress.INTERVAL,
-            allowance=allowance(),
-            failed_site=layout.NO_SITE,
-            failed_words=words,
-            interrupted_site=layout.NO_SITE,
+
+class Loaded:
+    """Machine code in this process."""
+
+    def __init__(
+        self, library: Any, system: runtime.Runtime, convention: Convention, host: Host
+    ) -> None:
+        self.library, self.system, self.convention, self.host = library, system, convention, host
+        ports = [_port(*x) for x in (*convention.parameters, *convention.results)]
+        self.ports = (layout.Port * len(ports))(*ports)
+        self.program = layout.Program(
+            kernel=library[ENTRY],
+            host=host,
+            ports=ctypes.addressof(self.ports),
+            parameters=len(convention.parameters),
+            results=len(convention.results),
+            most_words=max((len(site.dtypes) for site in host.sites), default=0),
+            allowance=runtime.allowance(),
         )
-        context = self.context.pack(*self.convention.flatten(arguments, self.runtime.address_of))
-        try:
-            if self.uses_blas:
-                with blas.single_threaded() as setters:
-                    call.limit_setters = ctypes.addressof(setters)
-                    self.runtime.enter(call, self.entry, context)
-            else:
-                self.runtime.enter(call, self.entry, context)
-        except KeyboardInterrupt as interruption:
-            if call.interrupted_site != layout.NO_SITE:
-                site = self.sites[call.interrupted_site]
-                site.explain(interruption, call.interrupted_example)
-            raise
-        if call.failed_site != layout.NO_SITE:
-            raise self._failure(call.failed_site, bytes(words))
-        return outputs
+        self.address = ctypes.addressof(self.program)
 
-    def _serve(self, outputs: list[Any], number: int, address: int) -> int:
-        """Answer a site that has sent the words at `address`."""
-        if number in self.requests:
-            position, dtype, sizes = self.requests[number]
-            outputs[position] = result = np.empty(sizes.from_address(address)[:], dtype)
-            return self.runtime.address_of(result) or 1
+    def __call__(self, arguments: Sequence[Any], count_threads: Callable[[], int]) -> list[Any]:
+        """Run on scalars and aligned arrays of the parameters' types."""
+        flat = self.convention.flatten(arguments)
+        results: list[Any]
+        if self.host.uses_blas:
+            with blas.single_threaded():
+                results = self.system.run(self.address, count_threads, *flat)
+        else:
+            results = self.system.run(self.address, count_threads, *flat)
+        return results
+
+
+def _port(dtype: DType, rank: int) -> layout.Port:
+    form = layout.AS_ARRAY if rank else _FORMS.get(dtype.str[1:], layout.AS_INTEGER)
+    return layout.Port(dtype, rank, form)
+
+
+class Host:
+    """The methods that the runtime calls."""
+
+    def __init__(self, sites: Sequence[Site], uses_blas: bool) -> None:
+        self.sites, self.uses_blas = sites, uses_blas
+
+    def prepare(self, address: int) -> None:
+        """For a call that has turned out long. Python handles signals only on its main thread."""
+        call = layout.Call.from_address(address)
+        call.threads, call.interval = call.count_threads(), progress.INTERVAL
+        if progress.listener.get():
+            call.wants = layout.WANTS_SIGNALS_AND_PROGRESS
+        elif threading.get_ident() == threading.main_thread().ident:
+            call.wants = layout.WANTS_SIGNALS
+        if self.uses_blas:
+            call.limit_setters = ctypes.addressof(blas.thread_setters())
+
+    def hear(self, number: int, address: int) -> None:
+        """A site has sent the words at `address`."""
         if number != layout.PROGRESS:
             site = self.sites[number]
             assert site.message
             site.message.deliver(site.decode(ctypes.string_at(address, 8 * len(site.dtypes))))
         elif listener := progress.listener.get():
             listener(*(ctypes.c_int64 * 2).from_address(address))
-        return 1
 
-    def _failure(self, site: int, words: bytes) -> BaseException:
-        if site == layout.OUT_OF_MEMORY:
-            return MemoryError("there is not enough memory for the arrays of the compiled function")
-        if site == layout.TAPE_FULL:
-            return MemoryError(
+    def explain(self, error: BaseException, number: int, example: int) -> None:
+        """Python raised while `example` was at a poll."""
+        if isinstance(error, KeyboardInterrupt) and number != layout.NO_SITE:
+            self.sites[number].explain(error, example)
+
+    def fail(self, number: int, address: int) -> NoReturn:
+        if number == layout.OUT_OF_MEMORY:
+            raise MemoryError("there is not enough memory for the arrays of the compiled function")
+        if number == layout.TAPE_FULL:
+            raise MemoryError(
                 "the tape of a reverse-mode derivative has outgrown the memory; pass "
                 "checkpoints=1000 to grad or value_and_grad to recompute instead of storing"
             )
-        return self.sites[site].failure(words)
+        site = self.sites[number]
+        raise site.failure(ctypes.string_at(address, 8 * len(site.dtypes)))

@@ -16,6 +16,7 @@ from loopwise.backends.llvm.text import I1, I64, PTR, Kind, Operand, memory_type
 from loopwise.backends.native.runtime.layout import Slot, Worker
 from loopwise.backends.native.worker import WORKER, field
 from loopwise.ir import Op, Value
+from loopwise.ops import memory
 
 
 class _Growable(NamedTuple):
@@ -24,6 +25,16 @@ class _Growable(NamedTuple):
     """Where the address of its elements is kept, which changes as it grows."""
     room: Operand
     """Where their number is kept."""
+
+
+def _has_plain_uses(buffer: Value) -> bool:
+    """Whether only loads and stores in the code that made it use it."""
+    assert buffer.region
+    return not any(
+        buffer in (op.free_values() if op.primitive is memory.launch else op.operands)
+        for op in buffer.region.walk()
+        if op.primitive not in (memory.load, memory.store)
+    )
 
 
 class Heap:
@@ -46,14 +57,28 @@ class Heap:
     def release(self, buffer: Value) -> None:
         if buffer in self.taken:
             self.free.append(self.taken.pop(buffer))
+        if mark := self.emitter.buffers.marks.pop(buffer, None):
+            w, dirty = self.w, self.w.offset(self.emitter.operand(buffer), I64, -1)
+            count, each = w.binary("add", w.load(I64, mark), 1), self.each(buffer)
+            w.store(w.intrinsic("smin", w.binary("mul", count, each), w.load(I64, dirty)), dirty)
 
-    def buffer(self, op: Op, shape: Sequence[Operand]) -> Operand:
-        w, lanes = self.w, max((size.kind.lanes for size in shape), default=0)
-        sizes = [w.splat(size, lanes) for size in shape] or [I64.constant(1)]
-        count = self.emitter.greatest(functools.reduce(self._saturating_product, sizes))
-        each = I64.constant(self.emitter.buffers.element_bytes(op.results[0]))
-        number = self.taken[op.results[0]] = self.free.pop() if self.free else next(self.numbers)
-        return self._reserve(number, count, each)
+    def each(self, buffer: Value) -> Operand:
+        return I64.constant(self.emitter.buffers.element_bytes(buffer))
+
+    def count(self, shape: Sequence[Operand]) -> Operand:
+        """The most elements that an active lane has."""
+        lanes = max((size.kind.lanes for size in shape), default=0)
+        sizes = [self.w.splat(size, lanes) for size in shape] or [I64.constant(1)]
+        return self.emitter.greatest(functools.reduce(self._saturating_product, sizes))
+
+    def buffer(self, op: Op, count: Operand) -> Operand:
+        """Of zeros, only those that were written need clearing, if the stores can be followed."""
+        (buffer,), is_zeros = op.results, "zeros" in op.attrs
+        number = self.taken[buffer] = self.free.pop() if self.free else next(self.numbers)
+        if is_zeros and _has_plain_uses(buffer):
+            mark = self.emitter.buffers.marks[buffer] = self.w.stack("i64")
+            self.w.store(I64.constant(-1), mark)
+        return self._reserve(number, count, self.each(buffer), is_zeros)
 
     def _saturating_product(self, a: Operand, b: Operand) -> Operand:
         """A count that wrapped around would reserve too little, where this one fails."""
@@ -67,9 +92,9 @@ class Heap:
         """That many bytes, which keep their contents from tile to tile."""
         return self._reserve(next(self.numbers), I64.constant(size), I64.constant(1))
 
-    def _reserve(self, number: int, count: Operand, each: Operand) -> Operand:
-        w = self.w
-        buffer = w.call(PTR, "loopwise_reserve", WORKER, self._slot(number), count, each)
+    def _reserve(self, number: int, count: Operand, each: Operand, zeros: bool = False) -> Operand:
+        w, slot = self.w, self._slot(number)
+        buffer = w.call(PTR, "loopwise_reserve", WORKER, slot, count, each, I64.constant(zeros))
         w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
         return buffer
 

@@ -18,7 +18,7 @@ from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, Operand
 from loopwise.backends.native import routine
 from loopwise.backends.native.heap import Heap
-from loopwise.backends.native.routine import Gang, Role, Routine, Shared, padded
+from loopwise.backends.native.routine import Gang, Role, Routine, Shared
 from loopwise.backends.native.runtime.layout import Tile, Worker
 from loopwise.backends.native.scheduling import Consecutive, Queued
 from loopwise.backends.native.worker import WORKER, field
@@ -26,6 +26,7 @@ from loopwise.ir import Function, Op, Region, Rules, Value
 from loopwise.ops import gangs
 from loopwise.transforms import work
 from loopwise.transforms.variance import Variance
+from loopwise.transforms.width import GANG_BYTES
 
 ENTRY = "loopwise_main"
 
@@ -39,29 +40,38 @@ def emit(lowered: Function, target: Target) -> Shared:
     return shared
 
 
-def _define_launched(op: Op, captured: Sequence[Value], outer: Routine) -> str:
-    is_hosted, name = outer.role.is_launched, f"@pfor{next(outer.unit.module.symbols)}"
-    role = Role(op.attrs["width"], True, is_hosted, op.attrs["lanes"] and len(op.operands) == 1)
-    kernel = Kernel(outer.shared, op.regions[0], captured, role, outer.heap if is_hosted else None)
-    kernel.loop = outer.loop
-    kernel.define(name)
-    return name
+def _define_launched(op: Op, captured: Sequence[Value], outer: Routine) -> list[str]:
+    """Both kernels of a launch run on one worker, so their heap slots differ."""
+    names, heap = [f"@pfor{next(outer.unit.module.symbols)}" for _ in op.regions], None
+    for body, width, name in zip(op.regions, (op.attrs["width"], 1), names, strict=False):
+        kernel = Kernel(outer.shared, body, captured, Role(width, op.attrs["examples"]), heap)
+        kernel.loop, heap = outer.loop, kernel.heap
+        kernel.alone = names[-1] if name is not names[-1] and not gangs.stops(body) else None
+        kernel.define(name, "internal ")
+    return names
 
 
 class Kernel(Routine):
     def __init__(
-        self, shared: Shared, body: Region, captured: Sequence[Value], role: Role, host: Heap | None
+        self,
+        shared: Shared,
+        body: Region,
+        captured: Sequence[Value],
+        role: Role,
+        first: Heap | None,
     ) -> None:
-        self.indices = body.params if role.is_launched else []
-        """The example's, or else those of a column and a row."""
+        """Its heap slots come after those of `first`."""
+        self.indices = [x for x in body.params if x not in captured]
+        """The example's, unless this is the code outside any launch."""
         seeds = {self.indices[0]: 1} if role.width > 1 else {}
-        super().__init__(shared, Variance(body, seeds), role, host)
+        super().__init__(shared, Variance(body, seeds), role, first)
         self.rules = RULES
         self.body = body
+        self.alone: str | None = None
+        """The kernel that finishes the tile if a gang's buffer would be too large for the cache."""
         w = self.w
         for k, value in enumerate(captured):
             self.operands[value] = w.read_word(w.offset(CONTEXT, I64, k), self.kind(value))
-        self.row_length = self.operands[captured[-1]] if len(self.indices) == 2 else None
         self.scheduler = Consecutive(w, self.lanes, self.words)
         if self.lanes and gangs.stops(body):
             is_empty = w.binary("icmp sge", self.tile(Tile.next), self.tile(Tile.end))
@@ -70,20 +80,33 @@ class Kernel(Routine):
     def tile(self, member: object) -> Operand:
         return self.w.load(I64, field(self.w, TILE, member))
 
-    def define(self, name: str) -> None:
+    def define(self, name: str, linkage: str = "") -> None:
         w = self.w
         w.jump("choose")
         self.choose_gang()
         self.run_gang()
         self.restart_gang()
+        if "crowded" in w.targets:
+            w.begin("crowded")
+            w.store(w.load(I64, self.scheduler.first), field(w, TILE, Tile.next))
+            self.before_return()
+            is_cut = w.let(I1, f"call i1 {self.alone}({WORKER}, {CONTEXT}, {TILE})")
+            w.do(f"ret {is_cut}")
         for label, cut_short in (("done", False), ("exit", True)):
             w.begin(label)
             self.before_return()
             w.do(f"ret {I1.constant(cut_short)}")
-        linkage = "internal " if self.role.is_launched else ""
-        prefix = f"prefix i64 {0 if self.role.is_hosted else next(self.heap.numbers)}"
+        prefix = f"prefix i64 {next(self.heap.numbers)}"
         params = f"{WORKER}, {CONTEXT}, {TILE}"
         w.finish(f"define {linkage}i1 {name}({params}) {self.unit.attributes} {prefix}")
+
+    def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
+        if not self.alone or all(size.const is not None for size in op.operands):
+            return super().allocate(op, shape)
+        w, count = self.w, self.heap.count(shape)
+        most = 2 * GANG_BYTES // self.buffers.element_bytes(op.results[0])
+        w.leave_if(w.binary("icmp sgt", count, most), "crowded")
+        return self.heap.buffer(op, count)
 
     def choose_gang(self) -> None:
         """Lanes that wait if they fill a gang, or else the tile's next examples."""
@@ -94,12 +117,9 @@ class Kernel(Routine):
         w.branch(w.binary("icmp slt", first, end), "fresh", "done")
         w.begin("fresh")
         w.store(w.binary("add", first, width), field(w, TILE, Tile.next))
-        if not self.role.is_hosted:
-            w.store(I64.constant(0), field(w, WORKER, Worker.age))
-        left = w.binary("sub", end, first)
-        if length := self.row_length:
-            left = w.binary("sub", length, w.binary("urem", first, padded(w, length, width)))
-        self.scheduler.start(first, w.intrinsic("umin", left, I64.constant(width)))
+        w.store(I64.constant(0), field(w, WORKER, Worker.age))
+        count = w.intrinsic("umin", w.binary("sub", end, first), I64.constant(width))
+        self.scheduler.start(first, count)
         w.jump("gang")
 
     def run_gang(self) -> None:
@@ -110,11 +130,7 @@ class Kernel(Routine):
         index, first = self.gang.examples, w.load(I64, scheduler.first)
         if self.lanes:
             self.mask = scheduler.lanes_present()
-        if self.row_length:
-            length = padded(w, self.row_length, self.role.width)
-            self.operands[self.indices[1]] = w.binary("udiv", first, length)
-            index = scheduler.counting_from(first := w.binary("urem", first, length))
-        for param in self.indices[:1]:
+        for param in self.indices:
             self.operands[param], self.buffers.firsts[param] = index, first
         self.spend(work.fuel(self.body))
         with self.diverged(self.mask, "choose"):

@@ -10,7 +10,6 @@ memory ran out or Python raised.
 from __future__ import annotations
 
 import contextlib
-import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
@@ -20,17 +19,19 @@ from loopwise.backends.llvm import emitter
 from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
 from loopwise.backends.llvm.sites import Site, Sites
 from loopwise.backends.llvm.target import Target
-from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand
+from loopwise.backends.llvm.trips import Trips
 from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, routines, statistics
 from loopwise.backends.native.heap import Heap
-from loopwise.backends.native.runtime.layout import Tile, Worker
+from loopwise.backends.native.runtime.layout import Worker
 from loopwise.backends.native.worker import WORKER, field
 from loopwise.errors import Location
 from loopwise.ir import Op, Rules, Value
 from loopwise.ops import derivatives, gangs, memory
 from loopwise.transforms import work
 from loopwise.transforms.variance import Variance
+from loopwise.transforms.vectorize.alone import few
 
 
 @dataclass
@@ -39,8 +40,8 @@ class Shared:
 
     target: Target
     unit: Unit
-    define_kernel: Callable[[Op, Sequence[Value], Routine], str]
-    """For a launch, the values that it uses and the code around it. Gives the kernel's name."""
+    define_kernels: Callable[[Op, Sequence[Value], Routine], list[str]]
+    """For a launch, the values that it uses and the code around it. Gives the kernels' names."""
     sites: Sites = default(default_factory=Sites)
     blas: set[str] = default(default_factory=set)
     routines: set[routines.Sort | Loop] = default(default_factory=set)
@@ -50,9 +51,6 @@ class Role(NamedTuple):
     """What a kernel is for. Its subroutines have the same role."""
 
     width: int = 1
-    is_launched: bool = False
-    is_hosted: bool = False
-    """Whether another kernel calls it directly, as part of one of its own examples."""
     of_examples: bool = False
 
 
@@ -99,7 +97,14 @@ class Routine(Emitter):
             self.heap.release(buffer)
 
     def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
-        return self.send(op, shape)[0] if "output" in op.attrs else self.heap.buffer(op, shape)
+        if "output" not in op.attrs:
+            return self.heap.buffer(op, self.heap.count(shape))
+        w, settings = self.w, ("zeros" in op.attrs, op.results[0].dtype.itemsize)
+        w.write_words(self.words, shape)
+        arguments = I64.constant(op.attrs["output"]), self.words, *map(I64.constant, settings)
+        start = w.call(PTR, "loopwise_result", WORKER, *arguments)
+        w.leave_if(w.let(I1, f"icmp eq {start}, null"), "exit")
+        return start
 
     # Subroutines
 
@@ -154,6 +159,7 @@ class Routine(Emitter):
             example,
             w.offset(self.words, I64, lane),
             count,
+            I64.constant(self.role.width),
             refuses,
         )
         self.drop(failed)
@@ -173,30 +179,29 @@ class Routine(Emitter):
         examples = self.w.select(mask, self.gang.examples, self.gang.examples.kind.constant(-1))
         return self.w.call(I64, f"llvm.vector.reduce.umin.{examples.kind.suffix}", examples)
 
-    def send(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
-        """A message, or the request for an output."""
+    def send(self, op: Op, operands: Sequence[Operand]) -> None:
         w, site = self.w, self.shared.sites.add(Site.of(op))
         w.write_words(self.words, operands, self.lanes)
-        answer = w.call(PTR, "loopwise_send", WORKER, site, self.words)
-        w.leave_if(w.let(I1, f"icmp eq {answer}, null"), "exit")
-        return [answer] if op.results else []
+        is_heard = w.call(I1, "loopwise_send", WORKER, site, self.words)
+        w.leave_if(w.binary("xor", is_heard, 1), "exit")
 
     # Polling
 
     def while_(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         outer, self.loop = self.loop, op.location
-        results = super().while_(op, operands)
+        is_wide = "width" in op.attrs
+        results = Trips(self, op).run(operands) if is_wide else super().while_(op, operands)
         self.loop = outer
         return results
 
-    def back_edge(self, op: Op) -> None:
+    def back_edge(self, op: Op, lanes: int) -> None:
         if work.is_long(op):
-            self.spend(sum(map(work.fuel, op.regions)))
+            self.spend(sum(map(work.fuel, op.regions)), lanes)
 
-    def spend(self, fuel: int | Operand) -> None:
+    def spend(self, fuel: int | Operand, lanes: int = 0) -> None:
         """Count work, and let the runtime in each time that a measure of it is done."""
         w = self.w
-        vectors = max(self.role.width // self.shared.target.lanes, 1)
+        vectors = max((lanes or self.lanes) // self.shared.target.lanes, 1)
         cost = fuel if isinstance(fuel, Operand) else (fuel + 2) * vectors
         left = w.binary("sub", w.load(I64, self.fuel), cost)
         w.store(left, self.fuel)
@@ -206,11 +211,11 @@ class Routine(Emitter):
     def poll(self) -> None:
         w, role, gang = self.w, self.role, self.gang
         site = self.shared.sites.add(Site(self.loop, role.of_examples))
-        running = I64.constant(0) if role.is_hosted else self.lowest(self.mask)
+        running = self.lowest(self.mask)
         w.store(gang.examples, gang.roll)
         refill = w.call(I64, "loopwise_poll", WORKER, site, running, gang.roll, gang.roll_length)
         w.store(refill, self.fuel)
-        w.leave_if(w.binary("icmp eq", refill, 0), "exit" if role.is_hosted else "restart")
+        w.leave_if(w.binary("icmp eq", refill, 0), "restart")
 
     # Work on many elements
 
@@ -225,36 +230,17 @@ class Routine(Emitter):
         self.shared.routines.add(routines.callee(op))
         routines.emit(self.buffers, op, operands, self.mask)
 
-    def launch(self, op: Op, counts: Sequence[Operand]) -> None:
-        w, (body,), width = self.w, op.regions, op.attrs["width"]
-        captured = [*body.free_values(), *op.operands[: len(counts) - 1]]
-        name = self.shared.define_kernel(op, captured, self)
+    def launch(self, op: Op, operands: Sequence[Operand]) -> None:
+        w, captured = self.w, [*dict.fromkeys(x for y in op.regions for x in y.free_values())]
+        kernels = self.shared.define_kernels(op, captured, self)
         context = w.stack(f"[{max(len(captured), 1)} x i64]")
         w.write_words(context, [self.operand(value) for value in captured])
-        count = (
-            counts[0]
-            if len(counts) == 1
-            else w.binary("mul", padded(w, counts[0], width), counts[1])
-        )
-        if self.role.is_launched:  # The threads are in use, so this worker does it all.
-            tile = w.stack(f"[{ctypes.sizeof(Tile)} x i8]")
-            w.store(I64.constant(0), field(w, tile, Tile.next))
-            w.store(count, field(w, tile, Tile.end))
-            w.store(count, field(w, tile, Tile.ceiling))
-            with self.fuel_handed_over():
-                cut = w.let(I1, f"call i1 {name}({WORKER}, {context}, {tile})")
-        else:
-            flags = map(I1.constant, (not memory.sends(body), op.attrs["masked"]))
-            options = I64.constant(width), *flags
-            cut = w.call(
-                I1, "loopwise_launch", WORKER, Operand(PTR, name), context, count, *options
-            )
-        w.leave_if(cut, "exit")
-
-
-def padded(w: Writer, length: Operand, width: int) -> Operand:
-    """A row's length, in whole gangs."""
-    return w.binary("and", w.binary("add", length, width - 1), -width)
+        gang, alone = (Operand(PTR, name) for name in [*kernels, "null"][:2])
+        settings = op.attrs["width"], few(op), not memory.sends(op.regions[0]), op.attrs["masked"]
+        arguments = gang, alone, context, operands[0], *map(I64.constant, settings)
+        with self.fuel_handed_over():
+            is_cut = w.call(I1, "loopwise_launch", WORKER, *arguments)
+        w.leave_if(is_cut, "exit")
 
 
 RULES = Rules[Rule[Routine]](

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,11 +27,8 @@ class Sort(NamedTuple):
 
     @property
     def address(self) -> int:
-        capsule = importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API
-        interface = capsules.address_in(capsule, None)
-        get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(
-            _entry(interface, _GET_FUNCTIONS)
-        )
+        read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)
+        get = read(_entry(capsules.numpy_interface(), _GET_FUNCTIONS))
         return _entry(get(self.dtype), _QUICKSORT)
 
 

@@ -72,6 +72,7 @@ class Cell(Mutable):
                 branches = [ir.Region(ir.current().region) for _ in range(2)]
                 branches[0].results, branches[1].results = [value], [other.value]
                 other.set(ops.cond(link.flag, *branches)[0])
+                state.current().copying[ir.current().location] |= link.joins
             else:
                 other.set(link.spoiled or stale(link.joins))
 

@@ -45,6 +45,8 @@ class General(enum.Enum):
     """The generators that a line uses give one item at a time, and so can resume."""
     RAGGED = enum.auto()
     """The joins on a line carry arrays with their lengths."""
+    IDENTICAL = enum.auto()
+    """The joins on a line keep the identity of arrays, so that no write has to be copied."""
     SCRATCH = enum.auto()
     """Captured instances of a dataclass are taken by reference, so that they can be assigned.
     """

@@ -29,6 +29,7 @@ class Join:
         region, self.line = trace.builder.region, trace.line
         repeats |= any(path.region.repeats and path.region is not region for path in paths)
         keeps_identity = self.line in trace.demands.identities
+        keeps_identity |= trace.grants(General.IDENTICAL, self.line)
         is_ragged = trace.grants(General.RAGGED, self.line)
         self.parting = Parting(since, region, repeats, keeps_identity, is_ragged=is_ragged)
         survey = Survey()

@@ -7,6 +7,7 @@ of a branch start from the same state, and a join needs to look only at what was
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 import threading
@@ -320,6 +321,8 @@ class Trace:
         """
         self.went_general = False
         """Whether a general form was taken, without a wish, only to save compiling much code."""
+        self.copying: dict[Location | None, set[Line]] = collections.defaultdict(set)
+        """For each write that had to be copied to an alias, the joins that made it one."""
         self.memos: dict[Hashable, Any] = {}
 
     def memo(self, kind: Callable[[], T]) -> T:

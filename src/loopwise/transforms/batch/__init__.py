@@ -9,8 +9,7 @@ the caller then runs the function as it was before this transform.
 """
 
 from loopwise.transforms.batch.control import Batch, BatchFailure, Unbatchable
-from loopwise.transforms.batch.cost import batch_preference
 from loopwise.transforms.batch.program import batch
 from loopwise.transforms.batch.rules import Varying
 
-__all__ = ["Batch", "BatchFailure", "Unbatchable", "Varying", "batch", "batch_preference"]
+__all__ = ["Batch", "BatchFailure", "Unbatchable", "Varying", "batch"]

@@ -8,10 +8,10 @@ from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import derivatives, dims
 from loopwise.transforms.batch.control import Batch, Unbatchable
-from loopwise.transforms.batch.cost import likely_size
 from loopwise.transforms.rewrite import Replacer, Rewriter
 from loopwise.transforms.silencing import speaks
 from loopwise.transforms.simplify import simplify
+from loopwise.transforms.strategy import likely_size
 from loopwise.transforms.variance import Variance
 
 CHUNKS = ((2**18, 2**14), (2**19, 512), (2**24, 4))

@@ -24,7 +24,7 @@ def compact(lowered: Function, move_cost: float) -> Function:
     """Give each launch of examples stops where they pay, in place. `move_cost` is per value."""
     changed = False
     for op in [op for op in lowered.body.walk() if op.primitive is memory.launch]:
-        (body,), width = op.regions, op.attrs["width"]
-        if width > 1 and len(op.operands) == 1 and (stops := place_stops(body, width, move_cost)):
-            op.regions, changed = (make_resumable(body, stops),), True
+        (body, *alone), width = op.regions, op.attrs["width"]
+        if width > 1 and (stops := place_stops(body, width, move_cost)):
+            op.regions, changed = (make_resumable(body, stops), *alone), True
     return Function(lowered.name, lowered.body) if changed else lowered

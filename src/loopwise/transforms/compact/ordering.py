@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from loopwise import ir, ops
-from loopwise.ir import FLOAT, INDEX, Function, Op, Region, Type, Value
+from loopwise.ir import FLOAT, INDEX, Dim, Function, Op, Region, Type, Value
 from loopwise.ops import derivatives, dims, gangs, memory
-from loopwise.transforms.lower.loops import launch
+from loopwise.transforms.lower.loops import in_threads, launch
 from loopwise.transforms.rewrite import Replacer, Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
 from loopwise.transforms.variance import Variance
@@ -33,9 +33,13 @@ def order_by_trips(lowered: Function) -> Function:
     return remove_dead_code(_Orderer(chosen).function(lowered)) if chosen else lowered
 
 
+def _bounds_trips(op: Op) -> bool:
+    return op.primitive is derivatives.upper_bound and "of_room" not in op.attrs
+
+
 def _counts(region: Region) -> list[Value]:
     """The trips of the outermost reversed loops."""
-    own = [op.operands[0] for op in region.ops if op.primitive is derivatives.upper_bound]
+    own = [op.operands[0] for op in region.ops if _bounds_trips(op)]
     return own + [count for op in region.ops for count in _inner_counts(op)]
 
 
@@ -48,7 +52,7 @@ def _inner_counts(op: Op) -> list[Value]:
 
 
 def _gains(op: Op) -> bool:
-    if op.primitive is not memory.launch or len(op.operands) > 1 or not op.attrs["lanes"]:
+    if op.primitive is not memory.launch or not op.attrs["lanes"]:
         return False
     (body,) = op.regions
     if op.operands[0].bounds[1] < LEAST_EXAMPLES or not (counts := _counts(body)):
@@ -75,7 +79,7 @@ class _Pilot(Rewriter):
         trips = ops.as_value(0)
         for op in region.ops:
             ir.current().location = op.location
-            if op.primitive is derivatives.upper_bound:
+            if _bounds_trips(op):
                 trips = ops.add(trips, self.value(op.operands[0]))
             results = self.through(op) if (holds := _inner_counts(op)) else self.op(op)
             self.copies.update(zip(op.results, results, strict=False))
@@ -136,7 +140,7 @@ class _Orderer(Replacer):
 
         def phase(number: Value, examples: list[Value]) -> Sequence[Value]:
             """The sample, and then all examples or none. A loop, so that there is one pilot."""
-            launch(examples, pilot, **op.attrs)
+            launch(examples[0], pilot, **op.attrs)
             return [ops.select(_is_poor(trips), count, 0)]
 
         def whole(index: Value) -> None:
@@ -148,8 +152,8 @@ class _Orderer(Replacer):
             lambda: ops.counted_loop(2, [ops.as_value(SAMPLE_GANGS * SAMPLE_LANES)], phase),
         )
         blocks = dims.floor_divide(dims.add(piloted, BLOCK - 1), BLOCK)
-        launch([blocks], lambda block: _sort(trips, order, block, count), lanes=False)
-        launch([count], whole, **op.attrs)
+        in_threads(blocks, lambda block: _sort(trips, order, block, count))
+        launch(count, whole, **op.attrs)
         return []
 
 
@@ -169,7 +173,7 @@ def _is_poor(trips: Value) -> Value:
     return ops.less(used, ops.multiply(run, POOR_USE * SAMPLE_LANES))
 
 
-def _sort(trips: Value, order: Value, block: Value, count: Value) -> None:
+def _sort(trips: Value, order: Value, block: Dim, count: Value) -> None:
     """A counting sort of one block's examples, the longest first."""
     first = dims.multiply(block, BLOCK)
     size = dims.minimum(dims.subtract(count, first), BLOCK)

@@ -10,10 +10,20 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, DType, Shape, Type, Value
+from loopwise.ir import Dim, DType, Region, Shape, Type, Value
 from loopwise.ops import Window, derivatives, dims, memory
 from loopwise.ops.elementwise import assemble, by_parts, part_dtype, split
-from loopwise.transforms.lower.loops import for_all, for_each, indices, is_small, most_elements
+from loopwise.transforms.lower.loops import (
+    for_all,
+    for_each,
+    in_lanes,
+    indices,
+    is_small,
+    most_elements,
+)
+
+WRITTEN_ZEROS = 4096
+"""More zeros than this are left to the allocator, which clears only what has been used."""
 
 
 def zero(dtype: DType) -> Value:
@@ -25,12 +35,13 @@ class Array:
     dtype: DType
     shape: Shape
 
-    reads = frozenset[Value]()
-    """The writable buffers that the elements depend on."""
-    scrambles = frozenset[Value]()
+    reads = frozenset["Value | Berth"]()
+    """The writable buffers, or parts of them, that the elements depend on."""
+    scrambles = frozenset["Value | Berth"]()
     """Those of them that are not read in step, element `k` from position `k`."""
     costly = False
     """Whether an element should be computed only once."""
+    is_zeros = False
 
     def at(self, index: Shape) -> Value:
         """Emit the code for one element."""
@@ -44,15 +55,43 @@ class Array:
         def at(index: Shape) -> Value:
             return self.at(window.locate(index))
 
-        return Lazy(self.dtype, window.shape, at, (self,), in_step=False, costly=False)
+        result = Lazy(self.dtype, window.shape, at, (self,), in_step=False, costly=False)
+        result.is_zeros = self.is_zeros
+        return result
 
     def scalars(self) -> Scalars:
         return Scalars(self.dtype, self.shape, [self.at(index) for index in indices(self.shape)])
 
     def copy(self) -> Stored:
+        if self.is_zeros and most_elements(self.shape) > WRITTEN_ZEROS:
+            return Stored.allocate(self.dtype, self.shape, zeros=True)
         result = Stored.allocate(self.dtype, self.shape)
         result.write(self)
         return result
+
+    def padded(self) -> Stored:
+        """A copy whose rows are equally far apart in all lanes, so that they need no gathers."""
+        room = self.shape[0], *room_for(self.shape[1:])
+        place = Stored.allocate(self.dtype, room, **{"zeros": True} if self.is_zeros else {})
+        result = dataclasses.replace(place, shape=self.shape, is_padded=True)
+        if not self.is_zeros:
+            result.write(self)
+        return result
+
+
+def room_for(shape: Shape) -> Shape:
+    """Lengths that are no less, and the same in all lanes."""
+    return tuple(derivatives.upper_bound(x, of_room=True) for x in shape) if in_lanes() else shape
+
+
+@dataclass(eq=False)
+class Berth:
+    """The part of a bank that one array has. See `banks`."""
+
+    region: Region
+    """Where its offset is known."""
+    moves_freely: bool
+    """Whether it may differ from lane to lane."""
 
 
 @dataclass(eq=False)
@@ -63,7 +102,9 @@ class Scalars(Array):
 
     @staticmethod
     def of(element: Value) -> Scalars:
-        return Scalars(element.dtype, (), [element])
+        result = Scalars(element.dtype, (), [element])
+        result.is_zeros = element.const is not None and not any(element.const.tobytes())
+        return result
 
     @staticmethod
     def from_parts(type: Type, parts: Iterator[Value]) -> Scalars:
@@ -137,15 +178,28 @@ class Stored(Array):
     strides: Shape
     offset: Dim = 0
     whole: bool = False
-    """Whether this is all of a writable buffer, in row-major order."""
+    """Whether this is all that a writable buffer or a berth holds, in row-major order."""
+    berth: Berth | None = None
+    is_padded: bool = False
+    """Whether there are gaps between its rows."""
 
     def __post_init__(self) -> None:
-        self.reads = frozenset([self.buffer] if self.buffer.op else [])
+        self.reads = frozenset([self.identity] if self.buffer.op else [])
         self.scrambles = frozenset() if self.whole else self.reads
 
+    @property
+    def identity(self) -> Value | Berth:
+        """What arrays have in common if they may share memory."""
+        return self.berth or self.buffer
+
+    @property
+    def fills_buffer(self) -> bool:
+        return self.whole and not self.berth and not self.is_padded
+
     @staticmethod
-    def allocate(dtype: DType, shape: Shape) -> Stored:
-        buffer = memory.allocate(part_dtype(dtype), (*shape, 2) if dtype.kind == "c" else shape)
+    def allocate(dtype: DType, shape: Shape, **marks: bool) -> Stored:
+        sizes = (*shape, 2) if dtype.kind == "c" else shape
+        buffer = memory.allocate(part_dtype(dtype), sizes, **marks)
         return Stored(dtype, shape, buffer, dims.row_major_strides(shape), whole=True)
 
     @staticmethod
@@ -175,19 +229,25 @@ class Stored(Array):
             for_all(self.shape, lambda index: self.put(index, element_of(source, index)), inner)
 
     def holds(self, array: Array) -> bool:
-        return isinstance(array, Stored) and array.whole and array.buffer is self.buffer
+        return isinstance(array, Stored) and array.whole and array.identity is self.identity
 
     def view(self, window: Window) -> Stored:
         strides = tuple(dims.dot(step, self.strides) for step in window.steps)
         offset = dims.dot(window.starts, self.strides, self.offset)
-        return Stored(self.dtype, window.shape, self.buffer, strides, offset)
+        return Stored(self.dtype, window.shape, self.buffer, strides, offset, berth=self.berth)
 
     def reshaped(self, shape: Shape) -> Stored | None:
         """The same memory in another shape, if it is in row-major order."""
         axes = zip(self.shape, self.strides, dims.row_major_strides(self.shape), strict=True)
-        if not self.whole and any(size != 1 and got != wanted for size, got, wanted in axes):
+        is_dense = self.whole and not self.is_padded
+        if not is_dense and any(size != 1 and got != wanted for size, got, wanted in axes):
             return None
         return dataclasses.replace(self, shape=shape, strides=dims.row_major_strides(shape))
+
+    def retyped(self, shape: Shape) -> Stored:
+        """A whole array, with other values for the same lengths."""
+        strides = self.strides if self.is_padded else dims.row_major_strides(shape)
+        return dataclasses.replace(self, shape=shape, strides=strides)
 
 
 @dataclass(eq=False)
@@ -235,7 +295,11 @@ def element_of(array: Array, index: Shape) -> Value:
 
 def write_all(moves: Sequence[tuple[Stored, Array]]) -> None:
     """Write each array to its place as if all at once, though they may read those places."""
-    pending = {place.buffer: (place, array) for place, array in moves if not place.holds(array)}
+    pending = {place.identity: (place, array) for place, array in moves if not place.holds(array)}
+    known = {place.identity for place, _ in moves}
+    for key, (place, array) in pending.items() if any(x.berth for x, _ in pending.values()) else ():
+        if any(isinstance(x, Berth) and x not in known for x in array.reads):  # It may be any.
+            pending[key] = place, array.copy()
     while pending:
         for buffer, (place, array) in pending.items():
             others = (other for key, (_, other) in pending.items() if key is not buffer)

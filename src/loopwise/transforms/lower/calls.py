@@ -44,7 +44,9 @@ def lower_call(outer: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
         elif k in updated:
             place = outer.owned(op, x)
             others = (y for j, y in enumerate(operands) if j != k)
-            is_free = place and not any(place.buffer in y.reads for y in others)
+            is_free = (
+                place and place.fills_buffer and not any(place.identity in y.reads for y in others)
+            )
             lend(updated[k], place if place and is_free else x.copy())
         else:
             stored = x if isinstance(x, Stored) else x.copy()

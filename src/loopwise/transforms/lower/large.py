@@ -7,16 +7,14 @@ from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ops import dims, memory
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Stored
-from loopwise.transforms.lower.loops import fold, in_lanes, is_large, most_elements
-
-Combine = Callable[[Value, Value], Value]
+from loopwise.transforms.lower.loops import Pieces, fold, in_lanes, is_small, most_elements
 
 BLAS_WORK = 2048
 """The multiply-adds from which a call of BLAS pays."""
 SHARED_WORK, POLLED_WORK = 2**26, 2**29
 """A larger product is cut into blocks of rows: to share among threads, or to notice Ctrl-C."""
-PARTIALS = 16, 64
-"""The partial results of a long reduction: so many blocks, each so many lanes wide."""
+STRIP = 64
+"""The rows of a symmetric product that are computed at once, as far as the diagonal."""
 
 
 def suits_blas(dtype: DType, rows: Dim, inner: Dim, columns: Dim) -> bool:
@@ -37,13 +35,22 @@ def _for_blas(x: Array) -> tuple[Stored, bool]:
     return x.copy(), False
 
 
+def _is_transpose(a: Stored, b: Stored) -> bool:
+    def swapped(axes: Shape) -> Shape:
+        return *axes[:-2], axes[-1], axes[-2]
+
+    starts_alike = a.buffer is b.buffer and a.offset == b.offset
+    return starts_alike and (a.shape, a.strides) == (swapped(b.shape), swapped(b.strides))
+
+
 def product(a: Array, b: Array, shape: Shape, inner: Dim) -> Stored:
     (left, by_columns), (right, right_by_columns) = _for_blas(a), _for_blas(b)
     result, (rows, columns) = Stored.allocate(a.dtype, shape), shape[-2:]
+    is_symmetric = _is_transpose(left, right) and most_elements((rows,)) > 2 * STRIP
     per_row = dims.maximum(dims.multiply(inner, columns), 1)
-    block_work = SHARED_WORK if loops.is_outermost() else POLLED_WORK
+    block_work = SHARED_WORK if loops.may_share() else POLLED_WORK
     height = dims.maximum(dims.floor_divide(block_work, per_row), 32)
-    blocks = dims.floor_divide(dims.add(rows, dims.subtract(height, 1)), height)
+    blocks = Pieces(rows, STRIP if is_symmetric else height)
 
     def matrix(x: Stored, index: Shape, transposed: bool = False) -> memory.Matrix:
         far, length = (-1, -2) if transposed else (-2, -1)
@@ -51,16 +58,23 @@ def product(a: Array, b: Array, shape: Shape, inner: Dim) -> Stored:
         return memory.Matrix(x.buffer, dims.dot(index, x.strides, x.offset), spacing, transposed)
 
     def task(number: Dim) -> None:
-        *batch, block = dims.unravel(number, (*shape[:-2], blocks))
-        top = dims.multiply(block, height)
+        *batch, block = dims.unravel(number, (*shape[:-2], blocks.number))
+        top, count = blocks.span(block)
         memory.gemm(
             matrix(result, (*batch, top, 0)),
             matrix(left, (*batch, top, 0), by_columns),
             matrix(right, (*batch, 0, 0), right_by_columns),
-            (dims.minimum(dims.subtract(rows, top), height), inner, columns),
+            (count, inner, dims.add(top, count) if is_symmetric else columns),
         )
 
-    loops.in_threads(dims.product((*shape[:-2], blocks)), task)
+        def mirror(index: Shape) -> None:
+            row, column = dims.add(top, index[1]), index[0]
+            result.put((*batch, column, row), result.at((*batch, row, column)))
+
+        if is_symmetric:
+            loops.for_each((top, count), mirror, any_order=True)
+
+    loops.in_threads(dims.product((*shape[:-2], blocks.number)), task)
     return result
 
 
@@ -75,41 +89,35 @@ def redo_nans(result: Stored, exact: Array) -> None:
     ops.when(found, lambda: result.write(exact))
 
 
-def fold_all(combine: Combine, start: Value, shape: Shape, at: Callable[[Shape], Value]) -> Value:
-    """The element `at` each index, folded in row-major order into `start`, in its dtype."""
+def fold_all(
+    combine: ops.Elementwise, start: Value, shape: Shape, at: Callable[[Shape], Value]
+) -> Value:
+    """The element `at` each index, folded into `start`, in its dtype."""
 
     def step(index: Shape, total: Sequence[Value]) -> Sequence[Value]:
         return [combine(total[0], ops.cast(at(index), start.dtype))]
 
-    return fold(shape, [start], step)[0]
+    return fold(shape, [start], step, **loops.reorderable(combine))[0]
 
 
-def reduced(x: Array, initial: Value, combine: Combine) -> Value:
-    """All of `x` folded into `initial`, which also gives the dtype. The order is fixed."""
-    if in_lanes() or not is_large(x.shape):
+def reduced(x: Array, initial: Value, combine: ops.Elementwise) -> Value:
+    """All of `x` folded into `initial`, which also gives the dtype. Threads change no bit."""
+    if not loops.is_shared(x.shape):
         return fold_all(combine, initial, x.shape, x.at)
-    assert isinstance(combine, ops.Elementwise)
-    neutral = ops.reduce.identity(combine, initial.dtype)
-    if len(x.shape) > 1:
+    rest = x.shape[1:]
+    if is_small(x.shape[:1]):  # Too few rows for the threads, so each is shared.
 
-        def column(index: Shape) -> Value:
-            return fold_all(combine, neutral, x.shape[:-1], lambda rest: x.at(rest + index))
+        def add_row(row: Value, total: Sequence[Value]) -> Sequence[Value]:
+            return [reduced(x.view(ops.Window.row(x.shape, row)), total[0], combine)]
 
-        columns = Lazy(initial.dtype, x.shape[-1:], column, [x], inner=x.shape[:-1])
-        return reduced(columns.copy(), initial, combine)
-    (blocks, width), (length,) = PARTIALS, x.shape
-    depth = dims.floor_divide(length, blocks * width)
+        return ops.counted_loop(x.shape[0], [initial], add_row)[0]
+    pieces, neutral = Pieces.of(x.shape[0], rest, 1), ops.reduce.identity(combine, initial.dtype)
+    partials = Stored.allocate(initial.dtype, (pieces.number,))
 
-    def strided(start: Value, first: Dim, count: Dim, step: int) -> Value:
-        return fold_all(combine, start, (count,), lambda k: x.at((dims.dot(k, [step], first),)))
+    def partial(piece: Dim) -> Value:
+        first, length = pieces.span(piece)
+        part = x.view(ops.Window.block((first, *[0] * len(rest)), (length, *rest)))
+        return fold_all(combine, neutral, part.shape, part.at)
 
-    def partial(index: Shape) -> Value:
-        return strided(neutral, dims.dot(index, (dims.multiply(depth, width), 1)), depth, width)
-
-    def bulk() -> Sequence[Value]:
-        partials = Lazy(initial.dtype, PARTIALS, partial, [x]).copy()
-        return [fold_all(combine, initial, PARTIALS, partials.at)]
-
-    (total,) = ops.branch(ops.less(0, ops.as_value(depth)), bulk, lambda: [initial])
-    done = dims.multiply(depth, blocks * width)
-    return strided(total, done, dims.subtract(length, done), 1)
+    loops.in_threads(pieces.number, lambda piece: partials.put((piece,), partial(piece)))
+    return fold_all(combine, initial, partials.shape, partials.at)

@@ -1,7 +1,7 @@
 """What lowering must know about an array before it meets the array's uses."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
@@ -28,6 +28,8 @@ class Lifetimes:
         indexed = [op.operands[0] for op in self.live_after if _computes_index(op)]
         self.addressed = Dataflow(body, _same_array).reached(indexed) if indexed else set()
         """The arrays that are indexed at run time, in this state or an earlier or later one."""
+        self.tables = _tables(body, self.live_after)
+        """The states of those that are written in parts, and whose rows have run-time lengths."""
 
     def used_once(self, value: Value) -> bool:
         """Whether there is one use, and it runs exactly as often as the definition."""
@@ -64,6 +66,17 @@ def _computes_index(op: Op) -> bool:
         return False
     computed = any(index.const is None for index in op.operands[1 + writes :])
     return computed and (ir.static_size(op.operands[0].shape) or 0) > SELECTED_SIZE
+
+
+def _tables(body: Region, every: Collection[Op]) -> set[Value]:
+    """But for any that is reshaped or passed to a function, and so must have no gaps."""
+    updated = (op.operands[0] for op in every if op.primitive is ops.update)
+    ragged = [x for x in updated if ir.static_size(x.shape[1:]) is None]
+    if not ragged:
+        return set()
+    graph = Dataflow(body, _same_array)
+    dense = (x for op in every if op.primitive is ops.reshape or op.callee for x in op.operands)
+    return graph.reached(ragged) - graph.reached(dense)
 
 
 def _updates(op: Op) -> list[tuple[Value, Value]]:

@@ -1,18 +1,15 @@
 """Lowering a whole function: choosing each array's form, control flow, and the boundary."""
 
-import functools
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Callee, Dim, Function, Op, Region, Shape, Type, Value
+from loopwise.ir import INDEX, Callee, Dim, DType, Function, Op, Region, Shape, Type, Value
 from loopwise.ops import Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
-from loopwise.ops.unbounded import is_unbounded
-from loopwise.transforms.lower import loops, rows, rules
-from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stack, Stored, write_all, zero
-from loopwise.transforms.lower.growing import Growing
+from loopwise.transforms.lower import joins, loops, rows, rules
+from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stack, Stored, zero
 from loopwise.transforms.lower.lifetimes import Lifetimes
 from loopwise.transforms.lower.loops import Level, is_small
 from loopwise.transforms.simplify import remove_dead_code
@@ -24,35 +21,35 @@ INLINED_OPS = 600
 FUSED_DEPTH = 48
 """The longest chain of ops that is fused into one loop."""
 
-Places = Sequence[Stored | None]
-"""For each result of a branch or a loop, its buffer; or None if it is scalars."""
-
 
 class Convention:
     """How a function is called once it is lowered. It returns its results through `allocate`."""
 
     def __init__(self, function: Function, strided: Collection[int] = ()) -> None:
         params = list(enumerate(function.body.params))
-        self.outputs = [result.type for result in function.body.results]
-        self.buffers = [k for k, x in params if x.shape]
-        """The positions of the arguments that are arrays."""
+        self.results = [(x.dtype, len(x.shape)) for x in function.body.results]
+        self.parameters = [part for k, x in params for part in _parts(x, k in strided)]
+        """The dtype and rank of each of the lowered function's."""
         self.composite = [
             k for k, x in params[::-1] if (k in strided if x.shape else x.dtype.kind == "c")
         ]
         """Of strided arrays and complex scalars, last first. They take several parameters."""
 
-    def flatten(self, arguments: Sequence[Any], buffer: Callable[[Any], Any]) -> list[Any]:
-        """The arguments of the lowered function, where `buffer` gives that for an array."""
+    def flatten(self, arguments: Sequence[Any]) -> list[Any]:
+        """The arguments of the lowered function, with each array standing for its buffer."""
         flat = list(arguments)
-        for k in self.buffers:
-            flat[k] = buffer(flat[k])
         for k in self.composite:
-            x = arguments[k]
-            if k in self.buffers:
+            if getattr(x := arguments[k], "ndim", 0):
                 flat[k + 1 : k + 1] = (stride // x.itemsize for stride in x.strides)
             else:
                 flat[k : k + 1] = x.real, x.imag
         return flat
+
+
+def _parts(param: Value, is_strided: bool) -> list[tuple[DType, int]]:
+    if rank := len(param.shape):
+        return [(param.dtype, rank), *[(INDEX, 0)] * (rank * is_strided)]
+    return [(part_dtype(param.dtype), 0)] * (2 if param.dtype.kind == "c" else 1)
 
 
 def lower(function: Function, strided: Collection[int] = (), vector_bytes: int = 0) -> Function:
@@ -76,7 +73,7 @@ def _precedes(shape: Sequence[Dim], allocation: Op) -> bool:
 
 def _output(array: Array, position: int) -> None:
     """Hand the array's own buffer to Python if it has one, and otherwise a copy."""
-    allocation = array.buffer.op if isinstance(array, Stored) and array.whole else None
+    allocation = array.buffer.op if isinstance(array, Stored) and array.fills_buffer else None
     shape = [*array.shape, 2] if array.dtype.kind == "c" else [*array.shape]
     if not allocation or "output" in allocation.attrs or not _precedes(shape, allocation):
         allocation = array.copy().buffer.op
@@ -88,11 +85,16 @@ def _output(array: Array, position: int) -> None:
 
 def _build_in(place: Stored, array: Array) -> bool:
     """If `array` fills a buffer allocated just now, let `place` be that buffer, and save a copy."""
-    if not isinstance(array, Stored) or array.offset != 0 or array.dtype.kind == "c":
+    if not isinstance(array, Stored) or array.offset != 0 or array.berth or array.dtype.kind == "c":
         return False
     allocation = array.buffer.made_by(memory.allocate)
     is_local = array.buffer.region is ir.current().region
-    if not allocation or not is_local or not array.reshaped(array.shape):
+    if (
+        not allocation
+        or "zeros" in allocation.attrs
+        or not is_local
+        or not array.reshaped(array.shape)
+    ):
         return False
     sizes = [*map(ops.as_dim, allocation.operands)]
     if [x for x in sizes if x != 1] != [x for x in place.shape if x != 1]:
@@ -101,10 +103,6 @@ def _build_in(place: Stored, array: Array) -> bool:
     allocation.operands = place.buffer, ops.as_value(place.offset)
     allocation.effect = memory.within.effect(allocation)
     return True
-
-
-def _with_extent(place: Stored | None, extent: Callable[[], Value]) -> Stored | None:
-    return place.up_to(ops.as_dim(extent())) if isinstance(place, Growing) else place
 
 
 def _lower_callee(callee: Callee) -> Callee:
@@ -207,7 +205,7 @@ class Lowering:
         """`array`, if it is a whole buffer that nothing needs after `op`."""
         if not (isinstance(array, Stored) and array.whole):
             return None
-        needed = any(array.buffer in self.arrays[x].reads for x in self.lifetimes.live_after[op])
+        needed = any(array.identity in self.arrays[x].reads for x in self.lifetimes.live_after[op])
         return None if needed else array
 
     def overwritable(
@@ -217,7 +215,7 @@ class Lowering:
         if self.in_registers(op.results[0]) and is_small(written):
             return array.scalars(), sources
         place = self.owned(op, array) or array.copy()
-        return place, [x.copy() if place.buffer in x.reads else x for x in sources]
+        return place, [x.copy() if place.identity in x.reads else x for x in sources]
 
     # Ops
 
@@ -256,95 +254,28 @@ class Lowering:
         builder.remember(key, results)
         return results
 
-    # Control flow. An array that crosses an edge is either scalars, or stays in one buffer.
-
-    def places(self, op: Op, candidates: Sequence[Sequence[Array]]) -> Places:
-        """A buffer for each result that needs one: that of a candidate, if it is free to take."""
-        here, places = ir.current().region, list[Stored | None]()
-        for result, arrays in zip(op.results, candidates, strict=True):
-            place = None
-            if not self.in_registers(result):
-                dtype, shape = self.type(result)
-                taken = {other.buffer for other in places if other}
-                owned = (x for array in arrays if (x := self.owned(op, array)))
-                free = (x for x in owned if x.buffer not in taken and here.sees(x.buffer.region))
-                if is_unbounded(result):
-                    place = next(free, None) or Growing.empty(dtype)
-                else:
-                    place = next((x.reshaped(shape) for x in free), None)
-                    place = place or Stored.allocate(dtype, shape)
-            places.append(place)
-        return places
-
-    def leave(self, op: Op, arrays: Sequence[Array], places: Places) -> list[Value]:
-        """Put arrays in their places. Gives the scalars of those with none, and any extents."""
-        moves, parts = list(zip(op.results, arrays, places, strict=True)), list[Value]()
-        for x, array, place in moves:
-            if isinstance(array, Growing):
-                parts.append(ops.as_value(array.extent))
-            elif not place:
-                parts += array.parts(x.shape)
-        write_all([(place, array) for _, array, place in moves if place])
-        return parts
-
-    def arrive(self, op: Op, scalars: Sequence[Value], places: Places) -> list[Array]:
-        parts, pairs = iter(scalars), zip(op.results, places, strict=True)
-        return [
-            _with_extent(place, parts.__next__) or Scalars.from_parts(result.type, parts)
-            for result, place in pairs
-        ]
-
-    def cond(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-        test = operands[0].at(())
-        if region := ops.cond.certain_region(op, [test]):
-            return self.region(region)
-        builder, branches = ir.current(), []
-        for region in op.regions:
-            with builder.nested() as lowered:
-                branches.append((lowered, self.region(region)))
-        places = self.places(op, list(zip(*(arrays for _, arrays in branches), strict=True)))
-        for lowered, arrays in branches:
-            with builder.inside(lowered):
-                lowered.results = self.leave(op, arrays, places)
-        return self.arrive(op, ops.cond(test, branches[0][0], branches[1][0]), places)
-
-    def while_(self, op: Op, init: Sequence[Array]) -> Sequence[Array]:
-        places = self.places(op, [[array] for array in init])
-        entry = self.leave(op, init, places)
-        regions = []
-        for region in op.regions:
-            with ir.current().nested(repeats=True) as lowered:
-                extent = functools.partial(lowered.add_param, Type(INDEX), (0, ir.MAX_LENGTH))
-                for param, place in zip(region.params, places, strict=True):
-                    self.arrays[param] = _with_extent(place, extent) or self.scalar_parameters(
-                        param
-                    )
-                results = self.region(region)
-                tests = len(results) - len(places)
-                lowered.results = [test.at(()) for test in results[:tests]]
-                lowered.results += self.leave(op, results[tests:], places)
-            regions.append(lowered)
-        return self.arrive(op, ir.current().emit(ops.while_, entry, regions, **op.attrs), places)
+    # Examples
 
     def pfor(self, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
         """The outermost `pfor` is launched. Those inside it are plain loops."""
         (body,), masked, count = op.regions, op.attrs["masked"], ops.as_dim(operands[0].at(()))
         launched = loops.is_outermost()
-        vector_bytes = self.vector_bytes if launched else 0
+        in_lanes = launched and "threads" not in op.attrs
+        vector_bytes = self.vector_bytes if in_lanes else 0
         stacks = [Stored.allocate(*self.type(result)) for result in op.results]
         for stack in stacks if masked else ():
             stack.write(Scalars.of(zero(stack.dtype)))
 
         def iterate(index: Value) -> None:
             self.arrays[body.params[0]] = Scalars.of(index)
-            outer = {x: self.arrays[x] for x in rows.worth_staging(op)} if launched else {}
+            outer = {x: self.arrays[x] for x in rows.worth_staging(op)} if in_lanes else {}
             self.arrays |= {x: rows.staged(outer[x], index, vector_bytes) for x in outer}
             for stack, array in zip(stacks, self.region(body), strict=True):
                 rows.write(stack, index, array, vector_bytes)
             self.arrays |= outer
 
         if launched:
-            loops.launch([count], iterate, masked=masked)
+            loops.launch(count, iterate, examples=True, lanes=in_lanes, masked=masked)
         else:
             ops.repeat(count, iterate)
         return stacks
@@ -369,7 +300,7 @@ class Lowering:
         return stacks
 
 
-rules.rule(ops.cond)(Lowering.cond)
-rules.rule(ops.while_)(Lowering.while_)
+rules.rule(ops.cond)(joins.cond)
+rules.rule(ops.while_)(joins.while_)
 rules.rule(ops.pfor)(Lowering.pfor)
 rules.rule(ops.chunked)(Lowering.chunked)

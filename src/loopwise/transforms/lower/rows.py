@@ -23,14 +23,16 @@ UNROLLED_RUNS = 2
 def worth_staging(pfor: Op) -> list[Value]:
     """The outer arrays of which iteration `i` reads only row `i`, and the same parts as others do.
 
-    The counters of a divergent loop are taken to vary, as they will if it is compacted.
+    The counters of a divergent loop are taken to vary, as they will if it is compacted. It
+    cannot be if it has an array whose length varies.
     """
     (body,), count = pfor.regions, ops.as_dim(pfor.operands[0])
     index, arrays = body.params[0], [x for x in body.free_values() if x.shape[:1] == (count,)]
     if not (arrays := [x for x in arrays if len(x.shape) > 1 or x.dtype.kind == "c"]):
         return []
     plain, every = Variance(body, {index: None}), list(body.walk())
-    tests = (op.regions[0] for op in every if op.primitive is ops.while_)
+    loops = (op for op in every if op.primitive is ops.while_)
+    tests = (op.regions[0] for op in loops if not any(map(plain.is_ragged, op.results)))
     carried = (x for test in tests if test.results[0] in plain for x in test.params)
     variance = Variance(body, dict.fromkeys([index, *carried]))
 
@@ -99,7 +101,7 @@ def write(stack: Stored, index: Value, array: Array, vector_bytes: int) -> None:
     """Make `array` row `index` of a whole buffer."""
     if not (width := _width(stack, vector_bytes)) or array.shape != stack.shape[1:]:
         return stack.view(ops.Window.row(stack.shape, index)).write(array)
-    row = array if isinstance(array, Stored) and array.whole else array.copy()
+    row = array if isinstance(array, Stored) and array.fills_buffer else array.copy()
     start = _start(stack, index)
 
     def move(first: Dim, length: int) -> None:

@@ -232,7 +232,7 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
                 return [_scaled(more, x, y, total[0]) if op.attrs["scaled"] else more]
             return [ops.add(total[0], ops.multiply(x, y))]
 
-        return fold((inner,), [arrays.zero(dtype)], step)[0]
+        return fold((inner,), [arrays.zero(dtype)], step, **loops.reorderable(ops.add))[0]
 
     by_loops = Lazy(dtype, shape, element, [a, b], in_step=False, inner=(inner,))
     if not large.suits_blas(dtype, shape[-2], inner, shape[-1]):
@@ -272,7 +272,7 @@ def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> None:
 
 @rule(ops.foreign)
 def _foreign(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    inputs = [x if isinstance(x, Stored) and x.whole else x.copy() for x in operands]
+    inputs = [x if isinstance(x, Stored) and x.fills_buffer else x.copy() for x in operands]
     outputs = [Stored.allocate(*result.type) for result in op.results]
     message, kinds = op.attrs["message"], [(x.dtype, len(x.shape)) for x in inputs + outputs]
 

@@ -7,16 +7,29 @@ import ctypes
 import functools
 import importlib.resources
 import re
-from collections.abc import Callable
-from typing import Any
+import sys
 
+import proclimits
+
+from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.target import Cache, host
 from loopwise.backends.native import linker
-from loopwise.backends.native.runtime.layout import Call
+from loopwise.backends.native.runtime.layout import Setting
+
+MOST_KEPT = 2**30
+"""Bytes of large blocks that are kept for later calls, if that is at most a 32nd of the memory."""
 
 
 def llvm_ir() -> str:
     return importlib.resources.files(__package__).joinpath("runtime.ll").read_text()
+
+
+@functools.cache
+def allowance() -> int:
+    """Half of the memory: the system would sooner kill the process than refuse it more."""
+    budget = proclimits.get_memory_budget()
+    memory = budget.limit if budget else proclimits.get_machine_memory_bytes() or sys.maxsize
+    return memory // 2
 
 
 class Runtime:
@@ -26,12 +39,15 @@ class Runtime:
         python = {name: linker.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
         self.library = linker.load(host().object_code(text, cache), names, python)
         self.symbols = {name: self.library[name] for name in names}
-        enter = ctypes.PYFUNCTYPE(None, ctypes.POINTER(Call), ctypes.c_void_p, ctypes.c_char_p)
-        self.enter = enter(self.symbols["loopwise_enter"])
-        factory = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)
-        address_function = factory(self.symbols["loopwise_address_function"])
-        self.address_of: Callable[[Any], int] = address_function(self.library)
-        """Of an array's first element."""
+        kept = min(MOST_KEPT, allowance() // 16)
+        setting = Setting(capsules.numpy_interface(), object.__basicsize__, kept)
+        objects = [ctypes.py_object] * 2
+        start = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(Setting), *objects)
+        entries = start(self.symbols["loopwise_start"])(
+            setting, self.library, ctypes.py_object(None)
+        )
+        self.run, self.run_if_plain = entries
+        """See `entry.c`."""
 
 
 load = functools.cache(Runtime)

@@ -8,14 +8,46 @@ enum { NO_SITE = -1, PROGRESS = -2, OUT_OF_MEMORY = -3, TAPE_FULL = -4 };
 
 enum { WANTS_NOTHING = 0, WANTS_SIGNALS = 1, WANTS_SIGNALS_AND_PROGRESS = 2 };
 
+// How an argument becomes a word.
+enum { AS_ARRAY = 0, AS_DOUBLE = 1, AS_FLOAT = 2, AS_INTEGER = 3, AS_BOOL = 4 };
+
+// What the runtime needs of NumPy and of this machine. Python fills in the one instance.
+typedef struct Setting {
+    void *numpy;           // The table of its C interface.
+    int64_t object_bytes;  // Of the header that every Python object starts with.
+    int64_t most_kept;     // In bytes, of the large blocks that are kept for reuse.
+} Setting;
+
+// A parameter or a result.
+typedef struct Port {
+    PyObject *dtype;
+    int64_t rank;
+    int64_t form;
+} Port;
+
+// A compiled function.
+typedef struct Program {
+    void *kernel;
+    PyObject *host;  // Has the methods that the runtime calls.
+    void *ports;     // Those of the parameters, and then those of the results.
+    int64_t parameters;
+    int64_t results;
+    int64_t most_words;  // That a failure sends.
+    int64_t allowance;   // How many bytes tapes and growable buffers may take in one call.
+} Program;
+
 // One entry from Python.
 typedef struct Call {
-    PyObject *host;                    // Called with a site and the address of its words.
+    struct Program *program;
+    PyObject *results;                 // A list.
+    int64_t *scalars;                  // Two words for each result, used if it is not an array.
+    PyObject *count_threads;           // For the host, at the first poll. It then sets these four:
     int64_t threads;                   // The most to use.
     void *limit_setters;               // Null, or functions that limit a thread's BLAS, then null.
     int64_t wants;                     // What Python wants done while the call runs,
     double interval;                   // and the seconds from one time to the next.
-    _Atomic int64_t allowance;         // How many more bytes tapes and growable buffers may take.
+    _Atomic int64_t spare_threads;     // How many more helpers may start.
+    _Atomic int64_t allowance;         // What is left of the program's.
     int64_t failed_site;               // Of the lowest example that failed,
     int64_t *failed_words;             // and the words that it sent.
     _Atomic int64_t interrupted_site;  // A poll that was running when Python raised,
@@ -45,7 +77,7 @@ typedef struct Worker {
     struct Job *job;
     Tile tile;
     int64_t fuel;          // The work left before the next poll, kept here between tiles.
-    int64_t is_caller;     // Whether it is on the thread that came from Python.
+    int64_t is_first;      // Whether it is on the thread that launched the job.
     int64_t polls;         // In all,
     int64_t tile_polls;    // in this tile,
     int64_t age;           // and since it last started new examples.

@@ -9,28 +9,31 @@
 typedef struct PyObject PyObject;
 
 typedef struct {
-    void *buf;
-    void *other_fields[9];
-} Py_buffer;
-
-typedef struct {
     const char *name;
-    PyObject *(*function)(PyObject *self, PyObject *argument);
+    PyObject *(*function)(PyObject *self, PyObject **arguments, int64_t count);
     int flags;
     const char *doc;
 } PyMethodDef;
 
-enum { METH_O = 0x8, PyBUF_STRIDES = 0x18, PY_LOCK_ACQUIRED = 1, TIME_UTC = 1 };
+enum { METH_FASTCALL = 0x80, PY_LOCK_ACQUIRED = 1, TIME_UTC = 1, MADV_HUGEPAGE = 14 };
 
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *thread_state);
 int PyErr_CheckSignals(void);
+PyObject *PyErr_Occurred(void);
+void PyErr_Fetch(PyObject **type, PyObject **value, PyObject **traceback);
+void PyErr_NormalizeException(PyObject **type, PyObject **value, PyObject **traceback);
+void PyErr_Restore(PyObject *type, PyObject *value, PyObject *traceback);
 PyObject *PyCFunction_NewEx(PyMethodDef *method, PyObject *self, PyObject *module);
-PyObject *PyObject_CallFunction(PyObject *callable, const char *format, ...);
-int PyObject_GetBuffer(PyObject *exporter, Py_buffer *view, int flags);
-void PyBuffer_Release(Py_buffer *view);
-PyObject *PyLong_FromVoidPtr(void *address);
+PyObject *PyCapsule_New(void *pointer, const char *name, void *destructor);
+PyObject *PyObject_CallMethod(PyObject *object, const char *name, const char *format, ...);
+PyObject *PyObject_Type(PyObject *object);
+int PyObject_IsTrue(PyObject *object);
+double PyFloat_AsDouble(PyObject *number);
+uint64_t PyLong_AsUnsignedLongLongMask(PyObject *number);
 void *PyLong_AsVoidPtr(PyObject *number);
+PyObject *PyList_New(int64_t length);
+int PyList_SetItem(PyObject *list, int64_t position, PyObject *item);
 void Py_IncRef(PyObject *object);
 void Py_DecRef(PyObject *object);
 void *PyThread_allocate_lock(void);
@@ -42,17 +45,19 @@ struct timespec {
     int64_t seconds, nanoseconds;
 };
 
+void *malloc(size_t size);
 void *calloc(size_t count, size_t size);
 void *realloc(void *memory, size_t size);
 void free(void *memory);
-int posix_memalign(void **memory, size_t alignment, size_t size);
+int madvise(void *memory, size_t size, int advice);
 int pthread_create(void **thread, void *attributes, void *(*run)(void *), void *argument);
 int pthread_detach(void *thread);
 int timespec_get(struct timespec *time, int base);
 
-static void *allocate_aligned(size_t alignment, size_t size) {
-    void *memory;
-    return posix_memalign(&memory, alignment, size) == 0 ? memory : NULL;
+// One fault for each 2 MB, where the system can. It is only a hint.
+static void prefer_huge_pages(char *memory, int64_t size) {
+    int64_t before_page = -(uintptr_t)memory & 4095;
+    madvise(memory + before_page, size - before_page, MADV_HUGEPAGE);
 }
 
 static bool start_thread(void *(*run)(void *), void *argument) {

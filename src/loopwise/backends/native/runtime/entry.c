@@ -1,0 +1,172 @@
+// The built-in functions by which Python runs a program, and the arrays that they return.
+
+// ---- NumPy's C interface. The places in its table are fixed for all of NumPy 2. ----
+
+enum { ARRAY_TYPE = 2, NEW_SCALAR = 60, NEW_ZEROS = 183, NEW_EMPTY = 184, SET_ALLOCATOR = 304 };
+enum { C_CONTIGUOUS = 0x1, ALIGNED = 0x100 };
+
+typedef PyObject *NewScalar(void *data, PyObject *dtype, PyObject *base);
+typedef PyObject *NewArray(int rank, int64_t *shape, PyObject *dtype, int in_columns);
+typedef PyObject *SetAllocator(PyObject *capsule);
+
+// What follows the header of an array.
+typedef struct {
+    char *data;
+    int rank;
+    int64_t *shape, *strides;
+    PyObject *base, *dtype;
+    int flags;
+} ArrayFields;
+
+static void *numpy(int place) { return ((void **)setting.numpy)[place]; }
+
+static ArrayFields *fields(PyObject *array) {
+    return (ArrayFields *)((char *)array + setting.object_bytes);
+}
+
+static void *array_malloc(void *context, size_t size) { return obtain(NULL, size, false); }
+static void *array_calloc(void *context, size_t n, size_t size) { return obtain(NULL, n * size, true); }
+static void *array_realloc(void *context, void *memory, size_t size) { return resize(memory, size); }
+
+// Its owner may have written all of it.
+static void array_free(void *context, void *memory, size_t size) {
+    if (memory) header(memory)->dirty = header(memory)->size;
+    release(memory);
+}
+
+// NumPy's `PyDataMem_Handler`. A large result owns its memory as any array does, and frees it here.
+static struct {
+    char name[127];
+    uint8_t version;
+    void *context, *malloc, *calloc, *realloc, *free;
+} allocator = {"loopwise", 1, NULL, array_malloc, array_calloc, array_realloc, array_free};
+
+static PyObject *allocator_capsule;
+
+// ---- Results ----
+
+static PyObject *new_array(Port *port, int64_t *shape, bool zeros, int64_t itemsize) {
+    double size = itemsize;
+    for (int64_t k = 0; k < port->rank; k++) size *= shape[k];
+    SetAllocator *set_allocator = numpy(SET_ALLOCATOR);
+    PyObject *usual = NULL;
+    if (size >= LARGE_BLOCK && !(usual = set_allocator(allocator_capsule))) return NULL;
+    Py_IncRef(port->dtype);
+    NewArray *make = numpy(zeros ? NEW_ZEROS : NEW_EMPTY);
+    PyObject *array = make(port->rank, shape, port->dtype, false);
+    if (usual) Py_DecRef(set_allocator(usual));
+    Py_DecRef(usual);
+    return array;
+}
+
+// The memory for a result, from the calling thread. Null if Python raised.
+void *loopwise_result(Worker *worker, int64_t position, int64_t *shape, int64_t zeros,
+                      int64_t itemsize) {
+    Call *call = worker->job->call;
+    Port *port = (Port *)call->program->ports + call->program->parameters + position;
+    if (port->rank == 0) return call->scalars + 2 * position;
+    take_gil(call);
+    PyObject *array = new_array(port, shape, zeros, itemsize);
+    if (array && PyList_SetItem(call->results, position, array) == 0) return fields(array)->data;
+    interrupt(worker->job);
+    return NULL;
+}
+
+// False if Python raised.
+static bool finish(Call *call) {
+    Program *program = call->program;
+    if (call->raised) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        PyErr_NormalizeException(&type, &value, &traceback);
+        int64_t site = call->interrupted_site, example = call->interrupted_example;
+        Py_DecRef(PyObject_CallMethod(program->host, "explain", "OLL", value, site, example));
+        PyErr_Restore(type, value, traceback);
+        return false;
+    }
+    if (call->failed_site != NO_SITE)  // The method always raises.
+        return PyObject_CallMethod(program->host, "fail", "LL", call->failed_site, call->failed_words);
+    Port *ports = (Port *)program->ports + program->parameters;
+    for (int64_t k = 0; k < program->results; k++) {
+        if (ports[k].rank > 0) continue;
+        PyObject *scalar = ((NewScalar *)numpy(NEW_SCALAR))(call->scalars + 2 * k, ports[k].dtype, NULL);
+        if (!scalar || PyList_SetItem(call->results, k, scalar) != 0) return false;
+    }
+    return true;
+}
+
+// ---- Arguments ----
+
+static int64_t word_for(PyObject *argument, int64_t form) {
+    union {
+        int64_t word;
+        double wide;
+        float narrow;
+    } as = {0};
+    if (form == AS_ARRAY) as.word = (int64_t)fields(argument)->data;
+    else if (form == AS_DOUBLE) as.wide = PyFloat_AsDouble(argument);
+    else if (form == AS_FLOAT) as.narrow = PyFloat_AsDouble(argument);
+    else if (form == AS_INTEGER) as.word = PyLong_AsUnsignedLongLongMask(argument);
+    else as.word = PyObject_IsTrue(argument);
+    return as.word;
+}
+
+static bool is_plain(PyObject *argument, Port *port) {
+    PyObject *type = PyObject_Type(argument);
+    Py_DecRef(type);
+    if (type != numpy(ARRAY_TYPE)) return false;
+    ArrayFields *array = fields(argument);
+    bool is_dense = (array->flags & (C_CONTIGUOUS | ALIGNED)) == (C_CONTIGUOUS | ALIGNED);
+    return is_dense && array->dtype == port->dtype && array->rank == port->rank;
+}
+
+// ---- Entries. Each takes the address of a program, a function that counts the threads to use, and
+// the program's arguments. It gives the list of results. ----
+
+// The arrays must be aligned, and of the parameters' types.
+static PyObject *run(PyObject *self, PyObject **given, int64_t count) {
+    Program *program = PyLong_AsVoidPtr(given[0]);
+    int64_t *words = malloc(8 * (program->parameters + 2 * program->results + program->most_words + 1));
+    if (!words) return PyObject_CallMethod(program->host, "fail", "LL", (int64_t)OUT_OF_MEMORY, words);
+    for (int64_t k = 0; k < program->parameters; k++)
+        words[k] = word_for(given[2 + k], ((Port *)program->ports)[k].form);
+    int64_t *scalars = words + program->parameters;
+    PyObject *results = PyErr_Occurred() ? NULL : PyList_New(program->results);
+    if (results) {
+        Call call = {program, results, scalars, given[1], .allowance = program->allowance,
+                     .failed_site = NO_SITE, .failed_words = scalars + 2 * program->results,
+                     .interrupted_site = NO_SITE};
+        run_job(&(Job){&call, NULL, program->kernel, NULL, words, .count = 1, .lanes = 1});
+        take_gil(&call);
+        if (!finish(&call)) {
+            Py_DecRef(results);
+            results = NULL;
+        }
+    }
+    free(words);
+    return results;
+}
+
+// Gives its own `self`, which is None, unless each array is in row-major order and of just that type.
+static PyObject *run_if_plain(PyObject *self, PyObject **given, int64_t count) {
+    Program *program = PyLong_AsVoidPtr(given[0]);
+    Port *ports = program->ports;
+    for (int64_t k = 0; k < program->parameters; k++) {
+        if (ports[k].form != AS_ARRAY || is_plain(given[2 + k], ports + k)) continue;
+        Py_IncRef(self);
+        return self;
+    }
+    return run(self, given, count);
+}
+
+// Gives those two. `library` stays loaded for good, since results and the functions point into it.
+PyObject *loopwise_start(Setting *given, PyObject *library, PyObject *none) {
+    static PyMethodDef methods[] = {{"run", run, METH_FASTCALL}, {"run", run_if_plain, METH_FASTCALL}};
+    setting = *given;
+    Py_IncRef(library);
+    allocator_capsule = PyCapsule_New(&allocator, "mem_handler", NULL);
+    PyObject *entries = allocator_capsule ? PyList_New(2) : NULL;
+    for (int k = 0; entries && k < 2; k++)
+        PyList_SetItem(entries, k, PyCFunction_NewEx(methods + k, none, NULL));
+    return entries;
+}

@@ -1,0 +1,64 @@
+"""Integers in a counted loop that are sums of multiples of the counter and of invariants."""
+
+from collections import Counter
+from typing import TypeAlias
+
+from loopwise import ops
+from loopwise.ir import INDEX, Op, Region, Value
+
+Terms: TypeAlias = Counter[Value | None]
+"""The multiple of each value. That of None is the constant."""
+
+
+class Affine:
+    def __init__(self, body: Region) -> None:
+        self.body, self.index = body, body.params[0]
+        self.assumed: dict[Value, bool] = {}
+        """Tests that come out the same in every trip."""
+        self._terms: dict[Value, Terms | None] = {self.index: Counter({self.index: 1})}
+
+    def is_inside(self, value: Value) -> bool:
+        return value.region is not None and value.region.depth >= self.body.depth
+
+    def resolved(self, value: Value) -> Value:
+        while (op := value.made_by(ops.select)) and op.operands[0] in self.assumed:
+            value = op.operands[1 if self.assumed[op.operands[0]] else 2]
+        return value
+
+    def slope(self, value: Value) -> int | None:
+        """By how much it grows from one trip to the next, if it is affine."""
+        terms = self.terms(value)
+        return None if terms is None else terms[self.index]
+
+    def lead(self, a: Value, b: Value) -> int | None:
+        """`a - b`, if that is a constant."""
+        first, second = self.terms(a), self.terms(b)
+        if first is None or second is None:
+            return None
+        is_constant = all(first[x] == second[x] for x in {*first, *second} if x is not None)
+        return first[None] - second[None] if is_constant else None
+
+    def terms(self, value: Value) -> Terms | None:
+        if (value := self.resolved(value)) not in self._terms:
+            found = self._combined(value.op) if value.op and value.dtype == INDEX else None
+            if value.const is not None and value.dtype == INDEX:
+                found = Counter({None: int(value.const)})
+            elif found is None and not self.is_inside(value):
+                found = Counter({value: 1})
+            self._terms[value] = found
+        return self._terms[value]
+
+    def _combined(self, op: Op) -> Terms | None:
+        if op.primitive in (ops.add, ops.subtract):
+            factors = 1, 1 if op.primitive is ops.add else -1
+        elif op.primitive is ops.multiply and any(x.const is not None for x in op.operands):
+            a, b = op.operands
+            factors = (int(b.const), 0) if a.const is None else (0, int(a.const))
+        else:
+            return None
+        total: Terms = Counter()
+        for factor, terms in zip(factors, map(self.terms, op.operands), strict=True):
+            if terms is None:
+                return None
+            total.update({x: factor * multiple for x, multiple in terms.items()})
+        return total

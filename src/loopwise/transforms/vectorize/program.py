@@ -1,0 +1,167 @@
+"""Choosing the loops whose trips go to lanes, and rewriting them."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from loopwise import ir, ops
+from loopwise.ir import Function, Op, Region, Value
+from loopwise.ops import memory
+from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.vectorize.carrying import carry, recurrences
+from loopwise.transforms.vectorize.counting import Counting, counting
+from loopwise.transforms.vectorize.independence import Dependent, Independence
+from loopwise.transforms.width import Vectors, lanes_for
+from loopwise.transforms.work import LIKELY_TRIPS, trip_work
+
+LANES = 8
+"""Estimates take a vector to hold this many, so that every processor gets the same choices,"""
+PARTIALS = 32
+"""and a reduction has this many partial results, so that every processor gets the same bits."""
+STARTUP = 12
+"""The work of masks before a loop and of combining after it."""
+ORDERED = 2 * LANES
+"""The work of adding a vector's terms in order."""
+
+_IN_LANES = ops.cond, ops.while_, ops.persist, ops.call, ops.ufunc_loop, memory.load, memory.store
+
+
+def vectorize(lowered: Function, target: Vectors) -> Function:
+    def make() -> Function:
+        if not any(_has_choices(op) for op in _scalar_ops(lowered.body)):
+            return lowered
+        return remove_dead_code(_Vectorizer(target).function(lowered))
+
+    return lowered.derive((vectorize, target), make)
+
+
+def _scalar_regions(op: Op) -> Sequence[Region]:
+    is_wide = op.primitive is memory.launch and op.attrs["width"] > 1
+    return op.regions[is_wide:]
+
+
+def _scalar_ops(region: Region) -> Iterator[Op]:
+    for op in region.ops:
+        yield op
+        for nested in _scalar_regions(op):
+            yield from _scalar_ops(nested)
+
+
+def _has_choices(op: Op) -> bool:
+    if op.callee:
+        return ops.while_ in op.callee.primitives
+    return op.primitive is ops.while_ and bool(counting(op) or recurrences(op))
+
+
+class _Vectorizer(Rewriter):
+    def __init__(self, target: Vectors) -> None:
+        super().__init__()
+        self.target = target
+        self.cost = functools.cache(self._cost)
+        self.chosen: dict[Op, Counting] = {}
+
+    def _cost(self, op: Op) -> float:
+        """The least work of an op. Notes a loop in `chosen` if lanes make it so."""
+        inner = sum(self.cost(x) for region in op.regions for x in region.ops)
+        if op.primitive is not ops.while_:
+            return inner + op.primitive.cost(op)
+        trips = min(op.attrs.get("max_trips", LIKELY_TRIPS), LIKELY_TRIPS)
+        scalar: float = trips * inner
+        if not (found := counting(op)) or not (trial := _tried(found)):
+            return scalar
+        ordered = ORDERED * sum(x.step is not None for x in trial.accumulators)
+        vectors = -(-trips // LANES)
+        vector: float = STARTUP + vectors * (trip_work(trial.loop, trial.variance()) + ordered)
+        if vector < scalar:
+            self.chosen[op] = found
+        return min(vector, scalar)
+
+    def plain(self) -> Rewriter:
+        """What copies code as it is, with the same values."""
+        copier = Rewriter()
+        copier.copies = self.copies
+        return copier
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.callee:
+            attrs = op.attrs | {"function": vectorize(op.callee, self.target)}
+            return ir.current().emit(op.primitive, self.values(op.operands), **attrs)
+        if op.primitive is memory.launch:
+            scalar = _scalar_regions(op)
+            regions = [(self if x in scalar else self.plain()).region(x) for x in op.regions]
+            return ir.current().emit(op.primitive, self.values(op.operands), regions, **op.attrs)
+        if op.primitive is ops.while_ and self.cost(op) and op in self.chosen:
+            return self.in_lanes(self.chosen[op])
+        if op.primitive is ops.while_ and (found := recurrences(op)):
+            return carry(op, found, self.copies)
+        return super().op(op)
+
+    def in_lanes(self, found: Counting) -> Sequence[Value]:
+        loop, init, limit = found.loop, self.values(found.loop.operands), self.value(found.limit)
+        width = self.width(found)
+        if "any_order" in loop.attrs:
+            return _copy(loop, self.copies, init, width=width)
+        independence = Independence(found.loop.regions[1])
+        is_safe = independence.test(self.copies, init[0], ops.subtract(limit, 1), width)
+        assumed = self.copies | {x: ir.constant(y) for x, y in independence.assumed.items()}
+        return ops.branch(
+            is_safe,
+            lambda: _copy(loop, assumed, init, width=width),
+            lambda: _copy(loop, self.copies, init),
+        )
+
+    def width(self, found: Counting) -> int:
+        loop = found.loop
+        width = PARTIALS if "combine" in loop.attrs else lanes_for(loop.regions[1], self.target)
+        while width > LANES and width >= 2 * loop.attrs.get("max_trips", width):
+            width //= 2
+        return width
+
+
+class _Assuming(Rewriter):
+    """Leaves out the ops whose results have copies from the start."""
+
+    def __init__(self, copies: dict[Value, Value]) -> None:
+        super().__init__(copies)
+        self.given = copies
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.primitive in (ops.less, ops.less_equal) and op.results[0] in self.given:
+            return [self.given[op.results[0]]]
+        return super().op(op)
+
+
+def _copy(
+    loop: Op, copies: dict[Value, Value], init: Sequence[Value], **marks: int
+) -> Sequence[Value]:
+    regions = [*map(_Assuming(copies).region, loop.regions)]
+    ir.current().location = loop.location
+    return ir.current().emit(ops.while_, init, regions, **loop.attrs, **marks)
+
+
+def _tried(found: Counting) -> Counting | None:
+    """The loop as it would be in lanes, if it can run there."""
+    loop, body = found.loop, found.loop.regions[1]
+    if not all(map(_suits_lanes, body.walk())):
+        return None
+    if "any_order" in loop.attrs:
+        trial = found
+    else:
+        with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as scratch:
+            try:
+                independence = Independence(found.loop.regions[1])
+            except Dependent:
+                return None
+            assumed = {x: ir.constant(y) for x, y in independence.assumed.items()}
+            scratch.results = [*_copy(loop, assumed, loop.operands)]
+        assert scratch.results[0].op
+        trial = found._replace(loop=scratch.results[0].op)
+    variance, body = trial.variance(), trial.loop.regions[1]
+    stores = (op for op in body.walk() if op.primitive is memory.store)
+    apart = all(op.operands[1] in variance or op.operands[0] in variance for op in stores)
+    return trial if apart and not any(op.primitive is memory.fail for op in body.walk()) else None
+
+
+def _suits_lanes(op: Op) -> bool:
+    """Checks may still be shown not to fail."""
+    return isinstance(op.primitive, ops.Elementwise) or op.primitive in (*_IN_LANES, memory.fail)
