@@ -105,6 +105,22 @@ class Within(Lowered):
         return Effect.ACTS
 
 
+class TapeBlock(Lowered):
+    """Adds so many elements to a tape, or takes them off, and gives them as a buffer.
+
+    The count is the same in all lanes. The buffer lasts until the next block is added.
+    """
+
+    def __call__(self, tape: Value, count: Dim) -> Value:
+        return ir.current().emit(self, [tape, as_value(count)])[0]
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return [buffer_type(op.operands[0].dtype)]
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.WRITES
+
+
 class Load(Lowered):
     def __call__(self, buffer: Value, position: Dim) -> Value:
         return ir.current().emit(self, [buffer, as_value(position)])[0]
@@ -277,6 +293,8 @@ growable = Growable("growable")
 room = Room("room")
 reserve = Reserve("reserve")
 within = Within("within")
+push_block = TapeBlock("push_block")
+pop_block = TapeBlock("pop_block")
 load = Load("load")
 store = Store("store")
 load_run = LoadRun("load_run")

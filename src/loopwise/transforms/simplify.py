@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from loopwise import ir, ops
 from loopwise.ir import Effect, Function, Op, Region, Value
 from loopwise.ir.structured import Flow
+from loopwise.ops import memory
 from loopwise.transforms.induction import bound_loop_state
 from loopwise.transforms.rewrite import Rewriter
 
@@ -66,6 +67,7 @@ class _Marks:
         self.pending += (size for size in value.shape if isinstance(size, Value))
         for writer in self.writers.get(value, ()):
             self.keep(writer)
+            self.pending += writer.results if writer.primitive is memory.push_block else ()
         if value in self.flows:
             op, flow = self.flows[value]
             self.keep(op)

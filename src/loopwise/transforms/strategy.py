@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import Dim, Function, Op, Region, Value
+from loopwise.ops import derivatives
 from loopwise.ops.routines import run_routine
-from loopwise.ops.unbounded import is_unbounded
+from loopwise.ops.unbounded import Unbounded, is_unbounded
 from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.variance import Variance
 
@@ -110,7 +111,9 @@ def _size(op: Op, variance: Variance) -> int:
     arrays = (
         op.operands[1:] if op.primitive in (ops.update, ops.scatter, ops.gather) else op.operands
     )
-    shapes = [x.shape for x in arrays if not (variance.is_ragged(x) or is_unbounded(x))]
+    arrays = (*arrays, *op.results) if isinstance(op.primitive, Unbounded) else arrays
+    regular = (x for x in arrays if not variance.is_ragged(x) and not is_unbounded(x))
+    shapes = [x.shape for x in regular if not x.made_by(derivatives.tape)]
     return max(map(likely_size, shapes), default=1)
 
 

@@ -102,6 +102,11 @@ class Variance:
         for buffer in memory.call_routine.written(op):
             self._write(buffer, op, same_lanes)
 
+    def _block(self, op: Op, same_lanes: Region) -> None:
+        """A tape's blocks are laid out as it is."""
+        both = op.operands[0], op.results[0]
+        self._spread(both, both)
+
     def _call(self, op: Op, same_lanes: Region) -> None:
         for position in op.attrs.get("lent", ()):
             self._write(op.operands[position], op, same_lanes)
@@ -128,6 +133,7 @@ RULES.of(derivatives.Bookkeeping, gangs.GangOp, memory.gemm, memory.Send)(Varian
 RULES.of(memory.load, memory.load_run, memory.store_run, memory.within)(Variance._by_operands)
 RULES.of(Structured)(Variance._structured)
 RULES.of(memory.call_routine)(Variance._routine)
+RULES.of(memory.TapeBlock)(Variance._block)
 RULES.of(ops.apply, memory.invoke)(Variance._call)
 RULES.of(memory.store)(lambda self, op, same_lanes: self._write(op.operands[0], op, same_lanes))
 RULES.of(derivatives.push, gangs.stow)(lambda v, op, _: v._spread(op.operands, op.operands[:1]))

@@ -43,15 +43,14 @@ def test_the_ir_assembles_for_other_targets(triple):
     assert "loopwise_poll:" in assembly and "__atomic" not in assembly
 
 
-def test_addresses_of_arrays():
-    address_of, table = runtime.load(disk_cache.cached).address_of, np.arange(12.0).reshape(3, 4)
-    arrays = [table, table.T[::-1, 1:], np.broadcast_to(table[1], (5, 4)), np.array(True)]
-    for array in [*arrays, table[3:], table.astype(np.complex64)]:
-        references = sys.getrefcount(array)
-        assert address_of(array) == array.ctypes.data
-        assert sys.getrefcount(array) == references
-    with pytest.raises(TypeError):
-        address_of(1.0)
+def test_a_call_leaves_no_references():
+    table, double = np.arange(12.0).reshape(3, 4), lw.jit(lambda x: (2 * x, x.sum()))
+    for array in table, table.T[::-1, 1:], np.broadcast_to(table[1], (5, 4)), table[3:]:
+        double(array)
+        references = sys.getrefcount(array), sys.getrefcount(array.dtype)
+        for _ in range(3):
+            assert sys.getrefcount(double(array)[0]) <= 3
+        assert (sys.getrefcount(array), sys.getrefcount(array.dtype)) == references
 
 
 @isolated
@@ -138,6 +137,12 @@ def test_a_tape_that_cannot_grow():
 
 @linux
 def test_queues_that_cannot_be_allocated():
+    malloc = ctypes.CDLL(None).malloc
+    malloc.argtypes, malloc.restype = [ctypes.c_ssize_t], ctypes.c_ssize_t
+
+    def malloc_of_words_only(size):
+        return malloc(size) if size < 256 else 0
+
     def steps(n):
         count = 0
         while n > 1:
@@ -145,7 +150,7 @@ def test_queues_that_cannot_be_allocated():
         return count
 
     with pytest.raises(MemoryError):
-        compiled_with(lambda: errno.ENOMEM, "posix_memalign", lw.vmap(steps), np.arange(1000))()
+        compiled_with(malloc_of_words_only, "malloc", lw.vmap(steps), np.arange(1000))()
 
 
 @linux

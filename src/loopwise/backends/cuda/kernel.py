@@ -155,6 +155,16 @@ class Thread(Emitter):
         stored = w.load(Kind(memory_type(tape.dtype)), self.entry(tape, height), size)
         return w.convert("trunc", stored, kind)
 
+    def move_block(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        """Blocks are in the thread's own share, as buffers are."""
+        w, tape, (height, count) = self.w, op.operands[0], operands
+        before, size = w.load(I64, height), w.binary("mul", count, tape.dtype.itemsize)
+        is_push = op.primitive is memory.push_block
+        w.store(after := w.binary("add" if is_push else "sub", before, size), height)
+        if is_push:
+            self.require_room(tape, after)
+        return [w.offset(self.share_of(tape), "i8", before if is_push else after)]
+
     # Ops
 
     def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
@@ -187,6 +197,7 @@ RULES = Rules[Rule[Thread]](
         memory.growable: lambda self, op, x: [self.share_of(op.results[0])],
         memory.reserve: lambda self, op, x: self.reserve(op.operands[0], x[1]),
         derivatives.tape: Thread.tape,
+        memory.TapeBlock: Thread.move_block,
         derivatives.push: lambda self, op, x: self.push(op.operands[0], x[1]),
         derivatives.pop: lambda self, op, x: [self.pop(op.operands[0], self.kind(op.results[0]))],
     },

@@ -166,7 +166,8 @@ class Buffers:
             position = w.binary("mul", position, self.lanes)
             if position.kind.lanes:
                 return at(w.binary("add", position, w.lane_numbers(self.lanes)))
-            return at(position, min(align * self.lanes, ALIGNMENT))
+            is_aligned = not (buffer.op and isinstance(buffer.op.primitive, memory.TapeBlock))
+            return at(position, min(align * self.lanes, ALIGNMENT) if is_aligned else align)
         if self.variance.strides.get(op.operands[1]) != 1:
             return at(position)
 

@@ -366,7 +366,7 @@ RULES = Rules[Rule[Emitter]](
     excludes=(
         *(Computed, Private, ops.undefined, ops.Reporting, ops.apply, ops.pfor, ops.chunked),
         *(derivatives.Bookkeeping, memory.Send, memory.launch, memory.gemm, gangs.GangOp),
-        *(memory.growable, memory.reserve, memory.room, memory.call_routine),
+        *(memory.growable, memory.reserve, memory.room, memory.call_routine, memory.TapeBlock),
     ),
 )
 """Lowering removes the first group that is excluded. The others need a run-time system."""

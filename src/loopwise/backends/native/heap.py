@@ -134,25 +134,34 @@ class Heap:
         self.w.store(I64.constant(0), self.heights[tape])
         return self._slot(next(self.numbers))
 
-    def _entry(self, tape: Value) -> tuple[Kind, int]:
+    def _entry(self, tape: Value) -> Kind:
         lanes = self.emitter.lanes if tape in self.emitter.variance else 0
-        return Kind(memory_type(tape.dtype), lanes), self.emitter.buffers.element_bytes(tape)
+        return Kind(memory_type(tape.dtype), lanes)
 
     def _address(self, slot: Operand, height: Operand) -> Operand:
         return self.w.offset(self.w.load(PTR, field(self.w, slot, Slot.memory)), "i8", height)
 
+    def push_block(self, tape: Value, slot: Operand, count: Operand) -> Operand:
+        w, height = self.w, self.w.load(I64, self.heights[tape])
+        higher = w.binary("add", height, w.binary("mul", count, self.each(tape)))
+        with w.rarely(w.binary("icmp ugt", higher, w.load(I64, field(w, slot, Slot.capacity)))):
+            grown = w.call(I1, "loopwise_grow", WORKER, slot, higher)
+            w.leave_if(w.binary("xor", grown, 1), "exit")
+        w.store(higher, self.heights[tape])
+        return self._address(slot, height)
+
+    def pop_block(self, tape: Value, slot: Operand, count: Operand) -> Operand:
+        w, size = self.w, self.w.binary("mul", count, self.each(tape))
+        w.store(
+            height := w.binary("sub", w.load(I64, self.heights[tape]), size), self.heights[tape]
+        )
+        return self._address(slot, height)
+
     def push(self, tape: Value, slot: Operand, value: Operand) -> None:
-        w, (kind, size) = self.w, self._entry(tape)
-        height = w.load(I64, self.heights[tape])
-        capacity = w.load(I64, field(w, slot, Slot.capacity))
-        with w.rarely(w.binary("icmp eq", height, capacity)):
-            w.leave_if(w.binary("xor", w.call(I1, "loopwise_grow", WORKER, slot), 1), "exit")
+        w, kind = self.w, self._entry(tape)
         value = w.convert("zext", w.splat(value, kind.lanes), kind)
-        w.store(value, self._address(slot, height), 1)
-        w.store(w.binary("add", height, size), self.heights[tape])
+        w.store(value, self.push_block(tape, slot, I64.constant(1)), 1)
 
     def pop(self, tape: Value, slot: Operand, result: Kind) -> Operand:
-        w, (kind, size) = self.w, self._entry(tape)
-        height = w.binary("sub", w.load(I64, self.heights[tape]), size)
-        w.store(height, self.heights[tape])
-        return w.convert("trunc", w.load(kind, self._address(slot, height), 1), result)
+        address = self.pop_block(tape, slot, I64.constant(1))
+        return self.w.convert("trunc", self.w.load(self._entry(tape), address, 1), result)

@@ -259,6 +259,8 @@ RULES = Rules[Rule[Routine]](
         derivatives.pop: lambda self, op, x: [
             self.heap.pop(op.operands[0], x[0], self.kind(op.results[0]))
         ],
+        memory.push_block: lambda self, op, x: [self.heap.push_block(op.operands[0], *x)],
+        memory.pop_block: lambda self, op, x: [self.heap.pop_block(op.operands[0], *x)],
         gangs.observe: lambda self, op, x: statistics.emit_observation(
             self, op.attrs["series"], *x
         ),

@@ -421,7 +421,10 @@ class Ragged(Form):
     def flatten(self, x: Array, place: Place, copied: Copies) -> list[Value]:
         copied[place] = x
         lengths = (size for size, fixed in zip(x.dims, self.lengths, strict=True) if fixed is None)
-        elements = unbounded.write(unbounded.empty(self.dtype), 0, x.read(), None, Reach.NEXT)
+        whole = (value := x.read()).made_by(unbounded.read)
+        if whole and whole.operands[1].const == 0 and whole.attrs["reach"] is Reach.INSIDE:
+            return [*map(ops.as_value, lengths), whole.operands[0]]
+        elements = unbounded.write(unbounded.empty(self.dtype), 0, value, None, Reach.NEXT)
         return [*map(ops.as_value, lengths), elements]
 
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:

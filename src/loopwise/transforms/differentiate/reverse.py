@@ -17,7 +17,7 @@ from loopwise.ir import INDEX, Computed, Dim, Effect, Op, Private, Region, Rules
 from loopwise.ops import derivatives, dims, unbounded
 from loopwise.ops.elementwise import total
 from loopwise.ops.memory import Lowered
-from loopwise.transforms.differentiate import calls, checkpoints, mapped
+from loopwise.transforms.differentiate import calls, checkpoints, mapped, residuals
 from loopwise.transforms.differentiate.forward import is_silenced
 from loopwise.transforms.rewrite import Rewriter
 
@@ -154,7 +154,8 @@ class Transposer(Rewriter):
         if value not in scope.known:
             assert scope.backward
             with ir.current().inside(scope.backward):
-                if (op := value.op) and self.is_free(value, scope, RECOMPUTED_DEPTH):
+                is_free = partial(self.is_free, within=scope, depth=RECOMPUTED_DEPTH)
+                if (op := value.op) and (is_free(value) or residuals.is_derived(value, is_free)):
                     operands = [self.primal(x) for x in op.operands]
                     scope.known[value] = ir.current().emit(op.primitive, operands, **op.attrs)[0]
                 elif unbounded.is_unbounded(value):
@@ -212,7 +213,7 @@ class Transposer(Rewriter):
     def add(self, value: Value, cotangent: Value) -> None:
         if value in self.linear:
             if cotangent.shape and not value.shape:
-                cotangent = ops.sum_all(cotangent)
+                cotangent = _summed(cotangent)
             elif value.shape and not cotangent.shape:
                 cotangent = ops.fill(cotangent, self.shape(value))
             earlier = self.cotangents.get(value)
@@ -322,6 +323,16 @@ RULES.of(ops.apply)(calls.transpose_call)
 RULES.of(derivatives.push)(Transposer.transpose_push)
 RULES.of(derivatives.pop)(Transposer.transpose_pop)
 RULES.of(derivatives.tape)(lambda self, op: None)
+
+
+def _summed(cotangent: Value) -> Value:
+    """A trace is nothing unless its flag holds, and one number may show that it does not."""
+    trace = cotangent.made_by(ops.trace)
+    both = trace and trace.operands[1].made_by(ops.bitwise_and)
+    if not trace or not both or not (gates := [x for x in both.operands if not x.shape]):
+        return ops.sum_all(cotangent)
+    zero = ir.constant(0, cotangent.dtype)
+    return ops.branch(gates[0], lambda: [ops.sum_all(cotangent)], lambda: [zero])[0]
 
 
 def _counters(loop: Op, region: Region, trip: Value) -> dict[Value, Value]:

@@ -15,10 +15,8 @@ from loopwise.ops import Window, derivatives, dims, memory
 from loopwise.ops.elementwise import assemble, by_parts, part_dtype, split
 from loopwise.transforms.lower.loops import (
     for_all,
-    for_each,
     in_lanes,
     indices,
-    is_small,
     most_elements,
 )
 
@@ -252,40 +250,28 @@ class Stored(Array):
 
 @dataclass(eq=False)
 class Stack(Array):
-    """A tape, which holds real scalars."""
+    """A tape. It holds real scalars, or else blocks, which are read where they lie."""
 
     tape: Value
+    has_blocks: bool
 
     def push(self, array: Array) -> None:
-        def push_element(index: Shape) -> None:
-            for part in split(array.at(index)):
-                derivatives.push(self.tape, part)
-
-        for_each(array.shape, push_element)
+        if self.has_blocks:
+            return self._block(memory.push_block, array.shape).write(array)
+        for part in array.parts(array.shape):
+            derivatives.push(self.tape, part)
 
     def pop(self, shape: Shape) -> Array:
-        if is_small(shape):
-            return Scalars(self.dtype, shape, [self._pop_element() for _ in indices(shape)][::-1])
-        result = Stored.allocate(self.dtype, shape)
-        self._pop_into(result, ())
-        return result
+        if self.has_blocks:
+            return self._block(memory.pop_block, shape)
+        count = len([*indices(shape)]) * (2 if self.dtype.kind == "c" else 1)
+        parts = [derivatives.pop(self.tape) for _ in range(count)]
+        return Scalars.from_parts(Type(self.dtype, shape), reversed(parts))
 
-    def _pop_element(self) -> Value:
-        parts = [derivatives.pop(self.tape) for _ in range(1 + (self.dtype.kind == "c"))]
-        return assemble(self.dtype, reversed(parts))
-
-    def _pop_into(self, result: Stored, index: Shape) -> None:
-        if len(index) == len(result.shape):
-            return result.put(index, self._pop_element())
-        size = result.shape[len(index)]
-        most = derivatives.upper_bound(size)
-
-        def pop_row(count: Shape) -> None:
-            k = dims.subtract(dims.subtract(most, 1), count[0])
-            inside = True if most == size else ops.less(ops.as_value(k), ops.as_value(size))
-            ops.when(inside, lambda: self._pop_into(result, (*index, k)))
-
-        for_each((most,), pop_row)
+    def _block(self, move: memory.TapeBlock, shape: Shape) -> Stored:
+        count = dims.product((*shape, 2) if self.dtype.kind == "c" else shape)
+        buffer = move(self.tape, *room_for((count,)))
+        return Stored(self.dtype, shape, buffer, dims.row_major_strides(shape))
 
 
 def element_of(array: Array, index: Shape) -> Value:

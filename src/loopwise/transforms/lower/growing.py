@@ -15,7 +15,7 @@ from loopwise.ops import dims, memory
 from loopwise.ops.elementwise import by_parts, part_dtype
 from loopwise.ops.unbounded import Reach
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of, zero
-from loopwise.transforms.lower.loops import for_each
+from loopwise.transforms.lower.loops import for_each, is_small
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
@@ -70,7 +70,7 @@ def _fill(place: Stored, source: Array, *, add: bool = False) -> None:
         element = element_of(source, index)
         place.put(index, by_parts(ops.add, place.at(index), element) if add else element)
 
-    for_each(place.shape, put)
+    for_each(place.shape, put, any_order=True)
 
 
 def _place(parts: Sequence[Array]) -> tuple[Dim, Shape]:
@@ -89,6 +89,9 @@ def read(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Ar
     block = x.block(start, shape)
     if op.attrs["reach"] is Reach.INSIDE:
         return [block]
+    if start == 0 and not is_small(shape):  # Zeros past the extent change nothing, and save tests.
+        x.extended(end := dims.product(shape), end)
+        return [block]
 
     def element(index: Shape) -> Value:
         position = ops.as_value(dims.dot(index, block.strides, start))
@@ -101,6 +104,8 @@ def read(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Ar
 def write(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
     (x, values), (start, shape) = _own(lowering, op, *operands[:2]), _place(operands[2:])
     reach, adds, end = op.attrs["reach"], op.attrs["add"], dims.add(start, dims.product(shape))
+    if x.extent == 0 and start == 0:
+        reach, adds = Reach.NEXT, False
     if reach is not Reach.INSIDE:
         x = x.extended(0 if reach is Reach.NEXT else end if adds else start, end)
     _fill(x.block(start, shape), values, add=adds)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, summary, through_regions
-from loopwise.ops import unbounded
+from loopwise.ops import derivatives, unbounded
 from loopwise.transforms.lower.loops import is_small
 
 SELECTED_SIZE = 4
@@ -28,6 +28,13 @@ class Lifetimes:
         indexed = [op.operands[0] for op in self.live_after if _computes_index(op)]
         self.addressed = Dataflow(body, _same_array).reached(indexed) if indexed else set()
         """The arrays that are indexed at run time, in this state or an earlier or later one."""
+        moves = (
+            op for op in self.live_after if op.primitive in (derivatives.push, derivatives.pop)
+        )
+        self.block_tapes = {
+            op.operands[0] for op in moves if not is_small((op.results or op.operands)[-1].shape)
+        }
+        """Those that hold large arrays."""
         self.tables = _tables(body, self.live_after)
         """The states of those that are written in parts, and whose rows have run-time lengths."""
 

@@ -245,8 +245,8 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
 @rule(derivatives.tape)
 def _tape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    dtype, shape = op.results[0].type
-    return [arrays.Stack(dtype, shape, derivatives.tape(part_dtype(dtype)))]
+    (dtype, shape), has_blocks = op.results[0].type, op.results[0] in lowering.lifetimes.block_tapes
+    return [arrays.Stack(dtype, shape, derivatives.tape(part_dtype(dtype)), has_blocks)]
 
 
 @rule(derivatives.upper_bound)

@@ -12,7 +12,7 @@ typedef struct {
 } Header;
 
 enum {
-    SMALLEST_TAPE = 4096,   // In bytes, and a multiple of the size of any vector.
+    SMALLEST_TAPE = 4096,   // In bytes.
     FIRST_ITEMS = 16,       // Of a growable buffer.
     LARGE_BLOCK = 1 << 20,  // In bytes. Smaller ones are left to the C library.
     HUGE_BLOCK = 1 << 25,   // Clearing more than this is left to the system, page by page.
@@ -140,14 +140,16 @@ bool loopwise_extend(Worker *worker, Slot *slot, int64_t count, int64_t each) {
     return true;
 }
 
-// Doubles a full tape. It takes a kept block of any size, since it may well need that again.
-bool loopwise_grow(Worker *worker, Slot *slot) {
-    int64_t size = slot->capacity + max(slot->capacity, SMALLEST_TAPE);
+// Makes a tape hold `needed` bytes, at least doubling it. It takes a kept block of any size, since it
+// may well need that again.
+bool loopwise_grow(Worker *worker, Slot *slot, int64_t needed) {
+    int64_t size = max(needed, max(2 * slot->capacity, SMALLEST_TAPE));
     char *old = slot->memory, *memory = NULL;
     if (charge(worker, slot, size - slot->capacity)) {
         if (old && header(old)->size >= size) memory = old;
-        else if ((memory = old ? reuse(size, INT64_MAX) : fresh(size, false))) move(slot, memory, size);
-        else if (old) memory = resize(old, size);
+        else if ((memory = reuse(size, INT64_MAX))) move(slot, memory, size);
+        else if (old && size > HUGE_BLOCK) memory = resize(old, size);
+        else if ((memory = fresh(size, false))) move(slot, memory, size);
     }
     if (!memory) {
         fail_job(worker->job, TAPE_FULL);
