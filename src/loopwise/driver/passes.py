@@ -14,6 +14,7 @@ from loopwise.transforms.batch import batch
 from loopwise.transforms.compact import compact, order_by_trips
 from loopwise.transforms.cutting import cut_long_runs
 from loopwise.transforms.fastmath import relax
+from loopwise.transforms.fusion import fuse_loops
 from loopwise.transforms.hosting import settle_hosting
 from loopwise.transforms.inlining import inline_calls
 from loopwise.transforms.lower import lower
@@ -83,6 +84,7 @@ PASSES = [
     Pass("give threads", ARRAYS, lambda f, plan: give_threads(f, plan.has_threads)),
     Pass("cut", LOWERING, lambda f, plan: cut_long_runs(f)),
     Pass("lower", LOWERING, lambda f, plan: lower(f, plan.strided, 8 * plan.vectors.lanes)),
+    Pass("fuse", LOWERING, lambda f, plan: fuse_loops(f)),
     Pass("peel", LOWERING, lambda f, plan: peel_first_trips(f)),
     Pass("order by trips", GANGS, lambda f, plan: order_by_trips(f)),
     Pass("choose widths", GANGS, lambda f, plan: choose_widths(f, plan.vectors)),

@@ -45,6 +45,9 @@ def _gang_width(body: Region, target: Vectors) -> int:
     """The number of lanes for a body. It does not depend on the number of examples."""
     every = list(body.reach())
     lanes = target.lanes if any(map(is_table, every)) else lanes_for(body, target)
+    inner = (x for op in every if ir.is_loop(op) for x in op.regions[1].ops)
+    if any("any_order" in x.attrs and is_long(x) for x in inner):  # They hide their own latency.
+        lanes = min(lanes, 2 * target.lanes)
     example_bytes = sum(_bytes(op) for op in every if op.primitive is memory.allocate)
     while lanes * example_bytes > GANG_BYTES and lanes > 1:
         lanes = lanes // 2 if lanes > FEWEST_LANES else 1

@@ -1,23 +1,42 @@
-"""What to tape so that the backward sweep has a large array.
+"""Which large arrays the backward sweep computes again, so that fewer are taped.
 
-A tape of such arrays is bound by memory, not by arithmetic. So an array is computed again if that
-takes at most one other in its place: the slices and the products of one state then share its tape.
+Tapes of large arrays are bound by memory, not by arithmetic. The slopes of a trip mostly come from
+a few *sources*, such as the loop's state, by slicing and cheap elementwise ops. A source that
+serves several is taped in their place.
 """
 
-from collections.abc import Callable
+import functools
+from collections import Counter
+from collections.abc import Collection
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Effect, Value
+from loopwise.ir import Dim, Effect, Region, Value
 
 LARGE = 16
 """Smaller arrays stay in registers, where computing again costs as much as a tape."""
-DEPTH = 6
-COST = 3
+DEPTH = 10
+COST = 8
+"""Of each op. A division is about as slow as the way to a tape and back."""
 
 
-def is_derived(value: Value, is_at_hand: Callable[[Value], bool]) -> bool:
-    """Whether to compute `value` from its operands, and not to tape it."""
-    return _is_large(value) and _needed(value, is_at_hand, DEPTH) != {value}
+def derived(region: Region, linear: Collection[Value]) -> set[Value]:
+    """Those of its arrays that are to be computed from their operands."""
+
+    @functools.cache
+    def ancestry(value: Value, depth: int = DEPTH) -> tuple[frozenset[Value], frozenset[Value]]:
+        """Its sources, and the arrays on the way from them."""
+        if value.region is not region or not _is_large(value):
+            return frozenset(), frozenset()
+        if not depth or not value.op or not _is_cheap(value):
+            return frozenset([value]), frozenset()
+        sources, steps = zip(*(ancestry(x, depth - 1) for x in value.op.operands), strict=True)
+        return frozenset().union(*sources), frozenset([value]).union(*steps)
+
+    users = (op for op in region.ops if any(x in linear for x in op.results))
+    wanted = [*map(ancestry, {x: None for op in users for x in op.operands if x not in linear})]
+    served = Counter(source for sources, _ in wanted for source in sources)
+    gains = (steps for sources, steps in wanted if sum(served[x] == 1 for x in sources) <= 1)
+    return set().union(*gains)
 
 
 def _is_large(value: Value) -> bool:
@@ -25,22 +44,21 @@ def _is_large(value: Value) -> bool:
     return size is None or size > LARGE
 
 
-def _needed(value: Value, is_at_hand: Callable[[Value], bool], depth: int) -> set[Value]:
-    """The one large array to tape for `value`, or none."""
-    if not _is_large(value) or is_at_hand(value):
-        return set()
+def _is_cheap(value: Value) -> bool:
     op = value.op
-    if not op or not depth or op.effect > Effect.GUARDED:
-        return {value}
-    if op.primitive is ops.view:
-        sizes, whole = value.shape, op.operands[0].shape
-        is_most = len(sizes) == len(whole) and all(map(_is_nearly, sizes, whole))
-        if whole and not is_most and not is_at_hand(op.operands[0]):
-            return {value}
-    elif not isinstance(op.primitive, ops.Elementwise) or op.primitive.cost(op) > COST:
-        return {value}
-    needed = set().union(*(_needed(x, is_at_hand, depth - 1) for x in op.operands))
-    return needed if len(needed) <= 1 else {value}
+    if not op or op.effect > Effect.GUARDED:
+        return False
+    if op.primitive is not ops.view:
+        return isinstance(op.primitive, ops.Elementwise) and op.primitive.cost(op) <= COST
+    base, (_, shape, steps) = op.operands[0], ops.view.window(op)
+    if not _is_large(base) or base.region is not value.region:
+        return True
+    if len(shape) != len(base.shape):
+        return False
+    may_broadcast = (
+        isinstance(step[k], Value) and step[k].bounds == (0, 1) for k, step in enumerate(steps)
+    )
+    return all(map(max, may_broadcast, map(_is_nearly, shape, base.shape)))
 
 
 def _is_nearly(size: Dim, whole: Dim) -> bool:

@@ -39,6 +39,8 @@ class _Scope:
     """A nested region's two counterparts."""
 
     forward: Region
+    derived: set[Value]
+    """The large arrays that are computed again."""
     backward: Region | None = None
     known: dict[Value, Value] = field(default_factory=dict)
     """Its values, as the backward region has them."""
@@ -130,7 +132,7 @@ class Transposer(Rewriter):
         for region in op.regions:
             with builder.nested(repeats=region.repeats) as copy:
                 self.copy_params(x for x in region.params if x not in self.linear)
-                self.scopes[region] = _Scope(copy)
+                self.scopes[region] = _Scope(copy, residuals.derived(region, self.linear))
                 copy.results = self.primals(op, self.sweep(region))
                 if loops:
                     trips = copy.add_param(Type(INDEX), ops.index_bounds(2**62))
@@ -154,8 +156,8 @@ class Transposer(Rewriter):
         if value not in scope.known:
             assert scope.backward
             with ir.current().inside(scope.backward):
-                is_free = partial(self.is_free, within=scope, depth=RECOMPUTED_DEPTH)
-                if (op := value.op) and (is_free(value) or residuals.is_derived(value, is_free)):
+                is_cheap = value in scope.derived or self.is_free(value, scope, RECOMPUTED_DEPTH)
+                if (op := value.op) and is_cheap:
                     operands = [self.primal(x) for x in op.operands]
                     scope.known[value] = ir.current().emit(op.primitive, operands, **op.attrs)[0]
                 elif unbounded.is_unbounded(value):

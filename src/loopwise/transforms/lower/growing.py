@@ -47,10 +47,14 @@ class Growing(Stored):
             self.reserve(source.shape[0])
             _fill(self.block(0, source.shape), source)
 
+    @staticmethod
+    def of(source: Array) -> Growing:
+        result = Growing.empty(source.dtype)
+        result.write(source)
+        return result.up_to(source.shape[0])
+
     def copy(self) -> Growing:
-        result = Growing.empty(self.dtype)
-        result.write(self)
-        return result.up_to(self.extent)
+        return Growing.of(self)
 
     def extended(self, zeros_end: Dim, end: Dim) -> Growing:
         """With room up to `end`, and zeros from the old extent up to `zeros_end`."""
@@ -63,6 +67,10 @@ class Growing(Stored):
                 lambda: _fill(self.block(self.extent, (gap,)), zeros),
             )
         return self.up_to(dims.maximum(self.extent, end))
+
+
+class Contents(Lazy):
+    """An unbounded array that is about to cross a join, and so needs no buffer of its own."""
 
 
 def _fill(place: Stored, source: Array, *, add: bool = False) -> None:
@@ -102,7 +110,11 @@ def read(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Ar
 
 
 def write(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
-    (x, values), (start, shape) = _own(lowering, op, *operands[:2]), _place(operands[2:])
+    (x, values), (start, shape) = operands[:2], _place(operands[2:])
+    is_all = x.extent == 0 and start == 0 and len(shape) == len(values.shape) == 1
+    if is_all and lowering.lifetimes.is_only_yielded(op.results[0]):
+        return [Contents(x.dtype, shape, values.at, [values], costly=False)]
+    x, values = _own(lowering, op, x, values)
     reach, adds, end = op.attrs["reach"], op.attrs["add"], dims.add(start, dims.product(shape))
     if x.extent == 0 and start == 0:
         reach, adds = Reach.NEXT, False

@@ -12,7 +12,7 @@ from loopwise.ops.elementwise import assemble, split
 from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.lower import banks, loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, choose, write_all
-from loopwise.transforms.lower.growing import Growing
+from loopwise.transforms.lower.growing import Contents, Growing
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
@@ -34,8 +34,8 @@ class Join(NamedTuple):
             if banks.bank_of([arrays[k] for k in group]) is _stored(places[group[0]]).buffer:
                 places[:] = (_stored(arrays[k]) if k in group else x for k, x in enumerate(places))
         for k, (x, array, place) in enumerate(zip(self.op.results, arrays, places, strict=True)):
-            if isinstance(array, Growing):
-                parts.append(ops.as_value(array.extent))
+            if is_unbounded(x):
+                parts.append(ops.as_value(array.shape[0]))
             elif not place:
                 parts += array.parts(x.shape)
             elif self.rotates(k):
@@ -101,7 +101,7 @@ def _are_own_berths(
 def cond(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     test = operands[0].at(())
     if region := ops.cond.certain_region(op, [test]):
-        return lowering.region(region)
+        return [Growing.of(x) if isinstance(x, Contents) else x for x in lowering.region(region)]
     builder, branches = ir.current(), []
     for region in op.regions:
         with builder.nested() as lowered:

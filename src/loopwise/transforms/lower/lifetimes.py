@@ -39,8 +39,17 @@ class Lifetimes:
         """The states of those that are written in parts, and whose rows have run-time lengths."""
 
     def used_once(self, value: Value) -> bool:
-        """Whether there is one use, and it runs exactly as often as the definition."""
-        return self._users[value] == [value.region]
+        """Whether there is one use, and it runs no more often than the definition."""
+        region: Region | None = self._users[value][0] if len(self._users[value]) == 1 else None
+        while region and region is not value.region and not region.repeats:
+            region = region.parent
+        return region is value.region
+
+    def is_only_yielded(self, value: Value) -> bool:
+        """By a branch or a trip."""
+        home = value.region
+        assert home
+        return home.parent is not None and self._users[value] == [home] and value in home.results
 
     def _scan(self, region: Region, live_out: set[Value]) -> set[Value]:
         """The arrays that are live on entry to `region`."""

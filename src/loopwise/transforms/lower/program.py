@@ -10,6 +10,7 @@ from loopwise.ops import Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
 from loopwise.transforms.lower import joins, loops, rows, rules
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stack, Stored, zero
+from loopwise.transforms.lower.growing import Contents
 from loopwise.transforms.lower.lifetimes import Lifetimes
 from loopwise.transforms.lower.loops import Level, is_small
 from loopwise.transforms.simplify import remove_dead_code
@@ -188,7 +189,7 @@ class Lowering:
 
     def settle(self, value: Value, array: Array) -> Array:
         """Give a new array the form that suits its uses."""
-        if isinstance(array, Stack):
+        if isinstance(array, Stack | Contents):
             return array
         if self.in_registers(value):
             return array if isinstance(array, Scalars) else array.scalars()

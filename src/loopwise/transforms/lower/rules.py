@@ -62,7 +62,19 @@ def _elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Seque
             return division.by_reciprocal(op.primitive, *elements)
         return ir.current().emit(op.primitive, elements, **op.attrs)[0]
 
-    return [Lazy(*lowering.type(op.results[0]), element, operands)]
+    type = lowering.type(op.results[0])
+    if op.primitive is not ops.scale:
+        return [Lazy(*type, element, operands)]
+    result = Scaled(*type, element, operands)
+    result.plain = Lazy(
+        *type, lambda i: ops.multiply(*(element_of(x, i) for x in operands)), operands
+    )
+    return [result]
+
+
+class Scaled(Lazy):
+    plain: Lazy
+    """The products, without the tests for zeros."""
 
 
 def _scaled(product: Value, a: Value, b: Value, otherwise: Value | float = 0) -> Value:
@@ -207,11 +219,19 @@ def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
     widen = combine is ops.add and dtype == np.float32 and not is_small(folded)
     wide = FLOAT if widen else dtype
 
-    def element(index: Shape) -> Value:
+    def total(terms: Array, index: Shape) -> Value:
         start = ops.cast(initial.at(()), wide)
         if not shape:
-            return ops.cast(large.reduced(x, start, combine), dtype)
-        return ops.cast(large.fold_all(combine, start, folded, lambda k: x.at(index + k)), dtype)
+            return ops.cast(large.reduced(terms, start, combine), dtype)
+        return ops.cast(
+            large.fold_all(combine, start, folded, lambda k: terms.at(index + k)), dtype
+        )
+
+    def element(index: Shape) -> Value:
+        if combine is not ops.add or is_small(folded) or not isinstance(x, Scaled):
+            return total(x, index)
+        quick = total(x.plain, index)  # It is NaN if any zero had to hide something.
+        return ops.branch(ops.equal(quick, quick), lambda: [quick], lambda: [total(x, index)])[0]
 
     return [Lazy(dtype, shape, element, [x], in_step=False, inner=folded)]
 

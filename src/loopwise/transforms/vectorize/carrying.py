@@ -10,8 +10,8 @@ from typing import NamedTuple
 from loopwise import ir, ops
 from loopwise.ir import Effect, Op, Value
 from loopwise.ops import memory
+from loopwise.transforms.affine import Affine
 from loopwise.transforms.rewrite import Rewriter
-from loopwise.transforms.vectorize.affine import Affine
 
 
 class Recurrence(NamedTuple):

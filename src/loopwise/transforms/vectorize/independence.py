@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from loopwise import ir, ops
 from loopwise.ir import Effect, Op, Region, Value
 from loopwise.ops import memory
+from loopwise.transforms.affine import Affine
 from loopwise.transforms.rewrite import Rewriter
-from loopwise.transforms.vectorize.affine import Affine
 
 FEWEST_LANES = 8
 
