@@ -13,8 +13,8 @@ Terms: TypeAlias = Counter[Value | None]
 class Affine:
     def __init__(self, body: Region) -> None:
         self.body, self.index = body, body.params[0]
-        self.assumed: dict[Value, bool] = {}
-        """Tests that come out the same in every trip."""
+        self.assumed: dict[Value, Value] = {}
+        """The constants that some tests and invariants are taken to be, in every trip."""
         self._terms: dict[Value, Terms | None] = {self.index: Counter({self.index: 1})}
 
     def is_inside(self, value: Value) -> bool:
@@ -22,8 +22,8 @@ class Affine:
 
     def resolved(self, value: Value) -> Value:
         while (op := value.made_by(ops.select)) and op.operands[0] in self.assumed:
-            value = op.operands[1 if self.assumed[op.operands[0]] else 2]
-        return value
+            value = op.operands[1 if self.assumed[op.operands[0]].const else 2]
+        return value if self.is_inside(value) else self.assumed.get(value, value)
 
     def slope(self, value: Value) -> int | None:
         """By how much it grows from one trip to the next, if it is affine."""
@@ -49,15 +49,16 @@ class Affine:
         return self._terms[value]
 
     def _combined(self, op: Op) -> Terms | None:
+        operands = [*map(self.resolved, op.operands)]
         if op.primitive in (ops.add, ops.subtract):
             factors = 1, 1 if op.primitive is ops.add else -1
-        elif op.primitive is ops.multiply and any(x.const is not None for x in op.operands):
-            a, b = op.operands
+        elif op.primitive is ops.multiply and any(x.const is not None for x in operands):
+            a, b = operands
             factors = (int(b.const), 0) if a.const is None else (0, int(a.const))
         else:
             return None
         total: Terms = Counter()
-        for factor, terms in zip(factors, map(self.terms, op.operands), strict=True):
+        for factor, terms in zip(factors, map(self.terms, operands), strict=True):
             if terms is None:
                 return None
             total.update({x: factor * multiple for x, multiple in terms.items()})

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Iterator
 
 from loopwise import ir, ops
-from loopwise.ir import Effect, Op, Region, Value
+from loopwise.ir import INDEX, Effect, Op, Region, Value
 from loopwise.ops import memory
 from loopwise.transforms.affine import Affine
 from loopwise.transforms.rewrite import Rewriter
@@ -24,18 +24,28 @@ class Dependent(Exception):
 
 
 class Independence(Affine):
-    def __init__(self, body: Region) -> None:
-        super().__init__(body)
+    def __init__(self, loop: Op) -> None:
+        """Raises `Dependent` if no tests can show it."""
+        super().__init__(loop.regions[1])
+        self.pairs: list[tuple[Value, Value]] = []
+        """The positions in a buffer of an access and a later one, of which one or both write."""
+        for op in (op for op in self.body.walk() if op.primitive is ops.multiply):
+            for step in op.operands:  # It is 0 where an array turns out to be broadcast.
+                if step.dtype == INDEX and step.bounds == (0, 1) and not self.is_inside(step):
+                    self.assumed[step] = ops.as_value(1)
+        if "any_order" not in loop.attrs:
+            self.analyse()
+
+    def analyse(self) -> None:
         accesses: dict[Value, list[Op]] = {}
         for op in self.body.walk():
             if op.primitive is ops.less and op.operands[1].const == 0 and self.is_steady(op):
-                self.assumed[op.results[0]] = False  # An index that may count from the end.
+                self.assume(op.results[0], False)  # An index that may count from the end.
             elif op.primitive is ops.cond and any(map(_fails, op.regions[0].ops)):
                 self.assume(op.operands[0], False)
             elif op.primitive in (memory.load, memory.store):
                 accesses.setdefault(op.operands[0], []).append(op)
         self.pairs = [pair for each in accesses.values() for pair in self.conflicts(each)]
-        """The positions in a buffer of an access and a later one, of which one or both write."""
 
     def is_steady(self, comparison: Op) -> bool:
         """Whether it can change only once. With known bounds, an operand does not wrap around."""
@@ -47,7 +57,7 @@ class Independence(Affine):
     def assume(self, test: Value, truth: bool) -> None:
         op = test.op if self.is_inside(test) else None
         if not self.is_inside(test) or (op and op.primitive in _ORDERS and self.is_steady(op)):
-            if self.assumed.setdefault(test, truth) != truth:
+            if self.assumed.setdefault(test, ir.constant(truth)).const != truth:
                 raise Dependent
         elif op and op.primitive is ops.invert:
             self.assume(op.operands[0], not truth)
@@ -78,8 +88,9 @@ class Independence(Affine):
         """Emit whether the trips from `first` to `last` can run `width` at a time."""
         start, end = (_Trip(self, outer, index) for index in (first, last))
         tests = [ir.constant(True)]
-        for (test, truth), trip in itertools.product(self.assumed.items(), (start, end)):
-            tests.append(trip.compute(test) if truth else ops.invert(trip.compute(test)))
+        for (value, assumed), trip in itertools.product(self.assumed.items(), (start, end)):
+            actual = trip.compute(value) if self.is_inside(value) else outer.get(value, value)
+            tests.append(ops.equal(actual, assumed))
         for a, b in self.pairs:
             if self.slope(a) == self.slope(b):
                 lead = ops.subtract(start.compute(b), start.compute(a))

@@ -99,11 +99,9 @@ class _Vectorizer(Rewriter):
     def in_lanes(self, found: Counting) -> Sequence[Value]:
         loop, init, limit = found.loop, self.values(found.loop.operands), self.value(found.limit)
         width = self.width(found)
-        if "any_order" in loop.attrs:
-            return _copy(loop, self.copies, init, width=width)
-        independence = Independence(found.loop.regions[1])
+        independence = Independence(loop)
         is_safe = independence.test(self.copies, init[0], ops.subtract(limit, 1), width)
-        assumed = self.copies | {x: ir.constant(y) for x, y in independence.assumed.items()}
+        assumed = self.copies | independence.assumed
         return ops.branch(
             is_safe,
             lambda: _copy(loop, assumed, init, width=width),
@@ -144,18 +142,14 @@ def _tried(found: Counting) -> Counting | None:
     loop, body = found.loop, found.loop.regions[1]
     if not all(map(_suits_lanes, body.walk())):
         return None
-    if "any_order" in loop.attrs:
-        trial = found
-    else:
+    try:
+        assumed, trial = Independence(loop).assumed, found
+    except Dependent:
+        return None
+    if assumed:
         with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as scratch:
-            try:
-                independence = Independence(found.loop.regions[1])
-            except Dependent:
-                return None
-            assumed = {x: ir.constant(y) for x, y in independence.assumed.items()}
-            scratch.results = [*_copy(loop, assumed, loop.operands)]
-        assert scratch.results[0].op
-        trial = found._replace(loop=scratch.results[0].op)
+            _copy(loop, assumed, loop.operands)
+        trial = found._replace(loop=scratch.ops[-1])
     variance, body = trial.variance(), trial.loop.regions[1]
     stores = (op for op in body.walk() if op.primitive is memory.store)
     apart = all(op.operands[1] in variance or op.operands[0] in variance for op in stores)

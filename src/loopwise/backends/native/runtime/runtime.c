@@ -329,11 +329,22 @@ int64_t loopwise_poll(Worker *worker, int64_t site, int64_t running, uint64_t *w
 
 // ---- Jobs ----
 
+// Most jobs of one example are small, and this saves them much of their time.
+static bool run_single(Job *job) {
+    atomic_init(&job->next, 1);
+    atomic_init(&job->limit, 1);
+    Worker worker = {job, {0, 1, 1}, .fuel = FUEL, .is_first = true, .scout_budget = -1};
+    job->kernel(&worker, job->context, &worker.tile);
+    if (job->launcher) job->launcher->fuel -= FUEL - worker.fuel;
+    return job->limit < 1;
+}
+
 // Gives whether the job was cut short.
 static bool run_job(Job *job) {
-    job->next = 0;
-    job->limit = job->count;
-    job->workers = 1;
+    if (job->count == 1 && job->lanes == 1 && slot_count(job) == 0) return run_single(job);
+    atomic_init(&job->next, 0);
+    atomic_init(&job->limit, job->count);
+    atomic_init(&job->workers, 1);
     Worker *worker = new_worker(job, true, 0, 0);
     if (worker) work(worker);
     else fail_job(job, OUT_OF_MEMORY);
