@@ -22,7 +22,7 @@ class Interpreter:
         self.function = function
         _refuse_missing_slopes(function.body)
 
-    def __call__(self, arguments: Sequence[Any], count_threads: object = None) -> list[Any]:
+    def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         params = self.function.body.params
         given = [np.asarray(x, param.dtype)[()] for x, param in zip(arguments, params, strict=True)]
         with np.errstate(all="ignore"):

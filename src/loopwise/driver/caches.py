@@ -15,6 +15,7 @@ from loopwise import frontend
 from loopwise.collector import collection_paused
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Builder, Runner, compiling
+from loopwise.driver.shortcuts import Binder
 from loopwise.errors import Location
 from loopwise.ir import Message, serialization
 
@@ -33,10 +34,14 @@ class Variant(NamedTuple):
     translation: frontend.Translation
     runners: dict[Hashable, Runner]
     """By the `code_key` of the options, on which a translation does not depend."""
+    binders: dict[Hashable, Binder | None]
+    """Of shortcuts, likewise."""
 
 
 _by_function = cachetools.FIFOCache[Hashable, tuple[frontend.History, list[Variant]]](FUNCTIONS)
 _by_ir = cachetools.LRUCache[Hashable, Runner](PACKED_FUNCTIONS)
+restored = cachetools.FIFOCache[Hashable, list[tuple[frontend.Fetcher, Binder]]](FUNCTIONS)
+"""The shortcuts that came from disk, by function and `code_key`."""
 _deliver = contextvars.ContextVar[Deliver]("deliver")
 
 if hasattr(os, "register_at_fork"):
@@ -67,7 +72,9 @@ def translate(
         if found := find(key, function, args, kwargs):  # Another thread was first.
             return found
         history, variants = _by_function.setdefault(key, (frontend.History(), []))
-        variant = Variant(translation := frontend.translate(function, args, kwargs, history), {})
+        variant = Variant(
+            translation := frontend.translate(function, args, kwargs, history), {}, {}
+        )
         arguments, translation.arguments = translation.arguments, []
         kept = [variant, *variants] if translation.fetch else variants
         _by_function[key] = history, kept[:VARIANTS]

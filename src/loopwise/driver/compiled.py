@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from loopwise import frontend
-from loopwise.driver import dispatch
+from loopwise.driver import dispatch, shortcuts
 from loopwise.driver.options import NAMES, Options
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.frontend.staging import batches, parameters, writes
@@ -48,7 +48,7 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
 class Compiled(Portable):
     """A function that compiles on its first call. Inside another, it is simply part of that one."""
 
-    _LOCAL = (*Portable._LOCAL, "_key", "_executor")
+    _LOCAL = (*Portable._LOCAL, "_key", "_executor", "_shortcut")
 
     def __init__(
         self, fn: Any, traced: Function, options: Options, maker: Any = None, **settings: Any
@@ -71,9 +71,16 @@ class Compiled(Portable):
 
     def _localize(self) -> None:
         self._key, self._executor = dispatch.identity(self._traced), self._options.executor
+        self._shortcut: shortcuts.Shortcut = shortcuts.none
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        is_plain = not (kwargs or frontend.active.trace or substitute.get())
+        if is_plain and (result := self._shortcut(args)) is not None:
+            return result
+        return self._call(args, kwargs)
 
     @boundary
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if frontend.tracing():
             trace = frontend.current()
             trace.executor = trace.executor or frontend.attribute(self, "_executor")
@@ -88,7 +95,10 @@ class Compiled(Portable):
                 axes, options = self._block_axes(call), self._options
                 assert options.distributor
                 return options.distributor.map_lazily(self._traced, axes, call, options)
-        return dispatch.run(self._key, self._traced, args, kwargs, self._options)
+        return dispatch.run(self._key, self._traced, args, kwargs, self._options, self._keep)
+
+    def _keep(self, shortcut: shortcuts.Shortcut) -> None:
+        self._shortcut = shortcut
 
     def _arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, only_mapped: bool = False

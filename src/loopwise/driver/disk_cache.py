@@ -1,8 +1,8 @@
-"""Machine code on disk, so that a later process need not run LLVM again.
+"""Machine code on disk, so that a later process need not compile it again.
 
-An entry is named by a digest of the LLVM IR, the processor and the versions, and starts with a
-digest of its name and code. It appears whole, by renaming. Whatever goes wrong here costs only a
-compilation. Since entries are run, a folder that another user can write to is not used.
+An entry is named by a digest of a key, which includes the processor and the versions. It starts
+with a digest of its name and contents, and appears whole, by renaming. Whatever goes wrong here
+costs only a compilation. Since entries are run, a folder that others can write to is not used.
 """
 
 import contextlib
@@ -22,22 +22,32 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    folder = _folder()
-    if folder is None:
-        return make()
-    path = folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
+    if (code := read(key)) is None:
+        write(key, code := make())
+    return code
+
+
+def read(key: str) -> bytes | None:
     with contextlib.suppress(OSError):
-        entry = path.read_bytes()
-        if entry[:_DIGEST_BYTES] == _seal(path, code := entry[_DIGEST_BYTES:]):
+        entry = path.read_bytes() if (path := _path(key)) else b""
+        if path and entry[:_DIGEST_BYTES] == _seal(path, code := entry[_DIGEST_BYTES:]):
             with contextlib.suppress(OSError):
                 path.touch()
             return code
-    code = make()
-    with contextlib.suppress(OSError):
-        _write(path, _seal(path, code) + code)
-        if path.name.startswith("00"):  # One write in 256.
-            _trim(folder)
-    return code
+    return None
+
+
+def write(key: str, code: bytes) -> None:
+    if path := _path(key):
+        with contextlib.suppress(OSError):
+            _write(path, _seal(path, code) + code)
+            if path.name.startswith("00"):  # One write in 256.
+                _trim(path.parent)
+
+
+def _path(key: str) -> Path | None:
+    folder = _folder()
+    return folder and folder / (hashlib.sha256(key.encode()).hexdigest() + _SUFFIX)
 
 
 def _seal(path: Path, code: bytes) -> bytes:

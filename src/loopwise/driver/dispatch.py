@@ -3,15 +3,20 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Collection, Hashable
-from typing import Any
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeAlias
 
-from loopwise.driver import caches, error_state, pipeline, progress_bar
+from loopwise.driver import caches, error_state, pipeline, progress_bar, shortcuts, stored
+from loopwise.driver.attempts import Attempt
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner, compiling
-from loopwise.frontend import Translation
+from loopwise.driver.shortcuts import Binder, Shortcut
+from loopwise.frontend import AS_GIVEN, Translation
 from loopwise.interop.arrays import is_cupy
 from loopwise.ir import Function, serialization
+
+Call: TypeAlias = tuple[Any, tuple[Any, ...], dict[str, Any]]
+"""A function and its arguments."""
 
 
 class Keyed:
@@ -32,10 +37,32 @@ def identity(function: Any) -> Hashable:
 
 
 def run(
-    key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
+    key: Hashable,
+    function: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    options: Options,
+    keep: Callable[[Shortcut], None] = lambda shortcut: None,
 ) -> Any:
-    """`function(*args, **kwargs)`, compiled. `key` is its `identity`."""
-    translation, runner, arguments = prepare(key, function, args, kwargs, options)
+    """`function(*args, **kwargs)`, compiled. `key` is its `identity`.
+
+    `keep` is given a shortcut for more calls like this one, if there is one.
+    """
+    error_state.require_quiet()
+    call, is_plain = (function, args, kwargs), not kwargs and options.allows_shortcuts
+    found = caches.find(key, *call)
+    if not found and is_plain and (bind := _restored(key, call, options)):
+        if (result := (shortcut := bind(function, options))(args)) is not None:
+            keep(shortcut)
+            return result
+        keep(shortcuts.none)
+    variant, arguments = found or caches.translate(key, *call)
+    translation, runner = variant.translation, _prepared(variant, arguments, options)
+    if is_plain and options.code_key not in variant.binders:
+        with compiling:
+            variant.binders[options.code_key] = _binder(translation, runner, call, options)
+    if is_plain and (bind := variant.binders[options.code_key]):
+        keep(bind(function, options))
     if not options.progress:
         outputs = runner(arguments, options)
     else:
@@ -52,17 +79,10 @@ def prepare(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
-    if error_state.current() is not error_state.permitted:  # Spares a warm call another call.
-        error_state.require_quiet()
+    error_state.require_quiet()
     call = function, args, kwargs
-    (translation, runners), arguments = caches.find(key, *call) or caches.translate(key, *call)
-    if (code_key := options.code_key) not in runners:
-        with compiling:
-            if code_key not in runners:
-                runners[code_key] = _runner(translation, arguments, options)
-    for position in translation.seeds:
-        arguments[position] = arguments[position].draw()
-    return translation, runners[code_key], arguments
+    variant, arguments = caches.find(key, *call) or caches.translate(key, *call)
+    return variant.translation, _prepared(variant, arguments, options), arguments
 
 
 def translated(
@@ -70,8 +90,55 @@ def translated(
 ) -> tuple[Translation, list[Any]]:
     """As `prepare`, with no code."""
     call = function, args, kwargs
-    (translation, _), arguments = caches.find(key, *call) or caches.translate(key, *call)
-    return translation, arguments
+    variant, arguments = caches.find(key, *call) or caches.translate(key, *call)
+    return variant.translation, arguments
+
+
+def _prepared(variant: caches.Variant, arguments: list[Any], options: Options) -> Runner:
+    """It also draws the seeds among the arguments."""
+    translation, runners, _ = variant
+    if (code_key := options.code_key) not in runners:
+        with compiling:
+            if code_key not in runners:
+                runners[code_key] = _runner(translation, arguments, options)
+    for position in translation.seeds:
+        arguments[position] = arguments[position].draw()
+    return runners[code_key]
+
+
+def _binder(
+    translation: Translation, runner: Runner, call: Call, options: Options
+) -> Binder | None:
+    """It is also stored on disk, as is one for code that may give up."""
+    first = runner
+    while isinstance(first, Attempt):
+        first = first.first
+    has_effects = translation.commit or translation.tallied or translation.seeds
+    if not isinstance(first, pipeline.Native) or not translation.fetching or has_effects:
+        return None
+    if first.loaded.image.convention.composite or not translation.function.body.results:
+        return None
+    if translation.recipe not in AS_GIVEN and not first.loaded.image.is_portable:
+        return None  # A result of None would be taken for a miss, and the messages sent again.
+    stored.save(stored.name_of(*call[:2], options), translation, first.loaded)
+    is_whole = first is runner
+    return (
+        shortcuts.binder(translation.fetching, translation.recipe, first.loaded)
+        if is_whole
+        else None
+    )
+
+
+def _restored(key: Hashable, call: Call, options: Options) -> Binder | None:
+    """From an earlier process."""
+    known = caches.restored.get(place := (key, options.code_key), [])
+    for fetch, bind in known:
+        if fetch(*call) is not None:
+            return bind
+    with compiling:
+        if found := stored.load(stored.name_of(*call[:2], options), *call):
+            caches.restored[place] = [found, *known][: caches.VARIANTS]
+    return found[1] if found else None
 
 
 def _runner(translation: Translation, arguments: list[Any], options: Options) -> Runner:

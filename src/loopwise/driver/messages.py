@@ -1,33 +1,20 @@
 """Running a function that Python hears from."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from loopwise import ops
+from loopwise.driver.attempts import Attempt, Run, T
 from loopwise.frontend.staging import callbacks
 from loopwise.ir import Function
 from loopwise.transforms.silencing import Reached, silenced
-
-T = TypeVar("T")
-Run: TypeAlias = Callable[[Sequence[Any], T], list[Any]]
 
 
 def build(function: Function, compile: Callable[[Function], Run[T]]) -> Run[T]:
     """Try it without its messages, if it may never get to one. Only then is the rest compiled."""
     if (silent := silenced(function)) is None:
         return _with_record(function, compile(function))
-    first, in_order = compile(silent), list[Run[T]]()
-
-    def run(arguments: Sequence[Any], options: T) -> list[Any]:
-        try:
-            return first(arguments, options)
-        except Reached:
-            pass
-        if not in_order:
-            in_order.append(_with_record(function, compile(function)))
-        return in_order[0](arguments, options)
-
-    return run
+    return Attempt(compile(silent), Reached, lambda: _with_record(function, compile(function)))
 
 
 def _with_record(function: Function, runner: Run[T]) -> Run[T]:

@@ -91,6 +91,10 @@ class Options:
         return self.handling.masked
 
     @property
+    def allows_shortcuts(self) -> bool:
+        return self.backend == "native" and self.executor is None and not self.progress
+
+    @property
     def handling(self) -> Handling:
         return Handling(self.errors, self.fill, self.randomness)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from loopwise import ops
 from loopwise.collector import collection_paused
-from loopwise.driver import messages, passes
+from loopwise.driver import disk_cache, messages, passes
+from loopwise.driver.attempts import Attempt
 from loopwise.driver.options import Options
 from loopwise.driver.passes import Plan
 from loopwise.ir import Function
@@ -20,7 +20,7 @@ from loopwise.transforms.lower import Convention
 
 if TYPE_CHECKING:
     from loopwise.backends.llvm.target import Target
-    from loopwise.backends.native import Executable
+    from loopwise.backends.native import Executable, Loaded
 
 Runner: TypeAlias = Callable[[Sequence[Any], Options], list[Any]]
 """From the arguments and the call's options, the results."""
@@ -44,18 +44,24 @@ def to_machine_code(
     return Executable(lowered, Convention(function, plan.strided), target), lowered
 
 
+class Native:
+    """The runner of machine code."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        self.loaded = loaded
+
+    def __call__(self, arguments: Sequence[Any], options: Options) -> list[Any]:
+        return self.loaded(arguments, options.thread_count)
+
+
 def _load(function: Function, plan: Plan) -> Runner:
     """A back end is imported when it is first used."""
-    loaded: Callable[[Sequence[Any], Callable[[], int]], list[Any]]
     if plan.options.backend == "numpy":
         from loopwise.backends.numpy import Interpreter
 
-        loaded = Interpreter(function)
-    else:
-        from loopwise.driver import disk_cache
-
-        loaded = to_machine_code(function, plan)[0].load(disk_cache.cached)
-    return lambda arguments, options: loaded(arguments, options.thread_count)
+        interpreter = Interpreter(function)
+        return lambda arguments, options: interpreter(arguments)
+    return Native(to_machine_code(function, plan)[0].load(disk_cache.cached))
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:
@@ -68,15 +74,5 @@ def _build(plan: Plan, function: Function) -> Runner:
         first = _load(prepared, plan)
     if ops.chunked not in prepared.primitives:
         return first
-
-    @functools.cache
-    def in_lanes() -> Runner:
-        with compiling:
-            return _load(passes.run(function, replace(plan, may_batch=False), passes.ARRAYS), plan)
-
-    def run(arguments: Sequence[Any], options: Options) -> list[Any]:
-        with contextlib.suppress(BatchFailure):
-            return first(arguments, options)
-        return in_lanes()(arguments, options)  # To raise the lowest failing example's own error.
-
-    return run
+    unbatched = functools.partial(_build, replace(plan, may_batch=False), function)
+    return Attempt(first, BatchFailure, unbatched)  # To raise the lowest failing example's error.

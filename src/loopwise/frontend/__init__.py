@@ -3,6 +3,7 @@
 These names and the transformations in `staging` are all that other packages may use.
 """
 
+from loopwise.frontend.guards.fetching import Fetcher, Fetching, Role, indented
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.interpreter import builtin_functions, builtin_iterators, dunders, exceptions
 from loopwise.frontend.interpreter.functions import interpret, positional
@@ -22,7 +23,7 @@ from loopwise.frontend.staging import custom_rules
 from loopwise.frontend.trace.containers import track
 from loopwise.frontend.trace.control import decided
 from loopwise.frontend.trace.failures import attempt, fail, require, rewording
-from loopwise.frontend.trace.model import StandIn
+from loopwise.frontend.trace.model import Recipe, StandIn
 from loopwise.frontend.trace.sizes import agree, require_equal, specialized
 from loopwise.frontend.trace.state import (
     DEAD,
@@ -30,12 +31,13 @@ from loopwise.frontend.trace.state import (
     Poison,
     Slot,
     Unreachable,
+    active,
     current,
     new_path,
     now,
     retry,
     tracing,
 )
-from loopwise.frontend.translation import Translation, translate
+from loopwise.frontend.translation import AS_GIVEN, Translation, translate
 
 dunders.install()

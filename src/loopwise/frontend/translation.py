@@ -13,8 +13,8 @@ from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
+from loopwise.frontend.guards.fetching import Fetching
 from loopwise.frontend.guards.history import History
-from loopwise.frontend.guards.inputs import Fetcher
 from loopwise.frontend.objects import composites, generators, memos, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging import generator_lists
@@ -29,6 +29,8 @@ from loopwise.ir import EscapeError, Function, Op, Region, Value
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.tallies.fusing import fuse_sums
 
+AS_GIVEN = next, numbers.next_scalar
+"""The recipes that leave the one result of native code as it is."""
 COPIED = 32
 """An array of up to so many elements is copied sooner than each use of it is forked."""
 
@@ -40,9 +42,9 @@ class Translation:
     """The positions of the array parameters that are not in row-major order."""
     arguments: list[Any]
     """For the call that was translated."""
-    fetch: Fetcher | None
-    """The arguments for another call, if this translation fits it. None if that cannot be told."""
-    assemble: Callable[[Sequence[Any]], Any]
+    fetching: Fetching | None
+    """How to tell whether it fits another call, and what to run on. None if there is no way."""
+    recipe: Recipe
     """The call's result, from the function's."""
     commit: Commit | None
     """Takes the place of `assemble`, if the call changes its arguments or a captured object."""
@@ -55,6 +57,14 @@ class Translation:
     """The positions of the array parameters whose new contents are the last results."""
     seeds: list[int]
     """The positions of the arguments that are still to be drawn from a random generator."""
+    is_portable: bool
+    """Whether it would be the same in another process, where its guards hold."""
+
+    def __post_init__(self) -> None:
+        self.fetch = self.fetching and self.fetching.fetcher()
+
+    def assemble(self, outputs: Sequence[Any]) -> Any:
+        return self.recipe(iter(outputs))
 
 
 def translate(
@@ -155,14 +165,15 @@ def _translate(
         main if captures.symbols else fuse_sums(main),
         [k for k, param in enumerate(params) if param in captures.strided],
         captures.arguments(),
-        captures.fetcher() if captures.complete else None,
-        lambda outputs: make(iter(outputs)),
+        captures.fetching() if captures.complete else None,
+        make,
         _storing(store, advance, len(results), commit, make) if store or advance else commit,
         next(iter(captures.symbols), None),
         trace.executor,
         trace.demands,
         [*map(params.index, tallies)],
         [k for k, x in enumerate(captures.arguments()) if isinstance(x, Undrawn)],
+        captures.is_portable,
     )
 
 

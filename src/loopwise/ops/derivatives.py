@@ -60,7 +60,7 @@ class UpperBound(Bookkeeping):
     """
 
     def __call__(self, count: Dim, **marks: bool) -> Dim:
-        return count if isinstance(count, int) else ir.current().emit(self, [count], **marks)[0]
+        return count if isinstance(count, int) else ir.current().emit(self, [count], (), **marks)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(INDEX)]

@@ -43,7 +43,7 @@ class Allocate(Lowered):
     """
 
     def __call__(self, dtype: DType, shape: Shape, **marks: bool) -> Value:
-        return ir.current().emit(self, [*map(as_value, shape)], dtype=dtype, **marks)[0]
+        return ir.current().emit(self, [*map(as_value, shape)], (), dtype=dtype, **marks)[0]
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [buffer_type(op.attrs["dtype"])]

@@ -1,5 +1,5 @@
 """Machine code for this computer, run on SIMD lanes and all cores."""
 
-from loopwise.backends.native.executable import Executable
+from loopwise.backends.native.executable import Executable, Loaded
 
-__all__ = ["Executable"]
+__all__ = ["Executable", "Loaded"]

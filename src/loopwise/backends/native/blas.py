@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.native.worker import WORKER
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Op
 
@@ -36,7 +37,7 @@ def emit_gemm(w: Writer, op: Op, operands: Sequence[Operand]) -> str:
     rows, inner, columns = operands[9:]
     routine = Operand(PTR, f"@loopwise_{name}")
     w.module.declarations[name] = f"declare void @loopwise_{name}()"
-    w.call(VOID, "loopwise_gemm", routine, *settings, columns, rows, inner, *b, *a, *c)
+    w.call(VOID, "loopwise_gemm", WORKER, routine, *settings, columns, rows, inner, *b, *a, *c)
     return name
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from loopwise.backends import progress
 from loopwise.backends.llvm.sites import Site
@@ -13,8 +16,10 @@ from loopwise.backends.llvm.target import Cache, Target
 from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, kernel, linker, runtime
 from loopwise.backends.native.kernel import ENTRY
+from loopwise.backends.native.routines import Sort
 from loopwise.backends.native.runtime import layout
 from loopwise.ir import DType, Function
+from loopwise.ops import memory
 from loopwise.transforms.lower import Convention
 
 _FORMS = {"f8": layout.AS_DOUBLE, "f4": layout.AS_FLOAT, "b1": layout.AS_BOOL}
@@ -30,55 +35,75 @@ class Executable:
         self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
         self.loops = code.routines.union(code.unit.ufunc_loops or ())
         self.uses_blas = bool(self.blas) or any(isinstance(x, Loop) for x in code.routines)
+        self.is_portable = not memory.sends(lowered.body)
 
     @property
     def assembly(self) -> str:
         return self.target.assembly(self.text)
 
     def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Loaded:
+        code = self.target.object_code(self.text, cache)
+        image = Image(
+            code,
+            self.convention,
+            [*self.sites],
+            self.blas,
+            self.loops,
+            self.uses_blas,
+            self.is_portable,
+        )
+        return image.load(cache, symbols)
+
+
+class Image(NamedTuple):
+    """Object code, and what it takes to load it."""
+
+    code: bytes
+    convention: Convention
+    sites: list[Site]
+    blas: set[str]
+    loops: set[Sort | Loop]
+    uses_blas: bool
+    is_portable: bool
+    """Whether Python hears from it only when it fails."""
+
+    def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Loaded:
         routines = {f"loopwise_{name}": blas.address(name) for name in self.blas}
         routines |= {loop.symbol: loop.address for loop in self.loops}
-        code, system = self.target.object_code(self.text, cache), runtime.load(cache)
-        library = linker.load(code, [ENTRY], {**system.symbols, **routines, **symbols})
-        host = Host(self.sites, self.uses_blas)
-        return Loaded(library, system, self.convention, host)
+        system = runtime.load(cache)
+        library = linker.load(self.code, [ENTRY], {**system.symbols, **routines, **symbols})
+        return Loaded(self, library, system)
 
 
 class Loaded:
     """Machine code in this process."""
 
-    def __init__(
-        self, library: Any, system: runtime.Runtime, convention: Convention, host: Host
-    ) -> None:
-        self.library, self.system, self.convention, self.host = library, system, convention, host
-        ports = [_port(*x) for x in (*convention.parameters, *convention.results)]
+    def __init__(self, image: Image, library: Any, system: runtime.Runtime) -> None:
+        self.image, self.library, self.system = image, library, system
+        parameters, results = image.convention.parameters, image.convention.results
+        ports = [_port(*x) for x in (*parameters, *results)]
         self.ports = (layout.Port * len(ports))(*ports)
         self.program = layout.Program(
             kernel=library[ENTRY],
-            host=host,
+            host=Host(image.sites, image.uses_blas),
             ports=ctypes.addressof(self.ports),
-            parameters=len(convention.parameters),
-            results=len(convention.results),
-            most_words=max((len(site.dtypes) for site in host.sites), default=0),
+            parameters=len(parameters),
+            results=len(results),
+            most_words=max((len(site.dtypes) for site in image.sites), default=0),
             allowance=runtime.allowance(),
         )
         self.address = ctypes.addressof(self.program)
 
     def __call__(self, arguments: Sequence[Any], count_threads: Callable[[], int]) -> list[Any]:
         """Run on scalars and aligned arrays of the parameters' types."""
-        flat = self.convention.flatten(arguments)
-        results: list[Any]
-        if self.host.uses_blas:
-            with blas.single_threaded():
-                results = self.system.run(self.address, count_threads, *flat)
-        else:
-            results = self.system.run(self.address, count_threads, *flat)
+        flat = self.image.convention.flatten(arguments)
+        results: list[Any] = self.system.run(self.address, count_threads, *flat)
         return results
 
 
 def _port(dtype: DType, rank: int) -> layout.Port:
     form = layout.AS_ARRAY if rank else _FORMS.get(dtype.str[1:], layout.AS_INTEGER)
-    return layout.Port(dtype, rank, form)
+    return layout.Port(np.dtype(dtype.name), rank, form)
 
 
 class Host:
@@ -86,6 +111,8 @@ class Host:
 
     def __init__(self, sites: Sequence[Site], uses_blas: bool) -> None:
         self.sites, self.uses_blas = sites, uses_blas
+        self.limits: dict[int, contextlib.ExitStack] = {}
+        """On BLAS, for the address of each call that is running."""
 
     def prepare(self, address: int) -> None:
         """For a call that has turned out long. Python handles signals only on its main thread."""
@@ -96,6 +123,8 @@ class Host:
         elif threading.get_ident() == threading.main_thread().ident:
             call.wants = layout.WANTS_SIGNALS
         if self.uses_blas:
+            self.limits[address] = contextlib.ExitStack()
+            self.limits[address].enter_context(blas.single_threaded())
             call.limit_setters = ctypes.addressof(blas.thread_setters())
 
     def hear(self, number: int, address: int) -> None:
@@ -107,10 +136,13 @@ class Host:
         elif listener := progress.listener.get():
             listener(*(ctypes.c_int64 * 2).from_address(address))
 
-    def explain(self, error: BaseException, number: int, example: int) -> None:
-        """Python raised while `example` was at a poll."""
-        if isinstance(error, KeyboardInterrupt) and number != layout.NO_SITE:
-            self.sites[number].explain(error, example)
+    def conclude(self, address: int, error: BaseException | None = None) -> None:
+        """Ends a call that was prepared, or in which Python has raised."""
+        if limit := self.limits.pop(address, None):
+            limit.close()
+        call = layout.Call.from_address(address)
+        if isinstance(error, KeyboardInterrupt) and call.interrupted_site != layout.NO_SITE:
+            self.sites[call.interrupted_site].explain(error, call.interrupted_example)
 
     def fail(self, number: int, address: int) -> NoReturn:
         if number == layout.OUT_OF_MEMORY:

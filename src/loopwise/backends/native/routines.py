@@ -9,6 +9,7 @@ from typing import NamedTuple
 from loopwise.backends.llvm import capsules, ufuncs
 from loopwise.backends.llvm.buffers import Buffers
 from loopwise.backends.llvm.text import I64, PTR, VOID, Operand, Writer, memory_type
+from loopwise.backends.native.worker import WORKER
 from loopwise.ir import DType, Op
 from loopwise.ops import memory, routines
 
@@ -64,7 +65,7 @@ def emit(buffers: Buffers, op: Op, operands: Sequence[Operand], mask: Operand) -
     is_shared = not varies[len(op.attrs["routine"].inputs)]
     counts = map(I64.constant, (len(starts), len(lengths), len(words), lanes or 1))
     active = I64.constant(1) if is_shared else w.bits(mask)
-    w.call(VOID, "loopwise_routine", _struct(w, loop), table, *counts, active)
+    w.call(VOID, "loopwise_routine", WORKER, _struct(w, loop), table, *counts, active)
 
 
 def work(w: Writer, op: Op, operands: Sequence[Operand]) -> Operand:

@@ -7,6 +7,7 @@ become parameters of the compiled code, and all else is guarded.
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -14,15 +15,21 @@ from typing import Any, NamedTuple, TypeVar
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
 from loopwise.frontend import limits
+from loopwise.frontend.guards.fetching import Role
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.guards.inputs import Input, Inputs
 from loopwise.frontend.limits import LimitError
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import INDEX, Region, Type, Value
+from loopwise.provenance import provenance
 
 T = TypeVar("T")
 
 ARGUMENTS = "The arguments"
+
+_IMMUTABLE = bool, int, str, types.NoneType
+_OWN = "function", "function.keywords", "kwargs"
+"""What nobody else can change. The function is the `partial` that a transformation made."""
 
 
 class Origin(NamedTuple):
@@ -63,7 +70,13 @@ class Access:
     def guard(self, condition: str, *constants: object) -> None:
         """In `condition`, `{x}` is the value, and each `{}` one of the constants."""
         names = map(self.captures.constant, constants)
-        self.captures.guard(condition.format(*names, x=self.variable))
+        role = Role.LASTING if self.variable in self.captures.immutable else Role.EACH_CALL
+        self.captures.guard(condition.format(*names, x=self.variable), role)
+
+    def guard_layout(self, condition: str, *constants: object) -> None:
+        """As `guard`, for an array's dtype, rank or flags."""
+        names, captures = map(self.captures.constant, constants), self.captures
+        captures.layouts[captures.guard(condition.format(*names, x=self.variable))] = self.variable
 
     def by_identity(self, x: T) -> T:
         self.guard("{x} is {}", x)
@@ -131,6 +144,10 @@ class Access:
         return param
 
 
+def _is_tuple(x: object) -> bool:
+    return isinstance(x, tuple) and (type(x) is tuple or provenance(x).is_ours)
+
+
 def _lower(name: str) -> str:
     return name[:1].lower() + name[1:]
 
@@ -148,6 +165,8 @@ class Captures(Inputs):
         self.convert = convert
         self.paths: dict[str, str] = {}
         """The full access path of each variable of the fetcher."""
+        self.immutable: set[str] = set()
+        """The variables that have the same contents in each call of one function."""
         self.seen: dict[str, object] = {}
         self.origins: dict[int, Origin] = {}
         self.arrays: dict[int, Origin] = {}
@@ -159,6 +178,8 @@ class Captures(Inputs):
         """The slots that the plain function would write, though the caller will not see it."""
         self.strided: set[Value] = set()
         self.symbols: list[Symbolic] = []
+        self.is_portable = True
+        """False if it depends on a particular object, or on hashes, which differ by process."""
         self.complete = True
         """False once something has been read that cannot be guarded."""
 
@@ -167,6 +188,7 @@ class Captures(Inputs):
 
     def variable(self, owner: object) -> str:
         if id(owner) not in self.origins:
+            self.is_portable &= callable(owner) or isinstance(owner, types.ModuleType)
             self.origins[id(owner)] = Origin(self.constant(owner), owner, owner)
             self.paths[self.origins[id(owner)].variable] = f"<{id(owner)}>"
         return self.origins[id(owner)].variable
@@ -213,6 +235,9 @@ class Captures(Inputs):
                 )
             variable = f"v{len(self.paths)}"
             self.paths[variable] = path
-            self.lines.append(f"{variable} = {base}{access}")
+            lasts = base in ("function", "kwargs") or (base in self.immutable and access[-1] != ")")
+            self.lines[f"{variable} = {base}{access}"] = Role.LASTING if lasts else Role.EACH_CALL
+            if lasts and (type(x) in _IMMUTABLE or _is_tuple(x) or path in _OWN):
+                self.immutable.add(variable)
             self.seen[path] = self.convert(x, Access(self, variable, name, varies, private, lent))
         return self.seen[path]

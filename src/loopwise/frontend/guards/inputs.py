@@ -4,19 +4,18 @@ Both are written out as one Python function, the *fetcher*. For a call, it gives
 the compiled code, or None if that code does not apply.
 """
 
-from collections.abc import Callable, Collection, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopwise import ir, ops
+from loopwise.frontend.guards.fetching import Fetching, Role
 from loopwise.frontend.guards.history import History
 from loopwise.interop.arrays import is_cupy
 from loopwise.interop.generators import Undrawn
 from loopwise.interop.symbolic import Length, Symbolic
 from loopwise.ir import INDEX, Dim, Region, Type, Value
-
-Fetcher: TypeAlias = Callable[[object, tuple[object, ...], dict[str, object]], list[Any] | None]
 
 SHORT_AXIS = 32
 """An input this short, used whole inside a loop, is worth compiling for its exact length."""
@@ -43,7 +42,9 @@ class Inputs:
         self.root = root
         self.history = history
         self.required = required
-        self.lines: list[str] = []
+        self.lines: dict[str, Role] = {}
+        self.layouts: dict[str, str] = {}
+        """For each guard on the layout of an array, its variable."""
         self.constants: dict[str, object] = {}
         self.inputs: dict[Value, Input] = {}
         self.replaced: dict[Value, Value] = {}
@@ -58,20 +59,14 @@ class Inputs:
         self.constants[name] = value
         return name
 
-    def guard(self, condition: str) -> None:
-        self.lines.append(f"if not ({condition}): return None")
+    def guard(self, condition: str, role: Role = Role.EACH_CALL) -> str:
+        self.lines.setdefault(line := f"if not ({condition}): return None", role)
+        return line
 
-    def fetcher(self) -> Fetcher:
-        given = (x.expression for x in self._remaining())
-        lines = *dict.fromkeys(self.lines), f"return [{', '.join(given)}]"
-        body = "".join(f"        {line}\n" for line in lines)
-        missing = (
-            "    except (AttributeError, LookupError, TypeError, ValueError):\n        return None"
-        )
-        scope: dict[str, Any] = dict(self.constants)
-        exec(f"def fetch(function, args, kwargs):\n    try:\n{body}{missing}", scope)
-        fetch: Fetcher = scope["fetch"]
-        return fetch
+    def fetching(self) -> Fetching:
+        given = [x.expression for x in self._remaining()]
+        layouts = {line: Role.LAYOUT for line, x in self.layouts.items() if x in given}
+        return Fetching(self.lines | layouts, given, self.constants)
 
     def arguments(self) -> list[Any]:
         """What the fetcher would give for the present call."""

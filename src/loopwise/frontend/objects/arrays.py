@@ -6,6 +6,7 @@ What NumPy's functions and indexing do with them is in `frontend/numpy`.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -487,12 +488,17 @@ def _return(x: Array, sent: list[Value]) -> Recipe:
             whole.shape, order
         ):
             sent.append(whole)
-            return lambda got: next(got).transpose(order)
+            return functools.partial(_transposed, order)
     sent.append(x.read(as_is=True))
-    return lambda got: _array(next(got))
+    return next if x.ndim else _array
 
 
-def _array(x: object) -> object:
+def _transposed(order: Sequence[int], got: Iterator[Any]) -> object:
+    return next(got).transpose(order)
+
+
+def _array(got: Iterator[Any]) -> object:
+    x = next(got)
     return np.asarray(x) if isinstance(x, np.generic) else x
 
 

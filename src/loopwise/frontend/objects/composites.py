@@ -1,6 +1,7 @@
 """What all real containers share: they are joined, passed, sent and captured item by item."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ from loopwise.frontend.trace.model import Parting, Recipe, models, recipe
 from loopwise.frontend.trace.state import Poison, Reduction
 from loopwise.ir import Value
 from loopwise.nests import Contents, Layout
+
+
+def _build(layout: nests.Layout, makers: Sequence[Recipe], got: Iterator[Any]) -> object:
+    return layout.build([make(got) for make in makers])
 
 
 class Composite(Real):
@@ -53,7 +58,7 @@ class Composite(Real):
                 )
             return super().recipe(sent, bounded=bounded)
         layout, makers = parts.layout, [recipe(x, sent, bounded=bounded) for x in parts.items]
-        return lambda got: layout.build([make(got) for make in makers])
+        return functools.partial(_build, layout, makers)
 
     @property
     def is_concrete(self) -> bool:

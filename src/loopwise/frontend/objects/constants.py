@@ -7,6 +7,7 @@ import numpy as np
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access, Origin
+from loopwise.frontend.guards.fetching import Role
 from loopwise.frontend.guards.inputs import Input
 from loopwise.frontend.objects import labels, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
@@ -72,15 +73,15 @@ class RealArray(Real):
         if not is_cupy(x):
             require_plain_array(x, access.name)
         dtype = numbers.supported(x.dtype.newbyteorder("="), access.name)
-        access.guard(f"{{x}}.dtype == {{}} and {{x}}.ndim == {x.ndim}", x.dtype)
+        access.guard_layout(f"{{x}}.dtype == {{}} and {{x}}.ndim == {x.ndim}", x.dtype)
         given = Origin(access.variable, x, None)
         if type(x) is np.ndarray and x.dtype.kind != "c" and _usable(x) is x:
-            access.guard("{x}.flags.aligned")
+            access.guard_layout("{x}.flags.aligned")
         else:
             name, given = access.variable, Origin(f"given_{access.variable}", x, None)
-            captures.lines.append(
-                f"{given.variable}, {name} = {name}, {captures.constant(_usable)}({name})"
-            )
+            line = f"{given.variable}, {name} = {name}, {captures.constant(_usable)}({name})"
+            captures.lines[line] = Role.EACH_CALL
+            captures.layouts = {k: x for k, x in captures.layouts.items() if x != name}
             x = _usable(x)
         made = _input(_parameter(x, dtype, access), None if access.private else access.name)
         made.cell.permuted = not x.flags.c_contiguous
@@ -100,7 +101,7 @@ def _parameter(x: Any, dtype: DType, access: Access) -> Value:
         return access.parameter(Type(dtype), x[()], "[()]")
     shape = tuple(access.length(axis, size) for axis, size in enumerate(x.shape))
     param = access.parameter(Type(dtype, shape), x)
-    access.guard(f"{{x}}.flags.c_contiguous is {x.flags.c_contiguous}")
+    access.guard_layout(f"{{x}}.flags.c_contiguous is {x.flags.c_contiguous}")
     if not x.flags.c_contiguous:
         access.captures.strided.add(param)
     return param

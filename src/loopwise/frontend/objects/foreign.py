@@ -155,6 +155,11 @@ class Immutable(_Direct):
 
     is_concrete = True
 
+    def __init__(self, subject: object) -> None:
+        super().__init__(subject)
+        if isinstance(subject, set | frozenset) and state.tracing():
+            state.current().captures.is_portable = False
+
     def fingerprint(self) -> Hashable:
         return self.kind, self.subject, repr(self.subject)  # {1} == {1.0}
 

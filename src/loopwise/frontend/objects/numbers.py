@@ -256,7 +256,7 @@ class Scalar(_Number, Traced):
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         sent.append(self.value)
-        return (lambda got: next(got).item()) if self.weak else (lambda got: _scalar(next(got)))
+        return _item if self.weak else next_scalar
 
     def identical(self, other: object) -> Test | None:
         if len(options_of(other)) > 1 or model(other).kind is not self.kind:
@@ -273,7 +273,12 @@ class Scalar(_Number, Traced):
         return self.kind(1)
 
 
-def _scalar(x: object) -> object:
+def _item(got: Iterator[Any]) -> object:
+    return next(got).item()
+
+
+def next_scalar(got: Iterator[Any]) -> object:
+    x = next(got)
     return x[()] if isinstance(x, np.ndarray) else x
 
 

@@ -194,8 +194,11 @@ class Model:
 
         With `bounded`, those must be of static size.
         """
-        subject = self.subject
-        return lambda got: subject
+        return functools.partial(_as_it_is, self.subject)
+
+
+def _as_it_is(subject: object, got: Iterator[Any]) -> object:
+    return subject
 
 
 class StandIn(Model):

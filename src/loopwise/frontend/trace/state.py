@@ -45,18 +45,18 @@ class _Active(threading.local):
     trace: Trace | None = None
 
 
-_active = _Active()
+active = _Active()
 
 
 def tracing() -> bool:
     """Whether this thread is in the middle of compiling a function."""
-    return _active.trace is not None
+    return active.trace is not None
 
 
 def current() -> Trace:
-    if _active.trace is None:
+    if active.trace is None:
         raise UnsupportedError("A value from inside a compiled function was used outside it.")
-    return _active.trace
+    return active.trace
 
 
 class Unreachable(BaseException):
@@ -334,12 +334,12 @@ class Trace:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[Trace]:
-        previous, _active.trace = _active.trace, self
+        previous, active.trace = active.trace, self
         try:
             with self.builder.active():
                 yield self
         finally:
-            _active.trace = previous
+            active.trace = previous
 
     @contextlib.contextmanager
     def within(self, context: Context) -> Iterator[None]:

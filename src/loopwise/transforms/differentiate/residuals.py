@@ -55,9 +55,8 @@ def _is_cheap(value: Value) -> bool:
         return True
     if len(shape) != len(base.shape):
         return False
-    may_broadcast = (
-        isinstance(step[k], Value) and step[k].bounds == (0, 1) for k, step in enumerate(steps)
-    )
+    along = (step[k] for k, step in enumerate(steps))
+    may_broadcast = (isinstance(by, Value) and by.bounds == (0, 1) for by in along)
     return all(map(max, may_broadcast, map(_is_nearly, shape, base.shape)))
 
 

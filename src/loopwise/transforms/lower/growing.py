@@ -110,7 +110,8 @@ def read(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Ar
 
 
 def write(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
-    (x, values), (start, shape) = operands[:2], _place(operands[2:])
+    x, (start, shape) = operands[0], _place(operands[2:])
+    values: Array = operands[1]
     is_all = x.extent == 0 and start == 0 and len(shape) == len(values.shape) == 1
     if is_all and lowering.lifetimes.is_only_yielded(op.results[0]):
         return [Contents(x.dtype, shape, values.at, [values], costly=False)]

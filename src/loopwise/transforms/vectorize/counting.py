@@ -24,15 +24,11 @@ class Counting(NamedTuple):
     limit: Value
     accumulators: list[Accumulator]
 
-    @property
-    def index(self) -> Value:
-        return self.loop.regions[1].params[0]
-
     def variance(self) -> Variance:
         """Of the body, with a trip in each lane."""
         body = self.loop.regions[1]
         partial = {body.params[x.position]: None for x in self.accumulators if not x.step}
-        return Variance(body, {self.index: 1} | partial)
+        return Variance(body, {body.params[0]: 1} | partial)
 
 
 def counting(loop: Op) -> Counting | None:

@@ -85,7 +85,7 @@ class _Vectorizer(Rewriter):
     def op(self, op: Op) -> Sequence[Value]:
         if op.callee:
             attrs = op.attrs | {"function": vectorize(op.callee, self.target)}
-            return ir.current().emit(op.primitive, self.values(op.operands), **attrs)
+            return ir.current().emit(op.primitive, self.values(op.operands), (), **attrs)
         if op.primitive is memory.launch:
             scalar = _scalar_regions(op)
             regions = [(self if x in scalar else self.plain()).region(x) for x in op.regions]

@@ -79,10 +79,14 @@ static bool finish(Call *call) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
         PyErr_NormalizeException(&type, &value, &traceback);
-        int64_t site = call->interrupted_site, example = call->interrupted_example;
-        Py_DecRef(PyObject_CallMethod(program->host, "explain", "OLL", value, site, example));
+        Py_DecRef(PyObject_CallMethod(program->host, "conclude", "LO", call, value));
         PyErr_Restore(type, value, traceback);
         return false;
+    }
+    if (call->threads) {
+        PyObject *none = PyObject_CallMethod(program->host, "conclude", "L", call);
+        if (!none) return false;
+        Py_DecRef(none);
     }
     if (call->failed_site != NO_SITE)  // The method always raises.
         return PyObject_CallMethod(program->host, "fail", "LL", call->failed_site, call->failed_words);

@@ -41,7 +41,7 @@ typedef struct Call {
     struct Program *program;
     PyObject *results;                 // A list.
     int64_t *scalars;                  // Two words for each result, used if it is not an array.
-    PyObject *count_threads;           // For the host, at the first poll. It then sets these four:
+    PyObject *count_threads;           // For the host, which sets these four if they are needed:
     int64_t threads;                   // The most to use.
     void *limit_setters;               // Null, or functions that limit a thread's BLAS, then null.
     int64_t wants;                     // What Python wants done while the call runs,

@@ -21,10 +21,14 @@ void loopwise_ufunc(UfuncLoop *loop, int64_t count, char **arrays, int64_t *stri
     }
 }
 
+int loopwise_sort(int (*sort)(void *row, int64_t length, void *array), char **arrays,
+                  int64_t *lengths, int64_t *strides, int64_t size);
+
 // Runs the loop of a generalized ufunc once for each lane in `active`. A lane has `count` words: the
 // addresses of `arrays` arrays, then `lengths` lengths, then the strides.
-void loopwise_routine(UfuncLoop *loop, int64_t *words, int64_t arrays, int64_t lengths,
+void loopwise_routine(Worker *worker, UfuncLoop *loop, int64_t *words, int64_t arrays, int64_t lengths,
                       int64_t count, int64_t lanes, uint64_t active) {
+    if (loop->run != (void *)loopwise_sort) prepare(worker->job);
     int64_t own[32];  // A singular value decomposition has 19.
     for (; active; active &= active - 1) {
         for (int64_t k = 0; k < count; k++) own[k] = words[k * lanes + __builtin_ctzll(active)];
@@ -56,6 +60,8 @@ int loopwise_sort(int (*sort)(void *row, int64_t length, void *array), char **ar
 
 // ---- Matrix products ----
 
+enum { SERIAL_PRODUCT = 4096 };  // In multiply-adds. No BLAS starts threads for so few.
+
 // BLAS takes everything by reference. Its integers have 32 or 64 bits, according to how SciPy was
 // built. On a little-endian processor, a small 64-bit integer reads the same either way.
 typedef void Gemm(char *flip_a, char *flip_b, int64_t *m, int64_t *n, int64_t *k, void *alpha,
@@ -63,9 +69,10 @@ typedef void Gemm(char *flip_a, char *flip_b, int64_t *m, int64_t *n, int64_t *k
 
 // `c = a @ b` as BLAS has it, in pieces whose lengths and strides are at most `most`. Along an axis
 // whose stride is larger, a piece has length one, so that the stride is not used.
-void loopwise_gemm(Gemm *gemm, int64_t size, int64_t most, int64_t flip_a, int64_t flip_b,
-                   int64_t m, int64_t n, int64_t k, char *a, int64_t lda, char *b, int64_t ldb,
-                   char *c, int64_t ldc) {
+void loopwise_gemm(Worker *worker, Gemm *gemm, int64_t size, int64_t most, int64_t flip_a,
+                   int64_t flip_b, int64_t m, int64_t n, int64_t k, char *a, int64_t lda,
+                   char *b, int64_t ldb, char *c, int64_t ldc) {
+    if ((double)m * n * k > SERIAL_PRODUCT) prepare(worker->job);
     int64_t a_m = flip_a ? lda : 1, a_k = flip_a ? 1 : lda;
     int64_t b_k = flip_b ? ldb : 1, b_n = flip_b ? 1 : ldb;
     int64_t by_m = a_m > most ? 1 : most, by_n = max(b_n, ldc) > most ? 1 : most;

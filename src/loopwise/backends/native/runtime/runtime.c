@@ -85,9 +85,10 @@ bool loopwise_send(Worker *worker, int64_t site, int64_t *words) {
     return send(worker->job, site, words);
 }
 
-// A call that never polls needs no settings, so they are asked for at the first poll.
+// A short call needs no settings. So they are asked for at the first poll, or use of BLAS.
 static void prepare(Job *job) {
     Call *call = job->call;
+    if (call->threads) return;
     call->threads = 1;
     take_gil(call);
     is_answered(job, PyObject_CallMethod(call->program->host, "prepare", "L", call));
@@ -302,7 +303,7 @@ int64_t loopwise_poll(Worker *worker, int64_t site, int64_t running, uint64_t *w
                       int64_t count) {
     Job *job = worker->job;
     Call *call = job->call;
-    if (!call->threads) prepare(job);
+    prepare(job);
     if (job->alone && job->kernel != job->alone && job->count <= job->few * call->threads) {
         job->starts_again = !call->raised;  // This is the job's first poll, so little is lost.
         job->limit = 0;
