@@ -1,16 +1,18 @@
 """What a transformation returns: an object that behaves as a function and compiles when called."""
 
-import contextvars
 import functools
 import inspect
 import itertools
+import operator
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from loopwise import frontend
-from loopwise.driver import dispatch, shortcuts
+from loopwise.driver import dispatch
 from loopwise.driver.options import NAMES, Options
+from loopwise.driver.shortcuts import Binder, substitute
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.frontend.staging import batches, parameters, writes
 from loopwise.frontend.staging.loans import Loan
@@ -22,9 +24,6 @@ T = TypeVar("T")
 Function = Callable[..., Any]
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 """Positional and keyword arguments."""
-
-substitute = contextvars.ContextVar[Function | None]("substitute", default=None)
-"""While this is set, `substitute(compiled, args, kwargs)` takes the place of each compiled call."""
 
 
 def boundary(function: Callable[P, T]) -> Callable[P, T]:
@@ -48,7 +47,7 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
 class Compiled(Portable):
     """A function that compiles on its first call. Inside another, it is simply part of that one."""
 
-    _LOCAL = (*Portable._LOCAL, "_key", "_executor", "_shortcut")
+    _LOCAL = (*Portable._LOCAL, "_key", "_executor", "_entry")
 
     def __init__(
         self, fn: Any, traced: Function, options: Options, maker: Any = None, **settings: Any
@@ -71,16 +70,12 @@ class Compiled(Portable):
 
     def _localize(self) -> None:
         self._key, self._executor = dispatch.identity(self._traced), self._options.executor
-        self._shortcut: shortcuts.Shortcut = shortcuts.none
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        is_plain = not (kwargs or frontend.active.trace or substitute.get())
-        if is_plain and (result := self._shortcut(args)) is not None:
-            return result
-        return self._call(args, kwargs)
+    # The entry is the method below, until a call leaves a shortcut in the instance's own attribute.
+    __call__: Function = property(operator.attrgetter("_entry"))  # type: ignore[assignment]
 
     @boundary
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _entry(self, /, *args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
             trace = frontend.current()
             trace.executor = trace.executor or frontend.attribute(self, "_executor")
@@ -97,8 +92,12 @@ class Compiled(Portable):
                 return options.distributor.map_lazily(self._traced, axes, call, options)
         return dispatch.run(self._key, self._traced, args, kwargs, self._options, self._keep)
 
-    def _keep(self, shortcut: shortcuts.Shortcut) -> None:
-        self._shortcut = shortcut
+    def _keep(self, bind: Binder | None) -> None:
+        """The shortcut has only a weak reference to this, so that it makes no cycle."""
+        vars(self).pop("_entry", None)
+        if bind:
+            general = functools.partial(_enter, weakref.ref(self))
+            vars(self)["_entry"] = bind(self._traced, self._options, general)
 
     def _arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, only_mapped: bool = False
@@ -193,6 +192,10 @@ class Compiled(Portable):
         given = self._settings | {name: getattr(self._options, name) for name in NAMES}
         changed = (f", {name}={x!r}" for name, x in given.items() if x != defaults[name])
         return f"{self._kind}({inner}{''.join(changed)})"
+
+
+def _enter(reference: Callable[[], Any], /, *args: Any, **kwargs: Any) -> Any:
+    return Compiled._entry(reference(), *args, **kwargs)
 
 
 def on_symbols(fn: Function) -> Compiled:

@@ -10,13 +10,15 @@ from loopwise.driver import caches, error_state, pipeline, progress_bar, shortcu
 from loopwise.driver.attempts import Attempt
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner, compiling
-from loopwise.driver.shortcuts import Binder, Shortcut
-from loopwise.frontend import AS_GIVEN, Translation
+from loopwise.driver.shortcuts import Binder
+from loopwise.frontend import Translation
 from loopwise.interop.arrays import is_cupy
 from loopwise.ir import Function, serialization
 
 Call: TypeAlias = tuple[Any, tuple[Any, ...], dict[str, Any]]
 """A function and its arguments."""
+
+_UNFIT = object()
 
 
 class Keyed:
@@ -42,27 +44,27 @@ def run(
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     options: Options,
-    keep: Callable[[Shortcut], None] = lambda shortcut: None,
+    keep: Callable[[Binder | None], None] = lambda bind: None,
 ) -> Any:
     """`function(*args, **kwargs)`, compiled. `key` is its `identity`.
 
-    `keep` is given a shortcut for more calls like this one, if there is one.
+    `keep` is given what makes a shortcut for more calls like this one, if there is one.
     """
     error_state.require_quiet()
     call, is_plain = (function, args, kwargs), not kwargs and options.allows_shortcuts
     found = caches.find(key, *call)
     if not found and is_plain and (bind := _restored(key, call, options)):
-        if (result := (shortcut := bind(function, options))(args)) is not None:
-            keep(shortcut)
+        if (result := bind(function, options, lambda *args: _UNFIT)(*args)) is not _UNFIT:
+            keep(bind)
             return result
-        keep(shortcuts.none)
+        keep(None)
     variant, arguments = found or caches.translate(key, *call)
     translation, runner = variant.translation, _prepared(variant, arguments, options)
     if is_plain and options.code_key not in variant.binders:
         with compiling:
             variant.binders[options.code_key] = _binder(translation, runner, call, options)
     if is_plain and (bind := variant.binders[options.code_key]):
-        keep(bind(function, options))
+        keep(bind)
     if not options.progress:
         outputs = runner(arguments, options)
     else:
@@ -118,8 +120,6 @@ def _binder(
         return None
     if first.loaded.image.convention.composite or not translation.function.body.results:
         return None
-    if translation.recipe not in AS_GIVEN and not first.loaded.image.is_portable:
-        return None  # A result of None would be taken for a miss, and the messages sent again.
     stored.save(stored.name_of(*call[:2], options), translation, first.loaded)
     is_whole = first is runner
     return (

@@ -2,11 +2,12 @@
 
 It has the fetcher's guards, but for those that cannot change for its one compiled function, and
 those on the layout of arrays, which the runtime tests as it reads them. It calls the machine code
-directly. It gives None for a call that it does not fit, which then takes the general way.
+directly. A call that it does not fit takes the general way.
 """
 
 from __future__ import annotations
 
+import contextvars
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,9 +19,32 @@ from loopwise.frontend import Fetching, Role, indented
 if TYPE_CHECKING:
     from loopwise.backends.native import Loaded
 
-Shortcut: TypeAlias = Callable[[tuple[Any, ...]], Any]
-Binder: TypeAlias = Callable[[Any, Options], Shortcut]
-"""From a function whose guards have just held, and its options."""
+Shortcut: TypeAlias = Callable[..., Any]
+Binder: TypeAlias = Callable[[Any, Options, Callable[..., Any]], Shortcut]
+"""From a function whose guards have just held, its options, and the general way."""
+
+substitute = contextvars.ContextVar[Callable[..., Any] | None]("substitute", default=None)
+"""While this is set, `substitute(compiled, args, kwargs)` takes the place of each compiled call."""
+
+_SOURCE = """
+def made(function, options, general):
+    kwargs, count_threads = {{}}, options.thread_count
+{lasting}
+    def shortcut(*args, **named):
+        if not (named or active.trace or substitute()) and errors() is error_state.permitted:
+            try:
+{guards}
+            except MISFIT:
+                pass
+            else:
+                try:
+                    if results := run(address, count_threads, {arguments}):
+                        return {result}
+                except Unfit:
+                    pass
+        return general(*args, **named)
+    return shortcut
+"""
 
 
 class Unfit(Exception):
@@ -28,23 +52,19 @@ class Unfit(Exception):
 
 
 def binder(fetching: Fetching, recipe: frontend.Recipe, loaded: Loaded) -> Binder:
-    call = ", ".join(["address", "count_threads", *fetching.arguments])
-    result = "results[0]" if recipe in frontend.AS_GIVEN else "recipe(iter(results))"
-    shortcut = indented(
-        "if errors() is not error_state.permitted: return None",
-        fetching.text(Role.EACH_CALL),
-        f"try: results = run({call})",
-        "except Unfit: return None",
-        f"return None if results is None else {result}",
-    )
-    body = indented(
-        "kwargs, count_threads = {}, options.thread_count",
-        fetching.text(Role.LASTING),
-        f"def shortcut(args):\n{shortcut}",
-        "return shortcut",
+    names = [f"a{k}" for k in range(len(fetching.arguments))]
+    given = (f"{name} = {x}" for name, x in zip(names, fetching.arguments, strict=True))
+    source = _SOURCE.format(
+        lasting=indented(*fetching.having(Role.LASTING)),
+        guards=indented(*fetching.having(Role.EACH_CALL), *given, "pass", depth=4),
+        arguments=", ".join(names),
+        result=frontend.spelling(recipe) or "recipe(iter(results))",
     )
     bind: Binder = fetching.define(
-        f"def made(function, options):\n{body}",
+        source,
+        __name__=__name__,
+        active=frontend.active,
+        substitute=substitute.get,
         errors=error_state.current,
         error_state=error_state,
         recipe=recipe,
@@ -54,7 +74,3 @@ def binder(fetching: Fetching, recipe: frontend.Recipe, loaded: Loaded) -> Binde
         Unfit=Unfit,
     )
     return bind
-
-
-def none(args: tuple[Any, ...]) -> None:
-    """The shortcut of a function that has not been called."""

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from loopwise.backends.native import Loaded
 
 _PLAIN = int, float, complex, str, bytes, types.NoneType, np.dtype, np.generic, np.ndarray
+_UNNAMED = {x: name for name, x in vars(types).items() if name.endswith("Type")}
+"""The built-in classes that `builtins` lacks."""
 _UNSTEADY = {"hash", "__hash__", "id"}
 _FUNCTIONS = type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)
 
@@ -105,6 +107,8 @@ class _Pickler(pickle.Pickler):
             return _unfit, ()
         if isinstance(x, types.ModuleType):
             return _module, (x.__name__,)
+        if isinstance(x, type) and x in _UNNAMED:
+            return _unnamed, (_UNNAMED[x],)
         if isinstance(x, types.CodeType) and not _is_unsteady(x):
             return marshal.loads, (marshal.dumps(x),)
         home = getattr(x if isinstance(x, _FUNCTIONS) else type(x), "__module__", None) or "numpy"
@@ -130,6 +134,10 @@ def _is_unsteady(code: types.CodeType) -> bool:
 def _module(name: str) -> object:
     """One that has not been imported fails its guard."""
     return sys.modules.get(name, object())
+
+
+def _unnamed(name: str) -> object:
+    return getattr(types, name)
 
 
 def _unfit() -> Message:

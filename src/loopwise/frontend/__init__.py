@@ -38,6 +38,6 @@ from loopwise.frontend.trace.state import (
     retry,
     tracing,
 )
-from loopwise.frontend.translation import AS_GIVEN, Translation, translate
+from loopwise.frontend.translation import Translation, spelling, translate
 
 dunders.install()

@@ -29,8 +29,6 @@ from loopwise.ir import EscapeError, Function, Op, Region, Value
 from loopwise.transforms.simplify import simplify
 from loopwise.transforms.tallies.fusing import fuse_sums
 
-AS_GIVEN = next, numbers.next_scalar
-"""The recipes that leave the one result of native code as it is."""
 COPIED = 32
 """An array of up to so many elements is copied sooner than each use of it is forked."""
 
@@ -175,6 +173,18 @@ def _translate(
         [k for k, x in enumerate(captures.arguments()) if isinstance(x, Undrawn)],
         captures.is_portable,
     )
+
+
+def spelling(make: Recipe) -> str | None:
+    """A common recipe, as an expression in the list of `results` of native code."""
+    as_given = next, numbers.next_scalar
+    if make in as_given:
+        return "results[0]"
+    if isinstance(make, functools.partial) and make.func is composites.build:
+        layout, makers = make.args
+        if layout.kind is tuple and all(x in as_given for x in makers):
+            return "tuple(results)"
+    return None
 
 
 def _copies_in_loops(function: Function) -> Iterator[Op]:

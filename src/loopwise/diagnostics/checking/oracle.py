@@ -18,8 +18,9 @@ from loopwise.diagnostics.checking import plain, slopes
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.diagnostics.checking.slopes import Claim, Leaves, is_float
 from loopwise.driver import dispatch
-from loopwise.driver.compiled import Call, Compiled, substitute
+from loopwise.driver.compiled import Call, Compiled
 from loopwise.driver.options import Options
+from loopwise.driver.shortcuts import substitute
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.staging import batches, differentiation, parameters, writes
 from loopwise.interop import arrays, held

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 
 Fetcher: TypeAlias = Callable[[object, tuple[object, ...], dict[str, object]], list[Any] | None]
 
-MISSING = "except (AttributeError, LookupError, TypeError, ValueError):\n    return None"
-"""What is no longer there, or is of another kind, fails the guards."""
+MISFIT = AttributeError, LookupError, TypeError, ValueError
+"""A guard that fails raises one of these, as does reading what is no longer there."""
 
 
 class Role(enum.Enum):
@@ -27,24 +27,22 @@ class Role(enum.Enum):
 @dataclass(frozen=True)
 class Fetching:
     lines: dict[str, Role]
-    """They use `function`, `args`, `kwargs` and the constants, and return None if a guard fails."""
+    """They use `function`, `args`, `kwargs` and the constants, and raise if a guard fails."""
     arguments: Sequence[str]
     constants: dict[str, object]
 
-    def text(self, *roles: Role) -> str:
-        """The lines with these roles, as a statement."""
-        lines = (line for line, role in self.lines.items() if role in roles)
-        return f"try:\n{indented('pass', *lines)}\n{MISSING}"
+    def having(self, *roles: Role) -> list[str]:
+        return [line for line, role in self.lines.items() if role in roles]
 
     def fetcher(self) -> Fetcher:
-        result = f"try:\n    return [{', '.join(self.arguments)}]\n{MISSING}"
-        body = indented(self.text(*Role), result)
+        tried = indented(*self.lines, f"return [{', '.join(self.arguments)}]")
+        body = indented("try:", tried, "except MISFIT: return None")
         fetch: Fetcher = self.define(f"def made(function, args, kwargs):\n{body}")
         return fetch
 
     def define(self, source: str, **names: object) -> Any:
         """The function `made` of a source that may use the constants."""
-        scope = self.constants | names
+        scope = self.constants | names | {"MISFIT": MISFIT}
         exec(source, scope)
         return scope["made"]
 
@@ -73,5 +71,5 @@ class _Twin:
         return is_equal
 
 
-def indented(*statements: str) -> str:
-    return textwrap.indent("\n".join(statements), "    ")
+def indented(*statements: str, depth: int = 1) -> str:
+    return textwrap.indent("\n".join(statements), "    " * depth)

@@ -60,7 +60,7 @@ class Inputs:
         return name
 
     def guard(self, condition: str, role: Role = Role.EACH_CALL) -> str:
-        self.lines.setdefault(line := f"if not ({condition}): return None", role)
+        self.lines.setdefault(line := f"if not ({condition}): raise LookupError", role)
         return line
 
     def fetching(self) -> Fetching:

@@ -20,7 +20,7 @@ from loopwise.ir import Value
 from loopwise.nests import Contents, Layout
 
 
-def _build(layout: nests.Layout, makers: Sequence[Recipe], got: Iterator[Any]) -> object:
+def build(layout: nests.Layout, makers: Sequence[Recipe], got: Iterator[Any]) -> object:
     return layout.build([make(got) for make in makers])
 
 
@@ -58,7 +58,7 @@ class Composite(Real):
                 )
             return super().recipe(sent, bounded=bounded)
         layout, makers = parts.layout, [recipe(x, sent, bounded=bounded) for x in parts.items]
-        return functools.partial(_build, layout, makers)
+        return functools.partial(build, layout, makers)
 
     @property
     def is_concrete(self) -> bool:
