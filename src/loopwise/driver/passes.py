@@ -21,6 +21,7 @@ from loopwise.transforms.lower import lower
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.nesting import merge_nests
 from loopwise.transforms.peeling import peel_first_trips
+from loopwise.transforms.sparsity import skip_zeros
 from loopwise.transforms.strategy import give_threads, preference
 from loopwise.transforms.vectorize import add_lone_bodies, vectorize
 from loopwise.transforms.width import Vectors, choose_widths
@@ -85,6 +86,7 @@ PASSES = [
     Pass("cut", LOWERING, lambda f, plan: cut_long_runs(f)),
     Pass("lower", LOWERING, lambda f, plan: lower(f, plan.strided, 8 * plan.vectors.lanes)),
     Pass("fuse", LOWERING, lambda f, plan: fuse_loops(f)),
+    Pass("skip zeros", LOWERING, lambda f, plan: skip_zeros(f)),
     Pass("peel", LOWERING, lambda f, plan: peel_first_trips(f)),
     Pass("order by trips", GANGS, lambda f, plan: order_by_trips(f)),
     Pass("choose widths", GANGS, lambda f, plan: choose_widths(f, plan.vectors)),

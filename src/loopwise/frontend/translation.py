@@ -12,6 +12,7 @@ import numpy as np
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
+from loopwise.frontend.guards import structure
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
 from loopwise.frontend.guards.fetching import Fetching
 from loopwise.frontend.guards.history import History
@@ -159,6 +160,7 @@ def _translate(
     if trace.is_eager and trace.copying:
         copies = (op.location for op in _copies_in_loops(main))
         trace.wish(General.IDENTICAL, (line for x in copies for line in trace.copying[x]))
+    main = structure.specialize(main, captures)
     return Translation(
         main if captures.symbols else fuse_sums(main),
         [k for k, param in enumerate(params) if param in captures.strided],

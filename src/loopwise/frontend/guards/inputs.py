@@ -64,15 +64,15 @@ class Inputs:
         return line
 
     def fetching(self) -> Fetching:
-        given = [x.expression for x in self._remaining()]
+        given = [x.expression for x in self.remaining()]
         layouts = {line: Role.LAYOUT for line, x in self.layouts.items() if x in given}
         return Fetching(self.lines | layouts, given, self.constants)
 
     def arguments(self) -> list[Any]:
         """What the fetcher would give for the present call."""
-        return [x.value for x in self._remaining()]
+        return [x.value for x in self.remaining()]
 
-    def _remaining(self) -> list[Input]:
+    def remaining(self) -> list[Input]:
         return [x for param, x in self.inputs.items() if param not in self.replaced]
 
     def parameter(self, type: Type, input: Input) -> Value:
