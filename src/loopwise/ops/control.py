@@ -136,6 +136,7 @@ class While(_Matching):
 
     A lowered loop with a count may be marked `any_order`: its trips can run in any order, if the
     state that each leaves is put together by `combine`. With a `width`, so many run at once.
+    A `tile` is the width that its body was written for.
     """
 
     region_names = ("test", "body")

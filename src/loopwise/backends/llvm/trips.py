@@ -9,7 +9,7 @@ from loopwise.backends.llvm.text import I1, I64, Kind, Operand
 from loopwise.ir import Op, Value
 from loopwise.transforms.vectorize.counting import Accumulator, counting
 
-REPEATED_OPS = 48
+REPEATED_OPS = 24
 """A body of up to this size is written twice, so that only its last vector needs a mask."""
 
 
@@ -32,12 +32,19 @@ class Trips(Emitter):
         loop, limit, accumulators = self.counting
         end = w.intrinsic("smax", start, self.host.operand(limit))
         state = [x if a.step else self.neutral(a) for a, x in zip(accumulators, given, strict=True)]
-        if sum(1 for _ in loop.regions[1].walk()) <= REPEATED_OPS:
-            whole = w.binary(
-                "add", start, w.binary("and", w.binary("sub", end, start), -self.lanes)
-            )
+        is_whole = (
+            loop.operands[0].const == 0
+            and limit.const is not None
+            and limit.const % self.lanes == 0
+        )
+        is_short = loop.attrs.get("max_trips", self.lanes) < self.lanes
+        is_small = "tile" in loop.attrs or sum(1 for _ in loop.regions[1].walk()) <= REPEATED_OPS
+        if is_whole or (is_small and not is_short):
+            length = w.binary("and", w.binary("sub", end, start), -self.lanes)
+            whole = w.binary("add", start, length)
             start, state = whole, self.vectors(start, whole, state, is_full=True)
-        state = self.vectors(start, end, state, is_full=False)
+        if not is_whole:
+            state = self.vectors(start, end, state, is_full=False)
         ends = zip(accumulators, given, state, strict=True)
         return [end, *(y if a.step else self.combined(a, x, y) for a, x, y in ends)]
 

@@ -56,16 +56,17 @@ def lower_call(outer: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
     for k, result in enumerate(body.results):
         if not is_small(result.shape) and k not in places:
             lend(k, Stored.allocate(*outer.type(op.results[k])))
-    key = lower_call, loops.level(), tuple(layouts)
-    lowered = function.derive(key, lambda: _lowered(type(outer), function, layouts))
+    key = lower_call, loops.level(), outer.vector_bytes, tuple(layouts)
+    lowered = function.derive(key, lambda: _lowered(outer, function, layouts))
     parts = iter(memory.invoke(lowered, given, lent=tuple(lent)))
     return [places.get(k) or Scalars.from_parts(x.type, parts) for k, x in enumerate(body.results)]
 
 
-def _lowered(kind: type[Lowering], function: Function, layouts: Sequence[Strides]) -> Function:
+def _lowered(outer: Lowering, function: Function, layouts: Sequence[Strides]) -> Function:
     body, updated, strides = function.body, updated_in_place(function), iter(layouts)
     with ir.Builder().active() as builder:
-        inner, root, places = kind(body), builder.root, dict[int, Stored]()
+        inner = type(outer)(body, vector_bytes=outer.vector_bytes)
+        root, places = builder.root, dict[int, Stored]()
 
         def buffer(like: Value) -> Value:
             return root.add_param(memory.buffer_type(part_dtype(like.dtype)))

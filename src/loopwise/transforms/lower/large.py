@@ -9,17 +9,19 @@ from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Stored
 from loopwise.transforms.lower.loops import Pieces, fold, in_lanes, is_small, most_elements
 
-BLAS_WORK = 2048
-"""The multiply-adds from which a call of BLAS pays."""
+KERNEL_WORK = 2048
+"""The multiply-adds from which tiles or a call of BLAS pay."""
 SHARED_WORK, POLLED_WORK = 2**26, 2**29
 """A larger product is cut into blocks of rows: to share among threads, or to notice Ctrl-C."""
 STRIP = 64
 """The rows of a symmetric product that are computed at once, as far as the diagonal."""
 
 
-def suits_blas(dtype: DType, rows: Dim, inner: Dim, columns: Dim) -> bool:
-    worthwhile = most_elements((inner,)) > 2 and most_elements((rows, inner, columns)) >= BLAS_WORK
-    return not in_lanes() and dtype.kind == "f" and worthwhile
+def needs_kernel(dtype: DType, rows: Dim, inner: Dim, columns: Dim) -> bool:
+    """Plain loops do as well for an outer product, and for one with a single column."""
+    is_large = most_elements((rows, inner, columns)) >= KERNEL_WORK
+    is_thin = most_elements((inner,)) <= 2 or columns == 1
+    return not in_lanes() and dtype.kind == "f" and is_large and not is_thin
 
 
 def _for_blas(x: Array) -> tuple[Stored, bool]:

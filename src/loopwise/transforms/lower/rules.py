@@ -14,7 +14,7 @@ from loopwise import ir, ops
 from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
 from loopwise.ops import Window, derivatives, gangs, memory, routines, unbounded
 from loopwise.ops.elementwise import by_parts, part_dtype, split
-from loopwise.transforms.lower import arrays, calls, division, growing, large, loops
+from loopwise.transforms.lower import arrays, calls, division, growing, large, loops, tiles
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
 from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
 from loopwise.transforms.lower.routines import lower_routine
@@ -255,9 +255,15 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
         return fold((inner,), [arrays.zero(dtype)], step, **loops.reorderable(ops.add))[0]
 
     by_loops = Lazy(dtype, shape, element, [a, b], in_step=False, inner=(inner,))
-    if not large.suits_blas(dtype, shape[-2], inner, shape[-1]):
+    if shape == (1, 1) and loops.is_shared((inner,)) and not op.attrs["scaled"]:
+        terms = Lazy(dtype, (inner,), lambda k: ops.multiply(a.at((0, *k)), b.at((*k, 0))), [a, b])
+        return [Scalars(dtype, shape, [large.reduced(terms, arrays.zero(dtype), ops.add)])]
+    if not large.needs_kernel(dtype, shape[-2], inner, shape[-1]):
         return [by_loops]
-    result = large.product(a, b, shape, inner)
+    if tiles.suits(dtype, inner, shape[-1]):
+        result = tiles.product(a, b, shape, inner, lowering.vector_bytes)
+    else:
+        result = large.product(a, b, shape, inner)
     if op.attrs["scaled"]:
         large.redo_nans(result, by_loops)
     return [result]

@@ -72,9 +72,9 @@ class _Vectorizer(Rewriter):
         ordered = ORDERED * sum(x.step is not None for x in trial.accumulators)
         vectors = -(-trips // LANES)
         vector: float = STARTUP + vectors * (trip_work(trial.loop, trial.variance()) + ordered)
-        if vector < scalar:
+        if vector < scalar or "tile" in op.attrs:
             self.chosen[op] = found
-        return min(vector, scalar)
+        return 1 if "tile" in op.attrs else min(vector, scalar)
 
     def plain(self) -> Rewriter:
         """What copies code as it is, with the same values."""
@@ -111,6 +111,7 @@ class _Vectorizer(Rewriter):
     def width(self, found: Counting) -> int:
         loop = found.loop
         width = PARTIALS if "combine" in loop.attrs else lanes_for(loop.regions[1], self.target)
+        width = loop.attrs.get("tile", width)
         while width > LANES and width >= 2 * loop.attrs.get("max_trips", width):
             width //= 2
         return width
