@@ -190,6 +190,19 @@ class Send(Lowered):
         return Effect.ACTS
 
 
+class Seldom(Lowered):
+    """Does nothing, in a branch that few examples take."""
+
+    def __call__(self) -> None:
+        ir.current().emit(self, [])
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return []
+
+    def effect(self, op: Op) -> Effect:
+        return Effect.ACTS
+
+
 class Launch(Lowered, Structured):
     """Runs a region, which stores its own results, for each index below a count, on all threads.
 
@@ -299,6 +312,7 @@ load = Load("load")
 store = Store("store")
 load_run = LoadRun("load_run")
 store_run = StoreRun("store_run")
+seldom = Seldom("seldom")
 send = Send("send")
 fail = Send("fail")
 

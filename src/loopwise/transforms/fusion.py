@@ -6,7 +6,8 @@ have the same count, and meet in memory only at the same element in the same tri
 the next then has at hand, and a buffer that nothing loads any more is dead code.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 from loopwise import ir, ops
@@ -21,6 +22,7 @@ MOST_OPS = 160
 REACH = 64
 """The most ops that may stand between two loops that are merged."""
 
+Uses: TypeAlias = Callable[[Op], list[Value]]
 Place: TypeAlias = tuple[int, dict[Value | None, int]]
 """Of an access that moves: its step from trip to trip, and the terms of where it starts."""
 
@@ -74,9 +76,9 @@ class _Group:
             self.places.setdefault(op.operands[0], []).append(_place(affine, op.operands[1]))
         self.marks = {x: loop.attrs[x] for x in ("any_order", "combine") if x in loop.attrs}
 
-    def conflicts(self, op: Op) -> bool:
+    def conflicts(self, op: Op, uses: Iterable[Value]) -> bool:
         """Whether `op` has to stay on its side of these loops."""
-        used = {*op.free_values()}
+        used = {*uses}
         tapes = {block.operands[0] for x in self.written if (block := x.made_by(memory.push_block))}
         if not tapes.isdisjoint(used):
             return True
@@ -110,42 +112,56 @@ class _Group:
 
 def _groups(region: Region) -> Iterator[_Group]:
     """Moves the loops of each next to one another."""
+    counts, uses = {op: _count(op) for op in region.ops}, functools.cache(Op.free_values)
     k = 0
     while k < len(region.ops):
-        if _count(region.ops[k]) and len((group := _gather(region, k)).loops) > 1:
+        count = counts[region.ops[k]]
+        if count and len((group := _gather(region, k, counts, uses)).loops) > 1:
             yield group
             k = region.ops.index(group.loops[-1], k)
         k += 1
 
 
-def _gather(region: Region, start: int) -> _Group:
+def _gather(region: Region, start: int, counts: dict[Op, Value | None], uses: Uses) -> _Group:
     """Each op after the first loop goes before the group, or into it, or else must wait for it."""
-    group, before, waiting, end = _Group(region.ops[start]), list[Op](), list[Op](), start + 1
-    for position in range(start + 1, len(region.ops)):
-        if position >= end + REACH:
+    group, before, waiting = _Group(region.ops[start]), list[Op](), _Waiting(uses)
+    position = start + 1
+    while candidates := [x for x in region.ops[position:][:REACH] if counts[x] is group.count]:
+        for op in region.ops[position : region.ops.index(candidates[0], position) + 1]:
+            position += 1
+            is_free = not waiting.holds_up(op)
+            if is_free and op is candidates[0] and group.can_take(other := _Group(op)):
+                group.take(other)
+                region.ops[start:position] = *before, *group.loops, *waiting.ops
+            elif is_free and not group.conflicts(op, uses(op)):
+                before.append(op)
+            else:
+                waiting.add(op)
+        if len(waiting.ops) > REACH:
             break
-        op = region.ops[position]
-        is_free = not any(_depends(op, earlier) for earlier in waiting)
-        if is_free and _count(op) is group.count and group.can_take(other := _Group(op)):
-            group.take(other)
-            region.ops[start : position + 1] = *before, *group.loops, *waiting
-            end = position + 1
-        elif is_free and not group.conflicts(op):
-            before.append(op)
-        else:
-            waiting.append(op)
     return group
 
 
-def _depends(op: Op, earlier: Op) -> bool:
-    """Loops over elements neither fail nor act, but a check before them may keep them in bounds."""
-    if earlier.effect == Effect.ACTS and op.effect > Effect.PURE:
-        return True
-    used = {*op.free_values()}
-    if not used.isdisjoint(earlier.results):
-        return True
-    buffers = {x for x in earlier.free_values() if x.shape and x.op}
-    return max(op.effect, earlier.effect) > Effect.READS and not used.isdisjoint(buffers)
+class _Waiting:
+    """The ops that have to stay after a group."""
+
+    def __init__(self, uses: Uses) -> None:
+        self.uses, self.ops, self.acts = uses, list[Op](), False
+        self.touched, self.changed = set[Value](), set[Value]()
+        """The buffers that they use; and those that they may write, with their results."""
+
+    def add(self, op: Op) -> None:
+        buffers = [x for x in self.uses(op) if x.shape and x.op]
+        self.ops.append(op)
+        self.acts |= op.effect == Effect.ACTS
+        self.touched.update(buffers)
+        self.changed.update(op.results, buffers if op.effect > Effect.READS else ())
+
+    def holds_up(self, op: Op) -> bool:
+        """Loops over elements neither fail nor act, but a check may keep them in bounds."""
+        overwrites = op.effect > Effect.READS and not self.touched.isdisjoint(self.uses(op))
+        is_guarded = self.acts and op.effect > Effect.PURE
+        return overwrites or is_guarded or not self.changed.isdisjoint(self.uses(op))
 
 
 class _Fuser(Rewriter):

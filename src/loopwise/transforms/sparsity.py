@@ -13,13 +13,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import Function, Op, Region, Value
+from loopwise.ir import Function, Op, Primitive, Region, Value
+from loopwise.ops import memory
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
 
 LEAST_PRODUCTS = 12
 """With fewer to leave out, the test and the second copy of the code do not pay."""
 
+_STARTS: dict[Primitive, slice] = {ops.fma: slice(2, 3), ops.add: slice(2), ops.subtract: slice(1)}
+"""If one of these operands is never a negative zero, nor is the result."""
 _PROPAGATING = ops.add, ops.subtract, ops.multiply, ops.fma, ops.negative
 
 
@@ -31,9 +34,29 @@ def skip_zeros(lowered: Function) -> Function:
 
 
 def _runs(region: Region) -> list[list[Op]]:
-    """All its ops, with consecutive elementwise ones together."""
-    groups = itertools.groupby(region.ops, lambda op: isinstance(op.primitive, ops.Elementwise))
-    return [[*group] for _, group in groups]
+    """All its ops, with consecutive ones together if they can be done twice."""
+    return [[*group] for _, group in itertools.groupby(region.ops, _can_repeat)]
+
+
+def _can_repeat(op: Op) -> bool:
+    """A check on floats can be put off, since no load whose position is plain depends on it."""
+    if op.primitive is memory.load:
+        return _is_plain(op.operands[1], op.results[0].region)
+    if op.primitive is not ops.cond:
+        return isinstance(op.primitive, ops.Elementwise)
+    then, otherwise = ([x.primitive for x in region.ops] for region in op.regions)
+    test = op.operands[0].op
+    is_on_floats = bool(test and test.operands and test.operands[0].dtype.kind == "f")
+    return is_on_floats and then == [memory.fail] and not otherwise and not op.results
+
+
+def _is_plain(position: Value, region: Region | None) -> bool:
+    """Whether it is the sum or product of integers that the region is given."""
+    if position.region is not region or not (op := position.op):
+        return True
+    return op.primitive in (ops.add, ops.multiply) and all(
+        _is_plain(x, region) for x in op.operands
+    )
 
 
 def _is_zero(x: Value) -> bool:
@@ -59,56 +82,75 @@ class _Skipper(Rewriter):
 
     def speculate(self, run: Sequence[Op], results: Sequence[Value]) -> None:
         def exactly() -> Sequence[Value]:
+            memory.seldom()
             self.copy(run)
             return self.values(results)
 
         (sparse := _Sparse(self.copies)).copy(run)
-        found = ops.branch(ops.invert(sparse.is_exact()), exactly, lambda: sparse.values(results))
+        quick = [*map(sparse.exact, results)]
+        found = ops.branch(ops.invert(sparse.is_exact()), exactly, quick.copy)
         for result, copy in zip(results, found, strict=True):
             self.copies[result], copy.known_bounds = copy, copy.known_bounds or result.known_bounds
 
 
 class _Sparse(Rewriter):
+    """A sum that starts from zero is never a negative zero, though its only term may be. Adding
+    that zero is put off until the sign could matter."""
+
     def __init__(self, copies: dict[Value, Value]) -> None:
         super().__init__(copies)
         self.dropped: dict[Value, None] = {}
+        self.failures: list[Value] = []
+        """The checks are left to the exact code, which runs if one would fail."""
         self.sums: set[Value] = set()
-        """Those that cannot be a negative zero, so that adding zero changes nothing."""
-
-    def op(self, op: Op) -> Sequence[Value]:
-        operands = self.values(op.operands)
-        if op.primitive is ops.fma:
-            *factors, total = operands
-            for a, b in factors, factors[::-1]:
-                if _is_zero(a) and self.is_sum(total):
-                    self.dropped[b] = None
-                    return [total]
-                if a.const == 1:
-                    return [self.add(b, total)]
-        if op.primitive is ops.add and op.results[0].dtype.kind == "f":
-            return [self.add(*operands)]
-        results = super().op(op)
-        start = operands[2] if op.primitive is ops.fma else operands[0]
-        if op.primitive in (ops.fma, ops.subtract) and self.is_sum(start):
-            self.sums.update(results)
-        return results
+        """The original values that are never a negative zero."""
+        self.unsigned: set[Value] = set()
+        """The copies that are not either."""
 
     def is_sum(self, x: Value) -> bool:
-        return x in self.sums or _is_zero(x)
+        return x in self.sums or self.is_unsigned(self.value(x))
 
-    def add(self, a: Value, b: Value) -> Value:
-        for x, y in (a, b), (b, a):
-            if _is_zero(x) and self.is_sum(y):
-                return y
-        total = ops.add(a, b)
-        if self.is_sum(a) or self.is_sum(b):
-            self.sums.add(total)
-        return total
+    def is_unsigned(self, copy: Value) -> bool:
+        return copy in self.unsigned or (copy.const is not None and not np.signbit(copy.const))
+
+    def exact(self, x: Value) -> Value:
+        copy = self.value(x)
+        return ops.add(copy, 0) if x in self.sums and not self.is_unsigned(copy) else copy
+
+    def op(self, op: Op) -> Sequence[Value]:
+        if op.primitive is ops.cond:
+            self.failures.append(self.exact(op.operands[0]))
+            return []
+        is_float = op.results[0].dtype.kind == "f"
+        starts = op.operands[_STARTS[op.primitive]] if is_float and op.primitive in _STARTS else ()
+        if not any(map(self.is_sum, starts)):
+            return ir.current().emit(op.primitive, [*map(self.exact, op.operands)], **op.attrs)
+        self.sums.update(op.results)
+        result = self.sum(op.primitive, self.values(op.operands))
+        if any(map(self.is_unsigned, self.values(starts))) and result not in self.values(
+            op.operands
+        ):
+            self.unsigned.add(result)
+        return [result]
+
+    def sum(self, primitive: Primitive, operands: Sequence[Value]) -> Value:
+        """Right but for the sign of a zero."""
+        if primitive is ops.fma:
+            *factors, total = operands
+            for a, b in factors, factors[::-1]:
+                if _is_zero(a):
+                    self.dropped[b] = None
+                    return total
+                if a.const == 1:
+                    return self.sum(ops.add, [total, b])
+        elif _is_zero(operands[1]) or (primitive is ops.add and _is_zero(operands[0])):
+            return operands[not _is_zero(operands[1])]
+        return ir.current().emit(primitive, operands)[0]
 
     def is_exact(self) -> Value:
-        """Whether all the factors that were left out are finite."""
+        """Whether no check fails, and all the factors that were left out are finite."""
         implied = _implied(self.dropped)
-        tests = [ir.constant(True)]
+        tests = [ir.constant(True), *map(ops.invert, self.failures)]
         for dtype in {x.dtype: None for x in self.dropped}:
             terms = [x for x in self.dropped if x.dtype == dtype and x not in implied]
             while len(terms) > 1:  # In pairs, so that the sum is not one long chain.

@@ -139,4 +139,4 @@ RULES.of(memory.store)(lambda self, op, same_lanes: self._write(op.operands[0], 
 RULES.of(derivatives.push, gangs.stow)(lambda v, op, _: v._spread(op.operands, op.operands[:1]))
 RULES.of(gangs.shelf)(lambda self, op, _: self.varying.update(op.results * op.attrs["varying"]))
 RULES.of(memory.allocate, memory.growable, memory.reserve, memory.room)(lambda self, op, _: None)
-RULES.of(memory.launch, derivatives.upper_bound)(lambda self, op, _: None)
+RULES.of(memory.launch, memory.seldom, derivatives.upper_bound)(lambda self, op, _: None)

@@ -61,8 +61,12 @@ def is_table(op: Op) -> bool:
 
 def lanes_for(body: Region, target: Vectors) -> int:
     """As many as keep the processor busy."""
+    return min(vector_lanes(body, target) * _vectors(body, target), MAX_LANES)
+
+
+def vector_lanes(body: Region, target: Vectors) -> int:
     floats = {x.dtype.itemsize for op in body.reach() for x in op.results if x.dtype.kind == "f"}
-    return min(target.lanes * _vectors(body, target) * (2 if floats == {4} else 1), MAX_LANES)
+    return target.lanes * (2 if floats == {4} else 1)
 
 
 def _vectors(body: Region, target: Vectors) -> int:

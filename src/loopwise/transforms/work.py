@@ -20,7 +20,7 @@ SHORT_LOOP_FUEL = 2**12
 
 def is_rare(branch: Region) -> bool:
     """Whether a branch fails, waits, has a rare loop, or calls and so must save every register."""
-    unusual = memory.fail, gangs.may_wait, ops.call
+    unusual = memory.fail, memory.seldom, gangs.may_wait, ops.call
     return any(op.primitive in unusual or "rare" in op.attrs for op in branch.ops)
 
 

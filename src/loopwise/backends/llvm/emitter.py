@@ -350,6 +350,7 @@ RULES = Rules[Rule[Emitter]](
         ops.cond: Emitter.cond,
         ops.while_: lambda self, op, x: self.while_(op, x),
         ops.persist: lambda self, op, x: (),
+        memory.seldom: lambda self, op, x: (),
         ops.call: Emitter.call,
         ops.ufunc_loop: Emitter.ufunc_loop,
         memory.invoke: lambda self, op, x: self.invoke(op, x),

@@ -74,7 +74,10 @@ def _solve(a: Array, b: Array) -> Array:
         k = n - 1 - step
         if upper[k, k] == 0:
             raise LinAlgError("Singular matrix")
-        x[k] /= upper[k, k]
+        if x.size > n and x.dtype.kind == "f":  # As BLAS does for several right-hand sides.
+            x[k] *= 1 / upper[k, k]
+        else:
+            x[k] /= upper[k, k]
         for i in span(0, k, n):
             x[i] -= upper[i, k] * x[k]
     return x

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
@@ -81,18 +81,19 @@ class _Batcher(Rewriter):
 
 
 def _chunk(body: Region) -> int:
-    size = _largest(body)
+    used = {x for op in body.ops for x in op.free_values()}
+    size = _largest(body, {x for x in body.results if x.op and not x.op.regions} - used)
     factors = (x for op in body.reach() if op.primitive is ops.matmul for x in op.operands)
     matrix = max((x.dtype.itemsize * likely_size(x.shape) for x in factors), default=0)
     return max(1, 2 * matrix // size, *(min(room // size, examples) for room, examples in CHUNKS))
 
 
-def _largest(region: Region) -> int:
-    """The bytes of the largest array, for one example."""
+def _largest(region: Region, final: Collection[Value] = ()) -> int:
+    """The bytes of the largest array for one example, but for results that nothing uses."""
     sizes = [1]
     for op in region.ops:
         for x in () if op.primitive is derivatives.tape else op.results:
-            sizes.append(x.dtype.itemsize * likely_size(x.shape))
+            sizes += [x.dtype.itemsize * likely_size(x.shape)] * (x not in final)
         copies = likely_size((ops.as_dim(op.operands[0]),)) if op.primitive is ops.pfor else 1
         sizes += (copies * _largest(nested) for nested in op.regions)
         if callee := op.callee:

@@ -11,13 +11,13 @@ from loopwise.transforms.simplify import remove_dead_code
 from loopwise.transforms.vectorize.carrying import carry, recurrences
 from loopwise.transforms.vectorize.counting import Counting, counting
 from loopwise.transforms.vectorize.independence import Dependent, Independence
-from loopwise.transforms.width import Vectors, lanes_for
+from loopwise.transforms.width import Vectors, lanes_for, vector_lanes
 from loopwise.transforms.work import LIKELY_TRIPS, trip_work
 
 LANES = 8
-"""Estimates take a vector to hold this many, so that every processor gets the same choices,"""
-PARTIALS = 32
-"""and a reduction has this many partial results, so that every processor gets the same bits."""
+"""Estimates and reductions take a vector to hold this many, so all processors get the same bits."""
+LIGHT = 24
+"""The work of a trip that gets four vectors."""
 STARTUP = 12
 """The work of masks before a loop and of combining after it."""
 ORDERED = 2 * LANES
@@ -58,7 +58,7 @@ class _Vectorizer(Rewriter):
         super().__init__()
         self.target = target
         self.cost = functools.cache(self._cost)
-        self.chosen: dict[Op, Counting] = {}
+        self.chosen: dict[Op, tuple[Counting, int]] = {}
 
     def _cost(self, op: Op) -> float:
         """The least work of an op. Notes a loop in `chosen` if lanes make it so."""
@@ -73,7 +73,7 @@ class _Vectorizer(Rewriter):
         vectors = -(-trips // LANES)
         vector: float = STARTUP + vectors * (trip_work(trial.loop, trial.variance()) + ordered)
         if vector < scalar or "tile" in op.attrs:
-            self.chosen[op] = found
+            self.chosen[op] = found, self.width(trial)
         return 1 if "tile" in op.attrs else min(vector, scalar)
 
     def plain(self) -> Rewriter:
@@ -91,14 +91,13 @@ class _Vectorizer(Rewriter):
             regions = [(self if x in scalar else self.plain()).region(x) for x in op.regions]
             return ir.current().emit(op.primitive, self.values(op.operands), regions, **op.attrs)
         if op.primitive is ops.while_ and self.cost(op) and op in self.chosen:
-            return self.in_lanes(self.chosen[op])
+            return self.in_lanes(*self.chosen[op])
         if op.primitive is ops.while_ and (found := recurrences(op)):
             return carry(op, found, self.copies)
         return super().op(op)
 
-    def in_lanes(self, found: Counting) -> Sequence[Value]:
+    def in_lanes(self, found: Counting, width: int) -> Sequence[Value]:
         loop, init, limit = found.loop, self.values(found.loop.operands), self.value(found.limit)
-        width = self.width(found)
         independence = Independence(loop)
         is_safe = independence.test(self.copies, init[0], ops.subtract(limit, 1), width)
         assumed = self.copies | independence.assumed
@@ -108,10 +107,17 @@ class _Vectorizer(Rewriter):
             lambda: _copy(loop, self.copies, init),
         )
 
-    def width(self, found: Counting) -> int:
-        loop = found.loop
-        width = PARTIALS if "combine" in loop.attrs else lanes_for(loop.regions[1], self.target)
-        width = loop.attrs.get("tile", width)
+    def width(self, trial: Counting) -> int:
+        """Trips overlap in the processor anyway, so several vectors only save counting."""
+        loop, body = trial.loop, trial.loop.regions[1]
+        work = trip_work(trial.loop, trial.variance())
+        vectors = 4 if work <= LIGHT else 2 if work <= 4 * LIGHT else 1
+        if "combine" in loop.attrs:
+            width = LANES * vectors
+        elif any(map(ir.is_loop, body.walk())):
+            width = loop.attrs.get("tile") or lanes_for(body, self.target)
+        else:
+            width = vector_lanes(body, self.target) * vectors
         while width > LANES and width >= 2 * loop.attrs.get("max_trips", width):
             width //= 2
         return width
