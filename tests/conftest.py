@@ -6,6 +6,7 @@ import pytest
 
 from loopwise import ir
 from loopwise.backends.llvm import target
+from loopwise.driver import stored
 from loopwise.transforms import width
 from tests import oracle
 
@@ -20,8 +21,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True, scope="session")
 def private_disk_cache(tmp_path_factory):
+    """Only object code is kept, so that a test which patches a pass gets to run it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOOPWISE_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr(stored, "load", lambda *call: None)
+        patch.setattr(stored, "save", lambda *entry: None)
         yield
 
 

@@ -34,7 +34,7 @@ def caller(function, times):
 
 
 def run(function, *args):
-    return Interpreter(function)([*map(np.asarray, args)], 1)
+    return Interpreter(function)([*map(np.asarray, args)])
 
 
 LARGE = inlining.COPIED_WEIGHT // 2 + 1

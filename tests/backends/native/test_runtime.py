@@ -113,7 +113,7 @@ def test_a_call_goes_on_alone_without_a_lock():
 
 @linux
 def test_each_allocation_of_a_worker_may_fail():
-    """The first two are the calling thread's, outside the pfor and in it. Then a helper's."""
+    """The first is the calling thread's. Then a helper's."""
     calloc = ctypes.CDLL(None).calloc
     calloc.argtypes, calloc.restype = [ctypes.c_ssize_t] * 2, ctypes.c_ssize_t
 
@@ -121,28 +121,28 @@ def test_each_allocation_of_a_worker_may_fail():
         return 0 if next(calls) == failing else calloc(count, size)
 
     call = compiled_with(unreliable, "calloc", lw.vmap(slow), XS)
-    for failing in (0, 1):
-        calls = itertools.count()
-        with pytest.raises(MemoryError):
-            call()
-    calls, failing = itertools.count(), 2
+    calls, failing = itertools.count(), 0
+    with pytest.raises(MemoryError):
+        call()
+    calls, failing = itertools.count(), 1
     np.testing.assert_allclose(call(), 2)
     assert next(calls) > failing
 
 
+def malloc_of_words_only(size):
+    malloc = ctypes.CDLL(None).malloc
+    malloc.argtypes, malloc.restype = [ctypes.c_ssize_t], ctypes.c_ssize_t
+    return malloc(size) if size < 256 else 0
+
+
+@linux
 def test_a_tape_that_cannot_grow():
     with pytest.raises(MemoryError, match="checkpoints"):
-        compiled_with(lambda: 0, "realloc", lw.grad(lambda x: slow(x.sum())), XS)()
+        compiled_with(malloc_of_words_only, "malloc", lw.grad(lambda x: slow(x.sum())), XS)()
 
 
 @linux
 def test_queues_that_cannot_be_allocated():
-    malloc = ctypes.CDLL(None).malloc
-    malloc.argtypes, malloc.restype = [ctypes.c_ssize_t], ctypes.c_ssize_t
-
-    def malloc_of_words_only(size):
-        return malloc(size) if size < 256 else 0
-
     def steps(n):
         count = 0
         while n > 1:

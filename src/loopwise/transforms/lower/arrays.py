@@ -162,6 +162,10 @@ class Lazy(Array):
         return self.element(index)
 
 
+class Contents(Lazy):
+    """An unbounded array that is about to cross a join, and so needs no buffer of its own."""
+
+
 @dataclass(eq=False)
 class Undefined(Array):
     def at(self, index: Shape) -> Value:

@@ -7,18 +7,23 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from loopwise import ops
 from loopwise.ir import Dim, DType, Op, Shape, Value
 from loopwise.ops import dims, memory
 from loopwise.ops.elementwise import by_parts, part_dtype
 from loopwise.ops.unbounded import Reach
-from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of, zero
+from loopwise.transforms.lower.arrays import (
+    Array,
+    Contents,
+    Lazy,
+    Scalars,
+    Stored,
+    element_of,
+    zero,
+)
+from loopwise.transforms.lower.environment import Environment
 from loopwise.transforms.lower.loops import for_each, is_small
-
-if TYPE_CHECKING:
-    from loopwise.transforms.lower.program import Lowering
 
 
 class Growing(Stored):
@@ -69,10 +74,6 @@ class Growing(Stored):
         return self.up_to(dims.maximum(self.extent, end))
 
 
-class Contents(Lazy):
-    """An unbounded array that is about to cross a join, and so needs no buffer of its own."""
-
-
 def _fill(place: Stored, source: Array, *, add: bool = False) -> None:
     def put(index: Shape) -> None:
         element = element_of(source, index)
@@ -86,13 +87,13 @@ def _place(parts: Sequence[Array]) -> tuple[Dim, Shape]:
     return start, (*shape,)
 
 
-def _own(lowering: Lowering, op: Op, x: Growing, source: Array) -> tuple[Growing, Array]:
+def _own(lowering: Environment, op: Op, x: Growing, source: Array) -> tuple[Growing, Array]:
     """`x` where `op` may change it, and `source` where that does not."""
     x = x if lowering.owned(op, x) else x.copy()
     return x, source.copy() if x.buffer in source.reads else source
 
 
-def read(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
+def read(lowering: Environment, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
     x, (start, shape) = operands[0], _place(operands[1:])
     block = x.block(start, shape)
     if op.attrs["reach"] is Reach.INSIDE:
@@ -109,7 +110,7 @@ def read(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Ar
     return [Lazy(x.dtype, shape, element, [block], in_step=False)]
 
 
-def write(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
+def write(lowering: Environment, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
     x, (start, shape) = operands[0], _place(operands[2:])
     values: Array = operands[1]
     is_all = x.extent == 0 and start == 0 and len(shape) == len(values.shape) == 1
@@ -125,7 +126,7 @@ def write(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[A
     return [x]
 
 
-def add(lowering: Lowering, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
+def add(lowering: Environment, op: Op, operands: Sequence[Growing]) -> Sequence[Array]:
     a, b = operands if lowering.owned(op, operands[0]) else operands[::-1]
     total, term = _own(lowering, op, a, b)
     total = total.extended(b.extent, b.extent)

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Op, Region, Type, Value
 from loopwise.ops.elementwise import assemble, split
 from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.lower import banks, loops
-from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, choose, write_all
-from loopwise.transforms.lower.growing import Contents, Growing
-
-if TYPE_CHECKING:
-    from loopwise.transforms.lower.program import Lowering
+from loopwise.transforms.lower.arrays import (
+    Array,
+    Contents,
+    Lazy,
+    Scalars,
+    Stored,
+    choose,
+    write_all,
+)
+from loopwise.transforms.lower.environment import Environment
+from loopwise.transforms.lower.growing import Growing
 
 
 class Join(NamedTuple):
@@ -67,7 +73,7 @@ def _stored(array: Array | None) -> Stored:
 
 
 def _places(
-    lowering: Lowering, op: Op, candidates: Sequence[Sequence[Array]]
+    lowering: Environment, op: Op, candidates: Sequence[Sequence[Array]]
 ) -> list[Stored | None]:
     """A buffer for each result that needs one: that of a candidate, if it is free to take."""
     here, places = ir.current().region, list[Stored | None]()
@@ -88,7 +94,7 @@ def _places(
 
 
 def _are_own_berths(
-    lowering: Lowering, op: Op, arrays: Sequence[Array], *, moving_freely: bool
+    lowering: Environment, op: Op, arrays: Sequence[Array], *, moving_freely: bool
 ) -> bool:
     owned = (lowering.owned(op, x) for x in arrays)
     is_each = all(x and x.berth and x.berth.moves_freely == moving_freely for x in owned)
@@ -98,7 +104,7 @@ def _are_own_berths(
 # Branches
 
 
-def cond(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+def cond(lowering: Environment, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     test = operands[0].at(())
     if region := ops.cond.certain_region(op, [test]):
         return [Growing.of(x) if isinstance(x, Contents) else x for x in lowering.region(region)]
@@ -120,7 +126,7 @@ def cond(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arra
     return join.arrive(ops.cond(test, branches[0][0], branches[1][0]))
 
 
-def _only_chooses(lowering: Lowering, op: Op, pairs: Sequence[Sequence[Array]]) -> bool:
+def _only_chooses(lowering: Environment, op: Op, pairs: Sequence[Sequence[Array]]) -> bool:
     """Whether the results are large arrays that are still needed, and so would be copied."""
     arrays = [x for pair in pairs for x in pair]
     is_large = not any(lowering.in_registers(x) or is_unbounded(x) for x in op.results)
@@ -138,7 +144,7 @@ def _chosen(test: Value, type: Type, a: Array, b: Array) -> Array:
     return Lazy(*type, element, [a, b], costly=False)
 
 
-def _swapped(lowering: Lowering, op: Op, pairs: Sequence[Sequence[Array]]) -> list[list[int]]:
+def _swapped(lowering: Environment, op: Op, pairs: Sequence[Sequence[Array]]) -> list[list[int]]:
     """For each bank whose berths the branches leave in different orders, the results in it."""
     groups: dict[Value, list[int]] = {}
     for k, pair in enumerate(pairs):
@@ -159,7 +165,7 @@ def _swapped(lowering: Lowering, op: Op, pairs: Sequence[Sequence[Array]]) -> li
 # Loops
 
 
-def while_(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
+def while_(lowering: Environment, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     init, rotations = _entering(lowering, op, operands)
     join = Join(op, _places(lowering, op, [[x] for x in init]), [x.positions for x in rotations])
     entry, regions = join.leave(init), [_trip(lowering, join, region) for region in op.regions]
@@ -170,7 +176,7 @@ def while_(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Ar
 
 
 def _entering(
-    lowering: Lowering, op: Op, operands: Sequence[Array]
+    lowering: Environment, op: Op, operands: Sequence[Array]
 ) -> tuple[list[Array], list[banks.Rotation]]:
     """The state, with each array in a form that suits the whole loop; and which of them rotate."""
     init = [*operands]
@@ -196,7 +202,7 @@ def _entering(
     return init, rotations
 
 
-def _trip(lowering: Lowering, join: Join, region: Region) -> Region:
+def _trip(lowering: Environment, join: Join, region: Region) -> Region:
     with ir.current().nested(repeats=True) as lowered:
         carried = functools.partial(lowered.add_param, Type(INDEX), (0, ir.MAX_LENGTH))
         places = []

@@ -5,13 +5,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from loopwise import ir, ops
-from loopwise.ir import INDEX, Callee, Dim, DType, Function, Op, Region, Shape, Type, Value
+from loopwise.ir import INDEX, Callee, Dim, DType, Function, Op, Region, Value
 from loopwise.ops import Window, dims, memory
 from loopwise.ops.elementwise import part_dtype, split
 from loopwise.transforms.lower import joins, loops, rows, rules
-from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stack, Stored, zero
-from loopwise.transforms.lower.growing import Contents
-from loopwise.transforms.lower.lifetimes import Lifetimes
+from loopwise.transforms.lower.arrays import Array, Scalars, Stored, zero
+from loopwise.transforms.lower.environment import Environment
 from loopwise.transforms.lower.loops import Level, is_small
 from loopwise.transforms.simplify import remove_dead_code
 
@@ -19,8 +18,6 @@ TRIVIAL_OPS = 16
 """A callee of up to this many ops is always inlined."""
 INLINED_OPS = 600
 """A larger one is inlined if all its copies together come to no more than this."""
-FUSED_DEPTH = 48
-"""The longest chain of ops that is fused into one loop."""
 
 
 class Convention:
@@ -133,7 +130,7 @@ def _count_calls(region: Region, copies: int, counts: Counter[Callee]) -> None:
             _count_calls(op.attrs["callee"].function.body, unrolled, counts)
 
 
-class Lowering:
+class Lowering(Environment):
     def __init__(
         self,
         body: Region,
@@ -142,83 +139,12 @@ class Lowering:
         in_callee: bool = False,
         vector_bytes: int = 0,
     ) -> None:
-        self.lifetimes = Lifetimes(body)
-        self.arrays: dict[Value, Array] = {}
-        self.tables: dict[Value, Array] = {}
+        super().__init__(body)
         self.in_callee = in_callee
         self.vector_bytes = vector_bytes
         self.calls = calls or Counter()
         if calls is None:
             _count_calls(body, 1, self.calls)
-
-    # Values
-
-    def array(self, value: Value) -> Array:
-        if value.region:
-            return self.arrays[value]
-        if not value.shape:
-            return Scalars.of(value)
-        if value not in self.tables:
-            table = Stored.table(value.const)
-            self.tables[value] = table.scalars() if self.in_registers(value) else table
-        return self.tables[value]
-
-    def dim(self, size: Dim) -> Dim:
-        return size if isinstance(size, int) else ops.as_dim(self.array(size).at(()))
-
-    def type(self, value: Value) -> Type:
-        return Type(value.dtype, tuple(map(self.dim, value.shape)))
-
-    def in_registers(self, value: Value) -> bool:
-        return not value.shape or (is_small(value.shape) and value not in self.lifetimes.addressed)
-
-    def parameter(self, param: Value, strided: bool) -> Array:
-        """Add the lowered form of `param` to the parameters of the present region."""
-        region, (dtype, shape) = ir.current().region, self.type(param)
-        if not shape:
-            return self.scalar_parameters(param)
-        buffer = region.add_param(memory.buffer_type(part_dtype(dtype)))
-        if strided:
-            return Stored(dtype, shape, buffer, tuple(region.add_param(Type(INDEX)) for _ in shape))
-        return Stored(dtype, shape, buffer, dims.row_major_strides(shape))
-
-    def scalar_parameters(self, param: Value) -> Scalars:
-        region, type = ir.current().region, self.type(param)
-        part = Type(part_dtype(type.dtype))
-        return Scalars.from_parts(type, iter(lambda: region.add_param(part, param.known_bounds), 0))
-
-    def settle(self, value: Value, array: Array) -> Array:
-        """Give a new array the form that suits its uses."""
-        if isinstance(array, Stack | Contents):
-            return array
-        if self.in_registers(value):
-            return array if isinstance(array, Scalars) else array.scalars()
-        if isinstance(array, Stored) and array.whole:
-            return array
-        recomputed = array.costly and not self.lifetimes.used_once(value)
-        deep = isinstance(array, Lazy) and array.depth > FUSED_DEPTH
-        victims = (self.arrays.get(other) for other in self.lifetimes.outlives[value] - {value})
-        in_the_way = array.reads and any(x and x.reads & array.reads for x in victims)
-        needs_buffer = isinstance(array, Scalars) or recomputed or deep or in_the_way
-        return array.copy() if needs_buffer else array
-
-    def owned(self, op: Op, array: Array) -> Stored | None:
-        """`array`, if it is a whole buffer that nothing needs after `op`."""
-        if not (isinstance(array, Stored) and array.whole):
-            return None
-        needed = any(array.identity in self.arrays[x].reads for x in self.lifetimes.live_after[op])
-        return None if needed else array
-
-    def overwritable(
-        self, op: Op, array: Array, sources: Sequence[Array], written: Shape
-    ) -> tuple[Scalars | Stored, Sequence[Array]]:
-        """Where `op` can build its result, starting from `array`; and sources safe to read then."""
-        if self.in_registers(op.results[0]) and is_small(written):
-            return array.scalars(), sources
-        place = self.owned(op, array) or array.copy()
-        return place, [x.copy() if place.identity in x.reads else x for x in sources]
-
-    # Ops
 
     def function(self, body: Region, strided: Collection[int] = ()) -> list[Array]:
         for position, param in enumerate(body.params):

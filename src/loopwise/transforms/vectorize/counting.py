@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from loopwise import ops
-from loopwise.ir import Op, Value
+from loopwise.ir import INDEX, Op, Value
 from loopwise.transforms.variance import Variance
 
 _ASSOCIATIVE = ops.add, ops.multiply, ops.minimum, ops.maximum, ops.bitwise_and, ops.bitwise_or
@@ -44,7 +44,11 @@ def counting(loop: Op) -> Counting | None:
     (counter, limit), step = comparison.operands, body.results[0].made_by(ops.add)
     if counter is not test.params[0] or limit.region is test or not step:
         return None
-    if step.operands[0] is not body.params[0] or step.operands[1].const != 1:
+    if (
+        counter.dtype != INDEX
+        or step.operands[0] is not body.params[0]
+        or step.operands[1].const != 1
+    ):
         return None
     accumulators = [_accumulator(loop, k) for k in range(1, len(body.params))]
     return None if None in accumulators else Counting(loop, limit, [*filter(None, accumulators)])
