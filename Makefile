@@ -5,7 +5,7 @@ ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --prefer-binary --disable-pip-version-check --editable
 
-.PHONY: demo test test-scipy test-tensorflow lint runtime descriptors bench gpu
+.PHONY: demo test test-graph test-scipy test-tensorflow lint runtime descriptors bench gpu
 .DELETE_ON_ERROR:
 .PRECIOUS: .venv-%/installed
 
@@ -13,7 +13,10 @@ demo: .venv/installed-examples
 	$(BIN)/python examples/orbits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow and not scipy"
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow and not scipy and not graph"
+
+test-graph: .venv/installed-test
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "graph and not tensorflow"
 
 test-scipy: .venv/installed-test
 	$(BIN)/python -m pytest -n auto --dist worksteal -m scipy

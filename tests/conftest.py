@@ -13,10 +13,12 @@ from tests import oracle
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of SciPy's parts, and their entries in the function table, have a target."""
+    """The tests of graphs have a target, as do those of SciPy's parts and their table entries."""
     for item in items:
         if "/scipy/" in item.nodeid or "[scipy_" in item.nodeid:
             item.add_marker(pytest.mark.scipy)
+        elif item.nodeid.startswith("tests/graph/"):
+            item.add_marker(pytest.mark.graph)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -86,7 +86,7 @@ def outcome(run):
     try:
         return [np.asarray(x).tolist() for x in run()]
     except IndexError as error:
-        return str(error), getattr(error, "example", 0)
+        return str(error), getattr(error, "example", None) or 0
 
 
 def compare(seed):
