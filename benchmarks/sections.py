@@ -5,7 +5,7 @@ import statistics
 import tempfile
 from dataclasses import dataclass, replace
 
-from benchmarks import reverse, tables, tallies
+from benchmarks import arrays, reverse, tables, tallies
 from benchmarks.contenders import CONTENDERS, PEERS
 from benchmarks.everyday import EVERYDAY
 from benchmarks.measuring import Bench, Measurement, import_seconds
@@ -188,15 +188,16 @@ def size(suite):
     yield table(header, rows)
 
 
-def fastmath(suite):
-    yield "With `fastmath`"
-    yield "Milliseconds for loopwise. Every other table has `fastmath` off."
-    rows = []
+def variants(suite):
+    yield "With `fastmath`, and with AVX2"
+    yield (
+        "Milliseconds for loopwise. Every other table has `fastmath` off, and code for the "
+        "processor as it is. The peers are not held to AVX2."
+    )
+    rows, ways = [], [{}, {"fastmath": True}, {"avx2": True}]
     for x in suite.workloads():
-        times = suite.ms("loopwise", x), suite.ms("loopwise", x, fastmath=True)
-        rows.append([x.name, *times, suite.lead(x, suite.fastest_peer(x), fastmath=True)])
-    rows.append(["Geometric mean", None, None, mean(row[-1] for row in rows)])
-    yield table(["Workload", "Default", "`fastmath=True`", "Against the fastest peer"], rows)
+        rows.append([x.name, *(suite.ms("loopwise", x, **options) for options in ways)])
+    yield table(["Workload", "Default", "`fastmath=True`", "AVX2"], rows)
 
 
 def fixed(suite):
@@ -225,13 +226,13 @@ def large(suite):
 def strategies(suite):
     yield "Strategies"
     yield "Milliseconds for loopwise under each `strategy`."
-    rows = []
+    rows, names = [], ("lanes", "threads", "batch")
     for x in suite.workloads(TEN | LARGE):
         if x.in_axes:
-            forced = [suite.ms("loopwise", x, strategy=name) for name in ("lanes", "batch")]
+            forced = [suite.ms("loopwise", x, strategy=name) for name in names]
             best = min((time for time in forced if isinstance(time, float)), default=None)
             rows.append([x.name, *forced, auto := suite.ms("loopwise", x), ratio(auto, best)])
-    yield table(["Workload", "Lanes", "Batch", "Auto", "Auto over the better"], rows)
+    yield table(["Workload", "Lanes", "Threads", "Batch", "Auto", "Auto over the best"], rows)
 
 
 def reverse_mode(suite):
@@ -258,7 +259,7 @@ def reverse_mode(suite):
 
 USUAL = {
     x.__name__: x
-    for x in (speed, everyday, solvers, first_call, memory, threads, size, fastmath, fixed)
+    for x in (speed, everyday, solvers, first_call, memory, threads, size, variants, fixed)
 }
-USUAL |= {"tables": tables.section, "tallies": tallies.section}
+USUAL |= {"arrays": arrays.section, "tables": tables.section, "tallies": tallies.section}
 SECTIONS = USUAL | {x.__name__: x for x in (large, strategies, reverse_mode)}

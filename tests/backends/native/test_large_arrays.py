@@ -332,3 +332,18 @@ def test_the_integers_of_blas_are_checked(monkeypatch, integer, readable_on, ord
 def test_a_routine_with_another_signature_is_not_linked():
     with pytest.raises(lw.UnsupportedError, match="cannot be passed"):
         blas.address("dgemv")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(1, 300, 70), (13, 33, 9), (200, 64, 128)])
+def test_tiled_and_symmetric_products(dtype, rows, inner, columns):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-9, 9, x).astype(dtype) for x in [(2, rows, inner), (2, inner, columns)])
+
+    def products(a, b):
+        tall = np.tile(a, (2, 3))
+        return a @ b, b.T @ a.T, a @ b[:, 0], tall @ tall.T, a[0] @ b[:, 1]
+
+    for k, results in enumerate(zip(*lw.vmap(products, strategy="threads")(a, b), strict=True)):
+        for actual, expected in zip(results, products(a[k], b[k]), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)

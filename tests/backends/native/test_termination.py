@@ -154,7 +154,15 @@ def one_late_example(x):
     return lw.vmap(spin, threads=4)(xs)
 
 
+def spin_a_row(row):
+    while row[0] > 0:
+        row = np.sqrt(row + row.mean())
+    return row[0]
+
+
 ENDLESS_CALLS = {
+    "few large examples": lambda x: lw.vmap(spin_a_row, threads=4)(np.full((2, 10**6), x)),
+    "few small examples": lambda x: lw.vmap(spin, threads=3)(np.full(2, x)),
     "jit": lw.jit(spin),
     "counted loop": lw.jit(long_count),
     "vmap": lambda x: lw.vmap(spin, threads=3)(np.full(10_000, x)),

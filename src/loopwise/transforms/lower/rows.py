@@ -9,13 +9,14 @@ import dataclasses
 from collections.abc import Callable
 
 from loopwise import ir, ops
-from loopwise.ir import BOOL, Dim, Op, Value
+from loopwise.ir import BOOL, Dim, Op, Region, Value
 from loopwise.ops import dims, memory
 from loopwise.ops.elementwise import part_dtype
 from loopwise.transforms.lower.arrays import Array, Stored
 from loopwise.transforms.variance import Variance
 
-STAGED_ELEMENTS = 512
+STAGED_ELEMENTS, REREAD_ELEMENTS = 512, 2**14
+"""The longest row that is copied; and the longest if nested loops read it, and so read it often."""
 LONGEST_RUN = 8
 UNROLLED_RUNS = 2
 
@@ -46,7 +47,20 @@ def worth_staging(pfor: Op) -> list[Value]:
 
     yielded = {*body.results, *(x for op in every for y in op.regions for x in y.results)}
     users = {x: [op for op in every if x in op.operands] for x in arrays if x not in yielded}
-    return [x for x in users if all(map(reads_row, users[x])) and _is_mostly_read(x, users[x])]
+    return [x for x in users if all(map(reads_row, users[x])) and _repays(x, users[x], body)]
+
+
+def _repays(array: Value, views: list[Op], body: Region) -> bool:
+    is_reread = any(_loops_around(op.results[0].region, body) > 1 for op in views)
+    size = (ir.static_size(array.shape[1:]) or 0) * (1 + (array.dtype.kind == "c"))
+    is_short = size <= (REREAD_ELEMENTS if is_reread else STAGED_ELEMENTS)
+    return is_short and _is_mostly_read(array, views)
+
+
+def _loops_around(region: Region | None, body: Region) -> int:
+    return (
+        0 if not region or region is body else region.repeats + _loops_around(region.parent, body)
+    )
 
 
 def _is_mostly_read(array: Value, views: list[Op]) -> bool:
@@ -83,7 +97,7 @@ def _start(array: Stored, index: Value) -> Dim:
 def staged(array: Array, index: Value, vector_bytes: int) -> Array:
     """For where only row `index` is read: an array whose every row is a private copy of that."""
     width = _width(array, vector_bytes)
-    if not isinstance(array, Stored) or not 0 < width <= STAGED_ELEMENTS:
+    if not isinstance(array, Stored) or not width:
         return array
     if not array.view(ops.Window.row(array.shape, 0)).reshaped(array.shape[1:]):
         return array
