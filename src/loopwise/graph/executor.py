@@ -35,6 +35,7 @@ from loopwise.driver.threads import default_count
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Output
 from loopwise.graph.plan import Key, Plan, dead_fetch, describe
+from loopwise.graph.state import State
 from loopwise.graph.steps import EMPTY, Edge, FrameLayout, Schedule, Step, as_token
 
 EXPENSIVE_SECONDS = 3e-4
@@ -59,9 +60,9 @@ class Executor:
         self._schedule = Schedule(plan)
 
     @np.errstate(all="ignore")
-    def __call__(self, feeds: Mapping[Key, Any]) -> list[Any]:
+    def __call__(self, feeds: Mapping[Key, Any], state: State | None = None) -> list[Any]:
         """The fetches: arrays and NumPy scalars, which may be views of feeds or constants."""
-        with contextlib.closing(Execution(self._schedule)) as execution:
+        with contextlib.closing(Execution(self._schedule, state or State())) as execution:
             return execution.results(feeds)
 
 
@@ -125,8 +126,9 @@ class Task(NamedTuple):
 
 
 class Execution:
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, state: State) -> None:
         self._schedule = schedule
+        self._state = state
         self._root = LoopExecution(schedule.root, None).iterations[0]
         self._loops: dict[tuple[Iteration, FrameLayout], LoopExecution] = {}
         self._runnable: deque[Iteration] = deque()
@@ -208,7 +210,7 @@ class Execution:
             self._runnable.append(iteration.next)
 
     def _pass_on(self, step: Step, iteration: Iteration) -> None:
-        """Fire a live Enter, Exit or gate."""
+        """Fire a live Enter, Exit or gate, or a node on the state, which no other thread sees."""
         inputs = _take(step, iteration)
         loop = iteration.loop
         if step.kind == "Enter":
@@ -224,6 +226,9 @@ class Execution:
             loop.exited.add(step)
             loop.parent.receive(step.edges[0], inputs[0])
             self._runnable.append(loop.parent)
+        elif step.kind == "state":
+            result = _compute(step, inputs, state=self._state)
+            _distribute(step, iteration, [result] if step.is_single else result)
         else:
             _distribute(step, iteration, inputs)
 
@@ -336,10 +341,10 @@ def _side(switch: Step, test: Any) -> int:
     return int(test)
 
 
-def _compute(step: Step, inputs: list[Any]) -> Any:
+def _compute(step: Step, inputs: list[Any], **run: Any) -> Any:
     start = perf_counter()
     try:
-        result = step.function(*inputs)
+        result = step.function(*inputs, **run)
     except UnsupportedError as error:
         raise UnsupportedError(f"{describe(step.node)}: {error.cause}", error.rewrite) from error
     except Exception as error:

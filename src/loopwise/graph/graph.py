@@ -14,11 +14,12 @@ import numpy as np
 from loopwise import frontend, nests
 from loopwise.api.transformations import jit
 from loopwise.frontend import native
-from loopwise.graph import drawing, expressions, lowering, raising, values
+from loopwise.graph import drawing, expressions, lowering, raising, state, stateful, values
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.running import ENGINES, Run
+from loopwise.graph.stateful import Variable
 from loopwise.graph.values import PartialShape
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
 from loopwise.interop.arrays import convert
@@ -43,7 +44,7 @@ class Graph(Subgraph):
         """For a graph made by `from_function`: the names of its results."""
         self._inferred: dict[Output, PartialShape] = {}
         self._tables.append(self._inferred)
-        self._run = functools.lru_cache(RUNS)(functools.partial(Run, self))
+        self._run = functools.lru_cache(RUNS)(functools.partial(Run, self, self._store))
 
     @property
     def nodes(self) -> list[Node]:
@@ -64,15 +65,43 @@ class Graph(Subgraph):
             )
             for node in self.nodes
         ]
-        return records, [*self.inputs], [*self.outputs]
+        return records, [*self.inputs], [*self.outputs], self._store.values
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         Graph.__init__(self)
-        records, self.inputs, self.outputs = state
+        records, self.inputs, self.outputs, *kept = state
+        self._store.commit(dict(*kept))
         nodes = [self._insert(*record[0]) for record in records]
         for node, (_, shapes, inputs, controls) in zip(nodes, records, strict=True):
             node.shapes, node.control_inputs = shapes, [*map(self.node, controls)]
             node.inputs = [None if x is None else Output(self.node(x[0]), x[1]) for x in inputs]
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """By name."""
+        handles = (node for node in self._by_name.values() if node.op == state.HANDLE)
+        return {state.name_of(node): Variable(node) for node in handles}
+
+    def variable(self, initial: Any, name: str | None = None) -> Variable:
+        """A value that lasts between runs. If `initial` is an output, it is computed now."""
+        if self._outer:
+            raise ValueError("make the variable in the graph around the loop, and use it in this")
+        value = self.run(initial)[0] if isinstance(initial, Output) else initial
+        return stateful.new_variable(self, value, "Variable" if name is None else name)
+
+    @native("loopwise.graph.graph.Graph.random_uniform")
+    def random_uniform(self, shape: Any, dtype: Any = np.float64, name: str | None = None) -> Any:
+        """Numbers in [0, 1), drawn afresh in each run, trip and iteration of a `pfor`."""
+        return stateful.draw(self, "RandomUniform", shape, dtype, name)
+
+    @native("loopwise.graph.graph.Graph.random_normal")
+    def random_normal(self, shape: Any, dtype: Any = np.float64, name: str | None = None) -> Any:
+        """Standard normal numbers, drawn afresh in each run, trip and iteration of a `pfor`."""
+        return stateful.draw(self, "RandomStandardNormal", shape, dtype, name)
+
+    def output(self, x: Output | Node | Variable | str) -> Output:
+        """The output named "node:index". A node stands for its first, a variable for its handle."""
+        return super().output(x.handle if isinstance(x, Variable) else x)
 
     def new_while(
         self, inputs: Any, name: str | None = None, parallel_iterations: int = PARALLEL_ITERATIONS

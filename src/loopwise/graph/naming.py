@@ -10,11 +10,13 @@ from typing import Any
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import output_count
+from loopwise.graph.state import Store
 
 
 class Namespace(Network):
     def __init__(self) -> None:
         super().__init__()
+        self._store = Store(self._by_name)
         self._scope = ""
         self._reserved: dict[str, None] = {}
         """The names of scopes and frames."""

@@ -20,6 +20,7 @@ from loopwise.graph import limits
 from loopwise.graph.foreign import FUNCTIONS, Foreign
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS, Operation, Port
+from loopwise.graph.state import CHANGES
 from loopwise.graph.values import Opaque, same_dtype
 
 Key: TypeAlias = tuple[Node, int]
@@ -81,6 +82,7 @@ def plan(graph: Network, fetches: Sequence[Output], fed: Collection[Key]) -> Pla
     _check_edges(nodes, fetches, fed)
     result = Plan(tuple(fetches), fed, nodes)
     _assign_frames(result)
+    _keep_trips_in_order(result)
     for fetch in fetches:
         if fetch.key not in fed and (frame := result.output_frame(fetch.node)).parent:
             raise ValueError(
@@ -273,6 +275,13 @@ def _assign_frames(plan: Plan) -> None:
             for source in senders(node, plan.fed):
                 if plan.output_frame(source) is not plan.frames[node]:
                     raise _mixed_frames(node, source, plan.output_frame(source), plan.frames[node])
+
+
+def _keep_trips_in_order(plan: Plan) -> None:
+    """In loops that write variables or draw numbers, so that timing does not decide the results."""
+    for frame in {plan.frames[node] for node in plan.nodes if node.op in CHANGES}:
+        while frame.parent:
+            frame.parallel_iterations, frame = 1, frame.parent
 
 
 def _common_frame(plan: Plan, node: Node) -> Frame:

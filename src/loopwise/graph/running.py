@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph import values
+from loopwise.graph import state, values
 from loopwise.graph.executor import Executor
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
 from loopwise.graph.raising import as_function
+from loopwise.graph.state import State, Store
 
 ENGINES = ("auto", "dataflow", "native")
 
@@ -27,10 +28,17 @@ REFUSALS = 64
 
 class Run:
     def __init__(
-        self, graph: Network, fetches: Sequence[Output | Node], feeds: Sequence[Output]
+        self,
+        graph: Network,
+        store: Store,
+        fetches: Sequence[Output | Node],
+        feeds: Sequence[Output],
     ) -> None:
-        outputs = [x if isinstance(x, Output) else _completion(x) for x in fetches]
-        self._plan = plan(graph, outputs, [x.key for x in feeds])
+        self._edges = [x for x in feeds if not state.variable_of(x)]
+        """The feeds that replace outputs. The others give variables their values for the run."""
+        self._plan = plan(graph, [*map(_awaited, fetches)], [x.key for x in self._edges])
+        self._store, self._names = store, [*state.holders(self._plan.nodes)]
+        self._writes = state.has_lasting_effect(self._plan.nodes)
         self._fetches, self._feeds = fetches, feeds
         self._is_worth_compiling = (
             bool(self._plan.root.children) and len(self._plan.nodes) <= AUTO_NODES
@@ -48,24 +56,54 @@ class Run:
 
     def __call__(self, given: Sequence[Any], engine: str) -> list[Any]:
         """The fetches, which share no memory with each other, the feeds or the graph."""
-        arrays = [_feed(x, value) for x, value in zip(self._feeds, given, strict=True)]
-        pairs = zip(self._fetches, self._results(arrays, engine), strict=True)
-        return [np.array(result)[()] if isinstance(x, Output) else None for x, result in pairs]
+        with self._store.transaction(self._names, writes=self._writes) as run:
+            arrays = []
+            for x, value in zip(self._feeds, given, strict=True):
+                if handle := state.variable_of(x):
+                    run.start[state.name_of(handle)] = _variable_feed(handle, value)
+                else:
+                    arrays.append(_feed(x, value))
+            pairs = zip(self._fetches, self._results(arrays, engine, run), strict=True)
+            return [_fetched(x, result, run) for x, result in pairs]
 
-    def _results(self, arrays: Sequence[NDArray[Any]], engine: str) -> Sequence[Any]:
+    def _results(self, arrays: Sequence[NDArray[Any]], engine: str, run: State) -> Sequence[Any]:
         shapes = tuple(array.shape for array in arrays)
         with self._lock:
             may_compile = self._is_worth_compiling and not self._refused.get(shapes)
         if engine == "native" or (engine == "auto" and may_compile):
             try:
+                if self._names:
+                    raise UnsupportedError("Variables and random ops do not compile.")
                 return self.function(*(x if x.ndim else x[()] for x in arrays))
             except UnsupportedError:
                 if engine == "native":
                     raise
                 with self._lock:
                     self._refused[shapes] = True
-        feeds = {x.key: array for x, array in zip(self._feeds, arrays, strict=True)}
-        return self._executor(feeds)
+        feeds = {x.key: array for x, array in zip(self._edges, arrays, strict=True)}
+        return self._executor(feeds, run)
+
+
+def _awaited(fetch: Output | Node) -> Output:
+    if isinstance(fetch, Node):
+        return _completion(fetch)
+    return _completion(fetch.node) if fetch.node.op == state.HANDLE else fetch
+
+
+def _fetched(fetch: Output | Node, result: Any, run: State) -> Any:
+    """A variable gives its value at the end of the run."""
+    if isinstance(fetch, Node):
+        return None
+    is_variable = fetch.node.op == state.HANDLE
+    return np.array(run.read(state.name_of(fetch.node)) if is_variable else result)[()]
+
+
+def _variable_feed(handle: Node, value: Any) -> NDArray[Any]:
+    what, shape = f"the feed for the variable {state.name_of(handle)!r}", state.shape_of(handle)
+    array = values.as_array(value, handle.attrs.get("dtype"), what)
+    if not values.may_equal(shape, array.shape):
+        raise ValueError(f"{what} must have shape {shape}, not {array.shape}")
+    return array
 
 
 def _completion(node: Node) -> Output:

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwise.collector import collection_paused
+from loopwise.graph import state
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count
@@ -25,7 +26,7 @@ _KINDS = {
     **dict.fromkeys(["Identity", "LoopCond"], "forward"),
     **dict.fromkeys(["NoOp", "ControlTrigger"], "constant"),
 }
-"""Other steps "compute", or are a "gate". An enum's members would be slow to look up."""
+"""Other steps "compute", use the "state", or are a "gate". An enum would be slow to look up."""
 
 EMPTY = object()
 """What is in a slot before its token comes, and after the token has been used."""
@@ -179,7 +180,8 @@ def _bind(step: Step) -> None:
     """Give a step its node's function, as one of the flat inputs."""
     node, operation = step.node, OPERATIONS[step.node.op]
     assert operation.function
-    options = operation.options(node.attrs)
+    options = operation.options(node.attrs | state.options(node))
+    step.kind = "state" if operation.uses_state else step.kind
     function = functools.partial(operation.function, **options) if options else operation.function
     step.function = function
     dtypes = node.dtypes
@@ -189,9 +191,9 @@ def _bind(step: Step) -> None:
         return
     groups = operation.grouped(range(len(node.inputs)))
 
-    def call(*inputs: Any) -> Any:
+    def call(*inputs: Any, **run: Any) -> Any:
         result = function(
-            *[inputs[x] if type(x) is int else [inputs[k] for k in x] for x in groups]
+            *[inputs[x] if type(x) is int else [inputs[k] for k in x] for x in groups], **run
         )
         outputs = [result] if step.is_single else operation.flattened(result)
         if len(outputs) != len(dtypes):

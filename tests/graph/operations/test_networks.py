@@ -1,4 +1,4 @@
-"""What TensorFlow cannot show on a CPU: other layouts, groups, empty results and random draws."""
+"""What TensorFlow cannot show on a CPU: other layouts, groups and empty results."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from loopwise.graph.operations.activations import relu6
 from loopwise.graph.operations.convolution import convolve, max_pool
 from loopwise.graph.operations.elementwise import clip
 from loopwise.graph.operations.registry import OPERATIONS
-from tests.graph.operations.cases import FILTERS, IMAGES, f2, f4, f8, normal
+from tests.graph.operations.cases import FILTERS, IMAGES, f8, normal
 from tests.graph.operations.programs import call
 
 ORDER = [0, 3, 1, 2]
@@ -81,13 +81,3 @@ def test_compiled_vectors_have_the_signs_of_plain_ones(name):
     function, a = OPERATIONS[name].function, normal(3, 3, dtype=f8)
     for got, wanted in zip(lw.jit(function, backend="numpy")(a), function(a), strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-12)
-
-
-def test_random_draws():
-    uniform = call("RandomUniform", [200, 500], dtype=f2)
-    assert (uniform.dtype, uniform.shape) == (f2, (200, 500))
-    assert uniform.min() >= 0 and uniform.max() < 1 and abs(uniform.mean(dtype=f8) - 0.5) < 0.02
-    drawn = call("RandomStandardNormal", [100_000], dtype=f4)
-    assert drawn.dtype == f4 and abs(drawn.std() - 1) < 0.05
-    with pytest.raises(lw.UnsupportedError, match="seeded"):
-        call("RandomUniform", [2], dtype=f4, seed=1)

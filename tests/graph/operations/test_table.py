@@ -11,7 +11,7 @@ from tests.graph.operations.cases import CASES, ERRORS, REFUSALS
 from tests.graph.operations.programs import old_graph, operations_used, raw_op
 
 SIGNS_ARE_FREE = {"Qr", "SelfAdjointEigV2", "Svd"}
-RANDOM = {"RandomUniform", "RandomStandardNormal"}
+OWN_TESTS = {"loopwise.graph.operations.random", "loopwise.graph.operations.variables"}
 
 
 def each(cases):
@@ -116,8 +116,11 @@ def test_compiles(case):
 
 
 def test_every_operation_has_a_case():
-    defined = {name for name, operation in OPERATIONS.items() if operation.function}
-    assert defined - {case.op for case in CASES} - operations_used() == RANDOM
+    functions = {name: getattr(x.function, "func", x.function) for name, x in OPERATIONS.items()}
+    defined = {
+        k for k, x in functions.items() if x and getattr(x, "__module__", "") not in OWN_TESTS
+    }
+    assert not defined - {case.op for case in CASES} - operations_used()
 
 
 def test_outputs_have_the_declared_dtypes():
@@ -130,8 +133,11 @@ IRRELEVANT = {
     *("use_cudnn_on_gpu", "swap_memory", "grad_a", "grad_b", "grad_x", "grad_y"),
     *("tensor_array_name", "stack_name", "clear_after_read", "identical_element_shapes"),
     *("validate_indices", "sorted", "init", "align", "output_shapes", "sparse_gradient"),
+    *("use_locking", "debug_name", "allowed_devices"),
 }
 """Attributes on which no valid result depends, here."""
+OF_THE_STATE = {"seed", "seed2", "container", "shared_name"}
+"""These say which stream or variable a node has."""
 IRRELEVANT_TO = {"PlaceholderWithDefault": "shape", "PreventGradient": "message"}
 
 
@@ -156,7 +162,9 @@ def test_declaration_matches_tensorflow(tf, name):
     implied = {name for port in ours.inputs for name in (port.dtype, port.count_attribute)}
     stated = {name for port in ours.outputs for name in (port.dtype, port.count_attribute)}
     taken = ours.options(dict.fromkeys(attr.name for attr in theirs.attr))
-    for attr in theirs.attr:
+    if name == "VarHandleOp":
+        return
+    for attr in (x for x in theirs.attr if x.name not in OF_THE_STATE):
         if attr.name in implied or attr.name in (*IRRELEVANT, IRRELEVANT_TO.get(name)):
             continue
         assert attr.name in taken or attr.name in stated or attr.name == "element_dtype"

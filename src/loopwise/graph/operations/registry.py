@@ -107,6 +107,11 @@ class Operation:
         takes_rest = any(x.kind is x.VAR_KEYWORD for x in parameters)
         return named | frozenset(self.defaults if takes_rest else ())
 
+    @property
+    def uses_state(self) -> bool:
+        """Whether its function is to be given the `state` of the run."""
+        return "state" in self._keywords
+
     def options(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """The attributes that the function takes."""
         return {k: x for k, x in {**self.defaults, **attrs}.items() if k in self._keywords}

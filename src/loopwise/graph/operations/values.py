@@ -1,4 +1,4 @@
-"""Constants and random numbers, and the operations that route, check or print values."""
+"""Constants, and the operations that route, check or print values."""
 
 import sys
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.api.derivatives import stop_gradient
-from loopwise.errors import UnsupportedError
-from loopwise.graph.operations.arguments import integers, one_of
+from loopwise.graph.operations.arguments import one_of
 from loopwise.graph.operations.registry import declare, operation
 from loopwise.graph.values import may_equal
 from loopwise.library.intrinsics import Array
@@ -92,24 +91,3 @@ def string_format(
 def print_text(text: Array, *, output_stream: str = "stderr", end: str = "\n") -> None:
     one_of("output_stream", output_stream, "stdout", "stderr")
     print(_text(text, -1), end=end, file=sys.stdout if output_stream == "stdout" else sys.stderr)
-
-
-# Random numbers, as for dropout. They differ from run to run, so they do not compile.
-
-
-def _generator(seed: int, seed2: int) -> Any:
-    if seed or seed2:
-        raise UnsupportedError("TensorFlow's seeded random streams are not reproduced.")
-    return np.random.default_rng()
-
-
-@operation("RandomUniform", "T -> dtype", stateful=True)
-def uniform(shape: Array, *, dtype: Any, seed: int = 0, seed2: int = 0) -> Array:
-    """Multiples of the dtype's epsilon, so that rounding cannot give 1."""
-    steps = 2 ** np.finfo(dtype).nmant
-    return (_generator(seed, seed2).integers(steps, size=integers(shape)) / steps).astype(dtype)
-
-
-@operation("RandomStandardNormal", "T -> dtype", stateful=True)
-def standard_normal(shape: Array, *, dtype: Any, seed: int = 0, seed2: int = 0) -> Array:
-    return _generator(seed, seed2).standard_normal(integers(shape)).astype(dtype)
