@@ -144,8 +144,8 @@ def test_unknown_engine():
 
 
 def test_auto_compiles_loops_once_and_only_if_it_can(monkeypatch):
-    compiled, as_function = [], running.as_function
-    monkeypatch.setattr(running, "as_function", lambda *x: compiled.append(x) or as_function(*x))
+    compiled, as_step = [], running.as_step
+    monkeypatch.setattr(running, "as_step", lambda *x: compiled.append(x) or as_step(*x))
     g = Graph()
     x = g.placeholder(float)
     assert g.run(x + 1, {x: 1}) == [2] and not compiled

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import loopwise as lw
 from loopwise.graph import Graph
 
 
-@pytest.fixture(params=["dataflow"])
+@pytest.fixture(params=["dataflow", "native"])
 def engine(request, quick_code):
     return request.param
 
@@ -60,7 +61,7 @@ def test_a_fed_variable_has_that_value_for_one_run(engine):
     v = g.variable(1.0)
     doubled = v.read() * 2
     assert g.run(doubled, {v: 4}, engine) + g.run(doubled, {}, engine) == [8, 2]
-    with pytest.raises(ValueError, match="feed for the variable 'Variable' must have shape"):
+    with pytest.raises(ValueError, match="feed for 'Variable:0' must have shape"):
         g.run(doubled, {v: [1, 2]}, engine)
 
 
@@ -94,3 +95,105 @@ def test_bad_values():
     x = g.placeholder(np.float32, [None])
     with pytest.raises(ValueError, match=r"variable 'v' has shape \(2,\), not \(1,\)"):
         g.run(v.assign(x), {x: [1]})
+
+
+def test_a_loop_in_two_phases_writes_the_outer_variable(engine):
+    g = Graph()
+    v, w = g.variable(10), g.new_while([0, 0])
+    w.cond_output = w.cond_inputs[0] < 4
+    w.body_outputs = [w.body_inputs[0] + 1, v.assign_add(w.body_inputs[0])]
+    assert g.run([w.finish()[1], v], engine=engine) == [16, 16]
+
+
+def test_each_import_has_variables_of_its_own():
+    counter, g = Graph(), Graph()
+    step = counter.variable(5, "count").assign_add(1)
+    first, second = (g.import_graph(counter, x, return_outputs=[step])[0] for x in "ab")
+    assert g.run(first) + g.run([first, second]) + counter.run("count") == [6, 7, 6, 5]
+    assert [*g.variables] == ["a/count", "b/count"]
+
+
+# Gradients
+
+
+def test_gradient_descent_on_a_variable_that_a_loop_reads(engine):
+    g = Graph()
+    w, n = g.variable(1.5), g.placeholder(np.int64)
+    _, y = g.while_loop(lambda i, y: i < n, lambda i, y: (i + 1, y * w.read()), [0, 1.0])
+    (slope,) = g.gradients(y, w)
+    step, value = w.assign_add(-0.1 * slope), 1.5
+    for _ in range(2):
+        wanted = value**3, value - 0.3 * value**2
+        assert np.allclose(g.run([y, step], {n: 3}, engine), wanted)
+        value = wanted[1]
+
+
+def test_gradients_go_through_writes_and_do_not_repeat_them(engine):
+    g = Graph()
+    v, x = g.variable(2.0), g.placeholder(float)
+    scaled = v.assign(v.read() * x) * 3
+    with g.control_dependencies([scaled]):
+        y = scaled * v.read()
+    slopes = g.gradients(y, [x, v, scaled]) + g.gradients(y, scaled)
+    assert g.run([y, *slopes, v], {x: 5}, engine) == [300, 120, 300, 10, 10, 10]
+
+
+def test_training_inside_a_loop(engine):
+    g = Graph()
+    w, b = g.variable(0.0), g.variable(0.0)
+
+    def train(i, _):
+        slope, offset = w.read(), b.read()
+        loss = (2 * slope + offset - 1) ** 2
+        steps = [v.assign_add(-0.05 * g.gradients(loss, v)[0]) for v in (w, b)]
+        with g.control_dependencies(steps):
+            return i + 1, g.identity(loss)
+
+    _, loss = g.while_loop(lambda i, _: i < 3, train, [0, 0.0])
+    assert np.allclose(g.run([loss, w, b], engine=engine), [1 / 16, 0.35, 0.175])
+
+
+def test_gradients_in_a_loop_refuse_to_repeat_a_write():
+    g = Graph()
+    v = g.variable(1.0)
+    with pytest.raises(lw.UnsupportedError, match="write to a variable"):
+        g.while_loop(lambda x: x < 9, lambda x: g.gradients(v.assign(x) * x, x), [1.0])
+
+
+# Under transformations
+
+
+def test_pfor_reads_once(engine):
+    g = Graph()
+    v, x = g.variable([1.0, 2.0, 3.0]), g.placeholder(float, [None])
+    rows = lw.pfor(lambda i: v.read() * x[i] + v.read()[i], 2)
+    assert [node.op for node in g.nodes].count("ReadVariableOp") == 1
+    g.run(v.assign([3, 4, 5]))
+    assert g.run(rows, {x: [1, 10]}, engine)[0].tolist() == [[6, 7, 8], [34, 44, 54]]
+    assert g.run(g.gradients(rows, v, shapes={x: [2]}), {x: [1, 10]})[0].tolist() == [14, 14, 11]
+
+
+def test_pfor_refuses_writes():
+    g = Graph()
+    v, x = g.variable(0.0, "total"), g.placeholder(float)
+    function, size = g.as_function([x], [v.assign_add(x)]), len(g.nodes)
+    with pytest.raises(lw.UnsupportedError, match="'total' is written in a pfor"):
+        lw.pfor(lambda i: v.assign_add(v.read() + x), 3)
+    with pytest.raises(lw.UnsupportedError, match="'total' is written in a pfor"):
+        lw.vmap(function)(np.ones(3))
+    assert len(g.nodes) == size and g.run(v) == [0]
+
+
+def test_a_function_sees_and_keeps_the_state(quick_code):
+    g = Graph()
+    v, x = g.variable(1.0), g.placeholder(float)
+    product = v.read() * x
+    scale, add = g.as_function([x], [product]), g.as_function([x], [v.assign_add(x)])
+    mapped, twice = lw.vmap(scale), lw.jit(lambda x: add(x) + add(x) + scale(x))
+    assert mapped(np.arange(3.0))[0].tolist() == [0, 1, 2]
+    assert add(2.0) == (3,) and twice(1.0) == (4, 5, 5) and twice(1.0) == (6, 7, 7)
+    assert mapped(np.arange(3.0))[0].tolist() == [0, 7, 14]
+    of_both = g.as_function([v, x], [product])
+    assert lw.grad(lambda v: of_both(v, 4.0)[0])(1.0) == 4 and g.run(v) == [7]
+    (again,) = scale(x + 1)
+    assert g.run(again, {v: 2, x: 2}) == [6]

@@ -15,7 +15,8 @@ from loopwise.frontend.numpy.promotion import as_operand
 from loopwise.frontend.objects import families
 from loopwise.frontend.objects.arrays import result
 from loopwise.frontend.objects.constants import adopt
-from loopwise.frontend.objects.foreign import outside_item
+from loopwise.frontend.objects.foreign import outside_item, read_outside
+from loopwise.frontend.objects.generators import fresh_key, in_example
 from loopwise.frontend.objects.numbers import as_tuple, as_value, dtype_of, length, supported
 from loopwise.frontend.objects.protocol import as_dim, attribute, call, specialize
 from loopwise.frontend.objects.table import native
@@ -24,6 +25,7 @@ from loopwise.frontend.trace.containers import track
 from loopwise.frontend.trace.control import decided
 from loopwise.frontend.trace.failures import attempt, fail, require, rewording
 from loopwise.frontend.trace.model import Recipe, StandIn
+from loopwise.frontend.trace.scratch import write as write_outside
 from loopwise.frontend.trace.sizes import agree, require_equal, specialized
 from loopwise.frontend.trace.state import (
     DEAD,

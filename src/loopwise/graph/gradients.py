@@ -3,6 +3,9 @@
 The part is cut off at each `x` where it can be, so the new nodes read `x` itself. Where another `x`
 lies behind it, or it may be dead, a zero is added to it instead, and the gradient is that of the
 zero. The new nodes run again whatever lies between the `xs` and the `ys`.
+
+That must not write a variable twice, nor draw other numbers. So the part is cut off at random nodes
+where it can be, and otherwise works on a copy of the state, as that was when the run began.
 """
 
 import functools
@@ -13,8 +16,11 @@ import numpy as np
 
 from loopwise import ir
 from loopwise.api.derivatives import grad
-from loopwise.graph import values
-from loopwise.graph.nodes import Output, TensorShape
+from loopwise.errors import UnsupportedError
+from loopwise.graph import state, values
+from loopwise.graph.nodes import Node, Output, TensorShape
+from loopwise.graph.operations.random import DRAWS
+from loopwise.graph.operations.variables import WRITES
 from loopwise.graph.raising.actions import ALWAYS
 from loopwise.graph.raising.excerpts import Excerpt
 from loopwise.graph.raising.forms import proving_shapes
@@ -40,20 +46,31 @@ def gradients(
         raise ValueError(f"there are {len(ys)} ys, but {len(grad_ys)} grad_ys")
     seeds = [None] * len(ys) if grad_ys is None else grad_ys
     terms = [(y, seed) for y, seed in zip(ys, seeds, strict=True) if _is_inexact(y)]
-    ys, variables = [y for y, _ in terms], [*filter(_is_inexact, dict.fromkeys(xs))]
-    is_outside = _boundary(graph, [*ys, *variables])
+    xs = [Output(handle) if (handle := state.variable_of(x)) else x for x in xs]
+    ys = [y for y, _ in terms]
+    variables = [x for x in dict.fromkeys(xs) if _is_inexact(_value(x))]
+    is_outside = _boundary(graph, [*ys, *(x for x in variables if x.node.op != state.HANDLE)])
     whole = Excerpt(ys, is_outside)
     if not (variables := [x for x in variables if x in whole]):
         return [None] * len(xs)
 
-    cut = {x for x in variables if _can_cut(x, variables, is_outside, shapes)}
+    handles = [x for x in variables if x.node.op == state.HANDLE]
+    edges = [x for x in variables if x.node.op != state.HANDLE]
+    cut = {x for x in edges if _can_cut(x, variables, is_outside, shapes)}
+    cut |= {x for x in _draws(graph, whole, ys[0]) if _can_cut(x, (), is_outside, shapes)}
     part = Excerpt(ys, lambda x: x in cut or is_outside(x))
+    if any(node.op == state.HANDLE for node in part.copies):  # It may read what those wrote.
+        cut = {x for x in cut if is_outside(x) or not _writes(Excerpt([x], is_outside))}
+        part = Excerpt(ys, lambda x: x in cut or is_outside(x))
     part.require_numbers()
-    shifted = [x for x in variables if x not in cut]
+    shifted = [x for x in edges if x not in cut]
     arguments = [*_with_shapes(graph, part.inputs, shapes), *_zeros(shifted, is_outside, shapes)]
     part.shift(shifted)
     raised, varied = part.raised(), set(variables)
     positions = {x: k for k, x in enumerate(part.inputs) if x in varied}
+    positions |= {x: len(arguments) + [*raised.holders].index(_value(x).node.name) for x in handles}
+    held = {name: _start(graph, part, name, ys, is_outside) for name in raised.holders}
+    arguments += _with_shapes(graph, [*held.values()], {})
 
     def connected(given: Sequence[Value], results: Sequence[Value]) -> list[Output]:
         reach = functools.partial(active_values, ir.current().root)
@@ -65,7 +82,8 @@ def gradients(
         return [None] * len(xs)
     weights = [_weight(y, seed) for y, seed in terms]
     total = functools.partial(_weighted_sum, raised.as_callable())
-    found = grad(total, [1 + positions[x] for x in wanted])(weights, *arguments)
+    with graph.control_dependencies(ys if held else ()):  # So an update comes after their reads.
+        found = grad(total, [1 + positions[x] for x in wanted])(weights, *arguments)
     outputs = (x if isinstance(x, Output) else graph.constant(x) for x in found)
     return list(map(dict(zip(wanted, outputs, strict=True)).get, xs))
 
@@ -77,6 +95,58 @@ def _weighted_sum(function: Callable[..., Any], weights: Sequence[Any], *argumen
     return total
 
 
+def _value(x: Output) -> Output:
+    """What has the dtype and shape of `x` or, if that is a handle, of its variable."""
+    return state.stand_in(x.node) if x.node.op == state.HANDLE else x
+
+
+def _writes(part: Excerpt) -> bool:
+    return any(node.op in WRITES for node in part.copies)
+
+
+def _draws(graph: Wiring, part: Excerpt, y: Output) -> list[Output]:
+    """The random numbers that are drawn once for each `y`. A shuffle passes gradients on."""
+    drawn = (Output(x) for x in part.copies if x.op in DRAWS and x.op != "RandomShuffle")
+    return [x for x in drawn if _loops_around(graph, x) == _loops_around(graph, y)]
+
+
+def _start(
+    graph: Wiring,
+    part: Excerpt,
+    name: str,
+    ys: Sequence[Output],
+    is_outside: Callable[[Output], bool],
+) -> Output:
+    """The value that a variable or a stream has where `part` begins."""
+    holder = state.holders(part.copies)[name]
+    like, home = state.stand_in(holder), _loops_around(graph, ys[0])
+    attrs, shapes = {"dtype": like.dtype}, [like.shape]
+    if not home:
+        if holder.op != state.HANDLE or holder.control_inputs:
+            stated = {**attrs, "shape": TensorShape(like.shape), "shared_name": name}
+            holder = graph._link(state.HANDLE, [], stated, None, [()], [], graph._top)
+        first = graph._link("ReadVariableOp", [Output(holder)], attrs, None, shapes, [], graph._top)
+        return Output(first)
+    if holder.op != state.HANDLE or _writes(part):
+        raise UnsupportedError(
+            f"Inside the loop {home[-1]!r}, the ys depend on a write to a variable, or on random "
+            "numbers from an inner loop or branch, and gradients cannot repeat those.",
+            "Take the gradients outside the loop, or draw the numbers at the top of its body.",
+        )
+
+    def is_read_in_each_trip(node: Node) -> bool:
+        if node.op != "ReadVariableOp" or state.handle_behind(node.inputs[0]) is not holder:
+            return False
+        x = Output(node)
+        return _loops_around(graph, x) == home and _can_cut(x, (), is_outside, {})
+
+    read = next(filter(is_read_in_each_trip, part.copies), None)
+    return Output(
+        read
+        or graph.add("ReadVariableOp", [Output(holder)], attrs, shapes=shapes, control_inputs=ys)
+    )
+
+
 def _is_inexact(x: Output) -> bool:
     return isinstance(x.dtype, np.dtype) and x.dtype.kind in "fc"
 
@@ -86,14 +156,15 @@ def _has_shape(x: Output, shapes: Shapes) -> bool:
     return shape is not None and None not in shape
 
 
+def _loops_around(graph: Wiring, x: Output) -> tuple[str, ...]:
+    return graph._loops_around(x.node)[: -1 if x.node.op == "Exit" else None]
+
+
 def _boundary(graph: Wiring, outputs: Sequence[Output]) -> Callable[[Output], bool]:
     """A test for what is read and not computed again: large constants, which are not to be copied,
     and if the outputs are inside a loop, the values that a trip starts from.
     """
-
-    def loops_around(x: Output) -> tuple[str, ...]:
-        return graph._loops_around(x.node)[: -1 if x.node.op == "Exit" else None]
-
+    loops_around = functools.partial(_loops_around, graph)
     home = loops_around(outputs[0]) if outputs else ()
     for x in (x for x in outputs if loops_around(x) != home):
         raise ValueError(f"{outputs[0].name!r} and {x.name!r} are not inside the same loops")

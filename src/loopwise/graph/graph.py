@@ -18,6 +18,7 @@ from loopwise.graph import drawing, expressions, lowering, raising, state, state
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output
+from loopwise.graph.raising.deferred import Deferred
 from loopwise.graph.running import ENGINES, Run
 from loopwise.graph.stateful import Variable
 from loopwise.graph.values import PartialShape
@@ -80,7 +81,8 @@ class Graph(Subgraph):
     def variables(self) -> dict[str, Variable]:
         """By name."""
         handles = (node for node in self._by_name.values() if node.op == state.HANDLE)
-        return {state.name_of(node): Variable(node) for node in handles}
+        named = state.holders(handles).items()
+        return {k: Variable(node) for k, node in named if not self._store.random_node(k)}
 
     def variable(self, initial: Any, name: str | None = None) -> Variable:
         """A value that lasts between runs. If `initial` is an output, it is computed now."""
@@ -127,6 +129,8 @@ class Graph(Subgraph):
     def as_function(self, feeds: Any, fetches: Any) -> Callable[..., tuple[Any, ...]]:
         """The function from `feeds` to a tuple of `fetches`, for `vmap`, `grad` and the like."""
         outputs = tuple(map(self.output, as_list(fetches)))
+        for x in (x for x in outputs if x.node.op == state.HANDLE):
+            raise TypeError(f"{x.name!r} is a variable: give the function one of its reads")
         return self._run(outputs, self._fed(as_list(feeds))).function
 
     def _fed(self, feeds: Iterable[Any]) -> tuple[Output, ...]:
@@ -186,12 +190,14 @@ class Graph(Subgraph):
         def adopt(x: Any) -> Any:
             if isinstance(x, Length):
                 return x._replace(array=adopt(x.array))
+            if isinstance(x, Deferred):
+                return x.output(graph.add)
             return graph._adopt(x) if isinstance(x, Output) else x
 
         with graph._atomically():
-            arguments = [adopt(x) for x in arguments]
-            with graph._beside([*arguments, *graph._dependencies]):
-                return lowering.add_function(graph, function, arguments)
+            outputs = [adopt(x) for x in arguments if isinstance(x, Output)]
+            with graph._beside([*outputs, *graph._dependencies]):
+                return lowering.add_function(graph, function, [*map(adopt, arguments)])
 
     def _innermost(self, operands: Iterable[Any]) -> Graph:
         """The graph for a node with these inputs: that of a pending loop, if one is among them."""

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from loopwise.graph import values
+from loopwise.graph import state, values
 from loopwise.graph.building import GraphBuilder, loop_variables
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.plan import PLACEHOLDERS
@@ -56,7 +56,21 @@ class Subgraph(GraphBuilder):
             scope = f"{prefix.removesuffix('/')}/" if prefix else ""
             with self._beside([*mapped.values(), *self._dependencies]):
                 copies = self._copy(nodes, scope, mapped)
+            self._copy_variables(other, copies)
         return [mapped[x] if x in mapped else Output(copies[x.node], x.index) for x in wanted]
+
+    def _copy_variables(self, other: GraphBuilder, copies: Mapping[Node, Node]) -> None:
+        """The copies of handles get variables of their own, which start with the same values."""
+        names: dict[str, str] = {}
+        for node in (x for x in copies if x.op == state.HANDLE):
+            if (name := state.name_of(node)) not in names:
+                if drawing := other._store.random_node(name):
+                    names[name] = state.name_of(copies[drawing])
+                else:
+                    namesake = copies.get(other._by_name.get(name, node), copies[node])
+                    names[name] = self._store.unused(namesake.name)
+            copies[node].attrs |= {"container": "", "shared_name": names[name]}
+        self._store.commit({names[k]: x for k, x in other._store.values.items() if k in names})
 
     def _replacement(
         self, other: GraphBuilder, key: Output | str, value: Any

@@ -51,6 +51,11 @@ def from_seed(seed: Array) -> Array:
     return np.stack([a | (b << 32), np.uint64(0), c | (d << 32)])
 
 
+def from_key(key: tuple[Array, Array]) -> Array:
+    """The stream for 128 bits that are random already."""
+    return np.stack([key[0], np.uint64(0), key[1]])
+
+
 def _per_block(dtype: Any) -> int:
     return 2 if dtype.itemsize == 8 else 4
 

@@ -15,7 +15,8 @@ from loopwise.graph.executor import Executor
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
-from loopwise.graph.raising import as_function
+from loopwise.graph.raising import as_function, as_stateful_function, as_step
+from loopwise.graph.raising.actions import ADVICE
 from loopwise.graph.state import State, Store
 
 ENGINES = ("auto", "dataflow", "native")
@@ -48,7 +49,21 @@ class Run:
 
     @functools.cached_property
     def function(self) -> Callable[..., tuple[Any, ...]]:
+        if self._names or len(self._edges) < len(self._feeds):
+            return as_stateful_function(self._plan, self._feeds, self._store)
         return as_function(self._plan, self._feeds)
+
+    @functools.cached_property
+    def _step(self) -> Callable[..., Any]:
+        return as_step(self._plan, self._edges)
+
+    def _natively(self, arrays: Sequence[NDArray[Any]], run: State) -> Sequence[Any]:
+        for name in (name for name, x in run.start.items() if x.dtype.hasobject):
+            raise UnsupportedError(f"The variable {name!r} holds strings.", ADVICE)
+        given = [*arrays, *map(run.start.get, self._names)]
+
+        results, run.changes = self._step(*(x if x is None or x.ndim else x[()] for x in given))
+        return [*results]
 
     @functools.cached_property
     def _executor(self) -> Executor:
@@ -60,7 +75,7 @@ class Run:
             arrays = []
             for x, value in zip(self._feeds, given, strict=True):
                 if handle := state.variable_of(x):
-                    run.start[state.name_of(handle)] = _variable_feed(handle, value)
+                    run.start[state.name_of(handle)] = _feed(state.stand_in(handle), value)
                 else:
                     arrays.append(_feed(x, value))
             pairs = zip(self._fetches, self._results(arrays, engine, run), strict=True)
@@ -72,9 +87,7 @@ class Run:
             may_compile = self._is_worth_compiling and not self._refused.get(shapes)
         if engine == "native" or (engine == "auto" and may_compile):
             try:
-                if self._names:
-                    raise UnsupportedError("Variables and random ops do not compile.")
-                return self.function(*(x if x.ndim else x[()] for x in arrays))
+                return self._natively(arrays, run)
             except UnsupportedError:
                 if engine == "native":
                     raise
@@ -96,14 +109,6 @@ def _fetched(fetch: Output | Node, result: Any, run: State) -> Any:
         return None
     is_variable = fetch.node.op == state.HANDLE
     return np.array(run.read(state.name_of(fetch.node)) if is_variable else result)[()]
-
-
-def _variable_feed(handle: Node, value: Any) -> NDArray[Any]:
-    what, shape = f"the feed for the variable {state.name_of(handle)!r}", state.shape_of(handle)
-    array = values.as_array(value, handle.attrs.get("dtype"), what)
-    if not values.may_equal(shape, array.shape):
-        raise ValueError(f"{what} must have shape {shape}, not {array.shape}")
-    return array
 
 
 def _completion(node: Node) -> Output:

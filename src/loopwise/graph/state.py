@@ -48,6 +48,14 @@ def shape_of(holder: Node) -> PartialShape:
     return shape.dims if isinstance(shape, TensorShape) else None
 
 
+def stand_in(holder: Node) -> Output:
+    """A placeholder, in no graph's list, with the name, dtype and shape of what `holder` holds."""
+    dtype = np.dtype(np.uint64) if holder.op in DRAWS else holder.attrs.get("dtype")
+    node = Node(holder.graph, name_of(holder), "Placeholder", {"dtype": dtype})
+    node.shapes = [shape_of(holder)]
+    return Output(node)
+
+
 def holders(nodes: Iterable[Node]) -> dict[str, Node]:
     """The handles and the random nodes, by the names of what they hold."""
     return {name_of(node): node for node in nodes if node.op == HANDLE or node.op in DRAWS}
@@ -122,7 +130,11 @@ class Store:
     def __init__(self, nodes: Mapping[str, Node]) -> None:
         self.values: dict[str, NDArray[Any]] = {}
         self._nodes = nodes
+        self._entries: dict[str, Entry] = {}
         self._lock = threading.RLock()
+
+    def entry(self, name: str) -> Entry:
+        return self._entries.setdefault(name, Entry(self, name))
 
     def unused(self, name: str) -> str:
         """A name for a new variable."""
@@ -163,6 +175,22 @@ class Store:
             yield (state := State(self.current(names)))
             if writes:
                 self.commit(state.changes)
+
+
+@dataclass(eq=False)
+class Entry:
+    """One value of a store as an attribute, which is how compiled code reads and assigns it."""
+
+    store: Store
+    name: str
+
+    @property
+    def value(self) -> NDArray[Any] | None:
+        return self.store.current([self.name]).get(self.name)
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        self.store.commit({self.name: value})
 
 
 def has_lasting_effect(nodes: Iterable[Node]) -> bool:

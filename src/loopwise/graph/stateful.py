@@ -6,11 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph import state, values
+from loopwise import frontend
+from loopwise.graph import philox, state, values
 from loopwise.graph.building import GraphBuilder
 from loopwise.graph.nodes import Node, Output, TensorShape
+from loopwise.graph.raising import deferred
+from loopwise.graph.raising.calling import refused_write
 from loopwise.graph.raising.storage import native
 from loopwise.graph.values import ElementType, PartialShape
+
+_DISTRIBUTIONS = {"RandomUniform": philox.uniform, "RandomStandardNormal": philox.normal}
 
 
 class Variable:
@@ -40,6 +45,8 @@ class Variable:
     @native
     def read(self, name: str | None = None) -> Any:
         """The value. A read that waits for nothing gives that from the start of the run."""
+        if frontend.tracing():
+            return deferred.read(self.handle.node)
         return self._read(self._graph(), name)
 
     @native
@@ -74,6 +81,8 @@ class Variable:
         )
 
     def _write(self, op: str, value: Any, name: str | None, **attrs: Any) -> Output:
+        if frontend.tracing():
+            raise refused_write(self.name)
         graph, what = self._graph(value), f"a value for the variable {self.name!r}"
         with graph._atomically():
             if not isinstance(value, Output):
@@ -95,14 +104,20 @@ def new_variable(graph: GraphBuilder, initial: Any, name: str) -> Variable:
     return Variable(handle)
 
 
-def draw(graph: GraphBuilder, op: str, shape: Any, dtype: Any, name: str | None) -> Output:
+def draw(graph: GraphBuilder, op: str, shape: Any, dtype: Any, name: str | None) -> Any:
     """`shape` is a length, a sequence of lengths, or an output that holds one."""
     dtype = np.dtype(dtype)
     if dtype.kind != "f" or dtype.itemsize > 8:
         raise TypeError(f"random numbers must be floats, not {dtype}")
+    if frontend.tracing():
+        return frontend.call(_draw_from, deferred.stream(graph), _DISTRIBUTIONS[op], shape, dtype)
     with graph._atomically():
         lengths, known = _lengths(shape)
         return Output(graph.add(op, [lengths], {"dtype": dtype}, name=name, shapes=[known]))
+
+
+def _draw_from(stream: Any, distribution: Any, shape: Any, dtype: Any) -> Any:
+    return distribution(stream, np.empty(shape, bool).shape, dtype)
 
 
 def _lengths(shape: Any) -> tuple[Any, PartialShape]:

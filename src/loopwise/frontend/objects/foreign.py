@@ -18,7 +18,7 @@ from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import constants, iterators, protocol, purity, table
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.objects.protocol import Args, Keywords, Real
-from loopwise.frontend.trace import containers, control, failures, state
+from loopwise.frontend.trace import containers, control, failures, scratch, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.demands import Readiness
 from loopwise.frontend.trace.model import StandIn, models
@@ -82,6 +82,13 @@ def outside_item(owner: object, table: str, key: object) -> object:
     captures = state.current().captures
     access = f".{table}[{captures.constant(key)}]"
     return captures.read(owner, access, getattr(owner, table)[key], "A constant")
+
+
+def read_outside(owner: object, attribute: str, name: str) -> object:
+    """An attribute as each call finds it, or as the program has assigned it since."""
+    access, captures = f".{attribute}", state.current().captures
+    original = functools.partial(captures.read, owner, access, getattr(owner, attribute), name)
+    return scratch.read(owner, attribute, original)
 
 
 @models(types.ModuleType)

@@ -132,11 +132,7 @@ def _call(generator: Any, name: str, /, *args: object, **kwargs: object) -> obje
     if trace.calls is not trace.all_calls:
         raise Unshareable
     if trace.captures.symbols:
-        raise UnsupportedError(
-            "A call on Dask arrays or the outputs of a graph runs later, so it cannot use a random "
-            "generator from outside the function.",
-            "Map an array of seeds, and make one inside: rng = np.random.default_rng(seed)",
-        )
+        raise _runs_later()
     if name == "seed":
         _seed(generator, level, args, kwargs)
         return None
@@ -146,6 +142,14 @@ def _call(generator: Any, name: str, /, *args: object, **kwargs: object) -> obje
         return protocol.call(protocol.attribute(source, name), *args, **kwargs)
 
     return control.forks(draw)(containers.usable(level.use(generator).seeded.value))
+
+
+def _runs_later() -> UnsupportedError:
+    return UnsupportedError(
+        "A call on Dask arrays or the outputs of a graph runs later, so it cannot use a random "
+        "generator from outside the function.",
+        "Map an array of seeds, and make one inside: rng = np.random.default_rng(seed)",
+    )
 
 
 def _usable(seeded: object) -> object:
@@ -194,6 +198,32 @@ def _inherited(generator: Any, use: _Use, key: object, index: object, seeded: ob
         stream = protocol.attribute(_usable(seeded), "_stream")
         key, position = protocol.call(protocol.attribute(stream, "fingerprint"))
     return protocol.call(from_library("shared.branch"), key, position, index)
+
+
+def in_example() -> bool:
+    """Whether this is inside a `pfor` or `vmap`."""
+    return len(_record().levels) > 1
+
+
+def fresh_key(source: Any, seed: object = None) -> object:
+    """128 bits that differ for each example, and each time that it gets here.
+
+    They follow from `seed`, or else from one that each call draws from the generator `source`.
+    """
+    trace, levels = state.current(), _record().levels
+    if trace.calls is not trace.all_calls:
+        raise Unshareable
+    branch, key = (
+        from_library("shared.branch"),
+        (_seed_of_call(source) if seed is None else seed, 0),
+    )
+    for outer, level in itertools.pairwise(levels):
+        assert level.index
+        level.split[source] = None
+        position = outer.use(source).position.value.value
+        key = protocol.call(branch, key, position, Scalar(level.index))
+    position = protocol.call(protocol.attribute(levels[-1].use(source).position.value, "advance"))
+    return protocol.call(branch, key, position, -1)
 
 
 def _seed_of_call(generator: Any) -> Scalar:
@@ -276,6 +306,8 @@ def _leave_state(generator: Any, seeded: object) -> None:
 def leave_states() -> None:
     """At the end of an example or of the call: pass on where the seeded generators have got to."""
     level = _record().levels[-1]
+    if _record().seeds and state.current().captures.symbols:
+        raise _runs_later()
     for generator in level.reseeded:
         seeded = containers.usable(level.use(generator).seeded.value)
         control.forks(functools.partial(_leave_state, generator))(seeded)

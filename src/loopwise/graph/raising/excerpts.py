@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from loopwise.errors import UnsupportedError
+from loopwise.graph import state
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
@@ -33,7 +34,10 @@ class Excerpt:
             copy.control_inputs = [self._copy(Output(x)).node for x in sources]
 
     def _copy(self, x: Output) -> Output:
-        if self._is_cut(x):
+        """A variable is never cut off: its handle is copied, and its value becomes an argument."""
+        if self._is_cut(x) and x.dtype is Opaque.resource and (handle := state.handle_behind(x)):
+            x = Output(handle)
+        if self._is_cut(x) and x.node.op != state.HANDLE:
             if x not in self._placeholders:
                 node = self._network._insert(x.name, "Placeholder", {"dtype": x.dtype})
                 self._placeholders[x] = Output(node)
@@ -49,6 +53,8 @@ class Excerpt:
         return list(self._placeholders)
 
     def __contains__(self, x: Output) -> bool:
+        if x.node.op == state.HANDLE:
+            return state.name_of(x.node) in state.holders(self.copies)
         return x in self._placeholders or (x.node in self.copies and not self._is_cut(x))
 
     def require_numbers(self) -> None:
@@ -78,8 +84,8 @@ class Excerpt:
         for x, placeholder in self._placeholders.items():
             placeholder.node.shapes = [given[x] if x in given else stated_shape(x)]
         found = examine(
-            self.raised(),
-            list(self._placeholders.values()),
+            raised := self.raised(),
+            [*self._placeholders.values(), *map(state.stand_in, raised.holders.values())],
             lambda _, results: list[PartialShape](known_lengths(x.shape) for x in results),
         )
         return found or [None] * len(self._fetches)
@@ -95,7 +101,8 @@ def infer_shape(output: Output) -> PartialShape:
         if output.dtype is Opaque.resource or output.dtype is Opaque.variant:
             return ()
         part = Excerpt([output], is_stated)
-        has_state = any(OPERATIONS[x.op].stateful for x in part.copies if x.op in OPERATIONS)
+        known = (OPERATIONS[x.op] for x in part.copies if x.op in OPERATIONS)
+        has_state = any(x.stateful and not x.uses_state and x.name != state.HANDLE for x in known)
         if has_state or any(isinstance(x.dtype, Opaque) for x in part.inputs):
             # A container's shapes follow from everything that has been written to it.
             part = Excerpt([output], lambda x: False)

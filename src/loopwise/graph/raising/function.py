@@ -12,12 +12,14 @@ from loopwise.driver.dispatch import Keyed
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import compiling
 from loopwise.errors import UnsupportedError
+from loopwise.graph import state
 from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import PLACEHOLDERS, Plan
 from loopwise.graph.raising import structure
 from loopwise.graph.raising.actions import refusal
 from loopwise.graph.raising.capacity import Capacities, with_room
+from loopwise.graph.raising.state import TracedState
 from loopwise.graph.raising.storage import native, value_of
 from loopwise.graph.raising.tracer import Tracer, blaming
 from loopwise.graph.values import Opaque, PartialShape, known_lengths, may_equal
@@ -36,6 +38,8 @@ class RaisedGraph(Keyed):
     def __init__(self, plan: Plan, feeds: Sequence[Output]) -> None:
         self.inputs = feeds
         self.fetches = plan.fetches
+        self.holders = state.holders(plan.nodes)
+        """Its variables and random streams, whose values are arguments after the feeds."""
         self.structure = structure.recover(plan)
         self.arrays = {node.name: node.attrs["value"] for node in plan.nodes if is_large(node)}
         self.cache_key = object()
@@ -59,30 +63,40 @@ def is_large(node: Node) -> bool:
 
 @native
 def trace(raised: RaisedGraph, /, *args: Any) -> tuple[Any, ...]:
-    """The fetches, for one argument for each feed."""
+    """The fetches, for one argument for each feed and holder."""
+    return run_on_state(raised, *args)[0]
+
+
+@native
+def run_on_state(raised: RaisedGraph, /, *args: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """As `trace`, and the new values of the variables and streams that have changed."""
     frontend.attribute(raised, "cache_key")
+    count = len(args) - len(raised.holders)
+    args, held = args[:count], zip(raised.holders, args[count:], strict=True)
+    start = {name: None if x is None else _pinned(value_of(x)) for name, x in held}
     if len(args) != len(raised.inputs):
         names = ", ".join(x.name for x in raised.inputs)
         raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
-    given = {structure.fed(x): _argument(x, y) for x, y in zip(raised.inputs, args, strict=True)}
+    given = {structure.fed(x): argument(x, y) for x, y in zip(raised.inputs, args, strict=True)}
 
-    def run(capacities: Capacities) -> list[Any]:
-        tracer = Tracer(given, raised.constant, capacities)
+    def run(capacities: Capacities) -> tuple[list[Any], dict[str, Value]]:
+        tracer = Tracer(given, raised.constant, capacities, TracedState(start))
         tracer.run(raised.structure.actions)
-        return tracer.get_all(raised.structure.results)
+        return tracer.get_all(raised.structure.results), tracer.state.changes()
 
-    results = with_room(run)
+    results, changed = with_room(run)
     for fetch, result in zip(raised.fetches, results, strict=True):
         if not isinstance(result, Value):
             raise refusal(fetch.node, "It is fetched, but is not an array of numbers.")
-    return tuple(map(frontend.result, results))
+    changes = frontend.track({name: frontend.result(x) for name, x in changed.items()})
+    return tuple(map(frontend.result, results)), changes
 
 
 def _pinned(x: Value) -> Value:
     return ops.view(x, Window.whole(tuple(map(frontend.specialized, x.shape))))
 
 
-def _argument(feed: Output, x: Any) -> Value:
+def argument(feed: Output, x: Any) -> Value:
     """`x` in the feed's dtype. Floats may be rounded, but integers must fit."""
     node, what = feed.node, f"the feed for {feed.name!r}"
     with blaming(node):
@@ -121,6 +135,12 @@ def stated_shape(x: Output) -> PartialShape:
 def as_function(plan: Plan, feeds: Sequence[Output]) -> Callable[..., tuple[Any, ...]]:
     """The function from `feeds` to the plan's fetches. It compiles on its first call."""
     traced = RaisedGraph(plan, feeds).as_callable()
+    return Compiled(traced, traced, Options())
+
+
+def as_step(plan: Plan, feeds: Sequence[Output]) -> Callable[..., Any]:
+    """`run_on_state`, compiled."""
+    traced = functools.partial(run_on_state, RaisedGraph(plan, feeds))
     return Compiled(traced, traced, Options())
 
 

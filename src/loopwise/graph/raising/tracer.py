@@ -11,12 +11,14 @@ import numpy as np
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison, Slot
+from loopwise.graph import state
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import describe
 from loopwise.graph.raising import actions, control, variants
 from loopwise.graph.raising.actions import Action, Condition, Variable, refusal
 from loopwise.graph.raising.capacity import Capacities
+from loopwise.graph.raising.state import TracedState
 from loopwise.graph.values import Opaque
 from loopwise.ir import BOOL, EscapeError, Type, Value
 
@@ -53,7 +55,9 @@ class Tracer:
         given: Mapping[Variable, Value],
         constant: Callable[[Node], Any],
         capacities: Capacities,
+        state: TracedState,
     ) -> None:
+        self.state = state
         self.constant = constant
         self.capacities = capacities
         self.birth = self.trip_birth = frontend.now()
@@ -154,7 +158,8 @@ class Tracer:
     def call(self, node: Node, inputs: Sequence[Any]) -> list[Any]:
         operation = OPERATIONS[node.op]
         create = functools.partial(variants.create, self.capacities, node, self.trip_birth)
-        options = operation.options({**node.attrs, "storage": create})
+        given = {"storage": create, "state": self.state}
+        options = operation.options({**node.attrs, **state.options(node), **given})
         groups = operation.grouped([variants.stand_in(x, self.capacities) for x in inputs])
         arguments = (frontend.track(x) if isinstance(x, list) else x for x in groups)
         return operation.flattened(frontend.call(operation.function, *arguments, **options))
