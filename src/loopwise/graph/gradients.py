@@ -28,6 +28,8 @@ from loopwise.graph.raising.function import INPUTS, examine, is_large
 from loopwise.graph.values import PartialShape
 from loopwise.graph.wiring import Wiring
 from loopwise.ir import Value
+from loopwise.library.arrays.axes import conjugated
+from loopwise.library.intrinsics import make_complex
 from loopwise.transforms.differentiate.activity import active_values
 
 Shapes = Mapping[Output, PartialShape]
@@ -82,16 +84,19 @@ def gradients(
         return [None] * len(xs)
     weights = [_weight(y, seed) for y, seed in terms]
     total = functools.partial(_weighted_sum, raised.as_callable())
+    for k in (k for k in map(positions.__getitem__, wanted) if arguments[k].dtype.kind == "c"):
+        arguments[k] = arguments[k].real, arguments[k].imag
     with graph.control_dependencies(ys if held else ()):  # So an update comes after their reads.
         found = grad(total, [1 + positions[x] for x in wanted])(weights, *arguments)
-    outputs = (x if isinstance(x, Output) else graph.constant(x) for x in found)
+    outputs = (_as_output(graph, x, slope) for x, slope in zip(wanted, found, strict=True))
     return list(map(dict(zip(wanted, outputs, strict=True)).get, xs))
 
 
 def _weighted_sum(function: Callable[..., Any], weights: Sequence[Any], *arguments: Any) -> Any:
-    total = 0.0
-    for y, weight in zip(function(*arguments), weights, strict=True):
-        total = total + np.sum(y * np.broadcast_to(weight, np.shape(y)))
+    """A complex number counts as its two parts, and an argument may be given as those."""
+    total, given = 0.0, [make_complex(*x) if isinstance(x, tuple) else x for x in arguments]
+    for y, weight in zip(function(*given), weights, strict=True):
+        total = total + np.sum(y * conjugated(np.broadcast_to(weight, np.shape(y)))).real
     return total
 
 
@@ -145,6 +150,12 @@ def _start(
         read
         or graph.add("ReadVariableOp", [Output(holder)], attrs, shapes=shapes, control_inputs=ys)
     )
+
+
+def _as_output(graph: Wiring, x: Output, slope: Any) -> Output:
+    if isinstance(slope, tuple):
+        return Output(graph.add("Complex", slope, {"Tout": _value(x).dtype}))
+    return slope if isinstance(slope, Output) else graph.constant(slope)
 
 
 def _is_inexact(x: Output) -> bool:

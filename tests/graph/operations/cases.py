@@ -93,6 +93,8 @@ EDGES = typed([0, -0.0, 0.5, -1.5, 2.5, 6, 100, -100, inf, -inf, nan], f4)
 case("Const", value=X, dtype=f4)
 case("NoOp")
 case("Identity Snapshot DeepCopy GuaranteeConst StopGradient PreventGradient", X)
+case("XlaSharding", X, sharding="", unspecified_dims=[])
+case("_EagerConst", X)
 case("IdentityN", (X, 1))
 case("PlaceholderWithDefault EnsureShape", X, shape=TensorShape((3, None)))
 error("EnsureShape", X, shape=TensorShape((None, 3)))
@@ -111,6 +113,17 @@ case("StringFormat", (7, 2.5), template="{} and {}", placeholder="{}")
 case("Neg Abs Sign Square Exp Expm1 Sin Cos Tan Sinh Cosh Tanh Atan Asinh Reciprocal Inv", X)
 case("Sqrt Rsqrt Log Log1p Asin Acos Atanh Erfinv Ndtri Lgamma Digamma", unit(5, dtype=f8))
 case("Erf Erfc BesselI0 BesselI0e BesselI1 BesselI1e BesselJ0 BesselJ1", X)
+SECOND_KIND = "BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1"
+case(f"{SECOND_KIND} Dawsn Expint FresnelSin FresnelCos Spence", typed([0.1, 0.9, 1, 2.5, 9], f8))
+case(f"{SECOND_KIND} Dawsn Expint FresnelSin FresnelCos Spence", [-2.5, 0.5, 3])
+case(f"{SECOND_KIND} Expint Spence Lgamma", typed([-inf, 0, inf, nan], f8))
+case("Igamma Igammac", [[-1.0], [0], [2]], [-1.0, 0, 0.5])
+case("Betainc", [0.0, 1, 2], [1.0, 0, 2], [0.5, 0.5, 0.5])
+case("Zeta", typed([[1.5], [2], [7]], f8), typed([0.25, 1, 30], f8))
+case("Polygamma", typed([[0], [1], [4]], f8), typed([0.25, -1.5, 30], f8))
+case("Zeta Polygamma", [[-1.0], [0], [1], [2], [2.5], [3]], [-2.0, -1.5, 0, 0.5])
+case("IgammaGradA", typed([[0.5], [3], [20]], f8), typed([0.25, 2, 25], f8))
+case("IgammaGradA", [[-1.0], [0], [2]], [-1.0, 0, 0.5, inf])
 case("Acosh", 1 + unit(5))
 case("Sign Floor Ceil Rint Round IsNan IsInf IsFinite", EDGES)
 case("Neg Abs Sign Square Round Invert PopulationCount", INTS)
@@ -124,6 +137,7 @@ case("AddV2 RealDiv Maximum FloorDiv FloorMod", 7.5, -2.0)
 case("Add Equal", b"a", b"b")
 case("SquaredDifference RealDiv TanhGrad SigmoidGrad SqrtGrad RsqrtGrad InvGrad", Z, W)
 case("TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad", X, Y)
+case("SqrtGrad RsqrtGrad ReciprocalGrad InvGrad", EDGES, np.zeros_like(EDGES))
 case("Maximum Minimum", EDGES, 1.0)
 case("Pow", unit(3, 4), ROW)
 case("Pow", INTS, [0, 1, 2, 3])
@@ -202,6 +216,15 @@ case("DenseBincount", [[1, 1, 2], [0, 5, 0]], 3, [], binary_output=True)
 case("SparseSegmentSum SparseSegmentMean SparseSegmentSqrtN", X, [2, 0, 2, 1], [0, 0, 0, 2])
 case("NthElement", X, 1)
 case("NthElement", X, 1, reverse=True)
+SPARSE = [f"SparseSegment{name}" for name in ("Sum", "Mean", "SqrtN")]
+for name in SPARSE:
+    case(f"{name}WithNumSegments", X, [2, 0, 2, 1], [0, 0, 0, 2], 5)
+    case(f"{name}Grad", X, [4, 0, 4, 1], [2, 0, 2, 2], 6)
+case("SparseSegmentSum", INTS, [2, 0, 2, 1], [0, 0, 0, 2])
+error("SparseSegmentSumWithNumSegments", X, [0], [2], 2)
+error("SparseSegmentMeanGrad", X, [4], [0], 4)
+error("SparseSegmentMeanGrad", X, [0], [3], 4)
+case("TopK", X, k=2)
 case("TopKV2", whole(3, 20, high=-6), 9)
 case("TopKV2", ROW, 0, index_type=i8)
 error("TopKV2", ROW, 5)
@@ -373,6 +396,23 @@ case("MatrixDiagV3", X, [-1, -1], -1, 6, 0.0)
 case("MatrixDiagPartV2 MatrixDiagPartV3", CUBE, 2, 0.0)
 refusal("MatrixDiagPartV3", CUBE, [0, 1], 0.0)
 
+case("XlaEinsum", X, Y, equation="ab,cb->ac")
+
+# Fourier transforms
+
+case("FFT IFFT FFT2D IFFT2D FFT3D IFFT3D", normal(2, 3, 4, dtype=c8))
+case("FFT IFFT", normal(7, dtype=c16))
+case("FFT", normal(2, 0, dtype=c8))
+error("FFT3D", Z)
+for suffix, lengths in ("", [4]), ("", [3]), ("2D", [2, 4]), ("3D", [2, 3, 3]):
+    case(f"RFFT{suffix}", CUBE, lengths)
+    case(f"IRFFT{suffix}", normal(2, 3, 3, dtype=c8), lengths)
+case("RFFT", X.astype(f8), [4], Tcomplex=c16)
+case("IRFFT", Z.astype(c16), [6], Treal=f8)
+error("RFFT", X, [5])
+error("IRFFT", Z, [8])
+error("RFFT2D", X, [2])
+
 # Networks
 
 case("Sigmoid Relu Relu6 LeakyRelu Elu Selu Softplus", EDGES)
@@ -422,10 +462,19 @@ refusal("MaxPool", IMAGES, ksize=(1, 1, 1, 2), strides=(1, 1, 1, 2), padding="VA
 case("MaxPool3D AvgPool3D", VOLUMES, ksize=(1, 2, 3, 2, 1), **DEEP)
 DY = normal(2, 3, 3, 4)
 case("MaxPoolGrad", np.rint(IMAGES), DY, DY, ksize=(1, 3, 2, 1), **SAME)
+WINDOW = {"ksize": (1, 3, 2, 1), **SAME}
+TIED, SLOPES = np.rint(IMAGES), normal(2, 6, 7, 4)
+POOLED = Case("MaxPool", [TIED], WINDOW).function()(TIED)[0]
+case("MaxPoolGradV2", TIED, POOLED, DY, [1, 3, 2, 1], [1, 2, 3, 1], padding="SAME")
+case("MaxPoolGradGrad", TIED, POOLED, SLOPES, **WINDOW)
+case("MaxPoolGradGradV2", TIED, POOLED, SLOPES, [1, 3, 2, 1], [1, 2, 3, 1], padding="SAME")
 case("AvgPoolGrad", [2, 6, 7, 4], DY, ksize=(1, 3, 2, 1), **SAME)
 DY = normal(1, 2, 5, 2, 2)
 POOL = Case("MaxPool3D", [VOLUMES], DEEP | {"ksize": (1, 2, 1, 2, 1)})
 case("MaxPool3DGrad", VOLUMES, *POOL.function()(VOLUMES), DY, ksize=(1, 2, 1, 2, 1), **DEEP)
+TIED = np.rint(VOLUMES)
+case("MaxPool3DGrad", TIED, *POOL.function()(TIED), DY, **POOL.attrs)
+case("MaxPool3DGradGrad", TIED, *POOL.function()(TIED), normal(*TIED.shape), **POOL.attrs)
 case("AvgPool3DGrad", [1, 4, 5, 3, 2], DY, ksize=(1, 2, 1, 2, 1), **DEEP)
 
 STATISTICS, NONE = (normal(4), unit(4)), normal(0)
@@ -446,6 +495,16 @@ for attrs in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
     case("ResizeBilinear ResizeNearestNeighbor", IMAGES, [11, 3], **attrs)
     case("ResizeBilinearGrad", IMAGES, normal(2, 4, 9, 4), **attrs)
     case("ResizeNearestNeighborGrad", IMAGES, [4, 9], **attrs)
+case("ResizeBilinear ResizeNearestNeighbor", IMAGES, [6, 7])
+case("ResizeBilinearGrad", IMAGES, IMAGES)
+COLOURS = np.concatenate(
+    [unit(2, 4, 3), typed([[[0, 0, 0], [1, 1, 1], [1, 0, 1], [-1, -2, -3]]], f4)]
+)
+for amount in 0.3, -0.8, 0.85:
+    case("AdjustHue", COLOURS, amount)
+    case("AdjustSaturation AdjustContrastv2", COLOURS, 3 * amount)
+error("AdjustHue AdjustSaturation", IMAGES, 0.5)
+error("AdjustContrastv2", X, 0.5)
 case("ResizeBilinear", whole(1, 2, 2, 1), [1, 5], align_corners=True)
 LOCAL = {"depth_radius": 1, "bias": 2.0, "alpha": 0.5, "beta": 0.75}
 case("LRNGrad", DY, IMAGES, *Case("LRN", [IMAGES], LOCAL).function()(IMAGES), **LOCAL)
@@ -453,3 +512,30 @@ case("MaxPoolWithArgmax", np.rint(IMAGES), ksize=(1, 3, 3, 1), **SAME)
 case("MaxPoolWithArgmax", IMAGES, ksize=(1, 2, 3, 1), include_batch_in_index=True, **VALID)
 case("MirrorPadGrad", IMAGES[0], [[1, 1], [2, 0], [0, 1]], mode="REFLECT")
 case("MirrorPadGrad", IMAGES[0], [[2, 2], [1, 0], [0, 0]], mode="SYMMETRIC")
+
+# Infinities and NaNs
+
+ODD = [[nan, 1, 2], [1, nan, 0], [1, 2, nan], [nan, -inf, -inf], [nan, inf, inf], [-inf, 1, inf]]
+ODD = typed([*ODD, [nan] * 3, [-inf] * 3, [inf] * 3], f4)
+IDS, STRIPS = np.repeat(np.arange(9, dtype=i4), 3), ODD[:, None, :, None]
+case("ArgMax ArgMin Max Min", ODD, 1)
+case("SegmentMax SegmentMin", ODD.ravel(), IDS)
+case("UnsortedSegmentMax UnsortedSegmentMin", ODD.ravel(), IDS, 10)
+case("TensorScatterMax TensorScatterMin", ODD[:, 0], IDS[:, None], ODD.ravel())
+case("ReluGrad Relu6Grad", ODD, normal(9, 3))
+WINDOW = {"ksize": (1, 1, 3, 1), "strides": (1, 1, 1, 1), "padding": "SAME"}
+POOLED = Case("MaxPool", [STRIPS], WINDOW).function()(STRIPS)[0]
+case("MaxPool MaxPoolWithArgmax", STRIPS, **WINDOW)
+case("MaxPoolGrad MaxPoolGradGrad", STRIPS, POOLED, normal(9, 1, 3, 1), **WINDOW)
+WINDOW = {"ksize": (1, 1, 1, 3, 1), "strides": (1, 1, 1, 1, 1), "padding": "SAME"}
+case("MaxPool3DGrad", STRIPS[:, None], POOLED[:, None], normal(9, 1, 1, 3, 1), **WINDOW)
+case("ResizeBilinear", STRIPS, [1, 3])
+case("ResizeBilinear ResizeNearestNeighborGrad", STRIPS, [2, 5])
+case("ResizeBilinearGrad", STRIPS, normal(9, 2, 5, 1))
+case("Svd", np.stack([X[:, :3], ODD[:3], ODD[6:], ODD[[5, 5, 5]]]))
+case("Svd", np.stack([X[:, :3], ODD[:3]]), compute_uv=False)
+TRIANGLES = np.tril(unit(9, 3, 3))
+case("MatrixTriangularSolve", TRIANGLES, ODD[:, :, None])
+TRIANGLES = TRIANGLES.copy()
+TRIANGLES[:, 1] = np.where(np.isfinite(ODD), 0, ODD)
+case("MatrixTriangularSolve", TRIANGLES, normal(3, 2))

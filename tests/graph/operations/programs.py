@@ -8,6 +8,8 @@ from loopwise.graph.nodes import TensorShape
 from loopwise.graph.operations.registry import OPERATIONS
 from tests.graph.operations.cases import CUBE, ROW, X, Y, as_input, f4, i4, i8, typed
 
+INTERNAL = {"XlaEinsum": ["a", "b"], "XlaSharding": ["input"], "_EagerConst": ["input"]}
+"""The operations that have no Python function in TensorFlow, and the names of their inputs."""
 LENGTHS = typed([2, 0, 1], i8)
 
 
@@ -140,6 +142,11 @@ def old_graph(tf):
 
 def raw_op(tf, name, inputs, attrs):
     """Run or add TensorFlow's operation, whose Python function renames some things."""
+    if name in INTERNAL:
+        from tensorflow.python.framework.op_def_library import apply_op
+
+        named = dict(zip(INTERNAL[name], inputs, strict=True)) | attrs
+        return tf.function(lambda: apply_op(name, "node", **named), jit_compile=True)()
     function = getattr(tf.raw_ops, name)
     named = dict(zip(inspect.signature(function).parameters, inputs, strict=False))
     for key, x in attrs.items():

@@ -5,8 +5,9 @@ import pytest
 
 import loopwise as lw
 from loopwise.graph.operations.activations import relu6
-from loopwise.graph.operations.convolution import convolve, max_pool
+from loopwise.graph.operations.convolution import convolve
 from loopwise.graph.operations.elementwise import clip
+from loopwise.graph.operations.pooling import max_pool
 from loopwise.graph.operations.registry import OPERATIONS
 from tests.graph.operations.cases import FILTERS, IMAGES, f8, normal
 from tests.graph.operations.programs import call

@@ -52,6 +52,8 @@ def definition(name):
 def in_tensorflow(tf, case):
     if case.op == "Const":
         return [case.attrs["value"]]
+    if case.op == "TopK":  # TensorFlow no longer has a kernel for it.
+        case = case._replace(op="TopKV2", inputs=[*case.inputs, case.attrs["k"]], attrs={})
     if definition(case.op).HasField("deprecation"):
         with tf.compat.v1.Session(graph=old_graph(tf)) as session:
             return [session.run(raw_op(tf, case.op, case.inputs, case.attrs))]
@@ -134,6 +136,7 @@ IRRELEVANT = {
     *("tensor_array_name", "stack_name", "clear_after_read", "identical_element_shapes"),
     *("validate_indices", "sorted", "init", "align", "output_shapes", "sparse_gradient"),
     *("use_locking", "debug_name", "allowed_devices"),
+    *("sharding", "unspecified_dims"),
 }
 """Attributes on which no valid result depends, here."""
 OF_THE_STATE = {"seed", "seed2", "container", "shared_name"}
@@ -165,12 +168,14 @@ def test_declaration_matches_tensorflow(tf, name):
     if name == "VarHandleOp":
         return
     for attr in (x for x in theirs.attr if x.name not in OF_THE_STATE):
-        if attr.name in implied or attr.name in (*IRRELEVANT, IRRELEVANT_TO.get(name)):
+        is_declared = attr.name in stated or attr.name in ours.defaults
+        is_ignored = attr.name in (*implied, *IRRELEVANT, IRRELEVANT_TO.get(name))
+        if is_ignored and not is_declared:
             continue
-        assert attr.name in taken or attr.name in stated or attr.name == "element_dtype"
+        assert attr.name in taken or is_declared or attr.name == "element_dtype"
         if attr.HasField("default_value"):
             wanted = default_of(tf, attr.default_value)
-            if attr.name in ours.defaults:
+            if is_declared:
                 got = ours.defaults[attr.name]
             else:
                 got = inspect.signature(ours.function).parameters[attr.name].default

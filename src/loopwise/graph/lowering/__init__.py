@@ -20,7 +20,7 @@ import numpy as np
 from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.graph.building import GraphBuilder
-from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, windows
+from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, special, windows
 from loopwise.graph.lowering.emitter import emit
 from loopwise.graph.lowering.instructions import expand, forget_lengths
 from loopwise.graph.nodes import Output
@@ -59,7 +59,7 @@ def _lower(function: Function) -> Region:
         )
     function = unmask(inline_calls(function, math.inf), lambda _: True)
     function = batching.batch_all(function)
-    function = expand(function, calls.RULES)
+    function = expand(function, calls.RULES | special.RULES)
     function = expand(function, windows.PATTERNS)
     function = loops.straighten(function)
     function = expand(function, windows.RULES | arrays.RULES)

@@ -121,7 +121,7 @@ def _inline(body: Region, operands: Sequence[Value], shape: ir.Shape) -> Sequenc
 
 
 def _is_elementwise(op: Op) -> bool:
-    plain = ops.call, ops.undefined, derivatives.missing, derivatives.stop_gradient
+    plain = ops.call, ops.ufunc_loop, ops.undefined, derivatives.missing, derivatives.stop_gradient
     acts_alone = isinstance(op.primitive, ops.Elementwise) or op.primitive in plain
     return acts_alone and not any(x.shape for x in op.results)
 

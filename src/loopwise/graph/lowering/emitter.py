@@ -22,7 +22,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph.building import GraphBuilder
-from loopwise.graph.lowering import arithmetic, arrays, calls, windows
+from loopwise.graph.lowering import arithmetic, arrays, calls, special, windows
 from loopwise.graph.lowering.instructions import INT32, NodeSpec, instruction
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.values import PartialShape, common_shape, known_lengths
@@ -217,14 +217,6 @@ def _refuse_python(_: _Emitter, op: Op) -> None:
     )
 
 
-def _refuse_loop(_: _Emitter, op: Op) -> None:
-    raise UnsupportedError(
-        f"`{op.attrs['ufunc'].__name__}` is SciPy's own code, which a graph cannot hold.",
-        "Feed its values to the graph.",
-        op.location,
-    )
-
-
 def _refuse_growth(emitter: _Emitter, op: Op) -> None:
     raise UnsupportedError(
         "A graph cannot hold a container that grows, or a recursion that depends on the data.",
@@ -233,7 +225,7 @@ def _refuse_growth(emitter: _Emitter, op: Op) -> None:
     )
 
 
-_REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | windows.RULES
+_REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | special.RULES | windows.RULES
 _REMOVED = Lowered, Private, derivatives.Redirection, ops.apply, ops.pfor, ops.chunked, run_routine
 
 RULES = Rules[Callable[[_Emitter, Op], None]](
@@ -248,7 +240,6 @@ RULES = Rules[Callable[[_Emitter, Op], None]](
         ops.persist: lambda emitter, op: None,
         ops.foreign: _refuse_python,
         ops.notify: _refuse_python,
-        ops.ufunc_loop: _refuse_loop,
         Unbounded: _refuse_growth,
     },
     excludes=(*_REWRITTEN, *_REMOVED),

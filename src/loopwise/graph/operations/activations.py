@@ -3,8 +3,15 @@
 import numpy as np
 
 from loopwise.api.derivatives import stop_gradient
-from loopwise.graph.operations.arguments import BINARY, UNARY, other_axes, per_channel, within
-from loopwise.graph.operations.registry import declare_all, operation
+from loopwise.graph.operations.arguments import (
+    BINARY,
+    FLOAT32,
+    UNARY,
+    other_axes,
+    per_channel,
+    within,
+)
+from loopwise.graph.operations.registry import declare, declare_all, operation
 from loopwise.library.intrinsics import Array
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -26,14 +33,14 @@ def relu6(x: Array) -> Array:
     return np.where(x >= 6, 6, relu(x))
 
 
-@operation("LeakyReluGrad", BINARY)
+@operation("LeakyReluGrad", BINARY, T=FLOAT32)
 def leak(dy: Array, x: Array, *, alpha: float = 0.2) -> Array:
     return np.where(x > 0, dy, dy * x.dtype.type(np.float32(alpha)))
 
 
+declare("LeakyRelu", UNARY, lambda x, *, alpha=0.2: leak(x, x, alpha=alpha), T=FLOAT32)
 declare_all(
     UNARY,
-    LeakyRelu=lambda x, *, alpha=0.2: leak(x, x, alpha=alpha),
     Elu=lambda x: np.where(x < 0, np.expm1(x), x),
     Selu=lambda x: SELU_SCALE * np.where(x < 0, SELU_ALPHA * np.expm1(x), x),
     Softplus=lambda x: np.logaddexp(x, 0),
@@ -45,8 +52,8 @@ declare_all(
 # The steps of TensorFlow's gradients, from a cotangent and the function's argument or result
 declare_all(
     BINARY,
-    ReluGrad=lambda dy, x: np.where(x > 0, dy, 0),
-    Relu6Grad=lambda dy, x: np.where((x > 0) & (x < 6), dy, 0),
+    ReluGrad=lambda dy, x: dy * (x > 0),
+    Relu6Grad=lambda dy, x: dy * ((x > 0) & (x < 6)),
     EluGrad=lambda dy, y: np.where(y < 0, dy * (y + 1), dy),
     SeluGrad=lambda dy, y: dy * np.where(y < 0, y + SELU_SCALE * SELU_ALPHA, SELU_SCALE),
     SoftplusGrad=lambda dy, x: dy * sigmoid(x),

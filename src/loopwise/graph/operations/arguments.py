@@ -9,6 +9,7 @@ from loopwise.library.intrinsics import Array, static
 
 Integers = tuple[int, ...]
 INT32, INT64, FLOAT32 = np.dtype(np.int32), np.dtype(np.int64), np.dtype(np.float32)
+COMPLEX64 = np.dtype(np.complex64)
 UNARY, BINARY = "T -> T", "T T -> T"
 
 
@@ -65,6 +66,12 @@ def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     if dtype.kind == "f":
         return dtype.type(-np.inf), dtype.type(np.inf)
     return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+
+
+def finite_extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The least and the greatest finite number, from which many of TensorFlow's searches start."""
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    return dtype.type(limits.min), dtype.type(limits.max)
 
 
 def is_channels_first(data_format: str) -> bool:

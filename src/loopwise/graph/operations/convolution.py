@@ -1,4 +1,4 @@
-"""Convolution and pooling in two or three dimensions, and the steps of their gradients.
+"""Sliding windows, and convolution in two or three dimensions with the steps of its gradient.
 
 `unfold` views an array as the patches under a sliding window, and `fold` is its transpose. Both
 have the channels last, and any number of spatial axes.
@@ -14,17 +14,15 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.graph.operations.arguments import (
-    INT64,
     Integers,
     constants,
-    extremes,
     integers,
     is_channels_first,
     one_of,
 )
 from loopwise.graph.operations.registry import operation
 from loopwise.graph.operations.shapes import padded
-from loopwise.library.intrinsics import Array, static, with_rule
+from loopwise.library.intrinsics import Array, folded, static
 
 # The attributes that `slide` takes. Each function passes them on as `**window`.
 PLANE: dict[str, Any] = {"strides": (), "padding": "", "data_format": "NHWC"}
@@ -43,14 +41,8 @@ class Axis(NamedTuple):
     dilation: int
     before: int
     after: int
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    @property
-    def positions(self) -> int:
-        return (self.before + self.size + self.after - self.span) // self.stride + 1
+    span: int
+    positions: int
 
 
 def channels_last(x: Array, data_format: str) -> Array:
@@ -74,33 +66,35 @@ def spatial(name: str, entries: Integers, data_format: str, neutral: int = 1) ->
     return tuple(inner)
 
 
-def slide(
-    sizes: Integers,
-    taps: Integers,
-    *,
-    strides: Integers,
-    padding: str,
-    data_format: str,
-    dilations: Integers = (),
-    explicit_paddings: Integers = (),
-) -> list[Axis]:
+def slide(sizes: Integers, taps: Integers, **window: Any) -> list[Axis]:
+    """Real Python works this out even in compiled code, which saves interpreting it."""
+    return folded(_slide, static(sizes), static(taps), static(window))
+
+
+def _slide(sizes: Integers, taps: Integers, window: dict[str, Any]) -> list[Axis]:
+    padding, data_format = window["padding"], window["data_format"]
     one_of("padding", padding, "VALID", "SAME", "EXPLICIT")
     rank = len(data_format)
-    steps = spatial("strides", strides, data_format)
-    gaps = spatial("dilations", dilations or (1,) * rank, data_format)
-    amounts = explicit_paddings if padding == "EXPLICIT" else (0,) * (2 * rank)
+    steps = spatial("strides", window["strides"], data_format)
+    gaps = spatial("dilations", window.get("dilations") or (1,) * rank, data_format)
+    amounts = window.get("explicit_paddings", ()) if padding == "EXPLICIT" else (0,) * (2 * rank)
     befores, afters = (spatial("explicit_paddings", amounts[k::2], data_format, 0) for k in (0, 1))
     axes = []
-    entries = zip(static(sizes), static(taps), steps, gaps, befores, afters, strict=True)
+    entries = zip(sizes, taps, steps, gaps, befores, afters, strict=True)
     for size, count, step, gap, before, after in entries:
         if padding == "SAME":
             total = max((count - 1) * gap - (size - 1) % step, 0)
             before, after = total // 2, (total + 1) // 2
-        axis = Axis(size, count, step, gap, before, after)
-        if axis.positions < 0:
-            raise ValueError(f"a window of {axis.span} does not fit in a length of {axis.size}")
-        axes.append(axis)
+        span = (count - 1) * gap + 1
+        positions = (before + size + after - span) // step + 1
+        if positions < 0:
+            raise ValueError(f"a window of {span} does not fit in a length of {size}")
+        axes.append(Axis(size, count, step, gap, before, after, span, positions))
     return axes
+
+
+def pool_axes(shape: Integers, ksize: Integers, window: dict[str, Any]) -> list[Axis]:
+    return slide(shape[1:-1], spatial("ksize", ksize, window["data_format"]), **window)
 
 
 def patch_shape(axes: list[Axis]) -> Integers:
@@ -135,14 +129,14 @@ def fold(patches: Array, axes: list[Axis]) -> Array:
     return total[every, *[slice(axis.before, axis.before + axis.size) for axis in axes]]
 
 
-def _shape_channels_last(shape: Array, data_format: str) -> Integers:
+def shape_channels_last(shape: Array, data_format: str) -> Integers:
     sizes = integers(shape)
     if len(sizes) != len(data_format):
         raise ValueError(f"shape {sizes} does not have the axes {data_format}")
     return (sizes[0], *sizes[2:], sizes[1]) if is_channels_first(data_format) else sizes
 
 
-def _cotangent(dy: Array, axes: list[Axis], data_format: str) -> Array:
+def cotangent(dy: Array, axes: list[Axis], data_format: str) -> Array:
     dy = channels_last(dy, data_format)
     positions = patch_shape(axes)[: len(axes)]
     if dy.shape[1:-1] != positions:
@@ -194,10 +188,10 @@ def convolve_transposed(shape: Array, filters: Array, dy: Array, **window: Any) 
     if len(shape) == n - 1:
         sizes = (len(dy), *integers(shape), filters.shape[-2])
     else:
-        sizes = _shape_channels_last(shape, data_format)
+        sizes = shape_channels_last(shape, data_format)
     groups = _group_count(sizes[-1], filters.shape)
     axes = slide(sizes[1:-1], filters.shape[:-2], **window)
-    rows = _matrices(_cotangent(dy, axes, data_format), n, groups)
+    rows = _matrices(cotangent(dy, axes, data_format), n, groups)
     products = rows @ _matrices(filters, n, groups).swapaxes(1, 2)
     patches = _from_matrices(products, (sizes[0], *patch_shape(axes), sizes[-1]))
     return in_format(fold(patches, axes), data_format)
@@ -209,7 +203,7 @@ def filter_gradient(x: Array, shape: Array, dy: Array, **window: Any) -> Array:
     x, sizes = channels_last(x, window["data_format"]), constants(shape)
     groups, n = _group_count(x.shape[-1], sizes), x.ndim - 1
     axes = slide(x.shape[1:-1], sizes[:-2], **window)
-    rows = _matrices(_cotangent(dy, axes, window["data_format"]), n, groups)
+    rows = _matrices(cotangent(dy, axes, window["data_format"]), n, groups)
     return _from_matrices(_matrices(unfold(x, axes), n, groups).swapaxes(1, 2) @ rows, sizes)
 
 
@@ -241,109 +235,5 @@ def image_patches(
     x: Array, *, ksizes: Integers, strides: Integers, rates: Integers, padding: str
 ) -> Array:
     window = PLANE | {"strides": strides, "padding": padding, "dilations": rates}
-    patches = unfold(x, _pool(x.shape, ksizes, window))
+    patches = unfold(x, pool_axes(x.shape, ksizes, window))
     return patches.reshape((*patches.shape[:3], math.prod(patches.shape[3:])))
-
-
-# Pooling
-
-
-def _pool(shape: Integers, ksize: Integers, window: dict[str, Any]) -> list[Axis]:
-    return slide(shape[1:-1], spatial("ksize", ksize, window["data_format"]), **window)
-
-
-def _tap_axes(axes: list[Axis]) -> Integers:
-    return tuple(range(len(axes) + 1, 2 * len(axes) + 1))
-
-
-def _tap_counts(axes: list[Axis], dtype: Any) -> Array:
-    """For each position, how many taps are not in the padding."""
-    inside = np.ones((1, *[axis.size for axis in axes], 1), dtype)
-    return unfold(inside, axes).sum(_tap_axes(axes))
-
-
-def _candidates(x: Array, axes: list[Axis]) -> Array:
-    """The patches for a maximum, with all taps along the last axis but one."""
-    patches, taps = unfold(x, axes, extremes(x.dtype)[0]), math.prod([axis.taps for axis in axes])
-    return patches.reshape((*patches.shape[: len(axes) + 1], taps, patches.shape[-1]))
-
-
-def _greatest(candidates: Array) -> Array:
-    return with_rule(lambda x: x.max(-2), _slope_of_the_first, candidates)
-
-
-def _slope_of_the_first(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    first = primals[0].argmax(-2, keepdims=True)
-    return _greatest(*primals), np.take_along_axis(tangents[0], first, -2).squeeze(-2)
-
-
-@operation("MaxPool", "T -> T", **PADDED_PLANE)
-@operation("MaxPool3D", "T -> T", **VOLUME)
-def max_pool(x: Array, *, ksize: Integers, **window: Any) -> Array:
-    x = channels_last(x, window["data_format"])
-    pooled = _greatest(_candidates(x, _pool(x.shape, ksize, window)))
-    return in_format(pooled, window["data_format"])
-
-
-@operation("MaxPoolV2", "T int32 int32 -> T")
-def max_pool_by_inputs(
-    x: Array, ksize: Array, strides: Array, *, padding: str, data_format: str = "NHWC"
-) -> Array:
-    window = {"strides": constants(strides), "padding": padding, "data_format": data_format}
-    return max_pool(x, ksize=constants(ksize), **window)
-
-
-@operation("MaxPoolWithArgmax", "T -> output:T argmax:Targmax", Targmax=INT64)
-def max_pool_with_places(
-    x: Array,
-    *,
-    ksize: Integers,
-    strides: Integers,
-    padding: str,
-    Targmax: Any,
-    include_batch_in_index: bool = False,
-) -> tuple[Array, Array]:
-    """A place is an index into the flattened image, or batch."""
-    axes = _pool(x.shape, ksize, PLANE | {"strides": strides, "padding": padding})
-    first = _candidates(x, axes).argmax(-2)
-    down, across = (np.arange(axis.positions) * axis.stride - axis.before for axis in axes)
-    rows = np.maximum(down[:, None, None] + first // axes[1].taps, 0)
-    columns = np.maximum(across[:, None] + first % axes[1].taps, 0)
-    count, height, width, depth = x.shape
-    places = (rows * width + columns) * depth + np.arange(depth)
-    in_batch = places + np.arange(count).reshape((count, 1, 1, 1)) * (height * width * depth)
-    return x.ravel()[in_batch], (in_batch if include_batch_in_index else places).astype(Targmax)
-
-
-@operation("MaxPoolGrad", "T T T -> T", **PADDED_PLANE)
-@operation("MaxPool3DGrad", "TInput TInput T -> T", **VOLUME)
-def max_pool_gradient(x: Array, y: Array, dy: Array, *, ksize: Integers, **window: Any) -> Array:
-    """All goes to the first of equal maxima."""
-    x = channels_last(x, window["data_format"])
-    axes = _pool(x.shape, ksize, window)
-    dy, taps = _cotangent(dy, axes, window["data_format"]), math.prod(ksize)
-    first = _candidates(x, axes).argmax(-2, keepdims=True)
-    shares = np.where(np.arange(taps)[:, None] == first, dy[..., None, :], 0)
-    patches = shares.reshape((len(x), *patch_shape(axes), x.shape[-1]))
-    return in_format(fold(patches, axes), window["data_format"])
-
-
-@operation("AvgPool", "T -> T", **PLANE)
-@operation("AvgPool3D", "T -> T", **VOLUME)
-def average_pool(x: Array, *, ksize: Integers, **window: Any) -> Array:
-    x = channels_last(x, window["data_format"])
-    axes = _pool(x.shape, ksize, window)
-    pooled = unfold(x, axes).sum(_tap_axes(axes)) / _tap_counts(axes, x.dtype)
-    return in_format(pooled, window["data_format"])
-
-
-@operation("AvgPoolGrad", "int32 T -> T", **PLANE)
-@operation("AvgPool3DGrad", "int32 T -> T", **VOLUME)
-def average_pool_gradient(shape: Array, dy: Array, *, ksize: Integers, **window: Any) -> Array:
-    sizes = _shape_channels_last(shape, window["data_format"])
-    axes = _pool(sizes, ksize, window)
-    share = _cotangent(dy, axes, window["data_format"]) / _tap_counts(axes, dy.dtype)
-    shares = np.broadcast_to(
-        np.expand_dims(share, _tap_axes(axes)), (sizes[0], *patch_shape(axes), sizes[-1])
-    )
-    return in_format(fold(shares, axes), window["data_format"])

@@ -1,6 +1,5 @@
 """Arithmetic, comparisons, casts and functions of single elements."""
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph.operations.arguments import BINARY, FLOAT32, UNARY, broadcastable, one_of
+from loopwise.graph.operations.arguments import (
+    BINARY,
+    COMPLEX64,
+    FLOAT32,
+    UNARY,
+    broadcastable,
+    one_of,
+)
 from loopwise.graph.operations.registry import declare, declare_all, operation
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.intrinsics import Array, from_bits, make_complex, to_bits, with_rule
@@ -21,7 +27,8 @@ declare_all(UNARY, Asinh=np.arcsinh, Acosh=np.arccosh, Atanh=np.arctanh)
 declare_all(UNARY, Floor=np.floor, Ceil=np.ceil, Rint=np.rint, Round=np.round)
 declare_all(UNARY, Reciprocal=np.reciprocal, Inv=np.reciprocal, Rsqrt=lambda x: 1 / np.sqrt(x))
 declare_all(BINARY, Add=operator.add, AddV2=operator.add, Sub=operator.sub, Mul=operator.mul)
-declare_all(BINARY, Pow=np.power, Atan2=np.arctan2, NextAfter=np.nextafter)
+declare_all(BINARY, Pow=np.power, Atan2=np.arctan2)
+declare("NextAfter", BINARY, np.nextafter, T=FLOAT32)
 declare_all(BINARY, BitwiseAnd=operator.and_, BitwiseOr=operator.or_, BitwiseXor=operator.xor)
 declare_all("T -> bool", IsNan=np.isnan, IsInf=np.isinf, IsFinite=np.isfinite)
 declare_all("T T -> bool", Less=operator.lt, LessEqual=operator.le)
@@ -183,7 +190,6 @@ def bitcast(x: Array, *, type: np.dtype[Any]) -> Array:
 
 # Complex numbers
 
-COMPLEX64 = np.dtype(np.complex64)
 declare("Complex", "T T -> Tout", make_complex, T=FLOAT32, Tout=COMPLEX64)
 declare("ComplexAbs", "T -> Tout", abs, T=COMPLEX64, Tout=FLOAT32)
 declare("Real", "T -> Tout", np.real, T=COMPLEX64, Tout=FLOAT32)
@@ -197,28 +203,7 @@ declare_all(
     BINARY,
     TanhGrad=lambda y, dy: dy * (1 - y * y),
     SigmoidGrad=lambda y, dy: dy * y * (1 - y),
-    SqrtGrad=lambda y, dy: 0.5 * dy / conjugated(y),
-    RsqrtGrad=lambda y, dy: -0.5 * dy * conjugated(y * y * y),
+    SqrtGrad=_unless_zero(1, lambda y, dy: 0.5 * dy / conjugated(y)),
+    RsqrtGrad=_unless_zero(1, lambda y, dy: -0.5 * dy * conjugated(y * y * y)),
 )
-declare("ReciprocalGrad InvGrad", BINARY, lambda y, dy: -dy * conjugated(y * y))
-
-# Special functions
-
-
-@functools.cache
-def _scipy_function(name: str) -> Any:
-    import scipy.special
-
-    return getattr(scipy.special, name)
-
-
-def _special(name: str) -> Callable[..., Array]:
-    return lambda *operands: _scipy_function(name)(*operands).astype(operands[0].dtype)
-
-
-declare_all(UNARY, Erf=_special("erf"), Erfc=_special("erfc"), Erfinv=_special("erfinv"))
-declare_all(UNARY, Ndtri=_special("ndtri"), Lgamma=_special("gammaln"), Digamma=_special("psi"))
-declare_all(UNARY, BesselI0=_special("i0"), BesselI0e=_special("i0e"), BesselJ0=_special("j0"))
-declare_all(UNARY, BesselI1=_special("i1"), BesselI1e=_special("i1e"), BesselJ1=_special("j1"))
-declare_all(BINARY, Igamma=_special("gammainc"), Igammac=_special("gammaincc"))
-declare_all("T T T -> T", Betainc=_special("betainc"))
+declare("ReciprocalGrad InvGrad", BINARY, _unless_zero(1, lambda y, dy: -dy * conjugated(y * y)))

@@ -1,13 +1,12 @@
 """Resizing a batch of images, one axis at a time. Positions are float32, as TensorFlow's are."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from loopwise.graph.operations.arguments import Integers, constants
 from loopwise.graph.operations.registry import operation
-from loopwise.library.arrays.axes import at
+from loopwise.library.arrays.axes import along, at
 from loopwise.library.intrinsics import Array, static
 
 ALIGNMENT: dict[str, Any] = {"align_corners": False, "half_pixel_centers": False}
@@ -20,20 +19,22 @@ def _centres(old: int, new: int, align_corners: bool, half_pixel_centers: bool) 
     return centres * (np.float32(old - ends) / np.float32(new - ends))
 
 
-def _pixels(x: Array, axis: int, positions: Array) -> Array:
-    return x[at(axis, np.clip(positions.astype(np.int64), 0, x.shape[axis] - 1))]
+def _pixels(positions: Array, count: int) -> Array:
+    return np.clip(positions.astype(np.int64), 0, count - 1)
 
 
-def _linear(x: Array, axis: int, length: int, **alignment: bool) -> Array:
-    positions = _centres(x.shape[axis], length, **alignment) - 0.5 * alignment["half_pixel_centers"]
-    low, high = _pixels(x, axis, np.floor(positions)), _pixels(x, axis, np.ceil(positions))
-    weights = (positions - np.floor(positions)).reshape((-1,) + (1,) * (x.ndim - 1 - axis))
-    return low + (high - low) * weights
+def _nearest(old: int, new: int, **alignment: bool) -> Array:
+    """For each new pixel, the old one that it copies."""
+    return _pixels(
+        np.floor(_centres(old, new, **alignment) + 0.5 * alignment["align_corners"]), old
+    )
 
 
-def _nearest(x: Array, axis: int, length: int, **alignment: bool) -> Array:
-    positions = _centres(x.shape[axis], length, **alignment) + 0.5 * alignment["align_corners"]
-    return _pixels(x, axis, np.floor(positions))
+def _neighbours(old: int, new: int, **alignment: bool) -> tuple[Array, Array, Array]:
+    """For each new pixel, the old ones before and after it, and the weight of the second."""
+    positions = _centres(old, new, **alignment) - 0.5 * alignment["half_pixel_centers"]
+    below = np.floor(positions)
+    return _pixels(below, old), _pixels(np.ceil(positions), old), positions - below
 
 
 def _check(x: Array, size: Integers, align_corners: bool, half_pixel_centers: bool) -> None:
@@ -43,37 +44,53 @@ def _check(x: Array, size: Integers, align_corners: bool, half_pixel_centers: bo
         raise ValueError(f"cannot resize images of shape {x.shape} to {size}")
 
 
-def _resize(sample: Callable[..., Array], x: Array, size: Integers, **alignment: bool) -> Array:
-    _check(x, size, **alignment)
-    return sample(sample(x, 2, size[1], **alignment), 1, size[0], **alignment)
-
-
-def _transposed(
-    sample: Callable[..., Array], dy: Array, size: Integers, **alignment: bool
-) -> Array:
-    """Resizing the identity gives the matrix by which an axis is resized."""
-    _check(dy, size, **alignment)
-    for axis in (1, 2):
-        matrix = sample(np.eye(size[axis - 1], dtype=dy.dtype), 0, dy.shape[axis], **alignment)
-        dy = (dy.swapaxes(axis, -1) @ matrix).swapaxes(axis, -1)
-    return dy
+def _scattered(dy: Array, axis: int, pixels: Array, count: int) -> Array:
+    """The transpose of taking `pixels` from an axis of length `count`."""
+    rows = np.moveaxis(dy, axis, 0)
+    total = np.zeros((count, *rows.shape[1:]), dy.dtype)
+    np.add.at(total, pixels, rows)
+    return np.moveaxis(total, 0, axis)
 
 
 @operation("ResizeBilinear", "T int32 -> float32", **ALIGNMENT)
-def resize_bilinear(x: Array, size: Array, **alignment: bool) -> Array:
-    return _resize(_linear, x.astype(np.float32), constants(size), **alignment)
+def resize_bilinear(x: Array, given: Array, **alignment: bool) -> Array:
+    x, size = x.astype(np.float32), constants(given)
+    _check(x, size, **alignment)
+    if static(x.shape[1:3]) == size:  # Even a weight of zero would spread an infinity or a NaN.
+        return x
+    for axis in 2, 1:
+        before, after, weights = _neighbours(x.shape[axis], size[axis - 1], **alignment)
+        low, high = x[at(axis, before)], x[at(axis, after)]
+        x = low + (high - low) * along(axis, 4, weights)
+    return x
 
 
 @operation("ResizeBilinearGrad", "float32 T -> T", **ALIGNMENT)
 def bilinear_gradient(dy: Array, x: Array, **alignment: bool) -> Array:
-    return _transposed(_linear, dy, static(x.shape[1:3]), **alignment).astype(x.dtype)
+    size = static(x.shape[1:3])
+    _check(dy, size, **alignment)
+    for axis in 1, 2:
+        before, after, weights = _neighbours(size[axis - 1], dy.shape[axis], **alignment)
+        shares = along(axis, 4, weights)
+        low = _scattered(dy * (1 - shares), axis, before, size[axis - 1])
+        dy = low + _scattered(dy * shares, axis, after, size[axis - 1])
+    return dy.astype(x.dtype)
 
 
 @operation("ResizeNearestNeighbor", "T int32 -> T", **ALIGNMENT)
-def resize_nearest(x: Array, size: Array, **alignment: bool) -> Array:
-    return _resize(_nearest, x, constants(size), **alignment)
+def resize_nearest(x: Array, given: Array, **alignment: bool) -> Array:
+    size = constants(given)
+    _check(x, size, **alignment)
+    for axis in 2, 1:
+        x = x[at(axis, _nearest(x.shape[axis], size[axis - 1], **alignment))]
+    return x
 
 
 @operation("ResizeNearestNeighborGrad", "T int32 -> T", **ALIGNMENT)
-def nearest_gradient(dy: Array, size: Array, **alignment: bool) -> Array:
-    return _transposed(_nearest, dy, constants(size), **alignment)
+def nearest_gradient(dy: Array, given: Array, **alignment: bool) -> Array:
+    size = constants(given)
+    _check(dy, size, **alignment)
+    for axis in 1, 2:
+        pixels = _nearest(size[axis - 1], dy.shape[axis], **alignment)
+        dy = _scattered(dy, axis, pixels, size[axis - 1])
+    return dy

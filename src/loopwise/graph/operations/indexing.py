@@ -62,6 +62,9 @@ def scatter(
     result = rows.copy()
     if combine is None:
         result[positions] = values
+    elif x.dtype.kind == "f" and (combine is np.maximum or combine is np.minimum):
+        neutral = -np.inf if combine is np.maximum else np.inf  # A NaN replaces nothing.
+        combine.at(result, positions, np.where(np.isnan(values), neutral, values))
     else:
         combine.at(result, positions, values)
     return result.reshape(x.shape)
@@ -88,7 +91,7 @@ def sparse_to_dense(indices: Array, shape: Array, values: Array, rest: Array) ->
     return scatter(None, dense, table, np.broadcast_to(values, len(table)))
 
 
-@operation("InvertPermutation", "T -> T")
+@operation("InvertPermutation", "T -> T", T=INT32)
 def invert_permutation(order: Array) -> Array:
     inverse = np.full(len(order), -1, order.dtype)
     inverse[within(order, len(order))] = np.arange(len(order))

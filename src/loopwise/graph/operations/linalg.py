@@ -45,6 +45,7 @@ def einsum(operands: list[Array], *, equation: str) -> Array:
     return np.einsum(equation, *operands, optimize=len(operands) > 1)
 
 
+declare("XlaEinsum", BINARY, lambda a, b, *, equation: einsum([a, b], equation=equation))
 declare("Cross", BINARY, np.cross)
 
 # Solving
@@ -57,7 +58,22 @@ def solve(a: Array, b: Array, *, adjoint: bool = False) -> Array:
 
 @operation("MatrixTriangularSolve", BINARY)
 def triangular_solve(a: Array, b: Array, *, lower: bool = True, adjoint: bool = False) -> Array:
-    return solve(np.tril(a) if lower else np.triu(a), b, adjoint=adjoint)
+    """By substitution, so that a zero, an infinity or a NaN spoils only the rows that need it."""
+    if min(a.ndim, b.ndim) < 2 or not a.shape[-2] == a.shape[-1] == b.shape[-2]:
+        raise ValueError(f"cannot solve with matrices of shape {a.shape} for shape {b.shape}")
+    a = _adjoint(a, adjoint)
+    if lower != adjoint:
+        return _substitute(a, b)
+    return _substitute(a[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :]
+
+
+def _substitute(lower: Array, b: Array) -> Array:
+    size, below = b.shape[-2], np.tril(lower, -1)
+    x = np.zeros(np.broadcast_shapes(lower.shape[:-2], b.shape[:-2]) + b.shape[-2:], b.dtype)
+    for k in range(size):
+        known = (below[..., k, None, :] @ x)[..., 0, :]
+        x[..., k, :] = (b[..., k, :] - known) / lower[..., k, k, None]
+    return x
 
 
 declare("MatrixInverse", UNARY, lambda a, *, adjoint=False: np.linalg.inv(_adjoint(a, adjoint)))
@@ -105,13 +121,16 @@ def eigh(a: Array, *, compute_v: bool = True) -> tuple[Array, Array]:
 
 @operation("Svd", "T -> s:T u:T v:T")
 def svd(a: Array, *, compute_uv: bool = True, full_matrices: bool = False) -> tuple[Array, ...]:
+    """All that comes from a matrix with an infinity or a NaN is NaN."""
+    is_sound = np.isfinite(a).all((-2, -1), keepdims=True)
+    a, taint = np.where(is_sound, a, 0), np.where(is_sound, 1, np.nan).astype(a.dtype)
     if not compute_uv:
-        return np.linalg.svdvals(a).astype(a.dtype), a.dtype.type(0), a.dtype.type(0)
+        return np.linalg.svdvals(a) * taint[..., 0], a.dtype.type(0), a.dtype.type(0)
     u, values, vh = np.linalg.svd(a, full_matrices)
     v, paired = _adjoint(vh), values.shape[-1]
     left, right = _signs(u), _signs(v)
     right[..., :paired] = left[..., :paired]
-    return values.astype(a.dtype), u * left, v * right
+    return values * taint[..., 0], u * (left * taint), v * (right * taint)
 
 
 # Diagonals

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import other_axes, per_channel
+from loopwise.graph.operations.arguments import FLOAT32, other_axes, per_channel
 from loopwise.graph.operations.registry import operation
 from loopwise.graph.operations.shapes import padded
 from loopwise.library.intrinsics import Array
 
 SHARED: dict[str, Any] = {"epsilon": 1e-4, "data_format": "NHWC", "is_training": True}
 FORWARD = SHARED | {"exponential_avg_factor": 1.0}
-LOCAL: dict[str, Any] = {"depth_radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5}
+LOCAL: dict[str, Any] = {"depth_radius": 5, "bias": 1.0, "alpha": 1.0, "beta": 0.5, "T": FLOAT32}
 STATISTICS = "y:T batch_mean:{0} batch_variance:{0} reserve_space_1:{0} reserve_space_2:{0}"
 GRADIENTS = (
     "x_backprop:T scale_backprop:{0} offset_backprop:{0} "

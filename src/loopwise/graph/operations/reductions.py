@@ -1,4 +1,4 @@
-"""Reductions and running totals along axes and over segments, and ranking."""
+"""Reductions and running totals along axes, and ranking."""
 
 import math
 from collections.abc import Callable
@@ -14,6 +14,7 @@ from loopwise.graph.operations.arguments import (
     axis_of,
     constants,
     extremes,
+    finite_extremes,
     within,
 )
 from loopwise.graph.operations.elementwise import divide
@@ -58,14 +59,22 @@ declare("All", "bool Tidx -> bool", _reduction(lambda x, axes, keep: x.all(axes,
 declare("Any", "bool Tidx -> bool", _reduction(lambda x, axes, keep: x.any(axes, keepdims=keep)))
 
 
+def _comparable(x: Array, side: int) -> Array:
+    """A search starts from the least or the greatest finite number, and passes over NaNs."""
+    if x.dtype.kind != "f":
+        return x
+    start = finite_extremes(x.dtype)[side]
+    return np.where(x < start if side else x > start, x, start)
+
+
 @operation("ArgMax", "T Tidx -> output_type", output_type=INT64)
 def argmax(x: Array, axis: Array, *, output_type: Any) -> Array:
-    return x.argmax(axis_of(axis, x.ndim)).astype(output_type)
+    return _comparable(x, 0).argmax(axis_of(axis, x.ndim)).astype(output_type)
 
 
 @operation("ArgMin", "T Tidx -> output_type", output_type=INT64)
 def argmin(x: Array, axis: Array, *, output_type: Any) -> Array:
-    return x.argmin(axis_of(axis, x.ndim)).astype(output_type)
+    return _comparable(x, 1).argmin(axis_of(axis, x.ndim)).astype(output_type)
 
 
 def _running(accumulate: Callable[[Array, int], Array], identity: float) -> Callable[..., Array]:
@@ -88,88 +97,6 @@ declare_all(
     CumulativeLogsumexp=_running(lambda x, axis: np.logaddexp.accumulate(x, axis), -np.inf),
 )
 
-# Segments
-
-
-def _identity(combine: np.ufunc, dtype: np.dtype[Any]) -> Any:
-    """What an empty segment gives: for the maximum and the minimum, a finite number."""
-    if combine is np.add or combine is np.multiply:
-        return int(combine is np.multiply)
-    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    return limits.min if combine is np.maximum else limits.max
-
-
-def _by_segment(combine: np.ufunc, x: Array, ids: Array, count: Array) -> Array:
-    """Rows with a negative id go to a spare segment, which is dropped."""
-    if x.shape[: ids.ndim] != ids.shape:
-        raise ValueError(f"segment ids of shape {ids.shape} do not fit data of shape {x.shape}")
-    if count < 0:
-        raise ValueError(f"there cannot be {count} segments")
-    rows = within(np.maximum(ids, -1) + 1, int(count) + 1)
-    result = np.full((int(count) + 1, *x.shape[ids.ndim :]), _identity(combine, x.dtype), x.dtype)
-    combine.at(result, rows, x)
-    return result[1:]
-
-
-def _segment_sizes(x: Array, ids: Array) -> Array:
-    """How many rows each segment has, shaped to broadcast with `x`."""
-    if np.any(ids[1:] < ids[:-1]) or np.any(ids < 0):
-        raise ValueError("segment ids must be in order, and not negative")
-    return np.bincount(ids).reshape((-1,) + (1,) * (x.ndim - 1))
-
-
-def _in_order(combine: np.ufunc, x: Array, ids: Array) -> Array:
-    sizes = _segment_sizes(x, ids)
-    empty = int(combine is np.multiply)
-    return np.where(sizes > 0, _by_segment(combine, x, ids, len(sizes)), empty)
-
-
-for name, ufunc in {
-    "Sum": np.add,
-    "Prod": np.multiply,
-    "Max": np.maximum,
-    "Min": np.minimum,
-}.items():
-    declare(f"UnsortedSegment{name}", "T Tindices Tnumsegments -> T", partial(_by_segment, ufunc))
-    declare(f"Segment{name}", "T Tindices -> T", partial(_in_order, ufunc))
-
-
-@operation("SegmentMean", "T Tindices -> T")
-def segment_mean(x: Array, ids: Array) -> Array:
-    sizes = _segment_sizes(x, ids)
-    return divide(_by_segment(np.add, x, ids, len(sizes)), np.maximum(sizes, 1).astype(x.dtype))
-
-
-def _of_rows(power: float, x: Array, rows: Array, ids: Array) -> Array:
-    """Sums over some rows of a table, divided by a power of their number."""
-    sizes = _segment_sizes(x, ids)
-    sums = _by_segment(np.add, x[within(rows, len(x))], ids, len(sizes))
-    return sums / (np.maximum(sizes, 1) ** power).astype(x.dtype)
-
-
-for name, power in {"Sum": 0.0, "Mean": 1.0, "SqrtN": 0.5}.items():
-    declare(f"SparseSegment{name}", "T Tidx Tsegmentids -> T", partial(_of_rows, power))
-
-
-@operation("Bincount", "int32 int32 T -> T")
-def bincount(x: Array, size: Array, weights: Array) -> Array:
-    if np.any(x < 0):
-        raise ValueError("cannot count negative numbers")
-    terms = weights if weights.size else np.ones(x.shape, weights.dtype)
-    return _by_segment(np.add, terms, np.where(x < size, x, -1), size)
-
-
-@operation("DenseBincount", "Tidx Tidx T -> T")
-def bincount_by_row(x: Array, size: Array, weights: Array, *, binary_output: bool = False) -> Array:
-    rows = np.atleast_2d(x)
-    terms = weights if weights.size and not binary_output else np.ones(x.shape, weights.dtype)
-    counts = np.zeros((len(rows), int(size)), weights.dtype)
-    for k in range(len(rows)):
-        counts[k] = bincount(rows[k], size, terms.reshape(rows.shape)[k])
-    counts = counts if x.ndim == 2 else counts[0]
-    return np.minimum(counts, 1) if binary_output else counts
-
-
 # Ranking
 
 
@@ -182,6 +109,11 @@ def top_k(x: Array, k: Array, *, index_type: Any) -> tuple[Array, Array]:
     descending = size - 1 - np.argsort(x[..., ::-1], -1, kind="stable")[..., ::-1]
     indices = descending[..., : int(k)]
     return np.take_along_axis(x, indices, -1), indices.astype(index_type)
+
+
+@operation("TopK", "T -> values:T indices:int32")
+def top_k_by_attribute(x: Array, *, k: int) -> tuple[Array, Array]:
+    return top_k(x, k, index_type=INT32)
 
 
 @operation("NthElement", "T int32 -> T")

@@ -105,7 +105,8 @@ class Operation:
         parameters = inspect.signature(self.function).parameters.values()
         named = frozenset(x.name for x in parameters if x.kind is x.KEYWORD_ONLY)
         takes_rest = any(x.kind is x.VAR_KEYWORD for x in parameters)
-        return named | frozenset(self.defaults if takes_rest else ())
+        rest = self.defaults.keys() - {port.dtype for port in self.inputs}
+        return named | frozenset(rest if takes_rest else ())
 
     @property
     def uses_state(self) -> bool:

@@ -42,13 +42,13 @@ def _aligned(a: Integers, b: Integers) -> tuple[Integers, Integers]:
     return (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
 
 
-@operation("BroadcastArgs", "T T -> T")
+@operation("BroadcastArgs", "T T -> T", T=INT32)
 def broadcast_shapes(a: Array, b: Array) -> Array:
     first, second = _aligned(integers(a), integers(b))
     return np.array([y if x == 1 else x for x, y in zip(first, second, strict=True)], a.dtype)
 
 
-@operation("BroadcastGradientArgs", "T T -> r0:T r1:T")
+@operation("BroadcastGradientArgs", "T T -> r0:T r1:T", T=INT32)
 def broadcast_axes(a: Array, b: Array) -> tuple[Array, ...]:
     """For each of two shapes, the axes over which to sum a cotangent of their broadcast."""
     first, second = constants(a), constants(b)
@@ -70,7 +70,7 @@ def zeros_like(x: Array) -> Array:
     return x.zeros_like() if hasattr(x, "zeros_like") else np.zeros(x.shape, x.dtype)
 
 
-@operation("Range", "Tidx Tidx Tidx -> Tidx")
+@operation("Range", "Tidx Tidx Tidx -> Tidx", Tidx=INT32)
 def range_(start: Array, limit: Array, delta: Array) -> Array:
     if delta == 0 or (start > limit if delta > 0 else start < limit):
         raise ValueError(f"steps of {delta} do not lead from {start} to {limit}")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.graph.operations.arguments import axis_of, integers
+from loopwise.graph.operations.arguments import INT32, axis_of, integers
 from loopwise.graph.operations.registry import declare, operation
 from loopwise.library.arrays.axes import at
 from loopwise.library.intrinsics import Array
@@ -32,7 +32,7 @@ def concatenate(parts: list[Array], axis: Array) -> Array:
 declare("Concat", "int32 N*T -> T", lambda axis, parts: concatenate(parts, axis))
 
 
-@operation("ConcatOffset", "int32 N*shape_type -> N*shape_type")
+@operation("ConcatOffset", "int32 N*shape_type -> N*shape_type", shape_type=INT32)
 def concatenation_offsets(axis: Array, shapes: list[Array]) -> list[Array]:
     """Where arrays of these shapes start in their concatenation."""
     rank = len(shapes[0])

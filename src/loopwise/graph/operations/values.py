@@ -24,7 +24,7 @@ declare("NoOp", "->", lambda: None)
 declare("StopGradient", "T -> T", stop_gradient)
 
 
-@operation("Identity Snapshot DeepCopy GuaranteeConst", "T -> T")
+@operation("Identity Snapshot DeepCopy GuaranteeConst XlaSharding _EagerConst", "T -> T")
 @operation("IdentityN", "T... -> T...")
 @operation("PlaceholderWithDefault", "dtype -> dtype")
 # It guards TensorFlow's hand-written gradients; the ones here are derived, to any order.

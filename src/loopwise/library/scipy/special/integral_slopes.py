@@ -35,7 +35,12 @@ def _shichi(z: Scalar, shi: Scalar, chi: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _spence(z: Scalar, y: Scalar) -> Scalar:
-    return -special.hyp2f1(1.0, 1.0, 2.0, 1 - z) if abs(1 - z) < 0.25 else np.log(z) / (1 - z)
+    if not abs(1 - z) < 0.25:
+        return np.log(z) / (1 - z)
+    series = 0 * z
+    for k in tuple(range(30, 0, -1)):
+        series = series * (1 - z) - 1 / k
+    return series
 
 
 def _laplace_tails(z: Scalar) -> tuple[Scalar, Scalar]:
