@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -167,16 +167,23 @@ class Cluster(Workers):
 
     def _send(self, kind: str, *call: Any, **placement: Any) -> Any:
         """Tasks start in the order sent, or an endless one could hold up a failure below it."""
-        import dask
-
         key = f"loopwise-{kind}-{self.name}", next(self.numbers)
-        deliberate = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
-        with _configuring, dask.config.set(deliberate):
+        with sending_large_tasks():
             return self.client.submit(*call, key=key, fifo_timeout="0 ms", **placement)
 
     def _cancel(self, shard: Shard, future: Any) -> None:
         if not future.cancelled():
             future.cancel()
+
+
+@contextlib.contextmanager
+def sending_large_tasks() -> Iterator[None]:
+    """Without Dask's warning that their arguments had better be scattered."""
+    import dask
+
+    deliberate = {"distributed.admin.large-graph-warning-threshold": sys.maxsize}
+    with _configuring, dask.config.set(deliberate):
+        yield
 
 
 def _same(x: Any) -> Any:

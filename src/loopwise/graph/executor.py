@@ -56,13 +56,14 @@ _ERROR_CLASSES = (
 class Executor:
     """A plan, ready to run. It may be called many times, and from several threads."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, execution: type[Execution] | None = None) -> None:
         self._schedule = Schedule(plan)
+        self._execution = execution or Execution
 
     @np.errstate(all="ignore")
     def __call__(self, feeds: Mapping[Key, Any], state: State | None = None) -> list[Any]:
         """The fetches: arrays and NumPy scalars, which may be views of feeds or constants."""
-        with contextlib.closing(Execution(self._schedule, state or State())) as execution:
+        with contextlib.closing(self._execution(self._schedule, state or State())) as execution:
             return execution.results(feeds)
 
 
@@ -77,7 +78,8 @@ class Iteration:
     deaths: dict[Step, int]
     """The number of dead inputs, for the steps that have some."""
     busy: int = 0
-    """The number of its inner loops and expensive nodes that have not finished."""
+    """The number of its inner loops, expensive nodes, sends and receives that are unfinished."""
+    number: int = 0
     started: bool = False
     next: Iteration | None = None
 
@@ -110,6 +112,8 @@ class LoopExecution:
     def __init__(self, layout: FrameLayout, parent: Iteration | None) -> None:
         self.layout = layout
         self.parent = parent
+        self.path: tuple[int, ...] = (*parent.loop.path, parent.number) if parent else ()
+        """The numbers of the iterations that it is in, outermost first."""
         self.missing_enters = layout.enters
         self.exited: set[Step] = set()
         self.blank = Iteration(self, [EMPTY] * layout.slots, layout.pending[:], [], {})
@@ -134,7 +138,8 @@ class Execution:
         self._runnable: deque[Iteration] = deque()
         self._postponed: list[Task] = []
         self._running: dict[Future[Any], Task] = {}
-        self._finished: SimpleQueue[Future[Any]] = SimpleQueue()
+        self._events: SimpleQueue[Any] = SimpleQueue()
+        """What other threads have for this one: the futures of the tasks that have finished."""
         self._pool: ThreadPoolExecutor | None = None
 
     def results(self, feeds: Mapping[Key, Any]) -> list[Any]:
@@ -149,9 +154,8 @@ class Execution:
                 if iteration.started:
                     self._fire(iteration)
                     self._retire(iteration.loop)
-            if not self._postponed and not self._running:
+            if not self._wait():
                 return [self._fetched(x, step) for x, step in self._schedule.fetches]
-            self._finish_task()
 
     def close(self) -> None:
         if self._pool:
@@ -211,7 +215,7 @@ class Execution:
 
     def _pass_on(self, step: Step, iteration: Iteration) -> None:
         """Fire a live Enter, Exit or gate, or a node on the state, which no other thread sees."""
-        inputs = _take(step, iteration)
+        inputs = take_inputs(step, iteration)
         loop = iteration.loop
         if step.kind == "Enter":
             for receiver in self._enter(step, iteration):
@@ -234,7 +238,7 @@ class Execution:
 
     def _skip(self, step: Step, iteration: Iteration) -> None:
         """Fire a dead step."""
-        _take(step, iteration)
+        take_inputs(step, iteration)
         if step.kind == "Enter":
             for receiver in self._enter(step, iteration):
                 receiver.receive_dead(step.edges[0])
@@ -262,6 +266,7 @@ class Execution:
     def _extend(self, last: Iteration) -> Iteration:
         loop = last.loop
         last.next = iteration = loop.blank.copy()
+        iteration.number = last.number + 1
         loop.iterations.append(iteration)
         iteration.started = len(loop.iterations) <= loop.layout.frame.parallel_iterations
         return iteration
@@ -284,26 +289,39 @@ class Execution:
                 if step not in loop.exited:
                     parent.receive_dead(step.edges[0])
             del self._loops[parent, loop.layout], loop.blank
-            parent.busy -= 1
-            self._runnable.append(parent)
+            self._release(parent)
 
-    def _finish_task(self) -> None:
-        """Start the expensive nodes and wait for one. One that is alone needs no thread."""
+    def _release(self, iteration: Iteration) -> None:
+        """One of the things that kept it busy has finished."""
+        iteration.busy -= 1
+        self._runnable.append(iteration)
+
+    def _wait(self) -> bool:
+        """Finish an expensive node, if there is any. One that is alone needs no thread."""
         if len(self._postponed) == 1 and not self._running:
             task = self._postponed.pop()
-            result = _compute(task.step, task.inputs)
+            self._finish(task, _compute(task.step, task.inputs))
+        elif self._postponed or self._running:
+            self._start_tasks()
+            self._complete(self._events.get())
         else:
-            self._pool = self._pool or ThreadPoolExecutor(max(default_count(), 2), "loopwise-graph")
-            for task in self._postponed:
-                future = self._pool.submit(_compute_quietly, task.step, task.inputs)
-                self._running[future] = task
-                future.add_done_callback(self._finished.put)
-            self._postponed.clear()
-            future = self._finished.get()
-            task, result = self._running.pop(future), future.result()
+            return False
+        return True
+
+    def _start_tasks(self) -> None:
+        self._pool = self._pool or ThreadPoolExecutor(max(default_count(), 2), "loopwise-graph")
+        for task in self._postponed:
+            future = self._pool.submit(_compute_quietly, task.step, task.inputs)
+            self._running[future] = task
+            future.add_done_callback(self._events.put)
+        self._postponed.clear()
+
+    def _complete(self, future: Future[Any]) -> None:
+        self._finish(self._running.pop(future), future.result())
+
+    def _finish(self, task: Task, result: Any) -> None:
         _distribute(task.step, task.iteration, [result] if task.step.is_single else result)
-        task.iteration.busy -= 1
-        self._runnable.append(task.iteration)
+        self._release(task.iteration)
 
     def _fetched(self, fetch: Output, step: Step) -> Any:
         value = self._root.values[step.start]
@@ -319,7 +337,7 @@ class Execution:
         return value
 
 
-def _take(step: Step, iteration: Iteration) -> list[Any]:
+def take_inputs(step: Step, iteration: Iteration) -> list[Any]:
     inputs = iteration.values[step.start : step.stop]
     iteration.values[step.start : step.stop] = step.blanks
     return inputs

@@ -19,10 +19,11 @@ from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.raising.deferred import Deferred
-from loopwise.graph.running import ENGINES, Run
+from loopwise.graph.running import ENGINES, Run, check_executor
 from loopwise.graph.stateful import Variable
 from loopwise.graph.values import PartialShape
 from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
+from loopwise.graph.workers.partitioning import partition
 from loopwise.interop.arrays import convert
 from loopwise.interop.symbolic import Length
 from loopwise.ir import Function
@@ -59,7 +60,7 @@ class Graph(Subgraph):
         """With names for the edges, as pickling would otherwise recurse along every path."""
         records = [
             (
-                (node.name, node.op, dict(node.attrs)),
+                (node.name, node.op, dict(node.attrs), node.device),
                 node.shapes,
                 [None if x is None else (x.node.name, x.index) for x in node.inputs],
                 [x.name for x in node.control_inputs],
@@ -112,19 +113,42 @@ class Graph(Subgraph):
         return PendingLoop(self, inputs, name, parallel_iterations)
 
     def run(
-        self, fetches: Any, feeds: Mapping[Any, Any] | None = None, engine: str = "auto"
+        self,
+        fetches: Any,
+        feeds: Mapping[Any, Any] | None = None,
+        engine: str = "auto",
+        *,
+        executor: Any = None,
     ) -> list[Any]:
         """The values of `fetches`, given those of `feeds`. Both are outputs or their names.
 
         "dataflow" passes tokens from node to node, and runs any graph. "native" compiles it.
         "auto" compiles a graph with loops if it can. A node without outputs is run, and gives None.
+        With a Dask client as `executor`, each device's nodes run on a worker of its cluster.
         """
         if engine not in ENGINES:
             raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}")
         if not isinstance(feeds := {} if feeds is None else feeds, Mapping):
             raise TypeError(f"feeds must map outputs to values, not be a {type(feeds).__name__}")
+        if executor is not None:
+            check_executor(executor, engine)
         run = self._run(tuple(map(self._target, as_list(fetches))), self._fed(feeds))
-        return run(list(feeds.values()), engine)
+        return run(list(feeds.values()), engine, executor)
+
+    def partition(self, fetches: Any = None) -> dict[str, Graph]:
+        """A graph for each device, by name, joined to the others by `_Send` and `_Recv` nodes.
+
+        Together they have all the nodes, or if `fetches` are given, those that these need.
+        """
+        nodes = self.nodes if fetches is None else [self._target(x) for x in as_list(fetches)]
+        parts = partition(self, [self.node(x) for x in nodes])
+        for part in parts.values():
+            part._store.commit(self._store.current(state.holders(part.nodes)))
+            part.inputs, part.outputs = (
+                [x for x in names if self.node(self.output(x)).name in part._by_name]
+                for names in (self.inputs, self.outputs)
+            )
+        return parts
 
     def as_function(self, feeds: Any, fetches: Any) -> Callable[..., tuple[Any, ...]]:
         """The function from `feeds` to a tuple of `fetches`, for `vmap`, `grad` and the like."""

@@ -94,7 +94,9 @@ class Subgraph(GraphBuilder):
                 if frame not in frames:
                     frames[frame] = self._reserve(f"{scope}{frame}/frame")
                 attrs["frame_name"] = frames[frame]
-            copies[node] = copy = self._insert(name, node.op, attrs)
+            copies[node] = copy = self._insert(
+                name, node.op, attrs, node.device or self._devices[-1]
+            )
             copy.shapes = node.shapes
             if node.op in PLACEHOLDERS:
                 mapped[Output(node)] = Output(copy)
@@ -137,6 +139,7 @@ class PendingLoop:
         types = [self._type(x, what) for what, x in variables.items()]
         self.cond_graph, self.body_graph = type(graph)(), type(graph)()
         self.cond_graph._outer = self.body_graph._outer = graph
+        self.cond_graph._devices = self.body_graph._devices = graph._devices
         self.cond_inputs = [self.cond_graph.placeholder(*pair, "input") for pair in types]
         self.body_inputs = [self.body_graph.placeholder(*pair, "input") for pair in types]
         self.cond_output: Any = None

@@ -18,6 +18,8 @@ class Namespace(Network):
         super().__init__()
         self._store = Store(self._by_name)
         self._scope = ""
+        self._devices: list[str] = [""]
+        """The last is where new nodes are placed."""
         self._reserved: dict[str, None] = {}
         """The names of scopes and frames."""
         self._suffixes: dict[tuple[str, bool], int] = {}
@@ -26,13 +28,13 @@ class Namespace(Network):
         """The slots of `Merge` nodes that were filled later: the one change to an older node."""
         self._tables: list[dict[Any, Any]] = [self._by_name, self._reserved, self._back_edges]
 
-    def _insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
+    def _insert(self, name: str, op: str, attrs: dict[str, Any], device: str = "") -> Node:
         scope = name
         while (scope := scope.rpartition("/")[0]) and scope not in self._reserved:
             self._reserved[scope] = None
         if op == "Enter" and isinstance(frame := attrs.get("frame_name"), str):
             self._reserved[frame] = None
-        return super()._insert(name, op, attrs)
+        return super()._insert(name, op, attrs, device)
 
     def _unique(self, name: str, *, is_scope: bool = False) -> str:
         if not isinstance(name, str):
@@ -58,6 +60,17 @@ class Namespace(Network):
             yield scope
         finally:
             self._scope = outer
+
+    @contextlib.contextmanager
+    def device(self, name: str) -> Iterator[None]:
+        """Place new nodes on the device of this name, or with "" leave them unplaced."""
+        if not isinstance(name, str):
+            raise TypeError(f"a device is named by a string, not by {name!r}")
+        self._devices.append(name)
+        try:
+            yield
+        finally:
+            self._devices.pop()
 
     def output(self, x: Output | Node | str) -> Output:
         """The output named "node:index". A node, or its name, stands for its first output."""

@@ -31,13 +31,25 @@ class TensorShape:
 
 
 class Node:
-    __slots__ = ("_outputs", "attrs", "control_inputs", "graph", "inputs", "name", "op", "shapes")
+    __slots__ = (
+        "_outputs",
+        "attrs",
+        "control_inputs",
+        "device",
+        "graph",
+        "inputs",
+        "name",
+        "op",
+        "shapes",
+    )
 
     def __init__(self, graph: Network, name: str, op: str, attrs: dict[str, Any]) -> None:
         self.graph = graph
         self.name = name
         self.op = op
         self.attrs = attrs
+        self.device = ""
+        """Where it is placed, if anywhere."""
         self.inputs: list[Output | None] = []
         """None is the slot of a `Merge` whose back edge is still to come."""
         self.control_inputs: list[Node] = []
@@ -215,11 +227,12 @@ class Network:
     def __init__(self) -> None:
         self._by_name: dict[str, Node] = {}
 
-    def _insert(self, name: str, op: str, attrs: dict[str, Any]) -> Node:
+    def _insert(self, name: str, op: str, attrs: dict[str, Any], device: str = "") -> Node:
         """A node of exactly this name, without edges."""
         if name in self._by_name:
             raise ValueError(f"there are two nodes named {name!r}")
         self._by_name[name] = node = Node(self, name, op, attrs)
+        node.device = device
         return node
 
     def _infer_shape(self, output: Output) -> PartialShape:

@@ -8,6 +8,7 @@ found here, in time linear in the number of edges and without recursion.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -16,7 +17,7 @@ import numpy as np
 
 from loopwise.collector import collection_paused
 from loopwise.errors import UnsupportedError
-from loopwise.graph import limits
+from loopwise.graph import limits, transfers
 from loopwise.graph.foreign import FUNCTIONS, Foreign
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS, Operation, Port
@@ -69,13 +70,16 @@ class Plan:
 
 
 @collection_paused()
-def plan(graph: Network, fetches: Sequence[Output], fed: Collection[Key]) -> Plan:
+def plan(
+    graph: Network, fetches: Sequence[Output], fed: Collection[Key], targets: Sequence[Node] = ()
+) -> Plan:
+    """`targets` are nodes that run too, though no fetch waits for them."""
     fed = frozenset(fed)
     for node in [x.node for x in fetches] + [node for node, _ in fed]:
         if node.graph is not graph:
             raise ValueError(f"node {node.name!r} belongs to another graph")
     _check_feeds(fed)
-    nodes = _needed([x.node for x in fetches if x.key not in fed], fed)
+    nodes = _needed(graph, [*(x.node for x in fetches if x.key not in fed), *targets], fed)
     _check_support(nodes)
     if missing := [x.name for x in nodes if x.op in PLACEHOLDERS]:
         raise ValueError(f"no value is fed for the placeholder {_listed(missing)}")
@@ -141,8 +145,9 @@ def senders(node: Node, fed: frozenset[Key]) -> Iterator[Node]:
             yield source
 
 
-def _needed(roots: list[Node], fed: frozenset[Key]) -> list[Node]:
+def _needed(graph: Network, roots: list[Node], fed: frozenset[Key]) -> list[Node]:
     """The roots and all that they depend on, in the order that a depth-first search leaves them."""
+    sends = functools.cache(lambda: transfers.ends(graph._by_name.values(), transfers.SEND))
     order: list[Node] = []
     finished: dict[Node, bool] = {}
     for root in roots:  # The list grows by the sources of back edges.
@@ -156,7 +161,10 @@ def _needed(roots: list[Node], fed: frozenset[Key]) -> list[Node]:
                     order.append(node)
                 continue
             finished[node] = False
-            for source in reversed(list(senders(node, fed))):
+            sources = list(senders(node, fed))
+            if node.op == transfers.RECEIVE and (send := sends().get(transfers.channel(node))):
+                sources.append(send)
+            for source in reversed(sources):
                 if is_back_edge(source, node):
                     roots.append(source)
                 elif source not in finished:

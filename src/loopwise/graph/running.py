@@ -1,6 +1,7 @@
 """One way of running a graph, from some feeds to some fetches, on either engine."""
 
 import functools
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph import state, values
+from loopwise.graph import state, transfers, values
 from loopwise.graph.executor import Executor
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
 from loopwise.graph.raising import as_function, as_stateful_function, as_step
 from loopwise.graph.raising.actions import ADVICE
+from loopwise.graph.rendezvous import Rendezvous
 from loopwise.graph.state import State, Store
 
 ENGINES = ("auto", "dataflow", "native")
@@ -40,7 +42,8 @@ class Run:
         self._plan = plan(graph, [*map(_awaited, fetches)], [x.key for x in self._edges])
         self._store, self._names = store, [*state.holders(self._plan.nodes)]
         self._writes = state.has_lasting_effect(self._plan.nodes)
-        self._fetches, self._feeds = fetches, feeds
+        self._graph, self._fetches, self._feeds = graph, fetches, feeds
+        transfers.check_pairs(self._plan.nodes)
         self._is_worth_compiling = (
             bool(self._plan.root.children) and len(self._plan.nodes) <= AUTO_NODES
         )
@@ -67,9 +70,10 @@ class Run:
 
     @functools.cached_property
     def _executor(self) -> Executor:
-        return Executor(self._plan)
+        has_transfers = any(x.op == transfers.SEND for x in self._plan.nodes)
+        return Executor(self._plan, Rendezvous if has_transfers else None)
 
-    def __call__(self, given: Sequence[Any], engine: str) -> list[Any]:
+    def __call__(self, given: Sequence[Any], engine: str, client: Any = None) -> list[Any]:
         """The fetches, which share no memory with each other, the feeds or the graph."""
         with self._store.transaction(self._names, writes=self._writes) as run:
             arrays = []
@@ -78,8 +82,18 @@ class Run:
                     run.start[state.name_of(handle)] = _feed(state.stand_in(handle), value)
                 else:
                     arrays.append(_feed(x, value))
-            pairs = zip(self._fetches, self._results(arrays, engine, run), strict=True)
+            if client is None:
+                results = self._results(arrays, engine, run)
+            else:
+                results = self._results_from_workers(arrays, client, run)
+            pairs = zip(self._fetches, results, strict=True)
             return [_fetched(x, result, run) for x, result in pairs]
+
+    def _results_from_workers(self, arrays: Sequence[Any], client: Any, run: State) -> list[Any]:
+        from loopwise.graph.workers import launching  # It needs Dask, which is optional.
+
+        feeds = dict(zip(self._edges, arrays, strict=True))
+        return launching.run(self._graph, self._plan, feeds, run, client)
 
     def _results(self, arrays: Sequence[NDArray[Any]], engine: str, run: State) -> Sequence[Any]:
         shapes = tuple(array.shape for array in arrays)
@@ -109,6 +123,19 @@ def _fetched(fetch: Output | Node, result: Any, run: State) -> Any:
         return None
     is_variable = fetch.node.op == state.HANDLE
     return np.array(run.read(state.name_of(fetch.node)) if is_variable else result)[()]
+
+
+def check_executor(executor: Any, engine: str) -> None:
+    distributed = sys.modules.get("distributed")
+    if not (distributed and isinstance(executor, distributed.Client)) or executor.asynchronous:
+        raise TypeError(
+            f"a graph's executor must be a blocking dask.distributed.Client, not {executor!r}"
+        )
+    if engine == "native":
+        raise UnsupportedError(
+            'Workers run their devices on the engine "dataflow", not on "native".',
+            "Leave out `engine`, or `executor`.",
+        )
 
 
 def _completion(node: Node) -> Output:

@@ -19,10 +19,11 @@ from loopwise.graph import state
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import Frame, Key, Plan, is_back_edge, output_count
+from loopwise.graph.transfers import RECEIVE, SEND, channel
 from loopwise.graph.values import Opaque
 
 _KINDS = {
-    **{op: op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration")},
+    **{op: op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration", SEND, RECEIVE)},
     **dict.fromkeys(["Identity", "LoopCond"], "forward"),
     **dict.fromkeys(["NoOp", "ControlTrigger"], "constant"),
 }
@@ -53,7 +54,7 @@ class Step:
     """From the inputs to the output, or to a list of outputs if `is_single` is false."""
     is_single: bool = True
     value: Any = None
-    """That of a constant."""
+    """That of a constant, or the channel of a send or a receive."""
     fatal: int = 1
     """How many dead inputs make it dead."""
     ignores_dead_control: bool = False
@@ -97,7 +98,8 @@ class Schedule:
         self._senders: dict[Node, Step] = {}
 
         receivers = [self._add(node) for node in plan.nodes]
-        for node, step in zip(plan.nodes, receivers, strict=True):
+        for step in sorted(receivers, key=lambda x: x.kind == SEND):  # The last ready fires first.
+            node = step.node
             for slot, x in enumerate(plan.inputs(node), step.start):
                 self._edges_of(x).append((step, step.index, slot))
             waiter = self._senders[node]
@@ -139,6 +141,8 @@ class Schedule:
                 self._senders[node] = _gate(step, layout, controls)
         elif node.op == "Const" and isinstance(node.attrs.get("value"), np.ndarray):
             step.kind, step.value = "constant", as_token(node.attrs["value"])
+        elif kind in (SEND, RECEIVE):
+            step.value = channel(node)
         elif kind == "compute":
             _bind(step)
         step.ignores_dead_control = node.op == "ControlTrigger"

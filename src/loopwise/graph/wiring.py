@@ -283,7 +283,9 @@ class Wiring(Namespace):
         controls: list[Node],
         here: Context,
     ) -> Node:
-        node = self._insert(self._unique(op if name is None else name), op, attrs)
+        node = self._insert(
+            self._unique(op if name is None else name), op, attrs, self._devices[-1]
+        )
         if isinstance(here, Gate) and not any(self._is_gated(x, here) for x in inputs):
             controls = [here.pivot, *controls]
         node.inputs, node.control_inputs = [*inputs], list(dict.fromkeys(controls))

@@ -33,6 +33,8 @@ SWITCH_N = "_SwitchN"
 
 # These differ from the plain ops only in passing on references to variables.
 _PLAIN = {f"Ref{x}": x for x in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity")}
+# These differ only in keeping their values out of a GPU's memory.
+_ON_HOST = {"_HostSend": "_Send", "_HostRecv": "_Recv"}
 _VARIABLES = frozenset({"Variable", "VariableV2", "TemporaryVariable"})
 
 
@@ -66,6 +68,7 @@ class Template:
     op: str
     attrs: dict[str, Any]
     call: Call | None
+    device: str
     inputs: list[Reference] = field(default_factory=list)
     control_inputs: list[str | None] = field(default_factory=list)
 
@@ -116,9 +119,9 @@ class FunctionLibrary:
     def template(self, node: Proto, bindings: Mapping[str, Proto] | None = None) -> Template:
         """A node without its inputs. `bindings` are the attributes of the function it is in."""
         attrs = node.attr if bindings is None else _bound(node.attr, bindings)
-        op = self._renamed.get(node.op, node.op)
+        op = _ON_HOST.get(node.op) or self._renamed.get(node.op, node.op)
         try:
-            return Template(op, self._decoder.attributes(attrs), self._call(op, attrs))
+            return Template(op, self._decoder.attributes(attrs), self._call(op, attrs), node.device)
         except ValueError as error:
             if self._callers:  # One node is enough to name; a whole chain of calls is noise.
                 raise

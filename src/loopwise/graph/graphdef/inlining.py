@@ -34,15 +34,18 @@ class Inliner:
         self._frames: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._tests: dict[tuple[Output, range], Output] = {}
+        self._device = ""
+        """That of the node being rewritten, for the new nodes that have none of their own."""
 
     def insert(self, name: str, template: Template) -> Node:
         """Add a node. If it is a call, `finish` will inline it once it has its inputs."""
+        device = template.device or self._device
         if template.call is None:
-            node = self._graph._insert(name, template.op, dict(template.attrs))
+            node = self._graph._insert(name, template.op, dict(template.attrs), device)
             if node.op == "Enter":
                 self._frames.add(str(node.attrs.get("frame_name")))
             return node
-        node = self._graph._insert(name, *_group(template.call.dtypes))
+        node = self._graph._insert(name, *_group(template.call.dtypes), device)
         self._calls.append((node, template, template.call))
         return node
 
@@ -61,7 +64,7 @@ class Inliner:
                 node.inputs = [None if x is None else moved.get(x, x) for x in node.inputs]
 
     def _inline(self, node: Node, attrs: dict[str, Any], call: Call) -> None:
-        name, bodies = node.name, call.bodies
+        name, bodies, self._device = node.name, call.bodies, node.device
         selector = {"if": [attrs.get("Tcond", BOOL)], "case": [INT32]}.get(call.kind, [])
         dtypes = selector + bodies[0].argument_dtypes
         _check_signatures(call, len(node.inputs) - len(selector))
@@ -188,6 +191,7 @@ class Inliner:
     def _spread(self, node: Node) -> list[Output]:
         """Replace a `_SwitchN` by the same search as a `Case`, and return its new outputs."""
         name, inputs, dtype = node.name, [x for x in node.inputs if x is not None], node.attrs["T"]
+        self._device = node.device
         if len(inputs) != 2:
             raise ValueError(f"{SWITCH_N} node {name!r} cannot take {len(inputs)} inputs")
         op, types = _group([dtype, INT32])
@@ -227,7 +231,7 @@ class Inliner:
         control_inputs: Sequence[Node] = (),
         **attrs: Any,
     ) -> Node:
-        node = self._graph._insert(self._fresh(name), op, attrs)
+        node = self._graph._insert(self._fresh(name), op, attrs, self._device)
         node.inputs, node.control_inputs = list(inputs), list(control_inputs)
         return node
 

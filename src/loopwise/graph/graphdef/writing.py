@@ -30,7 +30,7 @@ def write(graph: Network, path: str | os.PathLike[str]) -> None:
 
 
 def _encode_node(node: Node, message: Proto) -> None:
-    message.name, message.op = node.name, node.op
+    message.name, message.op, message.device = node.name, node.op, node.device
     for slot, x in enumerate(node.inputs):
         if x is None:
             raise ValueError(f"input {slot} of {node.op} node {node.name!r} is still empty")

@@ -21,6 +21,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
+from loopwise.graph import origins
 from loopwise.graph.building import GraphBuilder
 from loopwise.graph.lowering import arithmetic, arrays, calls, special, windows
 from loopwise.graph.lowering.instructions import INT32, NodeSpec, instruction
@@ -117,7 +118,9 @@ class _Emitter:
 
     def run(self, region: Region) -> _Emitter:
         for op in region.ops:
-            RULES[op](self, op)
+            origin = "" if op.regions else origins.device_of(op.location)
+            with self.graph.device(self.graph._devices[-1] or origin):
+                RULES[op](self, op)
         return self
 
     def instruction(self, op: Op) -> None:

@@ -90,6 +90,12 @@ class Storage:
         self._gradients: dict[str, Storage] = {}
         self._lock = threading.Lock()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
+
     def read(self, index: int, shape: PartialShape) -> Array:
         element = self._elements.get(index)
         if element is not None:

@@ -18,6 +18,8 @@ declare("Merge", "N*T -> output:T value_index:int32")
 declare("Enter Exit NextIteration", "T -> T")
 declare("LoopCond", "bool -> bool")
 declare("ControlTrigger", "->")
+declare("_Send", "T ->", stateful=True)
+declare("_Recv", "-> tensor_type", stateful=True)
 
 declare("Const", "-> dtype", lambda *, value: value)
 declare("NoOp", "->", lambda: None)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from loopwise.errors import UnsupportedError
-from loopwise.graph import state
+from loopwise.graph import state, transfers
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
@@ -32,6 +32,7 @@ class Excerpt:
             copy.inputs = [None if x is None else self._copy(x) for x in node.inputs]
             sources = (x for x in node.control_inputs if not self._is_cut(Output(x)))
             copy.control_inputs = [self._copy(Output(x)).node for x in sources]
+        transfers.refuse_compiling(self.copies)
 
     def _copy(self, x: Output) -> Output:
         """A variable is never cut off: its handle is copied, and its value becomes an argument."""
@@ -44,6 +45,7 @@ class Excerpt:
             return self._placeholders[x]
         if x.node not in self.copies:
             self.copies[x.node] = self._network._insert(x.node.name, x.node.op, x.node.attrs)
+            self.copies[x.node].device = x.node.device
             self._pending.append(x.node)
         return Output(self.copies[x.node], x.index)
 

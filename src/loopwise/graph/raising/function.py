@@ -12,7 +12,7 @@ from loopwise.driver.dispatch import Keyed
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import compiling
 from loopwise.errors import UnsupportedError
-from loopwise.graph import state
+from loopwise.graph import state, transfers
 from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import PLACEHOLDERS, Plan
@@ -36,6 +36,7 @@ INPUTS = PLACEHOLDERS | {"PlaceholderWithDefault"}
 
 class RaisedGraph(Keyed):
     def __init__(self, plan: Plan, feeds: Sequence[Output]) -> None:
+        transfers.refuse_compiling(plan.nodes)
         self.inputs = feeds
         self.fetches = plan.fetches
         self.holders = state.holders(plan.nodes)

@@ -11,7 +11,7 @@ import numpy as np
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison, Slot
-from loopwise.graph import state
+from loopwise.graph import origins, state
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import describe
@@ -149,7 +149,7 @@ class Tracer:
             self.trip_birth = outer_birth
 
     def compute(self, node: Node, inputs: Sequence[Any]) -> None:
-        with blaming(node):
+        with blaming(node), origins.marking(node):
             given = [self.constant(node)] if node.op == "Const" else self.call(node, inputs)
             results = [_held(x, dtype) for x, dtype in zip(given, node.dtypes, strict=True)]
             for k, result in enumerate(_folded(node, inputs, results)):
