@@ -96,3 +96,55 @@ def test_a_later_process_skips_the_front_end_while_the_guards_hold(tmp_path):
     assert translations(1, table=[1.0, 2.0], shift=1) == [1, 1, 1, 2]
     assert translations(2, table=[5.0, 6.0, 7.0], shift=1) == [0, 0, 1, 2]
     assert translations(3, table=[1.0, 2.0], shift=2) == [1, 1, 1, 2]
+
+
+def test_a_shortcut_outlives_its_function():
+    (compiled := lw.jit(scaled))(1.0)
+    call = compiled.__call__
+    del compiled
+    assert call(np.arange(3), 2).tolist() == [0, 2, 8]
+
+
+def test_keys_that_are_equal_but_of_other_types():
+    table = {1: 2}
+    compiled = lw.jit(lambda x: x * isinstance(next(iter(table)), int))
+    assert compiled(1.5) == 1.5
+    table = {1.0: 2}
+    assert compiled(1.5) == 0
+
+
+def test_a_name_that_was_put_among_the_builtins(monkeypatch):
+    compiled = lw.jit(lambda x: x * GAIN)  # noqa: F821
+    for gain in 2, 3:
+        monkeypatch.setattr("builtins.GAIN", gain, raising=False)
+        assert compiled(1.5) == 1.5 * gain
+
+
+IMPORTING = """
+import loopwise as lw
+{erf}
+
+def optional(x):
+    try:
+        import tuning
+    except ImportError:
+        return x
+    return x * getattr(tuning, "SCALE", 2)
+
+def special(x):
+    return {call}(x)
+
+assert lw.jit(optional)(1.5) == optional(1.5) and lw.jit(special)(0.0) == 0
+"""
+
+
+def test_modules_that_change_between_processes(tmp_path):
+    ways = [("from scipy.special import erf", "erf"), ("import scipy.special", "scipy.special.erf")]
+    for tuning, (erf, call) in zip([None, "", "SCALE = 10"], [*ways, ways[0]], strict=True):
+        if tuning is not None:
+            (tmp_path / "tuning.py").write_text(tuning)
+        (tmp_path / "model.py").write_text(IMPORTING.format(erf=erf, call=call))
+        environment = os.environ | {"LOOPWISE_CACHE_DIR": str(tmp_path / "cache")}
+        subprocess.run(
+            [sys.executable, "-Bc", "import model"], cwd=tmp_path, env=environment, check=True
+        )

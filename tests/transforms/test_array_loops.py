@@ -108,3 +108,46 @@ def compare(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_programs(seed):
     compare(seed)
+
+
+def test_a_product_with_no_rows():
+    weights = np.ones((64, 64))
+
+    def positive_rows(x):
+        rows = x.reshape(4, 64)
+        return rows[rows[:, 0] > 0] @ weights
+
+    assert lw.jit(positive_rows)(-np.ones(256)).shape == (0, 64)
+
+
+def test_an_accumulator_that_the_assumptions_fold():
+    def lagged(x, w):
+        wraps, y = False, np.zeros(len(x))
+        for i in range(len(x)):
+            wraps |= i - len(w) < 0
+            y[i] = x[i] - x[i - len(w)]
+        return y, wraps
+
+    for lag in 3, 0:
+        args = np.arange(100.0) ** 2, np.ones(lag)
+        assert outcome(lambda: lw.jit(lagged)(*args)) == outcome(lambda: lagged(*args))
+
+
+def test_examples_read_a_tangent_that_grew_outside():
+    def first_row(x, count):
+        rows = [x * k + x * x for k in range(count)]
+        return lw.vmap(lambda s: (rows[0] * s).sum())(np.arange(3.0)).sum()
+
+    slope = lw.jit(lambda x, count: lw.jvp(lambda x: first_row(x, count), (x,), (x,))[1])
+    assert slope(np.ones(20), 3) == 120
+
+
+def test_slices_that_shrink_from_a_length_that_varies():
+    def tree(p, count):
+        v = np.arange(count + 1) * p
+        for _ in range(count):
+            v = np.where(np.abs(v[1:]) > 0.3, p * v[1:], v[1:] ** 2) + (1 - p) * v[:-1]
+        return v[0]
+
+    args = np.linspace(0.1, 0.9, 5), np.arange(5) * 7
+    np.testing.assert_array_equal(lw.vmap(tree)(*args), *plain_loop(tree, *args))

@@ -93,10 +93,11 @@ class Compiled(Portable):
         return dispatch.run(self._key, self._traced, args, kwargs, self._options, self._keep)
 
     def _keep(self, bind: Binder | None) -> None:
-        """The shortcut has only a weak reference to this, so that it makes no cycle."""
+        """To make no cycle, the shortcut has a weak reference, and a twin for after that."""
         vars(self).pop("_entry", None)
         if bind:
-            general = functools.partial(_enter, weakref.ref(self))
+            vars(twin := object.__new__(type(self))).update(vars(self))
+            general = functools.partial(_enter, weakref.ref(self), twin)
             vars(self)["_entry"] = bind(self._traced, self._options, general)
 
     def _arguments(
@@ -194,8 +195,8 @@ class Compiled(Portable):
         return f"{self._kind}({inner}{''.join(changed)})"
 
 
-def _enter(reference: Callable[[], Any], /, *args: Any, **kwargs: Any) -> Any:
-    return Compiled._entry(reference(), *args, **kwargs)
+def _enter(reference: Callable[[], Any], twin: Compiled, /, *args: Any, **kwargs: Any) -> Any:
+    return Compiled._entry(reference() or twin, *args, **kwargs)
 
 
 def on_symbols(fn: Function) -> Compiled:

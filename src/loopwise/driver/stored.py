@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _PLAIN = int, float, complex, str, bytes, types.NoneType, np.dtype, np.generic, np.ndarray
 _UNNAMED = {x: name for name, x in vars(types).items() if name.endswith("Type")}
 """The built-in classes that `builtins` lacks."""
+_UFUNCS = "numpy", "numpy.linalg._umath_linalg", "scipy.special", "scipy.special._ufuncs"
 _UNSTEADY = {"hash", "__hash__", "id"}
 _FUNCTIONS = type, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type(np.sum)
 
@@ -94,7 +95,10 @@ def load(name: str, *call: Any) -> tuple[frontend.Fetcher, shortcuts.Binder] | N
     """If there is an entry, and its guards hold for a function and its arguments."""
     if (entry := disk_cache.read(name)) is None:
         return None
-    stored, recipe, image = pickle.loads(entry)
+    try:
+        stored, recipe, image = pickle.loads(entry)
+    except (AttributeError, ImportError, KeyError):  # It names what this process does not have.
+        return None
     if not (fetching := stored.adopted(*call)):
         return None
     return fetching.fetcher(), shortcuts.binder(fetching, recipe, image.load(disk_cache.cached))
@@ -107,6 +111,13 @@ class _Pickler(pickle.Pickler):
             return _unfit, ()
         if isinstance(x, types.ModuleType):
             return _module, (x.__name__,)
+        if isinstance(x, np.ufunc):  # Pickle would name it by any module that has imported it.
+            homes = (
+                home for home in _UFUNCS if getattr(sys.modules.get(home), x.__name__, None) is x
+            )
+            for home in homes:
+                return getattr, (sys.modules[home], x.__name__)
+            raise pickle.PicklingError
         if isinstance(x, type) and x in _UNNAMED:
             return _unnamed, (_UNNAMED[x],)
         if isinstance(x, types.CodeType) and not _is_unsteady(x):
@@ -132,8 +143,8 @@ def _is_unsteady(code: types.CodeType) -> bool:
 
 
 def _module(name: str) -> object:
-    """One that has not been imported fails its guard."""
-    return sys.modules.get(name, object())
+    """Loading an entry imports nothing of the user's."""
+    return sys.modules[name]
 
 
 def _unnamed(name: str) -> object:

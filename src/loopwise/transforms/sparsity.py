@@ -94,8 +94,8 @@ class _Skipper(Rewriter):
 
 
 class _Sparse(Rewriter):
-    """A sum that starts from zero is never a negative zero, though its only term may be. Adding
-    that zero is put off until the sign could matter."""
+    """A sum that starts from zero is not a negative zero, unless by underflow, though its only term
+    may be. Adding that zero is put off until the sign could matter."""
 
     def __init__(self, copies: dict[Value, Value]) -> None:
         super().__init__(copies)

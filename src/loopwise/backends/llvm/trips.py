@@ -90,7 +90,8 @@ class Trips(Emitter):
         if op not in self.ordered:
             return super().emit(op)
         before = self.variance.body.params[self.ordered[op].position]
-        term = self.w.splat(self.operand(op.operands[op.operands[0] is before]), self.lanes)
+        (other,) = (x for x in op.operands if x is not before)
+        term = self.w.splat(self.operand(other), self.lanes)
         terms, total = (
             self.w.select(self.mask, term, term.kind.constant(-0.0)),
             self.operand(before),

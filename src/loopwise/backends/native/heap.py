@@ -5,6 +5,7 @@ Each has a `Slot` of the worker's, which keeps its memory from gang to gang.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -94,7 +95,8 @@ class Heap:
 
     def _reserve(self, number: int, count: Operand, each: Operand, zeros: bool = False) -> Operand:
         w, slot = self.w, self._slot(number)
-        buffer = w.call(PTR, "loopwise_reserve", WORKER, slot, count, each, I64.constant(zeros))
+        with self.emitter.fuel_handed_over() if zeros else contextlib.nullcontext():
+            buffer = w.call(PTR, "loopwise_reserve", WORKER, slot, count, each, I64.constant(zeros))
         w.leave_if(w.let(I1, f"icmp eq {buffer}, null"), "exit")
         return buffer
 

@@ -32,6 +32,7 @@ from loopwise.ops import derivatives, gangs, memory
 from loopwise.transforms import work
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.vectorize.alone import few
+from loopwise.transforms.vectorize.counting import counting
 
 
 @dataclass
@@ -189,7 +190,7 @@ class Routine(Emitter):
 
     def while_(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
         outer, self.loop = self.loop, op.location
-        is_wide = "width" in op.attrs
+        is_wide = "width" in op.attrs and counting(op)  # Folding may have changed its form.
         results = Trips(self, op).run(operands) if is_wide else super().while_(op, operands)
         self.loop = outer
         return results

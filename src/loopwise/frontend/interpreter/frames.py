@@ -33,6 +33,9 @@ _PYTHONS_OWN = (
     "loopwise.library.collections",
 )
 
+_BUILT_IN = "builtins", "io", "_io"
+"""The modules of Python's own built-in functions and classes, which are taken never to change."""
+
 
 class Flag(Slot):
     def __init__(self) -> None:
@@ -171,8 +174,11 @@ class Frame(Scope):
             if not self.is_library:
                 captures.guard(f"{name!r} not in {captures.variable(function)}.__globals__")
             if not hasattr(builtins, name):
+                captures.guard(f"not hasattr({captures.constant(builtins)}, {name!r})")
                 failures.fail(NameError(f"name '{name}' is not defined"))
-            return getattr(builtins, name)
+            if getattr(value := getattr(builtins, name), "__module__", None) in _BUILT_IN:
+                return value
+            return captures.read(builtins, f".__dict__[{name!r}]", value, f"`{name}`")
         if self.is_library:
             return constants.shared(value)
         return captures.read(function, access, value, f"`{name}`", varies=name in free)

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import importlib
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -213,14 +214,25 @@ def _import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
                 [alias.name],
                 node.level,
             )
-            module = failures.attempt(builtins.__import__, *arguments)
+            module = _imported(builtins.__import__, *arguments)
             frame.store(alias.asname or alias.name, protocol.attribute(module, alias.name))
         else:
-            module = failures.attempt(importlib.import_module, alias.name)
+            module = _imported(importlib.import_module, alias.name)
             top = alias.name.partition(".")[0]
             frame.store(
                 alias.asname or top, module if alias.asname else importlib.import_module(top)
             )
+
+
+def _imported(load: Callable[..., object], *arguments: object) -> object:
+    """An import that fails now may have worked by the next call, or work in another process."""
+    captures = state.current().captures
+    try:
+        return load(*arguments)
+    except Exception:
+        captures.is_portable = False
+        captures.guard(f"{arguments[0]!r} not in {captures.constant(sys)}.modules")
+    return failures.attempt(load, *arguments)
 
 
 # Branches and jumps

@@ -6,8 +6,10 @@ One whose keys depend on the data is made again as the library's imitation of it
 import collections
 import functools
 import importlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NoReturn, TypeVar
+
+import numpy as np
 
 from loopwise import ir, nests, ops
 from loopwise.errors import UnsupportedError
@@ -259,7 +261,7 @@ class Dict(Composite):
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
         if sequences.is_taken_whole(self.subject, access):
             return parts.items
-        access.guard("tuple({x}) == {}" if parts.items else "not len({x})", parts.layout.keys)
+        _guard_keys(access, tuple(self.subject))
         accesses = map(access.captures.item_access, self.subject)
         return [*map(access.part, accesses, parts.items)]
 
@@ -287,6 +289,21 @@ class View(Real):
         return (Immutable if self.is_concrete else Real)(self.subject).binary(
             name, other, reflected
         )
+
+
+def _guard_keys(access: Access, keys: tuple[object, ...]) -> None:
+    """`1`, `1.0` and `True` are equal, as are both zeros, but a program can tell them apart."""
+    access.guard("tuple({x}) == {}" if keys else "not len({x})", keys)
+    if spelt := _numbers_in(keys):
+        access.guard("{}({x}) == {}", _numbers_in, spelt)
+
+
+def _numbers_in(keys: Iterable[object]) -> tuple[str, ...]:
+    return tuple(
+        repr(x)
+        for x in nests.leaves(tuple(keys))
+        if isinstance(x, (int, float, complex, np.generic))
+    )
 
 
 @models(set)
@@ -328,5 +345,5 @@ class Set(Composite, Immutable):
 
     def capture(self, access: Access) -> object:
         access.by_type(self.subject)
-        access.guard("tuple({x}) == {}", tuple(self.subject))
+        _guard_keys(access, tuple(self.subject))
         return containers.track(self.subject, access.name)  # A copy may have another order.

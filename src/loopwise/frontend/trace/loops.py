@@ -166,6 +166,8 @@ def require_bounded(join: Join, where: str, most_sizes: int = 2) -> None:
             if _has_many_strings(choice):
                 trace.wish(General.RAGGED, [join.line])
             sizes = [ir.static_size(x[1:]) or 0 for x in choice.options if _is_array(x)]
+            if sum(_is_array(x) and ir.static_size(x[1:]) is None for x in choice.options) > 2:
+                trace.wish(General.RAGGED, [join.line])  # Each pass would multiply the lengths.
             if any(size > sizes[0] for size in sizes) or len(sizes) > slot.most_options:
                 raise Answerable(
                     f"{slot.name} changes its shape {where}.",

@@ -55,9 +55,11 @@ def _is_cheap(value: Value) -> bool:
         return True
     if len(shape) != len(base.shape):
         return False
-    along = (step[k] for k, step in enumerate(steps))
-    may_broadcast = (isinstance(by, Value) and by.bounds == (0, 1) for by in along)
-    return all(map(max, may_broadcast, map(_is_nearly, shape, base.shape)))
+    for axis, step in enumerate(steps):
+        may_broadcast = isinstance(by := step[axis], Value) and by.bounds == (0, 1)
+        if not may_broadcast and not _is_nearly(shape[axis], base.shape[axis]):
+            return False
+    return True
 
 
 def _is_nearly(size: Dim, whole: Dim) -> bool:

@@ -286,10 +286,10 @@ def element_of(array: Array, index: Shape) -> Value:
 def write_all(moves: Sequence[tuple[Stored, Array]]) -> None:
     """Write each array to its place as if all at once, though they may read those places."""
     pending = {place.identity: (place, array) for place, array in moves if not place.holds(array)}
-    known = {place.identity for place, _ in moves}
-    for key, (place, array) in pending.items() if any(x.berth for x, _ in pending.values()) else ():
-        if any(isinstance(x, Berth) and x not in known for x in array.reads):  # It may be any.
-            pending[key] = place, array.copy()
+    known, has_berths = {place.identity for place, _ in moves}, any(x.berth for x, _ in moves)
+    for key, (place, array) in pending.items():
+        if has_berths and any(isinstance(x, Berth) and x not in known for x in array.reads):
+            pending[key] = place, array.copy()  # That berth may be any of these.
     while pending:
         for buffer, (place, array) in pending.items():
             others = (other for key, (_, other) in pending.items() if key is not buffer)

@@ -3,6 +3,11 @@
 They share one buffer, a *bank*, and each has a *berth* in it. A swap exchanges the offsets of their
 berths, which cross branches and loops as scalars. To the later passes those are integers like any
 others, so examples that swap at different times need nothing more: their accesses become gathers.
+
+Lowering tells memory apart by identity, and after a join it is not known which berth an array has.
+So each gets a new `Berth`. That is safe by two rules. Offsets cross a join only for arrays that
+nothing else still reads, so no older identity outlives the new ones. And where a join has to write
+into a berth after all, whatever reads a berth that is not among its own is copied first.
 """
 
 import dataclasses

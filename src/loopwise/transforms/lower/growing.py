@@ -23,11 +23,15 @@ from loopwise.transforms.lower.arrays import (
     zero,
 )
 from loopwise.transforms.lower.environment import Environment
-from loopwise.transforms.lower.loops import for_each, is_small
+from loopwise.transforms.lower.loops import Level, for_each, is_small, level
 
 
+@dataclasses.dataclass(eq=False)
 class Growing(Stored):
     """Its shape is its extent."""
+
+    owner: Level = dataclasses.field(default_factory=level)
+    """The code that made it. That inside a `launch` may only read it."""
 
     @staticmethod
     def empty(dtype: DType) -> Growing:
@@ -98,8 +102,8 @@ def read(lowering: Environment, op: Op, operands: Sequence[Growing]) -> Sequence
     block = x.block(start, shape)
     if op.attrs["reach"] is Reach.INSIDE:
         return [block]
-    if start == 0 and not is_small(shape):  # Zeros past the extent change nothing, and save tests.
-        x.extended(end := dims.product(shape), end)
+    if start == 0 and not is_small(shape) and x.owner is level():
+        x.extended(end := dims.product(shape), end)  # Zeros there change nothing, and save tests.
         return [block]
 
     def element(index: Shape) -> Value:

@@ -37,7 +37,7 @@ def vectorize(lowered: Function, target: Vectors) -> Function:
 
 def _scalar_regions(op: Op) -> Sequence[Region]:
     is_wide = op.primitive is memory.launch and op.attrs["width"] > 1
-    return op.regions[is_wide:]
+    return op.regions[1:] if is_wide else op.regions
 
 
 def _scalar_ops(region: Region) -> Iterator[Op]:

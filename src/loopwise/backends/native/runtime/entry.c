@@ -75,6 +75,11 @@ void *loopwise_result(Worker *worker, int64_t position, int64_t *shape, int64_t 
 // False if Python raised.
 static bool finish(Call *call) {
     Program *program = call->program;
+    if (call->threads && !call->raised) {  // A signal may stop the method at its start.
+        PyObject *none = PyObject_CallMethod(program->host, "conclude", "L", call);
+        call->raised = !none;
+        Py_DecRef(none);
+    }
     if (call->raised) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
@@ -82,11 +87,6 @@ static bool finish(Call *call) {
         Py_DecRef(PyObject_CallMethod(program->host, "conclude", "LO", call, value));
         PyErr_Restore(type, value, traceback);
         return false;
-    }
-    if (call->threads) {
-        PyObject *none = PyObject_CallMethod(program->host, "conclude", "L", call);
-        if (!none) return false;
-        Py_DecRef(none);
     }
     if (call->failed_site != NO_SITE)  // The method always raises.
         return PyObject_CallMethod(program->host, "fail", "LL", call->failed_site, call->failed_words);

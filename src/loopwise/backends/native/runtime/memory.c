@@ -103,6 +103,7 @@ static char *resize(char *memory, int64_t size) {
 void *loopwise_reserve(Worker *worker, Slot *slot, int64_t count, int64_t each, int64_t zeros) {
     int64_t needed;
     if (__builtin_mul_overflow(max(count, 1), each, &needed)) needed = INT64_MAX / 4 * 3;
+    if (zeros) worker->fuel -= (slot->memory ? header(slot->memory)->dirty : needed) / 16;
     slot->memory = obtain(slot->memory, needed, zeros);
     if (!slot->memory) fail_job(worker->job, OUT_OF_MEMORY);
     return slot->memory;

@@ -66,6 +66,7 @@ static void release_gil(Call *call) {
 static void interrupt(Job *job) {
     job->call->raised = true;
     job->limit = 0;
+    if (is_nested(job)) interrupt(job->launcher->job);
 }
 
 // Takes the result of one of the host's methods. Gives whether there is one.
