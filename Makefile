@@ -49,7 +49,7 @@ endif
 
 descriptors: .venv-protoc/installed
 	.venv-protoc/bin/python -m grpc_tools.protoc --proto_path=tools graphdef.proto \
-		--descriptor_set_out=src/loopwise/graph/graphdef/schema.binpb
+		--descriptor_set_out=src/loopwise/graph/schema.binpb
 
 # The stem names an extra in pyproject.toml.
 .venv/installed-%: pyproject.toml | $(BIN)/pip

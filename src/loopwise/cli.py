@@ -1,4 +1,4 @@
-"""The `loopwise` command: describe, run or draw a GraphDef file.
+"""The `loopwise` command: describe, run or draw a graph in one of TensorFlow's files.
 
 It exits with 0, with 1 after an error in the graph or the data, or with 2 after one in its usage.
 """
@@ -15,9 +15,9 @@ from typing import IO, Any
 import numpy as np
 
 from loopwise.errors import InternalError, UnsupportedError
-from loopwise.graph import Graph, Node, Output, load
+from loopwise.graph import Graph, Output, load, signatures, state
 from loopwise.graph.operations.registry import OPERATIONS
-from loopwise.graph.plan import PLACEHOLDERS, output_count
+from loopwise.graph.raising.function import stated_shape
 from loopwise.graph.replacing import replacing
 from loopwise.graph.running import ENGINES
 from loopwise.version import __version__
@@ -29,7 +29,7 @@ LISTED = 40
 def main(argv: Sequence[str] | None = None) -> int:
     flags = _parser().parse_args(argv)
     try:
-        flags.action(load(flags.file), flags)
+        flags.action(load(flags.file, flags.signature), flags)
     except InternalError:
         raise
     except KeyboardInterrupt:
@@ -45,17 +45,23 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="loopwise", description="A loop compiler for NumPy code.")
     parser.add_argument("--version", action="version", version=f"loopwise {__version__}")
     graph = parser.add_subparsers(required=True).add_parser(
-        "graph", help="describe, run or draw a TensorFlow GraphDef file"
+        "graph", help="describe, run or draw a TensorFlow GraphDef or SavedModel"
     )
     actions = graph.add_subparsers(required=True)
 
     def action(function: Any, summary: str) -> argparse.ArgumentParser:
         command = actions.add_parser(function.__name__.lstrip("_"), help=summary)
-        command.add_argument("file", type=Path, metavar="FILE", help="a .pb or .pbtxt file")
+        command.add_argument(
+            "file",
+            type=Path,
+            metavar="FILE",
+            help="a .pb, .pbtxt or .meta file, or a SavedModel folder",
+        )
+        command.add_argument("--signature", metavar="NAME", help="which of a model's to use")
         command.set_defaults(action=function)
         return command
 
-    action(_info, "list the inputs, outputs, loops and ops")
+    action(_info, "list the inputs, outputs, signatures, variables, loops and ops")
     run = action(_run, "compute outputs")
     run.add_argument(
         "--feed",
@@ -81,12 +87,16 @@ def _parser() -> argparse.ArgumentParser:
 
 def _info(graph: Graph, flags: argparse.Namespace) -> None:
     nodes = graph.nodes
-    inputs = [Output(node) for node in nodes if node.op in PLACEHOLDERS]
+    inputs, outputs = (map(graph.output, names) for names in (graph.inputs, graph.outputs))
     loops = collections.Counter(filter(None, map(graph._loops_around, nodes)))
     ops = sorted(collections.Counter(node.op for node in nodes).items())
     print(f"nodes: {len(nodes):,}")
     _section("inputs", [f"{x.name}  {_dtype(x)}  {_shape(x)}" for x in inputs])
-    _section("outputs", [f"{x.name}  {_dtype(x)}" for x in _results(graph)])
+    _section("outputs", [f"{x.name}  {_dtype(x)}" for x in outputs])
+    if graph.signatures:
+        _section("signatures", [f"{k}  {_call(x)}" for k, x in graph.signatures.items()])
+    if variables := [state.stand_in(x.handle.node) for x in graph.variables.values()]:
+        _section("variables", [f"{x.node.name}  {_dtype(x)}  {_shape(x)}" for x in variables])
     _section("loops", [f"{' > '.join(path)}  {count} nodes" for path, count in loops.items()])
     for title, is_known in ("ops", True), ("unsupported ops", False):
         if counts := [f"{op} {count}" for op, count in ops if (op in OPERATIONS) is is_known]:
@@ -101,6 +111,10 @@ def _section(title: str, lines: Sequence[str]) -> None:
         print(f"  and {len(lines) - LISTED:,} more")
 
 
+def _call(signature: signatures.Signature) -> str:
+    return " -> ".join(f"({', '.join(side)})" for side in signature)
+
+
 def _dtype(x: Output) -> str:
     try:
         return str(x.dtype.name)
@@ -109,7 +123,8 @@ def _dtype(x: Output) -> str:
 
 
 def _shape(x: Output) -> str:
-    return "any shape" if x.shape is None else str(x.shape)
+    shape = stated_shape(x)
+    return "any shape" if shape is None else str(shape)
 
 
 def _printable(text: str) -> str:
@@ -117,40 +132,25 @@ def _printable(text: str) -> str:
     return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
 
 
-def _results(graph: Graph) -> list[Output]:
-    """The outputs of the nodes that nothing uses, apart from the leavings of control flow."""
-    used = {x.node for node in graph.nodes for x in node.inputs if x is not None}
-    used.update(x for node in graph.nodes for x in node.control_inputs)
-    last = [
-        node
-        for node in graph.nodes
-        if node not in used
-        and node.op not in PLACEHOLDERS
-        and (node.op not in OPERATIONS or output_count(node))
-        and len(graph._loops_around(node)) <= (node.op == "Exit")
-        and not _is_pivot(node)
-    ]
-    return [Output(node) for node in [node for node in last if node.op != "Exit"] or last]
-
-
-def _is_pivot(node: Node) -> bool:
-    """Whether it only marks a side of a conditional, and so is dead when the other is taken."""
-    source = next(iter(node.inputs), None) if node.op == "Identity" else None
-    return (node if source is None else source.node).op == "Switch"
-
-
 def _run(graph: Graph, flags: argparse.Namespace) -> None:
-    fetches = flags.fetch or [x.name for x in _results(graph)]
+    """A model's inputs and outputs also go by the keys that its signature gives them."""
+    keys = signatures.Signature({}, {})
+    if graph.signatures:
+        keys = signatures.choose(graph, graph.signatures, flags.signature)
+    fetches = flags.fetch or [*keys.outputs] or graph.outputs
     if not fetches:
-        raise ValueError("the graph has no evident outputs: name some with --fetch")
+        raise ValueError(
+            "the graph has no evident outputs: name some with --fetch, or a --signature"
+        )
     path = flags.output
     if path and path.suffix != ".npz" and (path.suffix != ".npy" or len(fetches) != 1):
         raise ValueError(f"{path} must end in .npz, or in .npy if there is just one result")
     feeds: dict[str, Any] = {}
     for name, value in (pair for text in flags.feed for pair in _read(text).items()):
-        if feeds.setdefault(name, value) is not value:
+        if feeds.setdefault(keys.inputs.get(name, name), value) is not value:
             raise ValueError(f"{name!r} is fed twice")
-    results = dict(zip(fetches, graph.run(fetches, feeds, flags.engine), strict=True))
+    outputs = [keys.outputs.get(name, name) for name in fetches]
+    results = dict(zip(fetches, graph.run(outputs, feeds, flags.engine), strict=True))
     if path:
         _write(path, results)
     else:

@@ -110,6 +110,14 @@ def test_gradients_see_the_same_numbers(engine):
     assert first != second and not g.variables
 
 
+def test_the_slope_of_a_gamma_number_is_refused():
+    g = Graph()
+    alpha = g.placeholder(float)
+    (x,) = g.add("StatelessRandomGammaV2", [[2], [1, 2], alpha]).outputs
+    with pytest.raises(lw.UnsupportedError, match="gamma random numbers"):
+        g.gradients(x, alpha)
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "error", "message"),
     [

@@ -1,5 +1,7 @@
 import copy
 import pickle
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -80,6 +82,24 @@ def test_a_copy_has_variables_of_its_own(duplicate):
     g.run(step)
     other, other_step = duplicate((g, step))
     assert other.run(other_step) + other.run(other_step) + g.run("count") == [2, 3, 1]
+
+
+def test_strings():
+    g = Graph()
+    v = g.variable("a")
+    _, text = g.while_loop(lambda i, _: i < 2, lambda i, _: (i + 1, v.assign_add("b")), [0, ""])
+    assert g.run([text, v]) == [b"abb", b"abb"]
+
+
+def test_an_interrupted_run_changes_nothing(engine):
+    g = Graph()
+    v, last = g.variable(0), g.placeholder(np.int64)
+    loop = g.while_loop(lambda i: i != last, lambda i: v.assign((v.read() * 3 + 1) % 1009), [0])
+    g.run(loop, {last: 1}, engine)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        g.run(loop, {last: -1}, engine)
+    assert g.run(v) == [1]
 
 
 def test_bad_values():

@@ -14,7 +14,16 @@ import numpy as np
 from loopwise import frontend, nests
 from loopwise.api.transformations import jit
 from loopwise.frontend import native
-from loopwise.graph import drawing, expressions, lowering, raising, state, stateful, values
+from loopwise.graph import (
+    drawing,
+    expressions,
+    lowering,
+    raising,
+    signatures,
+    state,
+    stateful,
+    values,
+)
 from loopwise.graph.gradients import gradients
 from loopwise.graph.importing import PendingLoop, Subgraph
 from loopwise.graph.nodes import Node, Output
@@ -41,9 +50,11 @@ class Graph(Subgraph):
     def __init__(self) -> None:
         super().__init__()
         self.inputs: list[str] = []
-        """For a graph made by `from_function`: the names of its arguments."""
+        """For a graph from `from_function` or `load`: the names of its arguments."""
         self.outputs: list[str] = []
-        """For a graph made by `from_function`: the names of its results."""
+        """For a graph from `from_function` or `load`: the names of its results."""
+        self.signatures: dict[str, signatures.Signature] = {}
+        """For a loaded model: the ways to call it, by name."""
         self._inferred: dict[Output, PartialShape] = {}
         self._tables.append(self._inferred)
         self._run = functools.lru_cache(RUNS)(functools.partial(Run, self, self._store))
@@ -67,12 +78,12 @@ class Graph(Subgraph):
             )
             for node in self.nodes
         ]
-        return records, [*self.inputs], [*self.outputs], self._store.values
+        return records, [*self.inputs], [*self.outputs], self._store.values, self.signatures
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         Graph.__init__(self)
-        records, self.inputs, self.outputs, *kept = state
-        self._store.commit(dict(*kept))
+        records, self.inputs, self.outputs, *rest = state
+        self._store.values, self.signatures = map(dict, rest or ({}, {}))
         nodes = [self._insert(*record[0]) for record in records]
         for node, (_, shapes, inputs, controls) in zip(nodes, records, strict=True):
             node.shapes, node.control_inputs = shapes, [*map(self.node, controls)]
@@ -232,11 +243,20 @@ class Graph(Subgraph):
         return graph
 
 
-def load(path: str | os.PathLike[str]) -> Graph:
-    """Read a TensorFlow GraphDef, binary (.pb) or text (.pbtxt). No code in it is run."""
+def load(path: str | os.PathLike[str], signature: str | None = None) -> Graph:
+    """Read a TensorFlow GraphDef, SavedModel folder or `.meta` file. No code in it is run.
+
+    `signature` chooses the `inputs` and `outputs`. By default it is "serving_default".
+    """
     from loopwise.graph import graphdef
 
-    graphdef.read(path, graph := Graph())
+    graph = Graph()
+    try:
+        graph.signatures = graphdef.read(path, graph)
+        chosen = signatures.choose(graph, graph.signatures, signature)
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
+    graph.inputs, graph.outputs = ([*side.values()] for side in chosen)
     return graph
 
 

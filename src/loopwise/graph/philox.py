@@ -56,13 +56,13 @@ def from_key(key: tuple[Array, Array]) -> Array:
     return np.stack([key[0], np.uint64(0), key[1]])
 
 
-def _per_block(dtype: Any) -> int:
+def per_block(dtype: Any) -> int:
     return 2 if dtype.itemsize == 8 else 4
 
 
 def _enough(stream: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """The first blocks, for an array of this shape."""
-    return blocks(stream, np.arange(-(-size_of(shape) // _per_block(dtype))))
+    return blocks(stream, np.arange(-(-size_of(shape) // per_block(dtype))))
 
 
 def size_of(shape: tuple[int, ...]) -> int:
@@ -102,7 +102,7 @@ def normal(stream: Array, shape: tuple[int, ...], dtype: Any) -> Array:
 
 def truncated_normal(stream: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     """Within two deviations. Each block's worth of results rejects along a stretch of its own."""
-    width = _per_block(dtype)
+    width = per_block(dtype)
     offsets = np.arange(-(-size_of(shape) // width)) * (width * RESERVED // 4)
     rows, filled = np.zeros((len(offsets), width), dtype), np.zeros((len(offsets), 1), np.int64)
     while np.any(filled < width):

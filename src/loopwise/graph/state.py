@@ -123,7 +123,8 @@ class State:
         return value if value.dtype.hasobject else value[()]
 
     def write(self, name: str, value: Any) -> None:
-        self.changes[name] = value
+        """NumPy has no scalar for a string of any length, and gives bare bytes."""
+        self.changes[name] = np.array(value, object) if isinstance(value, bytes) else value
 
 
 class Store:
@@ -163,7 +164,7 @@ class Store:
         kept = {}
         for name, value in changes.items():
             if not (node := self.random_node(name)) or seeds_of(node):
-                kept[name] = np.array(value, object if isinstance(value, bytes) else None)
+                kept[name] = np.array(value)
                 kept[name].flags.writeable = False
         with self._lock:
             self.values = self.values | kept

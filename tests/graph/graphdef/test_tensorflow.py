@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.graph.graphdef import schema, writing
+from loopwise.graph import schema
+from loopwise.graph.graphdef import writing
 from loopwise.graph.operations.registry import OPERATIONS
 from tests.graph.graphdef.texts import INT, X, load, node
 

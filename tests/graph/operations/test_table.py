@@ -11,7 +11,9 @@ from tests.graph.operations.cases import CASES, ERRORS, REFUSALS
 from tests.graph.operations.programs import old_graph, operations_used, raw_op
 
 SIGNS_ARE_FREE = {"Qr", "SelfAdjointEigV2", "Svd"}
-OWN_TESTS = {"loopwise.graph.operations.random", "loopwise.graph.operations.variables"}
+OWN_TESTS = {
+    f"loopwise.graph.operations.{x}" for x in ("examples", "random", "rejection", "variables")
+}
 
 
 def each(cases):

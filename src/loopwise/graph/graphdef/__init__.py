@@ -1,8 +1,9 @@
-"""TensorFlow's GraphDef files, binary and text, without TensorFlow.
+"""TensorFlow's GraphDef files and SavedModels, binary and text, without TensorFlow.
 
-Reading goes from bytes (`files`, `schema`) to decoded nodes (`attributes`, `tensors`, `functions`)
-to a graph with only Switch and Merge for control flow (`inlining`). Writing is direct, since nodes
-keep TensorFlow's op names and attributes. Nothing in a file is ever run as code.
+Reading goes from bytes (`files`, `models`, `checkpoints`) to a message with only one kind of
+variable (`references`), to decoded nodes (`attributes`, `tensors`, `functions`), to a graph with
+only Switch and Merge for control flow (`inlining`). Writing is direct, since nodes keep
+TensorFlow's op names and attributes. Nothing in a file is ever run as code.
 """
 
 try:

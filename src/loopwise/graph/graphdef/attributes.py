@@ -8,8 +8,8 @@ import numpy as np
 from loopwise.graph import limits
 from loopwise.graph.foreign import Foreign
 from loopwise.graph.graphdef import tensors
-from loopwise.graph.graphdef.schema import DATA_TYPES, REFERENCE, AttrValue, Proto
 from loopwise.graph.nodes import TensorShape
+from loopwise.graph.schema import DATA_TYPES, REFERENCE, AttrValue, Proto
 from loopwise.graph.values import Opaque
 
 

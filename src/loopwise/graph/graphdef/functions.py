@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from loopwise.graph import limits
 from loopwise.graph.foreign import Functions
 from loopwise.graph.graphdef.attributes import Decoder
-from loopwise.graph.graphdef.schema import AttrValue, Proto
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import port_size
+from loopwise.graph.schema import AttrValue, Proto
 
 # For each op that calls functions: its kind, and the attributes that name them.
 _CALLERS = {
@@ -31,11 +31,10 @@ _CALLERS |= dict.fromkeys(["PartitionedCall", "StatefulPartitionedCall"], ("call
 SWITCH_N = "_SwitchN"
 """What TensorFlow lowers `Case` to: a Switch with `num_outs` outputs, one chosen by an index."""
 
-# These differ from the plain ops only in passing on references to variables.
+# These differ from the plain ops only in passing on references, which `references` has removed.
 _PLAIN = {f"Ref{x}": x for x in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity")}
 # These differ only in keeping their values out of a GPU's memory.
 _ON_HOST = {"_HostSend": "_Send", "_HostRecv": "_Recv"}
-_VARIABLES = frozenset({"Variable", "VariableV2", "TemporaryVariable"})
 
 
 class Reference(NamedTuple):
@@ -110,7 +109,7 @@ class FunctionLibrary:
     def __init__(self, graph: Proto) -> None:
         self._message = graph.library
         self._definitions = {x.signature.name: x for x in graph.library.function}
-        self._renamed = {} if any(x.op in _VARIABLES for x in graph.node) else _PLAIN
+        self._renamed = {} if any(x.op == "TemporaryVariable" for x in graph.node) else _PLAIN
         self._decoder = Decoder()
         self._bodies: dict[Any, Body] = {}
         self._callers: list[str] = []

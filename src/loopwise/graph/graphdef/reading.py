@@ -2,26 +2,51 @@
 
 import os
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from loopwise.collector import collection_paused
+from loopwise.graph import state, values
 from loopwise.graph.foreign import FUNCTIONS
-from loopwise.graph.graphdef.files import load_message
+from loopwise.graph.graphdef import models, references, snapshots
 from loopwise.graph.graphdef.functions import FunctionLibrary, Template
 from loopwise.graph.graphdef.inlining import Inliner
-from loopwise.graph.graphdef.schema import Proto
 from loopwise.graph.graphdef.tensors import decode_shape
+from loopwise.graph.naming import Namespace
 from loopwise.graph.nodes import Network, Node, Output, TensorShape
+from loopwise.graph.schema import Proto
+from loopwise.graph.signatures import Signature
 
 SCALAR_PLACEHOLDERS = 22
 """Before this version of GraphDef, a placeholder's empty shape meant that it was not known."""
 
 
-def read(path: str | os.PathLike[str], graph: Network) -> None:
-    """Add the nodes of a GraphDef file to a graph, under their own names."""
-    try:
-        _add_nodes(load_message(Path(path)), graph)
-    except ValueError as error:
-        raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
+def read(path: str | os.PathLike[str], graph: Namespace) -> dict[str, Signature]:
+    """Add a file's nodes to a graph, under their own names, and give its variables their values."""
+    message, signatures, saved = models.read(Path(path))
+    saved |= snapshots.take(message)
+    references.use_resources(message)
+    _add_nodes(message, graph)
+    graph._store.commit(dict(_restored(graph, *pair) for pair in saved.items()))
+    for name, signature in signatures.items():
+        try:
+            for side in signature:
+                side.update({key: graph.output(x).name for key, x in side.items()})
+        except ValueError as error:
+            raise ValueError(f"the signature {name!r} is broken: {error}") from None
+    return signatures
+
+
+def _restored(graph: Namespace, node: str, value: Any) -> tuple[str, Any]:
+    """The name of the variable that a node stands for, and its saved value, checked against it."""
+    if not (handle := state.variable_of(graph.output(node))):
+        raise ValueError(f"a value is saved for {node!r}, which is not a variable")
+    name, dtype, shape = state.name_of(handle), handle.attrs.get("dtype"), state.shape_of(handle)
+    is_alike = isinstance(value, np.ndarray) and values.same_dtype(values.dtype_of(value), dtype)
+    if not is_alike or not values.may_equal(value.shape, shape):
+        raise ValueError(f"the saved value of {name!r} must have dtype {dtype} and shape {shape}")
+    return name, value
 
 
 @collection_paused()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loopwise.graph.graphdef.schema import DATA_TYPES, Proto
+from loopwise.graph.schema import DATA_TYPES, Proto
 from loopwise.graph.values import ElementType, Opaque, PartialShape
 
 # For each dtype: NumPy's name, the field that lists its values, and what that field's numbers are.
@@ -59,16 +59,16 @@ def is_decodable(tensor: Proto) -> bool:
 def decoded_bytes(tensor: Proto) -> int:
     """The size of the array, found without making it."""
     dtype, _, _ = _LAYOUTS[DATA_TYPES[tensor.dtype]]
-    return math.prod(_dims(tensor)) * np.dtype(dtype).itemsize
+    return math.prod(known_dims(tensor.tensor_shape)) * np.dtype(dtype).itemsize
 
 
 def decode_tensor(tensor: Proto) -> NDArray[Any]:
     """A read-only array."""
     name, field, listed_as = _LAYOUTS[DATA_TYPES[tensor.dtype]]
-    dims, dtype = _dims(tensor), np.dtype(name)
+    dims, dtype = known_dims(tensor.tensor_shape), np.dtype(name)
     size = math.prod(dims)
     if content := tensor.tensor_content:
-        values = _split_strings(content, size) if dtype.hasobject else _raw(content, size, dtype)
+        values = split_strings(content, size) if dtype.hasobject else raw(content, size, dtype)
     else:
         listed = getattr(tensor, field)[:]
         if dtype.kind == "c" and len(listed) % 2:
@@ -100,33 +100,44 @@ def encode_tensor(array: NDArray[Any], tensor: Proto) -> None:
         tensor.tensor_content = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
 
 
-def _dims(tensor: Proto) -> tuple[int, ...]:
-    shape = tensor.tensor_shape
+def known_dims(shape: Proto) -> tuple[int, ...]:
     dims = tuple(x.size for x in shape.dim)
     if shape.unknown_rank or len(dims) > 64 or any(size < 0 for size in dims):
         raise ValueError("a tensor needs a known shape, of at most 64 dimensions")
     return dims
 
 
-def _raw(content: bytes, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+def raw(content: bytes, size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     if len(content) != size * dtype.itemsize:
         raise ValueError(f"a tensor of {size} {dtype} values has {len(content)} bytes")
     stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("<")
     return np.frombuffer(content, stored).astype(dtype, copy=False)
 
 
-def _split_strings(content: bytes, size: int) -> NDArray[Any]:
-    """Raw strings are all their lengths, seven bits to a byte, and then all their bytes."""
-    lengths: list[int] = []
-    position = length = shift = 0
-    while len(lengths) < size and position < len(content) and shift < 64:
-        length |= (content[position] & 0x7F) << shift
-        shift += 7
-        if content[position] < 0x80:
-            lengths.append(length)
-            length = shift = 0
-        position += 1
-    if len(lengths) < size or position + sum(lengths) != len(content):
-        raise ValueError(f"the bytes of a tensor do not make {size} strings")
+def split_strings(content: bytes, size: int) -> NDArray[Any]:
+    """Raw strings are all their lengths, and then all their bytes."""
+    problem = f"the bytes of a tensor do not make {size} strings"
+    try:
+        lengths, position = varints(content, size)
+    except ValueError:
+        raise ValueError(problem) from None
+    if position + sum(lengths) != len(content):
+        raise ValueError(problem)
     ends = np.cumsum([position, *lengths])
     return np.array([content[ends[k] : ends[k + 1]] for k in range(size)], object)
+
+
+def varints(content: bytes, count: int, position: int = 0) -> tuple[list[int], int]:
+    """Numbers that are written seven bits to a byte, and the position after them."""
+    numbers: list[int] = []
+    number = shift = 0
+    while len(numbers) < count:
+        if position >= len(content) or shift >= 64:
+            raise ValueError("a number in it does not end")
+        number |= (content[position] & 0x7F) << shift
+        shift += 7
+        if content[position] < 0x80:
+            numbers.append(number)
+            number = shift = 0
+        position += 1
+    return numbers, position

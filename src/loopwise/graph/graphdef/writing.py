@@ -4,24 +4,30 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from loopwise.graph import state
 from loopwise.graph.foreign import FUNCTIONS
+from loopwise.graph.graphdef import snapshots
 from loopwise.graph.graphdef.attributes import encode
 from loopwise.graph.graphdef.files import save_message
 from loopwise.graph.graphdef.reading import SCALAR_PLACEHOLDERS
-from loopwise.graph.graphdef.schema import FunctionDefLibrary, GraphDef, Proto
-from loopwise.graph.nodes import Network, Node
+from loopwise.graph.naming import Namespace
+from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.schema import FunctionDefLibrary, GraphDef, Proto
 
 RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization"})
 """The supported ops that TensorFlow retired before it had scalar placeholders."""
 
 
-def write(graph: Network, path: str | os.PathLike[str]) -> None:
+def write(graph: Namespace, path: str | os.PathLike[str]) -> None:
     """Save as text if the suffix is one such as `.pbtxt`, and otherwise in the binary format."""
     message, nodes = GraphDef(), graph._by_name.values()
     try:
         for node in nodes:
             _encode_node(node, message.node.add())
+        handles = state.holders(x for x in nodes if x.op == state.HANDLE)
+        kept = graph._store.values.items()
+        snapshots.add(message, {handles[k].name: x for k, x in kept if k in handles})
         _add_functions(nodes, message)
         _set_version(message)
         save_message(message, Path(path))

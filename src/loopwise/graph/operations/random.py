@@ -26,7 +26,7 @@ _SEEDED = "T Tseed"
 _KEYED = "Tshape uint64 uint64 int32"
 
 
-def _drawing(name: str, signature: str, **defaults: Any) -> Callable[[Function], Function]:
+def drawing(name: str, signature: str, **defaults: Any) -> Callable[[Function], Function]:
     DRAWS.add(name)
     return operation(name, signature, stateful=True, **defaults)
 
@@ -38,7 +38,7 @@ def _reserve(state: Any, variable: str, blocks: int) -> Array:
     return stream
 
 
-def _reserve_for(state: Any, variable: str, shape: tuple[int, ...]) -> Array:
+def reserve_for(state: Any, variable: str, shape: tuple[int, ...]) -> Array:
     return _reserve(state, variable, philox.size_of(shape) * philox.RESERVED)
 
 
@@ -47,7 +47,7 @@ def _require_philox(algorithm: Array) -> None:
         raise ValueError(f"the random algorithm must be Philox, {PHILOX}, not {algorithm}")
 
 
-def _keyed(key: Array, counter: Array, algorithm: Array) -> Array:
+def keyed(key: Array, counter: Array, algorithm: Array) -> Array:
     _require_philox(algorithm)
     if key.shape != (1,) or counter.ndim != 1 or len(counter) < 2:
         raise ValueError(f"a key and a counter cannot have shapes {key.shape} and {counter.shape}")
@@ -65,16 +65,16 @@ def _distribution(
         return draw(stream, integers(shape), dtype)
 
     def from_state(shape: Array, *, dtype: Any, state: Any, variable: str) -> Array:
-        return checked(_reserve_for(state, variable, integers(shape)), shape, dtype)
+        return checked(reserve_for(state, variable, integers(shape)), shape, dtype)
 
     def from_seed(shape: Array, seed: Array, *, dtype: Any) -> Array:
         return checked(philox.from_seed(seed), shape, dtype)
 
     def from_key(shape: Array, key: Array, counter: Array, alg: Array, *, dtype: Any) -> Array:
-        return checked(_keyed(key, counter, alg), shape, dtype)
+        return checked(keyed(key, counter, alg), shape, dtype)
 
     if stateful:
-        _drawing(stateful, "T -> dtype")(from_state)
+        drawing(stateful, "T -> dtype")(from_state)
     declare(stateless, f"{_SEEDED} -> dtype", from_seed, dtype=usual, T=INT32, Tseed=INT64)
     declare(f"{stateless}V2", f"{_KEYED} -> dtype", from_key, dtype=usual, Tshape=INT32)
 
@@ -85,10 +85,10 @@ _distribution("TruncatedNormal", "StatelessTruncatedNormal", philox.truncated_no
 _distribution(None, "StatelessRandomUniformFullInt", philox.any_integers, np.dtype(np.uint64))
 
 
-@_drawing("RandomUniformInt", "T Tout Tout -> Tout")
+@drawing("RandomUniformInt", "T Tout Tout -> Tout")
 def bounded(shape: Array, low: Array, high: Array, *, state: Any, variable: str) -> Array:
     lengths = integers(shape)
-    return philox.integers(_reserve_for(state, variable, lengths), lengths, low, high)
+    return philox.integers(reserve_for(state, variable, lengths), lengths, low, high)
 
 
 @operation("StatelessRandomUniformInt", f"{_SEEDED} dtype dtype -> dtype", Tseed=INT64)
@@ -100,15 +100,14 @@ def bounded_from_seed(shape: Array, seed: Array, low: Array, high: Array) -> Arr
 def bounded_from_key(
     shape: Array, key: Array, counter: Array, alg: Array, low: Array, high: Array
 ) -> Array:
-    return philox.integers(_keyed(key, counter, alg), integers(shape), low, high)
+    return philox.integers(keyed(key, counter, alg), integers(shape), low, high)
 
 
-@_drawing("Multinomial", "T int32 -> output_dtype", output_dtype=INT64)
+@drawing("Multinomial", "T int32 -> output_dtype", output_dtype=INT64)
 def categories(
     logits: Array, count: Array, *, output_dtype: Any, state: Any, variable: str
 ) -> Array:
-    reserved = -(-int(count) // 4) * 4 * (2 if logits.dtype.itemsize == 8 else 1)
-    stream = _reserve_for(state, variable, (len(logits), reserved))
+    stream = reserve_for(state, variable, (len(logits), -(-int(count) // 4) * 8))
     return philox.categories(stream, logits, int(count)).astype(output_dtype)
 
 
@@ -117,7 +116,7 @@ def categories_from_seed(logits: Array, count: Array, seed: Array, *, output_dty
     return philox.categories(philox.from_seed(seed), logits, int(count)).astype(output_dtype)
 
 
-@_drawing("RandomShuffle", "T -> T")
+@drawing("RandomShuffle", "T -> T")
 def shuffle(x: Array, *, state: Any, variable: str) -> Array:
     swaps = len(x) - 1 if x.size > 1 else 0
     return philox.shuffled(_reserve(state, variable, -(-swaps // 4)), x)
@@ -125,7 +124,7 @@ def shuffle(x: Array, *, state: Any, variable: str) -> Array:
 
 @operation("StatelessShuffle", "T uint64 uint64 int32 -> T")
 def shuffle_from_key(x: Array, key: Array, counter: Array, alg: Array) -> Array:
-    return philox.shuffled(_keyed(key, counter, alg), x)
+    return philox.shuffled(keyed(key, counter, alg), x)
 
 
 # Keys and counters

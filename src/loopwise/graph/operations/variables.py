@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.errors import UnsupportedError
 from loopwise.graph.operations import indexing, slicing
 from loopwise.graph.operations.arguments import INT32
 from loopwise.graph.operations.registry import Function, declare, operation
@@ -115,6 +116,13 @@ def _scatter(combine: Any, handle: str, indices: Array, x: Array, *, state: Any)
     """At rows. A scalar serves for all their elements."""
     rows = x if x.ndim else np.full(indices.shape + state.read(handle).shape[1:], x)
     _scatter_nd(combine, handle, np.expand_dims(indices, -1), rows, state=state)
+
+
+@writing("ResourceScatterDiv", "Tindices dtype ->")
+def scatter_divide(handle: str, indices: Array, x: Array, *, state: Any) -> None:
+    if x.dtype.kind not in "fc":
+        raise UnsupportedError("Only floats are divided in place.")
+    _scatter(np.divide, handle, indices, x, state=state)
 
 
 for _name, _ufunc in indexing.COMBINE.items():

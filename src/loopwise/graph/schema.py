@@ -1,4 +1,4 @@
-"""The message classes of GraphDef, which protobuf makes from the descriptor set `schema.binpb`.
+"""The classes of TensorFlow's messages, which protobuf makes from the descriptors `schema.binpb`.
 
 `make descriptors` compiles that from `tools/graphdef.proto`. The classes live in a pool of their
 own, so TensorFlow, whose messages have the same names, may be imported as well.
@@ -19,8 +19,13 @@ _FILES = descriptor_pb2.FileDescriptorSet.FromString(
 _CLASSES: dict[str, Any] = message_factory.GetMessages(_FILES.file, _POOL)
 
 AttrValue = _CLASSES["tensorflow.AttrValue"]
+BundleEntry = _CLASSES["tensorflow.BundleEntryProto"]
+BundleHeader = _CLASSES["tensorflow.BundleHeaderProto"]
+Example = _CLASSES["tensorflow.Example"]
 FunctionDefLibrary = _CLASSES["tensorflow.FunctionDefLibrary"]
 GraphDef = _CLASSES["tensorflow.GraphDef"]
+MetaGraphDef = _CLASSES["tensorflow.MetaGraphDef"]
+SavedModel = _CLASSES["tensorflow.SavedModel"]
 
 DATA_TYPES: dict[int, str] = {
     x.number: x.name.removeprefix("DT_")
