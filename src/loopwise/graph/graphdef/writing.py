@@ -15,7 +15,7 @@ from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.schema import FunctionDefLibrary, GraphDef, Proto
 
-RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization"})
+RETIRED_EARLY = frozenset({"BatchNormWithGlobalNormalization", "TopK"})
 """The supported ops that TensorFlow retired before it had scalar placeholders."""
 
 
