@@ -151,3 +151,15 @@ def test_slices_that_shrink_from_a_length_that_varies():
 
     args = np.linspace(0.1, 0.9, 5), np.arange(5) * 7
     np.testing.assert_array_equal(lw.vmap(tree)(*args), *plain_loop(tree, *args))
+
+
+def test_lengths_that_start_equal_and_then_part():
+    def shrink(v, count):
+        a, b, c = v, 2 * v, v + 1
+        for k in range(count):
+            a, c = a[1:] + c[:-1], c[1:]
+            b = b[: len(b) - k % 2]
+        return len(a), len(b), (a * c).sum() + b.sum()
+
+    args = np.arange(200.0).reshape(5, 40), np.arange(5) * 3
+    assert outcome(lambda: lw.vmap(shrink)(*args)) == outcome(lambda: plain_loop(shrink, *args))

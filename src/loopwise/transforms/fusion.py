@@ -155,13 +155,21 @@ class _Waiting:
         self.ops.append(op)
         self.acts |= op.effect == Effect.ACTS
         self.touched.update(buffers)
-        self.changed.update(op.results, buffers if op.effect > Effect.READS else ())
+        self.changed.update(op.results, _written(op))
 
     def holds_up(self, op: Op) -> bool:
         """Loops over elements neither fail nor act, but a check may keep them in bounds."""
-        overwrites = op.effect > Effect.READS and not self.touched.isdisjoint(self.uses(op))
-        is_guarded = self.acts and op.effect > Effect.PURE
-        return overwrites or is_guarded or not self.changed.isdisjoint(self.uses(op))
+        if (self.acts and op.effect > Effect.PURE) or not self.changed.isdisjoint(self.uses(op)):
+            return True
+        return not (self.touched.isdisjoint(self.uses(op)) or self.touched.isdisjoint(_written(op)))
+
+
+def _written(op: Op) -> Iterator[Value]:
+    """The buffers that it may change."""
+    if op.effect > Effect.READS and op.regions:
+        yield from (x for region in op.regions for inner in region.ops for x in _written(inner))
+    elif op.effect > Effect.READS:
+        yield from (x for x in op.operands if x.shape)
 
 
 class _Fuser(Rewriter):

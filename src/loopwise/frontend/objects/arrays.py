@@ -416,8 +416,11 @@ class Ragged(Form):
     permuted: bool
     nominals: tuple[state.Nominal | None, ...] = dataclasses.field(default=(), compare=False)
 
+    def carried_lengths(self) -> int:
+        return self.lengths.count(None)
+
     def types(self) -> list[Type]:
-        return [Type(INDEX)] * self.lengths.count(None) + [unbounded.type_of(self.dtype)]
+        return [Type(INDEX)] * self.carried_lengths() + [unbounded.type_of(self.dtype)]
 
     def flatten(self, x: Array, place: Place, copied: Copies) -> list[Value]:
         copied[place] = x

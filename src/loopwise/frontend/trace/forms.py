@@ -266,6 +266,9 @@ class Only(Form):
     def inner(self) -> Iterable[Form]:
         return (self.form,)
 
+    def carried_lengths(self) -> int:
+        return self.form.carried_lengths()
+
     def breadth(self) -> int:
         return self.form.breadth()
 

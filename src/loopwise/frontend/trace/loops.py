@@ -67,7 +67,7 @@ def loop(
     entry = Path(trace.builder.region, trace.path)
     entering, last = _entering(), context.notes.pop("last", None)
     ends = [entry, _guess(last.forms if last and last.applies(entering) else {})]
-    join, stops_early = Join(ends, since), True
+    join, stops_early, twins = Join(ends, since), True, _Twins(entry)
 
     def run(step: Callable[[Value], list[Value]], part: Hashable) -> Path | None:
         """Trace one of the two regions. None if the state had to be widened."""
@@ -75,7 +75,7 @@ def loop(
         path, own = state.new_path(repeats=True), list[Value]()
         with trace.within(context.part(part)), path.open():
             index = path.region.add_param(Type(INDEX))
-            join.arrive([path.region.add_param(type) for type in join.types()])
+            join.arrive(twins.merged(join, [path.region.add_param(x) for x in join.types()]))
             own = step(index)
         trace.builder.location = location
         if not path.reaches_end:
@@ -91,8 +91,8 @@ def loop(
             if not allow_choices and join.has_choices():
                 raise ChangesKind
             return None
-        path.region.results = own + wider.parts(path, like=join)
-        return path
+        path.region.results = own + (parts := wider.parts(path, like=join))
+        return path if twins.hold(join, parts) else None
 
     def run_test(index: Value) -> list[Value]:
         nonlocal stops_early
@@ -129,10 +129,42 @@ def loop(
     if count is not None and not stops_early:
         for k, start in enumerate(init):
             results[k] = _after_steps(start, k, before.region, after.region, count) or results[k]
-    join.arrive(results[1:])
+    join.arrive(twins.merged(join, results[1:]))
     trace.path.sites.update(after.sites)
     if not before.reaches_end:
         raise Unreachable
+
+
+class _Twins:
+    """Arrays that enter a loop equally long are taken to stay so, until a pass shows otherwise.
+
+    They then share one value for their length, and combine with no test for broadcasting.
+    """
+
+    def __init__(self, entry: Path) -> None:
+        self.entry = entry
+        self.parted: set[tuple[Slot, int]] = set()
+
+    def pairs(self, join: Join) -> Iterator[tuple[tuple[Slot, int], int, int]]:
+        """Each length that has an earlier twin, with the positions of both in the state."""
+        if sum(form.carried_lengths() for form in join.forms.values()) < 2:
+            return
+        starts, firsts, position = join.parts(self.entry), dict[Value, int](), 0
+        for slot, form in join.forms.items():
+            for k in (k for k in range(form.carried_lengths()) if (slot, k) not in self.parted):
+                if (first := firsts.setdefault(starts[position + k], position + k)) != position + k:
+                    yield (slot, k), position + k, first
+            position += len(form.types())
+
+    def merged(self, join: Join, parts: list[Value]) -> list[Value]:
+        for _, position, first in self.pairs(join):
+            parts[position] = parts[first]
+        return parts
+
+    def hold(self, join: Join, parts: list[Value]) -> bool:
+        differing = {name for name, k, first in self.pairs(join) if parts[k] is not parts[first]}
+        self.parted |= differing
+        return not differing
 
 
 def _after_steps(start: Value, k: int, test: Region, body: Region, count: Dim) -> Value | None:

@@ -58,6 +58,10 @@ class Form:
         for form in self.inner():
             yield from form.walk()
 
+    def carried_lengths(self) -> int:
+        """How many of its first parts are the lengths of an array."""
+        return 0
+
     def breadth(self) -> int:
         """The most options of any choice, or levels of nesting: what grows if a value does."""
         return 0
