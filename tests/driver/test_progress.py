@@ -1,5 +1,7 @@
 """What a long call shows: a bar while it runs, and where it was if it is interrupted."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -26,7 +28,21 @@ def test_a_long_job_shows_a_bar_that_ends_full(options, count, capsys, monkeypat
     assert "100%" in capsys.readouterr().err.split("\r")[-1]
 
 
-def test_a_short_job_shows_nothing(capsys):
+def test_the_bar_has_a_count_and_a_rate(capsys, monkeypatch):
+    monkeypatch.setattr(progress_bar, "DELAY", 0)
+    lw.vmap(wander, (0, None), progress=True, threads=1)(np.ones(20_000), 5001)
+    assert re.search(r"20,000/20,000, +[\d.]+[kM]?/s", capsys.readouterr().err.split("\r")[-1])
+
+
+def test_compiling_is_shown_and_then_erased(capsys, monkeypatch):
+    monkeypatch.setattr(progress_bar, "DELAY", 0)
+    assert lw.vmap(lambda x: wander(x, 2), progress=True)([2.0]).tolist() == [2]
+    *shown, erased, _ = capsys.readouterr().err.split("\r")
+    assert "loopwise: compiling" in shown[-1] and erased.isspace()
+
+
+def test_a_short_job_shows_nothing(capsys, monkeypatch):
+    monkeypatch.setattr(progress_bar, "DELAY", 600)
     assert lw.vmap(wander, progress=True)([2.0], [5]).tolist() == [2]
     assert capsys.readouterr().err == ""
 

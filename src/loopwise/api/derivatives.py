@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from loopwise import frontend
 from loopwise.api.options import DEFAULTS, Function, known, parse, transformation
 from loopwise.driver import pullback
 from loopwise.driver.compiled import Compiled
+from loopwise.driver.options import CallOptions
 from loopwise.frontend.staging import custom_rules, differentiation, parameters
 from loopwise.interop.pickling import Portable
 
 ArgNums = int | Sequence[int]
+Mode = Literal["auto", "forward", "reverse"]
 
 
 def _argnums(argnums: Any) -> int | tuple[int, ...]:
@@ -38,7 +40,7 @@ def _checkpoints(count: Any) -> int | None:
 
 
 def _gradient(
-    maker: Any, fn: Any, argnums: ArgNums, has_aux: bool, checkpoints: Any, options: dict[str, Any]
+    maker: Any, fn: Any, argnums: ArgNums, has_aux: bool, checkpoints: Any, options: CallOptions
 ) -> Compiled:
     checkpoints, argnums, has_aux = _checkpoints(checkpoints), _argnums(argnums), bool(has_aux)
     settings = has_aux, checkpoints, maker is value_and_grad
@@ -53,7 +55,7 @@ def grad(
     argnums: ArgNums = 0,
     has_aux: bool = False,
     checkpoints: int | None = None,
-    **options: Any,
+    **options: Unpack[CallOptions],
 ) -> Function:
     """The gradient of a scalar function, nested like the argument or arguments at `argnums`.
 
@@ -69,19 +71,21 @@ def value_and_grad(
     argnums: ArgNums = 0,
     has_aux: bool = False,
     checkpoints: int | None = None,
-    **options: Any,
+    **options: Unpack[CallOptions],
 ) -> Function:
     """As `grad`, but the result is `(what fn returns, gradient)`."""
     return _gradient(value_and_grad, fn, argnums, has_aux, checkpoints, options)
 
 
 @transformation
-def jacobian(fn: Function, argnums: ArgNums = 0, mode: str = "auto", **options: Any) -> Function:
+def jacobian(
+    fn: Function, argnums: ArgNums = 0, mode: Mode = "auto", **options: Unpack[CallOptions]
+) -> Function:
     """The derivatives of every result. Each block has the result's axes, then the argument's.
 
     `mode` is "forward" (a pass for each input), "reverse" (for each output), or the cheaper.
     """
-    if mode not in ("auto", "forward", "reverse"):
+    if mode not in get_args(Mode):
         raise ValueError(f"mode must be 'auto', 'forward' or 'reverse', not {mode!r}")
     argnums = _argnums(argnums)
     traced = partial(parameters.derivative, differentiation.jacobian, fn, argnums, (mode,))
@@ -89,7 +93,7 @@ def jacobian(fn: Function, argnums: ArgNums = 0, mode: str = "auto", **options: 
 
 
 @transformation
-def hessian(fn: Function, argnums: ArgNums = 0, **options: Any) -> Function:
+def hessian(fn: Function, argnums: ArgNums = 0, **options: Unpack[CallOptions]) -> Function:
     """The Jacobian of the Jacobian."""
     return jacobian(jacobian(fn, argnums), argnums, "forward", **options)
 

@@ -1,14 +1,16 @@
 """The keyword options that every transformation takes."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol, overload
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, get_args, overload
 
 from loopwise import distributed, frontend
-from loopwise.driver.options import NAMES, Distributor, Options
+from loopwise.driver.options import NAMES, TYPES, Distributor, Options
 from loopwise.frontend.staging import parameters
 
 P = ParamSpec("P")
+T = TypeVar("T")
 Function = Callable[..., Any]
 
 DEFAULTS = Options(distributor=Distributor(distributed.build, distributed.map_lazily))
@@ -19,7 +21,7 @@ def known(setting: Any) -> Any:
     return frontend.specialize(setting) if frontend.tracing() else setting
 
 
-def parse(given: dict[str, Any], *, has_examples: bool = False) -> Options:
+def parse(given: Mapping[str, Any], *, has_examples: bool = False) -> Options:
     if not given:
         return DEFAULTS
     if "inplace" in given:
@@ -49,17 +51,30 @@ def parse_inplace(fn: Any, given: Any) -> tuple[str, ...]:
     return tuple(given)
 
 
+def spelled_out(function: Callable[P, T]) -> Callable[P, T]:
+    """Show the keywords behind `**options: Unpack[...]` to `help` and to notebooks."""
+    signature = inspect.signature(function)
+    *named, rest = signature.parameters.values()
+    (keywords,) = get_args(rest.annotation)
+    options = (
+        inspect.Parameter(x, rest.KEYWORD_ONLY, default=getattr(DEFAULTS, x), annotation=TYPES[x])
+        for x in keywords.__annotations__
+    )
+    vars(function)["__signature__"] = signature.replace(parameters=[*named, *options])
+    return function
+
+
 class Transformation(Protocol[P]):
     @overload
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Function: ...
+    def __call__(self, fn: Function, *args: P.args, **kwargs: P.kwargs) -> Function: ...
     @overload
-    def __call__(self, **settings: Any) -> Callable[[Function], Function]: ...
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Callable[[Function], Function]: ...
 
 
-def transformation(make: Callable[P, Function]) -> Transformation[P]:
+def transformation(make: Callable[Concatenate[Function, P], Function]) -> Transformation[P]:
     """Let `make` be called with keywords and no function, to give a decorator."""
 
-    @functools.wraps(make)
+    @functools.wraps(spelled_out(make))
     def apply(*args: Any, **kwargs: Any) -> Function:
         if args or "fn" in kwargs:
             return make(*args, **kwargs)

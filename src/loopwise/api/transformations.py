@@ -2,19 +2,28 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from loopwise import nests
-from loopwise.api.options import DEFAULTS, Function, known, parse, parse_inplace, transformation
+from loopwise.api.options import (
+    DEFAULTS,
+    Function,
+    known,
+    parse,
+    parse_inplace,
+    spelled_out,
+    transformation,
+)
 from loopwise.driver.compiled import Compiled, boundary
+from loopwise.driver.options import CallOptions, ExampleOptions
 from loopwise.frontend.staging import mapping, parameters, vectorizing
 from loopwise.interop.examples import Examples
 
 
 @transformation
-def jit(fn: Function, *, inplace: Sequence[str] = (), **options: Any) -> Function:
+def jit(fn: Function, *, inplace: Sequence[str] = (), **options: Unpack[CallOptions]) -> Function:
     """Compile `fn`. Its writes reach the caller only for the parameters that `inplace` names."""
     inplace = parse_inplace(fn, inplace)
     traced = functools.partial(parameters.jit, fn, inplace)
@@ -28,7 +37,7 @@ def vmap(
     out_axes: Any = 0,
     *,
     inplace: Sequence[str] = (),
-    **options: Any,
+    **options: Unpack[ExampleOptions],
 ) -> Function:
     """A function that runs `fn` on every example of its arguments, and stacks the results.
 
@@ -44,7 +53,9 @@ def vmap(
 
 
 @transformation
-def vectorize(fn: Function, signature: str | None = None, **options: Any) -> Function:
+def vectorize(
+    fn: Function, signature: str | None = None, **options: Unpack[ExampleOptions]
+) -> Function:
     """As `np.vectorize`: run `fn` at each place of the shape that its arguments broadcast to.
 
     A `signature` such as "(n),()->()" names the last axes, which `fn` takes and gives whole.
@@ -61,7 +72,8 @@ def examples(items: Iterable[Any]) -> Examples:
 
 
 @boundary
-def pfor(loop_fn: Callable[[int], Any], iters: Any, **options: Any) -> Any:
+@spelled_out
+def pfor(loop_fn: Callable[[int], Any], iters: Any, **options: Unpack[ExampleOptions]) -> Any:
     """Stack `loop_fn(i)` for each `i` below `iters`. The iterations must be independent."""
     settings = parse(options, has_examples=True)
     traced = functools.partial(mapping.pfor, loop_fn, handling=settings.handling)

@@ -50,6 +50,12 @@ def run(
 
     `keep` is given what makes a shortcut for more calls like this one, if there is one.
     """
+    if options.progress:
+        with progress_bar.compiling():
+            translation, runner, arguments = prepare(key, function, args, kwargs, options)
+        with progress_bar.running():
+            outputs = runner(arguments, options)
+        return _result(translation, outputs, arguments, args, kwargs)
     error_state.require_quiet()
     call, is_plain = (function, args, kwargs), not kwargs and options.allows_shortcuts
     found = caches.find(key, *call)
@@ -65,11 +71,17 @@ def run(
             variant.binders[options.code_key] = _binder(translation, runner, call, options)
     if is_plain and (bind := variant.binders[options.code_key]):
         keep(bind)
-    if not options.progress:
-        outputs = runner(arguments, options)
-    else:
-        with progress_bar.shown():
-            outputs = runner(arguments, options)
+    return _result(translation, runner(arguments, options), arguments, args, kwargs)
+
+
+def _result(
+    translation: Translation,
+    outputs: list[Any],
+    arguments: list[Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Any:
+    """What the call returns. Its writes reach the caller's arrays here."""
     for k, position in enumerate(translation.tallied, -len(translation.tallied)):
         arguments[position][...] = outputs[k]
     if translation.commit:

@@ -5,7 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
 from numbers import Number
-from typing import Any, NamedTuple, Self
+from typing import (
+    Any,
+    Literal,
+    NamedTuple,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypedDict,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
@@ -13,24 +24,42 @@ from loopwise.driver.threads import default_count
 from loopwise.frontend.staging.mapping import Handling
 from loopwise.ir import Function
 
-NAMES = (
-    "backend",
-    "strategy",
-    "threads",
-    "fastmath",
-    "errors",
-    "fill",
-    "randomness",
-    "progress",
-    "executor",
-)
+Backend = Literal["native", "numpy", "cuda"]
+Strategy = Literal["auto", "lanes", "threads", "batch"]
+Errors = Literal["raise", "mask", "collect"]
+Randomness = Literal["error", "different"]
+
+
+class Executor(Protocol):
+    """A `concurrent.futures.Executor` or a `dask.distributed.Client`."""
+
+    def submit(self, fn: Any, /, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class CallOptions(TypedDict, total=False):
+    """The keywords that every transformation takes."""
+
+    backend: Backend
+    strategy: Strategy
+    threads: SupportsIndex | None
+    fastmath: bool
+    progress: bool
+    executor: Executor | None
+
+
+class ExampleOptions(CallOptions, total=False):
+    """The keywords of the transformations that have examples."""
+
+    errors: Errors
+    fill: complex | np.number[Any] | np.bool_ | None
+    randomness: Randomness
+
+
+TYPES = get_type_hints(ExampleOptions)
+NAMES = tuple(TYPES)
 """Those that users may give."""
-_CHOICES = {
-    "backend": ("native", "numpy", "cuda"),
-    "strategy": ("auto", "lanes", "threads", "batch"),
-    "errors": ("raise", "mask", "collect"),
-    "randomness": ("error", "different"),
-}
+_CHOICES = {name: get_args(x) for name, x in TYPES.items() if get_origin(x) is Literal}
+_SWITCHES = [name for name, x in TYPES.items() if x is bool]
 
 
 class Distributor(NamedTuple):
@@ -44,13 +73,15 @@ class Distributor(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    backend: str = "native"
-    strategy: str = "auto"
+    """`ExampleOptions`, checked and with their defaults."""
+
+    backend: Backend = "native"
+    strategy: Strategy = "auto"
     threads: int | None = None
     fastmath: bool = False
-    errors: str = "raise"
+    errors: Errors = "raise"
     fill: Any = None
-    randomness: str = "error"
+    randomness: Randomness = "error"
     progress: bool = False
     executor: Any = None
     distributor: Distributor | None = None
@@ -62,7 +93,7 @@ class Options:
         for name, allowed in _CHOICES.items():
             if (given := getattr(self, name)) not in allowed:
                 raise ValueError(f"{name} must be {' or '.join(map(repr, allowed))}, not {given!r}")
-        for name in ("fastmath", "progress"):
+        for name in _SWITCHES:
             if not isinstance(given := getattr(self, name), bool):
                 raise TypeError(f"{name} must be True or False, not {given!r}")
         if self.fill is not None and not isinstance(self.fill, Number | np.bool_):
