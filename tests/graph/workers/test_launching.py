@@ -263,6 +263,16 @@ def test_a_killed_worker_ends_the_run_and_changes_no_variable():
         assert other.run(y, executor=client) == [0.75]
 
 
+def test_closing_the_client_ends_the_run(client):
+    g, y = relay()
+    with type(client)(client.cluster, set_as_default=False) as other:
+        thread = when_running(client, other.close)
+        with pytest.raises(ConnectionError, match="client may have been closed"):
+            g.run(y, {"n": 2**62}, executor=other)
+        thread.join()
+    wait_until(lambda: not running_tasks(client))
+
+
 def test_a_loop_whose_variables_do_not_advance_together_stalls_with_an_error(client):
     g = lw.graph.Graph()
     with g.device("a"):

@@ -178,9 +178,10 @@ def test_a_partition_has_the_values_of_its_variables():
     with g.device("a"):
         v = g.variable(2.0, "v")
     with g.device("b"):
-        g.identity(v.read("read"))
+        g.identity(v.read("read"), "there")
     a, b = g.partition().values()
     assert a.run("read") == [2.0] and not b.variables
+    assert joined([a, b]).run("there") == [2.0]
 
 
 def test_half_an_edge_does_not_run_unless_it_is_fed():

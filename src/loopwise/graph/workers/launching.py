@@ -137,6 +137,11 @@ class Launch:
         return outcomes
 
     def _outcome(self, worker: str, future: concurrent.futures.Future[Any]) -> Outcome:
+        if future.cancelled():
+            raise ConnectionError(
+                f"Dask cancelled the task on {self._describe(worker)}, so the run was ended: the "
+                "client may have been closed, or have lost its scheduler"
+            )
         try:
             result: Outcome | Lost | Exception = future.result()
         except distributed.KilledWorker:

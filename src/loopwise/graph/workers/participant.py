@@ -33,6 +33,8 @@ from loopwise.graph.workers import post
 TOPIC = "loopwise-graph"
 """Under which a participant that has long been waiting logs its `Tally` with the scheduler."""
 QUIET_SECONDS = 0.5
+HOLD_SECONDS = 1e-3
+"""How long a busy participant lets messages gather. A letter costs as much as hundreds of nodes."""
 
 
 class Share(NamedTuple):
@@ -109,6 +111,7 @@ class Participant(Rendezvous):
         peers = {x for ends in share.routes.values() for x in ends} - {self._here}
         self._couriers = {x: post.Courier(worker, share.run, x, self._events.put) for x in peers}
         self._received: Counter[str] = Counter()
+        self._dispatched = time.monotonic()
         post.mailboxes[self._run, self._here] = self._events
 
     def close(self) -> None:
@@ -128,14 +131,21 @@ class Participant(Rendezvous):
             super()._send(address, token)
         else:
             _check_can_travel(self._sends[address].step, token)
-            self._couriers[receiver].send((address, token))
+            self._couriers[receiver].add((address, token))
+            if not any(address[1]):  # The nodes to come have not been timed, and may take long.
+                self._dispatch()
 
     def _acknowledge(self, address: Address) -> None:
         sender, _ = self._routes[address[0]]
         if sender == self._here:
             super()._acknowledge(address)
         else:
-            self._couriers[sender].send((address,))
+            self._couriers[sender].add((address,))
+
+    def _dispatch(self) -> None:
+        for courier in self._couriers.values():
+            courier.dispatch()
+        self._dispatched = time.monotonic()
 
     def _fire(self, iteration: Iteration) -> None:
         """A long loop of this worker's own must not keep it from listening."""
@@ -143,8 +153,11 @@ class Participant(Rendezvous):
         super()._fire(iteration)
         while not self._events.empty():
             self._handle(self._events.get())
+        if time.monotonic() - self._dispatched > HOLD_SECONDS:
+            self._dispatch()
 
     def _wait(self) -> bool:
+        self._dispatch()
         self._start_tasks()
         if self._running or self._sends or self._receives:
             self._handle(self._next_event())
@@ -161,7 +174,9 @@ class Participant(Rendezvous):
         while True:
             self._stop_if_unwanted()
             with contextlib.suppress(queue.Empty):
-                return self._events.get(timeout=INTERVAL)
+                event = self._events.get(timeout=INTERVAL)
+                self._dispatched = time.monotonic()  # Nothing has gathered meanwhile.
+                return event
             if may_be_stalled and time.monotonic() - start > QUIET_SECONDS:
                 may_be_stalled = False
                 self._worker.log_event(TOPIC, [self._run, self._here, *self.tally()])

@@ -62,11 +62,15 @@ class Courier:
     def is_idle(self) -> bool:
         return self._trip is None
 
-    def send(self, message: Any) -> None:
+    def add(self, message: Any) -> None:
+        """It leaves at the next `dispatch`, if not before."""
         self.count += 1
         with self._lock:
             self._messages.append(message)
-            if self._trip is None:
+
+    def dispatch(self) -> None:
+        with self._lock:
+            if self._messages and self._trip is None:
                 loop = self._worker.loop.asyncio_loop
                 self._trip = asyncio.run_coroutine_threadsafe(self._carry(), loop)
 
