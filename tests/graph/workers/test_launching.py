@@ -101,6 +101,15 @@ def test_any_output_is_fed_or_fetched(client):
     assert g.run([], executor=client) == []
 
 
+def test_a_large_token(client):
+    g, values = lw.graph.Graph(), np.arange(100_000.0)
+    with g.device("a"):
+        x = g.placeholder(float, values.shape)
+    with g.device("b"):
+        y = -x
+    assert_same(g.run(y, {x: values}, executor=client), [-values])
+
+
 def test_a_dead_fetch_is_named(client):
     g = lw.graph.Graph()
     with g.device("a"):

@@ -108,8 +108,9 @@ class Participant(Rendezvous):
         self._here: str = worker.address
         self._task = worker.state.tasks[worker.get_current_task()]
         self._pool = ThreadPoolExecutor(worker.state.nthreads, "loopwise-graph")
-        peers = {x for ends in share.routes.values() for x in ends} - {self._here}
-        self._couriers = {x: post.Courier(worker, share.run, x, self._events.put) for x in peers}
+        self._couriers: dict[str, post.Courier] = {}
+        self._served: set[str] = set()
+        """The peers that are known to have all their letters."""
         self._received: Counter[str] = Counter()
         self._dispatched = time.monotonic()
         post.mailboxes[self._run, self._here] = self._events
@@ -131,7 +132,7 @@ class Participant(Rendezvous):
             super()._send(address, token)
         else:
             _check_can_travel(self._sends[address].step, token)
-            self._couriers[receiver].add((address, token))
+            self._courier(receiver).add((address, token))
             if not any(address[1]):  # The nodes to come have not been timed, and may take long.
                 self._dispatch()
 
@@ -140,7 +141,12 @@ class Participant(Rendezvous):
         if sender == self._here:
             super()._acknowledge(address)
         else:
-            self._couriers[sender].add((address,))
+            self._courier(sender).add((address,))
+
+    def _courier(self, peer: str) -> post.Courier:
+        if peer not in self._couriers:
+            self._couriers[peer] = post.Courier(self._worker, self._run, peer)
+        return self._couriers[peer]
 
     def _dispatch(self) -> None:
         for courier in self._couriers.values():
@@ -161,12 +167,12 @@ class Participant(Rendezvous):
         self._start_tasks()
         if self._running or self._sends or self._receives:
             self._handle(self._next_event())
-        elif carrying := [x for x in self._couriers.values() if not x.is_idle]:
-            carrying[0].when_idle(lambda: self._events.put(None))
+            return True
+        for courier in self._couriers.values():
+            courier.finish()
+        while len(self._served) < len(self._couriers):
             self._handle(self._next_event())
-        else:
-            return False
-        return True
+        return False
 
     def _next_event(self) -> Any:
         may_be_stalled = not self._running and bool(self._sends or self._receives)
@@ -192,9 +198,11 @@ class Participant(Rendezvous):
                         self._arrive(address, *token)
                     else:
                         self._taken(address)
-            case post.Undelivered(peer, OSError()):
+            case post.Report(peer, None):
+                self._served.add(peer)
+            case post.Report(peer, OSError()):
                 raise _PeerLost(peer)
-            case post.Undelivered(_, error):
+            case post.Report(_, Exception() as error):
                 raise error
 
     def _stop_if_unwanted(self) -> None:

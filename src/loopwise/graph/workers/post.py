@@ -1,19 +1,22 @@
 """Messages between the workers of a run, over Dask's own connections, as its shuffles send theirs.
 
-They do not pass through the scheduler. A worker's event loop carries them while the sender goes on,
-with one call under way to each peer, so whatever piles up meanwhile shares the cost of the next.
+They do not pass through the scheduler. A worker's event loop carries them while the sender goes on.
+Each peer gets its letters in order, on one connection, and does not answer them: Dask takes as long
+over an answer as over a letter.
 """
 
 import asyncio
 import pickle
-import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from distributed.core import send_recv
 from distributed.protocol.serialize import Serialize
 
+HANDLER = "loopwise_letter"
+INLINE_BYTES = 2**16
+"""A larger letter goes in frames of its own, which take time to set up but are not copied."""
 PAUSES = 0.002, 0.2
 """The first and the longest wait, in seconds, before asking again if a peer has started."""
 
@@ -26,86 +29,83 @@ class Letter(NamedTuple):
     messages: list[Any]
 
 
-class Undelivered(NamedTuple):
-    """What a courier puts in its sender's own mailbox, if it fails."""
+class Report(NamedTuple):
+    """What a courier puts in its sender's own mailbox, when it has finished or failed."""
 
     peer: str
-    error: Exception
+    error: Exception | None
 
 
 def install(dask_worker: Any) -> str:
     """Let a worker take letters. Returns its identity, which a restart would change."""
 
     def accept(run: str, sender: str, letter: bytes | None = None) -> bool:
+        """Whether the run's task is there to read it."""
         mailbox = mailboxes.get((run, dask_worker.address))
         if mailbox is not None and letter is not None:
             mailbox.put(Letter(sender, pickle.loads(letter)))
         return mailbox is not None
 
-    dask_worker.handlers["loopwise_letter"] = accept
+    dask_worker.handlers[HANDLER] = accept
     return str(dask_worker.id)
 
 
 class Courier:
-    """Takes messages to one peer, in order."""
+    """Takes messages to one peer. It is made when there is a first."""
 
-    def __init__(self, worker: Any, run: str, peer: str, report: Callable[[Any], None]) -> None:
+    def __init__(self, worker: Any, run: str, peer: str) -> None:
         self.count = 0
         """Of the messages that it has been given."""
-        self._worker, self._run, self._peer, self._report = worker, run, peer, report
-        self._has_met = False
-        self._lock = threading.Lock()
         self._messages: list[Any] = []
-        self._trip: Future[None] | None = None
-
-    @property
-    def is_idle(self) -> bool:
-        return self._trip is None
+        self._letters: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self._pool, self._peer = worker.rpc, peer
+        self._envelope = {"op": HANDLER, "run": run, "sender": worker.address}
+        self._loop: asyncio.AbstractEventLoop = worker.loop.asyncio_loop
+        carrying = self._carry(mailboxes[run, worker.address])
+        self._carrying: Future[None] = asyncio.run_coroutine_threadsafe(carrying, self._loop)
 
     def add(self, message: Any) -> None:
-        """It leaves at the next `dispatch`, if not before."""
         self.count += 1
-        with self._lock:
-            self._messages.append(message)
+        self._messages.append(message)
 
     def dispatch(self) -> None:
-        with self._lock:
-            if self._messages and self._trip is None:
-                loop = self._worker.loop.asyncio_loop
-                self._trip = asyncio.run_coroutine_threadsafe(self._carry(), loop)
+        """Send the messages so far as one letter."""
+        if self._messages:
+            letter, self._messages = pickle.dumps(self._messages, protocol=5), []
+            self._loop.call_soon_threadsafe(self._letters.put_nowait, letter)
+
+    def finish(self) -> None:
+        """Report once the peer has all the letters."""
+        self._loop.call_soon_threadsafe(self._letters.put_nowait, None)
 
     def close(self) -> None:
-        if trip := self._trip:
-            trip.cancel()
+        self._carrying.cancel()
 
-    def when_idle(self, callback: Callable[[], None]) -> None:
-        if trip := self._trip:
-            trip.add_done_callback(lambda _: callback())
-        else:
-            callback()
-
-    async def _carry(self) -> None:
+    async def _carry(self, mailbox: SimpleQueue[Any]) -> None:
         try:
-            pause, longest = PAUSES
-            while not self._has_met and not await self._call():
-                await asyncio.sleep(pause)
-                pause = min(2 * pause, longest)
-            self._has_met = True
-            while messages := self._collect():
-                letter = pickle.dumps(messages, protocol=5)
-                await self._call(letter=Serialize(letter))  # type: ignore[no-untyped-call]
+            connection = await self._pool.connect(self._peer)
+            try:
+                await self._deliver(connection)
+            except BaseException:
+                connection.abort()
+                raise
+            finally:
+                self._pool.reuse(self._peer, connection)
         except Exception as error:
-            self._report(Undelivered(self._peer, error))
+            mailbox.put(Report(self._peer, error))
+        else:
+            mailbox.put(Report(self._peer, None))
 
-    def _collect(self) -> list[Any]:
-        """The messages so far. If there are none, the trip ends."""
-        with self._lock:
-            messages, self._messages = self._messages, []
-            if not messages:
-                self._trip = None
-        return messages
+    async def _deliver(self, connection: Any) -> None:
+        async def knock() -> Any:
+            return await send_recv(connection, **self._envelope)
 
-    async def _call(self, **contents: Any) -> bool:
-        """Whether the peer's task is running."""
-        peer, sender = self._worker.rpc(self._peer), self._worker.address
-        return bool(await peer.loopwise_letter(run=self._run, sender=sender, **contents))
+        pause, longest = PAUSES
+        while not await knock():
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, longest)
+        while letter := await self._letters.get():
+            is_small = len(letter) <= INLINE_BYTES
+            contents = letter if is_small else Serialize(letter)  # type: ignore[no-untyped-call]
+            await connection.write({**self._envelope, "letter": contents, "reply": False})
+        await knock()  # The answer comes after the letters have been read.
