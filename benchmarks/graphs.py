@@ -7,6 +7,7 @@ import argparse
 import gc
 import itertools
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,37 @@ def compare_engines(trips, folder):
     peer = seconds["TensorFlow"]
     rows = [(name, x * 1e3, x / peer, peer / x) for name, x in seconds.items()]
     print(table((f"{trips:,} trips", "ms", "times slower", "times faster"), rows))
+
+
+def deep_network(layers):
+    """Convolutions with their batch normalization written out, as Keras freezes them."""
+    graph, rng = lw.graph.Graph(), np.random.default_rng(0)
+    x = graph.placeholder(np.float32, (1, 8, 8, 32), "x")
+
+    def op(name, *inputs, **attrs):
+        return graph.add(name, inputs, attrs, shapes=[x.shape]).outputs[0]
+
+    def weights(low, high, *shape):
+        return graph.identity(graph.constant(rng.uniform(low, high, shape).astype(np.float32)))
+
+    for _ in range(layers):
+        y = op("Conv2D", x, weights(-0.1, 0.1, 3, 3, 32, 32), strides=(1, 1, 1, 1), padding="SAME")
+        scale, variance, mean, offset = (weights(0.5, 1, 32) for _ in range(4))
+        factor = scale / np.sqrt(variance + 1e-3)
+        x = op("Tanh", y * factor + (offset - mean * factor))
+    return graph, x
+
+
+def compile_networks():
+    rows, feeds = [], {"x": np.ones((1, 8, 8, 32), np.float32)}
+    for layers in 80, 320:
+        graph, y = deep_network(layers)
+        start = time.process_time()
+        found = graph.run(y, feeds, "native")
+        seconds, nodes = time.process_time() - start, len(graph.nodes)
+        np.testing.assert_allclose(found, graph.run(y, feeds, "dataflow"), atol=1e-3)
+        rows.append((f"{layers} layers", nodes, seconds, seconds / nodes * 1e3))
+    print(table(("Compiling a network", "nodes", "CPU seconds", "ms a node"), rows))
 
 
 def chain(graph, x, nodes):

@@ -62,6 +62,25 @@ def test_recursion_on_constants_is_shared():
     assert lw.vmap(lambda x: x * fib(30))(np.ones(1)) == [832040]
 
 
+def test_long_run_of_array_ops_is_cut_into_functions(monkeypatch):
+    monkeypatch.setattr(cutting, "PIECE", 40)
+
+    def layers(x):
+        x = x.reshape(6, 6)
+        first = np.broadcast_to(x[0] * 2, (6, 6))
+        for k in (1, 2, 3, 4):
+            wider = np.concatenate([x, np.tanh(x @ first) + k])
+            x[k] = wider.max(0) / wider.sum()
+            x = x.T + wider[3:9]
+        return x, first
+
+    pieces, make = [], cutting._function
+    monkeypatch.setattr(cutting, "_function", lambda *args: pieces.append(args) or make(*args))
+    x = np.linspace(0, 1, 36)
+    np.testing.assert_allclose(lw.jit(lambda x: layers(x.copy()))(x), layers(x.copy()), 1e-12)
+    assert len(pieces) > 3
+
+
 def test_long_run_of_checks_is_cut_into_functions(load, monkeypatch):
     monkeypatch.setattr(cutting, "PIECE", 8)
     lines = (f"\n y = math.sqrt(y + {k}) / (y - {k}.5) + x" for k in range(1, 20))

@@ -22,8 +22,8 @@ from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.operations.random import DRAWS
 from loopwise.graph.operations.variables import WRITES
 from loopwise.graph.raising.actions import ALWAYS
+from loopwise.graph.raising.elastic import proving_shapes
 from loopwise.graph.raising.excerpts import Excerpt
-from loopwise.graph.raising.forms import proving_shapes
 from loopwise.graph.raising.function import INPUTS, examine, is_large
 from loopwise.graph.values import PartialShape
 from loopwise.graph.wiring import Wiring

@@ -18,6 +18,7 @@ from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
 from loopwise.graph.raising import as_function, as_stateful_function, as_step
 from loopwise.graph.raising.actions import ADVICE
+from loopwise.graph.raising.elastic import WRONG_ASSUMPTION, proving_shapes
 from loopwise.graph.rendezvous import Rendezvous
 from loopwise.graph.state import State, Store
 
@@ -48,6 +49,7 @@ class Run:
             bool(self._plan.root.children) and len(self._plan.nodes) <= AUTO_NODES
         )
         self._refused = cachetools.LRUCache[object, bool](REFUSALS)
+        self._elastic_step: Callable[..., Any] | None = None
         self._lock = threading.Lock()
 
     @functools.cached_property
@@ -64,9 +66,20 @@ class Run:
         for name in (name for name, x in run.start.items() if x.dtype.hasobject):
             raise UnsupportedError(f"The variable {name!r} holds strings.", ADVICE)
         given = [*arrays, *map(run.start.get, self._names)]
-
-        results, run.changes = self._step(*(x if x is None or x.ndim else x[()] for x in given))
+        results, run.changes = self._compiled([x if x is None or x.ndim else x[()] for x in given])
         return [*results]
+
+    def _compiled(self, given: Sequence[Any]) -> Any:
+        """Code that assumes that computed lengths stay the same serves until one does not."""
+        if self._elastic_step is None:
+            try:
+                return self._step(*given)
+            except UnsupportedError as refusal:
+                if refusal.rewrite != WRONG_ASSUMPTION:
+                    raise
+            self._elastic_step = as_step(self._plan, self._edges)
+        with proving_shapes():
+            return self._elastic_step(*given)
 
     @functools.cached_property
     def _executor(self) -> Executor:

@@ -152,19 +152,6 @@ def test_a_shape_stays_constant_through_nested_loops():
     np.testing.assert_array_equal(g.run([y], feeds, "native"), g.run([y], feeds, "dataflow"))
 
 
-def test_shapes_that_depend_on_the_data_are_refused():
-    g = lw.graph.Graph()
-    p = g.placeholder(float)
-    either = g.cond(p > 0, lambda: np.ones(2), lambda: np.ones(3))
-    with pytest.raises(lw.UnsupportedError, match=f"{either.node.name}.*has shape"):
-        g.run([either], {p: 1}, engine="native")
-    head, _ = g.merge([g.enter(np.ones(1), "f"), None], name="grows", shape=[None])
-    done, going = g.switch(head, np.sum(head) < g.enter(p, "f", constant=True))
-    g.next_iteration(np.concatenate([going, going]), head)
-    with pytest.raises(lw.UnsupportedError, match=r"'grows' has shape \(1,\).*\(2,\)"):
-        g.run([g.exit(done)], {p: 5}, engine="native")
-
-
 def test_shapes_are_inferred_for_nodes_that_state_none():
     g, w = lw.graph.Graph(), Wires()
     x = w("Placeholder", dtype=np.dtype(float), shape=TensorShape((None, 4)))
@@ -176,7 +163,7 @@ def test_shapes_are_inferred_for_nodes_that_state_none():
         (w.loop(w.const(3), product, lambda i, v: w("Tanh", v)), (None, 3)),
         (
             w.loop(w.const(3), w.const([1.0]), lambda i, v: w("Tile", v, w.const([2], after=[i]))),
-            None,
+            (None,),
         ),
         (w("MatMul", x, np.ones((5, 3))), None),
         (w("Neg", anything), None),
@@ -201,9 +188,10 @@ def test_a_length_that_is_computed_but_stays_the_same():
     function = lw.jit(g.as_function([x, gap], [y]), backend="numpy")
     assert function(np.arange(1.0, 5), 1)[0].tolist() == [-1, -2, 3, 4]
     with pytest.raises(lw.UnsupportedError, match=r"shape \(4,\) at one time and \(3,\)"):
-        function(np.ones(4), 2)
-    with pytest.raises(lw.UnsupportedError, match="at one time"):
-        g.gradients(y, x)
+        lw.vmap(function, (None, 0), backend="numpy")(np.ones(4), np.array([1, 2]))
+    feeds = {x: np.arange(1.0, 5), gap: 2}
+    assert g.run(y, feeds, "native")[0].tolist() == [-1, -3]
+    assert g.run(g.gradients(y, x), feeds, "dataflow")[0].tolist() == [-1, 0, -1, 0]
     assert g.add("Neg", [y]).outputs[0].shape in (None, (None,))
 
 

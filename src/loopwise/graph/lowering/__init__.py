@@ -20,7 +20,16 @@ import numpy as np
 from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.graph.building import GraphBuilder
-from loopwise.graph.lowering import arithmetic, arrays, batching, calls, loops, special, windows
+from loopwise.graph.lowering import (
+    arithmetic,
+    arrays,
+    batching,
+    calls,
+    loops,
+    special,
+    unbounded,
+    windows,
+)
 from loopwise.graph.lowering.emitter import emit
 from loopwise.graph.lowering.instructions import expand, forget_lengths
 from loopwise.graph.nodes import Output
@@ -62,6 +71,6 @@ def _lower(function: Function) -> Region:
     function = expand(function, calls.RULES | special.RULES)
     function = expand(function, windows.PATTERNS)
     function = loops.straighten(function)
-    function = expand(function, windows.RULES | arrays.RULES)
+    function = expand(function, windows.RULES | arrays.RULES | unbounded.RULES)
     function = expand(function, arithmetic.RULES)
     return forget_lengths(function)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from loopwise import ir, ops
 from loopwise.ir import Dim, Effect, Function, Op, Region, Type, Value
 from loopwise.ops.control import inline
+from loopwise.ops.unbounded import Unbounded, is_unbounded
 from loopwise.transforms.batch import Batch, Unbatchable, Varying
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
@@ -32,7 +33,7 @@ class Speculator(Rewriter):
         pairs = list(zip(then.results, otherwise.results, strict=True))
         inner = (*then.ops, *otherwise.ops)
         safe = all(x.effect == Effect.PURE and x.primitive is not ops.matmul for x in inner)
-        if not safe or any(a.shape != b.shape for a, b in pairs):
+        if not safe or any(a.shape != b.shape or is_unbounded(a) for a, b in pairs):
             return ops.cond(test, then, otherwise)
         inline(then)
         inline(otherwise)
@@ -66,7 +67,8 @@ def in_batch(count: Dim, body: Region, *, nested: bool = False) -> Sequence[Valu
     def nothing() -> Sequence[Value]:
         return [ops.undefined(Type(x.dtype, (count, *x.shape))) for x in body.results]
 
-    if not nested or not variance.diverges():
+    grows = any(isinstance(op.primitive, Unbounded) for op in body.walk())
+    if not grows and not (nested and variance.diverges()):
         with contextlib.suppress(Unbatchable), ir.current().tentatively():
             if count != 0 and all(_suits_no_examples(op, variance) for op in body.ops):
                 return run()

@@ -23,7 +23,7 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError, calling_line
 from loopwise.graph import origins
 from loopwise.graph.building import GraphBuilder
-from loopwise.graph.lowering import arithmetic, arrays, calls, special, windows
+from loopwise.graph.lowering import arithmetic, arrays, calls, special, unbounded, windows
 from loopwise.graph.lowering.instructions import INT32, NodeSpec, instruction
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.values import PartialShape, common_shape, known_lengths
@@ -32,7 +32,6 @@ from loopwise.ir import INDEX, Effect, Message, Op, Private, Region, Rules, Valu
 from loopwise.ops import derivatives
 from loopwise.ops.memory import Lowered
 from loopwise.ops.routines import run_routine
-from loopwise.ops.unbounded import Unbounded
 
 REPEATED_SIZE = 8
 """A constant of up to this many elements is repeated in each loop and branch that uses it."""
@@ -220,15 +219,8 @@ def _refuse_python(_: _Emitter, op: Op) -> None:
     )
 
 
-def _refuse_growth(emitter: _Emitter, op: Op) -> None:
-    raise UnsupportedError(
-        "A graph cannot hold a container that grows, or a recursion that depends on the data.",
-        "Use a loop, and an array of the largest size with a count.",
-        op.location,
-    )
-
-
-_REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | special.RULES | windows.RULES
+_REWRITTEN = arithmetic.RULES | arrays.RULES | calls.RULES | special.RULES
+_REWRITTEN |= unbounded.RULES | windows.RULES
 _REMOVED = Lowered, Private, derivatives.Redirection, ops.apply, ops.pfor, ops.chunked, run_routine
 
 RULES = Rules[Callable[[_Emitter, Op], None]](
@@ -243,7 +235,6 @@ RULES = Rules[Callable[[_Emitter, Op], None]](
         ops.persist: lambda emitter, op: None,
         ops.foreign: _refuse_python,
         ops.notify: _refuse_python,
-        Unbounded: _refuse_growth,
     },
     excludes=(*_REWRITTEN, *_REMOVED),
 )

@@ -11,6 +11,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Effect, Op, Shape, Type, Value
 from loopwise.ops.elementwise import common_shape
+from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code
 
@@ -167,6 +168,7 @@ def forget_lengths(function: ir.Function) -> ir.Region:
         if op.primitive is instruction:
             op.operands = op.operands[: op.attrs["spec"].inputs]
     for x in values:
-        x.shape = tuple(size if isinstance(size, int) else _UNKNOWN_LENGTH for size in x.shape)
+        known = (None,) if is_unbounded(x) else x.shape
+        x.shape = tuple(size if isinstance(size, int) else _UNKNOWN_LENGTH for size in known)
     prune(function.body)
     return function.body

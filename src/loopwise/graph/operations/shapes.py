@@ -18,7 +18,7 @@ from loopwise.graph.operations.arguments import (
 )
 from loopwise.graph.operations.registry import declare, operation
 from loopwise.library.arrays.axes import at, conjugated
-from loopwise.library.intrinsics import Array, is_static
+from loopwise.library.intrinsics import Array, folded, is_static
 
 
 @operation("Shape", "T -> out_type", out_type=INT32)
@@ -99,15 +99,18 @@ def one_hot(indices: Array, depth: Array, on: Array, off: Array, *, axis: int = 
 
 @operation("Reshape", "T Tshape -> T")
 def reshape(x: Array, shape: Array) -> Array:
+    return x.reshape(folded(_new_shape, x.shape, integers(shape)))
+
+
+def _new_shape(old: Integers, sizes: Integers) -> Integers:
     """Where there are lengths of 0 as well as a -1, the other lengths decide what it is."""
-    sizes = integers(shape)
     if any(size < -1 for size in sizes):
-        raise ValueError(f"shape {shape} has a negative length")
-    if all(map(is_static, x.shape)) and x.size == 0:
-        old, new = (math.prod([max(n, 1) for n in part]) for part in (x.shape, sizes))
-        missing = old // new if 0 in sizes else 0
+        raise ValueError(f"shape {sizes} has a negative length")
+    if all(map(is_static, old)) and 0 in old:
+        before, after = (math.prod([max(n, 1) for n in part]) for part in (old, sizes))
+        missing = before // after if 0 in sizes else 0
         sizes = tuple([missing if size == -1 else size for size in sizes])
-    return x.reshape(sizes)
+    return sizes
 
 
 declare("Squeeze", "T -> T", lambda x, *, squeeze_dims=(): x.squeeze(tuple(squeeze_dims) or None))

@@ -17,6 +17,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Path, Poison, Slot, Unreachable
 from loopwise.graph.raising import forms
 from loopwise.graph.raising.actions import ADVICE
+from loopwise.graph.raising.elastic import WRONG_ASSUMPTION, Elasticity, stretched
 from loopwise.graph.raising.forms import Snapshot, is_same, parts, refit, visible, widened
 from loopwise.ir import Shape, Type, Value
 from loopwise.ops import Window
@@ -25,8 +26,9 @@ Place: TypeAlias = tuple[Slot, str]
 """One of the parts of what a slot holds."""
 
 
-def branch(test: Value, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+def branch(test: Value, sides: Sequence[Callable[[], None]], elasticity: Elasticity) -> None:
     """Afterwards, a slot that only one side has set holds anything if the other was taken."""
+    then, otherwise = sides
     if isinstance(decided := frontend.decided(test), bool):
         return then() if decided else otherwise()
     paths: list[Path] = []
@@ -39,7 +41,7 @@ def branch(test: Value, then: Callable[[], None], otherwise: Callable[[], None])
     places: list[Place] = []
     for slot in dict.fromkeys(slot for path in paths if path.reaches_end for slot in path.after):
         try:
-            joined[slot], pairs = _join(slot, paths)
+            joined[slot], pairs = _join(slot, paths, elasticity)
         except UnsupportedError as refusal:
             joined[slot], pairs = Poison(refusal.cause, ""), {}
         for name, pair in pairs.items():
@@ -58,10 +60,15 @@ def _arrive(places: Iterable[Place], given: Iterable[Value]) -> None:
         slot.set(forms.with_parts(slot.value, {name: part}))
 
 
-def _join(slot: Slot, paths: Sequence[Path]) -> tuple[Any, dict[str, list[Value]]]:
+def _join(
+    slot: Slot, paths: Sequence[Path], elasticity: Elasticity
+) -> tuple[Any, dict[str, list[Value]]]:
     """What the slot holds after two paths, and for each part that differs, what each path gives."""
     builder, outer = ir.current(), ir.current().region
     ends = [path.after.get(slot, slot.value) if path.reaches_end else DEAD for path in paths]
+    for k, path in enumerate(paths) if elasticity.is_needed(ends[0], ends[1], outer) else ():
+        with builder.inside(path.region):
+            ends[k] = stretched(ends[k], ends[1 - k])
     for k, path in enumerate(paths):
         with builder.inside(path.region):
             ends[k] = widened(ends[k], ends[1 - k])
@@ -76,8 +83,15 @@ def _join(slot: Slot, paths: Sequence[Path]) -> tuple[Any, dict[str, list[Value]
         found[name] = []
         for path, x in zip(paths, given, strict=True):
             with builder.inside(path.region):
-                found[name].append(refit(x, type.shape, "A value") if x else ops.undefined(type))
+                found[name].append(
+                    _fitted(x, name, type.shape, "A value") if x else ops.undefined(type)
+                )
     return model, found
+
+
+def _fitted(part: Value, name: str, shape: Shape, what: str) -> Value:
+    """A part that has no name is a whole array, which could have been `Elastic`."""
+    return refit(part, shape, what, ADVICE if name else WRONG_ASSUMPTION)
 
 
 def _outer_shape(sides: Sequence[Value], outer: ir.Region) -> Shape:
@@ -91,8 +105,13 @@ def _outer_shape(sides: Sequence[Value], outer: ir.Region) -> Shape:
 
 class LoopTracer:
     def __init__(
-        self, variables: Collection[Slot], passed: Mapping[Slot, Slot], kept: Collection[Slot]
+        self,
+        variables: Collection[Slot],
+        passed: Mapping[Slot, Slot],
+        kept: Collection[Slot],
+        elasticity: Elasticity,
     ) -> None:
+        self.elasticity = elasticity
         self.variables = variables
         """Unlike the other slots, which are containers and counts, these last for one trip."""
         self.passed = passed
@@ -137,7 +156,7 @@ class LoopTracer:
                 for k, (slot, name) in enumerate(carried):
                     if slot in ends:
                         end = parts(widened(ends[slot], slot.value))[name]
-                        second.region.results[k] = refit(end, init[k].shape, slot.name)
+                        second.region.results[k] = _fitted(end, name, init[k].shape, slot.name)
         with builder.inside(first.region):
             for x in init[len(carried) :]:
                 first.region.add_param(x.type)
@@ -154,6 +173,7 @@ class LoopTracer:
         outer, left, types = ir.current().region, dict[Slot, Any](), dict[Value, Type]()
         for slot, x in test.after.items() if test.reaches_end else ():
             if slot in self.kept or slot not in self.variables:
+                x = self._leaving(test, x, x)
                 own = [part for part in parts(x).values() if not outer.sees(part.region)]
                 try:
                     types |= {part: Type(part.dtype, visible(part.shape, outer)) for part in own}
@@ -166,7 +186,15 @@ class LoopTracer:
         """What a trip leaves for the next in each slot."""
         ends = {slot: x for slot, x in body.after.items() if slot not in self.variables}
         ends |= {slot: body.after.get(source, DEAD) for slot, source in self.passed.items()}
-        return {slot: x for slot, x in ends.items() if x is not DEAD and slot.value is not DEAD}
+        live = (slot for slot, x in ends.items() if x is not DEAD and slot.value is not DEAD)
+        return {slot: self._leaving(body, ends[slot], slot.value) for slot in live}
+
+    def _leaving(self, path: Path, x: Any, other: Any) -> Any:
+        """`x`, in the form in which it can leave `path` to meet `other`."""
+        if not self.elasticity.is_needed(x, other, ir.current().region):
+            return x
+        with ir.current().inside(path.region):
+            return stretched(x, other)
 
     def _is_settled(self, ends: Mapping[Slot, Any], carried: Collection[Place]) -> bool:
         """Whether the state allows for `ends`. If it does not, it is widened."""

@@ -12,7 +12,7 @@ from loopwise.graph import state, transfers
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import plan
-from loopwise.graph.raising.forms import proving_shapes
+from loopwise.graph.raising.elastic import proving_shapes
 from loopwise.graph.raising.function import INPUTS, RaisedGraph, examine, stated_shape
 from loopwise.graph.values import Opaque, PartialShape, known_lengths
 

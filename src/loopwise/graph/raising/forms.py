@@ -1,17 +1,15 @@
 """What a variable can hold, and how that is carried to where paths meet.
 
-It is an array (an IR value), a container as a value, or something that must be known when
-compiling: a handle or a string. Its `parts` are the IR values in it. Two things can meet once each
-is `widened` to have the other's parts.
+It is an array (an IR value or an `Elastic`), a container as a value, or something that must be
+known when compiling: a handle or a string. Its `parts` are the IR values in it. Two things can meet
+once each is `widened` to have the other's parts.
 """
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,11 +18,10 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison
 from loopwise.graph.nodes import Node
 from loopwise.graph.raising.actions import ADVICE
+from loopwise.graph.raising.elastic import UNLIKE_RANKS, Elastic, is_proving, stretched
 from loopwise.graph.values import PartialShape, known_lengths
 from loopwise.ir import Dim, Shape, Type, Value
 from loopwise.ops import Window
-
-_is_proving = ContextVar("is_proving", default=False)
 
 
 class Repeated(NamedTuple):
@@ -100,6 +97,9 @@ class Components:
 
 
 def _members(x: Any) -> dict[str, Any]:
+    if isinstance(x, Elastic):
+        lengths = {str(axis): n for axis, n in enumerate(x.lengths)}
+        return {"elements": x.elements, "has_rank": x.has_rank, **lengths}
     if isinstance(x, Components):
         return {"size": x.size, **{str(k): item for k, item in enumerate(x.items)}}
     return {
@@ -115,6 +115,8 @@ def parts(x: Any, name: str = "") -> dict[str, Value]:
 
 def with_parts(x: Any, new: Mapping[str, Value], name: str = "") -> Any:
     members = {key: with_parts(y, new, f"{name}.{key}") for key, y in _members(x).items()}
+    if isinstance(x, Elastic):
+        return Elastic(members.pop("elements"), members.pop("has_rank"), tuple(members.values()))
     if isinstance(x, Components):
         return Components(members.pop("size"), tuple(members.values()))
     if isinstance(x, Snapshot):
@@ -137,6 +139,11 @@ def widened(x: Any, other: Any) -> Any:
     for poisoned in (y for y in (x, other) if isinstance(y, Poison)):
         raise UnsupportedError(poisoned.cause)
     if x is DEAD or other is DEAD or x is other:
+        return x
+    if isinstance(other, Elastic) and isinstance(x, Value | Elastic) and x.dtype == other.dtype:
+        x = stretched(x, other)
+        if len(x.lengths) != len(other.lengths):
+            raise UnsupportedError(UNLIKE_RANKS)
         return x
     if isinstance(x, Components) and isinstance(other, Components):
         own = [*map(widened, x.items, other.items), *x.items[len(other.items) :]]
@@ -180,30 +187,20 @@ def visible(shape: Shape, region: ir.Region) -> Shape:
     return shape
 
 
-@contextlib.contextmanager
-def proving_shapes() -> Iterator[None]:
-    """Within this, `refit` refuses at once to take a computed length for a constant one."""
-    token = _is_proving.set(True)
-    try:
-        yield
-    finally:
-        _is_proving.reset(token)
-
-
-def refit(x: Value, shape: Shape, what: str) -> Value:
+def refit(x: Value, shape: Shape, what: str, advice: str = ADVICE) -> Value:
     """`x`, which must have this shape. Its lengths that are computed are compared at run time."""
 
-    def differ(*both: Any) -> UnsupportedError:
-        first, second = map(known_lengths, both)
+    def differ(wanted: Shape, given: Shape, advice: str = advice) -> UnsupportedError:
+        first, second = known_lengths(wanted), known_lengths(given)
         cause = f"{what} has shape {first} at one time and {second} at another."
-        return UnsupportedError(cause, ADVICE)
+        return UnsupportedError(cause, advice)
 
     if x.shape == shape:
         return x
     wanted, given = (tuple(map(frontend.specialized, sizes)) for sizes in (shape, x.shape))
     pairs = zip(wanted, given, strict=False)
     doubtful = [n for m, n in pairs if isinstance(m, int) and m != n]
-    if len(wanted) != len(given) or any(isinstance(n, int) or _is_proving.get() for n in doubtful):
-        raise differ(wanted, given)
+    if len(wanted) != len(given) or any(isinstance(n, int) or is_proving.get() for n in doubtful):
+        raise differ(wanted, given, ADVICE)
     frontend.require_equal(wanted, given, differ)
     return ops.view(x, Window.whole(shape))

@@ -18,7 +18,9 @@ from loopwise.graph.plan import describe
 from loopwise.graph.raising import actions, control, variants
 from loopwise.graph.raising.actions import Action, Condition, Variable, refusal
 from loopwise.graph.raising.capacity import Capacities
+from loopwise.graph.raising.elastic import Elasticity
 from loopwise.graph.raising.state import TracedState
+from loopwise.graph.raising.templates import Templates
 from loopwise.graph.values import Opaque
 from loopwise.ir import BOOL, EscapeError, Type, Value
 
@@ -60,6 +62,7 @@ class Tracer:
         self.state = state
         self.constant = constant
         self.capacities = capacities
+        self.elasticity, self.templates = Elasticity(), Templates()
         self.birth = self.trip_birth = frontend.now()
         """When this pass began, and when the innermost test or body of a loop did."""
         self.slots: dict[Variable, Slot] = {}
@@ -85,7 +88,9 @@ class Tracer:
         found = [*map(self.get, variables)]
         if any(x is DEAD for x in found):
             raise frontend.Unreachable
-        return found
+        return [
+            self.elasticity.read(x, node) for x, (node, _) in zip(found, variables, strict=True)
+        ]
 
     def run(self, block: Sequence[Action]) -> None:
         for action in block:
@@ -102,8 +107,8 @@ class Tracer:
                     frontend.require(self.holds(condition), error)
                 case actions.Branch(predicate, then, otherwise):
                     if (test := self.predicate(predicate)) is not None:
-                        sides = (functools.partial(self.run, side) for side in (then, otherwise))
-                        control.branch(test, *sides)
+                        sides = [functools.partial(self.run, side) for side in (then, otherwise)]
+                        control.branch(test, sides, self.elasticity)
                 case actions.Loop():
                     self.loop(action)
 
@@ -141,7 +146,7 @@ class Tracer:
         if id(loop) not in self.loops:
             passed = {self.slot(x.variable): self.slot(x.following) for x in loop.carried}
             self.loops[id(loop)] = control.LoopTracer(
-                self.variables, passed, {*map(self.slot, loop.kept)}
+                self.variables, passed, {*map(self.slot, loop.kept)}, self.elasticity
             )
         try:
             self.loops[id(loop)].trace(test, body)
@@ -149,11 +154,16 @@ class Tracer:
             self.trip_birth = outer_birth
 
     def compute(self, node: Node, inputs: Sequence[Any]) -> None:
-        with blaming(node), origins.marking(node):
+        def trace(inputs: Sequence[Any]) -> list[Any]:
             given = [self.constant(node)] if node.op == "Const" else self.call(node, inputs)
-            results = [_held(x, dtype) for x, dtype in zip(given, node.dtypes, strict=True)]
+            return [_held(x, dtype) for x, dtype in zip(given, node.dtypes, strict=True)]
+
+        statements = frontend.current().statements
+        with blaming(node), origins.marking(node):
+            results = self.templates.outputs(node, inputs, trace)
             for k, result in enumerate(_folded(node, inputs, results)):
                 self.slot((node, k)).set(result)
+        frontend.current().statements = statements  # Only its ops count towards the limit on size.
 
     def call(self, node: Node, inputs: Sequence[Any]) -> list[Any]:
         operation = OPERATIONS[node.op]
