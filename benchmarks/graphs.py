@@ -6,6 +6,7 @@ TensorFlow runs the very file that loopwise saved. Every result is checked again
 import argparse
 import gc
 import itertools
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -77,6 +78,7 @@ def deep_network(layers):
 
 
 def compile_networks():
+    os.environ["LOOPWISE_CACHE_DIR"] = ""
     rows, feeds = [], {"x": np.ones((1, 8, 8, 32), np.float32)}
     for layers in 80, 320:
         graph, y = deep_network(layers)
@@ -142,6 +144,8 @@ def main():
         measure_scaling(flags.nodes, Path(folder))
         print()
         compare_engines(flags.trips, Path(folder))
+    print()
+    compile_networks()
 
 
 if __name__ == "__main__":
