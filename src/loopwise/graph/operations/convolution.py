@@ -4,7 +4,7 @@
 have the channels last, and any number of spatial axes.
 
 A convolution is one matrix product for each group of channels, with a row for each patch. A
-depthwise convolution is the case of one channel to a group.
+depthwise convolution is the case of one channel to a group, and its gradients are computed so.
 """
 
 import math
@@ -214,9 +214,14 @@ def _grouped(shape: Integers) -> Integers:
 
 @operation("DepthwiseConv2dNative", "T T -> T", **DILATED_PLANE)
 def convolve_depthwise(x: Array, filters: Array, **window: Any) -> Array:
-    if channels_last(x, window["data_format"]).shape[-1] != filters.shape[-2]:
+    """Its matrix products would be tiny, and a plain sum over the taps compiles to far less."""
+    x = channels_last(x, window["data_format"])
+    if filters.ndim != 4 or x.shape[-1] != filters.shape[-2]:
         raise ValueError(f"filters of shape {filters.shape} do not fit shape {x.shape}")
-    return convolve(x, filters.reshape(_grouped(filters.shape)), **window)
+    patches = unfold(x, slide(x.shape[1:-1], filters.shape[:-2], **window))
+    sums = (patches[..., None] * filters).sum((3, 4))
+    result = sums.reshape((*sums.shape[:3], filters.shape[2] * filters.shape[3]))
+    return in_format(result, window["data_format"])
 
 
 @operation("DepthwiseConv2dNativeBackpropInput", "int32 T T -> T", **DILATED_PLANE)
