@@ -71,7 +71,7 @@ def _function(piece: Sequence[Op], inputs: Iterable[Value], outputs: list[Value]
     return copier.define("piece", inputs, lambda: copier.inline(part))
 
 
-def _views_to_repeat(piece: Sequence[Op], needed: set[Value]) -> list[Op]:
+def _views_to_repeat(piece: Sequence[Op], needed: set[ir.Dim]) -> list[Op]:
     """A view may be far larger than its array. So the caller makes it, and `needed` grows."""
     views = []
     for op in reversed(piece):
