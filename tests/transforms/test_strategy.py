@@ -31,6 +31,7 @@ def relax(x, w):
         (lambda x, w: w[:3, :3] @ x, 3, "lanes"),
         (lambda x, w: np.tanh(np.outer(x, x)), 128, "threads"),
         (lambda x, w: np.sort(x)[3], 1000, "threads"),
+        (lambda x, w: np.tanh(x)[x > 0].max(), 5000, "threads"),
         (lambda x, w: x[0] * w[1, 2], 128, "lanes"),
         (metropolis, 5000, "lanes"),
         (relax, 5000, "threads"),

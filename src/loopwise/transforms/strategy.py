@@ -154,6 +154,8 @@ def _cost(op: Op, variance: Variance) -> _Cost:
     if primitive is run_routine:  # The same code, but on copies, and a gang takes one thread.
         return _Cost(UNCACHED * size, 0)
     work = size * (primitive.cost(op) if primitive is ops.call or size == 1 else 1)
+    if primitive is ops.reduce and size == 1:  # Its own cost is for the longest that it could be.
+        work = min(work, LONG_ARRAY)
     if primitive is ops.matmul:
         work = likely_size(op.operands[0].shape + op.results[0].shape[-1:])
     in_lanes = min(work, 2**40) / LANES + (UNCACHED * size / LANES if size > CACHED else 0)
