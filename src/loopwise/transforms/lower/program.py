@@ -197,8 +197,11 @@ class Lowering(Environment):
             self.arrays[body.params[0]] = Scalars.of(index)
             outer = {x: self.arrays[x] for x in rows.worth_staging(op)} if in_lanes else {}
             self.arrays |= {x: rows.staged(outer[x], index, vector_bytes) for x in outer}
-            for stack, array in zip(stacks, self.region(body), strict=True):
-                rows.write(stack, index, array, vector_bytes)
+            is_alone = launched and not in_lanes and not masked
+            places = [is_alone and x.view(Window.row(x.shape, index)) for x in stacks]
+            for stack, place, array in zip(stacks, places, self.region(body), strict=True):
+                if not (place and place.shape and _build_in(place, array)):
+                    rows.write(stack, index, array, vector_bytes)
             self.arrays |= outer
 
         if launched:
