@@ -9,7 +9,7 @@ import pytest
 import loopwise as lw
 from loopwise import ir, ops
 from loopwise.ir.core import PRIMITIVES
-from loopwise.ops import routines, unbounded
+from loopwise.ops import unbounded
 
 for module in pkgutil.walk_packages(lw.__path__, "loopwise."):
     if module.name.split(".")[1] in ("backends", "graph", "ops", "transforms"):
@@ -35,7 +35,7 @@ def test_computed_primitive_has_a_definition_and_a_derivative():
     assert [str(x) for x in computed if inherits(x, "evaluate")] == []
     lacking = {x for x in computed if inherits(x, "tangent", "linear_in", "differentiable")}
     constant = {ops.iota, ops.sift, unbounded.extent, unbounded.empty}
-    ruled_elsewhere = {ops.call, ops.ufunc_loop, routines.run_routine}
+    ruled_elsewhere = {ops.call, ops.ufunc_loop}
     assert lacking == constant | ruled_elsewhere
 
 

@@ -10,9 +10,9 @@ from fractions import Fraction
 from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar, cast
 
 import numpy as np
-from numpy.linalg import _umath_linalg
 
 from loopwise.errors import UnsupportedError
+from loopwise.ops.routines import Routine
 
 T = TypeVar("T")
 
@@ -141,11 +141,12 @@ def is_hosted() -> bool:
     return True
 
 
-def routine(name: str, axes: str, /, *arrays: Array) -> tuple[Array, ...]:
-    """NumPy's own sort, or one of its ufuncs that call LAPACK: see `ops/routines.py`."""
-    with np.errstate(all="ignore"):
-        found = (np.sort if name == "sort" else getattr(_umath_linalg, name))(*arrays)
-    return found if isinstance(found, tuple) else (found,)
+def routine(
+    family: str, name: str, options: str, written: tuple[int, ...], /, *operands: Array
+) -> tuple[Array, ...]:
+    """The results of a `Routine`. `library/routines.py` has a handier way to call one."""
+    ranks = tuple(map(np.ndim, operands))
+    return tuple(Routine(family, name, options, ranks, written).run(*operands))
 
 
 def derivative_order() -> int:

@@ -5,7 +5,6 @@ A buffer is a parameter or a constant, which are read-only, or the result of `al
 """
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any, NamedTuple
 
 from loopwise import ir
@@ -259,33 +258,35 @@ class Gemm(Lowered):
         return Effect.WRITES
 
 
-class Strided(NamedTuple):
-    """An array in a buffer, as values of the IR or as whatever stands for them."""
+class Span(NamedTuple):
+    """Consecutive elements of a buffer, as values of the IR or as whatever stands for them."""
 
     buffer: Any
     offset: Any
-    shape: Sequence[Any]
-    strides: Sequence[Any]
+    length: Any
+    room: Any
+    """A buffer where one lane's elements can lie apart from the others', if they have to."""
 
 
 class CallRoutine(Lowered):
-    """A lowered `routine`, on its inputs, its outputs, and then any room that it works in."""
+    """A lowered `routine`, on a span for each option and operand, and then any sizes that it takes.
 
-    def __call__(self, routine: Routine, arrays: Sequence[Strided]) -> None:
-        parts = [as_value(y) for x in arrays for y in (x.buffer, x.offset, *x.shape, *x.strides)]
-        ir.current().emit(self, parts, routine=routine, ranks=tuple(len(x.shape) for x in arrays))
+    `codes` are the dtypes of the operands.
+    """
 
-    def arrays(self, op: Op, operands: Sequence[Any]) -> list[Strided]:
-        parts = iter(operands)
-        return [
-            Strided(next(parts), next(parts), [*islice(parts, rank)], [*islice(parts, rank)])
-            for rank in op.attrs["ranks"]
-        ]
+    def __call__(self, routine: Routine, codes: str, spans: Sequence[Span], sizes: Shape) -> None:
+        operands = [*(x for span in spans for x in span), *sizes]
+        ir.current().emit(self, [*map(as_value, operands)], routine=routine, codes=codes)
+
+    def parts(self, op: Op, operands: Sequence[Any]) -> tuple[list[Span], Sequence[Any]]:
+        """The spans and the sizes."""
+        routine, width = op.attrs["routine"], len(Span._fields)
+        end = width * (len(routine.options) + len(routine.ranks))
+        return [Span(*operands[k : k + width]) for k in range(0, end, width)], operands[end:]
 
     def written(self, op: Op) -> list[Value]:
-        routine: Routine = op.attrs["routine"]
-        later = self.arrays(op, op.operands)[len(routine.inputs) :]
-        return [x.buffer for x in later[: len(routine.outputs)]]
+        routine, (spans, _) = op.attrs["routine"], self.parts(op, op.operands)
+        return [spans[len(routine.options) + k].buffer for k in routine.written]
 
     def infer(self, op: Op) -> Sequence[Type]:
         return []

@@ -10,7 +10,7 @@ TITLE = "Products, polynomials and linear algebra"
 s = Samples(4)
 MODES = ("full", "same", "valid")
 CONDITIONED = "The bound is for well-conditioned matrices."
-SIGNS = "Vectors have LAPACK's signs. In an example, past 25 rows, only if real and on a CPU."
+SIGNS = "Vectors have LAPACK's signs. Past 25 rows, only on a CPU."
 
 
 def linalg(names):

@@ -167,7 +167,7 @@ ENTRIES = [
             for method in ("svd", "eigh", "cholesky")
         ],
         rtol=1e-13,
-        note="A computed `cov` of over 25 rows, or with a repeated eigenvalue, needs Cholesky.",
+        note="A computed `cov` needs Cholesky if an eigenvalue repeats, or on a GPU past 25 rows.",
     ),
     drawing(
         "f power triangular vonmises wald",

@@ -119,7 +119,7 @@ ENTRIES = [
         ),
         (X, Y),
         rtol=1e-12,
-        note="No resampling `method`. `kendalltau` takes quadratic time.",
+        note="No resampling `method`.",
     ),
     Entry(
         named("ttest_1samp ttest_ind ttest_rel ttest_ind_from_stats f_oneway chisquare"),

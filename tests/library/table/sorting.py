@@ -51,7 +51,7 @@ ENTRIES = [
         numpy("partition argpartition"),
         lambda x, k: (np.partition(x, k)[k], np.sort(np.argpartition(x, 2)[:2])),
         (s.real(6), s.integer(-6, 6)),
-        note="Unspecified: the order within each part. Here the whole axis is sorted.",
+        note="Unspecified: the order within each part.",
     ),
     Entry(
         numpy("searchsorted digitize"),

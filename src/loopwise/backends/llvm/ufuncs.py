@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, element_type
+from loopwise.ops import capsules
 from loopwise.ops.elementwise import part_dtype
 
 _CAPSULE = b"numpy_1.24_ufunc_call_info"

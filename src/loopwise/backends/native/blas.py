@@ -9,11 +9,11 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
 from loopwise.backends.native.worker import WORKER
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Op
+from loopwise.ops import capsules
 
 LONGEST = 2**30
 """No length or stride above this is passed to BLAS, whose integers may have 32 bits."""

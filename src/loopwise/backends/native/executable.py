@@ -16,7 +16,7 @@ from loopwise.backends.llvm.target import Cache, Target
 from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, kernel, linker, runtime
 from loopwise.backends.native.kernel import ENTRY
-from loopwise.backends.native.routines import Sort
+from loopwise.backends.native.routines import Callee
 from loopwise.backends.native.runtime import layout
 from loopwise.ir import DType, Function
 from loopwise.ops import memory
@@ -33,8 +33,8 @@ class Executable:
         self.convention = convention
         code = kernel.emit(lowered, target)
         self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
-        self.loops = code.routines.union(code.unit.ufunc_loops or ())
-        self.uses_blas = bool(self.blas) or any(isinstance(x, Loop) for x in code.routines)
+        self.loops: set[Callee | Loop] = {*code.routines, *(code.unit.ufunc_loops or ())}
+        self.uses_blas = bool(self.blas) or any(x.routine.uses_blas for x in code.routines)
         self.is_portable = not memory.sends(lowered.body)
 
     @property
@@ -62,7 +62,7 @@ class Image(NamedTuple):
     convention: Convention
     sites: list[Site]
     blas: set[str]
-    loops: set[Sort | Loop]
+    loops: set[Callee | Loop]
     uses_blas: bool
     is_portable: bool
     """Whether Python hears from it only when it fails."""

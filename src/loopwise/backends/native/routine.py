@@ -21,7 +21,6 @@ from loopwise.backends.llvm.sites import Site, Sites
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand
 from loopwise.backends.llvm.trips import Trips
-from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, routines, statistics
 from loopwise.backends.native.heap import Heap
 from loopwise.backends.native.runtime.layout import Worker
@@ -45,7 +44,7 @@ class Shared:
     """For a launch, the values that it uses and the code around it. Gives the kernels' names."""
     sites: Sites = default(default_factory=Sites)
     blas: set[str] = default(default_factory=set)
-    routines: set[routines.Sort | Loop] = default(default_factory=set)
+    routines: set[routines.Callee] = default(default_factory=set)
 
 
 class Role(NamedTuple):
@@ -228,7 +227,7 @@ class Routine(Emitter):
 
     def call_routine(self, op: Op, operands: Sequence[Operand]) -> None:
         self.spend(self.greatest(routines.work(self.w, op, operands)))
-        self.shared.routines.add(routines.callee(op))
+        self.shared.routines.add(routines.Callee.of(op))
         routines.emit(self.buffers, op, operands, self.mask)
 
     def launch(self, op: Op, operands: Sequence[Operand]) -> None:

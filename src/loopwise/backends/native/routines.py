@@ -1,95 +1,85 @@
-"""Calling NumPy's sort and its generalized ufuncs, for each active lane in turn."""
+"""Calling one of NumPy's or SciPy's routines, for each active lane in turn."""
 
-import ctypes
 import functools
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopwise.backends.llvm import capsules, ufuncs
+import numpy as np
+
+from loopwise.backends.llvm import ufuncs
 from loopwise.backends.llvm.buffers import Buffers
-from loopwise.backends.llvm.text import I64, PTR, VOID, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I1, I64, PTR, Operand, Writer, memory_type
 from loopwise.backends.native.worker import WORKER
-from loopwise.ir import DType, Op
-from loopwise.ops import memory, routines
+from loopwise.ir import Op
+from loopwise.ops import memory
+from loopwise.ops.routines import Routine
 
-_GET_FUNCTIONS = 365
-"""The place of `PyDataType_GetArrFuncs` in NumPy's C interface."""
-_QUICKSORT = 33
-"""The place of the default sort in `PyArray_ArrFuncs`. Both are fixed for all of NumPy 2."""
+UFUNC, SORT, FORTRAN = range(3)
+"""The runtime's `Convention`."""
 
 
-class Sort(NamedTuple):
-    dtype: DType
+class Callee(NamedTuple):
+    routine: Routine
+    codes: str
+    """The dtypes of the operands."""
+
+    @staticmethod
+    def of(op: Op) -> "Callee":
+        return Callee(op.attrs["routine"], op.attrs["codes"])
 
     @property
     def symbol(self) -> str:
-        return f"loopwise_sort_{self.dtype.name}"
+        return f"loopwise_{self.routine.family}_{self.routine.name}_{self.codes.replace('?', '_')}"
+
+    @property
+    def convention(self) -> int:
+        return UFUNC if self.routine.ufunc else SORT if self.routine.family == "sorts" else FORTRAN
+
+    @property
+    def length_count(self) -> int:
+        """For a ufunc, which takes the length of its own loop and of each axis that has a name."""
+        return 1 + len({name for core in self.routine.cores for name in core})
 
     @property
     def address(self) -> int:
-        read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)
-        get = read(_entry(capsules.numpy_interface(), _GET_FUNCTIONS))
-        return _entry(get(self.dtype), _QUICKSORT)
-
-
-def _entry(table: int, position: int) -> int:
-    return int(ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))[position])
-
-
-def callee(op: Op) -> Sort | ufuncs.Loop:
-    routine, dtype = op.attrs["routine"], op.operands[0].dtype
-    if routine.name == routines.SORT:
-        return Sort(dtype)
-    return ufuncs.Loop(routine.ufunc, dtype.char * routine.ufunc.nargs)
+        if self.routine.ufunc:
+            return ufuncs.Loop(self.routine.ufunc, self.codes).address
+        return self.routine.address(np.dtype(self.codes[0]))
 
 
 def emit(buffers: Buffers, op: Op, operands: Sequence[Operand], mask: Operand) -> None:
-    """The runtime gets each lane's addresses, lengths and strides, as a strided loop takes them."""
-    w, lanes, dtype = buffers.w, buffers.lanes, op.operands[0].dtype
-    arrays = memory.call_routine.arrays(op, operands)
-    varies = [x.buffer in buffers.variance for x in memory.call_routine.arrays(op, op.operands)]
-    starts, strides = [], [I64.constant(0)] * len(arrays)
-    for x, is_interleaved in zip(arrays, varies, strict=True):
-        position, spacing = x.offset, lanes if is_interleaved else 1
-        if is_interleaved:
-            position = w.splat(w.binary("mul", position, lanes), lanes)
+    """The runtime gets a table, with a column for each lane: its `Argument`s and then the sizes."""
+    w, lanes, callee = buffers.w, buffers.lanes, Callee.of(op)
+    spans, sizes = memory.call_routine.parts(op, operands)
+    written = memory.call_routine.written(op)
+
+    def address(start: Operand) -> Operand:
+        return w.convert("ptrtoint", start, start.kind.of("i64"))
+
+    words = []
+    for span, (buffer, *_) in zip(
+        spans, memory.call_routine.parts(op, op.operands)[0], strict=True
+    ):
+        position, spacing, size = span.offset, 1, buffer.dtype.itemsize
+        if buffer in buffers.variance:
+            position, spacing = w.splat(w.binary("mul", position, lanes), lanes), lanes
             position = w.binary("add", position, w.lane_numbers(lanes))
-        start = w.offset(x.buffer, memory_type(dtype), position)
-        starts.append(w.convert("ptrtoint", start, start.kind.of("i64")))
-        strides += [w.binary("mul", by, spacing * dtype.itemsize) for by in x.strides]
-    loop = callee(op)
-    lengths = [I64.constant(1), *_lengths(loop, [size for x in arrays for size in x.shape])]
-    words = [*starts, *lengths, *strides]
+        start = w.offset(span.buffer, memory_type(buffer.dtype), position)
+        words += [address(start), address(span.room), span.length]
+        words += map(I64.constant, (size, spacing * size, buffer in written))
+    words += sizes
     w.write_words(table := w.stack(f"[{len(words) * (lanes or 1)} x i64]", 64), words, lanes)
-    is_shared = not varies[len(op.attrs["routine"].inputs)]
-    counts = map(I64.constant, (len(starts), len(lengths), len(words), lanes or 1))
-    active = I64.constant(1) if is_shared else w.bits(mask)
-    w.call(VOID, "loopwise_routine", WORKER, _struct(w, loop), table, *counts, active)
+    active = w.bits(mask) if written[0] in buffers.variance else I64.constant(1)
+    w.module.declarations[callee.symbol] = f"declare void @{callee.symbol}()"
+    counts = len(spans), len(sizes), callee.length_count, lanes or 1
+    settings = callee.convention, callee.routine.uses_blas, *counts
+    arguments = Operand(PTR, f"@{callee.symbol}"), table, *map(I64.constant, settings), active
+    w.leave_if(w.call(I1, "loopwise_routine", WORKER, *arguments), "exit")
 
 
 def work(w: Writer, op: Op, operands: Sequence[Operand]) -> Operand:
     """A low estimate of each lane's."""
-    shape = memory.call_routine.arrays(op, operands)[0].shape
-    lanes = max(size.kind.lanes for size in shape)
-    sizes = (w.splat(size, lanes) for size in shape)
-    return w.binary("mul", functools.reduce(functools.partial(w.binary, "mul"), sizes), 32)
-
-
-def _lengths(loop: Sort | ufuncs.Loop, sizes: Sequence[Operand]) -> list[Operand]:
-    """One for each name in the ufunc's signature."""
-    if isinstance(loop, Sort):
-        return [sizes[0]]
-    return [*dict(zip(re.findall(r"\w+", loop.ufunc.signature), sizes, strict=True)).values()]
-
-
-def _struct(w: Writer, loop: Sort | ufuncs.Loop) -> Operand:
-    """The runtime's `UfuncLoop`. A sort's is the runtime's own, with NumPy's as its context."""
-    w.module.declarations[loop.symbol] = f"declare void @{loop.symbol}()"
-    symbol = Operand(PTR, f"@{loop.symbol}")
-    if not isinstance(loop, Sort):
-        return symbol
-    w.module.declarations["loopwise_sort"] = "declare void @loopwise_sort()"
-    words = [Operand(PTR, "@loopwise_sort"), symbol, I64.constant(loop.dtype.itemsize)]
-    w.write_words(struct := w.stack("[3 x i64]"), words)
-    return struct
+    lengths = [span.length for span in memory.call_routine.parts(op, operands)[0]]
+    lanes = max(length.kind.lanes for length in lengths)
+    terms = (w.splat(length, lanes) for length in lengths)
+    return w.binary("mul", functools.reduce(functools.partial(w.binary, "add"), terms), 32)

@@ -280,9 +280,12 @@ def is_hosted() -> object:
 
 
 @native(f"{_INTRINSICS}.routine")
-def routine(name: str, axes: str, /, *given: Array) -> object:
-    inputs = [x.read(as_is=True) for x in given]
-    return tuple(map(arrays.result, routines.run_routine(routines.Routine(name, axes), inputs)))
+def routine(
+    family: str, name: str, options: str, written: tuple[int, ...], /, *given: object
+) -> object:
+    values = [x.read(as_is=True) if isinstance(x, Array) else numbers.as_value(x) for x in given]
+    called = routines.Routine(family, name, options, tuple(len(x.shape) for x in values), written)
+    return tuple(map(arrays.result, routines.run_routine(called, values)))
 
 
 def _reinterpret(kind: str, x: object) -> object:

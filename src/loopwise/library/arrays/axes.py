@@ -10,6 +10,8 @@ from loopwise.library.intrinsics import Array, Axes, Shape, is_static, static
 from loopwise.library.registry import implements
 
 ALL = slice(None)
+LONG = 1024
+"""An example with a larger array runs alone, and there gathers are slow and slices are fast."""
 
 
 def as_tuple(items: Any) -> tuple[Any, ...]:
@@ -89,6 +91,11 @@ def conjugated(x: Array) -> Array:
 def is_short(length: int, limit: int) -> bool:
     """Whether `length` is a compile-time constant no greater than `limit`."""
     return is_static(length) and length <= limit
+
+
+def is_long(length: int, limit: int = LONG) -> bool:
+    """Whether `length` is a compile-time constant greater than `limit`."""
+    return is_static(length) and length > limit
 
 
 def each_index(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

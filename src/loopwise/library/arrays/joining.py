@@ -2,6 +2,7 @@
 
 Joins reduce to `np.concatenate` and splits to slices. The rest compute, for each position along an
 axis of the result, the position to read from; with constant arguments that table is a constant.
+Large arrays are copied in slices instead.
 """
 
 import math
@@ -15,6 +16,8 @@ from loopwise.library.arrays.axes import (
     at,
     checked_shape,
     flat,
+    is_long,
+    is_short,
     one_axis,
     replaced,
     with_axis,
@@ -27,10 +30,14 @@ from loopwise.library.intrinsics import (
     DType,
     Shape,
     in_one_dtype,
+    is_static,
     refuse_unless,
     static,
 )
 from loopwise.library.registry import implements, require_defaults
+
+MOST_COPIES = 16
+"""Each has code of its own."""
 
 
 def concatenated(arrays: Any, axis: int | None, dtype: DType) -> Array:
@@ -132,6 +139,10 @@ def _position(index: int, axis: int, length: int, last: int) -> int:
     return index + length if index < 0 else index
 
 
+def _part(a: Array, axis: int, start: int | None, stop: int | None) -> Array:
+    return a[at(axis, slice(start, stop))]
+
+
 @implements("numpy.insert")
 def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
     arr, axis = with_axis(arr, axis)
@@ -143,6 +154,11 @@ def insert(arr: Array, obj: Any, values: Array, axis: int | None = None) -> Arra
         values = np.moveaxis(values, 0, axis)
     if static(before.size) == 1:
         start = _position(int(flat(before)[0]), axis, length, length)
+        if is_long(arr.size) and is_static(start):
+            new = np.empty(replaced(arr.shape, axis, values.shape[axis]), arr.dtype)
+            new[...] = values
+            parts = _part(arr, axis, None, start), new, _part(arr, axis, start, None)
+            return np.concatenate(parts, axis)
         targets = start + np.arange(values.shape[axis])
     else:
         before = np.where(before < 0, before + length, before)
@@ -168,8 +184,11 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     elif not isinstance(obj, slice) and np.ndim(obj) == 0:
         if np.asarray(obj).dtype.kind not in "iu":
             raise IndexError("arrays used as indices must be of integer (or boolean) type")
-        kept = np.arange(length - 1)
-        return arr[at(axis, kept + (kept >= _position(obj, axis, length, length - 1)))]
+        kept, gone = np.arange(length - 1), int(_position(obj, axis, length, length - 1))
+        if is_long(arr.size) and is_static(gone):
+            parts = _part(arr, axis, None, gone), _part(arr, axis, gone + 1, None)
+            return np.concatenate(parts, axis)
+        return arr[at(axis, kept + (kept >= gone))]
     keep = np.ones(length, bool)
     keep[list(obj) if isinstance(obj, tuple) else obj] = False
     return arr[at(axis, np.flatnonzero(keep))]
@@ -220,7 +239,10 @@ def tile(A: Array, reps: Shape) -> Array:
     result = with_rank(A, len(reps)).copy()
     for axis, count in tuple(enumerate(reps, result.ndim - len(reps))):
         length = result.shape[axis]
-        result = result[at(axis, np.arange(_times(length, count)) % length)]
+        if is_long(result.size) and is_short(count, MOST_COPIES) and count > 0:
+            result = np.concatenate([result] * count, axis)
+        else:
+            result = result[at(axis, np.arange(_times(length, count)) % length)]
     return result
 
 
@@ -251,7 +273,10 @@ def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
     if np.ndim(repeats) == 0:
         return a[at(axis, np.arange(_times(length, int(repeats))) // int(repeats))]
     counts = np.broadcast_to(repeats, (length,))
-    return a[at(axis, np.searchsorted(np.cumsum(counts), np.arange(np.sum(counts)), "right"))]
+    total = np.sum(counts)
+    endings = np.zeros(total + 1, np.intp)
+    np.add.at(endings, np.cumsum(counts), 1)
+    return a[at(axis, np.cumsum(endings[:total]))]
 
 
 @implements("numpy.roll")
@@ -269,7 +294,11 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
         length = a.shape[rolled]
         if isinstance(offset, np.uint64):
             offset = offset % np.uint64(length)
-        a = a[at(rolled, (np.arange(length) - int(offset)) % length)]
+        if is_long(a.size) and is_static(offset):
+            cut = -int(offset) % length
+            a = np.concatenate((_part(a, rolled, cut, None), _part(a, rolled, None, cut)), rolled)
+        else:
+            a = a[at(rolled, (np.arange(length) - int(offset)) % length)]
     return a
 
 
@@ -313,5 +342,10 @@ def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values
                 raise ValueError(
                     f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'"
                 )
-            a = a[at(axis, _fold(np.arange(before + length + after) - before, length, mode))]
+            if is_long(a.size):
+                ends = np.arange(before) - before, np.arange(after) + length
+                head, tail = [a[at(axis, _fold(end, length, mode))] for end in ends]
+                a = np.concatenate((head, a, tail), axis)
+            else:
+                a = a[at(axis, _fold(np.arange(before + length + after) - before, length, mode))]
     return a

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import at, axis_last, lengths, many_axes, with_axis
+from loopwise.library.arrays.axes import at, axis_last, is_long, lengths, many_axes, with_axis
 from loopwise.library.arrays.operands import cast, deliver, squared_modulus, without_nan
 from loopwise.library.intrinsics import Array, Axes, DType, Scalar, derivative_order
 from loopwise.library.registry import implements
@@ -40,6 +40,24 @@ def _extreme(ufunc: np.ufunc) -> Any:
         a: Array, axis: Axes = None, out: Array = None, keepdims: Any = False, **options: Any
     ) -> Array:
         result = ufunc.reduce(np.asarray(a), axis=axis, keepdims=keepdims, **options)
+        return deliver(result, out)
+
+    return reduce
+
+
+def _extreme_of_numbers(ufunc: np.ufunc, strict: np.ufunc, nan_as: float) -> Any:
+    """`ufunc` skips NaNs, but goes through one element after another. `strict` is vectorized."""
+    in_order, in_any_order = _extreme(ufunc), _extreme(strict)
+
+    def reduce(
+        a: Array, axis: Axes = None, out: Array = None, keepdims: Any = False, **options: Any
+    ) -> Array:
+        a = np.asarray(a)
+        if len(options) > 0 or a.dtype.kind == "c" or not is_long(a.size):
+            return in_order(a, axis, out, keepdims, **options)
+        result = in_any_order(without_nan(a, nan_as), axis, None, keepdims)
+        if a.dtype.kind == "f" and np.any(result == nan_as):
+            result = np.where(np.any(a == a, axis, keepdims=keepdims), result, np.nan)[()]
         return deliver(result, out)
 
     return reduce
@@ -78,8 +96,8 @@ implements("numpy.nansum")(_total(np.add, nan_as=0))
 implements("numpy.nanprod")(_total(np.multiply, nan_as=1))
 implements("numpy.min", "numpy.amin")(_extreme(np.minimum))
 implements("numpy.max", "numpy.amax")(_extreme(np.maximum))
-implements("numpy.nanmin")(_extreme(np.fmin))
-implements("numpy.nanmax")(_extreme(np.fmax))
+implements("numpy.nanmin")(_extreme_of_numbers(np.fmin, np.minimum, np.inf))
+implements("numpy.nanmax")(_extreme_of_numbers(np.fmax, np.maximum, -np.inf))
 implements("numpy.any")(_extreme(np.logical_or))
 implements("numpy.all")(_extreme(np.logical_and))
 implements("numpy.argmin")(_position("argmin", np.minimum))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import flat, is_short
+from loopwise.library.arrays.axes import flat, is_long, is_short
 from loopwise.library.arrays.operands import cast, inexact, require_cast
 from loopwise.library.arrays.sorting import precedes
 from loopwise.library.intrinsics import (
@@ -24,6 +24,8 @@ from loopwise.library.registry import implements, require_defaults
 COMPARED_IN_PAIRS = 128
 """`isin` sorts if both of its arrays are longer than this."""
 LONGEST_COUNTED = 32
+SPARSEST_TABLE = 8
+"""`isin` looks integers up in a table, if that has no more entries than this for each element."""
 
 
 @implements("numpy.searchsorted")
@@ -129,7 +131,9 @@ def unique(
 ) -> Any:
     require_defaults("np.unique", axis=axis is None)
     values = flat(ar)
-    order: Array = np.argsort(values, kind="stable") if return_index or return_inverse else None
+    order: Array = (
+        np.argsort(values, stable=return_index) if return_index or return_inverse else None
+    )
     values = np.sort(values) if order is None else values[order]
     is_first = np.ones(len(values), bool)
     is_first[1:] = values[1:] != values[:-1]
@@ -149,6 +153,12 @@ def unique(
 
 
 def _is_among(element: Array, tests: Array) -> Array:
+    if tests.dtype.kind == "i":
+        low, high = np.int64(np.min(tests)), np.int64(np.max(tests))
+        if 0 <= high - low <= SPARSEST_TABLE * (element.size + len(tests)):
+            table = np.zeros(high - low + 2, bool)
+            table[tests - low] = True
+            return table[np.where((low <= element) & (element <= high), element - low, -1)]
     ordered = np.sort(tests)
     return ordered[np.minimum(np.searchsorted(ordered, element), len(ordered) - 1)] == element
 
@@ -182,6 +192,9 @@ def intersect1d(
 ) -> Array:
     require_defaults("np.intersect1d", return_indices=not return_indices)
     values, others = unique(ar1), flat(ar2)
+    if is_long(np.size(ar1)) and is_long(len(others)):
+        both = np.sort(np.concatenate((values, unique(others))))
+        return both[:-1][both[1:] == both[:-1]]
     return cast(values[isin(values, others)], np.result_type(values, others))
 
 
@@ -238,6 +251,14 @@ def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Ar
     return np.linspace(low - margin, high + margin, bins + 1, dtype=np.result_type(low, high, a))
 
 
+def _among_even_edges(edges: Array, a: Array) -> Array:
+    """As `np.searchsorted` from the right. Rounding leaves a guess at most one bin out."""
+    last = len(edges) - 1
+    guess = (a - np.float64(edges[0])) / (np.float64(edges[-1]) - edges[0]) * last
+    below = np.where(guess > 0, np.minimum(guess, last - 1), 0).astype(np.intp)
+    return below + (a >= edges[below]) + (a >= edges[below + 1])
+
+
 @implements("numpy.histogram")
 def histogram(
     a: Array, bins: Any = 10, range: Any = None, density: Any = None, weights: Array = None
@@ -248,7 +269,9 @@ def histogram(
     edges = histogram_bin_edges(a, bins, range)
     # Slots at both ends catch what is out of range. The last bin includes its right edge.
     slots = np.zeros(len(edges) + 1, weights.dtype)
-    chosen = np.where(a == edges[-1], len(edges) - 1, searchsorted(edges, a, "right"))
+    is_even = np.ndim(bins) == 0 and is_long(len(a))
+    passed = _among_even_edges(edges, a) if is_even else searchsorted(edges, a, "right")
+    chosen = np.where(a == edges[-1], len(edges) - 1, passed)
     np.add.at(slots, chosen, weights)
     counts = slots[1:-1]
     return counts / np.diff(edges).astype(np.float64) / np.sum(counts) if density else counts, edges

@@ -1,9 +1,9 @@
-"""Sorting, with NaNs last. `argsort` is always stable, and `sort` is when asked.
+"""Sorting, with NaNs last.
 
 A row of short, constant length goes through Batcher's merge-exchange network (Knuth, TAOCP vol. 3,
 algorithm 5.2.2M): every lane touches the same positions, so there are no gathers. Any other row
-gets NumPy's own sort, or where its permutation is needed, a bottom-up merge sort. Partitioning
-sorts, which is one of the orders that NumPy allows.
+gets NumPy's own sort or, off a CPU, a bottom-up merge sort. Partitioning sorts, which is one of the
+orders that NumPy allows. For the indices of a very long row, it sorts only a part.
 """
 
 from collections.abc import Iterator
@@ -11,13 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import axis_last, each_index, flat, is_short, with_axis
-from loopwise.library.intrinsics import Array, derivative_order, is_hosted, routine
+from loopwise.library.arrays.axes import axis_last, each_index, flat, is_long, is_short, with_axis
+from loopwise.library.intrinsics import Array, derivative_order, is_hosted, stop_gradient
 from loopwise.library.registry import implements, keeps_types, require_defaults
+from loopwise.library.routines import Written, call
 from loopwise.library.ties import share_runs, shares_in_order, ties_in
 
 LONGEST_UNROLLED = 12
 LONGEST_NETWORK = 256
+SHORT_ROW, FEW_ELEMENTS = 32, 128
+"""A network is faster than NumPy's sort for a few such rows, and in such small arrays."""
+LONGEST_SORTED_WHOLE, SAMPLED = 4096, 32
+"""Selection from a longer row starts with a sample of one element in so many."""
 
 
 def precedes(a: Array, b: Array) -> Array:
@@ -84,6 +89,33 @@ def _merge_order(keys: Array) -> Array:
     return order
 
 
+def _suits_numpy(rows: Array) -> bool:
+    longest = LONGEST_UNROLLED if is_long(rows.size) else SHORT_ROW
+    is_small = is_short(rows.shape[-1], longest) or is_short(rows.size, FEW_ELEMENTS)
+    return not is_small and is_hosted()
+
+
+def _numpys_order(keys: Array, stable: bool) -> Array:
+    """Higher derivatives need all sorts to break ties alike."""
+    arguments = stop_gradient(keys), Written(np.arange(len(keys)))
+    if stable or derivative_order() > 1:
+        return call("sorts", "stable_argsort", *arguments)[0]
+    return call("sorts", "argsort", *arguments)[0]
+
+
+def _sort_as_numpy(row: Array, keep_ties: bool) -> None:
+    if derivative_order() and row.dtype.kind in "fc":
+        row[:] = row[_numpys_order(row, keep_ties)]
+    elif keep_ties:
+        (row[:],) = call("sorts", "stable_sort", Written(row))
+    else:
+        (row[:],) = call("sorts", "sort", Written(row))
+
+
+def _is_stable(kind: Any, stable: Any) -> bool:
+    return bool(stable) or kind in ("stable", "mergesort")
+
+
 @implements("numpy.ndarray.sort")
 def sort_in_place(
     a: Array, axis: int = -1, kind: Any = None, order: Any = None, *, stable: Any = None
@@ -91,13 +123,13 @@ def sort_in_place(
     require_defaults("sort", order=order is None)
     rows = axis_last(*with_axis(a, int(axis)))
     # Only zeros of both signs and NaNs can tie and still be told apart.
-    keep_ties = (stable or kind in ("stable", "mergesort")) and rows.dtype.kind in "fc"
+    keep_ties = _is_stable(kind, stable) and rows.dtype.kind in "fc"
     for index in each_index(rows.shape[:-1]):
         row = rows[index]
-        if is_short(len(row), LONGEST_NETWORK):
+        if _suits_numpy(rows):
+            _sort_as_numpy(row, keep_ties)
+        elif is_short(len(row), LONGEST_NETWORK):
             _network(row, np.arange(len(row)) if keep_ties else None)
-        elif not (keep_ties or derivative_order()) and row.dtype.kind in "iuf" and is_hosted():
-            (row[:],) = routine("sort", "n->n", row)
         else:
             row[:] = row[_merge_order(row)]
         if shares_in_order():
@@ -123,7 +155,9 @@ def argsort(
     result = np.empty(a.shape, np.intp)
     rows, orders = axis_last(a, axis), axis_last(result, axis)
     for index in each_index(rows.shape[:-1]):
-        if is_short(rows.shape[-1], LONGEST_NETWORK):
+        if _suits_numpy(rows):
+            orders[index] = _numpys_order(rows[index], _is_stable(kind, stable))
+        elif is_short(rows.shape[-1], LONGEST_NETWORK):
             orders[index] = np.arange(rows.shape[-1])
             _network(rows[index].copy(), orders[index])
         else:
@@ -139,14 +173,44 @@ def argsort(
 def lexsort(keys: Any, axis: int = -1) -> Array:
     if np.ndim(keys[0]) == 0:
         return np.intp(0)
-    order = argsort(keys[0], axis)
+    order = argsort(keys[0], axis, stable=True)
     for key in keys[1:]:
         key = np.take_along_axis(np.asarray(key), order, axis)
-        order = np.take_along_axis(order, argsort(key, axis), axis)
+        order = np.take_along_axis(order, argsort(key, axis, stable=True), axis)
     return order
 
 
-def _partitioning(sorter: Any) -> Any:
+def _selection_order(keys: Array, k: int) -> Array:
+    """Two keys of a sample cut the row in three, and the part that has rank `k` is sorted.
+
+    That is nearly always the middle one, which is small (Floyd and Rivest 1975).
+    """
+    n, sample = len(keys), np.sort(keys[::SAMPLED])
+    guess, margin = k // SAMPLED, int(1.5 * np.sqrt(len(sample)))
+    low, high = sample[max(guess - margin, 0)], sample[min(guess + margin, len(sample) - 1)]
+    is_below, is_above = precedes(keys, low), precedes(high, keys)
+    order, front, back = np.empty(n, np.intp), np.sum(is_below), n - np.sum(is_above)
+    order[:front], order[back:] = np.flatnonzero(is_below), np.flatnonzero(is_above)
+    order[front:back] = np.flatnonzero(~(is_below | is_above))
+    start, stop = (0, front) if k < front else (back, n) if k >= back else (front, back)
+    part = order[start:stop].copy()
+    order[start:stop] = part[np.argsort(keys[part])]
+    return order
+
+
+def _argpartition(a: Array, kth: Array, axis: int | None, kind: Any, order: Any) -> Array:
+    rows = axis_last(*with_axis(np.atleast_1d(a), axis))
+    is_plain = order is None and np.ndim(kth) == 0 and not derivative_order()
+    if not (is_plain and is_long(rows.shape[-1], LONGEST_SORTED_WHOLE) and is_hosted()):
+        return argsort(a, axis, kind, order)
+    a, axis = with_axis(a, axis)
+    result = np.empty(a.shape, np.intp)
+    for index in each_index(rows.shape[:-1]):
+        axis_last(result, axis)[index] = _selection_order(rows[index], int(kth) % rows.shape[-1])
+    return result
+
+
+def _partitioning(arrange: Any) -> Any:
     def partition(
         a: Array, kth: Array, axis: int | None = -1, kind: Any = None, order: Any = None
     ) -> Array:
@@ -160,11 +224,11 @@ def _partitioning(sorter: Any) -> Any:
         for k in flat(kth):
             if length > 0 and (k < -length or k >= length):
                 raise ValueError(f"kth(={k + length if k < 0 else k}) out of bounds ({length})")
-        return sorter(a, axis, kind, order)
+        return arrange(a, kth, axis, kind, order)
 
     return partition
 
 
-implements("numpy.partition")(_partitioning(sort))
-implements("numpy.argpartition")(_partitioning(argsort))
-implements("numpy.ndarray.partition")(_partitioning(sort_in_place))
+implements("numpy.partition")(_partitioning(lambda a, kth, *rest: sort(a, *rest)))
+implements("numpy.argpartition")(_partitioning(_argpartition))
+implements("numpy.ndarray.partition")(_partitioning(lambda a, kth, *rest: sort_in_place(a, *rest)))

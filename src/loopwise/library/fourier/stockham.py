@@ -14,6 +14,7 @@ import math
 import numpy as np
 
 from loopwise.library.arrays.axes import along, flat
+from loopwise.library.fourier import pocketfft
 from loopwise.library.intrinsics import Array, Scalar, folded, is_static, make_complex
 
 BUTTERFLIES = (4, 2, 3, 5)
@@ -188,6 +189,8 @@ def _of_any_length(x: Array) -> Array:
 
 def transform(x: Array) -> Array:
     """For complex128 numbers, of which there is at least one along the first axis."""
+    if pocketfft.suits(x):
+        return pocketfft.transform(x)
     if not is_static(len(x)):
         return _of_any_length(x)
     return _by_factors(x) if folded(_has_small_factors, len(x)) else _by_convolution(x)

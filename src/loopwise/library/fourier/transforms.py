@@ -11,16 +11,27 @@ import numpy as np
 
 from loopwise.library.arrays.axes import along, conjugated
 from loopwise.library.arrays.operands import cast
+from loopwise.library.fourier import pocketfft
 from loopwise.library.fourier.stockham import clockwise, scaled, transform, unit_roots
-from loopwise.library.intrinsics import Array, Scalar, folded, is_static, make_complex, static
+from loopwise.library.intrinsics import (
+    Array,
+    Scalar,
+    derivative_order,
+    folded,
+    is_static,
+    make_complex,
+    static,
+)
 
 NORMS = (None, "backward", "ortho", "forward")
 
 
 def resized(x: Array, n: int) -> Array:
     """A copy in double precision, cut or padded with zeros to `n` along the first axis."""
-    y = np.zeros((n, *x.shape[1:]), complex if x.dtype.kind == "c" else float)
-    count = min(n, len(x))
+    dtype = complex if x.dtype.kind == "c" else float
+    if is_static(n) and is_static(len(x)) and n <= len(x):
+        return x[:n].astype(dtype)
+    y, count = np.zeros((n, *x.shape[1:]), dtype), min(n, len(x))
     y[:count] = x[:count]
     return y
 
@@ -37,6 +48,8 @@ def _make_ends_real(spectrum: Array, n: int) -> None:
 
 def half_spectrum(x: Array) -> Array:
     """The first `len(x) // 2 + 1` terms of the transform of real numbers."""
+    if not derivative_order() and pocketfft.suits(x):
+        return pocketfft.half_spectrum(x)
     n = len(x)
     if _is_packed(n):
         z = transform(make_complex(x[::2], x[1::2]))
@@ -59,6 +72,8 @@ def mirrored(half: Array, n: int) -> Array:
 def real_signal(half: Array, n: int) -> Array:
     """The transform of `mirrored(half, n)`, which is real."""
     half = resized(cast(half, complex), n // 2 + 1)
+    if not derivative_order() and pocketfft.suits(half):
+        return pocketfft.real_signal(half, n)
     _make_ends_real(half, n)
     if not _is_packed(n):
         return transform(mirrored(half, n)).real

@@ -14,7 +14,7 @@ from numpy.linalg._linalg import EigResult
 from loopwise.library.arrays.axes import each_index
 from loopwise.library.arrays.operands import squared_modulus
 from loopwise.library.intrinsics import Array, DType, make_complex, stop_gradient, with_rule
-from loopwise.library.linalg import balancing, schur
+from loopwise.library.linalg import balancing, lapack, schur
 from loopwise.library.linalg.elimination import pivot_size
 from loopwise.library.linalg.matrices import adjoint, matrices, working_copy
 from loopwise.library.linalg.orthogonal import REPEATED
@@ -26,6 +26,8 @@ MARGIN = 1000 * schur.EPSILON
 
 def _decompose(a: Array, right: bool, left: bool) -> tuple[Array, ...]:
     """The eigenvalues, and then the right vectors and the left ones, as far as they are wanted."""
+    if lapack.suits(a, lapack.SCHUR_IN_LANES):
+        return lapack.eigensystem(a, right, left)
     divisor = schur.safe_divisor(a)
     t, basis = a / divisor, np.eye(len(a), dtype=a.dtype) if right or left else None
     order, low, high = balancing.isolate(t)

@@ -25,7 +25,15 @@ from loopwise.library.intrinsics import (
     with_rule,
 )
 from loopwise.library.linalg import lapack
-from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, span, working_copy
+from loopwise.library.linalg.matrices import (
+    adjoint,
+    as_constant,
+    matrices,
+    real_dtype,
+    span,
+    with_slope,
+    working_copy,
+)
 from loopwise.library.registry import implements
 
 
@@ -65,10 +73,14 @@ def _eliminate(a: Array, b: Array = None) -> Scalar:
     return sign
 
 
+def _suits_lapack(a: Array) -> bool:
+    return lapack.suits(a, lapack.ELIMINATED_IN_LANES)
+
+
 def _solve(a: Array, b: Array) -> Array:
     n, upper, x = len(a), working_copy(a), working_copy(b)
-    if x.dtype.kind != "c" and lapack.suits(a, lapack.ELIMINATED_IN_LANES):
-        return lapack.solve(upper, x) if x.ndim == 2 else lapack.solve(upper, x[:, None])[:, 0]
+    if _suits_lapack(a):
+        return lapack.solve(cast(upper, x.dtype), x)
     _eliminate(upper, x)
     for step in span(0, n, n):
         k = n - 1 - step
@@ -105,7 +117,12 @@ def solve(a: Array, b: Array) -> Array:
 @implements("numpy.linalg.inv")
 def inv(a: Array) -> Array:
     a = matrices(a, square=True)
-    return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+    if not _suits_lapack(a):
+        return solve(a, np.eye(a.shape[-1], dtype=a.dtype))
+    inverse = np.empty(a.shape, a.dtype)
+    for index in each_index(a.shape[:-2]):
+        inverse[index] = lapack.inverse(working_copy(a[index]))
+    return inverse
 
 
 def _pivots(a: Array) -> tuple[Array, Array]:
@@ -124,24 +141,34 @@ def _sign_and_logarithm(signs: Array, pivots: Array) -> tuple[Array, Array]:
     return sign[()], np.where(singular, -np.inf, np.sum(np.log(sizes), axis=-1))[()]
 
 
-def _suits_lapack(a: Array) -> bool:
-    """For the routines that have no rule."""
-    return not derivative_order() and lapack.suits(a, lapack.ELIMINATED_IN_LANES)
-
-
-def _logarithmic_determinant(a: Array) -> tuple[Array, Array]:
-    if not _suits_lapack(a):
-        return _sign_and_logarithm(*_pivots(a))
-    signs, logarithms = np.empty(a.shape[:-2]), np.empty(a.shape[:-2])
+def _by_lapack(a: Array) -> tuple[Array, Array]:
+    signs, logarithms = np.empty(a.shape[:-2], a.dtype), np.empty(a.shape[:-2])
     for index in each_index(a.shape[:-2]):
-        signs[index], logarithms[index] = lapack.sign_and_logarithm(working_copy(a[index]))
+        signs[index], logarithms[index] = lapack.sign_and_logarithm(a[index])
     return signs[()], logarithms[()]
+
+
+def _logarithm_slopes(a: Array, found: tuple[Array, Array], tangent: Array) -> tuple[Array, Array]:
+    trace = np.sum(np.swapaxes(inv(a), -1, -2) * tangent, axis=(-2, -1))
+    turn = 1j * found[0] * trace.imag if a.dtype.kind == "c" else np.zeros_like(trace)[()]
+    return turn, trace.real
+
+
+def _determinant(
+    a: Array, from_logarithm: Callable[..., Any], by_pivots: Callable[..., Any]
+) -> Any:
+    """The slopes of LAPACK's result come from the inverse, if there is one."""
+    if _suits_lapack(a):
+        found = as_constant(_by_lapack, work := working_copy(a))
+        if not derivative_order() or np.all(np.isfinite(found[1])):
+            return from_logarithm(*with_slope(found, _logarithm_slopes, work))
+    return by_pivots(*_pivots(a))
 
 
 @implements("numpy.linalg.slogdet")
 def slogdet(a: Array) -> SlogdetResult:
     a = matrices(a, square=True)
-    sign, logarithm = _logarithmic_determinant(a)
+    sign, logarithm = _determinant(a, lambda *found: found, _sign_and_logarithm)
     return SlogdetResult(cast(sign, a.dtype), cast(logarithm, real_dtype(a)))
 
 
@@ -168,17 +195,18 @@ def _singular_det(a: Array) -> Array:
 @implements("numpy.linalg.det")
 def det(a: Array) -> Array:
     a = matrices(a, square=True)
-    if _suits_lapack(a):
-        sign, logarithm = _logarithmic_determinant(a)
-        return cast(sign * np.exp(logarithm), a.dtype)
-    signs, pivots = _pivots(a)
-    result = signs * np.prod(pivots, axis=-1)
-    in_range = (abs(result) > 0) & (abs(result) < np.inf)
-    if not np.all(in_range):  # Perhaps only a partial product overflowed or underflowed.
+
+    def product(signs: Array, pivots: Array) -> Array:
+        result = signs * np.prod(pivots, axis=-1)
+        in_range = (abs(result) > 0) & (abs(result) < np.inf)
+        if np.all(in_range):
+            return result
+        # Perhaps only a partial product overflowed or underflowed.
         sign, logarithm = _sign_and_logarithm(signs, pivots)
         extreme = np.where(sign == 0, _singular_det(working_copy(a)), sign * np.exp(logarithm))
-        result = np.where(in_range, result, extreme)[()]
-    return cast(result, a.dtype)
+        return np.where(in_range, result, extreme)[()]
+
+    return cast(_determinant(a, lambda sign, logarithm: sign * np.exp(logarithm), product), a.dtype)
 
 
 def to_lower_factor(a: Array, complaint: Callable[[int], str]) -> None:
@@ -186,6 +214,9 @@ def to_lower_factor(a: Array, complaint: Callable[[int], str]) -> None:
 
     `complaint` words the error, given the order of the first minor that is not positive.
     """
+    if _suits_lapack(a):
+        a[:] = lapack.cholesky(a.copy(), complaint)
+        return
     n = len(a)
     for j in span(0, n, n):
         for k in span(0, j, n):
@@ -204,10 +235,7 @@ def cholesky(a: Array, /, *, upper: bool = False) -> Array:
     a = matrices(a, square=True)
     lower = working_copy(adjoint(a) if upper else a)
     for index in each_index(a.shape[:-2]):
-        if _suits_lapack(a):
-            lower[index] = lapack.cholesky(lower[index])
-        else:
-            to_lower_factor(lower[index], lambda _: "Matrix is not positive definite")
+        to_lower_factor(lower[index], lambda _: "Matrix is not positive definite")
     return cast(adjoint(lower) if upper else lower, a.dtype)
 
 

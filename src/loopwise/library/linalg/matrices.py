@@ -3,15 +3,17 @@
 As in NumPy, factorizations run in double precision and round their results once.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import conjugated, is_short
 from loopwise.library.arrays.operands import inexact
-from loopwise.library.intrinsics import Array, DType, with_rule
+from loopwise.library.intrinsics import Array, DType, held_constant, stop_gradient, with_rule
+
+T = TypeVar("T")
 
 LARGEST_UNROLLED = 4
 """A square matrix up to this size fits in registers, if every index into it is a constant."""
@@ -47,6 +49,21 @@ def real_dtype(a: Array) -> DType:
 def adjoint(a: Array) -> Array:
     """The conjugate transpose of each matrix."""
     return conjugated(a.T if a.ndim == 2 else np.swapaxes(a, -1, -2))
+
+
+def as_constant(function: Callable[..., T], a: Array, *options: Any) -> T:
+    """`function(a, *options)`, which no derivative enters or leaves."""
+    return held_constant(function, stop_gradient(a), *options)
+
+
+def with_slope(found: T, slope: Callable[[Array, T, Array], Any], a: Array) -> T:
+    """The constant `found`, as a function of `a` whose tangent is `slope(a, found, tangent)`."""
+
+    def rule(primals: Any, tangents: Any) -> Any:
+        moving = with_slope(found, slope, primals[0])
+        return moving, slope(primals[0], moving, tangents[0])
+
+    return with_rule(lambda a: found, rule, a)
 
 
 def no_slope_where(undefined: Array, x: Array) -> Array:

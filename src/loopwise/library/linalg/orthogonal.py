@@ -25,7 +25,14 @@ from loopwise.library.intrinsics import (
     with_rule,
 )
 from loopwise.library.linalg import lapack, spectra
-from loopwise.library.linalg.matrices import adjoint, matrices, real_dtype, working_copy
+from loopwise.library.linalg.matrices import (
+    adjoint,
+    as_constant,
+    matrices,
+    real_dtype,
+    with_slope,
+    working_copy,
+)
 from loopwise.library.registry import implements, require_defaults
 
 EPSILON = 2.0**-52
@@ -81,15 +88,26 @@ def _reflect_corner(a: Array, k: int, normal: Array, weight: Scalar) -> None:
     a -= np.where(corner, change, 0)
 
 
+def _qr(a: Array, columns: int) -> tuple[Array, Array]:
+    if lapack.suits(a, lapack.ELIMINATED_IN_LANES):
+        q, r = as_constant(lapack.qr, a, columns)
+        if not derivative_order():
+            return q, r
+        if columns == a.shape[1] and np.all(np.abs(np.diagonal(r)) > _rounding(r)):
+            return with_slope((q, r), lapack.qr_slopes, a)
+    r = a.copy()
+    return _householder(r, columns), r[:columns]
+
+
 @implements("numpy.linalg.qr")
 def qr(a: Array, mode: str = "reduced") -> Any:
     require_defaults("np.linalg.qr", mode=mode in ("reduced", "complete", "r"))
     a = matrices(a)
     inner = a.shape[-2] if mode == "complete" else min(a.shape[-2:])
-    q, r = np.empty((*a.shape[:-1], inner), a.dtype), working_copy(a)
+    q = np.empty((*a.shape[:-1], inner), a.dtype)
+    r = np.empty((*a.shape[:-2], inner, a.shape[-1]), a.dtype)
     for index in each_index(a.shape[:-2]):
-        q[index] = _householder(r[index], inner)
-    r = cast(r[..., :inner, :], a.dtype)
+        q[index], r[index] = _qr(working_copy(a[index]), inner)
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -191,8 +209,8 @@ def eigenpairs(a: Array, upper: bool = False, peaked: bool = False) -> tuple[Arr
     def solve(a: Array) -> tuple[Array, Array]:
         if len(a) > 1 and not np.all(np.isfinite(a)):
             _require_known_outcome(a)
-        if not peaked and lapack.suits(a, lapack.ITERATED_IN_LANES):
-            return lapack.eigenpairs(a, upper)
+        if lapack.suits(a, lapack.ITERATED_IN_LANES):
+            return lapack.eigenpairs(a, upper, peaked)
         return spectra.eigenpairs(a, upper, peaked)
 
     def rule(primals: Any, tangents: Any) -> Any:
@@ -240,12 +258,12 @@ def eigh(a: Array, UPLO: str = "L") -> EighResult:
 
 def _orthogonalize(a: Array) -> tuple[Array, Array, Array]:
     """`(w, s, v)`: `v` is unitary, and `a @ v` is `w`, with orthogonal columns of lengths `s`."""
-    return with_rule(_rotate_columns, _orthogonalize_rule, working_copy(a))
+    a = working_copy(a)
+    return _as_factors(a, as_constant(_rotate_columns, a))
 
 
-def _orthogonalize_rule(primals: Any, tangents: Any) -> Any:
-    factors = _orthogonalize(*primals)
-    return factors, _factor_slopes(factors[0], factors[1], factors[2], tangents[0])
+def _as_factors(a: Array, factors: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    return with_slope(factors, lambda a, x, tangent: _factor_slopes(x[0], x[1], x[2], tangent), a)
 
 
 def _factor_slopes(w: Array, s: Array, v: Array, tangent: Array) -> tuple[Array, Array, Array]:
@@ -275,7 +293,7 @@ def _sharp_at_zero(w: Array, s: Array) -> Array:
 
 def _rotate_columns(a: Array) -> tuple[Array, Array, Array]:
     if lapack.suits(a, lapack.ITERATED_IN_LANES):
-        u, s, v = lapack.singular_triplets(a, full=False, is_wide=False)
+        u, s, v = lapack.singular_triplets(a, full=False)
         return u * s, s, v
     w, n = a.copy(), a.shape[1]
     scale, v = _scale(w), np.eye(n, dtype=w.dtype)
@@ -340,11 +358,9 @@ def _hermitian_svd(a: Array) -> SVDResult:
 
 
 def _triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
-    if not lapack.suits(a, lapack.ITERATED_IN_LANES):
-        return spectra.singular_triplets(a, full)
-    if a.shape[0] < a.shape[1]:
-        return lapack.singular_triplets(a, full, is_wide=True)
-    return lapack.singular_triplets(a, full, is_wide=False)
+    if lapack.suits(a, lapack.ITERATED_IN_LANES):
+        return lapack.singular_triplets(a, full)
+    return spectra.singular_triplets(a, full)
 
 
 def _smooth_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
@@ -361,9 +377,12 @@ def _smooth_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
         return (w, s, v, u), (*_factor_slopes(w, s, v, tangents[0]), np.zeros_like(u))
 
     w, s, v, wanted = with_rule(solve, rule, adjoint(a) if is_wide else a)
-    # A QR factorization normalizes the columns, and supplies those that are zero or missing.
-    u = _householder(w.copy(), wanted.shape[1])
-    u *= np.where(np.sum(conjugated(u) * wanted, axis=0).real < 0, -1, 1)
+    is_large = lapack.suits(a, lapack.ITERATED_IN_LANES)
+    if is_large and wanted.shape[1] == len(s) and np.all(s > _rounding(s)):
+        u = w / s
+    else:  # A QR factorization normalizes the columns, and supplies those that are zero or missing.
+        u = _householder(w.copy(), wanted.shape[1])
+        u *= np.where(np.sum(conjugated(u) * wanted, axis=0).real < 0, -1, 1)
     s = _sharp_at_zero(w, s)
     return (v, s, u) if is_wide else (u, s, v)
 
@@ -377,27 +396,28 @@ def pseudoinverse(a: Array, rcond: Scalar, atol: Scalar = 0.0) -> tuple[Array, A
 
 
 def _tall_pseudoinverse(a: Array, rcond: Scalar, atol: Scalar) -> tuple[Array, Array, Array]:
-    w, s, v = _orthogonalize(a)
-    kept = s > atol + rcond * np.max(s, initial=0.0)
-    divisor = np.where(kept, s, np.inf)
-    inverse = (v / divisor) @ adjoint(w / divisor)
-    if derivative_order() and np.all(kept | (s <= _rounding(s))):  # Else `a` was truncated.
-        inverse = _as_pseudoinverse(working_copy(a), inverse)
-    return inverse, np.count_nonzero(kept), s
+    a = working_copy(a)
+    factors = as_constant(_rotate_columns, a)
+    kept = factors[1] > atol + rcond * np.max(factors[1], initial=0.0)
+
+    def invert(w: Array, s: Array, v: Array) -> Array:
+        divisor = np.where(kept, s, np.inf)
+        return (v / divisor) @ adjoint(w / divisor)
+
+    if derivative_order() and np.all(kept | (factors[1] <= _rounding(factors[1]))):
+        inverse = with_slope(invert(*factors), _pseudoinverse_slope, a)
+    else:  # Where `a` is truncated, the slopes have to come from the factors.
+        inverse = invert(*_as_factors(a, factors))
+    return inverse, np.count_nonzero(kept), _as_factors(a, factors)[1]
 
 
-def _as_pseudoinverse(a: Array, inverse: Array) -> Array:
-    """`inverse`, with the derivative at constant rank (Golub and Pereyra 1973).
+def _pseudoinverse_slope(tall: Array, p: Array, tangent: Array) -> Array:
+    """At constant rank (Golub and Pereyra 1973). It exists where singular values repeat.
 
-    Unlike that of the factors, it exists where singular values repeat.
+    No product is larger than the matrix.
     """
-
-    def rule(primals: Any, tangents: Any) -> Any:
-        a, p, da = primals[0], _as_pseudoinverse(*primals), tangents[0]
-        left, right = p @ adjoint(da @ p), adjoint(p @ da) @ p
-        return p, left - (left @ a + p @ da) @ p + right - p @ (a @ right)
-
-    return with_rule(lambda a, inverse: inverse, rule, a, inverse)
+    left, inner = p @ adjoint(p) @ adjoint(tangent), p @ tangent
+    return left + (adjoint(inner) - p @ tall @ adjoint(inner) - left @ tall - inner) @ p
 
 
 @implements("numpy.linalg.pinv")
@@ -422,8 +442,12 @@ def lstsq(a: Array, b: Array, rcond: Scalar = None) -> tuple[Array, Array, Array
     if len(b) != m:
         raise LinAlgError("Incompatible dimensions")
     cutoff = EPSILON * max(m, n) if rcond is None else rcond if 0 < rcond < 1 else EPSILON / 2
-    inverse, rank, s = pseudoinverse(a, cutoff)
-    x = inverse @ b
+    if not derivative_order() and lapack.suits(a, lapack.ITERATED_IN_LANES) and b.size > 0:
+        dtype = np.result_type(a, b, np.float64)
+        x, rank, s = lapack.least_squares(cast(a, dtype), cast(b, dtype), cutoff)
+    else:
+        inverse, rank, s = pseudoinverse(a, cutoff)
+        x = inverse @ b
     residuals = np.atleast_1d(np.sum(squared_modulus(b - a @ x), axis=0))
     # Where the length must be fixed, a slice of this form fails only the examples that it cuts.
     dropped = 0 if m > n and rank == n else len(residuals)

@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, is_static, stop_gradient, with_rule
-from loopwise.library.linalg import balancing, eigenvalues, schur
+from loopwise.library.linalg import balancing, eigenvalues, lapack, schur
 from loopwise.library.linalg.matrices import working_copy
 from loopwise.library.registry import implements, keeps_types
 
@@ -28,6 +28,8 @@ def _companion_values(p: Array, count: int) -> Array:
             h[k, k - 1] = 1
     if not np.all(np.isfinite(h)):
         raise LinAlgError("Array must not contain infs or NaNs")
+    if lapack.suits(h, lapack.SCHUR_IN_LANES) and degree == n:
+        return lapack.eigensystem(h, False, False)[0]
     divisor = schur.safe_divisor(h)
     h /= divisor
     balancing.equilibrate(h, 0, n - 1)

@@ -5,6 +5,8 @@ binomial ones Kachitvichyanukul and Schmeiser's BTPE (Comm. ACM 31, 1988), and l
 samples Stadlober's ratio of uniforms (J. Comput. Appl. Math. 31, 1990).
 """
 
+import math
+
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar
@@ -157,7 +159,7 @@ def _few_by_ratio(stream: Stream, few: Scalar, many: Scalar, count: Scalar) -> S
     centre = count * (few / total) + 0.5
     variance = np.float64(total - count) * count * (few / total) * (many / total) / (total - 1)
     spread = np.sqrt(variance + 0.5)
-    width = 2 * np.sqrt(2 / np.e) * spread + (3 - 2 * np.sqrt(3 / np.e))
+    width = 2 * np.sqrt(2 / math.e) * spread + (3 - 2 * np.sqrt(3 / math.e))
     peak = _log_ways(np.floor((count + 1.0) * (few + 1) / (total + 2)), few, many, count)
     end = np.minimum(np.minimum(count, few) + 1, np.floor(centre + 16 * spread))
     while True:

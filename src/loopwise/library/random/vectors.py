@@ -8,13 +8,13 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import as_tuple
-from loopwise.library.intrinsics import Array, Scalar, prepared, refuse_unless, static
+from loopwise.library.intrinsics import Array, Scalar, is_hosted, prepared, refuse_unless, static
 from loopwise.library.random import counts, samplers
 from loopwise.library.random.bits import Stream
 from loopwise.library.random.parameters import count, fill, probability
 
 SIGNED_ROWS = 25
-"""The largest matrix whose singular vectors and eigenvectors have LAPACK's signs."""
+"""The largest matrix whose singular vectors and eigenvectors have LAPACK's signs, off a CPU."""
 
 
 def _shape(size: Any) -> Any:
@@ -91,9 +91,9 @@ def _require_unique(cov: Array, factor: Array) -> None:
     repeats = (values[1:] - values[:-1] < 1e-7 * values[1:]) & (values[1:] > 1e-13 * values[-1])
     is_diagonal = np.count_nonzero(cov) == np.count_nonzero(np.diag(cov))
     refuse_unless(
-        len(cov) <= SIGNED_ROWS and (is_diagonal or not np.any(repeats)),
-        "`multivariate_normal` would not give NumPy's numbers for this covariance, which has more "
-        "than 25 rows or an eigenvalue that repeats.",
+        (len(cov) <= SIGNED_ROWS or is_hosted()) and (is_diagonal or not np.any(repeats)),
+        "`multivariate_normal` would not give NumPy's numbers for this covariance, which has an "
+        "eigenvalue that repeats or, on a GPU, more than 25 rows.",
         'Pass method="cholesky", or use mean + np.linalg.cholesky(cov) @ rng.normal(size=n).',
     )
 

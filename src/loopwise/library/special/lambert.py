@@ -1,5 +1,7 @@
 """Lambert's W function on every branch, by Halley's method (Corless and others 1996)."""
 
+import math
+
 import numpy as np
 
 from loopwise.library.intrinsics import Array, Scalar, make_complex
@@ -11,18 +13,18 @@ MOST_STEPS = 30
 def _guess(z: Scalar, k: Scalar) -> Scalar:
     """Close enough to converge to the branch `k`."""
     touches = k == 0 or k == (1 if np.signbit(z.imag) else -1)
-    if touches and abs(z + 1 / np.e) < 0.3:
-        root = np.sqrt(make_complex(2 * np.e * z.real + 2, 2 * np.e * z.imag))
+    if touches and abs(z + 1 / math.e) < 0.3:
+        root = np.sqrt(make_complex(2 * math.e * z.real + 2, 2 * math.e * z.imag))
         root = root if k == 0 else -root
         return root * (1 - root / 3) - 1
     if k == 0 and abs(z) < 0.3:
         return z * (1 - z)
     if k == 0 and abs(z) < 9:  # Winitzki 2003.
-        root = np.sqrt(make_complex(2 * np.e * z.real + 2, 2 * np.e * z.imag))
+        root = np.sqrt(make_complex(2 * math.e * z.real + 2, 2 * math.e * z.imag))
         main = 2 * np.log(1 + 0.8842 * root)
         rest = np.log(1 + 0.9294 * np.log(1 + 0.5106 * root)) + 1.213
         return (main - rest) / (1 + 1 / (main + 4.688))
-    if touches and k != 0 and z.imag == 0 and -1 / np.e < z.real < 0:
+    if touches and k != 0 and z.imag == 0 and -1 / math.e < z.real < 0:
         return np.complex128(np.log(-z.real) - np.log(-np.log(-z.real)))
     log = np.log(z) + make_complex(0.0, 2 * np.pi * k)
     return log - np.log(log)

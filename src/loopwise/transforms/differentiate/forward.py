@@ -119,8 +119,11 @@ class _Forward(Rewriter):
             found = [self.missing(op, direction, results[0], "A float made from another's bits")]
         elif not any(given):
             return
-        elif primitive is run_routine:  # The library calls one only where no slope is wanted.
-            found = [self.missing(op, direction, x, f"`{op.attrs['routine']}`") for x in results]
+        elif primitive is run_routine and not _is_linear(op, given):  # The library has rules.
+            what = f"`{op.attrs['routine']}`"
+            found = [
+                self.missing(op, direction, x, what) if has_tangent(x) else None for x in results
+            ]
         elif primitive is ops.call:
             found = _call_tangents(op.attrs["callee"], operands, results, given)
         elif positions := primitive.linear_in(op):
@@ -154,9 +157,10 @@ class _Forward(Rewriter):
 
     def missing(self, op: Op, direction: _Direction, like: Value, what: str) -> Value:
         """A missing slope, times something linear in the inputs' tangents so that it is kept."""
-        unknown = derivatives.missing(like.dtype, what)
+        unknown = derivatives.missing(dtype := part_dtype(like.dtype), what)
         for seed in direction.tangents.values():
-            return ops.scale(ops.cast(ops.sum_all(split(seed)[0]), like.dtype), unknown)
+            moved = ops.cast(ops.sum_all(split(seed)[0]), dtype)
+            return ops.cast(ops.scale(moved, unknown), like.dtype)
         assert unknown.op
         raise derivatives.missing.refusal(unknown.op, op.location)
 
@@ -247,6 +251,11 @@ RULES.of(derivatives.tape, derivatives.push, derivatives.pop)(_Forward.on_tape)
 RULES.of(derivatives.upper_bound, derivatives.missing)(_Forward.unaffected)
 RULES.of(ops.Reporting, ops.persist, ops.undefined, ir.Private)(_Forward.unaffected)
 RULES.of(ops.foreign)(_Forward.foreign)
+
+
+def _is_linear(op: Op, given: Sequence[Tangent]) -> bool:
+    return all(k in run_routine.linear_in(op) for k, tangent in enumerate(given) if tangent)
+
 
 Pattern = Sequence[Sequence[bool]]
 """For each direction, a flag for each parameter."""

@@ -104,7 +104,7 @@ def _ufunc_loop(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequen
 
 @rule(routines.run_routine)
 def _routine(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    return lower_routine(op, operands, [*map(lowering.type, op.results)])
+    return lower_routine(op, operands)
 
 
 @rule(ops.iota)

@@ -11,10 +11,10 @@ import sys
 
 import proclimits
 
-from loopwise.backends.llvm import capsules
 from loopwise.backends.llvm.target import Cache, host
 from loopwise.backends.native import linker
 from loopwise.backends.native.runtime.layout import Setting
+from loopwise.ops import capsules
 
 MOST_KEPT = 2**30
 """Bytes of large blocks that are kept for later calls, if that is at most a 32nd of the memory."""

@@ -21,41 +21,79 @@ void loopwise_ufunc(UfuncLoop *loop, int64_t count, char **arrays, int64_t *stri
     }
 }
 
-int loopwise_sort(int (*sort)(void *row, int64_t length, void *array), char **arrays,
-                  int64_t *lengths, int64_t *strides, int64_t size);
+// ---- Routines on whole arrays ----
 
-// Runs the loop of a generalized ufunc once for each lane in `active`. A lane has `count` words: the
-// addresses of `arrays` arrays, then `lengths` lengths, then the strides.
-void loopwise_routine(Worker *worker, UfuncLoop *loop, int64_t *words, int64_t arrays, int64_t lengths,
-                      int64_t count, int64_t lanes, uint64_t active) {
-    if (loop->run != (void *)loopwise_sort) prepare(worker->job);
-    int64_t own[32];  // A singular value decomposition has 19.
-    for (; active; active &= active - 1) {
-        for (int64_t k = 0; k < count; k++) own[k] = words[k * lanes + __builtin_ctzll(active)];
-        loop->run(loop->context, (char **)own, own + arrays, own + arrays + lengths, loop->data);
-    }
-}
+typedef enum { UFUNC, SORT, FORTRAN } Convention;
+
+// One lane's part of a buffer: `count` numbers of `size` bytes, which lie `spacing` bytes apart.
+typedef struct {
+    char *start, *room;
+    int64_t count, size, spacing, is_written;
+} Argument;
+
+enum { MOST_ARGUMENTS = 24, MOST_SIZES = 24 };  // `zheevr` has 23 arguments, and `lstsq` 20 sizes.
+
+// The caller clears the stack, so a function ignores the arguments that it does not take.
+#define SIX(p) (p)[0], (p)[1], (p)[2], (p)[3], (p)[4], (p)[5]
+#define SIX_POINTERS char *, char *, char *, char *, char *, char *
+typedef int Function(SIX_POINTERS, SIX_POINTERS, SIX_POINTERS, SIX_POINTERS);
 
 static void copy_strided(char *to, int64_t to_stride, char *from, int64_t from_stride,
                          int64_t length, int64_t size) {
-    if (to_stride == size && from_stride == size) {
-        __builtin_memcpy(to, from, length * size);
-    } else if (size == 8) {
+    if (size == 8) {
         for (; length--; to += to_stride, from += from_stride) __builtin_memcpy(to, from, 8);
+    } else if (size == 4) {
+        for (; length--; to += to_stride, from += from_stride) __builtin_memcpy(to, from, 4);
     } else {
         for (; length--; to += to_stride, from += from_stride) __builtin_memcpy(to, from, size);
     }
 }
 
-// NumPy's sort as such a loop, on an input, an output and room for a contiguous row.
-int loopwise_sort(int (*sort)(void *row, int64_t length, void *array), char **arrays,
-                  int64_t *lengths, int64_t *strides, int64_t size) {
-    int64_t length = lengths[1], from = strides[3], to = strides[4];
-    char *row = to == size ? arrays[1] : arrays[2];
-    copy_strided(row, size, arrays[0], from, length, size);
-    if (length > 1) sort(row, length, 0);
-    if (row != arrays[1]) copy_strided(arrays[1], to, row, size, length, size);
-    return 0;
+// Gives whether memory ran out. A ufunc's `sizes` end with its strides, and `lengths` come before.
+static bool call_routine(void *callee, Convention convention, Argument *given, int64_t count,
+                         int64_t *sizes, int64_t lengths) {
+    char *p[MOST_ARGUMENTS] = {0};
+    for (int64_t k = 0; k < count; k++) {
+        Argument x = given[k];
+        p[k] = x.spacing == x.size || x.count <= 1 ? x.start : x.room;
+        if (p[k] != x.start) copy_strided(p[k], x.size, x.start, x.spacing, x.count, x.size);
+    }
+    if (convention == UFUNC) {
+        UfuncLoop *loop = callee;
+        loop->run(loop->context, p, sizes, sizes + lengths, loop->data);
+    } else if (convention == FORTRAN || sizes[0] > 1) {
+        if (convention == SORT) p[count] = (char *)sizes[0];
+        int status = ((Function *)callee)(SIX(p), SIX(p + 6), SIX(p + 12), SIX(p + 18));
+        if (convention == SORT && status) return true;
+    }
+    for (int64_t k = 0; k < count; k++) {
+        Argument x = given[k];
+        if (x.is_written && p[k] != x.start)
+            copy_strided(x.start, x.spacing, p[k], x.size, x.count, x.size);
+    }
+    return false;
+}
+
+// Calls a routine once for each lane in `active`, and gives whether the job has failed. A lane's
+// column of `words` has `count` `Argument`s, and then `sizes` numbers.
+bool loopwise_routine(Worker *worker, void *callee, int64_t *words, int64_t convention,
+                      int64_t uses_blas, int64_t count, int64_t sizes, int64_t lengths,
+                      int64_t lanes, uint64_t active) {
+    if (uses_blas) prepare(worker->job);
+    Argument given[MOST_ARGUMENTS];
+    int64_t own[MOST_SIZES];
+    for (; active; active &= active - 1) {
+        int64_t *w = words + __builtin_ctzll(active);
+        for (int64_t k = 0; k < count; k++, w += 6 * lanes)
+            given[k] = (Argument){(char *)w[0], (char *)w[lanes], w[2 * lanes],
+                                  w[3 * lanes], w[4 * lanes], w[5 * lanes]};
+        for (int64_t k = 0; k < sizes; k++) own[k] = w[k * lanes];
+        if (call_routine(callee, convention, given, count, own, lengths)) {
+            fail_job(worker->job, OUT_OF_MEMORY);
+            return true;
+        }
+    }
+    return false;
 }
 
 // ---- Matrix products ----

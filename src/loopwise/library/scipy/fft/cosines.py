@@ -1,6 +1,7 @@
 """The discrete cosine and sine transforms of types 1 to 4.
 
-Each is one Fourier transform of twice the length, with phases that move the samples by half a step
+Each is one Fourier transform, with phases that move the samples by half a step. Types 2 and 3 put
+the even samples first and the odd ones after them in reverse, and the others double the length
 (Makhoul, "A fast cosine transform in one and two dimensions", 1980). A sine transform of type 2, 3
 or 4 is the cosine transform with one side reversed and the other alternating in sign.
 """
@@ -40,13 +41,21 @@ def _cosine(x: Array, kind: int, orthogonalize: bool) -> Array:
         y[-1] /= end
         return y[:n]
     phases = along(0, x.ndim, folded(unit_roots, n, 4 * n))
+    evens, half = (n + 1) // 2, n // 2 + 1
     if kind == 2:
-        y = 2 * (phases * half_spectrum(resized(x, 2 * n))[:n]).real
+        y = np.empty(x.shape)
+        y[:evens], y[evens:] = x[::2], x[1::2][::-1]
+        spectrum = phases[:half] * half_spectrum(y)
+        y[:half], y[half:] = 2 * spectrum.real, -2 * spectrum.imag[1:evens][::-1]
         y[0] /= end
         return y
     if kind == 3:
         x[0] *= end
-        return real_signal(phases * x, 2 * n)[:n]
+        y, mirror = np.empty(x.shape), resized(x, half)
+        mirror[0], mirror[1:] = 0, x[evens:][::-1]
+        samples = real_signal(phases[:half] * make_complex(x[:half], mirror), n)
+        y[::2], y[1::2] = samples[:evens], samples[evens:][::-1]
+        return y
     after = along(0, x.ndim, folded(unit_roots, 2 * n, 8 * n)[1::2])
     return 2 * (after * transform(resized(phases * x, 2 * n))[:n]).real
 

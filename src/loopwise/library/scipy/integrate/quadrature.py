@@ -114,7 +114,7 @@ def _details(found: Integral, limit: int) -> dict[str, Any]:
         "elist": parts.errors,
     }
     details: dict[str, Any] = {"neval": found.evaluations, "last": parts.count}
-    details["iord"] = np.argsort(np.where(is_used, -parts.errors, 1)).astype(np.int32)
+    details["iord"] = np.argsort(np.where(is_used, -parts.errors, 1), stable=True).astype(np.int32)
     for key in tuple(columns):
         column = np.where(is_used, columns[key], 0)
         details[key] = _slopeless(column, found.change, f"The `{key}` of `quad`")

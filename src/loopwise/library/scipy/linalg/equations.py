@@ -22,7 +22,7 @@ from loopwise.library.intrinsics import (
     static,
     stop_gradient,
 )
-from loopwise.library.linalg import balancing, schur
+from loopwise.library.linalg import balancing, lapack, schur
 from loopwise.library.linalg.eigenvalues import complex_dtype
 from loopwise.library.linalg.matrices import adjoint, no_slope_where, working_copy
 from loopwise.library.registry import implements, keeps_types, require_defaults
@@ -48,6 +48,8 @@ class Form(NamedTuple):
 
 def _form(a: Array) -> Form:
     t = working_copy(stop_gradient(a))
+    if lapack.suits(t, lapack.SCHUR_IN_LANES):
+        return Form(*schur.triangular(*lapack.schur(t)))
     divisor = schur.safe_divisor(t)
     t /= divisor
     basis = (np.arange(len(t))[:, None] == balancing.isolate(t)[0]).astype(t.dtype)

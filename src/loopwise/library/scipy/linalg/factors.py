@@ -2,6 +2,7 @@
 
 The algorithms are the unblocked ones of Golub and Van Loan's *Matrix Computations*, chapters 3 and
 4. As in `linalg/elimination.py`, rows are exchanged by selects and small matrices are unrolled.
+Large ones go to LAPACK.
 """
 
 import warnings
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError, LinAlgWarning
 
+from loopwise.library.arrays.axes import is_short
 from loopwise.library.arrays.operands import cast
-from loopwise.library.intrinsics import Array, Scalar, static
+from loopwise.library.intrinsics import Array, Scalar, derivative_order, static
+from loopwise.library.linalg import lapack
 from loopwise.library.linalg.elimination import exchange, pivot_size, to_lower_factor
 from loopwise.library.linalg.matrices import adjoint, no_slope_where, real_dtype, span
 from loopwise.library.registry import implements, require_defaults
@@ -27,6 +30,9 @@ from loopwise.library.scipy.linalg.arguments import (
 
 def substitute(t: Array, x: Array, lower: bool, unit_diagonal: bool = False) -> None:
     """Divide `x` from the left by one triangle of `t`."""
+    if lapack.suits(t, lapack.ELIMINATED_IN_LANES):
+        x[:] = lapack.substitute(t, x, lower, static(unit_diagonal), derivative_order())
+        return
     n = len(t)
     for step in span(0, n, n):
         k = step if lower else n - 1 - step
@@ -75,6 +81,9 @@ def solve_triangular(
 def to_lu(a: Array) -> Array:
     """Overwrite `a` with its factors, and return the row that each row was swapped with."""
     m, n = a.shape
+    if lapack.suits(a, lapack.ELIMINATED_IN_LANES) and (m == n or not derivative_order()):
+        a[:], pivots = lapack.lu(a.copy())
+        return pivots
     pivots, size = np.zeros(min(m, n), np.int32), max(m, n)
     for k in span(0, min(m, n), size):
         pivot, largest = k, pivot_size(a[k, k])
@@ -94,6 +103,13 @@ def to_lu(a: Array) -> Array:
 
 def _permute(x: Array, pivots: Array, undo: bool = False) -> None:
     n, count = len(x), len(pivots)
+    if not is_short(n, lapack.ELIMINATED_IN_LANES):
+        order = lapack.permutation(pivots, n)
+        if undo:
+            x[order] = x.copy()
+        else:
+            x[:] = x[order]
+        return
     for step in span(0, count, n):
         k = count - 1 - step if undo else step
         for i in span(0, n, n):

@@ -72,6 +72,8 @@ def _is_large(a: Array) -> bool:
 
 def _by_sums(a: Array, b: Array) -> Array:
     """One pass over the larger array for each element of the smaller."""
+    if a.ndim == 1 and _is_large(a):
+        return np.convolve(a, b)
     if is_static(a.size) and (a.size < b.size if is_static(b.size) else _is_small(a)):
         a, b = b, a
     shape = [n + m - 1 for n, m in zip(a.shape, b.shape, strict=True)]

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.signal
 from numpy.linalg import LinAlgError
 
-from loopwise.library.arrays.axes import along, is_short, one_axis, replaced
+from loopwise.library.arrays.axes import along, is_long, is_short, one_axis, replaced
 from loopwise.library.arrays.operands import inexact
 from loopwise.library.intrinsics import Array, DType, folded, refuse_example, static
 from loopwise.library.registry import implements, require_defaults
@@ -48,6 +48,9 @@ def _filtered(b: Array, a: Array, x: Array, zi: Array, dtype: DType) -> tuple[Ar
     if has_feedback and a[0] == 0:
         raise ValueError("BUG: filter coefficient a[0] == 0 not supported yet")
     b, a = _normalized(b, a, dtype)
+    if x.ndim == 1 and is_long(len(x)) and not has_feedback and zi is None:
+        full = np.convolve(x, b)
+        return full[: len(x)], full[len(x) :]
     forward, back = along(0, x.ndim, b[1:]), along(0, x.ndim, a[1:])
     y, state = np.empty(x.shape, dtype), np.zeros((len(b), *x.shape[1:]), dtype)
     if zi is not None:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import is_short
 from loopwise.library.intrinsics import Array, Scalar, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.stats.normal import normal_tails
@@ -149,7 +150,7 @@ def spearmanr(
 
 def _inversions_cdf(last: int, n: int) -> tuple[Scalar, Scalar]:
     """The chance that a random order of `n` has up to `last` inversions, and exactly that many."""
-    chances = np.zeros(n * (n - 1) // 4 + 1)
+    chances = np.zeros(n * (n - 1) // 4 + 1 if is_short(n, EXACT_KENDALL) else last + 1)
     chances[0] = 1
     for i in range(2, n + 1):
         for k in range(1, last + 1):
@@ -166,6 +167,31 @@ def _kendall_variance(x_ties: Array, y_ties: Array) -> Scalar:
     main = (pairs * (2 * n + 5) - np.sum(s * (2 * s + 7)) - np.sum(t * (2 * t + 7))) / 18
     triples = np.sum(s * (s - 1)) * np.sum(t * (t - 1)) / (9 * pairs * (n - 2))
     return main + np.sum(s) * np.sum(t) / (2 * pairs) + triples
+
+
+def _concordance(x: Array, y: Array) -> Scalar:
+    """The pairs that two rankings order alike, less those that they order oppositely.
+
+    In the order of `x`, a Fenwick tree counts the earlier values of `y` up to any rank. Elements
+    enter it only once `x` has moved on, so ties count for neither.
+    """
+    order, n = np.argsort(x), len(x)
+    x, y, tree, entered, score = x[order], y[order], np.zeros(n + 1, np.int64), 0, np.int64(0)
+
+    def up_to(rank: Scalar) -> Scalar:
+        count: Scalar = np.int64(0)
+        while rank > 0:
+            count, rank = count + tree[rank], rank & (rank - 1)
+        return count
+
+    for i in range(n):
+        while x[entered] < x[i]:
+            node, entered = y[entered], entered + 1
+            while node <= n:
+                tree[node] += 1
+                node += node & -node
+        score += up_to(y[i] - 1) - (entered - up_to(y[i]))
+    return np.float64(score)
 
 
 @implements("scipy.stats.kendalltau")
@@ -188,13 +214,11 @@ def kendalltau(
 
     def test(x: Array, y: Array) -> tuple[Scalar, Scalar]:
         (x_ranks, x_ties), (y_ranks, y_ties), n = ranks_and_ties(x), ranks_and_ties(y), len(x)
-        pairs, score = n * (n - 1) // 2, np.float64(0)
+        pairs = n * (n - 1) // 2
         x_untied, y_untied = pairs - np.sum(x_ties - 1) / 2, pairs - np.sum(y_ties - 1) / 2
         if has_nan(x) or has_nan(y) or x_untied == 0 or y_untied == 0:
             return np.nan, np.nan
-        for i in range(n):
-            for j in range(i):
-                score += np.sign((x_ranks[i] - x_ranks[j]) * (y_ranks[i] - y_ranks[j]))
+        score = _concordance(x_ranks.astype(np.int64), y_ranks.astype(np.int64))
         if variant == "b":
             tau = score / np.sqrt(x_untied * y_untied)
         else:
