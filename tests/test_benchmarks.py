@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks import checking, run, timing
+from benchmarks import checking, cliffs, run, timing
 from benchmarks.contenders import CONTENDERS, Contender, with_numpy, with_python
 from benchmarks.measuring import Bench
 from benchmarks.workloads import LARGE, TEN, Workload, points
@@ -52,3 +52,11 @@ def test_report_without_a_peer(monkeypatch, capsys, tmp_path):
 def test_figures_have_three_digits():
     figures = [timing.figure(x) for x in (0.04321, 1.0, 99.96, 12345.6, 0.0, None, "failed")]
     assert figures == ["0.0432", "1.00", "100", "12,300", "0", "", "failed"]
+
+
+def test_the_search_for_cliffs_checks_values(capsys, monkeypatch):
+    cliffs.main(["flatnonzero", "grad_convolve", "--sizes", "small"])
+    assert "| flatnonzero | " in capsys.readouterr().out
+    monkeypatch.setitem(cliffs.ROWS, "wrong", cliffs.Gradient(lambda v: v @ v, lambda v: v))
+    with pytest.raises(AssertionError, match="Not equal"):
+        cliffs.main(["wrong", "--sizes", "small"])
