@@ -118,3 +118,13 @@ def test_binomials_may_be_wide():
 
     ns = np.array([0, 5, 5, 66, 67, 68, 200, 1000, 1000])
     assert_same(fn, ns, np.array([0, 2, 7, 33, 33, 34, 77, 500, 999]))
+
+
+def test_a_masked_state_that_starts_as_a_plain_int():
+    def scramble(state, count):
+        for _ in range(count):
+            state = (state * 6364136223846793005 + 1442695040888963407) & MASK
+        return state >> 32
+
+    states, counts = [1, -5, 2**62, 7], [0, 1, 9, 40]
+    assert lw.vmap(scramble)(states, counts).tolist() == [*map(scramble, states, counts)]

@@ -18,9 +18,19 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.frontend.objects import arithmetic, numbers, protocol, subroutines, table
+from loopwise.frontend.objects.mixed import Mixed
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import control, failures, state
-from loopwise.frontend.trace.model import Copies, Form, Parting, Place, Recipe, model, recipe
+from loopwise.frontend.trace.model import (
+    Copies,
+    Form,
+    Parting,
+    Place,
+    Recipe,
+    model,
+    recipe,
+    type_of,
+)
 from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.ir import BOOL, FLOAT, INDEX, DType, Type, Value
 from loopwise.library import intrinsics
@@ -133,6 +143,15 @@ class Long(Wide):
 
     def truth(self) -> control.Test:
         return control.decided(ops.cast(self.bits, BOOL))
+
+    def absorb(self, options: Sequence[tuple[Value, object]]) -> object | None:
+        """A product of a choice would have to fit, to be joined again."""
+        if not all(type(x) is not Mixed and type_of(x) is int and _is_long(x) for _, x in options):
+            return None
+        bits, fits = self.bits, self.fits
+        for flag, x in options:
+            bits, fits = ops.select(flag, _bits(x), bits), ops.select(flag, _fits(x), fits)
+        return Long(bits, fits)
 
     def variety(self) -> Hashable:
         return Long

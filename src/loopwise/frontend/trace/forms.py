@@ -245,7 +245,9 @@ class Either(Form):
     def build(self, parts: Iterator[Value], place: Place, copies: Copies) -> object:
         pairs = self.options.items()
         options = [(next(parts), form.build(parts, (*place, k), copies)) for k, form in pairs]
-        return Choice([(flag, x) for flag, x in options if flag.const is None or flag.const])
+        possible = [(flag, x) for flag, x in options if flag.const is None or flag.const]
+        wholes = (x.absorb(possible) for _, x in possible if isinstance(x, StandIn))
+        return next((x for x in wholes if x is not None), Choice(possible))
 
     def adapted(self, entry: object) -> Form | None:
         given = {self.parting.variety(x): x for _, x in options_of(entry)}

@@ -166,6 +166,10 @@ class Model:
         """Whether it is a view whose neighbouring elements may be apart in memory."""
         return False
 
+    def absorb(self, options: Sequence[tuple[Value, object]]) -> object | None:
+        """One thing of its own kind for a whole choice that it is in, if there can be one."""
+        return None
+
     def predates(self, parting: Parting) -> bool | Poison:
         """Whether it is made only of what the paths share. Poison if it cannot leave its path."""
         return True
