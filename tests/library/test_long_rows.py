@@ -124,6 +124,7 @@ def test_factorizations(stack):
             (scipy.linalg.cho_solve(factor, m), scipy.linalg.eigh(m, lower=False)),
             (np.linalg.qr(m[1:]), np.linalg.qr(m[:, 1:], "complete"), np.linalg.slogdet(m)),
             (np.linalg.lstsq(m[:, 1:], m[0].real), np.linalg.svd(m), np.linalg.inv(m)),
+            np.linalg.eigvalsh(m, "U"),
         )
 
     assert_agrees(fn, stack, rtol=1e-9)

@@ -228,9 +228,10 @@ def _require_converged(info: int) -> None:
         raise LinAlgError("Eigenvalues did not converge")
 
 
-def eigenvalues(a: Array) -> Array:
-    """Of a Hermitian matrix."""
-    return _converged(call("linalg", "eigvalsh_lo", a, blank(len(a)))[0], "Eigenvalues")
+def eigenvalues(a: Array, upper: bool = False) -> Array:
+    """Of the Hermitian matrix that one triangle of `a` stands for."""
+    (values,) = call("linalg", "eigvalsh_up" if upper else "eigvalsh_lo", a, blank(len(a)))
+    return _converged(values, "Eigenvalues")
 
 
 def eigenpairs(a: Array, upper: bool, peaked: bool) -> tuple[Array, Array]:

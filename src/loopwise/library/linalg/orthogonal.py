@@ -228,10 +228,14 @@ def _eigenvalues_rule(primals: Any, tangents: Any) -> Any:
     return values, _value_slopes(own, values)
 
 
-def from_triangle(a: Array, triangle: str) -> Array:
-    """The matrices that one triangle of `a` stands for."""
+def _require_triangle(triangle: str) -> None:
     if triangle.upper() not in ("L", "U"):
         raise ValueError("UPLO argument must be 'L' or 'U'")
+
+
+def from_triangle(a: Array, triangle: str) -> Array:
+    """The matrices that one triangle of `a` stands for."""
+    _require_triangle(triangle)
     given = np.tri(a.shape[-1], dtype=bool)
     full = np.where(given if triangle.upper() == "L" else given.T, a, adjoint(a))
     return working_copy(np.where(given & given.T, a.real, full) if a.dtype.kind == "c" else full)
@@ -240,9 +244,15 @@ def from_triangle(a: Array, triangle: str) -> Array:
 @implements("numpy.linalg.eigvalsh")
 def eigvalsh(a: Array, UPLO: str = "L") -> Array:
     a = matrices(a, square=True)
-    work, values = from_triangle(a, UPLO), np.empty(a.shape[:-1], real_dtype(a))
+    _require_triangle(UPLO)
+    values = np.empty(a.shape[:-1], real_dtype(a))
+    is_direct = not derivative_order() and lapack.suits(a, lapack.ITERATED_IN_LANES)
     for index in each_index(a.shape[:-2]):
-        values[index] = np.sort(with_rule(_eigenvalues, _eigenvalues_rule, work[index]))
+        if is_direct and np.all(np.isfinite(a[index])):
+            values[index] = lapack.eigenvalues(working_copy(a[index]), UPLO.upper() == "U")
+        else:
+            work = from_triangle(a[index], UPLO)
+            values[index] = np.sort(with_rule(_eigenvalues, _eigenvalues_rule, work))
     return values
 
 
