@@ -5,7 +5,7 @@ ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --prefer-binary --disable-pip-version-check --editable
 
-.PHONY: demo test test-graph test-scipy test-tensorflow lint runtime descriptors bench gpu
+.PHONY: demo test test-graph test-scipy test-tensorflow test-bridges lint runtime descriptors bench bench-bridges gpu
 .DELETE_ON_ERROR:
 .PRECIOUS: .venv-%/installed
 
@@ -13,7 +13,7 @@ demo: .venv/installed-examples
 	$(BIN)/python examples/orbits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow and not scipy and not graph"
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow and not bridges and not scipy and not graph"
 
 test-graph: .venv/installed-test
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "graph and not tensorflow"
@@ -24,6 +24,10 @@ test-scipy: .venv/installed-test
 # TensorFlow starts threads and changes how exceptions pickle, so its tests have their own process.
 test-tensorflow: .venv/installed-test .venv/installed-tensorflow
 	$(BIN)/python -m pytest -m tensorflow
+
+# PyTorch and JAX are large too, and have an environment of their own.
+test-bridges: .venv-bridges/installed
+	.venv-bridges/bin/python -m pytest -m bridges tests/bridges tests/test_docs.py
 
 lint: .venv/installed-lint .venv/installed-test
 	$(BIN)/ruff check
@@ -37,6 +41,9 @@ runtime:
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks.run $(FLAGS)
+
+bench-bridges: .venv-bridges/installed
+	.venv-bridges/bin/python -m benchmarks.bridges $(FLAGS)
 
 gpu: .venv-gpu/installed
 	.venv-gpu/bin/python -c 'from loopwise.backends.cuda import device; device.cupy()'

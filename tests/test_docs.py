@@ -41,6 +41,7 @@ def scripts():
     for page in PAGES:
         for need in sorted({block.need for block in blocks(page)}):
             marks = [pytest.mark.tensorflow] if need == "tensorflow" else []
+            marks += [pytest.mark.bridges] if need and page.name == "bridges.md" else []
             yield pytest.param(page, need, id=f"{page.name} {need}".strip(), marks=marks)
 
 

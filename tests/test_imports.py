@@ -27,4 +27,4 @@ def test_cycles_are_small():
 def test_importing_loopwise_loads_no_heavy_library():
     script = "import sys, loopwise; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"dask", "llvmlite", "logging", "numba", "scipy", "tqdm"} & {*loaded}
+    assert not {"dask", "jax", "llvmlite", "logging", "numba", "scipy", "torch", "tqdm"} & {*loaded}

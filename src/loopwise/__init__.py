@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from loopwise.api.bridges import to_jax, to_torch
 from loopwise.api.callbacks import callback
 from loopwise.api.combinators import cond, for_each_index, scan, switch, while_loop
 from loopwise.api.derivatives import (
@@ -42,6 +43,8 @@ __all__ = [
     "scan",
     "stop_gradient",
     "switch",
+    "to_jax",
+    "to_torch",
     "value_and_grad",
     "vectorize",
     "vjp",

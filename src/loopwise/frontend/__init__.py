@@ -14,6 +14,7 @@ from loopwise.frontend.numpy.creation import new_shape
 from loopwise.frontend.numpy.promotion import as_operand
 from loopwise.frontend.objects import families
 from loopwise.frontend.objects.arrays import result
+from loopwise.frontend.objects.composites import in_one_dtype
 from loopwise.frontend.objects.constants import adopt
 from loopwise.frontend.objects.foreign import outside_item, read_outside
 from loopwise.frontend.objects.generators import fresh_key, in_example

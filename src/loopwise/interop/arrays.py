@@ -36,6 +36,7 @@ def convert(backend: str, x: Any) -> Any:
         return convert(backend, x.data)
     if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):
         return np.stack([convert(backend, column) for _, column in x.items()], axis=1)
+    require_untracked(x, "An argument")
     if _is_on_device(x, backend):
         from loopwise.backends.cuda import device
 
@@ -70,6 +71,32 @@ def require_plain_array(x: Any, name: str) -> None:
         raise UnsupportedError(
             f"{name} is a {type(x).__name__}, whose operations differ from an ndarray's.", rewrite
         )
+
+
+def require_untracked(x: Any, name: str, *, is_captured: bool = False) -> None:
+    """PyTorch or JAX may be following `x`, and would lose it in a plain compiled function.
+
+    An argument is safe under `torch.no_grad`. What a layer captures is not, as all layers run so.
+    """
+    if _is_from("jax.core", x, "Tracer"):
+        what, bridge = "a JAX tracer", "to_jax"
+    elif _is_from("torch", x, "Tensor") and _is_tracked(x, is_captured):
+        what, bridge = "a tensor that PyTorch is differentiating or mapping", "to_torch"
+    else:
+        return
+    raise UnsupportedError(
+        f"{name} is {what}, which only a layer can take, as an argument.",
+        f"Make one with lw.{bridge}(function), and pass this value to it.",
+    )
+
+
+def _is_tracked(x: Any, is_captured: bool) -> bool:
+    torch = sys.modules["torch"]
+    return bool(
+        (x.requires_grad and (is_captured or torch.is_grad_enabled()))
+        or torch.func.debug_unwrap(x) is not x
+        or torch.autograd.forward_ad.unpack_dual(x).tangent is not None
+    )
 
 
 def overlap(a: Any, b: Any) -> bool:

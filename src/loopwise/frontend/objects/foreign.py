@@ -23,6 +23,7 @@ from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.demands import Readiness
 from loopwise.frontend.trace.model import StandIn, models
 from loopwise.frontend.trace.state import Reduction
+from loopwise.interop.arrays import require_untracked
 from loopwise.interop.held import is_tabular_class
 from loopwise.ir import Dim
 from loopwise.library import held
@@ -392,6 +393,7 @@ def shared_generator(name: str) -> UnsupportedError:
 def require_readable(x: object, name: str) -> None:
     if draws(type(x)):
         raise shared_generator(name)
+    require_untracked(x, name, is_captured=True)
     if (hasattr(type(x), "__array__") or hasattr(type(x), "__dlpack__")) and not callable(x):
         why = "is indexed by label" if hasattr(type(x), "iloc") else "is not a NumPy array"
         raise UnsupportedError(

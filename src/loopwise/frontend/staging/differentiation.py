@@ -342,6 +342,16 @@ def pull_back_flat(
     return [Array.of(x) for x in traced.reverse(seeds, Settings(quiet=True))[1]]
 
 
+def pull_back_alone(function: object, primals: Sequence[object], cotangents: object) -> object:
+    """What `vjp`'s pullback gives, from one run that does not rely on an earlier one's checks."""
+    traced = _Function(function, primals, {}, range(len(primals)), has_aux=False)
+    traced.require_real()
+    seeds = matching(cotangents, traced.skeleton, traced.outputs, "cotangent")
+    results, found = traced.reverse(seeds, Settings())
+    traced.finish(results)
+    return like(traced.arguments, map(arrays.result, found))
+
+
 def pull_back_stored(
     owner: object,
     function: ir.Function,

@@ -1,0 +1,211 @@
+"""A call of a compiled function, and its derivatives, as functions from arrays to arrays."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loopwise import frontend, nests
+from loopwise.bridges import stages
+from loopwise.bridges.stages import Block, Hole
+from loopwise.driver import dispatch
+from loopwise.driver.options import Options
+from loopwise.errors import InternalError, UnsupportedError
+from loopwise.interop.symbolic import Symbolic
+from loopwise.ir import DType, Function, Value
+from loopwise.library.ragged import Ragged
+
+Array: TypeAlias = NDArray[Any]
+
+
+class ArrayType(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+class Invocation:
+    """One call of a layer: what its operation shares with all that are made from it.
+
+    A derivative runs the function again, perhaps much later. It would be wrong if the function
+    then read other values, so those that it read the first time are kept for comparison.
+    """
+
+    def __init__(self, constants: Any, options: Options) -> None:
+        self.constants, self.options = constants, options
+        self.result: Any = None
+        """With holes for arrays, once the call has been run or its types have been inferred."""
+        self._read: Callable[[], list[bytes] | None] | None = None
+        self._seen: list[bytes] | None = None
+
+    def ran(self, result: Any, read: Callable[[], list[bytes] | None] | None) -> None:
+        """`read` gives the outside values of this run, as they then are."""
+        self.result = nests.map_leaves(lambda x: x if x is None else Hole, result)
+        self._read, self._seen = read, None
+
+    def watch(self) -> None:
+        """A derivative may follow the run that has just ended."""
+        if self._read and self._seen is None:
+            self._seen = self._read()
+
+    def require_unchanged(self) -> None:
+        if self._read and self._seen is not None and self._read() != self._seen:
+            raise RuntimeError(
+                "a value that the function reads from outside, or a NumPy array that it was "
+                "given, has changed between the call and its derivative; change it afterwards, "
+                "or pass it as an array of the framework"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    invocation: Invocation
+    stage: functools.partial[Any]
+    is_derivative: bool = False
+    tangents_of: tuple[Operation, Block] | None = None
+    """What it is the forward derivative of, if it is one."""
+
+    def __repr__(self) -> str:
+        stage: Any = self.stage
+        names = []
+        while isinstance(stage, functools.partial):
+            names.append(stage.func.__name__)
+            stage = stage.args[0]
+        return " ".join([*names[:-1], repr(stage)])
+
+    def mapped(self, axes: Sequence[int | None]) -> Operation:
+        """Each result has the examples along its first axis."""
+        stage = functools.partial(stages.mapped, self.stage, tuple(axes))
+        return Operation(self.invocation, stage, self.is_derivative)
+
+    def tangents(self, block: Block) -> Operation:
+        stage = functools.partial(stages.tangents, self.stage, tuple(block))
+        return Operation(self.invocation, stage, True, (self, block))
+
+    def cotangents(self, block: Block) -> Operation:
+        stage = functools.partial(stages.cotangents, self.stage, tuple(block))
+        return Operation(self.invocation, stage, True)
+
+    def run(self, operands: Sequence[Array], *, is_staged: bool = False) -> list[Array]:
+        """If it `is_staged`, it runs many times, on memory that is only lent for each."""
+        args = tuple(x if x.ndim else x[()] for x in operands)
+        translation = self._translated(args)[0]
+        if self.is_derivative:
+            self.invocation.require_unchanged()
+        result = dispatch.run(self._key, *self._call(args), self.invocation.options)
+        if self.stage.func is stages.mapped and _holds_ragged(result):
+            raise UnsupportedError(
+                "The length of a result depends on the example, so the framework's vmap cannot "
+                "stack it.",
+                "Pad it to a fixed length, or put lw.vmap inside the layer, which gives a Ragged.",
+            )
+        if not (self.is_derivative or is_staged):
+            self.invocation.ran(result, functools.partial(self._outside, translation, args))
+        return [np.asarray(_numeric(x)) for x in stages.data_of(result)]
+
+    def infer(self, operands: Sequence[ArrayType]) -> list[ArrayType]:
+        """The types of the results, without running anything."""
+        translation, arguments = self._translated(tuple(_Abstract(*x) for x in operands))
+        body = translation.function.body
+        if not body.results:
+            raise UnsupportedError(
+                "The function always fails, or returns no array, so JAX would never run it.",
+                "Call it outside jax.jit.",
+            )
+        known = dict(zip(body.params, arguments, strict=True))
+        blanks = [
+            np.broadcast_to(np.zeros((), x.dtype), [_length(size, known) for size in x.shape])[()]
+            for x in body.results
+        ]
+        result = translation.assemble(blanks)
+        if not self.is_derivative:
+            self.invocation.ran(result, None)
+        return [ArrayType(x.shape, x.dtype) for x in map(_numeric, stages.data_of(result))]
+
+    @functools.cached_property
+    def _key(self) -> Any:
+        return dispatch.identity(self.stage)
+
+    def _call(self, args: tuple[Any, ...]) -> dispatch.Call:
+        return self.stage, args, {"constants": self.invocation.constants}
+
+    def _translated(self, args: tuple[Any, ...]) -> tuple[frontend.Translation, list[Any]]:
+        translation, arguments = dispatch.translated(self._key, *self._call(args))
+        if translation.seeds:
+            raise UnsupportedError(
+                "The function draws from a shared random generator, so its derivative would see "
+                "other draws than its value.",
+                "Pass seeds or the draws as an argument: rng = np.random.default_rng(seed).",
+            )
+        if translation.commit or translation.tallied:
+            raise UnsupportedError(
+                "The function changes an array, object or random generator outside itself, but a "
+                "layer may be run again for its derivative.",
+                "Return the new values. For random numbers, pass a seed as an argument.",
+            )
+        return translation, arguments
+
+    def _outside(
+        self, translation: frontend.Translation, args: tuple[Any, ...]
+    ) -> list[bytes] | None:
+        """All that a run would read now but its operands. None if it would be another program."""
+        fetch = translation.fetch
+        arguments = fetch(*self._call(args)) if fetch else self._translated(args)[1]
+        if arguments is None:
+            return None
+        operands = {*map(id, args)}
+        return [np.asarray(x).tobytes() for x in arguments if id(x) not in operands]
+
+
+def _holds_ragged(nest: Any) -> bool:
+    parts = nests.nest_contents(nest)
+    return isinstance(nest, Ragged) or any(map(_holds_ragged, parts.items if parts else ()))
+
+
+def _numeric(x: Any) -> Any:
+    if not isinstance(x, np.ndarray | np.generic) or x.dtype.kind not in "biufc":
+        what = f"an array of {x.dtype}" if isinstance(x, np.ndarray) else f"a {type(x).__name__}"
+        raise UnsupportedError(
+            f"The result holds {what}, which a layer cannot return.",
+            "Return numbers and arrays of them, in tuples, lists, dicts or dataclasses.",
+        )
+    return x
+
+
+class _Abstract(Symbolic):
+    """An operand of which only the type is known."""
+
+    shape: tuple[int, ...] = ()
+    dtype: DType = np.dtype(float)
+
+    def __init__(self, shape: tuple[int, ...], dtype: DType) -> None:
+        self.shape, self.dtype = shape, dtype
+
+    def __repr__(self) -> str:
+        return "an argument"
+
+    def apply(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
+        raise InternalError("an abstract operand is only translated")
+
+
+def _length(size: int | Value, known: dict[Value, Any]) -> int:
+    """It may be computed from the arguments that are `known`, such as a captured array's length."""
+
+    def value(x: Value) -> Any:
+        if x.region is None:
+            return x.const
+        if x not in known and x.op and x.op.primitive.can_evaluate(x.op):
+            results = x.op.primitive.evaluate(x.op, *map(value, x.op.operands))
+            known.update(zip(x.op.results, results, strict=True))
+        if x not in known or isinstance(known[x], _Abstract):
+            raise UnsupportedError(
+                "The length of a result depends on the data, but JAX must know it to compile.",
+                "Pad it to a fixed length, or make the argument that decides it static.",
+            )
+        return known[x]
+
+    return size if isinstance(size, int) else int(value(size))

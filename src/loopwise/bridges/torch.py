@@ -1,0 +1,87 @@
+"""Operations as one `torch.autograd.Function`. Tensors and arrays share their memory."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from loopwise.bridges.layers import Layer
+from loopwise.bridges.operations import Array, Operation
+from loopwise.bridges.stages import Block
+
+
+class TorchLayer(Layer):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_compiling():  # It would go on to trace our compiler.
+            return torch.compiler.disable(Layer.__call__)(self, *args, **kwargs)
+        return super().__call__(*args, **kwargs)
+
+    def _is_operand(self, x: Any) -> bool:
+        return isinstance(x, torch.Tensor)
+
+    def _apply(self, operation: Operation, operands: Sequence[Any]) -> Sequence[Any]:
+        results: Sequence[Any] = Loopwise.apply(operation, *operands)
+        return results
+
+
+class Loopwise(torch.autograd.Function):  # type: ignore[misc]
+    """Its first input is the operation. Users see its name in `grad_fn`."""
+
+    @staticmethod
+    def forward(*inputs: Any) -> tuple[Any, ...]:
+        operation, *operands = inputs
+        return tuple(map(torch.from_numpy, operation.run([*map(_as_array, operands)])))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
+        ctx.operation, *operands = inputs
+        ctx.has_slope = [x.is_floating_point() or x.is_complex() for x in output]
+        ctx.mark_non_differentiable(*(x for k, x in enumerate(output) if not ctx.has_slope[k]))
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*operands)
+        ctx.save_for_forward(*operands)
+        if any(ctx.needs_input_grad):
+            ctx.operation.invocation.watch()
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        operands = ctx.saved_tensors
+        given = {k: x for k, x in enumerate(cotangents) if x is not None and ctx.has_slope[k]}
+        block = Block(_where(ctx.needs_input_grad[1:]), (*given,), len(operands), len(cotangents))
+        if not given:
+            return (None,) * (1 + len(operands))
+        found = Loopwise.apply(ctx.operation.cotangents(block), *operands, *given.values())
+        return None, *_spread(found, block.operands, len(operands))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        given = {k: x for k, x in enumerate(tangents) if x is not None}
+        block = Block((*given,), _where(ctx.has_slope), len(tangents), len(ctx.has_slope))
+        found = Loopwise.apply(ctx.operation.tangents(block), *ctx.saved_tensors, *given.values())
+        return _spread(found, block.results, block.result_count)
+
+    @staticmethod
+    def vmap(
+        _: Any, axes: Sequence[int | None], operation: Operation, *operands: Any
+    ) -> tuple[Any, int]:
+        return Loopwise.apply(operation.mapped(axes[1:]), *operands), 0
+
+
+# `apply` asks for this at each call, and it is slow to work out.
+vars(Loopwise.forward)["__signature__"] = inspect.signature(Loopwise.forward)
+
+
+def _as_array(x: Any) -> Array:
+    if not x.is_cpu:
+        raise TypeError(f"a layer takes tensors in main memory, not on {x.device}; use .cpu()")
+    array: Array = x.numpy(force=True)
+    return array
+
+
+def _where(flags: Sequence[bool]) -> tuple[int, ...]:
+    return tuple(k for k, flag in enumerate(flags) if flag)
+
+
+def _spread(items: Sequence[Any], positions: Sequence[int], count: int) -> tuple[Any, ...]:
+    return tuple(map(dict(zip(positions, items, strict=True)).get, range(count)))

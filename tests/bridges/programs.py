@@ -1,0 +1,67 @@
+"""Functions for both frameworks' tests, each with an equivalent in closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import loopwise as lw
+
+A = np.array([0.5, 2.0, 30.0])
+
+
+def root(a):
+    """The square root, to rounding, in a number of trips that depends on `a`."""
+    if a < 0:
+        raise ValueError(f"no root of {a}")
+    x = a + 1
+    while (better := (x + a / x) / 2) < x * (1 - 1e-7):
+        x = better
+    x = (better + a / better) / 2
+    return (x + a / x) / 2
+
+
+def scaled(w, a):
+    return w[0] * root(a) + w[1] ** 2 * a
+
+
+def scaled_closed(w, a):
+    return w[0] * a**0.5 + w[1] ** 2 * a
+
+
+def bisected(a):
+    low, high = 0.0, a + 1
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (middle, high) if middle * middle < a else (low, middle)
+    return lw.as_root(lambda x: x * x - a, low)
+
+
+@dataclass
+class Line:
+    slope: object
+    offset: object
+
+
+def nested(line, data, count, *, mode, shift=0.0):
+    total = line.offset + shift
+    for k in range(count):
+        total = total + line.slope * data["xs"][data["order"][k]] * (k + 1)
+    return {"total": -total if mode == "negate" else total, "rest": (count * 2, None, total > 0)}
+
+
+def positives(xs):
+    return xs[xs > 0] ** 2
+
+
+def noisy(x, seed):
+    return x * np.random.default_rng(seed).normal()
+
+
+@lw.custom_jvp
+def cube(x):
+    return lw.callback(lambda x: float(x) ** 3, 0.0)(x)
+
+
+@cube.defjvp
+def cube_slope(primals, tangents):
+    return cube(*primals), 3 * primals[0] ** 2 * tangents[0]
