@@ -1,6 +1,9 @@
 """`vmap` over Dask arrays computes nothing until asked, and then what it gives for NumPy's."""
 
+import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ import loopwise as lw
 from loopwise.distributed import dask_arrays
 from loopwise.driver import pipeline
 from tests.distributed.sharded import MEANS, WEIGHTS, assert_identical, kepler, misfit
+from tests.isolated import PATIENCE
 from tests.oracle import OPTIONS, assert_close, leaves, plain_loop
 
 
@@ -161,3 +165,17 @@ def test_a_block_that_is_not_as_declared_is_an_error(da, change):
 def test_the_gpu_is_refused_and_not_ignored(da):
     with pytest.raises(ValueError, match="takes no Dask arrays"):
         lw.vmap(np.sqrt, backend="cuda")(da.ones(3))
+
+
+def test_explain_takes_the_first_block(da):
+    mapped = lw.vmap(kepler, (0, None))
+    lazy = lw.explain(mapped, da.from_array(MEANS[:20], 4), da.from_array(np.array(0.5)))
+    assert lazy.ir == lw.explain(mapped, MEANS[:4], np.float64(0.5)).ir
+
+
+def test_query_planning_changes_nothing(da):
+    """Dask reads the setting once, when its arrays are imported."""
+    chosen = "any_axes or read_early or global_index"
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
+    environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run(command, env=environment, timeout=PATIENCE, check=True)

@@ -266,19 +266,6 @@ def test_misuse(pool):
         lw.vmap(spin, executor=pool)(-MEANS)
 
 
-@pytest.mark.parametrize("count", [0, 1, 7, 64, 65, 1000, 10**8 + 5])
-@pytest.mark.parametrize("slots", [1, 3, 200])
-def test_shards_cover_the_examples_once_and_are_few(count, slots):
-    shards = list(job.shard_ranges(count, slots, 0))
-    assert [0, *(x.stop for x in shards)] == [*(x.start for x in shards), count]
-    assert min(slots, count) / 2 <= len(shards) <= 16 * slots
-
-
-def test_shards_are_bounded_in_bytes():
-    assert max(map(len, job.shard_ranges(10**6, 2, job.SHARD_BYTES // 10))) == 10
-    assert max(map(len, job.shard_ranges(10, 2, job.SHARD_BYTES * 10))) == 1
-
-
 def test_a_long_program_is_shipped_whole_and_always_alike():
 
     def chain():

@@ -37,6 +37,7 @@ from loopwise.transforms.silencing import speaks
 
 REMEMBERED_CALLS = 64
 """So many of the latest calls can make their errors even when their arrays have been dropped."""
+_EXAMPLES = "examples"
 
 
 def map_lazily(function: Any, axes: Any, call: Call, options: Options) -> Any:
@@ -57,7 +58,10 @@ def first_block(axes: Any, call: Call, options: Options) -> Call:
     stand_ins = batches.per_leaf(axes, call, batch.bring, "in_axes")
 
     def computed(x: Any) -> Any:
-        return _blocks(x, batch.sizes()).blocks.ravel()[0].compute() if type(x) is _Block else x
+        if type(x) is not _Block:
+            return x
+        array = _blocks(x, batch.sizes())
+        return array[tuple(slice(lengths[0]) for lengths in array.chunks)].compute()
 
     args, kwargs = nests.map_leaves(computed, stand_ins)
     return args, kwargs
@@ -118,32 +122,43 @@ class _Batch:
         return tuple(b - a for a, b in itertools.pairwise([*self.firsts(), self.count or 0]))
 
     def results(self, function: Function, arguments: Sequence[Any]) -> list[Any]:
-        from dask.highlevelgraph import HighLevelGraph
-
+        """Both steps are `blockwise`, which Dask has with and without its query planning."""
         _refuse_prints(function)
-        name = f"vmap-{uuid.uuid4().hex}"
         firsts, sizes = self.firsts(), self.sizes()
-        arrays = [_blocks(x, sizes) for x in arguments if _is_array(x)]
-        keys = [itertools.cycle([(x.name, *k) for k in np.ndindex(x.numblocks)]) for x in arrays]
-        layer: dict[Any, Any] = {f"code-{name}": _Kernel(function, arguments, self.options)}
-        for k, (first, size) in enumerate(zip(firsts, sizes, strict=True)):
-            layer[name, k] = _run_block, f"code-{name}", first, size, *map(next, keys)
-        graph = HighLevelGraph.from_collections(name, layer, arrays)
+        bounds = _Block(np.column_stack([firsts, sizes]), 0, self)
+        indexed = [_blocks(bounds, (1,) * len(sizes)), _indices(bounds, "bounds")]
+        for k, x in enumerate(filter(_is_array, arguments)):
+            indexed += _blocks(x, sizes), _indices(x, f"argument {k}")
+        kernel = _Kernel(function, arguments, self.options)
+        reports = _da().blockwise(
+            _run_block,
+            (_EXAMPLES,),
+            kernel,
+            None,
+            *indexed,
+            token="vmap",
+            align_arrays=False,
+            meta=np.empty(0, object),
+        )
 
         count = next(op for op in function.body.ops if op.primitive is ops.pfor).operands[0]
         given = dict(zip(function.body.params, arguments, strict=True))
 
         def result(position: int, value: Value) -> Any:
-            own = f"result-{position}-{name}"
-            chunks = [sizes if n is count else (int(_present(n, given)),) for n in value.shape]
-            indices = itertools.product(*(range(len(axis)) for axis in chunks))
-            picks: dict[Any, Any] = {
-                (own, *index): (operator.getitem, (name, k), position)
-                for k, index in enumerate(indices)
-            }
-            layers, dependencies = {**graph.layers, own: picks}, {**graph.dependencies, own: {name}}
-            whole = HighLevelGraph(layers, dependencies)
-            return _da().Array(whole, own, chunks, meta=np.empty((0,) * len(chunks), value.dtype))
+            axes = {_EXAMPLES if n is count else f"axis {k}": n for k, n in enumerate(value.shape)}
+            return _da().blockwise(
+                operator.getitem,
+                tuple(axes),
+                reports,
+                (_EXAMPLES,),
+                position,
+                None,
+                token="vmap-result",
+                align_arrays=False,
+                adjust_chunks={_EXAMPLES: sizes},
+                new_axes={x: int(_present(n, given)) for x, n in axes.items() if n is not count},
+                meta=np.empty((0,) * len(axes), value.dtype),
+            )
 
         return [*itertools.starmap(result, enumerate(function.body.results))]
 
@@ -195,6 +210,12 @@ def _blocks(x: Any, sizes: tuple[int, ...]) -> Any:
     return array.rechunk(chunks) if is_dask(array) else _da().from_array(array, chunks, name=False)
 
 
+def _indices(x: Any, name: str) -> tuple[str, ...]:
+    """Names for the axes of an argument. It shares only that of the examples with the others."""
+    axis = x.axis if isinstance(x, _Block) else None
+    return tuple(_EXAMPLES if k == axis else f"axis {k} of {name}" for k in range(len(x.shape)))
+
+
 def _present(size: Dim, given: dict[Value, Any]) -> Any:
     """A length of a result, or a value that it is computed from."""
     if isinstance(size, int) or size.const is not None:
@@ -224,6 +245,9 @@ class _Kernel(worker.Shipment):
         self.token = uuid.uuid4().hex
         _kernels[self.token] = self
         _recent.append(self)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
 
 
 _kernels: weakref.WeakValueDictionary[str, _Kernel] = weakref.WeakValueDictionary()
@@ -259,8 +283,14 @@ def _describe(argument: Any) -> Any:
     return None if isinstance(argument, Length) else argument
 
 
-def _run_block(kernel: _Kernel, first: int, size: int, *blocks: Any) -> list[Any]:
-    remaining = iter(blocks)
+def _only(blocks: Any) -> Any:
+    """`blockwise` gives a list of blocks along each axis that the result lacks. Ours have one."""
+    return _only(*blocks) if type(blocks) is list else blocks
+
+
+def _run_block(kernel: _Kernel, *blocks: Any) -> list[Any]:
+    remaining = map(_only, blocks)
+    ((first, size),) = next(remaining).tolist()
     arguments = [
         x.check(next(remaining), size) if isinstance(x, _Expected) else size if x is None else x
         for x in kernel.arguments

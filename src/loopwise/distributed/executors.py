@@ -5,18 +5,21 @@ import collections
 import concurrent.futures
 import contextlib
 import itertools
+import math
 import os
 import pathlib
 import queue
 import sys
 import tempfile
 import threading
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loopwise.distributed import worker
+from loopwise.distributed.shards import BACKLOGS
 from loopwise.distributed.worker import Missing, Parcel, Report, Task
 from loopwise.driver.options import Options
 
@@ -36,15 +39,15 @@ class Shard:
 class Workers(abc.ABC):
     """An executor, for the length of one call."""
 
-    BACKLOG = 1
-    """How many tasks to keep submitted for each slot."""
+    IS_ELASTIC = False
+    """Whether workers may come and go during a call."""
 
     def __init__(self) -> None:
         self._finished: queue.SimpleQueue[tuple[Shard, Any]] = queue.SimpleQueue()
 
     @abc.abstractmethod
     def slots(self) -> int:
-        """How many tasks can run at once."""
+        """How many tasks can run at once, at present."""
 
     @abc.abstractmethod
     def _submit(self, shard: Shard) -> Any: ...
@@ -131,7 +134,9 @@ class Cluster(Workers):
     that can be made again when the workers that held it are lost.
     """
 
-    BACKLOG = 2
+    IS_ELASTIC = True
+    CENSUS = 0.25
+    """Seconds between counts of the workers."""
 
     def __init__(self, client: Any) -> None:
         super().__init__()
@@ -144,11 +149,17 @@ class Cluster(Workers):
         """The futures of the latest shard's parcels."""
         self.places: list[str] = []
         """The address of each thread, when last counted."""
+        self.counted = -math.inf
         self.hints: list[str] = []
+        """Where to send the next shards. Dask would crowd them where their parcels are already."""
 
     def slots(self) -> int:
-        self.places = [x for x, threads in self.client.nthreads().items() for _ in range(threads)]
-        return max(len(self.places), 1)
+        if time.monotonic() > self.counted + self.CENSUS:
+            known, threads = set(self.places), self.client.nthreads()
+            self.places = [x for x in threads for _ in range(threads[x])]
+            self.hints += [x for x in self.places if x not in known] * BACKLOGS[0]
+            self.counted = time.monotonic()
+        return len(self.places)
 
     def close(self) -> None:
         self.parcels = {}
@@ -159,8 +170,7 @@ class Cluster(Workers):
                 x.digest: self.parcels.get(x.digest) or self._send("shared", _same, x.contents)
                 for x in shard.parcels
             }
-            # Dask would crowd the first shards onto the worker that holds the new parcels.
-            self.hints = self.places * self.BACKLOG
+            self.hints = self.places * BACKLOGS[0]
         hint = {"workers": self.hints.pop(), "allow_other_workers": True} if self.hints else {}
         parcels = {x.digest: self.parcels[x.digest] for x in shard.parcels}
         return self._send("shard", worker.run, shard.task, parcels, **hint)

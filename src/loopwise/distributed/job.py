@@ -1,16 +1,16 @@
 """`executor=`: cut each outermost `pfor` into shards, and put their reports in order.
 
-Shards get smaller towards the end, so that workers finish together. Only a few are under way at a
-time, which bounds the memory that their rows take.
+Only a few are under way at a time, which bounds the memory that their rows take.
 """
 
 import collections
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from loopwise.backends.progress import INTERVAL
 from loopwise.distributed.executors import Shard, Workers, connect
+from loopwise.distributed.shards import Cutter
 from loopwise.distributed.worker import Parcel, Report, Shipment, Task, options_for_tasks
 from loopwise.driver import split
 from loopwise.driver.options import Options
@@ -19,12 +19,6 @@ from loopwise.ir import Function
 from loopwise.transforms.outlining.outline import Work
 from loopwise.transforms.silencing import refuse_answers
 
-SHARES = 4, 32
-"""A shard is this fraction of a slot's part of what is left, but no less than that of the whole."""
-GANG = 32
-"""Shards hold whole gangs of lanes, if that leaves one for each slot."""
-SHARD_BYTES = 2**26
-"""The most that the rows and results of a shard take, unless one iteration needs more."""
 SMALL_BYTES = 2**12
 """A shared array up to this size goes with every shard."""
 
@@ -50,16 +44,6 @@ class _Executor(split.Place):
         Job(code, work, self.workers, self.options).run()
 
 
-def shard_ranges(count: int, slots: int, row_bytes: int) -> Iterator[range]:
-    unit = GANG if count >= GANG * slots else -(-count // slots)
-    most, first = max(SHARD_BYTES // max(row_bytes, 1), 1), 0
-    while first < count:
-        wanted = max((count - first) // (SHARES[0] * slots), count // (SHARES[1] * slots), 1)
-        shard = range(first, min(first + min(wanted + -wanted % unit, most), count))
-        yield shard
-        first = shard.stop
-
-
 class Job:
     """One run of one `pfor`."""
 
@@ -71,6 +55,9 @@ class Job:
         """In order, the shards that have started and are not yet settled."""
         self.ended: dict[Shard, Report | Exception] = {}
         self.done = 0
+        count, inputs, outputs = self.work
+        moved = sum(x.nbytes for x in (*outputs, *(x for x, cut in inputs if cut)))
+        self.cutter = Cutter(count, moved // max(count, 1), is_elastic=workers.IS_ELASTIC)
 
     def share(self, x: Any) -> Any:
         """This copies, since a cancelled task can outlive the memory that the job was lent."""
@@ -80,18 +67,12 @@ class Job:
         return self.parcels[-1].digest
 
     def run(self) -> None:
-        (count, inputs, outputs), workers, slots = self.work, self.workers, self.workers.slots()
-        moved = sum(x.nbytes for x in (*outputs, *(x for x, cut in inputs if cut)))
-        ranges = shard_ranges(count, slots, moved // max(count, 1))
+        count, workers = self.work.iterations, self.workers
         try:
             while self.open or self.done < count:
-                while len(self.open) - len(self.ended) < workers.BACKLOG * slots:
-                    if (iterations := next(ranges, None)) is None:
-                        break
-                    self.open.append(self.shard(iterations))
-                    workers.start(self.open[-1])
-                if (ended := workers.collect(INTERVAL)) and not self.receive(*ended):
-                    ranges = iter(())
+                self.submit(workers.slots())
+                if ended := workers.collect(INTERVAL):
+                    self.receive(*ended)
                 self.settle()
                 split.report(self.done, count)
         except KeyboardInterrupt as interrupt:
@@ -103,24 +84,28 @@ class Job:
             for shard in reversed(self.open):
                 workers.cancel(shard)
 
-    def shard(self, iterations: range) -> Shard:
-        task = Task(self.shipment.code.digest, self.options, self.work.arguments(iterations))
-        return Shard(iterations, task, self.parcels)
+    def submit(self, slots: int) -> None:
+        while self.cutter.left and len(self.open) - len(self.ended) < self.cutter.wanted(slots):
+            iterations = self.cutter.cut(slots)
+            task = Task(self.shipment.code.digest, self.options, self.work.arguments(iterations))
+            self.open.append(Shard(iterations, task, self.parcels))
+            self.workers.start(self.open[-1])
 
-    def receive(self, shard: Shard, report: Report | Exception) -> bool:
-        """Store a shard's results. If it failed, cancel those above it, and give False."""
+    def receive(self, shard: Shard, report: Report | Exception) -> None:
+        """Store a shard's results. If it failed, cancel those above it, and cut no more."""
         shard.task = Task(shard.task.code, shard.task.options, ())  # Its rows can go.
         if isinstance(report, Exception) or report.failure:
             self.ended[shard] = report
             while self.open[-1] is not shard:
                 self.workers.cancel(self.open[-1])
                 self.ended.pop(self.open.pop(), None)
-            return False
+            self.cutter.stop()
+            return
         for output, rows in zip(self.work.outputs, report.results, strict=True):
             output[shard.iterations.start : shard.iterations.stop] = rows
         self.ended[shard] = report._replace(results=[])
         self.done += len(shard.iterations)
-        return True
+        self.cutter.learn(len(shard.iterations), report.seconds)
 
     def settle(self) -> None:
         """Print and raise for each shard below which all have ended, as the plain loop would."""

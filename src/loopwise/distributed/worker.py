@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import os
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from loopwise.ir import Function, serialization
 
 STORED_PARCELS, STORED_BYTES = 256, 2**28
 """How much shared data a pool's process keeps, besides that of the latest shard."""
+_CLOSING = "closing", "closed", "failed"
+"""The states of a Dask worker from which no result will be sent."""
 
 
 class Parcel:
@@ -64,6 +67,8 @@ class Report(NamedTuple):
     results: list[Any]
     prints: list[Sent]
     failure: Sent | None = None
+    seconds: float = 0.0
+    """How long it ran, without compiling."""
 
 
 class Missing(NamedTuple):
@@ -98,11 +103,13 @@ def run(task: Task, parcels: Mapping[str, Any]) -> Report:
     code = parcels[task.code].tobytes()
     runner = caches.packed_runner(code, deliver, (), task.options, pipeline.build)
     arguments = [_readable(parcels[x] if isinstance(x, str) else x) for x in task.arguments]
+    start = time.monotonic()
     try:
         with progress.listening(_watchman(task)):
-            return Report(runner(arguments, task.options), log)
+            results = runner(arguments, task.options)
     except _Failed:
         return Report([], log[:-1], log[-1])
+    return Report(results, log, seconds=time.monotonic() - start)
 
 
 def run_in_pool(task: Task, digests: Sequence[str], sent: Mapping[str, Any]) -> Report | Missing:
@@ -124,13 +131,17 @@ def _readable(x: Any) -> Any:
 
 
 def _watchman(task: Task) -> progress.Listener:
-    """Ends the task once it is not wanted. Neither Dask nor a pool stops one that is running."""
+    """Ends the task once it is not wanted, or its worker is closing.
+
+    Neither Dask nor a pool stops a task that is running.
+    """
     distributed: Any = sys.modules.get("distributed")
     key = distributed and getattr(distributed.worker.thread_state, "key", None)
-    on_dask = key and distributed.get_worker().state.tasks.get(key)
+    host = key and distributed.get_worker()
+    on_dask = host and host.state.tasks.get(key)
 
     def watch(done: int, total: int) -> None:
-        if on_dask and on_dask.state == "cancelled":
+        if on_dask and (on_dask.state == "cancelled" or host.status.name in _CLOSING):
             raise distributed.Reschedule  # Not an error, in case Dask comes to want it again.
         if task.stop_file and os.path.exists(task.stop_file):
             raise concurrent.futures.CancelledError
