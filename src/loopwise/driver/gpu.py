@@ -73,10 +73,10 @@ class _Device(Place):
     """The results of a call stay on the device if some argument is there."""
 
     def __init__(self, launcher: Callable[[Kernel], Launcher], on_device: bool) -> None:
-        self.launcher, self.cupy, self.on_device = launcher, device.cupy(), on_device
+        self.launcher, self.on_device = launcher, on_device
 
     def allocate(self, shape: Sequence[int], dtype: DType) -> Any:
-        return (self.cupy if self.on_device else np).empty(shape, dtype)
+        return device.empty(shape, dtype) if self.on_device else np.empty(shape, dtype)
 
     def in_main_memory(self, argument: Any) -> Any:
         return device.download(argument)
@@ -93,7 +93,7 @@ class _Device(Place):
         progress = functools.partial(report, total=work.iterations)
         arguments = work.arguments(chunk, _upload_rows)
         places = [x[chunk.start : chunk.stop] for x in work.outputs]
-        buffers = [x if device.holds(x) else self.cupy.empty(x.shape, x.dtype) for x in places]
+        buffers = [x if device.holds(x) else device.empty(x.shape, x.dtype) for x in places]
         for buffer in buffers if kernel.skips_failures else ():
             buffer.fill(0)
         self.launcher(kernel).run(chunk.start, len(chunk), arguments, buffers, progress)

@@ -1,5 +1,8 @@
 """A stand-in for the part of CuPy that loopwise uses. It runs the kernels' own LLVM IR on the CPU.
 
+As in CuPy's source, the pool counts unused blocks towards its limit, `asarray` pins
+as much host memory as it copies, and every wait after a fault raises. Casts saturate, as in PTX.
+
 `python -m tests.backends.cuda.emulator SCRIPT ...` runs a script with it.
 """
 
@@ -10,6 +13,7 @@ import runpy
 import sys
 import threading
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -45,11 +49,12 @@ class DeviceArray:
         return DeviceArray(self.hidden.transpose(order))
 
     def set(self, values, stream=None):
+        assert (values.shape, values.dtype) == (self.shape, self.dtype)
         self.hidden[...] = values
 
     def get(self, out=None):
         gpu = sys.modules["cupy"]
-        gpu.finish()
+        gpu.synchronize()
         gpu.downloaded += self.nbytes
         if out is None:
             return self.hidden.copy()
@@ -58,22 +63,57 @@ class DeviceArray:
         return out
 
 
-class Emulator:
-    """The module `cupy`, and what tests want to know of its use."""
-
-    ndarray = DeviceArray
+class Pool:
+    """It never uses a block again, which is the worst that CuPy's can do."""
 
     def __init__(self):
-        self.memory = 2**28
+        self.limit = self.used = self.total = 0
+
+    def get_limit(self):
+        return self.limit
+
+    def used_bytes(self):
+        return self.used
+
+    def total_bytes(self):
+        return self.total
+
+    def free_bytes(self):
+        """`memGetInfo` has counted them already."""
+        return 0
+
+    def free_all_blocks(self):
+        self.total = self.used
+
+    def allocate(self, array):
+        if 0 < self.limit < self.total + array.nbytes:
+            raise MemoryError("the pool has reached its limit")
+        self.used, self.total = self.used + array.nbytes, self.total + array.nbytes
+        weakref.finalize(array, self.release, array.nbytes)
+
+    def release(self, size):
+        self.used -= size
+
+
+class Emulator:
+    """The module `cupy`, and what tests want to know of its use. It is its own event."""
+
+    ndarray, ptr = DeviceArray, 0
+
+    def __init__(self):
+        self.memory, self.pool, self.pinned, self.fault = 2**28, Pool(), 0, None
         self.sources, self.running, self.launches, self.downloaded = {}, [], [], 0
         runtime = types.SimpleNamespace(
             getDevice=lambda: 0,
             memGetInfo=lambda: (self.memory, self.memory),
+            eventQuery=self.status,
             CUDARuntimeError=OSError,
         )
         self.cuda = types.SimpleNamespace(
             runtime=runtime,
-            get_current_stream=lambda: types.SimpleNamespace(record=lambda: self),
+            get_current_stream=lambda: types.SimpleNamespace(
+                record=lambda: self, synchronize=self.synchronize
+            ),
             Stream=lambda non_blocking: types.SimpleNamespace(synchronize=lambda: None),
         )
 
@@ -87,23 +127,28 @@ class Emulator:
         patch.setitem(sys.modules, "cupy", self)
         return self
 
-    @property
-    def done(self):
+    def status(self, event):
         for block in self.running:
             block.join(0.001)
-        return not any(block.is_alive() for block in self.running)
+        return 600 if any(block.is_alive() for block in self.running) else 700 if self.fault else 0
+
+    def synchronize(self):
+        self.finish()
+        if self.fault and self.launches:
+            raise OSError(self.fault)
 
     def finish(self):
         while self.running:
             self.running.pop().join()
 
     def get_default_memory_pool(self):
-        return types.SimpleNamespace(free_bytes=lambda: 0)
+        return self.pool
 
     def empty(self, shape, dtype):
         array = np.empty(shape, dtype)
         if array.nbytes > self.memory:
             raise MemoryError("the device is out of memory")
+        self.pool.allocate(array)
         array.reshape(-1).view(np.uint8)[:] = 0xAB if array.dtype != bool else 1
         return DeviceArray(array)
 
@@ -112,6 +157,7 @@ class Emulator:
             return x if order == "K" or x.flags.c_contiguous else x.copy()
         copy = self.empty(x.shape, x.dtype)
         copy.set(x)
+        self.pinned += x.nbytes
         return copy
 
     def from_dlpack(self, x):
@@ -127,6 +173,7 @@ class Emulator:
         text = re.sub(r"ptx_kernel (void @\w+\()", r"\1i32 %ctaid, i32 %ntid, i32 %tid, ", text)
         text = re.sub(r"call i32 @llvm.nvvm.read.ptx.sreg.(\w+).x\(\)", r"add i32 %\1, 0", text)
         text = re.sub(r"declare i32 @llvm.nvvm.*", "", text)
+        text = re.sub(r"fptosi (\w+) (\S+) to i64", r"call i64 @llvm.fptosi.sat(\1 \2)", text)
         library = linker.load(target.host().object_code(text, disk_cache.cached), names, {})
         return types.SimpleNamespace(get_function=lambda name: self._kernel(library, name))
 

@@ -1,6 +1,7 @@
 """The CUDA back end against the plain loop: on a GPU if there is one, and otherwise emulated."""
 
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -16,18 +17,34 @@ from tests.oracle import assert_close, leaves, plain_loop
 rng = np.random.default_rng(9)
 
 
-@pytest.fixture
-def emulator(monkeypatch):
+def has_gpu():
+    try:
+        return bool(device.cupy())
+    except RuntimeError:
+        return False
+
+
+@pytest.fixture(scope="module", params=["gpu" if has_gpu() else "stand-in"])
+def hardware(request):
+    """It is in the name of each test that uses it, and a stand-in is in the run's summary too."""
+    if request.param == "stand-in":
+        warnings.warn("NO GPU WAS USED: the CUDA tests ran on the CPU, with a stand-in for CuPy")
+    return request.param
+
+
+def install_emulator(monkeypatch):
     monkeypatch.setattr(caches, "_by_function", {})
     return Emulator().install(monkeypatch)
 
 
+@pytest.fixture(params=["stand-in"])
+def emulator(monkeypatch):
+    return install_emulator(monkeypatch)
+
+
 @pytest.fixture
-def cp(request):
-    try:
-        return device.cupy()
-    except RuntimeError:
-        return request.getfixturevalue("emulator")
+def cp(hardware, monkeypatch):
+    return device.cupy() if hardware == "gpu" else install_emulator(monkeypatch)
 
 
 def on_gpu(fn, *args, **options):
@@ -182,6 +199,40 @@ def test_a_batch_larger_than_the_device_runs_in_chunks(emulator):
     with pytest.raises(ValueError, match="negative") as caught:
         on_gpu(checked)(xs)
     assert caught.value.example == 900
+
+
+def test_chunks_and_tapes_stay_within_the_limit_of_the_pool(emulator):
+    emulator.pool.limit = 2**13
+    assert_same(checked, rng.uniform(0, 1, 3000))
+    assert len(emulator.launches) > 4
+    emulator.pool.limit, reverse = 2**17, lw.jacobian(relax, mode="reverse")
+    rates, steps = rng.uniform(0.5, 2, 60), np.full(60, 200)
+    assert_close(on_gpu(reverse)(rates, steps), lw.vmap(reverse)(rates, steps))
+
+
+def test_no_host_memory_is_pinned(emulator):
+    table = rng.normal(size=1000)
+    assert_same(lambda k: table[k], rng.integers(0, 1000, 300))
+    assert emulator.launches and emulator.pinned == 0
+
+
+def test_a_fault_of_the_device_is_raised(emulator):
+    emulator.fault = "cudaErrorIllegalAddress"
+    with pytest.raises(RuntimeError, match=r"GPU failed.*cudaErrorIllegalAddress.*new process"):
+        on_gpu(checked)(np.ones(3))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_casts_out_of_range_give_the_integers_of_the_cpu(cp, dtype):
+    def casts(x):
+        return [x.astype(to) for to in (np.int8, np.uint16, np.int32, np.int64, np.uint64)]
+
+    sizes = np.array([0, 1.5, 300, 7e4, 3e9, 2.0**63, 1.5 * 2**63, 2.0**64, 1e30, np.inf, np.nan])
+    xs = np.concatenate([sizes, -sizes]).astype(dtype)
+    for got, wanted in zip(on_gpu(casts)(xs), lw.vmap(casts)(xs), strict=True):
+        assert_close(got, wanted)
+    inside = xs[(xs >= 0) & (xs < 2.0**64)]
+    assert_close(on_gpu(casts)(inside)[-1], inside.astype(np.uint64))
 
 
 def test_tapes_larger_than_the_device_run_in_waves_or_are_refused(emulator):

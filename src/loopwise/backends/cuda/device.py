@@ -4,6 +4,7 @@ import atexit
 import functools
 import hashlib
 import importlib
+import math
 import os
 import pathlib
 import shutil
@@ -20,6 +21,12 @@ MEMORY_SHARE = 0.5
 """Of the free memory, for one chunk."""
 SPIN, NAP = 0.02, 0.001
 """Seconds to wait for a kernel without sleeping, and then between looks at it."""
+NOT_READY = 600
+"""CUDA's status for work that is still under way."""
+
+
+class Fault(RuntimeError):
+    """The device has given up on a kernel, and with it on this process."""
 
 
 def cupy() -> Any:
@@ -52,11 +59,25 @@ def adopt(x: Any) -> Any:
     return cp.from_dlpack(x) if hasattr(x, "__dlpack__") else cp.asarray(x)
 
 
+def empty(shape: Sequence[int], dtype: Any) -> Any:
+    """What CuPy's pool holds unused counts towards its limit, so that may have to go first."""
+    cp = cupy()
+    pool, size = cp.get_default_memory_pool(), math.prod(shape) * np.dtype(dtype).itemsize
+    if 0 < pool.get_limit() < pool.total_bytes() + size:
+        pool.free_all_blocks()
+    return cp.empty(shape, dtype)
+
+
 def upload(x: Any) -> Any:
-    """`x` on the device in row-major order, without a copy if it is that already."""
+    """`x` on the device in row-major order, without a copy if it is that already.
+
+    `cupy.asarray` would pass a host array through pinned memory of its size, and keep that.
+    """
     cp = cupy()
     if not holds(x):
-        return cp.asarray(x, order="C", blocking=True)
+        (copy := empty(x.shape, x.dtype)).set(x)
+        cp.cuda.get_current_stream().synchronize()
+        return copy
     if x.device.id != (current := cp.cuda.runtime.getDevice()):
         raise ValueError(f"an array is on GPU {x.device.id}, but GPU {current} is the current one")
     return cp.asarray(x, order="C")
@@ -69,7 +90,10 @@ def download(x: Any) -> Any:
 def room() -> int:
     """The bytes that a chunk may take. What CuPy's pool holds unused is as good as free."""
     cp = cupy()
-    free = cp.cuda.runtime.memGetInfo()[0] + cp.get_default_memory_pool().free_bytes()
+    pool = cp.get_default_memory_pool()
+    free = cp.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+    if limit := pool.get_limit():
+        free = min(free, limit - pool.used_bytes())
     return int(free * MEMORY_SHARE)
 
 
@@ -98,12 +122,19 @@ def launch(
     kernel: Any, threads: int, arguments: Sequence[Any], waiting: Callable[[], None]
 ) -> None:
     """Run a kernel to its end, calling `waiting` meanwhile. Python handles signals all along."""
+    cuda = cupy().cuda
     kernel((-(-threads // BLOCK),), (BLOCK,), tuple(arguments))
-    finished, start = cupy().cuda.get_current_stream().record(), time.monotonic()
-    while not finished.done:
+    finished, start = cuda.get_current_stream().record(), time.monotonic()
+    while cuda.runtime.eventQuery(finished.ptr) == NOT_READY:  # `done` is false after a fault too.
         if time.monotonic() > start + SPIN:
             waiting()
             time.sleep(NAP)
+    try:
+        finished.synchronize()
+    except cuda.runtime.CUDARuntimeError as error:
+        raise Fault(
+            f"the GPU failed while running a kernel: {error}. Start a new process to use it again."
+        ) from None
 
 
 def overwrite_now(words: Any, value: int) -> None:

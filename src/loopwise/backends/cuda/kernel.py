@@ -17,10 +17,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from loopwise.backends.llvm import emitter
+import numpy as np
+
+from loopwise import ops
+from loopwise.backends.llvm import arithmetic, emitter
 from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
 from loopwise.backends.llvm.sites import Site, Sites
-from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, memory_type
+from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand, Writer, memory_type
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Function, Op, Region, Rules, Value
 from loopwise.ops import derivatives, memory
@@ -41,6 +44,18 @@ POLLED_TRIPS = 1024
 
 RECORD, ARENA = Operand(PTR, "%record"), Operand(PTR, "%arena")
 BEGIN, END = Operand(I64, "%begin"), Operand(I64, "%end")
+
+with np.errstate(invalid="ignore"):
+    _ABOVE, _BELOW, _UNORDERED = np.array([np.inf, -np.inf, np.nan]).astype(np.int64).tolist()
+
+
+def _truncate_as_host(w: Writer, x: Operand) -> Operand:
+    """Processors differ in the int64 that they give for a float that is out of its range."""
+    whole = arithmetic.truncate(w, x)
+    cases = ("oge", 2.0**63, _ABOVE), ("olt", -(2.0**63), _BELOW), ("uno", 0.0, _UNORDERED)
+    for test, bound, result in cases:
+        whole = w.select(w.binary(f"fcmp {test}", x, bound), I64.constant(result), whole)
+    return whole
 
 
 class Thread(Emitter):
@@ -167,6 +182,12 @@ class Thread(Emitter):
 
     # Ops
 
+    def convert(self, op: Op, operands: Sequence[Operand]) -> Sequence[Operand]:
+        source, target = op.operands[0].dtype, op.results[0].dtype
+        if source.kind == "f" and target.kind in "iu":
+            return [arithmetic.to_integer(self.w, operands[0], target, _truncate_as_host)]
+        return self.elementwise(op, operands)
+
     def allocate(self, op: Op, shape: Sequence[Operand]) -> Operand:
         output = op.attrs.get("output")
         return self.buffer(op, shape) if output is None else self.kernel.outputs[output]
@@ -191,6 +212,7 @@ class Thread(Emitter):
 RULES = Rules[Rule[Thread]](
     "the GPU",
     {
+        ops.convert: Thread.convert,
         memory.fail: Thread.fail,
         memory.send: Thread.send,
         memory.launch: Thread.launch,

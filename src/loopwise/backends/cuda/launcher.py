@@ -89,11 +89,13 @@ class Launcher:
         self.slots(record)[:, ROOM] = rooms
         self.slots(record)[:, OFFSET] = (np.cumsum(rooms) - rooms) * len(wave)
         shared = device.upload(record)
-        arena = device.cupy().empty(int(rooms.sum()) * len(wave), np.uint8)
+        arena = device.empty([int(rooms.sum()) * len(wave)], np.uint8)
         bounds = np.int64(wave.start), np.int64(wave.stop)
         arguments = [_address(shared), _address(arena), *bounds, *words]
         try:
             device.launch(self.function, len(wave), arguments, waiting)
+        except device.Fault:
+            raise  # There is nothing left to stop, nor any memory to read.
         except BaseException as error:
             device.overwrite_now(shared[LIMIT : LIMIT + 1], 0)
             running = int(device.download(shared)[RUNNING])

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from loopwise import ops
 from loopwise.backends.llvm.text import I1, Operand, Writer, element_type
-from loopwise.ir import Op, Rules
+from loopwise.ir import DType, Op, Rules
 
 Emit: TypeAlias = Callable[..., Operand]
 
@@ -95,6 +95,23 @@ def _divmod(w: Writer, op: Op, a: Operand, b: Operand) -> tuple[Operand, Operand
     return w.select(by_zero, zero, quotient), w.select(by_zero, zero, remainder)
 
 
+def truncate(w: Writer, x: Operand) -> Operand:
+    """A float as an int64. For one out of range, it is what the processor gives."""
+    whole = w.convert("fptosi", x, x.kind.of("i64"))
+    return w.let(whole.kind, f"freeze {whole}")
+
+
+def to_integer(
+    w: Writer, x: Operand, target: DType, truncate: Callable[[Writer, Operand], Operand]
+) -> Operand:
+    """All go through int64, so that narrow integers wrap as they do in NumPy."""
+    whole = truncate(w, x)
+    if target.kind == "u" and target.itemsize == 8:
+        upper = w.binary("xor", truncate(w, w.binary("fsub", x, 2.0**63)), -(2**63))
+        whole = w.select(w.binary("fcmp oge", x, 2.0**63), upper, whole)
+    return w.convert("trunc", whole, x.kind.of(element_type(target)))
+
+
 def _convert(w: Writer, op: Op, x: Operand) -> Operand:
     source, target = op.operands[0].dtype, op.results[0].dtype
     kind = x.kind.of(element_type(target))
@@ -103,12 +120,7 @@ def _convert(w: Writer, op: Op, x: Operand) -> Operand:
     if target.kind == "f":
         return w.convert("sitofp" if source.kind == "i" else "uitofp", x, kind)
     if source.kind == "f":
-        # Through int64, so that narrow integers wrap as they do in NumPy.
-        whole = w.convert("fptosi", x, x.kind.of("i64"))
-        if target.kind == "u" and target.itemsize == 8:
-            negative = w.binary("fcmp olt", x, 0.0)
-            whole = w.select(negative, whole, w.convert("fptoui", x, kind))
-        return w.convert("trunc", w.let(whole.kind, f"freeze {whole}"), kind)
+        return to_integer(w, x, target, truncate)
     if target.itemsize < source.itemsize:
         return w.convert("trunc", x, kind)
     return w.convert("sext" if source.kind == "i" else "zext", x, kind)
