@@ -137,7 +137,7 @@ def _watchman(task: Task) -> progress.Listener:
     """
     distributed: Any = sys.modules.get("distributed")
     key = distributed and getattr(distributed.worker.thread_state, "key", None)
-    host = key and distributed.get_worker()
+    host: Any = key and distributed.get_worker()
     on_dask = host and host.state.tasks.get(key)
 
     def watch(done: int, total: int) -> None:

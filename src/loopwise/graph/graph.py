@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -36,6 +35,7 @@ from loopwise.graph.workers.partitioning import partition
 from loopwise.interop.arrays import convert
 from loopwise.interop.symbolic import Length
 from loopwise.ir import Function
+from loopwise.signatures import signature as signature_of
 
 if TYPE_CHECKING:
     import graphviz
@@ -305,7 +305,7 @@ def _call_with_kinds(fn: Any, args: Sequence[Any], kinds: Sequence[type]) -> Any
 
 def _parameter_names(fn: Callable[..., Any], count: int) -> list[str]:
     try:
-        parameters = inspect.signature(fn).parameters.values()
+        parameters = signature_of(fn).parameters.values()
     except ValueError:
         return ["input"] * count
     named = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]

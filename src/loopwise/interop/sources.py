@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from loopwise.interop import prompts
 from loopwise.provenance import Provenance, provenance
 
 
@@ -18,17 +19,30 @@ class Sources(NamedTuple):
     files: dict[Hashable, str]
     cells: dict[str, Any]
     """Entries of `linecache` that have no file."""
+    typed: dict[Hashable, list[str]]
+    """The texts of functions that were typed at a prompt."""
+
+
+_received: dict[Hashable, list[str]] = {}
+
+
+def typed(code: CodeType) -> list[str]:
+    """What may be the source of code that was typed, in this process or in the one that sent it."""
+    return [*prompts.texts(code), *_received.get(_key(code), ())]
 
 
 def note(root: Any) -> Sources:
     """For the functions that `root` leads to, other than through loopwise's own objects."""
-    files = {_key(f.__code__): f.__code__.co_filename for f in _functions(root)}
+    codes = {_key(f.__code__): f.__code__ for f in _functions(root)}
+    files = {key: code.co_filename for key, code in codes.items()}
     entries: dict[str, Any] = {file: linecache.cache.get(file, ()) for file in files.values()}
-    return Sources(files, {file: x for file, x in entries.items() if x[1:2] == (None,)})
+    cells = {file: x for file, x in entries.items() if x[1:2] == (None,)}
+    return Sources(files, cells, {key: x for key, code in codes.items() if (x := typed(code))})
 
 
 def restore(sources: Sources, root: Any) -> None:
     linecache.cache.update(sources.cells)
+    _received.update(sources.typed)
     for function in _functions(root):
         code = function.__code__
         if code.co_filename.startswith("<") and (file := sources.files.get(_key(code))):

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NoReturn, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from loopwise import signatures
 from loopwise.errors import UnsupportedError
 from loopwise.ops.routines import Routine
 
@@ -93,7 +94,7 @@ def positional_count(function: Callable[..., Any]) -> int:
 
 def positional_names(function: Any) -> list[str]:
     kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
-    return [x.name for x in inspect.signature(function).parameters.values() if x.kind in kinds]
+    return [x.name for x in signatures.signature(function).parameters.values() if x.kind in kinds]
 
 
 def is_in_memory_order(a: Array) -> bool:

@@ -197,13 +197,63 @@ def test_script(tmp_path, flags):
     assert (run.stdout, run.stderr) == ("[1 2]\n", "")
 
 
-def test_notebook_cells(tmp_path, monkeypatch):
+TYPED = f"import loopwise as lw\n{HALVE}\nprint('got', lw.vmap(halve)([1, 9]))\n"
+
+
+def test_the_command_of_python_dash_c():
+    for text, expected in ((TYPED, "[2 3]"), (TYPED.replace("+ 1", "+ 2"), "[3 4]")):
+        run = subprocess.run([sys.executable, "-c", text, "extra"], capture_output=True, text=True)
+        assert (run.stdout, run.stderr) == (f"got {expected}\n", "")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="the prompt keeps no source before 3.13")
+def test_the_prompt():
+    run = subprocess.run([sys.executable, "-i"], input=TYPED, capture_output=True, text=True)
+    assert "got [2 3]" in run.stdout, run.stderr
+
+
+@pytest.mark.skipif(sys.version_info < (3, 13), reason="new in 3.13")
+def test_the_console_of_the_new_prompt():
+    from _pyrepl.console import InteractiveColoredConsole
+
+    console = InteractiveColoredConsole(scope := {})
+    for k, text in enumerate((HALVE, "a = 1; outer = lambda n: halve(n) if n else a")):
+        console.runsource(text, f"<python-input-{k}>")
+    assert_same(scope["outer"], INTS)
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
     module = pytest.importorskip("IPython.core.interactiveshell")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    shell = module.InteractiveShell()
+    shell = module.InteractiveShell.instance()
     shell.history_manager.end_session()
+    yield shell
+    module.InteractiveShell.clear_instance()
 
+
+def test_functions_defined_under_the_time_magic(shell):
+    for cell in (
+        f"%%time\n{HALVE}first = halve",
+        f"%%time\n{HALVE.replace('+ 1', '+ 2')}",
+        "%time last =  lambda n: first(n) if n  else halve(n)",
+        "inline = %time lambda n: n or 3",
+    ):
+        shell.run_cell(cell, store_history=True).raise_error()
+    for name in ("first", "halve", "last", "inline"):
+        assert_same(shell.user_ns[name], INTS)
+
+
+def test_typed_source_travels_with_a_pickle(shell):
+    cloudpickle = pytest.importorskip("cloudpickle")
+    shell.run_cell(f"%%time\n{HALVE}", store_history=True).raise_error()
+    sent = cloudpickle.dumps(lw.vmap(shell.user_ns["halve"]))
+    shell.history_manager.input_hist_parsed.clear()
+    assert cloudpickle.loads(sent)([1, 9]).tolist() == [2, 3]
+
+
+def test_notebook_cells(shell):
     def run(cell):
         shell.run_cell(cell, store_history=True).raise_error()
 
@@ -221,3 +271,57 @@ def test_without_source_an_error_is_raised_only_if_an_example_gets_to_it():
     with pytest.raises(KeyError) as caught:
         lw.vmap(scope["f"])([1.0, 9.0])
     assert caught.value.example == 1
+
+
+DEFERRED = """\
+import dataclasses
+import typing
+
+@dataclasses.dataclass
+class Box:
+    size: Missing
+    scale: Missing = 2
+
+class Pair(typing.NamedTuple):
+    left: Missing
+    right: Missing = 1
+
+class Doubler:
+    def __call__(self, n: Missing) -> Missing:
+        return 2 * n
+
+def f(n: Missing, *, step: Missing = 1) -> Missing:
+    def inner(k: Missing) -> Missing:
+        return k + step
+    total: Missing = Box(n).size * Box(n).scale + Pair(n).right
+    return inner(total) if n else total
+
+def fill(a: Missing, *, value: Missing = 1):
+    a[0] = value
+"""
+since_3_14 = pytest.mark.skipif(sys.version_info < (3, 14), reason="new in 3.14")
+
+
+@since_3_14
+def test_deferred_annotations_are_not_evaluated(tmp_path):
+    (path := tmp_path / "deferred.py").write_text(DEFERRED)
+    scope = runpy.run_path(str(path))
+    for fn in (scope["f"], scope["Doubler"](), functools.partial(scope["f"], step=2)):
+        assert_same(fn, INTS)
+    lw.jit(scope["fill"], inplace=("a",))(a := np.zeros(2))
+    assert a.tolist() == [1, 0]
+    assert lw.check(lw.vmap(scope["f"]), INTS)
+
+
+@since_3_14
+def test_a_template_string_is_refused(tmp_path):
+    fn = from_file(tmp_path / "template.py", "def f(n):\n    return t'{n}'.values[0]\n", "f")
+    assert_refused(fn, INTS, match="`t'{n}'` cannot be compiled")
+
+
+@since_3_14
+def test_handlers_without_parentheses(tmp_path):
+    text = (
+        "def f(n):\n try:\n  return 6 // int(n)\n except KeyError, ZeroDivisionError:\n  return 7"
+    )
+    assert_same(from_file(tmp_path / "handlers.py", text, "f"), INTS)

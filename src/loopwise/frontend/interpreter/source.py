@@ -10,6 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from loopwise.frontend import limits
+from loopwise.interop import sources
 from loopwise.provenance import provenance
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -23,13 +24,19 @@ def definition(function: FunctionType) -> Definition | None:
     code = function.__code__
     if _is_too_long(code):
         raise limits.TooLarge  # Parsing it would take seconds.
-    for attempt in range(2):
-        if attempt:
-            linecache.checkcache(code.co_filename)
-        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    for text in _texts(function):
         if found := _find(code, code.co_firstlineno, text, provenance(function).is_ours):
             return found
     return None
+
+
+def _texts(function: FunctionType) -> Iterator[str]:
+    """Those that may hold its source: its file as last read and as it is now, or what was typed."""
+    code = function.__code__
+    yield "".join(linecache.getlines(code.co_filename, function.__globals__))
+    linecache.checkcache(code.co_filename)
+    yield "".join(linecache.getlines(code.co_filename, function.__globals__))
+    yield from sources.typed(code)
 
 
 def _is_too_long(code: CodeType) -> bool:

@@ -5,6 +5,7 @@ which raises its own error, or shows by succeeding that the result was too large
 """
 
 import operator
+import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -23,6 +24,8 @@ EXACT = 2**53
 """Every int up to this size is a float too."""
 WIDE, FROM_UNSIGNED = "loopwise.wide", "loopwise.from_unsigned"
 """The natives of `wide.py`, for an operator and for `int` of a uint64."""
+COMPLEX_AS_IN_NUMPY = ("add", "sub", "mul") if sys.version_info < (3, 14) else ()
+"""The operators of Python's `complex` that give the same as NumPy's, for any operands."""
 
 UFUNCS: dict[str, np.ufunc] = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide},
@@ -69,7 +72,7 @@ def _python(name: str, a: object, b: object) -> object:
     if name in protocol.MIRRORED:
         return _weak(_compare(name, a, b))
     if "c" in kinds:
-        if name in ("truediv", "pow"):
+        if name not in COMPLEX_AS_IN_NUMPY:
             return table.call(f"builtins.complex.__{name}__", a, b)
         return _weak(by_numpy(name, a, b))
 

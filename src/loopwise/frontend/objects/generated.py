@@ -10,6 +10,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from loopwise import signatures
 from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import protocol
 from loopwise.frontend.trace import failures, state
@@ -35,7 +36,7 @@ def method(owner: type, name: str) -> Callable[..., object] | None:
 
 def _bind(function: Any, /, *args: object, **kwargs: object) -> dict[str, object]:
     """The arguments after the first, by name, with the function's own defaults for the rest."""
-    captures, signature = state.current().captures, inspect.signature(function)
+    captures, signature = state.current().captures, signatures.signature(function)
     _, *given = failures.attempt(signature.bind, *args, **kwargs).arguments.items()
     code, values = function.__code__, dict(given)
     positional = code.co_varnames[: code.co_argcount]
@@ -63,7 +64,7 @@ def named_tuple(kind: Any, /, *args: object, **kwargs: object) -> object:
 
 
 def _initialize(owner: Any, instance: object, /, *args: object, **kwargs: object) -> None:
-    signature, read = inspect.signature(owner.__init__), state.current().captures.read
+    signature, read = signatures.signature(owner.__init__), state.current().captures.read
     values = _bind(owner.__init__, instance, *args, **kwargs)
     store = object.__setattr__ if is_frozen(owner) else setattr
     for field in dataclasses.fields(owner):

@@ -293,7 +293,7 @@ def _working_dtypes(name: str, x: object, y: object) -> list[DType]:
     if name in protocol.MIRRORED and (are_whole or (are_pythons and dtype != COMPLEX)):
         return exact
     if dtype == COMPLEX and are_pythons:
-        return [dtype] if name in ("add", "sub", "mul") else []
+        return [dtype] if name in arithmetic.COMPLEX_AS_IN_NUMPY else []
     if not are_whole:
         return [dtype] if name in _ON_FLOATS and (dtype.kind == "f" or name in _ON_ALL) else []
     if name == "truediv":

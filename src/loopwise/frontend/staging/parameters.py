@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import nests
+from loopwise import nests, signatures
 from loopwise.frontend.interpreter.functions import Closure
 from loopwise.frontend.objects import holders, numbers, protocol
 from loopwise.frontend.staging import batches, mapping, writes
@@ -33,7 +33,7 @@ def names_of(fn: Any) -> Sequence[str]:
     if isinstance(inner, types.FunctionType):
         return inner.__code__.co_varnames[: inner.__code__.co_argcount]
     try:
-        found = inspect.signature(inner).parameters.values()
+        found = signatures.signature(inner).parameters.values()
     except (TypeError, ValueError):
         return ()
     return [parameter.name for parameter in found if parameter.kind in _POSITIONAL]
@@ -43,7 +43,7 @@ def keyword_names_of(fn: Any) -> Sequence[str]:
     """The parameters that can be given only by name."""
     if isinstance(inner := inspect.unwrap(fn), Closure):
         return [parameter.arg for parameter in inner.syntax.arguments.kwonlyargs]
-    found = inspect.signature(fn).parameters.values()
+    found = signatures.signature(fn).parameters.values()
     return [parameter.name for parameter in found if parameter.kind is parameter.KEYWORD_ONLY]
 
 

@@ -6,6 +6,8 @@ may fuse the multiply-adds of a product, and then differ from its scalars in the
 Complex numbers are ordered by real part, then by imaginary part.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar, make_complex
@@ -50,13 +52,13 @@ def reciprocal(z: Scalar) -> Scalar:
     return make_complex(real / denominator, imag / denominator)
 
 
-def repeated_product(z: Scalar, count: Scalar) -> Scalar:
+def repeated_product(z: Scalar, count: Scalar, times: Callable[..., Scalar] = multiply) -> Scalar:
     """`z ** count` for `count >= 0`, by squaring, in the order that NumPy and Python share."""
     result = np.complex128(1)
     while count > 0:
         if count & 1:
-            result = multiply(result, z)
-        z = square(z)
+            result = times(result, z)
+        z = times(z, z)
         count >>= 1
     return result
 

@@ -1,4 +1,4 @@
-"""The `cmath` module, and the operators in which Python's `complex` differs from NumPy's.
+"""The `cmath` module, and `abs` of Python's `complex`.
 
 Values come from the NumPy loops. Python then raises where C would signal: a domain error for a new
 NaN or a pole, and a range error for any other new infinity.
@@ -8,57 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from loopwise.library.elementary import complex_arithmetic as arithmetic
 from loopwise.library.elementary import complex_elementary as elementary
 from loopwise.library.elementary.complex_arithmetic import absolute, is_zero
 from loopwise.library.intrinsics import Scalar, make_complex
-from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, message_of
-from loopwise.library.registry import UFUNC_LOOPS, elementwise, implements
-
-ZERO_DIVISOR = message_of(lambda: 1j / 0j)
-ZERO_BASE = message_of(lambda: 0j**-1)
-
-
-def _quotient(a: Scalar, b: Scalar) -> complex:
-    """Python divides by Smith's denominator, where NumPy multiplies by its reciprocal."""
-    real, imag, denominator = arithmetic.smith_quotient(a, b)
-    return complex(make_complex(real / denominator, imag / denominator))
-
-
-@implements("builtins.complex.__truediv__")
-def divide(a: Scalar, b: Scalar, /) -> complex:
-    a, b = np.complex128(a), np.complex128(b)
-    if is_zero(b):
-        raise ZeroDivisionError(ZERO_DIVISOR)
-    return _quotient(a, b)
-
-
-@elementwise()
-def _power(z: Scalar, exponent: Scalar) -> tuple[Scalar, Scalar]:
-    """`z ** exponent`, and what 1 was divided by on the way to it."""
-    n, twist = exponent.real, exponent.imag
-    if twist == 0 and abs(n) <= 100 and n == np.rint(n):
-        result = arithmetic.repeated_product(z, np.int64(abs(n)))
-        if n < 0:
-            return np.complex128(_quotient(np.complex128(1), result)), result
-        return result, np.complex128(1)
-    if is_zero(z):
-        return np.complex128(0), np.complex128(0 if twist != 0 or n < 0 else 1)
-    modulus, angle = absolute(z), np.arctan2(z.imag, z.real)
-    length, turn = np.power(modulus, n), angle * n
-    if twist != 0:
-        length, turn = length / np.exp(angle * twist), turn + twist * np.log(modulus)
-    return make_complex(length * np.cos(turn), length * np.sin(turn)), np.complex128(1)
-
-
-@implements("builtins.complex.__pow__")
-def power(z: Scalar, exponent: Scalar, /) -> complex:
-    result, divisor = _power(np.complex128(z), np.complex128(exponent))
-    if is_zero(divisor):
-        raise ZeroDivisionError(ZERO_BASE)
-    if np.isinf(result):
-        raise OverflowError("complex exponentiation")
-    return complex(result)
+from loopwise.library.python.complex_operators import quotient
+from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR
+from loopwise.library.registry import UFUNC_LOOPS, implements
 
 
 def _modulus(z: Scalar, overflow: str) -> float:
@@ -105,7 +60,7 @@ def log(z: Scalar, base: Scalar = None, /) -> complex:
     divisor = np.complex128(_natural_log(base))
     if is_zero(divisor):
         raise ValueError(DOMAIN_ERROR)
-    return _quotient(elementary.log(np.complex128(z)), divisor)
+    return complex(quotient(elementary.log(np.complex128(z)), divisor))
 
 
 @implements("cmath.phase")

@@ -23,7 +23,7 @@ from loopwise.library.registry import implements
 from loopwise.library.ties import share_runs, shares_in_order, ties_between
 
 _MISSING = object()
-_COMPENSATED = sys.version_info >= (3, 12)
+_COMPENSATED, _ALL_COMPENSATED = sys.version_info >= (3, 12), sys.version_info >= (3, 14)
 _NOT_IN_LIST = missing_item(list[Any]().index)
 _SWAPPED = 8
 """Up to this many items are sorted without a loop."""
@@ -31,16 +31,45 @@ _SWAPPED = 8
 
 @implements("builtins.sum")
 def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
-    """Since 3.12, Python keeps what each sum of its own floats rounds off (Neumaier 1974)."""
-    total, lost = start, 0.0
+    """Since 3.12, Python keeps what each sum of its own floats rounds off (Neumaier 1974).
+
+    Since 3.14 it does so for the ints among them, and for complex numbers. It puts that back at
+    the end, or when an item of another type comes.
+    """
+    total, lost, lost_imag = start, 0.0, 0.0
     for item in iterable:
-        before, total = total, total + item
-        if _COMPENSATED and type(item) is float and type(total) is float:
-            large, small = (before, item) if abs(before) >= abs(item) else (item, before)
-            lost += large - total + small
-    if _COMPENSATED and type(total) is float and lost != 0 and np.isfinite(lost):
-        return total + lost
-    return total
+        if not _COMPENSATED:
+            total = total + item
+        elif _ALL_COMPENSATED and _joins_complex(item) and type(total) is complex:
+            lost += _rounded_off(total.real, float(item.real))
+            lost_imag += _rounded_off(total.imag, float(item.imag))
+            total = total + item
+        elif type(item) in (float, int, bool) and type(total) is float:
+            if _ALL_COMPENSATED or type(item) is float:
+                lost += _rounded_off(total, float(item))
+            total = total + item
+        else:
+            total, lost, lost_imag = _restored(total, lost, lost_imag) + item, 0.0, 0.0
+    return _restored(total, lost, lost_imag) if _COMPENSATED else total
+
+
+def _joins_complex(item: Any) -> bool:
+    return type(item) is complex or isinstance(item, int | float)
+
+
+def _rounded_off(a: float, b: float) -> float:
+    large, small = (a, b) if abs(a) >= abs(b) else (b, a)
+    return large - (a + b) + small
+
+
+def _restored(total: Any, lost: float, lost_imag: float) -> Any:
+    if _ALL_COMPENSATED and type(total) is complex:
+        return complex(_with_lost(total.real, lost), _with_lost(total.imag, lost_imag))
+    return _with_lost(total, lost) if type(total) is float else total
+
+
+def _with_lost(total: float, lost: float) -> float:
+    return total + lost if lost != 0 and np.isfinite(lost) else total
 
 
 @implements("builtins.any")

@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwise.library import intrinsics
 from loopwise.library.intrinsics import Scalar, from_bits, to_bits
-from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, message_of
+from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, domain_error, message_of
 from loopwise.library.registry import elementwise, implements
 
 Unary = Callable[[Scalar], Scalar]
@@ -36,14 +36,17 @@ def _growing(name: str) -> Unary:
     return lambda x, /: unless_overflow(ufunc(float(x)), float(x))
 
 
-def _partial(name: str, is_outside: Unary) -> Unary:
-    """For one that raises outside its domain. Since 3.14 the message quotes the argument."""
-    ufunc = getattr(np, name)
-    message, quotes_argument, _ = message_of(getattr(math, name), -math.inf).partition("-inf")
+def _partial(name: str, is_outside: Unary, *, takes_ints: bool = False) -> Unary:
+    """For one that raises outside its domain. One that takes ints has a message for those."""
+    ufunc, original = getattr(np, name), getattr(math, name)
+    message, quotes_argument = domain_error(original, -math.inf)
+    for_ints = message_of(original, 0) if takes_ints and quotes_argument else ""
 
-    def function(x: Scalar, /) -> float:
-        x = float(x)
+    def function(given: Scalar, /) -> float:
+        x = float(given)
         if is_outside(x):
+            if for_ints and isinstance(given, int):
+                raise ValueError(for_ints)
             raise ValueError(f"{message}{x}" if quotes_argument else message)
         return float(ufunc(x))
 
@@ -64,8 +67,8 @@ _define(_partial, "acosh", is_outside=lambda x: x < 1)
 _define(_partial, "atanh", is_outside=lambda x: abs(x) >= 1)
 _define(_partial, "sqrt", is_outside=lambda x: x < 0)
 _define(_partial, "log1p", is_outside=lambda x: x <= -1)
-_define(_partial, "log2", "log10", is_outside=lambda x: x <= 0)
-_natural_log = _partial("log", lambda x: x <= 0)
+_define(_partial, "log2", "log10", is_outside=lambda x: x <= 0, takes_ints=True)
+_natural_log = _partial("log", lambda x: x <= 0, takes_ints=True)
 
 implements("math.atan2")(lambda y, x, /: float(np.arctan2(float(y), float(x))))
 implements("math.copysign")(lambda x, y, /: float(np.copysign(float(x), float(y))))

@@ -22,6 +22,12 @@ def message_of(function: Callable[..., Any], *args: Any) -> str:
     return error_of(function, *args)[1]
 
 
+def domain_error(function: Callable[[float], float], outside: float) -> tuple[str, bool]:
+    """What one of `math` says of such an argument, and whether that follows, as since 3.14."""
+    message, quoted, _ = message_of(function, outside).partition(repr(outside))
+    return message, bool(quoted)
+
+
 def missing_item(search: Callable[[Any], Any]) -> str:
     """What a search of an empty container says, as a template in which to `format` the item."""
     return message_of(search, ...).replace(repr(...), "{!r}")

@@ -13,7 +13,7 @@ import numpy as np
 from loopwise.library.elementary.floating import polynomial
 from loopwise.library.intrinsics import Scalar
 from loopwise.library.python.math_floats import unless_overflow
-from loopwise.library.python.messages import DOMAIN_ERROR
+from loopwise.library.python.messages import domain_error
 from loopwise.library.registry import elementwise, implements, loop
 from loopwise.library.special import coefficients as fitted
 
@@ -158,11 +158,15 @@ def trigamma(x: Scalar) -> Scalar:
     return np.square(np.pi / _sin_pi(x)) - result if x < 0 else result
 
 
+_POLE, _QUOTES_POLE = domain_error(math.gamma, -1.0)
+_LOG_POLE, _QUOTES_LOG_POLE = domain_error(math.lgamma, -1.0)
+
+
 @implements("math.gamma")
 def math_gamma(x: Scalar, /) -> float:
     x = np.float64(x)
     if is_pole(x):
-        raise ValueError(DOMAIN_ERROR)
+        raise ValueError(f"{_POLE}{float(x)}" if _QUOTES_POLE else _POLE)
     return unless_overflow(gamma(x), x)
 
 
@@ -170,7 +174,7 @@ def math_gamma(x: Scalar, /) -> float:
 def math_lgamma(x: Scalar, /) -> float:
     x = np.float64(x)
     if is_pole(x) and x != -np.inf:
-        raise ValueError(DOMAIN_ERROR)
+        raise ValueError(f"{_LOG_POLE}{float(x)}" if _QUOTES_LOG_POLE else _LOG_POLE)
     return unless_overflow(gammaln(np.inf if x == -np.inf else x), x)
 
 
