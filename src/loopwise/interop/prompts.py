@@ -9,6 +9,7 @@ import linecache
 import sys
 from collections.abc import Iterator
 from types import CodeType
+from typing import Any
 
 
 def texts(code: CodeType) -> Iterator[str]:

@@ -24,6 +24,7 @@ from loopwise.frontend.interpreter import (
 from loopwise.frontend.interpreter.frames import Frame
 from loopwise.frontend.interpreter.syntax import Syntax, syntax_of
 from loopwise.frontend.objects import foreign, growing, numbers, protocol, subroutines, table
+from loopwise.frontend.objects.callables import PLACEHOLDER
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
 from loopwise.frontend.objects.iterators import Consumer, Stream
@@ -336,7 +337,8 @@ def _positional_names(function: object) -> Sequence[str]:
         inner, *given = (
             function.args if function.func is protocol.call else (function.func, *function.args)
         )
-        names = _positional_names(inner)[len(given) :]
+        taken = {k for k, x in enumerate(given) if x is not PLACEHOLDER}
+        names = [name for k, name in enumerate(_positional_names(inner)) if k not in taken]
         return [*itertools.takewhile(lambda name: name not in function.keywords, names)]
     if isinstance(found := protocol.of(function), Instance) and found.special("__call__"):
         return _positional_names(found.special("__call__"))

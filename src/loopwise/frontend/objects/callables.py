@@ -17,6 +17,9 @@ from loopwise.frontend.trace.model import models, type_of, wrapper_for
 from loopwise.frontend.trace.state import Reduction
 from loopwise.library import held
 
+PLACEHOLDER = getattr(functools, "Placeholder", object())
+"""Since 3.14, a `partial` may leave some of its positions for the call to fill."""
+
 
 @models(types.MethodType)
 class Method(Opaque):
@@ -60,7 +63,11 @@ class BuiltinFunction(Opaque):
 class Partial(Opaque):
     def call(self, args: Args, kwargs: Keywords) -> object:
         x = self.subject
-        return protocol.call(x.func, *x.args, *args, **(x.keywords | kwargs))
+        rest, blanks = iter(args), sum(y is PLACEHOLDER for y in x.args)
+        if len(args) < blanks:
+            failures.attempt(x, *[None] * len(args))  # It raises before it calls anything.
+        leading = [next(rest) if y is PLACEHOLDER else y for y in x.args]
+        return protocol.call(x.func, *leading, *rest, **(x.keywords | kwargs))
 
     def reduce(self) -> Reduction:
         x = self.subject

@@ -6,6 +6,7 @@ Their defaults are outside values like any other function's, and are read afresh
 import dataclasses
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend.objects import protocol
 from loopwise.frontend.trace import failures, state
 from loopwise.frontend.trace.model import type_of
+from loopwise.library.collections import comparing
 
 
 def is_frozen(kind: Any) -> bool:
@@ -92,6 +94,8 @@ def _compare(operator: str, owner: Any, a: object, b: object) -> object:
     if type_of(a) is not type_of(b):
         return NotImplemented
     names = [field.name for field in dataclasses.fields(owner) if field.compare]
+    if operator == "eq" and sys.version_info >= (3, 13):
+        return protocol.call(comparing.equal_fields, a, b, tuple(names))
     first, second = (tuple(protocol.attribute(x, name) for name in names) for x in (a, b))
     return protocol.binary(operator, first, second)
 

@@ -10,6 +10,16 @@ from loopwise.library.intrinsics import item_at, refuse_unless
 NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
+def equal_fields(a: Any, b: Any, names: Sequence[str]) -> Any:
+    """`==` of dataclasses since 3.13, which no longer compare their fields as tuples."""
+    if a is b:
+        return True
+    result = True
+    for name in names:
+        result = result and getattr(a, name) == getattr(b, name)
+    return result
+
+
 def same(item: Any, wanted: Any) -> bool:
     """`item is wanted or item == wanted`. Compiled numbers have no identity, which a NaN needs."""
     if isinstance(item, NUMBERS):
