@@ -331,5 +331,17 @@ def test_the_spectrum_of_what_is_not_finite(name):
     assert_refused(fn, [np.diag([1, np.inf])], match="arbitrary")
 
 
+def test_the_vectors_of_a_large_matrix_that_is_not_finite_are_refused():
+    fn = define("a", "return np.linalg.eigh(a)[0]")
+    assert_refused(fn, [np.full((30, 30), np.nan)], match="arbitrary")
+
+
+@pytest.mark.parametrize("size", [3, 30])
+def test_singular_values_fail_for_a_nan_and_are_refused_for_an_infinity(size):
+    fn = define("a", "return np.linalg.svdvals(a)")
+    assert_like_numpy(fn, np.full((size, size), np.nan))
+    assert_refused(fn, [np.where(np.eye(size), np.inf, 1)], match="arbitrary")
+
+
 def test_a_nan_spreads_through_qr_as_far_as_in_lapack():
     assert_same(np.linalg.qr, np.where(np.eye(9).reshape(9, 3, 3), np.nan, np.sin(M)), rtol=1e-12)

@@ -24,7 +24,12 @@ from loopwise.library.intrinsics import (
     make_complex,
     stop_gradient,
 )
-from loopwise.library.linalg.matrices import adjoint, as_constant, with_slope
+from loopwise.library.linalg.matrices import (
+    adjoint,
+    as_constant,
+    require_singular_values,
+    with_slope,
+)
 from loopwise.library.routines import Written, blank, call
 
 ITERATED_IN_LANES = 16
@@ -251,19 +256,14 @@ def eigenpairs(a: Array, upper: bool, peaked: bool) -> tuple[Array, Array]:
     return found[2], found[3].T
 
 
-def _require_finite(a: Array) -> None:
-    if not np.all(np.isfinite(a)):
-        raise LinAlgError("SVD did not converge")
-
-
 def singular_values(a: Array) -> Array:
-    _require_finite(a)
+    require_singular_values(a)
     return _converged(call("linalg", "svd", a, blank(min(a.shape)))[0], "SVD")
 
 
 def singular_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
     """As `spectra.singular_triplets`."""
-    _require_finite(a)
+    require_singular_values(a)
     (m, n), count = a.shape, min(a.shape)
     left, right = (m, m if full else count), (n if full else count, n)
     room = blank(left, a.dtype), blank(count), blank(right, a.dtype)
@@ -273,7 +273,7 @@ def singular_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
 
 def least_squares(a: Array, b: Array, cutoff: Scalar) -> tuple[Array, Scalar, Array]:
     """The solution, the rank and the singular values. `b` has the dtype of `a`, and a column."""
-    _require_finite(a)
+    require_singular_values(a)
     columns = b[:, None] if b.ndim == 1 else b
     count = columns.shape[1]
     room = blank((a.shape[1], count), a.dtype), blank(count), blank((), np.int32)

@@ -4,19 +4,41 @@ As in NumPy, factorizations run in double precision and round their results once
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import conjugated, is_short
 from loopwise.library.arrays.operands import inexact
-from loopwise.library.intrinsics import Array, DType, held_constant, stop_gradient, with_rule
+from loopwise.library.intrinsics import (
+    Array,
+    DType,
+    held_constant,
+    refuse_example,
+    stop_gradient,
+    with_rule,
+)
 
 T = TypeVar("T")
 
 LARGEST_UNROLLED = 4
 """A square matrix up to this size fits in registers, if every index into it is a constant."""
+
+
+def refuse_not_finite() -> NoReturn:
+    refuse_example(
+        "This matrix is not finite, and what LAPACK makes of it is arbitrary.",
+        "Test the matrix with np.isfinite first.",
+    )
+
+
+def require_singular_values(a: Array) -> None:
+    """For an infinity, LAPACK may give NaNs, fail or never return."""
+    if not np.all(np.isfinite(a)):
+        if np.any(np.isnan(a)):
+            raise LinAlgError("SVD did not converge")
+        refuse_not_finite()
 
 
 def span(start: int, stop: int, size: int) -> Iterable[int]:

@@ -21,7 +21,6 @@ from loopwise.library.intrinsics import (
     Array,
     Scalar,
     derivative_order,
-    refuse_example,
     with_rule,
 )
 from loopwise.library.linalg import lapack, spectra
@@ -30,6 +29,8 @@ from loopwise.library.linalg.matrices import (
     as_constant,
     matrices,
     real_dtype,
+    refuse_not_finite,
+    require_singular_values,
     with_slope,
     working_copy,
 )
@@ -153,11 +154,7 @@ def _eigenvalues(a: Array) -> Array:
 def _require_known_outcome(a: Array) -> None:
     """For a Hermitian matrix that is not finite. If this returns, NumPy gives NaNs."""
     if np.all(np.isfinite(a) | np.eye(len(a), dtype=bool)):
-        refuse_example(
-            "Only the diagonal of this matrix is not finite, and LAPACK's eigenvalues for it are "
-            "arbitrary.",
-            "Test the matrix with np.isfinite first.",
-        )
+        refuse_not_finite()
     if len(a) > 2:
         raise LinAlgError("Eigenvalues did not converge")
 
@@ -208,6 +205,8 @@ def eigenpairs(a: Array, upper: bool = False, peaked: bool = False) -> tuple[Arr
 
     def solve(a: Array) -> tuple[Array, Array]:
         if len(a) > 1 and not np.all(np.isfinite(a)):
+            if len(a) > spectra.UNDIVIDED:
+                refuse_not_finite()
             _require_known_outcome(a)
         if lapack.suits(a, lapack.ITERATED_IN_LANES):
             return lapack.eigenpairs(a, upper, peaked)
@@ -321,6 +320,7 @@ def _rotate_columns(a: Array) -> tuple[Array, Array, Array]:
                     _rotate(v, p, q, cosine, sine)
         if converged and not np.any(w != w):
             return w * scale, np.linalg.norm(w, axis=0) * scale, v
+    require_singular_values(a)
     raise LinAlgError("SVD did not converge")
 
 

@@ -15,7 +15,7 @@ from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.linalg.matrices import adjoint
+from loopwise.library.linalg.matrices import adjoint, require_singular_values
 from loopwise.library.linalg.reflections import (
     from_left,
     from_right,
@@ -24,6 +24,8 @@ from loopwise.library.linalg.reflections import (
     turn,
 )
 
+UNDIVIDED = 25
+"""The most rows for which LAPACK does not divide and conquer."""
 ROUNDING = 2.0**-53
 TINY = 2.0**-1022
 TOLERANCE = ROUNDING ** (7 / 8)
@@ -156,8 +158,7 @@ def _two_eigenvalues(a: Scalar, b: Scalar, c: Scalar) -> tuple[Scalar, Scalar, S
 
 def singular_triplets(a: Array, full: bool) -> tuple[Array, Array, Array]:
     """`(u, s, v)` with `a == u * s @ adjoint(v)`. If `full`, the taller factor is square."""
-    if not np.all(np.isfinite(a)):
-        raise LinAlgError("SVD did not converge")
+    require_singular_values(a)
     is_wide, scale = a.shape[0] < a.shape[1], power_of_two(a)
     tall = (adjoint(a) if is_wide else a) / scale
     m, n = tall.shape
