@@ -12,6 +12,8 @@ from loopwise.transforms.variance import Variance
 
 UNIFORM = 0.125
 GATHER = 12
+ALTERNATE = 3
+"""Of an access to every other element."""
 LIKELY_TRIPS = 64
 """For a loop that has no smaller bound."""
 SHORT_LOOP_FUEL = 2**12
@@ -51,7 +53,8 @@ def _work(op: Op, variance: Variance | None) -> float:
     if op.primitive in (memory.load, memory.store):
         position = op.operands[1]
         apart = not variance or (position in variance and variance.strides.get(position) != 1)
-        return GATHER if apart else 1
+        is_alternate = variance and variance.strides.get(position) == 2
+        return ALTERNATE if is_alternate else GATHER if apart else 1
     return op.primitive.cost(op)
 
 

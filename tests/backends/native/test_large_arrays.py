@@ -347,3 +347,16 @@ def test_tiled_and_symmetric_products(dtype, rows, inner, columns):
     for k, results in enumerate(zip(*lw.vmap(products, strategy="threads")(a, b), strict=True)):
         for actual, expected in zip(results, products(a[k], b[k]), strict=True):
             np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("length", [17, 64, 1001])
+def test_every_other_element(dtype, length):
+    def mix(z):
+        out = np.full(2 * len(z), -1, z.real.dtype)
+        out[1::2] = (z * z).imag
+        return out, z * z[::-1], (z.real - z.imag).sum()
+
+    z = (np.arange(length) % 13 + 1j * (np.arange(length) % 7)).astype(dtype)
+    for actual, expected in zip(lw.jit(mix)(z), mix(z), strict=True):
+        np.testing.assert_array_equal(actual, expected, strict=True)

@@ -49,7 +49,12 @@ class Buffers:
 
     def load(self, op: Op, base: Operand, position: Operand, *, mask: Operand) -> Operand:
         read = functools.partial(self._read, mask=mask if position.kind.lanes else None)
-        value = self._access(op, base, position, read)
+        if self._is_alternate(op):
+            address, kind, spread = self._pairs(op, base, mask)
+            pairs = self._read(address, kind, op.operands[0].dtype.itemsize, spread)
+            value = self.w.shuffle(pairs, range(0, 2 * self.lanes, 2))
+        else:
+            value = self._access(op, base, position, read)
         return self.w.binary("icmp ne", value, 0) if op.operands[0].dtype == ir.BOOL else value
 
     def store(
@@ -74,9 +79,29 @@ class Buffers:
                 new = w.select(mask, new, w.load(kind, address, align))
             return self._write(new, address, align, mask if apart else None)
 
-        self._access(op, base, position, write)
+        if self._is_alternate(op):
+            address, kind, spread = self._pairs(op, base, mask)
+            doubled = w.shuffle(w.splat(value, self.lanes), [k // 2 for k in range(kind.lanes)])
+            self._write(doubled, address, op.operands[0].dtype.itemsize, spread)
+        else:
+            self._access(op, base, position, write)
         if mark := self.marks.get(op.operands[0]):
             w.store(w.intrinsic("smax", w.load(I64, mark), self._last(op, position, mask)), mark)
+
+    def _is_alternate(self, op: Op) -> bool:
+        """Whether lanes take every other float, as they take the parts of complex numbers."""
+        buffer, position = op.operands[:2]
+        is_plain = self.masks_are_free and self.consecutive.number and buffer not in self.variance
+        return (
+            bool(is_plain) and buffer.dtype.kind == "f" and self.variance.strides.get(position) == 2
+        )
+
+    def _pairs(self, op: Op, base: Operand, mask: Operand) -> tuple[Operand, Kind, Operand]:
+        """The address, the type and the mask of a vector that also spans the floats between."""
+        kind = Kind(memory_type(op.operands[0].dtype), 2 * self.lanes)
+        picks = [self.lanes if k % 2 else k // 2 for k in range(kind.lanes)]
+        spread = self.w.shuffle(mask, picks, mask.kind.constant(False))
+        return self.w.offset(base, kind.element, self.firsts[op.operands[1]]), kind, spread
 
     def _last(self, op: Op, position: Operand, mask: Operand) -> Operand:
         """A position that no lane's is above."""
