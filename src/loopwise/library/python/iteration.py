@@ -24,6 +24,7 @@ from loopwise.library.ties import share_runs, shares_in_order, ties_between
 
 _MISSING = object()
 _COMPENSATED, _ALL_COMPENSATED = sys.version_info >= (3, 12), sys.version_info >= (3, 14)
+_REALS = bool, int, float
 _NOT_IN_LIST = missing_item(list[Any]().index)
 _SWAPPED = 8
 """Up to this many items are sorted without a loop."""
@@ -44,10 +45,11 @@ def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
             lost += _rounded_off(total.real, float(item.real))
             lost_imag += _rounded_off(total.imag, float(item.imag))
             total = total + item
-        elif type(item) in (float, int, bool) and type(total) is float:
-            if _ALL_COMPENSATED or type(item) is float:
-                lost += _rounded_off(total, float(item))
-            total = total + item
+        elif type(item) in _REALS and type(total) in _REALS:
+            before, total = total, total + item
+            if type(total) is float and (_ALL_COMPENSATED or type(item) is float):
+                error = _rounded_off(float(before), float(item))
+                lost += error if type(before) is float else 0.0
         else:
             total, lost, lost_imag = _restored(total, lost, lost_imag) + item, 0.0, 0.0
     return _restored(total, lost, lost_imag) if _COMPENSATED else total
