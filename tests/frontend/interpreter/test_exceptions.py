@@ -378,7 +378,7 @@ def test_an_error_keeps_its_cause_and_attributes():
 
 
 def test_an_error_that_is_raised_again_blames_its_first_line():
-    with pytest.raises(ValueError, match="domain|nonnegative") as raised:
+    with pytest.raises(ValueError, match=r"domain|nonnegative") as raised:
         lw.vmap(raises_again)(XS)
     assert "math.sqrt(x)" in raised.value.__notes__[-1]
 
@@ -390,7 +390,7 @@ def test_finally_prints_before_the_error_leaves(capsys):
         finally:
             print("done", x)
 
-    with pytest.raises(ValueError, match="domain|nonnegative"):
+    with pytest.raises(ValueError, match=r"domain|nonnegative"):
         lw.vmap(noisy)(np.array([1.0, -1.0, 4.0]))
     assert capsys.readouterr().out == "done 1.0\ndone -1.0\n"
 

@@ -134,7 +134,7 @@ def test_the_code_that_runs_in_order_is_compiled_only_when_it_is_needed(monkeypa
 
 def test_only_the_examples_below_a_failure_warn():
     def run():
-        with pytest.raises(ValueError, match="domain|expected a") as raised:
+        with pytest.raises(ValueError, match=r"domain|expected a") as raised:
             lw.vmap(lambda x: fitted(x) + math.sqrt(x))(np.array([1.0, 7, -1, 8]))
         assert raised.value.example == 2
 
