@@ -68,7 +68,7 @@ class Unoptimized(target.Target):
     def machine(self):
         super().machine()  # To initialize LLVM.
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt=0, reloc="pic", codemodel="small"
+            self.cpu, self.features, opt=0, **self.addressing
         )
 
 

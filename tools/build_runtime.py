@@ -97,7 +97,7 @@ def structure(record: dict) -> list[str]:
 def ctype(c_type: str) -> str:
     if nested := re.fullmatch(r"([A-Z]\w+) ?(\[\])?", c_type):
         return f"{nested[1]} * 0" if nested[2] else nested[1]
-    return CTYPES.get(c_type, "ctypes.c_void_p") if c_type.endswith("*") else CTYPES[c_type]
+    return CTYPES.get(c_type, "ctypes.c_void_p") if "*" in c_type else CTYPES[c_type]
 
 
 def main(clang: str = "clang") -> None:

@@ -4,6 +4,9 @@ import os
 import pytest
 
 from loopwise.driver import disk_cache
+from loopwise.system import IS_WINDOWS
+
+posix = pytest.mark.skipif(IS_WINDOWS, reason="needs POSIX permissions")
 
 
 @pytest.fixture
@@ -12,12 +15,17 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def test_an_entry_is_made_once_and_is_private(folder):
+def test_an_entry_is_made_once(folder):
     assert [disk_cache.cached(key, lambda: x) for key, x in zip("aab", (b"1", b"2", b"3"))] == [
         b"1",
         b"1",
         b"3",
     ]
+
+
+@posix
+def test_entries_are_private(folder):
+    disk_cache.cached("key", bytes)
     assert not any(path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir()))
 
 
@@ -38,6 +46,7 @@ def test_concurrent_writers(folder):
     assert len(list(folder.iterdir())) == 8
 
 
+@posix
 def test_a_home_that_cannot_be_written(tmp_path, monkeypatch):
     (home := tmp_path / "file").touch()
     monkeypatch.delenv(disk_cache.VARIABLE, raising=False)
@@ -46,10 +55,27 @@ def test_a_home_that_cannot_be_written(tmp_path, monkeypatch):
     assert [disk_cache.cached("key", lambda: x) for x in (b"1", b"2")] == [b"1", b"2"]
 
 
+@posix
 def test_a_folder_that_others_can_write_is_not_used(folder):
     disk_cache.cached("key", lambda: b"planted")
     folder.chmod(0o777)
     assert disk_cache.cached("key", lambda: b"own") == b"own"
+
+
+@pytest.mark.skipif(not IS_WINDOWS, reason="of Windows")
+def test_a_folder_outside_the_profile_is_not_used(folder, monkeypatch):
+    disk_cache.cached("key", lambda: b"planted")
+    monkeypatch.setenv("USERPROFILE", str(folder.with_name("profile")))
+    assert disk_cache.cached("key", lambda: b"own") == b"own"
+
+
+def test_an_entry_that_is_being_read_may_be_written(folder):
+    """Windows refuses to rename over an open file."""
+    disk_cache.write("key", b"code")
+    (entry,) = folder.iterdir()
+    with entry.open("rb"):
+        disk_cache.write("key", b"code")
+    assert disk_cache.read("key") == b"code" and [*folder.iterdir()] == [entry]
 
 
 def test_an_empty_name_turns_it_off(tmp_path, monkeypatch):

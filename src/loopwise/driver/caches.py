@@ -5,13 +5,12 @@ compiled, not last used, and a list of variants is replaced, never changed.
 """
 
 import contextvars
-import os
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import cachetools
 
-from loopwise import frontend
+from loopwise import frontend, system
 from loopwise.collector import collection_paused
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Builder, Runner, compiling
@@ -44,12 +43,9 @@ restored = cachetools.FIFOCache[Hashable, list[tuple[frontend.Fetcher, Binder]]]
 """The shortcuts that came from disk, by function and `code_key`."""
 _deliver = contextvars.ContextVar[Deliver]("deliver")
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling.release,
-    )
+system.at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+)
 
 
 def find(key: Hashable, *call: Any) -> tuple[Variant, list[Any]] | None:

@@ -8,10 +8,11 @@ costs only a compilation. Since entries are run, a folder that others can write 
 import contextlib
 import hashlib
 import os
-import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+from loopwise import system
 
 VARIABLE = "LOOPWISE_CACHE_DIR"
 """Names the folder. If it is set but empty, there is no cache."""
@@ -64,11 +65,9 @@ def _folder() -> Path | None:
         return None
     try:
         (folder := Path(name)).mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
+        return folder if system.is_private(folder) else None
     except OSError:
         return None
-    shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-    return folder if status.st_uid == os.geteuid() and not shared else None
 
 
 def _write(path: Path, entry: bytes) -> None:

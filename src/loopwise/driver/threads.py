@@ -9,9 +9,11 @@ import math
 import os
 import re
 
+from loopwise import system
+
 
 def default_count() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cpus = system.cpu_count()
     return min(cpus, _limit(os.environ.get("OMP_NUM_THREADS", "")) or cpus)
 
 
@@ -30,5 +32,4 @@ def _quota() -> int | None:
     return math.ceil(share) if share else None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.cache_clear)
+system.at_fork(after_in_child=_limit.cache_clear)

@@ -1,12 +1,16 @@
 """The one emitter, for processors other than the host."""
 
+import ctypes
 import re
+import sys
 
 import numpy as np
 import pytest
 
 import loopwise as lw
+from loopwise import system
 from loopwise.backends.llvm.target import Target, host
+from loopwise.backends.native import kernel, linker, runtime
 from loopwise.driver import disk_cache
 from tests.ir.building import machine_code, translate
 from tests.oracle import assert_close
@@ -80,3 +84,24 @@ def test_elementary_functions_on_neon_do_not_call_the_c_library():
     assembly = compiled(elementary, target)[1].assembly
     assert re.search(r"fmla\s+v\d+\.2d", assembly)
     assert not re.search(r"\bbl\s+(sin|cos|exp|log|tanh|pow|fma)\b", assembly)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="links as for Linux")
+def test_code_for_apple_silicon_links(monkeypatch):
+    """It cannot run here. But the count of slots, before the kernel, must have come along."""
+
+    def link(text, exports, imports):
+        code = apple.object_code(text, disk_cache.cached)
+        exports, imports = [f"_{x}" for x in exports], {f"_{x}": imports[x] for x in imports}
+        return linker.load(code, exports, imports)
+
+    apple = Target("arm64-apple-darwin", "apple-m1", "+neon")
+    monkeypatch.setattr(linker, "host", lambda: Target("aarch64-unknown-linux-gnu", "generic", ""))
+    monkeypatch.setattr(linker, "_linker", linker._linker.__wrapped__)
+    declared = re.findall(r"^declare .*@(\w+)\(", runtime.llvm_ir(), re.M)
+    own = re.findall(r"^define .*@(loopwise_\w+)", runtime.llvm_ir(), re.M)
+    libc = system.addresses(ctypes.pythonapi, *declared, "bzero", "memcpy", "memset")
+    library = link(runtime.llvm_ir(), own, libc)
+    text = re.sub(r"prefix i64 \d+", "prefix i64 77", compiled(compacted, apple)[1].text)
+    linked = link(text, [kernel.ENTRY], libc | {name: library[f"_{name}"] for name in own})
+    assert ctypes.c_int64.from_address(linked[f"_{kernel.ENTRY}"] - 8).value == 77

@@ -18,7 +18,7 @@ from loopwise.driver import caches
 from tests.isolated import PATIENCE, isolated
 from tests.oracle import assert_close, assert_same
 
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
@@ -28,7 +28,6 @@ def spin(x):
     return x
 
 
-@posix
 @isolated
 def test_python_threads_run_during_a_compiled_loop():
     def stop(*_):
@@ -36,9 +35,9 @@ def test_python_threads_run_during_a_compiled_loop():
 
     def interrupt():
         time.sleep(0.2)
-        signal.raise_signal(signal.SIGUSR1)
+        signal.raise_signal(signal.SIGINT)
 
-    signal.signal(signal.SIGUSR1, stop)
+    signal.signal(signal.SIGINT, stop)
     for call in [lw.jit(spin), lambda x: lw.vmap(spin)(np.full(1000, x))]:
         call(-1.0)
         with pytest.raises(TimeoutError):

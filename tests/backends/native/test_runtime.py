@@ -14,6 +14,7 @@ import proclimits
 import pytest
 
 import loopwise as lw
+from loopwise import system
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.native import linker, runtime
 from loopwise.backends.native.runtime import allowance
@@ -22,7 +23,7 @@ from tests.ir.building import machine_code, translate
 from tests.isolated import isolated
 from tools import build_runtime
 
-linux = pytest.mark.skipif(sys.platform != "linux", reason="uses glibc's names and /proc")
+linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 @pytest.mark.parametrize("name", ["runtime.ll", "layout.py"])
@@ -36,7 +37,7 @@ def test_the_ir_names_no_target():
 
 
 @pytest.mark.parametrize(
-    "triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin", "x86_64-pc-windows-msvc"]
+    "triple", ["aarch64-unknown-linux-gnu", "arm64-apple-darwin", "x86_64-pc-windows-msvc-elf"]
 )
 def test_the_ir_assembles_for_other_targets(triple):
     assembly = Target(triple, "generic", "").assembly(runtime.llvm_ir())
@@ -76,9 +77,12 @@ def compiled_with(stand_in, name, fn, *arguments):
     parameters = [ctypes.c_ssize_t] * stand_in.__code__.co_argcount
     callback = ctypes.CFUNCTYPE(ctypes.c_ssize_t, *parameters)(stand_in)
     address, load = ctypes.cast(callback, ctypes.c_void_p).value, linker.load
+    services = system.services()
     translation = translate(lambda *arguments: fn(*arguments), *arguments)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(linker, "load", lambda *x: load(*x[:2], {**x[2], name: address}))
+        if name in services:
+            patch.setattr(system, "services", lambda: services | {name: address})
         patch.setattr(runtime, "load", runtime.Runtime)
         executable = machine_code(translation).load(disk_cache.cached)
     executable.callback = callback  # It must live as long as the code that calls it.
@@ -94,16 +98,24 @@ def slow(x):
 XS = np.linspace(0, 1, 2000)
 
 
-@linux
 def test_a_call_goes_on_alone_if_no_thread_can_start():
+    name, refusal = ("CreateThread", 0) if system.IS_WINDOWS else ("pthread_create", errno.EAGAIN)
     refusals = []
 
     def refuse():
         refusals.append(1)
-        return errno.EAGAIN
+        return refusal
 
-    np.testing.assert_allclose(compiled_with(refuse, "pthread_create", lw.vmap(slow), XS)(), 2)
+    np.testing.assert_allclose(compiled_with(refuse, name, lw.vmap(slow), XS)(), 2)
     assert 0 < len(refusals) < 4
+
+
+def test_helpers_are_given_the_size_of_their_stack():
+    name = "CreateThread" if system.IS_WINDOWS else "pthread_attr_setstacksize"
+    sizes = set()
+    call = compiled_with(lambda _, size: sizes.add(size) or 0, name, lw.vmap(slow), XS)
+    np.testing.assert_allclose(call(), 2)
+    assert sizes == {8 * 2**20}
 
 
 def test_a_call_goes_on_alone_without_a_lock():
@@ -111,10 +123,9 @@ def test_a_call_goes_on_alone_without_a_lock():
     np.testing.assert_allclose(call(), 2)
 
 
-@linux
 def test_each_allocation_of_a_worker_may_fail():
     """The first is the calling thread's. Then a helper's."""
-    calloc = ctypes.CDLL(None).calloc
+    calloc = system.c_library()["calloc"]
     calloc.argtypes, calloc.restype = [ctypes.c_ssize_t] * 2, ctypes.c_ssize_t
 
     def unreliable(count, size):
@@ -130,18 +141,16 @@ def test_each_allocation_of_a_worker_may_fail():
 
 
 def malloc_of_words_only(size):
-    malloc = ctypes.CDLL(None).malloc
+    malloc = system.c_library()["malloc"]
     malloc.argtypes, malloc.restype = [ctypes.c_ssize_t], ctypes.c_ssize_t
     return malloc(size) if size < 256 else 0
 
 
-@linux
 def test_a_tape_that_cannot_grow():
     with pytest.raises(MemoryError, match="checkpoints"):
         compiled_with(malloc_of_words_only, "malloc", lw.grad(lambda x: slow(x.sum())), XS)()
 
 
-@linux
 def test_queues_that_cannot_be_allocated():
     def steps(n):
         count = 0

@@ -1,6 +1,8 @@
 """Loops that the plain loop would never reach do not run for ever, and Ctrl-C stops any other."""
 
+import ctypes
 import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -172,12 +174,12 @@ ENDLESS_CALLS = {
 }
 
 
-def wait_for_interrupts():
+def wait_for_interrupts(announce=lambda name: print(name, flush=True)):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for name, call in ENDLESS_CALLS.items():
         call(-1.0)
         with pytest.raises(KeyboardInterrupt):
-            print(name, flush=True)
+            announce(name)
             call(1.0)
         call(-1.0)
     print(lw.pfor(lambda i: i, 100_000).sum())
@@ -198,3 +200,16 @@ def test_ctrl_c_stops_every_kind_of_loop_and_leaves_the_process_usable():
         finally:
             watchdog.cancel()
             child.kill()
+
+
+def press_ctrl_c_in_this_console():
+    ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)  # A parent may have turned it off.
+    wait_for_interrupts(lambda _: threading.Timer(0.2, os.kill, [0, signal.CTRL_C_EVENT]).start())
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="needs a console of Windows")
+def test_ctrl_c_in_a_console():
+    """The child has a console of its own, since every process in one hears the key."""
+    program, own_console = command(press_ctrl_c_in_this_console), subprocess.CREATE_NO_WINDOW
+    said = subprocess.check_output(program, creationflags=own_console, timeout=PATIENCE)
+    assert int(said) == sum(range(100_000))

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import llvmlite
 import llvmlite.binding as llvm
 
+from loopwise import system
 from loopwise.transforms.width import Vectors
 from loopwise.version import __version__
 
@@ -39,6 +40,13 @@ class Target:
         """Left to itself, LLVM may spill vectors across cache lines."""
         widths = (f'"{name}-vector-width"="{64 * self.lanes}"' for name in ("prefer", "min-legal"))
         return f"nounwind alignstack({8 * self.lanes}) {' '.join(widths)}"
+
+    @property
+    def addressing(self) -> dict[str, str]:
+        """Code for Windows has no table of addresses, and what it refers to may be anywhere."""
+        if "windows" in self.triple:
+            return {"reloc": "static", "codemodel": "large"}
+        return {"reloc": "pic", "codemodel": "small"}
 
     def machine(self) -> Any:
         return _machine(self)
@@ -75,7 +83,8 @@ class Target:
 @functools.cache
 def host() -> Target:
     features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    triple = llvm.get_process_triple() + system.TRIPLE_SUFFIX
+    return Target(triple, llvm.get_host_cpu_name(), features)
 
 
 @functools.cache
@@ -83,5 +92,5 @@ def _machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        target.cpu, target.features, opt=2, reloc="pic", codemodel="small"
+        target.cpu, target.features, opt=2, **target.addressing
     )

@@ -3,12 +3,12 @@
 import contextlib
 import ctypes
 import functools
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from loopwise import system
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
 from loopwise.backends.native.worker import WORKER
 from loopwise.errors import UnsupportedError
@@ -162,4 +162,4 @@ def _after_fork() -> None:
     _lock.release()
 
 
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)
+system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)

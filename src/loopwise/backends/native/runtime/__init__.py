@@ -11,9 +11,10 @@ import sys
 
 import proclimits
 
+from loopwise import system
 from loopwise.backends.llvm.target import Cache, host
 from loopwise.backends.native import linker
-from loopwise.backends.native.runtime.layout import Setting
+from loopwise.backends.native.runtime.layout import Setting, System
 from loopwise.ops import capsules
 
 MOST_KEPT = 2**30
@@ -36,11 +37,12 @@ class Runtime:
     def __init__(self, cache: Cache) -> None:
         text = llvm_ir()
         names = re.findall(r"^define .*@(loopwise_\w+)", text, re.MULTILINE)
-        python = {name: linker.python_function(name) for name in re.findall(r"@(Py\w+)", text)}
+        python = system.addresses(ctypes.pythonapi, *set(re.findall(r"@(Py\w+)", text)))
         self.library = linker.load(host().object_code(text, cache), names, python)
         self.symbols = {name: self.library[name] for name in names}
         kept = min(MOST_KEPT, allowance() // 16)
-        setting = Setting(capsules.numpy_interface(), object.__basicsize__, kept)
+        services = System(**system.services())
+        setting = Setting(capsules.numpy_interface(), object.__basicsize__, kept, services)
         objects = [ctypes.py_object] * 2
         start = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(Setting), *objects)
         entries = start(self.symbols["loopwise_start"])(

@@ -1,7 +1,12 @@
 // What the runtime shares with Python and with kernels. Both take it from layout.py, which
 // `make runtime` generates from this file.
 
-#include "system.h"
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct PyObject PyObject;
 
 // Sites are the places in compiled code that Python hears from, numbered from 0. These are not.
 enum { NO_SITE = -1, PROGRESS = -2, OUT_OF_MEMORY = -3, TAPE_FULL = -4 };
@@ -11,11 +16,25 @@ enum { WANTS_NOTHING = 0, WANTS_SIGNALS = 1, WANTS_SIGNALS_AND_PROGRESS = 2 };
 // How an argument becomes a word.
 enum { AS_ARRAY = 0, AS_DOUBLE = 1, AS_FLOAT = 2, AS_INTEGER = 3, AS_BOOL = 4 };
 
+// Functions that differ from system to system. Those that this one lacks are null.
+typedef struct System {
+    int (*timespec_get)(void *time, int base);
+    int (*madvise)(void *memory, size_t size, int advice);
+    int (*pthread_attr_init)(void *attributes);
+    int (*pthread_attr_setstacksize)(void *attributes, size_t size);
+    int (*pthread_attr_destroy)(void *attributes);
+    int (*pthread_create)(void **thread, void *attributes, void *run, void *argument);
+    int (*pthread_detach)(void *thread);
+    void *(*CreateThread)(void *rights, size_t stack, void *run, void *argument, int flags, int *id);
+    int (*CloseHandle)(void *thread);
+} System;
+
 // What the runtime needs of NumPy and of this machine. Python fills in the one instance.
 typedef struct Setting {
     void *numpy;           // The table of its C interface.
     int64_t object_bytes;  // Of the header that every Python object starts with.
     int64_t most_kept;     // In bytes, of the large blocks that are kept for reuse.
+    System system;
 } Setting;
 
 // A parameter or a result.

@@ -10,7 +10,7 @@
 // and a *helper* started, which starts more at its own polls. So small calls pay for no threads, and
 // there are none to repair after a fork.
 
-#include "layout.h"
+#include "system.h"
 
 // Runs a tile, or for an empty one drains its queues. The word before its code counts its slots.
 typedef bool Kernel(Worker *worker, void *context, Tile *tile);
@@ -48,8 +48,6 @@ static int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 static int64_t max(int64_t a, int64_t b) { return a > b ? a : b; }
 
 static bool is_nested(Job *job) { return job->launcher && job->launcher->job->launcher; }
-
-static Setting setting;
 
 // ---- Python ----
 

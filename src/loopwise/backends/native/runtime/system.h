@@ -1,12 +1,8 @@
-// All that the runtime takes from CPython's stable ABI and from the C library. It is declared here
-// because a system's own headers would tie the generated IR to that system.
+// All that the runtime takes from CPython's stable ABI and from the system. It is declared here
+// because a system's own headers would tie the generated IR to that system. What only some systems
+// have is called through `setting.system`.
 
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-typedef struct PyObject PyObject;
+#include "layout.h"
 
 typedef struct {
     const char *name;
@@ -15,7 +11,8 @@ typedef struct {
     const char *doc;
 } PyMethodDef;
 
-enum { METH_FASTCALL = 0x80, PY_LOCK_ACQUIRED = 1, TIME_UTC = 1, MADV_HUGEPAGE = 14 };
+enum { METH_FASTCALL = 0x80, PY_LOCK_ACQUIRED = 1 };
+enum { TIME_UTC = 1, MADV_HUGEPAGE = 14, ONLY_RESERVE_STACK = 0x10000 };
 
 void *PyEval_SaveThread(void);
 void PyEval_RestoreThread(void *thread_state);
@@ -41,35 +38,47 @@ int PyThread_acquire_lock_timed(void *lock, int64_t microseconds, int interrupti
 void PyThread_release_lock(void *lock);
 void PyThread_free_lock(void *lock);
 
-struct timespec {
-    int64_t seconds, nanoseconds;
-};
-
 void *malloc(size_t size);
 void *calloc(size_t count, size_t size);
 void *realloc(void *memory, size_t size);
 void free(void *memory);
-int madvise(void *memory, size_t size, int advice);
-int pthread_create(void **thread, void *attributes, void *(*run)(void *), void *argument);
-int pthread_detach(void *thread);
-int timespec_get(struct timespec *time, int base);
+
+static Setting setting;
 
 // One fault for each 2 MB, where the system can. It is only a hint.
 static void prefer_huge_pages(char *memory, int64_t size) {
     int64_t before_page = -(uintptr_t)memory & 4095;
-    madvise(memory + before_page, size - before_page, MADV_HUGEPAGE);
+    if (setting.system.madvise)
+        setting.system.madvise(memory + before_page, size - before_page, MADV_HUGEPAGE);
 }
 
+// In bytes. Left to itself, macOS gives a thread 512 KB and musl 128 KB, which a kernel can outgrow.
+enum { THREAD_STACK = 8 << 20 };
+
+// Nothing joins the thread.
 static bool start_thread(void *(*run)(void *), void *argument) {
+    System *system = &setting.system;
     void *thread;
-    if (pthread_create(&thread, NULL, run, argument) != 0) return false;
-    pthread_detach(thread);
-    return true;
+    if (system->CreateThread) {
+        thread = system->CreateThread(NULL, THREAD_STACK, run, argument, ONLY_RESERVE_STACK, NULL);
+        if (thread) system->CloseHandle(thread);
+        return thread;
+    }
+    int64_t attributes[16];  // No `pthread_attr_t` has more than half as many words.
+    if (system->pthread_attr_init(attributes) != 0) return false;
+    system->pthread_attr_setstacksize(attributes, THREAD_STACK);
+    bool has_started = system->pthread_create(&thread, attributes, run, argument) == 0;
+    system->pthread_attr_destroy(attributes);
+    if (has_started) system->pthread_detach(thread);
+    return has_started;
 }
 
 // The system's clock, which may be set back.
 static double seconds_now(void) {
-    struct timespec time;
-    timespec_get(&time, TIME_UTC);
+    struct {
+        int64_t seconds;
+        int32_t nanoseconds, rest;  // A `long`, which on Windows has only the first half.
+    } time;
+    setting.system.timespec_get(&time, TIME_UTC);
     return time.seconds + 1e-9 * time.nanoseconds;
 }
