@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import loopwise as lw
 from tests.frontend.cases import INDICES, INTS, MATRICES, VECTORS, agrees
 from tests.oracle import assert_same, assert_same_error
 
@@ -175,3 +176,15 @@ def test_index_tricks(v):
 )
 def test_bad_indices(fn):
     assert_same_error(fn, INTS, VECTORS)
+
+
+def test_only_the_array_that_was_chosen_is_read():
+    """The other is empty, and so cannot take the shape that both are given."""
+
+    def first_rows(x, step):
+        n = (len(x) - 2) // step + 1
+        p = (q := np.zeros((n, 3)) if n == 0 else x[:-1:step]).reshape((3, len(q)))
+        return p[np.array([0, 1])]
+
+    x = np.arange(18.0).reshape(6, 3)
+    np.testing.assert_array_equal(lw.jit(first_rows, backend="numpy")(x, 2), first_rows(x, 2))

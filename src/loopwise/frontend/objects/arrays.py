@@ -260,9 +260,12 @@ class Array(Traced):
         return table.call("numpy.ndarray.__getitem__", self, key)
 
     def before_fork(self, options: Sequence[object], key: object) -> None:
-        """So that like arrays share the lengths that the key computes."""
+        """So that like arrays share the lengths that the key computes.
+
+        A stand-in is indexed, since an option may be read only where it is the one chosen.
+        """
         if all(isinstance(x, Array) and x.dims == self.dims for x in options):
-            self.getitem(key)
+            Array.of(ops.undefined(Type(self.dtype, self.dims))).getitem(key)
 
     def setitem(self, key: object, value: object) -> None:
         table.call("numpy.ndarray.__setitem__", self, key, value)
