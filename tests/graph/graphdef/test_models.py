@@ -92,6 +92,30 @@ def test_variables(tf, old_control_flow, build, is_resource, engine, tmp_path):
     compare(tf, lambda tf: build(tf, is_resource), tmp_path, engine)
 
 
+def through_snapshots(tf):
+    """Plain uses of an old variable, which take its `v/read`."""
+    v1 = tf.compat.v1
+    v = v1.Variable([1.0, 2.0], use_resource=False, name="v")
+    added = v1.assign_add(v, [1.0, 1.0])
+    with tf.control_dependencies([added]):
+        after = [tf.identity(v), v * v, tf.cond(added[0] > 2, lambda: v + 1, lambda: -v)]
+    with tf.control_dependencies([v1.assign(v, v * 3)]):
+        replaced = v + 1
+
+    def body(i, total):
+        with tf.control_dependencies([total]):
+            written = v1.assign_sub(v, [1.0, 2.0])
+        with tf.control_dependencies([written]):
+            return i + 1, total * 2 + tf.cond(i > 0, lambda: v * 2, lambda: v * 5) + v
+
+    _, total = tf.while_loop(lambda i, _: i < 3, body, [0, tf.zeros(2)], parallel_iterations=1)
+    return [after, [replaced], [total], [v.value()]]
+
+
+def test_an_op_after_a_write_sees_it_through_the_snapshot(tf, old_control_flow, engine, tmp_path):
+    compare(tf, through_snapshots, tmp_path, engine)
+
+
 def test_variables_in_functions(tf, engine, tmp_path):
     compare(tf, lambda tf: control_flow(tf, True), tmp_path, engine)
 

@@ -4,11 +4,16 @@ An old variable's output is a *reference*. Some ops write through one and pass i
 it on, and all others read it at the time that they run. So each reference becomes a handle, and
 each op of the last kind gets a read that waits for whatever the op waits for.
 
+TensorFlow's Python gives most ops a variable's *snapshot* instead: an `Identity` such as `v/read`.
+That shares the variable's memory, so an op that comes after a write sees the new value through it.
+Such an op is first given the reference itself.
+
 A node keeps its name, and if it can be fetched, gives the variable's value as it did.
 """
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from loopwise.graph.graphdef.files import source_of
@@ -34,6 +39,7 @@ _OPTIMIZERS = {
 
 def use_resources(graph: Proto) -> None:
     if any(node.op in VARIABLES for node in graph.node):
+        _Rewriter(graph).bypass_snapshots()
         _Rewriter(graph).run()
 
 
@@ -43,6 +49,12 @@ def _resource_form(op: str) -> str | None:
         return f"{op}VariableOp"
     is_update = _UPDATES.fullmatch(op) and op != "ScatterNdNonAliasingAdd"
     return f"Resource{op}" if is_update or op == "StridedSliceAssign" else None
+
+
+def _is_first(source: Proto, node: Proto) -> bool:
+    """Whether the node's first input is an output of `source`."""
+    name, index = source_of(node.input[0])
+    return name == source.name and index is not None
 
 
 def _references_of(node: Proto) -> int:
@@ -63,6 +75,51 @@ class _Rewriter:
         """For each node that gives references, the one that now gives them as handles."""
         self.dtypes: dict[str, Proto] = {}
         self.merges = {node.name for node in self.nodes if node.op == "RefMerge"}
+
+    def bypass_snapshots(self) -> None:
+        for variable in (node for node in self.nodes if node.op in VARIABLES):
+            references = self.reached(
+                [variable], lambda x, y: _is_first(x, y) and self.passes_on(y)
+            )
+            writes = [node for node in references.values() if _resource_form(node.op)]
+            self.bypass_snapshot(variable, self.reached(writes, lambda x, y: True))
+
+    def bypass_snapshot(self, variable: Proto, later: Mapping[str, Proto]) -> None:
+        """For the nodes that are `later` than a write. Each route to them gets a twin."""
+
+        def shares(source: Proto, node: Proto) -> bool:
+            if source is variable:
+                return node.op == "Identity" and len(node.input) == 1 and _is_first(source, node)
+            is_constant = node.op == "Enter" and "is_constant" in node.attr
+            is_route = node.op == "Switch" or (is_constant and node.attr["is_constant"].b)
+            is_early = node.op == "Identity" and node.name not in later
+            return (is_route or is_early) and _is_first(source, node)
+
+        sharing, twins = self.reached([variable], shares), dict[str, str]()
+        pending = [node for name, node in later.items() if name not in sharing]
+        for node in pending:  # The list grows by the twins.
+            for slot, (name, index) in enumerate(map(source_of, list(node.input))):
+                if index is None or name not in sharing or name == variable.name:
+                    continue
+                if _is_first(variable, source := sharing[name]):
+                    twins[name] = variable.name
+                elif name not in twins:
+                    pending.append(twin := self.graph.node.add())
+                    twin.CopyFrom(source)
+                    twin.name, twin.op = self.fresh(source, "reference"), f"Ref{source.op}"
+                    twins[name] = twin.name
+                node.input[slot] = f"{twins[name]}:{index}"
+
+    def reached(
+        self, starts: Iterable[Proto], follows: Callable[[Proto, Proto], bool]
+    ) -> dict[str, Proto]:
+        """By name: `starts`, and what comes after them along edges that `follows` accepts."""
+        pending, found = [*starts], dict[str, Proto]()
+        while pending:
+            if (node := pending.pop()).name not in found:
+                found[node.name] = node
+                pending += (x for x in self.users[node.name] if follows(node, x))
+        return found
 
     def run(self) -> None:
         pending = [node for node in self.nodes if node.op in VARIABLES]
