@@ -67,6 +67,17 @@ def test_a_fed_variable_has_that_value_for_one_run(engine):
         g.run(doubled, {v: [1, 2]}, engine)
 
 
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_fed_variable_keeps_its_own_value(engine, writes):
+    g = Graph()
+    v, other, p = g.variable(1.0), g.variable(0.0), g.placeholder(bool)
+    y = other.assign(g.cond(p, lambda: v.assign_add(1.0), v.read))
+    assert g.run([y, v], {p: writes, v: 50}, engine) == [50 + writes] * 2
+    assert g.run([v, other]) == [1, 50 + writes]
+    assert g.as_function([p, v], [y])(writes, 70.0) == (70 + writes,)
+    assert g.run([v, other]) == [1, 70 + writes]
+
+
 def test_threads_lose_no_write():
     g = Graph()
     v = g.variable(0)
@@ -181,6 +192,25 @@ def test_gradients_in_a_loop_refuse_to_repeat_a_write():
 
 
 # Under transformations
+
+
+def test_gradients_refuse_a_loop_whose_write_the_ys_do_not_wait_for():
+    def loop(waits):
+        g = Graph()
+        v, trips, x = g.variable(1.0, "v"), g.variable(0), g.placeholder(np.float64)
+
+        def body(i, total, *_):
+            written = v.assign((value := v.read()) + 1)
+            with g.control_dependencies([written] if waits else []):
+                following = i + 1
+            return following, total + value * x, written, trips.assign_add(1)
+
+        _, y, *others = g.while_loop(lambda i, *_: i < 3, body, [0, 0.0, 0.0, 0])
+        return g.run([y, *g.gradients(y, x), *others], {x: 2.0}, "dataflow")
+
+    assert loop(waits=True) == [12, 6, 4, 3]
+    with pytest.raises(lw.UnsupportedError, match="variable 'v' in the loop 'while', but not on"):
+        loop(waits=False)
 
 
 def test_pfor_reads_once(engine):

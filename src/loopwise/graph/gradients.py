@@ -20,6 +20,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.graph import state, values
 from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.operations.random import DRAWS
+from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.operations.variables import WRITES
 from loopwise.graph.raising.actions import ALWAYS
 from loopwise.graph.raising.elastic import proving_shapes
@@ -65,6 +66,7 @@ def gradients(
         cut = {x for x in cut if is_outside(x) or not _writes(Excerpt([x], is_outside))}
         part = Excerpt(ys, lambda x: x in cut or is_outside(x))
     part.require_numbers()
+    _require_every_write(graph, part, ys[0])
     shifted = [x for x in edges if x not in cut]
     arguments = [*_with_shapes(graph, part.inputs, shapes), *_zeros(shifted, is_outside, shapes)]
     part.shift(shifted)
@@ -107,6 +109,28 @@ def _value(x: Output) -> Output:
 
 def _writes(part: Excerpt) -> bool:
     return any(node.op in WRITES for node in part.copies)
+
+
+def _require_every_write(graph: Wiring, part: Excerpt, y: Output) -> None:
+    """A loop that is repeated without one of its writes would read other values in later trips."""
+    depth = len(_loops_around(graph, y))
+
+    def access(node: Node) -> tuple[str, str] | None:
+        """The variable that the node uses, and the outermost repeated loop that it is in."""
+        is_stateful = node.op in OPERATIONS and OPERATIONS[node.op].stateful
+        handle = state.handle_behind(next(iter(node.inputs), None)) if is_stateful else None
+        if handle and (loops := graph._loops_around(node)[depth:]):
+            return state.name_of(handle), loops[0]
+        return None
+
+    repeated = {*map(access, part.copies)}
+    for node in (x for x in graph._by_name.values() if x.op in WRITES and x not in part.copies):
+        if (found := access(node)) and found in repeated:
+            raise UnsupportedError(
+                f"The ys depend on the variable {found[0]!r} in the loop {found[1]!r}, but not on "
+                f"its write {node.name!r} there. So their values depend on what else is fetched.",
+                "Make the loop's counter wait for the write, with control_dependencies.",
+            )
 
 
 def _draws(graph: Wiring, part: Excerpt, y: Output) -> list[Output]:

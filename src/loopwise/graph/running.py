@@ -92,7 +92,7 @@ class Run:
             arrays = []
             for x, value in zip(self._feeds, given, strict=True):
                 if handle := state.variable_of(x):
-                    run.start[state.name_of(handle)] = _feed(state.stand_in(handle), value)
+                    run.feed(state.name_of(handle), _feed(state.stand_in(handle), value))
                 else:
                     arrays.append(_feed(x, value))
             if client is None:

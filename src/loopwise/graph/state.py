@@ -110,6 +110,12 @@ class State:
 
     start: dict[str, NDArray[Any]] = field(default_factory=dict)
     changes: dict[str, Any] = field(default_factory=dict)
+    fed: set[str] = field(default_factory=set)
+    """The variables that are this run's own: what it writes to them is not kept."""
+
+    def feed(self, name: str, value: NDArray[Any]) -> None:
+        self.start[name] = value
+        self.fed.add(name)
 
     def has(self, name: str) -> bool:
         return name in self.changes or name in self.start
@@ -175,7 +181,7 @@ class Store:
         with self._lock if writes else contextlib.nullcontext():
             yield (state := State(self.current(names)))
             if writes:
-                self.commit(state.changes)
+                self.commit({k: x for k, x in state.changes.items() if k not in state.fed})
 
 
 @dataclass(eq=False)

@@ -84,7 +84,8 @@ def _call(graph: StatefulGraph, /, *args: Any) -> tuple[Any, ...]:
     start = [fed[k] if k in fed else graph.start(k, node) for k, node in graph.holders.items()]
     results, changes = run_on_state(graph, *edges, *start)
     for name, value in changes.items():
-        graph.finish(name, value)
+        if name not in fed:
+            graph.finish(name, value)
     return results
 
 
