@@ -159,6 +159,13 @@ def test_arguments_are_not_copied(stage, monkeypatch):
     assert addresses == [a.unsafe_buffer_pointer()]
 
 
+def test_a_large_result_is_not_copied_outside_jit(monkeypatch):
+    results, run = [], Operation.run
+    monkeypatch.setattr(Operation, "run", lambda *args: results.extend(run(*args)) or results)
+    roots = lw.to_jax(lw.vmap(root))(jnp.ones(2**14))
+    assert roots.unsafe_buffer_pointer() == results[0].ctypes.data
+
+
 @pytest.mark.parametrize("transform", [jax.jit, jax.grad])
 def test_plain_functions_name_the_bridge(transform):
     for fn in lw.jit(root), lambda a: lw.to_jax(lambda x: x * a)(2.0):

@@ -45,12 +45,15 @@ static PyObject *allocator_capsule;
 
 // ---- Results ----
 
+// From so many bytes on, a result starts at a cache line, so that JAX can take it without a copy.
+enum { ALIGNED_RESULT = 1 << 16 };
+
 static PyObject *new_array(Port *port, int64_t *shape, bool zeros, int64_t itemsize) {
     double size = itemsize;
     for (int64_t k = 0; k < port->rank; k++) size *= shape[k];
     SetAllocator *set_allocator = numpy(SET_ALLOCATOR);
     PyObject *usual = NULL;
-    if (size >= LARGE_BLOCK && !(usual = set_allocator(allocator_capsule))) return NULL;
+    if (size >= ALIGNED_RESULT && !(usual = set_allocator(allocator_capsule))) return NULL;
     Py_IncRef(port->dtype);
     NewArray *make = numpy(zeros ? NEW_ZEROS : NEW_EMPTY);
     PyObject *array = make(port->rank, shape, port->dtype, false);
