@@ -10,12 +10,13 @@ from tests.oracle import assert_same
 pytestmark = pytest.mark.usefixtures("two_ways", "quick_code")
 
 UFUNCS = [*{x: None for x in vars(special).values() if isinstance(x, np.ufunc)}]
+INTEGER = np.dtype(int).char
 
 
 @pytest.mark.parametrize("group", range(4))
 @pytest.mark.filterwarnings("ignore")
 def test_every_ufunc(group):
-    ufuncs = tuple((f, min(codes.count("l") for codes in f.types)) for f in UFUNCS[group::4])
+    ufuncs = tuple((f, min(codes.count(INTEGER) for codes in f.types)) for f in UFUNCS[group::4])
 
     def all_of_them(a):
         return [f(*(int(a[k]) if k < n else a[k] for k in range(f.nin))) for f, n in ufuncs]

@@ -7,6 +7,8 @@ from loopwise.library.intrinsics import Scalar, from_bits, to_bits
 from loopwise.library.registry import elementwise, loop
 
 _EXPONENT_FIELD = 0x7FF << 52
+_EXPONENT_OF_INFINITY = int(np.frexp(INF)[1])
+"""And of NaN. NumPy leaves it to the C library, which on Windows gives -1."""
 
 loop("numpy.isnan", lambda x: x != x, "fs")
 loop("numpy.isinf", lambda x: abs(x) == np.inf, "fs")
@@ -40,7 +42,7 @@ def modf(x: Scalar) -> tuple[Scalar, Scalar]:
 @elementwise("numpy.frexp")
 def frexp(x: Scalar) -> tuple[Scalar, Scalar]:
     if not 0 < abs(x) < INF:
-        return x, np.int64(0)
+        return x, np.int64(0 if x == 0 else _EXPONENT_OF_INFINITY)
     subnormal = abs(x) < DOUBLE.tiny
     bits = to_bits(x * 2.0**52 if subnormal else x)
     exponent = ((bits & _EXPONENT_FIELD) >> 52) - 1022

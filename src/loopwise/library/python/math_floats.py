@@ -121,7 +121,7 @@ def modf(x: Scalar, /) -> tuple[float, float]:
 @implements("math.frexp")
 def frexp(x: Scalar, /) -> tuple[float, int]:
     fraction, exponent = np.frexp(float(x))
-    return float(fraction), int(exponent)
+    return float(fraction), int(exponent) if np.isfinite(fraction) else 0
 
 
 @implements("math.ldexp")
