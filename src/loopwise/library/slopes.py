@@ -90,7 +90,7 @@ SLOPES |= {
     f"{__name__}._logistic": (lambda x, y: y * _logistic(-x),),
     # Powers and roots
     "numpy.power": (_power_in_base, _power_in_exponent),
-    "loopwise.library.python.complex_numbers._power": (
+    "loopwise.library.python.complex_operators._power": (
         lambda z, p, y, divisor: (_power_in_base(z, p, y), 0),
         lambda z, p, y, divisor: (_power_in_exponent(z, p, y), 0),
     ),

@@ -1,6 +1,7 @@
 """Library derivatives where the code takes a shortcut, and in tails that differences cannot see."""
 
 import cmath
+import importlib
 import math
 
 import mpmath as mp
@@ -9,6 +10,8 @@ import pytest
 from scipy import special
 
 import loopwise as lw
+from loopwise.library import registry, slopes
+from loopwise.library.special import slopes as special_slopes
 from tests.transforms.differentiate.checker import check_gradients
 
 DIAGONAL = np.diag([3.0, -1.0, 2.0])
@@ -104,3 +107,11 @@ def test_tails_keep_their_relative_precision(fn, exact, points):
     with mp.workdps(60):
         expected = [[float(mp.diff(exact, mp.mpf(x), n)) for x in points] for n in (1, 2)]
     np.testing.assert_allclose(slopes, expected, rtol=1e-10)
+
+
+def test_every_rule_is_for_a_function_that_exists():
+    """Without its rule, a function that has moved would be differentiated through its shortcuts."""
+    for name in slopes.SLOPES | special_slopes.SLOPES:
+        if name.startswith("loopwise."):
+            importlib.import_module(name.rpartition(".")[0])
+            assert name in {f"{fn.__module__}.{fn.__name__}" for fn in registry.SCALAR_FUNCTIONS}

@@ -37,6 +37,7 @@ def nested(x, trips):
 
 @pytest.fixture
 def allow(monkeypatch):
+    """It holds for the programs that are compiled afterwards."""
     return lambda size: monkeypatch.setattr(runtime, "allowance", lambda: size)
 
 
@@ -93,7 +94,8 @@ def growth_gradient(x, trips):
 def test_one_lane_runs_far_longer_than_the_others():
     xs, trips = uniform(40, 3), np.arange(1, 41)
     trips[17] = 200_000
-    assert_near(lw.vmap(lw.grad(growth))(xs, trips), [*map(growth_gradient, xs, trips)])
+    slopes = lw.vmap(lw.grad(lambda x, trips: growth(x, trips)))
+    assert_near(slopes(xs, trips), [*map(growth_gradient, xs, trips)])
 
 
 def test_tape_that_outgrows_memory(allow):
