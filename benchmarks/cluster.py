@@ -6,11 +6,11 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from dask.distributed import Client, LocalCluster
 
 import loopwise as lw
 from benchmarks.programs import van_der_pol
 from benchmarks.timing import table, timed
+from benchmarks.workers import two_workers
 
 TARGET = 1.2
 
@@ -32,12 +32,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=10, help="the length of the local run")
     seconds = parser.parse_args().seconds
-    no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_kwargs=no_dashboard
-        ) as cluster,
-        Client(cluster) as client,
+        two_workers() as client,
         ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool,
     ):
         local = lw.vmap(van_der_pol, threads=2)

@@ -8,10 +8,10 @@ import argparse
 import functools
 
 import numpy as np
-from dask.distributed import Client, LocalCluster
 
 import loopwise as lw
 from benchmarks.timing import table, timed
+from benchmarks.workers import two_workers
 
 TARGET = 1.5
 LAYERS = 4
@@ -66,13 +66,7 @@ def main():
     parser.add_argument("--size", type=int, default=512, help="of the square matrices")
     parser.add_argument("--repeats", type=int, default=2)
     flags = parser.parse_args()
-    no_dashboard = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_kwargs=no_dashboard
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    with two_workers() as client:
         a, b = client.nthreads()
         loops = [
             ("Two heavy stages", functools.partial(pipeline, size=flags.size), flags.trips),

@@ -19,7 +19,7 @@ recent = pytest.mark.skipif(
 )
 
 NIST = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "nist_fits.py"))
-NIST_DATA = Path("/work/shared/data/nist_strd")
+NIST_DATA = Path(__file__).parents[4] / "shared" / "data" / "nist_strd"
 TIMES = np.linspace(0, 4, 20)
 NOISE = 0.01 * (1 + TIMES)
 CORRELATED = 1e-4 * np.exp(-np.abs(TIMES - TIMES[:, None]))
