@@ -6,7 +6,7 @@ ACCEPTANCE ?= ../shared/acceptance
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --prefer-binary --disable-pip-version-check --editable
 
-.PHONY: demo test test-graph test-scipy test-tensorflow test-bridges test-arm test-windows lint runtime descriptors bench bench-bridges gpu
+.PHONY: demo test test-library test-graph test-scipy test-tensorflow test-bridges test-arm test-windows lint runtime descriptors bench bench-bridges gpu
 .DELETE_ON_ERROR:
 .PRECIOUS: .venv-%/installed
 
@@ -14,7 +14,11 @@ demo: .venv/installed-examples
 	$(BIN)/python examples/orbits.py
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -n auto --dist worksteal -m "not tensorflow and not bridges and not scipy and not graph"
+	$(BIN)/python -m pytest -n auto --dist worksteal \
+		-m "not (library or scipy or graph or tensorflow or bridges)"
+
+test-library: .venv/installed-test
+	$(BIN)/python -m pytest -n auto --dist worksteal -m library
 
 test-graph: .venv/installed-test
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "graph and not tensorflow"

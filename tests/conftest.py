@@ -13,12 +13,14 @@ from tests import oracle
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of graphs have a target, as do those of SciPy's parts and their table entries."""
+    """SciPy's parts with their table entries, graphs and the rest of the library have targets."""
     for item in items:
         if "/scipy/" in item.nodeid or "[scipy_" in item.nodeid:
             item.add_marker(pytest.mark.scipy)
         elif item.nodeid.startswith("tests/graph/"):
             item.add_marker(pytest.mark.graph)
+        elif item.nodeid.startswith("tests/library/"):
+            item.add_marker(pytest.mark.library)
 
 
 @pytest.fixture(autouse=True, scope="session")
