@@ -29,9 +29,11 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
 
 
 def read(key: str) -> bytes | None:
+    if not (path := _path(key)):
+        return None
     with contextlib.suppress(OSError):
-        entry = path.read_bytes() if (path := _path(key)) else b""
-        if path and entry[:_DIGEST_BYTES] == _seal(path, code := entry[_DIGEST_BYTES:]):
+        entry = path.read_bytes()
+        if entry[:_DIGEST_BYTES] == _seal(path, code := entry[_DIGEST_BYTES:]):
             with contextlib.suppress(OSError):
                 path.touch()
             return code
