@@ -3,7 +3,6 @@
 import functools
 import inspect
 import itertools
-import operator
 import types
 import weakref
 from collections.abc import Callable
@@ -47,7 +46,11 @@ def boundary(function: Callable[P, T]) -> Callable[P, T]:
 class Compiled(Portable):
     """A function that compiles on its first call. Inside another, it is simply part of that one."""
 
-    _LOCAL = (*Portable._LOCAL, "_key", "_executor", "_entry")
+    __slots__ = ("__call__",)
+    __call__: Function
+    """The general way, `_entry`, or a shortcut that an earlier call has left."""
+
+    _LOCAL = (*Portable._LOCAL, "_key", "_executor", "_general")
 
     def __init__(
         self, fn: Any, traced: Function, options: Options, maker: Any = None, **settings: Any
@@ -70,9 +73,9 @@ class Compiled(Portable):
 
     def _localize(self) -> None:
         self._key, self._executor = dispatch.identity(self._traced), self._options.executor
-
-    # The entry is the method below, until a call leaves a shortcut in the instance's own attribute.
-    __call__: Function = property(operator.attrgetter("_entry"))  # type: ignore[assignment]
+        # To make no cycle, the entry has a weak reference, and a twin for after that.
+        vars(twin := object.__new__(type(self))).update(vars(self))
+        self.__call__ = self._general = functools.partial(_enter, weakref.ref(self), twin)
 
     @boundary
     def _entry(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -93,12 +96,8 @@ class Compiled(Portable):
         return dispatch.run(self._key, self._traced, args, kwargs, self._options, self._keep)
 
     def _keep(self, bind: Binder | None) -> None:
-        """To make no cycle, the shortcut has a weak reference, and a twin for after that."""
-        vars(self).pop("_entry", None)
-        if bind:
-            vars(twin := object.__new__(type(self))).update(vars(self))
-            general = functools.partial(_enter, weakref.ref(self), twin)
-            vars(self)["_entry"] = bind(self._traced, self._options, general)
+        if general := vars(self).get("_general"):
+            self.__call__ = bind(self._traced, self._options, general) if bind else general
 
     def _arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], *, only_mapped: bool = False
@@ -196,7 +195,7 @@ class Compiled(Portable):
 
 
 def _enter(reference: Callable[[], Any], twin: Compiled, /, *args: Any, **kwargs: Any) -> Any:
-    return Compiled._entry(reference() or twin, *args, **kwargs)
+    return (reference() or twin)._entry(*args, **kwargs)
 
 
 def on_symbols(fn: Function) -> Compiled:

@@ -13,15 +13,14 @@ from loopwise.errors import UnsupportedError
 
 _context = contextvars.Context()
 _context.run(np.seterr, all="ignore")
-(_variable,) = _context
+(variable,) = _context
 
-current = _variable.get
-permitted: object = None
+_permitted: object = None
 
 
 def require_quiet() -> None:
-    global permitted
-    for kind, action in () if current() is permitted else np.geterr().items():
+    global _permitted
+    for kind, action in () if variable.get() is _permitted else np.geterr().items():
         if action in ("raise", "call", "log"):
             raise UnsupportedError(
                 f"NumPy's error state has {kind}={action!r}, but compiled code cannot report "
@@ -29,4 +28,4 @@ def require_quiet() -> None:
                 'Make the call under `with np.errstate(all="ignore"):`, and test what matters in '
                 "the function, as in: if not np.isfinite(y): raise FloatingPointError",
             )
-    permitted = current()
+    _permitted = variable.get()

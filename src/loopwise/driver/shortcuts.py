@@ -1,13 +1,14 @@
 """The short way through a warm call: one generated function, from the arguments to the result.
 
-It has the fetcher's guards, but for those that cannot change for its one compiled function, and
-those on the layout of arrays, which the runtime tests as it reads them. It calls the machine code
-directly. A call that it does not fit takes the general way.
+It has the fetcher's guards, but for those that cannot change for its one compiled function. The
+runtime, which it calls directly, tests the layout of the arrays as it reads them, and that the
+call is made in the same context. A call that does not fit takes the general way.
 """
 
 from __future__ import annotations
 
 import contextvars
+import ctypes
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -26,23 +27,28 @@ Binder: TypeAlias = Callable[[Any, Options, Callable[..., Any]], Shortcut]
 substitute = contextvars.ContextVar[Callable[..., Any] | None]("substitute", default=None)
 """While this is set, `substitute(compiled, args, kwargs)` takes the place of each compiled call."""
 
+_CONTEXT = frontend.active_trace, substitute, error_state.variable
+"""What the general way looks at, besides the call."""
+
 _SOURCE = """
 def made(function, options, general):
-    kwargs, count_threads = {{}}, options.thread_count
+    kwargs, entry = {{}}, loaded.shortcut(options.thread_count, CONTEXT)
+    address = addressof(entry)
 {lasting}
     def shortcut(*args, **named):
-        if not (named or active.trace or substitute()) and errors() is error_state.permitted:
+        if not named:
             try:
 {guards}
             except MISFIT:
                 pass
             else:
                 try:
-                    if results := run(address, count_threads, {arguments}):
+                    if (given := run(address, {arguments})) is not None:
                         return {result}
                 except Unfit:
                     pass
         return general(*args, **named)
+    shortcut.entry = entry
     return shortcut
 """
 
@@ -58,19 +64,23 @@ def binder(fetching: Fetching, recipe: frontend.Recipe, loaded: Loaded) -> Binde
         lasting=indented(*fetching.having(Role.LASTING)),
         guards=indented(*fetching.having(Role.EACH_CALL), *given, "pass", depth=4),
         arguments=", ".join(names),
-        result=frontend.spelling(recipe) or "recipe(iter(results))",
+        result=_result(recipe, len(loaded.image.convention.results)),
     )
     bind: Binder = fetching.define(
         source,
         __name__=__name__,
-        active=frontend.active,
-        substitute=substitute.get,
-        errors=error_state.current,
-        error_state=error_state,
+        CONTEXT=_CONTEXT,
+        addressof=ctypes.addressof,
         recipe=recipe,
-        run=loaded.system.run_if_plain,
-        address=loaded.address,
+        run=loaded.system.run_shortcut,
         loaded=loaded,
         Unfit=Unfit,
     )
     return bind
+
+
+def _result(recipe: frontend.Recipe, count: int) -> str:
+    """In terms of what the runtime has `given`: one result as it is, or a tuple of several."""
+    if frontend.is_verbatim(recipe):
+        return "given"
+    return "recipe(iter((given,)))" if count == 1 else "recipe(iter(given))"

@@ -34,13 +34,13 @@ from loopwise.frontend.trace.state import (
     Poison,
     Slot,
     Unreachable,
-    active,
+    active_trace,
     current,
     new_path,
     now,
     retry,
     tracing,
 )
-from loopwise.frontend.translation import Translation, spelling, translate
+from loopwise.frontend.translation import Translation, is_verbatim, translate
 
 dunders.install()

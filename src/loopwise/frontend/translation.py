@@ -177,16 +177,13 @@ def _translate(
     )
 
 
-def spelling(make: Recipe) -> str | None:
-    """A common recipe, as an expression in the list of `results` of native code."""
+def is_verbatim(make: Recipe) -> bool:
+    """Whether it only passes on one result of native code, or a tuple of several."""
     as_given = next, numbers.next_scalar
-    if make in as_given:
-        return "results[0]"
     if isinstance(make, functools.partial) and make.func is composites.build:
         layout, makers = make.args
-        if layout.kind is tuple and all(x in as_given for x in makers):
-            return "tuple(results)"
-    return None
+        return layout.kind is tuple and len(makers) > 1 and all(x in as_given for x in makers)
+    return make in as_given
 
 
 def _copies_in_loops(function: Function) -> Iterator[Op]:

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -97,8 +98,15 @@ class Loaded:
     def __call__(self, arguments: Sequence[Any], count_threads: Callable[[], int]) -> list[Any]:
         """Run on scalars and aligned arrays of the parameters' types."""
         flat = self.image.convention.flatten(arguments)
-        results: list[Any] = self.system.run(self.address, count_threads, *flat)
-        return results
+        return [*self.system.run(self.address, count_threads, *flat)]
+
+    def shortcut(
+        self, count_threads: Callable[[], int], watched: Sequence[ContextVar[Any]]
+    ) -> layout.Shortcut:
+        """For the runtime's `run_shortcut`, while the `watched` keep their present values."""
+        watches = (layout.Watch * len(watched))(*((x, ctypes.py_object(x.get())) for x in watched))
+        pointer = ctypes.cast(watches, ctypes.c_void_p)
+        return layout.Shortcut(self.address, count_threads, pointer, len(watched))
 
 
 def _port(dtype: DType, rank: int) -> layout.Port:

@@ -8,7 +8,7 @@ become parameters of the compiled code, and all else is guarded.
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 ARGUMENTS = "The arguments"
 
+_HEAP_TYPE = 1 << 9
 _IMMUTABLE = bool, int, str, types.NoneType
 _OWN = "function", "function.keywords", "kwargs"
 """What nobody else can change. The function is the `partial` that a transformation made."""
@@ -79,11 +80,22 @@ class Access:
         captures.layouts[captures.guard(condition.format(*names, x=self.variable))] = self.variable
 
     def by_identity(self, x: T) -> T:
-        self.guard("{x} is {}", x)
+        self._guard_object("{x} is {}", x)
         return x
 
     def by_type(self, x: object) -> None:
-        self.guard("type({x}) is {}", type(x))
+        if self.path == "args":
+            return
+        can_change_class = type(x).__flags__ & _HEAP_TYPE or isinstance(x, types.ModuleType)
+        guard = self.guard if can_change_class else self._guard_object
+        guard("type({x}) is {}", type(x))
+
+    def _guard_object(self, condition: str, constant: object) -> None:
+        """As `guard`, for what holds as long as this is the same object, whatever its contents."""
+        role = Role.LASTING if self.variable in self.captures.lasting else Role.EACH_CALL
+        self.captures.guard(
+            condition.format(self.captures.constant(constant), x=self.variable), role
+        )
 
     def by_reference(self, x: object, convert: Callable[[], object] | None = None) -> object:
         """An object whose parts are guarded as they are read. All paths to it give one thing."""
@@ -108,6 +120,17 @@ class Access:
 
     def note_holder(self, origin: Origin) -> None:
         self.captures.holders.append(Holder(origin, self.path, self.name, self.lent))
+
+    def items(self, x: Sequence[object]) -> list[object]:
+        """Of a tuple or a list, whose length is guarded."""
+        captures, variable = self.captures, self.variable
+        if self.path == "args" and x:  # Unpacking is quicker than counting and indexing.
+            names = {f"{variable}[{k}]": f"{variable}_{k}" for k in range(len(x))}
+            captures.lines[f"{', '.join(names.values())}, = {variable}"] = Role.EACH_CALL
+            captures.unpacked |= names
+        else:
+            self.guard(f"len({{x}}) == {len(x)}")
+        return [self.part(f"[{k}]", item) for k, item in enumerate(x)]
 
     def part(self, access: str, item: object) -> object:
         name = f"The argument {access[1:-1]}" if self.name == ARGUMENTS else self.name
@@ -165,8 +188,12 @@ class Captures(Inputs):
         self.convert = convert
         self.paths: dict[str, str] = {}
         """The full access path of each variable of the fetcher."""
+        self.unpacked: dict[str, str] = {}
+        """The variables that already hold some expressions."""
+        self.lasting: set[str] = set()
+        """The variables that are the same object in each call of one function."""
         self.immutable: set[str] = set()
-        """The variables that have the same contents in each call of one function."""
+        """Those of them that have the same contents too."""
         self.seen: dict[str, object] = {}
         self.origins: dict[int, Origin] = {}
         self.arrays: dict[int, Origin] = {}
@@ -236,7 +263,10 @@ class Captures(Inputs):
             variable = f"v{len(self.paths)}"
             self.paths[variable] = path
             lasts = base in ("function", "kwargs") or (base in self.immutable and access[-1] != ")")
-            self.lines[f"{variable} = {base}{access}"] = Role.LASTING if lasts else Role.EACH_CALL
+            source = self.unpacked.get(base + access, base + access)
+            self.lines[f"{variable} = {source}"] = Role.LASTING if lasts else Role.EACH_CALL
+            if lasts:
+                self.lasting.add(variable)
             if lasts and (type(x) in _IMMUTABLE or _is_tuple(x) or path in _OWN):
                 self.immutable.add(variable)
             self.seen[path] = self.convert(x, Access(self, variable, name, varies, private, lent))

@@ -139,11 +139,7 @@ class Tuple(Composite):
         return super().capture(access) if whole is None else whole
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
-        x = self.subject
-        if is_taken_whole(x, access):
-            return parts.items
-        access.guard(f"len({{x}}) == {len(x)}")
-        return [access.part(f"[{k}]", item) for k, item in enumerate(parts.items)]
+        return parts.items if is_taken_whole(self.subject, access) else access.items(parts.items)
 
 
 @models(list)

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
 import itertools
-import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -41,22 +41,18 @@ now = itertools.count().__next__
 """A time that slots born earlier are below."""
 
 
-class _Active(threading.local):
-    trace: Trace | None = None
-
-
-active = _Active()
+active_trace = contextvars.ContextVar["Trace | None"]("active_trace", default=None)
 
 
 def tracing() -> bool:
     """Whether this thread is in the middle of compiling a function."""
-    return active.trace is not None
+    return active_trace.get() is not None
 
 
 def current() -> Trace:
-    if active.trace is None:
+    if (trace := active_trace.get()) is None:
         raise UnsupportedError("A value from inside a compiled function was used outside it.")
-    return active.trace
+    return trace
 
 
 class Unreachable(BaseException):
@@ -334,12 +330,12 @@ class Trace:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[Trace]:
-        previous, active.trace = active.trace, self
+        token = active_trace.set(self)
         try:
             with self.builder.active():
                 yield self
         finally:
-            active.trace = previous
+            active_trace.reset(token)
 
     @contextlib.contextmanager
     def within(self, context: Context) -> Iterator[None]:

@@ -48,7 +48,7 @@ class Runtime:
         entries = start(self.symbols["loopwise_start"])(
             setting, self.library, ctypes.py_object(None)
         )
-        self.run, self.run_if_plain = entries
+        self.run, self.run_shortcut = entries
         """See `entry.c`."""
 
 

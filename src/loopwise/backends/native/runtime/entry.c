@@ -69,8 +69,9 @@ void *loopwise_result(Worker *worker, int64_t position, int64_t *shape, int64_t 
     Port *port = (Port *)call->program->ports + call->program->parameters + position;
     if (port->rank == 0) return call->scalars + 2 * position;
     take_gil(call);
-    PyObject *array = new_array(port, shape, zeros, itemsize);
-    if (array && PyList_SetItem(call->results, position, array) == 0) return fields(array)->data;
+    Py_DecRef(call->results[position]);
+    PyObject *array = call->results[position] = new_array(port, shape, zeros, itemsize);
+    if (array) return fields(array)->data;
     interrupt(worker->job);
     return NULL;
 }
@@ -96,10 +97,17 @@ static bool finish(Call *call) {
     Port *ports = (Port *)program->ports + program->parameters;
     for (int64_t k = 0; k < program->results; k++) {
         if (ports[k].rank > 0) continue;
-        PyObject *scalar = ((NewScalar *)numpy(NEW_SCALAR))(call->scalars + 2 * k, ports[k].dtype, NULL);
-        if (!scalar || PyList_SetItem(call->results, k, scalar) != 0) return false;
+        call->results[k] = ((NewScalar *)numpy(NEW_SCALAR))(call->scalars + 2 * k, ports[k].dtype, NULL);
+        if (!call->results[k]) return false;
     }
     return true;
+}
+
+// It takes over the items, unless it fails.
+static PyObject *tuple_of(PyObject **items, int64_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int64_t k = 0; tuple && k < count; k++) PyTuple_SetItem(tuple, k, items[k]);
+    return tuple;
 }
 
 // ---- Arguments ----
@@ -127,53 +135,67 @@ static bool is_plain(PyObject *argument, Port *port) {
     return is_dense && array->dtype == port->dtype && array->rank == port->rank;
 }
 
-// ---- Entries. Each takes the address of a program, a function that counts the threads to use, and
-// the program's arguments. It gives the list of results. ----
+static bool holds(Watch *watch) {
+    PyObject *value = NULL;
+    PyContextVar_Get(watch->variable, NULL, &value);
+    Py_DecRef(value);
+    return value == watch->value;
+}
 
-// The arrays must be aligned, and of the parameters' types.
-static PyObject *run(PyObject *self, PyObject **given, int64_t count) {
-    Program *program = PyLong_AsVoidPtr(given[0]);
-    int64_t *words = malloc(8 * (program->parameters + 2 * program->results + program->most_words + 1));
+// ---- Entries ----
+
+enum { WORDS_ON_STACK = 64 };
+
+// The arrays must be aligned, and of the parameters' types. Gives a tuple of the results, but a
+// single one as it is if that may be `bare`.
+static PyObject *run(Program *program, PyObject *count_threads, PyObject **arguments, bool bare) {
+    int64_t count = program->results, size = program->parameters + 3 * count + program->most_words;
+    int64_t few[WORDS_ON_STACK], *words = size <= WORDS_ON_STACK ? few : malloc(8 * size);
     if (!words) return PyObject_CallMethod(program->host, "fail", "LL", (int64_t)OUT_OF_MEMORY, words);
     for (int64_t k = 0; k < program->parameters; k++)
-        words[k] = word_for(given[2 + k], ((Port *)program->ports)[k].form);
+        words[k] = word_for(arguments[k], ((Port *)program->ports)[k].form);
     int64_t *scalars = words + program->parameters;
-    PyObject *results = PyErr_Occurred() ? NULL : PyList_New(program->results);
-    if (results) {
-        Call call = {program, results, scalars, given[1], .allowance = program->allowance,
-                     .failed_site = NO_SITE, .failed_words = scalars + 2 * program->results,
+    PyObject **results = (PyObject **)(scalars + 2 * count), *answer = NULL;
+    for (int64_t k = 0; k < count; k++) results[k] = NULL;
+    if (!PyErr_Occurred()) {
+        Call call = {program, results, scalars, count_threads, .allowance = program->allowance,
+                     .failed_site = NO_SITE, .failed_words = scalars + 3 * count,
                      .interrupted_site = NO_SITE};
         run_job(&(Job){&call, NULL, program->kernel, NULL, words, .count = 1, .lanes = 1});
         take_gil(&call);
-        if (!finish(&call)) {
-            Py_DecRef(results);
-            results = NULL;
-        }
+        if (finish(&call)) answer = bare && count == 1 ? results[0] : tuple_of(results, count);
     }
-    free(words);
-    return results;
+    for (int64_t k = 0; !answer && k < count; k++) Py_DecRef(results[k]);
+    if (words != few) free(words);
+    return answer;
 }
 
-// Gives its own `self`, which is None, unless each array is in row-major order and of just that type.
-static PyObject *run_if_plain(PyObject *self, PyObject **given, int64_t count) {
-    Program *program = PyLong_AsVoidPtr(given[0]);
-    Port *ports = program->ports;
-    for (int64_t k = 0; k < program->parameters; k++) {
-        if (ports[k].form != AS_ARRAY || is_plain(given[2 + k], ports + k)) continue;
-        Py_IncRef(self);
-        return self;
-    }
-    return run(self, given, count);
+// Takes the address of a program, a function that counts the threads to use, and the arguments.
+static PyObject *run_program(PyObject *none, PyObject **given, int64_t count) {
+    return run(PyLong_AsVoidPtr(given[0]), given[1], given + 2, false);
+}
+
+// Takes the address of a shortcut, and the arguments. Gives None unless its watches hold, and each
+// array is in row-major order and of just its parameter's type.
+static PyObject *run_shortcut(PyObject *none, PyObject **given, int64_t count) {
+    Shortcut *shortcut = PyLong_AsVoidPtr(given[0]);
+    Port *ports = shortcut->program->ports;
+    bool fits = true;
+    for (int64_t k = 0; fits && k < shortcut->watch_count; k++) fits = holds(shortcut->watches + k);
+    for (int64_t k = 0; fits && k < shortcut->program->parameters; k++)
+        fits = ports[k].form != AS_ARRAY || is_plain(given[1 + k], ports + k);
+    if (fits) return run(shortcut->program, shortcut->count_threads, given + 1, true);
+    Py_IncRef(none);
+    return none;
 }
 
 // Gives those two. `library` stays loaded for good, since results and the functions point into it.
 PyObject *loopwise_start(Setting *given, PyObject *library, PyObject *none) {
-    static PyMethodDef methods[] = {{"run", run, METH_FASTCALL}, {"run", run_if_plain, METH_FASTCALL}};
+    static PyMethodDef methods[] = {{"run", run_program, METH_FASTCALL},
+                                    {"run", run_shortcut, METH_FASTCALL}};
     setting = *given;
     Py_IncRef(library);
     allocator_capsule = PyCapsule_New(&allocator, "mem_handler", NULL);
-    PyObject *entries = allocator_capsule ? PyList_New(2) : NULL;
-    for (int k = 0; entries && k < 2; k++)
-        PyList_SetItem(entries, k, PyCFunction_NewEx(methods + k, none, NULL));
-    return entries;
+    PyObject *entries[] = {PyCFunction_NewEx(methods, none, NULL), PyCFunction_NewEx(methods + 1, none, NULL)};
+    return allocator_capsule && entries[0] && entries[1] ? tuple_of(entries, 2) : NULL;
 }

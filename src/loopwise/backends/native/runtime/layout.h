@@ -55,10 +55,24 @@ typedef struct Program {
     int64_t allowance;   // How many bytes tapes and growable buffers may take in one call.
 } Program;
 
+// A context variable, and the value that it must have.
+typedef struct Watch {
+    PyObject *variable;
+    PyObject *value;
+} Watch;
+
+// A program, for calls like one that it has served.
+typedef struct Shortcut {
+    struct Program *program;
+    PyObject *count_threads;
+    struct Watch *watches;
+    int64_t watch_count;
+} Shortcut;
+
 // One entry from Python.
 typedef struct Call {
     struct Program *program;
-    PyObject *results;                 // A list.
+    PyObject **results;                // Each is null until it is made.
     int64_t *scalars;                  // Two words for each result, used if it is not an array.
     PyObject *count_threads;           // For the host, which sets these four if they are needed:
     int64_t threads;                   // The most to use.

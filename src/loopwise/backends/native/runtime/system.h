@@ -1,4 +1,4 @@
-// All that the runtime takes from CPython's stable ABI and from the system. It is declared here
+// All that the runtime takes from CPython and from the system. It is declared here
 // because a system's own headers would tie the generated IR to that system. What only some systems
 // have is called through `setting.system`.
 
@@ -29,8 +29,9 @@ int PyObject_IsTrue(PyObject *object);
 double PyFloat_AsDouble(PyObject *number);
 uint64_t PyLong_AsUnsignedLongLongMask(PyObject *number);
 void *PyLong_AsVoidPtr(PyObject *number);
-PyObject *PyList_New(int64_t length);
-int PyList_SetItem(PyObject *list, int64_t position, PyObject *item);
+PyObject *PyTuple_New(int64_t length);
+int PyTuple_SetItem(PyObject *tuple, int64_t position, PyObject *item);
+int PyContextVar_Get(PyObject *variable, PyObject *otherwise, PyObject **value);
 void Py_IncRef(PyObject *object);
 void Py_DecRef(PyObject *object);
 void *PyThread_allocate_lock(void);
