@@ -21,6 +21,7 @@ from loopwise.ir import INDEX, Op, Type, Value
 from loopwise.ops import gangs
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.speculation import speculative
 from loopwise.transforms.strategy import preference
 
 
@@ -94,7 +95,8 @@ class Explanation:
         with pipeline.compiling:
             if self._options.backend == "cuda":
                 return gpu.ptx(self._translation.function, self._options)
-            return pipeline.to_machine_code(self._function, self._plan)[0].assembly
+            first = speculative(self._function) or self._function
+            return pipeline.to_machine_code(first, self._plan)[0].assembly
 
     @property
     def loops(self) -> list[Loop]:

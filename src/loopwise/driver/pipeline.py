@@ -17,6 +17,7 @@ from loopwise.driver.passes import Plan
 from loopwise.ir import Function
 from loopwise.transforms.batch import BatchFailure
 from loopwise.transforms.lower import Convention
+from loopwise.transforms.speculation import Surprise, speculative
 
 if TYPE_CHECKING:
     from loopwise.backends.llvm.target import Target
@@ -61,7 +62,14 @@ def _load(function: Function, plan: Plan) -> Runner:
 
         interpreter = Interpreter(function)
         return lambda arguments, options: interpreter(arguments)
-    return Native(to_machine_code(function, plan)[0].load(disk_cache.cached))
+
+    def native(function: Function) -> Runner:
+        with compiling, collection_paused():
+            return Native(to_machine_code(function, plan)[0].load(disk_cache.cached))
+
+    if quick := speculative(function):
+        return Attempt(native(quick), Surprise, functools.partial(native, function))
+    return native(function)
 
 
 def build(function: Function, strided: Collection[int], options: Options) -> Runner:

@@ -373,9 +373,9 @@ def _quotient_slopes(a: Value, b: Value, quotient: Value) -> Sequence[Operand]:
     return inverse, negative(multiply(quotient, inverse))
 
 
-def _extremum_slopes(a: Value, b: Value, result: Value) -> Sequence[Operand]:
-    """A tie is shared equally."""
-    share = select(equal(a, b), ir.constant(0.5, a.dtype), cast(equal(a, result), a.dtype))
+def _shares(a: Value, b: Value, is_first: Value) -> Sequence[Operand]:
+    """The slopes of the lesser or the greater of two. A tie is shared equally."""
+    share = select(equal(a, b), ir.constant(0.5, a.dtype), cast(is_first, a.dtype))
     return share, subtract(1, share)
 
 
@@ -465,10 +465,18 @@ absolute = Elementwise(
     "absolute", "if", bounds=lambda a: (0, max(-a[0], a[1])), slopes=lambda x, y: [_sign(x)]
 )
 minimum = Elementwise(
-    "minimum", "iuf", identities=_minimum, bounds=corners(min), slopes=_extremum_slopes
+    "minimum",
+    "iuf",
+    identities=_minimum,
+    bounds=corners(min),
+    slopes=lambda a, b, y: _shares(a, b, less(a, b)),
 )
 maximum = Elementwise(
-    "maximum", "iuf", identities=_maximum, bounds=corners(max), slopes=_extremum_slopes
+    "maximum",
+    "iuf",
+    identities=_maximum,
+    bounds=corners(max),
+    slopes=lambda a, b, y: _shares(a, b, less(b, a)),
 )
 sqrt = Elementwise("sqrt", "f", cost=12, slopes=lambda x, y: [divide(0.5, y)])
 floor = Elementwise("floor", "f", steps=True)

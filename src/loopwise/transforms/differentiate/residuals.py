@@ -25,7 +25,7 @@ def derived(region: Region, linear: Collection[Value]) -> set[Value]:
     @functools.cache
     def ancestry(value: Value, depth: int = DEPTH) -> tuple[frozenset[Value], frozenset[Value]]:
         """Its sources, and the arrays on the way from them."""
-        if value.region is not region or not _is_large(value):
+        if value.region is not region or not is_large(value):
             return frozenset(), frozenset()
         if not depth or not value.op or not _is_cheap(value):
             return frozenset([value]), frozenset()
@@ -39,7 +39,7 @@ def derived(region: Region, linear: Collection[Value]) -> set[Value]:
     return set().union(*gains)
 
 
-def _is_large(value: Value) -> bool:
+def is_large(value: Value) -> bool:
     size = ir.static_size(value.shape)
     return size is None or size > LARGE
 
@@ -51,7 +51,7 @@ def _is_cheap(value: Value) -> bool:
     if op.primitive is not ops.view:
         return isinstance(op.primitive, ops.Elementwise) and op.primitive.cost(op) <= COST
     base, (_, shape, steps) = op.operands[0], ops.view.window(op)
-    if not _is_large(base) or base.region is not value.region:
+    if not is_large(base) or base.region is not value.region:
         return True
     if len(shape) != len(base.shape):
         return False

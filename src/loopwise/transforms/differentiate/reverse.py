@@ -187,6 +187,9 @@ class Transposer(Rewriter):
             self.home.ops.insert(0, self.home.ops.pop())
         with builder.inside(scope.forward):
             derivatives.push(tape, copy)
+        if copy.op and copy.region is scope.forward and residuals.is_large(copy):
+            code = scope.forward.ops  # Later ops can then read it from the tape.
+            code.insert(code.index(copy.op) + 1, code.pop())
         return tape
 
     def taped_whole(self, copy: Value, scope: _Scope) -> Value:

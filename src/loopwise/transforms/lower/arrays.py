@@ -259,11 +259,14 @@ class Stack(Array):
     tape: Value
     has_blocks: bool
 
-    def push(self, array: Array) -> None:
+    def push(self, array: Array) -> Stored | None:
+        """Gives its block, if it has one."""
         if self.has_blocks:
-            return self._block(memory.push_block, array.shape).write(array)
+            (block := self._block(memory.push_block, array.shape)).write(array)
+            return block
         for part in array.parts(array.shape):
             derivatives.push(self.tape, part)
+        return None
 
     def pop(self, shape: Shape) -> Array:
         if self.has_blocks:

@@ -14,7 +14,7 @@ from loopwise import ir, ops
 from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
 from loopwise.ops import Window, derivatives, gangs, memory, routines, unbounded
 from loopwise.ops.elementwise import by_parts, part_dtype, split
-from loopwise.transforms.lower import arrays, calls, division, growing, large, loops, tiles
+from loopwise.transforms.lower import arrays, calls, division, growing, large, loops, shifts, tiles
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
 from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
 from loopwise.transforms.lower.routines import lower_routine
@@ -34,7 +34,6 @@ rule(unbounded.sum_)(growing.add)
 rule(ops.notify)(lambda lowering, op, x: memory.send(*_packed(op.attrs["message"], x)))
 rule(ops.persist)(lambda lowering, op, x: ops.persist())
 rule(derivatives.stop_gradient)(lambda lowering, op, x: x)
-rule(derivatives.push)(lambda lowering, op, x: x[0].push(x[1]))
 rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results[0]).shape)])
 
 
@@ -151,6 +150,8 @@ def _view(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
 @rule(ops.update)
 def _update(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     window = _window(operands[0], operands[2:])
+    if shifts.suits(op, operands[0]):
+        return [shifts.added(operands[0], window, operands[1])]
     x, (values,) = lowering.overwritable(op, operands[0], operands[1:2], window.shape)
 
     def write(index: Shape) -> None:
@@ -273,6 +274,16 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 def _tape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     (dtype, shape), has_blocks = op.results[0].type, op.results[0] in lowering.lifetimes.block_tapes
     return [arrays.Stack(dtype, shape, derivatives.tape(part_dtype(dtype)), has_blocks)]
+
+
+@rule(derivatives.push)
+def _push(lowering: Lowering, op: Op, operands: Sequence[Any]) -> None:
+    """A part of a buffer is then read from the tape, so that the buffer can be overwritten."""
+    (stack, array), value = operands, op.operands[1]
+    block = stack.push(array)
+    is_part = isinstance(array, Stored) and not array.whole
+    if block and is_part and value.region and op in value.region.ops:
+        lowering.arrays[value] = block
 
 
 @rule(derivatives.upper_bound)
