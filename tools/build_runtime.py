@@ -26,7 +26,7 @@ FLAGS = [
 
 NOISE = [
     r"^(source_filename|target|attributes|!|\^).*",
-    r" *;.*|^.*@llvm\.lifetime.*",
+    r" *;.*|^.*@llvm\.(lifetime|experimental\.noalias).*",
     r" #\d+|, ![\w.]+ !\d+",
     r" (dso_local|(local_)?unnamed_addr|noundef|zeroext|signext|fastcc)\b",
 ]

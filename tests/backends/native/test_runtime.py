@@ -196,3 +196,12 @@ def test_sizes_whose_product_wraps_around():
         with pytest.raises((MemoryError, ValueError)):
             lw.vmap(corner, in_axes=(None, 0), strategy="lanes")(x, np.array([3, n]))
     assert lw.jit(corner)(x, 3) == 5
+
+
+@pytest.mark.parametrize("columns", [128, 131])
+def test_results_too_large_for_the_cache(columns):
+    rng = np.random.default_rng(0)
+    xs, ys = rng.random((48, 784)), rng.random((48, columns))
+    expected = xs[:, :, None] * ys[:, None, :]
+    assert np.array_equal(lw.vmap(np.outer)(xs, ys), expected)
+    assert np.array_equal(lw.jit(lambda x: 2 * x)(expected), 2 * expected)

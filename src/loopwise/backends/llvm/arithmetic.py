@@ -117,6 +117,8 @@ def _convert(w: Writer, op: Op, x: Operand) -> Operand:
     kind = x.kind.of(element_type(target))
     if source.kind == "f" and target.kind == "f":
         return w.convert("fpext" if target.itemsize > source.itemsize else "fptrunc", x, kind)
+    if source.kind == "b" and target.kind == "f":  # LLVM would go by way of an integer.
+        return w.select(x, kind.constant(1), kind.constant(0))
     if target.kind == "f":
         return w.convert("sitofp" if source.kind == "i" else "uitofp", x, kind)
     if source.kind == "f":

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from loopwise import ir
 from loopwise.backends.llvm import runs
+from loopwise.backends.llvm.streaming import LINE, Streaming
 from loopwise.backends.llvm.text import I1, I64, VOID, Kind, Operand, Writer, memory_type
 from loopwise.ir import Op, Region, Value
 from loopwise.ops import memory
@@ -34,6 +35,7 @@ class Buffers:
         """For buffers that started as zeros, where the last position written so far is kept."""
         self.masks_are_free = False
         """Otherwise a full gang's loads and stores have code of their own."""
+        self.streaming: Streaming | None = None
 
     def element_bytes(self, buffer: Value) -> int:
         return buffer.dtype.itemsize * (self.lanes if buffer in self.variance else 1)
@@ -77,6 +79,10 @@ class Buffers:
             new, apart = w.convert("zext", w.splat(value, kind.lanes), kind), position.kind.lanes
             if not apart and kind.lanes and others_keep_theirs:
                 new = w.select(mask, new, w.load(kind, address, align))
+            is_dense = apart and mask.number and not address.kind.lanes
+            fills_lines = is_dense and kind.lanes * op.operands[0].dtype.itemsize % LINE == 0
+            if fills_lines and self.streaming and op.operands[0] in self.streaming.buffers:
+                return self.streaming.store(w, new, address)
             return self._write(new, address, align, mask if apart else None)
 
         if self._is_alternate(op):

@@ -91,7 +91,7 @@ class Module:
         return Operand(PTR, name)
 
     def __str__(self) -> str:
-        metadata = ['!0 = !{!"branch_weights", i32 1, i32 4096}', "!1 = !{}"]
+        metadata = ['!0 = !{!"branch_weights", i32 1, i32 4096}', "!1 = !{}", "!2 = !{i32 1}"]
         return "\n".join([*self.declarations.values(), *self.definitions, *metadata, ""])
 
 
@@ -201,8 +201,10 @@ class Writer:
     def load(self, kind: Kind, address: Operand, align: int = 8) -> Operand:
         return self.let(kind, f"load {kind}, {address}, align {align}")
 
-    def store(self, value: Operand, address: Operand, align: int = 8) -> Operand:
-        self.do(f"store {value}, {address}, align {align}")
+    def store(
+        self, value: Operand, address: Operand, align: int = 8, *, is_streamed: bool = False
+    ) -> Operand:
+        self.do(f"store {value}, {address}, align {align}" + ", !nontemporal !2" * is_streamed)
         return NOTHING
 
     def offset(self, base: Operand, step: object, count: Operand | int) -> Operand:

@@ -23,6 +23,7 @@ class Trips(Emitter):
         self.host, self.counting = host, found
         self.buffers.masks_are_free = host.buffers.masks_are_free
         self.buffers.marks = host.buffers.marks
+        self.buffers.streaming = host.buffers.streaming
         self.operands.update((x, host.operand(x)) for x in loop.regions[1].free_values())
         self.ordered = {x.step: x for x in found.accumulators if x.step}
 

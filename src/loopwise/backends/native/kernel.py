@@ -14,6 +14,7 @@ heap slots that it needs.
 from collections.abc import Sequence
 
 from loopwise.backends.llvm.emitter import Rule, Unit
+from loopwise.backends.llvm.streaming import unread_results
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, Operand
 from loopwise.backends.native import routine
@@ -35,7 +36,8 @@ CONTEXT, TILE = Operand(PTR, "%context"), Operand(PTR, "%tile")
 
 def emit(lowered: Function, target: Target) -> Shared:
     """A module whose function `ENTRY` runs `lowered`."""
-    shared = Shared(target, Unit(target.attributes, is_hosted=True), _define_launched)
+    unit = Unit(target.attributes, is_hosted=True)
+    shared = Shared(target, unit, _define_launched, unread_results(lowered.body))
     Kernel(shared, lowered.body, lowered.body.params, Role(), None).define(f"@{ENTRY}")
     return shared
 

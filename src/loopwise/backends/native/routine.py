@@ -10,7 +10,7 @@ memory ran out or Python raised.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from typing import NamedTuple
 from loopwise.backends.llvm import emitter
 from loopwise.backends.llvm.emitter import Emitter, Rule, Unit
 from loopwise.backends.llvm.sites import Site, Sites
+from loopwise.backends.llvm.streaming import Streaming
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, VOID, Kind, Operand
 from loopwise.backends.llvm.trips import Trips
@@ -42,6 +43,7 @@ class Shared:
     unit: Unit
     define_kernels: Callable[[Op, Sequence[Value], Routine], list[str]]
     """For a launch, the values that it uses and the code around it. Gives the kernels' names."""
+    unread_results: Collection[Value]
     sites: Sites = default(default_factory=Sites)
     blas: set[str] = default(default_factory=set)
     routines: set[routines.Callee] = default(default_factory=set)
@@ -79,6 +81,8 @@ class Routine(Emitter):
         self.words = self.w.stack(f"[{max(words, 1) * role.width} x i64]", 64)
         self.fuel, self.lasting_fuel = self.w.stack("i64"), field(self.w, WORKER, Worker.fuel)
         self.w.store(self.w.load(I64, self.lasting_fuel), self.fuel)
+        obstacles = self.w.load(I64, field(self.w, WORKER, Worker.obstacles))
+        self.buffers.streaming = Streaming(shared.unread_results, obstacles)
         self.heap: Heap = Heap(self, outer)
         self.gang = Gang(*map(self.w.fresh, (PTR, Kind("i64", self.lanes), PTR, I64)))
         self.failures: dict[str, tuple[Operand, Operand, Operand, Operand]] = {}

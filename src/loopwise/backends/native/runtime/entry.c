@@ -48,9 +48,10 @@ static PyObject *allocator_capsule;
 // From so many bytes on, a result starts at a cache line, so that JAX can take it without a copy.
 enum { ALIGNED_RESULT = 1 << 16 };
 
-static PyObject *new_array(Port *port, int64_t *shape, bool zeros, int64_t itemsize) {
+static PyObject *new_array(Call *call, Port *port, int64_t *shape, bool zeros, int64_t itemsize) {
     double size = itemsize;
     for (int64_t k = 0; k < port->rank; k++) size *= shape[k];
+    call->result_bytes += size;
     SetAllocator *set_allocator = numpy(SET_ALLOCATOR);
     PyObject *usual = NULL;
     if (size >= ALIGNED_RESULT && !(usual = set_allocator(allocator_capsule))) return NULL;
@@ -70,7 +71,7 @@ void *loopwise_result(Worker *worker, int64_t position, int64_t *shape, int64_t 
     if (port->rank == 0) return call->scalars + 2 * position;
     take_gil(call);
     Py_DecRef(call->results[position]);
-    PyObject *array = call->results[position] = new_array(port, shape, zeros, itemsize);
+    PyObject *array = call->results[position] = new_array(call, port, shape, zeros, itemsize);
     if (array) return fields(array)->data;
     interrupt(worker->job);
     return NULL;

@@ -81,6 +81,7 @@ typedef struct Call {
     double interval;                   // and the seconds from one time to the next.
     _Atomic int64_t spare_threads;     // How many more helpers may start.
     _Atomic int64_t allowance;         // What is left of the program's.
+    double result_bytes;               // Of the arrays made so far.
     int64_t failed_site;               // Of the lowest example that failed,
     int64_t *failed_words;             // and the words that it sent.
     _Atomic int64_t interrupted_site;  // A poll that was running when Python raised,
@@ -115,5 +116,6 @@ typedef struct Worker {
     int64_t tile_polls;    // in this tile,
     int64_t age;           // and since it last started new examples.
     int64_t scout_budget;  // The polls that a scout has left. Negative for any other worker.
+    int64_t obstacles;     // The bits of an address that keep a store from going past the cache.
     Slot slots[];
 } Worker;

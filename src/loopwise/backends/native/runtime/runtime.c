@@ -41,6 +41,7 @@ enum {
     SCOUTING_AGE = 4096,   // In polls.
     SCOUTING_SHARE = 64,   // Scouts get one poll for this many of their worker's.
     CACHE_LINE = 64,       // In bytes.
+    STREAMED = 1 << 25,    // In bytes. Results that take more are written past the cache.
     WAIT = 20000,          // For helpers, in microseconds, before attending to Python again.
 };
 
@@ -156,11 +157,16 @@ static int64_t slot_count(Job *job) {
     return count;
 }
 
+static Worker fresh_worker(Job *job, bool is_first, Tile tile) {
+    int64_t obstacles = job->call->result_bytes > STREAMED ? CACHE_LINE - 1 : -1;
+    return (Worker){job, tile, FUEL, is_first, .scout_budget = -1, .obstacles = obstacles};
+}
+
 // Null if there is no memory. It is padded, so that no two threads write to one cache line.
 static Worker *new_worker(Job *job, bool is_first, int64_t begin, int64_t end) {
     Worker *worker = calloc(1, sizeof(Worker) + slot_count(job) * sizeof(Slot) + 2 * CACHE_LINE);
     if (!worker) return NULL;
-    *worker = (Worker){job, {begin, end}, .fuel = FUEL, .is_first = is_first, .scout_budget = -1};
+    *worker = fresh_worker(job, is_first, (Tile){begin, end});
     return worker;
 }
 
@@ -333,7 +339,7 @@ int64_t loopwise_poll(Worker *worker, int64_t site, int64_t running, uint64_t *w
 static bool run_single(Job *job) {
     atomic_init(&job->next, 1);
     atomic_init(&job->limit, 1);
-    Worker worker = {job, {0, 1, 1}, .fuel = FUEL, .is_first = true, .scout_budget = -1};
+    Worker worker = fresh_worker(job, true, (Tile){0, 1, 1});
     job->kernel(&worker, job->context, &worker.tile);
     if (job->launcher) job->launcher->fuel -= FUEL - worker.fuel;
     return job->limit < 1;
