@@ -506,7 +506,7 @@ trace = Trace(
 )
 
 equal: Elementwise = _comparison("equal", _equal)
-less = _comparison("less", _less)
+less: Elementwise = _comparison("less", _less)
 less_equal = _comparison("less_equal", _less_equal)
 
 bitwise_and = Elementwise("bitwise_and", "biu", identities=_logic(False), bounds=_and_bounds)

@@ -3,6 +3,7 @@
 *Work* is the likely number, for choosing between ways to run it. *Fuel* is a bound, for polling.
 """
 
+import math
 from collections.abc import Iterable
 
 from loopwise import ops
@@ -31,14 +32,17 @@ def work(code: Iterable[Op], variance: Variance | None) -> float:
     return sum(_work(op, variance) for op in code)
 
 
+def likely_trips(loop: Op) -> int:
+    return min(int(loop.attrs.get("max_trips", LIKELY_TRIPS)), LIKELY_TRIPS)
+
+
 def trip_work(loop: Op, variance: Variance | None) -> float:
     return 1 + sum(work(region.ops, variance) for region in loop.regions)
 
 
 def _work(op: Op, variance: Variance | None) -> float:
     if op.primitive is ops.while_:
-        trips: int = op.attrs.get("max_trips", LIKELY_TRIPS)
-        return min(trips, LIKELY_TRIPS) * trip_work(op, variance)
+        return likely_trips(op) * trip_work(op, variance)
     if op.primitive is ops.cond:
         return 1 + sum(work(branch.ops, variance) for branch in op.regions if not is_rare(branch))
     if callee := op.callee:
@@ -79,8 +83,10 @@ def _fuel(op: Op) -> int:
 
 
 def _loop_fuel(loop: Op) -> int | None:
+    """None if it counts its own. One that is marked `brief` leaves that to the code around it."""
     trips: int = loop.attrs.get("max_trips", SHORT_LOOP_FUEL)
-    if trips >= SHORT_LOOP_FUEL:
+    limit = math.inf if "brief" in loop.attrs else SHORT_LOOP_FUEL
+    if trips >= limit:
         return None
     total = trips * sum(map(fuel, loop.regions))
-    return total if total < SHORT_LOOP_FUEL else None
+    return total if total < limit else None

@@ -104,7 +104,8 @@ class Loaded:
         self, count_threads: Callable[[], int], watched: Sequence[ContextVar[Any]]
     ) -> layout.Shortcut:
         """For the runtime's `run_shortcut`, while the `watched` keep their present values."""
-        watches = (layout.Watch * len(watched))(*((x, ctypes.py_object(x.get())) for x in watched))
+        pairs = (layout.Watch(x, ctypes.py_object(x.get())) for x in watched)
+        watches = (layout.Watch * len(watched))(*pairs)
         pointer = ctypes.cast(watches, ctypes.c_void_p)
         return layout.Shortcut(self.address, count_threads, pointer, len(watched))
 

@@ -6,6 +6,7 @@ from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Op, Region, Shape, Type, Value
 from loopwise.ops import dims, memory
 from loopwise.ops.elementwise import part_dtype
+from loopwise.transforms.lower import tiles
 from loopwise.transforms.lower.arrays import Array, Contents, Lazy, Scalars, Stack, Stored
 from loopwise.transforms.lower.lifetimes import Lifetimes
 from loopwise.transforms.lower.loops import is_small
@@ -70,7 +71,8 @@ class Environment:
         deep = isinstance(array, Lazy) and array.depth > FUSED_DEPTH
         victims = (self.arrays.get(other) for other in self.lifetimes.outlives[value] - {value})
         in_the_way = array.reads and any(x and x.reads & array.reads for x in victims)
-        needs_buffer = isinstance(array, Scalars) or recomputed or deep or in_the_way
+        is_packed = value in self.lifetimes.repeated_factors and tiles.would_copy(array)
+        needs_buffer = isinstance(array, Scalars) or recomputed or deep or in_the_way or is_packed
         return array.copy() if needs_buffer else array
 
     def owned(self, op: Op, array: Array) -> Stored | None:

@@ -37,6 +37,11 @@ class Lifetimes:
         """Those that hold large arrays."""
         self.tables = _tables(body, self.live_after)
         """The states of those that are written in parts, and whose rows have run-time lengths."""
+        products = (op for op in self.live_after if op.primitive is ops.matmul)
+        self.repeated_factors = {
+            op.operands[1] for op in products if not self.used_once(op.operands[1])
+        }
+        """The right factors of matrix products that may be used many times."""
 
     def used_once(self, value: Value) -> bool:
         """Whether there is one use, and it runs no more often than the definition."""

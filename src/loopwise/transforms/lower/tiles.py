@@ -27,9 +27,15 @@ def suits(dtype: DType, inner: Dim, columns: Dim) -> bool:
     return is_cached and isinstance(columns, int) and columns >= FEWEST_COLUMNS
 
 
+def would_copy(right: Array) -> bool:
+    """Whether a product copies this right factor, which is then better done once."""
+    is_by_rows = isinstance(right, Stored) and right.strides[-1] == 1
+    return not is_by_rows and not loops.in_lanes() and suits(right.dtype, *right.shape[-2:])
+
+
 def product(a: Array, b: Array, shape: Shape, inner: Dim, vector_bytes: int) -> Stored:
     result, (rows, columns) = Stored.allocate(a.dtype, shape), shape[-2:]
-    right = b if isinstance(b, Stored) and b.strides[-1] == 1 else b.copy()
+    right = b.copy() if would_copy(b) else b
     width = vector_bytes * (2 if vector_bytes == 32 else 4) // a.dtype.itemsize
     height = min(most_elements((rows,)), ROWS)
     per_task = max(TASK_WORK // most_elements((inner, columns)) // ROWS, 8) * ROWS
@@ -43,7 +49,8 @@ def product(a: Array, b: Array, shape: Shape, inner: Dim, vector_bytes: int) -> 
             factor, pairs = right.at((*batch, k, column)), zip(chosen, totals, strict=True)
             return [ops.fma(a.at((*batch, row, k)), factor, total) for row, total in pairs]
 
-        sums = ops.counted_loop(inner, [zero(a.dtype)] * height, step)
+        # A poll inside this loop would cost registers.
+        sums = ops.counted_loop(inner, [zero(a.dtype)] * height, step, brief=True)
         for row, total in zip(chosen, sums, strict=True):
             result.put((*batch, row, column), total)
 

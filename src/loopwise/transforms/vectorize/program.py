@@ -8,11 +8,12 @@ from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import memory
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.variance import Variance
 from loopwise.transforms.vectorize.carrying import carry, recurrences
 from loopwise.transforms.vectorize.counting import Counting, counting
 from loopwise.transforms.vectorize.independence import Dependent, Independence
 from loopwise.transforms.width import Vectors, lanes_for, vector_lanes
-from loopwise.transforms.work import LIKELY_TRIPS, trip_work
+from loopwise.transforms.work import likely_trips, trip_work
 
 LANES = 8
 """Estimates and reductions take a vector to hold this many, so all processors get the same bits."""
@@ -22,6 +23,8 @@ STARTUP = 12
 """The work of masks before a loop and of combining after it."""
 ORDERED = 2 * LANES
 """The work of adding a vector's terms in order."""
+SCATTERED = 18
+"""The work by which a scatter exceeds a gather."""
 
 _IN_LANES = ops.cond, ops.while_, ops.persist, ops.call, ops.ufunc_loop, memory.load, memory.store
 
@@ -65,13 +68,11 @@ class _Vectorizer(Rewriter):
         inner = sum(self.cost(x) for region in op.regions for x in region.ops)
         if op.primitive is not ops.while_:
             return inner + op.primitive.cost(op)
-        trips = min(op.attrs.get("max_trips", LIKELY_TRIPS), LIKELY_TRIPS)
+        trips = likely_trips(op)
         scalar: float = trips * inner
         if not (found := counting(op)) or not (trial := _tried(found)):
             return scalar
-        ordered = ORDERED * sum(x.step is not None for x in trial.accumulators)
-        vectors = -(-trips // LANES)
-        vector: float = STARTUP + vectors * (trip_work(trial.loop, trial.variance()) + ordered)
+        vector: float = STARTUP + -(-trips // LANES) * _vector_work(trial)
         if vector < scalar or "tile" in op.attrs:
             self.chosen[op] = found, self.width(trial)
         return 1 if "tile" in op.attrs else min(vector, scalar)
@@ -121,6 +122,20 @@ class _Vectorizer(Rewriter):
         while width > LANES and width >= 2 * loop.attrs.get("max_trips", width):
             width //= 2
         return width
+
+
+def _vector_work(trial: Counting) -> float:
+    """Of one vector of trips."""
+    variance, ordered = trial.variance(), sum(x.step is not None for x in trial.accumulators)
+    scatters = sum(_scatters(op, variance) for op in trial.loop.regions[1].ops)
+    return trip_work(trial.loop, variance) + ORDERED * ordered + SCATTERED * scatters
+
+
+def _scatters(op: Op, variance: Variance) -> int:
+    if op.primitive is memory.store:
+        return op.operands[1] in variance and variance.strides.get(op.operands[1]) not in (1, 2)
+    inner = sum(_scatters(x, variance) for region in op.regions for x in region.ops)
+    return inner * (likely_trips(op) if ir.is_loop(op) else 1)
 
 
 class _Assuming(Rewriter):
