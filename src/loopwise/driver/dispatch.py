@@ -94,8 +94,7 @@ def prepare(
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
     error_state.require_quiet()
-    call = function, args, kwargs
-    variant, arguments = caches.find(key, *call) or caches.translate(key, *call)
+    variant, arguments = _variant(key, (function, args, kwargs))
     return variant.translation, _prepared(variant, arguments, options), arguments
 
 
@@ -103,9 +102,12 @@ def translated(
     key: Hashable, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Translation, list[Any]]:
     """As `prepare`, with no code."""
-    call = function, args, kwargs
-    variant, arguments = caches.find(key, *call) or caches.translate(key, *call)
+    variant, arguments = _variant(key, (function, args, kwargs))
     return variant.translation, arguments
+
+
+def _variant(key: Hashable, call: Call) -> tuple[caches.Variant, list[Any]]:
+    return caches.find(key, *call) or caches.translate(key, *call)
 
 
 def _prepared(variant: caches.Variant, arguments: list[Any], options: Options) -> Runner:

@@ -282,6 +282,13 @@ class Region:
         self.shared: dict[Hashable, Sequence[Value]] = {}
         """The results of the work done here so far, by what it was. Only the builder uses this."""
 
+    @staticmethod
+    def of(code: Iterable[Op]) -> Region:
+        """Some ops by themselves, for an analysis to walk."""
+        region = Region(None)
+        region.ops = list(code)
+        return region
+
     def add_param(self, type: Type, bounds: tuple[int, int] | None = None) -> Value:
         param = Value(type, self)
         param.known_bounds = bounds

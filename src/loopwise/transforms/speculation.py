@@ -14,7 +14,6 @@ from loopwise import ir, ops
 from loopwise.ir import Function, Message, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, through_regions
 from loopwise.ops import unbounded
-from loopwise.transforms.differentiate.survey import region_of
 from loopwise.transforms.lower.loops import is_small
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import simplify
@@ -74,7 +73,7 @@ def _doubtful(loop: Op) -> set[Value]:
     seeds = [op.results[0] for op in code if _is_long_scaling(op)]
     if not seeds:
         return set()
-    doubtful = Dataflow(region_of([loop]), _edges).reached(seeds)
+    doubtful = Dataflow(Region.of([loop]), _edges).reached(seeds)
     users = (op for op in code if not doubtful.isdisjoint(op.operands))
     return doubtful if all(map(_passes_nan, users)) else set()
 

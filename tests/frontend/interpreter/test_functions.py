@@ -170,3 +170,17 @@ def test_recursion_depth_is_an_edited_variable():
 
     for depth in 2, 3:
         assert_same(lambda n: descend(n, depth), INTS)
+
+
+def test_wraps_passes_on_the_name():
+    def named(x):
+        def inner(y):
+            return y + 1
+
+        @functools.wraps(inner)
+        def outer(y):
+            return 2 * inner(y)
+
+        return outer(x), outer.__name__, outer.__wrapped__(x)
+
+    assert_same(named, np.arange(3.0))

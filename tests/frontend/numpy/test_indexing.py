@@ -188,3 +188,16 @@ def test_only_the_array_that_was_chosen_is_read():
 
     x = np.arange(18.0).reshape(6, 3)
     np.testing.assert_array_equal(lw.jit(first_rows, backend="numpy")(x, 2), first_rows(x, 2))
+
+
+@pytest.mark.parametrize("columns", [2, 90])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_loop_over_flat_sees_what_it_writes(columns, is_transposed):
+    def carried(m):
+        m, total = m.copy(), 0.0
+        for x in m.T.flat if is_transposed else m.flat:
+            m[1, -1] += x
+            total += x
+        return total
+
+    assert_same(carried, np.arange(6.0 * columns).reshape(3, 2, columns))

@@ -8,7 +8,7 @@ become parameters of the compiled code, and all else is guarded.
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -219,6 +219,17 @@ class Captures(Inputs):
             self.origins[id(owner)] = Origin(self.constant(owner), owner, owner)
             self.paths[self.origins[id(owner)].variable] = f"<{id(owner)}>"
         return self.origins[id(owner)].variable
+
+    def guard_identity(self, x: object) -> None:
+        """That later calls reach this very object, if it is from outside."""
+        if self.is_outside(x):
+            self.guard(f"{self.variable(x)} is {self.constant(x)}")
+
+    def finder(self, paths: Iterable[str]) -> Callable[[Any, Any], list[Any]]:
+        """From a call's `args` and `kwargs`, what it has at these access paths."""
+        source = f"lambda args, kwargs: [{', '.join(paths)}]"
+        find: Callable[[Any, Any], list[Any]] = eval(source, dict(self.constants))
+        return find
 
     def item_access(self, key: object) -> str:
         return f"[{key!r}]" if type(key) in (str, int) else f"[{self.constant(key)}]"

@@ -188,11 +188,6 @@ def vectorize(pyfunc: object, otypes: Sequence[object] | None = None) -> object:
     return functools.partial(table.call, "numpy.vectorize.__call__", pyfunc, dtype)
 
 
-@native("functools.wraps")
-def wraps(wrapped: object) -> object:
-    return lambda wrapper: wrapper
-
-
 @native("operator.itemgetter")
 def itemgetter(*keys: object) -> object:
     def get(x: object) -> object:

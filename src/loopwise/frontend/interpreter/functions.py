@@ -7,7 +7,7 @@ import inspect
 import itertools
 import types
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from loopwise import ir, nests
 from loopwise.errors import UnsupportedError
@@ -45,7 +45,7 @@ from loopwise.frontend.trace.catching import Catcher, Caught, Clause
 from loopwise.frontend.trace.control import Test, Undecided
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice, options_of
-from loopwise.frontend.trace.model import StandIn, Unshareable, models
+from loopwise.frontend.trace.model import StandIn, Unshareable, models, slot_of
 from loopwise.frontend.trace.state import UNBOUND, Reduction, Slot
 from loopwise.library import held, intrinsics, registry, scipy
 from loopwise.provenance import Provenance, provenance
@@ -62,6 +62,9 @@ class Closure(StandIn, Object):
     defaults: tuple[tuple[object, ...], tuple[tuple[str, object], ...]] | None = None
     """By position and by name. None if they are those of `function`."""
 
+    wrapped: object = None
+    """The function whose name `functools.wraps` has given it."""
+
     kind = types.FunctionType
 
     @staticmethod
@@ -75,7 +78,9 @@ class Closure(StandIn, Object):
     def reduce(self) -> Reduction:
         if "attributes" in vars(self):
             raise Unshareable
-        return Reduction(Closure, (self.syntax, self.function, self.cells, self.defaults))
+        return Reduction(
+            Closure, (self.syntax, self.function, self.cells, self.defaults, self.wrapped)
+        )
 
     def bind(self, instance: object) -> object:
         return types.MethodType(self, instance)
@@ -83,10 +88,12 @@ class Closure(StandIn, Object):
     @functools.cached_property
     def attributes(self) -> Instance:
         """Made on first use, as if with the function."""
-        made = containers.track(types.SimpleNamespace(__name__=self.syntax.name))
-        slot = containers.container(made)
-        assert slot
-        slot.birth = self.birth
+        own: dict[str, object] = {"__name__": self.syntax.name}
+        if self.wrapped is not None:
+            name = protocol.call(getattr, self.wrapped, "__name__", self.syntax.name)
+            own = {"__name__": name, "__wrapped__": self.wrapped}
+        made = containers.track(types.SimpleNamespace(**own))
+        slot_of(made).birth = self.birth
         return Instance(made)
 
     def getattr(self, name: str) -> object:
@@ -321,6 +328,16 @@ def positional(function: object, args: Args, kwargs: Keywords) -> tuple[object, 
     if kwargs:
         raise TypeError(f"the arguments {[*kwargs]} of a custom_jvp function must be positional")
     return tuple(args)
+
+
+@table.native("functools.wraps")
+def wraps(wrapped: object) -> object:
+    def update(wrapper: object) -> object:
+        if not isinstance(wrapper, Closure) or "attributes" in vars(wrapper):
+            protocol.of(wrapper).refuse("`functools.wraps`, unless it decorates a `def`,")
+        return replace(wrapper, wrapped=wrapped)
+
+    return update
 
 
 @table.native(f"{intrinsics.__name__}.positional_count")

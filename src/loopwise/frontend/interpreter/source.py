@@ -5,7 +5,7 @@ import dis
 import functools
 import linecache
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
@@ -59,10 +59,12 @@ def _find(code: CodeType, line: int, text: str, trusted: bool) -> Definition | N
     recompiled = [other for other in _compiled(text) if other.co_firstlineno == line]
     if not candidates or not (code in recompiled or _is_equivalent(code, recompiled, candidates)):
         return None
+    if len(candidates) == 1:
+        return candidates[0]
     # Of several lambdas on one line, take the innermost whose body holds every instruction.
-    spans = [span for span in code.co_positions() if span[2] or span[3]]
-    holders = [node for node in candidates if len(candidates) == 1 or _holds(node, spans)]
-    return holders[-1] if holders and (spans or len(candidates) == 1) else None
+    spans = spans_of(code)
+    holders = [x for x in candidates if holds([x.body if isinstance(x, ast.Lambda) else x], spans)]
+    return holders[-1] if holders and spans else None
 
 
 def _is_equivalent(code: CodeType, others: list[CodeType], candidates: list[Definition]) -> bool:
@@ -81,9 +83,15 @@ def _name(node: Definition) -> str:
     return node.name if isinstance(node, ast.FunctionDef) else "<lambda>"
 
 
-def _holds(node: Definition, spans: list[Any]) -> bool:
-    body = node.body if isinstance(node, ast.Lambda) else node
-    first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+def spans_of(code: CodeType) -> list[Any]:
+    """Where its instructions are in the source."""
+    return [span for span in code.co_positions() if span[2] or span[3]]
+
+
+def holds(nodes: Sequence[ast.expr | ast.stmt], spans: list[Any]) -> bool:
+    """Whether all the spans lie within these consecutive nodes."""
+    first = nodes[0].lineno, nodes[0].col_offset
+    last = nodes[-1].end_lineno, nodes[-1].end_col_offset
     return all(first <= (top, left) and (end, right) <= last for top, end, left, right in spans)
 
 

@@ -304,7 +304,15 @@ class Flat(StandIn, Object):
         return dims.product(self.array.dims)
 
     def iterate(self) -> object:
-        return self.array_like().iterate()
+        """Each element is read when it is reached, as the loop may have written it."""
+        array = self.array
+        if is_contiguous(array) and not array.cell.permuted:
+            return reshape(array, -1).iterate()
+
+        def at(position: Dim) -> object:
+            return array.element_or_view(Window(dims.unravel(position, array.dims), (), ()))
+
+        return iterators.Cursor(iterators.Items(self.known_length(), at))
 
     def getitem(self, key: object) -> object:
         return self.array_like().getitem(key)

@@ -14,7 +14,7 @@ from loopwise.frontend.objects.protocol import Real
 from loopwise.frontend.trace import containers, control, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import Parting, Recipe, models, recipe
+from loopwise.frontend.trace.model import Parting, Recipe, models, recipe, slot_of
 from loopwise.frontend.trace.state import Poison, Reduction
 from loopwise.ir import Value
 from loopwise.nests import Contents, Layout
@@ -51,11 +51,7 @@ class Composite(Real):
 
     def recipe(self, sent: list[Value], *, bounded: bool) -> Recipe:
         if not (parts := self.contents() or nests.nest_contents(self.subject)):
-            captures = state.current().captures
-            if captures.is_outside(self.subject):  # It is the object itself that is sent.
-                captures.guard(
-                    f"{captures.variable(self.subject)} is {captures.constant(self.subject)}"
-                )
+            state.current().captures.guard_identity(self.subject)  # It is sent as itself.
             return super().recipe(sent, bounded=bounded)
         layout, makers = parts.layout, [recipe(x, sent, bounded=bounded) for x in parts.items]
         return functools.partial(build, layout, makers)
@@ -78,9 +74,7 @@ class Composite(Real):
             made = parts.layout.build(self.capture_items(access, parts))
             if not isinstance(made, tuple | slice):
                 containers.track(made, None if access.private else access.name)
-                slot = containers.container(made)
-                assert slot
-                slot.birth = -1
+                slot_of(made).birth = -1
             return made
 
         if isinstance(self.subject, tuple | slice):

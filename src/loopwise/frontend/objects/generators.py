@@ -32,7 +32,7 @@ from loopwise.frontend.guards.inputs import Input
 from loopwise.frontend.objects import foreign, protocol, table
 from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import containers, control, scratch, state
-from loopwise.frontend.trace.model import Unshareable
+from loopwise.frontend.trace.model import Unshareable, slot_of
 from loopwise.frontend.trace.state import Arena, Marker, Slot
 from loopwise.interop import generators
 from loopwise.ir import INDEX, Type, Value
@@ -79,8 +79,7 @@ class _Level:
     def use(self, generator: object) -> _Use:
         if generator not in self.uses:
             position = containers.track(from_library("shared.Position")())
-            slot, birth = containers.container(position), self.arena.birth
-            assert slot
+            slot, birth = slot_of(position), self.arena.birth
             slot.birth, slot.name = birth, "a random generator"
             made = _Use(Slot(position, slot.name, birth), Slot(_UNSEEDED, slot.name, birth))
             self.uses[generator] = made

@@ -11,7 +11,7 @@ import contextlib
 import enum
 import functools
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,7 +25,8 @@ from loopwise.frontend.objects.iterators import Cursor, Items
 from loopwise.frontend.objects.numbers import Number
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace import containers, control, failures, sizes, state
-from loopwise.frontend.trace.aliases import Mutable, stale
+from loopwise.frontend.trace.aliases import REBUILT, Mutable, refusal_of_write, stale
+from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.demands import General, Readiness
 from loopwise.frontend.trace.forms import Only, options_of
 from loopwise.frontend.trace.model import (
@@ -235,6 +236,21 @@ class List(StandIn, Object):
         return _send_items(self, sent)
 
 
+class Rebuilt(List):
+    """One that stands for a list from outside, and so can only be read."""
+
+    def put(self, *args: object, **kwargs: object) -> NoReturn:
+        raise refusal_of_write(REBUILT)
+
+    push = truncate = put
+
+    def identical(self, other: object) -> Test | None:
+        return self.refuse("`is`") if type_of(other) is self.kind else None
+
+    def sites(self) -> frozenset[Hashable]:
+        return frozenset()
+
+
 def takes_over(name: str, other: object) -> bool:
     """Whether `items += other` is NumPy's sum of two arrays, as Python asks `other` first."""
     return name == "add" and issubclass(type_of(other), np.ndarray | np.generic)
@@ -375,14 +391,23 @@ def collect(iterable: object, kind: type = list) -> object:
     if type(iterable) in (list, tuple):
         return iterators.as_list(iterable) if kind is list else tuple(iterators.as_list(iterable))
     most = iterators.LONG_LIST if trace.is_eager else limits.UNROLLED_TRIPS
+
+    def fixed() -> object:
+        items = iterators.as_list(iterable, most)
+        return items if kind is list else tuple(items)
+
+    return fixed_or(fixed, lambda: of(iterable, kind))
+
+
+def fixed_or(fixed: Callable[[], object], general: Callable[[], object]) -> object:
+    """A container of fixed length, or if that is refused, one that can grow."""
     try:
-        with trace.tentatively():
-            items = iterators.as_list(iterable, most)
-            return items if kind is list else tuple(items)
+        with state.current().tentatively():
+            return fixed()
     except UnsupportedError as refusal:
         if not may_go_on(refusal):
             raise
-    return of(iterable, kind)
+    return general()
 
 
 def may_go_on(refusal: UnsupportedError) -> bool:
@@ -484,15 +509,14 @@ def _survey(items: List) -> tuple[list[DType], bool]:
 
 def _send_items(items: List, sent: list[Value]) -> Recipe:
     """All that the items send goes, with its shape, into one stream for each dtype."""
-    length, makers = items.known_length(), list[tuple[Recipe, list[Type]]]()
+    length, kind = items.known_length(), items.kind
     path = state.new_path(repeats=True)
     with path.open():
         index = path.region.add_param(Type(ir.INDEX), ops.index_bounds(length))
         make = recipe(items.at(index), path.region.results, bounded=False)
-        makers.append((make, [x.type for x in path.region.results]))
-    if not makers:
-        return lambda got: items.kind()
-    (make, types), kind = makers[0], items.kind
+    if not path.reaches_end:
+        return lambda got: kind()
+    types = [x.type for x in path.region.results]
     dtypes = [*dict.fromkeys([ir.INDEX, *(x.dtype for x in types)])]
 
     def step(k: Value, carried: list[Value]) -> Sequence[Value]:

@@ -18,10 +18,9 @@ from loopwise import ir, nests, ops
 from loopwise.frontend.objects import constants, growing, numbers, protocol, rows, table
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.trace import containers, control, state
-from loopwise.frontend.trace.aliases import REBUILT, refusal_of_write
-from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.aliases import REBUILT
 from loopwise.frontend.trace.demands import General
-from loopwise.frontend.trace.model import Constructor, Parting, model, type_of
+from loopwise.frontend.trace.model import Constructor, Parting, model
 from loopwise.frontend.trace.tables import as_length, mutable_in
 from loopwise.ir import INDEX, Dim, Value
 from loopwise.library import intrinsics
@@ -48,7 +47,7 @@ def remembered(owner: object, part: str, make: Callable[[], Any]) -> Any:
 def is_steady(x: object) -> bool:
     """Whether it is a container that the program cannot change, all the way down."""
     if isinstance(x, numbers.Scalar):
-        return model(x).predates(_everywhere()) is True
+        return model(x).predates(Parting.of_all_paths()) is True
     if isinstance(x, int) and not -(2**63) <= x < 2**63:
         return False
     slot, parts = containers.container(x), nests.nest_contents(x)
@@ -59,10 +58,6 @@ def is_steady(x: object) -> bool:
         if parts
         else protocol.is_concrete(x) and not numbers.shape_of(x)
     )
-
-
-def _everywhere() -> Parting:
-    return Parting(0, state.current().captures.root, True, False)
 
 
 def column(items: Sequence[object]) -> Column | None:
@@ -182,7 +177,7 @@ def _unordered(items: Sequence[Any], kind: type) -> Column | None:
     return at
 
 
-class _Part(growing.List):
+class _Part(growing.Rebuilt):
     """A list or a tuple that is one item of a table."""
 
     def __init__(self, keys: tuple[Column, type], start: object, length: object) -> None:
@@ -197,17 +192,6 @@ class _Part(growing.List):
 
     def at(self, position: Dim) -> object:
         return self.column(dims.add(protocol.as_dim(self.start), position))
-
-    def put(self, *args: object, **kwargs: object) -> NoReturn:
-        raise refusal_of_write(REBUILT)
-
-    push = truncate = put
-
-    def identical(self, other: object) -> Test | None:
-        return self.refuse("`is`") if type_of(other) is self.kind else None
-
-    def sites(self) -> frozenset[Hashable]:
-        return frozenset()
 
     def version(self) -> Hashable:
         return self.column, protocol.as_dim(self.start), self.known_length()

@@ -97,13 +97,7 @@ def fixed_or_imitated(
     kind: type, fixed: Callable[[], object], /, *args: object, **kwargs: object
 ) -> object:
     """`fixed()`, if its keys are constants; and otherwise `kind(*args, **kwargs)`."""
-    try:
-        with state.current().tentatively():
-            return fixed()
-    except UnsupportedError as refusal:
-        if not growing.may_go_on(refusal):
-            raise
-    return protocol.call(imitation(kind), *args, **kwargs)
+    return growing.fixed_or(fixed, lambda: protocol.call(imitation(kind), *args, **kwargs))
 
 
 def _constant(convert: Callable[[object], T], x: object, container: object) -> T:

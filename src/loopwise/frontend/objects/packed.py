@@ -1,7 +1,7 @@
 """A long list of arrays from outside, as one `Ragged` that each call makes afresh."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from loopwise.frontend.guards.captures import Access, Origin
 from loopwise.frontend.objects import growing, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.trace import state
-from loopwise.frontend.trace.aliases import REBUILT, refusal_of_write
-from loopwise.frontend.trace.control import Test
+from loopwise.frontend.trace.aliases import REBUILT
 from loopwise.frontend.trace.demands import General
-from loopwise.frontend.trace.model import Constructor, type_of
+from loopwise.frontend.trace.model import Constructor
 from loopwise.ir import Dim
 from loopwise.library.ragged import Ragged
 from loopwise.nests import Contents
@@ -71,7 +70,7 @@ def _odd_one(items: Sequence[Any]) -> int:
     return next((k for k, kind in enumerate(kinds) if kind != kinds[0]), 0)
 
 
-class Packed(growing.List):
+class Packed(growing.Rebuilt):
     def __init__(self, kind: type, rows: Any) -> None:
         self.kind, self.rows = kind, rows
 
@@ -87,17 +86,6 @@ class Packed(growing.List):
         else:
             row = protocol.call(self.rows._example, numbers.length(position))
         return Array.of(row.read(as_is=True), REBUILT)
-
-    def put(self, *args: object, **kwargs: object) -> NoReturn:
-        raise refusal_of_write(REBUILT)
-
-    push = truncate = put
-
-    def identical(self, other: object) -> Test | None:
-        return self.refuse("`is`") if type_of(other) is self.kind else None
-
-    def sites(self) -> frozenset[Hashable]:
-        return frozenset()
 
     def version(self) -> Hashable:
         return id(self.rows)

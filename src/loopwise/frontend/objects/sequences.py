@@ -83,13 +83,9 @@ class Tuple(Composite):
         self, fixed: Callable[[], object], otherwise: Callable[[Growing], object]
     ) -> object:
         """For an operation that only reads it, and whose result may not have a fixed length."""
-        try:
-            with state.current().tentatively():
-                return fixed()
-        except UnsupportedError as refusal:
-            if not growing.may_go_on(refusal):
-                raise
-        return otherwise(growing.of(self.base(self.subject), self.base))
+        return growing.fixed_or(
+            fixed, lambda: otherwise(growing.of(self.base(self.subject), self.base))
+        )
 
     def made(self, items: Sequence[object]) -> object:
         return containers.build(nests.Layout(self.base, len(items)), items)

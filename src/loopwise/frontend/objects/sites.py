@@ -13,7 +13,7 @@ from loopwise.frontend.trace import containers, state
 from loopwise.frontend.trace.aliases import Marks
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import model
+from loopwise.frontend.trace.model import model, slot_of
 
 
 def settle(x: object, node: Hashable, since: int) -> object:
@@ -65,10 +65,8 @@ def _grown(x: Any, site: Hashable, is_pooled: bool) -> object:
         made = growing.of(x, protocol.of(x).kind)
     else:
         return x
-    old, new = model(x).slot(), model(made).slot()
-    assert old and new
-    new.marks = Marks(frozenset([site]))
-    old.set(pools.MOVED)
+    slot_of(made).marks = Marks(frozenset([site]))
+    slot_of(x).set(pools.MOVED)
     return made
 
 

@@ -66,9 +66,8 @@ def per_leaf(
     prefix, parts = nests.nest_contents(axes), nests.nest_contents(nest)
     if prefix is None:
         is_mapped = axes is not None and option == "in_axes"
-        if parts is None or (option == "out_axes" and isinstance(nest, Ragged)):
-            return None if nest is None else function(axes, nest)
-        if is_mapped and (is_leaf(nest) or isinstance(nest, Held | Source | Columns)):
+        is_whole = is_mapped and (is_leaf(nest) or isinstance(nest, Held | Source | Columns))
+        if parts is None or is_whole or (option == "out_axes" and isinstance(nest, Ragged)):
             return None if nest is None else function(axes, nest)
         each = [axes] * len(parts.items)
     elif parts and isinstance(axes, dict) and isinstance(nest, dict) and axes.keys() == nest.keys():

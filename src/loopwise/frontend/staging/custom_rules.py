@@ -217,8 +217,7 @@ def _require_linear(
     emitted: Sequence[Op], tangents: Sequence[Value], slopes: Sequence[Value]
 ) -> None:
     """A rule is only ever run on zeros, so any other use of its tangents would go unnoticed."""
-    rule = Region(None)
-    rule.ops = list(emitted)
+    rule = Region.of(emitted)
     moving = set(filter(has_tangent, active_values(rule, tangents)))
     for op in rule.walk():
         used = {k for k, x in enumerate(op.operands) if x in moving}

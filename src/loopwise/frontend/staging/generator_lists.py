@@ -91,8 +91,7 @@ def commit(sent: list[Value]) -> Store | None:
         )
     names = (*(x.variable for x in lists), *map(captures.variable, others))
     captures.guard(f"{captures.constant(are_apart)}({', '.join(names)})")
-    paths = ", ".join(x.path for x in lists)
-    find = eval(f"lambda args, kwargs: [{paths}]", dict(captures.constants))
+    find = captures.finder(x.path for x in lists)
     makers: list[Recipe] = [recipe(x.left.value, sent, bounded=False) for x in lists]
 
     def store(got: Iterator[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

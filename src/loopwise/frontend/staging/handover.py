@@ -35,7 +35,7 @@ _OUTSIDE = "Make the callback outside the compiled function, and pass it what it
 def tell(function: Callable[..., object], *args: object) -> None:
     """As `failures.notify`, for arguments that may be objects from outside."""
     for x in nests.leaves(args):
-        _guard_identity(x)
+        state.current().captures.guard_identity(x)
     failures.notify(function, *args)
 
 
@@ -45,11 +45,6 @@ def ask(function: Callable[..., bool], *args: object) -> Value:
     make, location = recipe(args, sent), state.current().builder.location
     message = Message(function.__name__, lambda got: [function(*make(iter(got)))], location)
     return ops.foreign(message, sent, [Type(BOOL)], again=message)[0]
-
-
-def _guard_identity(x: object) -> None:
-    if (captures := state.current().captures).is_outside(x):
-        captures.guard(f"{captures.variable(x)} is {captures.constant(x)}")
 
 
 class Received(Iterator[Any]):
@@ -109,7 +104,7 @@ def _prepared(x: object) -> object:
     is_compilers = isinstance(x, types.FunctionType) and provenance(x) is Provenance.COMPILER
     if is_compilers and not state.current().captures.is_outside(x):
         raise UnsupportedError("This function exists only in compiled code.", _OUTSIDE)
-    _guard_identity(x)
+    state.current().captures.guard_identity(x)
     return x
 
 
@@ -117,7 +112,7 @@ def _owner(x: object) -> object:
     """For a method. A captured container is a copy in the program, but its methods may write."""
     for origin in state.current().captures.origins.values():
         if origin.seen_as is x and origin.real is not x:
-            _guard_identity(origin.real)
+            state.current().captures.guard_identity(origin.real)
             return Fixed(origin.real)
     return x
 
@@ -210,11 +205,7 @@ def _pair(first: object, /, **rest: object) -> tuple[object, dict[str, object]]:
 def _code_of(closure: Closure) -> types.CodeType:
     """Of several lambdas on one line, it is the outermost that lies within the body."""
     body, name = closure.syntax.body, closure.syntax.name
-    first = body[0].lineno, body[0].col_offset
-    last = body[-1].end_lineno, body[-1].end_col_offset
     for code in source.nested(closure.function.__code__):
-        spans: list[Any] = [span for span in code.co_positions() if span[2] or span[3]]
-        inside = [first <= (top, left) and (end, right) <= last for top, end, left, right in spans]
-        if code.co_name == name and inside and all(inside):
+        if code.co_name == name and (spans := source.spans_of(code)) and source.holds(body, spans):
             return code
     raise UnsupportedError(f"`{name}` cannot be handed to Python.", _OUTSIDE)

@@ -117,8 +117,7 @@ class Loans:
         writer = _Writer(self, sent)
         make = writer.maker(result, returned, stored=False)
         stores = [writer.store(slot) for slot in self.written()]
-        paths = ", ".join(x.path for x in writer.targets.values())
-        find = eval(f"lambda args, kwargs: [{paths}]", dict(self.captures.constants))
+        find = self.captures.finder(x.path for x in writer.targets.values())
 
         def commit(outputs: Sequence[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             got, objects = iter(outputs), dict(enumerate(find(args, kwargs)))

@@ -29,7 +29,7 @@ from loopwise.frontend.trace import containers, control, failures, state
 from loopwise.frontend.trace.aliases import Mutable
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.forms import Choice
-from loopwise.frontend.trace.model import is_same, model
+from loopwise.frontend.trace.model import is_same, model, slot_of
 from loopwise.ir import Region, Shape, Value
 from loopwise.ir.structured import Flow
 from loopwise.nests import Contents
@@ -163,8 +163,7 @@ def _require_among(
     x: object, returned: list[object], before: object, lost: UnsupportedError
 ) -> None:
     """Where the data decides whether all of `x` is returned, so does a check at run time."""
-    slot = _slot(x)
-    assert slot
+    slot = slot_of(x)
     flags: dict[object, Test] = {y: link.flag for y, link in slot.live_links().items()}
     flags[slot] = True
     tests = [flags[other] for y in returned if (other := _slot(y)) in flags and _is_as_large(y, x)]

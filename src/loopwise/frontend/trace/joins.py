@@ -11,7 +11,7 @@ from loopwise.frontend.trace.aliases import Link, Marks, Mutable
 from loopwise.frontend.trace.containers import Container
 from loopwise.frontend.trace.demands import Answerable, General, Wish
 from loopwise.frontend.trace.forms import Either, Overlap, Same
-from loopwise.frontend.trace.model import Copies, Parting, Place, model
+from loopwise.frontend.trace.model import Copies, Parting, Place, model, slot_of
 from loopwise.frontend.trace.state import Path, Slot, current
 from loopwise.frontend.trace.survey import Seen, Survey
 from loopwise.ir import BOOL, Type, Value
@@ -117,7 +117,7 @@ class Join:
             }
             earlier: list[tuple[Place | Mutable, Mutable, bool]] = []
             for place, x in copied.items():
-                source = _slot_of(x)
+                source = slot_of(x)
                 if any(source.marks):
                     self.marks[place] = source.marks | self.marks.get(place, Marks())
                 is_whole = not isinstance(source, Container) and model(x).identity() == id(source)
@@ -139,15 +139,9 @@ class Join:
         return parts, flags
 
 
-def _slot_of(x: object) -> Mutable:
-    slot = model(x).slot()
-    assert slot
-    return slot
-
-
 def _copy_at(place: Place, copies: Copies) -> Mutable | None:
     copy = copies.get(place[:-1] if isinstance(place[-1], Overlap) else place)
-    return None if copy is None else _slot_of(copy)
+    return None if copy is None else slot_of(copy)
 
 
 def _name_of(target: object) -> str | None:

@@ -93,6 +93,11 @@ class Parting:
     is_ragged: bool = False
     """Whether arrays of unlike shapes join into one, whose lengths are carried with it."""
 
+    @staticmethod
+    def of_all_paths() -> Parting:
+        """At the start of the program."""
+        return Parting(0, state.current().captures.root, repeats=True, keeps_identity=False)
+
     def sees(self, parts: Iterable[object]) -> bool:
         return all(self.region.sees(part.region) for part in parts if isinstance(part, Value))
 
@@ -279,6 +284,13 @@ def wrapper_for(kind: type) -> type[Wrapper]:
 def model(x: object) -> Model:
     kind: type = type(x)
     return x if isinstance(x, StandIn) else wrapper_for(kind)(x)
+
+
+def slot_of(x: object) -> Mutable:
+    """For a value that is known to have one."""
+    slot = model(x).slot()
+    assert slot
+    return slot
 
 
 def type_of(x: object) -> type:

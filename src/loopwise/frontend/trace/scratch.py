@@ -188,7 +188,7 @@ def commit(sent: list[Value]) -> Callable[[Iterator[Any]], None]:
     captures, stores = state.current().captures, []
     for key, slot in _slots():
         owner = _record().owners[key.owner]
-        captures.guard(f"{captures.variable(owner)} is {captures.constant(owner)}")
+        captures.guard_identity(owner)
         stores.append(
             (owner, key.name, recipe(containers.usable(slot.value, slot.name), sent, bounded=False))
         )

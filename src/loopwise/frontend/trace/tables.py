@@ -22,10 +22,19 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.trace import containers, failures, state
-from loopwise.frontend.trace.aliases import Marks, Mutable
+from loopwise.frontend.trace.aliases import Marks
 from loopwise.frontend.trace.demands import General
 from loopwise.frontend.trace.forms import Choice, Either
-from loopwise.frontend.trace.model import Copies, Form, Model, Parting, Place, StandIn, model
+from loopwise.frontend.trace.model import (
+    Copies,
+    Form,
+    Model,
+    Parting,
+    Place,
+    StandIn,
+    model,
+    slot_of,
+)
 from loopwise.frontend.trace.state import Poison, Slot, Unreachable
 from loopwise.frontend.trace.survey import Survey
 from loopwise.ir import INDEX, Dim, Type, Value
@@ -54,7 +63,7 @@ class Table(StandIn):
         found = self.item.build(iter(self._read(row)), (), copies)
         for x in map(model, copies.values()):
             sites = frozenset(site for kind, site in self.sites if kind is x.kind)
-            _slot_of(x).marks = Marks(sites, is_stored=True)
+            slot_of(x.subject).marks = Marks(sites, is_stored=True)
         return containers.usable(found, "An item of this container")
 
     def put(self, row: Dim, x: object, reach: Reach, repeats: Dim = 1) -> Table:
@@ -142,19 +151,13 @@ def _repeated(part: Value, repeats: Dim) -> tuple[Value, ir.Shape]:
     return ops.fill_to(part, shape, 1) if part.shape and repeats != 1 else part, shape
 
 
-def _slot_of(x: Model) -> Mutable:
-    slot = x.slot()
-    assert slot
-    return slot
-
-
 def _item_form(forms: Sequence[Form | None], items: Sequence[object] = ()) -> Form | None:
     """The form that fits these items, and all that those forms do."""
     known = [x for x in forms if x]
     if not items and all(x == known[0] for x in known):
         return known[0] if known else None
     # Only what the whole program shares can stand for itself in every row.
-    survey, parting = Survey(), Parting(0, state.current().captures.root, True, False)
+    survey, parting = Survey(), Parting.of_all_paths()
     sightings = []
     with state.new_path().open() as path:
         for form in known:
@@ -187,17 +190,19 @@ def _store(x: object) -> Sites:
     trace, things = state.current(), [*mutable_in(x)]
     if any(not found.can_be_stored for found in things):
         holders = (y for y in things if y.kind is not np.ndarray)
-        trace.wish(General.POOLED, (site for y in holders for site in _slot_of(y).marks.sites))
+        trace.wish(
+            General.POOLED, (site for y in holders for site in slot_of(y.subject).marks.sites)
+        )
         raise UnsupportedError(
             "This container cannot be put in another that grows.",
             "Put in a copy, as in rows.append(list(row)).",
         )
     repeating = [path for path in trace.path.back_to(None) if path.region.repeats]
-    for slot in map(_slot_of, things):
+    for slot in (slot_of(y.subject) for y in things):
         if repeating and any(slot in path.before for path in trace.path.back_to(repeating[-1])):
             slot.refuse_as_stored("changed")  # The next trip would do so.
         slot.marks |= Marks(is_stored=True)
-    return frozenset((y.kind, site) for y in things for site in _slot_of(y).marks.sites)
+    return frozenset((y.kind, site) for y in things for site in slot_of(y.subject).marks.sites)
 
 
 def mutable_in(x: object, seen: set[int] | None = None) -> Iterator[Model]:

@@ -333,9 +333,10 @@ class _ShrinkingLoop:
             inner.known[param] = uniform.get(k) or Varying(stacks[k], present)
         inner.run(region)
         for k, result in enumerate(results):
-            # A uniform value's stack holds what the rows that leave at this test take with them.
-            is_stale = is_test if k in uniform else result is not region.params[k]
-            if is_stale:
+            # A uniform value's stack only holds what the rows that leave at a test take with them.
+            may_be_taken = is_test and k in uniform
+            has_changed = k not in uniform and result is not region.params[k]
+            if may_be_taken or has_changed:
                 stacks[k] = ops.scatter(stacks[k], [present], inner.stacked(result), distinct=True)
         return inner, present, [*stacks, *(inner.uniform(results[k]) for k in self.shared)]
 

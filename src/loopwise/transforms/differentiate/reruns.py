@@ -11,12 +11,12 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.errors import Location, UnsupportedError
-from loopwise.ir import Computed, Message, Op, Value
+from loopwise.ir import Computed, Message, Op, Region, Value
 from loopwise.ops import unbounded
 from loopwise.ops.derivatives import Verdict, is_verdict, stop_gradient
 from loopwise.ops.elementwise import by_parts
 from loopwise.transforms.differentiate.gauges import Watcher
-from loopwise.transforms.differentiate.survey import Survey, fine, is_users_loop, region_of
+from loopwise.transforms.differentiate.survey import Survey, fine, is_users_loop
 
 MOST_EXTRA_TRIPS = 10_000
 """On inputs close by, a loop such as `while x != 0` may never end."""
@@ -49,7 +49,7 @@ class Refusal:
 
 def can_run_again(code: Sequence[Op]) -> bool:
     """Not if it works on a tape from outside, or calls Python for an answer."""
-    region = region_of(code)
+    region = Region.of(code)
     made = {x for op in region.walk() for x in op.results}
     writes = (op for op in region.walk() if op.effect == ir.Effect.WRITES and not op.regions)
     calls_out = any(op.primitive is ops.foreign for op in region.reach())
@@ -119,7 +119,7 @@ def fine_step(reached: Value, dtype: ir.DType) -> Value:
 
 
 def _size(op: Op) -> int:
-    return sum(1 for _ in region_of([op]).reach())
+    return sum(1 for _ in Region.of([op]).reach())
 
 
 def _nudged(x: Value, seed: int, step: Value, least: float) -> Value:

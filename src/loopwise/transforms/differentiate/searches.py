@@ -58,7 +58,6 @@ from loopwise.transforms.differentiate.survey import (
     is_outside,
     is_users_loop,
     logic,
-    region_of,
     scopes,
     sides_of,
     steering,
@@ -81,7 +80,7 @@ class Suspect:
     """The comparisons in one loop that have to be watched. It is false if there are none."""
 
     def __init__(self, loop: Op, survey: Survey) -> None:
-        self.loop, self.survey, self.alone = loop, survey, region_of([loop])
+        self.loop, self.survey, self.alone = loop, survey, Region.of([loop])
         self.results = [x for x in loop.results if x in survey.useful]
         self.floats = [*filter(has_tangent, self.results)]
         self.tolerances: list[Tolerance] = []

@@ -42,7 +42,6 @@ from loopwise.transforms.differentiate.survey import (
     is_length,
     is_square,
     operation,
-    region_of,
     scopes,
     steering,
     tests_in,
@@ -131,7 +130,7 @@ def _steered(test: Op, rest: Sequence[Op], survey: Survey) -> tuple[Sequence[Op]
 
     Earlier ones only prepare those, as the safe divisor does in a pair of `np.where`.
     """
-    region = region_of(rest)
+    region = Region.of(rest)
     chosen = Dataflow(region, steering).reached(test.results)
     choosing = [op for op in region.walk() if not chosen.isdisjoint(op.results)]
     if any(op is not test and {*test.operands} <= {*op.operands} for op in choosing):

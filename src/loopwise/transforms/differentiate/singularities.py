@@ -34,7 +34,7 @@ from loopwise.ir.dataflow import Dataflow, Edges
 from loopwise.ops import derivatives
 from loopwise.ops.elementwise import by_parts, split, total
 from loopwise.transforms.differentiate.forward import push_forward
-from loopwise.transforms.differentiate.survey import Survey, is_square, operation, region_of
+from loopwise.transforms.differentiate.survey import Survey, is_square, operation
 from loopwise.transforms.rewrite import Rewriter
 
 _POWERS = "power", "float_power", "_power"
@@ -322,7 +322,7 @@ def _flat_trace(op: Op, operands: Sequence[Value], position: int, tangent: Value
 
 def _slopes(op: Op, operands: Sequence[Value], position: int) -> Iterator[Value]:
     """Of the results of an elementwise op, in one operand."""
-    alone = region_of([])
+    alone = Region.of([])
     with ir.current().inside(alone):
         alone.params = [Value(x.type, alone) for x in operands]
         alone.results = [*ir.current().emit(op.primitive, alone.params, **op.attrs)]

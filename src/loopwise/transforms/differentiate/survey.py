@@ -106,13 +106,6 @@ def tests_in(scope: Region) -> Iterator[tuple[Op, Op]]:
             yield from ((op, test) for side in op.regions for _, test in tests_in(side))
 
 
-def region_of(code: Iterable[Op]) -> Region:
-    """Some ops by themselves, for an analysis to walk."""
-    region = Region(None)
-    region.ops = list(code)
-    return region
-
-
 class Roles(NamedTuple):
     """What a region's parameters and results are to the code around it, a flag for each.
 

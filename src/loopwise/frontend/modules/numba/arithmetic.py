@@ -118,6 +118,7 @@ def binary(name: str, checks: bool, a: Any, b: Any) -> object:
 
 
 def _ufunc(name: str) -> np.ufunc:
+    """One whose operands are typed as those of the operator are."""
     return np.true_divide if name == "truediv" else np.add
 
 
