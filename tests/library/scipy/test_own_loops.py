@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import loopwise as lw
 from tests.oracle import assert_same
@@ -55,6 +55,33 @@ def test_threads():
 def test_a_missing_derivative_is_refused():
     with pytest.raises(lw.UnsupportedError, match="`jv`, in its argument number 1, has no deriv"):
         lw.grad(lambda order: special.jv(order, 2.0))(1.0)
+
+
+@pytest.mark.parametrize("action", ["raise", "warn"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        special.erfc,
+        lambda x: special.k0(-x),
+        lambda x: special.lambertw(x),
+        lambda x: x + special.erfc(100.0),
+        lambda x: stats.expon.cdf(x),
+        lambda x: x + stats.norm.sf(100.0),
+        lambda x: x + stats.rice.sf(100.0, 1.0),
+    ],
+)
+def test_a_request_to_be_told_of_errors_is_refused(function, action):
+    compiled = lw.jit(function)
+    quiet = compiled(100.0)
+    with special.errstate(all=action), pytest.raises(lw.UnsupportedError, match="error state"):
+        compiled(100.0)
+    np.testing.assert_array_equal(compiled(100.0), quiet)
+
+
+def test_other_functions_do_not_ask_for_the_error_state(monkeypatch):
+    monkeypatch.setattr(special, "geterr", None)
+    with special.errstate(all="raise"):
+        assert lw.jit(lambda x: np.exp(x))(0.0) == 1
 
 
 def test_a_graph_refuses_it():

@@ -7,7 +7,15 @@ import types
 import numpy as np
 
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import foreign, generators, mappings, memos, protocol, table
+from loopwise.frontend.objects import (
+    foreign,
+    generators,
+    mappings,
+    memos,
+    protocol,
+    special_errors,
+    table,
+)
 from loopwise.frontend.objects.adapted import Adapted
 from loopwise.frontend.objects.foreign import Opaque
 from loopwise.frontend.objects.instances import Instance
@@ -128,6 +136,8 @@ class Ufunc(Opaque):
             return protocol.call(held.array_ufunc, self.subject, *args, **kwargs)
         if self.subject.signature:
             return super().call(args, kwargs)
+        if table.is_special_function(self.subject):
+            special_errors.require_quiet()
         return table.call("numpy.ufunc.__call__", self.subject, *args, **kwargs)
 
     def getattr(self, name: str) -> object:

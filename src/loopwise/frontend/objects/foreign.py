@@ -15,7 +15,7 @@ from loopwise import nests
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards.captures import Access
-from loopwise.frontend.objects import constants, iterators, protocol, purity, table
+from loopwise.frontend.objects import constants, iterators, protocol, purity, special_errors, table
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.objects.protocol import Args, Keywords, Real
 from loopwise.frontend.trace import containers, control, failures, scratch, state
@@ -270,6 +270,7 @@ def call_known(
     function: Any, args: Args, kwargs: Keywords, otherwise: Callable[[], object]
 ) -> object:
     """Call a function that the table or the list of pure ones has, or else `otherwise()`."""
+    special_errors.require_quiet_for(_module_of(function))
     if name := table.name_of(function):
         if name.startswith("numpy.") and held.is_among(args, kwargs):
             return protocol.call(held.array_function, function, name, *args, **kwargs)
@@ -339,6 +340,7 @@ def _call_on_constants(
             no_compiled_form(function)
     if any(name.startswith("overwrite") and wanted for name, wanted in kwargs.items()):
         no_compiled_form(function)
+    special_errors.require_quiet_for(_module_of(function))
     try:
         with np.errstate(all="ignore"):
             found = function(*args, **kwargs)
