@@ -8,11 +8,13 @@ import threading
 
 import numpy as np
 import pytest
+import scipy.special
 
 import loopwise as lw
 from loopwise import ir, ops
 from loopwise.distributed import job, worker
 from loopwise.driver import pipeline, progress_bar
+from loopwise.driver.options import Options
 from loopwise.ir import serialization
 from tests.distributed.sharded import (
     MEANS,
@@ -281,3 +283,22 @@ def test_a_long_program_is_shipped_whole_and_always_alike():
     ir.verify(copy)
     assert ir.show(copy) == ir.show(chain())
     assert serialization.pack(chain()).code == code
+
+
+def shipped_legendre(degree_dtype):
+    with ir.Builder().active() as builder:
+        dtypes = [*map(np.dtype, (degree_dtype, float, float))]
+        params = [builder.root.add_param(ir.Type(dtype)) for dtype in dtypes[:2]]
+        builder.root.results = [*ops.ufunc_loop(scipy.special.eval_legendre, dtypes, params)]
+    return serialization.pack(ir.Function("legendre", builder.root)).code
+
+
+def test_scipys_loops_are_shipped_by_their_dtypes_and_not_their_letters():
+    """`np.longlong` has the letter that `int64` has on Windows."""
+    code = shipped_legendre(np.longlong)
+    assert code == shipped_legendre(np.int64)
+    task = worker.Task("code", Options(), [3, 0.5])
+    report = worker.run(task, {"code": np.frombuffer(code, np.uint8)})
+    assert report.results == [scipy.special.eval_legendre(3, 0.5)]
+    with pytest.raises(lw.UnsupportedError, match=r"`eval_legendre` has no loop for int16"):
+        worker.run(task, {"code": np.frombuffer(shipped_legendre(np.int16), np.uint8)})

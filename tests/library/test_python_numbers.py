@@ -63,6 +63,34 @@ def test_whole_powers():
     assert_same_bits(power, *np.array([*itertools.product(PARTS, PARTS, range(-3, 4))]).T)
 
 
+@pytest.mark.parametrize("kinds", ["complex complex", "float complex", "complex float"])
+def test_any_powers(kinds):
+    reals = [*PARTS, 1e308, 5e-324, 101.0]
+    numbers = {"float": reals, "complex": [complex(a, b) for a in reals for b in reals]}
+    pairs = [*itertools.product(*map(numbers.get, kinds.split()))]
+    powers, failures = lw.vmap(lambda a, b: a**b, errors="collect")(*map(list, zip(*pairs)))
+    for k, (a, b) in enumerate(pairs):
+        try:
+            wanted = a**b
+        except ArithmeticError as error:
+            assert repr(failures.get(k)) == repr(error), (a, b)
+        else:
+            assert k not in failures, (a, b)
+            assert np.isnan([powers[k].real, powers[k].imag]).tolist() == [
+                math.isnan(wanted.real),
+                math.isnan(wanted.imag),
+            ], (a, b)
+
+
+@pytest.mark.filterwarnings("ignore:complex:DeprecationWarning")
+def test_a_complex_number_from_complex_parts():
+    def fn(a, b, c, d):
+        z, w = complex(a, b), complex(c, d)
+        return complex(z, w), complex(z, c), complex(float(a), w)
+
+    assert_same_bits(fn, *grid(4))
+
+
 def test_derivatives_of_the_operators():
     def fn(x):
         z = complex(x, 2 * x)

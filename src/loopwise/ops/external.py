@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
+from loopwise.errors import UnsupportedError
 from loopwise.ir import Computed, DType, Effect, Op, Type, Value
 from loopwise.ops.elementwise import common_shape, part_dtype
 
@@ -20,12 +21,27 @@ class UfuncLoop(Computed):
         self, ufunc: np.ufunc, dtypes: Sequence[DType], parts: Sequence[Value]
     ) -> Sequence[Value]:
         """`dtypes` are those of the loop's inputs and then of its outputs."""
-        return ir.current().emit(self, parts, ufunc=ufunc, codes="".join(x.char for x in dtypes))
+        return ir.current().emit(self, parts, ufunc=ufunc, dtypes=tuple(dtypes))
 
     def dtypes(self, op: Op) -> tuple[list[DType], list[DType]]:
         """Of the inputs, and of the outputs."""
-        dtypes, count = [*map(np.dtype, op.attrs["codes"])], op.attrs["ufunc"].nin
+        dtypes, count = [*op.attrs["dtypes"]], op.attrs["ufunc"].nin
         return dtypes[:count], dtypes[count:]
+
+    def codes(self, op: Op) -> str:
+        """The letters by which this process knows the loop.
+
+        The op cannot hold them, since it may be sent to a system where `l` has another size.
+        """
+        ufunc, dtypes = op.attrs["ufunc"], op.attrs["dtypes"]
+        for codes in (loop.replace("->", "") for loop in ufunc.types):
+            if tuple(map(np.dtype, codes)) == dtypes:
+                return str(codes)
+        raise UnsupportedError(
+            f"On this system, SciPy's `{ufunc.__name__}` has no loop for "
+            f"{', '.join(map(str, dtypes[: ufunc.nin]))}.",
+            "Convert its arguments to floats.",
+        )
 
     def infer(self, op: Op) -> Sequence[Type]:
         taken, given = ([y for x in side for y in _parts(x)] for side in self.dtypes(op))
@@ -48,7 +64,7 @@ class UfuncLoop(Computed):
             inputs.append(whole := np.array(next(parts), dtype))
             if dtype.kind == "c":
                 whole.imag = next(parts)
-        found = op.attrs["ufunc"](*inputs, signature=tuple(op.attrs["codes"]))
+        found = op.attrs["ufunc"](*inputs, signature=tuple(self.codes(op)))
         outputs = found if isinstance(found, tuple) else [found]
         return [y for x in outputs for y in ((x.real, x.imag) if x.dtype.kind == "c" else [x])]
 

@@ -179,7 +179,7 @@ class Emitter:
                 'Use backend="native".',
                 op.location,
             )
-        self.unit.ufunc_loops.add(loop := ufuncs.Loop(op.attrs["ufunc"], op.attrs["codes"]))
+        self.unit.ufunc_loops.add(loop := ufuncs.Loop(op.attrs["ufunc"], ops.ufunc_loop.codes(op)))
         given = [self.operand(x, op.results[0]) for x in op.operands]
         mask = self.mask if op.results[0] in self.variance else I1.constant(True)
         return ufuncs.emit(self.w, loop, given, mask)

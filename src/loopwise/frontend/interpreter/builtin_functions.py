@@ -37,7 +37,7 @@ from loopwise.ir import FLOAT, INDEX, DType, Value
 from loopwise.library import intrinsics
 from loopwise.library.held import Held
 from loopwise.library.intrinsics import Imitation
-from loopwise.library.python import growth
+from loopwise.library.python import complex_operators, growth
 from loopwise.ops import dims, routines
 from loopwise.ops.elementwise import part_dtype
 
@@ -75,7 +75,7 @@ def complex_(real: object = 0, imag: object = None) -> object:
     if imag is None:
         return numbers.number(numbers.as_value(real, COMPLEX), weak=True)
     if any(numbers.dtype_of(x).kind == "c" for x in parts):
-        return complex_(protocol.binary("add", real, protocol.binary("mul", 1j, imag)))
+        return protocol.call(complex_operators.from_parts, real, imag)
     return numbers.number(ops.complex_(*(numbers.as_value(x, FLOAT) for x in parts)), weak=True)
 
 

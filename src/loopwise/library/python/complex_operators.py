@@ -20,6 +20,18 @@ ZERO_DIVISOR = message_of(lambda: 1j / 0j)
 ZERO_BASE = message_of(lambda: 0j**-1)
 
 
+def _fails_at_infinite_angles() -> bool:
+    """Most C libraries set `errno` for the cosine of infinity. Python takes it for a zero base."""
+    try:
+        pow(1j, np.inf)
+    except ZeroDivisionError:
+        return True
+    return False
+
+
+FAILS_AT_INFINITE_ANGLES = _fails_at_infinite_angles()
+
+
 def _is_lost(z: Scalar) -> Scalar:
     return np.isnan(z.real) & np.isnan(z.imag)
 
@@ -75,6 +87,14 @@ def _real_over_complex(x: Scalar, z: Scalar) -> Scalar:
     return result
 
 
+def from_parts(a: Scalar, b: Scalar) -> complex:
+    """`complex(a, b)` where a part is complex itself. No product is formed, so none gives NaN."""
+    z, w = np.complex128(a), np.complex128(b)
+    real = z.real - w.imag if np.iscomplexobj(b) else z.real
+    imag = w.real + z.imag if np.iscomplexobj(a) else w.real
+    return complex(real, imag)
+
+
 def _is_real(x: Scalar) -> bool:
     """Whether an operand takes part as a real number."""
     return ANNEX_G and type(x) is not complex
@@ -114,26 +134,27 @@ def divide(a: Scalar, b: Scalar, /) -> complex:
 
 @elementwise()
 def _power(z: Scalar, exponent: Scalar) -> tuple[Scalar, Scalar]:
-    """`z ** exponent`, and what 1 was divided by on the way to it."""
+    """`z ** exponent`, and whether Python would raise `ZeroDivisionError` instead."""
     n, twist = exponent.real, exponent.imag
     if twist == 0 and abs(n) <= 100 and n == np.rint(n):
         result = arithmetic.repeated_product(z, np.int64(abs(n)), _product)
         if n < 0:
-            return quotient(np.complex128(1), result), result
-        return result, np.complex128(1)
+            return quotient(np.complex128(1), result), is_zero(result)
+        return result, np.False_
     if is_zero(z):
-        return np.complex128(0), np.complex128(0 if twist != 0 or n < 0 else 1)
+        return np.complex128(0), (twist != 0) | (n < 0)
     modulus, angle = absolute(z), np.arctan2(z.imag, z.real)
     length, turn = np.power(modulus, n), angle * n
     if twist != 0:
         length, turn = length / np.exp(angle * twist), turn + twist * np.log(modulus)
-    return make_complex(length * np.cos(turn), length * np.sin(turn)), np.complex128(1)
+    fails = np.isinf(turn) & FAILS_AT_INFINITE_ANGLES
+    return make_complex(length * np.cos(turn), length * np.sin(turn)), fails
 
 
 @implements("builtins.complex.__pow__")
 def power(z: Scalar, exponent: Scalar, /) -> complex:
-    result, divisor = _power(np.complex128(z), np.complex128(exponent))
-    if is_zero(divisor):
+    result, fails = _power(np.complex128(z), np.complex128(exponent))
+    if fails:
         raise ZeroDivisionError(ZERO_BASE)
     if np.isinf(result):
         raise OverflowError("complex exponentiation")
