@@ -24,6 +24,12 @@ def scaled_in_part(t):
     return t.x, t.z
 
 
+def overwritten_in_a_row(t):
+    row = t[["x", "y"]].iloc[0]
+    row.iloc[0] = 5.0
+    return row.x
+
+
 def floored(t):
     span = t.t.min() - t.t.max()
     return span // 7, -t.wait // 7, datetime.timedelta(seconds=-int(t.n.sum())) // 7
@@ -55,11 +61,21 @@ def test_as_pandas(fn):
         (lambda t: t.x.map({np.nan: 1.0}), "NaN"),
         (lambda t: t.note.str.contains("h"), "na=False"),
         (lambda t: t.n.astype(np.uint8).where(t.ok, -1), "widen"),
+        (lambda t: t.x.sub(1, 1), "positional"),
+        (overwritten_in_a_row, "Assigning an item"),
     ],
 )
 def test_refusals(fn, words):
     with pytest.raises(lw.UnsupportedError, match=words):
         lw.jit(fn, backend="numpy")(OBJECTS)
+
+
+@pytest.mark.parametrize("fn", [lambda t: t[["x", "y"]].sum(axis=-1), lambda t: t.x.sample(1.5)])
+def test_pandas_errors(fn):
+    with pytest.raises(ValueError) as plain:
+        fn(TABLE)
+    with pytest.raises(ValueError, match=str(plain.value)):
+        lw.jit(fn, backend="numpy")(TABLE)
 
 
 def test_the_bools_of_a_row_add_as_in_apply():

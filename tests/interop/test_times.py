@@ -97,6 +97,17 @@ def test_arithmetic_and_fields(fn, hold):
     assert_each(lw.vmap(fn, backend="numpy")(*args), [*map(fn, *args)])
 
 
+def test_a_duration_too_long_for_a_float_is_divided_exactly():
+    spans = [timedelta(days=200_001, microseconds=k) for k in range(-7, 8)]
+
+    def fn(d):
+        return d / 1, d / 2, d / -2, d / 7
+
+    assert_each(lw.vmap(fn, backend="numpy")(spans), [*map(fn, spans)])
+    with pytest.raises(lw.UnsupportedError, match="too large"):
+        lw.vmap(lambda d: d * 0.25, backend="numpy")(spans)
+
+
 def test_arrays():
     def fn(t):
         steps = np.diff(np.sort(t))

@@ -236,6 +236,38 @@ def test_arguments_of_odd_types_and_empty_ones(call):
     assert_like_numpy(define("v", f"return {call}"), V)
 
 
+MISMATCHED = """
+np.apply_along_axis(np.sum, 1, v[:0, None]); np.ediff1d(k, to_begin=0.5); np.ediff1d(k, v)
+np.roll(T * v[1], (1, 1), (0, 1, 2)); np.pad(v, 1, "edge", constant_values=3); np.hsplit(v[0], 1)
+np.stack([v, v], out=np.zeros((2, 5), int)); np.round(v, 1, k); np.argmax(v, out=v[0, ...])
+np.cumsum(v / 3, out=k); np.clip(v, 0, 1, min=0); np.var(v, ddof=1, correction=1)
+np.cov(v, ddof=0.5); np.quantile(k, 1, method="midpoint"); np.quantile(v, T * 0)
+np.sort(v, kind="fast"); np.argsort(v, kind="stable", stable=True); np.argsort(v * 0, kind="Merge")
+np.partition(v, 1, kind="stable"); np.lexsort((v[:2], v)); np.searchsorted(v, 1, sorter=[0, 1])
+np.interp(v * np.nan, [1], [2]); np.intersect1d(v[[0, 0, 1]], v, True); np.bincount(k, v * 1j)
+np.unravel_index(k, (2, 3), "K"); np.polyfit(v, v, 1, w=v[:1]); np.polyfit(v[:, None], v, 1)
+np.putmask(k, v > 1, v) or k; np.putmask(v, v > 1, v[:0]) or v; np.putmask(v, v[:2] > 1, 0) or v
+np.fill_diagonal(m := M * v[1], v[:0]) or m; v.fill(-v) or v; np.block([[v], []])
+"""
+
+
+@pytest.mark.parametrize("call", cases(MISMATCHED))
+def test_arguments_that_do_not_go_together(call):
+    assert_like_numpy(define("v, k", f"return {call}"), V, np.arange(5))
+
+
+@pytest.mark.parametrize(
+    "call",
+    cases("""
+np.broadcast_shapes(u.shape, (3,)); np.broadcast_arrays(u, v); np.broadcast_arrays(u, v[v > 1])
+np.random.default_rng(0).normal(u, v); sum(a * b for a, b in np.nditer([u, v]))
+"""),
+)
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_length_that_depends_on_the_data_broadcasts_if_it_is_one(call, count):
+    assert_like_numpy(define("v, n", "u = v[v < n]", f"return {call}"), V, count)
+
+
 @pytest.mark.parametrize(
     "call",
     cases("""

@@ -218,3 +218,11 @@ def test_containers_are_returned_as_real_ones():
         return set(keys), collections.Counter(keys), collections.deque(keys, 3)
 
     assert repr(lw.jit(made)(KEYS[0])) == repr(made(KEYS[0]))
+
+
+def test_a_counter_and_a_dict_unite_as_dicts():
+    def fn(keys):
+        both = collections.Counter(keys[keys > 3]) | {4: -1}
+        return type(both) is dict, len(both), both[4]
+
+    assert_same(fn, KEYS[:2])

@@ -1,5 +1,6 @@
 """Calling a function of the user's on the rows, pieces or elements of an array."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ def apply_along_axis(
     arr, axis = with_axis(arr, axis)
     rows = axis_last(arr, axis)
     batch = rows.shape[:-1]
+    if math.prod(batch) == 0:
+        raise ValueError("Cannot apply_along_axis when any iteration dimensions are 0")
     first = np.asarray(func1d(rows[(0,) * len(batch)], *args, **kwargs))
     result = np.full(batch + first.shape, first)
     for index in each_index(batch):

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from loopwise.library.intrinsics import Array, Axes, Shape, is_static, static
-from loopwise.library.registry import implements
 
 ALL = slice(None)
 LONG = 1024
@@ -106,8 +105,3 @@ def each_index(shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
         for first in range(shape[0]):
             for rest in each_index(shape[1:]):
                 yield (first, *rest)
-
-
-@implements("numpy.ndindex")
-def ndindex(*shape: Shape) -> Iterator[tuple[int, ...]]:
-    return each_index(as_tuple(shape[0]) if len(shape) == 1 else shape)

@@ -19,7 +19,8 @@ def accumulate(
 ) -> Array:
     array, axis = with_axis(array, axis)
     if dtype is None:
-        dtype = ufunc.reduce(np.ones(1, (array if out is None else out).dtype)).dtype
+        widest = array.dtype if out is None else np.result_type(array, out)
+        dtype = ufunc.reduce(np.ones(1, widest)).dtype
     result = array.astype(dtype)
     for i in range(1, result.shape[axis]):
         result[at(axis, i)] = ufunc(result[at(axis, i - 1)], result[at(axis, i)])
@@ -101,6 +102,11 @@ def diff(
 @implements("numpy.ediff1d")
 def ediff1d(ary: Array, to_end: Array = None, to_begin: Array = None) -> Array:
     a = flat(ary)
+    for name, end in ("to_begin", to_begin), ("to_end", to_end):
+        if end is not None and not np.can_cast(flat(end).dtype, a.dtype, "same_kind"):
+            raise TypeError(
+                f"dtype of `{name}` must be compatible with input `ary` under the `same_kind` rule."
+            )
     parts = [flat(part) for part in (to_begin, a[1:] - a[:-1], to_end) if part is not None]
     return np.concatenate([part.astype(a.dtype) for part in parts])
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.arrays.axes import each_index
 from loopwise.library.intrinsics import Array, Shape, is_in_memory_order
 from loopwise.library.python.messages import error_of
 from loopwise.library.registry import implements, require_defaults
@@ -18,14 +19,6 @@ _NEGATIVE_LENGTH = error_of(np.ndindex, -1)[1]
 _PAST_THE_END = "Iterator is past the end"
 
 
-def _positions(shape: tuple[int, ...], start: tuple[int, ...] = ()) -> Iterator[tuple[int, ...]]:
-    if len(start) == len(shape):
-        yield start
-    else:
-        for k in range(shape[len(start)]):
-            yield from _positions(shape, (*start, k))
-
-
 @implements("numpy.ndindex")
 def ndindex(*shape: Shape) -> Iterator[tuple[int, ...]]:
     if len(shape) == 1 and isinstance(shape[0], tuple):
@@ -33,13 +26,13 @@ def ndindex(*shape: Shape) -> Iterator[tuple[int, ...]]:
     lengths = tuple([operator.index(length) for length in shape])
     if any(length < 0 for length in lengths):
         raise ValueError(_NEGATIVE_LENGTH)
-    return _positions(lengths)
+    return each_index(lengths)
 
 
 @implements("numpy.ndenumerate")
 def ndenumerate(arr: Array) -> Iterator[tuple[tuple[int, ...], Any]]:
     array = np.asarray(arr)
-    return ((index, array[index]) for index in _positions(array.shape))
+    return ((index, array[index]) for index in each_index(array.shape))
 
 
 @implements("numpy.nditer")
@@ -71,7 +64,7 @@ def nditer(
             "`np.nditer` follows the order of an array in memory, which is not known here.",
             'Pass order="C".',
         )
-    shape = _common_shape(present, given)
+    shape = _common_shape([x.shape for x in present])
     if math.prod(shape) == 0 and "zerosize_ok" not in flags:
         raise ValueError("Iteration of zero-sized operands is not enabled")
     operands = tuple([_operand(x, present, shape, written[k]) for k, x in enumerate(given)])
@@ -100,17 +93,12 @@ def _is_written(x: Array, op_flags: Any, position: int) -> bool:
     return "readonly" not in own
 
 
-def _common_shape(arrays: list[Array], given: tuple[Array, ...]) -> tuple[int, ...]:
-    rank = max([x.ndim for x in arrays])
-    shape = [1] * rank
-    for x in arrays:
-        for axis in tuple(range(-x.ndim, 0)):
-            if shape[axis] == 1:
-                shape[axis] = x.shape[axis]
-            elif x.shape[axis] not in (1, shape[axis]):
-                shapes = "".join([f"{y.shape}".replace(" ", "") + " " for y in arrays])
-                raise ValueError(f"operands could not be broadcast together with shapes {shapes}")
-    return np.broadcast_arrays(*arrays)[0].shape
+def _common_shape(shapes: list[Shape]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = "".join([f"{shape}".replace(" ", "") + " " for shape in shapes])
+        raise ValueError(f"operands could not be broadcast together with shapes {listed}") from None
 
 
 def _operand(x: Array, others: list[Array], shape: tuple[int, ...], is_written: bool) -> Array:
@@ -198,10 +186,11 @@ class Elements:
     def _position(self) -> tuple[int, ...]:
         if self.finished:
             raise ValueError(_PAST_THE_END)
-        rest, position = self._done, ()
+        rest, position = self._done, []
         for length in self._shape if self._by_columns else self._shape[::-1]:
-            rest, position = rest // length, (*position, rest % length)  # type: ignore[assignment]
-        return position if self._by_columns else position[::-1]
+            position.append(rest % length)
+            rest //= length
+        return tuple(position if self._by_columns else position[::-1])
 
     @property
     def finished(self) -> bool:

@@ -37,7 +37,7 @@ from loopwise.library.intrinsics import (
 from loopwise.library.registry import implements, require_defaults
 
 MOST_COPIES = 16
-"""Each has code of its own."""
+"""`tile` copies a large array in slices up to this many times, since each slice costs code."""
 
 
 def concatenated(arrays: Any, axis: int | None, dtype: DType) -> Array:
@@ -78,6 +78,7 @@ def stack(arrays: Any, axis: int = 0, out: Array = None, *, dtype: DType = None)
         if a.shape != arrays[0].shape:
             raise ValueError("all input arrays must have the same shape")
     axis = one_axis(axis, arrays[0].ndim + 1)
+    dtype = dtype if out is None else out.dtype
     return deliver(np.concatenate([a[at(axis, None)] for a in arrays], axis, dtype=dtype), out)
 
 
@@ -106,6 +107,8 @@ def column_stack(tup: Any) -> Array:
 @implements("numpy.block")
 def block(arrays: Any) -> Array:
     def depth(nest: Any) -> int:
+        if isinstance(nest, list) and len(nest) == 0:
+            raise ValueError("A list of blocks cannot be empty")
         return 1 + depth(nest[0]) if isinstance(nest, list) else 0
 
     def leaves(nest: Any) -> list[Array]:
@@ -218,6 +221,8 @@ def split(ary: Array, indices_or_sections: Any, axis: int = 0) -> list[Array]:
 
 @implements("numpy.hsplit")
 def hsplit(ary: Array, indices_or_sections: Any) -> list[Array]:
+    if np.ndim(ary) == 0:
+        raise ValueError("hsplit only works on arrays of 1 or more dimensions")
     return split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
 
 
@@ -287,9 +292,10 @@ def roll(a: Array, shift: Any, axis: Axes = None) -> Array:
     if np.ndim(shift) > 1:
         raise ValueError("'shift' and 'axis' should be scalars or 1D sequences")
     shifts, axes = as_tuple(shift), as_tuple(0 if axis is None else axis)
-    if len(axes) == 0 or len(shifts) == 0:
+    (count,) = np.broadcast_shapes(len(shifts), len(axes))
+    if count == 0:
         return np.copy(a)
-    for k in tuple(range(max(len(shifts), len(axes)))):
+    for k in tuple(range(count)):
         rolled, offset = one_axis(axes[k % len(axes)], a.ndim), shifts[k % len(shifts)]
         length = a.shape[rolled]
         if isinstance(offset, np.uint64):
@@ -322,12 +328,17 @@ def _pairs(values: Any, ndim: int) -> list[tuple[Any, Any]]:
 
 
 @implements("numpy.pad")
-def pad(array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Array:
+def pad(
+    array: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = None
+) -> Array:
     require_defaults("np.pad", mode=mode in ("constant", "edge", "wrap", "reflect", "symmetric"))
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
     if np.asarray(pad_width).dtype.kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     a = np.asarray(array)
-    widths, fills = _pairs(pad_width, a.ndim), _pairs(constant_values, a.ndim)
+    widths = _pairs(pad_width, a.ndim)
+    fills = _pairs(0 if constant_values is None else constant_values, a.ndim)
     for axis in tuple(range(a.ndim)):
         before, after = widths[axis]
         if before < 0 or after < 0:

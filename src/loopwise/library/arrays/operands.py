@@ -32,6 +32,16 @@ def require_cast(a: Array, dtype: DType, casting: Any = "safe") -> None:
         )
 
 
+def as_vector(a: Array) -> Array:
+    """For an argument that NumPy's C code takes with one axis."""
+    a = np.asarray(a)
+    if a.ndim != 1:
+        raise ValueError(
+            f"object {'too deep' if a.ndim else 'of too small depth'} for desired array"
+        )
+    return a
+
+
 def as_integers(x: Array, casting: Any = "safe") -> Array:
     """Indices or counts, as an array. Numbers and lists are truncated, but an array is not."""
     if isinstance(x, np.ndarray):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import conjugated
-from loopwise.library.arrays.operands import deliver, inexact, operand
+from loopwise.library.arrays.operands import deliver, inexact, operand, require_cast
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -34,6 +34,11 @@ def clip(
     min: Array = None,
     max: Array = None,
 ) -> Array:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise ValueError(
+            "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is "
+            "forbidden."
+        )
     a = np.asarray(a)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if a.dtype.kind in "iu" and a.dtype != np.int64:
@@ -60,6 +65,8 @@ def round_(a: Array, decimals: int = 0, out: Array = None) -> Array:
     scale = 10.0 ** abs(decimals)
     if a.dtype.kind == "b" and decimals != 0:
         return (np.multiply if decimals > 0 else np.divide)(a, scale, out=a.copy())  # It raises.
+    if out is not None:
+        require_cast(a, out.dtype, "same_kind")
     if a.dtype.kind == "c":
         result = make_complex(round_(a.real, decimals), round_(a.imag, decimals))
     elif a.dtype.kind in "iu":

@@ -89,12 +89,16 @@ def polyfit(
     x, y = inexact(x), inexact(y)
     if deg < 0:
         raise ValueError("expected deg >= 0")
+    if x.ndim != 1:
+        raise TypeError("expected 1D vector for x")
     if x.size == 0:
         raise TypeError("expected non-empty vector for x")
     if len(x) != len(y):
         raise TypeError("expected x and y to have same length")
     design = np.vander(x, static(deg) + 1)
     if w is not None:
+        if np.shape(w) != x.shape:
+            raise TypeError("expected w and y to have the same length")
         design, y = design * np.asarray(w)[:, None], (y.T * np.asarray(w)).T
     scale = np.sqrt(np.sum(design * design, axis=0))
     rcond = len(x) * np.finfo(x.dtype).eps if rcond is None else rcond

@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import at, axis_last, is_long, lengths, many_axes, with_axis
-from loopwise.library.arrays.operands import cast, deliver, squared_modulus, without_nan
+from loopwise.library.arrays.operands import (
+    cast,
+    deliver,
+    require_cast,
+    squared_modulus,
+    without_nan,
+)
 from loopwise.library.intrinsics import Array, Axes, DType, Scalar, derivative_order
 from loopwise.library.registry import implements
 from loopwise.library.ties import ties_in
@@ -85,6 +91,8 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
             result = result + ties_in(rows, best, ~chosen)
         if keepdims:
             result = np.asarray(result)[(None,) * np.ndim(a) if axis is None else at(k, None)]
+        if out is not None:
+            require_cast(out, np.intp)
         return deliver(result, out)
 
     return locate
@@ -168,6 +176,8 @@ def _spread(skip_nan: bool, root: bool) -> Any:
         mean: Array = None,
         correction: Scalar = None,
     ) -> Array:
+        if correction is not None and ddof != 0:
+            raise ValueError("ddof and correction can't be provided simultaneously.")
         a = np.asarray(a)
         where, ddof = _chosen(a, where, skip_nan), ddof if correction is None else correction
         if mean is None:

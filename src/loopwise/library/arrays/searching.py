@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import flat, is_long, is_short
-from loopwise.library.arrays.operands import cast, inexact, require_cast
+from loopwise.library.arrays.operands import as_vector, cast, inexact, require_cast
 from loopwise.library.arrays.sorting import precedes
 from loopwise.library.intrinsics import (
     Array,
@@ -24,6 +24,7 @@ from loopwise.library.registry import implements, require_defaults
 COMPARED_IN_PAIRS = 128
 """`isin` sorts if both of its arrays are longer than this."""
 LONGEST_COUNTED = 32
+"""A longer table is bisected."""
 SPARSEST_TABLE = 8
 """`isin` looks integers up in a table, if that has no more entries than this for each element."""
 
@@ -32,10 +33,10 @@ SPARSEST_TABLE = 8
 def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -> Array:
     if side not in ("left", "right"):
         raise ValueError(f"search side must be 'left' or 'right' (got '{side}')")
-    a, v = np.asarray(a), np.asarray(v)
-    if a.ndim != 1:
-        raise ValueError("object too deep for desired array")
+    a, v = as_vector(a), np.asarray(v)
     if sorter is not None:
+        if len(sorter) != len(a):
+            raise ValueError("sorter.size must equal a.size")
         a = a[np.asarray(sorter)]
 
     def is_passed(entry: Array, value: Array) -> Array:
@@ -70,7 +71,7 @@ def interp(
 ) -> Array:
     if np.iscomplexobj(x) or np.iscomplexobj(xp):
         require_cast(np.asarray(x if np.iscomplexobj(x) else xp), np.float64)
-    x, xp, fp = np.asarray(x, np.float64), np.asarray(xp, np.float64), np.asarray(fp)
+    x, xp, fp = np.asarray(x, np.float64), cast(as_vector(xp), np.float64), as_vector(fp)
     fp = cast(fp, np.result_type(fp.dtype, np.float64))
     if len(xp) != len(fp):
         raise ValueError("fp and xp are not of the same length.")
@@ -86,7 +87,7 @@ def interp(
     y = slope * (x - x0) + y0
     # An infinite sample spoils the line from one end, or, between equal ones, from both.
     y = np.where(y == y, y, np.where((y0 == y1) & (x == x), y0, slope * (x - x1) + y1))
-    y = np.where(x == x0, y0, y)
+    y = np.where((x == x0) | (len(xp) == 1), y0, y)
     if derivative_order():
         y = _bent_at_knots(y, x - x0, xp, fp, start)
     y = np.where(x < xp[0], fp[0] if left is None else left, y)
@@ -191,9 +192,9 @@ def intersect1d(
     ar1: Array, ar2: Array, assume_unique: bool = False, return_indices: bool = False
 ) -> Array:
     require_defaults("np.intersect1d", return_indices=not return_indices)
-    values, others = unique(ar1), flat(ar2)
-    if is_long(np.size(ar1)) and is_long(len(others)):
-        both = np.sort(np.concatenate((values, unique(others))))
+    values, others = flat(ar1) if assume_unique else unique(ar1), flat(ar2)
+    if assume_unique or (is_long(np.size(ar1)) and is_long(len(others))):
+        both = np.sort(np.concatenate((values, others if assume_unique else unique(others))))
         return both[:-1][both[1:] == both[:-1]]
     return cast(values[isin(values, others)], np.result_type(values, others))
 
@@ -206,14 +207,11 @@ def setdiff1d(ar1: Array, ar2: Array, assume_unique: bool = False) -> Array:
 
 @implements("numpy.bincount")
 def bincount(x: Array, /, weights: Array = None, minlength: int = 0) -> Array:
-    x = np.asarray(x)
-    if x.ndim != 1:
-        raise ValueError("object too deep for desired array")
-    if x.dtype.kind not in "biu":
-        raise TypeError(
-            f"Cannot cast array data from {x.dtype!r} to dtype('int64') "
-            "according to the rule 'safe'"
-        )
+    x = as_vector(x)
+    if x.dtype.kind != "u":
+        require_cast(x, np.intp)
+    if weights is not None:
+        require_cast(as_vector(weights), np.float64)
     if np.any(x < 0):
         raise ValueError("'list' argument must have no negative elements")
     if weights is not None and len(weights) != len(x):
@@ -248,7 +246,10 @@ def histogram_bin_edges(a: Array, bins: Any = 10, range: Any = None, weights: Ar
         source = "autodetected" if range is None else "supplied"
         raise ValueError(f"{source} range of [{low}, {high}] is not finite")
     margin = 0.5 if low == high else 0.0
-    return np.linspace(low - margin, high + margin, bins + 1, dtype=np.result_type(low, high, a))
+    edges = np.linspace(low - margin, high + margin, bins + 1, dtype=np.result_type(low, high, a))
+    if np.any(edges[:-1] >= edges[1:]):
+        raise ValueError(f"Too many bins for data range. Cannot create {bins} finite-sized bins.")
+    return edges
 
 
 def _among_even_edges(edges: Array, a: Array) -> Array:

@@ -77,24 +77,27 @@ def put(a: Array, ind: Array, v: Array, mode: str = "raise") -> None:
 
 @implements("numpy.putmask")
 def putmask(a: Array, /, mask: Array, values: Array) -> None:
-    values = np.resize(values, a.shape) if np.ndim(values) else values
-    a[...] = np.where(np.reshape(mask, a.shape), np.asarray(values, a.dtype), a)
+    if np.size(mask) != a.size:
+        raise ValueError("putmask: mask and data must be the same size")
+    if isinstance(values, np.ndarray):
+        require_cast(values, a.dtype)
+    if np.size(values) > 0:
+        values = np.resize(values, a.shape) if np.ndim(values) else values
+        a[...] = np.where(np.reshape(mask, a.shape), np.asarray(values, a.dtype), a)
 
 
 @implements("numpy.copyto")
 def copyto(dst: Array, src: Array, casting: Any = "same_kind", where: Array = None) -> None:
     src = operand(src)
-    source = src.dtype if isinstance(src, (np.ndarray, np.generic)) else np.result_type(dst, src)
-    if not np.can_cast(source, dst.dtype, casting):
-        raise TypeError(
-            f"Cannot cast {'array data' if np.ndim(src) else 'scalar'} from {source!r} "
-            f"to {dst.dtype!r} according to the rule '{casting}'"
-        )
+    is_weak = not isinstance(src, (np.ndarray, np.generic))
+    require_cast(np.zeros((), np.result_type(dst, src)) if is_weak else src, dst.dtype, casting)
     dst[...] = src if where is None else np.where(where, np.asarray(src, dst.dtype), dst)
 
 
 @implements("numpy.ndarray.fill")
 def fill(a: Array, value: Scalar) -> None:
+    if np.ndim(value):
+        raise ValueError("setting an array element with a sequence.")
     a[...] = value
 
 
@@ -106,7 +109,8 @@ def fill_diagonal(a: Array, val: Array, wrap: bool = False) -> None:
     length = min(a.shape)
     if a.ndim > 2 and max(a.shape) != length:
         raise ValueError("All dimensions of input must be of equal length")
-    a[(np.arange(length),) * a.ndim] = np.resize(val, length) if np.ndim(val) else val
+    if np.size(val) > 0:
+        a[(np.arange(length),) * a.ndim] = np.resize(val, length) if np.ndim(val) else val
 
 
 @implements("numpy.compress")
@@ -179,9 +183,15 @@ def _only_integers(indices: Array) -> Array:
     return np.asarray(indices).astype(np.intp)
 
 
+def _is_by_columns(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return order == "F"
+
+
 @implements("numpy.unravel_index")
 def unravel_index(indices: Array, shape: Shape, order: str = "C") -> tuple[Array, ...]:
-    if order == "F":
+    if _is_by_columns(order):
         return unravel_index(indices, as_tuple(shape)[::-1])[::-1]
     indices, shape = _only_integers(indices)[()], as_tuple(shape)
     size = math.prod(shape)
@@ -198,7 +208,7 @@ def ravel_multi_index(multi_index: Any, dims: Shape, mode: Any = "raise", order:
     if len(multi_index) != len(dims):
         raise ValueError(f"parameter multi_index must be a sequence of length {len(dims)}")
     result: Array = np.intp(0)
-    for k in tuple(range(len(dims)))[:: -1 if order == "F" else 1]:
+    for k in tuple(range(len(dims)))[:: -1 if _is_by_columns(order) else 1]:
         index = _only_integers(multi_index[k])
         index = _confined(index, dims[k], mode if isinstance(mode, str) else mode[k])
         if np.any((index < 0) | (index >= dims[k])):

@@ -95,6 +95,15 @@ implements("numpy.atleast_2d")(_of_each(lambda a: with_rank(a, 2)))
 implements("numpy.atleast_3d")(_of_each(_with_depth))
 
 
+def _broadcast_length(a: int, b: int) -> int:
+    """A constant, if either is one other than 1."""
+    if a != b and a != 1 and b != 1:
+        raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
+    if is_static(b):
+        return a if b == 1 else b
+    return b if a == 1 else a
+
+
 @implements("numpy.broadcast_shapes")
 def broadcast_shapes(*args: Shape) -> tuple[int, ...]:
     shapes = [[operator.index(length) for length in as_tuple(shape)] for shape in args]
@@ -104,10 +113,7 @@ def broadcast_shapes(*args: Shape) -> tuple[int, ...]:
     result = [1] * max([0] + [len(shape) for shape in shapes])
     for shape in tuple(shapes):
         for k in tuple(range(-len(shape), 0)):
-            if is_static(result[k]) and result[k] == 1:
-                result[k] = shape[k]
-            elif shape[k] != 1 and shape[k] != result[k]:
-                raise ValueError("shape mismatch: objects cannot be broadcast to a single shape")
+            result[k] = _broadcast_length(result[k], shape[k])
     return tuple(result)
 
 

@@ -112,8 +112,15 @@ def _sort_as_numpy(row: Array, keep_ties: bool) -> None:
         (row[:],) = call("sorts", "sort", Written(row))
 
 
-def _is_stable(kind: Any, stable: Any) -> bool:
-    return bool(stable) or kind in ("stable", "mergesort")
+def _is_stable(kind: str | None, stable: Any) -> bool:
+    """NumPy reads only the first letter of `kind`."""
+    if kind is None:
+        return bool(stable)
+    if stable is not None:
+        raise ValueError("`kind` and `stable` parameters can't be provided at the same time.")
+    if not kind.lower().startswith(("q", "h", "m", "s")):
+        raise ValueError(f"sort kind must be one of 'quick', 'heap', or 'stable' (got '{kind}')")
+    return kind.lower().startswith(("m", "s"))
 
 
 @implements("numpy.ndarray.sort")
@@ -152,11 +159,11 @@ def argsort(
 ) -> Array:
     require_defaults("argsort", order=order is None)
     a, axis = with_axis(np.atleast_1d(a), axis)
-    result = np.empty(a.shape, np.intp)
+    result, keep_ties = np.empty(a.shape, np.intp), _is_stable(kind, stable)
     rows, orders = axis_last(a, axis), axis_last(result, axis)
     for index in each_index(rows.shape[:-1]):
         if _suits_numpy(rows):
-            orders[index] = _numpys_order(rows[index], _is_stable(kind, stable))
+            orders[index] = _numpys_order(rows[index], keep_ties)
         elif is_short(rows.shape[-1], LONGEST_NETWORK):
             orders[index] = np.arange(rows.shape[-1])
             _network(rows[index].copy(), orders[index])
@@ -175,6 +182,8 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
         return np.intp(0)
     order = argsort(keys[0], axis, stable=True)
     for key in keys[1:]:
+        if np.shape(key) != order.shape:
+            raise ValueError("all keys need to be the same shape")
         key = np.take_along_axis(np.asarray(key), order, axis)
         order = np.take_along_axis(order, argsort(key, axis, stable=True), axis)
     return order
@@ -212,8 +221,10 @@ def _argpartition(a: Array, kth: Array, axis: int | None, kind: Any, order: Any)
 
 def _partitioning(arrange: Any) -> Any:
     def partition(
-        a: Array, kth: Array, axis: int | None = -1, kind: Any = None, order: Any = None
+        a: Array, kth: Array, axis: int | None = -1, kind: str = "introselect", order: Any = None
     ) -> Array:
+        if kind != "introselect":
+            raise ValueError(f"select kind must be 'introselect' (got '{kind}')")
         length = np.size(a) if axis is None else np.shape(a)[axis]
         if np.ndim(kth) > 1:
             raise ValueError("object too deep for desired array")
@@ -224,7 +235,7 @@ def _partitioning(arrange: Any) -> Any:
         for k in flat(kth):
             if length > 0 and (k < -length or k >= length):
                 raise ValueError(f"kth(={k + length if k < 0 else k}) out of bounds ({length})")
-        return arrange(a, kth, axis, kind, order)
+        return arrange(a, kth, axis, None, order)
 
     return partition
 

@@ -77,7 +77,9 @@ def _quantile(name: str, whole: int, skip_nan: bool) -> Any:
         require_defaults(f"np.{name.lower()}", method=method in METHODS)
         if np.iscomplexobj(a):
             raise TypeError("a must be an array of real numbers")
-        if whole == 1 and np.asarray(q).dtype.kind in "biu":
+        if np.ndim(q) > 2:
+            raise ValueError("q must be a scalar or 1d")
+        if method == "linear" and whole == 1 and np.asarray(q).dtype.kind in "biu":
             method = "lower"  # The ends of the range are elements, and keep their dtype.
         rows, q = _sorted_rows(a, axis, keepdims), operand(q) / whole
         if not np.all((q >= 0) & (q <= 1)):
@@ -144,6 +146,8 @@ def cov(
     data = cast(data, np.result_type(data.dtype, np.float64) if dtype is None else dtype)
     if ddof is None:
         ddof = 0 if bias else 1
+    elif ddof != int(ddof):
+        raise ValueError("ddof must be integer")
     centred = data - np.mean(data, axis=1, keepdims=True)
     return np.squeeze(centred @ conjugated(centred).T / max(data.shape[1] - ddof, 0))
 

@@ -127,6 +127,8 @@ class Counter(Dict):
         return self._combined(other, operator.sub, lambda count: 0 - count if count < 0 else 0)
 
     def __or__(self, other: Any) -> Any:
+        if type(other) is dict:
+            return Dict.__or__(self, other)
         return self._combined(other, lambda a, b: b if a < b else a, sorting.itself)
 
     def __and__(self, other: Any) -> Any:

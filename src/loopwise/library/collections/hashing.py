@@ -128,8 +128,8 @@ def _signed(residue: Scalar, is_negative: Scalar) -> Scalar:
 @elementwise()
 def _of_integer(n: Scalar) -> Scalar:
     size = np.abs(n).astype(np.uint64)
-    folded = np.int64((size & _PRIME) + (size >> 61))
-    return _signed(folded - _PRIME if folded >= _PRIME else folded, n < 0)
+    residue = np.int64((size & _PRIME) + (size >> 61))
+    return _signed(residue - _PRIME if residue >= _PRIME else residue, n < 0)
 
 
 @elementwise()

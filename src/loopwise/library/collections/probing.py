@@ -18,14 +18,17 @@ REMOVED = -1
 _SMALLEST = 8
 _NEIGHBOURS = 9
 _LARGE = 50_000
+"""A set with more keys doubles, and a smaller one quadruples."""
+_LOW_BITS = 2**59 - 1
+"""Keeps a signed word from going negative in a shift by five, or overflowing in a product."""
 
 
 def _after(slot: int, start: int, bits: int, mask: int) -> tuple[int, int, int]:
     """The next slot to try, the start of its run of neighbours, and the unused bits of the hash."""
     if slot < start + _NEIGHBOURS <= mask:
         return slot + 1, start, bits
-    bits = (bits >> 5) & (2**59 - 1)
-    start = (5 * (start & (2**59 - 1)) + 1 + bits) & mask
+    bits = (bits >> 5) & _LOW_BITS
+    start = (5 * (start & _LOW_BITS) + 1 + bits) & mask
     return start, start, bits
 
 

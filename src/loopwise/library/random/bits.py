@@ -4,6 +4,8 @@ Bounded integers use Lemire's method (ACM TOMACS 29, 2019), or in the legacy int
 under a mask. Every draw takes exactly the bits that NumPy's takes, so the two streams never part.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from loopwise.library.intrinsics import Scalar
@@ -24,10 +26,14 @@ def multiply_high(a: Scalar, b: Scalar) -> Scalar:
     return a_high * b_high + (first >> 32) + (second >> 32)
 
 
-def _mask(last: Scalar) -> Scalar:
+def _masked(next_bits: Callable[[], Scalar], last: Scalar) -> Scalar:
+    """A uint64 in [0, last]: as many bits as `last` has, drawn until they are no more than it."""
+    mask = last
     for shift in (1, 2, 4, 8, 16, 32):
-        last = last | (last >> shift)
-    return last
+        mask = mask | (mask >> shift)
+    while True:
+        if (value := next_bits() & mask) <= last:
+            return value
 
 
 class Stream:
@@ -58,11 +64,7 @@ class Stream:
     def masked(self, last: Scalar) -> Scalar:
         """An int64 in [0, last], by rejection under a bit mask, as shuffles draw it."""
         last = np.uint64(last)
-        mask = _mask(last)
-        while True:
-            value = (self.next64() if last > WORD_MASK else self.next32()) & mask
-            if value <= last:
-                return np.int64(value)
+        return np.int64(_masked(lambda: self.next64() if last > WORD_MASK else self.next32(), last))
 
 
 class BoundedIntegers:
@@ -76,9 +78,10 @@ class BoundedIntegers:
         """A uint64 in [0, last]."""
         if last == 0:
             return np.uint64(0)
+        is_wide = self.width == 64 and last > WORD_MASK
         if self.stream.is_legacy:
-            return self._draw_masked(last)
-        if self.width == 64 and last > WORD_MASK:
+            return _masked(lambda: self.stream.next64() if is_wide else self._narrow_bits(), last)
+        if is_wide:
             return self._draw_wide(last + 1)
         width, count = min(self.width, 32), last + 1
         while True:
@@ -86,14 +89,6 @@ class BoundedIntegers:
             fraction = product & ((1 << width) - 1)
             if fraction >= count or fraction >= np.uint64(1 << width) % count:
                 return product >> width
-
-    def _draw_masked(self, last: Scalar) -> Scalar:
-        mask = _mask(last)
-        while True:
-            is_wide = self.width == 64 and last > WORD_MASK
-            value = (self.stream.next64() if is_wide else self._narrow_bits()) & mask
-            if value <= last:
-                return value
 
     def _draw_wide(self, count: Scalar) -> Scalar:
         while True:

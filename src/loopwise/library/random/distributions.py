@@ -11,7 +11,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import as_tuple
 from loopwise.library.intrinsics import Array, Imitation, Scalar
 from loopwise.library.random import counts, samplers, vectors
 from loopwise.library.random.bits import BoundedIntegers, Stream, wrap
@@ -23,6 +22,7 @@ from loopwise.library.random.parameters import (
     positive,
     probability,
     real,
+    shape_of,
     whole,
 )
 
@@ -60,7 +60,7 @@ class Distributions(Imitation):
             raise TypeError(
                 f"Unsupported dtype {kind!r} for {'randint' if self._is_legacy else 'integers'}"
             )
-        if size is None or math.prod(as_tuple(size)) != 0:
+        if math.prod(shape_of(size)) != 0:
             check_bounds(low, high, kind, endpoint)
         source = BoundedIntegers(self._stream, 1 if kind.kind == "b" else 8 * kind.itemsize)
         first, last = wrap(low), wrap(high if endpoint else high - 1)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.library.arrays.operands import require_cast
 from loopwise.library.intrinsics import Array
 from loopwise.library.random import picking, samplers, twister, vectors
 from loopwise.library.random.distributions import Distributions
@@ -19,10 +20,7 @@ def _seeded(seed: Any) -> Twister:
     if key.size == 0:
         raise ValueError("Seed must be non-empty")
     if key.dtype.kind not in "biu":
-        raise TypeError(
-            f"Cannot cast {'array data' if key.ndim else 'scalar'} from {key.dtype!r} to "
-            "dtype('int64') according to the rule 'safe'"
-        )
+        require_cast(key, np.int64)
     if key.ndim > 1:
         raise ValueError("Seed array must be 1-d")
     key = key.astype(np.int64)

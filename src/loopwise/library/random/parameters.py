@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import as_tuple
+from loopwise.library.arrays.operands import as_integers
 from loopwise.library.intrinsics import Array, Scalar
 
 
@@ -39,6 +40,10 @@ def fill(
     return result.reshape(shape)
 
 
+def shape_of(size: Any) -> tuple[int, ...]:
+    return () if size is None else as_tuple(size)
+
+
 def real(parameter: Array) -> Array:
     return np.asarray(parameter, np.float64)[()]
 
@@ -67,14 +72,7 @@ def probability(parameter: Array, name: str, *, may_be_zero: bool = True) -> Arr
 
 
 def count(parameter: Array, name: str) -> Array:
-    if np.ndim(parameter) == 0:
-        parameter = np.int64(whole(parameter))
-    elif isinstance(parameter, np.ndarray) and parameter.dtype.kind == "f":
-        raise TypeError(
-            f"Cannot cast array data from {parameter.dtype!r} to dtype('int64') "
-            "according to the rule 'safe'"
-        )
-    parameter = np.asarray(parameter).astype(np.int64)[()]
+    parameter = as_integers(parameter)[()] if np.ndim(parameter) else np.int64(whole(parameter))
     if np.any(parameter < 0):
         raise ValueError(f"{name} < 0")
     return parameter

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import as_tuple
 from loopwise.library.intrinsics import Array, Scalar, is_static
 from loopwise.library.random.bits import BoundedIntegers, Stream
-from loopwise.library.random.parameters import fill
+from loopwise.library.random.parameters import fill, shape_of
 from loopwise.library.registry import keeps_types
 
 
@@ -52,7 +51,7 @@ def extent(a: Array, axis: int, size: Any, is_legacy: bool) -> tuple[Scalar, Any
     """The size of the population, and the shape and the size of the sample."""
     is_count = rank(a) == 0
     population = int(a) if is_count else len(a) if axis == 0 else np.shape(a)[axis]
-    shape = () if size is None else as_tuple(size)
+    shape = shape_of(size)
     count = math.prod(shape)
     if population <= 0 and count != 0:
         if is_legacy:

@@ -7,18 +7,14 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import as_tuple
+from loopwise.library.arrays.operands import as_vector
 from loopwise.library.intrinsics import Array, Scalar, is_hosted, prepared, refuse_unless, static
 from loopwise.library.random import counts, samplers
 from loopwise.library.random.bits import Stream
-from loopwise.library.random.parameters import count, fill, probability
+from loopwise.library.random.parameters import count, fill, probability, shape_of
 
 SIGNED_ROWS = 25
 """The largest matrix whose singular vectors and eigenvectors have LAPACK's signs, off a CPU."""
-
-
-def _shape(size: Any) -> Any:
-    return () if size is None else as_tuple(size)
 
 
 def multinomial(stream: Stream, n: Array, pvals: Array, size: Any) -> Array:
@@ -36,7 +32,7 @@ def multinomial(stream: Stream, n: Array, pvals: Array, size: Any) -> Array:
         )
     if shares[:-1].sum() > 1 + 1e-12:
         raise ValueError("sum(pvals[:-1]) > 1.0")
-    trials, rows = count(n, "n"), np.zeros((math.prod(_shape(size)), len(shares)), np.int64)
+    trials, rows = count(n, "n"), np.zeros((math.prod(shape_of(size)), len(shares)), np.int64)
     for i in range(len(rows)):
         left, rest, k = trials, np.float64(1), 0
         while left > 0 and k < len(shares) - 1:
@@ -44,7 +40,7 @@ def multinomial(stream: Stream, n: Array, pvals: Array, size: Any) -> Array:
             rows[i, k] = drawn
             left, rest, k = left - drawn, rest - shares[k], k + 1
         rows[i, -1] = left
-    return rows.reshape((*_shape(size), len(shares)))
+    return rows.reshape((*shape_of(size), len(shares)))
 
 
 def _break_stick(stream: Stream, alpha: Array, row: Array) -> None:
@@ -57,19 +53,17 @@ def _break_stick(stream: Stream, alpha: Array, row: Array) -> None:
 
 
 def dirichlet(stream: Stream, alpha: Array, size: Any, is_legacy: bool) -> Array:
-    alpha = np.asarray(alpha, np.float64)
-    if len(alpha) != alpha.size:
-        raise ValueError("object too deep for desired array")
+    alpha = as_vector(np.asarray(alpha, np.float64))
     if np.any(alpha <= 0 if is_legacy else alpha < 0):
         raise ValueError("alpha <= 0" if is_legacy else "alpha < 0")
-    rows = np.zeros((math.prod(_shape(size)), len(alpha)))
+    rows = np.zeros((math.prod(shape_of(size)), len(alpha)))
     for i in range(len(rows)):
         if not is_legacy and np.all(alpha < 0.1):
             _break_stick(stream, alpha, rows[i])
         else:
             parts = fill(lambda k: samplers.gamma(stream, k), None, alpha)
             rows[i] = parts * (1 / parts.sum())
-    return rows.reshape((*_shape(size), len(alpha)))
+    return rows.reshape((*shape_of(size), len(alpha)))
 
 
 def _factor(cov: Array, method: str, tol: Scalar, is_legacy: bool) -> tuple[Array, Scalar]:
@@ -129,4 +123,4 @@ def normal(
         raise ValueError("covariance is not symmetric positive-semidefinite.")
     if not is_valid and check_valid == "warn":
         warnings.warn("covariance is not symmetric positive-semidefinite.", RuntimeWarning, 1)
-    return mean + fill(lambda: samplers.normal(stream), (*_shape(size), len(cov))) @ factor.T
+    return mean + fill(lambda: samplers.normal(stream), (*shape_of(size), len(cov))) @ factor.T

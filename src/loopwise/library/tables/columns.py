@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from loopwise.library.held import REWRITE, Held, known, on_arrays, plain, refuse
-from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
+from loopwise.library.held import REWRITE, known, on_arrays, plain, refuse
+from loopwise.library.intrinsics import Array, Scalar, refuse_example, refuse_unless, static
 from loopwise.library.registry import require_defaults
 from loopwise.library.tables import indexes
 from loopwise.library.tables.indexes import COLUMNS, Index, Names
 from loopwise.library.tables.items import Accessor, Base
+from loopwise.library.tables.selections import Selections, repeated
 
 _BY_POSITION = """array asarray asanyarray ascontiguousarray ndim shape allclose array_equal average
     bincount column_stack convolve corrcoef correlate count_nonzero cov diff digitize dot
@@ -19,19 +20,7 @@ _BY_POSITION = """array asarray asanyarray ascontiguousarray ndim shape allclose
     norm ones_like outer percentile polyfit ptp quantile searchsorted size solve sort trapezoid
     unique where zeros_like"""
 """NumPy's functions that take a pandas column as a plain array."""
-_METHODS = (
-    "all",
-    "any",
-    "argmax",
-    "argmin",
-    "cumprod",
-    "cumsum",
-    "max",
-    "mean",
-    "min",
-    "prod",
-    "sum",
-)
+_METHODS = "all any argmax argmin cumprod cumsum max mean min prod sum"
 """Those that call its method of the same name."""
 _MISSING_LABEL = (
     "`map` cannot be compiled with a key that is NaN.",
@@ -39,7 +28,7 @@ _MISSING_LABEL = (
 )
 
 
-class Column(Base):
+class Column(Base, Selections):
     _rewrite = REWRITE
 
     def _missing(self) -> Array:
@@ -84,7 +73,7 @@ class Column(Base):
         if name in _BY_POSITION.split():
             return on_arrays(function, args, kwargs)
         if args and args[0] is self:
-            if name in _METHODS and len(args) == 1 and not kwargs:
+            if name in _METHODS.split() and len(args) == 1 and not kwargs:
                 return getattr(self, name)()
             if name in ("std", "var") and len(args) == 1 and all(key == "ddof" for key in kwargs):
                 return getattr(self, name)(ddof=kwargs.get("ddof", 0))
@@ -101,10 +90,6 @@ class Column(Base):
     @property
     def empty(self) -> bool:
         return len(self) == 0
-
-    @property
-    def index(self) -> Any:
-        return self._index
 
     def _at_position(self, key: Any) -> Any:
         if (chosen := indexes.selection(self._index, key)) is not None:
@@ -133,9 +118,7 @@ class Column(Base):
     iat, at = iloc, loc
 
     def __getitem__(self, key: Any) -> Any:
-        return (
-            self._select(positional(key, self)) if isinstance(key, slice) else self._at_label(key)
-        )
+        return self._sliced(key) if isinstance(key, slice) else self._at_label(key)
 
     def get(self, key: Any, default: Any = None) -> Any:
         if isinstance(key, slice | tuple | list | np.ndarray | Base | Index):
@@ -171,15 +154,6 @@ class Column(Base):
 
     def copy(self) -> Self:
         return self._like(self._data)
-
-    def head(self, n: int = 5) -> Self:
-        return self._select(slice(None, n))
-
-    def tail(self, n: int = 5) -> Self:
-        return self._select(slice(len(self) if n == 0 else -n, None))
-
-    def sample(self, n: Any = None, **options: Any) -> Self:
-        return self._select(indexes.sampled(len(self), n, **options))
 
     def reset_index(self, *, drop: bool = False) -> Self:
         if not drop:
@@ -228,9 +202,6 @@ class Column(Base):
         ordered = self._like(self._data[order], self._index._reordered(order))
         return ordered.reset_index(drop=True) if ignore_index else ordered
 
-    def sort_index(self, *, ascending: bool = True) -> Self:
-        return self._select(self._index._column()._order(static(ascending)))
-
     def nlargest(self, n: int = 5) -> Self:
         return self._select(self._order(False)[: max(n, 0)])
 
@@ -261,11 +232,7 @@ class Column(Base):
         return self._index._label(self._best(False))
 
     def _is_repeated(self) -> Array:
-        """For each item, whether an earlier one is equal to it."""
-        order = np.argsort(self._data, kind="stable")
-        data, missing, found = self._data[order], self._missing()[order], np.zeros(len(self), bool)
-        found[order[1:]] = (data[1:] == data[:-1]) | (missing[1:] & missing[:-1])
-        return found
+        return repeated([self], np.arange(len(self)))
 
     def duplicated(self) -> Any:
         return self._numbers(self._is_repeated())
@@ -333,12 +300,5 @@ def _for_missing(mapping: dict[Any, Any]) -> Any:
     """pandas matches a key that is NaN, which a dict does not."""
     for key in mapping:
         if key != key:
-            refuse_unless(False, *_MISSING_LABEL)
+            refuse_example(*_MISSING_LABEL)
     return np.nan
-
-
-def positional(key: slice, owner: Held) -> slice:
-    """A slice in plain brackets counts positions if it has integers."""
-    if not all(x is None or indexes.is_position(x) for x in (key.start, key.stop, key.step)):
-        refuse("A slice of labels", owner, "Use a mask, or iloc with positions.")
-    return key

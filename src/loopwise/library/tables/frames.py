@@ -8,9 +8,10 @@ import numpy as np
 from loopwise.library.held import Held, Original, fetched, known, refuse
 from loopwise.library.intrinsics import Array, is_real, refuse_unless, static
 from loopwise.library.tables import indexes, rows
-from loopwise.library.tables.columns import Column, positional
+from loopwise.library.tables.columns import Column
 from loopwise.library.tables.items import Accessor, Base
 from loopwise.library.tables.numbers import Series
+from loopwise.library.tables.selections import Selections, repeated
 from loopwise.library.tables.stored import Table
 from loopwise.library.tables.timed import Times
 from loopwise.library.times.values import Time
@@ -28,6 +29,8 @@ def _reduction(name: str) -> Any:
     def reduce(self: "Frame", axis: Any = 0, **options: Any) -> Series:
         if not isinstance(axis, int) or self._common_dtype() is None:
             refuse(f"This `{name}`", self, "Select the columns of numbers, as in table[[...]].")
+        if static(axis) not in (0, 1):
+            raise ValueError(f"No axis named {axis} for object type DataFrame")
         if static(axis) == 0:
             each = [getattr(self._column(x), name)(**options) for x in self._names()]
             return Series(np.array(each), self.columns, None)
@@ -37,7 +40,7 @@ def _reduction(name: str) -> Any:
     return reduce
 
 
-class Frame(Table):
+class Frame(Table, Selections):
     original = Original("pandas", "DataFrame")
     _row = rows.SeriesRow
     _rewrite = "Do that outside the function, or work on single columns, or on to_numpy()."
@@ -57,10 +60,6 @@ class Frame(Table):
     @property
     def empty(self) -> bool:
         return self.size == 0
-
-    @property
-    def index(self) -> Any:
-        return self._index
 
     @property
     def columns(self) -> Any:
@@ -88,7 +87,7 @@ class Frame(Table):
         if indexes.is_mask(key):
             return self._select(indexes.mask_for(self._index, key))
         if isinstance(key, slice):
-            return self._select(positional(key, self))
+            return self._sliced(key)
         if isinstance(key, list | indexes.Names):
             return self._with_columns(key)
         if isinstance(key, Held | np.ndarray | tuple) or callable(key):
@@ -185,15 +184,6 @@ class Frame(Table):
             (table._index._label(k, True), rows.IteratedRow(table, k)) for k in range(len(table))
         )
 
-    def head(self, n: int = 5) -> Self:
-        return self._select(slice(None, n))
-
-    def tail(self, n: int = 5) -> Self:
-        return self._select(slice(len(self) if n == 0 else -n, None))
-
-    def sample(self, n: Any = None, **options: Any) -> Self:
-        return self._select(indexes.sampled(len(self), n, **options))
-
     def reset_index(self, *, drop: bool = False) -> Self:
         if not drop:
             refuse("`reset_index` without drop=True", self, self._rewrite)
@@ -222,23 +212,13 @@ class Frame(Table):
             refuse("This `keep`", self, 'Give "first" or "last".')
         columns = [self._sortable(x) for x in _listed(self.columns if subset is None else subset)]
         order = np.arange(len(self)) if keep == "first" else np.arange(len(self))[::-1].copy()
-        for column in columns:
-            order = order[np.argsort(column._data[order], kind="stable")]
-        found, repeats = np.zeros(len(self), bool), np.ones(len(order[1:]), bool)
-        for column in columns:
-            data, missing = column._data[order], column._missing()[order]
-            repeats = repeats & ((data[1:] == data[:-1]) | (missing[1:] & missing[:-1]))
-        found[order[1:]] = repeats
-        return Series(found, self._index, None)
+        return Series(repeated(columns, order), self._index, None)
 
     def _sortable(self, name: Any) -> Any:
         column = self[name]
         if not isinstance(column, Column):
-            refuse(
-                f"Comparing the items of the column {name!r}",
-                self,
-                "Give it one of NumPy's dtypes.",
-            )
+            what = f"Comparing the items of the column {name!r}"
+            refuse(what, self, "Give it one of NumPy's dtypes.")
         return column
 
     def _reordered(self, order: Array) -> Self:
@@ -255,9 +235,6 @@ class Frame(Table):
         for name, way in list(zip(names, ways, strict=True))[::-1]:
             table = table._reordered(table._sortable(name)._order(static(way)))
         return table.reset_index(drop=True) if ignore_index else table
-
-    def sort_index(self, *, ascending: bool = True) -> Self:
-        return self._select(self._index._column()._order(static(ascending)))
 
     def nlargest(self, n: int, columns: Any) -> Self:
         return self.sort_values(columns, ascending=False).head(n if n > 0 else 0)

@@ -176,7 +176,7 @@ class Index(Held):
 
 
 class Whole(Index):
-    """Every row, in order. `_picks` only has their number."""
+    """Every row, in order. Only the length of `_picks` counts."""
 
     def _position(self, k: Any) -> Any:
         return k
@@ -278,18 +278,3 @@ def selection(index: Index, key: Any) -> Any:
     if np.any((key < -len(index)) | (key >= len(index))):
         raise IndexError("positional indexers are out-of-bounds")
     return key
-
-
-def sampled(
-    count: int, n: Any, *, frac: Any = None, replace: bool = False, random_state: Any = None
-) -> Array:
-    """The positions that `sample` draws."""
-    if n is not None and frac is not None:
-        raise ValueError("Please enter a value for `frac` OR `n`, not both")
-    if frac is not None and (frac < 0 or (frac > 1 and not replace)):
-        raise ValueError("`frac` must not be negative, nor above 1 unless `replace` is true")
-    size = round(frac * count) if frac is not None else 1 if n is None else n
-    if random_state is None:
-        return np.random.choice(count, size, replace)
-    rng = np.random.RandomState(random_state) if is_position(random_state) else random_state
-    return rng.choice(count, size, replace)

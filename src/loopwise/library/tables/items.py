@@ -73,7 +73,7 @@ class Base(Held, Source):
 
 
 class Plain(Base):
-    """One that has a dtype of NumPy's all the same."""
+    """Such a column whose dtype is one of NumPy's, as complex numbers are."""
 
     @property
     def values(self) -> Array:

@@ -37,7 +37,7 @@ def _is_numpys(dtype: Any) -> bool:
 def _operator(function: Callable[..., Any], kinds: str = "iuf") -> tuple[Any, Any]:
     """The method and its reflection, for the kinds of dtype on which pandas does as NumPy does."""
 
-    def apply(self: "Series", other: Any, reflected: bool = False) -> Any:
+    def apply(self: "Series", other: Any, reflected: bool) -> Any:
         a, b = self._data, self._aligned(other)
         if isinstance(b, Time) and function is operator.mul:
             return indexes.COLUMNS["times"]._of(b * a, self._index)
@@ -56,7 +56,9 @@ def _operator(function: Callable[..., Any], kinds: str = "iuf") -> tuple[Any, An
             )
         return self._like(function(b, a) if reflected else function(a, b))
 
-    return apply, lambda self, other: apply(self, other, True)
+    return lambda self, other: apply(self, other, False), lambda self, other: apply(
+        self, other, True
+    )
 
 
 def _in_place(function: Callable[..., Any]) -> Any:
@@ -180,7 +182,7 @@ class Series(Summaries):
             return self.where(self.notna(), value)  # type: ignore[no-any-return]
         if isinstance(value, Held) or np.ndim(value) or np.result_type(value).kind not in "iuf":
             refuse("`fillna` with anything but one real number", self)
-        return self._like(self._filled(value, True))
+        return self._like(self._filled(value))
 
     def _replaced(self, keep: Array, other: Any) -> Any:
         """Integers stay so if they can hold all that replaces them."""
@@ -216,30 +218,26 @@ class Series(Summaries):
         if is_real(lower) and is_real(upper):
             cause = "`clip` cannot be compiled for bounds that are out of order."
             refuse_unless(not lower > upper, cause, "Swap them.")
-        x = (
-            self.copy()
-            if lower is None
-            else self._replaced(~(self._data < self._aligned(lower)), lower)
-        )
-        return x if upper is None else x._replaced(~(self._data > self._aligned(upper)), upper)
+        x = self.copy()
+        if lower is not None:
+            x = x._replaced(~(self._data < self._aligned(lower)), lower)
+        if upper is not None:
+            x = x._replaced(~(self._data > self._aligned(upper)), upper)
+        return x
 
     def _floats(self, what: str) -> Array:
         if self.dtype.kind == "b":
             refuse(f"`{what}`, which gives objects for bools,", self, "Use astype(int) first.")
         return self._data if self.dtype.kind == "f" else self._data.astype(np.float64)
 
-    def _require_moved(self, periods: int) -> None:
-        if self.dtype.kind != "f":
-            refuse_unless(periods != 0, "A shift by zero cannot be compiled.", "Test for it first.")
-
     def shift(self, periods: int = 1, *, fill_value: Any = None) -> Self:
         if fill_value is None:
-            self._require_moved(periods)
+            gives_floats = self.dtype.kind == "f" or periods != 0
+            refuse_unless(gives_floats, "A shift by zero cannot be compiled.", "Test for it first.")
             return self._like(self._shifted(self._floats("shift"), periods, np.nan))
         fill = _without_dtype(fill_value)
-        if np.result_type(self._data, fill) != self.dtype or (self.dtype == bool) != isinstance(
-            fill, bool
-        ):
+        is_same_kind = (self.dtype == bool) == isinstance(fill, bool)
+        if not is_same_kind or np.result_type(self._data, fill) != self.dtype:
             refuse("A `fill_value` of another dtype", self, "Use astype first.")
         return self._like(self._shifted(self._data, periods, fill))
 
@@ -248,9 +246,8 @@ class Series(Summaries):
         if x.dtype.kind == "i" and x.dtype.itemsize <= 2:
             x, kind = x.astype(np.float32), np.dtype(np.float32)
         steps = (x - self._shifted(x, periods, 0)).astype(kind)
-        return self._like(
-            np.where(self._shifted(np.ones(len(x), bool), periods, False), steps, np.nan)
-        )
+        has_earlier = self._shifted(np.ones(len(x), bool), periods, False)
+        return self._like(np.where(has_earlier, steps, np.nan))
 
     def pct_change(self, periods: int = 1) -> Any:
         return self / self.shift(periods) - 1

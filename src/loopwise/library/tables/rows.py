@@ -1,5 +1,6 @@
 """One row of a table. Each field is read from its column when it is asked for."""
 
+import collections
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ import numpy as np
 from loopwise.library.held import Held, Original, refuse
 from loopwise.library.intrinsics import Array, folded, is_static, static
 from loopwise.library.tables import indexes
+from loopwise.library.tables.items import Accessor
 from loopwise.library.tables.numbers import Series
 
 _UNROLLED = 32
@@ -90,14 +92,6 @@ class Record(Row):
         return iter([self._field(name) for name in self._names()])
 
 
-class _Accessor:
-    def __init__(self, get: Any) -> None:
-        self.get = get
-
-    def __getitem__(self, key: Any) -> Any:
-        return self.get(key)
-
-
 class SeriesRow(Row):
     """Of a mapped DataFrame. Apart from its fields, it is a Series."""
 
@@ -136,15 +130,13 @@ class SeriesRow(Row):
     def values(self) -> Array:
         return self._array().copy()
 
+    def _located(self, key: Any) -> Any:
+        is_field = is_static(key) and indexes.is_position(key)
+        return self._at_position(key) if is_field else self._plain().iloc[key]
+
     @property
-    def iloc(self) -> _Accessor:
-        return _Accessor(
-            lambda key: (
-                self._at_position(key)
-                if is_static(key) and indexes.is_position(key)
-                else self._plain().iloc[key]
-            )
-        )
+    def iloc(self) -> Accessor:
+        return Accessor(self, self._located)
 
     def get(self, key: Any, default: Any = None) -> Any:
         return self._field(static(key)) if static(key) in self._names() else default
@@ -177,8 +169,6 @@ class IteratedRow(LocatedRow):
 
 
 def _tuple_fields(names: tuple[Any, ...]) -> tuple[str, ...]:
-    import collections
-
     return collections.namedtuple("Pandas", [*map(str, names)], rename=True)._fields  # type: ignore[attr-defined, no-any-return]
 
 

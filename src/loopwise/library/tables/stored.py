@@ -31,7 +31,7 @@ def _positions(names: tuple[Any, ...], wanted: tuple[Any, ...]) -> tuple[int, ..
 
 @dataclass(frozen=True, eq=False)
 class Table(Held, Source):
-    """As it stands, a table of Arrow or Polars that is mapped."""
+    """A mapped table of Arrow or Polars, and the base of the other kinds."""
 
     _rows: Index
     """In the store, which it holds."""
@@ -203,10 +203,8 @@ class Groups(Held, Source):
         refuse("Making an array", self, self._rewrite)
 
     def _example(self, index: int) -> Any:
-        picks, whole = (
-            self._order[self._offsets[index] : self._offsets[index + 1]].copy(),
-            self._whole,
-        )
+        start, stop = self._offsets[index], self._offsets[index + 1]
+        picks, whole = self._order[start:stop].copy(), self._whole
         chosen = Index(whole._index._store, picks, True)
         if isinstance(whole, Table):
             return whole.__class__(chosen, chosen, None, {})

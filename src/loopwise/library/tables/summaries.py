@@ -23,7 +23,7 @@ class Summaries(Column):
         x = self._data
         return x[x == x] if skipna and x.dtype.kind == "f" else x
 
-    def _filled(self, value: Scalar, skipna: bool) -> Array:
+    def _filled(self, value: Scalar, skipna: bool = True) -> Array:
         x = self._data
         return np.where(x != x, x.dtype.type(value), x) if skipna and x.dtype.kind == "f" else x
 
@@ -41,10 +41,6 @@ class Summaries(Column):
 
     def all(self, *, skipna: bool = True) -> Scalar:
         return self._data.all()
-
-    def cumsum(self, *, skipna: bool = True) -> Self:
-        x, sums = self._data, self._filled(0, skipna).cumsum()
-        return self._like(np.where(x != x, x, sums) if x.dtype.kind == "f" else sums)
 
     def mean(self, *, skipna: bool = True) -> Scalar:
         total = self._filled(0, skipna).sum(dtype=np.float64)
@@ -77,9 +73,12 @@ class Summaries(Column):
     def max(self, *, skipna: bool = True) -> Scalar:
         return self._extreme(np.max, skipna)
 
-    def _running(self, ufunc: Any, neutral: float) -> Self:
-        x, found = self._data, ufunc.accumulate(self._filled(neutral, True))
+    def _running(self, ufunc: Any, neutral: float, skipna: bool = True) -> Self:
+        x, found = self._data, ufunc.accumulate(self._filled(neutral, skipna))
         return self._like(np.where(x != x, x, found) if x.dtype.kind == "f" else found)
+
+    def cumsum(self, *, skipna: bool = True) -> Self:
+        return self._running(np.add, 0, skipna)
 
     def cumprod(self) -> Self:
         return self._running(np.multiply, 1)
@@ -128,9 +127,8 @@ class Summaries(Column):
     def rank(self, *, ascending: bool = True, pct: bool = False) -> Any:
         """Ties share their mean rank."""
         x, ordered = self._data, np.sort(self._present(True))
-        ranks: Array = (
-            np.searchsorted(ordered, x) + np.searchsorted(ordered, x, side="right") + 1
-        ) / 2
+        below, through = np.searchsorted(ordered, x), np.searchsorted(ordered, x, side="right")
+        ranks: Array = (below + through + 1) / 2
         ranks = np.where(x != x, np.nan, ranks if ascending else len(ordered) + 1 - ranks)
         return self._numbers(ranks / len(ordered) if pct else ranks)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from loopwise.library.held import Held, imported, refuse
+from loopwise.library.held import Held, imported, plain, refuse
 from loopwise.library.intrinsics import Array, folded, refuse_unless
 from loopwise.library.tables import indexes
 from loopwise.library.tables.columns import Column
@@ -124,7 +124,11 @@ class Times(Column):
     def fillna(self, value: Any) -> Self:
         own, other = in_one_unit(self._array(), self._operand(value))
         fill = other._as(self._coding._unit)
-        refuse_unless(np.all(fill._as(own._unit)._ticks == other._ticks), *_FINER)
+        refuse_unless(
+            np.all(fill._as(own._unit)._ticks == other._ticks),
+            "`fillna` cannot be compiled for a value in a finer unit.",
+            "Round it to the column's unit.",
+        )
         ticks = np.where(self._missing(), fill._ticks, self._data)
         return self.__class__(ticks, self._index, self._recoded(other._has_gaps))
 
@@ -176,12 +180,6 @@ class Times(Column):
         return _Fields(self)
 
 
-_FINER = (
-    "`fillna` cannot be compiled for a value in a finer unit.",
-    "Round it to the column's unit.",
-)
-
-
 class _Fields:
     def __init__(self, column: Times) -> None:
         self._column, self._times = column, column._whole()
@@ -211,7 +209,7 @@ class _Fields:
 
 def is_missing(x: Any) -> Any:
     """`pd.isna`."""
-    x = x._plain() if isinstance(x, Held) else x
+    x = plain(x)
     if isinstance(x, Column):
         return x.isna()
     if isinstance(x, Time):

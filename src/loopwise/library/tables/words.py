@@ -47,9 +47,8 @@ class Vocabulary:
         return all(self.words[k] == other.words[k] for k in range(len(self.words)))
 
     def code(self, word: Any) -> Any:
-        if isinstance(word, Held) or not (
-            isinstance(word, str) if self.holds == "text" else is_real(word)
-        ):
+        is_right_kind = isinstance(word, str) if self.holds == "text" else is_real(word)
+        if isinstance(word, Held) or not is_right_kind:
             return _NO_CODE
         low, high = 0, len(self.order) - 1
         while low < high:
@@ -102,10 +101,9 @@ class Words(Column):
     @property
     def values(self) -> Array:
         """An array of strings can only be indexed and iterated, which pandas' own does alike."""
-        return self._array() if self._coding.holds == "text" else self._no_values()
-
-    def _no_values(self) -> Array:
-        refuse("`values`, for categories,", self, "Use to_numpy().")
+        if self._coding.holds != "text":
+            refuse("`values`, for categories,", self, "Use to_numpy().")
+        return self._array()
 
     def _matches(self, label: Any) -> Array:
         return self._data == np.int64(self._coding.code(label))

@@ -61,12 +61,18 @@ def is_numeric(x: Any) -> bool:
     return is_real(x) or (isinstance(x, np.ndarray) and x.dtype.kind in "iuf")
 
 
+def _as_duration(x: Any, other: Any) -> Any:
+    """Beside one of NumPy's, an integer is a duration with no unit."""
+    if is_integer(x) and isinstance(other, Time) and other._home == NUMPY:
+        return made(False, NUMPY, "generic", False, np.int64(x))
+    return x
+
+
 def compare(test: Callable[..., Any], a: Time, b: Any) -> Any:
     is_equality = test is operator.eq or test is operator.ne
     if is_equality and not np.ndim(a._ticks) and a._home != NUMPY and not isinstance(b, Held):
         return NotImplemented if b is None or isinstance(b, str) or is_real(b) else _unlike(a, b)
-    if a._home == NUMPY and not a._is_moment and is_integer(b):
-        b = made(False, NUMPY, "generic", False, np.int64(b))
+    b = b if a._is_moment else _as_duration(b, a)
     if not isinstance(b, Time) or a._is_moment != b._is_moment:
         _unlike(a, b)
     home, unit = _home(a, b), units.finer(a._unit, b._unit)
@@ -77,10 +83,7 @@ def compare(test: Callable[..., Any], a: Time, b: Any) -> Any:
 
 
 def add(a: Any, b: Any, sign: int) -> Any:
-    if isinstance(a, Time) and a._home == NUMPY and is_integer(b):
-        b = made(False, NUMPY, "generic", False, np.int64(b))
-    if isinstance(b, Time) and b._home == NUMPY and is_integer(a):
-        a = made(False, NUMPY, "generic", False, np.int64(a))
+    a, b = _as_duration(a, b), _as_duration(b, a)
     if not (isinstance(a, Time) and isinstance(b, Time)):
         _unlike(a, b)
     if b._is_moment and a._is_moment == (sign > 0):
@@ -111,13 +114,18 @@ def scale(a: Time, x: Any, divides: bool) -> Any:
         raise ZeroDivisionError("division by zero")
     wide, factor = np.float64(ticks), np.float64(x)
     rough = wide / factor if divides else wide * factor
+    fits = np.abs(rough) < 2.0**63
+    if a._home == PYTHON and not is_integer(x):  # Python is exact, so no float may lose a tick.
+        fits = (np.abs(rough) < 2.0**52) & (np.int64(wide) == ticks)
     refuse_unless(
-        np.all(np.abs(rough) < (2.0**52 if a._home == PYTHON and not is_integer(x) else 2.0**63)),
+        np.all(fits),
         "A duration is scaled to one that is not finite, or is too large for its unit.",
         "Test the factor first.",
     )
     if is_integer(x) and not divides:
         found = ticks * np.int64(x)
+    elif is_integer(x) and a._home == PYTHON:
+        found = np.sign(np.int64(x)) * units.nearest_quotient(ticks, np.abs(np.int64(x)))
     elif a._home == PYTHON:
         excess = fma(-rough, factor, wide) * factor if divides else fma(wide, factor, -rough)
         found = np.int64(_nearest(rough, excess))
@@ -130,7 +138,7 @@ def scale(a: Time, x: Any, divides: bool) -> Any:
 
 
 def _floored(a: Time, x: Any) -> Any:
-    """NumPy, and so a column, rounds toward zero all the same."""
+    """`a // x`, which NumPy, and so a column, rounds toward zero."""
     if a._home == NUMPY or np.ndim(a._ticks) or np.ndim(x):
         return scale(a, x, True)
     if x == 0:

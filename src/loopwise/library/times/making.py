@@ -11,20 +11,13 @@ from loopwise.library.tables.indexes import COLUMNS
 from loopwise.library.times import units
 from loopwise.library.times.arithmetic import is_integer, is_numeric
 from loopwise.library.times.units import NANOSECONDS, NAT
-from loopwise.library.times.values import (
-    DATE,
-    NUMPY,
-    PANDAS,
-    PYTHON,
-    NotATime,
-    Time,
-    made,
-)
+from loopwise.library.times.values import DATE, NUMPY, PANDAS, PYTHON, NotATime, Time, made
 
 _PYTHONS = {
-    **{"microseconds": "us", "milliseconds": "ms", "seconds": "s", "minutes": "m"},
-    **{"hours": "h", "days": "D", "weeks": "W"},
-}
+    "microseconds": "us", "milliseconds": "ms", "seconds": "s", "minutes": "m", "hours": "h",
+    "days": "D", "weeks": "W",
+}  # fmt: skip
+"""The unit of each of `timedelta`'s parameters, in the order in which it adds them."""
 _PANDAS_UNITS = {**_PYTHONS, "day": "D", "hour": "h", "min": "m", "minute": "m", "second": "s"}
 
 
@@ -106,9 +99,8 @@ def pandas_timedelta(value: Any = None, unit: Any = None, **parts: Any) -> Any:
     seconds = hours * 3600 + x["minutes"] * 60 + x["seconds"]
     if all(is_integer(y) for y in parts.values()):
         ticks = seconds * 10**6 + x["milliseconds"] * 1000 + x["microseconds"]
-        return made(False, PANDAS, "us", False, np.int64(ticks))._as(
-            folded(_unit_kept, "us", False)
-        )
+        kept = folded(_unit_kept, "us", False)
+        return made(False, PANDAS, "us", False, np.int64(ticks))._as(kept)
     ticks = int(x["microseconds"] * 1000) + int(x["milliseconds"] * 10**6) + int(seconds * 10**9)
     return made(False, PANDAS, "ns", False, np.int64(ticks))
 

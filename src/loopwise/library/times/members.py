@@ -20,7 +20,7 @@ _REPLACEABLE = "year", "month", "day", "hour", "minute", "second"
 
 
 def _method(operation: Callable[..., Any]) -> Callable[..., Any]:
-    """A column has the last word."""
+    """An operator, which leaves it to the other operand if that is a column."""
 
     def apply(self: Time, other: Any) -> Any:
         other = self._beside(other)
@@ -55,10 +55,10 @@ def rounded(x: Time, frequency: Any, how: str) -> Any:
     step, ticks = folded(_period, frequency) // NANOSECONDS[x._unit], x._filled()
     if step == 0:
         return x
-    count, rest = ticks // step, ticks % step
-    if how != "floor":
-        is_past = (2 * rest > step) | ((2 * rest == step) & (count % 2 == 1))
-        count = count + (rest > 0 if how == "ceil" else is_past)
+    if how == "round":
+        count = units.nearest_quotient(ticks, step)
+    else:
+        count = ticks // step if how == "floor" else -(-ticks // step)
     return x._like(x._keeping_gaps(count * step))
 
 

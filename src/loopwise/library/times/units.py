@@ -15,10 +15,12 @@ NAT = -(2**63)
 """The ticks of "not a time"."""
 LONGEST = 2**63 - 1
 NANOSECONDS = {
-    **{"W": 7 * 86_400 * 10**9, "D": 86_400 * 10**9, "h": 3_600 * 10**9, "m": 60 * 10**9},
-    **{"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1},
-}
-UNITS = ("generic", "Y", "M", *NANOSECONDS)
+    "W": 7 * 86_400 * 10**9, "D": 86_400 * 10**9, "h": 3_600 * 10**9, "m": 60 * 10**9,
+    "s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1,
+}  # fmt: skip
+_UNEVEN = "Y", "M"
+"""The units that have no fixed length."""
+UNITS = ("generic", *_UNEVEN, *NANOSECONDS)
 """From the coarsest."""
 _ERA, _MARCH_OF_YEAR_ZERO = 146_097, 719_468
 """The days in 400 years, and those before 1970."""
@@ -28,8 +30,14 @@ def pick(condition: Any, a: Any, b: Any) -> Any:
     return np.where(condition, a, b)[()]
 
 
+def nearest_quotient(ticks: Array, divisor: Any) -> Array:
+    """For a positive `divisor`. A tie goes to the even one."""
+    count, rest = ticks // divisor, ticks % divisor
+    return count + ((rest > divisor - rest) | ((rest == divisor - rest) & (count % 2 == 1)))
+
+
 def finer(a: str, b: str) -> str:
-    if (a == "W" and b in "YM") or (b == "W" and a in "YM"):
+    if (a == "W" and b in _UNEVEN) or (b == "W" and a in _UNEVEN):
         return "D"
     return a if UNITS.index(a) > UNITS.index(b) else b
 
@@ -46,15 +54,15 @@ def converted(ticks: Array, old: str, new: str, is_moment: bool) -> Array:
     """Rounded down. The ticks are not those of NaT."""
     if old in (new, "generic"):
         return ticks
-    if old in "YM" and new in "YM":
+    if old in _UNEVEN and new in _UNEVEN:
         return ticks * 12 if new == "M" else ticks // 12
-    if old in "YM" or new in "YM":
+    if old in _UNEVEN or new in _UNEVEN:
         if not is_moment:
             raise UnsupportedError(
                 "A duration in months or years has no exact length in other units.",
                 'Subtract dates in days, as in a.astype("datetime64[D]") - b.',
             )
-        if old in "YM":
+        if old in _UNEVEN:
             months = converted(ticks, old, "M", True)
             return converted(days_of(1970 + months // 12, months % 12 + 1, 1), "D", new, True)
         year, month, _ = date_of(converted(ticks, old, "D", True))
@@ -113,17 +121,17 @@ def part(ticks: Array, unit: str, small: str, large: str) -> Array:
 
 
 _PARTS = {
-    **{"hour": ("h", "D"), "minute": ("m", "h"), "second": ("s", "m"), "seconds": ("s", "D")},
-    **{"microsecond": ("us", "s"), "microseconds": ("us", "s")},
-    **{"nanosecond": ("ns", "us"), "nanoseconds": ("ns", "us")},
-}
+    "hour": ("h", "D"), "minute": ("m", "h"), "second": ("s", "m"), "seconds": ("s", "D"),
+    "microsecond": ("us", "s"), "microseconds": ("us", "s"),
+    "nanosecond": ("ns", "us"), "nanoseconds": ("ns", "us"),
+}  # fmt: skip
 _SYNONYMS = {"day_of_week": "dayofweek", "day_of_year": "dayofyear", "daysinmonth": "days_in_month"}
 OF_DURATIONS = "days", "seconds", "microseconds", "nanoseconds"
 FLAGS = "is_leap_year", "is_month_start", "is_month_end"
 OF_MOMENTS = (
-    *("year", "month", "day", "hour", "minute", "second", "microsecond", "nanosecond", "quarter"),
-    *("dayofweek", "dayofyear", "days_in_month", *_SYNONYMS, *FLAGS),
-)
+    "year", "month", "day", "hour", "minute", "second", "microsecond", "nanosecond", "quarter",
+    "dayofweek", "dayofyear", "days_in_month", *_SYNONYMS, *FLAGS,
+)  # fmt: skip
 
 
 def field(name: str, ticks: Array, unit: str) -> Array:
