@@ -16,6 +16,12 @@ class Location(NamedTuple):
     line: int
     function: str
     caller: Location | None = None
+    typed: str = ""
+    """The line itself, if it was typed at a prompt and so is in no file."""
+
+    @property
+    def source(self) -> str:
+        return (self.typed or linecache.getline(self.file, self.line)).strip()
 
     @staticmethod
     def under(inner: Location | None, caller: Location | None) -> Location | None:
@@ -29,8 +35,7 @@ class Location(NamedTuple):
         entries, location = [], self
         while True:
             text = f'  File "{location.file}", line {location.line}, in {location.function}'
-            source = linecache.getline(location.file, location.line).strip()
-            entries.append(f"{text}\n    {source}" if source else text)
+            entries.append(f"{text}\n    {location.source}" if location.source else text)
             if location.caller is None:
                 return "\n".join(dict.fromkeys(reversed(entries)))
             location = location.caller

@@ -57,6 +57,19 @@ def test_every_example_may_fail():
     assert repr(lw.vmap(never, errors="collect")([1, 2])[1]) == repr(
         {k - 1: ValueError(k) for k in (1, 2)}
     )
+    for options in OPTIONS:
+        results, ok = lw.vmap(never, errors="mask", fill=-1, **options)([1, 2])
+        assert (results.tolist(), ok.tolist()) == ([-1, -1], [False, False])
+    assert lw.vmap(never, errors="collect", fill=-1)([1, 2])[0].tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize("errors", ["mask", "collect"])
+def test_misuse_of_a_combinator_is_no_failed_example(errors):
+    def widen(x):
+        return lw.while_loop(lambda y: x > 1, lambda y: np.ones(2), x)
+
+    with pytest.raises(ValueError, match=r"from shape \(\) to shape \(2,\)"):
+        lw.vmap(widen, errors=errors)([1.0, 2.0])
 
 
 @pytest.mark.parametrize(

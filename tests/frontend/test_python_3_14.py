@@ -95,3 +95,41 @@ def test_dataclasses_compare_field_by_field():
         return point == Point(x, n), point == point, point != Point(x), Point(n) == Point(1)
 
     assert_same(fn, INTS)
+
+
+def counted(n):
+    yield from range(n)
+
+
+@pytest.mark.parametrize("items", [range, np.arange, counted])
+def test_a_strict_map(items):
+    def total(a, b, c):
+        return sum(map(lambda x, y, z: x * y + z, items(a), items(b), items(c), strict=True))
+
+    assert_same(lambda n: total(n, n, n), np.arange(5))
+    for lengths in (3, 2, 3), (3, 3, 2), (2, 3, 3), (2, 2, 3):
+        assert_same_error(total, *([n] for n in lengths))
+
+
+def test_a_strict_map_raises_only_at_its_end():
+    def fn(n):
+        pairs = iter(range(2 * n + 2))
+        return (
+            next(map(max, range(n + 1), (3, 4), strict=True)),
+            sum(map(lambda a, b: a * b, pairs, pairs, strict=True)),
+            sum(map(max, range(n), (3, 4), strict=n == 2)),
+            sum(map(abs, range(n), strict=True)),
+        )
+
+    assert_same(fn, np.arange(5))
+
+
+def test_from_number():
+    def fn(n):
+        z = complex.from_number(n * 1j) + complex.from_number(int(n))
+        return float.from_number(n), float.from_number(n > 0 or 0.5), z
+
+    assert_same(fn, INTS)
+    assert_same_error(lambda n: float.from_number(str(n)), INTS)
+    assert_same_error(lambda n: complex.from_number(str(n)), INTS)
+    assert_same_error(lambda n: float.from_number(complex(n)), INTS)

@@ -33,6 +33,11 @@ DType: TypeAlias = Any
 """Whatever `np.dtype` accepts, or None for the function's default."""
 
 
+def as_float(x: Any) -> float:
+    """`float(x)`, as a function in C takes its argument: a string will not do."""
+    return math.ldexp(x, 0)
+
+
 def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     """`a * b + c`, rounded once."""
     kind = np.result_type(a, b, c).type

@@ -208,8 +208,10 @@ def test_the_command_of_python_dash_c():
 
 @pytest.mark.skipif(sys.version_info < (3, 13), reason="the prompt keeps no source before 3.13")
 def test_the_prompt():
-    run = subprocess.run([sys.executable, "-i"], input=TYPED, capture_output=True, text=True)
+    typed = f"{TYPED}lw.vmap(lambda n: 1 // n)([0])\n"
+    run = subprocess.run([sys.executable, "-i"], input=typed, capture_output=True, text=True)
     assert "got [2 3]" in run.stdout, run.stderr
+    assert "in <lambda>\n    lw.vmap(lambda n: 1 // n)([0])" in run.stderr.partition("Raised in")[2]
 
 
 @pytest.mark.skipif(sys.version_info < (3, 13), reason="new in 3.13")
@@ -243,6 +245,34 @@ def test_functions_defined_under_the_time_magic(shell):
         shell.run_cell(cell, store_history=True).raise_error()
     for name in ("first", "halve", "last", "inline"):
         assert_same(shell.user_ns[name], INTS)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%timeit -n1 -r 1 -q -o kept.append(lambda n: n if n > 1  else 3)",
+        "%timeit -n 1 -r1 step = 3; kept.append(lambda n: n if n > 1 else step)",
+        f"%%timeit -n1 -r1\n{HALVE}kept.append(halve)",
+        "%%timeit -n1 -r1 step = 3; first = lambda n: n or step\n"
+        "def second(n):\n    return first(n) if n < step else third(n)\n"
+        "def third(n):\n    return sum(k for k in range(n) if k != step)\n"
+        "kept.append(second)",
+    ],
+)
+def test_functions_defined_under_the_timeit_magic(shell, cell):
+    shell.user_ns["kept"] = kept = []
+    shell.run_cell(cell, store_history=True).raise_error()
+    assert_same(kept[0], INTS)
+
+
+def test_errors_show_the_line_that_was_typed(shell):
+    for k in (1, 2):
+        cell = f"%%time\ndef f{k}(n):\n    return [{k} // int(n) for _ in 'a']"
+        shell.run_cell(cell, store_history=True).raise_error()
+    for k in (1, 2):
+        with pytest.raises(ZeroDivisionError) as caught:
+            lw.vmap(shell.user_ns[f"f{k}"])([1, 0])
+        assert caught.value.__notes__[0].endswith(f"return [{k} // int(n) for _ in 'a']")
 
 
 def test_typed_source_travels_with_a_pickle(shell):

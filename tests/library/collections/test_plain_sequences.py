@@ -16,6 +16,7 @@ from loopwise.library import registry
 from loopwise.library.collections import bisection, heaps, lists
 from loopwise.library.collections.deques import Deque
 from loopwise.library.python import iteration
+from loopwise.library.registry import REPLACEMENTS
 from tests.library.collections.twins import during_iteration, in_step, outcome
 
 SEEDS = range(8)
@@ -122,10 +123,10 @@ def test_heaps_keep_pythons_arrangement(seed):
     for _ in range(200):
         items = numbers(rng, 40) + rng.choice([[], [], [math.nan], [None]])
         rng.shuffle(items)
-        for name in "heappush", "heapreplace", "heappushpop":
-            assert_alike(getattr(heaps, name), getattr(heapq, name), items, number(rng))
-        assert_alike(heaps.heappop, heapq.heappop, items)
-        assert_alike(heaps.heapify, heapq.heapify, items)
+        for name in "heappush", "heapreplace", "heappushpop", "heappop", "heapify":
+            args = () if name in ("heappop", "heapify") else (number(rng),)
+            for each in filter(vars(heapq).get, (name, f"{name}_max")):
+                assert_alike(REPLACEMENTS[f"heapq.{each}"], getattr(heapq, each), items, *args)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

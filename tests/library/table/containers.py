@@ -51,6 +51,14 @@ def heaped(row):
     return taken, digest(heap)
 
 
+def heaped_by_largest(row):
+    heap = positives(row)
+    heapq.heapify_max(heap)
+    heapq.heappush_max(heap, int(row[0]))
+    taken = heapq.heapreplace_max(heap, 4), heapq.heappushpop_max(heap, 3), heapq.heappop_max(heap)
+    return taken, digest(heap)
+
+
 def inserted(row):
     items = []
     for v in row:
@@ -106,6 +114,13 @@ ENTRIES = [
         (ROWS,),
     ),
     Entry(numpy("heapify heappop heappush heappushpop heapreplace", "heapq"), heaped, (ROWS,)),
+    Entry(
+        numpy("heapify_max heappop_max heappush_max heappushpop_max heapreplace_max", "heapq"),
+        heaped_by_largest,
+        (ROWS,),
+        note="Python 3.14 and later.",
+        python=(3, 14),
+    ),
     Entry(
         numpy("nlargest nsmallest", "heapq"),
         lambda v: (heapq.nsmallest(3, v), digest(heapq.nlargest(v[0], v, key=abs))),

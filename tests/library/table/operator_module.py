@@ -2,6 +2,8 @@
 
 import operator as op
 
+import numpy as np
+
 from tests.library.entry import Entry
 from tests.library.samples import Samples, numpy
 
@@ -43,5 +45,12 @@ ENTRIES = [
         lambda row: op.length_hint(row[row > 0]),
         (draw.integer(0, 3, 4),),
         note="Not of an iterator.",
+    ),
+    Entry(
+        numpy("is_none is_not_none", "operator"),
+        lambda k: (op.is_none(k or None), sum(filter(op.is_not_none, (k, None, k - 1 or None)))),
+        (np.arange(3),),
+        note="Python 3.14 and later.",
+        python=(3, 14),
     ),
 ]

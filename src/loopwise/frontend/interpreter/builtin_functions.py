@@ -53,9 +53,19 @@ def _convert(kind: type, x: object = 0, /, *rest: object, **named: object) -> ob
     return protocol.of(x).convert(kind)
 
 
+def _from_number(kind: type, x: object, /) -> object:
+    if not protocol.of(x).defines(f"__{kind.__name__}__", "__float__", "__index__"):
+        failures.fail(TypeError(f"must be real number, not {protocol.type_name(x)}"))
+    return protocol.of(x).convert(kind)
+
+
 for _kind in (int, float):
     native(f"builtins.{_kind.__name__}")(functools.partial(_convert, _kind))
 
+native("builtins.complex.from_number")(functools.partial(_from_number, complex))
+native("builtins.float.from_number", f"{intrinsics.__name__}.as_float")(
+    functools.partial(_from_number, float)
+)
 native("builtins.bool")(lambda x=False, /: numbers.boolean(protocol.truth(x)))
 
 

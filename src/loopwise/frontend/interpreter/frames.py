@@ -13,6 +13,7 @@ from types import FunctionType
 
 from loopwise import ir, ops
 from loopwise.errors import Location
+from loopwise.frontend.interpreter import source
 from loopwise.frontend.interpreter.syntax import Names, Syntax
 from loopwise.frontend.limits import Obstacle
 from loopwise.frontend.objects import constants, numbers, protocol
@@ -66,6 +67,7 @@ class Frame(Scope):
         self.syntax = syntax
         self.function = function
         self.cells = cells
+        self.typed_lines = source.typed_lines(function)
         self.call_site = ir.current().location
         self.name: str = syntax.name
         self.variables = {name: Slot(UNBOUND, f"`{name}`") for name in sorted(syntax.locals)}
@@ -90,7 +92,8 @@ class Frame(Scope):
         """Blame `node` for what follows. Library code leaves the blame with its caller."""
         here = self.call_site
         if not self.is_library:
-            here = Location(self.function.__code__.co_filename, node.lineno, self.name, here)
+            typed = "".join(self.typed_lines[node.lineno - 1 : node.lineno])
+            here = Location(self.function.__code__.co_filename, node.lineno, self.name, here, typed)
         ir.current().location = here
 
     # Jumps

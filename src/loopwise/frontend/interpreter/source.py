@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from loopwise.frontend import limits
-from loopwise.interop import sources
+from loopwise.interop import prompts, sources
 from loopwise.provenance import provenance
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -28,6 +28,13 @@ def definition(function: FunctionType) -> Definition | None:
         if found := _find(code, code.co_firstlineno, text, provenance(function).is_ours):
             return found
     return None
+
+
+def typed_lines(function: FunctionType) -> Sequence[str]:
+    """Those of the text that it was typed in, which `linecache` does not have under its file."""
+    code = function.__code__
+    texts = sources.typed(code) if code.co_filename.startswith("<") else ()
+    return next((x.split("\n") for x in texts if _find(code, code.co_firstlineno, x, False)), ())
 
 
 def _texts(function: FunctionType) -> Iterator[str]:
@@ -56,7 +63,7 @@ def _find(code: CodeType, line: int, text: str, trusted: bool) -> Definition | N
     candidates = [node for node in _definitions(text).get(line, ()) if _name(node) == code.co_name]
     if trusted and len(candidates) == 1:
         return candidates[0]
-    recompiled = [other for other in _compiled(text) if other.co_firstlineno == line]
+    recompiled = [x for x in _compiled(text, prompts.enclosure(code)) if x.co_firstlineno == line]
     if not candidates or not (code in recompiled or _is_equivalent(code, recompiled, candidates)):
         return None
     if len(candidates) == 1:
@@ -127,11 +134,15 @@ def _mangle(owner: ast.ClassDef) -> None:
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(text: str) -> list[CodeType]:
+def _compiled(text: str, enclosure: str) -> list[CodeType]:
+    tree: Any = _parse(text)
+    if enclosure:
+        body, tree = tree.body, _parse(enclosure)
+        tree.body[0].body += body
     try:
         with warnings.catch_warnings(action="ignore"):
             flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-            return list(nested(compile(_parse(text), "<source>", "exec", flags, True)))
+            return list(nested(compile(tree, "<source>", "exec", flags, True)))
     except SyntaxError:
         return []
 

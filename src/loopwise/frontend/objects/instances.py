@@ -56,6 +56,14 @@ EXCEPTION = "builtins.BaseException.__new__"
 """The native that makes an exception."""
 _BUILT_IN = (types.WrapperDescriptorType, types.MethodDescriptorType, types.GetSetDescriptorType)
 
+_CLASS_METHODS = (
+    (dict, "fromkeys"),
+    (itertools.chain, "from_iterable"),
+    (float, "from_number"),
+    (complex, "from_number"),
+)
+"""Those that compile. Each lookup makes a new object, so they are known by name."""
+
 
 def lookup(kind: type, name: str, after: type | None = None) -> object:
     """What the first class in the resolution order that has `name` holds, or `ABSENT`."""
@@ -429,7 +437,7 @@ class Class(Instance):
             return captures.bring("getattr", access, value, f"`{name}`", varies=False)
         if kind is collections.OrderedDict and name == "fromkeys":
             return lambda *args: protocol.call(kind, protocol.call(growth.paired, *args))
-        if (kind, name) in ((dict, "fromkeys"), (itertools.chain, "from_iterable")):
+        if (kind, name) in _CLASS_METHODS:
             return functools.partial(table.call, f"{kind.__module__}.{kind.__name__}.{name}")
         if purity.is_pure_method(kind, name) and getattr(value, "__self__", None) is kind:
             return functools.partial(Singleton(kind).run, value)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from loopwise import nests
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.numpy import promotion
 from loopwise.frontend.objects import composites, constants, numbers, protocol
 from loopwise.frontend.objects.arrays import Array
 from loopwise.frontend.objects.numbers import Traced
 from loopwise.frontend.staging import batches
-from loopwise.frontend.trace import control, sizes, state
+from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.model import StandIn, type_of
 from loopwise.interop.arrays import as_array, has_symbols
@@ -117,8 +118,8 @@ def _require_alike(old: object, new: object, problem: str) -> None:
     def error(first: object, second: object) -> ValueError:
         return ValueError(f"{problem} from shape {first} to shape {second}")
 
-    if state.tracing():
-        sizes.require_equal(_shape(old), _shape(new), error)
+    if state.tracing():  # It is misuse, which no mask may hide, as none hides a refusal.
+        sizes.require_equal(_shape(old), _shape(new), failures.Declared(UnsupportedError, error))
     elif _shape(old) != _shape(new):
         raise error(_shape(old), _shape(new))
 

@@ -131,9 +131,6 @@ def each(
         trace.builder.location = location
         if not effects.learn(path):
             break
-    if not path.reaches_end and handling.errors == "mask":  # That is misuse, and no mere gap.
-        effects.emit(count, path, masked=False)
-        return Outcome(_nothing(count), Array.of(ops.fill(ir.constant(False), (count,))))
     if masked:
         path.region.results = [*path.region.results * path.reaches_end, ir.constant(True)]
     stacks = effects.emit(count, path, masked)
@@ -154,7 +151,7 @@ def each(
 
 
 def _nothing(count: Dim, gaps: Gaps | None = None) -> Array:
-    """The result if every example fails, for an empty batch or one whose failures are collected."""
+    """The result if every example fails, for an empty batch or one whose failures leave gaps."""
     return Array.of(ops.fill(gaps.blank(ir.FLOAT) if gaps else ir.constant(0.0), (count,)))
 
 

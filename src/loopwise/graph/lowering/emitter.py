@@ -12,7 +12,6 @@ nothing uses, is waited for as an `Assert` is.
 from __future__ import annotations
 
 import collections
-import linecache
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -202,8 +201,7 @@ def _complaint(check: Op, details: Sequence[Value]) -> tuple[str, list[Value]]:
         text, shown = f"{type(error).__name__}: {error}", []
     if location := message.location or check.location or calling_line():
         text += f" ({os.path.basename(location.file)}, line {location.line}"
-        source = linecache.getline(location.file, location.line).strip()
-        text += f": {source})" if source else ")"
+        text += f": {location.source})" if location.source else ")"
     return f"{text}, for the values" if shown else text, shown
 
 

@@ -7,6 +7,7 @@ comparison raises, so no item is lost.
 
 import heapq
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
@@ -26,6 +27,18 @@ _EMPTY = message_of(heapq.heappop, [])
 def _require_list(heap: object) -> None:
     if not isinstance(heap, list):
         raise UnsupportedError("A heap must be a list.", "Take list(...) of it first.")
+
+
+def _root(heap: list[Any]) -> Any:
+    _require_list(heap)
+    if not heap:
+        raise IndexError(_EMPTY)
+    return item_at(heap, 0)
+
+
+def _exceeds(a: Any, b: Any) -> Any:
+    """Python's heaps ask only for `<`."""
+    return b < a
 
 
 def _rise(heap: list[Any], top: int, hole: int, item: Any, above: Order) -> None:
@@ -64,47 +77,45 @@ def _arrange(heap: list[Any], above: Order) -> None:
         _sink(heap, top, item_at(heap, top), above)
 
 
-@implements("heapq.heappush")
-def heappush(heap: list[Any], item: Any, /) -> None:
-    _require_list(heap)
-    heap.append(item)
-    _rise(heap, 0, len(heap) - 1, item, operator.lt)
+def _define(suffix: str, above: Order) -> None:
+    """The five functions for one kind of heap."""
+
+    @implements(f"heapq.heappush{suffix}")
+    def heappush(heap: list[Any], item: Any, /) -> None:
+        _require_list(heap)
+        heap.append(item)
+        _rise(heap, 0, len(heap) - 1, item, above)
+
+    @implements(f"heapq.heappop{suffix}")
+    def heappop(heap: list[Any], /) -> Any:
+        root, last = _root(heap), heap.pop()
+        if heap:
+            _sink(heap, 0, last, above)
+        return root
+
+    @implements(f"heapq.heapreplace{suffix}")
+    def heapreplace(heap: list[Any], item: Any, /) -> Any:
+        root = _root(heap)
+        _sink(heap, 0, item, above)
+        return root
+
+    @implements(f"heapq.heappushpop{suffix}")
+    def heappushpop(heap: list[Any], item: Any, /) -> Any:
+        _require_list(heap)
+        if heap and above(root := item_at(heap, 0), item):
+            _sink(heap, 0, item, above)
+            return root
+        return item
+
+    @implements(f"heapq.heapify{suffix}")
+    def heapify(heap: list[Any], /) -> None:
+        _require_list(heap)
+        _arrange(heap, above)
 
 
-@implements("heapq.heappop")
-def heappop(heap: list[Any], /) -> Any:
-    _require_list(heap)
-    if not heap:
-        raise IndexError(_EMPTY)
-    smallest, last = item_at(heap, 0), heap.pop()
-    if heap:
-        _sink(heap, 0, last, operator.lt)
-    return smallest
-
-
-@implements("heapq.heapreplace")
-def heapreplace(heap: list[Any], item: Any, /) -> Any:
-    _require_list(heap)
-    if not heap:
-        raise IndexError(_EMPTY)
-    smallest = item_at(heap, 0)
-    _sink(heap, 0, item, operator.lt)
-    return smallest
-
-
-@implements("heapq.heappushpop")
-def heappushpop(heap: list[Any], item: Any, /) -> Any:
-    _require_list(heap)
-    if heap and (smallest := item_at(heap, 0)) < item:
-        _sink(heap, 0, item, operator.lt)
-        return smallest
-    return item
-
-
-@implements("heapq.heapify")
-def heapify(heap: list[Any], /) -> None:
-    _require_list(heap)
-    _arrange(heap, operator.lt)
+_define("", operator.lt)
+if sys.version_info >= (3, 14):
+    _define("_max", _exceeds)
 
 
 @implements("heapq.nsmallest")
@@ -119,7 +130,7 @@ def nlargest(n: int, iterable: Iterable[Any], key: Key | None = None) -> list[An
 
 def _best(n: int, iterable: Any, key: Key | None, *, largest: bool) -> list[Any]:
     """A heap holds the best `n` so far, with the worst on top. Of equals, the earlier is better."""
-    worse: Order = (lambda a, b: a < b) if largest else (lambda a, b: b < a)
+    worse: Order = operator.lt if largest else _exceeds
     is_sized = hasattr(iterable, "__len__") and is_static(len(iterable)) and is_static(n)
     length = max(min(n, len(iterable)), 0) if is_sized else None
     heap: list[tuple[Any, int, Any]] = growing()

@@ -3,6 +3,7 @@
 Of `itertools`, only the parts that look at their items are here. The front end has the rest.
 """
 
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -18,14 +19,20 @@ from loopwise.library.intrinsics import (
     stepwise,
     with_slopes_of,
 )
-from loopwise.library.python.messages import missing_item
+from loopwise.library.python.math_sequences import two_sum
+from loopwise.library.python.messages import message_of, missing_item
 from loopwise.library.registry import implements
 from loopwise.library.ties import share_runs, shares_in_order, ties_between
 
 _MISSING = object()
 _COMPENSATED, _ALL_COMPENSATED = sys.version_info >= (3, 12), sys.version_info >= (3, 14)
+_HAS_STRICT_MAP = sys.version_info >= (3, 14)
 _REALS = bool, int, float
 _NOT_IN_LIST = missing_item(list[Any]().index)
+_STRING_SUM = message_of(sum, (), "")
+_BAD_START = message_of(itertools.islice, (), -1, 0)
+_BAD_STOP = message_of(itertools.islice, (), -1)
+_BAD_STEP = message_of(itertools.islice, (), 0, 0, 0)
 _SWAPPED = 8
 """Up to this many items are sorted without a loop."""
 
@@ -37,18 +44,20 @@ def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
     Since 3.14 it does so for the ints among them, and for complex numbers. It puts that back at
     the end, or when an item of another type comes.
     """
+    if isinstance(start, str):
+        raise TypeError(_STRING_SUM)
     total, lost, lost_imag = start, 0.0, 0.0
     for item in iterable:
         if not _COMPENSATED:
             total = total + item
         elif _ALL_COMPENSATED and _joins_complex(item) and type(total) is complex:
-            lost += _rounded_off(total.real, float(item.real))
-            lost_imag += _rounded_off(total.imag, float(item.imag))
+            lost += two_sum(total.real, float(item.real))[1]
+            lost_imag += two_sum(total.imag, float(item.imag))[1]
             total = total + item
         elif type(item) in _REALS and type(total) in _REALS:
             before, total = total, total + item
             if type(total) is float and (_ALL_COMPENSATED or type(item) is float):
-                error = _rounded_off(float(before), float(item))
+                error = two_sum(float(before), float(item))[1]
                 lost += error if type(before) is float else 0.0
         else:
             total, lost, lost_imag = _restored(total, lost, lost_imag) + item, 0.0, 0.0
@@ -57,11 +66,6 @@ def sum_(iterable: Iterable[Any], /, start: Any = 0) -> Any:
 
 def _joins_complex(item: Any) -> bool:
     return type(item) is complex or isinstance(item, int | float)
-
-
-def _rounded_off(a: float, b: float) -> float:
-    large, small = (a, b) if abs(a) >= abs(b) else (b, a)
-    return large - (a + b) + small
 
 
 def _restored(total: Any, lost: float, lost_imag: float) -> Any:
@@ -91,10 +95,25 @@ def all_(iterable: Iterable[Any], /) -> bool:
 
 
 @implements("builtins.map")
-def map_(function: Callable[..., Any], /, *iterables: Iterable[Any]) -> Iterator[Any]:
-    for item in iterables[0] if len(iterables) == 1 else zip(*iterables):  # noqa: B905
+def map_(
+    function: Callable[..., Any], /, *iterables: Iterable[Any], strict: Any = _MISSING
+) -> Iterator[Any]:
+    if strict is not _MISSING and not _HAS_STRICT_MAP:
+        raise TypeError("map() takes no keyword arguments")
+    if len(iterables) == 1:
+        return _mapped(function, iterables[0])
+    if strict is _MISSING or (is_static(strict) and not strict):
+        rows: Any = zip(*iterables)  # noqa: B905
+    else:
+        first, *others = (stepwise(iter(x)) for x in iterables)
+        rows = zipped(resumed(first), tuple(others), strict, "map")
+    return _mapped(lambda row: function(*row), rows)
+
+
+def _mapped(function: Callable[[Any], Any], iterable: Iterable[Any]) -> Iterator[Any]:
+    for item in iterable:
         try:
-            result = function(item) if len(iterables) == 1 else function(*item)
+            result = function(item)
         except StopIteration:  # It passes for the end of the `map`.
             return
         yield result
@@ -158,23 +177,25 @@ def enumerated(iterator: Iterator[Any], number: int) -> Iterator[Any]:
         number += 1
 
 
-def zipped(first: Iterator[Any], others: Sequence[Iterator[Any]], strict: bool) -> Iterator[Any]:
+def zipped(
+    first: Iterator[Any], others: Sequence[Iterator[Any]], strict: bool, name: str = "zip"
+) -> Iterator[Any]:
     for item in first:
         row: tuple[Any, ...] = (item,)
         for k, other in enumerate(others):
             if (item := next(other, _MISSING)) is _MISSING:
                 if strict:
-                    raise ValueError(_unequal("shorter", k))
+                    raise ValueError(_unequal(name, "shorter", k))
                 return
             row += (item,)
         yield row
     for k, other in enumerate(others if strict else ()):
         if next(other, _MISSING) is not _MISSING:
-            raise ValueError(_unequal("longer", k))
+            raise ValueError(_unequal(name, "longer", k))
 
 
-def _unequal(how: str, k: int) -> str:
-    return f"zip() argument {k + 2} is {how} than argument{f's 1-{k + 1}' if k else ' 1'}"
+def _unequal(name: str, how: str, k: int) -> str:
+    return f"{name}() argument {k + 2} is {how} than argument{f's 1-{k + 1}' if k else ' 1'}"
 
 
 def in_pairs(iterator: Iterator[Any]) -> Iterator[Any]:
@@ -262,11 +283,11 @@ def index(items: Sequence[Any], wanted: Any, start: int = 0, stop: int = sys.max
 def accumulate(
     iterable: Iterable[Any], func: Callable[[Any, Any], Any] | None = None, *, initial: Any = None
 ) -> Iterator[Any]:
-    total = initial
+    total = _MISSING if initial is None else initial
     if initial is not None:
         yield initial
     for item in iterable:
-        total = item if total is None else total + item if func is None else func(total, item)
+        total = item if total is _MISSING else total + item if func is None else func(total, item)
         yield total
 
 
@@ -308,13 +329,18 @@ def flattened(iterables: Iterable[Iterable[Any]], /) -> Iterator[Any]:
 def islice(iterable: Iterable[Any], /, *bounds: Any) -> Iterator[Any]:
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     start, step = start or 0, 1 if step is None else step
-    if start < 0 or step < 1 or (stop is not None and stop < 0):
-        raise ValueError("Indices for islice() must be None or an integer: 0 <= x <= sys.maxsize.")
-    if stop is None or stop > 0:
+    if stop is not None and stop == -1:
+        raise ValueError(_BAD_STOP)
+    if start < 0 or (stop is not None and stop < 0):
+        raise ValueError(_BAD_START)
+    if step < 1:
+        raise ValueError(_BAD_STEP)
+    end = None if stop is None else max(start, stop)  # What is skipped is consumed in any case.
+    if end is None or end > 0:
         for position, item in enumerate(iterable):
             if position >= start and (position - start) % step == 0:
                 yield item
-            if stop is not None and position + 1 >= stop:
+            if end is not None and position + 1 >= end:
                 return
 
 

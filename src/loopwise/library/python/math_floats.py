@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from loopwise.library import intrinsics
-from loopwise.library.intrinsics import Scalar, from_bits, to_bits
+from loopwise.library.intrinsics import Scalar, as_float, from_bits, to_bits
 from loopwise.library.python.messages import DOMAIN_ERROR, RANGE_ERROR, domain_error, message_of
 from loopwise.library.registry import elementwise, implements
 
@@ -27,13 +27,13 @@ def unless_overflow(result: Scalar, x: Scalar) -> float:
 def _total(name: str, result_type: type = float) -> Unary:
     """`math`'s function of this name from NumPy's, for one that never raises."""
     ufunc = getattr(np, name)
-    return lambda x, /: result_type(ufunc(float(x)))
+    return lambda x, /: result_type(ufunc(as_float(x)))
 
 
 def _growing(name: str) -> Unary:
     """For one that raises where a finite argument overflows."""
     ufunc = getattr(np, name)
-    return lambda x, /: unless_overflow(ufunc(float(x)), float(x))
+    return lambda x, /: unless_overflow(ufunc(as_float(x)), as_float(x))
 
 
 def _partial(name: str, is_outside: Unary, *, takes_ints: bool = False) -> Unary:
@@ -43,7 +43,7 @@ def _partial(name: str, is_outside: Unary, *, takes_ints: bool = False) -> Unary
     for_ints = message_of(original, 0) if takes_ints and quotes_argument else ""
 
     def function(given: Scalar, /) -> float:
-        x = float(given)
+        x = as_float(given)
         if is_outside(x):
             if for_ints and isinstance(given, int):
                 raise ValueError(for_ints)
@@ -70,8 +70,8 @@ _define(_partial, "log1p", is_outside=lambda x: x <= -1)
 _define(_partial, "log2", "log10", is_outside=lambda x: x <= 0, takes_ints=True)
 _natural_log = _partial("log", lambda x: x <= 0, takes_ints=True)
 
-implements("math.atan2")(lambda y, x, /: float(np.arctan2(float(y), float(x))))
-implements("math.copysign")(lambda x, y, /: float(np.copysign(float(x), float(y))))
+implements("math.atan2")(lambda y, x, /: float(np.arctan2(as_float(y), as_float(x))))
+implements("math.copysign")(lambda x, y, /: float(np.copysign(as_float(x), as_float(y))))
 
 
 @implements("math.log")
@@ -81,7 +81,7 @@ def log(x: Scalar, base: Scalar = None, /) -> Scalar:
 
 @implements("math.pow")
 def power(x: Scalar, y: Scalar, /) -> float:
-    x, y = float(x), float(y)
+    x, y = as_float(x), as_float(y)
     result = float(np.float64(x) ** np.float64(y))
     if not np.isfinite(result) and np.isfinite(x) and np.isfinite(y):
         if x == 0 or np.isnan(result):
@@ -92,7 +92,7 @@ def power(x: Scalar, y: Scalar, /) -> float:
 
 @implements("math.fmod")
 def fmod(x: Scalar, y: Scalar, /) -> float:
-    x, y = float(x), float(y)
+    x, y = as_float(x), as_float(y)
     result = float(np.fmod(x, y))
     if np.isnan(result) and not (np.isnan(x) or np.isnan(y)):
         raise ValueError(DOMAIN_ERROR)
@@ -102,8 +102,8 @@ def fmod(x: Scalar, y: Scalar, /) -> float:
 @implements("math.remainder")
 def remainder(x: Scalar, y: Scalar, /) -> float:
     """The distance to the nearest multiple of `y`; of two, the even one."""
-    sign = float(np.copysign(1.0, float(x)))
-    size, step = sign * float(x), abs(float(y))
+    sign = float(np.copysign(1.0, as_float(x)))
+    size, step = sign * as_float(x), abs(as_float(y))
     rest = fmod(size, 2.0 * step)
     odd = rest >= step
     below = rest - step if odd else rest
@@ -114,13 +114,13 @@ def remainder(x: Scalar, y: Scalar, /) -> float:
 
 @implements("math.modf")
 def modf(x: Scalar, /) -> tuple[float, float]:
-    fraction, whole = np.modf(float(x))
+    fraction, whole = np.modf(as_float(x))
     return float(fraction), float(whole)
 
 
 @implements("math.frexp")
 def frexp(x: Scalar, /) -> tuple[float, int]:
-    fraction, exponent = np.frexp(float(x))
+    fraction, exponent = np.frexp(as_float(x))
     return float(fraction), int(exponent) if np.isfinite(fraction) else 0
 
 
@@ -128,12 +128,12 @@ def frexp(x: Scalar, /) -> tuple[float, int]:
 def ldexp(x: Scalar, i: Scalar, /) -> float:
     if not isinstance(i, int):
         raise TypeError("Expected an int as second argument to ldexp.")
-    return unless_overflow(np.ldexp(float(x), np.int64(i)), float(x))
+    return unless_overflow(np.ldexp(as_float(x), np.int64(i)), as_float(x))
 
 
 @implements("math.ulp")
 def ulp(x: Scalar, /) -> float:
-    size = abs(float(x))
+    size = abs(as_float(x))
     return size if size == math.inf else float(np.spacing(min(size, 2.0**1023)))
 
 
@@ -164,7 +164,7 @@ def _step_toward(x: Scalar, y: Scalar, steps: Scalar) -> Scalar:
 
 @implements("math.isclose")
 def isclose(a: Scalar, b: Scalar, *, rel_tol: Scalar = 1e-9, abs_tol: Scalar = 0.0) -> bool:
-    a, b, rel_tol, abs_tol = float(a), float(b), float(rel_tol), float(abs_tol)
+    a, b, rel_tol, abs_tol = as_float(a), as_float(b), as_float(rel_tol), as_float(abs_tol)
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")
     size, gap = max(abs(a), abs(b)), abs(a - b)

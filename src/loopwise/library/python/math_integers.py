@@ -4,18 +4,19 @@ They compute with Python's `int`, which is checked: one that must be kept beyond
 `OverflowError`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from loopwise.library.intrinsics import Scalar, wide_binomial, wide_factorial
+from loopwise.library.intrinsics import Scalar, as_float, is_real, wide_binomial, wide_factorial
+from loopwise.library.python.messages import type_name
 from loopwise.library.registry import implements
 
 
 def _index(n: Scalar) -> int:
     """`operator.index` for numbers."""
-    dtype = np.result_type(n)
-    if not (isinstance(n, int) or dtype.kind in "iu"):
-        name = f"numpy.{dtype}" if isinstance(n, np.generic) else "float"
-        raise TypeError(f"'{name}' object cannot be interpreted as an integer")
+    if not (isinstance(n, int) or np.result_type(n).kind in "iu"):
+        raise TypeError(f"'{type_name(n)}' object cannot be interpreted as an integer")
     return int(n)
 
 
@@ -28,15 +29,26 @@ def _counts(n: Scalar, k: Scalar) -> tuple[int, int]:
     return n, k
 
 
-implements("math.floor")(lambda x, /: int(x if isinstance(x, int) else np.floor(float(x))))
-implements("math.ceil")(lambda x, /: int(x if isinstance(x, int) else np.ceil(float(x))))
+def _rounding(ufunc: np.ufunc) -> Callable[[Scalar], Scalar]:
+    method = f"__{ufunc.__name__}__"
+
+    def function(x: Scalar, /) -> Scalar:
+        if not is_real(x) and hasattr(x, method):
+            return getattr(x, method)()
+        return int(x if isinstance(x, int) else ufunc(as_float(x)))
+
+    return function
+
+
+implements("math.floor")(_rounding(np.floor))
+implements("math.ceil")(_rounding(np.ceil))
 
 
 @implements("math.trunc")
-def trunc(x: Scalar, /) -> int:
-    if isinstance(x, np.generic) and x.dtype != np.float64:
-        raise TypeError(f"type numpy.{x.dtype} doesn't define __trunc__ method")
-    return int(x)
+def trunc(x: Scalar, /) -> Scalar:
+    if not hasattr(x, "__trunc__"):
+        raise TypeError(f"type {type_name(x)} doesn't define __trunc__ method")
+    return int(x) if is_real(x) else x.__trunc__()
 
 
 @implements("math.gcd")

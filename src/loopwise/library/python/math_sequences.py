@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from loopwise.library.elementary.powers import euclidean_length
-from loopwise.library.intrinsics import Array, Scalar, fma
+from loopwise.library.intrinsics import Array, Scalar, as_float, fma
 from loopwise.library.registry import implements
 
 _LEVELS = 100
@@ -53,7 +53,7 @@ def fsum_pair(seq: Array) -> tuple[Scalar, Scalar]:
     depth = 1
     top = infinities = special = 0.0
     for item in seq:
-        term = float(item)
+        term = as_float(item)
         if not np.isfinite(term):
             special += term
             infinities += term if np.isinf(term) else 0.0

@@ -3,10 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from loopwise.errors import InternalError
 
 DOMAIN_ERROR = "math domain error"
 RANGE_ERROR = "math range error"
+
+
+def type_name(x: object) -> str:
+    """As Python's messages spell it."""
+    name = type(x).__name__
+    return f"numpy.{name}" if isinstance(x, np.ndarray | np.generic) else name
 
 
 def error_of(function: Callable[..., Any], *args: Any) -> tuple[type[Exception], str]:

@@ -1,16 +1,17 @@
 """The functions of `operator` that loop or call. The front end has those that are one operator."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.python.messages import error_of
+from loopwise.library.python.messages import message_of
 from loopwise.library.registry import implements
 
-_ARRAY_CONCATENATION = error_of(operator.concat, np.zeros(1), np.zeros(1))[1]
+_ARRAY_CONCATENATION = message_of(operator.concat, np.zeros(1), np.zeros(1))
 
 
 def _follow(x: object, path: str) -> Any:
@@ -35,6 +36,11 @@ def methodcaller(name: str, /, *args: object, **kwargs: object) -> Callable[[obj
 @implements("operator.call")
 def call(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     return function(*args, **kwargs)
+
+
+if sys.version_info >= (3, 14):
+    implements("operator.is_none")(lambda x, /: x is None)
+    implements("operator.is_not_none")(lambda x, /: x is not None)
 
 
 def _require_sequences(a: object, b: object) -> None:

@@ -1,11 +1,13 @@
 """The numeric built-ins, and the methods of Python's numbers, that are loops or take many steps."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.pointwise import FINE_DIGITS
 from loopwise.library.collections.sets import in_any_order
 from loopwise.library.intrinsics import (
@@ -18,7 +20,7 @@ from loopwise.library.intrinsics import (
     with_slopes_of,
 )
 from loopwise.library.python import wide_integers
-from loopwise.library.python.messages import message_of
+from loopwise.library.python.messages import message_of, type_name
 from loopwise.library.registry import elementwise, implements
 from loopwise.library.ties import share_tie, ties_between
 
@@ -28,13 +30,22 @@ _EXACT = 2**53
 _POWERS_OF_TEN = np.array([float(10**k) for k in range(23)])
 
 
-def _extreme(empty: str, beats: Callable[[Any, Any], Any], ufunc: np.ufunc) -> Callable[..., Any]:
+def _extreme(
+    original: Callable[..., Any], beats: Callable[[Any, Any], Any], ufunc: np.ufunc
+) -> Callable[..., Any]:
+    empty, needless_default = (
+        message_of(original, ()),
+        message_of(lambda: original(0, 0, default=0)),
+    )
+
     def wins(score: Any, best: Any, by_key: bool) -> Any:
         if derivative_order() and (by_key or not is_real(score)):
             return bool(beats(score, best)) != (ties_between(score, best) != 0)
         return beats(score, best)
 
     def find(*args: Any, key: Callable[[Any], Any] | None = None, default: Any = _MISSING) -> Any:
+        if len(args) > 1 and default is not _MISSING:
+            raise TypeError(needless_default)
         if len(args) == 2 and key is None:
             winner = args[1] if wins(args[1], args[0], False) else args[0]
             return share_tie(winner, args[0], args[1], ufunc) if derivative_order() else winner
@@ -55,8 +66,8 @@ def _extreme(empty: str, beats: Callable[[Any, Any], Any], ufunc: np.ufunc) -> C
     return find
 
 
-implements("builtins.min")(_extreme(message_of(min, ()), lambda a, b: a < b, np.minimum))
-implements("builtins.max")(_extreme(message_of(max, ()), lambda a, b: a > b, np.maximum))
+implements("builtins.min")(_extreme(min, lambda a, b: a < b, np.minimum))
+implements("builtins.max")(_extreme(max, lambda a, b: a > b, np.maximum))
 
 
 def _is_numeric(x: object) -> bool:
@@ -73,7 +84,8 @@ def divmod_(a: Any, b: Any, /) -> Any:
                     return pair
         kinds = f"'{type(a).__name__}' and '{type(b).__name__}'"
         raise TypeError(f"unsupported operand type(s) for divmod(): {kinds}")
-    if (type(a), type(b)) in ((float, float), (float, int), (int, float)) and b == 0:
+    are_pythons = type(a) in (bool, int, float) and type(b) in (bool, int, float)
+    if are_pythons and float in (type(a), type(b)) and b == 0:
         raise ZeroDivisionError(_DIVMOD_BY_ZERO)
     return a // b, a % b
 
@@ -84,6 +96,8 @@ def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
         return base**exp
     if not _is_numeric(base):
         return base.__pow__(exp, mod)
+    if not (isinstance(base, int) and isinstance(exp, int) and isinstance(mod, int)):
+        _reject_modular_power(base, exp, mod)
     if mod == 0:
         raise ValueError("pow() 3rd argument cannot be 0")
     size, power, exp = abs(int(mod)), int(base) % abs(int(mod)), int(exp)
@@ -91,6 +105,19 @@ def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
         power, exp = _inverse(power, size), -exp
     result = int(wide_integers.power_modulo(power, exp, size))
     return result - size if mod < 0 and result else result
+
+
+def _reject_modular_power(*operands: Any) -> None:
+    """Each operand is asked in turn. Python's float and complex raise, and NumPy's pass."""
+    for x in operands:
+        if not _is_numeric(x):
+            raise UnsupportedError("`pow` with a modulus can be compiled only for ints.")
+        if type(x) is float:
+            raise TypeError("pow() 3rd argument not allowed unless all arguments are integers")
+        if type(x) is complex:
+            raise ValueError("complex modulo")
+    a, b, c = (type_name(x) for x in operands)
+    raise TypeError(f"unsupported operand type(s) for ** or pow(): '{a}', '{b}', '{c}'")
 
 
 def _inverse(a: int, modulus: int) -> int:
@@ -112,6 +139,7 @@ def round_(number: Any, ndigits: int | None = None) -> Any:
         return number.__round__() if ndigits is None else number.__round__(ndigits)
     if ndigits is None:
         return int(number if isinstance(number, int | np.integer) else np.rint(number))
+    ndigits = operator.index(ndigits)
     if isinstance(number, np.generic):
         return np.round(number, ndigits)
     if isinstance(number, float):
@@ -119,7 +147,7 @@ def round_(number: Any, ndigits: int | None = None) -> Any:
             return with_slopes_of(_round_float(stop_gradient(number), ndigits), number, np.True_)
         return _round_float(stop_gradient(number), ndigits)
     if ndigits >= 0:
-        return number
+        return +number  # A bool becomes an int.
     unit = 10 ** abs(ndigits)
     whole, rest = divmod(number, unit)
     return (whole + (2 * rest + (whole & 1) > unit)) * unit
@@ -183,4 +211,6 @@ def bit_length(n: Scalar) -> int:
 def conjugate(x: Scalar) -> Scalar:
     if type(x) is complex:
         return complex(x.real, -x.imag)
+    if type(x) is bool:
+        return int(x)
     return np.conjugate(x) if np.iscomplexobj(x) else x

@@ -18,7 +18,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.library.elementary.pairs import product_pair
 from loopwise.library.intrinsics import Array, Scalar, fma, refuse_unless
 from loopwise.library.python.math_sequences import fsum, fsum_pair, two_sum
-from loopwise.library.python.messages import error_of
+from loopwise.library.python.messages import error_of, type_name
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.special.erf import ndtri
 
@@ -396,7 +396,7 @@ def _counts(data: Any) -> Array:
         return counts
     for k, x in enumerate(data):
         if isinstance(x, (np.ndarray, list, dict, set)):
-            raise TypeError(f"unhashable type: '{_type_name(x)}'")
+            raise TypeError(f"unhashable type: '{type_name(x)}'")
         refuse_unless(
             x == x,
             "The `statistics` module counts NaNs by identity, which compiled numbers lack.",
@@ -404,10 +404,6 @@ def _counts(data: Any) -> Array:
         )
         counts[next(j for j, y in enumerate(data) if j == k or y == x)] += 1
     return counts
-
-
-def _type_name(x: object) -> str:
-    return "numpy.ndarray" if isinstance(x, np.ndarray) else type(x).__name__
 
 
 @implements("statistics.mode")
