@@ -4,7 +4,9 @@ It exits with 0, with 1 after an error in the graph or the data, or with 2 after
 """
 
 import argparse
+import ast
 import collections
+import contextlib
 import os
 import sys
 import zipfile
@@ -67,8 +69,8 @@ def _parser() -> argparse.ArgumentParser:
         "--feed",
         action="append",
         default=[],
-        metavar="NAME=FILE.npy|FILE.npz",
-        help="the value of one input, or an archive of values named after the inputs; repeatable",
+        metavar="NAME=VALUE|NAME=FILE.npy|FILE.npz",
+        help="one input, such as x=2.5, or an archive of values named after the inputs; repeatable",
     )
     run.add_argument(
         "--fetch",
@@ -162,7 +164,9 @@ def _read(feed: str) -> Mapping[str, Any]:
     is_archive = feed.endswith(".npz") and ("=" not in feed or os.path.exists(feed))
     name, _, path = ("", "", feed) if is_archive else feed.partition("=")
     if not path or not (name or is_archive):
-        raise ValueError(f"--feed takes NAME=FILE.npy or FILE.npz, not {feed!r}")
+        raise ValueError(f"--feed takes NAME=VALUE, NAME=FILE.npy or FILE.npz, not {feed!r}")
+    with contextlib.suppress(SyntaxError, ValueError):  # A file's name is no literal.
+        return {name: ast.literal_eval(path)}
     with open(path, "rb") as file:
         try:
             if not is_archive:

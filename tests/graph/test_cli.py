@@ -52,6 +52,11 @@ def test_run_prints_or_writes_results(capsys):
         assert {k: x.tolist() for k, x in archive.items()} == {"y": [8, 16], "double/Exit": 3}
 
 
+def test_a_feed_may_be_written_out(capsys):
+    assert command("run model.pb --feed x=[.5,-1e1] --feed n=3") == 0
+    assert capsys.readouterr().out == "y:0 = [  4. -80.]\n"
+
+
 def test_draw(capsys):
     pytest.importorskip("graphviz")
     assert command("draw model.pb") == command("draw model.pb -o model.dot") == 0
@@ -66,6 +71,8 @@ def test_draw(capsys):
         ("run model.pb --feed x=x.npy -o n.npy", "placeholder 'n'"),
         ("run model.pb --feed x.npy", "NAME=FILE.npy"),
         ("run model.pb --feed x=objects.npy", "cannot read objects.npy"),
+        ("run model.pb --feed x=[1] --feed n=2.5", "'n:0'"),
+        ("run model.pb --feed x={} --feed n=2", "'x:0'"),
         ("run model.pb --feed junk.npz", "cannot read junk.npz"),
         ("run model.pb --feed feeds.npz --feed x=x.npy", "fed twice"),
         ("run model.pb --feed feeds.npz --fetch z", "no node named 'z'"),

@@ -9,15 +9,19 @@ from loopwise.frontend.staging import writes
 
 def to_torch(fn: Function) -> Function:
     """`fn`, plain or compiled, as a function of tensors for `backward` and `torch.func`."""
-    from loopwise.bridges.torch import TorchLayer
-
+    try:
+        from loopwise.bridges.torch import TorchLayer
+    except ModuleNotFoundError as error:
+        raise ImportError("to_torch needs PyTorch: install loopwise[torch]") from error
     return TorchLayer(fn, _compiled(fn))
 
 
 def to_jax(fn: Function) -> Function:
     """`fn`, plain or compiled, as a function that JAX can differentiate, map and compile."""
-    from loopwise.bridges.jax import JaxLayer
-
+    try:
+        from loopwise.bridges.jax import JaxLayer
+    except ModuleNotFoundError as error:
+        raise ImportError("to_jax needs JAX: install loopwise[jax]") from error
     return JaxLayer(fn, _compiled(fn))
 
 

@@ -193,7 +193,7 @@ def with_slopes_of(x: T, carrier: Array, where: Array) -> T:
 
 
 def without_slopes(x: T, what: str) -> T:
-    """`x`, a nest. Any derivative that depends on its floats is refused, in the name of `what`."""
+    """`x`, a nest. A derivative that depends on its floats is refused. `what` names it, as code."""
     return x
 
 

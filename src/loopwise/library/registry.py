@@ -55,7 +55,9 @@ def require_defaults(function: str, **are_default: bool) -> None:
     for option in tuple(are_default):
         if not are_default[option]:
             raise UnsupportedError(
-                f"`{function}` cannot be compiled with this `{option}`.", f"Leave `{option}` out."
+                f"`{function}` cannot be compiled with this `{option}`.",
+                "The manual's list of functions says what compiles. For anything else, have Python "
+                "make the call for each example, with lw.callback(fn, like).",
             )
 
 

@@ -1,6 +1,7 @@
 """Objects follow Python's own rules of lookup, and what is not modelled is refused."""
 
 import abc
+import array
 import collections.abc
 import dataclasses
 import enum
@@ -232,7 +233,7 @@ def test_what_a_class_lacks_is_the_examples_own_error(misuse):
 
 def test_an_object_without_a_model_is_refused_and_left_alone():
     waiting = queue.SimpleQueue()
-    assert_refused(lambda x: waiting.put(1), FLOATS, match="no compiled form")
+    assert_refused(lambda x: waiting.put(1), FLOATS, match=r"SimpleQueue\.put` has no compiled")
     assert waiting.empty()
 
 
@@ -289,6 +290,26 @@ LETTERS = collections.Counter("aab")
 )
 def test_everyday_containers(fn):
     assert_same(fn, FLOATS)
+
+
+SAMPLES = array.array("d", [1.0, 2.0])
+SEEN = {1.0}
+
+
+@pytest.mark.parametrize(
+    ("fn", "message"),
+    [
+        (lambda x: RECENT.append(x), "`append` cannot be compiled for this deque, which comes"),
+        (lambda x: SAMPLES[1:], "Slicing cannot be compiled for this array.array, which comes"),
+        (lambda x: SEEN.add(x), "`SEEN` comes from outside"),
+    ],
+)
+def test_a_refusal_says_that_a_container_is_from_outside(fn, message):
+    assert_refused(fn, FLOATS, match=message)
+
+
+def test_the_advice_for_a_container_from_outside_works():
+    assert_same(lambda x: sum(list(SAMPLES)[1:] + list(RECENT)) + x, FLOATS)
 
 
 class Attributes(dict):

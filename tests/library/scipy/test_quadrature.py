@@ -203,7 +203,7 @@ def test_the_slope_of_a_batch_of_integrals_follows_custom_rules():
 
 
 def test_the_error_estimate_has_no_slope():
-    with pytest.raises(lw.UnsupportedError, match="error estimate"):
+    with pytest.raises(lw.UnsupportedError, match=r"^`abserr` has no derivative"):
         lw.grad(lambda p: integrate.quad(lambda x: exp(p * x), 0, 1)[1])(1.0)
 
 

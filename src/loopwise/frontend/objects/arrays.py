@@ -514,8 +514,8 @@ def _report(x: Array, sent: list[Value]) -> Recipe:
     room = tuple(ops.as_value(size).bounds[1] for size in shape)
     if np.prod(room, dtype=float) > limits.REPORTED_ELEMENTS:
         raise UnsupportedError(
-            f"An array that may have more than {limits.REPORTED_ELEMENTS} elements cannot be "
-            "printed or put in an exception.",
+            f"An array or a container that may have more than {limits.REPORTED_ELEMENTS} elements "
+            "cannot be printed or put in an exception.",
             "Report a slice or a summary of it.",
         )
     padded = ops.fill(ir.constant(0, x.dtype), room)

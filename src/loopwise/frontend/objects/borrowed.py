@@ -3,7 +3,9 @@
 import array
 import collections
 import types
+from typing import NoReturn
 
+from loopwise.errors import UnsupportedError
 from loopwise.frontend.guards.captures import Access
 from loopwise.frontend.objects import protocol
 from loopwise.frontend.objects.foreign import Opaque
@@ -11,9 +13,21 @@ from loopwise.frontend.trace import state
 from loopwise.frontend.trace.model import models
 from loopwise.ir import Dim
 
+_CHANGES = {
+    *("append", "appendleft", "extend", "extendleft", "insert", "frombytes", "fromlist"),
+    *("clear", "pop", "popleft", "remove", "reverse", "rotate", "byteswap"),
+}
+
 
 @models(collections.deque, array.array, bytearray, types.MappingProxyType)
 class Borrowed(Opaque):
+    rewrite = "Work on a copy that the function makes, as with list(...), and return what is new."
+
+    def refuse(self, what: str) -> NoReturn:
+        name = "array.array" if self.kind is array.array else self.kind.__name__
+        cause = f"{what} cannot be compiled for this {name}, which comes from outside the function."
+        raise UnsupportedError(cause, self.rewrite)
+
     def items(self) -> protocol.Object:
         """A list or a dict, which each call makes afresh."""
         captures, kind = state.current().captures, dict if self.defines("keys") else list
@@ -22,6 +36,8 @@ class Borrowed(Opaque):
         return protocol.of(copy)
 
     def getattr(self, name: str) -> object:
+        if name in _CHANGES and self.defines(name):
+            self.refuse(f"`{name}`")
         only_reads = name in ("count", "get", "index", "items", "keys", "values")
         return (
             self.items().getattr(name)

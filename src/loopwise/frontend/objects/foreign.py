@@ -357,10 +357,8 @@ def _call_on_constants(
 
 
 def no_compiled_form(function: object) -> NoReturn:
-    name, module = _name_of(function), _module_of(function)
-    full_name = name if module == "builtins" else f"{module.replace('._core', '')}.{name}"
     raise (UnsupportedError if purity.is_pure(function) else limits.Obstacle)(
-        f"`{full_name}` has no compiled form.",
+        f"`{_public_name(function)}` has no compiled form.",
         "Call it outside the compiled function, write it in Python with loops and NumPy, or have "
         "Python call it for each example with lw.callback(fn, like).",
     )
@@ -375,6 +373,14 @@ def _name_of(x: object) -> str:
 
 def _module_of(x: object) -> str:
     return getattr(x, "__module__", None) or type(getattr(x, "__self__", x)).__module__
+
+
+def _public_name(x: object) -> str:
+    """With the class of a method, and without the private modules that users never name."""
+    package, *modules = _module_of(x).split(".")
+    name = getattr(x, "__qualname__", _name_of(x))
+    path = [package, *(part for part in modules if not part.startswith("_")), name]
+    return ".".join(path).removeprefix("builtins.")
 
 
 def draws(x: object) -> bool:

@@ -261,8 +261,9 @@ class Dict(Composite):
 
 
 def _gains_a_key() -> NoReturn:
-    cause = "A dict cannot gain a key that depends on the data."
-    failures.fail(UnsupportedError(cause, "Use an array."))
+    cause = "This dict cannot gain a key that depends on the data."
+    rewrite = "If it comes from outside the compiled function, return the values and fill it there."
+    failures.fail(UnsupportedError(cause, rewrite))
 
 
 @models(type({}.keys()), type({}.values()), type({}.items()))
@@ -311,9 +312,9 @@ class Set(Composite, Immutable):
         return method if hasattr(frozenset, name) else functools.partial(self.change, method)
 
     def change(self, method: object, /, *args: object) -> object:
+        containers.about_to_change(self.subject)
         if not protocol.is_concrete(_constant(_specialized, args, self.subject)):
             _wish_to_grow(self.subject)
-        containers.about_to_change(self.subject)
         return protocol.call(method, *args)
 
     def contains(self, item: object) -> Test:

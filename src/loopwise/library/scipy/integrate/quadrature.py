@@ -117,7 +117,7 @@ def _details(found: Integral, limit: int) -> dict[str, Any]:
     details["iord"] = np.argsort(np.where(is_used, -parts.errors, 1), stable=True).astype(np.int32)
     for key in tuple(columns):
         column = np.where(is_used, columns[key], 0)
-        details[key] = _slopeless(column, found.change, f"The `{key}` of `quad`")
+        details[key] = _slopeless(column, found.change, f"infodict[{key!r}]")
     return details
 
 
@@ -160,7 +160,7 @@ def quad(
         imag = quad(lambda x: func(x, *extra).imag, a, b, **options)
         return complex(real[0], imag[0]), complex(real[1], imag[1])
     found = integrate(f, f, a, b, goal, points)
-    error = _slopeless(found.error, found.change, "The error estimate of `quad`")
+    error = _slopeless(found.error, found.change, "abserr")
     if not full_output:
         _warn_of(found.status, limit)
         return found.value, error
@@ -218,7 +218,7 @@ def nquad(
         (ranges[k], opts if isinstance(opts, dict) else opts[k]) for k in tuple(range(len(ranges)))
     )
     found = _nested(func, levels, () if args is None else tuple(args), tally, not full_output)
-    error = _slopeless(tally.error, found.change, "The error estimate of a multiple integral")
+    error = _slopeless(tally.error, found.change, "abserr")
     return (
         (found.value, error, {"neval": tally.evaluations}) if full_output else (found.value, error)
     )
