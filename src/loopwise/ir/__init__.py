@@ -6,6 +6,7 @@ from loopwise.ir.core import (
     FLOAT,
     INDEX,
     MAX_LENGTH,
+    Bounds,
     Callee,
     Computed,
     Dim,
@@ -22,6 +23,7 @@ from loopwise.ir.core import (
     Type,
     Value,
     constant,
+    lengths,
     static_size,
 )
 from loopwise.ir.printer import show

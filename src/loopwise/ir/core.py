@@ -20,6 +20,8 @@ from loopwise.errors import InternalError, Location, UnsupportedError
 
 T = TypeVar("T")
 DType: TypeAlias = np.dtype[Any]
+Bounds: TypeAlias = tuple[int, int]
+"""The least and the greatest value that an integer can take."""
 
 BOOL: DType = np.dtype(np.bool_)
 INDEX: DType = np.dtype(np.int64)
@@ -40,7 +42,7 @@ def static_size(shape: Shape) -> int | None:
 
 
 @functools.cache
-def integer_range(dtype: DType) -> tuple[int, int]:
+def integer_range(dtype: DType) -> Bounds:
     return (0, 1) if dtype == BOOL else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
@@ -54,15 +56,14 @@ class Value:
         self.region = region
         self.op = op
         self.const: Any = None
-        self.known_bounds: tuple[int, int] | None = None
+        self.known_bounds: Bounds | None = None
 
     @property
     def type(self) -> Type:
         return Type(self.dtype, self.shape)
 
     @property
-    def bounds(self) -> tuple[int, int]:
-        """The least and greatest value that an integer can take."""
+    def bounds(self) -> Bounds:
         return self.known_bounds or integer_range(self.dtype)
 
     def made_by(self, primitive: Primitive) -> Op | None:
@@ -71,6 +72,11 @@ class Value:
 
 Dim: TypeAlias = int | Value
 Shape: TypeAlias = tuple[Dim, ...]
+
+
+def lengths(values: Iterable[Value]) -> list[Value]:
+    """The run-time lengths that their types name."""
+    return [size for x in values for size in x.shape if isinstance(size, Value)]
 
 
 def constant(value: Any, dtype: DType | None = None) -> Value:
@@ -176,11 +182,11 @@ class Primitive:
         """Values to use instead of adding `op`, if there are simpler ones."""
         return None
 
-    def bounds(self, op: Op) -> tuple[int, int] | None:
+    def bounds(self, op: Op) -> Bounds | None:
         """A range for an integer result, ignoring overflow."""
         return None
 
-    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+    def result_bounds(self, op: Op) -> Sequence[Bounds | None]:
         """The same for each result."""
         return [self.bounds(op)] if op.results and op.results[0].dtype.kind in "iu" else []
 
@@ -247,8 +253,13 @@ class Op:
 
     @property
     def callee(self) -> Function | None:
-        """The function that it runs once, on its operands."""
+        """The function that it runs once, on its operands. That of a `call` does not count."""
         return self.attrs.get("function")
+
+    def inner_ops(self) -> Iterator[Op]:
+        """Those in its regions, at any depth."""
+        for region in self.regions:
+            yield from region.walk()
 
     def free_values(self) -> list[Value]:
         """The values from outside that the op or its regions use, constants aside."""
@@ -289,7 +300,7 @@ class Region:
         region.ops = list(code)
         return region
 
-    def add_param(self, type: Type, bounds: tuple[int, int] | None = None) -> Value:
+    def add_param(self, type: Type, bounds: Bounds | None = None) -> Value:
         param = Value(type, self)
         param.known_bounds = bounds
         self.params.append(param)
@@ -303,6 +314,10 @@ class Region:
         while region and region.depth > other.depth:
             region = region.parent
         return region is other
+
+    def owns(self, x: Dim) -> bool:
+        """Whether `x`, which is used in here, is also defined in here, at any depth."""
+        return isinstance(x, Value) and x.region is not None and x.region.depth >= self.depth
 
     def walk(self) -> Iterator[Op]:
         """Every op at any depth, each before those in its regions."""
@@ -366,7 +381,7 @@ class Function:
 
 @dataclass(eq=False)
 class Callee:
-    """A total function of scalars, shared by all its calls."""
+    """A *subroutine*: a total function of scalars, which the op `call` runs on each element."""
 
     function: Function
     reference: Callable[..., Sequence[Any]] | None = None
@@ -394,8 +409,7 @@ class Message:
     """Returns the exception for a `check`; acts for a `notify`; computes for a `foreign`."""
     location: Location | None
     is_refusal: bool = False
-    """Whether a failure is one that the plain function would not have, so that no mask may hide it.
-    """
+    """Whether the plain function would not fail here, so that no mask may hide the failure."""
 
     def __str__(self) -> str:
         return self.summary

@@ -1,7 +1,7 @@
 """The one fixed-point search that analyses share: what is reached from some values."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
 from loopwise.ir.core import Function, Op, Region, Value
@@ -9,6 +9,17 @@ from loopwise.ir.structured import flows
 
 Edges: TypeAlias = Iterable[tuple[Iterable[Value], Iterable[Value]]]
 """Pairs in which each of the first values leads to each of the second."""
+
+
+def reached(seeds: Iterable[Value], successors: Mapping[Value, Iterable[Value]]) -> set[Value]:
+    """The seeds, and all that they lead to."""
+    found: set[Value] = set()
+    pending = list(seeds)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            pending += successors.get(value, ())
+    return found
 
 
 class Dataflow:
@@ -22,13 +33,12 @@ class Dataflow:
                         self.successors[source] += targets
 
     def reached(self, seeds: Iterable[Value]) -> set[Value]:
-        found: set[Value] = set()
-        pending = list(seeds)
-        while pending:
-            if (value := pending.pop()) not in found:
-                found.add(value)
-                pending += self.successors.get(value, ())
-        return found
+        return reached(seeds, self.successors)
+
+
+def backwards(region: Region, edges_of: Callable[[Op], Edges]) -> Dataflow:
+    """With every edge reversed."""
+    return Dataflow(region, lambda op: ((ends, starts) for starts, ends in edges_of(op)))
 
 
 def through_regions(op: Op) -> Edges:
@@ -38,8 +48,8 @@ def through_regions(op: Op) -> Edges:
 def summary(function: Function, edges_of: Callable[[Op], Edges]) -> list[list[int]]:
     """For each parameter, the positions of the results that it reaches."""
     body, graph = function.body, Dataflow(function.body, edges_of)
-    reached = (graph.reached([param]) for param in body.params)
-    return [[k for k, x in enumerate(body.results) if x in found] for found in reached]
+    each = (graph.reached([param]) for param in body.params)
+    return [[k for k, x in enumerate(body.results) if x in found] for found in each]
 
 
 def through_call(op: Op, summary: Iterable[Iterable[int]]) -> Edges:

@@ -3,6 +3,7 @@
 from loopwise.ops import dims
 from loopwise.ops.arrays import (
     all_true,
+    any_true,
     fill_to,
     gather,
     iota,
@@ -37,19 +38,18 @@ from loopwise.ops.control import (
     when,
     while_,
 )
+from loopwise.ops.derivatives import trace
 from loopwise.ops.elementwise import (
     Elementwise,
     absolute,
     add,
-    as_dim,
-    as_value,
+    all_of,
+    any_of,
     bitcast,
     bitwise_and,
     bitwise_or,
     bitwise_xor,
-    cast,
     ceil,
-    complex_,
     convert,
     copysign,
     divide,
@@ -57,7 +57,6 @@ from loopwise.ops.elementwise import (
     floor,
     floor_divide,
     fma,
-    imag,
     invert,
     left_shift,
     less,
@@ -66,7 +65,6 @@ from loopwise.ops.elementwise import (
     minimum,
     multiply,
     negative,
-    real,
     remainder,
     right_shift,
     rint,
@@ -74,9 +72,9 @@ from loopwise.ops.elementwise import (
     select,
     sqrt,
     subtract,
-    trace,
     trunc,
-    undefined,
 )
 from loopwise.ops.external import ufunc_loop
-from loopwise.ops.windows import Window, fill, update, view, zeros
+from loopwise.ops.parts import cast, complex_, imag, real
+from loopwise.ops.shapes import as_dim, as_value, undefined
+from loopwise.ops.windows import Window, fill, row, update, view, with_row, zeros

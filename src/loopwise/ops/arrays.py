@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import INDEX, Computed, Dim, DType, Effect, Op, Shape, Sweep, Type, Value
+from loopwise.ir import INDEX, Bounds, Computed, Dim, DType, Effect, Op, Shape, Sweep, Type, Value
 from loopwise.ir.core import integer_range
 from loopwise.ops import dims
-from loopwise.ops.control import counted_loop
+from loopwise.ops.control import counted_loop, index_bounds
 from loopwise.ops.elementwise import (
     Elementwise,
     add,
-    as_dim,
-    as_value,
     bitwise_and,
-    by_parts,
-    cast,
-    common_shape,
     divide,
     equal,
+    invert,
     maximum,
     minimum,
     multiply,
@@ -28,10 +24,10 @@ from loopwise.ops.elementwise import (
     scale,
     select,
     subtract,
-    total,
-    undefined,
 )
-from loopwise.ops.windows import Window, fill, update, view, zeros
+from loopwise.ops.parts import by_parts, cast, total
+from loopwise.ops.shapes import as_dim, as_value, common_shape, undefined
+from loopwise.ops.windows import Window, fill, row, update, view, zeros
 
 
 class _SizesAgree(Computed):
@@ -56,8 +52,8 @@ class Iota(Computed):
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         return [np.arange(operands[0])]
 
-    def bounds(self, op: Op) -> tuple[int, int] | None:
-        return 0, max(op.operands[0].bounds[1] - 1, 0)
+    def bounds(self, op: Op) -> Bounds | None:
+        return index_bounds(op.operands[0])
 
 
 class Sift(Computed):
@@ -168,16 +164,14 @@ class Scatter(Computed):
         x, values, *indices = operands
         combine, selection = op.attrs["combine"], gather(x, indices).shape
         grid = [fill_to(index, selection) for index in indices]
-        grid += (
-            fill_to(iota(selection[k]), selection, k)
-            for k in range(len(selection))[len(selection) - len(x.shape) + len(indices) :]
-        )
+        whole_axes = range(len(selection) - len(x.shape) + len(indices), len(selection))
+        grid += (fill_to(iota(selection[k]), selection, k) for k in whole_axes)
         size = dims.product(selection)
         given = [t or zeros(like.type) for t, like in zip(tangents[:2], operands, strict=False)]
         columns = [reshape(fill_to(y, selection), (size,)) for y in (values, given[1], *grid)]
 
         def step(k: Value, state: list[Value]) -> Sequence[Value]:
-            value, change, *index = (view(y, Window.row(y.shape, k)) for y in columns)
+            value, change, *index = (row(y, k) for y in columns)
             place = Window(tuple(index), (), ())
             old, old_change = (view(y, place) for y in state)
             new = combine(old, value)
@@ -240,10 +234,9 @@ class Reduce(Computed):
             rows = [reshape(y, (*result.shape, size)) for y in (x, change)]
 
             def step(k: Value, state: list[Value]) -> Sequence[Value]:
-                factor, slope = (view(y, Window.row(y.shape, k, len(result.shape))) for y in rows)
-                return multiply(state[0], factor), add(
-                    scale(state[1], factor), scale(slope, state[0])
-                )
+                product, moved = state
+                factor, slope = (row(y, k, len(result.shape)) for y in rows)
+                return multiply(product, factor), add(scale(moved, factor), scale(slope, product))
 
             return counted_loop(size, [fill(y, result.shape) for y in (initial, first)], step)[1]
         # The elements that tie for an extreme share its slope equally.
@@ -326,24 +319,26 @@ def all_true(flags: Value) -> Value:
     return reduce(flags, ir.constant(True), bitwise_and, rank) if rank else flags
 
 
+def any_true(flags: Value) -> Value:
+    return invert(all_true(invert(flags)))
+
+
 def sum_all(x: Value, axes: int | None = None) -> Value:
     """The sum over the last `axes` axes, or over all."""
     count = len(x.shape) if axes is None else axes
-    return (
-        by_parts(lambda part: reduce(part, ir.constant(0, part.dtype), add, count), x)
-        if count
-        else x
-    )
+    if not count:
+        return x
+    return by_parts(lambda part: reduce(part, ir.constant(0, part.dtype), add, count), x)
 
 
 def sum_rows(x: Value) -> Value:
     """Of partial sums. The mark keeps them from being summed in parts again."""
 
-    def total(part: Value) -> Value:
+    def summed(part: Value) -> Value:
         operands = [part, ir.constant(0, part.dtype)]
         return ir.current().emit(reduce, operands, combine=add, axes=1, of_parts=True)[0]
 
-    return by_parts(total, view(x, Window.transposed(x.shape, [*range(1, len(x.shape)), 0])))
+    return by_parts(summed, view(x, Window.transposed(x.shape, [*range(1, len(x.shape)), 0])))
 
 
 iota = Iota("iota")

@@ -10,6 +10,7 @@ from loopwise import ir
 from loopwise.ir import (
     BOOL,
     INDEX,
+    Bounds,
     Callee,
     Computed,
     Dim,
@@ -23,9 +24,9 @@ from loopwise.ir import (
     Type,
     Value,
 )
-from loopwise.ops import elementwise
-from loopwise.ops.elementwise import as_dim, as_value, common_shape
+from loopwise.ops import bounds, elementwise
 from loopwise.ops.external import ufunc_loop
+from loopwise.ops.shapes import as_dim, as_value, common_shape, undefined
 
 SPECULATED_COST = 24
 """Running both branches beats testing which lanes take each, up to this many instructions."""
@@ -83,15 +84,15 @@ class Cond(_Matching):
         pairs = zip(then.results, otherwise.results, strict=True)
         return [Type(a.dtype, common_shape(self, [a, b])) for a, b in pairs]
 
-    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+    def result_bounds(self, op: Op) -> Sequence[Bounds | None]:
         pairs = zip(*(region.results for region in op.regions), strict=True)
         known = ((a.known_bounds, b.known_bounds) for a, b in pairs)
-        return [(min(a[0], b[0]), max(a[1], b[1])) if a and b else None for a, b in known]
+        return [bounds.union(a, b) if a and b else None for a, b in known]
 
 
 def _may_stand_for(outer: Value, result: Value, branch: Region) -> bool:
     """Not an array that the branch uses: to outlive it, that would have to be copied first."""
-    is_undefined = result.made_by(elementwise.undefined) is not None
+    is_undefined = result.made_by(undefined) is not None
     return is_undefined and not (outer.shape and outer in branch.free_values())
 
 
@@ -166,7 +167,7 @@ class While(_Matching):
     def describe(self, op: Op, operands: Sequence[str]) -> str:
         return super().describe(op, operands).removesuffix(", library=True")
 
-    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+    def result_bounds(self, op: Op) -> Sequence[Bounds | None]:
         return [x.known_bounds for x in op.regions[0].results[1:]]
 
 
@@ -247,7 +248,7 @@ def stack(count: Dim, function: Callable[[Value], Sequence[Value]]) -> Sequence[
     return pfor(count, body)
 
 
-def index_bounds(count: Dim) -> tuple[int, int]:
+def index_bounds(count: Dim) -> Bounds:
     return 0, max(as_value(count).bounds[1] - 1, 0)
 
 
@@ -356,7 +357,7 @@ class Apply(Primitive):
             "cost", lambda: sum(x.primitive.cost(x) for x in function.body.walk())
         )
 
-    def result_bounds(self, op: Op) -> Sequence[tuple[int, int] | None]:
+    def result_bounds(self, op: Op) -> Sequence[Bounds | None]:
         return [x.known_bounds for x in op.attrs["function"].body.results]
 
     def can_evaluate(self, op: Op) -> bool:

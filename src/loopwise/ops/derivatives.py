@@ -1,12 +1,38 @@
-"""The primitives that exist for differentiation: tapes, and markers that redirect derivatives."""
+"""The primitives that exist for differentiation: tapes, traces, and markers that redirect it."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from loopwise import ir
 from loopwise.errors import Location, UnsupportedError
-from loopwise.ir import INDEX, Computed, Dim, DType, Effect, Op, Primitive, Shape, Type, Value
-from loopwise.ops.elementwise import as_dim, as_value, equal, select, subtract
+from loopwise.ir import (
+    INDEX,
+    Bounds,
+    Computed,
+    Dim,
+    DType,
+    Effect,
+    Op,
+    Primitive,
+    Shape,
+    Sweep,
+    Type,
+    Value,
+)
+from loopwise.ops.elementwise import (
+    Elementwise,
+    add,
+    bitwise_and,
+    equal,
+    invert,
+    is_number,
+    multiply,
+    select,
+    subtract,
+)
+from loopwise.ops.shapes import as_dim, as_value
 
 
 class Bookkeeping(Primitive):
@@ -71,7 +97,7 @@ class UpperBound(Bookkeeping):
     def simplify(self, op: Op) -> Sequence[Value] | None:
         return None if op.operands[0].const is None else op.operands
 
-    def bounds(self, op: Op) -> tuple[int, int] | None:
+    def bounds(self, op: Op) -> Bounds | None:
         return op.operands[0].bounds
 
 
@@ -87,6 +113,36 @@ class StopGradient(Computed):
 
     def differentiable(self, op: Op) -> bool:
         return False
+
+
+class Trace(Elementwise):
+    """Where a flag holds, a tangent times a slope that is all but zero. Elsewhere zero.
+
+    The product never underflows, so that it can still meet an infinite slope and give infinity.
+    """
+
+    @staticmethod
+    def size(dtype: DType) -> float:
+        return float(np.finfo(dtype).tiny ** (5 / 6))
+
+    def expand(self, x: Value, flag: Value) -> Value:
+        """The same, from other ops."""
+        counts = bitwise_and(flag, invert(equal(x, 0)))
+        return select(counts, add(multiply(x, 0), self.size(x.dtype)), 0)
+
+    def gates(self, op: Op) -> list[Value]:
+        """Single flags, each of which has to hold for any element's flag to."""
+        both = op.operands[1].made_by(bitwise_and)
+        return [x for x in both.operands if not x.shape] if both else []
+
+    def data(self, op: Op) -> Sequence[Value]:
+        return op.operands[:1]
+
+    def linear_in(self, op: Op) -> Sequence[int]:
+        return (0,)
+
+    def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
+        sweep.add(op.operands[0], self(cotangent, sweep.primal(op.operands[1])))
 
 
 class Redirection(Bookkeeping):
@@ -157,6 +213,13 @@ detach = Detach("detach")
 attach = Attach("attach")
 sample = Sample("sample")
 missing = Missing("missing")
+trace = Trace(
+    "trace",
+    "f",
+    lambda x, flag: np.where(flag & (x != 0), x * 0 + Trace.size(x.dtype), 0),
+    identities=lambda x, flag: 0 if is_number(x, 0) or is_number(flag, False) else None,
+    cost=4,
+)
 
 
 def with_slopes_of(x: Value, carrier: Value) -> Value:

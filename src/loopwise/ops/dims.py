@@ -1,11 +1,13 @@
 """Arithmetic on sizes and indices, which stay Python integers for as long as they are static."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 
 from loopwise.ir import Dim, Shape, Value
 from loopwise.ops import elementwise
-from loopwise.ops.elementwise import Elementwise, as_dim, as_value
+from loopwise.ops.elementwise import Elementwise
+from loopwise.ops.shapes import as_dim, as_value
 
 
 def _lift(primitive: Elementwise, static: Callable[[int, int], int]) -> Callable[[Dim, Dim], Dim]:
@@ -26,11 +28,18 @@ minimum = _lift(elementwise.minimum, min)
 maximum = _lift(elementwise.maximum, max)
 
 
+def ceiling_divide(a: Dim, b: Dim) -> Dim:
+    """For a positive `b`."""
+    return floor_divide(add(a, subtract(b, 1)), b)
+
+
+def total(sizes: Iterable[Dim], start: Dim = 0) -> Dim:
+    return functools.reduce(add, sizes, start)
+
+
 def product(sizes: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for size in sizes:
-        total = multiply(total, size)
-    return total
+    one: Dim = 1
+    return functools.reduce(multiply, sizes, one)
 
 
 def dot(a: Iterable[Dim], b: Iterable[Dim], start: Dim = 0) -> Dim:
@@ -53,10 +62,13 @@ def row_major_strides(shape: Shape) -> Shape:
     return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def is_inside(position: Value, size: Dim) -> Value:
+    is_natural = elementwise.less_equal(0, position)
+    return elementwise.bitwise_and(is_natural, elementwise.less(position, as_value(size)))
+
+
 def wrap(index: Value, size: Dim) -> tuple[Value, Value]:
     """The position that `index` means, and whether there is such a position."""
     length = as_value(size)
     position = elementwise.select(elementwise.less(index, 0), elementwise.add(index, length), index)
-    return position, elementwise.bitwise_and(
-        elementwise.less_equal(0, position), elementwise.less(position, length)
-    )
+    return position, is_inside(position, length)

@@ -8,7 +8,8 @@ import numpy as np
 from loopwise import ir
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Computed, DType, Effect, Op, Type, Value
-from loopwise.ops.elementwise import common_shape, part_dtype
+from loopwise.ops.parts import part_count, part_dtype
+from loopwise.ops.shapes import common_shape
 
 
 class UfuncLoop(Computed):
@@ -70,7 +71,7 @@ class UfuncLoop(Computed):
 
 
 def _parts(dtype: DType) -> list[DType]:
-    return [part_dtype(dtype)] * 2 if dtype.kind == "c" else [dtype]
+    return [part_dtype(dtype)] * part_count(dtype)
 
 
 ufunc_loop = UfuncLoop("ufunc_loop")

@@ -23,8 +23,8 @@ from loopwise.ir import (
     Value,
 )
 from loopwise.ops.control import Apply
-from loopwise.ops.elementwise import as_value
 from loopwise.ops.routines import Routine
+from loopwise.ops.shapes import as_value
 
 
 class Lowered(Primitive):

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import INDEX, Computed, Dim, DType, Effect, Op, Shape, Sweep, Type, Value
-from loopwise.ops.elementwise import as_dim, as_value
+from loopwise.ir import INDEX, Bounds, Computed, Dim, DType, Effect, Op, Shape, Sweep, Type, Value
+from loopwise.ops.shapes import as_dim, as_value
 
 SHAPE = (ir.MAX_LENGTH + 1,)
 COPYING_COST = 64
@@ -75,7 +75,7 @@ class Extent(Unbounded):
     def evaluate(self, op: Op, *operands: Any) -> Sequence[Any]:
         return [np.int64(len(operands[0]))]
 
-    def bounds(self, op: Op) -> tuple[int, int] | None:
+    def bounds(self, op: Op) -> Bounds | None:
         return 0, ir.MAX_LENGTH
 
 

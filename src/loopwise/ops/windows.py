@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise import ir
-from loopwise.ir import Computed, Dim, Effect, Op, Shape, Sweep, Type, Value
+from loopwise.ir import Bounds, Computed, Dim, Effect, Op, Shape, Sweep, Type, Value
 from loopwise.ops import dims, unbounded
-from loopwise.ops.elementwise import as_dim, as_value, common_shape, total, undefined
+from loopwise.ops.parts import total
+from loopwise.ops.shapes import as_dim, as_value, common_shape, undefined
 
 FORWARDED_UPDATES = 8
+"""A read looks back through so many updates for the element that it wants."""
 
 
 class Window(NamedTuple):
@@ -206,7 +208,7 @@ class View(_Windowed):
             return [unbounded.read(block.operands[0], position, (), block.attrs["reach"])]
         return _just_written(x, window) or _in_written_row(x, window)
 
-    def bounds(self, op: Op) -> tuple[int, int] | None:
+    def bounds(self, op: Op) -> Bounds | None:
         return op.operands[0].known_bounds
 
     def transpose(self, op: Op, cotangent: Value, sweep: Sweep) -> None:
@@ -294,9 +296,7 @@ def _in_written_row(x: Value, window: Window) -> list[Value] | None:
     for axis, index in enumerate(written.starts):
         stays = window.starts[axis] is index and all(step[axis] == 0 for step in window.steps)
         if isinstance(index, Value) and stays and written == Window.row(x.shape, index, axis):
-            starts, *steps = (
-                row[:axis] + row[axis + 1 :] for row in (window.starts, *window.steps)
-            )
+            starts, *steps = (y[:axis] + y[axis + 1 :] for y in (window.starts, *window.steps))
             inner = Window(starts, window.shape, tuple(steps))
             return [view(values, inner)] if values.shape == written.shape else None
     return None
@@ -305,6 +305,16 @@ def _in_written_row(x: Value, window: Window) -> list[Value] | None:
 def _is_zeros(x: Value) -> bool:
     source = op.operands[0] if (op := x.made_by(view)) else x
     return source.const is not None and not source.const.any()
+
+
+def row(x: Value, index: Dim, axis: int = 0) -> Value:
+    """`x[index]`, along any axis."""
+    return view(x, Window.row(x.shape, index, axis))
+
+
+def with_row(x: Value, index: Dim, values: Value) -> Value:
+    """`x` after `x[index] = values`."""
+    return update(x, Window.row(x.shape, index), values)
 
 
 def fill(scalar: Value, shape: Shape) -> Value:

@@ -17,13 +17,10 @@ class Affine:
         """The constants that some tests and invariants are taken to be, in every trip."""
         self._terms: dict[Value, Terms | None] = {self.index: Counter({self.index: 1})}
 
-    def is_inside(self, value: Value) -> bool:
-        return value.region is not None and value.region.depth >= self.body.depth
-
     def resolved(self, value: Value) -> Value:
         while (op := value.made_by(ops.select)) and op.operands[0] in self.assumed:
             value = op.operands[1 if self.assumed[op.operands[0]].const else 2]
-        return value if self.is_inside(value) else self.assumed.get(value, value)
+        return value if self.body.owns(value) else self.assumed.get(value, value)
 
     def slope(self, value: Value) -> int | None:
         """By how much it grows from one trip to the next, if it is affine."""
@@ -43,7 +40,7 @@ class Affine:
             found = self._combined(value.op) if value.op and value.dtype == INDEX else None
             if value.const is not None and value.dtype == INDEX:
                 found = Counter({None: int(value.const)})
-            elif found is None and not self.is_inside(value):
+            elif found is None and not self.body.owns(value):
                 found = Counter({value: 1})
             self._terms[value] = found
         return self._terms[value]

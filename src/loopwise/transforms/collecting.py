@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Op, Type, Value
-from loopwise.ops import Window
 from loopwise.transforms.masking import Unmasker, is_maskable
 from loopwise.transforms.repeating import Again
 from loopwise.transforms.simplify import prune, remove_dead_code
@@ -83,8 +82,8 @@ class _Collector(Unmasker):
 
         def lowest() -> Sequence[Value]:
             failed = ops.true_positions(ops.invert(passed))
-            first = ops.view(failed, Window.row(failed.shape, 0))
-            return [ops.view(x, Window.row(x.shape, first)) for x in carried]
+            first = ops.row(failed, 0)
+            return [ops.row(x, first) for x in carried]
 
         all_passed = ops.all_true(passed)
         return Outcome(

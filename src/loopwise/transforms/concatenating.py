@@ -14,6 +14,7 @@ from loopwise.ops import Window, dims
 from loopwise.transforms.repeating import Again
 
 NARROWEST = 8
+"""The width of the first class."""
 
 
 def concatenated(
@@ -38,30 +39,28 @@ def concatenated(
         members = ops.true_positions(fits)
 
         def example(k: Value) -> Sequence[Value]:
-            index = _at(members, k)
+            index = ops.row(members, k)
             index.known_bounds = again.body.params[0].known_bounds
             return [_padded(x, width) for x in again.run(index, arrays)]
 
         stacks = ops.stack(members.shape[0], example)
 
         def place(k: Value, flats: list[Value]) -> Sequence[Value]:
-            index, placed = _at(members, k), []
+            index, placed = ops.row(members, k), []
             for flat, stack, starts, counts in zip(flats, stacks, offsets, sizes, strict=True):
-                size = dims.maximum(_at(counts, index), 0)
+                size = dims.maximum(ops.row(counts, index), 0)
                 row = ops.view(stack, Window((k, 0), (size,), ((0, 1),)))
-                placed.append(ops.update(flat, Window.block((_at(starts, index),), (size,)), row))
+                placed.append(
+                    ops.update(flat, Window.block((ops.row(starts, index),), (size,)), row)
+                )
             return placed
 
         return width, *ops.counted_loop(members.shape[0], flats, place)
 
-    totals = (dims.maximum(_at(x, dims.subtract(x.shape[0], 1)), 0) for x in offsets)
+    totals = (dims.maximum(ops.row(x, dims.subtract(x.shape[0], 1)), 0) for x in offsets)
     flats = [blank(Type(x.dtype, (total,))) for x, total in zip(arrays, totals, strict=True)]
     start = [ops.as_value(0), *flats]
     return ops.loop(start, lambda low, *rest: (ops.less(low, most), low, *rest), one_class)[1:]
-
-
-def _at(x: Value, index: ir.Dim) -> Value:
-    return ops.view(x, Window.row(x.shape, index))
 
 
 def _padded(x: Value, width: Value) -> Value:

@@ -8,9 +8,9 @@ one moves steadily toward a fixed limit must end, so it need not persist when it
 from collections.abc import Iterator
 
 from loopwise import ops
-from loopwise.ir import INDEX, Function, Op, Value
+from loopwise.ir import INDEX, Bounds, Function, Op, Value
 from loopwise.ir.core import integer_range
-from loopwise.ops.elementwise import Bounds
+from loopwise.ops.bounds import union
 
 MOST_TRIPS = 2**56
 """At a nanosecond each, this many take over two years."""
@@ -71,7 +71,7 @@ def _step(value: Value, origin: Value, depth: int = 8) -> Bounds | None:
     else:
         return None
     a, b = (_step(option, origin, depth - 1) for option in options)
-    return (min(a[0], b[0]), max(a[1], b[1])) if a and b else None
+    return union(a, b) if a and b else None
 
 
 def _comparisons(test: Value) -> Iterator[tuple[Value, Value, int]]:

@@ -40,7 +40,7 @@ def weight_of(function: Function) -> int:
 def outer_values(region: Region) -> list[Value]:
     """All that a region takes from outside, with the lengths that only its types name."""
     used = _with_lengths(region, region.free_values())
-    return [x for x in dict.fromkeys(used) if x.region and x.region.depth < region.depth]
+    return [x for x in dict.fromkeys(used) if x.region and not region.owns(x)]
 
 
 def _with_lengths(region: Region, values: list[Value]) -> list[Value]:
@@ -48,7 +48,7 @@ def _with_lengths(region: Region, values: list[Value]) -> list[Value]:
     typed = [*values, *region.params]
     for op in region.walk():
         typed += *op.results, *(x for nested in op.regions for x in nested.params)
-    return [size for x in typed for size in x.shape if isinstance(size, Value)] + values
+    return ir.lengths(typed) + values
 
 
 def outline(name: str, region: Region) -> tuple[Function, list[Value]]:

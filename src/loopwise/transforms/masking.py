@@ -16,7 +16,7 @@ from loopwise.transforms.unwinding import Outcome, Unwinder
 def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
     """Rewrite the masked `pfor` ops that are inside another, or that are `wanted`."""
     every = [op for op in function.body.walk() if op.primitive is ops.pfor]
-    nested = {inner for op in every for inner in op.regions[0].walk()}
+    nested = {inner for op in every for inner in op.inner_ops()}
     chosen = {op for op in every if op.attrs["masked"] and (op in nested or wanted(op))}
     return remove_dead_code(Unmasker(chosen).function(function)) if chosen else function
 

@@ -104,7 +104,7 @@ class _Cutter:
     ) -> _Block:
         self.blocks.append(block)
         self.numbered += [block] * numbered
-        inside = ([op, *(x for region in op.regions for x in region.walk())] for op in code)
+        inside = ([op, *op.inner_ops()] for op in code)
         k = next((k for k, each in enumerate(inside) if any(map(self.is_call, each))), len(code))
         block.code = code[:k]
         block.exit = end if k == len(code) else self.take_apart(code[k], code[k + 1 :], end)
@@ -130,21 +130,16 @@ class _Cutter:
         self.fill(following, rest, end, numbered=is_numbered)
         return found
 
-    def is_own(self, x: object) -> bool:
-        return isinstance(x, Value) and x.region is not None and x.region.depth >= self.body.depth
-
     def gains_inputs(self, block: _Block) -> bool:
         end, code = block.exit, block.code
         used = [end.test] if isinstance(end, _Branch) else [*end.values]
         used += (x for other in end if isinstance(other, _Block) for x in other.inputs)
         used += (x for op in code for x in op.free_values())
-        inner = [y for op in code for region in op.regions for y in region.walk()]
-        typed = [*used, *block.params, *(x for op in (*code, *inner) for x in op.results)]
-        lengths = [size for x in typed for size in x.shape if isinstance(size, Value)]
-        defined = {*block.params, *(x for op in (*code, *inner) for x in op.results)}
-        defined.update(x for op in (*code, *inner) for region in op.regions for x in region.params)
-        before = len(block.inputs)
-        block.inputs |= {x: None for x in (*lengths, *used) if self.is_own(x) and x not in defined}
+        every = [*code, *(inner for op in code for inner in op.inner_ops())]
+        made = [*block.params, *(x for op in every for x in op.results)]
+        defined = {*made, *(x for op in every for region in op.regions for x in region.params)}
+        needed, before = [*ir.lengths(used + made), *used], len(block.inputs)
+        block.inputs |= {x: None for x in needed if self.body.owns(x) and x not in defined}
         return len(block.inputs) > before
 
     def families(self) -> dict[Value, Value]:
@@ -162,7 +157,7 @@ class _Cutter:
                 pairs += ((flow.result, x) for x in (*flow.sources, *flow.params))
         members: dict[Value, list[Value]] = {}
         for a, b in pairs:
-            if a.shape and self.is_own(a) and self.is_own(b):
+            if a.shape and self.body.owns(a) and self.body.owns(b):
                 large, small = sorted((members.setdefault(x, [x]) for x in (a, b)), key=len)[::-1]
                 if large is not small:
                     large += small
@@ -200,7 +195,7 @@ class _Machine:
                     self.types[block, x, "extents"] = unbounded.type_of(INDEX)
 
     def is_ragged(self, x: Value) -> bool:
-        return any(map(self.cutter.is_own, x.shape))
+        return any(map(self.cutter.body.owns, x.shape))
 
     def has_own_size(self, x: Value) -> bool:
         return is_unbounded(x) or self.is_ragged(x)

@@ -6,7 +6,6 @@ where one of the factors that were left out is not. Few have to be tested: a sum
 is finite has finite operands.
 """
 
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 
@@ -126,10 +125,8 @@ class _Sparse(Rewriter):
         if not any(map(self.is_sum, starts)):
             return ir.current().emit(op.primitive, [*map(self.exact, op.operands)], **op.attrs)
         self.sums.update(op.results)
-        result = self.sum(op.primitive, self.values(op.operands))
-        if any(map(self.is_unsigned, self.values(starts))) and result not in self.values(
-            op.operands
-        ):
+        result = self.sum(op.primitive, operands := self.values(op.operands))
+        if any(map(self.is_unsigned, self.values(starts))) and result not in operands:
             self.unsigned.add(result)
         return [result]
 
@@ -150,13 +147,13 @@ class _Sparse(Rewriter):
     def is_exact(self) -> Value:
         """Whether no check fails, and all the factors that were left out are finite."""
         implied = _implied(self.dropped)
-        tests = [ir.constant(True), *map(ops.invert, self.failures)]
+        tests = [*map(ops.invert, self.failures)]
         for dtype in {x.dtype: None for x in self.dropped}:
             terms = [x for x in self.dropped if x.dtype == dtype and x not in implied]
             while len(terms) > 1:  # In pairs, so that the sum is not one long chain.
                 terms = [*terms[2:], ops.add(*terms[:2])]
             tests += (ops.equal(ops.subtract(total, total), 0) for total in terms)
-        return functools.reduce(ops.bitwise_and, tests)
+        return ops.all_of(tests)
 
 
 def _implied(values: Iterable[Value]) -> set[Value]:

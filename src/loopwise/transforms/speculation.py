@@ -69,7 +69,7 @@ def _passes_nan(op: Op) -> bool:
 
 def _doubtful(loop: Op) -> set[Value]:
     """Empty unless it has scalings, whose results reach nothing that could hide a NaN."""
-    code = [op for region in loop.regions for op in region.walk()]
+    code = [*loop.inner_ops()]
     seeds = [op.results[0] for op in code if _is_long_scaling(op)]
     if not seeds:
         return set()
@@ -80,10 +80,8 @@ def _doubtful(loop: Op) -> set[Value]:
 
 def _gates(loop: Op) -> Iterator[Value]:
     """The conditions from outside the loop without which its traces are nothing."""
-    for op in (op for region in loop.regions for op in region.walk()):
-        if op.primitive is ops.trace and (both := op.operands[1].made_by(ops.bitwise_and)):
-            outer = loop.regions[0].parent
-            yield from (x for x in both.operands if not x.shape and outer and outer.sees(x.region))
+    traces = (op for op in loop.inner_ops() if op.primitive is ops.trace)
+    return (x for op in traces for x in ops.trace.gates(op) if not loop.regions[0].owns(x))
 
 
 class _Speculator(Rewriter):
@@ -115,5 +113,5 @@ class _Speculator(Rewriter):
 def _require_no_nan(x: Value) -> None:
     if unbounded.is_unbounded(x):
         x = unbounded.read(x, 0, (unbounded.extent(x),))
-    total = ops.sum_all(x) if x.shape else x
+    total = ops.sum_all(x)
     ops.check(ops.equal(total, total), _SURPRISE)

@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, element_type
 from loopwise.ops import capsules
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_count, part_dtype
 
 _CAPSULE = b"numpy_1.24_ufunc_call_info"
 """NumPy documents its layout, and would give another layout another name."""
@@ -58,8 +58,8 @@ def emit(w: Writer, loop: Loop, parts: Sequence[Operand], mask: Operand) -> list
 
     results = []
     for dtype, array in [*zip(dtypes, arrays, strict=True)][loop.ufunc.nin :]:
-        width = 2 if dtype.kind == "c" else 1
-        element = element_type(part_dtype(dtype) if width == 2 else dtype)
+        width = part_count(dtype)
+        element = element_type(part_dtype(dtype))
         loaded = w.load(Kind(element, count * width), array)
         loaded = w.let(loaded.kind, f"freeze {loaded}")  # Idle lanes were not written.
         for part in range(width):

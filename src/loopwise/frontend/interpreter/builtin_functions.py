@@ -39,7 +39,7 @@ from loopwise.library.held import Held
 from loopwise.library.intrinsics import Imitation
 from loopwise.library.python import complex_operators, growth
 from loopwise.ops import dims, routines
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_dtype
 
 # Numbers
 

@@ -35,7 +35,7 @@ def _checked(index: Value, axis: int, size: Dim) -> Value:
             flat, valid = (ops.reshape(x, (dims.product(x.shape),)) for x in (index, inside))
             order = ops.select(valid, ir.MAX_LENGTH, ops.iota(flat.shape[0]))
             first = ops.reduce(order, ops.as_value(ir.MAX_LENGTH), ops.minimum, 1)
-            culprit = ops.view(flat, Window.row(flat.shape, first))
+            culprit = ops.row(flat, first)
         failures.require(False, _out_of_bounds, culprit, axis, size)
 
     if index.shape:

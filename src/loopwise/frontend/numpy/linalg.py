@@ -71,9 +71,9 @@ def _matmul(a: Array, b: Array) -> Value:
     left = _stacked(left, (*batch, left.shape[-2], inner))
     product = _product(left, _stacked(right, (*batch, inner, right.shape[-1])))
     if a.ndim == 1:
-        product = ops.view(product, Window.row(product.shape, 0, len(product.shape) - 2))
+        product = ops.row(product, 0, len(product.shape) - 2)
     if b.ndim == 1:
-        product = ops.view(product, Window.row(product.shape, 0, len(product.shape) - 1))
+        product = ops.row(product, 0, len(product.shape) - 1)
     return ops.cast(product, dtype)
 
 

@@ -5,7 +5,6 @@ Between vectors whose strides differ but have one sign, NumPy's order is followe
 through a mask, the order depends on how NumPy groups the elements, so an overlap is refused.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -125,7 +124,7 @@ def copy_in_order(target: Array, source: object) -> bool:
 
     before = target.cell.get()
     (after,) = ops.branch(
-        functools.reduce(ops.bitwise_and, conditions),
+        ops.all_of(conditions),
         lambda: ops.counted_loop(length, [before], step),
         lambda: copy(before, Window.whole(target.dims), Window.whole(source.dims)),
     )

@@ -20,7 +20,6 @@ from loopwise.frontend.trace.forms import Choice, Option, options_of
 from loopwise.ir import FLOAT, DType, Type, Value
 from loopwise.ir.core import integer_range
 from loopwise.library import intrinsics
-from loopwise.ops import Window
 
 T = TypeVar("T")
 
@@ -192,7 +191,7 @@ def _stack(items: Sequence[object], dtype: DType | None) -> Array:
         shape = sizes.require_equal(shape, numbers.shape_of(row), _ragged)
     result = ops.undefined(Type(numbers.supported(dtype), (len(parts), *shape)))
     for k, row in enumerate(parts):
-        result = ops.update(result, Window.row(result.shape, k), as_element(row, dtype))
+        result = ops.with_row(result, k, as_element(row, dtype))
     return Array.of(result)
 
 

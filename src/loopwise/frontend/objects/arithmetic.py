@@ -17,7 +17,7 @@ from loopwise.frontend.trace import control, failures
 from loopwise.frontend.trace.model import type_of
 from loopwise.ir import BOOL, FLOAT, INDEX, DType, Value
 from loopwise.ir.core import integer_range
-from loopwise.ops.elementwise import corners
+from loopwise.ops.bounds import corners
 
 LEAST, GREATEST = integer_range(INDEX)
 EXACT = 2**53

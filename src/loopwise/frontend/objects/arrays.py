@@ -30,7 +30,7 @@ from loopwise.frontend.trace.state import DEAD, Poison, Reduction
 from loopwise.frontend.trace.tables import as_length
 from loopwise.ir import INDEX, Dim, DType, Shape, Type, Value
 from loopwise.ops import Window, unbounded
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_dtype
 from loopwise.ops.unbounded import Reach
 
 POOLED = "loopwise.pooled"

@@ -121,14 +121,14 @@ def _nothing(position: Dim) -> NoReturn:
 
 def _integers(values: Sequence[int]) -> Callable[[Dim], Value]:
     array = ir.constant(np.array(values, INDEX))
-    return lambda k: ops.view(array, Window.row(array.shape, k))
+    return lambda k: ops.row(array, k)
 
 
 def _numbers(items: Sequence[Any]) -> Column:
     if not protocol.is_concrete(items[0]):
         return lambda k: rows.Rows.of(items).at(k)
     array, (_, weak) = ir.constant(np.array(items)), numbers.kind_of(items[0])
-    return lambda k: numbers.number(ops.view(array, Window.row(array.shape, k)), weak)
+    return lambda k: numbers.number(ops.row(array, k), weak)
 
 
 def _fields(items: Sequence[object]) -> Column | None:

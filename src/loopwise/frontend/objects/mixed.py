@@ -218,7 +218,7 @@ class Numbers(Form):
 
 
 def _any(flags: Iterable[Value]) -> Value:
-    return functools.reduce(ops.bitwise_or, flags, ir.constant(False))
+    return ops.any_of(flags)
 
 
 def _cast(x: object, dtype: DType, among: Sequence[Option] | None) -> Value:

@@ -209,7 +209,7 @@ def _collect(items: Stream, most: Dim) -> Rows:
         is_alike = Array.of(whole).dims[1:] == Array.of(row).dims
         if not is_alike or not all(outer.sees(x.region) for x in lengths):
             raise unlike
-        slot.set(ops.update(whole, Window.row(whole.shape, position), row))
+        slot.set(ops.with_row(whole, position, row))
 
     def append(item: object) -> bool:
         if not isinstance(item, Array) and not numbers.is_builtin(item):

@@ -14,7 +14,7 @@ from loopwise.frontend.objects.numbers import Scalar
 from loopwise.frontend.trace import state
 from loopwise.frontend.trace.demands import Demands
 from loopwise.ir import Callee, DType, Function, Region, Type, Value
-from loopwise.ops.elementwise import assemble, split
+from loopwise.ops.parts import assemble, split
 from loopwise.transforms.simplify import remove_dead_code
 
 

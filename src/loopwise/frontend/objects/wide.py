@@ -234,7 +234,7 @@ def _narrow(x: object) -> object:
 def _unless_all_fit(
     operands: Sequence[object], usual: Callable[[], T], otherwise: Callable[[], T]
 ) -> T:
-    all_fit = functools.reduce(ops.bitwise_and, map(_fits, operands))
+    all_fit = ops.all_of(map(_fits, operands))
     if all(map(_is_worked_out, operands)):
         return cast(T, control.branch(all_fit, usual, otherwise))
     _require(all_fit)
@@ -375,7 +375,7 @@ def _grown(name: str, a: object, b: object) -> object:
             failures.require(holds, arithmetic.error_of(name, kind), _narrow(a), _narrow(b))
 
     bits = arithmetic.on_ints(name, _bits(a), _bits(b), require)
-    fits = functools.reduce(ops.bitwise_and, [_fits(a), _fits(b), *conditions])
+    fits = ops.all_of([_fits(a), _fits(b), *conditions])
     if control.decided(fits) is True:
         return numbers.number(bits, weak=True)
     if name == "lshift":

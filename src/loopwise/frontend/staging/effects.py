@@ -9,7 +9,7 @@ from loopwise.frontend.objects.arrays import Cell
 from loopwise.frontend.trace import failures, state
 from loopwise.frontend.trace.state import Path, Slot
 from loopwise.ir import INDEX, Dim, Region, Type, Value
-from loopwise.ops.elementwise import by_parts
+from loopwise.ops.parts import by_parts
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune

@@ -10,7 +10,6 @@ from loopwise import ir, ops
 from loopwise.frontend.objects.protocol import Object
 from loopwise.frontend.trace.model import Recipe, StandIn
 from loopwise.ir import DType, Value
-from loopwise.ops import Window
 from loopwise.transforms import collecting
 from loopwise.transforms.repeating import Again
 
@@ -56,7 +55,7 @@ class Failures(StandIn, Object):
         indices = ops.true_positions(ops.invert(ok))
 
         def index(k: Value) -> Value:
-            return ops.view(indices, Window.row(indices.shape, k))
+            return ops.row(indices, k)
 
         return Failures(indices, collecting.report(again, indices.shape[0], index))
 

@@ -32,7 +32,7 @@ from loopwise.frontend.trace import (
 from loopwise.frontend.trace.forms import Choice
 from loopwise.frontend.trace.state import DEAD, Slot
 from loopwise.ir import INDEX, Dim, DType, Region, Type, Value
-from loopwise.ops import Window, dims
+from loopwise.ops import dims
 from loopwise.transforms.repeating import Again
 
 
@@ -178,9 +178,7 @@ def in_order(function: object, iters: object, are_examples: bool) -> object:
             stack = ops.undefined(Type(leaf.dtype, (count, *leaf.shape)))
             if stacks.value is not DEAD:
                 stack = ops.cast(stacks.value[k], np.result_type(leaf.dtype, stacks.value[k].dtype))
-            filled.append(
-                ops.update(stack, Window.row(stack.shape, index), ops.cast(leaf, stack.dtype))
-            )
+            filled.append(ops.with_row(stack, index, ops.cast(leaf, stack.dtype)))
         stacks.set(tuple(filled))
 
     trace.suspects.batch_sizes.update(trace.captures.sources(ops.as_value(count)) or ())

@@ -80,7 +80,7 @@ class Gatherer:
         tests = (ops.equal(ops.as_value(a), ops.as_value(b)) for a, b in pairs)
         within = tuple(dims.minimum(a, b) for a, b in pairs)
         leaves += ops.branch(
-            functools.reduce(ops.bitwise_and, tests),
+            ops.all_of(tests),
             lambda: [ops.view(x, Window.whole(full))],
             lambda: [_widened(ops.view(x, Window.whole(within)), full)],
         )
@@ -178,7 +178,7 @@ class Marker:
         alike = (
             ops.bitwise_or(ops.invert(gaps.ok), ops.equal(found[k], longest[k])) for k in varying
         )
-        is_even = ops.all_true(functools.reduce(ops.bitwise_and, alike))
+        is_even = ops.all_true(ops.all_of(alike))
         for k in varying:
             found[k] = ops.select(gaps.ok, found[k], ops.select(is_even, longest[k], 0))
         return found
@@ -225,7 +225,7 @@ class _Measured(Marker):
         axes = tuple(Array.of(x) if x.shape else numbers.length(ops.as_dim(x)) for x in self.shapes)
         if None not in self.axes[1:]:
             offsets, tail, axes = _offsets(self.shapes[0]), [*map(ops.as_dim, self.shapes[1:])], ()
-            last = ops.view(offsets, Window.row(offsets.shape, self.shapes[0].shape[0]))
+            last = ops.row(offsets, self.shapes[0].shape[0])
             flat = ops.reshape(flat, (dims.maximum(last, 0), *tail)) if tail else flat
         found = containers.track(Ragged._of(Array.of(flat), Array.of(offsets), axes))
         if self.is_list:

@@ -64,7 +64,7 @@ class _Operand:
     def example(self, rows: tuple[Value, bool], grid: Shape, index: Value, weak: bool) -> object:
         value, is_flat = rows
         for position in [index] if is_flat else dims.unravel(index, grid) if self.cut else ():
-            value = ops.view(value, Window.row(value.shape, position))
+            value = ops.row(value, position)
         if self.labels:
             return self.labels.item(arrays.result(value))
         found = arrays.result(value)

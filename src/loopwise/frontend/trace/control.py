@@ -64,7 +64,7 @@ def negation(test: Test) -> Test:
 
 
 def any_of(tests: Iterable[Test]) -> Test:
-    return decided(functools.reduce(ops.bitwise_or, map(as_flag, tests), as_flag(False)))
+    return decided(ops.any_of(map(as_flag, tests)))
 
 
 def both(first: Test, second: Callable[[], Test]) -> Test:

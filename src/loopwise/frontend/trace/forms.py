@@ -238,7 +238,7 @@ class Either(Form):
         options, parts = options_of(x), []
         for variety, form in self.options.items():
             alike = [pair for pair in options if self.parting.variety(pair[1]) == variety]
-            flag = functools.reduce(ops.bitwise_or, (flag for flag, _ in alike), ir.constant(False))
+            flag = ops.any_of(flag for flag, _ in alike)
             parts += [flag, *_flatten_one_of(form, alike, (*place, variety), copied)]
         return parts
 

@@ -19,7 +19,6 @@ from loopwise.frontend.trace.model import Form, Parting, Unshareable, recipe
 from loopwise.frontend.trace.state import Marker, Slot
 from loopwise.frontend.trace.survey import Survey
 from loopwise.ir import Dim, Region, Value
-from loopwise.ops import Window
 from loopwise.ops.unbounded import is_unbounded
 
 _UNTOUCHED = Marker("untouched")
@@ -174,7 +173,7 @@ class Export:
 
 
 def _take(key: _Attribute, form: Form, columns: Sequence[Value], row: Value) -> None:
-    parts = (ops.view(x, Window.row(x.shape, row)) for x in columns)
+    parts = (ops.row(x, row) for x in columns)
 
     def store(value: object) -> None:
         if value is not _UNTOUCHED and key.name:

@@ -9,7 +9,7 @@ from loopwise.graph.lowering import instructions
 from loopwise.graph.lowering.instructions import INT32, filled, instruction, pack, vector
 from loopwise.ir import BOOL, INDEX, Effect, Op, Primitive, Shape, Type, Value
 from loopwise.ops import Elementwise, Window, derivatives, dims
-from loopwise.ops.elementwise import common_shape
+from loopwise.ops.shapes import common_shape
 
 _FOLDS = {ops.add: "Sum", ops.multiply: "Prod", ops.minimum: "Min", ops.maximum: "Max"}
 _LOGICAL_FOLDS = {ops.bitwise_and: "All", ops.bitwise_or: "Any"}
@@ -98,7 +98,7 @@ def _scatter_in_order(x: Value, table: Value, rows: Value, combine: Elementwise)
     def step(k: Value, state: list[Value]) -> Sequence[Value]:
         depth = len(x.shape) - len(rows.shape) + 1
         place = [ops.view(table, Window((k, axis), (), ())) for axis in range(depth)]
-        row = combine(ops.gather(state[0], place), ops.view(rows, Window.row(rows.shape, k)))
+        row = combine(ops.gather(state[0], place), ops.row(rows, k))
         return [ops.scatter(state[0], place, row)]
 
     return ops.counted_loop(rows.shape[0], [x], step)[0]
@@ -129,7 +129,7 @@ def _reduce(op: Op) -> Value:
         rows = ops.reshape(x, (*type.shape, size := dims.product(x.shape[kept:])))
 
         def step(k: Value, state: list[Value]) -> Sequence[Value]:
-            return [combine(state[0], ops.view(rows, Window.row(rows.shape, k, kept)))]
+            return [combine(state[0], ops.row(rows, k, kept))]
 
         return ops.counted_loop(size, [ops.fill(initial, type.shape)], step)[0]
     is_neutral = initial.const == ops.reduce.identity(combine, x.dtype).const

@@ -10,7 +10,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Effect, Op, Shape, Type, Value
-from loopwise.ops.elementwise import common_shape
+from loopwise.ops.shapes import common_shape
 from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code

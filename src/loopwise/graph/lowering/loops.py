@@ -32,7 +32,7 @@ class _Straightener(Rewriter):
     def in_order(self, op: Op) -> Sequence[Value]:
         def step(index: Value, stacks: list[Value]) -> Sequence[Value]:
             pairs = zip(stacks, self.apply(op.regions[0], [index]), strict=True)
-            return [ops.update(x, Window.row(x.shape, index), row) for x, row in pairs]
+            return [ops.with_row(x, index, row) for x, row in pairs]
 
         empty = [ops.undefined(self.type(x)) for x in op.results]
         return ops.counted_loop(ops.as_dim(self.value(op.operands[0])), empty, step)

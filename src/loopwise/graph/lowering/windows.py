@@ -13,7 +13,7 @@ from loopwise.graph.lowering import instructions
 from loopwise.graph.lowering.instructions import broadcast, filled, instruction, pack, vector
 from loopwise.ir import INDEX, Dim, Effect, Op, Primitive, Shape, Type, Value
 from loopwise.ops import Window, dims
-from loopwise.ops.elementwise import total
+from loopwise.ops.parts import total
 
 
 class _Cut(NamedTuple):

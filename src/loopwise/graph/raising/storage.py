@@ -78,7 +78,7 @@ class TracedStorage:
     @native
     def read(self, index: Any, shape: Any) -> Any:
         def row(rows: Value) -> Value:
-            return ops.view(rows, Window.row(rows.shape, frontend.as_dim(index)))
+            return ops.row(rows, frontend.as_dim(index))
 
         if not self._is_ragged:
             return self._elements((), shape, row)

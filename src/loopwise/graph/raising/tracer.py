@@ -102,7 +102,7 @@ class Tracer:
                     if position_target:
                         self.slot(position_target).set(ir.constant(np.int32(position)))
                 case actions.AnyOf(target, cases):
-                    self.slot(target).set(functools.reduce(ops.bitwise_or, map(self.holds, cases)))
+                    self.slot(target).set(ops.any_of(map(self.holds, cases)))
                 case actions.Require(condition, error):
                     frontend.require(self.holds(condition), error)
                 case actions.Branch(predicate, then, otherwise):

@@ -20,7 +20,6 @@ from loopwise.graph.raising.forms import Components, Snapshot
 from loopwise.graph.raising.storage import TracedStorage, native, new_slot, value_of
 from loopwise.graph.values import Opaque
 from loopwise.ir import Value
-from loopwise.ops import Window
 
 
 class Shelf(TracedStorage):
@@ -29,7 +28,7 @@ class Shelf(TracedStorage):
         def row(rows: Value) -> Value:
             if self._counts:
                 return ops.fill(unknown(rows.dtype), rows.shape[1:])
-            return ops.view(rows, Window.row(rows.shape, frontend.as_dim(index)))
+            return ops.row(rows, frontend.as_dim(index))
 
         if self.contents.inner() is None:
             frontend.fail(ValueError("an element of dtype variant was never written"))
@@ -48,7 +47,7 @@ class Shelf(TracedStorage):
         )
         for name, rows in () if self._counts else new.items():
             part = forms.refit(given[name], rows.shape[1:], "An element")
-            new[name] = ops.update(rows, Window.row(rows.shape, position), part)
+            new[name] = ops.with_row(rows, position, part)
         self._change(rows=forms.with_parts(contents.rows, new))
 
     def _include(self, position: Value, size: Value | None = None) -> None:

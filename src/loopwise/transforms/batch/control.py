@@ -179,8 +179,7 @@ class Batch:
             return _Anonymous(own).inline(part)
 
         for value, stack in zip(part.results, ops.stack(self.count, each), strict=True):
-            first = Window.row(stack.shape, 0)
-            self.known[value] = Varying(stack) if value in self.variance else ops.view(stack, first)
+            self.known[value] = Varying(stack) if value in self.variance else ops.row(stack, 0)
 
     # Control flow
 
@@ -240,7 +239,7 @@ class Batch:
 
         has_any = ops.less(0, ops.as_value(size))
         found = ops.branch(has_any, run, lambda: [*map(ops.undefined, types)])
-        return found if seeds else [ops.view(x, Window.row(x.shape, 0)) for x in found]
+        return found if seeds else [ops.row(x, 0) for x in found]
 
 
 RULES = ir.Rules[Callable[[Batch, Op], Sequence[Value]]](

@@ -27,7 +27,7 @@ def batch(function: Function, chosen: Callable[[Op], bool], threads: int) -> Fun
     wanted = [op for op in function.body.walk() if op.primitive is ops.pfor and chosen(op)]
     if not wanted or any(map(speaks, function.body.reach())):
         return function
-    inner = (x for op in wanted for x in op.regions[0].walk() if x.primitive is ops.pfor)
+    inner = (x for op in wanted for x in op.inner_ops() if x.primitive is ops.pfor)
     never_empty = {x for x in inner if x.operands[0].bounds[0] > 0}
     batcher = _Batcher(chosen, threads)
     batched = batcher.function(simplify(_InnerBatcher(never_empty).function(function)))
@@ -76,7 +76,7 @@ class _Batcher(Rewriter):
             whole = count if can_fail else None
             return Batch(variance, count, self.value, whole).examples(body, first)
 
-        share = dims.floor_divide(dims.add(total, self.threads - 1), self.threads)
+        share = dims.ceiling_divide(total, self.threads)
         return ops.chunked(total, dims.minimum(dims.maximum(share, 1), _chunk(body)), chunk)
 
 

@@ -27,8 +27,8 @@ class Varying:
         return self.array if self.rows is None else ops.gather(self.array, [self.rows])
 
     def example(self, index: Value) -> Value:
-        row = ops.view(self.rows, Window.row(self.rows.shape, index)) if self.rows else index
-        return ops.view(self.array, Window.row(self.array.shape, row))
+        row = ops.row(self.rows, index) if self.rows else index
+        return ops.row(self.array, row)
 
     def among(self, rows: Value) -> Varying:
         return Varying(self.array, rows if self.rows is None else ops.gather(self.rows, [rows]))

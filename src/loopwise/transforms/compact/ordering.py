@@ -101,8 +101,8 @@ class _Pilot(Rewriter):
         return ops.loop([*self.values(op.operands), ops.as_value(0)], test, body)
 
     def op(self, op: Op) -> Sequence[Value]:
-        home = op.operands[0].region if op.primitive in (memory.store, memory.store_run) else None
-        stores_result = home is not None and home.depth < self.body.depth
+        is_store = op.primitive in (memory.store, memory.store_run)
+        stores_result = is_store and not self.body.owns(op.operands[0])
         return [] if stores_result or op.primitive is gangs.observe else super().op(op)
 
 
@@ -151,7 +151,7 @@ class _Orderer(Replacer):
             lambda: [ops.as_value(0)],
             lambda: ops.counted_loop(2, [ops.as_value(SAMPLE_GANGS * SAMPLE_LANES)], phase),
         )
-        blocks = dims.floor_divide(dims.add(piloted, BLOCK - 1), BLOCK)
+        blocks = dims.ceiling_divide(piloted, BLOCK)
         in_threads(blocks, lambda block: _sort(trips, order, block, count))
         launch(count, whole, **op.attrs)
         return []

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
-from loopwise.ops import Window, derivatives, dims
+from loopwise.ops import derivatives, dims
 from loopwise.ops.unbounded import is_unbounded
 
 if TYPE_CHECKING:
@@ -59,10 +59,10 @@ def transpose_loop(outer: Transposer, op: Op) -> None:
 
     def save(stores: Sequence[Value], depth: Dim, items: Sequence[Value]) -> list[Value]:
         pairs = zip(stores, items, strict=True)
-        return [ops.update(store, Window.row(store.shape, depth), x) for store, x in pairs]
+        return [ops.with_row(store, depth, x) for store, x in pairs]
 
     def restore(stores: Sequence[Value], depth: Dim) -> list[Value]:
-        return [ops.view(store, Window.row(store.shape, depth)) for store in stores]
+        return [ops.row(store, depth) for store in stores]
 
     entry, init = outer.again(environment), [*map(outer.primal, outer.primals(op, op.operands))]
     first = [ops.as_value(0), *run(entry, test, init)[1:]]

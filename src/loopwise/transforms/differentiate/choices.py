@@ -11,7 +11,7 @@ from functools import partial
 
 from loopwise import ir, ops
 from loopwise.ir import Op, Value
-from loopwise.transforms.differentiate.gauges import Watcher, any_true
+from loopwise.transforms.differentiate.gauges import Watcher
 from loopwise.transforms.differentiate.reruns import Refusal, Rerun, fine_step
 from loopwise.transforms.differentiate.survey import Survey, fine, operation
 
@@ -90,7 +90,7 @@ def _rounding(
     def check() -> None:
         combine = ops.multiply if scaling.primitive is ops.multiply else ops.divide
         steps = ops.absolute(combine(*copier.values(scaling.operands)))
-        refusal.unless(ops.invert(any_true(ops.less(MANY_STEPS, steps))))
+        refusal.unless(ops.invert(ops.any_true(ops.less(MANY_STEPS, steps))))
 
     ops.when(_is_fine(scaling, factor), check)
     return results

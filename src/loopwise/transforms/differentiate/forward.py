@@ -8,8 +8,8 @@ from loopwise import ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Callee, Computed, Effect, Function, Op, Region, Rules, Structured, Value
 from loopwise.ops import derivatives
-from loopwise.ops.elementwise import assemble, part_dtype, split, total
 from loopwise.ops.memory import Lowered
+from loopwise.ops.parts import assemble, part_dtype, split, total
 from loopwise.ops.routines import run_routine
 from loopwise.transforms import inlining
 from loopwise.transforms.differentiate.activity import active_values, has_tangent

@@ -6,7 +6,6 @@ threads those values through its loops and branches, so that they can be read af
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import BOOL, Op, Region, Type, Value
 from loopwise.ops.derivatives import stop_gradient
-from loopwise.transforms.differentiate.survey import fine, is_length, is_outside, sides_of
+from loopwise.transforms.differentiate.survey import fine, is_length, sides_of
 from loopwise.transforms.rewrite import Rewriter
 
 NARROWED = 1e-5
@@ -25,10 +24,6 @@ GRADUAL = 1e-3, 1e-5
 """A solver's slope is trusted if its last two errors are below these parts of its largest."""
 
 State = Sequence[Value]
-
-
-def any_true(flags: Value) -> Value:
-    return ops.invert(ops.all_true(ops.invert(flags)))
 
 
 def largest(x: Value, least: float = 0) -> Value:
@@ -51,8 +46,7 @@ def is_surely_fine(x: Value) -> bool:
 
 
 def any_fine(factors: Sequence[Value]) -> Value:
-    small = (ops.less_equal(ops.absolute(x), fine(x.dtype)) for x in factors)
-    return functools.reduce(ops.bitwise_or, small, ir.constant(False))
+    return ops.any_of(ops.less_equal(ops.absolute(x), fine(x.dtype)) for x in factors)
 
 
 def _greater(a: Value, b: Value) -> Value:
@@ -128,7 +122,7 @@ class Margin(Gauge):
     def has_narrowed(self, state: State) -> Value:
         widest, recent, _, _, went_both_ways = state
         is_close = ops.less(recent, ops.multiply(widest, NARROWED))
-        return any_true(ops.bitwise_and(went_both_ways, is_close))
+        return ops.any_true(ops.bitwise_and(went_both_ways, is_close))
 
 
 @dataclass(eq=False)
@@ -204,7 +198,7 @@ def shape_in(region: Region, test: Op) -> ir.Shape:
     maps = (op for op in region.walk() if op.primitive is ops.pfor)
     counts = (ops.as_dim(op.operands[0]) for op in maps if test in op.regions[0].walk())
     shape = (*counts, *test.results[0].shape)
-    return shape if all(is_outside(size, region) for size in shape) else ()
+    return shape if not any(map(region.owns, shape)) else ()
 
 
 class Watcher(Rewriter):
@@ -231,7 +225,7 @@ class Watcher(Rewriter):
         return super().op(op)
 
     def _gauges_in(self, op: Op) -> list[Gauge]:
-        inside = {x for region in op.regions for x in region.walk()} if self.readings else ()
+        inside = {*op.inner_ops()} if self.readings else ()
         return [gauge for gauge in self.readings if any(map(gauge.watches, inside))]
 
     def carry(self, op: Op, limit: Value | None = None) -> tuple[Sequence[Value], Value]:

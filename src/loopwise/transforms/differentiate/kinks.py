@@ -22,7 +22,7 @@ from loopwise import ops
 from loopwise.ir import Computed, Op, Value
 from loopwise.ir.dataflow import Dataflow, Edges
 from loopwise.ops.derivatives import stop_gradient, with_slopes_of
-from loopwise.ops.elementwise import split, total
+from loopwise.ops.parts import split, total
 from loopwise.transforms.differentiate.normalizers import cancels
 from loopwise.transforms.differentiate.survey import (
     Survey,

@@ -68,13 +68,9 @@ def _without(parts: ir.Shape, axis: int) -> ir.Shape:
     return parts[:axis] + parts[axis + 1 :]
 
 
-def _row_of(stack: Value, index: Value) -> Value:
-    return ops.view(stack, Window.row(stack.shape, index))
-
-
 def _row(read: Op, body: Region) -> _Row | None:
     array, window = read.operands[0], ops.view.window(read)
-    if array.region is None or array.region.depth >= body.depth:
+    if array.region is None or body.owns(array):
         return None
     small = (ir.static_size(array.shape) or SUMMED_TABLE + 1) <= SUMMED_TABLE
     for axis, start in enumerate(window.starts):
@@ -101,7 +97,7 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
             inner.sweep(body)
             inner.add_all(shared if sums else (), sums)
             for result, stack in zip(outer.linears(op, body.results), seeds, strict=True):
-                inner.add(result, _row_of(stack, index))
+                inner.add(result, ops.row(stack, index))
             inner.transpose(body)
             if not for_rows:
                 return inner.take_all(shared)
@@ -110,7 +106,7 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
         if survived is None:
             return run()
         blanks = [*map(outer.primal_type, body.params[1:]), *[Type(INDEX)] * len(rows)]
-        ok = _row_of(survived, index)
+        ok = ops.row(survived, index)
         return ops.branch(ok, run, lambda: [*map(ops.zeros, blanks)] if for_rows else sums)
 
     if rows:
@@ -147,7 +143,7 @@ def _widened(type: Type) -> Type:
 
 
 def _partial_sums(types: Sequence[Type], body: Region) -> Dim:
-    size = dims.dot([dims.product(type.shape) for type in types], [1] * len(types), 1)
+    size = dims.total([dims.product(type.shape) for type in types], 1)
     count = dims.floor_divide(PARTIAL_ELEMENTS, size)
     count = dims.minimum(dims.maximum(count, PARTIAL_SUMS[0]), PARTIAL_SUMS[1])
     if Variance(body, dict.fromkeys(body.params)).has_divergent_loop():
@@ -173,13 +169,12 @@ def _add_rows(outer: Transposer, row: _Row, stack: Value, positions: Value | Non
         return outer.add(row.array, total)
 
     def add(index: Value, total: list[Value]) -> Sequence[Value]:
-        position = _row_of(positions, index)
-        inside = ops.less_equal(0, position), ops.less(position, ops.as_value(length))
+        position = ops.row(positions, index)
 
         def write() -> Sequence[Value]:
             window = Window.row(shape, position, row.axis)
-            return [ops.update(total[0], window, _row_of(stack, index), add=True)]
+            return [ops.update(total[0], window, ops.row(stack, index), add=True)]
 
-        return ops.branch(ops.bitwise_and(*inside), write, lambda: total)
+        return ops.branch(dims.is_inside(position, length), write, lambda: total)
 
     outer.add(row.array, ops.counted_loop(count, [outer.take(row.array)], add)[0])

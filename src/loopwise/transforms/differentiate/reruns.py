@@ -14,7 +14,7 @@ from loopwise.errors import Location, UnsupportedError
 from loopwise.ir import Computed, Message, Op, Region, Value
 from loopwise.ops import unbounded
 from loopwise.ops.derivatives import Verdict, is_verdict, stop_gradient
-from loopwise.ops.elementwise import by_parts
+from loopwise.ops.parts import by_parts
 from loopwise.transforms.differentiate.gauges import Watcher
 from loopwise.transforms.differentiate.survey import Survey, fine, is_users_loop
 

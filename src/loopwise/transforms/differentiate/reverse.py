@@ -15,14 +15,15 @@ from functools import partial
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Computed, Dim, Effect, Op, Private, Region, Rules, Shape, Type, Value
 from loopwise.ops import derivatives, dims, unbounded
-from loopwise.ops.elementwise import total
 from loopwise.ops.memory import Lowered
+from loopwise.ops.parts import total
 from loopwise.transforms.differentiate import calls, checkpoints, mapped, residuals
 from loopwise.transforms.differentiate.forward import is_silenced
 from loopwise.transforms.rewrite import Rewriter
 
 RECOMPUTED_DEPTH = 6
 RECOMPUTED_COST = 2
+"""A value is nearly free if it takes at most so many ops in a row, each of at most this cost."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,7 @@ class Transposer(Rewriter):
     def outer_values(self, op: Op) -> dict[Value, Value]:
         """What the regions of `op` need from outside to run again here."""
         needed = [x for x in op.free_values() if x not in self.linear]
-        types = (x.shape for x in (*op.free_values(), *op.results))
-        needed += [size for shape in types for size in shape if isinstance(size, Value)]
+        needed += ir.lengths([*op.free_values(), *op.results])
         return {x: self.primal(x) for x in needed}
 
     def accumulated(self, op: Op) -> list[Value]:
@@ -333,8 +333,7 @@ RULES.of(derivatives.tape)(lambda self, op: None)
 def _summed(cotangent: Value) -> Value:
     """A trace is nothing unless its flag holds, and one number may show that it does not."""
     trace = cotangent.made_by(ops.trace)
-    both = trace and trace.operands[1].made_by(ops.bitwise_and)
-    if not trace or not both or not (gates := [x for x in both.operands if not x.shape]):
+    if not trace or not (gates := ops.trace.gates(trace)):
         return ops.sum_all(cotangent)
     zero = ir.constant(0, cotangent.dtype)
     return ops.branch(gates[0], lambda: [ops.sum_all(cotangent)], lambda: [zero])[0]

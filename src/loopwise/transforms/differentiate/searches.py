@@ -24,10 +24,10 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import Op, Region, Value
-from loopwise.ir.dataflow import Dataflow, Edges, through_regions
+from loopwise.ir.dataflow import Dataflow, Edges, backwards, through_regions
 from loopwise.ops import unbounded
 from loopwise.ops.derivatives import with_slopes_of
-from loopwise.ops.elementwise import by_parts, split
+from loopwise.ops.parts import by_parts, split
 from loopwise.transforms.differentiate.activity import has_tangent
 from loopwise.transforms.differentiate.gauges import (
     Gauge,
@@ -50,12 +50,10 @@ from loopwise.transforms.differentiate.reruns import (
 )
 from loopwise.transforms.differentiate.survey import (
     Survey,
-    backwards,
     counting,
     fine,
     flags,
     influence,
-    is_outside,
     is_users_loop,
     logic,
     scopes,
@@ -121,7 +119,7 @@ class Suspect:
         return any(op.results[0] in deciding for op in self.tests)
 
     def _is_outside(self, x: Value) -> bool:
-        return is_outside(x, self.loop.regions[0])
+        return not self.loop.regions[0].owns(x)
 
     def _may_compare(self, op: Op) -> bool:
         if not op.callee or self.survey.active.isdisjoint(op.operands):
@@ -193,7 +191,8 @@ class Suspect:
         if any(_keeps_one_end(self.alone, state, flag) for flag in test.results):
             return True
         inner = [test.callee.body] if test.callee else []
-        inner += (op.regions[0] for op in body.walk() if test in _examples_code(op))
+        maps = (op for op in body.walk() if op.primitive is ops.pfor)
+        inner += (op.regions[0] for op in maps if test in op.inner_ops())
         return any(
             _keeps_one_end(region, [*region.params, *_rows(region)], op.results[0])
             for region in inner
@@ -207,10 +206,6 @@ class Suspect:
 
 def _read_by(test: Op) -> Sequence[Value]:
     return sides_of(test) or test.operands
-
-
-def _examples_code(op: Op) -> Iterator[Op]:
-    return op.regions[0].walk() if op.primitive is ops.pfor else iter(())
 
 
 def _rows(region: Region) -> list[Value]:
@@ -319,7 +314,7 @@ def copy_loop(suspect: Suspect, copier: Watcher, example: Value) -> Sequence[Val
         return [by_parts(lent, *pair) for pair in zip(own, carriers, strict=True)]
 
     if doubts := [x.is_in_doubt(final[x], copier) for x in suspect.tolerances]:
-        in_doubt = functools.reduce(ops.bitwise_or, doubts)
+        in_doubt = ops.any_of(doubts)
         needed, is_smooth = ops.branch(in_doubt, close_by, lambda: [trips, ir.constant(True)])
         mended = ops.branch(ops.less(trips, needed), longer, lambda: own)
         found.update(zip(suspect.floats, mended, strict=True))

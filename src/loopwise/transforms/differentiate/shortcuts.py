@@ -20,9 +20,8 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import Op, Region, Type, Value
-from loopwise.ir.dataflow import Dataflow
-from loopwise.ops import Window
-from loopwise.ops.elementwise import split
+from loopwise.ir.dataflow import Dataflow, backwards
+from loopwise.ops.parts import split
 from loopwise.transforms.differentiate.activity import has_tangent
 from loopwise.transforms.differentiate.gauges import (
     Latest,
@@ -30,14 +29,12 @@ from loopwise.transforms.differentiate.gauges import (
     Stretch,
     Watcher,
     any_fine,
-    any_true,
     factors_of,
     is_surely_fine,
 )
 from loopwise.transforms.differentiate.reruns import Refusal, Rerun, can_run_again
 from loopwise.transforms.differentiate.survey import (
     Survey,
-    backwards,
     flags,
     is_length,
     is_square,
@@ -94,7 +91,7 @@ def _shortcuts(test: Op, holder: Op, scope: Region, survey: Survey) -> Iterator[
         if error in survey.active and (factors := _tolerance(limit, error, scope, survey)):
             code, results = _steered(test, scope.ops[scope.ops.index(holder) :], survey)
             made = {x for op in code for x in op.results}
-            lengths = _lengths([*test.results, *results])
+            lengths = ir.lengths([*test.results, *results])
             is_settled = all(scope.sees(x.region) and x not in made for x in lengths)
             if results and is_settled and can_run_again(code):
                 loop = _loop_of(scope, survey) if error in survey.after(results) else None
@@ -138,7 +135,7 @@ def _steered(test: Op, rest: Sequence[Op], survey: Survey) -> tuple[Sequence[Op]
     floats = {x for x in chosen if has_tangent(x) and x in survey.useful}
     last, read = list[tuple[int, Value]](), set[Value]()
     for position, op in reversed([*enumerate(rest)]):
-        if any(not floats.isdisjoint(x.results) for side in op.regions for x in side.walk()):
+        if any(not floats.isdisjoint(x.results) for x in op.inner_ops()):
             floats.update(x for x in op.results if has_tangent(x) and x in survey.useful)
         last += ((position, x) for x in op.results if x in floats and x not in read)
         if not (floats.isdisjoint(op.results) and read.isdisjoint(op.results)):
@@ -163,11 +160,11 @@ def _examine(
     def sample(k: Value, tables: list[Value]) -> Sequence[Value]:
         is_held = ops.bitwise_and(taken, ops.equal(ops.bitwise_and(k, 1), 1))
         rerun = _Held(copier, survey, refusal, shortcut, is_held)
-        rerun.nudge(inputs, _row(steps, k), least=1)
+        rerun.nudge(inputs, ops.row(steps, k), least=1)
         rerun.copy(shortcut.code)
         found = (part for x in rerun.values(shortcut.results) for part in split(x))
         pairs = zip(tables, found, strict=True)
-        return [ops.update(table, Window.row(table.shape, k), x) for table, x in pairs]
+        return [ops.with_row(table, k, x) for table, x in pairs]
 
     def close_by() -> None:
         blanks = [ops.zeros(Type(x.dtype, (8, *x.shape))) for x in own]
@@ -175,24 +172,16 @@ def _examine(
         assert tables[0].op
         tables[0].op.attrs["rare"] = True
         wrong = (_has_wrong_slope(table, reach, survey.order) for table in tables)
-        refusal.unless(ops.invert(functools.reduce(ops.bitwise_or, wrong)))
+        refusal.unless(ops.invert(ops.any_of(wrong)))
 
     is_fine = any_fine(copier.values(shortcut.factors))
-    ops.when(is_fine, lambda: ops.when(any_true(taken), close_by))
-
-
-def _lengths(values: Sequence[Value]) -> list[Value]:
-    return [size for x in values for size in x.shape if isinstance(size, Value)]
-
-
-def _row(table: Value, k: ir.Dim) -> Value:
-    return ops.view(table, Window.row(table.shape, k))
+    ops.when(is_fine, lambda: ops.when(ops.any_true(taken), close_by))
 
 
 def _has_wrong_slope(table: Value, reach: float, order: int) -> Value:
     """`table` has a free and a held result at each step: ahead and behind, far and then near."""
-    gaps = [ops.subtract(_row(table, k), _row(table, k + 1)) for k in range(0, 8, 2)]
-    size, found = ops.absolute(_row(table, 0)), ir.constant(False)
+    gaps = [ops.subtract(ops.row(table, k), ops.row(table, k + 1)) for k in range(0, 8, 2)]
+    size, found = ops.absolute(ops.row(table, 0)), ir.constant(False)
     for power in range(1, order + 1):
         combine = ops.subtract if power % 2 else ops.add
         far, near = combine(*gaps[:2]), combine(*gaps[2:])
@@ -200,7 +189,7 @@ def _has_wrong_slope(table: Value, reach: float, order: int) -> Value:
         least = NEGLIGIBLE * reach**power + 100 * float(np.finfo(table.dtype).eps)
         is_steady = ops.less(misfit, ops.multiply(ops.absolute(far), STEADY))
         counts = ops.less(ops.multiply(size, least), ops.absolute(far))
-        found = ops.bitwise_or(found, any_true(ops.bitwise_and(is_steady, counts)))
+        found = ops.bitwise_or(found, ops.any_true(ops.bitwise_and(is_steady, counts)))
     return found
 
 
@@ -221,7 +210,9 @@ class _Held(Rerun):
         if not (op.callee or op.primitive in (ops.cond, ops.while_)):
             return super().replays(op)
         is_beside = op.results[0].region is self.shortcut.scope
-        return is_beside and {*op.results}.isdisjoint(_lengths(op.results)) and can_run_again([op])
+        return (
+            is_beside and {*op.results}.isdisjoint(ir.lengths(op.results)) and can_run_again([op])
+        )
 
     def plain(self, op: Op) -> Sequence[Value]:
         results = super().plain(op)

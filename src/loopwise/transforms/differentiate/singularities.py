@@ -21,7 +21,6 @@ A length, the root of a sum of squares, is no singularity: it has a kink, and a 
 from __future__ import annotations
 
 import enum
-import functools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -32,7 +31,7 @@ from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges
 from loopwise.ops import derivatives
-from loopwise.ops.elementwise import by_parts, split, total
+from loopwise.ops.parts import by_parts, split, total
 from loopwise.transforms.differentiate.forward import push_forward
 from loopwise.transforms.differentiate.survey import Survey, is_square, operation
 from loopwise.transforms.rewrite import Rewriter
@@ -338,13 +337,11 @@ def _pole_trace(operand: Value, tangent: Value) -> Value:
 
 
 def _is_infinite(x: Value) -> Value:
-    flags = (ops.equal(ops.absolute(part), np.inf) for part in split(x))
-    return functools.reduce(ops.bitwise_or, flags)
+    return ops.any_of(ops.equal(ops.absolute(part), np.inf) for part in split(x))
 
 
 def _is_zero(*values: Value) -> Value:
-    flags = (ops.equal(part, 0) for x in values for part in split(x))
-    return functools.reduce(ops.bitwise_and, flags, ir.constant(True))
+    return ops.all_of(ops.equal(part, 0) for x in values for part in split(x))
 
 
 def _like(trace: Value, x: Value) -> Value:

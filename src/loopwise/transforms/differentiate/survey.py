@@ -1,6 +1,6 @@
 """What is known of a region that is about to be differentiated."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from loopwise import ir, ops
 from loopwise.ir import Op, Region, Value
-from loopwise.ir.dataflow import Dataflow, Edges, through_regions
+from loopwise.ir.dataflow import Dataflow, Edges, backwards, through_regions
 from loopwise.ops import derivatives
 from loopwise.transforms.differentiate.activity import RULES, has_tangent
 
@@ -17,10 +17,6 @@ from loopwise.transforms.differentiate.activity import RULES, has_tangent
 def fine(dtype: ir.DType) -> float:
     """A distance up to this is too small for finite differences to stay within."""
     return 2 * float(np.cbrt(np.finfo(dtype).eps))
-
-
-def backwards(region: Region, edges_of: Callable[[Op], Edges]) -> Dataflow:
-    return Dataflow(region, lambda op: ((ends, starts) for starts, ends in edges_of(op)))
 
 
 def influence(op: Op) -> Edges:
@@ -76,11 +72,6 @@ def is_square(op: Op) -> bool:
 
 def is_users_loop(op: Op) -> bool:
     return ir.is_loop(op) and "library" not in op.attrs
-
-
-def is_outside(x: ir.Dim, region: Region) -> bool:
-    """Whether `x`, which is used in `region`, is settled before that runs."""
-    return isinstance(x, int) or x.region is None or x.region.depth < region.depth
 
 
 def sides_of(op: Op) -> Sequence[Value]:

@@ -1,9 +1,8 @@
 """The numbers that decide where a function of one variable jumps."""
 
-from collections.abc import Iterator
-
-from loopwise import ir, ops
+from loopwise import ops
 from loopwise.ir import Op, Region, Value
+from loopwise.ir.dataflow import Edges, backwards, through_regions
 from loopwise.ops.derivatives import stop_gradient
 from loopwise.ops.unbounded import is_unbounded
 
@@ -13,29 +12,17 @@ _JUMPING |= {"sign", "heaviside", "remainder", "fmod", "floor_divide", "divmod"}
 
 def thresholds_of(region: Region, variable: Value) -> list[Value]:
     """The floats from outside `region` that a test or a rounding in it combines with `variable`."""
-    inside = {*region.params, *(x for op in region.walk() for x in _made(op))}
-    sources: dict[Value, tuple[Value, ...]] = {}
-    for op in region.walk():
-        if op.regions:
-            sources |= {x: flow.sources for flow in ir.flows(op) for x in flow.holders}
-        elif op.primitive is not stop_gradient:
-            sources |= dict.fromkeys(op.results, (*op.operands,))
-
-    found: dict[Value, None] = {}
-    for op in filter(_jumps, region.walk()):
-        behind = dict.fromkeys(pending := [*op.operands])
-        while pending:
-            new = [x for x in sources.get(pending.pop(), ()) if x not in behind]
-            behind, pending = behind | dict.fromkeys(new), pending + new
-        if variable in behind:
-            found |= behind
-    floats = (x for x in found if x.dtype.kind == "f" and not is_unbounded(x))
-    return [x for x in floats if x.region and x not in inside]
+    causes = backwards(region, _computations)
+    behind = (causes.reached(op.operands) for op in region.walk() if _jumps(op))
+    found = {x for values in behind if variable in values for x in values}
+    floats = (x for x in region.free_values() if x.dtype.kind == "f" and not is_unbounded(x))
+    return [x for x in floats if x in found]
 
 
-def _made(op: Op) -> Iterator[Value]:
-    yield from op.results
-    yield from (x for region in op.regions for x in region.params)
+def _computations(op: Op) -> Edges:
+    if op.regions:
+        return through_regions(op)
+    return () if op.primitive is stop_gradient else [(op.operands, op.results)]
 
 
 def _jumps(op: Op) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Region, Shape, Type, Value
 from loopwise.ops import Window, derivatives, dims, memory
-from loopwise.ops.elementwise import assemble, by_parts, part_dtype, split
+from loopwise.ops.parts import assemble, by_parts, part_count, part_dtype, split
 from loopwise.transforms.lower.loops import (
     for_all,
     in_lanes,
@@ -271,7 +271,7 @@ class Stack(Array):
     def pop(self, shape: Shape) -> Array:
         if self.has_blocks:
             return self._block(memory.pop_block, shape)
-        count = len([*indices(shape)]) * (2 if self.dtype.kind == "c" else 1)
+        count = len([*indices(shape)]) * part_count(self.dtype)
         parts = [derivatives.pop(self.tape) for _ in range(count)]
         return Scalars.from_parts(Type(self.dtype, shape), reversed(parts))
 

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import Dim, Op, Value
+from loopwise.ir.dataflow import reached
 from loopwise.ops import dims
 from loopwise.transforms.lower.arrays import Array, Berth, Stored, room_for
 from loopwise.transforms.lower.loops import is_small
@@ -33,33 +34,22 @@ def rotations(loop: Op, candidates: Sequence[int]) -> Iterator[Rotation]:
     if len(candidates) < 2:
         return
     test, body = loop.regions
-    sources: dict[Value, Sequence[Value]] = {
-        body.params[k]: [test.results[k + 1]] for k in candidates
-    }
-    every = [op for region in loop.regions for op in region.walk()]
+    sources: dict[Value, Sequence[Value]] = {}  # For each array, those it may be a later state of.
+    sources.update((body.params[k], [test.results[k + 1]]) for k in candidates)
+    every = [*loop.inner_ops()]
     for op in every:
         for flow in ir.flows(op) if op.regions and not ir.structure(op).stacks else ():
             sources.update(dict.fromkeys(flow.holders, flow.sources))
         if op.primitive in (ops.update, ops.scatter):
             sources[op.results[0]] = [op.operands[0]]
     sources.update((test.params[k], [body.results[k]]) for k in candidates)
-    origins = {k: _origins(body.results[k], sources) for k in candidates}
+    origins = {k: reached([body.results[k]], sources) for k in candidates}
     for k in candidates:
         group = [j for j in candidates if test.params[j] in origins[k]]
         is_closed = origins[k] <= sources.keys() and all(origins[j] == origins[k] for j in group)
         is_alike = len({test.params[j].type for j in group}) == 1
         if is_closed and is_alike and len(group) > 1 and k == group[0]:
             yield Rotation(group, all(_is_light(op) for op in every))
-
-
-def _origins(value: Value, sources: dict[Value, Sequence[Value]]) -> set[Value]:
-    """All of which `value` may be a later state."""
-    found, pending = set[Value](), [value]
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            pending += sources.get(value, ())
-    return found
 
 
 def _is_light(op: Op) -> bool:

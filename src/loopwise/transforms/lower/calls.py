@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Function, Op, Type, Value
 from loopwise.ops import dims, memory
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_dtype
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Scalars, Stored, write_all
 from loopwise.transforms.lower.lifetimes import updated_in_place

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Op, Region, Shape, Type, Value
 from loopwise.ops import dims, memory
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_dtype
 from loopwise.transforms.lower import tiles
 from loopwise.transforms.lower.arrays import Array, Contents, Lazy, Scalars, Stack, Stored
 from loopwise.transforms.lower.lifetimes import Lifetimes

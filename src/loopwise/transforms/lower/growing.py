@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from loopwise import ops
 from loopwise.ir import Dim, DType, Op, Shape, Value
 from loopwise.ops import dims, memory
-from loopwise.ops.elementwise import by_parts, part_dtype
+from loopwise.ops.parts import by_parts, part_count, part_dtype
 from loopwise.ops.unbounded import Reach
 from loopwise.transforms.lower.arrays import (
     Array,
@@ -48,7 +48,7 @@ class Growing(Stored):
         return Stored(self.dtype, shape, self.buffer, dims.row_major_strides(shape), start)
 
     def reserve(self, count: Dim) -> None:
-        memory.reserve(self.buffer, dims.multiply(count, 2 if self.dtype.kind == "c" else 1))
+        memory.reserve(self.buffer, dims.multiply(count, part_count(self.dtype)))
 
     def write(self, source: Array) -> None:
         """Take over the elements of another, up to its extent."""

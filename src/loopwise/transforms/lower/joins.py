@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Op, Region, Type, Value
-from loopwise.ops.elementwise import assemble, split
+from loopwise.ops.parts import assemble, split
 from loopwise.ops.unbounded import is_unbounded
 from loopwise.transforms.lower import banks, loops
 from loopwise.transforms.lower.arrays import (

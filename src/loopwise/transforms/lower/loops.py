@@ -139,7 +139,7 @@ class Pieces(NamedTuple):
         """If one is sure to do, it is one, though that may be empty."""
         if most_elements((self.total,)) <= ops.as_value(self.length).bounds[0]:
             return 1
-        return dims.floor_divide(dims.add(self.total, dims.subtract(self.length, 1)), self.length)
+        return dims.ceiling_divide(self.total, self.length)
 
     def span(self, piece: Dim) -> tuple[Dim, Dim]:
         """Its first position and its length."""

@@ -7,7 +7,7 @@ from typing import Any
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Callee, Dim, DType, Function, Op, Region, Value
 from loopwise.ops import Window, dims, memory
-from loopwise.ops.elementwise import part_dtype, split
+from loopwise.ops.parts import part_count, part_dtype, split
 from loopwise.transforms.lower import joins, loops, rows, rules
 from loopwise.transforms.lower.arrays import Array, Scalars, Stored, zero
 from loopwise.transforms.lower.environment import Environment
@@ -47,7 +47,7 @@ class Convention:
 def _parts(param: Value, is_strided: bool) -> list[tuple[DType, int]]:
     if rank := len(param.shape):
         return [(param.dtype, rank), *[(INDEX, 0)] * (rank * is_strided)]
-    return [(part_dtype(param.dtype), 0)] * (2 if param.dtype.kind == "c" else 1)
+    return [(part_dtype(param.dtype), 0)] * part_count(param.dtype)
 
 
 def lower(function: Function, strided: Collection[int] = (), vector_bytes: int = 0) -> Function:
@@ -226,7 +226,7 @@ class Lowering(Environment):
                 if not _build_in(place, array):
                     place.write(array)
 
-        loops.in_threads(dims.floor_divide(dims.add(total, dims.subtract(size, 1)), size), chunk)
+        loops.in_threads(dims.ceiling_divide(total, size), chunk)
         return stacks
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from loopwise import ops
 from loopwise.ir import Dim, Op, Shape
 from loopwise.ops import dims, memory, routines
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_count, part_dtype
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Stored
 
@@ -43,7 +43,7 @@ def _dense(x: Array, index: Sequence[Dim]) -> Stored:
 
 
 def _span(x: Stored) -> memory.Span:
-    parts = 2 if x.dtype.kind == "c" else 1
+    parts = part_count(x.dtype)
     count = dims.product((*x.shape, parts))
     needs_room = loops.in_lanes() and count != 1
     room = memory.allocate(part_dtype(x.dtype), (count,)) if needs_room else x.buffer

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from loopwise import ir, ops
 from loopwise.ir import BOOL, Dim, Op, Region, Value
 from loopwise.ops import dims, memory
-from loopwise.ops.elementwise import part_dtype
+from loopwise.ops.parts import part_count, part_dtype
 from loopwise.transforms.lower.arrays import Array, Stored
 from loopwise.transforms.variance import Variance
 
@@ -52,7 +52,7 @@ def worth_staging(pfor: Op) -> list[Value]:
 
 def _repays(array: Value, views: list[Op], body: Region) -> bool:
     is_reread = any(_loops_around(op.results[0].region, body) > 1 for op in views)
-    size = (ir.static_size(array.shape[1:]) or 0) * (1 + (array.dtype.kind == "c"))
+    size = (ir.static_size(array.shape[1:]) or 0) * part_count(array.dtype)
     is_short = size <= (REREAD_ELEMENTS if is_reread else STAGED_ELEMENTS)
     return is_short and _is_mostly_read(array, views)
 
@@ -71,7 +71,7 @@ def _is_mostly_read(array: Value, views: list[Op]) -> bool:
 
 def _width(array: Array, vector_bytes: int) -> int:
     """The real numbers in a row. 0 if vectors are so short that gathers do as well as runs."""
-    width = (ir.static_size(array.shape[1:]) or 0) * (1 + (array.dtype.kind == "c"))
+    width = (ir.static_size(array.shape[1:]) or 0) * part_count(array.dtype)
     suits = array.dtype != BOOL and vector_bytes >= LONGEST_RUN * part_dtype(array.dtype).itemsize
     return width if suits and width > 1 else 0
 
@@ -91,7 +91,7 @@ def _each_run(width: int, move: Callable[[Dim, int], None]) -> None:
 
 def _start(array: Stored, index: Value) -> Dim:
     position = dims.dot([index], array.strides[:1], array.offset)
-    return dims.multiply(position, 1 + (array.dtype.kind == "c"))
+    return dims.multiply(position, part_count(array.dtype))
 
 
 def staged(array: Array, index: Value, vector_bytes: int) -> Array:

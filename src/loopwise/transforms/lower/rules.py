@@ -13,7 +13,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
 from loopwise.ops import Window, derivatives, gangs, memory, routines, unbounded
-from loopwise.ops.elementwise import by_parts, part_dtype, split
+from loopwise.ops.parts import by_parts, part_count, part_dtype, split
 from loopwise.transforms.lower import arrays, calls, division, growing, large, loops, shifts, tiles
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
 from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
@@ -344,7 +344,7 @@ def _packed(message: Message, sent: Sequence[Array]) -> tuple[Message, list[Valu
     def deliver(received: Sequence[Any]) -> Any:
         values, start = [], 0
         for dtype, shape in types:
-            count = (ir.static_size(shape) or 0) * (2 if dtype.kind == "c" else 1)
+            count = (ir.static_size(shape) or 0) * part_count(dtype)
             flat = np.array(received[start : start + count], part_dtype(dtype))
             values.append(flat.view(dtype).reshape(np.array(shape, int))[()])
             start += count

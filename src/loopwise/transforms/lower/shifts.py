@@ -6,9 +6,7 @@ the sum needs no buffer. That takes a test for each term, which is cheap in lane
 are at one index.
 """
 
-import functools
-
-from loopwise import ir, ops
+from loopwise import ops
 from loopwise.ir import Op, Shape, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.lower.arrays import Array, Lazy, element_of
@@ -32,11 +30,7 @@ def suits(update: Op, base: Array) -> bool:
 def added(base: Array, window: Window, term: Array) -> Shifts:
     def element(index: Shape) -> Value:
         own = tuple(map(dims.subtract, index, window.starts))
-        tests = (
-            ops.bitwise_and(ops.less_equal(0, k), ops.less(k, ops.as_value(size)))
-            for k, size in zip(map(ops.as_value, own), window.shape, strict=True)
-        )
-        is_inside = functools.reduce(ops.bitwise_and, tests, ir.constant(True))
+        is_inside = ops.all_of(map(dims.is_inside, map(ops.as_value, own), window.shape))
         total = base.at(index)
         more = ops.branch(
             is_inside, lambda: [ops.add(total, element_of(term, own))], lambda: [total]

@@ -68,7 +68,7 @@ def product(a: Array, b: Array, shape: Shape, inner: Dim, vector_bytes: int) -> 
             is_even = isinstance(columns, int) and columns % width == 0
             ops.counted_loop(width if is_even else length, [], trip, any_order=True, tile=width)
 
-        steps = dims.floor_divide(dims.add(count, height - 1), height)
+        steps = dims.ceiling_divide(count, height)
         ops.repeat(panels.number, lambda panel: ops.repeat(steps, lambda step: strip(panel, step)))
 
     tasks = dims.product((*shape[:-2], blocks.number))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import Effect, Op, Region, Shape, Type, Value
-from loopwise.ops import Window
+from loopwise.ops import Window, dims
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.tallies.threads import Thread
 
@@ -49,11 +49,8 @@ class Rows(NamedTuple):
 
     def window(self, positions: Sequence[Value]) -> tuple[Value, Window]:
         """Whether these positions are inside the array, and the part that is at them."""
-        at, inside = dict(zip(self.positions, positions, strict=True)), ir.constant(True)
-        for axis, position in at.items():
-            length = ops.as_value(self.thread.start.shape[axis])
-            tests = ops.less_equal(0, position), ops.less(position, length)
-            inside = ops.bitwise_and(inside, ops.bitwise_and(*tests))
+        at, shape = dict(zip(self.positions, positions, strict=True)), self.thread.start.shape
+        inside = ops.all_of(dims.is_inside(position, shape[axis]) for axis, position in at.items())
         starts = tuple(at.get(axis, 0) for axis in range(len(self.shape)))
         return inside, Window.block(starts, self.shape)
 
@@ -62,7 +59,7 @@ def _formula(x: Value, early: set[Value], body: Region, depth: int = DEEPEST) ->
     """The same for scalars that are computed alike, from what is known before the array is used."""
     if x.const is not None:
         return x.dtype, x.const.item() if not x.shape else x
-    if x in early or (x.region and x.region.depth < body.depth):
+    if x in early or not body.owns(x):
         return x
     if not (depth and x.op and x.op.effect == Effect.PURE and len(x.op.results) == 1):
         return None
@@ -100,16 +97,9 @@ class _Narrower(Rewriter):
 
     def computed(self, x: Value) -> Value:
         """Here and now, though the body may compute it only later, in a branch."""
-        if (
-            x in self.copies
-            or not x.op
-            or not x.region
-            or x.region.depth < ir.current().region.depth
-        ):
+        if x in self.copies or not (op := x.op) or not ir.current().region.owns(x):
             return self.value(x)
-        return ir.current().emit(
-            x.op.primitive, [*map(self.computed, x.op.operands)], **x.op.attrs
-        )[0]
+        return ir.current().emit(op.primitive, [*map(self.computed, op.operands)], **op.attrs)[0]
 
     def type(self, value: Value) -> Type:
         is_version = value in self.rows.versions
@@ -162,15 +152,15 @@ def put_back(
     grid = tuple(start.shape[axis] for axis in rows.positions)
 
     def step(k: Value, state: list[Value]) -> Sequence[Value]:
-        at = [ops.view(x, Window.row(x.shape, k)) for x in positions]
+        at = [ops.row(x, k) for x in positions]
         inside, window = rows.window(at)
-        inside = ops.bitwise_and(inside, ops.view(ok, Window.row(ok.shape, k))) if ok else inside
+        inside = ops.bitwise_and(inside, ops.row(ok, k)) if ok else inside
 
         def write() -> Sequence[Value]:
             array, taken, is_apart = state
             cell = Window(tuple(at), (), ())
             is_apart = ops.bitwise_and(is_apart, ops.invert(ops.view(taken, cell)))
-            array = ops.update(array, window, ops.view(stack, Window.row(stack.shape, k)))
+            array = ops.update(array, window, ops.row(stack, k))
             return array, ops.update(taken, cell, ir.constant(True)), is_apart
 
         return ops.branch(inside, write, lambda: state)

@@ -140,13 +140,13 @@ def _part(op: Op, place: Place) -> Place:
 def tallied(count: Dim, body: Region) -> tuple[Sequence[Value], Sequence[Value]]:
     """The stacks of a `pfor` whose state is all tallies, and what is added to those."""
     starts = body.params[1:]
-    size = dims.dot([dims.product(x.shape) for x in starts], [1] * len(starts), 1)
+    size = dims.total([dims.product(x.shape) for x in starts], 1)
     parts = dims.maximum(dims.floor_divide(PARTIAL_ELEMENTS, size), PARTIAL_SUMS[0])
     parts = dims.minimum(
         dims.minimum(parts, PARTIAL_SUMS[1]), dims.floor_divide(MOST_ELEMENTS, size)
     )
-    share = dims.maximum(_ceiling(count, dims.maximum(parts, 1)), 1)
-    parts = _ceiling(count, share)
+    share = dims.maximum(dims.ceiling_divide(count, dims.maximum(parts, 1)), 1)
+    parts = dims.maximum(dims.ceiling_divide(count, share), 0)
 
     def part(number: Value) -> Sequence[Value]:
         first = dims.multiply(number, share)
@@ -160,7 +160,3 @@ def tallied(count: Dim, body: Region) -> tuple[Sequence[Value], Sequence[Value]]
     rows = (ops.reshape(x, (dims.multiply(parts, share), *x.shape[2:])) for x in found[:cut])
     stacks = [ops.view(x, Window.whole((count, *x.shape[1:]))) for x in rows]
     return stacks, [*map(ops.sum_rows, found[cut:])]
-
-
-def _ceiling(a: Dim, b: Dim) -> Dim:
-    return dims.maximum(dims.floor_divide(dims.add(a, dims.subtract(b, 1)), b), 0)

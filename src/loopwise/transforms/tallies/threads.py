@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import Dim, Region, Type, Value
-from loopwise.ops import Window
 from loopwise.transforms.rewrite import Rewriter
 
 
@@ -32,7 +31,7 @@ def in_turn(
             index.known_bounds = body.params[0].known_bounds
         results = Rewriter().apply(body, [index, *carried[cut:]])
         pairs = zip(carried[:cut], results, strict=False)
-        return *(ops.update(x, Window.row(x.shape, k), y) for x, y in pairs), *results[cut:]
+        return *(ops.with_row(x, k, y) for x, y in pairs), *results[cut:]
 
     blanks = [ops.undefined(Type(x.dtype, (room, *x.shape))) for x in body.results[:cut]]
     found = ops.counted_loop(count, [*blanks, *state], step)
@@ -45,7 +44,7 @@ def guarded(body: Region) -> Region:
         index, *starts = (outer.add_param(x.type, x.known_bounds) for x in body.params)
         with ir.current().nested([index.type], repeats=True) as once:
             once.results = [*Rewriter().apply(body, [index, *starts]), ir.constant(True)]
-        *found, ok = (ops.view(x, Window.row(x.shape, 0)) for x in ops.pfor(1, once, masked=True))
+        *found, ok = (ops.row(x, 0) for x in ops.pfor(1, once, masked=True))
         cut = len(found) - len(starts)
         outer.results = [*found[:cut], *ops.branch(ok, lambda: found[cut:], lambda: starts)]
     return outer

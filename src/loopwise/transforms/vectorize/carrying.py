@@ -22,7 +22,7 @@ class Recurrence(NamedTuple):
 def recurrences(loop: Op) -> list[Recurrence]:
     """In an innermost loop whose state starts with a counter that goes up by one."""
     body = loop.regions[1]
-    every = [op for region in loop.regions for op in region.walk()]
+    every = [*loop.inner_ops()]
     if not body.params or any(ir.is_loop(op) or op.callee for op in every):
         return []
     affine = Affine(body)
@@ -33,15 +33,13 @@ def recurrences(loop: Op) -> list[Recurrence]:
     found = []
     writers = [op for op in every if op.effect == Effect.WRITES and not op.regions]
     for k, store in enumerate(body.ops):
-        if store.primitive is not memory.store or affine.is_inside(buffer := store.operands[0]):
+        if store.primitive is not memory.store or body.owns(buffer := store.operands[0]):
             continue
         is_alone = not any(op is not store and buffer in op.operands for op in writers)
         slope = affine.slope(store.operands[1]) if is_alone else None
-        for load in (x for x in body.ops[:k] if x.primitive is memory.load and slope):
-            if (
-                load.operands[0] is buffer
-                and affine.lead(store.operands[1], load.operands[1]) == slope
-            ):
+        loads = (x for x in body.ops[:k] if x.primitive is memory.load and x.operands[0] is buffer)
+        for load in loads if slope else ():
+            if affine.lead(store.operands[1], load.operands[1]) == slope:
                 found.append(Recurrence(load, store))
     return found
 

@@ -6,7 +6,6 @@ and two accesses with the same slope stay the same distance apart. So a few test
 show that no check can fail, no index is negative, and no lane needs what a lower one writes.
 """
 
-import functools
 import itertools
 from collections.abc import Iterator
 
@@ -31,7 +30,7 @@ class Independence(Affine):
         """The positions in a buffer of an access and a later one, of which one or both write."""
         for op in (op for op in self.body.walk() if op.primitive is ops.multiply):
             for step in op.operands:  # It is 0 where an array turns out to be broadcast.
-                if step.dtype == INDEX and step.bounds == (0, 1) and not self.is_inside(step):
+                if step.dtype == INDEX and step.bounds == (0, 1) and not self.body.owns(step):
                     self.assumed[step] = ops.as_value(1)
         if "any_order" not in loop.attrs:
             self.analyse()
@@ -55,8 +54,8 @@ class Independence(Affine):
         return all(slope == 0 or (slope and x.known_bounds) for x, slope in pairs)
 
     def assume(self, test: Value, truth: bool) -> None:
-        op = test.op if self.is_inside(test) else None
-        if not self.is_inside(test) or (op and op.primitive in _ORDERS and self.is_steady(op)):
+        op = test.op if self.body.owns(test) else None
+        if not self.body.owns(test) or (op and op.primitive in _ORDERS and self.is_steady(op)):
             if self.assumed.setdefault(test, ir.constant(truth)).const != truth:
                 raise Dependent
         elif op and op.primitive is ops.invert:
@@ -68,7 +67,7 @@ class Independence(Affine):
             raise Dependent
 
     def conflicts(self, accesses: list[Op]) -> Iterator[tuple[Value, Value]]:
-        if self.is_inside(accesses[0].operands[0]):
+        if self.body.owns(accesses[0].operands[0]):
             return
         for store in filter(_stores, accesses):
             if not self.slope(store.operands[1]):
@@ -76,9 +75,8 @@ class Independence(Affine):
         for a, b in itertools.combinations(accesses, 2):
             first, second = self.resolved(a.operands[1]), self.resolved(b.operands[1])
             if (_stores(a) or _stores(b)) and first is not second:
-                if not {self.slope(first), self.slope(second)} <= {0, 1} or _is_repeated(
-                    a, b, self.body
-                ):
+                are_dense = {self.slope(first), self.slope(second)} <= {0, 1}
+                if not are_dense or _is_repeated(a, b, self.body):
                     raise Dependent
                 if (self.lead(second, first) or 0) in range(1, FEWEST_LANES):
                     raise Dependent
@@ -87,9 +85,9 @@ class Independence(Affine):
     def test(self, outer: dict[Value, Value], first: Value, last: Value, width: int) -> Value:
         """Emit whether the trips from `first` to `last` can run `width` at a time."""
         start, end = (_Trip(self, outer, index) for index in (first, last))
-        tests = [ir.constant(True)]
+        tests = []
         for (value, assumed), trip in itertools.product(self.assumed.items(), (start, end)):
-            actual = trip.compute(value) if self.is_inside(value) else outer.get(value, value)
+            actual = trip.compute(value) if self.body.owns(value) else outer.get(value, value)
             tests.append(ops.equal(actual, assumed))
         for a, b in self.pairs:
             if self.slope(a) == self.slope(b):
@@ -100,7 +98,7 @@ class Independence(Affine):
                     ops.less(end.compute(x), start.compute(y)) for x, y in ((a, b), (b, a))
                 )
                 tests.append(ops.bitwise_or(below, above))
-        return functools.reduce(ops.bitwise_and, tests)
+        return ops.all_of(tests)
 
 
 _ORDERS = ops.less, ops.less_equal
@@ -116,7 +114,7 @@ def _stores(op: Op) -> bool:
 
 def _is_repeated(a: Op, b: Op, body: Region) -> bool:
     """Whether one of them is in an inner loop, where each may come after the other."""
-    inner = (x for op in body.walk() if ir.is_loop(op) for part in op.regions for x in part.walk())
+    inner = (x for op in body.walk() if ir.is_loop(op) for x in op.inner_ops())
     return any(x is a or x is b for x in inner)
 
 
@@ -128,7 +126,7 @@ class _Trip(Rewriter):
         self.independence, self.outer = independence, outer
 
     def compute(self, value: Value) -> Value:
-        if not self.independence.is_inside(value := self.independence.resolved(value)):
+        if not self.independence.body.owns(value := self.independence.resolved(value)):
             return self.outer.get(value, value)
         if value not in self.copies:
             assert value.op and value.op.effect == Effect.PURE
