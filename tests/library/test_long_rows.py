@@ -55,9 +55,38 @@ def test_selection_from_a_very_long_row(k):
     rows[3, ::32], rows[4, ::32] = rows[3, ::32] + 9, rows[4, ::32] - 9  # The sample misleads.
     orders = lw.vmap(lambda v: np.argpartition(v, k), **NUMPY)(rows)
     np.testing.assert_array_equal(np.sort(orders), np.argsort(np.zeros(rows.shape), stable=True))
-    for found, wanted in zip(np.take_along_axis(rows, orders, 1), np.sort(rows), strict=True):
-        parts = np.sort(found[:k]), found[[k]], np.sort(found[k:][1:])
-        np.testing.assert_array_equal(np.concatenate(parts), wanted)
+    values = lw.vmap(lambda v: np.partition(v, k), **THREADS)(rows)
+    for partitioned in np.take_along_axis(rows, orders, 1), values:
+        for found, wanted in zip(partitioned, np.sort(rows), strict=True):
+            parts = np.sort(found[:k]), found[[k]], np.sort(found[k:][1:])
+            np.testing.assert_array_equal(np.concatenate(parts), wanted)
+
+
+def test_long_columns_are_partitioned_in_place():
+    def fn(v):
+        m = np.stack([v, -v], 1).astype(np.float32)
+        m.partition(7, axis=0)
+        return m[7], np.sort(m[:7], 0), np.partition((v * 9).astype(np.int8), -2)[-2:]
+
+    assert_agrees(fn, ROWS[:1], THREADS)
+
+
+@pytest.mark.parametrize("options", [THREADS, SECOND_OPINION])
+def test_the_first_extreme_of_a_long_vector(options):
+    def fn(v):
+        return np.argmax(v), np.argmin(v), np.nanargmax(v), np.argmax(v > 8), np.argmin(-v + 1j)
+
+    places = [0, 1023, 1024, 3175, 3176, 4095, 4096, 4199]  # The last block overlaps another.
+    rows = np.tile(ROWS[0], (2, len(places), 1))
+    for k, place in enumerate(places):
+        rows[0, k, place::1500], rows[1, k, place::1500], rows[1, k, 5] = 9, np.nan, 9
+    assert_agrees(fn, rows.reshape(-1, 4200), options)
+
+
+def test_slopes_through_the_extremes_of_a_long_vector():
+    v = np.where(np.arange(4200) == 5, -np.inf, ROWS[0])
+    slopes = lw.jit(lw.grad(lambda v: v[np.argmax(v)] + np.nanmax(v)), backend="numpy")(v)
+    np.testing.assert_array_equal(slopes, 2 * (v == v.max()))
 
 
 def test_searches_and_counts():
@@ -80,7 +109,8 @@ def test_rearranging_by_slices():
         rolled = np.roll(v, 7), np.roll(v, 0), np.roll(m, (-61, 3), (0, 1)), np.tile(m, (2, 3))
         cut = np.insert(v, -1, 5), np.insert(m, 0, v[:60], 1), np.delete(m, -1, 1), np.delete(v, 0)
         padded = np.pad(m, ((0, 130), (2, 1)), "reflect"), np.pad(v, 3, "wrap")
-        return *rolled, *cut, *padded, np.repeat(v, np.arange(len(v)) % 3)
+        repeated = np.repeat(v, np.arange(len(v)) % 3), np.repeat(v, 3), np.repeat(m, 2, 1)
+        return *rolled, *cut, *padded, *repeated
 
     assert_agrees(fn, ROWS, THREADS)
 

@@ -38,6 +38,8 @@ from loopwise.library.registry import implements, require_defaults
 
 MOST_COPIES = 16
 """`tile` copies a large array in slices up to this many times, since each slice costs code."""
+MOST_INTERLEAVED = 4
+"""`repeat` stores each copy of a large array in turn, up to this many, and otherwise gathers."""
 
 
 def concatenated(arrays: Any, axis: int | None, dtype: DType) -> Array:
@@ -275,6 +277,9 @@ def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
         repeats = as_integers(repeats)
     if np.any(np.asarray(repeats) < 0):
         raise ValueError("repeats may not contain negative values.")
+    is_few = np.ndim(repeats) == 0 and is_short(repeats, MOST_INTERLEAVED) and repeats > 0
+    if is_few and is_long(a.size) and axis == a.ndim - 1:
+        return np.stack([a] * int(repeats), -1).reshape(*a.shape[:-1], -1)
     if np.ndim(repeats) == 0:
         return a[at(axis, np.arange(_times(length, int(repeats))) // int(repeats))]
     counts = np.broadcast_to(repeats, (length,))

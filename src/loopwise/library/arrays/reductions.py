@@ -20,6 +20,9 @@ from loopwise.library.intrinsics import Array, Axes, DType, Scalar, derivative_o
 from loopwise.library.registry import implements
 from loopwise.library.ties import ties_in
 
+BLOCK = 1024
+"""A vector of many such blocks is searched for its extreme in two steps."""
+
 
 def _total(ufunc: np.ufunc, nan_as: int | None = None) -> Any:
     """A reduction with the signature of `np.sum`, which may count each NaN as `nan_as`."""
@@ -54,6 +57,7 @@ def _extreme(ufunc: np.ufunc) -> Any:
 def _extreme_of_numbers(ufunc: np.ufunc, strict: np.ufunc, nan_as: float) -> Any:
     """`ufunc` skips NaNs, but goes through one element after another. `strict` is vectorized."""
     in_order, in_any_order = _extreme(ufunc), _extreme(strict)
+    beats = np.less if nan_as > 0 else np.greater  # Unlike a test for NaN, one instruction selects.
 
     def reduce(
         a: Array, axis: Axes = None, out: Array = None, keepdims: Any = False, **options: Any
@@ -61,12 +65,29 @@ def _extreme_of_numbers(ufunc: np.ufunc, strict: np.ufunc, nan_as: float) -> Any
         a = np.asarray(a)
         if len(options) > 0 or a.dtype.kind == "c" or not is_long(a.size):
             return in_order(a, axis, out, keepdims, **options)
-        result = in_any_order(without_nan(a, nan_as), axis, None, keepdims)
+        numbers = np.where(beats(a, nan_as), a, nan_as) if a.dtype.kind == "f" else a
+        result = in_any_order(numbers, axis, None, keepdims)
         if a.dtype.kind == "f" and np.any(result == nan_as):
             result = np.where(np.any(a == a, axis, keepdims=keepdims), result, np.nan)[()]
         return deliver(result, out)
 
     return reduce
+
+
+def _first_extreme(rows: Array, ufunc: np.ufunc) -> Array:
+    """The first position in each row of the extreme that `ufunc` finds, which may be a NaN.
+
+    That takes a pass for the extreme and one for its position. In a long vector, the second reads
+    only the block that has it.
+    """
+    length = rows.shape[-1]
+    if rows.ndim == 1 and is_long(length, 4 * BLOCK):
+        blocks = rows[: length // BLOCK * BLOCK].reshape(-1, BLOCK)
+        extremes = np.append(ufunc.reduce(blocks, axis=-1), ufunc.reduce(rows[-BLOCK:]))
+        start = np.minimum(_first_extreme(extremes, ufunc) * BLOCK, length - BLOCK)
+        return start + _first_extreme(rows[start + np.arange(BLOCK)], ufunc)
+    found = (rows == ufunc.reduce(rows, axis=-1, keepdims=True)) | (rows != rows)
+    return np.minimum.reduce(np.where(found, np.arange(length), length), axis=-1)
 
 
 def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
@@ -83,8 +104,7 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
             if np.any(np.all(rows != rows, axis=-1)):
                 raise ValueError("All-NaN slice encountered")
             rows = without_nan(rows, nan_as)
-        found = (rows == ufunc.reduce(rows, axis=-1, keepdims=True)) | (rows != rows)
-        result = np.minimum.reduce(np.where(found, np.arange(length), length), axis=-1)
+        result = _first_extreme(rows, ufunc)
         if derivative_order() and rows.dtype.kind == "f":
             chosen = np.arange(length) == np.asarray(result)[..., None]
             best = np.sum(np.where(chosen, rows, 0), axis=-1, keepdims=True)

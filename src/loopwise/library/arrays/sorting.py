@@ -3,16 +3,16 @@
 A row of short, constant length goes through Batcher's merge-exchange network (Knuth, TAOCP vol. 3,
 algorithm 5.2.2M): every lane touches the same positions, so there are no gathers. Any other row
 gets NumPy's own sort or, off a CPU, a bottom-up merge sort. Partitioning sorts, which is one of the
-orders that NumPy allows. For the indices of a very long row, it sorts only a part.
+orders that NumPy allows. Of a very long row, it sorts only a part.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from loopwise.library.arrays.axes import axis_last, each_index, flat, is_long, is_short, with_axis
-from loopwise.library.intrinsics import Array, derivative_order, is_hosted, stop_gradient
+from loopwise.library.intrinsics import Array, Scalar, derivative_order, is_hosted, stop_gradient
 from loopwise.library.registry import implements, keeps_types, require_defaults
 from loopwise.library.routines import Written, call
 from loopwise.library.ties import share_runs, shares_in_order, ties_in
@@ -189,33 +189,82 @@ def lexsort(keys: Any, axis: int = -1) -> Array:
     return order
 
 
-def _selection_order(keys: Array, k: int) -> Array:
-    """Two keys of a sample cut the row in three, and the part that has rank `k` is sorted.
+def _pivots(keys: Array, k: int) -> tuple[Scalar, Scalar]:
+    """Two keys of a sample, which cut the row in three.
 
-    That is nearly always the middle one, which is small (Floyd and Rivest 1975).
+    Only the part that has rank `k` need then be sorted. That is nearly always the middle one, which
+    is small (Floyd and Rivest 1975).
     """
-    n, sample = len(keys), np.sort(keys[::SAMPLED])
+    sample = np.sort(keys[::SAMPLED])
     guess, margin = k // SAMPLED, int(1.5 * np.sqrt(len(sample)))
-    low, high = sample[max(guess - margin, 0)], sample[min(guess + margin, len(sample) - 1)]
+    return sample[max(guess - margin, 0)], sample[min(guess + margin, len(sample) - 1)]
+
+
+def _part_with(k: int, front: int, back: int, n: int) -> tuple[int, int]:
+    return (0, front) if k < front else (back, n) if k >= back else (front, back)
+
+
+def _move_forward(keys: Array, stop: int, is_chosen: Callable[[Scalar], Any]) -> int:
+    """Swap the chosen among `keys[:stop]` to the front, with no branch, and count them."""
+    count = 0
+    for i in range(stop):
+        key = keys[i]
+        keys[i], keys[count] = keys[count], key
+        count += int(is_chosen(key))
+    return count
+
+
+def _select(keys: Array, k: int) -> None:
+    """Partition `keys` in place."""
+    low, high = _pivots(keys, k)
+    back = _move_forward(keys, len(keys), lambda key: ~precedes(high, key))
+    front = _move_forward(keys, back, lambda key: precedes(key, low))
+    start, stop = _part_with(k, front, back, len(keys))
+    keys[start:stop].sort()
+
+
+def _selection_order(keys: Array, k: int) -> Array:
+    """A permutation that partitions `keys`. To swap indices along with them would be slower."""
+    n, (low, high) = len(keys), _pivots(keys, k)
     is_below, is_above = precedes(keys, low), precedes(high, keys)
     order, front, back = np.empty(n, np.intp), np.sum(is_below), n - np.sum(is_above)
     order[:front], order[back:] = np.flatnonzero(is_below), np.flatnonzero(is_above)
     order[front:back] = np.flatnonzero(~(is_below | is_above))
-    start, stop = (0, front) if k < front else (back, n) if k >= back else (front, back)
+    start, stop = _part_with(k, front, back, n)
     part = order[start:stop].copy()
     order[start:stop] = part[np.argsort(keys[part])]
     return order
 
 
-def _argpartition(a: Array, kth: Array, axis: int | None, kind: Any, order: Any) -> Array:
-    rows = axis_last(*with_axis(np.atleast_1d(a), axis))
-    is_plain = order is None and np.ndim(kth) == 0 and not derivative_order()
-    if not (is_plain and is_long(rows.shape[-1], LONGEST_SORTED_WHOLE) and is_hosted()):
-        return argsort(a, axis, kind, order)
+def _suits_selection(length: int, kth: Array) -> bool:
+    is_plain = np.ndim(kth) == 0 and not derivative_order()
+    return is_plain and is_long(length, LONGEST_SORTED_WHOLE) and is_hosted()
+
+
+def _partition_in_place(a: Array, kth: Array, axis: int) -> None:
+    rows = axis_last(*with_axis(a, int(axis)))
+    if _suits_selection(rows.shape[-1], kth):
+        for index in each_index(rows.shape[:-1]):
+            _select(rows[index], int(kth) % rows.shape[-1])
+    else:
+        sort_in_place(rows)
+
+
+def _partition(a: Array, kth: Array, axis: int | None) -> Array:
     a, axis = with_axis(a, axis)
+    result = a.copy()
+    _partition_in_place(result, kth, axis)
+    return result
+
+
+def _argpartition(a: Array, kth: Array, axis: int | None) -> Array:
+    a, axis = with_axis(np.atleast_1d(a), axis)
+    if not _suits_selection(a.shape[axis], kth):
+        return argsort(a, axis)
     result = np.empty(a.shape, np.intp)
+    rows, orders = axis_last(a, axis), axis_last(result, axis)
     for index in each_index(rows.shape[:-1]):
-        axis_last(result, axis)[index] = _selection_order(rows[index], int(kth) % rows.shape[-1])
+        orders[index] = _selection_order(rows[index], int(kth) % a.shape[axis])
     return result
 
 
@@ -223,6 +272,7 @@ def _partitioning(arrange: Any) -> Any:
     def partition(
         a: Array, kth: Array, axis: int | None = -1, kind: str = "introselect", order: Any = None
     ) -> Array:
+        require_defaults("partition", order=order is None)
         if kind != "introselect":
             raise ValueError(f"select kind must be 'introselect' (got '{kind}')")
         length = np.size(a) if axis is None else np.shape(a)[axis]
@@ -235,11 +285,11 @@ def _partitioning(arrange: Any) -> Any:
         for k in flat(kth):
             if length > 0 and (k < -length or k >= length):
                 raise ValueError(f"kth(={k + length if k < 0 else k}) out of bounds ({length})")
-        return arrange(a, kth, axis, None, order)
+        return arrange(a, kth, axis)
 
     return partition
 
 
-implements("numpy.partition")(_partitioning(lambda a, kth, *rest: sort(a, *rest)))
+implements("numpy.partition")(_partitioning(_partition))
 implements("numpy.argpartition")(_partitioning(_argpartition))
-implements("numpy.ndarray.partition")(_partitioning(lambda a, kth, *rest: sort_in_place(a, *rest)))
+implements("numpy.ndarray.partition")(_partitioning(_partition_in_place))

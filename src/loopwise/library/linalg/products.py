@@ -43,9 +43,16 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
     return deliver(product, out)
 
 
-implements("numpy.vdot")(lambda a, b, /: conjugated(flat(a)) @ flat(b))
 implements("numpy.outer")(lambda a, b, out=None: np.multiply(flat(a)[:, None], flat(b), out))
 implements("numpy.linalg.diagonal")(lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1))
+
+
+@implements("numpy.vdot")
+def vdot(a: Array, b: Array, /) -> Array:
+    a, b = conjugated(flat(a)), flat(b)
+    if np.result_type(a, b).kind == "c" and len(a) == len(b):
+        return np.sum(a * b)  # One pass, where a complex matrix product takes four.
+    return a @ b
 
 
 @implements("numpy.inner")

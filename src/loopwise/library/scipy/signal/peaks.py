@@ -35,12 +35,12 @@ def _indices(peaks: Array) -> Array:
 
 def _plateaus(x: Array) -> tuple[Array, Array]:
     """The first and last index of each run of equal samples that is above both its neighbours."""
-    firsts, lasts = np.zeros(len(x) // 2, np.intp), np.zeros(len(x) // 2, np.intp)
+    firsts, lasts = np.zeros(len(x) // 2 + 1, np.intp), np.zeros(len(x) // 2 + 1, np.intp)
     count, first = 0, 0
     for k in range(1, len(x)):
-        if first > 0 and x[k] < x[k - 1]:
-            firsts[count], lasts[count] = first, k - 1
-            count += 1
+        # Stored whether or not it counts, since noisy data would mispredict a branch.
+        firsts[count], lasts[count] = first, k - 1
+        count += int((first > 0) & (x[k] < x[k - 1]))
         first = k if x[k] > x[k - 1] else first if x[k] == x[k - 1] else 0
     return firsts[:count], lasts[:count]
 
