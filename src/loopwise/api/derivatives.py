@@ -148,13 +148,15 @@ class custom_jvp(Portable):
         self._rule = rule
         return rule
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not frontend.tracing():
             return self._function(*args, **kwargs)
         parts = (frontend.attribute(self, name) for name in ("_function", "_rule", "_fixed"))
         function, rule, fixed = parts
         args = frontend.positional(function, frontend.adopt(args), frontend.adopt(kwargs))
         fixed = frontend.specialize(fixed)
+        for k in (k for k in fixed if not 0 <= k < len(args)):
+            raise TypeError(f"nondiff_argnums has {k}, but the call has {len(args)} arguments")
         free = [k for k in range(len(args)) if k not in fixed]
 
         def of_free(*chosen: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`jit`, `vmap`, `pfor` and `for_loop`."""
+"""`jit`, and the functions that map over examples: `vmap`, `vectorize`, `pfor` and `for_loop`."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence

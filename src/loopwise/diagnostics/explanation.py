@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from loopwise import frontend, ir, ops
 from loopwise.backends.cuda import device
 from loopwise.backends.native import statistics
-from loopwise.diagnostics.subject import as_compiled
+from loopwise.diagnostics.subject import as_compiled, prepared
 from loopwise.distributed import dask_arrays
 from loopwise.driver import disk_cache, gpu, passes, pipeline
 from loopwise.driver.compiled import boundary
@@ -58,13 +58,9 @@ class Explanation:
         every = [op for op in self._function.body.walk() if op.primitive in (ops.chunked, ops.pfor)]
         if any(op.primitive is ops.chunked for op in every):
             return "batch"
-        return (
-            "threads"
-            if any("threads" in op.attrs for op in every)
-            else "lanes"
-            if every
-            else "sequential"
-        )
+        if any("threads" in op.attrs for op in every):
+            return "threads"
+        return "lanes" if every else "sequential"
 
     @property
     def reason(self) -> str:
@@ -200,7 +196,7 @@ class _Counter(Rewriter):
 def explain(mapped: Any, /, *args: Any, **kwargs: Any) -> Explanation:
     """How `mapped(*args, **kwargs)` runs. A plain function is mapped over its arrays."""
     compiled, call = as_compiled(mapped, args, kwargs)
-    call = compiled._lend(*call) if compiled._inplace else compiled._arguments(*call)
+    call = prepared(compiled, call)
     if is_block := has_dask(call):
         call = dask_arrays.first_block(compiled._block_axes(call), call, compiled._options)
     with pipeline.compiling:

@@ -17,3 +17,8 @@ def as_compiled(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple
         is_one_example = parameters.has_no_axis((args, kwargs))
         fn = jit(fn) if is_one_example else vmap(fn, axes if None in axes else 0)
     return fn, fn._arguments(args, kwargs, only_mapped=True)
+
+
+def prepared(compiled: Compiled, call: Call) -> Call:
+    """With all its arguments as the front end takes them."""
+    return compiled._lend(*call) if compiled._inplace else compiled._arguments(*call)

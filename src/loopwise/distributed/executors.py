@@ -19,7 +19,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loopwise.distributed import worker
-from loopwise.distributed.shards import BACKLOGS
+from loopwise.distributed.shards import BRIEF_BACKLOG
 from loopwise.distributed.worker import Missing, Parcel, Report, Task
 from loopwise.driver.options import Options
 
@@ -157,7 +157,7 @@ class Cluster(Workers):
         if time.monotonic() > self.counted + self.CENSUS:
             known, threads = set(self.places), self.client.nthreads()
             self.places = [x for x in threads for _ in range(threads[x])]
-            self.hints += [x for x in self.places if x not in known] * BACKLOGS[0]
+            self.hints += [x for x in self.places if x not in known] * BRIEF_BACKLOG
             self.counted = time.monotonic()
         return len(self.places)
 
@@ -170,7 +170,7 @@ class Cluster(Workers):
                 x.digest: self.parcels.get(x.digest) or self._send("shared", _same, x.contents)
                 for x in shard.parcels
             }
-            self.hints = self.places * BACKLOGS[0]
+            self.hints = self.places * BRIEF_BACKLOG
         hint = {"workers": self.hints.pop(), "allow_other_workers": True} if self.hints else {}
         parcels = {x.digest: self.parcels[x.digest] for x in shard.parcels}
         return self._send("shard", worker.run, shard.task, parcels, **hint)

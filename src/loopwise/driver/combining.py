@@ -55,5 +55,4 @@ def stack(results: Iterable[Any], join: Callable[[Any], Any] = np.stack) -> Any:
 
     rows = [nests.map_leaves(copy, result) for result in results]
     columns = zip(*(nests.leaves(nests.in_order_of(rows[0], row)) for row in rows), strict=True)
-    stacked = (None if ys[0] is None else join(ys) for ys in columns)
-    return nests.map_leaves(lambda _: next(stacked), rows[0])
+    return nests.with_leaves(rows[0], (None if ys[0] is None else join(ys) for ys in columns))

@@ -77,7 +77,6 @@ class Compiled(Portable):
         vars(twin := object.__new__(type(self))).update(vars(self))
         self.__call__ = self._general = functools.partial(_enter, weakref.ref(self), twin)
 
-    @boundary
     def _entry(self, /, *args: Any, **kwargs: Any) -> Any:
         if frontend.tracing():
             trace = frontend.current()
@@ -194,6 +193,7 @@ class Compiled(Portable):
         return f"{self._kind}({inner}{''.join(changed)})"
 
 
+@boundary
 def _enter(reference: Callable[[], Any], twin: Compiled, /, *args: Any, **kwargs: Any) -> Any:
     return (reference() or twin)._entry(*args, **kwargs)
 

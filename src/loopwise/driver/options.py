@@ -73,7 +73,10 @@ class Distributor(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`ExampleOptions`, checked and with their defaults."""
+    """`ExampleOptions`, checked and with their defaults.
+
+    Type checkers take keywords only from a `TypedDict`, which can hold no defaults or methods.
+    """
 
     backend: Backend = "native"
     strategy: Strategy = "auto"

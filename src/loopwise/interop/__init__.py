@@ -1,1 +1,1 @@
-"""Other libraries' objects at the boundary: arrays, symbols and pickles."""
+"""Other libraries' objects at the boundary: arrays, tables, generators and pickles."""

@@ -143,6 +143,10 @@ def has_dask(nest: Any) -> bool:
     return "dask" in sys.modules and any(map(is_dask, nests.leaves(nest)))
 
 
+def has_arrow_lists(column: Any) -> bool:
+    return _is_from("pyarrow", column.type, "ListType", "LargeListType", "FixedSizeListType")
+
+
 def has_symbols(nest: Any) -> bool:
     """Whether some leaf has no value yet, as an output of a graph has not."""
     return any(isinstance(x, Symbolic) for x in nests.leaves(nest))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.interop import times
+from loopwise.interop import arrays, times
 from loopwise.library.ragged import Ragged
 from loopwise.library.tables.items import Base, Plain
 from loopwise.library.tables.numbers import Series
@@ -122,7 +122,7 @@ def from_arrow(x: Any, name: str) -> Base:
         coded = x.dictionary_encode()
         words = coded.dictionary.to_numpy(zero_copy_only=False)
         return _words(coded.indices.to_numpy(), words, "strings", "", name)
-    if isinstance(x.type, arrow.ListType | arrow.LargeListType | arrow.FixedSizeListType):
+    if arrays.has_arrow_lists(x):
         return Base(Ragged.from_arrow(x), None, None)
     if getattr(x.type, "tz", None):
         raise times.with_zone(name, "with pyarrow.compute.local_timestamp.")

@@ -17,11 +17,8 @@ class Examples(Sequence[Any]):
     """Items that `vmap` takes one to an example. They are read afresh at each call."""
 
     def __init__(self, items: Iterable[Any]) -> None:
-        self.items: Any = (
-            list(items)
-            if isinstance(items, Iterable) and not isinstance(items, Sequence)
-            else items
-        )
+        must_be_listed = isinstance(items, Iterable) and not isinstance(items, Sequence)
+        self.items: Any = list(items) if must_be_listed else items
 
     def __len__(self) -> int:
         return len(self.items)
@@ -124,11 +121,6 @@ def _list_column(x: Any) -> Ragged | None:
             raise ValueError("the lists have nulls, which an array cannot hold: fill or drop them")
         offsets = np.concatenate([[0], np.cumsum(lengths.to_numpy(), dtype=np.int64)])
         return Ragged(values.to_numpy(), offsets)
-    is_arrow = arrow and isinstance(x, arrow.Array | arrow.ChunkedArray)
-    if (
-        arrow
-        and is_arrow
-        and isinstance(x.type, arrow.ListType | arrow.LargeListType | arrow.FixedSizeListType)
-    ):
+    if arrow and isinstance(x, arrow.Array | arrow.ChunkedArray) and arrays.has_arrow_lists(x):
         return Ragged.from_arrow(x)
     return None

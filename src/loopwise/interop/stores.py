@@ -3,6 +3,7 @@
 Compiled code has a store for one call. Its fetcher calls the methods that the function needed.
 """
 
+import abc
 import functools
 import sys
 from typing import Any
@@ -14,19 +15,19 @@ from loopwise.interop import columns
 from loopwise.library.tables.items import Base
 
 
-class Store:
+class Store(abc.ABC):
     def __init__(self, table: Any) -> None:
         self.table = table
 
-    def _labels(self) -> Any:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _labels(self) -> Any: ...
 
-    def _column(self, position: int, name: str) -> Base:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _column(self, position: int, name: str) -> Base: ...
 
+    @abc.abstractmethod
     def example(self, position: int) -> Any:
         """A row, for plain Python."""
-        raise NotImplementedError
 
     def names(self) -> tuple[Any, ...]:
         """None stands for a label that compiled code cannot spell."""

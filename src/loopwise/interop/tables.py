@@ -57,19 +57,16 @@ def convert(x: Any, name: str = "An argument") -> Any:
 
 
 def mapped(x: Any, package: str) -> Any:
-    """For anything that `held.has_rows`."""
+    """For an argument that `held.rows` has found to be a table, groups or dates."""
     if isinstance(x, list):
         found = times.from_items(x, "An item of a mapped list")
         return None if found is None else Times(found._ticks, None, type(found))
     if package == "pandas":
-        return convert(x) if hasattr(x, "iloc") or hasattr(x, "ngroup") else _index(x)
+        is_index = not (hasattr(x, "iloc") or hasattr(x, "ngroup"))
+        return columns.from_pandas(x, "An argument") if is_index else convert(x)
     if len(getattr(x, "shape", ())) == 2:
         return _table(Table, (stores.PolarsStore if package == "polars" else stores.ArrowStore)(x))
     return (columns.from_polars if package == "polars" else columns.from_arrow)(x, "An argument")
-
-
-def _index(x: Any) -> Base:
-    return columns.from_pandas(x, "An argument")
 
 
 def _groups(groups: Any) -> Groups:
@@ -82,7 +79,7 @@ def _groups(groups: Any) -> Groups:
             "A groupby that has empty groups cannot be compiled.",
             "Pass observed=True to groupby; or for a frequency, group by .dt.floor(...).",
         )
-    if getattr(groups, "_grouper", None) is not None and hasattr(groups._grouper, "bins"):
+    if hasattr(getattr(groups, "_grouper", None), "bins"):
         raise UnsupportedError(
             "A groupby by a `pd.Grouper` with a frequency cannot be compiled.",
             'Group by a column of periods, such as table.time.dt.floor("D").',

@@ -98,6 +98,9 @@ def test_inside_a_map(mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_nondiff_argnums(mode):
+    for position in (-1, 1):
+        with pytest.raises(TypeError, match=f"nondiff_argnums has {position}"):
+            lw.jit(lw.custom_jvp(lambda x: x, nondiff_argnums=(position,)))(1.0)
     repeat = lw.custom_jvp(lambda g, x, count: g(x) * count, nondiff_argnums=(0, 2))
     repeat.defjvp(lambda g, count, xs, ts: (repeat(g, *xs, count), g(count) * ts[0]))
     counts = np.arange(9)

@@ -17,6 +17,7 @@ from loopwise import nests
 from loopwise.diagnostics.checking import plain, slopes
 from loopwise.diagnostics.checking.report import Difference, Report
 from loopwise.diagnostics.checking.slopes import Claim, Leaves, is_float
+from loopwise.diagnostics.subject import prepared
 from loopwise.driver import dispatch
 from loopwise.driver.compiled import Call, Compiled
 from loopwise.driver.options import Options
@@ -85,8 +86,7 @@ def _as_array(x: Any) -> Any:
 def _run(compiled: Compiled, call: Call) -> Any:
     """One of many small calls, so neither on a cluster nor with a progress bar."""
     options = dataclasses.replace(compiled._options, executor=None, progress=False)
-    call = compiled._lend(*call) if compiled._inplace else compiled._arguments(*call)
-    return dispatch.run(compiled._key, compiled._traced, *call, options)
+    return dispatch.run(compiled._key, compiled._traced, *prepared(compiled, call), options)
 
 
 def _floats(nest: Any) -> list[Any]:

@@ -63,36 +63,45 @@ def opened(x: Any) -> Any:
 def select(axes: Any, nest: Any, examples: int | Sequence[int]) -> Any:
     """Index each mapped leaf along its axis."""
 
-    def is_numbers(x: Any) -> bool:
-        return isinstance(x, Numbers)
-
     def take(axis: Any, x: Any) -> Any:
         if axis is None:
             return x
-        if isinstance(x, Columns):
-            nest = batches.per_leaf(0, x.nest, take, "in_axes", is_numbers)
-            return nest if isinstance(examples, int) else Columns(nest, x.count[examples])
-        if isinstance(x, Generators) and not isinstance(examples, int):
-            return x.spares(examples)
-        if isinstance(x, Picked) and isinstance(examples, int):
-            return select(0, x.source, int(x.indices[examples]))
-        if isinstance(x, Held) and isinstance(x, Source) and isinstance(examples, int):
-            from loopwise.interop import tables
+        return _one(axis, x, examples) if isinstance(examples, int) else _some(axis, x, examples)
 
-            return tables.example(x, examples)
-        if isinstance(x, Source):
-            if isinstance(examples, int):
-                return copied(x._example(examples))
-            return Picked(np.array(examples), x)
-        if isinstance(x, Numbers):
-            taken = nests.map_leaves(lambda y: y if y is None else y[examples], x)
-            return taken.item() if isinstance(examples, int) else taken
-        found = x[(slice(None),) * (axis % x.ndim) + (examples,)]
-        return (
-            found.copy() if isinstance(examples, int) and isinstance(found, np.ndarray) else found
-        )
+    return batches.per_leaf(axes, nest, take, "in_axes", lambda x: isinstance(x, Numbers))
 
-    return batches.per_leaf(axes, nest, take, "in_axes", is_numbers)
+
+def _one(axis: int, x: Any, example: int) -> Any:
+    """As the plain function gets it."""
+    if isinstance(x, Columns):
+        return select(0, x.nest, example)
+    if isinstance(x, Picked):
+        return select(0, x.source, int(x.indices[example]))
+    if isinstance(x, Held) and isinstance(x, Source):
+        from loopwise.interop import tables
+
+        return tables.example(x, example)
+    if isinstance(x, Source):
+        return copied(x._example(example))
+    found = _indexed(axis, x, example)
+    if isinstance(found, Numbers):
+        return found.item()
+    return found.copy() if isinstance(found, np.ndarray) else found
+
+
+def _some(axis: int, x: Any, examples: Sequence[int]) -> Any:
+    """As an argument for a smaller batch."""
+    if isinstance(x, Columns):
+        return Columns(select(0, x.nest, examples), x.count[examples])
+    if isinstance(x, Generators):
+        return x.spares(examples)
+    return Picked(np.array(examples), x) if isinstance(x, Source) else _indexed(axis, x, examples)
+
+
+def _indexed(axis: int, x: Any, index: int | Sequence[int]) -> Any:
+    if isinstance(x, Numbers):
+        return nests.map_leaves(lambda y: y if y is None else y[index], x)
+    return x[(slice(None),) * (axis % x.ndim) + (index,)]
 
 
 def run_example(fn: Any, axes: Any, call: Call, inplace: Collection[str], index: int) -> Any:
@@ -128,13 +137,11 @@ def loop(example: Callable[[int], Any], count: int, handling: Handling, out_axes
         raise NoResults
 
     def blank(y: Any) -> Any:
-        is_numeric = y is not None and y.dtype.kind in "biufc"
+        if y is None:
+            return None
+        is_numeric = y.dtype.kind in "biufc"
         return (
-            np.full_like(y, held_fill(handling.fill, y.dtype))
-            if is_numeric
-            else y
-            if y is None
-            else np.zeros_like(y)
+            np.full_like(y, held_fill(handling.fill, y.dtype)) if is_numeric else np.zeros_like(y)
         )
 
     blanks = nests.map_leaves(blank, results[min(results)])
@@ -151,11 +158,9 @@ def _joined(rows: Sequence[Any]) -> Any:
 def vectorized(fn: Any, signature: str | None, call: Call, handling: Handling) -> Any:
     args, kwargs = call
     given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-    cores = (
-        dict(enumerate(Signature.parse(signature).inputs))
-        if signature
-        else dict.fromkeys(given, ())
-    )
+    cores: dict[Any, Any] = dict.fromkeys(given, ())
+    if signature:
+        cores = dict(enumerate(Signature.parse(signature).inputs))
     arrays = {key: np.asarray(given[key]) for key in cores if np.ndim(given[key])}
     cuts = {key: x.ndim - len(cores[key]) for key, x in arrays.items()}
     grid = np.broadcast_shapes(*(x.shape[: cuts[key]] for key, x in arrays.items()))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from loopwise.diagnostics.checking import values
 from loopwise.diagnostics.checking.report import Difference
+from loopwise.diagnostics.subject import prepared
 from loopwise.driver import dispatch
 from loopwise.driver.compiled import Call, Compiled
 
@@ -25,7 +26,7 @@ class Captured(NamedTuple):
 
 @contextlib.contextmanager
 def spared(compiled: Compiled, call: Call) -> Iterator[Captured]:
-    given = compiled._lend(*call) if compiled._inplace else compiled._arguments(*call)
+    given = prepared(compiled, call)
     translation, arguments = dispatch.translated(compiled._key, compiled._traced, *given)
     arrays = [arguments[k] for k in translation.tallied]
     captured = Captured(arrays, [x.copy() for x in arrays])
