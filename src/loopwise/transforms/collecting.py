@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Function, Op, Type, Value
-from loopwise.transforms.masking import Unmasker, is_maskable
+from loopwise.transforms.masking import Unmasker, is_maskable, may_fail
+from loopwise.transforms.rehearsing import Rehearser
 from loopwise.transforms.repeating import Again
 from loopwise.transforms.simplify import prune, remove_dead_code
 from loopwise.transforms.unwinding import Outcome
@@ -27,6 +28,7 @@ def report(again: Again, count: Dim, index: Callable[[Value], Value]) -> Report:
     with ir.current().nested(repeats=True) as repeated:
         again.run(repeated.add_param(Type(INDEX), again.body.params[0].known_bounds))
     prune(repeated)
+    prune(repeated := Rehearser(may_fail).region(repeated))
     slots = _Slots([op for op in repeated.reach() if is_maskable(op)])
 
     def each(k: Value) -> Sequence[Value]:

@@ -7,22 +7,44 @@ from collections.abc import Callable, Collection, Sequence
 
 from loopwise import ops
 from loopwise.ir import Computed, Function, Op, Private, Rules, Value
-from loopwise.ops.derivatives import Bookkeeping
+from loopwise.ops.derivatives import Bookkeeping, tape
 from loopwise.ops.memory import Lowered
+from loopwise.transforms.rehearsing import Rehearser
+from loopwise.transforms.rewrite import Replacer
 from loopwise.transforms.simplify import remove_dead_code
 from loopwise.transforms.unwinding import Outcome, Unwinder
 
 
 def unmask(function: Function, wanted: Callable[[Op], bool]) -> Function:
     """Rewrite the masked `pfor` ops that are inside another, or that are `wanted`."""
+    chosen = _chosen(function, wanted)
+    if chosen and tape in function.primitives:
+        function = remove_dead_code(_Rehearsing(chosen).function(function))
+        chosen = _chosen(function, wanted)
+    return remove_dead_code(Unmasker(chosen).function(function)) if chosen else function
+
+
+def _chosen(function: Function, wanted: Callable[[Op], bool]) -> set[Op]:
     every = [op for op in function.body.walk() if op.primitive is ops.pfor]
     nested = {inner for op in every for inner in op.inner_ops()}
-    chosen = {op for op in every if op.attrs["masked"] and (op in nested or wanted(op))}
-    return remove_dead_code(Unmasker(chosen).function(function)) if chosen else function
+    return {op for op in every if op.attrs["masked"] and (op in nested or wanted(op))}
 
 
 def is_maskable(op: Op) -> bool:
     return op.primitive is ops.check and not op.attrs["message"].is_refusal
+
+
+def may_fail(op: Op) -> bool:
+    """Whether it may end the example that runs it, in a way that a mask hides."""
+    if callee := op.callee:
+        return callee.derive(is_maskable, lambda: any(map(is_maskable, callee.body.reach())))
+    inner = (nested for region in op.regions for nested in region.ops)
+    return is_maskable(op) or (not op.attrs.get("masked") and any(map(may_fail, inner)))
+
+
+class _Rehearsing(Replacer):
+    def replace(self, op: Op) -> Sequence[Value]:
+        return Rehearser(may_fail, self.copies).op(op)
 
 
 class Unmasker(Unwinder):
@@ -34,11 +56,7 @@ class Unmasker(Unwinder):
         return self.stack(op)[:-1] if op in self.chosen else super().op(op)
 
     def may_exit(self, op: Op) -> bool:
-        if callee := op.callee:
-            return callee.derive(is_maskable, lambda: any(map(is_maskable, callee.body.reach())))
-        inner = (nested for region in op.regions for nested in region.ops)
-        is_masked = op.attrs.get("masked")
-        return is_maskable(op) or (not is_masked and any(map(self.may_exit, inner)))
+        return may_fail(op)
 
     def unwind(self, op: Op, operands: Sequence[Value]) -> Outcome:
         return RULES[op](self, op, operands)
