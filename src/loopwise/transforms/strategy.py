@@ -58,7 +58,8 @@ def preference(pfor: Op, *, may_batch: bool = True) -> Preference:
     if may_batch and is_regular and any(_has_shared_matrix(op, v) for op, v in every):
         return Preference("batch", "its products with a shared matrix become one for the batch")
     moved = (likely_size(x.shape) for x in body.results if x.made_by(ops.view))
-    if max([0, *moved, *(_size(op, v) for op, v in every)]) < LONG_ARRAY:
+    has_routine = any(op.primitive is run_routine for op, _ in every)
+    if max([0, *moved, *(_size(op, v) for op, v in every)]) < LONG_ARRAY and not has_routine:
         return Preference("lanes", "an example's arrays are short")
     costs = [*_costs(body, variance, 1), *(_moving(x, variance) for x in body.results)]
     if sum(cost.in_lanes - cost.alone for cost in costs) <= 0:

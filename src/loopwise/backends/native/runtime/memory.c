@@ -14,7 +14,8 @@ typedef struct {
 enum {
     SMALLEST_TAPE = 4096,   // In bytes.
     FIRST_ITEMS = 16,       // Of a growable buffer.
-    LARGE_BLOCK = 1 << 20,  // In bytes. Smaller ones are left to the C library.
+    LARGE_BLOCK = 1 << 17,  // In bytes. Smaller ones are left to the C library.
+    PAGED_BLOCK = 1 << 22,  // From this size, huge pages are asked for.
     HUGE_BLOCK = 1 << 25,   // Clearing more than this is left to the system, page by page.
     KEPT_BLOCKS = 32,
     OVERHEAD = sizeof(Header) + CACHE_LINE,
@@ -66,7 +67,7 @@ static char *fresh(int64_t size, bool zeros) {
     if (!start) return NULL;
     char *memory = start + OVERHEAD - (uintptr_t)(start + OVERHEAD) % CACHE_LINE;
     *header(memory) = (Header){start, size, zeros ? 0 : size};
-    if (size >= 4 * LARGE_BLOCK) prefer_huge_pages(memory, size);
+    if (size >= PAGED_BLOCK) prefer_huge_pages(memory, size);
     return memory;
 }
 
