@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Number
 from typing import (
@@ -91,6 +91,8 @@ class Options:
     """The public functions all give one."""
     code_key: Hashable = field(init=False)
     """The same for options under which one translation gives the same code."""
+    destinations: Sequence[Any] = field(default=(), init=False, compare=False)
+    """See `building_in`."""
 
     def __post_init__(self) -> None:
         for name, allowed in _CHOICES.items():
@@ -119,6 +121,18 @@ class Options:
     def __deepcopy__(self, memo: Any) -> Self:
         """A copy in the same process keeps the executor."""
         return self
+
+    def building_in(self, destinations: Sequence[Any]) -> Self:
+        """For one run, given a writable array for each result, which no argument overlaps.
+
+        Machine code in this process builds a result there if the types match, and returns that
+        very array. Any other result is made as usual.
+        """
+        if not destinations or self.executor is not None:
+            return self
+        made = object.__new__(type(self))
+        vars(made).update(vars(self), destinations=destinations)
+        return made
 
     @property
     def masked(self) -> bool:

@@ -52,7 +52,7 @@ class Native:
         self.loaded = loaded
 
     def __call__(self, arguments: Sequence[Any], options: Options) -> list[Any]:
-        return self.loaded(arguments, options.thread_count)
+        return self.loaded(arguments, options.thread_count, options.destinations)
 
 
 def _load(function: Function, plan: Plan) -> Runner:

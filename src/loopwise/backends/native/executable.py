@@ -95,10 +95,18 @@ class Loaded:
         )
         self.address = ctypes.addressof(self.program)
 
-    def __call__(self, arguments: Sequence[Any], count_threads: Callable[[], int]) -> list[Any]:
-        """Run on scalars and aligned arrays of the parameters' types."""
+    def __call__(
+        self,
+        arguments: Sequence[Any],
+        count_threads: Callable[[], int],
+        destinations: Sequence[Any] = (),
+    ) -> list[Any]:
+        """Run on scalars and aligned arrays of the parameters' types.
+
+        If there is a destination for each result, a result is built in its own if it fits.
+        """
         flat = self.image.convention.flatten(arguments)
-        return [*self.system.run(self.address, count_threads, *flat)]
+        return [*self.system.run(self.address, count_threads, *flat, *destinations)]
 
     def shortcut(
         self, count_threads: Callable[[], int], watched: Sequence[ContextVar[Any]]

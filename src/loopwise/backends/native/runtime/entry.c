@@ -24,6 +24,15 @@ static ArrayFields *fields(PyObject *array) {
     return (ArrayFields *)((char *)array + setting.object_bytes);
 }
 
+static bool is_plain(PyObject *object, Port *port) {
+    PyObject *type = PyObject_Type(object);
+    Py_DecRef(type);
+    if (type != numpy(ARRAY_TYPE)) return false;
+    ArrayFields *array = fields(object);
+    bool is_dense = (array->flags & (C_CONTIGUOUS | ALIGNED)) == (C_CONTIGUOUS | ALIGNED);
+    return is_dense && array->dtype == port->dtype && array->rank == port->rank;
+}
+
 static void *array_malloc(void *context, size_t size) { return obtain(NULL, size, false); }
 static void *array_calloc(void *context, size_t n, size_t size) { return obtain(NULL, n * size, true); }
 static void *array_realloc(void *context, void *memory, size_t size) { return resize(memory, size); }
@@ -48,10 +57,7 @@ static PyObject *allocator_capsule;
 // From so many bytes on, a result starts at a cache line, so that JAX can take it without a copy.
 enum { ALIGNED_RESULT = 1 << 16 };
 
-static PyObject *new_array(Call *call, Port *port, int64_t *shape, bool zeros, int64_t itemsize) {
-    double size = itemsize;
-    for (int64_t k = 0; k < port->rank; k++) size *= shape[k];
-    call->result_bytes += size;
+static PyObject *new_array(Port *port, int64_t *shape, bool zeros, double size) {
     SetAllocator *set_allocator = numpy(SET_ALLOCATOR);
     PyObject *usual = NULL;
     if (size >= ALIGNED_RESULT && !(usual = set_allocator(allocator_capsule))) return NULL;
@@ -63,15 +69,31 @@ static PyObject *new_array(Call *call, Port *port, int64_t *shape, bool zeros, i
     return array;
 }
 
+// The caller's array in place of a new one. Null if it does not fit.
+static PyObject *given_array(PyObject *array, Port *port, int64_t *shape, bool zeros, double size) {
+    if (!is_plain(array, port)) return NULL;
+    for (int64_t k = 0; k < port->rank; k++)
+        if (fields(array)->shape[k] != shape[k]) return NULL;
+    if (zeros) __builtin_memset(fields(array)->data, 0, size);
+    Py_IncRef(array);
+    return array;
+}
+
 // The memory for a result, from the calling thread. Null if Python raised.
 void *loopwise_result(Worker *worker, int64_t position, int64_t *shape, int64_t zeros,
                       int64_t itemsize) {
     Call *call = worker->job->call;
     Port *port = (Port *)call->program->ports + call->program->parameters + position;
     if (port->rank == 0) return call->scalars + 2 * position;
+    double size = itemsize;
+    for (int64_t k = 0; k < port->rank; k++) size *= shape[k];
+    call->result_bytes += size;
     take_gil(call);
     Py_DecRef(call->results[position]);
-    PyObject *array = call->results[position] = new_array(call, port, shape, zeros, itemsize);
+    PyObject *array = NULL;
+    if (call->destinations) array = given_array(call->destinations[position], port, shape, zeros, size);
+    if (!array) array = new_array(port, shape, zeros, size);
+    call->results[position] = array;
     if (array) return fields(array)->data;
     interrupt(worker->job);
     return NULL;
@@ -127,15 +149,6 @@ static int64_t word_for(PyObject *argument, int64_t form) {
     return as.word;
 }
 
-static bool is_plain(PyObject *argument, Port *port) {
-    PyObject *type = PyObject_Type(argument);
-    Py_DecRef(type);
-    if (type != numpy(ARRAY_TYPE)) return false;
-    ArrayFields *array = fields(argument);
-    bool is_dense = (array->flags & (C_CONTIGUOUS | ALIGNED)) == (C_CONTIGUOUS | ALIGNED);
-    return is_dense && array->dtype == port->dtype && array->rank == port->rank;
-}
-
 static bool holds(Watch *watch) {
     PyObject *value = NULL;
     PyContextVar_Get(watch->variable, NULL, &value);
@@ -149,7 +162,8 @@ enum { WORDS_ON_STACK = 64 };
 
 // The arrays must be aligned, and of the parameters' types. Gives a tuple of the results, but a
 // single one as it is if that may be `bare`.
-static PyObject *run(Program *program, PyObject *count_threads, PyObject **arguments, bool bare) {
+static PyObject *run(Program *program, PyObject *count_threads, PyObject **arguments,
+                     PyObject **destinations, bool bare) {
     int64_t count = program->results, size = program->parameters + 3 * count + program->most_words;
     int64_t few[WORDS_ON_STACK], *words = size <= WORDS_ON_STACK ? few : malloc(8 * size);
     if (!words) return PyObject_CallMethod(program->host, "fail", "LL", (int64_t)OUT_OF_MEMORY, words);
@@ -161,7 +175,7 @@ static PyObject *run(Program *program, PyObject *count_threads, PyObject **argum
     if (!PyErr_Occurred()) {
         Call call = {program, results, scalars, count_threads, .allowance = program->allowance,
                      .failed_site = NO_SITE, .failed_words = scalars + 3 * count,
-                     .interrupted_site = NO_SITE};
+                     .interrupted_site = NO_SITE, .destinations = destinations};
         run_job(&(Job){&call, NULL, program->kernel, NULL, words, .count = 1, .lanes = 1});
         take_gil(&call);
         if (finish(&call)) answer = bare && count == 1 ? results[0] : tuple_of(results, count);
@@ -172,8 +186,13 @@ static PyObject *run(Program *program, PyObject *count_threads, PyObject **argum
 }
 
 // Takes the address of a program, a function that counts the threads to use, and the arguments.
+// A destination for each result may follow.
 static PyObject *run_program(PyObject *none, PyObject **given, int64_t count) {
-    return run(PyLong_AsVoidPtr(given[0]), given[1], given + 2, false);
+    Program *program = PyLong_AsVoidPtr(given[0]);
+    PyObject **arguments = given + 2;
+    bool has_destinations = count == 2 + program->parameters + program->results;
+    PyObject **destinations = has_destinations ? arguments + program->parameters : NULL;
+    return run(program, given[1], arguments, destinations, false);
 }
 
 // Takes the address of a shortcut, and the arguments. Gives None unless its watches hold, and each
@@ -185,7 +204,7 @@ static PyObject *run_shortcut(PyObject *none, PyObject **given, int64_t count) {
     for (int64_t k = 0; fits && k < shortcut->watch_count; k++) fits = holds(shortcut->watches + k);
     for (int64_t k = 0; fits && k < shortcut->program->parameters; k++)
         fits = ports[k].form != AS_ARRAY || is_plain(given[1 + k], ports + k);
-    if (fits) return run(shortcut->program, shortcut->count_threads, given + 1, true);
+    if (fits) return run(shortcut->program, shortcut->count_threads, given + 1, NULL, true);
     Py_IncRef(none);
     return none;
 }

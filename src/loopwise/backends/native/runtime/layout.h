@@ -89,6 +89,7 @@ typedef struct Call {
     _Atomic int64_t raised;            // Whether a Python exception is pending.
     void *thread_state;                // Set while the GIL is released.
     double attended_at;                // When Python last had what it wants.
+    PyObject **destinations;           // Null, or for each result an array to build it in.
 } Call;
 
 // Consecutive examples, for one run of a kernel.
