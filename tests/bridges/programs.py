@@ -1,12 +1,14 @@
 """Functions for both frameworks' tests, each with an equivalent in closed form."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 
 import loopwise as lw
 
 A = np.array([0.5, 2.0, 30.0])
+Z, R = 0.6 + 0.9j, 1.5
 
 
 def root(a):
@@ -55,6 +57,45 @@ def positives(xs):
 
 def noisy(x, seed):
     return x * np.random.default_rng(seed).normal()
+
+
+def spiral(z, r):
+    """Neither result is holomorphic."""
+    w = z
+    while abs(w) < 2:
+        w = w * z * r
+    return w * z.conjugate(), (w * r).imag
+
+
+def spiral_closed(z, r):
+    """For `Z` and `R`."""
+    return z**3 * r**2 * z.conj(), (z**3 * r**3).imag
+
+
+CHANGES = "element", "array", "number", "text", "function", "argument", "no source"
+
+
+def changing(kind):
+    """A function that is `2 * x**3` at first, its second argument, and what makes it `5 * x**3`."""
+    given = np.ones(1)
+    outside = SimpleNamespace(table=np.ones(1), scale=2.0, mode="low", helper=lambda x: x)
+
+    def fn(x, given):
+        factor = outside.table[0] * outside.scale * given[0] * {"low": 1, "high": 2.5}[outside.mode]
+        return factor * outside.helper(x) ** 3
+
+    change = {
+        "element": lambda: outside.table.fill(2.5),
+        "array": lambda: vars(outside).update(table=np.full(1, 2.5)),
+        "number": lambda: vars(outside).update(scale=5.0),
+        "text": lambda: vars(outside).update(mode="high"),
+        "function": lambda: vars(outside).update(helper=lambda x: x * 2.5 ** (1 / 3)),
+        "argument": lambda: given.fill(2.5),
+        "no source": lambda: vars(outside).update(scale=5.0),
+    }[kind]
+    if kind == "no source":
+        return eval("lambda x, given: outside.scale * x**3", {"outside": outside}), given, change
+    return fn, given, change
 
 
 @lw.custom_jvp

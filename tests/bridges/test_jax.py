@@ -111,28 +111,90 @@ def test_the_examples_exception_arrives():
     with pytest.raises(ValueError, match=r"no root of -1\.0") as caught:
         layer(a)
     assert caught.value.example == 1
-    with pytest.raises(FROM_XLA, match=r"ValueError: no root of -1\.0"):
+    text = (
+        r"ValueError: no root of -1\.0\nRaised in example 1 at:\n.*programs.py.*line \d+, in root"
+    )
+    with pytest.raises(FROM_XLA, match=text):
         jax.jit(layer)(a).block_until_ready()
 
 
-def test_outside_values_are_fresh_under_jit():
-    table = np.array([2.0, 3.0])
-    layer = lw.to_jax(lambda x: table[1:] * x)
-    both, constant = jax.jit(jax.value_and_grad(summed(layer))), jax.jit(lambda: layer(2.0))
-    assert (both(2.0), constant()) == ((6, 3), 6)
-    table[1] = 5
-    assert (both(2.0), constant()) == ((10, 5), 10)
-    table = np.ones(3)
-    with pytest.raises(FROM_XLA, match="results have changed since"):
-        constant().block_until_ready()
+@pytest.mark.parametrize("kind", programs.CHANGES)
+def test_outside_values_must_last_from_the_trace(kind):
+    fn, given, change = programs.changing(kind)
+    layer = jax.jit(lambda x: lw.to_jax(fn)(x, given))
+    assert layer(1.0) == layer(1.0) == 2
+    change()
+    with pytest.raises(FROM_XLA, match="changed since JAX traced the call"):
+        layer(1.0).block_until_ready()
+    layer.clear_cache()
+    assert layer(1.0) == pytest.approx(5)
 
 
-def test_outside_values_must_last_until_the_pullback():
-    table = np.array([2.0])
-    y, pullback = jax.vjp(lw.to_jax(lambda x: table[0] * x), 3.0)
-    table[0] = 5
-    with pytest.raises(RuntimeError, match="changed between the call and its derivative"):
-        pullback(y)
+def pullback(f):
+    _, back = jax.vjp(f, 1.0)
+    return lambda x: back(x)[0]
+
+
+LATER = {
+    "pullback": (pullback, 6),
+    "jitted pullback": (lambda f: jax.jit(pullback(f)), 6),
+    "pullback of jit": (lambda f: pullback(jax.jit(f)), 6),
+    "pullback of checkpoint": (lambda f: pullback(jax.checkpoint(f)), 6),
+    "linearize": (lambda f: jax.linearize(f, 1.0)[1], 6),
+    "linearize of jit": (lambda f: jax.linearize(jax.jit(f), 1.0)[1], 6),
+    "second order": (lambda f: pullback(jax.jit(jax.grad(f))), 12),
+}
+
+
+@pytest.mark.parametrize(("defer", "slope"), LATER.values(), ids=LATER)
+def test_outside_values_must_last_until_the_derivative(defer, slope):
+    fn, given, change = programs.changing("element")
+    derivative = defer(lambda x: lw.to_jax(fn)(x, given))
+    assert derivative(1.0) == slope
+    change()
+    with pytest.raises((RuntimeError, *FROM_XLA), match=r"reads from outside.*has changed"):
+        derivative(1.0).block_until_ready()
+
+
+def test_a_variable_that_changes_during_the_trace():
+    def total(x):
+        return sum(lw.to_jax(lambda x: k * x)(x) for k in (1.0, 2.0, 3.0))
+
+    assert total(jnp.ones(())) == 6
+    with pytest.raises(FROM_XLA, match="changed since JAX traced the call"):
+        jax.jit(total)(1.0).block_until_ready()
+
+
+def test_a_change_during_the_run():
+    table = np.ones(1)
+    spoil = lw.callback(lambda x: table.fill(2) or float(x), 0.0)
+    with pytest.raises(FROM_XLA, match="changed since JAX traced the call"):
+        jax.jit(lw.to_jax(lambda x: spoil(x) * table[0]))(1.0).block_until_ready()
+
+
+def test_constants_of_other_kinds_are_not_taken_for_changes():
+    days, grid = np.array(["2020-01-01", "2020-01-03"], "M8[D]"), np.arange(16.0).reshape(4, 4).T
+
+    def fn(x, word, row):
+        return x * len(word) * row.sum() * grid[0, 1] * (days[1] > days[0])
+
+    layer, rows = lw.to_jax(lw.vmap(fn)), lw.examples([np.ones(1), np.ones(2)])
+    slopes = jax.jit(jax.grad(lambda x: layer(x, ["a", "bcd"], rows).sum()))
+    assert slopes(jnp.ones(2)).tolist() == [4, 24]
+
+
+@staging
+def test_complex_numbers(x64, stage):
+    def slopes(f, z, r):
+        def loss(z, r):
+            first, second = f(z, r)
+            return (first * (2 - 3j)).real + second**2
+
+        return jax.vjp(f, z, r)[1]((1 + 2j, 3.0)), jax.jacrev(jax.grad(loss, 1), (0, 1))(z, r)
+
+    point = jnp.array(programs.Z), jnp.array(programs.R)
+    found = stage(lambda *x: slopes(lw.to_jax(programs.spiral), *x))(*point)
+    close(found, jax.jit(lambda *x: slopes(programs.spiral_closed, *x))(*point))
 
 
 def test_lengths_that_depend_on_the_data():
@@ -150,13 +212,33 @@ def test_lengths_that_depend_on_the_data():
 def test_arguments_are_not_copied(stage, monkeypatch):
     addresses, run = [], Operation.run
 
-    def spy(self, operands, **options):
+    def spy(self, operands, *rest):
         addresses.extend(x.ctypes.data for x in operands)
-        return run(self, operands, **options)
+        return run(self, operands, *rest)
 
     monkeypatch.setattr(Operation, "run", spy)
     stage(lw.to_jax(lw.vmap(root)))(a := jnp.array(A)).block_until_ready()
     assert addresses == [a.unsafe_buffer_pointer()]
+
+
+def test_results_are_built_in_xlas_memory(monkeypatch):
+    addresses, run = [], Operation.run
+
+    def spy(*args):
+        results = run(*args)
+        addresses.extend(x.ctypes.data for x in results)
+        return results
+
+    def fn(a):
+        sparse = np.zeros(50, np.float32)
+        sparse[1] = a
+        return {"root": root(a), "again": root(a), "sparse": sparse, "turned": a * np.complex64(1j)}
+
+    monkeypatch.setattr(Operation, "run", spy)
+    layer, a = lw.to_jax(lw.vmap(fn)), jnp.array(A)
+    found = jax.block_until_ready(jax.jit(layer)(a))
+    assert {*addresses} == {x.unsafe_buffer_pointer() for x in found.values()}
+    close(found, layer(a))
 
 
 def test_a_large_result_is_not_copied_outside_jit(monkeypatch):

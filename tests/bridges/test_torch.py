@@ -152,15 +152,48 @@ def test_masked_examples():
     assert a.grad.tolist() == [0.25, 0]
 
 
-def test_outside_values_are_fresh_and_must_last_until_backward():
-    table, x = np.array([2.0]), leaf(3.0)
-    layer = lw.to_torch(lambda x: table[0] * x)
-    before = layer(x)
-    table[0] = 5
-    layer(x).backward()
-    assert x.grad == 5
+@pytest.mark.parametrize("kind", programs.CHANGES)
+def test_outside_values_are_fresh_and_must_last_until_backward(kind):
+    fn, given, change = programs.changing(kind)
+    layer, x = lw.to_torch(fn), leaf(1.0)
+    before = layer(x, given)
+    (slope,) = torch.autograd.grad(before, x, create_graph=True)
+    assert slope == 6
+    change()
+    for stale in before, slope:
+        with pytest.raises(RuntimeError, match="changed between the call and its derivative"):
+            stale.backward()
+    assert torch.autograd.grad(layer(x, given), x)[0].item() == pytest.approx(15)
+
+
+def test_outside_values_must_last_until_the_pullback_of_a_jvp():
+    fn, given, change = programs.changing("element")
+    layer, one = lw.to_torch(fn), torch.ones((), dtype=torch.float64)
+    _, pullback = func.vjp(lambda t: func.jvp(lambda x: layer(x, given), (one,), (t,))[1], one)
+    assert pullback(one) == (6,)
+    change()
     with pytest.raises(RuntimeError, match="changed between the call and its derivative"):
-        before.backward()
+        pullback(one)
+
+
+def test_complex_numbers():
+    z, r = leaf([programs.Z, -programs.Z], torch.complex128), leaf([programs.R] * 2)
+    layer = lw.to_torch(lw.vmap(programs.spiral))
+    close(layer(z, r), programs.spiral_closed(z, r))
+    assert torch.autograd.gradcheck(layer, (z, r), check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(layer, (z, r))
+
+
+def test_modules_and_short_floats_are_named():
+    linear, x = torch.nn.Linear(2, 2), torch.ones(2)
+    for fn in lambda m, x: m(x), lambda m, x: m.weight @ x, lambda m, x: linear(x):
+        with pytest.raises(lw.UnsupportedError, match=r"(?s)nn\.Module.*named_param") as caught:
+            lw.to_torch(fn)(linear, x)
+        assert caught.value.location.file == __file__
+    layer = lw.to_torch(lambda p, x: p["weight"] @ x + p["bias"])
+    close(layer(dict(linear.named_parameters()), x), linear(x))
+    with pytest.raises(lw.UnsupportedError, match=r"(?s)bfloat16.*\.float\(\)"):
+        double(x.bfloat16())
 
 
 def test_draws_from_a_seed():
@@ -191,8 +224,6 @@ def test_what_a_layer_cannot_do_is_refused():
         lw.to_torch(lw.vmap(root, errors="collect"))
     with pytest.raises(TypeError, match="not on meta"):
         lw.to_torch(root)(torch.ones((), device="meta"))
-    with pytest.raises(TypeError, match="real and imaginary parts"):
-        lw.to_torch(lambda x: x * 1j)(x).imag.backward()
 
 
 def test_plain_functions_name_the_bridge():

@@ -1,12 +1,13 @@
 """Operations as one JAX primitive.
 
 Outside `jax.jit` it runs at once, so exceptions arrive as they are. Inside, it is a callback on
-XLA's own buffers, which goes through the guards at each run, and so sees outside values afresh.
+XLA's own buffers, which reads its operands and builds its results where XLA has them.
 
 Its parameter `types` holds those of the results. It is None for the user's own call, whose types
 take a translation to find, and are wanted only under `jax.jit`.
 """
 
+import traceback
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ from jax.interpreters import ad, batching, mlir
 
 from loopwise.bridges.layers import Layer
 from loopwise.bridges.operations import Array, ArrayType, Operation
-from loopwise.bridges.stages import Block
+from loopwise.bridges.stages import Block, spread
 
 Types: TypeAlias = tuple[ArrayType, ...] | None
 
@@ -40,45 +41,54 @@ def _bind(operation: Operation, operands: Sequence[Any], types: Types) -> Sequen
 
 
 def _types(arrays: Sequence[Any]) -> tuple[ArrayType, ...]:
-    return tuple(ArrayType(x.shape, jax.dtypes.canonicalize_dtype(x.dtype)) for x in arrays)
+    return tuple(ArrayType(x.shape, x.dtype) for x in arrays)
 
 
-def _narrowed(x: Array, dtype: Any) -> Array:
-    """Unless `jax_enable_x64` is set, JAX has only 32 bits for a number."""
+def _converted(x: Array, dtype: Any) -> Array:
+    """A copy. Unless `jax_enable_x64` is set, JAX has only 32 bits for a number."""
     with np.errstate(over="ignore"):
-        narrow = x.astype(dtype, copy=False)
-    if narrow is not x and x.dtype.kind in "iu" and not np.array_equal(narrow, x):
+        narrow = x.astype(dtype)
+    if x.dtype.kind in "iu" and not np.array_equal(narrow, x):
         raise OverflowError(f"a result does not fit in {dtype}; set jax_enable_x64")
     return narrow
 
 
-def _run(*operands: Any, operation: Operation, types: Types) -> list[Any]:
+def _to_numpy(x: Any) -> Array:
     """An operand may also be a Python number or a NumPy array, which has the type that JAX sees."""
-    given = [np.asarray(x).astype(jax.typeof(x).dtype, copy=False) for x in operands]
-    results = operation.run(given)
-    narrow = [_narrowed(x, jax.dtypes.canonicalize_dtype(x.dtype)) for x in results]
-    return [*jax.device_put(narrow, may_alias=True)]
+    return np.asarray(x, None if isinstance(x, jax.Array) else jax.typeof(x).dtype)
+
+
+def _to_jax(x: Array) -> Any:
+    dtype = jax.dtypes.canonicalize_dtype(x.dtype)
+    return jax.device_put(x if x.dtype == dtype else _converted(x, dtype), may_alias=True)
+
+
+def _run(*operands: Any, operation: Operation, types: Types) -> list[Any]:
+    return [*map(_to_jax, operation.run([*map(_to_numpy, operands)]))]
 
 
 def _infer(*operands: Any, operation: Operation, types: Types) -> list[Any]:
-    found = _types(operation.infer(_types(operands))) if types is None else types
-    return [jax.core.ShapedArray(*x) for x in found]
+    found = operation.infer(_types(operands)) if types is None else types
+    return [jax.core.ShapedArray(x.shape, jax.dtypes.canonicalize_dtype(x.dtype)) for x in found]
+
+
+def _run_in_place(operation: Operation, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+    pairs = zip(outputs, operation.run(inputs, outputs), strict=True)
+    # All the others are read before any is written, in case one was built in another's place.
+    others = [(output, _converted(x, output.dtype)) for output, x in pairs if x is not output]
+    for output, x in others:
+        output[...] = x
 
 
 def _lower(context: Any, *operands: Any, operation: Operation, types: Types) -> Any:
-    expected = _types(context.avals_out)
-
     def run(_: Any, outputs: Sequence[Any], *inputs: Any) -> None:
-        results = operation.run([*map(np.asarray, inputs)], is_staged=True)
-        if [(x.shape, x.dtype.kind) for x in results] != [(s, t.kind) for s, t in expected]:
-            raise TypeError(
-                "the shapes or dtypes of the results have changed since jax.jit traced the "
-                "function, with a value that it reads from outside; pass that as an argument"
-            )
-        for output, x in zip(map(np.asarray, outputs), results, strict=True):
-            output[...] = _narrowed(x, output.dtype)
+        try:
+            _run_in_place(operation, [*map(np.asarray, inputs)], [*map(np.asarray, outputs)])
+        except Exception as error:  # XLA keeps only a message, without the notes that say where.
+            text = "".join(traceback.format_exception_only(error))
+            raise RuntimeError(f"a loopwise layer raised\n{text}") from None
 
-    call = buffer_callback(run, [jax.ShapeDtypeStruct(*x) for x in expected])
+    call = buffer_callback(run, [*context.avals_out])
     return mlir.lower_fun(call, multiple_results=True)(context, *operands)
 
 
@@ -87,9 +97,7 @@ def _jvp(
 ) -> tuple[Sequence[Any], Sequence[Any]]:
     results = _bind(operation, operands, types)
     operation.invocation.watch()
-    given = {
-        k: x for k, x in enumerate(tangents) if type(x) is not ad.Zero and _has_slope(operands[k])
-    }
+    given = {k: x for k, x in enumerate(tangents) if type(x) is not ad.Zero and _has_slope(x)}
     wanted = {k: x for k, x in enumerate(results) if _has_slope(x)}
     found = {}
     if given and wanted:
@@ -97,12 +105,15 @@ def _jvp(
         derivative, slope_types = operation.tangents(block), _types([*wanted.values()])
         slopes = _bind(derivative, [*operands, *given.values()], slope_types)
         found = dict(zip(wanted, slopes, strict=True))
-    zeros = (ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results)
-    return results, [found.get(k, zero) for k, zero in enumerate(zeros)]
+    return results, [found[k] if k in found else _zero_slope(x) for k, x in enumerate(results)]
 
 
 def _has_slope(x: Any) -> bool:
-    return bool(jax.numpy.issubdtype(jax.typeof(x).dtype, np.inexact))
+    return jax.typeof(x).dtype.kind in "fc"
+
+
+def _zero_slope(x: Any) -> Any:
+    return ad.Zero(jax.typeof(x).to_tangent_aval())
 
 
 def _transpose(
@@ -127,10 +138,14 @@ def _transpose(
         jax.numpy.zeros(linear[k].shape, linear[k].dtype) if k in linear else x
         for k, x in enumerate(operands[: block.operand_count])
     )
-    found = _bind(
-        operation.cotangents(block), [*point, *given.values()], _types([*linear.values()])
-    )
-    return [*map(dict(zip(linear, found, strict=True)).get, range(len(operands)))]
+    seeds = map(_conjugate, given.values())
+    found = _bind(operation.cotangents(block), [*point, *seeds], _types([*linear.values()]))
+    return [*spread([*map(_conjugate, found)], [*linear], len(operands))]
+
+
+def _conjugate(x: Any) -> Any:
+    """JAX's complex cotangents are the conjugates of loopwise's and PyTorch's."""
+    return jax.lax.conj(x) if np.iscomplexobj(x) else x
 
 
 def _batch(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from loopwise import frontend, nests
 from loopwise.bridges import stages
+from loopwise.bridges.snapshots import Snapshot
 from loopwise.bridges.stages import Block, Hole
 from loopwise.driver import dispatch
 from loopwise.driver.options import Options
@@ -22,6 +23,14 @@ from loopwise.library.ragged import Ragged
 
 Array: TypeAlias = NDArray[Any]
 
+_CHANGED_SINCE_CALL = (
+    "between the call and its derivative; change it afterwards, or pass it as an array of the "
+    "framework"
+)
+_CHANGED_SINCE_TRACE = (
+    "since JAX traced the call; pass it as a JAX array, or call jax.clear_caches() after a change"
+)
+
 
 class ArrayType(NamedTuple):
     shape: tuple[int, ...]
@@ -29,35 +38,33 @@ class ArrayType(NamedTuple):
 
 
 class Invocation:
-    """One call of a layer: what its operation shares with all that are made from it.
-
-    A derivative runs the function again, perhaps much later. It would be wrong if the function
-    then read other values, so those that it read the first time are kept for comparison.
-    """
+    """One call of a layer: what its operation shares with all that are made from it."""
 
     def __init__(self, constants: Any, options: Options) -> None:
         self.constants, self.options = constants, options
         self.result: Any = None
         """With holes for arrays, once the call has been run or its types have been inferred."""
-        self._read: Callable[[], list[bytes] | None] | None = None
-        self._seen: list[bytes] | None = None
+        self._first: tuple[frontend.Translation, dispatch.Call] | None = None
+        self._snapshot: Snapshot | None = None
+        self._complaint = ""
 
-    def ran(self, result: Any, read: Callable[[], list[bytes] | None] | None) -> None:
-        """`read` gives the outside values of this run, as they then are."""
-        self.result = nests.map_leaves(lambda x: x if x is None else Hole, result)
-        self._read, self._seen = read, None
+    def record(self, result: Any, translation: frontend.Translation, call: dispatch.Call) -> None:
+        """The first operation to be run or inferred is the user's call, perhaps mapped."""
+        if not self._first:
+            self.result = nests.map_leaves(lambda x: x if x is None else Hole, result)
+            self._first = translation, call
 
-    def watch(self) -> None:
-        """A derivative may follow the run that has just ended."""
-        if self._read and self._seen is None:
-            self._seen = self._read()
+    def watch(self, complaint: str = _CHANGED_SINCE_CALL) -> None:
+        """The function may be run again, and must then read what it has just read."""
+        if not self._snapshot:
+            assert self._first
+            self._snapshot, self._complaint = Snapshot(*self._first), complaint
 
     def require_unchanged(self) -> None:
-        if self._read and self._seen is not None and self._read() != self._seen:
+        if self._snapshot and not self._snapshot.holds():
             raise RuntimeError(
                 "a value that the function reads from outside, or a NumPy array that it was "
-                "given, has changed between the call and its derivative; change it afterwards, "
-                "or pass it as an array of the framework"
+                f"given, has changed {self._complaint}"
             )
 
 
@@ -65,7 +72,6 @@ class Invocation:
 class Operation:
     invocation: Invocation
     stage: functools.partial[Any]
-    is_derivative: bool = False
     tangents_of: tuple[Operation, Block] | None = None
     """What it is the forward derivative of, if it is one."""
 
@@ -80,36 +86,40 @@ class Operation:
     def mapped(self, axes: Sequence[int | None]) -> Operation:
         """Each result has the examples along its first axis."""
         stage = functools.partial(stages.mapped, self.stage, tuple(axes))
-        return Operation(self.invocation, stage, self.is_derivative)
+        return Operation(self.invocation, stage)
 
     def tangents(self, block: Block) -> Operation:
         stage = functools.partial(stages.tangents, self.stage, tuple(block))
-        return Operation(self.invocation, stage, True, (self, block))
+        return Operation(self.invocation, stage, (self, block))
 
     def cotangents(self, block: Block) -> Operation:
         stage = functools.partial(stages.cotangents, self.stage, tuple(block))
-        return Operation(self.invocation, stage, True)
+        return Operation(self.invocation, stage)
 
-    def run(self, operands: Sequence[Array], *, is_staged: bool = False) -> list[Array]:
-        """If it `is_staged`, it runs many times, on memory that is only lent for each."""
-        args = tuple(x if x.ndim else x[()] for x in operands)
-        translation = self._translated(args)[0]
-        if self.is_derivative:
-            self.invocation.require_unchanged()
-        result = dispatch.run(self._key, *self._call(args), self.invocation.options)
+    def run(self, operands: Sequence[Array], destinations: Sequence[Array] = ()) -> list[Array]:
+        """Those results that are built in the `destinations` are these very arrays."""
+        invocation, options = self.invocation, self.invocation.options
+        call = self._call(tuple(x if x.ndim else x[()] for x in operands))
+        invocation.require_unchanged()
+        translation, runner, arguments = dispatch.prepare(self._key, *call, options)
+        _require_repeatable(translation)
+        result = translation.assemble(runner(arguments, options.building_in(destinations)))
+        invocation.require_unchanged()  # Other threads have gone on meanwhile.
         if self.stage.func is stages.mapped and _holds_ragged(result):
             raise UnsupportedError(
                 "The length of a result depends on the example, so the framework's vmap cannot "
                 "stack it.",
                 "Pad it to a fixed length, or put lw.vmap inside the layer, which gives a Ragged.",
             )
-        if not (self.is_derivative or is_staged):
-            self.invocation.ran(result, functools.partial(self._outside, translation, args))
+        invocation.record(result, translation, call)
         return [np.asarray(_numeric(x)) for x in stages.data_of(result)]
 
     def infer(self, operands: Sequence[ArrayType]) -> list[ArrayType]:
-        """The types of the results, without running anything."""
-        translation, arguments = self._translated(tuple(_Abstract(*x) for x in operands))
+        """The types of the results, for runs that are to come later."""
+        call = self._call(tuple(_Abstract(*x) for x in operands))
+        self.invocation.require_unchanged()
+        translation, arguments = dispatch.translated(self._key, *call)
+        _require_repeatable(translation)
         body = translation.function.body
         if not body.results:
             raise UnsupportedError(
@@ -122,8 +132,8 @@ class Operation:
             for x in body.results
         ]
         result = translation.assemble(blanks)
-        if not self.is_derivative:
-            self.invocation.ran(result, None)
+        self.invocation.record(result, translation, call)
+        self.invocation.watch(_CHANGED_SINCE_TRACE)
         return [ArrayType(x.shape, x.dtype) for x in map(_numeric, stages.data_of(result))]
 
     @functools.cached_property
@@ -133,32 +143,20 @@ class Operation:
     def _call(self, args: tuple[Any, ...]) -> dispatch.Call:
         return self.stage, args, {"constants": self.invocation.constants}
 
-    def _translated(self, args: tuple[Any, ...]) -> tuple[frontend.Translation, list[Any]]:
-        translation, arguments = dispatch.translated(self._key, *self._call(args))
-        if translation.seeds:
-            raise UnsupportedError(
-                "The function draws from a shared random generator, so its derivative would see "
-                "other draws than its value.",
-                "Pass seeds or the draws as an argument: rng = np.random.default_rng(seed).",
-            )
-        if translation.commit or translation.tallied:
-            raise UnsupportedError(
-                "The function changes an array, object or random generator outside itself, but a "
-                "layer may be run again for its derivative.",
-                "Return the new values. For random numbers, pass a seed as an argument.",
-            )
-        return translation, arguments
 
-    def _outside(
-        self, translation: frontend.Translation, args: tuple[Any, ...]
-    ) -> list[bytes] | None:
-        """All that a run would read now but its operands. None if it would be another program."""
-        fetch = translation.fetch
-        arguments = fetch(*self._call(args)) if fetch else self._translated(args)[1]
-        if arguments is None:
-            return None
-        operands = {*map(id, args)}
-        return [np.asarray(x).tobytes() for x in arguments if id(x) not in operands]
+def _require_repeatable(translation: frontend.Translation) -> None:
+    if translation.seeds:
+        raise UnsupportedError(
+            "The function draws from a shared random generator, so its derivative would see "
+            "other draws than its value.",
+            "Pass seeds or the draws as an argument: rng = np.random.default_rng(seed).",
+        )
+    if translation.commit or translation.tallied:
+        raise UnsupportedError(
+            "The function changes an array, object or random generator outside itself, but a "
+            "layer may be run again for its derivative.",
+            "Return the new values. For random numbers, pass a seed as an argument.",
+        )
 
 
 def _holds_ragged(nest: Any) -> bool:

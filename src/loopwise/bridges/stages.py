@@ -24,6 +24,11 @@ def data_of(nest: Any) -> list[Any]:
     return [x for x in nests.leaves(nest) if x is not None]
 
 
+def spread(items: Sequence[Any], positions: Sequence[int], count: int) -> tuple[Any, ...]:
+    """The items at their positions, and None at the others."""
+    return tuple(map(dict(zip(positions, items, strict=True)).get, range(count)))
+
+
 class Block(NamedTuple):
     """The part of an operation's Jacobian that is asked for."""
 

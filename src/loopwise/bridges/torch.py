@@ -8,7 +8,8 @@ import torch
 
 from loopwise.bridges.layers import Layer
 from loopwise.bridges.operations import Array, Operation
-from loopwise.bridges.stages import Block
+from loopwise.bridges.stages import Block, spread
+from loopwise.errors import Location, UnsupportedError
 
 
 class TorchLayer(Layer):
@@ -21,7 +22,12 @@ class TorchLayer(Layer):
         return isinstance(x, torch.Tensor)
 
     def _apply(self, operation: Operation, operands: Sequence[Any]) -> Sequence[Any]:
-        results: Sequence[Any] = Loopwise.apply(operation, *operands)
+        try:
+            results: Sequence[Any] = Loopwise.apply(operation, *operands)
+        except UnsupportedError as refusal:
+            if not _is_in_module(refusal.location):
+                raise
+            raise _module_refusal(refusal.location) from None
         return results
 
 
@@ -52,14 +58,14 @@ class Loopwise(torch.autograd.Function):  # type: ignore[misc]
         if not given:
             return (None,) * (1 + len(operands))
         found = Loopwise.apply(ctx.operation.cotangents(block), *operands, *given.values())
-        return None, *_spread(found, block.operands, len(operands))
+        return None, *spread(found, block.operands, len(operands))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
         given = {k: x for k, x in enumerate(tangents) if x is not None}
         block = Block((*given,), _where(ctx.has_slope), len(tangents), len(ctx.has_slope))
         found = Loopwise.apply(ctx.operation.tangents(block), *ctx.saved_tensors, *given.values())
-        return _spread(found, block.results, block.result_count)
+        return spread(found, block.results, block.result_count)
 
     @staticmethod
     def vmap(
@@ -75,13 +81,31 @@ vars(Loopwise.forward)["__signature__"] = inspect.signature(Loopwise.forward)
 def _as_array(x: Any) -> Array:
     if not x.is_cpu:
         raise TypeError(f"a layer takes tensors in main memory, not on {x.device}; use .cpu()")
+    if x.is_floating_point() and x.itemsize < 4:
+        raise UnsupportedError(
+            f"An argument has dtype {x.dtype}, which cannot be compiled.",
+            "Pass its .float(), through which the gradient flows back.",
+        )
     array: Array = x.numpy(force=True)
     return array
 
 
+def _is_in_module(location: Location | None) -> bool:
+    """Whether it is in the code by which an `nn.Module` is called, or finds its parameters."""
+    return location is not None and location.file == inspect.getfile(torch.nn.Module)
+
+
+def _module_refusal(location: Location | None) -> UnsupportedError:
+    while location and _is_in_module(location):
+        location = location.caller
+    return UnsupportedError(
+        "The function calls a torch.nn.Module or reads its tensors, but a layer is NumPy code, and "
+        "takes tensors only as arguments.",
+        "Call the module outside the layer, or pass what is needed of it, such as module.weight or "
+        "dict(module.named_parameters()).",
+        location,
+    )
+
+
 def _where(flags: Sequence[bool]) -> tuple[int, ...]:
     return tuple(k for k, flag in enumerate(flags) if flag)
-
-
-def _spread(items: Sequence[Any], positions: Sequence[int], count: int) -> tuple[Any, ...]:
-    return tuple(map(dict(zip(positions, items, strict=True)).get, range(count)))

@@ -1,5 +1,6 @@
 """From a call to machine code: use an earlier compilation whose guards hold, or make a new one."""
 
+import contextlib
 import dataclasses
 import functools
 import types
@@ -51,11 +52,8 @@ def run(
     `keep` is given what makes a shortcut for more calls like this one, if there is one.
     """
     if options.progress:
-        with progress_bar.compiling():
-            translation, runner, arguments = prepare(key, function, args, kwargs, options)
-        with progress_bar.running():
-            outputs = runner(arguments, options)
-        return _result(translation, outputs, arguments, args, kwargs)
+        translation, runner, arguments = prepare(key, function, args, kwargs, options)
+        return _result(translation, runner(arguments, options), arguments, args, kwargs)
     error_state.require_quiet()
     call, is_plain = (function, args, kwargs), not kwargs and options.allows_shortcuts
     found = caches.find(key, *call)
@@ -94,8 +92,12 @@ def prepare(
 ) -> tuple[Translation, Runner, list[Any]]:
     """The code for a call, and the arguments for that code."""
     error_state.require_quiet()
-    variant, arguments = _variant(key, (function, args, kwargs))
-    return variant.translation, _prepared(variant, arguments, options), arguments
+    with progress_bar.compiling() if options.progress else contextlib.nullcontext():
+        variant, arguments = _variant(key, (function, args, kwargs))
+        runner = _prepared(variant, arguments, options)
+    if options.progress:
+        runner = progress_bar.running()(runner)
+    return variant.translation, runner, arguments
 
 
 def translated(

@@ -14,7 +14,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import limits
 from loopwise.frontend.guards import structure
 from loopwise.frontend.guards.captures import ARGUMENTS, Captures
-from loopwise.frontend.guards.fetching import Fetching
+from loopwise.frontend.guards.fetching import Fetcher, Fetching
 from loopwise.frontend.guards.history import History
 from loopwise.frontend.objects import composites, generators, memos, mixed, numbers, protocol
 from loopwise.frontend.objects.numbers import Traced
@@ -41,8 +41,8 @@ class Translation:
     """The positions of the array parameters that are not in row-major order."""
     arguments: list[Any]
     """For the call that was translated."""
-    fetching: Fetching | None
-    """How to tell whether it fits another call, and what to run on. None if there is no way."""
+    guards: Fetching | None
+    """How to tell whether it fits a call, and what to run on. None if there is no way."""
     recipe: Recipe
     """The call's result, from the function's."""
     commit: Commit | None
@@ -60,7 +60,14 @@ class Translation:
     """Whether it would be the same in another process, where its guards hold."""
 
     def __post_init__(self) -> None:
+        self.fetching = self.guards if self.symbol is None else None
+        """The guards, if they serve other calls. Nothing guards a symbol."""
         self.fetch = self.fetching and self.fetching.fetcher()
+
+    @property
+    def refetch(self) -> Fetcher | None:
+        """As `fetch`, for the very call that was translated, which may have symbols."""
+        return (self.fetch or self.guards.fetcher()) if self.guards else None
 
     def assemble(self, outputs: Sequence[Any]) -> Any:
         return self.recipe(iter(outputs))

@@ -136,14 +136,16 @@ def _symbol(x: Symbolic, frozen: str | None) -> object:
     captures, dtype = state.current().captures, numbers.supported(x.dtype, repr(x))
     if x.shape is None:
         raise UnsupportedError(f"The number of axes of {x!r} is not known.", "Give it a shape.")
-    captures.complete = False
     captures.symbols.append(x)
 
+    def parameter(type: Type, value: Symbolic | Length) -> ir.Value:
+        return captures.parameter(type, Input(captures.constant(value), "", "", value))
+
     def length(axis: int) -> Dim:
-        param = captures.parameter(Type(INDEX), Input("", "", "", Length(x, axis)))
+        param = parameter(Type(INDEX), Length(x, axis))
         param.known_bounds = 0, ir.MAX_LENGTH
         return param
 
     shape = tuple(length(axis) if size is None else size for axis, size in enumerate(x.shape))
-    param = captures.parameter(Type(dtype, shape), Input("", "", "", x))
+    param = parameter(Type(dtype, shape), x)
     return _input(param, frozen) if shape else Scalar(param)

@@ -343,9 +343,11 @@ def pull_back_flat(
 
 
 def pull_back_alone(function: object, primals: Sequence[object], cotangents: object) -> object:
-    """What `vjp`'s pullback gives, from one run that does not rely on an earlier one's checks."""
+    """What `vjp`'s pullback gives, from one run that does not rely on an earlier one's checks.
+
+    A complex number counts as a pair of reals, and its cotangent has those of both parts.
+    """
     traced = _Function(function, primals, {}, range(len(primals)), has_aux=False)
-    traced.require_real()
     seeds = matching(cotangents, traced.skeleton, traced.outputs, "cotangent")
     results, found = traced.reverse(seeds, Settings())
     traced.finish(results)
