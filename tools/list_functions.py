@@ -55,6 +55,10 @@ def short(name: str) -> str:
     return f"`{SHORT_FORMS.get(prefix, '')}{name.removeprefix(prefix)}`"
 
 
+def is_single(entry: Entry) -> bool:
+    return any(getattr(x, "dtype", None) in ("float32", "complex64") for x in entry.args)
+
+
 def accuracy(entries: list[Entry]) -> str:
     """The loosest bound of each kind among one function's entries."""
     bounds = []
@@ -63,7 +67,7 @@ def accuracy(entries: list[Entry]) -> str:
     elif ulp := max(entry.ulp for entry in entries):
         bounds.append(f"{ulp:g} ulp")
     for single in (False, True):
-        if rtol := max((e.rtol for e in entries if (e.rtol > 1e-9) == single), default=0):
+        if rtol := max((e.rtol for e in entries if is_single(e) == single), default=0):
             bounds.append(f"{rtol:g}".replace("e-0", "e-") + " (float32)" * single)
     return "; ".join(bounds) or "same"
 

@@ -10,8 +10,9 @@ TITLE = "Eigenvalues and SciPy's linear algebra"
 s = Samples(11)
 ONE = "One matrix, not a stack; no `overwrite_*`."
 ORDER = (
-    "The order is LAPACK's (off a CPU, up to 75 rows). A vector's sign is too, unless rounding "
-    "decides it: for some vector in 2% of random real matrices of 3 rows, 5% of 5 and 15% of 8. "
+    "The order is LAPACK's; on a GPU or in a graph, only up to 75 rows. So is a vector's sign, "
+    "unless rounding decides it. That happens to some vector in 2% of random real matrices of 3 "
+    "rows, 5% of those of 5 rows and 15% of those of 8. "
     "Slopes are NaN where values repeat. A stacked result is complex, even if every example's is "
     "real."
 )

@@ -45,14 +45,14 @@ ENTRIES = [
         lambda q, a: (stats.gamma.ppf(q, a), stats.chi2.sf(q, a), stats.invgamma.pdf(q, a)),
         (SHARE, SHAPE),
         rtol=1e-12,
-        note="Quantiles are SciPy's own, found lane by lane.",
+        note="Quantiles are SciPy's own code, at SciPy's speed.",
     ),
     Entry(
         named("beta t f"),
         lambda q, a: (stats.beta.logpdf(q, a, 2), stats.t.isf(q, a), stats.f.pdf(q, 3, a)),
         (SHARE, SHAPE),
         rtol=1e-12,
-        note="Quantiles are SciPy's own, found lane by lane.",
+        note="Quantiles are SciPy's own code, at SciPy's speed.",
     ),
     Entry(
         named("poisson binom nbinom hypergeom"),
@@ -65,7 +65,8 @@ ENTRIES = [
         (SHARE,),
         rtol=1e-12,
         note="The error grows in proportion to the counts. `entropy` needs constant parameters. "
-        "A tail within 1e-13 of `q` reaches it in `ppf`. `hypergeom.cdf` rounds a fraction down.",
+        "`ppf` takes a cumulative probability within 1e-13 of `q` as equal to it. "
+        "`hypergeom.cdf` rounds a fractional count down.",
     ),
     Entry(
         named("bernoulli geom randint"),
