@@ -13,6 +13,7 @@ import json
 import random
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from dask.distributed import Client, LocalCluster
 import loopwise as lw
 
 
-def cases(folder):
+def cases(folder: Path) -> Iterator[tuple[list[str], dict[str, np.ndarray]]]:
     """The fetches and the feeds of each."""
     names = json.loads((folder / "case.json").read_text())
     for path in sorted(folder.glob("case*.npz")):
@@ -30,7 +31,7 @@ def cases(folder):
         yield names["fetches"], feeds
 
 
-def check(folder, devices, seed, client):
+def check(folder: Path, devices: int, seed: int, client: Client) -> None:
     graph = lw.graph.load(next(folder.glob("graph.pb*")))
     rng = random.Random(f"{folder.name} {devices} {seed}")
     for fetches, feeds in cases(folder):
@@ -41,7 +42,7 @@ def check(folder, devices, seed, client):
             np.testing.assert_array_equal(got, value, strict=True)
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--devices", type=int, nargs="+", default=[2, 3])

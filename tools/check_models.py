@@ -11,6 +11,7 @@ import argparse
 import copy
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +21,20 @@ import loopwise as lw
 
 v1, rng = tf.compat.v1, np.random.default_rng(0)
 
+Case = tuple[str, lw.graph.Graph, dict, list]
+"""A title, a graph, its feeds, and TensorFlow's results."""
 
-def floats(*shape):
+
+def floats(*shape: int) -> np.ndarray:
     return rng.normal(size=shape).astype(np.float32)
 
 
-def example(x):
+def example(x: float) -> bytes:
     feature = {"x": tf.train.Feature(float_list=tf.train.FloatList(value=[x]))}
     return tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString()
 
 
-def signatures(path):
+def signatures(path: Path) -> Iterator[Case]:
     with v1.Session(graph=tf.Graph()) as session:
         v1.saved_model.load(session, ["serve"], str(path))
         for name in lw.graph.load(path).signatures:
@@ -42,14 +46,14 @@ def signatures(path):
             yield f"{path.name} {name}", graph, feeds, session.run(graph.outputs, feeds)
 
 
-def meta_graph(path):
+def meta_graph(path: Path) -> Iterator[Case]:
     with v1.Session(graph=tf.Graph()) as session:
         v1.train.import_meta_graph(str(path))
         graph = lw.graph.load(path)
         yield path.name, graph, {}, session.run(graph.outputs)
 
 
-def dropout(path):
+def dropout(path: Path) -> Iterator[Case]:
     """As it is, with nothing dropped. Then, with seeds put in, with half dropped."""
     message, x = v1.GraphDef.FromString(path.read_bytes()), floats(3, 784)
     for kept, seed in (1.0, 0), (0.5, 11):
@@ -62,7 +66,7 @@ def dropout(path):
             yield f"{path.name} keeping {kept}", graph, feeds, session.run(graph.outputs, feeds)
 
 
-def verdict(graph, feeds, wanted, engine):
+def verdict(graph: lw.graph.Graph, feeds: dict, wanted: list, engine: str) -> str:
     try:
         got = copy.deepcopy(graph).run(graph.outputs, feeds, engine)
     except lw.UnsupportedError:
@@ -75,7 +79,7 @@ def verdict(graph, feeds, wanted, engine):
     return f"right, within {max(np.abs(a - b).max() for a, b in zip(got, wanted, strict=True)):.1e}"
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     folder, wrong = parser.parse_args().folder, 0

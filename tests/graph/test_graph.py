@@ -203,3 +203,11 @@ def test_a_loaded_graph_can_be_built_on(tmp_path):
     assert doubled.shape == (2,)
     total = g.while_loop(lambda s: s < 20, lambda s: s + np.sum(doubled * s), [1.0])
     assert g.run(total, {"x": [1, 2]}, "dataflow") == [81]
+
+
+@pytest.mark.parametrize("engine", ["dataflow", "native"])
+def test_both_engines_raise_one_class_of_error(engine):
+    g = lw.graph.Graph()
+    x = g.placeholder(float, [2, 2])
+    with pytest.raises(np.linalg.LinAlgError, match="Cholesky node 'root'"):
+        g.run(g.add("Cholesky", [x], name="root"), {x: -np.eye(2)}, engine)

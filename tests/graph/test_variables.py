@@ -144,6 +144,31 @@ def test_each_import_has_variables_of_its_own():
     assert [*g.variables] == ["a/count", "b/count"]
 
 
+def unset_handle(g, name, shared_name):
+    attrs = {"dtype": np.dtype(float), "shared_name": shared_name}
+    return lw.graph.Variable(g.add("VarHandleOp", [], attrs, name=name))
+
+
+def test_a_new_variable_shares_nothing_with_a_handle_that_has_no_value():
+    g = Graph()
+    unset, v = unset_handle(g, "handle", "v"), g.variable(1.0, "v")
+    with pytest.raises(ValueError, match="'v' has no value yet"):
+        g.run(unset.read())
+    assert g.run([unset.assign(5.0), v]) == [5, 1]
+    assert [*g.variables] == ["v", "v_1"]
+    other = Graph()
+    other.import_graph(g)
+    assert other.run([*other.variables.values()]) == [5, 1]
+
+
+def test_an_import_shares_nothing_with_a_handle_that_has_no_value():
+    g, other = Graph(), Graph()
+    unset = unset_handle(g, "handle", "v")
+    (copied,) = g.import_graph(other, return_outputs=[other.variable(1.0, "v").read()])
+    g.run(unset.assign(5.0))
+    assert g.run(copied) == [1]
+
+
 # Gradients
 
 

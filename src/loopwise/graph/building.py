@@ -20,8 +20,9 @@ import numpy as np
 from loopwise import nests
 from loopwise.graph import values
 from loopwise.graph.nodes import Node, Output, TensorShape
+from loopwise.graph.plan import PARALLEL_ITERATIONS
 from loopwise.graph.values import ElementType, Opaque, PartialShape
-from loopwise.graph.wiring import PARALLEL_ITERATIONS, Wiring, as_list
+from loopwise.graph.wiring import Wiring, as_list
 
 _INFERRED: Any = object()
 
@@ -244,13 +245,13 @@ class GraphBuilder(Wiring):
     def _results(self, returned: Any, scope: str) -> Any:
         """Those of the open branch, as its own outputs. Python's numbers are left for `_join`."""
 
-        def settle(x: Any) -> Any:
+        def as_own(x: Any) -> Any:
             if x is None or values.is_literal(x):
                 return x
             what = f"a result of {scope!r}"
             return self._gated(self._own(self._operand(x, what), what), self._open)
 
-        return nests.map_leaves(settle, returned)
+        return nests.map_leaves(as_own, returned)
 
     def _join(self, results: list[Any], pivots: Sequence[Node], what: str) -> Output:
         """Merge a result of both branches. A Python number takes the other's dtype."""

@@ -34,23 +34,12 @@ from numpy import False_, True_
 from loopwise.driver.threads import default_count
 from loopwise.errors import UnsupportedError
 from loopwise.graph.nodes import Output
-from loopwise.graph.plan import Key, Plan, dead_fetch, describe
+from loopwise.graph.plan import Key, Plan, dead_fetch, describe, failure
 from loopwise.graph.state import State
 from loopwise.graph.steps import EMPTY, Edge, FrameLayout, Schedule, Step, as_token
 
 EXPENSIVE_SECONDS = 3e-4
 """Several times what it costs to hand a node to a thread and get its result back."""
-
-_ERROR_CLASSES = (
-    np.linalg.LinAlgError,
-    ValueError,
-    AssertionError,
-    IndexError,
-    MemoryError,
-    OverflowError,
-    TypeError,
-    ZeroDivisionError,
-)
 
 
 class Executor:
@@ -366,8 +355,7 @@ def _compute(step: Step, inputs: list[Any], **run: Any) -> Any:
     except UnsupportedError as error:
         raise UnsupportedError(f"{describe(step.node)}: {error.cause}", error.rewrite) from error
     except Exception as error:
-        kind = next((x for x in _ERROR_CLASSES if isinstance(error, x)), ValueError)
-        raise kind(f"{describe(step.node)}: {error}") from error
+        raise failure(describe(step.node), error) from error
     step.seconds = perf_counter() - start
     return result
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from loopwise import frontend, nests, ops
 from loopwise.api.transformations import jit
-from loopwise.frontend import StandIn, native
+from loopwise.frontend import StandIn
 from loopwise.graph import values
 from loopwise.graph.nodes import Output
+from loopwise.graph.raising.natives import native
 from loopwise.graph.values import Opaque
 from loopwise.graph.wiring import Wiring
 from loopwise.interop import arrays
@@ -70,7 +71,7 @@ def compute(graph: Wiring, call: Call) -> Any:
     return result
 
 
-@native("loopwise.graph.expressions.trace")
+@native
 def trace(call: Call) -> Any:
     def convert(x: Any) -> Any:
         if isinstance(x, Output | StandIn | np.generic | type) or not hasattr(x, "__array__"):

@@ -187,8 +187,8 @@ def _is_inexact(x: Output) -> bool:
 
 
 def _has_shape(x: Output, shapes: Shapes) -> bool:
-    shape = shapes[x] if x in shapes else x.shape  # noqa: SIM401
-    return shape is not None and None not in shape
+    """`x.shape` may have to be inferred, so it is asked for only if it is needed."""
+    return values.is_known(shapes[x]) if x in shapes else values.is_known(x.shape)
 
 
 def _loops_around(graph: Wiring, x: Output) -> tuple[str, ...]:

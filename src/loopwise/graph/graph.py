@@ -12,7 +12,6 @@ import numpy as np
 
 from loopwise import frontend, nests
 from loopwise.api.transformations import jit
-from loopwise.frontend import native
 from loopwise.graph import (
     drawing,
     expressions,
@@ -24,13 +23,16 @@ from loopwise.graph import (
     values,
 )
 from loopwise.graph.gradients import gradients
-from loopwise.graph.importing import PendingLoop, Subgraph
+from loopwise.graph.importing import Subgraph
 from loopwise.graph.nodes import Node, Output
+from loopwise.graph.pending import PendingLoop, refuse_slopes_through_outside
+from loopwise.graph.plan import PARALLEL_ITERATIONS
 from loopwise.graph.raising.deferred import Deferred
+from loopwise.graph.raising.natives import native
 from loopwise.graph.running import ENGINES, Run, check_executor
 from loopwise.graph.stateful import Variable
 from loopwise.graph.values import PartialShape
-from loopwise.graph.wiring import PARALLEL_ITERATIONS, as_list
+from loopwise.graph.wiring import as_list
 from loopwise.graph.workers.partitioning import partition
 from loopwise.interop.arrays import convert
 from loopwise.interop.symbolic import Length
@@ -83,7 +85,7 @@ class Graph(Subgraph):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         Graph.__init__(self)
         records, self.inputs, self.outputs, *rest = state
-        self._store.values, self.signatures = map(dict, rest or ({}, {}))
+        self._store.values, self.signatures = map(dict, rest or ({}, {}))  # 0.1 had neither.
         nodes = [self._insert(*record[0]) for record in records]
         for node, (_, shapes, inputs, controls) in zip(nodes, records, strict=True):
             node.shapes, node.control_inputs = shapes, [*map(self.node, controls)]
@@ -103,12 +105,12 @@ class Graph(Subgraph):
         value = self.run(initial)[0] if isinstance(initial, Output) else initial
         return stateful.new_variable(self, value, "Variable" if name is None else name)
 
-    @native("loopwise.graph.graph.Graph.random_uniform")
+    @native
     def random_uniform(self, shape: Any, dtype: Any = np.float64, name: str | None = None) -> Any:
         """Numbers in [0, 1), drawn afresh in each run, trip and iteration of a `pfor`."""
         return stateful.draw(self, "RandomUniform", shape, dtype, name)
 
-    @native("loopwise.graph.graph.Graph.random_normal")
+    @native
     def random_normal(self, shape: Any, dtype: Any = np.float64, name: str | None = None) -> Any:
         """Standard normal numbers, drawn afresh in each run, trip and iteration of a `pfor`."""
         return stateful.draw(self, "RandomStandardNormal", shape, dtype, name)
@@ -183,10 +185,12 @@ class Graph(Subgraph):
         that do not have one.
         """
         with self._atomically(), self.name_scope("gradients"):
+            ys, xs = ([*map(self.output, as_list(side))] for side in (ys, xs))
+            refuse_slopes_through_outside(self, ys, xs)
             return gradients(
                 self,
-                [self.output(y) for y in as_list(ys)],
-                [self.output(x) for x in as_list(xs)],
+                ys,
+                xs,
                 None if grad_ys is None else as_list(grad_ys),
                 {self.output(x): values.as_shape(shape) for x, shape in (shapes or {}).items()},
             )
@@ -234,14 +238,6 @@ class Graph(Subgraph):
             with graph._beside([*outputs, *graph._dependencies]):
                 return lowering.add_function(graph, function, [*map(adopt, arguments)])
 
-    def _innermost(self, operands: Iterable[Any]) -> Graph:
-        """The graph for a node with these inputs: that of a pending loop, if one is among them."""
-        graph = self
-        for x in operands:
-            if isinstance(x, Output) and isinstance(other := x.node.graph, Graph):
-                graph = other if other._is_inside(graph) else graph
-        return graph
-
 
 def load(path: str | os.PathLike[str], signature: str | None = None) -> Graph:
     """Read a TensorFlow GraphDef, SavedModel folder or `.meta` file. No code in it is run.
@@ -285,7 +281,7 @@ def from_function(fn: Callable[..., Any], *example_args: Any) -> Graph:
     return graph
 
 
-@native("loopwise.graph.graph._call_with_kinds")
+@native
 def _call_with_kinds(fn: Any, args: Sequence[Any], kinds: Sequence[type]) -> Any:
     """An argument whose example is one of Python's own numbers must promote like one."""
     rest = iter(kinds)

@@ -1,13 +1,15 @@
-"""Copying one graph into another, and the two-phase form of a loop, which is built on that."""
+"""Copying one graph into another, whose outputs it may have used meanwhile."""
 
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
-from loopwise.graph import state, values
-from loopwise.graph.building import GraphBuilder, loop_variables
+from loopwise.graph import state
+from loopwise.graph.building import GraphBuilder
+from loopwise.graph.naming import UNNAMED
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.plan import PLACEHOLDERS
 from loopwise.graph.wiring import Gate, as_list
@@ -22,10 +24,36 @@ class Subgraph(GraphBuilder):
         self._captures: dict[Output, Output] = {}
         """For each outer output, the placeholder that stands for it."""
         self._tables.append(self._captures)
+        self._parts = weakref.WeakSet[Self]()
+        """The tests and bodies of its pending loops."""
+
+    def _new_part(self) -> Self:
+        part = type(self)()
+        part._outer, part._devices = self, self._devices
+        self._parts.add(part)
+        return part
+
+    def _lineage(self) -> list[Subgraph]:
+        """From the outermost graph down to this one."""
+        return [*self._outer._lineage(), self] if self._outer else [self]
 
     def _is_inside(self, graph: object) -> bool:
         outer = self._outer
         return outer is not None and (outer is graph or outer._is_inside(graph))
+
+    def _innermost(self, operands: Iterable[Any]) -> Self:
+        """The graph for a node with these inputs. It is a part of a pending loop if an input is
+        from there, or if a loop, a branch or control dependencies are open there.
+        """
+        graph = self
+        for x in operands:
+            if isinstance(x, Output) and isinstance(other := x.node.graph, type(self)):
+                graph = other if other._is_inside(graph) else graph
+        for part in graph._parts:
+            inner = part._innermost(())
+            if inner._open is not inner._top or inner._dependencies:
+                return inner
+        return graph
 
     def _adopt(self, x: Output) -> Output:
         if not self._is_inside(x.node.graph):
@@ -68,8 +96,8 @@ class Subgraph(GraphBuilder):
                     names[name] = state.name_of(copies[drawing])
                 else:
                     namesake = copies.get(other._by_name.get(name, node), copies[node])
-                    names[name] = self._store.unused(namesake.name)
-            copies[node].attrs |= {"container": "", "shared_name": names[name]}
+                    names[name] = self._new_variable_name(namesake)
+            copies[node].attrs["shared_name"] = names[name]
         self._store.commit({names[k]: x for k, x in other._store.values.items() if k in names})
 
     def _replacement(
@@ -90,6 +118,8 @@ class Subgraph(GraphBuilder):
                 continue
             name, attrs = self._unique(scope + node.name), dict(node.attrs)
             attrs.pop("_class", None)  # It names a node, to share a device with.
+            if node.op == state.HANDLE:
+                attrs |= {"container": "", "shared_name": UNNAMED}
             if node.op == "Enter" and isinstance(frame := attrs.get("frame_name"), str):
                 if frame not in frames:
                     frames[frame] = self._reserve(f"{scope}{frame}/frame")
@@ -125,66 +155,3 @@ class Subgraph(GraphBuilder):
 
 def _optional(items: Any) -> list[Any]:
     return [] if items is None else as_list(items)
-
-
-class PendingLoop:
-    """A loop whose test and body are built in graphs of their own, and copied in by `finish`."""
-
-    def __init__(self, graph: Subgraph, inputs: Any, name: str | None, width: int) -> None:
-        self._graph, self._name, self._width = graph, name, width
-        self._loop = f"loop {name or 'while'!r}"
-        self._ending: str | None = None
-        variables = loop_variables(inputs, self._loop)
-        self._inputs = list(variables.values())
-        types = [self._type(x, what) for what, x in variables.items()]
-        self.cond_graph, self.body_graph = type(graph)(), type(graph)()
-        self.cond_graph._outer = self.body_graph._outer = graph
-        self.cond_graph._devices = self.body_graph._devices = graph._devices
-        self.cond_inputs = [self.cond_graph.placeholder(*pair, "input") for pair in types]
-        self.body_inputs = [self.body_graph.placeholder(*pair, "input") for pair in types]
-        self.cond_output: Any = None
-        """To be set to a boolean scalar of `cond_graph`."""
-        self.body_outputs: Any = [None] * len(types)
-        """To be set to the next values, from `body_graph`."""
-
-    def _type(self, x: Any, what: str) -> tuple[Any, Any]:
-        if not isinstance(x, Output):
-            array = values.as_array(x, None, what)
-            return values.dtype_of(array), array.shape
-        if not self._graph._is_inside(x.node.graph):
-            self._graph.node(x)
-        return x.dtype, x.shape
-
-    def finish(self) -> list[Output]:
-        """Add the loop, and return its final state. After an error nothing has changed."""
-        if self._ending:
-            raise ValueError(f"{self._loop} has already been {self._ending}")
-        cond = functools.partial(self._copy, "cond", self.cond_graph, self.cond_inputs)
-        body = functools.partial(self._copy, "body", self.body_graph, self.body_inputs)
-        outputs = self._graph.while_loop(cond, body, self._inputs, self._name, self._width)
-        self._ending = "finished"
-        return outputs
-
-    def abort(self) -> None:
-        """Give up the loop, of which nothing has been added."""
-        if self._ending == "finished":
-            raise ValueError(f"{self._loop} has already been finished")
-        self._ending = "aborted"
-
-    def _copy(self, role: str, part: Subgraph, inputs: Sequence[Output], *state: Output) -> Any:
-        field = "cond_output" if role == "cond" else "body_outputs"
-        results = [self.cond_output] if role == "cond" else _optional(self.body_outputs)
-        outputs = [x for x in results if isinstance(x, Output)]
-        if any(x is None for x in results):
-            raise ValueError(f"{field} of {self._loop} is missing: set it before finish")
-        for x in outputs:
-            if x.node.graph is not part:
-                raise ValueError(
-                    f"{field} of {self._loop} has {x.name!r}, which is from another graph than "
-                    f"{role}_graph"
-                )
-        given = dict(zip(inputs, state, strict=True))
-        given |= {inner: outer for outer, inner in part._captures.items()}
-        copies = iter(self._graph.import_graph(part, role, given, (), outputs))
-        results = [next(copies) if isinstance(x, Output) else x for x in results]
-        return results[0] if role == "cond" else results

@@ -4,13 +4,26 @@ A graph's tables only grow, so undoing is cutting them back.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Container, Iterator
 from typing import Any
 
 from loopwise.graph.nodes import Network, Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import output_count
-from loopwise.graph.state import Store
+from loopwise.graph.state import HANDLE, Store, name_of
+
+UNNAMED = "^"
+"""The `shared_name` of a handle that is about to be given a variable of its own."""
+
+
+def unused(name: str, taken: Container[str], numbers: Counter[str] | None = None) -> str:
+    """`name`, with a number if it is taken. `numbers` keeps the last one tried for each name."""
+    unique, numbers = name, Counter() if numbers is None else numbers
+    while unique in taken:
+        numbers[name] += 1
+        unique = f"{name}_{numbers[name]}"
+    return unique
 
 
 class Namespace(Network):
@@ -22,11 +35,13 @@ class Namespace(Network):
         """The last is where new nodes are placed."""
         self._reserved: dict[str, None] = {}
         """The names of scopes and frames."""
-        self._suffixes: dict[tuple[str, bool], int] = {}
-        """For a node's or scope's name: the number up to which its numbered forms are taken."""
+        self._variable_names: dict[str, None] = {}
+        """Those of all handles, whether or not they have a value."""
+        self._node_numbers, self._scope_numbers = Counter[str](), Counter[str]()
         self._back_edges: dict[tuple[Node, int], None] = {}
         """The slots of `Merge` nodes that were filled later: the one change to an older node."""
         self._tables: list[dict[Any, Any]] = [self._by_name, self._reserved, self._back_edges]
+        self._tables.append(self._variable_names)
 
     def _insert(self, name: str, op: str, attrs: dict[str, Any], device: str = "") -> Node:
         scope = name
@@ -34,18 +49,23 @@ class Namespace(Network):
             self._reserved[scope] = None
         if op == "Enter" and isinstance(frame := attrs.get("frame_name"), str):
             self._reserved[frame] = None
-        return super()._insert(name, op, attrs, device)
+        node = super()._insert(name, op, attrs, device)
+        if op == HANDLE and attrs.get("shared_name") != UNNAMED:
+            self._variable_names[name_of(node)] = None
+        return node
+
+    def _new_variable_name(self, namesake: Node) -> str:
+        self._variable_names[name := unused(namesake.name, self._variable_names)] = None
+        return name
 
     def _unique(self, name: str, *, is_scope: bool = False) -> str:
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, not {type(name).__name__}")
         if not name or ":" in name or name[0] == "^":
             raise ValueError(f"{name!r} cannot be a name: it is empty, has ':' or starts with '^'")
-        unique = name = self._scope + name
-        while unique in (self._reserved if is_scope else self._by_name):
-            suffix = self._suffixes[name, is_scope] = self._suffixes.get((name, is_scope), 0) + 1
-            unique = f"{name}_{suffix}"
-        return unique
+        if is_scope:
+            return unused(self._scope + name, self._reserved, self._scope_numbers)
+        return unused(self._scope + name, self._by_name, self._node_numbers)
 
     def _reserve(self, name: str) -> str:
         self._reserved[unique := self._unique(name, is_scope=True)] = None
@@ -125,5 +145,6 @@ class Namespace(Network):
             for table, size in sizes:
                 while len(table) > size:
                     table.popitem()
-            self._suffixes.clear()
+            self._node_numbers.clear()
+            self._scope_numbers.clear()
             raise

@@ -21,8 +21,10 @@ def marking(node: Node) -> Iterator[None]:
     outer = builder.location
     if node.device:
         builder.location = Location.under(outer, Location(f"{_NODE}{node.name}>", 0, node.device))
-    yield
-    builder.location = outer
+    try:
+        yield
+    finally:
+        builder.location = outer
 
 
 def device_of(location: Location | None) -> str:

@@ -27,6 +27,18 @@ from loopwise.graph.values import Opaque, same_dtype
 Key: TypeAlias = tuple[Node, int]
 
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2"})
+PARALLEL_ITERATIONS = 10
+
+_ERROR_CLASSES = (
+    np.linalg.LinAlgError,
+    ValueError,
+    AssertionError,
+    IndexError,
+    MemoryError,
+    OverflowError,
+    TypeError,
+    ZeroDivisionError,
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -121,6 +133,12 @@ def port_size(operation: Operation, port: Port, attrs: Mapping[str, Any]) -> int
 
 def describe(node: Node) -> str:
     return f"{node.op} node {node.name!r}"
+
+
+def failure(node: str, error: BaseException) -> Exception:
+    """What either engine raises for an error in the function of the node so described."""
+    kind = next((x for x in _ERROR_CLASSES if isinstance(error, x)), ValueError)
+    return kind(f"{node}: {error}")
 
 
 def dead_fetch(fetch: Output) -> ValueError:
@@ -316,7 +334,8 @@ def _mixed_frames(node: Node, source: Node, found: Frame, expected: Frame) -> Va
 
 
 def _child(parent: Frame, enter: Node) -> Frame:
-    name, parallel = enter.attrs.get("frame_name"), enter.attrs.get("parallel_iterations", 10)
+    name = enter.attrs.get("frame_name")
+    parallel = enter.attrs.get("parallel_iterations", PARALLEL_ITERATIONS)
     if not isinstance(name, str) or not name:
         raise ValueError(f"{describe(enter)} does not name a frame")
     if not isinstance(parallel, int) or parallel < 1:

@@ -46,7 +46,8 @@ def _is_result(graph: Wiring, node: Node) -> bool:
         return False
     try:
         has_outputs = node.op not in OPERATIONS or output_count(node) > 0
-        return has_outputs and len(graph._loops_around(node)) <= (node.op == "Exit")
+        loops = len(graph._loops_around(node))
+        return has_outputs and (loops <= 1 if node.op == "Exit" else loops == 0)
     except (TypeError, ValueError):  # A run that needs the node will say what is wrong with it.
         return False
 

@@ -143,12 +143,6 @@ class Store:
     def entry(self, name: str) -> Entry:
         return self._entries.setdefault(name, Entry(self, name))
 
-    def unused(self, name: str) -> str:
-        """A name for a new variable."""
-        while name in self.values:
-            name += "_"
-        return name
-
     def random_node(self, name: str) -> Node | None:
         """The one whose stream has this name."""
         node = self._nodes.get(name.removesuffix(STREAM)) if name.endswith(STREAM) else None

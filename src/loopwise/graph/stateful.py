@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from loopwise import frontend
+from loopwise import frontend, nests
 from loopwise.graph import philox, state, values
-from loopwise.graph.building import GraphBuilder
+from loopwise.graph.importing import Subgraph
+from loopwise.graph.naming import UNNAMED
 from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.raising import deferred
 from loopwise.graph.raising.calling import refused_write
-from loopwise.graph.raising.storage import native
+from loopwise.graph.raising.natives import native
 from loopwise.graph.values import ElementType, PartialShape
 
 _DISTRIBUTIONS = {"RandomUniform": philox.uniform, "RandomStandardNormal": philox.normal}
@@ -52,33 +53,23 @@ class Variable:
     @native
     def assign(self, value: Any, name: str | None = None) -> Any:
         """Set the variable, and give its new value."""
-        return self._write("AssignVariableOp", value, name, validate_shape=self._has_shape)
+        has_shape = values.is_known(self.shape)
+        return self._write("AssignVariableOp", value, name, validate_shape=has_shape)
 
     @native
     def assign_add(self, value: Any, name: str | None = None) -> Any:
         """Add to the variable, and give its new value."""
         return self._write("AssignAddVariableOp", value, name)
 
-    @property
-    def _has_shape(self) -> bool:
-        return self.shape is not None and None not in self.shape
+    def _graph(self, *operands: Any) -> Subgraph:
+        graph = self.handle.node.graph
+        assert isinstance(graph, Subgraph)
+        return graph._innermost(operands)
 
-    def _graph(self, *operands: Any) -> GraphBuilder:
-        graph: Any = self.handle.node.graph
-        return graph._innermost(operands)  # type: ignore[no-any-return]
-
-    def _read(self, graph: GraphBuilder, name: str | None, *after: Node) -> Output:
-        attrs, shapes = {"dtype": self.dtype}, [self.shape]
-        return Output(
-            graph.add(
-                "ReadVariableOp",
-                [self.handle],
-                attrs,
-                name=name,
-                shapes=shapes,
-                control_inputs=after,
-            )
-        )
+    def _read(self, graph: Subgraph, name: str | None, *after: Node) -> Output:
+        op, attrs, shapes = "ReadVariableOp", {"dtype": self.dtype}, [self.shape]
+        node = graph.add(op, [self.handle], attrs, name=name, shapes=shapes, control_inputs=after)
+        return Output(node)
 
     def _write(self, op: str, value: Any, name: str | None, **attrs: Any) -> Output:
         if frontend.tracing():
@@ -95,22 +86,24 @@ class Variable:
             return self._read(graph, name, graph.add(op, [self.handle, x], attrs))
 
 
-def new_variable(graph: GraphBuilder, initial: Any, name: str) -> Variable:
+def new_variable(graph: Subgraph, initial: Any, name: str) -> Variable:
     array = values.as_array(initial, None, "the initial value of a variable")
-    attrs = {"dtype": values.dtype_of(array), "shape": TensorShape(array.shape)}
+    dtype, shape = values.dtype_of(array), TensorShape(array.shape)
+    attrs = {"dtype": dtype, "shape": shape, "shared_name": UNNAMED}
     handle = graph._link(state.HANDLE, [], attrs, name, [()], [], graph._top)
-    handle.attrs["shared_name"] = graph._store.unused(handle.name)
+    handle.attrs["shared_name"] = graph._new_variable_name(handle)
     graph._store.commit({state.name_of(handle): array})
     return Variable(handle)
 
 
-def draw(graph: GraphBuilder, op: str, shape: Any, dtype: Any, name: str | None) -> Any:
+def draw(graph: Subgraph, op: str, shape: Any, dtype: Any, name: str | None) -> Any:
     """`shape` is a length, a sequence of lengths, or an output that holds one."""
     dtype = np.dtype(dtype)
     if dtype.kind != "f" or dtype.itemsize > 8:
         raise TypeError(f"random numbers must be floats, not {dtype}")
     if frontend.tracing():
         return frontend.call(_draw_from, deferred.stream(graph), _DISTRIBUTIONS[op], shape, dtype)
+    graph = graph._innermost(nests.leaves(shape))
     with graph._atomically():
         lengths, known = _lengths(shape)
         return Output(graph.add(op, [lengths], {"dtype": dtype}, name=name, shapes=[known]))

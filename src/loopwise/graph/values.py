@@ -105,6 +105,10 @@ def known_lengths(shape: Iterable[Any]) -> tuple[int | None, ...]:
     return tuple(size if isinstance(size, int) else None for size in shape)
 
 
+def is_known(shape: PartialShape) -> bool:
+    return shape is not None and None not in shape
+
+
 def may_equal(a: PartialShape, b: PartialShape) -> bool:
     """Operations call this too, so it must compile, for lengths that only a run knows."""
     if a is None or b is None:

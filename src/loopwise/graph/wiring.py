@@ -22,9 +22,8 @@ from loopwise.graph import limits, values
 from loopwise.graph.naming import Namespace
 from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.operations.registry import OPERATIONS, Operation
+from loopwise.graph.plan import PARALLEL_ITERATIONS
 from loopwise.graph.values import ElementType, PartialShape
-
-PARALLEL_ITERATIONS = 10
 
 
 class Context:
@@ -210,12 +209,14 @@ class Wiring(Namespace):
     def _signal(self, x: Output | Node, here: Context) -> Node:
         """A node in the frame of `here` that follows `x`: control edges cannot cross frames."""
         node = self._past_switch(x).node if isinstance(x, Output) else x
-        home = self._context(node)
-        if home.frame is here.frame:
+        if self._context(node).frame is here.frame:
             return node
-        attrs = {"dtype": np.dtype(bool), "value": np.array(True)}
-        token = Output(self._link("Const", [], attrs, None, [()], [node], home))
-        return self._route("Identity", [self._bring(token, here)], {}, here)
+        return self._route("Identity", [self._bring(self._token(node), here)], {}, here)
+
+    def _token(self, node: Node) -> Output:
+        """A constant that follows `node`, and is dead if that is."""
+        attrs = _literal(np.array(True))
+        return Output(self._link("Const", [], attrs, None, [()], [node], self._context(node)))
 
     # Nodes
 

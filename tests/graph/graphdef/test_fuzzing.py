@@ -11,6 +11,7 @@ import loopwise as lw
 from loopwise.graph import executor
 from loopwise.graph.graphdef import files
 from loopwise.graph.operations.registry import OPERATIONS
+from loopwise.graph.schema import GraphDef
 from tests.graph.graphdef.texts import FUNCTIONAL
 
 HALVE = (Path(__file__).parent / "saved" / "halve-0.1.pbtxt").read_text()
@@ -72,7 +73,7 @@ def try_mutants(mutate, seeds, folder, monkeypatch, samples=SAMPLES):
         return extend(*args)
 
     monkeypatch.setattr(executor.Execution, "_extend", extend_a_while)
-    originals = [files._parse_text(text.encode()) for text, _, _ in samples]
+    originals = [files._parse_text(text.encode(), GraphDef) for text, _, _ in samples]
     for seed in seeds:
         rng, trips, path = random.Random(seed), iter(range(100)), folder / "mutant.pb"
         original, (_, fetches, feeds) = rng.choice(list(zip(originals, samples)))

@@ -176,3 +176,21 @@ def test_concatenating_a_list_whose_size_depends_on_the_data():
     inputs = [items, np.int32([2]), np.zeros(0, np.int64)]
     joined = g.add("TensorListConcatV2", inputs, {"element_dtype": FLOAT}).outputs
     agrees(g, [x], joined, [[9.0, 1.0]], [[0.0, 1.0]])
+
+
+def test_gradient_nodes_for_a_list_that_grows():
+    g, x, total = halvings()
+    (slope,), (low,), (high,) = (
+        g.run(y, {x: at}, "dataflow")
+        for y, at in ((g.gradients(total, x), 77.0), (total, 77 - 1e-5), (total, 77 + 1e-5))
+    )
+    np.testing.assert_allclose(slope, (high - low) / 2e-5, 1e-6)
+
+
+@pytest.mark.parametrize("engine", ["dataflow", "native"])
+def test_an_unwritten_element_has_one_rank(engine):
+    g, attrs = lw.graph.Graph(), {"element_dtype": FLOAT}
+    (items,) = g.add("TensorListReserve", [np.int32([2, 3]), np.int32(2)], attrs).outputs
+    item = g.add("TensorListGetItem", [items, np.int32(0), np.int32([2])], attrs)
+    with pytest.raises(ValueError, match=r"cannot have all of the shapes \[\(2, 3\), \(2,\)\]"):
+        g.run(item, engine=engine)

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import textwrap
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from google.protobuf import text_format
@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from loopwise.graph import limits
 from loopwise.graph.replacing import replacing
 from loopwise.graph.schema import GraphDef, MetaGraphDef, Proto, SavedModel
+from loopwise.graph.searching import reached
 
 TEXT_SUFFIXES = frozenset({".pbtxt", ".prototxt", ".textproto", ".txt", ".txtpb"})
 
@@ -32,6 +33,15 @@ def source_of(text: str) -> tuple[str, int | None]:
     name, *rest = text.removeprefix("^").split(":")
     index = int(rest[-1]) if rest and rest[-1].isdecimal() else 0
     return name, None if text.startswith("^") else index
+
+
+def needed(nodes: Mapping[str, Proto], inputs: Iterable[str]) -> Collection[str]:
+    """The names of the `nodes` that these inputs depend on."""
+
+    def sources(inputs: Iterable[str]) -> list[str]:
+        return [name for name, _ in map(source_of, inputs) if name in nodes]
+
+    return reached(sources(inputs), lambda name: sources(nodes[name].input))
 
 
 def drop_nodes(graph: Proto, names: Collection[str]) -> None:
@@ -82,7 +92,7 @@ def _parse_binary(data: bytes, kind: Proto) -> Proto:
         raise ValueError(str(error)) from None
 
 
-def _parse_text(data: bytes, kind: Proto = GraphDef) -> Proto:
+def _parse_text(data: bytes, kind: Proto) -> Proto:
     """Like JSON, the text starts in ASCII, so its first bytes tell which form of Unicode it is."""
     text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     try:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from loopwise.graph import limits
 from loopwise.graph.foreign import Functions
 from loopwise.graph.graphdef.attributes import Decoder
+from loopwise.graph.graphdef.files import needed
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import port_size
 from loopwise.graph.schema import AttrValue, Proto
@@ -263,12 +264,7 @@ def _needed(definition: Proto, roots: list[str]) -> dict[str, Proto]:
     messages = {x.name: x for x in definition.node_def}
     if len(messages) < len(definition.node_def):
         raise ValueError(f"the function {definition.signature.name!r} has two nodes of one name")
-    found: set[str] = set()
-    while roots:
-        name = roots.pop().removeprefix("^").partition(":")[0]
-        if name in messages and name not in found:
-            found.add(name)
-            roots += messages[name].input
+    found = needed(messages, roots)
     return {name: x for name, x in messages.items() if name in found}
 
 

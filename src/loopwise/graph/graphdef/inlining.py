@@ -10,16 +10,18 @@ stand for them all: their users move to the leaves, and a `NoOp` keeps the name 
 """
 
 from collections import Counter, deque
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loopwise.graph.graphdef import functions
 from loopwise.graph.graphdef.functions import SWITCH_N, Body, Call, Reference, Template
+from loopwise.graph.naming import unused
 from loopwise.graph.nodes import Network, Node, Output
-
-BOOL, INT32 = np.dtype(bool), np.dtype(np.int32)
+from loopwise.graph.operations.arguments import INT32
+from loopwise.graph.plan import PARALLEL_ITERATIONS
+from loopwise.ir import BOOL
 
 
 class Outcome(NamedTuple):
@@ -32,7 +34,7 @@ class Inliner:
         self._graph = graph
         self._calls: deque[tuple[Node, Template, Call]] = deque()
         self._frames: set[str] = set()
-        self._repeats: Counter[str] = Counter()
+        self._numbers: Counter[str] = Counter()
         self._tests: dict[tuple[Output, range], Output] = {}
         self._device = ""
         """That of the node being rewritten, for the new nodes that have none of their own."""
@@ -75,7 +77,8 @@ class Inliner:
             case "call":
                 outcome = self._copy(bodies[0], name, inputs, entry)
             case "while":
-                outcome = self._loop(name, bodies, inputs, attrs.get("parallel_iterations", 10))
+                parallel = attrs.get("parallel_iterations", PARALLEL_ITERATIONS)
+                outcome = self._loop(name, bodies, inputs, parallel)
             case "if":
                 test = self._value(f"{name}/test", "ToBool", inputs[:1], T=dtypes[0])
                 outcome = self._select(name, bodies[::-1], [test, *inputs[1:]], entry, None)
@@ -238,15 +241,11 @@ class Inliner:
     def _value(self, *args: Any, **attrs: Any) -> Output:
         return Output(self._add(*args, **attrs))
 
-    def _fresh(self, name: str, taken: Container[str] | None = None) -> str:
-        result = name
-        while result in (self._graph._by_name if taken is None else taken):
-            self._repeats[name] += 1
-            result = f"{name}_{self._repeats[name]}"
-        return result
+    def _fresh(self, name: str) -> str:
+        return unused(name, self._graph._by_name, self._numbers)
 
     def _fresh_frame(self, name: str) -> str:
-        self._frames.add(name := self._fresh(name, self._frames))
+        self._frames.add(name := unused(name, self._frames, self._numbers))
         return name
 
 

@@ -118,11 +118,7 @@ class _Restorer:
     def restored(self, root: str) -> Iterator[tuple[str, str]]:
         """The name of each variable's node, with that of its tensor in the checkpoint."""
         nodes = {x.name: x for x in self._graph.node}
-        pending, needed = [root], dict[str, Proto]()
-        while pending:
-            if (name := source_of(pending.pop())[0]) in nodes and name not in needed:
-                needed[name] = nodes[name]
-                pending += nodes[name].input
+        needed = {name: nodes[name] for name in files.needed(nodes, [root])}
         return self._assignments(needed, {name: name for name in needed}, 0)
 
     def _assignments(

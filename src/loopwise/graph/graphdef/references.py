@@ -18,7 +18,9 @@ from typing import Any
 
 from loopwise.graph.graphdef.files import source_of
 from loopwise.graph.graphdef.tensors import dtype_number
+from loopwise.graph.naming import unused
 from loopwise.graph.schema import REFERENCE, AttrValue, Proto
+from loopwise.graph.searching import reached
 from loopwise.graph.values import Opaque
 
 VARIABLES = frozenset({"Variable", "VariableV2"})
@@ -66,7 +68,8 @@ def _references_of(node: Proto) -> int:
 class _Rewriter:
     def __init__(self, graph: Proto) -> None:
         self.graph, self.nodes = graph, list(graph.node)
-        self.taken = {node.name for node in self.nodes}
+        self.by_name = {node.name: node for node in self.nodes}
+        self.taken = set(self.by_name)
         self.users: dict[str, list[Proto]] = defaultdict(list)
         for node in self.nodes:
             for text in node.input:
@@ -88,7 +91,7 @@ class _Rewriter:
         """For the nodes that are `later` than a write. Each route to them gets a twin."""
 
         def shares(source: Proto, node: Proto) -> bool:
-            if source is variable:
+            if source.name == variable.name:
                 return node.op == "Identity" and len(node.input) == 1 and _is_first(source, node)
             is_constant = node.op == "Enter" and "is_constant" in node.attr
             is_route = node.op == "Switch" or (is_constant and node.attr["is_constant"].b)
@@ -114,12 +117,11 @@ class _Rewriter:
         self, starts: Iterable[Proto], follows: Callable[[Proto, Proto], bool]
     ) -> dict[str, Proto]:
         """By name: `starts`, and what comes after them along edges that `follows` accepts."""
-        pending, found = [*starts], dict[str, Proto]()
-        while pending:
-            if (node := pending.pop()).name not in found:
-                found[node.name] = node
-                pending += (x for x in self.users[node.name] if follows(node, x))
-        return found
+
+        def followers(name: str) -> list[str]:
+            return [x.name for x in self.users[name] if follows(self.by_name[name], x)]
+
+        return {name: self.by_name[name] for name in reached((x.name for x in starts), followers)}
 
     def run(self) -> None:
         pending = [node for node in self.nodes if node.op in VARIABLES]
@@ -194,10 +196,7 @@ class _Rewriter:
         return self.graph.node.add(name=name, op=op, input=inputs, device=beside.device, **rest)
 
     def fresh(self, node: Proto, role: str) -> str:
-        name = f"{node.name}/{role}"
-        while name in self.taken:
-            name += "_"
-        self.taken.add(name)
+        self.taken.add(name := unused(f"{node.name}/{role}", self.taken))
         return name
 
 

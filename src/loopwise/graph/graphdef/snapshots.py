@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from loopwise.graph.graphdef import files, tensors
 from loopwise.graph.graphdef.attributes import Decoder
+from loopwise.graph.naming import unused
 from loopwise.graph.schema import AttrValue, Proto
 
 RESTORE = "restore_variables"
@@ -23,10 +24,8 @@ def add(graph: Proto, values: Mapping[str, NDArray[Any]]) -> None:
     taken = {node.name for node in graph.node}
 
     def new(name: str, op: str, inputs: list[str], mark: str = "", **attrs: Proto) -> Proto:
-        while name in taken:
-            name += "_"
         attrs[_MARK] = AttrValue(s=mark.encode())
-        return graph.node.add(name=name, op=op, input=inputs, attr=attrs)
+        return graph.node.add(name=unused(name, taken), op=op, input=inputs, attr=attrs)
 
     writes = []
     for handle, value in values.items():

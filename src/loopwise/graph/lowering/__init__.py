@@ -43,6 +43,7 @@ from loopwise.transforms.simplify import simplify
 __all__ = ["add_function"]
 
 MOST_WEIGHT = 2**20
+"""Of a function with all its calls inlined."""
 
 
 def add_function(graph: GraphBuilder, function: Function, arguments: Sequence[Any]) -> list[Output]:

@@ -188,11 +188,6 @@ def _pop(op: Op) -> Value:
     )
 
 
-def _upper_bound(op: Op) -> Value:
-    """Marked, so that a raised graph's lanes can pop together again."""
-    return instruction("Identity", op.operands, Type(INDEX), effect=Effect.READS, _upper_bound=True)
-
-
 RULES: dict[Primitive, instructions.Rule] = {
     ops.undefined: lambda op: ops.zeros(op.results[0].type),
     ops.iota: lambda op: instruction(
@@ -206,5 +201,5 @@ RULES: dict[Primitive, instructions.Rule] = {
     ops.matmul: _matmul,
     derivatives.push: _push,
     derivatives.pop: _pop,
-    derivatives.upper_bound: _upper_bound,
+    derivatives.upper_bound: lambda op: op.operands[0],
 }

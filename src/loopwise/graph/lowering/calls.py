@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 from loopwise import ir, ops
 from loopwise.graph.lowering.batching import Speculator, in_batch
-from loopwise.graph.lowering.instructions import Rule, elementwise, filled
+from loopwise.graph.lowering.instructions import Rule, elementwise, filled, math_op
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.ir import BOOL, INDEX, Callee, Op, Primitive, Region, Type, Value
 from loopwise.ops import Window, derivatives, dims
@@ -33,10 +33,6 @@ _SAME_MEANING = {
 """For a ufunc of floats, the op."""
 
 
-def _apply(name: str, *operands: Value) -> Value:
-    return elementwise(name, operands, operands[0].dtype)
-
-
 def _snapped(rough: Value, exact: Value, applies: Value) -> Value:
     """`exact` where it `applies`, with the slope of `rough`, which is close to it."""
     correction = derivatives.stop_gradient(ops.subtract(exact, rough))
@@ -45,22 +41,22 @@ def _snapped(rough: Value, exact: Value, applies: Value) -> Value:
 
 def _logarithm(base: float, x: Value) -> Value:
     """Exact at the powers of the base."""
-    rough = ops.divide(_apply("Log", x), math.log(base))
+    rough = ops.divide(math_op("Log", x), math.log(base))
     whole = ops.rint(rough)
-    is_power = ops.equal(_apply("Pow", ir.constant(base), whole), x)
+    is_power = ops.equal(math_op("Pow", ir.constant(base), whole), x)
     return _snapped(rough, whole, ops.bitwise_and(is_power, elementwise("IsFinite", [rough], BOOL)))
 
 
 def _cbrt(x: Value) -> Value:
     """A power, and a Newton step for the rounding of its exponent."""
-    root = ops.copysign(_apply("Pow", ops.absolute(x), ir.constant(1 / 3)), x)
+    root = ops.copysign(math_op("Pow", ops.absolute(x), ir.constant(1 / 3)), x)
     step = ops.divide(ops.subtract(ops.divide(x, ops.multiply(root, root)), root), 3)
     return _snapped(root, ops.add(root, step), elementwise("IsFinite", [step], BOOL))
 
 
 def _saturating(name: str, x: Value) -> Value:
     """TensorFlow's error functions give NaN for huge arguments, long after they are constant."""
-    return _apply(name, ops.minimum(ops.maximum(x, -40), 40))
+    return math_op(name, ops.minimum(ops.maximum(x, -40), 40))
 
 
 def _hypot(x: Value, y: Value) -> Value:
@@ -71,11 +67,11 @@ _FORMULAS: dict[str, Callable[..., Value | Sequence[Value]]] = {
     "cbrt": _cbrt,
     "erf": functools.partial(_saturating, "Erf"),
     "erfc": functools.partial(_saturating, "Erfc"),
-    "exp2": lambda x: _apply("Pow", ir.constant(2.0), x),
+    "exp2": lambda x: math_op("Pow", ir.constant(2.0), x),
     "hypot": _hypot,
     "log10": functools.partial(_logarithm, 10.0),
     "log2": functools.partial(_logarithm, 2.0),
-    "sincos": lambda x: [_apply("Sin", x), _apply("Cos", x)],
+    "sincos": lambda x: [math_op("Sin", x), math_op("Cos", x)],
 }
 _WITHOUT_ORIGINAL = ("power", "sincos")
 
@@ -90,7 +86,7 @@ def _call(op: Op) -> Value | Sequence[Value]:
         if name in _FORMULAS:
             return _FORMULAS[name](*op.operands)
     if kind == "i" and name == "power":  # A check has ruled out the exponents that Pow refuses.
-        return _apply("Pow", op.operands[0], ops.maximum(op.operands[1], 0))
+        return math_op("Pow", op.operands[0], ops.maximum(op.operands[1], 0))
     return _inline(_speculated(callee), op.operands, op.results[0].shape)
 
 

@@ -122,6 +122,11 @@ def elementwise(name: str, operands: Sequence[Value], dtype: ir.DType, **attrs: 
     return broadcast(instruction(name, operands, type, effect=Effect.PURE, **attrs), shape)
 
 
+def math_op(name: str, *operands: Value) -> Value:
+    """An `elementwise` instruction whose result has the dtype of its operands."""
+    return elementwise(name, operands, operands[0].dtype)
+
+
 def unbroadcast(x: Value) -> Value:
     sources = *instruction.inputs_of(x, "BroadcastTo")[:1], *instruction.inputs_of(x, "Fill")[1:]
     return sources[0] if sources else x

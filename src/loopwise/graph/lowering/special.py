@@ -10,22 +10,18 @@ import numpy as np
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
-from loopwise.graph.lowering.instructions import Rule, elementwise
+from loopwise.graph.lowering.instructions import Rule, math_op
 from loopwise.ir import Message, Op, Primitive, Value, current
 
 
-def _apply(name: str, *operands: Value) -> Value:
-    return elementwise(name, operands, operands[0].dtype)
-
-
 def _of_second_kind(name: str, x: Value) -> Value:
-    return ops.select(ops.less(x, 0), np.nan, _apply(name, x))
+    return ops.select(ops.less(x, 0), np.nan, math_op(name, x))
 
 
 def _dawson(x: Value) -> Value:
     """TensorFlow's loses the sign of a huge argument."""
     is_negative = ops.less(x, 0)
-    size = _apply("Dawsn", ops.select(is_negative, ops.negative(x), x))
+    size = math_op("Dawsn", ops.select(is_negative, ops.negative(x), x))
     return ops.select(is_negative, ops.negative(size), size)
 
 
@@ -33,12 +29,12 @@ def _exponential_integral(x: Value) -> Value:
     error = UnsupportedError("A graph has `expi` only for arguments that are not negative.")
     message = Message(error.cause, lambda _: error, current().location, is_refusal=True)
     ops.check(ops.all_true(ops.invert(ops.less(x, 0))), message)
-    return ops.select(ops.equal(x, np.inf), x, _apply("Expint", x))
+    return ops.select(ops.equal(x, np.inf), x, math_op("Expint", x))
 
 
 def _zeta(s: Value, q: Value) -> Value:
     is_pole = ops.bitwise_and(ops.less_equal(q, 0), ops.equal(q, ops.floor(q)))
-    return ops.select(ops.bitwise_and(is_pole, ops.less(1, s)), np.inf, _apply("Zeta", s, q))
+    return ops.select(ops.bitwise_and(is_pole, ops.less(1, s)), np.inf, math_op("Zeta", s, q))
 
 
 _FORMULAS: dict[str, Callable[..., Value | Sequence[Value]]] = {
@@ -49,8 +45,8 @@ _FORMULAS: dict[str, Callable[..., Value | Sequence[Value]]] = {
     "_zeta": _zeta,
     "dawsn": _dawson,
     "expi": _exponential_integral,
-    "fresnel": lambda x: [_apply("FresnelSin", x), _apply("FresnelCos", x)],
-    "spence": functools.partial(_apply, "Spence"),
+    "fresnel": lambda x: [math_op("FresnelSin", x), math_op("FresnelCos", x)],
+    "spence": functools.partial(math_op, "Spence"),
 }
 
 

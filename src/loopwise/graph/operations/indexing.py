@@ -12,6 +12,7 @@ from loopwise.library.arrays.axes import at
 from loopwise.library.intrinsics import Array, is_static, static
 
 MOST_AXES = 32
+"""The longest vector that is taken for a shape."""
 
 
 @operation("Gather", "Tparams Tindices -> Tparams")

@@ -130,8 +130,10 @@ def in_top_k(scores: Array, targets: Array, k: Array) -> Array:
 
 
 def _bound(side: Any, rows: Array, values: Array, *, out_type: Any) -> Array:
+    if len(rows) != len(values):
+        raise ValueError(f"cannot search {len(rows)} rows for {len(values)} rows of values")
     result = np.zeros(values.shape, out_type)
-    for k in range(max(len(rows), len(values))):
+    for k in range(len(rows)):
         result[k] = np.searchsorted(rows[k], values[k], side)
     return result
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from loopwise.graph import philox
 from loopwise.graph.operations.arguments import INT32, INT64, integers
@@ -87,7 +87,7 @@ def _poisson(stretches: _Stretches, rate: Array) -> Array:
         is_sure = (margin >= 0.07) & (v <= 0.9277 - 3.6224 / (b - 2))
         is_possible = (k >= 0) & ((margin >= 0.013) | (v <= margin))
         height = np.log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (margin * margin) + b))
-        is_below = height <= -rate + k * np.log(rate) - special.gammaln(k + 1)
+        is_below = height <= -rate + k * np.log(rate) - scipy.special.gammaln(k + 1)
         is_kept = pending & (is_sure | (is_possible & is_below))
         counts, pending = np.where(is_kept, k, counts), pending & ~is_kept
     return counts

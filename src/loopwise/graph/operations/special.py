@@ -1,10 +1,9 @@
 """Special functions. They are SciPy's, but with TensorFlow's values outside their domains."""
 
-import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+import scipy  # It imports `special` only when that is used.
 
 from loopwise.api.derivatives import jvp, stop_gradient
 from loopwise.graph.operations.arguments import BINARY, UNARY
@@ -12,15 +11,8 @@ from loopwise.graph.operations.registry import declare_all, operation
 from loopwise.library.intrinsics import Array
 
 
-@functools.cache
-def _scipy_function(name: str) -> Any:
-    import scipy.special
-
-    return getattr(scipy.special, name)
-
-
 def _special(name: str) -> Callable[..., Array]:
-    return lambda *operands: _scipy_function(name)(*operands).astype(operands[0].dtype)
+    return lambda *operands: getattr(scipy.special, name)(*operands).astype(operands[0].dtype)
 
 
 def _of_second_kind(name: str) -> Callable[..., Array]:
@@ -38,8 +30,8 @@ declare_all(UNARY, BesselI1=_special("i1"), BesselI1e=_special("i1e"), BesselJ1=
 declare_all(UNARY, BesselK0=_of_second_kind("k0"), BesselK0e=_of_second_kind("k0e"))
 declare_all(UNARY, BesselK1=_of_second_kind("k1"), BesselK1e=_of_second_kind("k1e"))
 declare_all(UNARY, BesselY0=_of_second_kind("y0"), BesselY1=_of_second_kind("y1"))
-declare_all(UNARY, FresnelSin=lambda x: _scipy_function("fresnel")(x)[0].astype(x.dtype))
-declare_all(UNARY, FresnelCos=lambda x: _scipy_function("fresnel")(x)[1].astype(x.dtype))
+declare_all(UNARY, FresnelSin=lambda x: scipy.special.fresnel(x)[0].astype(x.dtype))
+declare_all(UNARY, FresnelCos=lambda x: scipy.special.fresnel(x)[1].astype(x.dtype))
 
 
 def _positive(parameter: Array) -> Array:
@@ -79,5 +71,5 @@ def polygamma(n: Array, x: Array) -> Array:
 @operation("IgammaGradA", BINARY)
 def igamma_slope(a: Array, x: Array) -> Array:
     """The slope of `Igamma` in `a`."""
-    _, slope = jvp(_scipy_function("gammainc"), (a, x), (np.ones_like(a), np.zeros_like(x)))
+    _, slope = jvp(scipy.special.gammainc, (a, x), (np.ones_like(a), np.zeros_like(x)))
     return np.where(x == 0, 0, np.where(a > 0, slope, np.nan)).astype(a.dtype)

@@ -66,6 +66,17 @@ class Trie(NamedTuple):
                 yield start + slot, child
 
 
+def unwritten_shape(*hints: PartialShape) -> Integers:
+    """The shape of an element that was never written. Each length is the first that is given."""
+    shapes = [shape for shape in hints if shape is not None]
+    if len({*map(len, shapes)}) > 1:
+        raise ValueError(f"an element cannot have all of the shapes {shapes}")
+    sizes = [[n for n in axis if n is not None] for axis in zip(*shapes, strict=True)]
+    if not shapes or not all(sizes):
+        raise ValueError("the shape of an element that was never written is not known")
+    return tuple(axis[0] for axis in sizes)
+
+
 class Storage:
     """A sequence of arrays that threads may write. An element never written reads as zeros.
 
@@ -165,12 +176,7 @@ class Storage:
         return total.copy()
 
     def _known_shape(self, hint: PartialShape) -> Integers:
-        """The shape of an element that was never written."""
-        shapes = [shape for shape in (self.shape, hint, self._last_shape) if shape is not None]
-        sizes = [[n for n in axis if n is not None] for axis in zip(*shapes, strict=True)]
-        if not shapes or not all(sizes):
-            raise ValueError("the shape of an element that was never written is not known")
-        return tuple(axis[0] for axis in sizes)
+        return unwritten_shape(self.shape, hint, self._last_shape)
 
     def _zeros(self, shape: Integers) -> Array:
         if not isinstance(self.dtype, np.dtype):

@@ -16,11 +16,12 @@ from loopwise.driver.compiled import Compiled
 from loopwise.driver.options import Options
 from loopwise.errors import UnsupportedError
 from loopwise.graph import philox, state
+from loopwise.graph.importing import Subgraph
 from loopwise.graph.nodes import Node, Output
 from loopwise.graph.plan import Plan
 from loopwise.graph.raising import deferred
-from loopwise.graph.raising.function import RaisedGraph, argument, run_on_state
-from loopwise.graph.raising.storage import native
+from loopwise.graph.raising.function import RaisedGraph, argument, check_count, run_on_state
+from loopwise.graph.raising.natives import native
 from loopwise.graph.state import Store
 
 
@@ -44,7 +45,8 @@ class StatefulGraph(RaisedGraph):
             if built:
                 return deferred.stream(built, self.seeds[name])
             return frontend.call(philox.from_key, frontend.fresh_key(self.generators[name]))
-        if built is holder.graph and holder.op == state.HANDLE:
+        is_own = isinstance(built, Subgraph) and holder.graph in built._lineage()
+        if is_own and holder.op == state.HANDLE:
             return deferred.read(holder)
         return frontend.read_outside(self.store.entry(name), "value", f"The variable {name!r}")
 
@@ -72,9 +74,7 @@ def refused_write(name: str) -> UnsupportedError:
 
 @native
 def _call(graph: StatefulGraph, /, *args: Any) -> tuple[Any, ...]:
-    if len(args) != len(graph.feeds):
-        names = ", ".join(x.name for x in graph.feeds)
-        raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
+    check_count(graph.feeds, args)
     edges, fed = [], {}
     for feed, x in zip(graph.feeds, args, strict=True):
         if handle := state.variable_of(feed):

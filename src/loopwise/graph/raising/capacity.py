@@ -1,10 +1,14 @@
 """Room for the containers that grow: stacks, lists and tensor arrays of dynamic size.
 
-An array in the IR cannot grow, so the program first runs without them, only to count. That pass is
-traced like any other, except that a container which has no room yet stores nothing, and gives an
-`unknown` when read. All that the counts do not need is then dropped, which often leaves just a
-constant. A count that needs an `unknown` is left to another pass, when the containers that were
-counted in this one work. One whose own elements decide how far it grows is refused.
+They are not unbounded arrays, since `gradients` lowers what is raised here to nodes again. A graph
+has no form for a write to an unbounded array but a copy of it, whereas an array with room for all
+its rows can become a tensor list.
+
+So the program first runs without the containers, only to count. That pass is traced like any other,
+except that a container which has no room yet stores nothing, and gives an `unknown` when read. All
+that the counts do not need is then dropped, which often leaves just a constant. A count that needs
+an `unknown` is left to another pass, when the containers that were counted in this one work. One
+whose own elements decide how far it grows is refused.
 
 Where the lengths of the elements differ, the greatest of those are counted too.
 """

@@ -19,8 +19,8 @@ from loopwise.graph.plan import PLACEHOLDERS, Plan
 from loopwise.graph.raising import structure
 from loopwise.graph.raising.actions import refusal
 from loopwise.graph.raising.capacity import Capacities, with_room
+from loopwise.graph.raising.natives import native, value_of
 from loopwise.graph.raising.state import TracedState
-from loopwise.graph.raising.storage import native, value_of
 from loopwise.graph.raising.tracer import Tracer, blaming
 from loopwise.graph.values import Opaque, PartialShape, known_lengths, may_equal
 from loopwise.ir import Value
@@ -75,9 +75,7 @@ def run_on_state(raised: RaisedGraph, /, *args: Any) -> tuple[tuple[Any, ...], d
     count = len(args) - len(raised.holders)
     args, held = args[:count], zip(raised.holders, args[count:], strict=True)
     start = {name: None if x is None else _pinned(value_of(x)) for name, x in held}
-    if len(args) != len(raised.inputs):
-        names = ", ".join(x.name for x in raised.inputs)
-        raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
+    check_count(raised.inputs, args)
     given = {structure.fed(x): argument(x, y) for x, y in zip(raised.inputs, args, strict=True)}
 
     def run(capacities: Capacities) -> tuple[list[Any], dict[str, Value]]:
@@ -91,6 +89,12 @@ def run_on_state(raised: RaisedGraph, /, *args: Any) -> tuple[tuple[Any, ...], d
             raise refusal(fetch.node, "It is fetched, but is not an array of numbers.")
     changes = frontend.track({name: frontend.result(x) for name, x in changed.items()})
     return tuple(map(frontend.result, results)), changes
+
+
+def check_count(feeds: Sequence[Output], args: Sequence[Any]) -> None:
+    if len(args) != len(feeds):
+        names = ", ".join(x.name for x in feeds)
+        raise TypeError(f"expected one argument for each feed ({names}), but got {len(args)}")
 
 
 def _pinned(x: Value) -> Value:

@@ -8,7 +8,7 @@ from loopwise.errors import UnsupportedError
 from loopwise.frontend import Poison, Slot
 from loopwise.graph.operations.variables import no_value
 from loopwise.graph.raising.actions import ADVICE
-from loopwise.graph.raising.storage import native, value_of
+from loopwise.graph.raising.natives import native, value_of
 from loopwise.ir import Value
 
 

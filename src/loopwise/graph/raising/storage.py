@@ -11,35 +11,25 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from loopwise import frontend, ir, ops
 from loopwise.errors import UnsupportedError
 from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph.nodes import Node
+from loopwise.graph.operations.storage import unwritten_shape
 from loopwise.graph.plan import describe
 from loopwise.graph.raising.capacity import Capacities, unknown
 from loopwise.graph.raising.forms import EMPTY, Repeated, Snapshot, is_same, refit
+from loopwise.graph.raising.natives import native, value_of
 from loopwise.graph.values import PartialShape, known_lengths
 from loopwise.ir import INDEX, Dim, DType, Shape, Value
 from loopwise.ops import Window, dims
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 STACKS = {"EmptyTensorList", "Stack", "StackV2"}
 """The containers that start empty, and so may be padded."""
 REPEATED_SIZE = 32
 """The largest constant that is not stored while it is all that has been pushed."""
-
-
-def native(function: Function) -> Function:
-    """Have the front end call `function` as it stands, on its stand-ins."""
-    frontend.native(f"{function.__module__}.{function.__qualname__}")(function)
-    return function
-
-
-def value_of(x: Any, dtype: DType | None = None) -> Value:
-    return frontend.as_value(frontend.as_operand(x), dtype)
 
 
 class TracedStorage:
@@ -111,11 +101,7 @@ class TracedStorage:
         for storage in filter(None, (self, self._primal)):
             if (written := storage.contents.element_shape) is not None:
                 return written
-        partial = [shape for shape in (self.shape, _partial(hint)) if shape is not None]
-        sizes = [[n for n in axis if n is not None] for axis in zip(*partial, strict=False)]
-        if not partial or not all(sizes):
-            frontend.fail(ValueError("the shape of an element that was never written is not known"))
-        return tuple(axis[0] for axis in sizes)
+        return frontend.attempt(unwritten_shape, self.shape, _partial(hint))
 
     # Writing
 

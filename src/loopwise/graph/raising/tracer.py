@@ -14,7 +14,7 @@ from loopwise.frontend import DEAD, Poison, Slot
 from loopwise.graph import origins, state
 from loopwise.graph.nodes import Node
 from loopwise.graph.operations.registry import OPERATIONS
-from loopwise.graph.plan import describe
+from loopwise.graph.plan import describe, failure
 from loopwise.graph.raising import actions, control, variants
 from loopwise.graph.raising.actions import Action, Condition, Variable, refusal
 from loopwise.graph.raising.capacity import Capacities
@@ -46,9 +46,7 @@ def _named(name: str, error: BaseException) -> BaseException:
     if isinstance(error, UnsupportedError):
         error.cause = f"{name}: {error.cause}"
         return error
-    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-    named: BaseException = kind(f"{name}: {error}")
-    return named
+    return failure(name, error)
 
 
 class Tracer:

@@ -17,7 +17,8 @@ from loopwise.graph.nodes import Node
 from loopwise.graph.raising import forms
 from loopwise.graph.raising.capacity import Capacities, unknown
 from loopwise.graph.raising.forms import Components, Snapshot
-from loopwise.graph.raising.storage import TracedStorage, native, new_slot, value_of
+from loopwise.graph.raising.natives import native, value_of
+from loopwise.graph.raising.storage import TracedStorage, new_slot
 from loopwise.graph.values import Opaque
 from loopwise.ir import Value
 

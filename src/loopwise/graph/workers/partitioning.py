@@ -25,15 +25,15 @@ import numpy as np
 
 from loopwise.collector import collection_paused
 from loopwise.errors import UnsupportedError
+from loopwise.graph.naming import unused
 from loopwise.graph.nodes import Network, Node, Output, TensorShape
 from loopwise.graph.plan import PLACEHOLDERS, Frame, Plan, plan
 from loopwise.graph.transfers import RECEIVE, SEND, Channel
 from loopwise.graph.values import ElementType
 from loopwise.graph.workers.placement import FOLLOWERS, place
+from loopwise.ir import BOOL
 
 G = TypeVar("G", bound=Network)
-
-BOOL = np.dtype(bool)
 
 
 def partition(graph: G, wanted: Sequence[Node]) -> dict[str, G]:
@@ -134,9 +134,7 @@ class Partitions(Generic[G]):
     def _cut(self, original: Output | Node, x: Output, frame: Frame, device: str) -> None:
         """Send `x`, which is in `frame`, to `device`, where it will stand for `original`."""
         name, home = self._names.new(f"{x.node.name}/Send"), x.node.device
-        edge: dict[str, Any] = Channel(home, device, name)._asdict() | {
-            "send_device_incarnation": 1
-        }
+        edge = {**Channel(home, device, name)._asdict(), "send_device_incarnation": 1}
         send = self.graphs[home]._insert(name, SEND, {"T": x.dtype, **edge}, home)
         receive = self._add(f"{x.node.name}/Recv", RECEIVE, device, tensor_type=x.dtype, **edge)
         send.inputs, receive.shapes = [x], _stated_shapes(x)
@@ -186,7 +184,7 @@ class _Names:
         self._unclaimed = {x.name for x in nodes}
         edges = (str(x.attrs["tensor_name"]) for x in nodes if x.op in (SEND, RECEIVE))
         self._taken = {*self._unclaimed, *edges}
-        self._repeats: Counter[str] = Counter()
+        self._numbers: Counter[str] = Counter()
 
     def own(self, name: str) -> str:
         """For a copy of the node of this name. The first gets the name itself."""
@@ -196,11 +194,7 @@ class _Names:
         return self.new(name)
 
     def new(self, name: str) -> str:
-        unique = name
-        while unique in self._taken:
-            self._repeats[name] += 1
-            unique = f"{name}_{self._repeats[name]}"
-        self._taken.add(unique)
+        self._taken.add(unique := unused(name, self._taken, self._numbers))
         return unique
 
 
