@@ -331,3 +331,15 @@ def test_the_defaults_of_a_named_tuple():
     ]
     assert_sees(lambda x: Point(x).table[1] * x + Point(x=x).y, edits)
     assert_sees(lambda x: Shifted(x).x * Shifted(x).y, edits)
+
+
+@pytest.mark.parametrize("attribute", ["__defaults__", "__kwdefaults__"])
+def test_a_default_that_is_taken_away_is_missing(attribute):
+    def fn(x, a=2.0, *, b=3.0):
+        return x * a + b
+
+    compiled = lw.jit(fn)
+    assert compiled(1.0) == 5
+    setattr(fn, attribute, None)
+    with pytest.raises(TypeError, match="missing 1 required"):
+        compiled(1.0)

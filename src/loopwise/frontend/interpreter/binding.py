@@ -29,7 +29,7 @@ def bind(
     given = dict(zip(reversed(named), reversed(positional or ()), strict=False), **keywords or {})
     surplus = (len(args) > len(named) and not spec.vararg) or (left and not spec.kwarg)
     if twice or surplus or not given.keys() >= set(missing):
-        _misfit(syntax, name, args, kwargs)
+        _misfit(syntax, defaults, name, args, kwargs)
     if spec.vararg:
         bound[spec.vararg.arg] = tuple(args[len(named) :])
     if spec.kwarg:
@@ -37,14 +37,16 @@ def bind(
     return bound | {x: given[x] for x in missing}
 
 
-def _misfit(syntax: Syntax, name: str | None, args: Args, kwargs: Keywords) -> None:
+def _misfit(
+    syntax: Syntax, defaults: Defaults, name: str | None, args: Args, kwargs: Keywords
+) -> None:
     """Fail as Python does, by calling an empty function with the same name and parameters."""
-    spec, nothing = copy.copy(syntax.arguments), ast.Constant(None)
-    spec.defaults = [nothing for _ in spec.defaults]
-    spec.kw_defaults = [default and nothing for default in spec.kw_defaults]
-    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(spec, nothing)))
+    spec, (positional, keywords) = copy.copy(syntax.arguments), defaults()
+    spec.defaults, spec.kw_defaults = [], [None] * len(spec.kwonlyargs)
+    tree = ast.fix_missing_locations(ast.Expression(ast.Lambda(spec, ast.Constant(None))))
     stub = eval(compile(tree, "<signature>", "eval"))
     stub.__qualname__ = name or "its compiled form"
+    stub.__defaults__, stub.__kwdefaults__ = tuple(positional or ()), dict(keywords or {})
     try:
         stub(*args, **kwargs)
     except TypeError as error:
