@@ -111,10 +111,16 @@ def has_attributes(kind: type) -> bool:
 
 def nest_contents(x: Any) -> Contents | None:
     """As `contents`, for what arguments and results may be nested in."""
-    is_nest = isinstance(x, tuple | list | dict | slice | types.SimpleNamespace)
-    if hasattr(type(x), "n_sequence_fields"):  # Such as `sys.version_info`: it cannot be rebuilt.
-        return None
-    return contents(x) if is_nest or dataclasses.is_dataclass(type(x)) else None
+    kind: type = type(x)
+    return contents(x) if _is_nest(kind) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_nest(kind: type) -> bool:
+    if hasattr(kind, "n_sequence_fields"):  # Such as `sys.version_info`: it cannot be rebuilt.
+        return False
+    is_container = issubclass(kind, tuple | list | dict | slice | types.SimpleNamespace)
+    return is_container or dataclasses.is_dataclass(kind)
 
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:

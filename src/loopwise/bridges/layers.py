@@ -40,7 +40,8 @@ class Layer(Portable, abc.ABC):
         constants, operands = self._separate(args, kwargs)
         invocation = Invocation(constants, self._compiled._options)
         stage = functools.partial(stages.called, self._compiled)
-        results = self._apply(Operation(invocation, stage), operands)
+        operation = Operation(invocation, stage, (stages.called, self._compiled._key))
+        results = self._apply(operation, operands)
         return stages.filled(invocation.result, results)
 
     def _separate(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, list[Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -68,10 +68,12 @@ class Invocation:
             )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Operation:
     invocation: Invocation
     stage: functools.partial[Any]
+    key: Hashable
+    """Under which its compilations are kept."""
     tangents_of: tuple[Operation, Block] | None = None
     """What it is the forward derivative of, if it is one."""
 
@@ -85,23 +87,26 @@ class Operation:
 
     def mapped(self, axes: Sequence[int | None]) -> Operation:
         """Each result has the examples along its first axis."""
-        stage = functools.partial(stages.mapped, self.stage, tuple(axes))
-        return Operation(self.invocation, stage)
+        return self._under(stages.mapped, axes)
 
     def tangents(self, block: Block) -> Operation:
-        stage = functools.partial(stages.tangents, self.stage, tuple(block))
-        return Operation(self.invocation, stage, (self, block))
+        made = self._under(stages.tangents, block)
+        made.tangents_of = self, block
+        return made
 
     def cotangents(self, block: Block) -> Operation:
-        stage = functools.partial(stages.cotangents, self.stage, tuple(block))
-        return Operation(self.invocation, stage)
+        return self._under(stages.cotangents, block)
+
+    def _under(self, outer: Callable[..., Any], settings: Sequence[Any]) -> Operation:
+        stage = functools.partial(outer, self.stage, tuple(settings))
+        return Operation(self.invocation, stage, (outer, self.key))
 
     def run(self, operands: Sequence[Array], destinations: Sequence[Array] = ()) -> list[Array]:
         """Those results that are built in the `destinations` are these very arrays."""
         invocation, options = self.invocation, self.invocation.options
         call = self._call(tuple(x if x.ndim else x[()] for x in operands))
         invocation.require_unchanged()
-        translation, runner, arguments = dispatch.prepare(self._key, *call, options)
+        translation, runner, arguments = dispatch.prepare(self.key, *call, options)
         _require_repeatable(translation)
         result = translation.assemble(runner(arguments, options.building_in(destinations)))
         invocation.require_unchanged()  # Other threads have gone on meanwhile.
@@ -118,7 +123,7 @@ class Operation:
         """The types of the results, for runs that are to come later."""
         call = self._call(tuple(_Abstract(*x) for x in operands))
         self.invocation.require_unchanged()
-        translation, arguments = dispatch.translated(self._key, *call)
+        translation, arguments = dispatch.translated(self.key, *call)
         _require_repeatable(translation)
         body = translation.function.body
         if not body.results:
@@ -135,10 +140,6 @@ class Operation:
         self.invocation.record(result, translation, call)
         self.invocation.watch(_CHANGED_SINCE_TRACE)
         return [ArrayType(x.shape, x.dtype) for x in map(_numeric, stages.data_of(result))]
-
-    @functools.cached_property
-    def _key(self) -> Any:
-        return dispatch.identity(self.stage)
 
     def _call(self, args: tuple[Any, ...]) -> dispatch.Call:
         return self.stage, args, {"constants": self.invocation.constants}

@@ -33,7 +33,7 @@ class Snapshot:
         if values is None:
             return None
         operands = {*map(id, self._call[1])}
-        return [np.ravel(x).view(np.uint8).data for x in values if id(x) not in operands]
+        return [np.ascontiguousarray(x).data for x in values if id(x) not in operands]
 
     def _program_and_values(self) -> list[Any]:
         """For a function that has no guards. A new history gives the same program each time."""
