@@ -16,8 +16,7 @@ from loopwise.driver import split
 from loopwise.driver.options import Options
 from loopwise.driver.pipeline import Runner
 from loopwise.ir import Function
-from loopwise.transforms.outlining.outline import Work
-from loopwise.transforms.silencing import refuse_answers
+from loopwise.transforms.outlining.outline import Work, refuse_answers
 
 SMALL_BYTES = 2**12
 """A shared array up to this size goes with every shard."""

@@ -24,8 +24,7 @@ from loopwise.driver.split import Place, Split, has_work_to_move, report
 from loopwise.errors import UnsupportedError
 from loopwise.ir import DType, Function
 from loopwise.transforms.lower import Convention
-from loopwise.transforms.outlining.outline import Cut, Work
-from loopwise.transforms.silencing import refuse_answers
+from loopwise.transforms.outlining.outline import Cut, Work, refuse_answers
 
 
 def ptx(function: Function, options: Options) -> str:

@@ -28,6 +28,7 @@ from loopwise.interop.generators import Undrawn
 from loopwise.interop.symbolic import Symbolic
 from loopwise.ir import EscapeError, Function, Op, Region, Value
 from loopwise.transforms.simplify import simplify
+from loopwise.transforms.sizes import is_small
 from loopwise.transforms.tallies.fusing import fuse_sums
 
 COPIED = 32
@@ -197,7 +198,7 @@ def _copies_in_loops(function: Function) -> Iterator[Op]:
     """The branches that only choose between long arrays, in each trip of a loop."""
     loops = (op for op in function.body.reach() if ir.is_loop(op))
     for op in (x for loop in loops for x in loop.regions[1].walk() if x.primitive is ops.cond):
-        is_long = any((ir.static_size(x.shape) or COPIED + 1) > COPIED for x in op.results)
+        is_long = not all(is_small(x.shape, COPIED) for x in op.results)
         if is_long and not any(region.ops for region in op.regions):
             yield op
 

@@ -132,8 +132,8 @@ class While(_Matching):
 
     `test` maps the state to a boolean and a new state. If the boolean is false, that state is the
     result; otherwise `body` maps it to the state for the next `test`. `max_trips` is a bound that
-    is known to hold, not a limit. `library` marks a loop that the user did not write, and
-    `rare` one that few examples reach.
+    is known to hold, not a limit. `library` marks a loop that the user did not write, `rare` one
+    that few examples reach, and `brief` one that leaves polling to the code around it.
 
     A lowered loop with a count may be marked `any_order`: its trips can run in any order, if the
     state that each leaves is put together by `combine`. With a `width`, so many run at once.
@@ -417,6 +417,8 @@ def must_run(op: Op) -> bool:
 
 
 class Reporting(Primitive):
+    """One that Python may hear from."""
+
     def infer(self, op: Op) -> Sequence[Type]:
         return []
 

@@ -10,23 +10,12 @@ from typing import Any
 
 from loopwise import ir
 from loopwise.ir import BOOL, INDEX, Effect, Op, Region, Type, Value
-from loopwise.ops.memory import Lowered
+from loopwise.ops.memory import Instruction
 
 
-class GangOp(Lowered):
-    def __init__(self, name: str, effect: Effect, *results: Type) -> None:
-        super().__init__(name)
-        self._effect = effect
-        self._results = results
-
+class GangOp(Instruction):
     def __call__(self, *operands: Value, **attrs: Any) -> Sequence[Value]:
         return ir.current().emit(self, operands, **attrs)
-
-    def infer(self, op: Op) -> Sequence[Type]:
-        return self._results
-
-    def effect(self, op: Op) -> Effect:
-        return self._effect
 
 
 class _Shelf(GangOp):

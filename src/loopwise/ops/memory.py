@@ -31,6 +31,21 @@ class Lowered(Primitive):
     """One that only a lowered function has."""
 
 
+class Instruction(Lowered):
+    """One with a fixed effect. The types of its results are fixed too, unless it infers them."""
+
+    def __init__(self, name: str, effect: Effect, *results: Type) -> None:
+        super().__init__(name)
+        self._effect = effect
+        self._results = results
+
+    def infer(self, op: Op) -> Sequence[Type]:
+        return self._results
+
+    def effect(self, op: Op) -> Effect:
+        return self._effect
+
+
 def buffer_type(dtype: DType) -> Type:
     return Type(dtype, (ir.MAX_LENGTH,))
 
@@ -51,7 +66,7 @@ class Allocate(Lowered):
         return Effect.ACTS if "output" in op.attrs else Effect.READS
 
 
-class Growable(Lowered):
+class Growable(Instruction):
     """A buffer with no room yet."""
 
     def __call__(self, dtype: DType) -> Value:
@@ -60,11 +75,8 @@ class Growable(Lowered):
     def infer(self, op: Op) -> Sequence[Type]:
         return [buffer_type(op.attrs["dtype"])]
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.READS
 
-
-class Reserve(Lowered):
+class Reserve(Instruction):
     """Give a `growable` buffer room for so many elements. It keeps those that it has."""
 
     def __call__(self, buffer: Value, count: Dim) -> None:
@@ -74,24 +86,15 @@ class Reserve(Lowered):
         self.require(op.operands[0].made_by(growable), "a growable buffer")
         return []
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.WRITES
 
-
-class Room(Lowered):
+class Room(Instruction):
     """How many elements a `growable` buffer has room for. It is the same for a whole gang."""
 
     def __call__(self, buffer: Value) -> Value:
         return ir.current().emit(self, [buffer])[0]
 
-    def infer(self, op: Op) -> Sequence[Type]:
-        return [Type(INDEX)]
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.READS
-
-
-class Within(Lowered):
+class Within(Instruction):
     """The rest of a buffer from a position on, as a buffer that can be written."""
 
     def __call__(self, buffer: Value, position: Dim) -> Value:
@@ -100,11 +103,8 @@ class Within(Lowered):
     def infer(self, op: Op) -> Sequence[Type]:
         return [op.operands[0].type]
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.ACTS
 
-
-class TapeBlock(Lowered):
+class TapeBlock(Instruction):
     """Adds so many elements to a tape, or takes them off, and gives them as a buffer.
 
     The count is the same in all lanes. The buffer lasts until the next block is added.
@@ -115,9 +115,6 @@ class TapeBlock(Lowered):
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [buffer_type(op.operands[0].dtype)]
-
-    def effect(self, op: Op) -> Effect:
-        return Effect.WRITES
 
 
 class Load(Lowered):
@@ -138,7 +135,7 @@ class Load(Lowered):
         return [ir.constant(table[position])]
 
 
-class Store(Lowered):
+class Store(Instruction):
     def __call__(self, buffer: Value, position: Dim, value: Value) -> None:
         ir.current().emit(self, [buffer, as_value(position), value])
 
@@ -148,11 +145,8 @@ class Store(Lowered):
         self.require(value.type == Type(buffer.dtype), "a scalar of the buffer's dtype")
         return []
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.WRITES
 
-
-class LoadRun(Lowered):
+class LoadRun(Instruction):
     """Adjacent elements of a buffer that lanes share, as many as a power of two."""
 
     def __call__(self, buffer: Value, position: Dim, length: int) -> Sequence[Value]:
@@ -161,45 +155,24 @@ class LoadRun(Lowered):
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(op.operands[0].dtype)] * int(op.attrs["length"])
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.READS
 
-
-class StoreRun(Lowered):
+class StoreRun(Instruction):
     def __call__(self, buffer: Value, position: Dim, values: Sequence[Value]) -> None:
         ir.current().emit(self, [buffer, as_value(position), *values])
 
-    def infer(self, op: Op) -> Sequence[Type]:
-        return []
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.WRITES
-
-
-class Send(Lowered):
+class Send(Instruction):
     """A lowered `notify`, `foreign` or failed `check`. It takes real scalars and buffers."""
 
     def __call__(self, message: Message, values: Sequence[Value]) -> None:
         ir.current().emit(self, values, message=message)
 
-    def infer(self, op: Op) -> Sequence[Type]:
-        return []
 
-    def effect(self, op: Op) -> Effect:
-        return Effect.ACTS
-
-
-class Seldom(Lowered):
+class Seldom(Instruction):
     """Does nothing, in a branch that few examples take."""
 
     def __call__(self) -> None:
         ir.current().emit(self, [])
-
-    def infer(self, op: Op) -> Sequence[Type]:
-        return []
-
-    def effect(self, op: Op) -> Effect:
-        return Effect.ACTS
 
 
 class Launch(Lowered, Structured):
@@ -242,7 +215,7 @@ class Matrix(NamedTuple):
     transposed: bool
 
 
-class Gemm(Lowered):
+class Gemm(Instruction):
     """`c = a @ b` by BLAS, for the sizes (rows, inner, columns)."""
 
     def __call__(self, c: Matrix, a: Matrix, b: Matrix, sizes: Shape) -> None:
@@ -250,12 +223,6 @@ class Gemm(Lowered):
         ir.current().emit(
             self, [*parts, *map(as_value, sizes)], transposed=(a.transposed, b.transposed)
         )
-
-    def infer(self, op: Op) -> Sequence[Type]:
-        return []
-
-    def effect(self, op: Op) -> Effect:
-        return Effect.WRITES
 
 
 class Span(NamedTuple):
@@ -268,7 +235,7 @@ class Span(NamedTuple):
     """A buffer where one lane's elements can lie apart from the others', if they have to."""
 
 
-class CallRoutine(Lowered):
+class CallRoutine(Instruction):
     """A lowered `routine`, on a span for each option and operand, and then any sizes that it takes.
 
     `codes` are the dtypes of the operands.
@@ -288,34 +255,28 @@ class CallRoutine(Lowered):
         routine, (spans, _) = op.attrs["routine"], self.parts(op, op.operands)
         return [spans[len(routine.options) + k].buffer for k in routine.written]
 
-    def infer(self, op: Op) -> Sequence[Type]:
-        return []
-
-    def effect(self, op: Op) -> Effect:
-        return Effect.WRITES
-
     def cost(self, op: Op) -> float:
         return 2000
 
 
-call_routine = CallRoutine("call_routine")
+call_routine = CallRoutine("call_routine", Effect.WRITES)
 launch = Launch("launch")
 invoke = Invoke("invoke")
-gemm = Gemm("gemm")
+gemm = Gemm("gemm", Effect.WRITES)
 allocate = Allocate("allocate")
-growable = Growable("growable")
-room = Room("room")
-reserve = Reserve("reserve")
-within = Within("within")
-push_block = TapeBlock("push_block")
-pop_block = TapeBlock("pop_block")
+growable = Growable("growable", Effect.READS)
+room = Room("room", Effect.READS, Type(INDEX))
+reserve = Reserve("reserve", Effect.WRITES)
+within = Within("within", Effect.ACTS)
+push_block = TapeBlock("push_block", Effect.WRITES)
+pop_block = TapeBlock("pop_block", Effect.WRITES)
 load = Load("load")
-store = Store("store")
-load_run = LoadRun("load_run")
-store_run = StoreRun("store_run")
-seldom = Seldom("seldom")
-send = Send("send")
-fail = Send("fail")
+store = Store("store", Effect.WRITES)
+load_run = LoadRun("load_run", Effect.READS)
+store_run = StoreRun("store_run", Effect.WRITES)
+seldom = Seldom("seldom", Effect.ACTS)
+send = Send("send", Effect.ACTS)
+fail = Send("fail", Effect.ACTS)
 
 
 def sends(body: Region) -> bool:

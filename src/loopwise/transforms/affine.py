@@ -5,9 +5,26 @@ from typing import TypeAlias
 
 from loopwise import ops
 from loopwise.ir import INDEX, Op, Region, Value
+from loopwise.ops.elementwise import is_number
 
 Terms: TypeAlias = Counter[Value | None]
 """The multiple of each value. That of None is the constant."""
+
+
+def limit_of(loop: Op) -> Value | None:
+    """The limit, if all that a loop tests is that a counter is below it.
+
+    The counter is the first part of the state, and goes up by one.
+    """
+    test, body = loop.regions
+    comparison = test.results[0].made_by(ops.less)
+    only_compares = test.ops == [comparison] and test.results[1:] == test.params
+    if not (comparison and only_compares and body.params):
+        return None
+    (counter, limit), step = comparison.operands, body.results[0].made_by(ops.add)
+    goes_up = step and step.operands[0] is body.params[0] and is_number(step.operands[1], 1)
+    is_counter = counter is test.params[0] and counter.dtype == INDEX and goes_up
+    return limit if is_counter and limit.region is not test else None
 
 
 class Affine:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 from loopwise import ir, ops
 from loopwise.ir import Effect, Function, Op, Region, Value
 from loopwise.ops import memory
-from loopwise.transforms.affine import Affine
+from loopwise.transforms.affine import Affine, limit_of
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
 
@@ -41,27 +41,20 @@ def _count(op: Op) -> Value | None:
     """Of one of lowering's innermost loops over elements."""
     if op.primitive is not ops.while_ or "library" not in op.attrs or "max_trips" not in op.attrs:
         return None
-    test, body = op.regions
-    less = test.results[0].made_by(ops.less)
-    if not less or test.ops != [less] or less.operands[0] is not test.params[0]:
-        return None
-    counts = op.operands[0].const == 0 and Affine(body).lead(body.results[0], body.params[0]) == 1
-    is_plain = counts and test.results[1:] == test.params and all(map(_is_plain, body.walk()))
-    return less.operands[1] if is_plain and less.operands[1].region is not test else None
+    limit = limit_of(op)
+    is_plain = limit and op.operands[0].const == 0 and all(map(_is_plain, op.regions[1].walk()))
+    return limit if is_plain else None
 
 
 def _is_plain(op: Op) -> bool:
-    return isinstance(op.primitive, ops.Elementwise) or op.primitive in (
-        *(memory.load, memory.store, ops.cond, ops.call),
-    )
+    others = memory.load, memory.store, ops.cond, ops.call
+    return isinstance(op.primitive, ops.Elementwise) or op.primitive in others
 
 
 def _place(affine: Affine, position: Value) -> Place | None:
     if not (slope := affine.slope(position)) or not (terms := affine.terms(position)):
         return None
-    return slope, {
-        x: multiple for x, multiple in terms.items() if multiple and x is not affine.index
-    }
+    return slope, {x: times for x, times in terms.items() if times and x is not affine.index}
 
 
 class _Group:

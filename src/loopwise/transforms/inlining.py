@@ -13,6 +13,7 @@ from loopwise.ir import BOOL, INDEX, Function, Op, Region, Value
 from loopwise.ops import derivatives, unbounded
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune, remove_dead_code, simplify
+from loopwise.transforms.sizes import SMALL
 
 TRIVIAL_WEIGHT = 24
 COPIED_WEIGHT = 2000
@@ -27,7 +28,7 @@ def weight(code: Iterable[Op]) -> int:
             total += weight_of(op.callee)
             continue
         moved = op.operands[1:2] if op.primitive in (ops.update, unbounded.write) else op.results
-        size = max((min(ir.static_size(x.shape) or 16, 16) for x in moved), default=1)
+        size = max((min(ir.static_size(x.shape) or SMALL, SMALL) for x in moved), default=1)
         total += size * (8 if op.primitive is ops.call else 1)
         total += sum(weight(region.ops) for region in op.regions)
     return total

@@ -1,12 +1,20 @@
 """Copying a function op by op, which is the skeleton of every transform."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from loopwise import ir, ops
 from loopwise.errors import Location
 from loopwise.ir import Dim, Function, Op, Region, Type, Value
 
 Emit = Callable[[], Sequence[Value]]
+
+
+@contextlib.contextmanager
+def beside(region: Region) -> Iterator[Region]:
+    """Build, with a builder of its own, a region that may use the same outer values."""
+    with ir.Builder(Region(region.parent)).active() as builder:
+        yield builder.root
 
 
 class Rewriter:
@@ -18,6 +26,12 @@ class Rewriter:
     def __init__(self, copies: Mapping[Value, Value] = {}) -> None:
         self.copies = dict(copies)
         self._callees: dict[Function, Function] = {}
+
+    def verbatim(self) -> "Rewriter":
+        """What copies code as it is, and shares the copies with this one."""
+        other = Rewriter()
+        other.copies = self.copies
+        return other
 
     def locate(self, op: Op) -> Location | None:
         return op.location

@@ -8,7 +8,6 @@ if that is the lowest failure. Until then nothing has been sent, so nothing is s
 from collections.abc import Iterable, Sequence
 
 from loopwise import ir, ops
-from loopwise.errors import UnsupportedError
 from loopwise.ir import Function, Message, Op, Value
 from loopwise.transforms.masking import unmask
 from loopwise.transforms.rewrite import Rewriter
@@ -56,16 +55,3 @@ class _Silencer(Rewriter):
             return super().op(op)
         ops.check(ir.constant(False), _REACHED)
         return [ops.undefined(self.type(x)) for x in op.results]
-
-
-def refuse_answers(function: Function, where: str) -> None:
-    """For a function whose examples run `where`, out of Python's reach."""
-    for pfor in (op for op in function.body.walk() if op.primitive is ops.pfor):
-        for op in pfor.regions[0].reach():
-            if op.primitive is ops.foreign:
-                raise UnsupportedError(
-                    f"`{op.attrs['message']}` needs an answer from this Python process, which an "
-                    f"example cannot get {where}.",
-                    "Run the function here, or make that call outside it.",
-                    op.location,
-                )

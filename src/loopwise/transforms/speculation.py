@@ -14,9 +14,9 @@ from loopwise import ir, ops
 from loopwise.ir import Function, Message, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, through_regions
 from loopwise.ops import unbounded
-from loopwise.transforms.lower.loops import is_small
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import simplify
+from loopwise.transforms.sizes import is_small
 
 
 class Surprise(Exception):

@@ -11,19 +11,20 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from loopwise import ir, ops
-from loopwise.ir import Dim, Function, Op, Region, Value
+from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import derivatives
 from loopwise.ops.routines import run_routine
 from loopwise.ops.unbounded import Unbounded, is_unbounded
 from loopwise.transforms.rewrite import Replacer
+from loopwise.transforms.sizes import likely_size
 from loopwise.transforms.variance import Variance
 
 SHARED_MATRIX = 512
 """Products with a shared matrix of this many elements belong in BLAS."""
 LONG_ARRAY = 64
 """Examples with only shorter arrays run in lanes, whatever the estimate."""
-MODEST_LENGTH, MODEST_TRIPS = 256, 64
-"""For a length that is the same in all examples but not known, and for a loop with no count."""
+MODEST_TRIPS = 64
+"""Assumed for a loop with no count."""
 
 LANES = 8
 """The estimates are in scalar instructions for one example, and a vector holds this many."""
@@ -44,18 +45,13 @@ class Preference(NamedTuple):
     reason: str
 
 
-def likely_size(shape: Sequence[Dim]) -> int:
-    """The number of elements, taking a run-time length to be modest."""
-    sizes = (min(x.bounds[1], MODEST_LENGTH) if isinstance(x, Value) else x for x in shape)
-    return ir.static_size(tuple(sizes)) or 1
-
-
 def preference(pfor: Op, *, may_batch: bool = True) -> Preference:
     (body,) = pfor.regions
     variance = Variance(body, {body.params[0]: None})
     every = [*variance.reach()]
     is_regular = not any(is_unbounded(x) or v.is_ragged(x) for op, v in every for x in op.results)
-    if may_batch and is_regular and any(_has_shared_matrix(op, v) for op, v in every):
+    can_batch = may_batch and is_regular
+    if can_batch and any(_has_shared_matrix(op, v) for op, v in every):
         return Preference("batch", "its products with a shared matrix become one for the batch")
     moved = (likely_size(x.shape) for x in body.results if x.made_by(ops.view))
     has_routine = any(op.primitive is run_routine for op, _ in every)
@@ -66,9 +62,7 @@ def preference(pfor: Op, *, may_batch: bool = True) -> Preference:
         return Preference("lanes", "an example does more on single numbers than on whole arrays")
     reason = "an example works on arrays that are long enough to fill the lanes alone"
     has_inner_examples = any(op.primitive is ops.pfor for op, _ in every)
-    return Preference(
-        "batch" if may_batch and is_regular and has_inner_examples else "threads", reason
-    )
+    return Preference("batch" if can_batch and has_inner_examples else "threads", reason)
 
 
 def give_threads(function: Function, chosen: Callable[[Op], bool]) -> Function:
@@ -79,10 +73,8 @@ def give_threads(function: Function, chosen: Callable[[Op], bool]) -> Function:
 
 class _Marker(Replacer):
     def replace(self, op: Op) -> Sequence[Value]:
-        regions = [*map(self.region, op.regions)]
-        return ir.current().emit(
-            ops.pfor, self.values(op.operands), regions, **op.attrs, threads=True
-        )
+        regions, operands = [*map(self.region, op.regions)], self.values(op.operands)
+        return ir.current().emit(ops.pfor, operands, regions, **op.attrs, threads=True)
 
 
 def _outermost(region: Region) -> Iterator[Op]:
@@ -110,9 +102,8 @@ def _size(op: Op, variance: Variance) -> int:
     """The elements that an op goes through. An array whose length varies is taken to be short."""
     if op.regions or op.callee or op.primitive in (ops.view, ops.reshape, ops.undefined):
         return 1
-    arrays = (
-        op.operands[1:] if op.primitive in (ops.update, ops.scatter, ops.gather) else op.operands
-    )
+    touches_part = op.primitive in (ops.update, ops.scatter, ops.gather)
+    arrays = op.operands[1:] if touches_part else op.operands
     arrays = (*arrays, *op.results) if isinstance(op.primitive, Unbounded) else arrays
     regular = (x for x in arrays if not variance.is_ragged(x) and not is_unbounded(x))
     shapes = [x.shape for x in regular if not x.made_by(derivatives.tape)]

@@ -50,7 +50,7 @@ class Unwinder(Rewriter):
         so_far = self.start()
         for k, op in enumerate(region.ops[position:], position):
             ir.current().location = op.location
-            is_bare_exit = self.may_exit(op) and not (op.callee or op.results) and _is_leaf(op)
+            is_bare_exit = self.may_exit(op) and not (op.callee or op.results or op.regions)
             is_free = op.effect == Effect.PURE and not any(x.shape for x in op.results)
             if so_far.passed.const is None and not (is_free or is_bare_exit):
                 return self.provided(so_far, region, k)
@@ -99,10 +99,6 @@ class Unwinder(Rewriter):
         init, max_trips = self.start()._replace(results=operands), op.attrs.get("max_trips")
         library = "library" in op.attrs
         return self.outcome(ops.loop(init.values(), run_test, run_body, max_trips, library=library))
-
-
-def _is_leaf(op: Op) -> bool:
-    return not isinstance(op.primitive, ir.Structured)
 
 
 def _counting(body: Region) -> list[Op]:

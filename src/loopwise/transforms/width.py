@@ -44,7 +44,7 @@ def choose_widths(lowered: Function, target: Vectors) -> Function:
 def _gang_width(body: Region, target: Vectors) -> int:
     """The number of lanes for a body. It does not depend on the number of examples."""
     every = list(body.reach())
-    lanes = target.lanes if any(map(is_table, every)) else lanes_for(body, target)
+    lanes = target.lanes if any(map(may_allocate_much, every)) else lanes_for(body, target)
     inner = (x for op in every if ir.is_loop(op) for x in op.regions[1].ops)
     if any("any_order" in x.attrs and is_long(x) for x in inner):  # They hide their own latency.
         lanes = min(lanes, 2 * target.lanes)
@@ -54,8 +54,8 @@ def _gang_width(body: Region, target: Vectors) -> int:
     return lanes
 
 
-def is_table(op: Op) -> bool:
-    """Whether it allocates a buffer with several axes of run-time length, which may be large."""
+def may_allocate_much(op: Op) -> bool:
+    """Whether it allocates a buffer with several axes of run-time length."""
     return op.primitive is memory.allocate and sum(x.const is None for x in op.operands) > 1
 
 

@@ -13,9 +13,9 @@ from loopwise.ops.parts import by_parts
 from loopwise.transforms.inlining import with_calls_inlined
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import prune
+from loopwise.transforms.tallies.passing import Passage, guarded, in_turn
 from loopwise.transforms.tallies.rows import Rows, narrowed, put_back
 from loopwise.transforms.tallies.sums import is_tally, tallied
-from loopwise.transforms.tallies.threads import Thread, guarded, in_turn
 
 
 class Effects:
@@ -68,10 +68,10 @@ class Effects:
         summed: dict[int, Value] = {}
         own: dict[int, tuple[Rows, slice, bool]] = {}
         for k, (cell, initial) in enumerate(self.initials.items(), stacked):
-            thread = Thread(initial, body.params[1 + len(summed)], body.results[k])
-            rows = Rows.find(body, thread)
+            passage = Passage(initial, body.params[1 + len(summed)], body.results[k])
+            rows = Rows.find(body, passage)
             is_by_index = rows is not None and body.params[0] in rows.positions.values()
-            if not is_by_index and is_tally(body, thread):
+            if not is_by_index and is_tally(body, passage):
                 summed[k] = initial
             elif rows:
                 own[k] = (

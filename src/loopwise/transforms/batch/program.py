@@ -11,7 +11,7 @@ from loopwise.transforms.batch.control import Batch, Unbatchable
 from loopwise.transforms.rewrite import Replacer, Rewriter
 from loopwise.transforms.silencing import speaks
 from loopwise.transforms.simplify import simplify
-from loopwise.transforms.strategy import likely_size
+from loopwise.transforms.sizes import likely_size
 from loopwise.transforms.variance import Variance
 
 CHUNKS = ((2**18, 2**14), (2**19, 512), (2**24, 4))
@@ -63,9 +63,7 @@ class _Batcher(Rewriter):
             with contextlib.suppress(Unbatchable), ir.current().tentatively():
                 results, self.changed = self.in_chunks(op), True
                 return results
-        untouched = Rewriter()
-        untouched.copies = self.copies
-        return untouched.op(op)
+        return self.verbatim().op(op)
 
     def in_chunks(self, op: Op) -> Sequence[Value]:
         (body,), total = op.regions, ops.as_dim(self.value(op.operands[0]))

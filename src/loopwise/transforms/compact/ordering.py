@@ -13,7 +13,7 @@ from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Function, Op, Region, Type, Value
 from loopwise.ops import derivatives, dims, gangs, memory
 from loopwise.transforms.lower.loops import in_threads, launch
-from loopwise.transforms.rewrite import Replacer, Rewriter
+from loopwise.transforms.rewrite import Replacer, Rewriter, beside
 from loopwise.transforms.simplify import prune, remove_dead_code
 from loopwise.transforms.variance import Variance
 
@@ -59,7 +59,7 @@ def _gains(op: Op) -> bool:
         return False
     if Variance(body, {body.params[0]: 1}).varying.isdisjoint(counts):
         return False
-    with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as pilot:
+    with beside(body) as pilot:
         pilot.results = [_Pilot(body, {}).trips(pilot.add_param(Type(INDEX)))]
     prune(pilot)
     return not any(x.primitive in (derivatives.tape, memory.send) for x in pilot.reach())

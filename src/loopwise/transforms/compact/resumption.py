@@ -11,14 +11,14 @@ from loopwise import ir, ops
 from loopwise.ir import INDEX, Effect, Op, Region, Type, Value
 from loopwise.ops import gangs, memory
 from loopwise.transforms.compact.placement import Place, Stop, crossing, elements
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Rewriter, beside
 from loopwise.transforms.simplify import prune
 
 
 def make_resumable(body: Region, stops: Sequence[Stop]) -> Region:
     """A copy, in the same parent."""
     rewriter = _Resumer(body, stops)
-    with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as copy:
+    with beside(body) as copy:
         rewriter.copy_params(body.params)
         rewriter.make_shelves()
         rewriter.inline(body)

@@ -226,9 +226,8 @@ class _Forward(Rewriter):
         function: Function = op.attrs["function"]
         active = tuple(tuple(x in d.active for x in op.operands) for d in self.directions)
         seeds = tuple(tuple(x in d.tangents for x in op.operands) for d in self.directions)
-        level = (
-            self.level if {derivatives.detach, derivatives.sample} & function.primitives else None
-        )
+        has_levels = {derivatives.detach, derivatives.sample} & function.primitives
+        level = self.level if has_levels else None
         quiet = self.quiet and op.effect == Effect.ACTS
         if not (any(map(any, active)) or level or quiet):
             return super().op(op)

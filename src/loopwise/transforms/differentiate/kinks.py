@@ -138,10 +138,7 @@ def _curves(code: Sequence[Op], survey: Survey) -> Mends:
         return survey.edges(op) if passes or not (computes or sums) else ()
 
     squares = {op for op in code if is_square(op) and _is_scaled_length(op.operands[0])}
-    real = (
-        op for op in code if op.results[0].dtype.kind == "f" and op.primitive is not ops.scatter
-    )
-    kinks = [op for op in real if is_length(op) or operation(op) in _EXTREMES]
+    kinks = [*filter(_has_kink, code)]
     bent = survey.after(op.results[0] for op in kinks)
     curved = [x for op in code if op not in squares for x in _curved_in(op, bent)]
     has_callers = survey.region.parent is None
@@ -152,6 +149,11 @@ def _curves(code: Sequence[Op], survey: Survey) -> Mends:
         if is_length(op) or not cancels(passed_on.reached(op.results), survey):
             found[op] = partial(_with_cusp, op, survey.inputs)
     return found
+
+
+def _has_kink(op: Op) -> bool:
+    is_real = op.results[0].dtype.kind == "f" and op.primitive is not ops.scatter
+    return is_real and (is_length(op) or operation(op) in _EXTREMES)
 
 
 def _smooth_square(op: Op, result: Value, copier: Rewriter) -> Value:
@@ -214,9 +216,8 @@ def _squared_in(x: Value) -> Iterator[Value]:
             continue
         rest = [y for y in op.operands if y.dtype.kind in "fc" and y not in seen]
         seen.update(rest)
-        if op.primitive is ops.matmul or (
-            op.primitive in _PRODUCTS and len({*op.operands[:2]}) == 1
-        ):
+        squares = op.primitive in _PRODUCTS and op.operands[0] is op.operands[1]
+        if squares or op.primitive is ops.matmul:
             yield from dict.fromkeys(op.operands[:2])
             rest = [y for y in rest if y not in op.operands[:2]]
         pending += rest

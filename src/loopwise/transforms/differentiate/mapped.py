@@ -17,6 +17,7 @@ from loopwise import ir, ops
 from loopwise.ir import FLOAT, INDEX, Dim, Op, Region, Type, Value
 from loopwise.ops import Window, dims
 from loopwise.ops.unbounded import is_unbounded
+from loopwise.transforms.sizes import is_small
 from loopwise.transforms.variance import Variance
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 SUMMED_TABLE = 1024
 """A table of up to this size that is indexed by the data is summed, not stacked and scattered."""
 WIDENED_SIZE = 64
+"""A float32 sum of up to this size is kept in float64, so that long ones do not drift."""
 PARTIAL_SUMS = 32, 1024
 PARTIAL_ELEMENTS = 2**20
 """There are fewer partial sums, within those bounds, where they would hold more than this."""
@@ -72,11 +74,11 @@ def _row(read: Op, body: Region) -> _Row | None:
     array, window = read.operands[0], ops.view.window(read)
     if array.region is None or body.owns(array):
         return None
-    small = (ir.static_size(array.shape) or SUMMED_TABLE + 1) <= SUMMED_TABLE
+    is_summed = is_small(array.shape, SUMMED_TABLE)
     for axis, start in enumerate(window.starts):
         if not isinstance(start, Value) or any(step[axis] != 0 for step in window.steps):
             continue
-        if start is body.params[0] or (start.region is body and not small):
+        if start is body.params[0] or (start.region is body and not is_summed):
             return _Row(array, axis, start)
     return None
 
@@ -124,7 +126,6 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
         share = dims.add(dims.floor_divide(dims.subtract(dims.subtract(count, first), 1), parts), 1)
 
         def step(k: Value, sums: list[Value]) -> Sequence[Value]:
-            """A small float32 sum is kept in float64, so that long ones do not drift."""
             pairs = zip(sums, types, strict=True)
             starts = [x if x.dtype == type.dtype else ops.zeros(type) for x, type in pairs]
             found = example(ops.as_value(dims.dot([k], [parts], first)), starts)
@@ -138,8 +139,8 @@ def transpose_pfor(outer: Transposer, op: Op) -> None:
 
 
 def _widened(type: Type) -> Type:
-    small = (ir.static_size(type.shape) or WIDENED_SIZE + 1) <= WIDENED_SIZE
-    return Type(FLOAT, type.shape) if small and type.dtype == np.float32 else type
+    widens = type.dtype == np.float32 and is_small(type.shape, WIDENED_SIZE)
+    return Type(FLOAT, type.shape) if widens else type
 
 
 def _partial_sums(types: Sequence[Type], body: Region) -> Dim:

@@ -2,19 +2,19 @@
 
 Tapes of large arrays are bound by memory, not by arithmetic. The slopes of a trip mostly come from
 a few *sources*, such as the loop's state, by slicing and cheap elementwise ops. A source that
-serves several is taped in their place.
+serves several is taped in their place. Small arrays stay in registers, and gain nothing by that.
 """
 
 import functools
 from collections import Counter
 from collections.abc import Collection
 
-from loopwise import ir, ops
+from loopwise import ops
 from loopwise.ir import Dim, Effect, Region, Value
+from loopwise.transforms.sizes import SMALL, is_small
 
-LARGE = 16
-"""Smaller arrays stay in registers, where computing again costs as much as a tape."""
 DEPTH = 10
+"""The most ops from a source to an array that is computed again."""
 COST = 8
 """Of each op. A division is about as slow as the way to a tape and back."""
 
@@ -25,7 +25,7 @@ def derived(region: Region, linear: Collection[Value]) -> set[Value]:
     @functools.cache
     def ancestry(value: Value, depth: int = DEPTH) -> tuple[frozenset[Value], frozenset[Value]]:
         """Its sources, and the arrays on the way from them."""
-        if value.region is not region or not is_large(value):
+        if value.region is not region or is_small(value.shape):
             return frozenset(), frozenset()
         if not depth or not value.op or not _is_cheap(value):
             return frozenset([value]), frozenset()
@@ -39,11 +39,6 @@ def derived(region: Region, linear: Collection[Value]) -> set[Value]:
     return set().union(*gains)
 
 
-def is_large(value: Value) -> bool:
-    size = ir.static_size(value.shape)
-    return size is None or size > LARGE
-
-
 def _is_cheap(value: Value) -> bool:
     op = value.op
     if not op or op.effect > Effect.GUARDED:
@@ -51,7 +46,7 @@ def _is_cheap(value: Value) -> bool:
     if op.primitive is not ops.view:
         return isinstance(op.primitive, ops.Elementwise) and op.primitive.cost(op) <= COST
     base, (_, shape, steps) = op.operands[0], ops.view.window(op)
-    if not is_large(base) or base.region is not value.region:
+    if is_small(base.shape) or base.region is not value.region:
         return True
     if len(shape) != len(base.shape):
         return False
@@ -67,5 +62,5 @@ def _is_nearly(size: Dim, whole: Dim) -> bool:
     if isinstance(size, int):
         return isinstance(whole, int) and 2 * size >= whole
     op = size.made_by(ops.maximum) or size.made_by(ops.subtract) or size.made_by(ops.add)
-    is_offset = op and op.operands[1].const is not None and abs(op.operands[1].const) <= LARGE
+    is_offset = op and op.operands[1].const is not None and abs(op.operands[1].const) <= SMALL
     return size is whole or bool(op and is_offset and _is_nearly(op.operands[0], whole))

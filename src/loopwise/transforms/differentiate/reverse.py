@@ -20,6 +20,7 @@ from loopwise.ops.parts import total
 from loopwise.transforms.differentiate import calls, checkpoints, mapped, residuals
 from loopwise.transforms.differentiate.forward import is_silenced
 from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.sizes import is_small
 
 RECOMPUTED_DEPTH = 6
 RECOMPUTED_COST = 2
@@ -187,7 +188,7 @@ class Transposer(Rewriter):
             self.home.ops.insert(0, self.home.ops.pop())
         with builder.inside(scope.forward):
             derivatives.push(tape, copy)
-        if copy.op and copy.region is scope.forward and residuals.is_large(copy):
+        if copy.op and copy.region is scope.forward and not is_small(copy.shape):
             code = scope.forward.ops  # Later ops can then read it from the tape.
             code.insert(code.index(copy.op) + 1, code.pop())
         return tape

@@ -1,4 +1,4 @@
-"""The three forms that an array takes while it is lowered, and loops over their elements."""
+"""The forms that an array takes while it is lowered: scalars, a formula, or a place in memory."""
 
 from __future__ import annotations
 
@@ -13,12 +13,8 @@ from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Region, Shape, Type, Value
 from loopwise.ops import Window, derivatives, dims, memory
 from loopwise.ops.parts import assemble, by_parts, part_count, part_dtype, split
-from loopwise.transforms.lower.loops import (
-    for_all,
-    in_lanes,
-    indices,
-    most_elements,
-)
+from loopwise.transforms.lower.loops import for_all, in_lanes, indices
+from loopwise.transforms.sizes import most_elements
 
 WRITTEN_ZEROS = 4096
 """More zeros than this are left to the allocator, which clears only what has been used."""
@@ -113,7 +109,7 @@ class Scalars(Array):
 
     def at(self, index: Shape) -> Value:
         position = self.position(index)
-        if isinstance(position, int):  # out of range only where a failed check keeps it unreached
+        if isinstance(position, int):  # It is out of range only behind a check that fails.
             inside = 0 <= position < len(self.elements)
             return self.elements[position] if inside else zero(self.dtype)
         result = self.elements[0] if self.elements else zero(self.dtype)
@@ -205,7 +201,7 @@ class Stored(Array):
         return Stored(dtype, shape, buffer, dims.row_major_strides(shape), whole=True)
 
     @staticmethod
-    def table(values: Any) -> Stored:
+    def constant(values: Any) -> Stored:
         flat = np.ascontiguousarray(values).reshape(-1).view(part_dtype(values.dtype))
         strides = dims.row_major_strides(values.shape)
         return Stored(values.dtype, values.shape, ir.constant(flat), strides)
@@ -238,12 +234,14 @@ class Stored(Array):
         offset = dims.dot(window.starts, self.strides, self.offset)
         return Stored(self.dtype, window.shape, self.buffer, strides, offset, berth=self.berth)
 
-    def reshaped(self, shape: Shape) -> Stored | None:
-        """The same memory in another shape, if it is in row-major order."""
+    def is_dense(self) -> bool:
+        """Whether it is known to be in row-major order, without gaps."""
         axes = zip(self.shape, self.strides, dims.row_major_strides(self.shape), strict=True)
-        is_dense = self.whole and not self.is_padded
-        if not is_dense and any(size != 1 and got != wanted for size, got, wanted in axes):
-            return None
+        is_in_order = all(size == 1 or got == wanted for size, got, wanted in axes)
+        return is_in_order or (self.whole and not self.is_padded)
+
+    def reshaped(self, shape: Shape) -> Stored:
+        """The memory of a dense array, in another shape."""
         return dataclasses.replace(self, shape=shape, strides=dims.row_major_strides(shape))
 
     def retyped(self, shape: Shape) -> Stored:
@@ -253,8 +251,8 @@ class Stored(Array):
 
 
 @dataclass(eq=False)
-class Stack(Array):
-    """A tape. It holds real scalars, or else blocks, which are read where they lie."""
+class Tape(Array):
+    """It holds real scalars, or else blocks, which are read where they lie."""
 
     tape: Value
     has_blocks: bool

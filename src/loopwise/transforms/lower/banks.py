@@ -19,7 +19,7 @@ from loopwise.ir import Dim, Op, Value
 from loopwise.ir.dataflow import reached
 from loopwise.ops import dims
 from loopwise.transforms.lower.arrays import Array, Berth, Stored, room_for
-from loopwise.transforms.lower.loops import is_small
+from loopwise.transforms.sizes import is_small
 
 
 class Rotation(NamedTuple):

@@ -17,8 +17,8 @@ from loopwise.ops.parts import part_dtype
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Scalars, Stored, write_all
 from loopwise.transforms.lower.lifetimes import updated_in_place
-from loopwise.transforms.lower.loops import is_small
 from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.sizes import is_small
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
@@ -44,10 +44,8 @@ def lower_call(outer: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
         elif k in updated:
             place = outer.owned(op, x)
             others = (y for j, y in enumerate(operands) if j != k)
-            is_free = (
-                place and place.fills_buffer and not any(place.identity in y.reads for y in others)
-            )
-            lend(updated[k], place if place and is_free else x.copy())
+            is_read = place and any(place.identity in y.reads for y in others)
+            lend(updated[k], place if place and place.fills_buffer and not is_read else x.copy())
         else:
             stored = x if isinstance(x, Stored) else x.copy()
             layouts.append(tuple(by if isinstance(by, int) else None for by in stored.strides))

@@ -7,9 +7,9 @@ from loopwise.ir import INDEX, Dim, Op, Region, Shape, Type, Value
 from loopwise.ops import dims, memory
 from loopwise.ops.parts import part_dtype
 from loopwise.transforms.lower import tiles
-from loopwise.transforms.lower.arrays import Array, Contents, Lazy, Scalars, Stack, Stored
+from loopwise.transforms.lower.arrays import Array, Contents, Lazy, Scalars, Stored, Tape
 from loopwise.transforms.lower.lifetimes import Lifetimes
-from loopwise.transforms.lower.loops import is_small
+from loopwise.transforms.sizes import is_small
 
 FUSED_DEPTH = 48
 """The longest chain of ops that is fused into one loop."""
@@ -19,7 +19,7 @@ class Environment:
     def __init__(self, body: Region) -> None:
         self.lifetimes = Lifetimes(body)
         self.arrays: dict[Value, Array] = {}
-        self.tables: dict[Value, Array] = {}
+        self.constants: dict[Value, Array] = {}
 
     def region(self, region: Region) -> list[Array]:
         """Lower its ops, and give its results."""
@@ -30,10 +30,10 @@ class Environment:
             return self.arrays[value]
         if not value.shape:
             return Scalars.of(value)
-        if value not in self.tables:
-            table = Stored.table(value.const)
-            self.tables[value] = table.scalars() if self.in_registers(value) else table
-        return self.tables[value]
+        if value not in self.constants:
+            stored = Stored.constant(value.const)
+            self.constants[value] = stored.scalars() if self.in_registers(value) else stored
+        return self.constants[value]
 
     def dim(self, size: Dim) -> Dim:
         return size if isinstance(size, int) else ops.as_dim(self.array(size).at(()))
@@ -61,7 +61,7 @@ class Environment:
 
     def settle(self, value: Value, array: Array) -> Array:
         """Give a new array the form that suits its uses."""
-        if isinstance(array, Stack | Contents):
+        if isinstance(array, Tape | Contents):
             return array
         if self.in_registers(value):
             return array if isinstance(array, Scalars) else array.scalars()

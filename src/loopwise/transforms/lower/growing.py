@@ -23,7 +23,8 @@ from loopwise.transforms.lower.arrays import (
     zero,
 )
 from loopwise.transforms.lower.environment import Environment
-from loopwise.transforms.lower.loops import Level, for_each, is_small, level
+from loopwise.transforms.lower.loops import Level, for_each, level
+from loopwise.transforms.sizes import is_small
 
 
 @dataclasses.dataclass(eq=False)

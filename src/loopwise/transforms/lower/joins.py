@@ -195,7 +195,7 @@ def _entering(
     for k in large:
         x = init[k]
         is_padded = isinstance(x, Stored) and x.is_padded and lowering.owned(op, x)
-        if loops.in_lanes() and op.results[k] in lowering.lifetimes.tables and not is_padded:
+        if loops.in_lanes() and op.results[k] in lowering.lifetimes.padded and not is_padded:
             init[k] = x.padded()
         elif x.is_zeros:
             init[k] = x.copy()

@@ -7,7 +7,8 @@ from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ops import dims, memory
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Lazy, Stored
-from loopwise.transforms.lower.loops import Pieces, fold, in_lanes, is_small, most_elements
+from loopwise.transforms.lower.loops import Pieces, fold, in_lanes
+from loopwise.transforms.sizes import is_small, most_elements
 
 KERNEL_WORK = 2048
 """The multiply-adds from which tiles or a call of BLAS pay."""

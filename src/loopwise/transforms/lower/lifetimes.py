@@ -7,7 +7,7 @@ from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ir.dataflow import Dataflow, Edges, summary, through_regions
 from loopwise.ops import derivatives, unbounded
-from loopwise.transforms.lower.loops import is_small
+from loopwise.transforms.sizes import is_small
 
 SELECTED_SIZE = 4
 """Up to this size, a computed index is a chain of selects. Larger arrays must be in memory."""
@@ -28,15 +28,10 @@ class Lifetimes:
         indexed = [op.operands[0] for op in self.live_after if _computes_index(op)]
         self.addressed = Dataflow(body, _same_array).reached(indexed) if indexed else set()
         """The arrays that are indexed at run time, in this state or an earlier or later one."""
-        moves = (
-            op for op in self.live_after if op.primitive in (derivatives.push, derivatives.pop)
-        )
-        self.block_tapes = {
-            op.operands[0] for op in moves if not is_small((op.results or op.operands)[-1].shape)
-        }
-        """Those that hold large arrays."""
-        self.tables = _tables(body, self.live_after)
-        """The states of those that are written in parts, and whose rows have run-time lengths."""
+        self.block_tapes = {op.operands[0] for op in self.live_after if _tapes_large_array(op)}
+        """The tapes that hold large arrays."""
+        self.padded = _worth_padding(body, self.live_after)
+        """The arrays whose rows are to be equally far apart in all lanes."""
         products = (op for op in self.live_after if op.primitive is ops.matmul)
         self.repeated_factors = {
             op.operands[1] for op in products if not self.used_once(op.operands[1])
@@ -80,6 +75,11 @@ class Lifetimes:
         return _arrays(values)
 
 
+def _tapes_large_array(op: Op) -> bool:
+    moves = op.primitive in (derivatives.push, derivatives.pop)
+    return moves and not is_small((op.results or op.operands)[-1].shape)
+
+
 def _computes_index(op: Op) -> bool:
     """Whether `op` indexes, by a run-time value, an array that is too large for selects."""
     writes = op.primitive in (ops.update, ops.scatter)
@@ -89,8 +89,11 @@ def _computes_index(op: Op) -> bool:
     return computed and (ir.static_size(op.operands[0].shape) or 0) > SELECTED_SIZE
 
 
-def _tables(body: Region, every: Collection[Op]) -> set[Value]:
-    """But for any that is reshaped or passed to a function, and so must have no gaps."""
+def _worth_padding(body: Region, every: Collection[Op]) -> set[Value]:
+    """All states of the arrays that are written in parts, and whose rows have run-time lengths.
+
+    One that is reshaped or passed to a function must have no gaps.
+    """
     updated = (op.operands[0] for op in every if op.primitive is ops.update)
     ragged = [x for x in updated if ir.static_size(x.shape[1:]) is None]
     if not ragged:

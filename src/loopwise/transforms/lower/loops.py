@@ -4,18 +4,16 @@ import contextlib
 import contextvars
 import enum
 import itertools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise import ir, ops
 from loopwise.ir import INDEX, Dim, Shape, Type, Value
 from loopwise.ops import dims, memory
+from loopwise.transforms.sizes import is_small, most_elements
 
 State = Sequence[Value]
 
-SMALL = 16
-"""Arrays of up to this many elements are kept as scalars, and loops over them are unrolled."""
 SHARED = 2**15
 """Work on an array that may have this many elements is shared among threads,"""
 PIECE = 2**13
@@ -60,11 +58,6 @@ def in_lanes() -> bool:
     return _level.get() is Level.LANES
 
 
-def is_small(shape: Shape) -> bool:
-    size = ir.static_size(shape)
-    return size is not None and size <= SMALL
-
-
 def indices(shape: Any) -> Iterator[Shape]:
     """Every index of a static shape, in row-major order."""
     return itertools.product(*map(range, shape))
@@ -96,10 +89,6 @@ def for_each(shape: Shape, action: Callable[[Shape], None], **marks: Any) -> Non
         return state
 
     fold(shape, [], step, **marks)
-
-
-def most_elements(shape: Shape) -> int:
-    return math.prod(ops.as_value(size).bounds[1] for size in shape)
 
 
 def is_shared(shape: Shape) -> bool:
@@ -163,8 +152,10 @@ def for_all(shape: Shape, action: Callable[[Shape], None], inner: Shape = ()) ->
     def task(number: Dim) -> None:
         *row, piece = dims.unravel(number, grid)
         first, length = pieces.span(piece)
-        for_each(
-            (length, *rest), lambda k: action((*row, dims.add(first, k[0]), *k[1:])), any_order=True
-        )
+
+        def shifted(k: Shape) -> None:
+            action((*row, dims.add(first, k[0]), *k[1:]))
+
+        for_each((length, *rest), shifted, any_order=True)
 
     in_threads(dims.product(grid), task)

@@ -11,8 +11,9 @@ from loopwise.ops.parts import part_count, part_dtype, split
 from loopwise.transforms.lower import joins, loops, rows, rules
 from loopwise.transforms.lower.arrays import Array, Scalars, Stored, zero
 from loopwise.transforms.lower.environment import Environment
-from loopwise.transforms.lower.loops import Level, is_small
+from loopwise.transforms.lower.loops import Level
 from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.sizes import is_small
 
 TRIVIAL_OPS = 16
 """A callee of up to this many ops is always inlined."""
@@ -86,13 +87,9 @@ def _build_in(place: Stored, array: Array) -> bool:
     if not isinstance(array, Stored) or array.offset != 0 or array.berth or array.dtype.kind == "c":
         return False
     allocation = array.buffer.made_by(memory.allocate)
-    is_local = array.buffer.region is ir.current().region
-    if (
-        not allocation
-        or "zeros" in allocation.attrs
-        or not is_local
-        or not array.reshaped(array.shape)
-    ):
+    if not allocation or "zeros" in allocation.attrs:
+        return False
+    if array.buffer.region is not ir.current().region or not array.is_dense():
         return False
     sizes = [*map(ops.as_dim, allocation.operands)]
     if [x for x in sizes if x != 1] != [x for x in place.shape if x != 1]:

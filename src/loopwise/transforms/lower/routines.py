@@ -15,7 +15,7 @@ from loopwise.transforms.lower.arrays import Array, Stored
 def lower_routine(op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     routine: routines.Routine = op.attrs["routine"]
     leading = operands[0].shape[: routines.run_routine.leading(op)]
-    letters = [Stored.table(np.array(ord(letter), np.uint8)) for letter in routine.options]
+    letters = [Stored.constant(np.array(ord(letter), np.uint8)) for letter in routine.options]
 
     def place(position: int, x: Array) -> Array:
         if position not in routine.written:
@@ -39,7 +39,7 @@ def _dense(x: Array, index: Sequence[Dim]) -> Stored:
     """The part at `index`, in row-major order."""
     for position in index:
         x = x.view(ops.Window.row(x.shape, position))
-    return (x.reshaped(x.shape) if isinstance(x, Stored) else None) or x.copy()
+    return x.reshaped(x.shape) if isinstance(x, Stored) and x.is_dense() else x.copy()
 
 
 def _span(x: Stored) -> memory.Span:

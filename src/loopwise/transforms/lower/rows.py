@@ -58,9 +58,9 @@ def _repays(array: Value, views: list[Op], body: Region) -> bool:
 
 
 def _loops_around(region: Region | None, body: Region) -> int:
-    return (
-        0 if not region or region is body else region.repeats + _loops_around(region.parent, body)
-    )
+    if not region or region is body:
+        return 0
+    return region.repeats + _loops_around(region.parent, body)
 
 
 def _is_mostly_read(array: Value, views: list[Op]) -> bool:
@@ -99,7 +99,7 @@ def staged(array: Array, index: Value, vector_bytes: int) -> Array:
     width = _width(array, vector_bytes)
     if not isinstance(array, Stored) or not width:
         return array
-    if not array.view(ops.Window.row(array.shape, 0)).reshaped(array.shape[1:]):
+    if not array.view(ops.Window.row(array.shape, 0)).is_dense():
         return array
     row, start = Stored.allocate(array.dtype, array.shape[1:]), _start(array, index)
 

@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from loopwise import ir, ops
-from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Type, Value
+from loopwise.ir import FLOAT, Message, Op, Private, Rules, Shape, Value
 from loopwise.ops import Window, derivatives, gangs, memory, routines, unbounded
-from loopwise.ops.parts import by_parts, part_count, part_dtype, split
-from loopwise.transforms.lower import arrays, calls, division, growing, large, loops, shifts, tiles
+from loopwise.ops.parts import by_parts, part_dtype
+from loopwise.transforms.lower import (
+    arrays,
+    calls,
+    division,
+    growing,
+    large,
+    loops,
+    sending,
+    shifts,
+    tiles,
+)
 from loopwise.transforms.lower.arrays import Array, Lazy, Scalars, Stored, element_of
-from loopwise.transforms.lower.loops import fold, for_all, for_each, is_small
+from loopwise.transforms.lower.loops import fold, for_all, for_each
 from loopwise.transforms.lower.routines import lower_routine
+from loopwise.transforms.sizes import is_small
 
 if TYPE_CHECKING:
     from loopwise.transforms.lower.program import Lowering
@@ -31,7 +40,8 @@ rule(unbounded.extent)(lambda lowering, op, x: [Scalars.of(ops.as_value(x[0].ext
 rule(unbounded.read)(growing.read)
 rule(unbounded.write)(growing.write)
 rule(unbounded.sum_)(growing.add)
-rule(ops.notify)(lambda lowering, op, x: memory.send(*_packed(op.attrs["message"], x)))
+rule(routines.run_routine)(lambda lowering, op, x: lower_routine(op, x))
+rule(ops.notify)(lambda lowering, op, x: memory.send(*sending.packed(op.attrs["message"], x)))
 rule(ops.persist)(lambda lowering, op, x: ops.persist())
 rule(derivatives.stop_gradient)(lambda lowering, op, x: x)
 rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results[0]).shape)])
@@ -40,11 +50,9 @@ rule(derivatives.pop)(lambda lowering, op, x: [x[0].pop(lowering.type(op.results
 @rule(ops.undefined)
 def _undefined(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     type = lowering.type(op.results[0])
-    return [
-        growing.Growing.empty(type.dtype)
-        if unbounded.is_unbounded(type)
-        else arrays.Undefined(*type)
-    ]
+    if unbounded.is_unbounded(type):
+        return [growing.Growing.empty(type.dtype)]
+    return [arrays.Undefined(*type)]
 
 
 @rule(ops.Elementwise)
@@ -64,10 +72,12 @@ def _elementwise(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Seque
     type = lowering.type(op.results[0])
     if op.primitive is not ops.scale:
         return [Lazy(*type, element, operands)]
+
+    def product(index: Shape) -> Value:
+        return ops.multiply(*(element_of(operand, index) for operand in operands))
+
     result = Scaled(*type, element, operands)
-    result.plain = Lazy(
-        *type, lambda i: ops.multiply(*(element_of(x, i) for x in operands)), operands
-    )
+    result.plain = Lazy(*type, product, operands)
     return [result]
 
 
@@ -99,11 +109,6 @@ def _call(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Arr
 def _ufunc_loop(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     parts = [operand.at(()) for operand in operands]
     return [*map(Scalars.of, ir.current().emit(op.primitive, parts, **op.attrs))]
-
-
-@rule(routines.run_routine)
-def _routine(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    return lower_routine(op, operands)
 
 
 @rule(ops.iota)
@@ -168,12 +173,10 @@ def _reshape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
     x, shape = operands[0], lowering.type(op.results[0]).shape
     if is_small(shape) and ir.static_size(shape) == ir.static_size(x.shape):
         return [Scalars(x.dtype, shape, x.scalars().elements)]
-    if isinstance(x, Stored) and (same_memory := x.reshaped(shape)):
-        return [same_memory]
+    if isinstance(x, Stored) and x.is_dense():
+        return [x.reshaped(shape)]
     window = Window.with_unit_axes(x.shape, shape)
-    result = x.view(window) if window else x.copy().reshaped(shape)
-    assert result
-    return [result]
+    return [x.view(window) if window else x.copy().reshaped(shape)]
 
 
 def _pointed_at(indices: Sequence[Array], index: Shape) -> Shape:
@@ -222,11 +225,11 @@ def _reduce(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 
     def total(terms: Array, index: Shape) -> Value:
         start = ops.cast(initial.at(()), wide)
-        if not shape:
-            return ops.cast(large.reduced(terms, start, combine), dtype)
-        return ops.cast(
-            large.fold_all(combine, start, folded, lambda k: terms.at(index + k)), dtype
-        )
+        if shape:
+            found = large.fold_all(combine, start, folded, lambda k: terms.at(index + k))
+        else:
+            found = large.reduced(terms, start, combine)
+        return ops.cast(found, dtype)
 
     def element(index: Shape) -> Value:
         if combine is not ops.add or is_small(folded) or not isinstance(x, Scaled):
@@ -273,7 +276,7 @@ def _matmul(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[A
 @rule(derivatives.tape)
 def _tape(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
     (dtype, shape), has_blocks = op.results[0].type, op.results[0] in lowering.lifetimes.block_tapes
-    return [arrays.Stack(dtype, shape, derivatives.tape(part_dtype(dtype)), has_blocks)]
+    return [arrays.Tape(dtype, shape, derivatives.tape(part_dtype(dtype)), has_blocks)]
 
 
 @rule(derivatives.push)
@@ -304,50 +307,19 @@ def _missing(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[
 @rule(ops.check)
 def _check(lowering: Lowering, op: Op, operands: Sequence[Array]) -> None:
     failed = ops.invert(operands[0].at(()))
-    ops.when(failed, lambda: memory.fail(*_packed(op.attrs["message"], operands[1:])))
+    ops.when(failed, lambda: memory.fail(*sending.packed(op.attrs["message"], operands[1:])))
 
 
 @rule(ops.foreign)
 def _foreign(lowering: Lowering, op: Op, operands: Sequence[Array]) -> Sequence[Array]:
-    inputs = [x if isinstance(x, Stored) and x.fills_buffer else x.copy() for x in operands]
-    outputs = [Stored.allocate(*result.type) for result in op.results]
-    message, kinds = op.attrs["message"], [(x.dtype, len(x.shape)) for x in inputs + outputs]
-
-    def deliver(received: Sequence[Any]) -> None:
-        """Python gets copies, since a traceback may keep them after the buffers are gone."""
-        words = map(int, received)
-        places = [
-            array_at(next(words), Type(dtype, tuple(next(words) for _ in range(rank))))
-            for dtype, rank in kinds
-        ]
-        results = message.deliver([x.copy() for x in places[: len(inputs)]])
-        for place, result in zip(places[len(inputs) :], results, strict=True):
-            place[...] = result
-
-    sent = [ops.as_value(word) for x in inputs + outputs for word in (x.buffer, *x.shape)]
-    memory.send(Message(message.summary, deliver, message.location), sent)
-    return outputs
+    message: Message = op.attrs["message"]
+    types = [result.type for result in op.results]
+    fill = functools.partial(_answer, message)
+    return sending.filled(message.summary, fill, message.location, operands, types)
 
 
-def array_at(address: int, type: Type, strides: tuple[int, ...] | None = None) -> Any:
-    """NumPy's view of a kernel's memory. The shape is static, and the strides are in bytes."""
-    layout = {"shape": type.shape, "strides": strides, "typestr": type.dtype.str}
-    interface = {"data": (address, False), "version": 3, **layout}
-    return np.asarray(SimpleNamespace(__array_interface__=interface))
-
-
-def _packed(message: Message, sent: Sequence[Array]) -> tuple[Message, list[Value]]:
-    """The arrays as real scalars, and a message that puts them back together."""
-    types = [Type(array.dtype, array.shape) for array in sent]
-    parts = [part for array in sent for x in array.scalars().elements for part in split(x)]
-
-    def deliver(received: Sequence[Any]) -> Any:
-        values, start = [], 0
-        for dtype, shape in types:
-            count = (ir.static_size(shape) or 0) * part_count(dtype)
-            flat = np.array(received[start : start + count], part_dtype(dtype))
-            values.append(flat.view(dtype).reshape(np.array(shape, int))[()])
-            start += count
-        return message.deliver(values)
-
-    return dataclasses.replace(message, deliver=deliver), parts
+def _answer(message: Message, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+    """Python gets copies, since it may keep them after the buffers are gone."""
+    results = message.deliver([x.copy() for x in inputs])
+    for place, result in zip(outputs, results, strict=True):
+        place[...] = result

@@ -10,7 +10,8 @@ from loopwise import ops
 from loopwise.ir import Op, Shape, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.lower.arrays import Array, Lazy, element_of
-from loopwise.transforms.lower.loops import in_lanes, is_small, most_elements
+from loopwise.transforms.lower.loops import in_lanes
+from loopwise.transforms.sizes import is_small, most_elements
 
 
 class Shifts(Lazy):

@@ -12,7 +12,8 @@ from loopwise.ir import Dim, DType, Shape, Value
 from loopwise.ops import dims
 from loopwise.transforms.lower import loops
 from loopwise.transforms.lower.arrays import Array, Stored, zero
-from loopwise.transforms.lower.loops import Pieces, most_elements
+from loopwise.transforms.lower.loops import Pieces
+from loopwise.transforms.sizes import most_elements
 
 CACHED_BYTES = 2**20
 FEWEST_COLUMNS = 8

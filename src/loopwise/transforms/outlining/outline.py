@@ -67,6 +67,19 @@ class Work(NamedTuple):
         return arguments
 
 
+def refuse_answers(function: Function, where: str) -> None:
+    """For a function whose examples run `where`, out of Python's reach."""
+    for pfor in (op for op in function.body.walk() if op.primitive is ops.pfor):
+        for op in pfor.regions[0].reach():
+            if op.primitive is ops.foreign:
+                raise UnsupportedError(
+                    f"`{op.attrs['message']}` needs an answer from this Python process, which an "
+                    f"example cannot get {where}.",
+                    "Run the function here, or make that call outside it.",
+                    op.location,
+                )
+
+
 def outline(pfor: Op) -> Outline:
     (body,), rows = pfor.regions, _Rows(pfor)
     inputs = sorted(outer_values(body), key=lambda x: bool(x.shape))

@@ -8,10 +8,11 @@ from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import Window
 from loopwise.transforms.rewrite import Rewriter
 from loopwise.transforms.simplify import remove_dead_code
+from loopwise.transforms.sizes import is_small
+from loopwise.transforms.tallies.passing import guarded
 from loopwise.transforms.tallies.sums import tallied
-from loopwise.transforms.tallies.threads import guarded
 
-SMALL = 64
+STACKED_SIZE = 64
 """A result of up to this size is stacked all the same, since its examples can then regroup."""
 
 
@@ -22,7 +23,7 @@ def fuse_sums(function: Function) -> Function:
     uses = Counter(x for op in body.walk() for x in op.operands)
     uses.update(x for op in body.walk() for region in op.regions for x in region.results)
     uses.update(body.results)
-    inside = {x for op in body.walk() if op.primitive is ops.pfor for x in op.regions[0].walk()}
+    inside = {x for op in body.walk() if op.primitive is ops.pfor for x in op.inner_ops()}
     for op in (op for op in body.walk() if op not in inside):
         if (stack := _summed(op)) and uses[stack] == uses[op.operands[0]] == 1:
             sums[stack] = op
@@ -37,8 +38,8 @@ def _summed(op: Op) -> Value | None:
         return None
     stack = view.operands[0]
     rows_last = Window.transposed(stack.shape, [*range(1, len(stack.shape)), 0])
-    is_small = (ir.static_size(stack.shape[1:]) or SMALL + 1) <= SMALL
-    return stack if ops.view.window(view) == rows_last and not is_small else None
+    is_large = not is_small(stack.shape[1:], STACKED_SIZE)
+    return stack if ops.view.window(view) == rows_last and is_large else None
 
 
 class _Fuser(Rewriter):

@@ -12,7 +12,7 @@ from loopwise import ir, ops
 from loopwise.ir import Effect, Op, Region, Shape, Type, Value
 from loopwise.ops import Window, dims
 from loopwise.transforms.rewrite import Rewriter
-from loopwise.transforms.tallies.threads import Thread
+from loopwise.transforms.tallies.passing import Passage
 
 DEEPEST = 8
 """How many ops behind a position are followed."""
@@ -21,35 +21,37 @@ DEEPEST = 8
 class Rows(NamedTuple):
     """The part of an array that one example works on."""
 
-    thread: Thread
+    passage: Passage
     versions: set[Value]
     positions: dict[int, Value]
     """For each axis along which it has one element."""
 
     @staticmethod
-    def find(body: Region, thread: Thread) -> Rows | None:
-        versions, windows = {thread.start}, list[Window]()
-        if not (_find_windows(body, versions, windows) and windows and thread.end in versions):
+    def find(body: Region, passage: Passage) -> Rows | None:
+        versions, windows = {passage.start}, list[Window]()
+        if not (_find_windows(body, versions, windows) and windows and passage.end in versions):
             return None
-        first = next(k for k, op in enumerate(body.ops) if thread.start in op.free_values())
+        first = next(k for k, op in enumerate(body.ops) if passage.start in op.free_values())
         early = {body.params[0], *(x for op in body.ops[:first] for x in op.results)}
         positions = {}
-        for axis in range(len(thread.start.shape)):
+        for axis in range(len(passage.start.shape)):
             stays = all(step[axis] == 0 for window in windows for step in window.steps)
             formulas = {_formula(ops.as_value(x.starts[axis]), early, body) for x in windows}
             at = ops.as_value(windows[0].starts[axis])
             if stays and len(formulas) == 1 and None not in formulas and at.const is None:
                 positions[axis] = at
         is_read_whole = sum(x in versions for x in body.results) > 1
-        return Rows(thread, versions, positions) if positions and not is_read_whole else None
+        return Rows(passage, versions, positions) if positions and not is_read_whole else None
 
     @property
     def shape(self) -> Shape:
-        return tuple(1 if k in self.positions else n for k, n in enumerate(self.thread.start.shape))
+        return tuple(
+            1 if k in self.positions else n for k, n in enumerate(self.passage.start.shape)
+        )
 
     def window(self, positions: Sequence[Value]) -> tuple[Value, Window]:
         """Whether these positions are inside the array, and the part that is at them."""
-        at, shape = dict(zip(self.positions, positions, strict=True)), self.thread.start.shape
+        at, shape = dict(zip(self.positions, positions, strict=True)), self.passage.start.shape
         inside = ops.all_of(dims.is_inside(position, shape[axis]) for axis, position in at.items())
         starts = tuple(at.get(axis, 0) for axis in range(len(self.shape)))
         return inside, Window.block(starts, self.shape)
@@ -118,13 +120,13 @@ class _Narrower(Rewriter):
             for region, x in zip(op.regions, flow.yields, strict=True):
                 if flow.result in self.rows.versions and x not in self.rows.versions:
                     self.unset.setdefault(region, []).append(k)
-        rows, start = self.rows, self.rows.thread.start
+        rows, start = self.rows, self.rows.passage.start
         if start not in self.copies and start in op.free_values():
             self.positions = [*map(self.computed, rows.positions.values())]
             inside, window = rows.window(self.positions)
             (self.copies[start],) = ops.branch(
                 inside,
-                lambda: [ops.view(rows.thread.initial, window)],
+                lambda: [ops.view(rows.passage.initial, window)],
                 lambda: [ops.zeros(self.type(start))],
             )
         if op.regions or not op.operands or op.operands[0] not in rows.versions:
@@ -139,7 +141,7 @@ def narrowed(body: Region, rows: Rows) -> Region:
     """`body`, with its own rows in place of one parameter, and their positions as results."""
     narrower = _Narrower(rows)
     with ir.current().nested(repeats=True) as copy:
-        narrower.copy_params(x for x in body.params if x is not rows.thread.start)
+        narrower.copy_params(x for x in body.params if x is not rows.passage.start)
         copy.results = [*narrower.inline(body), *narrower.positions]
     return copy
 
@@ -148,7 +150,7 @@ def put_back(
     rows: Rows, stack: Value, positions: Sequence[Value], ok: Value | None
 ) -> tuple[Value, Value]:
     """The array with the rows that the examples leave; and whether no two had the same."""
-    start, count = rows.thread.initial, stack.shape[0]
+    start, count = rows.passage.initial, stack.shape[0]
     grid = tuple(start.shape[axis] for axis in rows.positions)
 
     def step(k: Value, state: list[Value]) -> Sequence[Value]:

@@ -14,7 +14,7 @@ import numpy as np
 from loopwise import ir, ops
 from loopwise.ir import Dim, DType, Op, Region, Value
 from loopwise.ops import Window, dims
-from loopwise.transforms.tallies.threads import Thread, in_turn
+from loopwise.transforms.tallies.passing import Passage, in_turn
 
 PARTIAL_SUMS = 16, 1024
 PARTIAL_ELEMENTS = 2**22
@@ -28,21 +28,23 @@ Place: TypeAlias = tuple[object, ...]
 
 
 class _Widened(NamedTuple):
+    """In a place: the elements were converted, exactly, from `dtype`."""
+
     dtype: DType
 
 
 class _Read(Exception):
-    pass
+    """The body does more with the array than add to it."""
 
 
-def is_tally(body: Region, thread: Thread) -> bool:
+def is_tally(body: Region, passage: Passage) -> bool:
     """Whether each element ends as what it was, plus something that does not depend on any."""
-    places: dict[Value, Place] = {thread.start: ()}
+    places: dict[Value, Place] = {passage.start: ()}
     try:
         _follow(body, places)
     except _Read:
         return False
-    return places.get(thread.end) == () and sum(x in places for x in body.results) == 1
+    return places.get(passage.end) == () and sum(x in places for x in body.results) == 1
 
 
 def _follow(region: Region, places: dict[Value, Place]) -> None:
@@ -50,8 +52,14 @@ def _follow(region: Region, places: dict[Value, Place]) -> None:
     for op in region.ops:
         if op.regions:
             _follow_regions(op, places)
-        elif any(x in places for x in op.operands):
-            places.update(_moved(op, [places.get(x) for x in op.operands]))
+        elif not any(x in places for x in op.operands):
+            continue
+        elif op.callee:
+            _follow_call(op, op.callee.body, places)
+        elif (place := _moved(op, [*map(places.get, op.operands)])) is not None:
+            places[op.results[0]] = place
+        else:
+            raise _Read
 
 
 def _follow_regions(op: Op, places: dict[Value, Place]) -> None:
@@ -69,50 +77,49 @@ def _follow_regions(op: Op, places: dict[Value, Place]) -> None:
         places.update((flow.result, place) for place in found if place is not None)
 
 
-def _moved(op: Op, given: Sequence[Place | None]) -> dict[Value, Place]:
+def _follow_call(op: Op, body: Region, places: dict[Value, Place]) -> None:
+    """Only the whole tally may go in or come out."""
+    inner = {x: places[y] for x, y in zip(body.params, op.operands, strict=True) if y in places}
+    if any(inner.values()):
+        raise _Read
+    _follow(body, inner)
+    returned = {x: inner[y] for x, y in zip(op.results, body.results, strict=True) if y in inner}
+    if any(returned.values()):
+        raise _Read
+    places.update(returned)
+
+
+def _moved(op: Op, given: Sequence[Place | None]) -> Place | None:
+    """The place of the result, from those of the operands. None if `op` reads the tally."""
     primitive, (first, *others) = op.primitive, given
-    known = [place for place in given if place is not None]
-    found: Place | None = None
-    if callee := op.callee:
-        inner: dict[Value, Place] = {
-            x: () for x, place in zip(callee.body.params, given, strict=True) if place == ()
-        }
-        if len(inner) == len(known):
-            _follow(callee.body, inner)
-            pairs = [
-                (x, inner[y])
-                for x, y in zip(op.results, callee.body.results, strict=True)
-                if y in inner
-            ]
-            if not any(place for _, place in pairs):
-                return dict(pairs)
-    elif primitive is ops.convert:  # As in `float32 += float64`.
-        found = _converted(first or (), op.operands[0].dtype, op.results[0].dtype)
-    elif first is not None and primitive in (ops.real, ops.imag):
-        found = *first, primitive
-    elif primitive is ops.complex_:
-        are_parts = first and given == [(*first[:-1], ops.real), (*first[:-1], ops.imag)]
-        found = first[:-1] if first and are_parts else None
-    elif primitive is ops.call and str(op.attrs["callee"]) in ("add", "subtract"):
-        found = first if others == [None] and op.operands[0].shape == op.results[0].shape else None
-    elif primitive is ops.select:
-        found = others[0] if first is None and others[0] == others[1] else None
-    elif primitive is ops.add or (primitive is ops.subtract and first is not None):
-        is_whole = all(
-            x.shape == op.results[0].shape
-            for x, y in zip(op.operands, given, strict=True)
-            if y is not None
-        )
-        found = known[0] if len(known) == 1 and is_whole else None
-    elif first is not None and primitive in (ops.view, ops.gather, ops.reshape):
-        found = _part(op, first) if len(known) == 1 else None
-    elif first is not None and primitive in (ops.update, ops.scatter):
+    known = [(x, place) for x, place in zip(op.operands, given, strict=True) if place is not None]
+    if primitive is ops.select:
+        return others[0] if first is None and others[0] == others[1] else None
+    if primitive is ops.add or (first is not None and _adds_to_first(op)):
+        (x, place), *more = known
+        return place if not more and x.shape == op.results[0].shape else None
+    if first is None:
+        return None
+    if primitive is ops.convert:  # As in `float32 += float64`.
+        return _converted(first, op.operands[0].dtype, op.results[0].dtype)
+    if primitive in (ops.real, ops.imag):
+        return *first, primitive
+    if primitive is ops.complex_:
+        whole = first[:-1]
+        return whole if given == [(*whole, ops.real), (*whole, ops.imag)] else None
+    if primitive in (ops.view, ops.gather, ops.reshape):
+        return _part(op, first) if len(known) == 1 else None
+    if primitive in (ops.update, ops.scatter):
         adds = op.attrs.get("add") or op.attrs.get("combine") in (ops.add, ops.subtract)
         expected = [None if adds else _part(op, first), *[None] * (len(others) - 1)]
-        found = first if others == expected and (adds or not op.attrs.get("combine")) else None
-    if found is None:
-        raise _Read
-    return {op.results[0]: found}
+        return first if others == expected and (adds or not op.attrs.get("combine")) else None
+    return None
+
+
+def _adds_to_first(op: Op) -> bool:
+    """Complex numbers are added by subroutines."""
+    is_subroutine = op.primitive is ops.call and str(op.attrs["callee"]) in ("add", "subtract")
+    return is_subroutine or op.primitive is ops.subtract
 
 
 def _converted(place: Place, old: DType, new: DType) -> Place | None:

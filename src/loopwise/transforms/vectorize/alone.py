@@ -6,10 +6,10 @@ buffers turn out large. It has the same ops, so it gives the same bits.
 """
 
 from loopwise import ir
-from loopwise.ir import Function, Op, Region
+from loopwise.ir import Function, Op
 from loopwise.ops import gangs, memory
-from loopwise.transforms.rewrite import Rewriter
-from loopwise.transforms.width import is_table
+from loopwise.transforms.rewrite import Rewriter, beside
+from loopwise.transforms.width import may_allocate_much
 from loopwise.transforms.work import is_long
 
 MOST_OPS = 400
@@ -20,7 +20,7 @@ def add_lone_bodies(lowered: Function) -> Function:
     """In place."""
     for op in [op for op in lowered.body.walk() if _gains(op)]:
         (body,), copier = op.regions, Rewriter()
-        with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as alone:
+        with beside(body) as alone:
             copier.copy_params(body.params)
             copier.inline(body)
         op.regions = body, alone
@@ -39,7 +39,6 @@ def _gains(op: Op) -> bool:
     every = [*op.regions[0].reach()]
     if any(x.primitive is gangs.observe for x in every):  # Starting again would count twice.
         return False
-    is_slow = any(
-        (ir.is_loop(x) and is_long(x)) or x.primitive is memory.call_routine for x in every
-    )
-    return (is_slow and len(every) <= MOST_OPS) or any(map(is_table, every))
+    has_long_loop = any(map(is_long, filter(ir.is_loop, every)))
+    is_slow = has_long_loop or any(x.primitive is memory.call_routine for x in every)
+    return (is_slow and len(every) <= MOST_OPS) or any(map(may_allocate_much, every))

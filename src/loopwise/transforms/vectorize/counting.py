@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from loopwise import ops
-from loopwise.ir import INDEX, Op, Value
+from loopwise.ir import Op, Value
+from loopwise.transforms.affine import limit_of
 from loopwise.transforms.variance import Variance
 
 _ASSOCIATIVE = ops.add, ops.multiply, ops.minimum, ops.maximum, ops.bitwise_and, ops.bitwise_or
@@ -32,25 +33,9 @@ class Counting(NamedTuple):
 
 
 def counting(loop: Op) -> Counting | None:
-    test, body = loop.regions
-    comparison = test.results[0].made_by(ops.less)
-    if (
-        not body.params
-        or not comparison
-        or test.ops != [comparison]
-        or test.results[1:] != test.params
-    ):
+    if not (limit := limit_of(loop)):
         return None
-    (counter, limit), step = comparison.operands, body.results[0].made_by(ops.add)
-    if counter is not test.params[0] or limit.region is test or not step:
-        return None
-    if (
-        counter.dtype != INDEX
-        or step.operands[0] is not body.params[0]
-        or step.operands[1].const != 1
-    ):
-        return None
-    accumulators = [_accumulator(loop, k) for k in range(1, len(body.params))]
+    accumulators = [_accumulator(loop, k) for k in range(1, len(loop.results))]
     return None if None in accumulators else Counting(loop, limit, [*filter(None, accumulators)])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from loopwise import ir, ops
 from loopwise.ir import Function, Op, Region, Value
 from loopwise.ops import memory
-from loopwise.transforms.rewrite import Rewriter
+from loopwise.transforms.rewrite import Rewriter, beside
 from loopwise.transforms.simplify import remove_dead_code
 from loopwise.transforms.variance import Variance
 from loopwise.transforms.vectorize.carrying import carry, recurrences
@@ -77,19 +77,13 @@ class _Vectorizer(Rewriter):
             self.chosen[op] = found, self.width(trial)
         return 1 if "tile" in op.attrs else min(vector, scalar)
 
-    def plain(self) -> Rewriter:
-        """What copies code as it is, with the same values."""
-        copier = Rewriter()
-        copier.copies = self.copies
-        return copier
-
     def op(self, op: Op) -> Sequence[Value]:
         if op.callee:
             attrs = op.attrs | {"function": vectorize(op.callee, self.target)}
             return ir.current().emit(op.primitive, self.values(op.operands), (), **attrs)
         if op.primitive is memory.launch:
             scalar = _scalar_regions(op)
-            regions = [(self if x in scalar else self.plain()).region(x) for x in op.regions]
+            regions = [(self if x in scalar else self.verbatim()).region(x) for x in op.regions]
             return ir.current().emit(op.primitive, self.values(op.operands), regions, **op.attrs)
         if op.primitive is ops.while_ and self.cost(op) and op in self.chosen:
             return self.in_lanes(*self.chosen[op])
@@ -169,7 +163,7 @@ def _tried(found: Counting) -> Counting | None:
     except Dependent:
         return None
     if assumed:
-        with ir.Builder().active() as builder, builder.inside(Region(body.parent)) as scratch:
+        with beside(body) as scratch:
             _copy(loop, assumed, loop.operands)
         trial = found._replace(loop=scratch.ops[-1])
     variance, body = trial.variance(), trial.loop.regions[1]

@@ -10,7 +10,7 @@ from loopwise.ir import Dim, Region, Type, Value
 from loopwise.transforms.rewrite import Rewriter
 
 
-class Thread(NamedTuple):
+class Passage(NamedTuple):
     """One array's way through a body."""
 
     initial: Value
