@@ -31,10 +31,8 @@ class Interpreter:
 
 def _refuse_missing_slopes(region: Region) -> None:
     for op in region.reach():
-        code = op.attrs["callee"].function.body.walk() if op.primitive is ops.call else [op]
-        for inner in code:
-            if inner.primitive is derivatives.missing:
-                raise derivatives.missing.refusal(inner, op.location)
+        if missing := derivatives.missing.found_in(op):
+            raise derivatives.missing.refusal(missing, op.location)
 
 
 class _Run:

@@ -68,9 +68,8 @@ def translate(
         if found := find(key, function, args, kwargs):  # Another thread was first.
             return found
         history, variants = _by_function.setdefault(key, (frontend.History(), []))
-        variant = Variant(
-            translation := frontend.translate(function, args, kwargs, history), {}, {}
-        )
+        translation = frontend.translate(function, args, kwargs, history)
+        variant = Variant(translation, runners={}, binders={})
         arguments, translation.arguments = translation.arguments, []
         kept = [variant, *variants] if translation.fetch else variants
         _by_function[key] = history, kept[:VARIANTS]

@@ -62,8 +62,9 @@ def _folder() -> Path | None:
     if name is None:
         import platformdirs
 
-        name = platformdirs.user_cache_dir("loopwise")
-    if not os.path.isabs(name) and not os.environ.get(VARIABLE):
+        default = platformdirs.user_cache_dir("loopwise")
+        name = default if os.path.isabs(default) else ""  # Without a home, it starts with "~".
+    if not name:
         return None
     try:
         (folder := Path(name)).mkdir(mode=0o700, parents=True, exist_ok=True)

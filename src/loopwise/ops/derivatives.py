@@ -14,6 +14,7 @@ from loopwise.ir import (
     Dim,
     DType,
     Effect,
+    Function,
     Op,
     Primitive,
     Shape,
@@ -21,6 +22,7 @@ from loopwise.ir import (
     Type,
     Value,
 )
+from loopwise.ops.control import call
 from loopwise.ops.elementwise import (
     Elementwise,
     add,
@@ -184,6 +186,14 @@ class Missing(Bookkeeping):
 
     def infer(self, op: Op) -> Sequence[Type]:
         return [Type(op.attrs["dtype"])]
+
+    def found_in(self, op: Op) -> Op | None:
+        """`op` if it is one; or else one in the subroutine that it calls, at any depth."""
+        if op.primitive is not call:
+            return op if op.primitive is self else None
+        function: Function = op.attrs["callee"].function
+        inner = map(self.found_in, function.body.walk())
+        return function.derive(self, lambda: next(filter(None, inner), None))
 
     def refusal(self, op: Op, location: Location | None) -> UnsupportedError:
         return UnsupportedError(

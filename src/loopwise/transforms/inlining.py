@@ -98,13 +98,8 @@ def _index_arithmetic(body: Region) -> list[Op]:
 
 def _may_lack_a_slope(function: Function) -> bool:
     """That is an error unless the slope is dead code, which only the caller can tell."""
-
-    def search() -> bool:
-        callees = (op.attrs["callee"] for op in function.body.walk() if op.primitive is ops.call)
-        inner = (_may_lack_a_slope(callee.function) for callee in callees)
-        return derivatives.missing in function.primitives or any(inner)
-
-    return function.derive(_may_lack_a_slope, search)
+    found = map(derivatives.missing.found_in, function.body.reach())
+    return function.derive(_may_lack_a_slope, lambda: any(found))
 
 
 def inline_calls(function: Function, budget: float = COPIED_WEIGHT) -> Function:

@@ -71,9 +71,8 @@ class Buffers:
     ) -> None:
         w, home, divergence = self.w, op.operands[0].region, self.variance.divergence
         is_lent = op.operands[0].made_by(memory.within) is not None
-        others_keep_theirs = is_lent or (
-            home and divergence.get(home) is not divergence.get(region)
-        )
+        has_diverged = home and divergence.get(home) is not divergence.get(region)
+        others_keep_theirs = is_lent or has_diverged
 
         def write(address: Operand, kind: Kind, align: int) -> Operand:
             new, apart = w.convert("zext", w.splat(value, kind.lanes), kind), position.kind.lanes
@@ -98,9 +97,8 @@ class Buffers:
         """Whether lanes take every other float, as they take the parts of complex numbers."""
         buffer, position = op.operands[:2]
         is_plain = self.masks_are_free and self.consecutive.number and buffer not in self.variance
-        return (
-            bool(is_plain) and buffer.dtype.kind == "f" and self.variance.strides.get(position) == 2
-        )
+        skips = buffer.dtype.kind == "f" and self.variance.strides.get(position) == 2
+        return bool(is_plain) and skips
 
     def _pairs(self, op: Op, base: Operand, mask: Operand) -> tuple[Operand, Kind, Operand]:
         """The address, the type and the mask of a vector that also spans the floats between."""
@@ -175,7 +173,7 @@ class Buffers:
             return plain()
         if address.kind.lanes or self.masks_are_free:
             return masked(mask)
-        full = self.w.call(I1, f"llvm.vector.reduce.and.{mask.kind.suffix}", mask)
+        full = self.w.reduce("and", mask)
         return self.w.either(full, plain, lambda: masked(mask))
 
     def _access(
@@ -196,7 +194,7 @@ class Buffers:
         if buffer in self.variance:
             position = w.binary("mul", position, self.lanes)
             if position.kind.lanes:
-                return at(w.binary("add", position, w.lane_numbers(self.lanes)))
+                return at(w.plus_lane_numbers(position, self.lanes))
             is_aligned = not (buffer.op and isinstance(buffer.op.primitive, memory.TapeBlock))
             return at(position, min(align * self.lanes, ALIGNMENT) if is_aligned else align)
         if self.variance.strides.get(op.operands[1]) != 1:

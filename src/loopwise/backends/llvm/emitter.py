@@ -74,10 +74,10 @@ class Emitter:
         """`value`, as a vector if `like` is one."""
         if value.region:
             operand = self.operands[value]
+        elif value.shape:
+            operand = self.unit.table(value)
         else:
-            operand = (
-                self.unit.table(value) if value.shape else self.kind(value).constant(value.const)
-            )
+            operand = self.kind(value).constant(value.const)
         return self.w.splat(operand, self.lanes) if like and like in self.variance else operand
 
     def widened(self, values: Sequence[Value], like: Sequence[Value]) -> list[Operand]:
@@ -105,7 +105,7 @@ class Emitter:
 
     def narrow(self, remaining: Operand) -> None:
         self.mask = self.w.binary("and", self.mask, remaining)
-        self.unwind(self.w.binary("xor", self.w.any(self.mask), 1))
+        self.unwind(self.w.invert(self.w.any(self.mask)))
 
     def region(self, region: Region) -> None:
         last_uses = {x: op for op in region.ops for x in op.free_values() if x.region is region}
@@ -155,7 +155,7 @@ class Emitter:
         return Emitter(self.unit, self.lanes, variance)
 
     def before_return(self) -> None:
-        pass
+        """Runs ahead of each way out of the function."""
 
     @contextlib.contextmanager
     def fuel_handed_over(self) -> Iterator[None]:
@@ -242,7 +242,7 @@ class Emitter:
         labels, join = [w.label("then"), w.label("else")], w.label("join")
         (test,) = operands
         if is_rare(op.regions[1]):
-            w.branch(w.binary("xor", test, 1), labels[1], labels[0], rarely=True)
+            w.branch(w.invert(test), labels[1], labels[0], rarely=True)
         else:
             w.branch(test, labels[0], labels[1], rarely=is_rare(op.regions[0]))
         ends = []
@@ -260,7 +260,7 @@ class Emitter:
         w, test = self.w, self.operand(op.operands[0])
         results: list[Operand] = []
         for branch in sorted(op.regions, key=lambda branch: bool(branch.ops)):
-            taken = test if branch is op.regions[0] else w.binary("xor", test, 1)
+            taken = test if branch is op.regions[0] else w.invert(test)
             if not branch.ops:
                 results = self.blend(taken, self.widened(branch.results, op.results), results)
                 continue

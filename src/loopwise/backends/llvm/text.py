@@ -11,8 +11,6 @@ import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from loopwise.ir import DType
 
 
@@ -50,9 +48,7 @@ class Kind(NamedTuple):
 
     def constant(self, number: Any) -> Operand:
         if self.element in ("double", "float"):
-            text = "0x" + struct.pack(">d", np.nan if number != number else number).hex()
-            if number != number and np.signbit(number):
-                text = "0xf" + text[3:]
+            text = "0x" + struct.pack(">d", number).hex()  # LLVM spells both as doubles.
         elif self.element == "i1":
             text = "true" if number else "false"
         else:
@@ -73,6 +69,8 @@ class Operand(NamedTuple):
 
 I1, I64, PTR, VOID = Kind("i1"), Kind("i64"), Kind("ptr"), Kind("void")
 NOTHING = Operand(VOID, "")
+_METADATA = '!0 = !{!"branch_weights", i32 1, i32 4096}', "!1 = !{}", "!2 = !{i32 1}"
+"""For a rare branch, a load from memory that does not change, and a store past the cache."""
 
 
 class Module:
@@ -90,9 +88,13 @@ class Module:
         )
         return Operand(PTR, name)
 
+    def external(self, symbol: str) -> Operand:
+        """The address of something that the linker supplies."""
+        self.declarations[symbol] = f"declare void @{symbol}()"
+        return Operand(PTR, f"@{symbol}")
+
     def __str__(self) -> str:
-        metadata = ['!0 = !{!"branch_weights", i32 1, i32 4096}', "!1 = !{}", "!2 = !{i32 1}"]
-        return "\n".join([*self.declarations.values(), *self.definitions, *metadata, ""])
+        return "\n".join([*self.declarations.values(), *self.definitions, *_METADATA, ""])
 
 
 class Writer:
@@ -192,6 +194,9 @@ class Writer:
         kind = a.kind.of("i1") if "cmp" in name else a.kind
         return self.let(kind, f"{name} {a}, {b.name}")
 
+    def invert(self, flag: Operand) -> Operand:
+        return self.binary("xor", flag, 1)
+
     def select(self, test: Operand, a: Operand, b: Operand) -> Operand:
         return self.let(a.kind, f"select {test}, {a}, {b}")
 
@@ -240,8 +245,9 @@ class Writer:
         zeros = f"{kind.of('i32')} zeroinitializer"
         return self.let(kind, f"shufflevector {first}, {kind} poison, {zeros}")
 
-    def lane_numbers(self, lanes: int) -> Operand:
-        return Operand(Kind("i64", lanes), f"<{', '.join(f'i64 {k}' for k in range(lanes))}>")
+    def plus_lane_numbers(self, x: Operand, lanes: int) -> Operand:
+        numbers = Operand(Kind("i64", lanes), f"<{', '.join(f'i64 {k}' for k in range(lanes))}>")
+        return self.binary("add", self.splat(x, lanes), numbers)
 
     def bits(self, mask: Operand) -> Operand:
         """A mask as an i64, with lane 0 in the lowest bit."""
@@ -265,12 +271,16 @@ class Writer:
         second = second or Operand(vector.kind, "poison")
         return self.let(kind, f"shufflevector {vector}, {second}, {order}")
 
+    def reduce(self, name: str, *arguments: Operand) -> Operand:
+        """Over the lanes of the last argument."""
+        kind = arguments[-1].kind
+        return self.call(Kind(kind.element), f"llvm.vector.reduce.{name}.{kind.suffix}", *arguments)
+
     def any(self, mask: Operand) -> Operand:
-        return self.call(I1, f"llvm.vector.reduce.or.{mask.kind.suffix}", mask)
+        return self.reduce("or", mask)
 
     def greatest(self, counts: Operand, mask: Operand) -> Operand:
-        counts = self.select(mask, counts, counts.kind.constant(0))
-        return self.call(I64, f"llvm.vector.reduce.smax.{counts.kind.suffix}", counts)
+        return self.reduce("smax", self.select(mask, counts, counts.kind.constant(0)))
 
     # A word is eight bytes, with a narrower value at its start.
 

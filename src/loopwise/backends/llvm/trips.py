@@ -33,11 +33,8 @@ class Trips(Emitter):
         loop, limit, accumulators = self.counting
         end = w.intrinsic("smax", start, self.host.operand(limit))
         state = [x if a.step else self.neutral(a) for a, x in zip(accumulators, given, strict=True)]
-        is_whole = (
-            loop.operands[0].const == 0
-            and limit.const is not None
-            and limit.const % self.lanes == 0
-        )
+        has_fixed_count = loop.operands[0].const == 0 and limit.const is not None
+        is_whole = has_fixed_count and limit.const % self.lanes == 0
         is_short = loop.attrs.get("max_trips", self.lanes) < self.lanes
         is_small = "tile" in loop.attrs or sum(1 for _ in loop.regions[1].walk()) <= REPEATED_OPS
         if is_whole or (is_small and not is_short):
@@ -62,12 +59,11 @@ class Trips(Emitter):
 
         w.begin(trip)
         count = w.intrinsic("umin", w.binary("sub", end, first), I64.constant(self.lanes))
-        self.mask = (
-            w.splat(I1.constant(True), self.lanes)
-            if is_full
-            else w.mask(w.lowest_bits(count), self.lanes)
-        )
-        index = w.binary("add", w.splat(first, self.lanes), w.lane_numbers(self.lanes))
+        if is_full:
+            self.mask = w.splat(I1.constant(True), self.lanes)
+        else:
+            self.mask = w.mask(w.lowest_bits(count), self.lanes)
+        index = w.plus_lane_numbers(first, self.lanes)
         self.operands.update(zip(body.params, (index, *carried), strict=True))
         self.buffers.firsts[body.params[0]] = first
         self.region(body)
@@ -93,13 +89,8 @@ class Trips(Emitter):
         before = self.variance.body.params[self.ordered[op].position]
         (other,) = (x for x in op.operands if x is not before)
         term = self.w.splat(self.operand(other), self.lanes)
-        terms, total = (
-            self.w.select(self.mask, term, term.kind.constant(-0.0)),
-            self.operand(before),
-        )
-        return [
-            self.w.call(total.kind, f"llvm.vector.reduce.fadd.{term.kind.suffix}", total, terms)
-        ]
+        terms = self.w.select(self.mask, term, term.kind.constant(-0.0))
+        return [self.w.reduce("fadd", self.operand(before), terms)]
 
     def value_of(self, accumulator: Accumulator) -> Value:
         return self.variance.body.params[accumulator.position]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, element_type
+from loopwise.backends.llvm.text import I64, VOID, Kind, Operand, Writer, element_type
 from loopwise.ops import capsules
 from loopwise.ops.parts import part_count, part_dtype
 
@@ -52,8 +52,7 @@ def emit(w: Writer, loop: Loop, parts: Sequence[Operand], mask: Operand) -> list
     table = w.stack(f"[{len(arrays)} x ptr]")
     w.write_words(table, arrays)
     strides = w.module.table(np.array([dtype.itemsize for dtype in dtypes], np.int64))
-    w.module.declarations[loop.symbol] = f"declare void @{loop.symbol}()"
-    arguments = Operand(PTR, f"@{loop.symbol}"), I64.constant(len(arrays)), table, strides
+    arguments = w.module.external(loop.symbol), I64.constant(len(arrays)), table, strides
     w.call(VOID, "loopwise_ufunc", *arguments, w.bits(mask))
 
     results = []

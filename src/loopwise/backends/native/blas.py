@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise import system
-from loopwise.backends.llvm.text import I64, PTR, VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I64, VOID, Kind, Operand, Writer, memory_type
 from loopwise.backends.native.worker import WORKER
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Op
@@ -35,8 +35,7 @@ def emit_gemm(w: Writer, op: Op, operands: Sequence[Operand]) -> str:
     c, a, b = (matrix(*operands[k : k + 3]) for k in (0, 3, 6))
     settings = map(I64.constant, (dtype.itemsize, LONGEST, *map(int, op.attrs["transposed"][::-1])))
     rows, inner, columns = operands[9:]
-    routine = Operand(PTR, f"@loopwise_{name}")
-    w.module.declarations[name] = f"declare void @loopwise_{name}()"
+    routine = w.module.external(f"loopwise_{name}")
     w.call(VOID, "loopwise_gemm", WORKER, routine, *settings, columns, rows, inner, *b, *a, *c)
     return name
 

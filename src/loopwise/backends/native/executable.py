@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -12,12 +13,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from loopwise.backends import progress
-from loopwise.backends.llvm.sites import Site
+from loopwise.backends.llvm.sites import Site, Sites
 from loopwise.backends.llvm.target import Cache, Target
 from loopwise.backends.llvm.ufuncs import Loop
 from loopwise.backends.native import blas, kernel, linker, runtime
 from loopwise.backends.native.kernel import ENTRY
-from loopwise.backends.native.routines import Callee
+from loopwise.backends.native.routines import Overload
 from loopwise.backends.native.runtime import layout
 from loopwise.ir import DType, Function
 from loopwise.ops import memory
@@ -31,29 +32,24 @@ class Executable:
 
     def __init__(self, lowered: Function, convention: Convention, target: Target) -> None:
         self.target = target
-        self.convention = convention
         code = kernel.emit(lowered, target)
-        self.text, self.sites, self.blas = str(code.unit.module), code.sites, code.blas
-        self.loops: set[Callee | Loop] = {*code.routines, *(code.unit.ufunc_loops or ())}
-        self.uses_blas = bool(self.blas) or any(x.routine.uses_blas for x in code.routines)
-        self.is_portable = not memory.sends(lowered.body)
+        self.text = str(code.unit.module)
+        self._image = functools.partial(
+            Image,
+            convention=convention,
+            sites=code.sites,
+            blas=code.blas,
+            loops={*code.routines, *(code.unit.ufunc_loops or ())},
+            uses_blas=bool(code.blas) or any(x.routine.uses_blas for x in code.routines),
+            is_portable=not memory.sends(lowered.body),
+        )
 
     @property
     def assembly(self) -> str:
         return self.target.assembly(self.text)
 
     def load(self, cache: Cache, symbols: Mapping[str, int] = {}) -> Loaded:
-        code = self.target.object_code(self.text, cache)
-        image = Image(
-            code,
-            self.convention,
-            [*self.sites],
-            self.blas,
-            self.loops,
-            self.uses_blas,
-            self.is_portable,
-        )
-        return image.load(cache, symbols)
+        return self._image(self.target.object_code(self.text, cache)).load(cache, symbols)
 
 
 class Image(NamedTuple):
@@ -61,9 +57,9 @@ class Image(NamedTuple):
 
     code: bytes
     convention: Convention
-    sites: list[Site]
+    sites: Sites
     blas: set[str]
-    loops: set[Callee | Loop]
+    loops: set[Overload | Loop]
     uses_blas: bool
     is_portable: bool
     """Whether Python hears from it only when it fails."""
@@ -90,7 +86,7 @@ class Loaded:
             ports=ctypes.addressof(self.ports),
             parameters=len(parameters),
             results=len(results),
-            most_words=max((len(site.dtypes) for site in image.sites), default=0),
+            most_words=image.sites.most_words,
             allowance=runtime.allowance(),
         )
         self.address = ctypes.addressof(self.program)

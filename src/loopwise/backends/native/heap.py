@@ -126,7 +126,7 @@ class Heap:
         with w.rarely(w.any(w.binary("and", is_short, self.emitter.mask)) if lanes else is_short):
             most, each = self.emitter.greatest(count), self.emitter.buffers.element_bytes(buffer)
             grown = w.call(I1, "loopwise_extend", WORKER, slot, most, I64.constant(each))
-            w.leave_if(w.binary("xor", grown, 1), "exit")
+            w.leave_if(w.invert(grown), "exit")
             self._measure(buffer)
 
     # A tape holds whole vectors, pushed for active and inactive lanes alike.
@@ -148,15 +148,14 @@ class Heap:
         higher = w.binary("add", height, w.binary("mul", count, self.each(tape)))
         with w.rarely(w.binary("icmp ugt", higher, w.load(I64, field(w, slot, Slot.capacity)))):
             grown = w.call(I1, "loopwise_grow", WORKER, slot, higher)
-            w.leave_if(w.binary("xor", grown, 1), "exit")
+            w.leave_if(w.invert(grown), "exit")
         w.store(higher, self.heights[tape])
         return self._address(slot, height)
 
     def pop_block(self, tape: Value, slot: Operand, count: Operand) -> Operand:
         w, size = self.w, self.w.binary("mul", count, self.each(tape))
-        w.store(
-            height := w.binary("sub", w.load(I64, self.heights[tape]), size), self.heights[tape]
-        )
+        height = w.binary("sub", w.load(I64, self.heights[tape]), size)
+        w.store(height, self.heights[tape])
         return self._address(slot, height)
 
     def push(self, tape: Value, slot: Operand, value: Operand) -> None:

@@ -17,9 +17,9 @@ from loopwise.backends.llvm.emitter import Rule, Unit
 from loopwise.backends.llvm.streaming import unread_results
 from loopwise.backends.llvm.target import Target
 from loopwise.backends.llvm.text import I1, I64, PTR, Operand
-from loopwise.backends.native import routine
+from loopwise.backends.native import emitter
+from loopwise.backends.native.emitter import Gang, NativeEmitter, Role, Shared
 from loopwise.backends.native.heap import Heap
-from loopwise.backends.native.routine import Gang, Role, Routine, Shared
 from loopwise.backends.native.runtime.layout import Tile, Worker
 from loopwise.backends.native.scheduling import Consecutive, Queued
 from loopwise.backends.native.worker import WORKER, field
@@ -42,7 +42,7 @@ def emit(lowered: Function, target: Target) -> Shared:
     return shared
 
 
-def _define_launched(op: Op, captured: Sequence[Value], outer: Routine) -> list[str]:
+def _define_launched(op: Op, captured: Sequence[Value], outer: NativeEmitter) -> list[str]:
     """Both kernels of a launch run on one worker, so their heap slots differ."""
     names, heap = [f"@pfor{next(outer.unit.module.symbols)}" for _ in op.regions], None
     for body, width, name in zip(op.regions, (op.attrs["width"], 1), names, strict=False):
@@ -53,7 +53,7 @@ def _define_launched(op: Op, captured: Sequence[Value], outer: Routine) -> list[
     return names
 
 
-class Kernel(Routine):
+class Kernel(NativeEmitter):
     def __init__(
         self,
         shared: Shared,
@@ -167,4 +167,4 @@ class Kernel(Routine):
         return results
 
 
-RULES = Rules[Rule[Kernel]]("machine code", {gangs.GangOp: Kernel.at_stop}, beyond=routine.RULES)
+RULES = Rules[Rule[Kernel]]("machine code", {gangs.GangOp: Kernel.at_stop}, beyond=emitter.RULES)

@@ -8,7 +8,7 @@ import numpy as np
 
 from loopwise.backends.llvm import ufuncs
 from loopwise.backends.llvm.buffers import Buffers
-from loopwise.backends.llvm.text import I1, I64, PTR, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I1, I64, Operand, Writer, memory_type
 from loopwise.backends.native.worker import WORKER
 from loopwise.ir import Op
 from loopwise.ops import memory
@@ -18,14 +18,16 @@ UFUNC, SORT, FORTRAN = range(3)
 """The runtime's `Convention`."""
 
 
-class Callee(NamedTuple):
+class Overload(NamedTuple):
+    """The C function that a routine is for some dtypes."""
+
     routine: Routine
     codes: str
     """The dtypes of the operands."""
 
     @staticmethod
-    def of(op: Op) -> "Callee":
-        return Callee(op.attrs["routine"], op.attrs["codes"])
+    def of(op: Op) -> "Overload":
+        return Overload(op.attrs["routine"], op.attrs["codes"])
 
     @property
     def symbol(self) -> str:
@@ -49,31 +51,28 @@ class Callee(NamedTuple):
 
 def emit(buffers: Buffers, op: Op, operands: Sequence[Operand], mask: Operand) -> None:
     """The runtime gets a table, with a column for each lane: its `Argument`s and then the sizes."""
-    w, lanes, callee = buffers.w, buffers.lanes, Callee.of(op)
+    w, lanes, overload = buffers.w, buffers.lanes, Overload.of(op)
     spans, sizes = memory.call_routine.parts(op, operands)
+    originals, _ = memory.call_routine.parts(op, op.operands)
     written = memory.call_routine.written(op)
 
     def address(start: Operand) -> Operand:
         return w.convert("ptrtoint", start, start.kind.of("i64"))
 
     words = []
-    for span, (buffer, *_) in zip(
-        spans, memory.call_routine.parts(op, op.operands)[0], strict=True
-    ):
+    for span, buffer in zip(spans, (x.buffer for x in originals), strict=True):
         position, spacing, size = span.offset, 1, buffer.dtype.itemsize
         if buffer in buffers.variance:
-            position, spacing = w.splat(w.binary("mul", position, lanes), lanes), lanes
-            position = w.binary("add", position, w.lane_numbers(lanes))
+            position, spacing = w.plus_lane_numbers(w.binary("mul", position, lanes), lanes), lanes
         start = w.offset(span.buffer, memory_type(buffer.dtype), position)
         words += [address(start), address(span.room), span.length]
         words += map(I64.constant, (size, spacing * size, buffer in written))
     words += sizes
     w.write_words(table := w.stack(f"[{len(words) * (lanes or 1)} x i64]", 64), words, lanes)
     active = w.bits(mask) if written[0] in buffers.variance else I64.constant(1)
-    w.module.declarations[callee.symbol] = f"declare void @{callee.symbol}()"
-    counts = len(spans), len(sizes), callee.length_count, lanes or 1
-    settings = callee.convention, callee.routine.uses_blas, *counts
-    arguments = Operand(PTR, f"@{callee.symbol}"), table, *map(I64.constant, settings), active
+    counts = len(spans), len(sizes), overload.length_count, lanes or 1
+    settings = overload.convention, overload.routine.uses_blas, *counts
+    arguments = w.module.external(overload.symbol), table, *map(I64.constant, settings), active
     w.leave_if(w.call(I1, "loopwise_routine", WORKER, *arguments), "exit")
 
 

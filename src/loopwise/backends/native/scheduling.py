@@ -44,10 +44,7 @@ class Consecutive:
         """The gang goes back to the top."""
 
     def counting_from(self, first: Operand) -> Operand:
-        w = self.w
-        if not self.lanes:
-            return first
-        return w.binary("add", w.splat(first, self.lanes), w.lane_numbers(self.lanes))
+        return self.w.plus_lane_numbers(first, self.lanes) if self.lanes else first
 
     def examples(self) -> Operand:
         return self.counting_from(self.w.load(I64, self.first))

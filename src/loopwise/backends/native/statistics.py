@@ -1,5 +1,6 @@
 """What `observe` ops count. They add to one table without locks, so run them on one thread."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from loopwise.backends.llvm.emitter import Emitter
 from loopwise.backends.llvm.text import I64, PTR, Operand
 from loopwise.backends.native.runtime.layout import Worker
 from loopwise.backends.native.worker import WORKER, field
+from loopwise.ir import Op
 
 SYMBOL = "loopwise_statistics"
 SERIES = np.dtype([(name, np.int64) for name in ("lanes", "count", "total", "most")])
@@ -18,13 +20,13 @@ def table(series: int) -> Any:
     return np.zeros(max(series, 1), SERIES)
 
 
-def emit_observation(emitter: Emitter, series: int, value: Operand) -> None:
-    w = emitter.w
+def emit_observation(emitter: Emitter, op: Op, operands: Sequence[Operand]) -> None:
+    w, series, (value,) = emitter.w, op.attrs["series"], operands
     w.module.declarations[SYMBOL] = f"@{SYMBOL} = external global i64"
     total = value = w.splat(value, emitter.lanes)
     if emitter.lanes:
         total = w.select(emitter.mask, value, value.kind.constant(0))
-        total = w.call(I64, f"llvm.vector.reduce.add.{total.kind.suffix}", total)
+        total = w.reduce("add", total)
     count = w.intrinsic("ctpop", w.bits(emitter.mask))
     changes = I64.constant(emitter.lanes or 1), count, total, emitter.greatest(value)
     is_scout = w.binary("icmp sge", w.load(I64, field(w, WORKER, Worker.scout_budget)), 0)

@@ -41,12 +41,12 @@ class Shared:
 
     target: Target
     unit: Unit
-    define_kernels: Callable[[Op, Sequence[Value], Routine], list[str]]
+    define_kernels: Callable[[Op, Sequence[Value], NativeEmitter], list[str]]
     """For a launch, the values that it uses and the code around it. Gives the kernels' names."""
     unread_results: Collection[Value]
     sites: Sites = default(default_factory=Sites)
     blas: set[str] = default(default_factory=set)
-    routines: set[routines.Callee] = default(default_factory=set)
+    routines: set[routines.Overload] = default(default_factory=set)
 
 
 class Role(NamedTuple):
@@ -65,7 +65,14 @@ class Gang(NamedTuple):
     roll_length: Operand
 
 
-class Routine(Emitter):
+class _Failure(NamedTuple):
+    site: Operand
+    word_count: Operand
+    lanes: Operand
+    is_refusal: Operand
+
+
+class NativeEmitter(Emitter):
     EXITS = "restart", "exit"
 
     def __init__(self, shared: Shared, variance: Variance, role: Role, outer: Heap | None) -> None:
@@ -85,9 +92,8 @@ class Routine(Emitter):
         self.buffers.streaming = Streaming(shared.unread_results, obstacles)
         self.heap: Heap = Heap(self, outer)
         self.gang = Gang(*map(self.w.fresh, (PTR, Kind("i64", self.lanes), PTR, I64)))
-        self.failures: dict[str, tuple[Operand, Operand, Operand, Operand]] = {}
-        """For each block that fails: its site, its number of words, its lanes, and if it refuses.
-        """
+        self.failures: dict[str, _Failure] = {}
+        """For each block that fails."""
         self.loop: Location | None = None
         """Of the innermost loop around the code being written, for Ctrl-C to name."""
 
@@ -115,8 +121,8 @@ class Routine(Emitter):
     def context(self) -> list[Operand]:
         return [WORKER, *self.gang]
 
-    def for_subroutine(self, variance: Variance) -> Routine:
-        return Routine(self.shared, variance, self.role, self.heap)
+    def for_subroutine(self, variance: Variance) -> NativeEmitter:
+        return NativeEmitter(self.shared, variance, self.role, self.heap)
 
     def subroutine_body(self) -> None:
         if (fuel := work.fuel(self.variance.body)) >= work.SHORT_LOOP_FUEL:  # Callers count less.
@@ -142,7 +148,7 @@ class Routine(Emitter):
         w, site = self.w, self.shared.sites.add(Site.of(op))
         w.write_words(self.words, operands, self.lanes)
         refuses = I64.constant(op.attrs["message"].is_refusal)
-        self.failures[w.block] = site, I64.constant(len(operands)), self.mask, refuses
+        self.failures[w.block] = _Failure(site, I64.constant(len(operands)), self.mask, refuses)
         w.jump("failed")
         w.begin(w.label("unreached"))
 
@@ -155,17 +161,8 @@ class Routine(Emitter):
         example = self.lowest(failed)
         same = w.binary("icmp eq", self.gang.examples, w.splat(example, self.lanes))
         lane = w.intrinsic("cttz", w.bits(w.binary("and", failed, same)), I1.constant(False))
-        w.call(
-            VOID,
-            "loopwise_fail",
-            WORKER,
-            site,
-            example,
-            w.offset(self.words, I64, lane),
-            count,
-            I64.constant(self.role.width),
-            refuses,
-        )
+        words, spacing = w.offset(self.words, I64, lane), I64.constant(self.role.width)
+        w.call(VOID, "loopwise_fail", WORKER, site, example, words, count, spacing, refuses)
         self.drop(failed)
         w.jump("restart")
 
@@ -181,13 +178,13 @@ class Routine(Emitter):
         if not self.lanes:
             return self.gang.examples
         examples = self.w.select(mask, self.gang.examples, self.gang.examples.kind.constant(-1))
-        return self.w.call(I64, f"llvm.vector.reduce.umin.{examples.kind.suffix}", examples)
+        return self.w.reduce("umin", examples)
 
     def send(self, op: Op, operands: Sequence[Operand]) -> None:
         w, site = self.w, self.shared.sites.add(Site.of(op))
         w.write_words(self.words, operands, self.lanes)
         is_heard = w.call(I1, "loopwise_send", WORKER, site, self.words)
-        w.leave_if(w.binary("xor", is_heard, 1), "exit")
+        w.leave_if(w.invert(is_heard), "exit")
 
     # Polling
 
@@ -231,7 +228,7 @@ class Routine(Emitter):
 
     def call_routine(self, op: Op, operands: Sequence[Operand]) -> None:
         self.spend(self.greatest(routines.work(self.w, op, operands)))
-        self.shared.routines.add(routines.Callee.of(op))
+        self.shared.routines.add(routines.Overload.of(op))
         routines.emit(self.buffers, op, operands, self.mask)
 
     def launch(self, op: Op, operands: Sequence[Operand]) -> None:
@@ -247,14 +244,14 @@ class Routine(Emitter):
         w.leave_if(is_cut, "exit")
 
 
-RULES = Rules[Rule[Routine]](
+RULES = Rules[Rule[NativeEmitter]](
     "machine code",
     {
-        memory.fail: Routine.fail,
-        memory.send: Routine.send,
-        memory.launch: Routine.launch,
-        memory.gemm: Routine.gemm,
-        memory.call_routine: Routine.call_routine,
+        memory.fail: NativeEmitter.fail,
+        memory.send: NativeEmitter.send,
+        memory.launch: NativeEmitter.launch,
+        memory.gemm: NativeEmitter.gemm,
+        memory.call_routine: NativeEmitter.call_routine,
         memory.growable: lambda self, op, x: [self.heap.growable(op.results[0])],
         memory.room: lambda self, op, x: [self.heap.room_of(op.operands[0])],
         memory.reserve: lambda self, op, x: self.heap.reserve(op.operands[0], x[1]),
@@ -265,9 +262,7 @@ RULES = Rules[Rule[Routine]](
         ],
         memory.push_block: lambda self, op, x: [self.heap.push_block(op.operands[0], *x)],
         memory.pop_block: lambda self, op, x: [self.heap.pop_block(op.operands[0], *x)],
-        gangs.observe: lambda self, op, x: statistics.emit_observation(
-            self, op.attrs["series"], *x
-        ),
+        gangs.observe: statistics.emit_observation,
     },
     beyond=emitter.RULES,
 )
