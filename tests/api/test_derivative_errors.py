@@ -105,6 +105,15 @@ def test_cotangents_that_do_not_match(cotangent, message):
         lw.vjp(np.sin, X)[1](cotangent)
 
 
+@pytest.mark.parametrize(
+    ("cotangent", "message"),
+    [(X * 1j, "complex, but its value is real"), (X.astype(str), "numbers")],
+)
+def test_cotangents_of_the_wrong_kind(cotangent, message):
+    with pytest.raises(TypeError, match=message):
+        lw.vjp(np.sin, X)[1](cotangent)
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_arithmetic_on_the_bits_of_a_float_has_no_derivative(mode):
     def double(x):

@@ -76,6 +76,7 @@ class Pullback:
         models = differentiation.leaves_like(self._result, self._result, "result")
         for position, x, model in zip(self._positions, given, models, strict=True):
             x = as_array(x, "A cotangent")
+            differentiation.require_convertible("cotangent", x.dtype, model.dtype)
             if x.shape != model.shape:
                 raise differentiation.misshapen("cotangent", model.shape, x.shape)
             arguments[position] = np.array(x, model.dtype).reshape(-1)

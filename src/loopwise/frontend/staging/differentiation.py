@@ -119,13 +119,19 @@ def misshapen(what: str, expected: Shape, got: Shape) -> ValueError:
     return ValueError(f"a {what} has shape {got}, but its value has shape {expected}")
 
 
+def require_convertible(what: str, given: ir.DType, wanted: ir.DType) -> None:
+    if given.kind not in "biufc":
+        raise TypeError(f"a {what} must be made of numbers, but has dtype {given}")
+    if given.kind == "c" and wanted.kind != "c":
+        raise TypeError(f"a {what} is complex, but its value is real")
+
+
 def matching(given: object, model: object, wanted: Sequence[Value], what: str) -> list[Value]:
     """The leaves of `given`, which is nested like `model`, as values of the types of `wanted`."""
     found = []
     for leaf, twin in zip(leaves_of(leaves_like(given, model, what)), wanted, strict=True):
         leaf = promotion.as_operand(leaf)
-        if numbers.dtype_of(leaf).kind == "c" and twin.dtype.kind != "c":
-            raise TypeError(f"a {what} is complex, but its value is real")
+        require_convertible(what, numbers.dtype_of(leaf), twin.dtype)
         x = numbers.as_value(leaf, twin.dtype)
         shape = sizes.require_equal(twin.shape, x.shape, functools.partial(misshapen, what))
         found.append(ops.view(x, Window.whole(shape)))
