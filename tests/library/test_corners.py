@@ -3,9 +3,11 @@
 import contextlib
 import itertools
 import linecache
+import warnings
 
 import numpy as np
 import pytest
+from scipy.linalg import lu_factor
 
 import loopwise as lw
 from tests.oracle import assert_close, assert_refused, assert_same, leaves
@@ -85,13 +87,26 @@ m.dot(m[0], m[1]); np.dot(m, m[0], np.zeros(4)); np.outer(m[0], m[1], np.zeros((
 np.vecdot(m, m, out=np.zeros(3, int)); np.linalg.norm(m[None], axis=(0, 1, 2))
 np.linalg.norm(m[None]); np.linalg.vector_norm(m[None], axis=(0, 1, 2)); np.linalg.norm(m, axis=())
 np.stack([m, m], dtype=int); np.hstack([m, m], dtype=np.float32); np.pad(m[:0], 1, "edge")
-np.linalg.norm(m[:0, :0], 1)
+np.linalg.norm(m[:0, :0], 1); np.fft.fft(m, out=m); np.einsum("ij->ji", m, dtype=complex)
+np.einsum("ij,ij->i", (9 * m).astype(np.int8), (9 * m).astype(np.int8), out=m[0])
+np.einsum("ij,ij", m, m, dtype=int); np.einsum("ij,ij->i", m, m, out=np.zeros(3, int))
+np.einsum("ij,ij->i", m, m, dtype=float, out=np.zeros(3, complex)); np.cross(m[0, 0], m[0])
+np.linalg.cross(m[:, :2], m[:, 1:]); np.linalg.cross(m[:, :2], m[:, 1:], axis=0)
+np.linalg.multi_dot([m, m[0], m]); np.linalg.multi_dot([m[None], m, m]); np.correlate(m[0, 0], m[0])
+np.linalg.solve(m, m[0, 0]); np.linalg.lstsq(m, m[0, 0])[0]; np.linalg.lstsq(m, T[0][..., None])[0]
+np.linalg.pinv(m, 0.1, rtol=0.1); np.linalg.pinv(m, rtol=0.1); np.linalg.matrix_rank(m, 1, rtol=1)
+np.tensordot(m, m, np.array([0, 1]))
 """
 
 
 @pytest.mark.parametrize("call", cases(OUTPUTS))
 def test_outputs_and_axes(call):
     assert_like_numpy(define("m", f"return ({call}).copy(), m"), M)
+
+
+@pytest.mark.parametrize("call", cases("np.convolve(m[0], m[1], 1); np.fft.fft2(m, (None, 4))"))
+def test_old_spellings_of_options_are_refused(call):
+    assert_refused(define("m", f"return {call}"), [M], match="cannot be compiled with this")
 
 
 SHARING = """
@@ -296,6 +311,8 @@ def test_elimination_spreads_what_is_not_finite_as_numpy_does(odd):
         pytest.skip("each LAPACK has its own way")
     matrices = np.where(np.eye(9).reshape(9, 3, 3), odd, np.sin(M))
     assert_same(lambda a: (np.linalg.inv(a), np.linalg.det(a)), matrices, rtol=1e-12)
+    with warnings.catch_warnings(action="ignore"):
+        assert_same(lambda a: lu_factor(a, check_finite=False), matrices, rtol=1e-12)
 
 
 MANY = """

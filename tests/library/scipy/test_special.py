@@ -123,6 +123,16 @@ def test_far_tails_do_not_cancel():
     assert np.allclose(lw.jacobian(tails)(x), expected, 1e-8, 0)
 
 
+def test_students_slope_in_many_degrees_of_freedom():
+    def tail(df):
+        return mpmath.betainc(0.5, df / 2, 0, 4 / (df + 4), regularized=True) / 2
+
+    many = np.array([9e4, 2e5, 1e7, 1e9, 1e12])
+    with mpmath.workdps(60):
+        expected = [float(mpmath.diff(tail, mpmath.mpf(df))) for df in many]
+    assert np.allclose(lw.vmap(lw.grad(lambda df: special.stdtr(df, 2.0)))(many), expected, 1e-6, 0)
+
+
 def test_carlsons_integrals_where_arguments_nearly_meet():
     slope = lw.grad(special.elliprd)(1 + 1e-15, 2.0, 1.0)
     assert np.isclose(slope, float(mpmath.diff(lambda x: mpmath.elliprd(x, 2, 1), 1)), 1e-12)

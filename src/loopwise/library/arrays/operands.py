@@ -68,3 +68,10 @@ def deliver(result: Array, out: Array) -> Array:
         raise ValueError(f"output has shape {out.shape}, but the result has {result.shape}")
     out[...] = result
     return out
+
+
+def deliver_as_ufunc(result: Array, out: Array) -> Array:
+    """As `deliver`, into an `out` of the same kind of dtype or a wider one."""
+    if out is not None and not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"Cannot cast ufunc output from {result.dtype!r} to {out.dtype!r}")
+    return deliver(result, out)

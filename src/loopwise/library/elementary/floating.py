@@ -16,6 +16,8 @@ Terms = tuple[float, ...]
 
 INF = np.float64(np.inf)
 NAN = np.float64(np.nan)
+EPSILON = 2.0**-52
+"""From 1 to the next float64."""
 
 
 class Format:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.library.arrays.axes import as_tuple
-from loopwise.library.arrays.operands import deliver
+from loopwise.library.arrays.operands import deliver_as_ufunc
 from loopwise.library.fourier.transforms import (
     NORMS,
     along_axes,
@@ -43,7 +43,7 @@ def _over_one_axis(inverse: bool, half: str) -> Callable[..., Array]:
         a, axis = np.asarray(a), static(axis)
         if n is None:
             n = 2 * (a.shape[axis] - 1) if half == "in" else a.shape[axis]
-        return deliver(_checked(a, [n], (axis,), norm, inverse, half), out)
+        return deliver_as_ufunc(_checked(a, [n], (axis,), norm, inverse, half), out)
 
     return function
 
@@ -64,12 +64,13 @@ def _over_many_axes(inverse: bool, half: str, default: Axes) -> Callable[..., Ar
         axes = tuple([static(axis) for axis in as_tuple(axes)])
         sizes = [a.shape[axis] for axis in axes]
         if s is not None:
+            require_defaults("np.fft.fftn", s=all(n is not None for n in as_tuple(s)))
             if len(s) != len(axes):
                 raise ValueError("Shape and axes have different lengths.")
             sizes = [whole if n == -1 else n for n, whole in zip(as_tuple(s), sizes, strict=True)]
         elif half == "in":
             sizes[-1] = 2 * (sizes[-1] - 1)
-        return deliver(_checked(a, sizes, axes, norm, inverse, half), out)
+        return deliver_as_ufunc(_checked(a, sizes, axes, norm, inverse, half), out)
 
     return function
 

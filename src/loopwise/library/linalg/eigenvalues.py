@@ -13,14 +13,15 @@ from numpy.linalg._linalg import EigResult
 
 from loopwise.library.arrays.axes import each_index
 from loopwise.library.arrays.operands import squared_modulus
-from loopwise.library.intrinsics import Array, DType, make_complex, stop_gradient, with_rule
+from loopwise.library.elementary.floating import EPSILON
+from loopwise.library.intrinsics import Array, make_complex, stop_gradient, with_rule
 from loopwise.library.linalg import balancing, lapack, schur
 from loopwise.library.linalg.elimination import pivot_size
-from loopwise.library.linalg.matrices import adjoint, matrices, working_copy
-from loopwise.library.linalg.orthogonal import REPEATED
+from loopwise.library.linalg.matrices import adjoint, complex_dtype, matrices, working_copy
+from loopwise.library.linalg.perturbation import REPEATED
 from loopwise.library.registry import implements, keeps_types
 
-MARGIN = 1000 * schur.EPSILON
+MARGIN = 1000 * EPSILON
 """A generous bound on the relative change of a matrix that its computed eigenvalues stand for."""
 
 
@@ -55,7 +56,7 @@ def _triangular_vectors(t: Array) -> Array:
     n = len(t)
     x = np.eye(n, dtype=t.dtype)
     for k in range(1, n):
-        least = max(schur.EPSILON * pivot_size(t[k, k]), n * schur.NEGLIGIBLE)
+        least = max(EPSILON * pivot_size(t[k, k]), n * schur.NEGLIGIBLE)
         for i in range(k - 1, -1, -1):
             total, gap = np.complex128(0), t[i, i] - t[k, k]
             for j in range(i + 1, k + 1):
@@ -144,15 +145,14 @@ def eigensystem(a: Array, right: bool = False, left: bool = False) -> tuple[Arra
     return with_rule(lambda a: _decompose(a, right, left), rule, a)
 
 
-def complex_dtype(a: Array) -> DType:
-    """The complex dtype with the precision of `a`."""
-    return np.result_type(a.dtype, np.complex64)
+def require_finite(a: Array) -> None:
+    if not np.all(np.isfinite(a)):
+        raise LinAlgError("Array must not contain infs or NaNs")
 
 
 def of_each(a: Array, with_vectors: bool) -> tuple[Array, Array]:
     """The complex eigenvalues of a stack of matrices, and their vectors or None."""
-    if not np.all(np.isfinite(a)):
-        raise LinAlgError("Array must not contain infs or NaNs")
+    require_finite(a)
     values = np.empty(a.shape[:-1], complex_dtype(a))
     vectors = np.empty(a.shape, values.dtype) if with_vectors else None
     for index in each_index(a.shape[:-2]):

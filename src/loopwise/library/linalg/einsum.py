@@ -10,7 +10,7 @@ import numpy as np
 
 from loopwise.errors import UnsupportedError
 from loopwise.library.arrays.axes import ALL
-from loopwise.library.arrays.operands import cast, deliver
+from loopwise.library.arrays.operands import cast, deliver, require_cast
 from loopwise.library.intrinsics import Array, DType, in_one_dtype, is_static, writable
 from loopwise.library.registry import implements
 
@@ -89,6 +89,17 @@ def _contract(a: Array, left: str, b: Array, right: str, needed: str) -> tuple[A
     return _reduce(product, labels, needed)
 
 
+def _common_dtype(arrays: list[Array], out: Array, dtype: DType) -> DType:
+    """That of the sums. `out` is read as well as written, so it takes part in the promotion."""
+    operands = arrays if out is None else [*arrays, out]
+    dtype = np.result_type(*operands) if dtype is None else dtype
+    for a in operands:
+        require_cast(a, dtype)
+    if out is not None:
+        require_cast(np.empty(0, dtype), out.dtype)
+    return dtype
+
+
 @implements("numpy.einsum")
 def einsum(
     subscripts: str, *operands: Array, out: Array = None, dtype: DType = None, optimize: Any = False
@@ -100,7 +111,8 @@ def einsum(
         )
     arrays = [np.asarray(a) for a in in_one_dtype(operands)]
     terms, output = _parse(subscripts, [a.ndim for a in arrays])
-    dtype = np.result_type(*arrays) if dtype is None else dtype
+    is_view = len(arrays) == 1 and out is None and _without(terms[0], output) == ""
+    dtype = arrays[0].dtype if is_view else _common_dtype(arrays, out, dtype)
     result, labels = _reduce(cast(arrays[0], dtype), terms[0], "".join(terms[1:]) + output)
     for k in tuple(range(1, len(arrays))):
         needed = "".join(terms[k + 1 :]) + output

@@ -47,30 +47,37 @@ def exchange(a: Array, i: int, j: int, condition: Scalar) -> None:
     a[i], a[j] = np.where(condition, a[j], a[i]), np.where(condition, a[i], a[j])
 
 
-def _eliminate(a: Array, b: Array = None) -> Scalar:
-    """Leave the factor U in the upper triangle of `a`, and do the same row operations on `b`.
+def find_pivot(a: Array, k: int) -> tuple[int, Scalar]:
+    """The row from `k` down with the largest element in column `k`, and that element's size."""
+    pivot, largest = k, pivot_size(a[k, k])
+    for i in span(k + 1, len(a), max(a.shape)):
+        size = pivot_size(a[i, k])
+        if size > largest:
+            pivot, largest = i, size
+    return pivot, largest
 
-    Returns the sign of the permutation.
+
+def eliminate(a: Array, b: Array = None) -> Array:
+    """Overwrite `a` with its factors L and U, and do the same row operations on `b`.
+
+    Returns the row that each row was exchanged with.
     """
-    n, sign = len(a), 1.0
-    for k in span(0, n - 1, n):
-        pivot, largest = k, pivot_size(a[k, k])
-        for i in span(k + 1, n, n):
-            size = pivot_size(a[i, k])
-            if size > largest:
-                pivot, largest = i, size
-        sign = sign if pivot == k else -sign
-        for i in span(k + 1, n, n):
+    m, n = a.shape
+    pivots, size = np.arange(min(m, n), dtype=np.int32), max(m, n)
+    for k in span(0, min(m - 1, n), size):
+        pivot, largest = find_pivot(a, k)
+        pivots[k] = pivot
+        for i in span(k + 1, m, size):
             exchange(a, k, i, pivot == i)
             if b is not None:
                 exchange(b, k, i, pivot == i)
         divisor = a[k, k] if largest > 0 else a.dtype.type(1)
-        for i in span(k + 1, n, n):
-            factor = a[i, k] / divisor if largest != np.inf else a.dtype.type(0)
+        for i in span(k + 1, m, size):
+            a[i, k] = factor = a[i, k] / divisor if largest != np.inf else a.dtype.type(0)
             a[i, k + 1 :] -= factor * a[k, k + 1 :]
             if b is not None:
                 b[i] -= factor * b[k]
-    return sign
+    return pivots
 
 
 def _suits_lapack(a: Array) -> bool:
@@ -81,7 +88,7 @@ def _solve(a: Array, b: Array) -> Array:
     n, upper, x = len(a), working_copy(a), working_copy(b)
     if _suits_lapack(a):
         return lapack.solve(cast(upper, x.dtype), x)
-    _eliminate(upper, x)
+    eliminate(upper, x)
     for step in span(0, n, n):
         k = n - 1 - step
         if upper[k, k] == 0:
@@ -98,6 +105,8 @@ def _solve(a: Array, b: Array) -> Array:
 @implements("numpy.linalg.solve")
 def solve(a: Array, b: Array) -> Array:
     a, b = matrices(a, square=True), inexact(b)
+    if b.ndim == 0:
+        raise ValueError("solve: Input operand 1 does not have enough dimensions")
     dtype, core = np.result_type(a, b), b.shape[-2:]
     if core[0] != a.shape[-1]:
         raise ValueError(
@@ -129,7 +138,8 @@ def _pivots(a: Array) -> tuple[Array, Array]:
     """For each matrix, a sign and the pivots: the determinant is the product of them all."""
     upper, signs = working_copy(a), np.empty(a.shape[:-2])
     for index in each_index(a.shape[:-2]):
-        signs[index] = _eliminate(upper[index])
+        is_kept = eliminate(upper[index]) == np.arange(a.shape[-1])
+        signs[index] = np.prod(np.where(is_kept, 1.0, -1.0))
     return signs, np.diagonal(upper, 0, -2, -1)
 
 

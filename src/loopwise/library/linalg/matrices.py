@@ -14,6 +14,7 @@ from loopwise.library.arrays.operands import inexact
 from loopwise.library.intrinsics import (
     Array,
     DType,
+    Scalar,
     held_constant,
     refuse_example,
     stop_gradient,
@@ -41,9 +42,9 @@ def require_singular_values(a: Array) -> None:
         refuse_not_finite()
 
 
-def span(start: int, stop: int, size: int) -> Iterable[int]:
-    """`range(start, stop)`, as a tuple if the matrix `size` is small, so that its loop unrolls."""
-    return tuple(range(start, stop)) if is_short(size, LARGEST_UNROLLED) else range(start, stop)
+def span(start: int, stop: int, size: int, most: int = LARGEST_UNROLLED) -> Iterable[int]:
+    """`range(start, stop)`, as a tuple if `size` is up to `most`, so that its loop unrolls."""
+    return tuple(range(start, stop)) if is_short(size, most) else range(start, stop)
 
 
 def matrices(a: Array, square: bool = False) -> Array:
@@ -58,6 +59,11 @@ def matrices(a: Array, square: bool = False) -> Array:
     return a
 
 
+def require_matrix(a: Array) -> None:
+    if np.ndim(a) != 2:
+        raise LinAlgError(f"{np.ndim(a)}-dimensional array given. Array must be two-dimensional")
+
+
 def working_copy(a: Array) -> Array:
     """A copy of `a` in double precision."""
     return a.astype(np.complex128 if a.dtype.kind == "c" else np.float64)
@@ -66,6 +72,17 @@ def working_copy(a: Array) -> Array:
 def real_dtype(a: Array) -> DType:
     """The dtype of the real part of `a`."""
     return np.finfo(a.dtype).dtype
+
+
+def complex_dtype(a: Array) -> DType:
+    """The complex dtype with the precision of `a`."""
+    return np.result_type(a.dtype, np.complex64)
+
+
+def largest_or_one(a: Array) -> Scalar:
+    """A divisor that keeps the squares of `a` from overflowing or underflowing."""
+    largest = np.max(np.abs(a), initial=0.0)
+    return largest if largest > 0 else np.float64(1)
 
 
 def adjoint(a: Array) -> Array:

@@ -7,9 +7,14 @@ from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import each_index, many_axes
 from loopwise.library.arrays.operands import inexact, squared_modulus
-from loopwise.library.intrinsics import Array, Axes, static
+from loopwise.library.intrinsics import Array, Axes, Scalar, static
 from loopwise.library.linalg.matrices import matrices, real_dtype
 from loopwise.library.registry import implements
+
+
+def length(v: Array) -> Scalar:
+    """Of a real vector."""
+    return np.sqrt(v @ v)
 
 
 def _euclidean(x: Array, axis: Axes, keepdims: Any) -> Array:

@@ -10,18 +10,15 @@ from loopwise.library.arrays.axes import (
     ALL,
     conjugated,
     flat,
-    is_long,
     lengths,
     many_axes,
     other_axes,
 )
-from loopwise.library.arrays.operands import deliver
+from loopwise.library.arrays.operands import deliver, deliver_as_ufunc
 from loopwise.library.arrays.shapes import with_rank
-from loopwise.library.intrinsics import Array, Axes, DType, is_static, static
+from loopwise.library.intrinsics import Array, Axes, DType, static
+from loopwise.library.linalg.matrices import require_matrix
 from loopwise.library.registry import implements, keeps_types
-
-LONGEST_BY_TAPS, TAPS_AT_ONCE = 128, 8
-"""A convolution of longer vectors takes several taps in each pass."""
 
 
 @implements("numpy.dot")
@@ -63,7 +60,7 @@ def inner(a: Array, b: Array, /) -> Array:
 @implements("numpy.tensordot", "numpy.linalg.tensordot")
 def tensordot(a: Array, b: Array, axes: Axes = 2) -> Array:
     a, b = np.asarray(a), np.asarray(b)
-    if not isinstance(axes, (tuple, list)):
+    if not isinstance(axes, (tuple, list)) and np.ndim(axes) == 0:
         axes = range(-static(axes), 0), range(static(axes))
     summed_a, summed_b = many_axes(axes[0], a.ndim), many_axes(axes[1], b.ndim)
     if lengths(a, summed_a) != lengths(b, summed_b):
@@ -75,16 +72,10 @@ def tensordot(a: Array, b: Array, axes: Axes = 2) -> Array:
     return (left @ right).reshape(rows + columns)
 
 
-def _as_gufunc(result: Array, out: Array) -> Array:
-    if out is not None and not np.can_cast(result.dtype, out.dtype, "same_kind"):
-        raise TypeError(f"Cannot cast ufunc output from {result.dtype!r} to {out.dtype!r}")
-    return deliver(result, out)
-
-
 @implements("numpy.vecdot", "numpy.linalg.vecdot")
 def vecdot(x1: Array, x2: Array, /, out: Array = None, *, axis: int = -1) -> Array:
     a, b = conjugated(np.moveaxis(x1, axis, -1)), np.moveaxis(x2, axis, -1)
-    return _as_gufunc((a[..., None, :] @ b[..., None])[..., 0, 0][()], out)
+    return deliver_as_ufunc((a[..., None, :] @ b[..., None])[..., 0, 0][()], out)
 
 
 def _require_axes(name: str, *operands: tuple[Array, int]) -> None:
@@ -96,13 +87,15 @@ def _require_axes(name: str, *operands: tuple[Array, int]) -> None:
 @implements("numpy.matvec")
 def matvec(x1: Array, x2: Array, /, out: Array = None) -> Array:
     _require_axes("matvec", (x1, 2), (x2, 1))
-    return _as_gufunc((np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0], out)
+    return deliver_as_ufunc((np.asarray(x1) @ np.asarray(x2)[..., None])[..., 0], out)
 
 
 @implements("numpy.vecmat")
 def vecmat(x1: Array, x2: Array, /, out: Array = None) -> Array:
     _require_axes("vecmat", (x1, 1), (x2, 2))
-    return _as_gufunc((conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out)
+    return deliver_as_ufunc(
+        (conjugated(np.asarray(x1))[..., None, :] @ np.asarray(x2))[..., 0, :], out
+    )
 
 
 @implements("numpy.linalg.trace")
@@ -118,6 +111,9 @@ def multi_dot(arrays: Any, *, out: Array = None) -> Array:
         raise ValueError("Expecting at least two arrays.")
     if len(arrays) == 2:
         return dot(arrays[0], arrays[1], out)
+    for k in tuple(range(len(arrays))):
+        if np.ndim(arrays[k]) != 1 or 0 < k < len(arrays) - 1:
+            require_matrix(arrays[k])
     if np.ndim(arrays[-1]) == 1:
         return dot(arrays[0], multi_dot(arrays[1:]), out)
     return dot(multi_dot(arrays[:-1]), arrays[-1], out)
@@ -131,11 +127,13 @@ def kron(a: Array, b: Array) -> Array:
     return blocks.reshape([a.shape[k] * b.shape[k] for k in range(ndim)])
 
 
-@implements("numpy.cross", "numpy.linalg.cross")
+@implements("numpy.cross")
 def cross(
     a: Array, b: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:
     a, b = np.asarray(a), np.asarray(b)
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError("At least one array has zero dimension")
     if axis is not None:
         axisa = axisb = axisc = axis
     if axisa != -1 or axisb != -1:
@@ -156,64 +154,12 @@ def cross(
     return result if axisc == -1 else np.moveaxis(result, -1, axisc)
 
 
-def _slide(a: Array, taps: Array, y: Array) -> None:
-    """Set `y` to the products of `taps` with each window of `a`."""
-
-    def terms(first: int, count: int) -> Array:
-        total = taps[first] * a[first : first + len(y)]
-        for k in tuple(range(1, count)):
-            total = total + taps[first + k] * a[first + k : first + k + len(y)]
-        return total
-
-    leading = (len(taps) - 1) % TAPS_AT_ONCE + 1
-    y[:] = terms(0, leading)
-    for first in range(leading, len(taps), TAPS_AT_ONCE):
-        y += terms(first, TAPS_AT_ONCE)
-
-
-def _long_convolution(a: Array, v: Array, start: int, count: int) -> Array:
-    """Only `count` elements from `start`. Each is a dot product near the ends, or if few."""
-    (a, v), y = (a, v) if len(a) >= len(v) else (v, a), np.empty(count, np.result_type(a, v))
-    taps, first, inner = v[::-1].copy(), len(v) - 1 - start, len(a) - len(v) + 1
-    slid = inner if inner >= min(len(v), LONGEST_BY_TAPS) else 0
-    if slid:
-        _slide(a, taps, y[first : first + slid])
-    for k in range(count - slid):
-        position = k if k < first else k + slid
-        shift = position - first
-        low, high = max(shift, 0), min(shift + len(v), len(a))
-        y[position] = a[low:high] @ taps[low - shift : high - shift]
-    return y
-
-
-def _convolution(a: Array, v: Array, mode: str, late: bool = False) -> Array:
-    """`late` rounds the centre of "same" upward."""
-    if mode not in ("full", "same", "valid"):
-        raise ValueError(f"mode must be one of 'valid', 'same', or 'full' (got '{mode}')")
-    if a.ndim != 1 or v.ndim != 1:
-        raise ValueError("object too deep for desired array")
-    if len(a) == 0 or len(v) == 0:
-        raise ValueError("v cannot be empty" if len(a) else "a cannot be empty")
-    shorter, longer = min(len(a), len(v)), max(len(a), len(v))
-    start, count = 0, longer + shorter - 1
-    if mode == "same":
-        start, count = shorter // 2 if late else (shorter - 1) // 2, longer
-    elif mode == "valid":
-        start, count = shorter - 1, longer - shorter + 1
-    if is_static(shorter) and is_long(longer, LONGEST_BY_TAPS):
-        return _long_convolution(a, v, start, count)
-    full = np.zeros(len(a) + len(v) - 1, np.result_type(a, v))
-    for k in range(len(v)):
-        full[k : k + len(a)] += v[k] * a
-    return full if mode == "full" else full[start : start + count]
-
-
-@implements("numpy.convolve")
-def convolve(a: Array, v: Array, mode: str = "full") -> Array:
-    return _convolution(with_rank(a, 1), with_rank(v, 1), mode)
-
-
-@implements("numpy.correlate")
-def correlate(a: Array, v: Array, mode: str = "valid") -> Array:
-    a, v = np.asarray(a), np.asarray(v)
-    return _convolution(a, conjugated(v[::-1]), mode, late=len(v) > len(a))
+@implements("numpy.linalg.cross")
+def cross_in_space(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
+    m, n = np.shape(x1)[axis], np.shape(x2)[axis]
+    if m != 3 or n != 3:
+        raise ValueError(
+            "Both input arrays must be (arrays of) 3-dimensional vectors, "
+            f"but they are {m} and {n} dimensional instead."
+        )
+    return cross(x1, x2, axis=axis)

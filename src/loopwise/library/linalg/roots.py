@@ -7,12 +7,11 @@ with rows and columns of zeros at its end, so that examples of every degree shar
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, is_static, stop_gradient, with_rule
 from loopwise.library.linalg import balancing, eigenvalues, lapack, schur
-from loopwise.library.linalg.matrices import working_copy
+from loopwise.library.linalg.matrices import complex_dtype, working_copy
 from loopwise.library.registry import implements, keeps_types
 
 
@@ -26,8 +25,7 @@ def _companion_values(p: Array, count: int) -> Array:
         h[0, k] = -p[k + 1] / p[0] if k < degree else 0
         if 0 < k < degree:
             h[k, k - 1] = 1
-    if not np.all(np.isfinite(h)):
-        raise LinAlgError("Array must not contain infs or NaNs")
+    eigenvalues.require_finite(h)
     if lapack.suits(h, lapack.SCHUR_IN_LANES) and degree == n:
         return lapack.eigensystem(h, False, False)[0]
     divisor = schur.safe_divisor(h)
@@ -63,7 +61,7 @@ def roots(p: Array) -> Array:
         return np.zeros(0)
     n = len(p) - 1
     zeros = 0 if p[0] != 0 else int(np.min(np.where(p != 0, np.arange(n + 1), n)))
-    z = cast(_padded_roots(p, n - zeros), eigenvalues.complex_dtype(p))
+    z = cast(_padded_roots(p, n - zeros), complex_dtype(p))
     # Where the length must be fixed, a slice of this form fails only the examples that it cuts.
     z = (np.roll(z, zeros) if zeros else z)[zeros : zeros + n]
     return z.real if p.dtype.kind == "f" and np.all(z.imag == 0) else z

@@ -14,11 +14,11 @@ from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import conjugated
 from loopwise.library.arrays.operands import squared_modulus
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, make_complex
 from loopwise.library.linalg.elimination import pivot_size as size
 from loopwise.library.linalg.reflections import from_left, from_right, reflection, turn
 
-EPSILON = 2.0**-52
 NEGLIGIBLE = 2.0**-970
 """Anything above this can be multiplied by `EPSILON` without underflow."""
 SAFE = 2.0**459

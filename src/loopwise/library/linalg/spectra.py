@@ -7,13 +7,14 @@ up to 25 rows: Householder's reduction, and then implicit QL or QR sweeps on a t
 larger matrix, and its signs are then not reproduced.
 
 LAPACK has each sweep twice, once for each direction. Here `step` is 1 or -1. Nothing here is
-differentiated: `orthogonal.py` has the rules.
+differentiated: `perturbation.py` has the rules.
 """
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import conjugated
+from loopwise.library.elementary.floating import DOUBLE
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.linalg.matrices import adjoint, require_singular_values
 from loopwise.library.linalg.reflections import (
@@ -27,7 +28,6 @@ from loopwise.library.linalg.reflections import (
 UNDIVIDED = 25
 """The most rows for which LAPACK does not divide and conquer."""
 ROUNDING = 2.0**-53
-TINY = 2.0**-1022
 TOLERANCE = ROUNDING ** (7 / 8)
 """The relative accuracy of singular values that the sweeps aim for."""
 SWEEPS = 30
@@ -57,7 +57,7 @@ def _selection_order(keys: Array) -> Array:
 # Hermitian matrices
 
 
-def eigenpairs(a: Array, upper: bool, peaked: bool = False) -> tuple[Array, Array]:
+def eigenpairs(a: Array, upper: bool, peaked: bool) -> tuple[Array, Array]:
     """The ascending eigenvalues, and the eigenvectors. `upper` starts from the last column.
 
     If `peaked`, each vector of the tridiagonal matrix has its largest element positive, as it has
@@ -108,7 +108,7 @@ def _diagonalize(d: Array, e: Array, vectors: Array) -> None:
 
 
 def _is_negligible(d: Array, e: Array, k: int) -> Scalar:
-    is_small = e[k] * e[k] <= ROUNDING**2 * abs(d[k]) * abs(d[k + 1]) + TINY
+    is_small = e[k] * e[k] <= ROUNDING**2 * abs(d[k]) * abs(d[k + 1]) + DOUBLE.tiny
     e[k] = 0 if is_small else e[k]
     return is_small
 
@@ -233,7 +233,7 @@ def _separate(d: Array, e: Array, bases: Array) -> None:
     if n < 2:
         return
     least = np.min(_lower_bounds(d, e, 0, n - 1, 1)) / np.sqrt(n)
-    threshold = max(TOLERANCE * least, 6 * n * n * TINY)
+    threshold = max(TOLERANCE * least, 6 * n * n * DOUBLE.tiny)
     end, old_start, old_end, step, sweeps = n - 1, -2, -2, 1, 0
     while end > 0:
         start = end

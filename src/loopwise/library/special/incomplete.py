@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from loopwise.library.elementary.floating import polynomial
+from loopwise.library.elementary.floating import EPSILON, polynomial
 from loopwise.library.intrinsics import Scalar
 from loopwise.library.registry import elementwise, loop
 from loopwise.library.special import coefficients as fitted
@@ -25,7 +25,6 @@ from loopwise.library.special.gamma import (
     stirling_remainder,
 )
 
-EPSILON = 2.0**-53
 MAX_BETA_STEPS = 100_000
 
 
@@ -61,7 +60,7 @@ def _uniform_expansion(a: Scalar, x: Scalar) -> Scalar:
 
 def _lower_series(a: Scalar, x: Scalar) -> Scalar:
     total = term = np.float64(1)
-    while term > EPSILON * total:
+    while term > EPSILON / 2 * total:
         a += 1
         term *= x / a
         total += term
@@ -121,7 +120,7 @@ def _beta_fraction(a: Scalar, b: Scalar, x: Scalar) -> Scalar:
         for numerator in (even, odd):
             c, d = 1 + numerator / c, 1 / (1 + numerator * d)
             value *= c * d
-        if not abs(c * d - 1) > 2 * EPSILON:
+        if not abs(c * d - 1) > EPSILON:
             return value
     return np.float64(np.nan)
 

@@ -6,14 +6,15 @@ and of them only the last two diagonals.
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Scalar
-from loopwise.library.scipy.integrate.kronrod import EPS, HUGE
+from loopwise.library.scipy.integrate.kronrod import HUGE
 
 _MOST_TERMS = 50
 
 
 def _are_level(x: Scalar, y: Scalar) -> Scalar:
-    return abs(x - y) <= np.maximum(abs(x), abs(y)) * EPS
+    return abs(x - y) <= np.maximum(abs(x), abs(y)) * EPSILON
 
 
 class Extrapolation:
@@ -56,4 +57,4 @@ class Extrapolation:
         drift = abs(limit - third) + abs(limit - second) + abs(limit - first)
         error = least if is_exact else drift if self.limits_found >= 3 else np.float64(HUGE)
         self.limits, self.limits_found = (second, third, limit), self.limits_found + 1
-        return limit, np.maximum(error, 5 * EPS * abs(limit))
+        return limit, np.maximum(error, 5 * EPSILON * abs(limit))

@@ -108,13 +108,8 @@ def _under_parabola(heights: tuple[Array, Array, Array], step: Array, other: Arr
 
 def _running_parabolas(y: Array, steps: Array) -> Array:
     """A step takes the parabola of its pair, and an odd one at the end that of the last two."""
-    left, middle, right, first, second = (
-        y[..., :-2],
-        y[..., 1:-1],
-        y[..., 2:],
-        steps[..., :-1],
-        steps[..., 1:],
-    )
+    left, middle, right = y[..., :-2], y[..., 1:-1], y[..., 2:]
+    first, second = steps[..., :-1], steps[..., 1:]
     ahead = _under_parabola((left, middle, right), first, second)
     behind = _under_parabola((right, middle, left), second, first)
     areas = np.concatenate([ahead[..., :1], behind], axis=-1)

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import DOUBLE, EPSILON
 from loopwise.library.intrinsics import Array, Scalar
 
-EPS, TINY, HUGE = (
-    float(x) for x in (np.finfo(float).eps, np.finfo(float).tiny, np.finfo(float).max)
-)
+HUGE = float(np.finfo(float).max)
 
 
 class Rule(NamedTuple):
@@ -91,8 +90,8 @@ def _estimate(values: Array, half: Scalar, kronrod: Array, gauss: Array) -> Esti
     if (spread != 0) & (error != 0):
         ratio = 200 * error / spread
         error = spread * (ratio * np.sqrt(ratio) if ratio < 1 else 1.0)
-    if magnitude > TINY / (50 * EPS):
-        error = error if error > 50 * EPS * magnitude else 50 * EPS * magnitude
+    if magnitude > DOUBLE.tiny / (50 * EPSILON):
+        error = error if error > 50 * EPSILON * magnitude else 50 * EPSILON * magnitude
     return Estimate(fine * half, error, magnitude, error == spread)
 
 

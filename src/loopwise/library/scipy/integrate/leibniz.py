@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -23,7 +24,7 @@ from loopwise.library.intrinsics import (
     sample_slope,
     stop_gradient,
 )
-from loopwise.library.scipy.integrate.kronrod import EPS, RULE_21, spread_out
+from loopwise.library.scipy.integrate.kronrod import RULE_21, spread_out
 from loopwise.library.scipy.integrate.subdivision import Goal
 
 _BEYOND = 1.001
@@ -63,9 +64,8 @@ class _Half(NamedTuple):
         share, speed = t * t * (3 - 2 * t), 6 * t * (1 - t)
         inwards, rest = -1.0 if self.is_upper else 1.0, 1 - share
         if np.isfinite(self.near) & np.isfinite(self.far):
-            return self.near + (self.far - self.near) * share, inwards * (
-                self.far - self.near
-            ) * speed
+            width = self.far - self.near
+            return self.near + width * share, inwards * width * speed
         x, stretch = np.float64(0), np.float64(0)
         if np.isfinite(self.near):
             x += self.near
@@ -80,7 +80,7 @@ class _Half(NamedTuple):
     def graininess(self, t: Scalar) -> Scalar:
         """The spacing of floats at `t`, relative to the distance from the end."""
         end, x = stop_gradient((self.near, self.place(t)[0]))
-        return EPS * abs(x) / abs(x - end) if x != end else np.float64(1)
+        return EPSILON * abs(x) / abs(x - end) if x != end else np.float64(1)
 
 
 def _with_samples(y: Scalar) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy.integrate import IntegrationWarning
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -18,8 +19,9 @@ from loopwise.library.intrinsics import (
     without_slopes,
 )
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.integrate import subdivision
-from loopwise.library.scipy.integrate.kronrod import EPS, points_per_interval
+from loopwise.library.scipy.integrate.kronrod import points_per_interval
 from loopwise.library.scipy.integrate.leibniz import change_of_integral
 from loopwise.library.scipy.integrate.subdivision import Goal, Intervals
 
@@ -57,7 +59,7 @@ def integrate(
 ) -> Integral:
     """`again` is the same function as `f`, for the further calls that derivatives make."""
     goal = Goal(*stop_gradient((goal.epsabs, goal.epsrel)), operator.index(goal.limit))
-    if (goal.epsabs <= 0) & (goal.epsrel < 50 * EPS):
+    if (goal.epsabs <= 0) & (goal.epsrel < 50 * EPSILON):
         raise ValueError(
             "If 'epsabs'<=0, 'epsrel' must be greater than both 5e-29 and 50*(machine epsilon)."
         )
@@ -144,7 +146,7 @@ def quad(
         require_defaults(
             "quad(full_output=1)", points=points is None, complex_func=not complex_func
         )
-    extra, goal = args if isinstance(args, tuple) else (args,), Goal(epsabs, epsrel, limit)
+    extra, goal = as_arguments(args), Goal(epsabs, epsrel, limit)
 
     def f(x: float) -> float:
         return float(func(x, *extra))

@@ -14,9 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import DOUBLE, EPSILON
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.scipy.integrate.extrapolation import Extrapolation
-from loopwise.library.scipy.integrate.kronrod import EPS, HUGE, TINY, Estimate, apply_rule
+from loopwise.library.scipy.integrate.kronrod import HUGE, Estimate, apply_rule
 
 CONVERGED, AT_LIMIT, ROUNDOFF, BAD_POINT, NOT_SETTLING, DIVERGENT = range(6)
 
@@ -99,13 +100,13 @@ class Subdivision:
     def begin(self, last: Estimate) -> None:
         """Once all the pieces are in."""
         parts, error, bound = self.intervals, self.error, self.goal.bound(self.area)
-        if (error <= 100 * EPS * self.magnitude) & (error > bound):
+        if (error <= 100 * EPSILON * self.magnitude) & (error > bound):
             self.status = ROUNDOFF
         if parts.count == self.goal.limit:
             self.status = AT_LIMIT
         is_met = ((error <= bound) & (self.has_points | ~last.is_guess)) | (error == 0)
         self.has_ended = bool(is_met | (self.status != CONVERGED))
-        self.has_one_sign = bool(abs(self.area) >= (1 - 50 * EPS) * self.magnitude)
+        self.has_one_sign = bool(abs(self.area) >= (1 - 50 * EPSILON) * self.magnitude)
         self.chosen, self.depth, self.is_mending, self.extrapolates = 0, 1, False, True
         self.stalls = self.mending_stalls = self.setbacks = self.idle_terms = 0
         self.limit, self.limit_error, self.unmended = self.area, np.float64(HUGE), error
@@ -141,7 +142,9 @@ class Subdivision:
             self.status = ROUNDOFF
         if parts.count == self.goal.limit:
             self.status = AT_LIMIT
-        if np.maximum(abs(low), abs(high)) <= (1 + 100 * EPS) * (abs(middle) + 1000 * TINY):
+        if np.maximum(abs(low), abs(high)) <= (1 + 100 * EPSILON) * (
+            abs(middle) + 1000 * DOUBLE.tiny
+        ):
             self.status = BAD_POINT
         self.is_summed = bool(self.error <= self.goal.bound(self.area))
         self.has_ended = self.is_summed or self.status != CONVERGED

@@ -97,8 +97,8 @@ def make_interp_spline(
     k, axis = static(k), one_axis(axis, np.ndim(y))
     x, y = _samples(x, y, axis, check_finite)
     named = static(bc_type) if isinstance(bc_type, str) else None
-    is_free = bc_type is None or named in ("not-a-knot", "periodic")
-    ends = (None, None) if is_free else (named, named) if named else bc_type
+    has_no_ends = bc_type is None or named in ("not-a-knot", "periodic")
+    ends = (None, None) if has_no_ends else (named, named) if named else bc_type
     if named == "periodic" and not np.allclose(y[0], y[-1], atol=1e-15):
         raise ValueError("First and last points does not match while periodic case expected")
     if np.any(x[1:] == x[:-1]):

@@ -230,8 +230,7 @@ class RegularGridInterpolator(Adapter):
 
     def __call__(self, xi: Any, method: Any = None, *, nu: Any = None) -> Array:
         grid, values, fill = self.grid, self.values, self.fill_value
-        method = static(self.method) if method is None else _method(method, grid)
-        method = method if method in _DEGREES else _method(method, grid)
+        method = _method(self.method if method is None else method, grid)
         inside, points = self._evaluator(method, nu), _coordinates(xi, len(grid))
         is_checked = static(self.bounds_error)
         if is_checked:

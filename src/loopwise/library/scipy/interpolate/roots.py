@@ -7,6 +7,7 @@ within rounding of a breakpoint is reported once, where SciPy may report it twic
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -16,7 +17,7 @@ from loopwise.library.intrinsics import (
     stop_gradient,
 )
 
-ROUNDING = 8 * float(np.finfo(np.float64).eps)
+ROUNDING = 8 * EPSILON
 SAME_ROOT = 1e-12
 """A root of each of two pieces, within this share of their width from the breakpoint, is one."""
 MOST_STEPS = 2200
@@ -45,11 +46,8 @@ def _between(p: Array, negative: Scalar, positive: Scalar) -> Scalar:
         closer = u - value / slope
         if value == 0 or closer == u:
             break
-        u = (
-            closer
-            if min(negative, positive) < closer < max(negative, positive)
-            else ((negative + positive) / 2)
-        )
+        is_inside = min(negative, positive) < closer < max(negative, positive)
+        u = closer if is_inside else (negative + positive) / 2
         if u in (negative, positive):
             break
     return u

@@ -4,18 +4,20 @@ Single precision is worked in double, and rounded once.
 """
 
 import numpy as np
+from scipy.linalg import LinAlgError
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.operands import cast
+from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, DType
 from loopwise.library.registry import require_defaults
+from loopwise.library.scipy.arguments import require_finite
 
 
 def checked(a: Array, check_finite: bool = True) -> Array:
     """`a` as an array, which `check_finite` forbids to hold infinity or NaN."""
     a = np.asarray(a)
-    if a.dtype.kind in "fc" and check_finite and not np.all(np.isfinite(a)):
-        raise ValueError("array must not contain infs or NaNs")
+    if a.dtype.kind in "fc" and check_finite:
+        require_finite(a)
     return a
 
 
@@ -50,6 +52,18 @@ def one_matrix(function: str, a: Array, check_finite: bool, complaint: str) -> A
     if a.ndim != 2:
         raise ValueError(complaint)
     return cast(a, lapack_dtype(a))
+
+
+def square_matrices(a: Array) -> Array:
+    """The argument of a function of matrices."""
+    a = inexact(a)
+    if a.ndim < 2 and a.size == 1:
+        return a.reshape(1, 1)
+    if a.ndim < 2:
+        raise LinAlgError("The input array must be at least two-dimensional")
+    if a.shape[-1] != a.shape[-2]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+    return a
 
 
 def is_square(a: Array) -> bool:

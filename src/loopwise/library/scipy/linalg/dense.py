@@ -15,8 +15,8 @@ from loopwise.library.arrays.axes import each_index
 from loopwise.library.arrays.operands import cast
 from loopwise.library.intrinsics import Array, Axes, DType, static, stop_gradient
 from loopwise.library.linalg.elimination import to_lower_factor
+from loopwise.library.linalg.hermitian import from_triangle
 from loopwise.library.linalg.matrices import real_dtype, working_copy
-from loopwise.library.linalg.orthogonal import from_triangle
 from loopwise.library.linalg.reflections import power_of_two
 from loopwise.library.registry import implements
 from loopwise.library.scipy.linalg.arguments import (

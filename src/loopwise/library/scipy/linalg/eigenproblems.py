@@ -10,9 +10,9 @@ import numpy as np
 
 from loopwise.library.arrays.operands import cast
 from loopwise.library.intrinsics import Array, refuse_unless, static
-from loopwise.library.linalg import eigenvalues, orthogonal
+from loopwise.library.linalg import eigenvalues, hermitian
 from loopwise.library.linalg.elimination import to_lower_factor
-from loopwise.library.linalg.matrices import adjoint, working_copy
+from loopwise.library.linalg.matrices import adjoint, complex_dtype, working_copy
 from loopwise.library.registry import implements, keeps_types, require_defaults
 from loopwise.library.scipy.linalg.arguments import (
     checked,
@@ -49,7 +49,7 @@ def eig(
         "Leave `check_finite` out.",
     )
     found = eigenvalues.eigensystem(working_copy(a), static(right), static(left))
-    values, *vectors = [cast(x, eigenvalues.complex_dtype(a)) for x in found]
+    values, *vectors = [cast(x, complex_dtype(a)) for x in found]
     first = np.stack([values, np.ones_like(values)]) if homogeneous_eigvals else values
     if not vectors:
         return first
@@ -159,15 +159,15 @@ def eigh(
         if not is_square(x):
             raise ValueError(f'expected square "{name}" matrix')
     n, dtype = len(a), lapack_dtype(*given)
-    work = orthogonal.from_triangle(doubled(a, dtype), triangle)
+    work = hermitian.from_triangle(doubled(a, dtype), triangle)
     if b is not None:
         if len(b) != n:
             raise ValueError(f"wrong b dimensions {b.shape}, should be {a.shape}")
         if type not in (1, 2, 3):
             raise ValueError('"type" keyword only accepts 1, 2, and 3.')
-        factor = orthogonal.from_triangle(b, triangle)
+        factor = hermitian.from_triangle(b, triangle)
         to_lower_factor(factor, _not_definite)
-        work = orthogonal.from_triangle(_reduced(work, factor, type), triangle)
+        work = hermitian.from_triangle(_reduced(work, factor, type), triangle)
     if eigvals_only:
         values = np.linalg.eigvalsh(work)
         chosen = _subset(values, subset_by_index, subset_by_value)
@@ -175,7 +175,7 @@ def eigh(
     is_partial = is_subset and (
         subset_by_index is None or int(subset_by_index[1]) - int(subset_by_index[0]) < n - 1
     )
-    values, vectors = orthogonal.eigenpairs(work, upper, is_partial or (driver == "evr" and n > 2))
+    values, vectors = hermitian.eigenpairs(work, upper, is_partial or (driver == "evr" and n > 2))
     if b is not None and type == 3:
         vectors = factor @ vectors
     elif b is not None:

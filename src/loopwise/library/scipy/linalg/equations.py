@@ -13,6 +13,7 @@ import numpy as np
 import scipy.linalg
 
 from loopwise.library.arrays.operands import cast
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -23,8 +24,7 @@ from loopwise.library.intrinsics import (
     stop_gradient,
 )
 from loopwise.library.linalg import balancing, lapack, schur
-from loopwise.library.linalg.eigenvalues import complex_dtype
-from loopwise.library.linalg.matrices import adjoint, no_slope_where, working_copy
+from loopwise.library.linalg.matrices import adjoint, complex_dtype, no_slope_where, working_copy
 from loopwise.library.registry import implements, keeps_types, require_defaults
 from loopwise.library.scipy.linalg.arguments import (
     checked,
@@ -32,8 +32,8 @@ from loopwise.library.scipy.linalg.arguments import (
     is_square,
     lapack_dtype,
     require_single,
+    square_matrices,
 )
-from loopwise.library.scipy.linalg.exponential import square_matrices
 
 LARGEST_DIRECT = 9
 """Up to this size, SciPy solves the discrete Lyapunov equation as one linear system."""
@@ -62,7 +62,7 @@ def _divisors(a: Form, b: Form) -> tuple[Array, Scalar]:
     """The sums of their eigenvalues, and whether any was so small that it had to be replaced."""
     sums = np.diagonal(a.upper)[:, None] + np.diagonal(b.upper)
     largest = max(np.max(np.abs(a.upper), initial=0.0), np.max(np.abs(b.upper), initial=0.0))
-    least = max(schur.EPSILON * largest, sums.size * schur.NEGLIGIBLE)
+    least = max(EPSILON * largest, sums.size * schur.NEGLIGIBLE)
     is_small = np.abs(sums) <= least
     return np.where(is_small, least, sums), np.any(is_small)
 
@@ -181,7 +181,7 @@ def _square_root(a: Array) -> tuple[Array, Scalar]:
         )
     x = _with_slopes(basis @ root.upper @ adjoint(basis), lambda x: x @ x - a, root, root)
     # The root of a zero that rounding has moved is far above the rounding error.
-    is_singular = np.any(np.abs(values) <= 16 * schur.EPSILON * np.max(np.abs(values)))
+    is_singular = np.any(np.abs(values) <= 16 * EPSILON * np.max(np.abs(values)))
     return no_slope_where(is_singular, x), np.any((values.real < 0) & (values.imag == 0))
 
 

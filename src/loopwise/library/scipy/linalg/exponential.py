@@ -7,14 +7,12 @@ differentiated as it is written, which is the same authors' way to its Fréchet 
 import math
 
 import numpy as np
-from scipy.linalg import LinAlgError
 
 from loopwise.library.arrays.axes import each_index
-from loopwise.library.arrays.operands import inexact
 from loopwise.library.intrinsics import Array, Scalar, stop_gradient
 from loopwise.library.linalg.matrices import no_slope_where, working_copy
 from loopwise.library.registry import implements
-from loopwise.library.scipy.linalg.arguments import one_norm
+from loopwise.library.scipy.linalg.arguments import one_norm, square_matrices
 
 DEGREE = 13
 PADE = tuple(math.comb(DEGREE, k) / math.perm(2 * DEGREE, k) for k in range(DEGREE + 1))
@@ -69,18 +67,6 @@ def _exponential(a: Array) -> Array:
     if is_upper and is_lower and not np.all(np.isfinite(x)):
         return no_slope_where(True, np.where(np.eye(len(a), dtype=bool), np.exp(a), 0))
     return x
-
-
-def square_matrices(a: Array) -> Array:
-    """The argument of a function of matrices."""
-    a = inexact(a)
-    if a.ndim < 2 and a.size == 1:
-        return a.reshape(1, 1)
-    if a.ndim < 2:
-        raise LinAlgError("The input array must be at least two-dimensional")
-    if a.shape[-1] != a.shape[-2]:
-        raise LinAlgError("Last 2 dimensions of the array must be square")
-    return a
 
 
 @implements("scipy.linalg.expm")

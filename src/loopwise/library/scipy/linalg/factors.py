@@ -1,8 +1,7 @@
 """Triangular factors, LU with partial pivoting and Cholesky's, and the solves that use them.
 
 The algorithms are the unblocked ones of Golub and Van Loan's *Matrix Computations*, chapters 3 and
-4. As in `linalg/elimination.py`, rows are exchanged by selects and small matrices are unrolled.
-Large ones go to LAPACK.
+4. The factors come from `linalg/elimination.py`, or for large matrices from LAPACK.
 """
 
 import warnings
@@ -15,7 +14,7 @@ from loopwise.library.arrays.axes import is_short
 from loopwise.library.arrays.operands import cast
 from loopwise.library.intrinsics import Array, Scalar, derivative_order, static
 from loopwise.library.linalg import lapack
-from loopwise.library.linalg.elimination import exchange, pivot_size, to_lower_factor
+from loopwise.library.linalg.elimination import eliminate, exchange, to_lower_factor
 from loopwise.library.linalg.matrices import adjoint, no_slope_where, real_dtype, span
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.linalg.arguments import (
@@ -42,7 +41,7 @@ def substitute(t: Array, x: Array, lower: bool, unit_diagonal: bool = False) -> 
             x[i] -= t[i, k] * x[k]
 
 
-def first_zero(diagonal: Array) -> Scalar:
+def _first_zero(diagonal: Array) -> Scalar:
     """Its index, where there is one."""
     return np.min(np.where(diagonal == 0, np.arange(len(diagonal)), len(diagonal)))
 
@@ -70,7 +69,7 @@ def solve_triangular(
     if len(a) != len(b):
         raise ValueError(f"shapes of a {a.shape} and b {b.shape} are incompatible")
     if not unit_diagonal and np.any(np.diagonal(a) == 0):
-        k = first_zero(np.diagonal(a))
+        k = _first_zero(np.diagonal(a))
         raise LinAlgError(f"singular matrix: resolution failed at diagonal {k}")
     dtype = lapack_dtype(a, b)
     x = doubled(b, dtype)
@@ -84,21 +83,7 @@ def to_lu(a: Array) -> Array:
     if lapack.suits(a, lapack.ELIMINATED_IN_LANES) and (m == n or not derivative_order()):
         a[:], pivots = lapack.lu(a.copy())
         return pivots
-    pivots, size = np.zeros(min(m, n), np.int32), max(m, n)
-    for k in span(0, min(m, n), size):
-        pivot, largest = k, pivot_size(a[k, k])
-        for i in span(k + 1, m, size):
-            candidate = pivot_size(a[i, k])
-            if candidate > largest:
-                pivot, largest = i, candidate
-        pivots[k] = pivot
-        for i in span(k + 1, m, size):
-            exchange(a, k, i, pivot == i)
-        divisor = a[k, k] if largest != 0 else a.dtype.type(1)
-        for i in span(k + 1, m, size):
-            a[i, k] /= divisor
-            a[i, k + 1 :] -= a[i, k] * a[k, k + 1 :]
-    return pivots
+    return eliminate(a)
 
 
 def _permute(x: Array, pivots: Array, undo: bool = False) -> None:
@@ -144,7 +129,7 @@ def lu_factor(a: Array, overwrite_a: bool = False, check_finite: bool = True) ->
     require_defaults("scipy.linalg.lu_factor", a=a.ndim == 2)
     factors, pivots = _lu(a)
     if np.any(np.diagonal(factors) == 0):
-        k = first_zero(np.diagonal(factors)) + 1
+        k = _first_zero(np.diagonal(factors)) + 1
         message = f"Diagonal number {k} is exactly zero. Singular matrix."
         warnings.warn(message, LinAlgWarning, stacklevel=2)
     return factors, pivots

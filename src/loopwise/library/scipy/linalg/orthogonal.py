@@ -6,7 +6,7 @@ import numpy as np
 
 from loopwise.library.arrays.operands import cast
 from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.linalg import orthogonal
+from loopwise.library.linalg.least_squares import pseudoinverse
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.linalg.arguments import (
     checked,
@@ -105,5 +105,5 @@ def pinv(
     rtol = max(a.shape) * np.finfo(a.dtype).eps if rtol is None else rtol
     if atol < 0 or rtol < 0:
         raise ValueError("atol and rtol values must be positive.")
-    inverse, rank, _ = orthogonal.pseudoinverse(a, rtol, atol)
+    inverse, rank, _ = pseudoinverse(a, rtol, atol)
     return (cast(inverse, a.dtype), np.int64(rank)) if return_rank else cast(inverse, a.dtype)

@@ -10,17 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Scalar, held_constant, stop_gradient
 from loopwise.library.registry import implements
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.optimize.scalar_results import (
     Function,
     Outcome,
-    as_arguments,
     report,
     with_root_slopes,
 )
 
-XTOL, RTOL = 2e-12, 4 * float(np.finfo(float).eps)
+XTOL, RTOL = 2e-12, 4 * EPSILON
 
 
 def differ_in_sign(u: Scalar, v: Scalar) -> Scalar:
@@ -163,7 +164,7 @@ def solve(
     return found._replace(root=float(found.root))
 
 
-def deliver(found: Outcome, method: str, full_output: bool, disp: bool) -> Any:
+def conclude(found: Outcome, method: str, full_output: bool, disp: bool) -> Any:
     if found.met_nan:
         raise ValueError(f"The function value at x={found.root} is NaN; solver cannot continue.")
     if disp and not found.converged:
@@ -183,7 +184,9 @@ def _solver(method: str) -> Function:
         full_output: bool = False,
         disp: bool = True,
     ) -> Any:
-        return deliver(solve(method, f, a, b, args, xtol, rtol, maxiter), method, full_output, disp)
+        return conclude(
+            solve(method, f, a, b, args, xtol, rtol, maxiter), method, full_output, disp
+        )
 
     return implements(f"scipy.optimize.{method}")(solver)
 

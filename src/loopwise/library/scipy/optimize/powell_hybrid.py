@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.linalg.matrices import span
 
 RUNNING, SOLVED, OUT_OF_CALLS, TOO_PRECISE, SLOW_JACOBIANS, SLOW_STEPS = range(6)
-
-EPSILON = 2.0**-52
 
 
 class Solution(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, held_constant, stop_gradient
 from loopwise.library.registry import implements
 from loopwise.library.scipy.optimize.scalar_results import (
@@ -18,7 +19,7 @@ from loopwise.library.scipy.optimize.scalar_results import (
     with_root_slopes,
 )
 
-_OFFSET, _ARRAY_OFFSET = 1e-4, float(np.finfo(float).eps) ** 0.33
+_OFFSET, _ARRAY_OFFSET = 1e-4, EPSILON**0.33
 """How far SciPy puts the secant's second point from the first."""
 
 

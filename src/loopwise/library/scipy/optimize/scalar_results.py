@@ -42,10 +42,6 @@ class Outcome(NamedTuple):
     met_nan: Any = False
 
 
-def as_arguments(args: Any) -> tuple[Any, ...]:
-    return args if isinstance(args, tuple) else (args,)
-
-
 def report(found: Outcome, method: str) -> Any:
     flag = "converged" if found.converged else "convergence error"
     return record(

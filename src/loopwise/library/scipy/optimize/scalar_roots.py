@@ -9,10 +9,10 @@ import numpy as np
 
 from loopwise.library.intrinsics import Array, Scalar, as_root, held_constant, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.arguments import as_arguments, require_finite
 from loopwise.library.scipy.optimize import bracketing, scalar_newton, toms748
-from loopwise.library.scipy.optimize.scalar_results import Function, as_arguments, report
-
-_DIFFERENCE_STEP = float(np.finfo(float).eps) ** 0.5
+from loopwise.library.scipy.optimize.scalar_results import Function, report
+from loopwise.library.scipy.optimize.steps import FORWARD_STEP
 
 
 def _default_method(bracket: Any, x0: Scalar, x1: Scalar, fprime: Any, fprime2: Any) -> str:
@@ -43,7 +43,7 @@ def _separated(f: Function, fprime: Any, fprime2: Any) -> tuple[Any, Any, Any]:
 
 def _forward_difference(f: Function) -> Function:
     def slope(x: Scalar, *args: Any) -> Scalar:
-        beyond = x + (_DIFFERENCE_STEP if x >= 0 else -_DIFFERENCE_STEP) * max(1.0, abs(x))
+        beyond = x + (FORWARD_STEP if x >= 0 else -FORWARD_STEP) * max(1.0, abs(x))
         return (f(beyond, *args) - f(x, *args)) / (beyond - x)
 
     return slope
@@ -120,8 +120,7 @@ def fixed_point(
     if static(method) not in ("del2", "iteration"):
         raise KeyError(method)
     x = stop_gradient(np.asarray(x0)[()] * 1.0)
-    if not np.all(np.isfinite(x)):
-        raise ValueError("array must not contain infs or NaNs")
+    require_finite(x)
     x = x + np.zeros(np.shape(image(x)), x.dtype)[()]  # One number may start several.
     steps, is_close = 0, False
     while steps < maxiter and not is_close:

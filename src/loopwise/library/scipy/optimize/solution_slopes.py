@@ -45,9 +45,9 @@ PROBE = 1e-3
 """How far beyond an irregular minimum a jump is looked for, relative to 1 + |x|."""
 
 
-def _zero_with_nan_slopes(causes: Array) -> Scalar:
+def zero_with_nan_slopes(causes: Array) -> Scalar:
     def rule(primals: Any, tangents: Any) -> Any:
-        return _zero_with_nan_slopes(*primals), np.sum(tangents[0] * np.nan)
+        return zero_with_nan_slopes(*primals), np.sum(tangents[0] * np.nan)
 
     return with_rule(lambda causes: np.float64(0), rule, causes)
 
@@ -56,7 +56,7 @@ def slopeless(value: Array, cause: Array, what: str) -> Array:
     """A by-product of an iteration. Its derivative in whatever moves `cause` is refused."""
     if not derivative_order():
         return value
-    return without_slopes(value + _zero_with_nan_slopes(cause), what)
+    return without_slopes(value + zero_with_nan_slopes(cause), what)
 
 
 def _inverse(matrix: Array) -> Array:
@@ -93,7 +93,7 @@ def at_root(
     remainder = residual(closer)
     regular = is_close & _contracts(first, inverse @ stop_gradient(remainder), x, start)
     exact = as_root(lambda z: np.where(regular, residual(z), z), closer)
-    doubt = np.float64(0) if regular else _zero_with_nan_slopes(np.append(remainder, start))
+    doubt = np.float64(0) if regular else zero_with_nan_slopes(np.append(remainder, start))
     return with_slopes_of(x, exact, True) + doubt, misfit + doubt
 
 
@@ -161,5 +161,5 @@ def at_minimum(
     exact = as_root(stationarity, closer)
     value = cost(exact)
     causes = np.append(value, start if bounds is None else np.concatenate((start, *bounds)))
-    doubt = np.float64(0) if regular else _zero_with_nan_slopes(causes)
+    doubt = np.float64(0) if regular else zero_with_nan_slopes(causes)
     return with_slopes_of(x, exact, True) + doubt, with_slopes_of(least, value, True) + doubt

@@ -17,15 +17,18 @@ from loopwise.library.intrinsics import (
     stop_gradient,
 )
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.optimize import powell_hybrid
 from loopwise.library.scipy.optimize.minima.arguments import (
-    as_arguments,
     in_double_precision,
     method_name,
     warn_of_unknown,
 )
-from loopwise.library.scipy.optimize.powell_hybrid import EPSILON, OUT_OF_CALLS, SOLVED, TOO_PRECISE
+from loopwise.library.scipy.optimize.powell_hybrid import OUT_OF_CALLS, SOLVED, TOO_PRECISE
 from loopwise.library.scipy.optimize.solution_slopes import at_root, slopeless
+from loopwise.library.scipy.optimize.steps import (
+    minpack_steps,
+)
 
 _PROBES = 2
 """The calls with which SciPy learns the shape of the residual. It counts them."""
@@ -96,8 +99,7 @@ def _by_hybrid(
         if derivative is not None:
             matrix = stop_gradient(_shaped(derivative(x.copy()), (n, n), "fprime"))
             return matrix.T.copy() if col_deriv else matrix
-        relative = np.sqrt(EPSILON if eps is None else max(eps, EPSILON))
-        steps = np.where(relative * x == 0, relative, relative * np.abs(x))
+        steps = minpack_steps(x, 0.0 if eps is None else eps)
         beside = np.zeros((n, n))
         for k in range(n):
             is_moved = np.arange(n) == k

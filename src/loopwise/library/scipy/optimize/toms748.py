@@ -12,9 +12,10 @@ import numpy as np
 
 from loopwise.library.intrinsics import Scalar
 from loopwise.library.registry import implements
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.optimize import bracketing
 from loopwise.library.scipy.optimize.bracketing import RTOL, XTOL, differ_in_sign
-from loopwise.library.scipy.optimize.scalar_results import Function, Outcome, as_arguments
+from loopwise.library.scipy.optimize.scalar_results import Function, Outcome
 
 _SECANT = -1
 """The first stage. Stages 0 to `k - 1` interpolate, `k` is the long secant and `k + 1` bisects."""
@@ -124,4 +125,4 @@ def toms748(
     disp: bool = True,
 ) -> Any:
     found = solve(f, a, b, args, k, xtol, rtol, maxiter)
-    return bracketing.deliver(found, "toms748", full_output, disp)
+    return bracketing.conclude(found, "toms748", full_output, disp)

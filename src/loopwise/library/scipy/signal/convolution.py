@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import conjugated, each_index, is_short, many_axes
+from loopwise.library.arrays.axes import conjugated, each_index, is_long, is_short, many_axes
 from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, Axes, Scalar, Shape, is_static, refuse_unless, static
 from loopwise.library.registry import implements
@@ -67,7 +67,7 @@ def _is_small(a: Array) -> bool:
 
 def _is_large(a: Array) -> bool:
     """A size that is known only at run time is neither large nor small."""
-    return is_static(a.size) and a.size > MOST_TAPS_TO_SUM
+    return is_long(a.size, MOST_TAPS_TO_SUM)
 
 
 def _by_sums(a: Array, b: Array) -> Array:

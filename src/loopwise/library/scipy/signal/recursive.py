@@ -4,16 +4,16 @@ Processing", section 6.4).
 Time is moved to the first axis, so one loop over the samples filters all the other axes at once.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import scipy.signal
 from numpy.linalg import LinAlgError
 
-from loopwise.library.arrays.axes import along, is_long, is_short, one_axis, replaced
+from loopwise.library.arrays.axes import along, is_long, one_axis, replaced
 from loopwise.library.arrays.operands import inexact
 from loopwise.library.intrinsics import Array, DType, folded, refuse_example, static
+from loopwise.library.linalg.matrices import span
 from loopwise.library.registry import implements, require_defaults
 
 MOST_UNROLLED_SECTIONS = 8
@@ -127,16 +127,12 @@ def _sections(sos: Array) -> Array:
     return sos
 
 
-def _each_section(count: int) -> Iterable[int]:
-    return tuple(range(count)) if is_short(count, MOST_UNROLLED_SECTIONS) else range(count)
-
-
 def _cascaded(sos: Array, x: Array, state: Array) -> Array:
     """The output. `state` has the axes (section, delay, ...), and is brought up to date."""
     y = np.empty(x.shape, state.dtype)
     for t in range(len(x)):
         sample = x[t].astype(state.dtype)
-        for k in _each_section(len(sos)):
+        for k in span(0, len(sos), len(sos), MOST_UNROLLED_SECTIONS):
             output = sos[k, 0] * sample + state[k, 0]
             state[k, 0] = sos[k, 1] * sample - sos[k, 4] * output + state[k, 1]
             state[k, 1] = sos[k, 2] * sample - sos[k, 5] * output

@@ -16,14 +16,10 @@ from loopwise.library.arrays.axes import along, as_tuple, each_index
 from loopwise.library.arrays.operands import cast, inexact
 from loopwise.library.intrinsics import Array, Scalar, folded, is_static, refuse_unless, static
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.arguments import require_finite
 
 EXTENSIONS: dict[str, Any] = {"mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
 """With the mode of `np.pad` for each."""
-
-
-def _require_finite(x: Array) -> None:
-    if not np.all(np.isfinite(x)):
-        raise ValueError("array must not contain infs or NaNs")
 
 
 def _middle_weights(window: int, degree: int, deriv: int) -> Array:
@@ -69,8 +65,7 @@ def savgol_filter(
                 "If mode is 'interp', window_length must be less than or equal to the size of x."
             )
         fits, head, tail = folded(_fit_weights, *design), samples[:window], samples[n - window :]
-        _require_finite(head)
-        _require_finite(tail)
+        require_finite(head, tail)
         y[:half] = y[n - half :] = 0
         for k in range(window):
             y[:half] += along(0, x.ndim, fits[:half, k]) * head[k]
@@ -126,7 +121,7 @@ def detrend(
     if len(x) == 0:
         raise ValueError("cannot reshape array of size 0 into shape (0,newaxis)")
     refuse_unless(np.all(breaks >= 0), "A breakpoint is negative.", "Count it from the start.")
-    _require_finite(x)
+    require_finite(x)
     y, start = np.empty(x.shape, x.dtype), 0
     if is_static(bp) and np.ndim(bp) == 0 and bp == 0:
         y[:] = _without_line(x)

@@ -16,6 +16,9 @@ from loopwise.library.scipy.special.rules import Rule, give_slopes, library_slop
 GAMMA_IN_SHAPE, GAMMA_IN_X = library_slopes("loopwise.library.special.incomplete._incomplete_gamma")
 BETA_IN_A, BETA_IN_B, BETA_IN_X = library_slopes("scipy.special.betainc")
 
+MANY_DEGREES = 1e5
+"""Beyond these, the terms of Student's slope in `df` cancel. Its series in `1 / df` serves."""
+
 
 def _gamma_density(a: Scalar, x: Scalar) -> Scalar:
     return 0.0 if x < 0 else GAMMA_IN_X(a, x, 0.0, 0.0)[0]
@@ -45,6 +48,9 @@ def _student_density(df: Scalar, t: Scalar) -> Scalar:
 
 def _student_in_df(df: Scalar, t: Scalar) -> Scalar:
     """Of the two complementary arguments of the beta function, the smaller keeps its digits."""
+    if df > MANY_DEGREES:
+        series = (1 + t * t) / 4 + t * t * (1 - t * t) / (12 * df)
+        return _student_density(df, t) * t * series / (df * df)
     half, in_scale = np.float64(0.5), -_student_density(df, t) * t / (2 * df)
     if abs(t) < 1e-8:  # The beta function has a cusp at zero. This is linear in `t`.
         return in_scale * (1 - df * (special.digamma(df / 2 + half) - special.digamma(df / 2)))

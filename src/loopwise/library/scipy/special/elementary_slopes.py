@@ -83,12 +83,10 @@ give_slopes(
 
 
 # The library has these for real numbers, so SciPy's loops serve only complex ones.
-GAUSSIAN = 2 / math.sqrt(math.pi)
-
 give_slopes(
-    erf=(lambda z, y: GAUSSIAN * np.exp(-z * z),),
-    erfc=(lambda z, y: -GAUSSIAN * np.exp(-z * z),),
-    ndtr=(lambda z, y: np.exp(-z * z / 2) / math.sqrt(2 * math.pi),),
+    erf=library_slopes("scipy.special.erf"),
+    erfc=library_slopes("scipy.special.erfc"),
+    ndtr=library_slopes("scipy.special.ndtr"),
     gamma=(lambda z, y: y * special.digamma(z),),
     loggamma=(lambda z, y: special.digamma(z),),
     rgamma=(lambda z, y: -y * special.digamma(z),),

@@ -26,7 +26,7 @@ def give_slopes(**rules: tuple[Rule | None, ...]) -> None:
 
 
 def library_slopes(name: str) -> tuple[Rule, ...]:
-    """The rules of one of the library's own loops, which take float64."""
+    """The rules of one of the library's own loops. All but plain formulas need float64."""
     return tuple(rule for rule in SLOPES[name] if rule)
 
 

@@ -156,11 +156,9 @@ def f_oneway(
         if np.all(squares == 0) and np.any(sizes > 1):
             message = "Each of the input arrays is constant; the F statistic is not finite."
             warnings.warn(message, stats.ConstantInputWarning, stacklevel=2)
-            return (
-                (np.nan, np.nan)
-                if np.all(means == means[0])
-                else (np.inf, 0.0 if equal_var else np.nan)
-            )
+            if np.all(means == means[0]):
+                return np.nan, np.nan
+            return np.inf, 0.0 if equal_var else np.nan
         return ratio, fisher_tails(ratio, len(groups) - 1.0, df)[1]
 
     found = reduce(test, samples, axis, nan_policy, keepdims, count=2, is_paired=False)

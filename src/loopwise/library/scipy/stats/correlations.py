@@ -101,9 +101,9 @@ def pearsonr(
 
     def test(x: Array, y: Array) -> tuple[Scalar, Scalar]:
         r = _correlation(x, y)
-        return (
-            (np.rint(r), abs(np.rint(r))) if count == 2 else (r, _significance(r, count - 2, side))
-        )
+        if count == 2:
+            return np.rint(r), abs(np.rint(r))
+        return r, _significance(r, count - 2, side)
 
     r, p = reduce(test, (x, y), axis, "propagate", count=2)
     return PearsonRResult(r, p, np.full(r.shape, count)[()], np.full(r.shape, side)[()])

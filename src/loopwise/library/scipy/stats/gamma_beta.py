@@ -20,8 +20,8 @@ define(
     support=lambda a: (0.0, np.inf),
     log_density=tails.gamma_log_density,
     tails=tails.gamma_tails,
-    ppf=lambda q, a: tails.gamma_quantile(q, a, is_upper=False),
-    isf=lambda q, a: tails.gamma_quantile(q, a, is_upper=True),
+    ppf=lambda q, a: special.gammaincinv(a, q),
+    isf=lambda q, a: special.gammainccinv(a, q),
     mean=lambda a: a,
     var=lambda a: a,
     entropy=_gamma_entropy,
@@ -32,8 +32,8 @@ define(
     support=lambda df: (0.0, np.inf),
     log_density=lambda z, df: tails.gamma_log_density(z / 2, df / 2) - math.log(2),
     tails=lambda z, df: tails.gamma_tails(z / 2, df / 2),
-    ppf=lambda q, df: 2 * tails.gamma_quantile(q, df / 2, is_upper=False),
-    isf=lambda q, df: 2 * tails.gamma_quantile(q, df / 2, is_upper=True),
+    ppf=lambda q, df: 2 * special.gammaincinv(df / 2, q),
+    isf=lambda q, df: 2 * special.gammainccinv(df / 2, q),
     mean=lambda df: df,
     var=lambda df: 2 * df,
     entropy=lambda df: _gamma_entropy(df / 2) + math.log(2),
@@ -45,8 +45,8 @@ define(
     is_open=True,
     log_density=lambda z, a: -(a + 1) * np.log(z) - 1 / z - special.gammaln(a),
     tails=lambda z, a: tails.gamma_tails(1 / z, a)[::-1],
-    ppf=lambda q, a: 1 / tails.gamma_quantile(q, a, is_upper=True),
-    isf=lambda q, a: 1 / tails.gamma_quantile(q, a, is_upper=False),
+    ppf=lambda q, a: 1 / special.gammainccinv(a, q),
+    isf=lambda q, a: 1 / special.gammaincinv(a, q),
     mean=lambda a: np.where(a > 1, 1 / (a - 1), np.inf),
     var=lambda a: np.where(a > 2, 1 / ((a - 1) ** 2 * (a - 2)), np.inf),
     entropy=lambda a: _gamma_entropy(a) - 2 * special.digamma(a),
@@ -64,8 +64,8 @@ define(
     support=lambda a, b: (0.0, 1.0),
     log_density=tails.beta_log_density,
     tails=lambda z, a, b: tails.beta_tails(z, 1 - z, a, b),
-    ppf=lambda q, a, b: tails.beta_quantile(q, a, b, is_upper=False),
-    isf=lambda q, a, b: tails.beta_quantile(q, a, b, is_upper=True),
+    ppf=lambda q, a, b: special.betaincinv(a, b, q),
+    isf=lambda q, a, b: special.betainccinv(a, b, q),
     mean=lambda a, b: a / (a + b),
     var=lambda a, b: a * b / ((a + b) ** 2 * (a + b + 1)),
     entropy=_beta_entropy,
@@ -85,8 +85,8 @@ define(
     shapes=("df",),
     log_density=tails.student_log_density,
     tails=tails.student_tails,
-    ppf=tails.student_quantile,
-    isf=lambda q, df: -tails.student_quantile(q, df),
+    ppf=lambda q, df: special.stdtrit(df, q),
+    isf=lambda q, df: -special.stdtrit(df, q),
     mean=lambda df: np.where(df > 1, 0.0, np.inf),
     var=lambda df: np.where(df > 2, 1 + 2 / (df - 2), np.where(df > 1, np.inf, np.nan)),
     entropy=_student_entropy,
@@ -101,8 +101,8 @@ def _fisher_log_density(z: Array, dfn: Array, dfd: Array) -> Array:
 
 def _fisher_quantile(q: Array, dfn: Array, dfd: Array, is_upper: bool) -> Array:
     """A beta quantile and its complement are found apart, so that both are precise."""
-    share = tails.beta_quantile(q, dfn / 2, dfd / 2, is_upper)
-    return dfd / dfn * share / tails.beta_quantile(q, dfd / 2, dfn / 2, not is_upper)
+    own, other = (special.betaincinv, special.betainccinv)[:: -1 if is_upper else 1]
+    return dfd / dfn * own(dfn / 2, dfd / 2, q) / other(dfd / 2, dfn / 2, q)
 
 
 def _fisher_var(dfn: Array, dfd: Array) -> Array:

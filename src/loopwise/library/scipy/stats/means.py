@@ -66,8 +66,8 @@ def trim_mean(
 ) -> Array:
     def mean(x: Array) -> Scalar:
         cut = int(proportiontocut * len(x))
-        if cut > len(x) - cut:
-            raise ValueError("Proportion too big.")
+        if not 0 <= cut <= len(x) - cut:
+            raise ValueError("Proportion too big." if cut > 0 else "Proportion is negative.")
         return np.nan if has_nan(x) else np.mean(np.sort(x)[cut : len(x) - cut])
 
     return reduce(mean, (a,), axis, nan_policy, keepdims)[0]

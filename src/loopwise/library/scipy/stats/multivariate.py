@@ -10,6 +10,7 @@ import numpy as np
 from scipy import stats
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Adapter,
     Array,
@@ -20,12 +21,14 @@ from loopwise.library.intrinsics import (
     static,
     stop_gradient,
 )
+from loopwise.library.linalg.matrices import span
 from loopwise.library.registry import require_defaults
+from loopwise.library.scipy.arguments import require_finite
 from loopwise.library.scipy.stats import variates
 from loopwise.library.scipy.stats.families import floats
 from loopwise.library.special.gamma import LOG_SQRT_TAU
 
-SINGULAR = 1e6 * 2.0**-52
+SINGULAR = 1e6 * EPSILON
 """An eigenvalue up to this share of the largest counts as zero."""
 FROM_A_MATRIX = type(stats.multivariate_normal().cov_object)
 """The kind of `Covariance` that SciPy makes of an array. Its factors have no public names."""
@@ -58,7 +61,7 @@ def _whitening(cov: Array) -> Array:
     """The inverse of the Cholesky factor of the lower triangle. It is NaN if there is none."""
     size = static(len(cov))
     factor, inverse = np.zeros((size, size)), np.eye(size)
-    for j in tuple(range(size)) if size <= 4 else range(size):
+    for j in span(0, size, size):
         column = cov[:, j] - factor @ factor[j]
         pivot = np.sqrt(column[j])
         inverse[j] = (inverse[j] - factor[j] @ inverse) / pivot
@@ -77,8 +80,7 @@ def _require_regular(condition: Scalar) -> None:
 def _check(cov: Array, whitening: Array, allow_singular: Scalar) -> None:
     """The traces of a matrix and of its inverse bound its condition number."""
     cov, whitening = stop_gradient((cov, whitening))
-    if not np.all(np.isfinite(cov)):
-        raise ValueError("array must not contain infs or NaNs")
+    require_finite(cov)
     if not np.trace(cov) * np.sum(whitening * whitening) * SINGULAR < 1:
         values = np.linalg.eigvalsh(cov)
         zero = SINGULAR * np.max(abs(values))

@@ -6,9 +6,8 @@ import numpy as np
 from scipy import special
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.intrinsics import Array, stop_gradient
+from loopwise.library.intrinsics import Array
 from loopwise.library.scipy.stats.adapters import define
-from loopwise.library.scipy.stats.tails import as_roots
 from loopwise.library.special.erf import SQRT_HALF
 from loopwise.library.special.gamma import LOG_SQRT_TAU, SQRT_TAU
 
@@ -129,12 +128,7 @@ def _truncated_quantile(q: Array, a: Array, b: Array) -> Array:
     of_a, of_b = np.log1p(-q), np.log(q)
     lower = np.logaddexp(of_a + _log_cdf(a), of_b + _log_cdf(b))
     upper = np.logaddexp(of_a + _log_cdf(-a), of_b + _log_cdf(-b))
-    smaller = np.where(lower < upper, lower, upper)
-    z = as_roots(
-        special.ndtri_exp(stop_gradient(smaller)),
-        lambda z: special.log_ndtr(z) - smaller,
-        lambda z: np.exp(_log_density(z) - smaller),
-    )
+    z = special.ndtri_exp(np.where(lower < upper, lower, upper))
     z = np.where(lower < upper, z, -z)
     return np.where(z < a, a, np.where(z > b, b, z))
 

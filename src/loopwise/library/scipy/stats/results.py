@@ -12,7 +12,6 @@ from scipy import special
 
 from loopwise.library.intrinsics import Array, static
 from loopwise.library.registry import require_defaults
-from loopwise.library.scipy.stats.tails import student_quantile
 
 Kind = TypeVar("Kind", bound=type)
 
@@ -83,7 +82,7 @@ class TtestResult(NamedTuple):
     side: Array
 
     def confidence_interval(self, confidence_level: float = 0.95) -> ConfidenceInterval:
-        quantile = student_quantile(_one_tail(confidence_level, self.side), self.df)
+        quantile = special.stdtrit(self.df, _one_tail(confidence_level, self.side))
         margin = -quantile * self.standard_error
         return ConfidenceInterval(*_interval(self.estimate, margin, self.side))
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from loopwise.library.arrays.statistics import METHODS
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, static
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.stats.families import floats
@@ -23,7 +24,6 @@ from loopwise.library.scipy.stats.samples import (
     reduce,
 )
 
-EPSILON = 2.0**-52
 NORMAL_QUARTILE = float(special.ndtri(0.75))
 
 

@@ -90,8 +90,4 @@ def _standard(member: Member, size: Any, rng: Any) -> Array:
     family: Any = member.family
     if family.name in _INVERTED:
         return family.ppf(rng.uniform(0.0, 1.0, size), *member.shapes)
-    if family.name not in _STANDARD:
-        raise UnsupportedError(
-            f"`{family.name}.rvs` has no compiled form.", "Apply `ppf` to uniform numbers."
-        )
     return _STANDARD[family.name](rng, size, *member.given[0])

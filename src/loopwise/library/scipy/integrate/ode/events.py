@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, growing, stop_gradient
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, Problem
+from loopwise.library.scipy.integrate.ode.problem import Problem
 from loopwise.library.scipy.integrate.ode.stepping import Step
 
 

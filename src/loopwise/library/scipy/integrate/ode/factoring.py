@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.arrays.operands import squared_modulus
 from loopwise.library.intrinsics import Array, Scalar, make_complex
+from loopwise.library.linalg.elimination import find_pivot
 from loopwise.library.linalg.matrices import span
 
 
@@ -34,7 +36,7 @@ class Factors(NamedTuple):
 def _reciprocal(x: Scalar) -> Scalar:
     if x.dtype.kind != "c":
         return 1 / x
-    shrink = 1 / (x.real * x.real + x.imag * x.imag)
+    shrink = 1 / squared_modulus(x)
     return make_complex(x.real * shrink, -x.imag * shrink)
 
 
@@ -42,11 +44,7 @@ def factor(matrix: Array) -> Factors:
     a, n = matrix.copy(), len(matrix)
     pivots = np.zeros(n, np.int64)
     for k in span(0, n, n):
-        pivot, largest = k, abs(a[k, k].real) + abs(a[k, k].imag)
-        for i in span(k + 1, n, n):
-            size = abs(a[i, k].real) + abs(a[i, k].imag)
-            pivot, largest = (i, size) if size > largest else (pivot, largest)
-        pivots[k] = pivot
+        pivots[k] = pivot = find_pivot(a, k)[0]
         for i in span(k + 1, n, n):
             if pivot == i:
                 a[k, k:], a[i, k:] = a[i, k:].copy(), a[k, k:].copy()

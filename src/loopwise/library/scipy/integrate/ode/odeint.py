@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.integrate import ODEintWarning
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, Problem, as_state
+from loopwise.library.scipy.integrate.ode.problem import Problem, as_state
 from loopwise.library.scipy.integrate.ode.stepping import Integration, Samples, Step
 from loopwise.library.scipy.integrate.ode.switching import EVIDENCE, Switching
 
@@ -47,11 +48,17 @@ def odeint(
     printmessg: bool = False,
     tfirst: bool = False,
 ) -> Any:
-    require_defaults("odeint", ml=ml is None, mu=mu is None)
-    require_defaults("odeint", hmin=not static(hmin))
-    require_defaults("odeint", ixpr=not static(ixpr), printmessg=not static(printmessg))
-    require_defaults("odeint", mxhnil=not static(mxhnil))
-    require_defaults("odeint", mxordn=static(mxordn) == 12, mxords=static(mxords) == 5)
+    require_defaults(
+        "odeint",
+        ml=ml is None,
+        mu=mu is None,
+        hmin=not static(hmin),
+        ixpr=not static(ixpr),
+        printmessg=not static(printmessg),
+        mxhnil=not static(mxhnil),
+        mxordn=static(mxordn) == 12,
+        mxords=static(mxords) == 5,
+    )
     tfirst, col_deriv = static((tfirst, col_deriv))
     times, y0 = _checked(np.array(t, float), as_state(y0), args)
 

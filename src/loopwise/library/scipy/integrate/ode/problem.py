@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopwise.library.arrays.operands import squared_modulus
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -16,11 +18,12 @@ from loopwise.library.intrinsics import (
     stop_gradient,
 )
 
-EPSILON = float(np.finfo(float).eps)
 SAFETY, LEAST_FACTOR, GREATEST_FACTOR = 0.9, 0.2, 10.0
 """How much less than the predicted step is tried, and by how much one may differ from the last."""
 SLOPE_ROOM = 10
+"""How many times more error the derivatives of the state are allowed."""
 SHORT_LIST = 32
+"""The most items of an initial state that are looked at one by one."""
 MARGIN = 8 * EPSILON
 """How far the function's calls keep from a time at which it may jump, relative to that time."""
 
@@ -122,8 +125,7 @@ def as_state(y0: Array) -> Array:
 
 
 def mean_square(x: Array) -> Scalar:
-    squares = x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
-    return np.sum(squares) * (1 / max(x.size, 1))
+    return np.sum(squared_modulus(x)) * (1 / max(x.size, 1))
 
 
 def rms(x: Array) -> Scalar:

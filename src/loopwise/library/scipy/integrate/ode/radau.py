@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -22,7 +23,6 @@ from loopwise.library.intrinsics import (
 from loopwise.library.linalg.matrices import span
 from loopwise.library.scipy.integrate.ode.factoring import factor
 from loopwise.library.scipy.integrate.ode.problem import (
-    EPSILON,
     GREATEST_FACTOR,
     LEAST_FACTOR,
     SAFETY,

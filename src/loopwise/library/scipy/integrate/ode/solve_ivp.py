@@ -8,6 +8,7 @@ from scipy import integrate
 from scipy.integrate._ivp.ivp import OdeResult
 
 from loopwise.errors import UnsupportedError
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -20,7 +21,7 @@ from loopwise.library.intrinsics import (
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.integrate.ode.events import Event, watch
 from loopwise.library.scipy.integrate.ode.explicit import DOP853, RK23, RK45
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, Method, Problem, as_state
+from loopwise.library.scipy.integrate.ode.problem import Method, Problem, as_state
 from loopwise.library.scipy.integrate.ode.radau import Radau
 from loopwise.library.scipy.integrate.ode.solution import Pieces, Solution
 from loopwise.library.scipy.integrate.ode.stepping import Integration, Samples
@@ -60,11 +61,7 @@ def solve_ivp(
     args: Any = None,
     **options: Any,
 ) -> Any:
-    name, dense_output, vectorized = (
-        _name_of(static(method)),
-        static(dense_output),
-        static(vectorized),
-    )
+    name, (dense_output, vectorized) = _name_of(static(method)), static((dense_output, vectorized))
     args = () if args is None else _unpacked(args)
     start, end = t_span
     interpolates = bool(dense_output) or t_eval is not None or events is not None
@@ -73,11 +70,8 @@ def solve_ivp(
         return fun(t, y[:, None] if vectorized else y, *args)
 
     problem = _problem(name, function, args, start, end, y0, interpolates, **options)
-    samples = (
-        None
-        if t_eval is None
-        else Samples(_times(t_eval, problem), problem.initial, problem.direction)
-    )
+    times = None if t_eval is None else _times(t_eval, problem)
+    samples = None if times is None else Samples(times, problem.initial, problem.direction)
     listed = [] if events is None else [events] if callable(events) else events
     watched = [Event(event, args, problem) for event in tuple(listed)]
     solver = _METHODS[name](problem)

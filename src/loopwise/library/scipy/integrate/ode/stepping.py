@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, derivative_order, stop_gradient
 from loopwise.library.scipy.integrate.ode.jumps import Jumps
-from loopwise.library.scipy.integrate.ode.problem import EPSILON, MARGIN, Method, plus_times, rms
+from loopwise.library.scipy.integrate.ode.problem import MARGIN, Method, plus_times, rms
 
 
 class Step(NamedTuple):

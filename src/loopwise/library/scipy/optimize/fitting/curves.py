@@ -19,6 +19,7 @@ from loopwise.library.intrinsics import (
     with_slopes_of,
 )
 from loopwise.library.registry import implements
+from loopwise.library.scipy.arguments import require_finite
 from loopwise.library.scipy.optimize.fitting import box, general
 from loopwise.library.scipy.optimize.fitting.linear import reduced
 from loopwise.library.scipy.optimize.fitting.minpack import minpack_fit
@@ -28,8 +29,8 @@ MINPACK_OPTIONS = ("col_deriv", "ftol", "xtol", "gtol", "maxfev", "epsfcn", "fac
 
 def _floats(values: Array, check_finite: bool) -> Array:
     values = np.asarray(values, float)
-    if check_finite and not np.all(np.isfinite(values)):
-        raise ValueError("array must not contain infs or NaNs")
+    if check_finite:
+        require_finite(values)
     return values
 
 

@@ -10,7 +10,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from loopwise.library.arrays.axes import is_short
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar, stop_gradient
+from loopwise.library.linalg.matrices import span
+from loopwise.library.scipy.optimize.steps import (
+    forward_steps,
+    minpack_steps,
+    steps_at,
+    three_point_steps,
+)
 
 Residual: TypeAlias = Callable[[Any], Array]
 Columns: TypeAlias = Callable[[Array, Array], Array]
@@ -40,13 +48,13 @@ def _moved(x: Array, j: int, step: Scalar) -> Any:
 
 def _each_column(column: Callable[[int], Array], n: int, f: Array) -> Array:
     columns = np.empty((n, len(f)))
-    for j in tuple(range(n)) if is_short(n, MOST_UNROLLED) else range(n):
+    for j in span(0, n, n, MOST_UNROLLED):
         columns[j] = column(j)
     return columns
 
 
 def _precision(f: Array) -> float:
-    return 2.0**-23 if f.dtype == np.float32 else 2.0**-52
+    return 2.0**-23 if f.dtype == np.float32 else EPSILON
 
 
 def _forward(residual: Residual, x: Array, f: Array, steps: Array) -> Array:
@@ -55,44 +63,18 @@ def _forward(residual: Residual, x: Array, f: Array, steps: Array) -> Array:
 
 
 def minpack_differences(residual: Residual, noise: Scalar) -> Columns:
-    """Forward steps in proportion to each unknown, for residuals with this relative `noise`."""
+    """Forward ones, for residuals with this relative `noise`, or with None their dtype's."""
 
     def columns(x: Array, f: Array) -> Array:
-        relative = np.sqrt(_precision(f) if noise is None else max(noise, 2.0**-52))
-        steps = relative * np.abs(x)
-        return _forward(residual, x, f, np.where(steps == 0, relative, steps))
+        steps = minpack_steps(x, _precision(f) if noise is None else noise)
+        return _forward(residual, x, f, steps)
 
     return columns
 
 
-def _steps(x: Array, usual: float, relative: Array) -> Array:
-    """Away from zero."""
-    signs = np.where(x >= 0, 1.0, -1.0)
-    steps = usual * signs * np.maximum(1.0, np.abs(x))
-    if relative is None:
-        return steps
-    asked = np.asarray(relative) * signs * np.abs(x)
-    return np.where((x + asked) - x == 0, steps, asked)
-
-
-def _inside(steps: Array, below: Array, above: Array) -> Array:
-    """Steps that are turned round, or else shortened, to fit in the room `below` and `above`."""
-    turned = np.where((steps > above) | (-steps > below), -steps, steps)
-    longest = np.where(above >= below, above, -below)
-    return np.where(np.abs(steps) <= np.abs(longest), turned, longest)
-
-
 def _three_point(residual: Residual, x: Array, f: Array, steps: Array, bounds: Any) -> Array:
     """Central differences, or one-sided ones of the same order next to a bound."""
-    steps, central = np.abs(steps), np.ones(len(x), bool)
-    if bounds is not None:
-        below, above = stop_gradient((x - bounds[0], bounds[1] - x))
-        nearest = np.minimum(below, above)
-        one_way = np.minimum(steps, 0.5 * np.maximum(below, above))
-        central = one_way <= nearest
-        steps = np.where(
-            central, np.minimum(steps, nearest), np.where(above >= below, 1, -1) * one_way
-        )
+    steps, central = stop_gradient(three_point_steps(x, steps, bounds))
     others = np.where(central, -steps, 2 * steps)
     rates = 1 / np.where(central, (x + steps) - (x + others), (x + others) - x)
 
@@ -108,15 +90,13 @@ def differences(residual: Residual, scheme: str, relative: Array, bounds: Any) -
 
     def columns(x: Array, f: Array) -> Array:
         usual = _precision(f) ** (1 / 3 if scheme == "3-point" else 1 / 2)
-        steps = stop_gradient(_steps(x, usual, relative))
+        steps = stop_gradient(steps_at(x, None, relative, usual))
         if scheme == "3-point":
             return _three_point(residual, x, f, steps, bounds)
         if scheme == "cs":
             return _each_column(
                 lambda j: residual(_moved(x, j, 1j * steps[j])).imag / steps[j], len(x), f
             )
-        if bounds is not None:
-            steps = stop_gradient(_inside(steps, x - bounds[0], bounds[1] - x))
-        return _forward(residual, x, f, steps)
+        return _forward(residual, x, f, stop_gradient(forward_steps(x, steps, bounds)))
 
     return columns

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.scipy.optimize.fitting.box import contains, reach
-from loopwise.library.scipy.optimize.fitting.linear import EPSILON, Linear
+from loopwise.library.scipy.optimize.fitting.linear import Linear
 from loopwise.library.scipy.optimize.fitting.trust import Proposal
 
 

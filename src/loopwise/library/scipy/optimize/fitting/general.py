@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
-    derivative_order,
     held_constant,
     record,
     static,
-    with_slopes_of,
-    without_slopes,
 )
 from loopwise.library.registry import implements, require_defaults
 from loopwise.library.scipy.optimize.fitting import losses, marquardt, trust
@@ -27,9 +25,9 @@ from loopwise.library.scipy.optimize.fitting.differences import (
     differences,
 )
 from loopwise.library.scipy.optimize.fitting.dogleg import Dogleg
-from loopwise.library.scipy.optimize.fitting.linear import EPSILON
 from loopwise.library.scipy.optimize.fitting.reflective import Reflective
 from loopwise.library.scipy.optimize.fitting.slopes import as_minimum
+from loopwise.library.scipy.optimize.solution_slopes import slopeless
 
 MESSAGES = (
     "The maximum number of function evaluations is exceeded.",
@@ -201,10 +199,8 @@ def solve(
 
     columns = given if callable(jac) else differences(residual, jac, diff_step, box)
     if method == "lm":
-        found, active = (
-            held_constant(_by_marquardt, residual, columns, start, settings),
-            np.zeros(n, int),
-        )
+        found = held_constant(_by_marquardt, residual, columns, start, settings)
+        active = np.zeros(n, int)
     else:
         walls = (np.full(n, -np.inf), np.full(n, np.inf)) if box is None else box
         stepper = Reflective(box) if method == "trf" else Dogleg(walls)
@@ -254,9 +250,6 @@ def least_squares(
     slopes, weighted = penalty.weighted(columns(x, f), f)
     gradient = slopes @ weighted
     optimality = np.max(np.abs(gradient)) if method == "lm" else found.optimality
-    if derivative_order():
-        moving = with_slopes_of(optimality, np.sum(gradient), np.True_)
-        optimality = without_slopes(moving, "OptimizeResult.optimality")
     return record(
         OptimizeResult,
         x=x,
@@ -264,7 +257,7 @@ def least_squares(
         fun=f,
         jac=slopes.T,
         grad=gradient,
-        optimality=optimality,
+        optimality=slopeless(optimality, gradient, "OptimizeResult.optimality"),
         active_mask=active,
         nfev=found.calls,
         njev=None if method == "lm" and not callable(jac) else found.jacobians,

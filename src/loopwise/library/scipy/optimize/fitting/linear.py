@@ -11,14 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.linalg.matrices import span
-
-EPSILON = 2.0**-52
-
-
-def length(v: Array) -> Scalar:
-    return np.sqrt(v @ v)
 
 
 def reciprocal(x: Array) -> Array:
@@ -56,10 +51,8 @@ class Linear(NamedTuple):
         """The best `start + t * direction`, with `t` from `low` to `high`."""
         image = self.upper @ direction
         slope = (self.weights * image) @ (self.upper @ start + self.offsets)
-        return (
-            start
-            + np.fmin(np.fmax(-slope / ((self.weights * image) @ image), low), high) * direction
-        )
+        best = -slope / ((self.weights * image) @ image)
+        return start + np.fmin(np.fmax(best, low), high) * direction
 
     def inverse(self) -> Array:
         """Of `upper`."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar
-from loopwise.library.scipy.optimize.fitting.linear import EPSILON
 
 NAMES = ("linear", "huber", "soft_l1", "cauchy", "arctan")
 

@@ -15,14 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import DOUBLE, EPSILON
 from loopwise.library.intrinsics import Array, Scalar, stop_gradient
+from loopwise.library.linalg.norms import length
 from loopwise.library.scipy.optimize.fitting.differences import Columns, Residual, as_point
-from loopwise.library.scipy.optimize.fitting.linear import EPSILON, Linear, blank, length, reduced
+from loopwise.library.scipy.optimize.fitting.linear import Linear, blank, reduced
 
-TINY = 2.0**-1022
 SAFE = 1e100
 """Residuals that start above this, or below its reciprocal, are rescaled to keep their squares."""
-
 
 CAUTIOUS = 0.1
 """The `factor` of a second descent: the least that MINPACK advises."""
@@ -69,12 +69,12 @@ def _damped_step(linear: Linear, radius: Scalar, damping: Scalar) -> tuple[Array
     slope = length(linear.gradient())
     is_regular = np.all(linear.weights != 0)
     low = excess / radius / linear.shrinkage(step / size) if is_regular else np.float64(0)
-    high = slope / radius if slope != 0 else TINY / min(radius, 0.1)
+    high = slope / radius if slope != 0 else DOUBLE.tiny / min(radius, 0.1)
     damping = min(max(damping, low), high)
     damping = slope / size if damping == 0 else damping
     tries = 0
     while True:
-        damping = max(TINY, 0.001 * high) if damping == 0 else damping
+        damping = max(DOUBLE.tiny, 0.001 * high) if damping == 0 else damping
         damped = linear.damped(np.full(len(step), damping))
         step = damped.minimum()
         size = length(step)

@@ -16,19 +16,21 @@ from loopwise.library.intrinsics import (
     static,
     stop_gradient,
     with_slopes_of,
-    without_slopes,
 )
+from loopwise.library.linalg.norms import length
 from loopwise.library.registry import implements
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.optimize.fitting.differences import (
     Columns,
     Residual,
     as_residuals,
     minpack_differences,
 )
-from loopwise.library.scipy.optimize.fitting.linear import length, reduced
+from loopwise.library.scipy.optimize.fitting.linear import reduced
 from loopwise.library.scipy.optimize.fitting.losses import SQUARES
 from loopwise.library.scipy.optimize.fitting.marquardt import Descent, Settings, descend
 from loopwise.library.scipy.optimize.fitting.slopes import as_minimum
+from loopwise.library.scipy.optimize.solution_slopes import slopeless
 
 
 class Fit(NamedTuple):
@@ -101,10 +103,9 @@ class Fit(NamedTuple):
         f = self.residual(base)
         fjac, ipvt, qtf = _pivoted_factors(*stop_gradient((self.columns(base, f), f)))
         fvec = self.residual(self.x).astype(np.float64)
-        if derivative_order():
-            moving = np.sum(fvec) + np.sum(self.x)
-            fjac = without_slopes(with_slopes_of(fjac, fjac + moving, np.True_), "infodict['fjac']")
-            qtf = without_slopes(with_slopes_of(qtf, qtf + moving, np.True_), "infodict['qtf']")
+        moving = np.append(fvec, self.x)
+        fjac = slopeless(fjac, moving, "infodict['fjac']")
+        qtf = slopeless(qtf, moving, "infodict['qtf']")
         details = {"fvec": fvec, "nfev": self.descent.calls}
         if self.settings.calls_per_jacobian == 0:
             details["njev"] = self.descent.jacobians
@@ -123,9 +124,8 @@ def _pivoted_factors(columns: Array, f: Array) -> tuple[Array, Array, Array]:
         size = np.copysign(length(tails[pivot]), tails[pivot, k])
         if size != 0:
             normal, column = tails[pivot] / size + (rows == k), columns[k].copy()
-            columns -= (
-                np.where(np.arange(n) > k, columns @ normal / normal[k], 0.0)[:, None] * normal
-            )
+            shares = np.where(np.arange(n) > k, columns @ normal / normal[k], 0.0)
+            columns -= shares[:, None] * normal
             columns[k] = np.where(rows < k, column, np.where(rows == k, -size, normal))
             f -= f @ normal / normal[k] * normal
     return columns, order, f[:n]
@@ -204,7 +204,7 @@ def leastsq(
     factor: Scalar = 100,
     diag: Array = None,
 ) -> tuple[Any, ...]:
-    extra = args if isinstance(args, tuple) else (args,)
+    extra = as_arguments(args)
     slopes = None if Dfun is None else lambda x: Dfun(x, *extra)
     options = col_deriv, ftol, xtol, gtol, maxfev, epsfcn, factor, diag
     fit = minpack_fit(lambda x: func(np.array(x), *extra), x0, slopes, False, *options)

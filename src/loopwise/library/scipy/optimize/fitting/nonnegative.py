@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import (
     Array,
     Scalar,
@@ -16,8 +17,10 @@ from loopwise.library.intrinsics import (
     stop_gradient,
     with_slopes_of,
 )
+from loopwise.library.linalg.norms import length
 from loopwise.library.registry import implements, require_defaults
-from loopwise.library.scipy.optimize.fitting.linear import EPSILON, length, reciprocal, reduced
+from loopwise.library.scipy.arguments import require_finite
+from loopwise.library.scipy.optimize.fitting.linear import reciprocal, reduced
 
 
 def _trial(a: Array, b: Array, free: Array) -> tuple[Array, Array, Array]:
@@ -44,12 +47,8 @@ def _search(a: Array, b: Array, most_trips: int) -> tuple[Array, Scalar]:
     while True:
         z, columns, left = _trial(a, b, free)
         if np.any(entering & (z <= 0)):  # Only rounding made that column look useful.
-            free, barred, entering, trips = (
-                free & ~entering,
-                barred | entering,
-                np.zeros(n, bool),
-                trips - 1,
-            )
+            free, barred = free & ~entering, barred | entering
+            entering, trips = np.zeros(n, bool), trips - 1
             continue
         barred &= ~np.any(entering)
         if trips >= most_trips:
@@ -73,8 +72,7 @@ def _search(a: Array, b: Array, most_trips: int) -> tuple[Array, Scalar]:
 def nnls(A: Array, b: Array, maxiter: Any = None, *, atol: Any = None) -> tuple[Array, float]:
     require_defaults("nnls", atol=atol is None)
     a, b = np.asarray(A, float), np.asarray(b, float)
-    if not (np.all(np.isfinite(a)) and np.all(np.isfinite(b))):
-        raise ValueError("array must not contain infs or NaNs")
+    require_finite(a, b)
     if a.ndim != 2:
         raise ValueError(f"Expected a 2D array, but the shape of A is {a.shape}")
     if b.ndim == 2 and b.shape[1] == 1:

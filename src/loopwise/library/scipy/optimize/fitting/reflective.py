@@ -11,9 +11,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.linalg.norms import length
 from loopwise.library.scipy.optimize.fitting.box import contains, reach, touching
-from loopwise.library.scipy.optimize.fitting.linear import EPSILON, Linear, length
+from loopwise.library.scipy.optimize.fitting.linear import Linear
 from loopwise.library.scipy.optimize.fitting.trust import Proposal
 
 MARGIN = 1e-10

@@ -16,12 +16,13 @@ from loopwise.library.intrinsics import (
     derivative_order,
     jacobian,
     stop_gradient,
-    with_rule,
 )
+from loopwise.library.linalg.norms import length
 from loopwise.library.scipy.optimize.fitting.box import contains
 from loopwise.library.scipy.optimize.fitting.differences import Residual
-from loopwise.library.scipy.optimize.fitting.linear import Linear, length
+from loopwise.library.scipy.optimize.fitting.linear import Linear
 from loopwise.library.scipy.optimize.fitting.losses import Loss
+from loopwise.library.scipy.optimize.solution_slopes import zero_with_nan_slopes
 
 DEPENDENT = 1e-13
 """A column with no more than this part of its square outside the others' span is lost in the error
@@ -33,9 +34,8 @@ def _held(x: Array, linear: Linear, box: Any, sizes: Array) -> tuple[Array, Arra
     gradient = linear.gradient()
     walls = np.where(gradient < 0, box[1], box[0])
     distances = np.abs(stop_gradient(walls) - x)
-    held = (np.abs(gradient) > linear.column_squares() * distances) & (
-        distances <= 1e-3 * sizes + 1e-8
-    )
+    would_cross = np.abs(gradient) > linear.column_squares() * distances
+    held = would_cross & (distances <= 1e-3 * sizes + 1e-8)
     return held, np.where(held, walls, 0.0)
 
 
@@ -48,15 +48,6 @@ def _is_minimum(
     is_short = length(np.sqrt(squares) * step) <= 1e-6 * length(np.sqrt(squares) * sizes)
     is_inside = True if box is None else contains(box, x + step)
     return is_determined & is_inside & (is_short | (linear.curvature(step) <= 1e-4 * cost))
-
-
-def _spoiled(x: Array, inputs: Scalar, factor: Scalar) -> Array:
-    """`x`, whose slopes gain those of `inputs` times `factor`, which is zero or NaN."""
-
-    def rule(primals: Any, tangents: Any) -> Any:
-        return _spoiled(primals[0], primals[1], factor), tangents[0] + factor * tangents[1]
-
-    return with_rule(lambda x, inputs: x.copy(), rule, x, inputs)
 
 
 def as_minimum(
@@ -80,4 +71,4 @@ def as_minimum(
     def condition(x: Array) -> Array:
         return np.where(free & is_sound, jacobian(lambda x: loss.cost(residual(x)), x), x - walls)
 
-    return _spoiled(as_root(condition, x), inputs, np.where(is_sound, 0.0, np.nan))
+    return as_root(condition, x) + (np.float64(0) if is_sound else zero_with_nan_slopes(inputs))

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from loopwise.library.intrinsics import Array, Scalar, stop_gradient
+from loopwise.library.linalg.norms import length
 from loopwise.library.scipy.optimize.fitting.differences import Columns, Residual, as_point
-from loopwise.library.scipy.optimize.fitting.linear import Linear, blank, length, reduced
+from loopwise.library.scipy.optimize.fitting.linear import Linear, blank, reduced
 from loopwise.library.scipy.optimize.fitting.losses import Loss
 
 RUNNING = -1

@@ -47,11 +47,6 @@ def read_bounds(bounds: Any, size: int) -> tuple[Array, Array]:
     return lower, upper
 
 
-def as_arguments(args: Any) -> tuple[Any, ...]:
-    """Anything but a tuple is one argument."""
-    return args if isinstance(args, tuple) else (args,)
-
-
 def method_name(
     function: str, method: Any, known: tuple[str, ...], lacking: tuple[str, ...]
 ) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.linalg.norms import length
 from loopwise.library.scipy.optimize.minima.more_thuente import (
     SATISFIED,
     SEARCHING,
@@ -41,10 +42,6 @@ def _updated(inverse: Array, step: Array, change: Array) -> Array:
     weight = 1000.0 if curvature == 0 else 1 / curvature
     half = inverse - np.outer(inverse @ change, weight * step)
     return half + np.outer(weight * step, step - change @ half)
-
-
-def _length(x: Array) -> Scalar:
-    return np.sqrt(x @ x)
 
 
 def bfgs(
@@ -81,9 +78,9 @@ def bfgs(
             break
         if verdict == SATISFIED:
             change = new_gradient - gradient
-            fall = new_value - (value if nit >= 0 else new_value + _length(new_gradient) / 2)
+            fall = new_value - (value if nit >= 0 else new_value + length(new_gradient) / 2)
             x, value, gradient, nit = trial, new_value, new_gradient, nit + 1
-            is_still = nit > 0 and step * _length(direction) <= xrtol * (xrtol + _length(x))
+            is_still = nit > 0 and step * length(direction) <= xrtol * (xrtol + length(x))
             steepness = np.linalg.norm(gradient, norm)
             if steepness <= gtol or is_still:
                 break

@@ -1,4 +1,4 @@
-"""Gradients by finite differences, with SciPy's steps, which turn back at a bound."""
+"""Gradients by finite differences, which call the function in one place."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,30 +8,19 @@ import numpy as np
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.registry import implements
 from loopwise.library.scipy.optimize.minima.arguments import in_double_precision
-
-FORWARD_STEP = 2.0**-26
-CENTRAL_STEP = 2.0 ** (-52 / 3)
-
-
-def steps_at(x: Array, absolute: Array, relative: Array, default: float) -> Array:
-    """The steps asked for. Where there are none, or `x` absorbs them, `default` is relative."""
-    natural = np.where(x >= 0, default, -default) * np.maximum(1.0, np.abs(x))
-    if absolute is None and relative is None:
-        return natural
-    asked = relative * x if absolute is None else absolute
-    return np.where(x + asked == x, natural, asked)
+from loopwise.library.scipy.optimize.steps import (
+    FORWARD_STEP,
+    forward_steps,
+    steps_at,
+    three_point_steps,
+)
 
 
 def forward(
     function: Callable[[Array], Array], x: Array, steps: Array, bounds: tuple[Array, Array] | None
 ) -> tuple[Array, Array]:
     """The value at `x`, and the slopes with the variable first. A fixed variable's are zero."""
-    if bounds is not None:
-        below, above = x - bounds[0], bounds[1] - x
-        steps = np.where((x + steps < bounds[0]) | (x + steps > bounds[1]), -steps, steps)
-        widest = np.where(above >= below, above, -below)
-        steps = np.where(np.abs(steps) <= np.maximum(below, above), steps, widest)
-    moved, variables = x + steps, np.arange(len(x))
+    moved, variables = x + forward_steps(x, steps, bounds), np.arange(len(x))
     value, beside = np.float64(0), np.zeros(len(x))
     for k in range(-1, len(x)):
         found = function(np.where(variables == k, moved, x))
@@ -44,14 +33,7 @@ def central(
     function: Callable[[Array], Scalar], x: Array, steps: Array, bounds: tuple[Array, Array] | None
 ) -> tuple[Scalar, Array]:
     """As `forward`, to second order. Near a bound both points lie on the other side."""
-    steps, is_central = np.abs(steps), np.full(len(x), True)
-    if bounds is not None:
-        below, above = x - bounds[0], bounds[1] - x
-        room, one_sided = np.minimum(below, above), np.minimum(steps, np.maximum(below, above) / 2)
-        is_central = one_sided <= room
-        steps = np.where(
-            is_central, np.minimum(steps, room), np.where(above >= below, one_sided, -one_sided)
-        )
+    steps, is_central = three_point_steps(x, steps, bounds)
     n = len(x)
     first = np.where(is_central, x - steps, x + steps)
     second = np.where(is_central, x + steps, x + 2 * steps)

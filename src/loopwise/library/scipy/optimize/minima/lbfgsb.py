@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from loopwise.library.elementary.floating import EPSILON
 from loopwise.library.intrinsics import Array, Scalar
+from loopwise.library.linalg.norms import length
 from loopwise.library.scipy.optimize.minima.limited_memory import (
-    EPSILON,
     InverseHessian,
     Memory,
     model_minimum,
@@ -58,7 +59,7 @@ def _step_lengths(
             longest = min(longest, np.min(room_along(x, direction, *bounds)))
         elif np.any(has_lower | has_upper):
             longest = np.float64(1)
-    guess = 1 / np.sqrt(direction @ direction) if is_first and not is_boxed else np.float64(1)
+    guess = 1 / length(direction) if is_first and not is_boxed else np.float64(1)
     return min(guess, longest), longest
 
 

@@ -13,8 +13,6 @@ import numpy as np
 from loopwise.library.intrinsics import Array, Scalar
 from loopwise.library.linalg.matrices import span
 
-EPSILON = 2.0**-52
-
 
 class Memory:
     """The last `count` steps and the changes that they made to the gradient, in a ring."""

@@ -9,18 +9,18 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from loopwise.library.intrinsics import Array, Scalar, record, static, stop_gradient
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.optimize.minima import bfgs, lbfgsb, nelder_mead
 from loopwise.library.scipy.optimize.minima.arguments import (
-    as_arguments,
     in_double_precision,
     method_name,
     read_bounds,
     warn_of_unknown,
 )
-from loopwise.library.scipy.optimize.minima.differences import FORWARD_STEP
 from loopwise.library.scipy.optimize.minima.limited_memory import InverseHessian
 from loopwise.library.scipy.optimize.minima.objective import Objective
 from loopwise.library.scipy.optimize.solution_slopes import at_minimum, slopeless
+from loopwise.library.scipy.optimize.steps import FORWARD_STEP
 
 Limits = tuple[Array, Array] | None
 

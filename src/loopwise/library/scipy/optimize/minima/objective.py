@@ -9,6 +9,11 @@ from loopwise.library.intrinsics import Array, Scalar, held_constant, static, st
 from loopwise.library.registry import require_defaults
 from loopwise.library.scipy.optimize.minima import differences
 from loopwise.library.scipy.optimize.minima.arguments import as_cost
+from loopwise.library.scipy.optimize.steps import (
+    CENTRAL_STEP,
+    FORWARD_STEP,
+    steps_at,
+)
 
 Evaluate = Callable[[Array], tuple[Scalar, Array]]
 """The value and the gradient at a point, as constants for any derivative."""
@@ -46,10 +51,10 @@ class Objective:
 
         def differenced(x: Array) -> tuple[Scalar, Array]:
             if self.jac == "3-point":
-                steps = differences.steps_at(x, None, relative_step, differences.CENTRAL_STEP)
+                steps = steps_at(x, None, relative_step, CENTRAL_STEP)
                 return stop_gradient(differences.central(self.constant_cost, x, steps, bounds))
             absolute = None if self.jac == "2-point" else eps
-            steps = differences.steps_at(x, absolute, relative_step, differences.FORWARD_STEP)
+            steps = steps_at(x, absolute, relative_step, FORWARD_STEP)
             return stop_gradient(differences.forward(self.constant_cost, x, steps, bounds))
 
         return differenced if self.is_differenced else given

@@ -16,9 +16,9 @@ from loopwise.library.intrinsics import (
     stop_gradient,
 )
 from loopwise.library.registry import implements, require_defaults
+from loopwise.library.scipy.arguments import as_arguments
 from loopwise.library.scipy.optimize.minima import downhill, sections
 from loopwise.library.scipy.optimize.minima.arguments import (
-    as_arguments,
     as_cost,
     method_name,
     warn_of_unknown,
