@@ -271,6 +271,11 @@ def test_a_product_too_long_for_blas_is_cut_into_pieces(monkeypatch, longest, dt
     assert_like_numpy(fn, a, b)
 
 
+def test_a_product_whose_terms_are_added_between_polls():
+    a = np.rint(3 * normal(70_000, 256, dtype=np.float32))
+    assert np.array_equal(lw.jit(lambda a: a.T @ a)(a), a.T @ a)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="pages that are only read take no memory")
 def test_a_product_with_more_than_two_billion_terms():
     count, no_reserve = 2**31 + 5, 0x4000

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from loopwise import system
-from loopwise.backends.llvm.text import I64, VOID, Kind, Operand, Writer, memory_type
+from loopwise.backends.llvm.text import I1, I64, Kind, Operand, Writer, memory_type
 from loopwise.backends.native.worker import WORKER
 from loopwise.errors import UnsupportedError
 from loopwise.ir import Op
@@ -36,7 +36,9 @@ def emit_gemm(w: Writer, op: Op, operands: Sequence[Operand]) -> str:
     settings = map(I64.constant, (dtype.itemsize, LONGEST, *map(int, op.attrs["transposed"][::-1])))
     rows, inner, columns = operands[9:]
     routine = w.module.external(f"loopwise_{name}")
-    w.call(VOID, "loopwise_gemm", WORKER, routine, *settings, columns, rows, inner, *b, *a, *c)
+    arguments = routine, *settings, columns, rows, inner, *b, *a, *c
+    is_done = w.call(I1, "loopwise_gemm", WORKER, *arguments)
+    w.leave_if(w.invert(is_done), "restart")
     return name
 
 

@@ -98,7 +98,11 @@ bool loopwise_routine(Worker *worker, void *callee, int64_t *words, int64_t conv
 
 // ---- Matrix products ----
 
-enum { SERIAL_PRODUCT = 4096 };  // In multiply-adds. No BLAS starts threads for so few.
+enum {
+    SERIAL_PRODUCT = 4096,     // In multiply-adds. No BLAS starts threads for so few.
+    POLLED_PRODUCT = 1 << 29,  // A larger one adds its terms in pieces, to notice Ctrl-C.
+    FEWEST_TERMS = 64,         // In such a piece.
+};
 
 // BLAS takes everything by reference. Its integers have 32 or 64 bits, according to how SciPy was
 // built. On a little-endian processor, a small 64-bit integer reads the same either way.
@@ -106,8 +110,9 @@ typedef void Gemm(char *flip_a, char *flip_b, int64_t *m, int64_t *n, int64_t *k
                   void *a, int64_t *lda, void *b, int64_t *ldb, void *beta, void *c, int64_t *ldc);
 
 // `c = a @ b` as BLAS has it, in pieces whose lengths and strides are at most `most`. Along an axis
-// whose stride is larger, a piece has length one, so that the stride is not used.
-void loopwise_gemm(Worker *worker, Gemm *gemm, int64_t size, int64_t most, int64_t flip_a,
+// whose stride is larger, a piece has length one, so that the stride is not used. False if the
+// example is abandoned.
+bool loopwise_gemm(Worker *worker, Gemm *gemm, int64_t size, int64_t most, int64_t flip_a,
                    int64_t flip_b, int64_t m, int64_t n, int64_t k, char *a, int64_t lda,
                    char *b, int64_t ldb, char *c, int64_t ldc) {
     if ((double)m * n * k > SERIAL_PRODUCT) prepare(worker->job);
@@ -115,16 +120,19 @@ void loopwise_gemm(Worker *worker, Gemm *gemm, int64_t size, int64_t most, int64
     int64_t b_k = flip_b ? ldb : 1, b_n = flip_b ? 1 : ldb;
     int64_t by_m = a_m > most ? 1 : most, by_n = max(b_n, ldc) > most ? 1 : most;
     int64_t by_k = max(a_k, b_k) > most ? 1 : most;
+    by_k = min(by_k, max(POLLED_PRODUCT / max(m * n, 1), FEWEST_TERMS));
     int64_t spacings[] = {min(lda, most), min(ldb, most), min(ldc, most)};
     double zero = 0;
     void *one = size == sizeof(float) ? (void *)&(float){1} : &(double){1};
     for (int64_t j = 0; j < n; j += by_n)
         for (int64_t i = 0; i < m; i += by_m)
             for (int64_t p = 0; p < max(k, 1); p += by_k) {
+                if (p && !may_go_on(worker, NO_SITE)) return false;
                 int64_t piece[] = {min(m - i, by_m), min(n - j, by_n), min(k - p, by_k)};
                 gemm(&(char){flip_a ? 'T' : 'N'}, &(char){flip_b ? 'T' : 'N'}, piece, piece + 1,
                      piece + 2, one, a + (i * a_m + p * a_k) * size, spacings,
                      b + (p * b_k + j * b_n) * size, spacings + 1, p ? one : &zero,
                      c + (i + j * ldc) * size, spacings + 2);
             }
+    return true;
 }

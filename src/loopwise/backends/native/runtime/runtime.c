@@ -146,6 +146,14 @@ void loopwise_fail(Worker *worker, int64_t site, int64_t example, int64_t *words
     lower_ceiling(worker);
 }
 
+int64_t loopwise_poll(Worker *worker, int64_t site, int64_t running, uint64_t *waiting,
+                      int64_t count);
+
+// For a worker that has one example at a time. False if that is abandoned.
+static bool may_go_on(Worker *worker, int64_t site) {
+    return loopwise_poll(worker, site, worker->tile.next - 1, NULL, 0);
+}
+
 #include "memory.c"
 #include "routines.c"
 
@@ -254,14 +262,10 @@ static void recruit(Worker *worker) {
     }
 }
 
-int64_t loopwise_poll(Worker *worker, int64_t site, int64_t running, uint64_t *waiting,
-                      int64_t count);
-
 // What the thread that launched a job owes to Python, or to the example that it is part of.
 static void look_outward(Job *job, int64_t site) {
-    Worker *launcher = job->launcher;
     if (!is_nested(job)) attend(job);
-    else if (!loopwise_poll(launcher, site, launcher->tile.next - 1, NULL, 0)) job->limit = -1;
+    else if (!may_go_on(job->launcher, site)) job->limit = -1;
 }
 
 // Meanwhile its thread is spare.
