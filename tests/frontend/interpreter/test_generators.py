@@ -3,8 +3,10 @@
 import itertools
 
 import numpy as np
+import pytest
 
 from tests.frontend.cases import INTS, MATRICES, VECTORS, agrees, fails_alike
+from tests.oracle import assert_same
 
 
 def collatz(n):
@@ -199,3 +201,24 @@ def test_an_item_of_a_range_says_nothing_of_positions_elsewhere(n):
             total += range(2)[k] + range(1, 3)[k]
         total += next(items, 100) + 1000 * (following > 3)
     return total
+
+
+@pytest.mark.parametrize("length", [2, 40])
+def test_a_strict_zip_raises_only_if_a_loop_gets_to_the_end(length):
+    def search(n):
+        seen = 0
+        try:
+            for k, x in zip(range(n), np.arange(length), strict=True):
+                seen += x + 1
+                if k == 1 and n % 2:
+                    return seen
+        except ValueError:
+            return -seen
+        return 100 + seen
+
+    def constant(n):
+        for a, b in zip((1, 2.5, 3), (n, 1), strict=True):
+            return a + b
+
+    assert_same(search, np.array([0, 1, 2, 3, 4, 40, 41, 42]))
+    assert_same(constant, np.arange(3))

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from loopwise import ops
 from loopwise.errors import UnsupportedError
@@ -20,7 +20,7 @@ from loopwise.frontend.objects.iterators import (
 )
 from loopwise.frontend.objects.ranges import Range
 from loopwise.frontend.objects.table import native
-from loopwise.frontend.trace import control, failures, sizes
+from loopwise.frontend.trace import control, failures, sizes, state
 from loopwise.frontend.trace.control import Test
 from loopwise.frontend.trace.state import Slot
 from loopwise.ir import INDEX, Dim
@@ -105,14 +105,21 @@ def _driven(stream: Stream, others: list[Items], position: int) -> Stream:
     return Stream(run)
 
 
+def _may_end_apart(cursors: Sequence[Iterator]) -> bool:
+    """A loop of the user's may leave before it gets there. The library's never do."""
+    lengths = [protocol.of(x).known_length() or 0 for x in cursors]
+    pairs = (sizes.comparable(a, b) for a, b in itertools.pairwise(lengths))
+    return not state.current().promotes and any(a != b for a, b in pairs)
+
+
 @native("builtins.zip")
 def zip_(*iterables: object, strict: bool = False) -> object:
-    sources = [*map(iterate, iterables)]
+    sources, strict = [*map(iterate, iterables)], protocol.specialize(strict)
     streams = [x for x in sources if isinstance(x, Stream)]
     if len(streams) == 1 and not strict:
         others = [x.take_items() for x in sources if x is not streams[0]]
         return _driven(streams[0], others, sources.index(streams[0]))
-    if streams:
+    if streams or (strict and _may_end_apart(sources)):
         first, *rest = sources
         first = protocol.call(iteration.resumed, first) if first in rest else first
         return protocol.call(iteration.zipped, first, (*map(stepwise, rest),), strict)
@@ -121,7 +128,7 @@ def zip_(*iterables: object, strict: bool = False) -> object:
     parts = [source.take_items() for source in sources]
     length = parts[0].length if parts else 0
     for part in parts[1:]:
-        if protocol.specialize(strict):
+        if strict:
             error = failures.as_python(lambda *counts: [*zip(*map(range, counts), strict=True)])
             sizes.agree(length, part.length, error, *(x.length for x in parts))
         length = dims.minimum(length, part.length)

@@ -53,24 +53,10 @@ def require_countable(shape: Shape, sources: Sequence[Shape] = ()) -> None:
         failures.require(ops.less_equal(count, MAX_LENGTH), _too_big, count)
 
 
-def _comparable(a: Dim, b: Dim) -> tuple[Dim, Dim]:
-    """Use guards to learn as much as possible about whether two lengths are equal."""
-    captures = state.current().captures
-    a, b = sizes.known(a), sizes.known(b)
-    if a == b or 1 in (a, b):
-        return a, b
-    if isinstance(a, Value) and isinstance(b, Value):
-        if captures.equate(a, b):
-            return sizes.known(a), sizes.known(b)
-        if a not in captures.inputs or b not in captures.inputs:
-            return a, b
-    return sizes.specialized(a), sizes.specialized(b)
-
-
 def _broadcast_size(
     a: Dim, b: Dim, error: Callable[..., BaseException], details: Sequence[Shape]
 ) -> Dim:
-    a, b = _comparable(a, b)
+    a, b = sizes.comparable(a, b)
     if a == b or 1 in (a, b):
         return b if a == 1 else a
     x, y = ops.as_value(a), ops.as_value(b)
@@ -96,7 +82,7 @@ def stretching(source: Shape, target: Shape) -> Window:
     steps: list[list[Dim]] = [[0] * len(source) for _ in target]
     for axis, size in enumerate(source):
         position = axis + len(target) - len(source)
-        size, wanted = _comparable(size, target[position] if position >= 0 else 1)
+        size, wanted = sizes.comparable(size, target[position] if position >= 0 else 1)
         step: Dim = int(size != 1)
         if size != wanted and size != 1:
             one = ops.equal(ops.as_value(size), 1)

@@ -65,6 +65,20 @@ def shared_nominal(lengths: Iterable[Dim]) -> Nominal | None:
     return next((x for x in each if isinstance(x, Nominal)), None) if len(usual) == 1 else None
 
 
+def comparable(a: Dim, b: Dim) -> tuple[Dim, Dim]:
+    """Use guards to learn as much as possible about whether two lengths are equal."""
+    captures = state.current().captures
+    a, b = known(a), known(b)
+    if a == b or 1 in (a, b):
+        return a, b
+    if isinstance(a, Value) and isinstance(b, Value):
+        if captures.equate(a, b):
+            return known(a), known(b)
+        if a not in captures.inputs or b not in captures.inputs:
+            return a, b
+    return specialized(a), specialized(b)
+
+
 def agree(a: Dim, b: Dim, error: Callable[..., BaseException], *details: object) -> Dim:
     """The length that `a` and `b` must both be; else fail with `error(*details or (a, b))`."""
     trace, a, b = state.current(), known(a), known(b)
