@@ -75,6 +75,11 @@ def test_name_signature_and_docstring(transform):
 
 
 @pytest.mark.parametrize("transform", TRANSFORMATIONS)
+def test_the_signature_without_unwrapping(transform):
+    assert inspect.getfullargspec(transform(line)) == inspect.getfullargspec(line)
+
+
+@pytest.mark.parametrize("transform", TRANSFORMATIONS)
 def test_decorators_with_options(transform):
     assert repr(transform(threads=1)(line)) == repr(transform(fn=line, threads=1))
     assert repr(transform()(line)) == repr(transform(line))

@@ -184,6 +184,11 @@ def test_complex_numbers():
     assert torch.autograd.gradgradcheck(layer, (z, r))
 
 
+def test_the_batches_of_torch_autograd_are_refused():
+    with pytest.raises(lw.UnsupportedError, match=r"(?s)vectorize=True.*torch\.func\.jacrev"):
+        torch.autograd.functional.jacobian(lw.to_torch(np.sin), leaf([1.0, 2.0]), vectorize=True)
+
+
 def test_modules_and_short_floats_are_named():
     linear, x = torch.nn.Linear(2, 2), torch.ones(2)
     for fn in lambda m, x: m(x), lambda m, x: m.weight @ x, lambda m, x: linear(x):

@@ -86,7 +86,14 @@ def _as_array(x: Any) -> Array:
             f"An argument has dtype {x.dtype}, which cannot be compiled.",
             "Pass its .float(), through which the gradient flows back.",
         )
-    array: Array = x.numpy(force=True)
+    try:
+        array: Array = x.numpy(force=True)
+    except RuntimeError as error:
+        raise UnsupportedError(
+            "A tensor has no memory of its own to read, as in the batches that torch.autograd "
+            f"makes for `vectorize=True` and `is_grads_batched=True`: {error}",
+            "Pass plain tensors, and batch with torch.func.jacrev, jacfwd or vmap.",
+        ) from None
     return array
 
 

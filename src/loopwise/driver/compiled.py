@@ -71,6 +71,11 @@ class Compiled(Portable):
         self._inplace: tuple[str, ...] = settings.get("inplace", ())
         self._localize()
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """`inspect` would look at `__call__` in the class, where it is only a slot."""
+        return inspect.signature(self.__wrapped__)
+
     def _localize(self) -> None:
         self._key, self._executor = dispatch.identity(self._traced), self._options.executor
         # To make no cycle, the entry has a weak reference, and a twin for after that.

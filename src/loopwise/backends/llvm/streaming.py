@@ -2,7 +2,8 @@
 
 An ordinary store first fetches its line from memory. That is wasted on a result which is too large
 for the cache and which the program never reads. Whether a call's results are so large shows only
-at run time, so each store tests for it, together with its alignment.
+at run time, so each store tests for it, together with its alignment. Such stores need a fence
+before another thread reads them, which the runtime's atomic operations after each chunk provide.
 """
 
 from collections.abc import Collection
