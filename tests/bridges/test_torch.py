@@ -201,6 +201,14 @@ def test_modules_and_short_floats_are_named():
         double(x.bfloat16())
 
 
+def test_a_plain_function_names_a_dtype_that_numpy_lacks():
+    for dtype in torch.bfloat16, torch.float8_e5m2:
+        x = torch.ones(2).to(dtype)
+        for call in lw.jit(np.sum), lw.vmap(abs):
+            with pytest.raises(lw.UnsupportedError, match=rf"(?s){dtype}.*\.float\(\)"):
+                call(x)
+
+
 def test_draws_from_a_seed():
     x = leaf([2.0, 2.0])
     lw.to_torch(lw.vmap(programs.noisy))(x, torch.arange(2)).sum().backward()

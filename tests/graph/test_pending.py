@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from loopwise.graph import Graph
+from loopwise.graph import Graph, load
 from tests.graph.test_importing import run
 
 
@@ -166,6 +166,21 @@ def test_each_trip_draws_new_numbers():
     w.body_outputs[1:] = g.random_uniform([]), w.body_inputs[1]
     _, last, before = run(g, w.finish())
     assert 0 < last != before > 0
+
+
+@pytest.mark.parametrize("suffix", [".pb", ".pbtxt"])
+def test_what_a_loop_repeats_is_no_output_of_a_file(tmp_path, suffix):
+    g = Graph()
+    v, w = g.variable(0), three_trips(g, 0, 0, 0.0)
+    write = v.assign_add(1)
+    w.body_outputs[1:] = write, 2 * v.read(), g.random_uniform([])
+    exits = w.finish()
+    g.save(path := tmp_path / f"loop{suffix}")
+    loaded = load(path)
+    assert loaded.outputs == [x.name for x in exits]
+    loaded.run(loaded.outputs)
+    assert loaded.run(loaded.variables[v.name]) == [3]
+    assert g.run(write) == [1]
 
 
 def test_a_read_behind_outer_control_flow_is_refused():

@@ -209,6 +209,78 @@ def test_a_whole_table(fn):
         assert_like(lw.jit(fn, backend="numpy")(TABLE), fn(TABLE))
 
 
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda t: t.iloc[0, 0, 0],
+        lambda t: t.loc[0, "x", 0],
+        lambda t: t.x.iloc[0, 0],
+        lambda t: t.iloc[(0, 1), :],
+        lambda t: t.iat[0],
+        lambda t: t.x.iat[:],
+        lambda t: t.at[:, "x"],
+        lambda t: t.x.sort_values(kind="x"),
+        lambda t: t.sort_values("x", kind="x"),
+        lambda t: np.clip(t.x, 0),
+    ],
+)
+def test_calls_that_pandas_rejects_are_refused(fn):
+    with pytest.raises(
+        (ValueError, TypeError, pd.errors.IndexingError, pd.errors.InvalidIndexError)
+    ):
+        fn(NUMBERS)
+    with pytest.raises(lw.UnsupportedError, match=r"indices|each axis|kind|clip"):
+        lw.jit(fn)(NUMBERS)
+
+
+def moments(t):
+    x = t.x
+    return x.skew(), x.kurt(), x.skew(skipna=False), x.astype("f4").kurtosis(), (x > 1).skew()
+
+
+def smoothed(t):
+    return (
+        t.x.ewm(span=3).mean(),
+        t.x.ewm(alpha=0.3, adjust=False).mean(),
+        t.x.ewm(halflife=2, ignore_na=True, min_periods=2).mean(),
+        (t.x > 1).ewm(0).mean(),
+        t.x.ewm(0.7).mean() == 0.1,
+    )
+
+
+def interpolated(t):
+    return (
+        t.x.interpolate(),
+        t.x.astype("f4").interpolate(limit_direction="backward"),
+        t.x.interpolate("linear", limit_direction="both"),
+        t.k.interpolate(),
+    )
+
+
+@pytest.mark.parametrize("fn", [moments, smoothed, interpolated])
+def test_groups_with_gaps_and_without_spread(fn):
+    if fn is moments and pd.Series([0, 0, 0]).skew() == 0:
+        pytest.skip("needs pandas 3.1")
+    nan = np.nan
+    groups = [[nan, 1, nan, nan, 4, 2, 9, nan], [0.1] * 7, [nan, nan], [3], [1, 2, 7]]
+    groups += [[1, nan, np.inf, nan, 2, 5], 1e8 + np.array([1, 2, 5, 9])]
+    keys = np.repeat(range(len(groups)), [*map(len, groups)])
+    grouped = pd.DataFrame({"k": keys, "x": np.concatenate(groups)}).groupby("k")
+    with warnings.catch_warnings(action="ignore"):
+        assert_each(lw.vmap(fn)(grouped), [fn(t) for _, t in grouped])
+
+
+@pytest.mark.parametrize("decay", [{}, {"com": 1, "span": 2}, {"span": 0.5}, {"alpha": 0}])
+def test_a_bad_decay(decay):
+    with pytest.raises(ValueError, match=r"exactly one|must satisfy"):
+        lw.jit(lambda t: t.x.ewm(**decay).mean())(NUMBERS)
+
+
+def test_equal_numbers_have_their_shares_of_a_weighted_mean():
+    last = lambda x: pd.Series(x).ewm(alpha=0.5).mean().iloc[-1]
+    assert_like(lw.grad(last)(np.ones(3)), np.array([1, 2, 4]) / 7)
+
+
 def fields(row):
     late = row.t > START + pd.Timedelta(days=3) and pd.notna(row.wait)
     return (
@@ -393,7 +465,7 @@ def test_a_bad_column_is_named_if_it_is_read(column, words, fix):
     [
         (lambda t: t.groupby("site"), "groupby"),
         (lambda t: pd.concat([t, t]), "concat"),
-        (lambda t: t.x.ewm(3), "ewm"),
+        (lambda t: t.x.ewm(3).std(), "ewm"),
         (lambda t: t.t.dt.strftime("%Y"), "strftime"),
         (lambda t: t.x[t.ok] + t.y, "labels"),
         (lambda t: t.values, "'site'"),

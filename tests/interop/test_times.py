@@ -1,6 +1,6 @@
 """Dates and durations of NumPy, pandas and Python give what those give."""
 
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -141,6 +141,20 @@ def test_a_loop_over_days_and_a_captured_date():
     holidays, starts = {date(2024, 1, 1)}, [date(2023, 12, 20), date(2024, 1, 9)]
     for end in date(2024, 1, 5), date(2024, 3, 1):
         assert_each(lw.vmap(workdays)(starts), [*map(workdays, starts)])
+
+
+def test_the_last_fields_of_a_datetime():
+    made = lambda n: datetime(2020, 1, 2, 3, 4, 5, n, tzinfo=None)
+    assert_each(lw.vmap(made)([0, 999_999]), [made(0), made(999_999)])
+    with pytest.raises(ValueError, match="microsecond"):
+        lw.vmap(made)([10**6])
+    for fn, advice in [
+        (lambda n: datetime(2020, 1, n, tzinfo=UTC), "time zone"),
+        (lambda n: pd.Timestamp(year=2020, month=1, day=n, tz="UTC"), "time zone"),
+        (lambda n: datetime(2020, 1, n, fold=1), "(?s)'fold'.*Leave out"),
+    ]:
+        with pytest.raises(lw.UnsupportedError, match=advice):
+            lw.vmap(fn)([1])
 
 
 def test_failures():

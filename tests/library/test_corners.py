@@ -29,7 +29,7 @@ def assert_like_numpy(fn, *args, backend="numpy"):
     mapped = lambda: lw.vmap(fn, backend=backend)(*(np.asarray(x)[None] for x in args))
     try:
         expected = leaves(fn(*(np.array(x)[()] for x in args)))
-    except (MemoryError, ValueError, IndexError, TypeError, OverflowError) as error:
+    except (MemoryError, ValueError, IndexError, TypeError, OverflowError, RuntimeError) as error:
         too_big = any(np.size(x) == 1 and x == HUGE for x in args)
         kind = TypeError if isinstance(error, TypeError) else type(error)
         with pytest.raises((MemoryError, ValueError) if too_big else kind):
@@ -107,6 +107,69 @@ def test_outputs_and_axes(call):
 @pytest.mark.parametrize("call", cases("np.convolve(m[0], m[1], 1); np.fft.fft2(m, (None, 4))"))
 def test_old_spellings_of_options_are_refused(call):
     assert_refused(define("m", f"return {call}"), [M], match="cannot be compiled with this")
+
+
+SCALARS = """
+np.cumsum(x, k); x.cumprod(k); np.nancumsum(x, k); np.cumulative_sum(x, axis=k); np.argmax(x, k)
+np.nanargmin(x, k, keepdims=True); np.take(x, 0, k); np.take(x, [0, 0], k); np.repeat(x, 2, k)
+np.compress([True], x, k); np.argpartition(x, 0, k); np.partition(x, 0, k); np.sort(x, k)
+np.squeeze(x, k); np.squeeze(np.array(x), k); np.add.accumulate(x, k)
+"""
+
+
+@pytest.mark.parametrize("call", cases(SCALARS))
+def test_the_axis_of_a_scalar(call):
+    for k in 0, -1, 1:
+        assert_like_numpy(define("x", f"k = {k}", f"return {call}"), 2.5)
+
+
+ODD_ARGUMENTS = """
+np.round(x, 400); np.round(x, -400); np.round(np.int64(x), 400); np.round(x, 2.0); round(x, 309)
+np.round(x, 2**31); np.repeat(V, -x / 4).sum(); np.repeat(V, -0.5 * x).sum(); np.repeat(x, -0.5)
+np.clip(x, 0); np.clip(x, a_max=0); np.clip(x, None, None, min=0); np.clip(x, max=1); x.clip(max=1)
+np.nanmean(x * V, dtype=int); np.nanstd(x * V, dtype=bool); np.nanvar(x * M, 0, out=np.arange(3))
+np.nanmean(np.arange(3) * int(x), dtype=int); np.isin(x, V, kind="table"); np.isin(x, V, kind="x")
+np.isin(int(x), [2], kind="table"); np.isin(int(x), np.array([-99, 99], np.int8), kind="table")
+np.cov(x * M[:1], M[1:2], rowvar=False); np.cov(x * V, V[None], rowvar=False)
+np.cov(x * M[:1], rowvar=False); np.digitize(x, 1); np.digitize(x, [1j]); np.digitize(x, [])
+np.add.accumulate(x * M, None)
+"""
+
+
+@pytest.mark.parametrize("call", cases(ODD_ARGUMENTS))
+def test_odd_arguments(call):
+    with np.errstate(all="ignore"):
+        assert_like_numpy(define("x", f"return {call}"), 2.5)
+
+
+def test_a_single_row_that_the_data_leaves_for_cov_is_refused():
+    fn = define("x", "rows = M[M[:, 0] > x]", "return np.cov(rows, rows, rowvar=False).sum()")
+    assert_like_numpy(fn, 2.0)
+    assert_refused(fn, [5.0], match="one row")
+
+
+def test_a_step_that_underflows_is_refused():
+    assert_same(lambda x: np.linspace(0, x, 9), [5e-323, 0, 0.3])
+    assert_refused(lambda x: np.linspace(0, x, 9), [0.3, 1e-323], match="too small")
+
+
+def test_a_large_power_of_ten_is_rounded_as_numpys_is():
+    assert_same(lambda x: np.round(x, 305), 1e-300 * np.sqrt(V))
+
+
+def test_a_nan_among_bins_gives_numpys_result_unless_that_is_arbitrary():
+    fn = lambda bins: np.digitize([0, 1, 1.5, 3, np.nan], bins)
+    mapped, refused = lw.vmap(fn, backend="numpy"), set()
+    for bins in itertools.product([1, 2, np.nan], repeat=3):
+        try:
+            assert_close(mapped(np.array([bins], float))[0], fn(bins))
+        except lw.UnsupportedError:
+            refused.add(bins)
+        except ValueError:
+            with pytest.raises(ValueError):
+                fn(bins)
+    assert (1, np.nan, 2) in refused and all(np.nan in bins for bins in refused)
+    assert not refused & {(1, 2, np.nan), (np.nan, 2, 1)}
 
 
 SHARING = """

@@ -3,7 +3,8 @@
 A node goes in the graph of its inputs. So `v.read()`, which has none from the loop, lands in the
 graph around it, where it would be done once. The loop therefore *repeats* the reads, writes and
 draws that it uses and that were made while it was pending, and all that was computed from them.
-They are then where a callback of `while_loop` would have put them.
+They are then where a callback of `while_loop` would have put them. The originals stay, as the
+caller may hold them, but are marked so that a loaded graph does not take them for its outputs.
 """
 
 import functools
@@ -20,6 +21,7 @@ from loopwise.graph.nodes import Node, Output
 from loopwise.graph.operations.registry import OPERATIONS
 from loopwise.graph.plan import senders
 from loopwise.graph.searching import reached
+from loopwise.graph.signatures import REPEATED
 from loopwise.graph.state import HANDLE
 from loopwise.graph.wiring import as_list
 
@@ -60,6 +62,8 @@ class PendingLoop:
         cond = functools.partial(self._copy, "cond", self.cond_graph, self.cond_inputs, strays)
         body = functools.partial(self._copy, "body", self.body_graph, self.body_inputs, strays)
         outputs = self._graph.while_loop(cond, body, self._inputs, self._name, self._width)
+        for node in strays.copied:
+            node.attrs[REPEATED] = True
         self._end("finished")
         return outputs
 
@@ -112,6 +116,7 @@ class _Strays:
                 users[source].append(node)
         found = reached(filter(_uses_state, newer), users.__getitem__)
         self._nodes = dict.fromkeys(node for node in newer if node in found)
+        self.copied: list[Node] = []
 
     def __contains__(self, x: object) -> bool:
         return isinstance(x, Output) and x.node in self._nodes
@@ -145,6 +150,7 @@ class _Strays:
                 copies[node] = self._graph.add(
                     node.op, inputs, node.attrs, shapes=node.shapes, control_inputs=waits
                 )
+        self.copied += nodes
         return [*map(moved, outputs)]
 
     def _refuse_control_flow(self, nodes: Sequence[Node]) -> None:

@@ -10,6 +10,8 @@ from loopwise.graph.plan import PLACEHOLDERS, output_count
 from loopwise.graph.wiring import Wiring
 
 DEFAULT = "serving_default"
+REPEATED = "_repeated"
+"""The attribute of a node whose work a loop has taken over, so that it is no result itself."""
 
 
 class Signature(NamedTuple):
@@ -42,7 +44,12 @@ def _evident(graph: Wiring) -> Signature:
 
 def _is_result(graph: Wiring, node: Node) -> bool:
     """Unlike the leavings of control flow and of variables."""
-    if node.op in PLACEHOLDERS or _is_pivot(node) or _is_of_a_variable(node):
+    if (
+        node.op in PLACEHOLDERS
+        or REPEATED in node.attrs
+        or _is_pivot(node)
+        or _is_of_a_variable(node)
+    ):
         return False
     try:
         has_outputs = node.op not in OPERATIONS or output_count(node) > 0

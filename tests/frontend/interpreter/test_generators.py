@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.frontend.cases import INTS, MATRICES, VECTORS, agrees, fails_alike
-from tests.oracle import assert_same
+from tests.oracle import assert_refused, assert_same
 
 
 def collatz(n):
@@ -169,6 +169,24 @@ def test_islice_and_takewhile(n):
         n + sum(itertools.islice(collatz(n), 4)),
         n + sum(itertools.takewhile(lambda k: k < 20, collatz(n))),
     )
+
+
+@agrees(INTS)
+def test_a_generator_goes_on_after_islice(n):
+    g, h = collatz(n), collatz(n)
+    skipped = sum(itertools.islice(g, 5, 2)), next(g, 0)
+    return skipped, n + sum(itertools.islice(h, 3)), next(h, 0)
+
+
+def test_a_refusal_names_no_variable_that_resuming_has_added():
+    def numbered(n):
+        yield from enumerate(k for k in range(n))
+
+    def fn(n):
+        g = numbered(n)
+        return sum(k for k, _ in itertools.islice(g, 3)), next(g)
+
+    assert_refused(fn, [6], match="^What a resumed generator loops over")
 
 
 @agrees(VECTORS)

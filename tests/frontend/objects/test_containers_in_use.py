@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import loopwise as lw
-from tests.oracle import assert_refused
+from tests.oracle import assert_refused, assert_same
 
 pytestmark = pytest.mark.usefixtures("quick_code")
 
@@ -295,6 +295,24 @@ def paths_as_tuples(x):
 )
 def test_gives_the_plain_result(fn):
     assert np.allclose(lw.vmap(fn)(X), [fn(x.copy()) for x in X], rtol=1e-13)
+
+
+def test_a_defaultdict_from_outside_gains_no_keys():
+    groups, counts = defaultdict(list), defaultdict(int, {1: 5})
+
+    def bumped(copy):
+        def fn(n):
+            own = copy(counts)
+            own[n] = 1
+            return own[n + 1]
+
+        return fn
+
+    assert_same(lambda n: counts[n], [1])
+    assert_refused(lambda n: counts[n], [1, 2], match="would add it to a defaultdict")
+    assert_refused(lambda n: groups[n].append(1), [1], match="would add it to a defaultdict")
+    assert_refused(bumped(copy.copy), [2], match="cannot gain")
+    assert_same(bumped(lambda x: defaultdict(int, x)), [0, 2])
 
 
 def test_a_deep_copy_that_would_be_shallow_is_refused():

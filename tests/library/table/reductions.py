@@ -220,7 +220,7 @@ ENTRIES = [
         rtol=4e-15,
     ),
     Entry(
-        numpy("clip round around fix nan_to_num"),
+        numpy("clip ndarray.clip round around fix nan_to_num"),
         lambda x, i: (
             np.clip(x, -1, 0.5),
             x.clip(0),

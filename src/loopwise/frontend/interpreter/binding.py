@@ -53,5 +53,7 @@ def _misfit(
         if name:
             failures.fail(error)
         raise UnsupportedError(
-            f"This call cannot be compiled: {error}.".replace("()", "")
+            f"This call cannot be compiled: {error}.".replace("()", ""),
+            "Leave out any option that it lacks, or have Python make the call for each example, "
+            "with lw.callback(fn, like).",
         ) from None

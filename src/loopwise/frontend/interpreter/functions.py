@@ -136,7 +136,7 @@ class Closure(StandIn, Object):
         """For a generator that was made at `birth`, what gives its next item or else `END`."""
         syntax, names = resumption.step_of(self.syntax)
         values = dict.fromkeys(names, UNBOUND) | resumption.GIVEN | {**bound}
-        cells = ((name, Slot(x, f"`{name}`", birth)) for name, x in values.items())
+        cells = ((name, Slot(x, resumption.described(name), birth)) for name, x in values.items())
         return functools.partial(_run, Closure(syntax, self.function, (*self.cells, *cells)), ())
 
     def arguments(self, args: Args, kwargs: Keywords) -> dict[str, object]:

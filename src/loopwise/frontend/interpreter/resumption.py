@@ -36,6 +36,11 @@ def step_of(generator: Syntax) -> tuple[Syntax, list[str]]:
     return step, kept
 
 
+def described(name: str) -> str:
+    """For messages about one of the names that `step_of` keeps."""
+    return f"`{name}`" if name.isidentifier() else "What a resumed generator loops over"
+
+
 class Reentered(ast.With):
     """A `with` that is left at each `yield`, and entered again after it."""
 

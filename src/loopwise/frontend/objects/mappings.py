@@ -168,6 +168,8 @@ class Dict(Composite):
 
     def getitem(self, key: object) -> object:
         def missing() -> object:
+            if getattr(self.kind, "__missing__", None) is collections.defaultdict.__missing__:
+                _fills_in_a_key()
             if self.defines("__missing__"):
                 return protocol.call(protocol.attribute(self.subject, "__missing__"), key)
             failures.fail(protocol.call(KeyError, key))
@@ -183,8 +185,12 @@ class Dict(Composite):
 
     def imitated(self) -> object:
         x = self.subject
-        factory = [x.default_factory] if isinstance(x, collections.defaultdict) else []
-        return protocol.call(imitation(type(x)), *factory, tuple(x.items()))
+        if isinstance(x, collections.defaultdict):  # Its factory was not captured.
+            raise UnsupportedError(
+                "This copy of a defaultdict from outside the compiled function cannot gain keys.",
+                "Name the factory when you copy it, as in defaultdict(int, original).",
+            )
+        return protocol.call(imitation(type(x)), tuple(x.items()))
 
     def key(self, x: object) -> object:
         return _constant(as_key, x, self.subject)
@@ -263,6 +269,14 @@ class Dict(Composite):
 def _gains_a_key() -> NoReturn:
     cause = "This dict cannot gain a key that depends on the data."
     rewrite = "If it comes from outside the compiled function, return the values and fill it there."
+    failures.fail(UnsupportedError(cause, rewrite))
+
+
+def _fills_in_a_key() -> NoReturn:
+    cause = "Looking up this key would add it to a defaultdict from outside the compiled function."
+    rewrite = (
+        "Read it with .get(key, default), or fill a new one, as in defaultdict(int, original)."
+    )
     failures.fail(UnsupportedError(cause, rewrite))
 
 

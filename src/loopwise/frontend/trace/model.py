@@ -30,7 +30,7 @@ Recipe: TypeAlias = Callable[[Iterator[Any]], Any]
 
 MADE_IN_A_LOOP = Poison(
     "is a function, an iterator or a string that one trip of a loop makes and another uses.",
-    "Make it before the loop, or in the trip that uses it.",
+    "Make it before the loop, or in the trip that uses it. Or keep an iterator's items in a list.",
 )
 
 

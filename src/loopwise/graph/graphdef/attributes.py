@@ -10,6 +10,7 @@ from loopwise.graph.foreign import Foreign
 from loopwise.graph.graphdef import tensors
 from loopwise.graph.nodes import TensorShape
 from loopwise.graph.schema import DATA_TYPES, REFERENCE, AttrValue, Proto
+from loopwise.graph.signatures import REPEATED
 from loopwise.graph.values import Opaque
 
 
@@ -20,8 +21,9 @@ class Decoder:
         self._constant_bytes = 0
 
     def attributes(self, messages: Mapping[str, Proto]) -> dict[str, Any]:
-        """Without those whose names start with `_`, which are notes to TensorFlow's own runtime."""
-        return {name: self.value(messages[name]) for name in sorted(messages) if name[:1] != "_"}
+        """Without the notes to TensorFlow's own runtime, whose names start with `_`."""
+        kept = (name for name in sorted(messages) if name[:1] != "_" or name == REPEATED)
+        return {name: self.value(messages[name]) for name in kept}
 
     def value(self, message: Proto) -> Any:
         kind = message.WhichOneof("value")

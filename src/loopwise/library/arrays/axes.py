@@ -75,6 +75,12 @@ def with_axis(a: Array, axis: int | None) -> tuple[Array, int]:
     return a, one_axis(axis, a.ndim)
 
 
+def with_some_axis(a: Array, axis: int | None) -> tuple[Array, int]:
+    """As `with_axis`, for the functions that take a scalar as a vector of one."""
+    a = np.asarray(a)
+    return with_axis(a if a.ndim else flat(a), axis)
+
+
 def axis_last(a: Array, axis: int) -> Array:
     """A view of `a` with the non-negative `axis` moved to the end."""
     if axis == a.ndim - 1:

@@ -11,7 +11,7 @@ import numpy as np
 
 from loopwise.library.arrays.axes import along, checked_shape, flat
 from loopwise.library.arrays.operands import cast, operand
-from loopwise.library.intrinsics import Array, DType, Scalar, Shape, static
+from loopwise.library.intrinsics import Array, DType, Scalar, Shape, refuse_unless, static
 from loopwise.library.registry import implements, keeps_types, require_defaults
 
 
@@ -107,7 +107,13 @@ def linspace(
     start, stop = np.asarray(start, real), np.asarray(stop, real)
     intervals = num - 1 if endpoint else num
     step = (stop - start) / max(intervals, 1)
-    samples = along(0, step.ndim + 1, np.arange(num).astype(real)) * step + start
+    counts = along(0, step.ndim + 1, np.arange(num).astype(real))
+    samples = counts * step + start
+    refuse_unless(
+        not np.any((step == 0) & (start != stop)),
+        "The step of this `np.linspace` is too small for a float.",
+        "Scale the result instead: start + (stop - start) * np.linspace(0, 1, num).",
+    )
     if endpoint and num > 1:
         samples[-1] = stop
     if axis != 0:

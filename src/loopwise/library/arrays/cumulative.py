@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import along, at, axis_last, flat, many_axes, replaced, with_axis
+from loopwise.library.arrays.axes import (
+    along,
+    at,
+    axis_last,
+    flat,
+    many_axes,
+    replaced,
+    with_axis,
+    with_some_axis,
+)
 from loopwise.library.arrays.operands import deliver, inexact, operand, without_nan
 from loopwise.library.intrinsics import Array, Axes, DType, Scalar, static
 from loopwise.library.registry import implements
@@ -17,6 +26,10 @@ from loopwise.library.registry import implements
 def accumulate(
     ufunc: np.ufunc, array: Array, axis: int = 0, dtype: DType = None, out: Array = None
 ) -> Array:
+    if axis is None and np.ndim(array) > 1:
+        raise ValueError("accumulate does not allow multiple axes")
+    if np.ndim(array) == 0 and axis in (None, 0, -1):
+        raise TypeError("cannot accumulate on a scalar")
     array, axis = with_axis(array, axis)
     if dtype is None:
         widest = array.dtype if out is None else np.result_type(array, out)
@@ -32,7 +45,7 @@ def _running(ufunc: np.ufunc, skip_nan: bool = False) -> Any:
     identity = ufunc.identity
 
     def running(a: Array, axis: int | None = None, dtype: DType = None, out: Array = None) -> Array:
-        a, axis = with_axis(a, axis)
+        a, axis = with_some_axis(a, axis)
         return accumulate(ufunc, without_nan(a, identity) if skip_nan else a, axis, dtype, out)
 
     return running
@@ -55,7 +68,7 @@ def _cumulative(ufunc: np.ufunc) -> Any:
             raise ValueError(
                 "For arrays which have more than one dimension ``axis`` argument is required."
             )
-        x, axis = with_axis(x, axis)
+        x, axis = with_some_axis(x, axis)
         result = accumulate(ufunc, x, axis, dtype)
         if include_initial:
             first = np.full(replaced(x.shape, axis, 1), identity, result.dtype)

@@ -21,6 +21,7 @@ from loopwise.library.arrays.axes import (
     one_axis,
     replaced,
     with_axis,
+    with_some_axis,
 )
 from loopwise.library.arrays.operands import as_integers, deliver
 from loopwise.library.arrays.shapes import with_rank
@@ -271,9 +272,9 @@ def resize_in_place(a: Array, *new_shape: Shape, refcheck: bool = True) -> None:
 
 @implements("numpy.repeat")
 def repeat(a: Array, repeats: Array, axis: int | None = None) -> Array:
-    a, axis = with_axis(a, axis)
+    a, axis = with_some_axis(a, axis)
     length = a.shape[axis]
-    if isinstance(repeats, np.ndarray | list | tuple):
+    if isinstance(repeats, np.ndarray | list | tuple | float | np.floating):
         repeats = as_integers(repeats)
     if np.any(np.asarray(repeats) < 0):
         raise ValueError("repeats may not contain negative values.")

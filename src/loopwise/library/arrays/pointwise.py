@@ -1,6 +1,7 @@
 """NumPy's elementwise functions that are not ufuncs, and its comparisons of whole arrays."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from loopwise.library.intrinsics import (
     Array,
     Scalar,
     derivative_order,
+    folded,
     make_complex,
     static,
     stop_gradient,
@@ -22,25 +24,35 @@ from loopwise.library.registry import implements
 FINE_DIGITS = 6
 """Finite differences see a rounding to this many as a ramp, so it keeps its argument's slope."""
 SINC_SLOPE_SERIES = tuple((-1) ** k * 2 * k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
+_OMITTED = object()
 
 
 @implements("numpy.clip")
 def clip(
     a: Array,
-    a_min: Array = None,
-    a_max: Array = None,
+    a_min: Array = _OMITTED,
+    a_max: Array = _OMITTED,
     out: Array = None,
     *,
-    min: Array = None,
-    max: Array = None,
+    min: Array = _OMITTED,
+    max: Array = _OMITTED,
 ) -> Array:
-    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+    if a_min is _OMITTED and a_max is _OMITTED:
+        a_min, a_max = None if min is _OMITTED else min, None if max is _OMITTED else max
+    elif a_min is _OMITTED or a_max is _OMITTED:
+        name = "a_min" if a_min is _OMITTED else "a_max"
+        raise TypeError(f"clip() missing 1 required positional argument: '{name}'")
+    elif min is not _OMITTED or max is not _OMITTED:
         raise ValueError(
             "Passing `min` or `max` keyword argument when `a_min` and `a_max` are provided is "
             "forbidden."
         )
-    a = np.asarray(a)
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return clip_method(a, a_min, a_max, out)
+
+
+@implements("numpy.ndarray.clip")
+def clip_method(a: Array, min: Array = None, max: Array = None, out: Array = None) -> Array:
+    a, low, high = np.asarray(a), min, max
     if a.dtype.kind in "iu" and a.dtype != np.int64:
         low, high = _representable(low, high, a.dtype)
     if low is None:
@@ -59,10 +71,16 @@ def _representable(low: Array, high: Array, dtype: Any) -> tuple[Array, Array]:
     return low, high
 
 
+def _scale_for(decimals: int) -> float:
+    """A power of ten as NumPy finds it, by products that round and in the end overflow."""
+    digits = abs(int(np.intc(operator.index(decimals))))
+    return math.prod([10.0] * min(digits, 309), start=1.0)
+
+
 @implements("numpy.round", "numpy.around")
 def round_(a: Array, decimals: int = 0, out: Array = None) -> Array:
     a, decimals = np.asarray(a), static(decimals)
-    scale = 10.0 ** abs(decimals)
+    scale = folded(_scale_for, decimals)
     if a.dtype.kind == "b" and decimals != 0:
         return (np.multiply if decimals > 0 else np.divide)(a, scale, out=a.copy())  # It raises.
     if out is not None:

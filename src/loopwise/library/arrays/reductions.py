@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import at, axis_last, is_long, lengths, many_axes, with_axis
+from loopwise.library.arrays.axes import at, axis_last, is_long, lengths, many_axes, with_some_axis
 from loopwise.library.arrays.operands import (
     cast,
     deliver,
@@ -96,7 +96,7 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
     def locate(
         a: Array, axis: int | None = None, out: Array = None, *, keepdims: Any = False
     ) -> Array:
-        rows, k = with_axis(a, axis)
+        rows, k = with_some_axis(a, axis)
         rows, length = axis_last(rows, k), rows.shape[k]
         if length == 0:
             raise ValueError(f"attempt to get {name} of an empty sequence")
@@ -109,7 +109,7 @@ def _position(name: str, ufunc: np.ufunc, nan_as: float | None = None) -> Any:
             chosen = np.arange(length) == np.asarray(result)[..., None]
             best = np.sum(np.where(chosen, rows, 0), axis=-1, keepdims=True)
             result = result + ties_in(rows, best, ~chosen)
-        if keepdims:
+        if keepdims and np.ndim(a):
             result = np.asarray(result)[(None,) * np.ndim(a) if axis is None else at(k, None)]
         if out is not None:
             require_cast(out, np.intp)
@@ -167,6 +167,15 @@ def _chosen(a: Array, where: Array, skip_nan: bool) -> Array:
     return a == a if where is None else (a == a) & where
 
 
+def _require_inexact(a: Array, dtype: DType, out: Array) -> None:
+    """For the moments that skip NaNs."""
+    if a.dtype.kind in "fc":
+        if dtype is not None and np.dtype(dtype).kind not in "fc":
+            raise TypeError("If a is inexact, then dtype must be inexact")
+        if out is not None and out.dtype.kind not in "fc":
+            raise TypeError("If a is inexact, then out must be inexact")
+
+
 def _mean(skip_nan: bool) -> Any:
     def mean(
         a: Array,
@@ -178,6 +187,8 @@ def _mean(skip_nan: bool) -> Any:
         where: Array = None,
     ) -> Array:
         a = np.asarray(a)
+        if skip_nan:
+            _require_inexact(a, dtype, out)
         return deliver(_divided_sum(a, axis, dtype, keepdims, _chosen(a, where, skip_nan)), out)
 
     return mean
@@ -199,6 +210,8 @@ def _spread(skip_nan: bool, root: bool) -> Any:
         if correction is not None and ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         a = np.asarray(a)
+        if skip_nan:
+            _require_inexact(a, dtype, out)
         where, ddof = _chosen(a, where, skip_nan), ddof if correction is None else correction
         if mean is None:
             mean = _divided_sum(a, axis, dtype, True, where)

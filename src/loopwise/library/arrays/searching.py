@@ -17,6 +17,7 @@ from loopwise.library.intrinsics import (
     derivative_order,
     held_constant,
     make_complex,
+    refuse_unless,
     with_slopes_of,
 )
 from loopwise.library.registry import implements, require_defaults
@@ -57,12 +58,25 @@ def searchsorted(a: Array, v: Array, side: str = "left", sorter: Array = None) -
 def digitize(x: Array, bins: Array, right: bool = False) -> Array:
     if np.iscomplexobj(x):
         raise TypeError("x may not be complex")
-    bins, side = np.asarray(bins), "left" if right else "right"
-    if not np.any(bins[1:] < bins[:-1]):
+    bins, side = as_vector(bins), "left" if right else "right"
+    require_cast(bins, np.float64)
+    if np.all(bins[:-1] <= bins[1:]) or _ascends(bins):
         return searchsorted(bins, x, side)
-    if np.any(bins[1:] > bins[:-1]):
-        raise ValueError("bins must be monotonically increasing or decreasing")
     return len(bins) - searchsorted(bins[::-1], x, side)
+
+
+def _ascends(bins: Array) -> Any:
+    """For bins that are not all equal. As in a sort, a NaN counts as the largest."""
+    earlier, later = bins[:-1], bins[1:]
+    rises = np.any(earlier < later)
+    if rises and np.any(earlier > later):
+        raise ValueError("bins must be monotonically increasing or decreasing")
+    refuse_unless(
+        not np.any(precedes(later, earlier) if rises else precedes(earlier, later)),
+        "A NaN leaves these bins out of order, so the result of `np.digitize` is arbitrary.",
+        "Drop it first: bins[~np.isnan(bins)].",
+    )
+    return rises
 
 
 @implements("numpy.interp")
@@ -164,6 +178,13 @@ def _is_among(element: Array, tests: Array) -> Array:
     return ordered[np.minimum(np.searchsorted(ordered, element), len(ordered) - 1)] == element
 
 
+def _require_table(element: Array, tests: Array) -> None:
+    if element.dtype.kind not in "biu" or tests.dtype.kind not in "biu":
+        raise ValueError("The 'table' method is only supported for boolean or integer arrays.")
+    if tests.dtype.kind == "i" and len(tests) > 0 and np.ptp(tests) < 0:  # It has overflowed.
+        raise RuntimeError("With kind='table', the range of the values must fit in their dtype.")
+
+
 @implements("numpy.isin")
 def isin(
     element: Array,
@@ -174,6 +195,10 @@ def isin(
     kind: Any = None,
 ) -> Array:
     element, tests = np.asarray(element), flat(test_elements)
+    if kind not in (None, "sort", "table"):
+        raise ValueError(f"Invalid kind: '{kind}'. Please use None, 'sort' or 'table'.")
+    if kind == "table":
+        _require_table(element, tests)
     kinds = element.dtype.kind + tests.dtype.kind
     if kinds in ("ii", "uu", "ff") and min(element.size, len(tests)) > COMPARED_IN_PAIRS:
         found = held_constant(_is_among, element, tests)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from loopwise.errors import UnsupportedError
-from loopwise.library.arrays.axes import along, as_tuple, at, flat, with_axis
+from loopwise.library.arrays.axes import along, as_tuple, at, flat, with_axis, with_some_axis
 from loopwise.library.arrays.operands import as_integers, deliver, operand, require_cast
 from loopwise.library.intrinsics import Array, Scalar, Shape, promoted
 from loopwise.library.registry import implements, require_defaults
@@ -35,7 +35,7 @@ def _coordinates(indices: Array, shape: tuple[int, ...]) -> tuple[Array, ...]:
 def take(
     a: Array, indices: Array, axis: int | None = None, out: Array = None, mode: str = "raise"
 ) -> Array:
-    a, axis = with_axis(a, axis)
+    a, axis = with_some_axis(a, axis)
     indices, length = as_integers(indices, "same_kind"), a.shape[axis]
     if mode != "raise" and length == 0 and indices.size > 0:
         raise IndexError("cannot do a non-empty take from an empty axes.")

@@ -24,7 +24,9 @@ def flatten(a: Array, order: str = "C") -> Array:
 
 @implements("numpy.squeeze")
 def squeeze(a: Array, axis: Axes = None) -> Array:
-    if isinstance(a, np.generic):
+    if np.ndim(a) == 0 and isinstance(axis, int | np.integer) and static(axis) in (0, -1):
+        axis = None
+    if isinstance(a, np.generic) and axis is None:
         return a
     a = np.asarray(a)
     dropped = [k for k in many_axes(axis, a.ndim) if axis is not None or static(a.shape[k]) == 1]

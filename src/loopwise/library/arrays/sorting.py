@@ -11,7 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from loopwise.library.arrays.axes import axis_last, each_index, flat, is_long, is_short, with_axis
+from loopwise.library.arrays.axes import (
+    axis_last,
+    each_index,
+    flat,
+    is_long,
+    is_short,
+    with_axis,
+    with_some_axis,
+)
 from loopwise.library.intrinsics import Array, Scalar, derivative_order, is_hosted, stop_gradient
 from loopwise.library.registry import implements, keeps_types, require_defaults
 from loopwise.library.routines import Written, call
@@ -158,7 +166,7 @@ def argsort(
     a: Array, axis: int | None = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Array:
     require_defaults("argsort", order=order is None)
-    a, axis = with_axis(np.atleast_1d(a), axis)
+    a, axis = with_some_axis(a, axis)
     result, keep_ties = np.empty(a.shape, np.intp), _is_stable(kind, stable)
     rows, orders = axis_last(a, axis), axis_last(result, axis)
     for index in each_index(rows.shape[:-1]):
@@ -258,7 +266,7 @@ def _partition(a: Array, kth: Array, axis: int | None) -> Array:
 
 
 def _argpartition(a: Array, kth: Array, axis: int | None) -> Array:
-    a, axis = with_axis(np.atleast_1d(a), axis)
+    a, axis = with_some_axis(a, axis)
     if not _suits_selection(a.shape[axis], kth):
         return argsort(a, axis)
     result = np.empty(a.shape, np.intp)
@@ -275,7 +283,7 @@ def _partitioning(arrange: Any) -> Any:
         require_defaults("partition", order=order is None)
         if kind != "introselect":
             raise ValueError(f"select kind must be 'introselect' (got '{kind}')")
-        length = np.size(a) if axis is None else np.shape(a)[axis]
+        length = axis_last(*with_some_axis(a, axis)).shape[-1]
         if np.ndim(kth) > 1:
             raise ValueError("object too deep for desired array")
         if flat(kth).dtype.kind == "b":

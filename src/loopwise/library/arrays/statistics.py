@@ -6,7 +6,7 @@ import numpy as np
 
 from loopwise.library.arrays.axes import ALL, conjugated, flat, many_axes, other_axes
 from loopwise.library.arrays.operands import cast, deliver, inexact, operand
-from loopwise.library.intrinsics import Array, Axes, DType, make_complex, refuse_example
+from loopwise.library.intrinsics import Array, Axes, DType, is_static, make_complex, refuse_example
 from loopwise.library.registry import implements, require_defaults
 
 METHODS = ("linear", "lower", "higher", "nearest", "midpoint")
@@ -127,6 +127,18 @@ def _variables(m: Array, rowvar: bool) -> Array:
     return np.atleast_2d(m if rowvar else m.T)
 
 
+def _is_one_row(y: Array) -> bool:
+    """`np.cov` takes such a matrix, as its second argument, for one variable in any case."""
+    if np.ndim(y) != 2 or len(y) != 1:
+        return False
+    if not is_static(len(y)):
+        refuse_example(
+            "`np.cov` does not transpose a `y` that has one row, as this one happens to.",
+            "Transpose both arrays, and leave out `rowvar`.",
+        )
+    return True
+
+
 @implements("numpy.cov")
 def cov(
     m: Array,
@@ -142,7 +154,7 @@ def cov(
     require_defaults("np.cov", fweights=fweights is None, aweights=aweights is None)
     data = _variables(m, rowvar)
     if y is not None:
-        data = np.concatenate((data, _variables(y, rowvar)))
+        data = np.concatenate((data, _variables(y, rowvar or _is_one_row(y))))
     data = cast(data, np.result_type(data.dtype, np.float64) if dtype is None else dtype)
     if ddof is None:
         ddof = 0 if bias else 1

@@ -336,11 +336,21 @@ def islice(iterable: Iterable[Any], /, *bounds: Any) -> Iterator[Any]:
     if step < 1:
         raise ValueError(_BAD_STEP)
     end = None if stop is None else max(start, stop)  # What is skipped is consumed in any case.
-    if end is None or end > 0:
+    if end is not None and end <= 0:
+        return
+    if hasattr(iterable, "__len__"):
         for position, item in enumerate(iterable):
             if position >= start and (position - start) % step == 0:
                 yield item
             if end is not None and position + 1 >= end:
+                return
+    else:  # `enumerate` is faster over a sequence, but one of an iterator cannot be resumed.
+        position = 0
+        for item in iterable:
+            if position >= start and (position - start) % step == 0:
+                yield item
+            position += 1  # noqa: SIM113
+            if end is not None and position >= end:
                 return
 
 

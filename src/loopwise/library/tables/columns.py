@@ -77,7 +77,7 @@ class Column(Base, Selections):
                 return getattr(self, name)()
             if name in ("std", "var") and len(args) == 1 and all(key == "ddof" for key in kwargs):
                 return getattr(self, name)(ddof=kwargs.get("ddof", 0))
-            if name in ("clip", "round") and not kwargs:
+            if (name, len(args)) in (("clip", 3), ("round", 1), ("round", 2)) and not kwargs:
                 return getattr(self, name)(*args[1:])
         refuse(f"This call of `{path}`", self)
 
@@ -114,8 +114,6 @@ class Column(Base, Selections):
     @property
     def loc(self) -> Accessor:
         return Accessor(self, self._at_label)
-
-    iat, at = iloc, loc
 
     def __getitem__(self, key: Any) -> Any:
         return self._sliced(key) if isinstance(key, slice) else self._at_label(key)
@@ -198,6 +196,7 @@ class Column(Base, Selections):
     def sort_values(
         self, *, ascending: bool = True, kind: str = "stable", ignore_index: bool = False
     ) -> Self:
+        self._require_sort_kind(kind)
         order = self._order(static(ascending))
         ordered = self._like(self._data[order], self._index._reordered(order))
         return ordered.reset_index(drop=True) if ignore_index else ordered

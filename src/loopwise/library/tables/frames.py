@@ -119,12 +119,13 @@ class Frame(Table, Selections):
         object.__setattr__(self, "_chosen", names if name in names else (*names, name))
 
     def _assign_where(self, key: Any, value: Any) -> None:
-        if not (isinstance(key, tuple) and isinstance(key[1], str)):
+        mask, name = self._rows_and_columns(key)
+        if not isinstance(name, str):
             refuse("Assigning to anything but `loc[mask, name]`", self, "Use np.where.")
-        is_new = static(key[1]) not in self._names()
-        column = self._as_column(np.nan) if is_new else self[key[1]]
-        column[key[0]] = value
-        self[key[1]] = column
+        is_new = static(name) not in self._names()
+        column = self._as_column(np.nan) if is_new else self[name]
+        column[mask] = value
+        self[name] = column
 
     def assign(self, **columns: Any) -> Self:
         made = self.copy()
@@ -138,8 +139,15 @@ class Frame(Table, Selections):
 
     # Rows
 
+    def _rows_and_columns(self, key: Any) -> tuple[Any, Any]:
+        if not isinstance(key, tuple):
+            return key, slice(None)
+        if len(key) != 2:
+            refuse(f"A tuple of {len(key)} indices", self, "Give the rows, and then the columns.")
+        return key[0], key[1]
+
     def _at_position(self, key: Any) -> Any:
-        key, names = key if isinstance(key, tuple) else (key, slice(None))
+        key, names = self._rows_and_columns(key)
         if isinstance(names, list):
             return self._with_columns([self._names()[k] for k in names])._at_position(key)
         if not isinstance(names, slice):
@@ -150,7 +158,7 @@ class Frame(Table, Selections):
         return rows.LocatedRow(table, indexes.position_in(self._index, key))
 
     def _at_label(self, key: Any) -> Any:
-        key, names = key if isinstance(key, tuple) else (key, slice(None))
+        key, names = self._rows_and_columns(key)
         if isinstance(names, slice) and not _is_all(names):
             refuse("A slice of names", self, "Give a list of them.")
         part = self.copy() if _is_all(names) else self[names]
@@ -171,8 +179,6 @@ class Frame(Table, Selections):
     @property
     def loc(self) -> Accessor:
         return Accessor(self, self._at_label, self._assign_where)
-
-    iat, at = iloc, loc
 
     def itertuples(self, index: bool = True, name: Any = "Pandas") -> Iterator[Any]:
         table, kind = self.copy(), rows.IndexedTupleRow if static(index) else rows.TupleRow
@@ -230,6 +236,7 @@ class Frame(Table, Selections):
     def sort_values(
         self, by: Any, *, ascending: Any = True, kind: str = "stable", ignore_index: bool = False
     ) -> Self:
+        self._require_sort_kind(kind)
         names, table = _listed(by), self
         ways = ascending if isinstance(ascending, list | tuple) else [ascending] * len(names)
         for name, way in list(zip(names, ways, strict=True))[::-1]:

@@ -268,6 +268,8 @@ def selection(index: Index, key: Any) -> Any:
     """For `iloc` with anything but one position: a slice, a mask or an array. Else None."""
     if isinstance(key, slice):
         return key
+    if isinstance(key, tuple):
+        refuse("`iloc` with more indices than axes", index, "For several positions, give a list.")
     if not (isinstance(key, list) or np.ndim(key)):
         return None
     key = np.asarray(key)

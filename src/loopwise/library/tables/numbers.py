@@ -184,6 +184,18 @@ class Series(Summaries):
             refuse("`fillna` with anything but one real number", self)
         return self._like(self._filled(value))
 
+    def interpolate(self, method: str = "linear", *, limit_direction: Any = None) -> Self:
+        if method != "linear" or limit_direction not in (None, "forward", "backward", "both"):
+            refuse("This `method` or `limit_direction`", self, "Use np.interp.")
+        x, rows, missing = self._data, np.arange(len(self)), self._missing()
+        if x.dtype.kind != "f" or missing.all():
+            return self.copy()
+        known = np.flatnonzero(~missing)
+        before = None if limit_direction in ("backward", "both") else np.nan
+        after = np.nan if limit_direction == "backward" else None
+        line = np.interp(rows, known, x[known], before, after)
+        return self._like(np.where(missing, line.astype(x.dtype), x))
+
     def _replaced(self, keep: Array, other: Any) -> Any:
         """Integers stay so if they can hold all that replaces them."""
         x, y = self._data, self._aligned(other)

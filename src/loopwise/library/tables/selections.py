@@ -7,6 +7,7 @@ import numpy as np
 from loopwise.library.held import Held, refuse
 from loopwise.library.intrinsics import Array, static
 from loopwise.library.tables import indexes
+from loopwise.library.tables.items import Accessor, Base
 
 
 class Selections(Held):
@@ -18,6 +19,25 @@ class Selections(Held):
     @property
     def index(self) -> Any:
         return self._index
+
+    @property
+    def iat(self) -> Accessor:
+        return Accessor(self, lambda key: self._one_item("iat", "iloc", key))
+
+    @property
+    def at(self) -> Accessor:
+        return Accessor(self, lambda key: self._one_item("at", "loc", key))
+
+    def _one_item(self: Any, name: str, general: str, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        several = slice, list, np.ndarray, Base, indexes.Index
+        if len(parts) != self.ndim or any(isinstance(x, several) for x in parts):
+            refuse(f"`{name}` without one index for each axis", self, f"Use {general}.")
+        return getattr(self, general)[key]
+
+    def _require_sort_kind(self, kind: Any) -> None:
+        if kind not in (None, "quicksort", "mergesort", "heapsort", "stable"):
+            refuse("This `kind` of sort", self, 'Give "stable", or leave it out.')
 
     def _sliced(self, key: slice) -> Self:
         """A slice in plain brackets counts positions if it has integers."""

@@ -5,10 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from loopwise.library.held import refuse
-from loopwise.library.intrinsics import Array, Scalar, refuse_unless, static
-from loopwise.library.tables import indexes
+from loopwise.library.held import imported, refuse
+from loopwise.library.intrinsics import Array, Scalar, folded, is_real, refuse_unless, static
+from loopwise.library.tables import indexes, windows
 from loopwise.library.tables.columns import Column
+
+
+def _has_plain_moments() -> bool:
+    """Before 3.1, pandas takes small moments for zero, by rules that differ between versions."""
+    return bool(np.isnan(imported("pandas", "Series")(np.zeros(3)).skew()))
 
 
 class Summaries(Column):
@@ -92,6 +97,30 @@ class Summaries(Column):
     def sem(self, *, ddof: int = 1) -> Scalar:
         return self.std(ddof=ddof) / np.sqrt(self._float()(self.count()))
 
+    def _standard_moment(self, order: int, skipna: bool) -> tuple[Scalar, Scalar]:
+        """The count; and the moment about the mean, in units of the population's deviation."""
+        if not folded(_has_plain_moments):
+            refuse(
+                "`skew` or `kurt`, before pandas 3.1,", self, "Use scipy.stats, with bias=False."
+            )
+        x = self._present(skipna).astype(np.float64)
+        n = np.float64(len(x))
+        if n < order:
+            return n, np.float64(np.nan)
+        x = x - x[0]  # Equal numbers then have no spread, however their mean would round.
+        x = x - x.sum() / n
+        return n, (x**order).sum() / n / ((x * x).sum() / n) ** (order / 2)
+
+    def skew(self, *, skipna: bool = True) -> Scalar:
+        n, moment = self._standard_moment(3, skipna)
+        return self._float()(np.sqrt(n * (n - 1)) / (n - 2) * moment)
+
+    def kurt(self, *, skipna: bool = True) -> Scalar:
+        n, moment = self._standard_moment(4, skipna)
+        return self._float()((n - 1) / ((n - 2) * (n - 3)) * ((n + 1) * moment - 3 * (n - 1)))
+
+    kurtosis = kurt
+
     def quantile(self, q: Scalar = 0.5, interpolation: Any = "linear") -> Any:
         if isinstance(q, list | tuple):
             each = np.array([self.quantile(x, interpolation) for x in q])
@@ -132,50 +161,27 @@ class Summaries(Column):
         ranks = np.where(x != x, np.nan, ranks if ascending else len(ordered) + 1 - ranks)
         return self._numbers(ranks / len(ordered) if pct else ranks)
 
-    def rolling(self, window: Any, min_periods: Any = None, center: bool = False) -> "_Rolling":
+    def rolling(
+        self, window: Any, min_periods: Any = None, center: bool = False
+    ) -> windows.Rolling:
         if not isinstance(window, int | np.integer):
             refuse("`rolling` over a span of time", self, "Give a number of rows.")
         least = window if min_periods is None else min_periods
         refuse_unless(0 <= least <= window, "This `rolling` has no windows.", "Check its sizes.")
-        return _Rolling(self, window, least, (window - 1) // 2 if center else 0)
+        return windows.Rolling(self, window, least, (window - 1) // 2 if center else 0)
 
-
-class _Rolling:
-    """Each window is reduced afresh, so no rounding builds up."""
-
-    def __init__(self, series: Summaries, window: Any, least: Any, ahead: Any) -> None:
-        self._series, self._window, self._least, self._ahead = series, window, least, ahead
-
-    def _each(self, reduce: Callable[[Any], Any]) -> Any:
-        x = self._series._data.astype(np.float64)
-        x, found = np.where(np.isinf(x), np.nan, x), np.full(len(x), np.nan)
-        for k in range(len(x)):
-            stop = k + 1 + self._ahead
-            part = self._series._like(x[max(stop - self._window, 0) : stop])
-            if part.count() >= self._least:
-                found[k] = reduce(part)
-        return self._series._like(found)
-
-    def sum(self) -> Any:
-        return self._each(lambda x: x.sum())
-
-    def mean(self) -> Any:
-        return self._each(lambda x: x.mean())
-
-    def median(self) -> Any:
-        return self._each(lambda x: x.median())
-
-    def min(self) -> Any:
-        return self._each(lambda x: x.min())
-
-    def max(self) -> Any:
-        return self._each(lambda x: x.max())
-
-    def std(self, ddof: int = 1) -> Any:
-        return self._each(lambda x: x.std(ddof=ddof))
-
-    def var(self, ddof: int = 1) -> Any:
-        return self._each(lambda x: x.var(ddof=ddof))
-
-    def __getattr__(self, name: str) -> Any:
-        refuse(f"`rolling(...).{name}`", self._series)
+    def ewm(
+        self,
+        com: Scalar = None,
+        span: Scalar = None,
+        halflife: Scalar = None,
+        alpha: Scalar = None,
+        min_periods: Any = 0,
+        adjust: bool = True,
+        ignore_na: bool = False,
+    ) -> windows.Exponential:
+        if not (halflife is None or is_real(halflife)):
+            refuse("`ewm` over a span of time", self, "Give a number of rows.")
+        decay = 1 / (1 + float(windows.centre_of_mass(com, span, halflife, alpha)))
+        least = 0 if min_periods is None else int(min_periods)
+        return windows.Exponential(self, decay, least, adjust, ignore_na)

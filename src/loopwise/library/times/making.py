@@ -1,5 +1,6 @@
 """Dates and durations that are made from numbers known only at run time."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -67,18 +68,37 @@ def date(year: Any, month: Any, day: Any) -> Any:
     return made(True, DATE, "D", False, units.seconds_of(year, month, day, 0, 0, 0) // 86_400)
 
 
+def _require_no_zone(zone: Any) -> None:
+    if zone is not None:
+        raise UnsupportedError(
+            "A date with a time zone cannot be compiled.",
+            "Work in one zone with dates that have none, and add it outside the function.",
+        )
+
+
 def datetime(
-    year: Any, month: Any, day: Any, hour: Any = 0, minute: Any = 0, second: Any = 0
+    year: Any,
+    month: Any,
+    day: Any,
+    hour: Any = 0,
+    minute: Any = 0,
+    second: Any = 0,
+    microsecond: Any = 0,
+    tzinfo: Any = None,
 ) -> Any:
+    _require_no_zone(tzinfo)
     seconds = units.seconds_of(year, month, day, hour, minute, second)
-    return made(True, PYTHON, "us", False, seconds * 10**6)
+    if not 0 <= operator.index(microsecond) < 10**6:
+        raise ValueError("microsecond must be in 0..999999")
+    return made(True, PYTHON, "us", False, seconds * 10**6 + np.int64(microsecond))
 
 
 def _for_pandas(x: Any) -> Any:
     return x if isinstance(x, NotATime) else x._as(units.finer(x._unit, "s"))._of(PANDAS)
 
 
-def timestamp(*args: Any, **fields: Any) -> Any:
+def timestamp(*args: Any, tz: Any = None, **fields: Any) -> Any:
+    _require_no_zone(tz)
     if len(args) == 1 and not fields:
         if not (isinstance(args[0], Time) and args[0]._is_moment):
             raise _refused("pd.Timestamp")
