@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import operator
 import types
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ class Layout(NamedTuple):
 
     kind: type
     keys: Hashable
+    factory: Callable[[], Any] | None = None
+    """Of a `defaultdict`."""
 
     def build(self, items: Sequence[Any]) -> Any:
         if issubclass(self.kind, tuple):
@@ -27,6 +29,8 @@ class Layout(NamedTuple):
         if self.kind is slice:
             return slice(*items)
         built = self.kind.__new__(self.kind)
+        if isinstance(built, defaultdict):
+            built.default_factory = self.factory
         self.fill(built, items)
         return built
 
@@ -93,8 +97,16 @@ def contents(x: Any) -> Contents | None:
         return Contents(Layout(type(x), frozenset(x)), ())
     if isinstance(x, slice):
         return Contents(Layout(slice, 3), (x.start, x.stop, x.step))
-    items = x if isinstance(x, dict) else _attributes(x) if is_instance(x) else None
-    return None if items is None else Contents(Layout(type(x), tuple(items)), tuple(items.values()))
+    if isinstance(x, dict):
+        return Contents(_dict_layout(x), tuple(x.values()))
+    if not is_instance(x):
+        return None
+    items = _attributes(x)
+    return Contents(Layout(type(x), tuple(items)), tuple(items.values()))
+
+
+def _dict_layout(x: dict[Any, Any]) -> Layout:
+    return Layout(type(x), tuple(x), x.default_factory if isinstance(x, defaultdict) else None)
 
 
 def is_instance(x: Any) -> bool:
@@ -143,11 +155,11 @@ def with_leaves(model: Any, items: Iterable[Any]) -> Any:
 
 
 def in_order_of(model: Any, nest: Any) -> Any:
-    """`nest`, with the entries of its dicts in the order of the same ones in `model`."""
+    """`nest`, with each dict in the order and the class of its like in `model`."""
     if isinstance(model, dict) and isinstance(nest, dict):
         if model.keys() != nest.keys():
             return nest
-        return {key: in_order_of(item, nest[key]) for key, item in model.items()}
+        return _dict_layout(model).build([in_order_of(x, nest[key]) for key, x in model.items()])
     first, second = nest_contents(model), nest_contents(nest)
     if not first or not second or len(first.items) != len(second.items):
         return nest

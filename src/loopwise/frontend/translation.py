@@ -225,7 +225,7 @@ def _storing(
 
 def _returned(x: object) -> object:
     """Results are NumPy's scalars, as stacked results are NumPy's arrays."""
-    merge = composites.in_one_dtype if state.current().captures.symbols else composites.by_value
+    merge = composites.in_one_dtype if state.current().captures.symbols else composites.merged
     x = containers.usable(merge(x), "The result")
     if state.current().captures.symbols and isinstance(x, StandIn) and not isinstance(x, Traced):
         raise UnsupportedError(

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import heapq
-from collections import defaultdict
+from collections import Counter, OrderedDict, defaultdict
 
 import numpy as np
 import pytest
@@ -295,6 +295,25 @@ def paths_as_tuples(x):
 )
 def test_gives_the_plain_result(fn):
     assert np.allclose(lw.vmap(fn)(X), [fn(x.copy()) for x in X], rtol=1e-13)
+
+
+@pytest.mark.parametrize("make", [dict, Counter, OrderedDict, lambda x: defaultdict(lambda: 7, x)])
+@pytest.mark.parametrize("other", [{"b": 3, "a": 4}, {"c": 5}])
+def test_a_chosen_dict_keeps_its_class_and_order(make, other):
+    first, second = make({"a": 1, "b": 2}), make(other)
+    choose = lw.jit(lambda x, d, e: d if x > 0 else e)
+    for x, expected in (1.0, first), (-1.0, second):
+        got = choose(x, first, second)
+        assert (type(got), [*got.items()]) == (type(expected), [*expected.items()])
+        assert getattr(got, "default_factory", 0) is getattr(expected, "default_factory", 0)
+
+
+def test_a_returned_defaultdict_has_its_present_factory():
+    counts = defaultdict(int, a=1)
+    fn = lw.jit(lambda x: (x, counts))
+    assert fn(1.0)[1]["b"] == 0
+    counts.default_factory = list
+    assert fn(1.0)[1]["b"] == []
 
 
 def test_a_defaultdict_from_outside_gains_no_keys():

@@ -1,7 +1,7 @@
 """What all real containers share: they are joined, passed, sent and captured item by item."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,8 +87,8 @@ class Composite(Real):
         raise NotImplementedError
 
 
-def _rebuilt(kind: type, count: int, *items: object) -> object:
-    return Layout(kind, count).build(items)
+def _rebuilt(kind: type, keys: Hashable, factory: Any, *items: object) -> object:
+    return Layout(kind, keys, factory).build(items)
 
 
 @models(slice)
@@ -109,8 +109,13 @@ def copied(nest: object) -> Any:
     return computed_from(nest.read(as_is=True), [nest]) if isinstance(nest, Array) else nest
 
 
-def by_value(x: object) -> object:
+def merged(x: object) -> object:
     """For reading only: if `x` is a choice among like arrays or containers, one copy instead."""
+    return control.fork(x, copied) if isinstance(x, Choice) else x
+
+
+def by_value(x: object) -> object:
+    """As `merged`, but dicts are alike whatever their order."""
     if not isinstance(x, Choice):
         return x
     return control.fork(x, lambda y: copied(nests.in_order_of(x.options[0][1], y)))

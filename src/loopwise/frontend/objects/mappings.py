@@ -185,7 +185,7 @@ class Dict(Composite):
 
     def imitated(self) -> object:
         x = self.subject
-        if isinstance(x, collections.defaultdict):  # Its factory was not captured.
+        if isinstance(x, collections.defaultdict):  # Nothing guards what its factory reads.
             raise UnsupportedError(
                 "This copy of a defaultdict from outside the compiled function cannot gain keys.",
                 "Name the factory when you copy it, as in defaultdict(int, original).",
@@ -259,6 +259,8 @@ class Dict(Composite):
         return self.subject
 
     def capture_items(self, access: Access, parts: Contents) -> Sequence[object]:
+        if isinstance(self.subject, collections.defaultdict):
+            access.guard("{x}.default_factory is {}", parts.layout.factory)
         if sequences.is_taken_whole(self.subject, access):
             return parts.items
         _guard_keys(access, tuple(self.subject))

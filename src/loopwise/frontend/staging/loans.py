@@ -184,7 +184,7 @@ class _Writer:
         return slot in self.lent or (stored and is_argument and slot not in self.changed)
 
     def fresh(self, x: object, leaf: Callable[[Any], Any], stored: bool) -> Maker:
-        x = containers.usable(composites.by_value(x), "The result")
+        x = containers.usable(composites.merged(x), "The result")
         if (parts := model(x).contents()) and not isinstance(x, Held):
             layout, makers = parts.layout, [self.maker(y, leaf, stored) for y in parts.items]
             return lambda got, objects: layout.build([make(got, objects) for make in makers])

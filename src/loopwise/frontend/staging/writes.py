@@ -191,7 +191,7 @@ def _detached(result: object, slots: Collection[Mutable]) -> object:
     """`result`, with copies in place of all that is in one of the `slots`."""
     if not any(_slot(x) in slots for x in within([result])):
         return result
-    if parts := nests.nest_contents(result := composites.by_value(result)):
+    if parts := nests.nest_contents(result := composites.merged(result)):
         return containers.build(parts.layout, [_detached(x, slots) for x in parts.items])
     return composites.copied(result)
 

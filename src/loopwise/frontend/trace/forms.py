@@ -328,8 +328,8 @@ class _Contents(Wrapper):
         return Reduction(_contents, (*self.subject.layout, self.subject.items))
 
 
-def _contents(kind: type, keys: Hashable, items: tuple[object, ...]) -> Contents:
-    return Contents(Layout(kind, keys), items)
+def _contents(kind: type, keys: Hashable, factory: Any, items: tuple[object, ...]) -> Contents:
+    return Contents(Layout(kind, keys, factory), items)
 
 
 @models(Value)
