@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import signal
 
 import llvmlite.binding as llvm
 import pytest
@@ -45,6 +46,12 @@ def verify_after_every_pass():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ir.Function, "__init__", initialize_and_verify)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C, and a test that sends it would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

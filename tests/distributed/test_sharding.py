@@ -234,7 +234,6 @@ def test_ctrl_c_stops_the_shards_too():
             return super().submit(*call)
 
     timer = threading.Timer(0.5, signal.raise_signal, [signal.SIGINT])
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     with Interrupting(2) as pool:
         with pytest.raises(KeyboardInterrupt) as raised:
             lw.vmap(spin, executor=pool)(np.ones(1000))
