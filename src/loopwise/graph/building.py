@@ -11,6 +11,7 @@ So a back edge of another shape is an error: at once if that is known, and other
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -21,8 +22,9 @@ from loopwise import nests
 from loopwise.graph import values
 from loopwise.graph.nodes import Node, Output, TensorShape
 from loopwise.graph.plan import PARALLEL_ITERATIONS
+from loopwise.graph.state import CHANGES
 from loopwise.graph.values import ElementType, Opaque, PartialShape
-from loopwise.graph.wiring import Wiring, as_list
+from loopwise.graph.wiring import FrameContext, Wiring, as_list
 
 _INFERRED: Any = object()
 
@@ -177,6 +179,7 @@ class GraphBuilder(Wiring):
                 raise ValueError(
                     f"{loop} has {len(starts)} inputs but {len(shapes)} shape invariants"
                 )
+            size = len(self._by_name)
             with self._beside([*starts, *self._dependencies]):
                 entered = [self.enter(x, frame, False, parallel_iterations) for x in starts]
             # The first trip starts like any other, so what enters belongs to the test.
@@ -191,6 +194,11 @@ class GraphBuilder(Wiring):
                 with self._gate(test, state[0].node) as trip:
                     self._contexts.update((x.node, trip) for x in state)
                     self._close(heads, body(*state), loop)
+                added = [
+                    *itertools.islice(reversed(self._by_name.values()), len(self._by_name) - size)
+                ]
+                if test.frame and any(node.op in CHANGES for node in added):
+                    _keep_trips_in_order(test.frame, added)
                 return [self.exit(x) for x in finals]
 
     def _close(self, heads: Sequence[Output], returned: Any, loop: str) -> None:
@@ -280,3 +288,11 @@ def _outline(nest: Any) -> Any:
         return nest is None
     keys, parts = contents.layout.keys, map(_outline, contents.items)
     return dict(zip(keys, parts, strict=True) if isinstance(keys, tuple) else enumerate(parts))
+
+
+def _keep_trips_in_order(frame: FrameContext, nodes: Iterable[Node]) -> None:
+    """Our engines would anyway, but TensorFlow has to be told in the file."""
+    frame.attrs["parallel_iterations"] = 1
+    for node in nodes:
+        if node.op == "Enter" and node.attrs["frame_name"] == frame.attrs["frame_name"]:
+            node.attrs["parallel_iterations"] = 1

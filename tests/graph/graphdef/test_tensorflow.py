@@ -42,6 +42,24 @@ def export(tf, function, path):
     return concrete, [x.name for x in concrete.outputs]
 
 
+def test_trips_that_write_do_not_overlap(tf, tmp_path):
+    g = lw.graph.Graph()
+    v = g.variable(1)
+
+    def trip(i, _):
+        inner = g.while_loop(
+            lambda j, _: j < 2, lambda j, _: (j + 1, v.assign(v.read() * 3 % 101)), [0, 0]
+        )
+        return i + 1, inner[1]
+
+    last = g.while_loop(lambda i, _: i < 20, trip, [0, 0])[1]
+    g.save(path := tmp_path / "writes.pb")
+    assert {x.attrs["parallel_iterations"] for x in g.nodes if x.op == "Enter"} == {1}
+    with session(tf, path) as s:
+        s.run("restore_variables")
+        assert [s.run(last.name)] == g.run(last) == [pow(3, 40, 101)]
+
+
 def test_the_schema_is_tensorflows(tf):
     def fields(message, seen):
         for x in message.fields:
