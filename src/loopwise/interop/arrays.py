@@ -37,7 +37,7 @@ def convert(backend: str, x: Any) -> Any:
     if _is_from("pandas", x, "DataFrame") and not all(isinstance(t, np.dtype) for t in x.dtypes):
         return np.stack([convert(backend, column) for _, column in x.items()], axis=1)
     require_untracked(x, "An argument")
-    if _is_from("torch", x, "Tensor") and str(x.dtype).removeprefix("torch.") not in np.sctypeDict:
+    if _is_from("torch", x, "Tensor") and not hasattr(np, str(x.dtype).removeprefix("torch.")):
         raise UnsupportedError(
             f"A tensor has dtype {x.dtype}, which cannot be compiled.",
             "Convert it to a dtype that NumPy has, as with its .float().",
